@@ -1,0 +1,41 @@
+"""Expected failures. Each message is one line that names the cause and the next step."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class DriftdeskError(Exception):
+    """A request that cannot be carried out. Nothing was changed."""
+
+    exit_code = 2
+
+
+class ContractError(DriftdeskError):
+    """A contract is missing or wrong, or cannot be changed that way."""
+
+
+class InputError(DriftdeskError):
+    """A file cannot be read as a batch."""
+
+
+class WorkspaceBusy(DriftdeskError):
+    """Another process kept the warehouse for longer than the wait allows."""
+
+    exit_code = 75
+
+
+class StalePreview(DriftdeskError):
+    """The source changed between a preview and its confirmation."""
+
+    exit_code = 75
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A sentence that points from a mistyped name to the nearest known one, or lists them."""
+    names = {name.lower(): name for name in known}
+    if close := get_close_matches(word.lower(), names, n=1):
+        return f"Did you mean {names[close[0]]!r}?"
+    if not names:
+        return "There are none yet."
+    listed = list(names.values())
+    return f"Choose from: {', '.join(listed[:20])}{', ...' if len(listed) > 20 else ''}."

@@ -1,0 +1,84 @@
+"""Quoting, and connections to this process's scratch database."""
+
+import atexit
+import os
+import shutil
+import tempfile
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import duckdb
+
+Connection: TypeAlias = duckdb.DuckDBPyConnection
+
+OFFLINE: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+}
+_instances: dict[int, Connection] = {}
+_starting = threading.Lock()
+_serial = count(1)
+
+
+def ident(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literal(text: str) -> str:
+    quoted = "'" + text.replace("'", "''") + "'"
+    return "(" + quoted.replace("\0", "' || chr(0) || '") + ")" if "\0" in text else quoted
+
+
+def literals(texts: Iterable[str]) -> str:
+    return ", ".join(map(literal, texts))
+
+
+def unique_name(prefix: str) -> str:
+    return f"{prefix}_{next(_serial)}"
+
+
+def rows(db: Connection, query: str, parameters: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
+    return db.execute(query, list(parameters)).fetchall()
+
+
+def scalar(db: Connection, query: str, parameters: Sequence[Any] = ()) -> Any:
+    found = rows(db, query, parameters)
+    return found[0][0] if found else None
+
+
+def records(db: Connection, query: str, parameters: Sequence[Any] = ()) -> list[dict[str, Any]]:
+    result = db.execute(query, list(parameters))
+    names = [column[0] for column in result.description]
+    return [dict(zip(names, row, strict=True)) for row in result.fetchall()]
+
+
+@contextmanager
+def scratch() -> Iterator[Connection]:
+    """A connection whose temporary tables are private and vanish when it closes."""
+    db = _instance().cursor()
+    try:
+        db.execute("SET TimeZone = 'UTC'; SET Calendar = 'gregorian'")
+        yield db
+    except duckdb.FatalException:
+        _instances.pop(os.getpid(), None)  # DuckDB refuses all work after a fatal error.
+        raise
+    finally:
+        db.close()
+
+
+def _instance() -> Connection:
+    # Starting DuckDB costs about 30 ms, so each process does it once.
+    with _starting:
+        if os.getpid() not in _instances:
+            spill = Path(tempfile.mkdtemp(prefix="driftdesk-"))
+            atexit.register(shutil.rmtree, spill, ignore_errors=True)
+            config = OFFLINE | {
+                "temp_directory": str(spill),
+                "memory_limit": os.environ.get("DRIFTDESK_MEMORY", "900MB"),
+            }
+            _instances[os.getpid()] = duckdb.connect(config=config)
+        return _instances[os.getpid()]
