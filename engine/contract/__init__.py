@@ -1,0 +1,1 @@
+"""The contract: its model, its YAML text, edits to that text, and drafts from samples."""

@@ -1,0 +1,205 @@
+"""Mistakes that span several settings, which the model cannot see one value at a time."""
+
+import codecs
+from collections.abc import Iterator
+from datetime import datetime
+from decimal import Decimal, InvalidOperation
+from typing import TypeAlias
+from zoneinfo import ZoneInfo
+
+import duckdb
+
+from driftdesk.engine import sql
+from driftdesk.engine.contract import expression, paths
+from driftdesk.engine.contract.model import (
+    NAMED_FORMATS,
+    NUMERIC,
+    SOURCE_NAME,
+    TEMPORAL,
+    Contract,
+    FieldSpec,
+)
+from driftdesk.engine.errors import suggest
+
+Location: TypeAlias = tuple[str | int, ...]
+Mistake: TypeAlias = tuple[Location, str]
+
+_ONLY_FOR = {
+    "min": NUMERIC + TEMPORAL,
+    "max": NUMERIC + TEMPORAL,
+    "values": ("string", "boolean", "date", *NUMERIC),
+    "pattern": ("string",),
+    "may_be_empty": ("string", "list"),
+    "precision": ("decimal",),
+    "scale": ("decimal",),
+    "timezone": ("timestamp",),
+    "formats": TEMPORAL,
+}
+
+
+def mistakes(contract: Contract) -> Iterator[Mistake]:
+    if not SOURCE_NAME.fullmatch(contract.source):
+        yield ("source",), "a source's name has only letters, digits, _ and -."
+    yield from _names(contract)
+    for name, spec in contract.fields.items():
+        for setting, message in _field(spec):
+            yield ("fields", name, setting), message
+    yield from _mentions(contract)
+    for name, rule in contract.rules.items():
+        if problem := expression_problem(contract, rule.check, wanted="BOOLEAN"):
+            yield ("rules", name), problem
+    for name, text in contract.metrics.items():
+        if problem := expression_problem(contract, text, aggregate=True):
+            yield ("metrics", name), problem
+    try:
+        codecs.lookup(contract.csv.encoding or "utf-8")
+    except LookupError:
+        yield ("csv", "encoding"), "unknown encoding. Try utf-8, utf-16 or cp1252."
+    if contract.csv.header_row == 0 and not contract.csv.columns:
+        yield ("csv", "header_row"), "a file without a header needs csv.columns to name them."
+    if contract.csv.thousands and contract.csv.thousands == contract.csv.decimal:
+        yield ("csv", "thousands"), "must differ from csv.decimal."
+
+
+def _names(contract: Contract) -> Iterator[Mistake]:
+    seen: dict[str, str] = {}
+    for name in contract.fields:
+        rename = f"Give it another name, with `aliases: [{name}]`."
+        if not name or "\0" in name:
+            yield ("fields", name), "a field needs a name."
+        elif name.lower() in paths.RESERVED:
+            yield ("fields", name), f"driftdesk adds a column of this name. {rename}"
+        elif seen.setdefault(name.lower(), name) != name:
+            yield ("fields", name), f"differs from {seen[name.lower()]!r} only in case. {rename}"
+    for name, spec in contract.fields.items():
+        for alias in spec.aliases:
+            if alias in contract.fields:
+                yield ("fields", name, "aliases"), f"{alias!r} is a field of its own."
+
+
+def _field(spec: FieldSpec) -> Iterator[tuple[str, str]]:
+    for setting, types in _ONLY_FOR.items():
+        if getattr(spec, setting) not in (None, []) and spec.type not in types:
+            yield setting, f"applies to {', '.join(types)} fields, and this is a {spec.type}."
+            return
+    if spec.required and spec.nullable:
+        yield "nullable", "required means not null. For present or null, use may_be_absent: false."
+    if spec.required and spec.may_be_absent:
+        yield "may_be_absent", "required means present. For absent or set, use nullable: false."
+    if spec.type == "decimal" and spec.scale is None:
+        yield "type", "a decimal needs its number of decimals, such as `scale: 2`."
+    if (spec.scale or 0) > (spec.precision or 38):
+        yield "scale", "cannot exceed precision."
+    yield from _constants(spec)
+    yield from _spellings(spec)
+
+
+def _constants(spec: FieldSpec) -> Iterator[tuple[str, str]]:
+    given = [("min", spec.min), ("max", spec.max), *(("values", v) for v in spec.values or ())]
+    for setting, value in given:
+        if value is not None and _constant(str(value), spec, setting == "values") is None:
+            yield setting, f"{value!r} is not a valid {spec.type}."
+            return
+    if spec.min is not None and spec.max is not None:
+        low, high = (_constant(str(limit), spec, False) for limit in (spec.min, spec.max))
+        if low and high and low > high:
+            yield "min", "is above max, so no value could pass."
+    for target in spec.map.values():
+        if spec.values is not None and target not in spec.values:
+            yield "map", f"{target!r} is not among the values. {suggest(target, spec.values)}"
+
+
+def _constant(text: str, spec: FieldSpec, exact: bool) -> tuple[Decimal] | None:
+    """A sortable form of a constant in the field's type, or None if it is not of that type."""
+    try:
+        if spec.type in TEMPORAL:
+            return (Decimal(datetime.fromisoformat(text).timestamp()),)
+        number = Decimal(text if spec.type in NUMERIC else 0)
+    except (ValueError, InvalidOperation, OverflowError):
+        return None
+    if not number.is_finite() or (spec.type == "boolean" and text not in ("true", "false")):
+        return None
+    fraction = exact and spec.type == "integer" and number != number.to_integral_value()
+    return None if fraction else (number,)
+
+
+def _spellings(spec: FieldSpec) -> Iterator[tuple[str, str]]:
+    if spec.timezone and (problem := zone_problem(spec.timezone)):
+        yield "timezone", problem
+    if spec.pattern and (
+        problem := _refusal(f"SELECT regexp_full_match('', {sql.literal(spec.pattern)})")
+    ):
+        yield "pattern", f"not a valid RE2 pattern: {problem}"
+    if sum(name.startswith("epoch_") for name in set(spec.formats)) > 1:
+        yield "formats", "two epoch units would read the same number as two times. Keep one."
+    for text in spec.formats:
+        if text in NAMED_FORMATS:
+            continue
+        swapped = text.replace("%d", "\0").replace("%m", "%d").replace("\0", "%m")
+        if "%" not in text:
+            names = ", ".join(NAMED_FORMATS)
+            yield "formats", f"{text!r} is not a format. Write it like %d/%m/%Y, or one of {names}."
+        elif swapped != text and swapped in spec.formats:
+            yield "formats", f"{text} and {swapped} would read 03/04 as two dates. Keep one."
+        elif problem := _refusal(f"SELECT try_strptime('', {sql.literal(text)})"):
+            yield "formats", problem
+
+
+def zone_problem(name: str) -> str | None:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        from zoneinfo import available_timezones
+
+        hint = suggest(name, sorted(available_timezones()))
+        return f"unknown zone {name!r}. {hint if '?' in hint else 'Write it like Europe/Paris.'}"
+    return None
+
+
+def _mentions(contract: Contract) -> Iterator[Mistake]:
+    mentions: list[tuple[Location, str]] = [(("key",), name) for name in contract.key]
+    mentions += [(("consumers", c), n) for c, names in contract.consumers.items() for n in names]
+    if contract.event_time:
+        mentions.append((("event_time",), contract.event_time))
+    for location, name in mentions:
+        if name not in contract.fields:
+            yield location, f"there is no field {name!r}. {suggest(name, contract.fields)}"
+        elif location == ("event_time",) and contract.fields[name].type not in TEMPORAL:
+            yield location, f"{name} must be a timestamp or a date."
+
+
+def expression_problem(
+    contract: Contract, text: str, *, aggregate: bool = False, wanted: str | None = None
+) -> str | None:
+    """Why this expression cannot run over the contract's fields, or None."""
+    columns = {name: f"f{index}" for index, name in enumerate(contract.fields)}
+    try:
+        bound = expression.bind(text, columns, aggregate=aggregate)
+        used = expression.fields_in(text, columns, aggregate=aggregate)
+    except expression.ExpressionError as error:
+        return str(error)
+    row = ", ".join(["1", *(f"NULL::{contract.fields[n].sql_type} AS {columns[n]}" for n in used)])
+    selected = f"{bound}::DOUBLE, count(*)" if aggregate else bound
+    try:
+        with sql.scratch() as db:
+            found = sql.rows(db, f"DESCRIBE SELECT {selected} FROM (SELECT {row})")[0][1]
+    except duckdb.Error as error:
+        if "GROUP BY" in str(error):
+            return "a metric is one number per batch: wrap its fields in sum(), avg() or count()."
+        return first_line(error)
+    if wanted and found != wanted:
+        return f"must be true or false for each row, and this gives {found}."
+    return None
+
+
+def _refusal(query: str) -> str | None:
+    try:
+        with sql.scratch() as db:
+            sql.rows(db, query)
+    except duckdb.Error as error:
+        return first_line(error)
+    return None
+
+
+def first_line(error: Exception) -> str:
+    return str(error).splitlines()[0].split("Error: ", 1)[-1]

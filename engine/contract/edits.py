@@ -1,0 +1,141 @@
+"""Applying an operator's edits to a contract's text."""
+
+import difflib
+from collections.abc import Sequence
+from typing import Any
+
+from driftdesk.engine.contract import yaml_text
+from driftdesk.engine.contract.load import Document, compose, parse, to_data
+from driftdesk.engine.contract.model import Contract, FieldSpec
+from driftdesk.engine.errors import ContractError, suggest
+from driftdesk.engine.fixes import (
+    Adopt,
+    Alias,
+    AllowFormat,
+    AllowNullToken,
+    Approve,
+    Edit,
+    MapValue,
+    SetKey,
+    SetOption,
+)
+
+
+def apply(document: Document, edits: Sequence[Edit], file: str) -> Document:
+    """The next version, or the same document where every edit is already in effect."""
+    edited = document
+    for edit in edits:
+        if not in_effect(edited.contract, edit):
+            edited = _apply_one(edited, edit, file)
+    return document if edited is document else next_version(document, edited.text, file)
+
+
+def next_version(current: Document, text: str, file: str) -> Document:
+    """The text as the version after `current`, with its number raised unless it already is."""
+    if parse(text, file).contract.version <= current.contract.version:
+        text = yaml_text.set_value(text, ["version"], current.contract.version + 1)
+    return parse(text, file)
+
+
+def diff(old: str, new: str, file: str) -> str:
+    """A unified diff in the form that `git apply` takes."""
+    lines = difflib.unified_diff(
+        old.splitlines(keepends=True), new.splitlines(keepends=True), f"a/{file}", f"b/{file}"
+    )
+    ending = "\n\\ No newline at end of file\n"
+    return "".join(line if line.endswith("\n") else line + ending for line in lines)
+
+
+def in_effect(contract: Contract, edit: Edit) -> bool:
+    if isinstance(edit, SetKey):
+        return contract.key == edit.fields
+    spec = contract.fields.get(edit.field or "")
+    if isinstance(edit, SetOption):
+        value: Any = spec if edit.field else contract
+        for name in edit.setting.split("."):
+            value = value.get(name) if isinstance(value, dict) else getattr(value, name, None)
+        return bool(value == edit.value)
+    if spec is None:
+        return False
+    match edit:
+        case Approve():
+            return spec.values is not None and set(edit.values) <= set(spec.values)
+        case MapValue():
+            return spec.map.get(edit.value) == edit.to
+        case Alias():
+            return edit.name in spec.aliases
+        case AllowFormat():
+            return edit.format in spec.formats
+        case AllowNullToken():
+            return edit.token in contract.tokens_for_null(edit.field)
+        case Adopt():
+            return all(getattr(spec, name, None) == v for name, v in edit.settings.items())
+
+
+def _apply_one(document: Document, edit: Edit, file: str) -> Document:
+    text = _edited_text(document, edit)
+    try:
+        edited = parse(text, file)
+    except ContractError as error:
+        reason = str(error).removeprefix(file).split(": ", 1)[-1]
+        raise ContractError(f"Cannot {edit.describe()}: {reason}") from None
+    field = getattr(edit, "field", None)
+    before, after = (to_data(compose(t, file), file)["fields"] for t in (document.text, text))
+    spilled = any(after.get(name) != spec for name, spec in before.items() if name != field)
+    if spilled or not in_effect(edited.contract, edit):
+        raise ContractError(
+            f"Cannot {edit.describe()} safely, as {file} shares that part through a YAML anchor"
+            " or spells it unusually. Edit the file by hand."
+        )
+    return edited
+
+
+def _edited_text(document: Document, edit: Edit) -> str:
+    text, contract = document.text, document.contract
+    if isinstance(edit, SetKey):
+        return yaml_text.set_value(text, ["key"], edit.fields)
+    if edit.field is None:
+        assert isinstance(edit, SetOption)
+        return yaml_text.set_value(text, edit.setting.split("."), edit.value)
+    path = ["fields", edit.field]
+    if isinstance(edit, Adopt):
+        if edit.field in contract.fields:
+            raise ContractError(f"{contract.source} already has the field {edit.field!r}.")
+        return yaml_text.set_value(text, path, edit.settings)
+    spec = field_spec(contract, edit.field)
+    match edit:
+        case Approve():
+            return _approve(text, edit, spec)
+        case MapValue():
+            return yaml_text.set_value(text, [*path, "map", edit.value], edit.to)
+        case Alias():
+            return yaml_text.append(text, [*path, "aliases"], spec.aliases, edit.name)
+        case AllowFormat():
+            return yaml_text.append(text, [*path, "formats"], spec.formats, edit.format)
+        case AllowNullToken():
+            current = contract.tokens_for_null(edit.field)
+            return yaml_text.append(text, [*path, "null_tokens"], current, edit.token)
+        case SetOption():
+            return yaml_text.set_value(text, [*path, *edit.setting.split(".")], edit.value)
+
+
+def _approve(text: str, edit: Approve, spec: FieldSpec) -> str:
+    if spec.values is None:
+        raise ContractError(
+            f"{edit.field} has no list of values, so there is nothing to approve into."
+            " The batch's report says which rule its rows break."
+        )
+    values = list(spec.values)
+    for value in edit.values:
+        if value not in values:
+            text = yaml_text.append(text, ["fields", edit.field, "values"], values, value)
+            values.append(value)
+    return text
+
+
+def field_spec(contract: Contract, name: str) -> FieldSpec:
+    if name not in contract.fields:
+        raise ContractError(
+            f"{contract.source} has no field {name!r}. {suggest(name, contract.fields)}"
+        )
+    return contract.fields[name]

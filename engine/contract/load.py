@@ -1,0 +1,213 @@
+"""From YAML text to a Contract, with each mistake reported by file and line."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import count
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+
+from driftdesk.engine.contract.coherence import Location, mistakes
+from driftdesk.engine.contract.model import FORMAT, Contract
+from driftdesk.engine.errors import ContractError, suggest
+
+# These hold data, so `007`, `1.10` and `null` mean the text as written.
+_VERBATIM = {"values", "map", "aliases", "formats", "null_tokens", "key", "columns", "pattern"}
+_MOST_NODES = 1_000_000
+_SYNONYMS = {
+    "int": "integer",
+    "bigint": "integer",
+    "long": "integer",
+    "float": "number",
+    "double": "number",
+    "text": "string",
+    "str": "string",
+    "varchar": "string",
+    "datetime": "timestamp",
+    "array": "list",
+    "object": "json",
+    "enum": "values",
+    "regex": "pattern",
+    "primary_key": "key",
+    "columns": "fields",
+}
+
+
+@dataclass(frozen=True)
+class Document:
+    """A contract with the text it was read from. The hash identifies the version."""
+
+    contract: Contract
+    text: str
+
+    @property
+    def hash(self) -> str:
+        return text_hash(self.text)
+
+
+def text_hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_bytes().decode("utf-8-sig")
+    except OSError as error:
+        raise ContractError(f"{path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise ContractError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def load(path: Path) -> Document:
+    return parse(read_text(path), str(path))
+
+
+@lru_cache(maxsize=256)
+def parse(text: str, file: str = "contract") -> Document:
+    root = compose(text, file)
+    data = _migrate(to_data(root, file), file)
+    try:
+        contract = Contract.model_validate(data)
+    except ValidationError as error:
+        # A misspelt key also makes the right one go missing: the misspelling is the news.
+        first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+        raise _located(root, file, first["loc"], _explain(first)) from None
+    for location, message in mistakes(contract):
+        raise _located(root, file, location, message)
+    return Document(contract, text)
+
+
+def _migrate(data: dict[str, Any], file: str) -> dict[str, Any]:
+    """The data in the current format. A step from each older format belongs here."""
+    found = data.get("format", FORMAT)
+    if isinstance(found, int) and found > FORMAT:
+        raise ContractError(
+            f"{file} is in contract format {found}, and this driftdesk reads up to {FORMAT}."
+            " Upgrade driftdesk."
+        )
+    return data
+
+
+def compose(text: str, file: str) -> MappingNode:
+    try:
+        root = YAML(typ="safe", pure=True).compose(text)
+    except (YAMLError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        problem = getattr(error, "problem", None) or str(error).splitlines()[0]
+        raise ContractError(
+            f"{file}:{mark.line + 1 if mark else 1}: not valid YAML: {problem}."
+            " Check the indentation, and quote values with : # % or brackets."
+        ) from None
+    if not isinstance(root, MappingNode):
+        raise ContractError(f"{file}:1: a contract is a mapping with `source` and `fields`.")
+    return root
+
+
+def to_data(root: MappingNode, file: str) -> dict[str, Any]:
+    visited = count()
+
+    def convert(node: Node, verbatim: bool, depth: int) -> Any:
+        if next(visited) > _MOST_NODES or depth > 50:
+            raise ContractError(f"{file}: its YAML aliases expand without bound. Write them out.")
+        if isinstance(node, ScalarNode):
+            return node.value if verbatim and (node.value or node.style) else _scalar(node)
+        if isinstance(node, SequenceNode):
+            return [convert(item, verbatim, depth + 1) for item in node.value]
+        own: dict[str, Any] = {}
+        merged: dict[str, Any] = {}
+        for key, value in node.value:
+            place = f"{file}:{key.start_mark.line + 1}"
+            if not isinstance(key, ScalarNode):
+                raise ContractError(f"{place}: a key must be plain text. Quote it.")
+            if key.value in own:
+                raise ContractError(f"{place}: {key.value!r} appears twice. Keep one.")
+            data = key.value in _VERBATIM and (key.value == "map" or value.id != "mapping")
+            converted = convert(value, verbatim or data, depth + 1)
+            if str(key.tag).endswith(":merge") and isinstance(converted, dict):
+                merged |= converted
+            elif converted is not None or depth == 1:
+                own[key.value] = converted
+        return merged | own
+
+    return dict(convert(root, False, 0))
+
+
+def _scalar(node: ScalarNode) -> Any:
+    kind, text = str(node.tag).rsplit(":", 1)[-1], node.value
+    if kind == "null":
+        return None
+    if kind == "bool":
+        return text.lower() == "true"
+    try:
+        if kind == "int":
+            return int(text)
+        # A float cannot hold a longer limit exactly.
+        return float(text) if kind == "float" and len(text) <= 16 else text
+    except ValueError:
+        return text
+
+
+def _located(root: Node, file: str, location: Location, message: str) -> ContractError:
+    node, line, steps = root, root.start_mark.line, []
+    for step in location:
+        if isinstance(node, MappingNode):
+            pair = next((pair for pair in node.value if pair[0].value == step), None)
+            if pair:
+                node, line = pair[1], pair[0].start_mark.line
+                steps.append(str(step))
+        elif isinstance(node, SequenceNode) and isinstance(step, int):
+            node = node.value[step]
+            line = node.start_mark.line
+    where = f"{'.'.join(steps)}: " if steps else ""
+    return ContractError(f"{file}:{line + 1}: {where}{message}")
+
+
+def _explain(error: ErrorDetails) -> str:
+    name, given = str(error["loc"][-1]), error["input"]
+    match error["type"]:
+        case "extra_forbidden":
+            return f"unknown setting. {_hint(name, _settings_at(error['loc'][:-1]))}"
+        case "missing":
+            return f"`{name}` is missing. Add it."
+        case "literal_error":
+            choices = error["ctx"]["expected"].replace(" or ", ", ").split(", ")
+            return f"{given!r} is not allowed. {_hint(str(given), [c[1:-1] for c in choices])}"
+        case "value_error":
+            return str(error["ctx"]["error"])
+        case "model_type" if error["loc"][0] == "fields":
+            return f"a field is a mapping. Write `{name}: {{type: {given or 'string'}}}`."
+        case "model_type" | "dict_type":
+            return "must be a mapping of names to settings."
+        case "list_type":
+            return "must be a list, such as [a, b]."
+        case "bool_parsing" | "bool_type":
+            return f"{given!r} is not allowed. Write true or false."
+    return error["msg"].replace("Input should", "should") + "."
+
+
+def _hint(word: str, known: list[str]) -> str:
+    synonym = _SYNONYMS.get(word.lower(), word)
+    return suggest(synonym if synonym in known else word, known)
+
+
+def _settings_at(location: Location) -> list[str]:
+    model: type[BaseModel] = Contract
+    steps = iter(location)
+    for step in steps:
+        annotation = model.model_fields[str(step)].annotation
+        if getattr(annotation, "__origin__", None) in (dict, list):
+            next(steps, None)
+        model = _model_in(annotation) or model
+    return list(model.model_fields)
+
+
+def _model_in(annotation: Any) -> type[BaseModel] | None:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(_model_in, get_args(annotation))), None)
