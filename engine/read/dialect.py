@@ -1,0 +1,112 @@
+"""Settling how a delimited file is written, once, from its first lines."""
+
+import csv
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import islice
+
+from driftdesk.engine.contract import paths
+from driftdesk.engine.contract.model import Contract, CsvOptions
+
+_DELIMITERS = ",;\t|"
+_ROWS_SEEN = 200
+_DECIMAL_COMMA = re.compile(r"[+-]?(\d+,(\d{1,2}|\d{4,})|(0|\d{4,}),\d+)([eE][+-]?\d+)?")
+_DECIMAL_POINT = re.compile(r"[+-]?\d+\.(\d{1,2}|\d{4,})")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    delimiter: str
+    header_row: int
+    """The line that the header ends on, or 0 where there is none."""
+    header: list[str]
+    decimal: str
+
+
+@dataclass(frozen=True)
+class _Row:
+    line: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        return sum(bool(cell.strip()) for cell in self.cells)
+
+
+def settle(head: str, options: CsvOptions, contract: Contract | None) -> Dialect:
+    lines = re.findall(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", head)
+    declared = re.fullmatch(r'"?sep=(.)"?[,;\t|]*\s*', lines[0]) if lines else None
+    if declared:
+        lines[0] = "\n"
+    candidates = options.delimiter or (declared[1] if declared else _DELIMITERS)
+    fields = contract.fields.items() if contract else ()
+    known = {paths.loose(paths.flat(n)) for name, spec in fields for n in (name, *spec.aliases)}
+    readings = [(delimiter, _rows(lines, delimiter)) for delimiter in candidates]
+    delimiter, rows = max(readings, key=lambda reading: _fit(reading[1], known))
+    header = _header(rows, known, options.header_row)
+    body = [row for row in rows if row.line > header.line]
+    decimal = options.decimal or _decimal(body, header.cells, delimiter, options, contract)
+    return Dialect(delimiter, header.line, options.columns or header.cells, decimal)
+
+
+def _rows(lines: list[str], delimiter: str) -> list[_Row]:
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
+    rows = []
+    try:
+        for cells in islice(reader, _ROWS_SEEN):
+            rows.append(_Row(reader.line_num, cells))
+    except csv.Error:
+        pass  # An enormous cell: the rows before it are enough to go by.
+    return [row for row in rows if row.filled]
+
+
+def _named(row: _Row, known: set[str]) -> int:
+    return len({paths.loose(cell) for cell in row.cells} & known)
+
+
+def _usual_width(rows: list[_Row]) -> tuple[int, int]:
+    widths = Counter(len(row.cells) for row in rows)
+    return max(widths.items(), key=lambda item: (item[1], item[0]), default=(0, 0))
+
+
+def _fit(rows: list[_Row], known: set[str]) -> tuple[int, bool, int, int]:
+    width, agreeing = _usual_width(rows)
+    return max((_named(row, known) for row in rows[:50]), default=0), width > 1, agreeing, width
+
+
+def _header(rows: list[_Row], known: set[str], declared: int | None) -> _Row:
+    if declared is not None:
+        return next((row for row in rows if row.line == declared), _Row(declared, []))
+    if not rows:
+        return _Row(0, [])
+    # Only titles may be passed over: a line that looks like data is never taken for one.
+    widest = max(row.filled for row in rows[: max(len(rows) // 2, 10)])
+    usual = min(widest, _usual_width(rows)[0])
+    wide = next(i for i, row in enumerate(rows) if row.filled * 2 > usual or row.filled >= widest)
+    best = max(rows[: wide + 1], key=lambda row: _named(row, known))
+    if _named(best, known) >= max(1, _named(rows[wide], known)) and len(best.cells) >= usual:
+        return best
+    # A title block such as `Exported,2025-03-04` can be as wide as a narrow table.
+    later = max(rows[:10], key=lambda row: _named(row, known))
+    return later if _named(later, known) * 2 > len(known) > 1 else rows[wide]
+
+
+def _decimal(
+    body: list[_Row],
+    header: list[str],
+    delimiter: str,
+    options: CsvOptions,
+    contract: Contract | None,
+) -> str:
+    """A comma only where some number proves it. `1,234` alone could be a thousand."""
+    if options.thousands in (".", ","):
+        return "," if options.thousands == "." else "."
+    if contract is None and delimiter == ",":
+        return "."
+    fields = contract.fields.items() if contract else ()
+    text = {paths.loose(name) for name, spec in fields if spec.type == "string"}
+    numeric = [index for index, name in enumerate(header) if paths.loose(name) not in text]
+    cells = [row.cells[i].strip() for row in body for i in numeric if i < len(row.cells)]
+    commas = sum(bool(_DECIMAL_COMMA.fullmatch(cell)) for cell in cells)
+    return "," if commas > sum(bool(_DECIMAL_POINT.fullmatch(cell)) for cell in cells) else "."

@@ -1,0 +1,193 @@
+"""JSON records: the SQL that takes every field out of a record in one parse.
+
+Looking at a record's whole structure costs several parses. It is needed only where the record
+holds something that was not extracted, and counting quotes tells: each key adds two.
+"""
+
+import json
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+from driftdesk.engine.contract import paths
+from driftdesk.engine.contract.model import Contract
+from driftdesk.engine.read import json_records
+from driftdesk.engine.read.records import Cell, Fault, Kind, Layout, Records
+from driftdesk.engine.read.stream import HEAD, Stream
+from driftdesk.engine.sql import literal, literals
+
+Keys: TypeAlias = tuple[str, ...]
+
+_KINDS = frozenset(Kind) - {Kind.TEXT, Kind.TIME, Kind.BINARY}
+_RECORDS_SEEN = 200
+_MOST_UNDECLARED = 200
+_MARK = "\ue000"
+_BEFORE_NUMBER = r'((?:[^"\d-]|"(?:[^"\\]|\\.)*")*)(-?\d[\d.eE+-]*|-Infinity)'
+
+
+def read(stream: Stream, contract: Contract | None, extra: list[str] | None = None) -> Records:
+    """`extra` names paths to extract beyond the contract's and those in the first records."""
+    stream.encoding = stream.marked_encoding() or "utf-8"
+    document = json_records.is_document(next(stream.utf8(HEAD), b""))
+    specs = contract.fields.items() if contract else ()
+    declared = {paths.split(n): spec for name, spec in specs for n in (name, *spec.aliases)}
+    declared = {keys: spec for keys, spec in declared.items() if "[]" not in "".join(keys)}
+    parents = {keys[:depth] for keys in declared for depth in range(1, len(keys))}
+    seen = dict.fromkeys(
+        [*_first_paths(stream, document, set(declared)), *map(paths.split, extra or ())]
+    )
+    others = [keys for keys in seen if keys not in declared and keys not in parents]
+    wanted = [*declared, *others[: _MOST_UNDECLARED if contract else stream.limits.fields + 1]]
+    exact = [
+        index
+        for index, keys in enumerate(wanted)
+        if not contract
+        or (keys in declared and declared[keys].type in ("integer", "decimal", "list", "json"))
+    ]
+    layout = Layout(
+        format="json" if document else "jsonl",
+        compression=stream.compression,
+        encoding=stream.encoding,
+        columns=[paths.join(keys) for keys in seen],
+    )
+    return Records(
+        layout=lambda: layout,
+        schema=json_records.SCHEMA,
+        chunks=json_records.chunks(stream, document),
+        cells={
+            paths.join(keys): Cell(f"jt{index}", f"jk{index}", _KINDS)
+            for index, keys in enumerate(wanted)
+        },
+        raw="_raw",
+        layers=_layers(wanted, exact),
+        fault=_fault(wanted),
+        faults=[_not_an_object(keys) for keys in sorted(parents - set(declared))],
+        structure="CASE WHEN _unusual THEN json_structure(_text)::VARCHAR END",
+    )
+
+
+def leaves(record: Any, whole: set[Keys], above: Keys = ()) -> Iterator[Keys]:
+    """The paths of a record's values, not looking inside those in `whole`."""
+    for key, value in record.items() if isinstance(record, dict) else ():
+        keys = (*above, key)
+        if isinstance(value, dict) and keys not in whole:
+            yield from leaves(value, whole, keys)
+        elif all(k.isprintable() for k in keys):
+            yield keys
+
+
+def _first_paths(stream: Stream, document: bool, whole: set[Keys]) -> Iterator[Keys]:
+    chunk = next(json_records.chunks(stream, document, HEAD), None)
+    for text in chunk.column("_text")[:_RECORDS_SEEN].to_pylist() if chunk else ():
+        try:
+            yield from leaves(json.loads(text or ""), whole)
+        except (ValueError, RecursionError):
+            continue
+
+
+def _pointer(keys: Keys) -> str:
+    return "".join("/" + key.replace("~", "~0").replace("/", "~1") for key in keys)
+
+
+def _layers(wanted: list[Keys], exact: list[int]) -> list[list[str]]:
+    pointers = [_pointer(keys) for keys in wanted] or ["/\x7f"]
+    indexes = range(len(wanted))
+    return [
+        [f"try(json_extract(_text, [{literals(pointers)}]))::VARCHAR[] AS _found"],
+        [f"_found[{index + 1}] AS j{index}" for index in indexes],
+        [f"{_kind(f'j{index}')} AS jk{index}" for index in indexes],
+        [f"{_exact(pointers, exact)} AS _exact", f"{_unusual(wanted)} AS _unusual"],
+        [f"{_text(index, index in exact)} AS jt{index}" for index in indexes],
+    ]
+
+
+def _kind(value: str) -> str:
+    return f"""CASE WHEN {value} IS NULL THEN {Kind.ABSENT}
+        WHEN prefix({value}, '"')
+            THEN CASE WHEN strlen({value}) = 2 THEN {Kind.EMPTY} ELSE {Kind.STRING} END
+        WHEN {value} < '[' THEN CASE WHEN contains({value}, '.') OR contains({value}, 'e')
+            THEN {Kind.NUMBER} ELSE {Kind.INTEGER} END
+        WHEN {value} = 'null' THEN {Kind.NULL} WHEN {value} < 'f' THEN {Kind.LIST}
+        WHEN {value} < '{{' THEN {Kind.BOOLEAN} ELSE {Kind.OBJECT} END"""
+
+
+def _text(index: int, exact: bool) -> str:
+    value = f"j{index}"
+    plain = f"coalesce(_exact[{index + 1}], {value})" if exact else value
+    return f"""CASE WHEN jk{index} <= {Kind.NULL} THEN NULL WHEN jk{index} > {Kind.STRING}
+        THEN {plain} WHEN contains({value}, '\\') THEN {value} ->> '$' ELSE {value}[2:-2] END"""
+
+
+def _exact(pointers: list[str], exact: list[int]) -> str:
+    """The values again with every digit kept, for records where a double would lose some.
+
+    Numbers are quoted before the parse and unquoted after it. The `,0` makes sure that the last
+    match ends the text, so that none can start inside a string.
+    """
+    if not exact:
+        return "NULL::VARCHAR[]"
+    inexact = f"{Kind.NUMBER}, {Kind.LIST}, {Kind.OBJECT}"
+    at_risk = " OR ".join(f"jk{index} IN ({inexact})" for index in exact)
+    marked = f"""regexp_replace('[' || _text || ',0', '{_BEFORE_NUMBER}', '\\1"{_MARK}\\2"', 'g')"""
+    found = f"json_extract({marked} || ']', [{literals('/0' + p for p in pointers)}])::VARCHAR[]"
+    return f"""CASE WHEN ({at_risk}) AND regexp_matches(_text, '[0-9.]{{17}}') THEN try(
+        list_transform({found}, lambda x: regexp_replace(x, '"{_MARK}([^"]*)"', '\\1', 'g'))) END"""
+
+
+def _objects(wanted: list[Keys]) -> dict[Keys, list[int]]:
+    """Each object that holds wanted values, with their positions."""
+    objects: dict[Keys, list[int]] = {}
+    for index, keys in enumerate(wanted):
+        for depth in range(1, len(keys)):
+            objects.setdefault(keys[:depth], []).append(index)
+    return objects
+
+
+def _unusual(wanted: list[Keys]) -> str:
+    known = set(wanted)
+    # A value inside another wanted value has its quotes counted there.
+    counted = [
+        index
+        for index, keys in enumerate(wanted)
+        if not any(keys[:depth] in known for depth in range(1, len(keys)))
+    ]
+    terms = [
+        f"""CASE WHEN jk{i} = {Kind.ABSENT} THEN 0 WHEN jk{i} IN ({Kind.EMPTY}, {Kind.STRING})
+        THEN 4 WHEN jk{i} < {Kind.LIST} THEN 2
+        ELSE 2 + strlen(j{i}) - strlen(replace(j{i}, '"', '')) END"""
+        for i in counted
+    ]
+    terms += [
+        f"CASE WHEN coalesce({', '.join(f'j{i}' for i in inside)}) IS NULL THEN 0 ELSE 2 END"
+        for keys, inside in _objects(wanted).items()
+        if keys not in known
+    ]
+    return f"_found IS NOT NULL AND (_quotes = 0 OR _quotes <> {_total(terms)})"
+
+
+def _total(terms: list[str]) -> str:
+    """A sum as a balanced tree, because DuckDB limits the depth of an expression."""
+    if len(terms) <= 1:
+        return terms[0] if terms else "0"
+    return f"({_total(terms[: len(terms) // 2])} + {_total(terms[len(terms) // 2 :])})"
+
+
+def _fault(wanted: list[Keys]) -> str:
+    objects = literals(["", *map(_pointer, _objects(wanted))])
+    repeated = f"""list_bool_or(list_transform(json_keys(_text, [{objects}]),
+        lambda keys: len(keys) <> list_unique(keys)))"""
+    return f"""CASE WHEN _fault IS NOT NULL THEN _fault
+        WHEN _found IS NULL THEN 'the record is not valid JSON, or is cut off'
+        WHEN NOT _unusual THEN NULL
+        WHEN json_type(_text) <> 'OBJECT' THEN 'the record is not a JSON object'
+        WHEN {repeated} THEN 'an object has the same key twice' END"""
+
+
+def _not_an_object(keys: Keys) -> Fault:
+    pointer = literal(_pointer(keys))
+    return Fault(
+        f"CASE WHEN _unusual THEN json_type(_text, {pointer}) NOT IN ('OBJECT', 'NULL') END",
+        paths.join(keys),
+        "type",
+        "must be an object",
+        f"json_extract(_text, {pointer})::VARCHAR",
+    )

@@ -1,0 +1,95 @@
+"""What every reader hands to the gate."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Literal
+
+import pyarrow as pa
+from pydantic import Field
+
+from driftdesk.engine.values import Value
+
+
+class Kind(IntEnum):
+    """What a cell was when it arrived. From TEXT on, it has a value."""
+
+    ABSENT = 0
+    NULL = 1
+    EMPTY = 2
+    TEXT = 3
+    """From a format without types, so only its spelling can be judged."""
+    STRING = 4
+    INTEGER = 5
+    NUMBER = 6
+    BOOLEAN = 7
+    LIST = 8
+    OBJECT = 9
+    TIME = 10
+    BINARY = 11
+
+
+class Layout(Value):
+    """How a file was read. A replay reads it the same way, so its row numbers hold."""
+
+    format: Literal["csv", "jsonl", "json", "parquet", "arrow"]
+    compression: str | None = None
+    encoding: str | None = None
+    delimiter: str | None = None
+    decimal: str | None = None
+    header_row: int | None = None
+    columns: list[str] = Field(default=[])
+
+
+class Limits(Value):
+    record_bytes: int = 32 * 2**20
+    depth: int = 200
+    fields: int = 2000
+    decompressed_bytes: int = 200 * 2**30
+    compression_ratio: int = 500
+
+
+@dataclass(frozen=True)
+class Cell:
+    """SQL for one column: its value as text (null unless it has one), and its Kind."""
+
+    text: str
+    kind: str
+    kinds: frozenset[Kind] = frozenset(Kind)
+    """The kinds it can have, so that the gate can leave out checks that cannot fail."""
+    native: str | None = None
+    native_type: str | None = None
+    """The contract type that `native` already has, which spares the trip through text."""
+
+
+@dataclass(frozen=True)
+class Fault:
+    """A way in which a record is unsound before any field is judged."""
+
+    condition: str
+    field: str | None
+    rule: str
+    message: str
+    value: str = "NULL"
+
+
+@dataclass
+class Records:
+    """A file as a stream of Arrow chunks, and the SQL that exposes their cells.
+
+    Each chunk has `_row`, and `_fault`: null, or why the record could not be parsed.
+    """
+
+    layout: Callable[[], Layout]
+    """Complete once the chunks are exhausted."""
+    schema: pa.Schema
+    chunks: Iterator[pa.RecordBatch]
+    cells: dict[str, Cell]
+    """By the name in the file."""
+    raw: str
+    layers: list[list[str]] = field(default_factory=list)
+    """Columns to add, in turn, before the cells can be used."""
+    fault: str = "_fault"
+    faults: list[Fault] = field(default_factory=list)
+    structure: str = "NULL"
+    """For a record that may have fields beyond `cells`: its JSON structure."""
