@@ -1,0 +1,1 @@
+"""Drift detection: what changed in a batch against its source's own history, and why."""

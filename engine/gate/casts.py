@@ -1,0 +1,179 @@
+"""SQL from a cell's text to a typed value, null unless nothing is lost or guessed.
+
+A cast that succeeds has not validated anything (`1.5` casts to 2, `yes` to true), so each cast
+is guarded by the spelling. The commonest spelling is tested first, and cheaply.
+"""
+
+import re
+
+from driftdesk.engine.contract.model import NAMED_FORMATS, FieldSpec, Type
+from driftdesk.engine.read.records import Kind
+from driftdesk.engine.sql import literal
+
+_NUMBERS = frozenset({Kind.TEXT, Kind.INTEGER, Kind.NUMBER})
+_STRINGS = frozenset({Kind.TEXT, Kind.STRING})
+_ACCEPTED: dict[Type, frozenset[Kind]] = {
+    "string": _STRINGS | {Kind.EMPTY},
+    "integer": _NUMBERS,
+    "number": _NUMBERS,
+    "decimal": _NUMBERS,
+    "boolean": frozenset({Kind.TEXT, Kind.BOOLEAN}),
+    "date": _STRINGS | {Kind.TIME},
+    "timestamp": _STRINGS | {Kind.TIME},
+    "list": frozenset({Kind.TEXT, Kind.LIST}),
+    "json": frozenset(Kind) - {Kind.ABSENT, Kind.NULL},
+}
+NUMBER = r"\s*[+-]?(?:(?:0|[1-9]\d*)(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d{1,3})?\s*"
+_DAY = r"[1-9]\d{3}-\d\d-\d\d"
+_CLOCK = r"[Tt ](?:[01]\d|2[0-3]):\d\d(?::\d\d(?:\.{fraction})?)?"
+_OFFSET = r"(?:[Zz]| ?UTC|[+-](?:0\d|1[0-5])(?::?[0-5]\d)?)"
+_MICROS_PER = {"epoch_s": 1_000_000, "epoch_ms": 1000, "epoch_us": 1}
+
+
+def accepted_kinds(spec: FieldSpec) -> frozenset[Kind]:
+    return _ACCEPTED[spec.type] | (_NUMBERS if spec.formats else frozenset())
+
+
+def cast(spec: FieldSpec, text: str, kind: str) -> str:
+    match spec.type:
+        case "string":
+            return text
+        case "integer":
+            plain = f"try_cast({text} AS BIGINT)"
+            return f"""CASE WHEN {plain}::VARCHAR = {text} THEN {plain}
+                WHEN {_fits_scale(text, 0)} THEN try_cast({text} AS BIGINT) END"""
+        case "number":
+            return f"""CASE WHEN regexp_full_match({text}, '{NUMBER}')
+                AND isfinite(try_cast({text} AS DOUBLE)) THEN try_cast({text} AS DOUBLE) END"""
+        case "decimal":
+            fits = _fits_scale(text, spec.scale or 0)
+            return f"CASE WHEN {fits} THEN try_cast({text} AS {spec.sql_type}) END"
+        case "boolean":
+            return f"""CASE WHEN {text} = 'true' THEN true WHEN {text} = 'false' THEN false
+                WHEN lower(trim({text})) IN ('true', 'false') THEN trim({text})::BOOLEAN END"""
+        case "date":
+            return _date(spec, text)
+        case "timestamp":
+            return timestamp(spec, text)
+        case "list":
+            return f"""CASE WHEN {kind} = {Kind.LIST} OR try(json_type({text})) = 'ARRAY'
+                THEN try_cast({text} AS JSON) END"""
+        case "json":
+            return f"""CASE WHEN {kind} IN ({Kind.EMPTY}, {Kind.STRING}, {Kind.TIME}, {Kind.BINARY})
+                THEN to_json({text}) ELSE try_cast({text} AS JSON) END"""
+
+
+def plain_number(text: str, decimal: str, thousands: str | None) -> str:
+    """The text with a decimal point and no grouping, where it is written as declared."""
+    if decimal == "." and not thousands:
+        return text
+    group = "[ \u00a0\u202f]" if thousands == " " else re.escape(thousands or "")
+    whole = rf"(?:\d*|[1-9]\d{{0,2}}(?:{group}\d{{3}})+)" if group else r"\d*"
+    shape = rf"\s*[+-]?{whole}(?:{re.escape(decimal)}\d*)?(?:[eE][+-]?\d+)?\s*"
+    bare = f"regexp_replace({text}, {literal(group)}, '', 'g')" if group else text
+    # Beside decimal commas, `1.234` could be a thousand: the `?` keeps it from being a number.
+    return f"""CASE WHEN regexp_full_match({text}, {literal(shape)})
+        THEN replace({bare}, '{decimal}', '.')
+        WHEN regexp_full_match({text}, '\\s*[+-]?[1-9]\\d{{0,2}}\\.\\d{{3}}\\s*') THEN '?' || {text}
+        ELSE {text} END"""
+
+
+def _fits_scale(text: str, scale: int) -> str:
+    """Whether the text is a number with at most this many decimals, trailing zeros aside."""
+    plain = rf"\s*[+-]?(?:0|[1-9]\d*)(?:\.\d{{0,{scale}}}0*)?\s*"
+    # The digits from the point on that matter; negative for the zeros that end `1500`.
+    decimals = f"""strlen(regexp_extract({text}, '\\.(\\d*?)0*(?:[eE]|\\s*$)', 1))
+        - strlen(regexp_extract({text}, '(0*)(?:\\.0*)?[eE]', 1))
+            * (NOT regexp_matches({text}, '\\.0*[1-9]'))::INTEGER"""
+    exponent = f"coalesce(try_cast(regexp_extract({text}, '[eE](\\S+)', 1) AS INTEGER), 0)"
+    return f"""CASE WHEN regexp_full_match({text}, '{plain}') THEN true
+        WHEN regexp_full_match({text}, '{NUMBER}') THEN {decimals} - {exponent} <= {scale} END"""
+
+
+def _date(spec: FieldSpec, text: str) -> str:
+    iso = rf"\s*{_DAY}(?:[T ]00:00(?::00(?:\.0+)?)?)?\s*"
+    readings = [
+        f"CASE WHEN regexp_full_match({text}, '{iso}') THEN try_cast({text} AS DATE) END",
+        *(
+            f"CASE WHEN epoch_us({moment}) % 86400000000 = 0 THEN {moment}::DATE END"
+            for moment in _other_spellings(spec.formats, text, "UTC")
+        ),
+    ]
+    return f"coalesce({', '.join(readings)})"
+
+
+def timestamp(spec: FieldSpec, text: str) -> str:
+    fraction = r"\d{1,9}" if "iso_ns" in spec.formats else r"\d{1,6}0*"
+    local = _DAY + _CLOCK.replace("{fraction}", fraction)
+    clock = f"try_cast({text} AS TIMESTAMP)"
+    naive = (
+        f"WHEN regexp_full_match({text}, '\\s*{local}\\s*') THEN "
+        + _placed(f"try_cast(upper({text}) AS TIMESTAMP)", spec.timezone)
+        if spec.timezone
+        else ""
+    )
+    iso = f"""CASE WHEN regexp_full_match({text}, '{local.replace("Tt", "T")}Z')
+        THEN {_placed(clock, "UTC")} {naive}
+        WHEN regexp_full_match({text}, '\\s*{local}{_OFFSET}\\s*')
+        THEN try_cast(regexp_replace(upper({text}), ' ?UTC', 'Z') AS TIMESTAMPTZ) END"""
+    return f"coalesce({', '.join([iso, *_other_spellings(spec.formats, text, spec.timezone)])})"
+
+
+def _other_spellings(formats: list[str], text: str, zone: str | None) -> list[str]:
+    readings = []
+    for spelling in formats:
+        if per_unit := _MICROS_PER.get(spelling):
+            digits = len(str(per_unit)) - 1
+            shape = rf"\s*-?\d{{1,{17 - digits}}}(?:\.\d{{0,{digits}}}0*)?\s*"
+            micros = f"(try_cast({text} AS DECIMAL(28,6)) * {per_unit})::BIGINT"
+            readings.append(
+                f"CASE WHEN regexp_full_match({text}, '{shape}') "
+                f"THEN make_timestamptz({micros}) END"
+            )
+        elif spelling not in NAMED_FORMATS:
+            parsed = f"try_strptime(trim({text}), {literal(spelling)})"
+            zoned = "%z" in spelling.lower()
+            if zoned or zone:
+                # %Y would read `20` as the year 20, and strptime takes `infinity` and `epoch`.
+                readings.append(
+                    f"""CASE WHEN {parsed} BETWEEN '1000-01-01' AND '9999-12-31 23:59:59'
+                    AND lower(trim({text})) <> 'epoch'
+                    THEN {parsed if zoned else _placed(parsed, zone or "UTC")} END"""
+                )
+    return readings
+
+
+def _placed(clock: str, zone: str) -> str:
+    if zone == "UTC":
+        return f"make_timestamptz(epoch_us({clock}))"  # Several times faster than the calendar.
+    return f"timezone({literal(zone)}, {clock})"
+
+
+def constant(spec: FieldSpec, value: object) -> str:
+    """A limit or an allowed value from the contract, comparable with the field."""
+    text = literal(str(value))
+    if spec.type == "string":
+        return text
+    if spec.type in ("integer", "decimal"):
+        plain = re.fullmatch(r"-?\d+(\.\d+)?", str(value))
+        return str(value) if plain else f"{text}::DOUBLE"
+    if spec.type == "timestamp" and spec.timezone and not re.search(f":.*{_OFFSET}$", str(value)):
+        return _placed(f"{text}::TIMESTAMP", spec.timezone)
+    return f"{text}::{spec.sql_type}"
+
+
+def expectation(spec: FieldSpec) -> str:
+    """What a value of this type must be, to finish the sentence `must be ...`."""
+    others = "".join(f" or {spelling}" for spelling in spec.formats)
+    offset = "" if spec.timezone else " with an offset"
+    return {
+        "string": "text",
+        "integer": "a whole number (64 bits, no leading zeros)",
+        "number": "a finite number",
+        "decimal": f"a number of at most {spec.precision or 38} digits and {spec.scale} decimals",
+        "boolean": "true or false",
+        "date": f"a date like 2025-03-04{others}",
+        "timestamp": f"an ISO 8601 time{offset}{others}",
+        "list": "a list",
+        "json": "JSON",
+    }[spec.type]

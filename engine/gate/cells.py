@@ -1,0 +1,148 @@
+"""From a file's cells to the contract's: aliases, null tokens, maps and repairs, in that order."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from driftdesk.engine.contract import expression
+from driftdesk.engine.contract.model import NUMERIC, Contract
+from driftdesk.engine.fixes import Repair
+from driftdesk.engine.gate import casts, repairs
+from driftdesk.engine.read.records import Cell, Fault, Kind, Layout
+from driftdesk.engine.sql import literal, literals
+
+_ABSENT = Cell("NULL::VARCHAR", f"{Kind.ABSENT}", frozenset({Kind.ABSENT}))
+
+
+@dataclass
+class Layers:
+    """A query built as nested selects, so that later columns can use earlier ones by name."""
+
+    layers: list[list[str]] = field(default_factory=list)
+    named: int = 0
+
+    def begin(self) -> None:
+        self.layers.append([])
+
+    def add(self, sql: str, name: str | None = None) -> str:
+        self.named += 1
+        name = name or f"x{self.named}"
+        self.layers[-1].append(f"{sql} AS {name}")
+        return name
+
+    def keep(self, cell: Cell) -> Cell:
+        """The cell as plain columns. A typed one stays as it is: its text is seldom needed."""
+        if cell.native:
+            return cell
+        return replace(cell, text=self.add(cell.text), kind=self.add(cell.kind))
+
+    def over(self, source: str) -> str:
+        for columns in filter(None, self.layers):
+            source = f"(SELECT *, {', '.join(columns)} FROM {source})"
+        return source
+
+
+def field_cells(
+    contract: Contract, found: dict[str, list[Cell]], layout: Layout, query: Layers
+) -> dict[str, Cell]:
+    query.begin()
+    untyped = layout.format == "csv"
+    cells = {
+        name: query.keep(_first([nulled(contract, name, cell, untyped) for cell in options]))
+        for name, options in found.items()
+    }
+    query.begin()
+    for name, spec in contract.fields.items():
+        cell = cells[name]
+        if spec.map:
+            cell = _mapped(cell, spec.map)
+        if spec.type in NUMERIC and untyped:
+            text = casts.plain_number(cell.text, layout.decimal or ".", contract.csv.thousands)
+            cell = replace(cell, text=text)
+        cells[name] = cell if cell == cells[name] else query.keep(cell)
+    return cells
+
+
+def nulled(contract: Contract, name: str | None, cell: Cell, untyped: bool) -> Cell:
+    """The cell with null tokens read as null. With no name, it is one that is not declared."""
+    spec = contract.fields[name] if name else None
+    tokens = set(contract.tokens_for_null(name) if name else contract.null_tokens)
+    if untyped and not (spec and spec.type == "string" and spec.may_be_empty):
+        tokens.add("")
+    own = spec and spec.null_tokens
+    if not tokens or not (own or cell.kinds & {Kind.TEXT, Kind.STRING}):
+        return cell
+    if untyped and not (spec and spec.type == "string"):
+        tokens |= {padded for t in tokens for padded in (f" {t}", f"{t} ", f" {t} ")}
+    token = " OR ".join(f"{cell.text} = {literal(each)}" for each in sorted(tokens))
+    kinds = (cell.kinds | {Kind.NULL}) - ({Kind.EMPTY} if "" in tokens else set())
+    return Cell(
+        f"CASE WHEN {token} THEN NULL ELSE {cell.text} END",
+        f"CASE WHEN {token} THEN {Kind.NULL} ELSE {cell.kind} END",
+        kinds,
+    )
+
+
+def _first(options: list[Cell]) -> Cell:
+    """The first cell that has a value, so that an old name left all null yields to its alias."""
+    if len(options) <= 1:
+        return options[0] if options else _ABSENT
+    valued = " ".join(f"WHEN {cell.kind} > {Kind.NULL} THEN {cell.kind}" for cell in options)
+    return Cell(
+        f"coalesce({', '.join(cell.text for cell in options)})",
+        f"CASE {valued} ELSE greatest({', '.join(cell.kind for cell in options)}) END",
+        frozenset().union(*(cell.kinds for cell in options)),
+    )
+
+
+def _mapped(cell: Cell, mapping: dict[str, str]) -> Cell:
+    cases = " ".join(f"WHEN {literal(old)} THEN {literal(new)}" for old, new in mapping.items())
+    return Cell(
+        f"CASE {cell.text} {cases} ELSE {cell.text} END",
+        f"CASE WHEN {cell.text} IN ({literals(mapping)}) THEN {Kind.TEXT} ELSE {cell.kind} END",
+        cell.kinds | {Kind.TEXT},
+    )
+
+
+def apply_repairs(
+    contract: Contract, cells: dict[str, Cell], steps: Sequence[Repair], query: Layers
+) -> list[Fault]:
+    """Replace the cells that the repairs change, and return the ways they can fail."""
+    faults = []
+    for repair in steps:
+        if not {*repairs.fields_changed(repair)} <= cells.keys():
+            continue  # The field has left the contract since.
+        query.begin()
+        loose = {
+            name: query.add(repairs.loose_value(contract.fields[name], cells[name]))
+            for name in repairs.fields_read(repair, contract)
+        }
+        query.begin()
+        where = expression.bind(repair.where, loose) if repair.where else "true"
+        decided = query.add(f"try([{where}])")
+        chosen, cell = f"{decided}[1]", cells[repair.field]
+        failed = f"{decided} IS NULL"
+        if repair.op == "swap":
+            other = cells[repair.argument]
+            changes = {repair.field: other, repair.argument: cell}
+        else:
+            new = query.add(repairs.result(repair, contract.fields[repair.field], cell, loose))
+            unread = [f"({v} IS NULL AND {cells[n].kind} > {Kind.NULL})" for n, v in loose.items()]
+            unknown = " OR ".join([f"{new} IS NULL", *unread])
+            failed += f" OR ({chosen} IS NOT false AND ({unknown}))"
+            chosen += f" AND NOT ({unknown})"
+            kind = repairs.kind_of(f"{new}[1]", cell.kind)
+            changes = {repair.field: Cell(f"{new}[1]", kind, frozenset({Kind.TEXT, Kind.NULL}))}
+        message = f"the repair could not be worked out: {repair.describe()}"
+        faults.append(Fault(failed, repair.field, "repair", message, cell.text))
+        query.begin()
+        for name, changed in changes.items():
+            cells[name] = query.keep(_either(chosen, changed, cells[name]))
+    return faults
+
+
+def _either(condition: str, then: Cell, otherwise: Cell) -> Cell:
+    return Cell(
+        f"CASE WHEN {condition} THEN {then.text} ELSE {otherwise.text} END",
+        f"CASE WHEN {condition} THEN {then.kind} ELSE {otherwise.kind} END",
+        then.kinds | otherwise.kinds,
+    )

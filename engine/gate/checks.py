@@ -1,0 +1,59 @@
+"""The rules of one field, as conditions under which a row fails."""
+
+from collections.abc import Iterator
+
+from driftdesk.engine.contract.model import FieldSpec
+from driftdesk.engine.gate import casts
+from driftdesk.engine.read.records import Cell, Fault, Kind
+from driftdesk.engine.sql import literal
+from driftdesk.engine.wording import shorten
+
+
+def typed(spec: FieldSpec, cell: Cell) -> str:
+    """The cell's value in the field's type: null where it has none, or a wrong one."""
+    if cell.native and cell.native_type == spec.type:
+        value = f"{cell.native}::{spec.sql_type}"
+        finite = spec.type in ("number", "date", "timestamp")
+        return f"CASE WHEN isfinite({value}) THEN {value} END" if finite else value
+    valued = cell.kinds - {Kind.ABSENT, Kind.NULL}
+    accepted = valued & casts.accepted_kinds(spec)
+    if not accepted:
+        return f"NULL::{spec.sql_type}"
+    value = casts.cast(spec, cell.text, cell.kind)
+    if accepted == valued:
+        return value
+    right = " OR ".join(f"{cell.kind} = {kind}" for kind in sorted(accepted))
+    return f"CASE WHEN {right} THEN {value} END"
+
+
+def field_faults(name: str, spec: FieldSpec, cell: Cell, value: str) -> Iterator[Fault]:
+    """`value` is null after a failed cast, so no other rule is judged on such a cell."""
+
+    def fault(condition: str, rule: str, message: str) -> Fault:
+        return Fault(condition, name, rule, message, cell.text)
+
+    if not spec.allows_absent and Kind.ABSENT in cell.kinds:
+        yield fault(f"{cell.kind} = {Kind.ABSENT}", "absent", "must be present")
+    if not spec.allows_null and Kind.NULL in cell.kinds:
+        yield fault(f"{cell.kind} = {Kind.NULL}", "null", "must not be null")
+    if spec.may_be_empty is False:
+        empty = f"json_array_length({value}) = 0" if spec.type == "list" else f"{value} = ''"
+        yield fault(empty, "empty", "must not be empty")
+    if spec.type != "string" or cell.kinds - casts.accepted_kinds(spec) - {Kind.ABSENT, Kind.NULL}:
+        mistyped = f"{value} IS NULL AND {cell.kind} > {Kind.NULL}"
+        yield fault(mistyped, "type", f"must be {casts.expectation(spec)}")
+    filled = f" AND {value} <> ''" if spec.type == "string" and spec.may_be_empty else ""
+    if spec.values is not None:
+        allowed = ", ".join(casts.constant(spec, each) for each in spec.values)
+        outside = f"{value} NOT IN ({allowed})" if allowed else f"{value} IS NOT NULL"
+        known = "its known values" if spec.sensitive else shorten(", ".join(spec.values), 80)
+        yield fault(outside + filled, "values", f"must be one of {known}")
+    if spec.min is not None:
+        low = casts.constant(spec, spec.min)
+        yield fault(f"{value} < {low}", "min", f"must be at least {spec.min}")
+    if spec.max is not None:
+        high = casts.constant(spec, spec.max)
+        yield fault(f"{value} > {high}", "max", f"must be at most {spec.max}")
+    if spec.pattern is not None:
+        unmatched = f"NOT regexp_full_match({value}, {literal(spec.pattern)})"
+        yield fault(unmatched + filled, "pattern", f"must match {spec.pattern}")

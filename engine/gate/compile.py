@@ -1,0 +1,151 @@
+"""A contract and a file's layout, compiled to the one query that judges every record.
+
+The query's result has the same columns for every format:
+
+    _row             the line the record starts on
+    _parsed          false for a malformed record
+    k0.., f0..       each field's Kind and typed value, in the contract's order
+    r0..             each row rule's Verdict
+    _reasons, _raw   null unless the row fails
+    _hash            equal for rows that are the same in every cell
+    _texts, _kinds   null unless the row may be sampled: every cell, the undeclared ones last
+    _structure       null unless the record may have fields that were not extracted
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+
+from driftdesk.engine.contract import expression
+from driftdesk.engine.contract.model import Contract
+from driftdesk.engine.fixes import Repair
+from driftdesk.engine.gate import cells as field_cells
+from driftdesk.engine.gate.checks import field_faults, typed
+from driftdesk.engine.gate.matching import match_columns
+from driftdesk.engine.read.records import Cell, Fault, Kind, Records
+from driftdesk.engine.sql import literal
+
+REASONS = "STRUCT(field VARCHAR, rule VARCHAR, value VARCHAR, message VARCHAR)[]"
+LONGEST_VALUE = 1000
+PRIORITY = "(hash(_row) >> 11) / 9007199254740992"
+"""A seeded number from 0 to 1 for each row. The lowest ones are sampled."""
+
+
+class Verdict(IntEnum):
+    PASSED = 0
+    FAILED = 1
+    UNKNOWN = 2
+    """A field that the rule reads is null or unreadable."""
+    ERROR = 3
+
+
+@dataclass(frozen=True)
+class Compiled:
+    query: str
+    columns: dict[str, list[str]]
+    """For each field, the file's columns that feed it."""
+    undeclared: list[str]
+
+
+def value_columns(contract: Contract) -> dict[str, str]:
+    return {name: f"f{index}" for index, name in enumerate(contract.fields)}
+
+
+def compile_gate(
+    contract: Contract,
+    repairs: Sequence[Repair],
+    records: Records,
+    source: str,
+    *,
+    first_row: int = 0,
+    sample_size: int = 0,
+) -> Compiled:
+    layout = records.layout()
+    untyped = layout.format == "csv"
+    columns = match_columns(contract, records.cells, header=not layout.format.startswith("json"))
+    taken = {column for names in columns.values() for column in names}
+    undeclared = [name for name in records.cells if name not in taken]
+
+    query = field_cells.Layers([list(layer) for layer in records.layers])
+    found = {name: [records.cells[c] for c in names] for name, names in columns.items()}
+    cells = field_cells.field_cells(contract, found, layout, query)
+    faults = [*records.faults, *field_cells.apply_repairs(contract, cells, repairs, query)]
+    others = [field_cells.nulled(contract, None, records.cells[n], untyped) for n in undeclared]
+
+    query.begin()
+    values = value_columns(contract)
+    query.add(records.fault, "_unsound")
+    for name, spec in contract.fields.items():
+        query.add(typed(spec, cells[name]), values[name])
+        faults += field_faults(name, spec, cells[name], values[name])
+    query.begin()
+    faults += _rule_faults(contract, cells, query)
+    query.begin()
+    failed = [query.add(f"({fault.condition}) IS true") for fault in faults]
+    query.begin()
+    query.add(" OR ".join(["_unsound IS NOT NULL", *failed]), "_bad")
+    priority = PRIORITY.replace("_row", f"_row + {first_row}")
+    query.add(f"{priority} * _row < {sample_size}", "_sampled")
+
+    every = [*cells.values(), *others]
+    selected = [
+        f"_row + {first_row} AS _row",
+        "_unsound IS NULL AS _parsed",
+        *(f"({cell.kind})::UTINYINT AS k{index}" for index, cell in enumerate(cells.values())),
+        *values.values(),
+        *(f"r{index}" for index in range(len(contract.rules))),
+        f"CASE WHEN _bad THEN {_reasons(faults, failed)} END AS _reasons",
+        f"CASE WHEN _bad THEN {records.raw} END AS _raw",
+        f"hash({', '.join(cell.native or cell.text for cell in every)}) AS _hash",
+        f"CASE WHEN _sampled THEN [{', '.join(cell.text for cell in every)}] END AS _texts",
+        f"CASE WHEN _sampled THEN [{', '.join(c.kind for c in every)}]::UTINYINT[] END AS _kinds",
+        f"({records.structure})::VARCHAR AS _structure",
+    ]
+    return Compiled(f"SELECT {', '.join(selected)} FROM {query.over(source)}", columns, undeclared)
+
+
+def _rule_faults(
+    contract: Contract, cells: dict[str, Cell], query: field_cells.Layers
+) -> list[Fault]:
+    values, faults = value_columns(contract), []
+    for index, (name, rule) in enumerate(contract.rules.items()):
+        read = expression.fields_in(rule.check, values)
+        unreadable = " OR ".join(
+            ["false", *(f"({values[n]} IS NULL AND {cells[n].kind} > {Kind.NULL})" for n in read)]
+        )
+        verdict = f"""CASE {expression.bind(rule.check, values)} WHEN true THEN {Verdict.PASSED}
+            WHEN false THEN {Verdict.FAILED} ELSE {Verdict.UNKNOWN} END"""
+        query.add(
+            f"""CASE WHEN {unreadable} THEN {Verdict.UNKNOWN}
+            ELSE coalesce(try({verdict}), {Verdict.ERROR}) END::UTINYINT""",
+            f"r{index}",
+        )
+        if rule.on_fail == "quarantine":
+            field = read[0] if read else None
+            value = cells[field].text if field else "NULL"
+            outcomes = {Verdict.FAILED: "must satisfy", Verdict.ERROR: "could not be tested for"}
+            faults += [
+                Fault(f"r{index} = {outcome}", field, f"rule:{name}", f"{verb} {rule.check}", value)
+                for outcome, verb in outcomes.items()
+            ]
+    return faults
+
+
+def _reasons(faults: list[Fault], failed: list[str]) -> str:
+    each = ", ".join(
+        f"""CASE WHEN {flag} THEN {
+            reason(fault.field, fault.rule, fault.value, literal(fault.message))
+        } END"""
+        for fault, flag in zip(faults, failed, strict=True)
+    )
+    return f"""CASE WHEN _unsound IS NOT NULL THEN [{reason(None, "malformed", "NULL", "_unsound")}]
+        ELSE list_filter([{each}]::{REASONS}, lambda r: r IS NOT NULL) END"""
+
+
+def reason(field: str | None, rule: str, value: str, message: str) -> str:
+    """SQL for one entry of `_reasons`. The value and the message are SQL too."""
+    name = literal(field) if field else "NULL::VARCHAR"
+    return (
+        f"{{field: {name}, rule: {literal(rule)},"
+        f" value: left(({value})::VARCHAR, {LONGEST_VALUE}), message: {message}}}"
+    )

@@ -1,0 +1,158 @@
+"""Running the gate over a file: a pure function of a contract, its repairs and the bytes."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from driftdesk.engine import sql
+from driftdesk.engine.contract.model import Contract
+from driftdesk.engine.fixes import Repair
+from driftdesk.engine.gate import measure
+from driftdesk.engine.gate.compile import compile_gate
+from driftdesk.engine.gate.profile import Profile, merge_profiles
+from driftdesk.engine.gate.sample import Sample, merge_samples, sample_size, take_sample
+from driftdesk.engine.read.formats import open_records
+from driftdesk.engine.read.records import Layout, Limits, Records
+from driftdesk.engine.read.stream import Stream
+
+ROWS_PER_PART = 10**10
+"""In a batch of several files, `_row` is the file's position times this, plus the line."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """One file of a batch. `layout` is set once it has been read."""
+
+    path: Path
+    name: str
+    layout: Layout | None = None
+
+
+@dataclass(frozen=True)
+class Gate:
+    contract: Contract
+    repairs: Sequence[Repair] = ()
+    limits: Limits = field(default_factory=Limits)
+    on_progress: Callable[[float], None] | None = None
+
+
+@dataclass(frozen=True)
+class Measured:
+    profile: Profile
+    sample: Sample
+
+
+@dataclass(frozen=True)
+class Judged:
+    table: str
+    """A temporary table or view with the columns that `compile` lists."""
+    layouts: list[Layout]
+    columns: dict[str, list[str]]
+    measured: Measured | None
+
+
+def judge(
+    db: sql.Connection,
+    gate: Gate,
+    parts: Sequence[Part],
+    *,
+    only: NDArray[np.int64] | None = None,
+    profiled: bool = True,
+) -> Judged:
+    """Judge a batch, or just the rows in `only`, which are in order."""
+    each = [judge_part(db, gate, part, index, only, profiled) for index, part in enumerate(parts)]
+    table = each[0].table
+    if len(each) > 1:
+        table = sql.unique_name("judged")
+        union = " UNION ALL ".join(f"FROM {judged.table}" for judged in each)
+        db.execute(f"CREATE TEMP VIEW {table} AS {union}")
+    measured = None
+    if profiled:
+        measures = [judged.measured for judged in each if judged.measured]
+        profile = merge_profiles([m.profile for m in measures])
+        measured = Measured(
+            profile.model_copy(update={"metrics": measure.metrics_of(db, table, gate.contract)}),
+            merge_samples([m.sample for m in measures], sample_size(gate.contract)),
+        )
+    return Judged(table, [judged.layouts[0] for judged in each], each[0].columns, measured)
+
+
+def judge_part(
+    db: sql.Connection,
+    gate: Gate,
+    part: Part,
+    position: int,
+    only: NDArray[np.int64] | None,
+    profiled: bool,
+) -> Judged:
+    contract, first_row = gate.contract, position * ROWS_PER_PART
+    stream = Stream(part.path, part.name, gate.limits, gate.on_progress)
+    records = open_records(stream, contract, part.layout)
+    table, size = sql.unique_name("judged"), sample_size(contract) if profiled else 0
+    with scanning(db, records, None if only is None else only - first_row) as source:
+        compiled = compile_gate(
+            contract, gate.repairs, records, source, first_row=first_row, sample_size=size
+        )
+        db.execute(f"CREATE TEMP TABLE {table} AS {compiled.query}")
+    measured = None
+    if profiled:
+        lines = (sql.scalar(db, f"SELECT max(_row) FROM {table}") or first_row) - first_row
+        sample = take_sample(db, table, contract, compiled.undeclared, lines, size)
+        measured = Measured(measure.profile_of(db, table, contract, sample), sample)
+    return Judged(table, [records.layout()], compiled.columns, measured)
+
+
+def raw_records(
+    db: sql.Connection, gate: Gate, parts: Sequence[Part], only: NDArray[np.int64]
+) -> str:
+    """A temporary table of these rows' `_row` and `_raw`, read again from their files."""
+    table = sql.unique_name("raw")
+    db.execute(f"CREATE TEMP TABLE {table} (_row BIGINT, _raw BLOB)")
+    for position in np.unique(only // ROWS_PER_PART).tolist():
+        part, first_row = parts[position], position * ROWS_PER_PART
+        stream = Stream(part.path, part.name, gate.limits)
+        records = open_records(stream, gate.contract, part.layout)
+        with scanning(db, records, only - first_row) as source:
+            db.execute(
+                f"INSERT INTO {table} SELECT _row + {first_row}, {records.raw} FROM {source}"
+            )
+    return table
+
+
+@contextmanager
+def scanning(
+    db: sql.Connection, records: Records, only: NDArray[np.int64] | None = None
+) -> Iterator[str]:
+    """The records under a name that one query can read."""
+    failures: list[BaseException] = []
+
+    def chunks() -> Iterator[pa.RecordBatch]:
+        try:
+            for chunk in records.chunks:
+                if only is None:
+                    yield chunk
+                elif len(numbers := chunk["_row"].to_numpy()):
+                    if not len(only) or numbers[0] > only[-1]:
+                        return
+                    nearest = only[np.minimum(np.searchsorted(only, numbers), len(only) - 1)]
+                    yield chunk.filter(pa.array(nearest == numbers))
+        except BaseException as error:
+            failures.append(error)  # DuckDB would wrap it in an error of its own.
+            raise
+
+    name = sql.unique_name("records")
+    db.register(name, pa.RecordBatchReader.from_batches(records.schema, chunks()))
+    try:
+        yield name
+    except duckdb.Error:
+        if failures:
+            raise failures[0] from None
+        raise
+    finally:
+        db.unregister(name)

@@ -1,0 +1,26 @@
+"""Which of a file's columns feed which of the contract's fields."""
+
+from collections.abc import Callable, Iterable
+
+from driftdesk.engine.contract import paths
+from driftdesk.engine.contract.model import Contract
+
+
+def match_columns(contract: Contract, columns: Iterable[str], header: bool) -> dict[str, list[str]]:
+    """For each field, the columns under its name or an alias, its own name first.
+
+    `a.b` also finds a flat key with a dot in it. A `header` may differ in case and spacing too.
+    """
+    free = dict.fromkeys(columns)
+    matched: dict[str, list[str]] = {field: [] for field in contract.fields}
+    names = [(f, name) for f, spec in contract.fields.items() for name in (f, *spec.aliases)]
+    spellings: list[Callable[[str], str]] = [str, paths.flat]
+    if header:
+        spellings.append(lambda name: paths.loose(paths.flat(name)))
+    for spell in spellings:
+        by_spelling = {spell(column): column for column in reversed(free)}
+        for field, name in names:
+            if (column := by_spelling.pop(spell(name), None)) is not None:
+                matched[field].append(column)
+                del free[column]
+    return matched

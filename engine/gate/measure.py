@@ -1,0 +1,186 @@
+"""Measuring a judged table: its profile, its violations and the contract's metrics."""
+
+import json
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from driftdesk.engine import sql
+from driftdesk.engine.contract import expression, paths
+from driftdesk.engine.contract.model import NUMERIC, TEMPORAL, Contract
+from driftdesk.engine.gate.compile import value_columns
+from driftdesk.engine.gate.profile import (
+    FINGERPRINT,
+    QUANTILES,
+    TOP_VALUES,
+    FieldProfile,
+    Profile,
+    Sketch,
+)
+from driftdesk.engine.gate.sample import Column, Sample, as_numbers
+from driftdesk.engine.read.nested import leaves
+from driftdesk.engine.read.records import Kind
+from driftdesk.engine.report import Example, Violation
+from driftdesk.engine.wording import shorten
+
+MOST_VALUES = 50
+EXAMPLES = 3
+
+
+@dataclass
+class _Tally:
+    """What is counted over every row of one field."""
+
+    kinds: NDArray[np.int64] = field(default_factory=lambda: np.zeros(len(Kind), np.int64))
+    sketch: Sketch = field(default_factory=Sketch)
+    typed: int = 0
+    low: float = math.inf
+    high: float = -math.inf
+    total: float = 0
+
+    def add(self, kinds: pa.Array, hashes: pa.Array, values: pa.Array | None) -> None:
+        self.kinds += np.bincount(kinds.to_numpy(), minlength=len(Kind))
+        self.typed += len(hashes) - hashes.null_count
+        self.sketch.add(hashes.drop_null().to_numpy())
+        if values is not None and len(numbers := as_numbers(values.drop_null())):
+            self.low, self.high = min(self.low, numbers.min()), max(self.high, numbers.max())
+            with np.errstate(over="ignore", invalid="ignore"):
+                self.total += numbers.sum()
+
+
+def profile_of(db: sql.Connection, table: str, contract: Contract, sample: Sample) -> Profile:
+    tallies = [_Tally() for _ in contract.fields]
+    ordered = [spec.type in NUMERIC + TEMPORAL for spec in contract.fields.values()]
+    columns = ", ".join(
+        f"k{i}, CASE WHEN f{i} IS NOT NULL THEN hash(f{i}) END AS h{i}" + f", f{i}" * ordered[i]
+        for i in range(len(tallies))
+    )
+    hashes = [np.empty(0, np.uint64)]
+    for chunk in db.sql(f"SELECT _hash, {columns} FROM {table} WHERE _parsed").to_arrow_reader(
+        max(2048, 1_000_000 // len(tallies))
+    ):
+        hashes.append(chunk["_hash"].to_numpy().copy())
+        for i, tally in enumerate(tallies):
+            tally.add(chunk[f"k{i}"], chunk[f"h{i}"], chunk[f"f{i}"] if ordered[i] else None)
+    every = np.concatenate(hashes)
+    every.sort()
+    distinct = every[np.append(True, every[1:] != every[:-1])[: len(every)]]
+    weight = len(every) / max(len(sample), 1)
+    return Profile(
+        rows=len(every),
+        malformed=sql.scalar(db, f"SELECT count(*) FROM {table}") - len(every),
+        fields={
+            name: _field(sample.columns[name], tally, weight)
+            for name, tally in zip(contract.fields, tallies, strict=True)
+        },
+        undeclared=_undeclared(db, table, contract, sample, weight),
+        duplicates=len(every) - len(distinct),
+        fingerprint=distinct[:FINGERPRINT].tolist(),
+    )
+
+
+def _field(column: Column, tally: _Tally, weight: float) -> FieldProfile:
+    counts = pc.value_counts(column.text.drop_null())
+    tallied = counts.field("counts").to_numpy()
+    order = np.argsort(-tallied, kind="stable")[:TOP_VALUES]
+    top = zip(counts.field("values").take(order).to_pylist(), tallied[order].tolist(), strict=True)
+    numbers = column.numbers[~np.isnan(column.numbers)]
+    quantiles: list[float] = []
+    if tally.low <= tally.high:
+        ranked = np.sort(numbers) if len(numbers) else np.array([tally.low])
+        inner = ranked[(QUANTILES[1:-1] * len(ranked)).astype(int)]
+        quantiles = [float(tally.low), *inner.tolist(), float(tally.high)]
+    hours: NDArray[Any] = np.empty(0)
+    if pa.types.is_timestamp(column.value.type):
+        hours = np.bincount((numbers // 3600 % 24).astype(int), minlength=24) * weight
+    estimated = min(max(tally.sketch.estimate(), len(counts)), max(tally.typed, len(counts)))
+    return FieldProfile(
+        kinds={kind.name.lower(): int(tally.kinds[kind]) for kind in Kind if tally.kinds[kind]},
+        invalid=max(int(tally.kinds[Kind.EMPTY :].sum()) - tally.typed, 0),
+        distinct=len(counts) if weight <= 1 else estimated,
+        sketch=tally.sketch.packed(),
+        top={shorten(value, 100): round(count * weight) for value, count in top},
+        quantiles=quantiles,
+        mean=tally.total / tally.typed if quantiles and math.isfinite(tally.total) else None,
+        hours=hours.round().astype(int).tolist(),
+    )
+
+
+def _undeclared(
+    db: sql.Connection, table: str, contract: Contract, sample: Sample, weight: float
+) -> dict[str, FieldProfile]:
+    found = {}
+    for name, column in sample.columns.items():
+        unnamed = name.startswith("column ") and column.text.null_count == len(column.text)
+        if not column.declared and not unnamed:
+            kinds = (np.bincount(column.kinds, minlength=len(Kind)) * weight).round().astype(int)
+            found[name] = _field(column, _Tally(kinds, typed=kinds[Kind.EMPTY :].sum()), weight)
+    names = [name for field, spec in contract.fields.items() for name in (field, *spec.aliases)]
+    declared = {paths.split(name) for name in names}
+    known = {keys[:depth] for keys in declared for depth in range(1, len(keys) + 1)}
+    for name, rows in unseen_paths(db, table, declared).items():
+        if name not in sample.columns and paths.split(name) not in known:
+            absent = max(round(len(sample) * weight) - rows, 0)
+            found[name] = FieldProfile(kinds={"text": rows, "absent": absent})
+    return found
+
+
+def unseen_paths(db: sql.Connection, table: str, whole: set[tuple[str, ...]]) -> dict[str, int]:
+    """The paths in the records that held more than was extracted, with their counts."""
+    found: dict[str, int] = {}
+    for structure, rows in sql.rows(
+        db,
+        f"""SELECT _structure, count(*) FROM {table} WHERE _structure IS NOT NULL AND _parsed
+        GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 1000""",
+    ):
+        for name in map(paths.join, leaves(json.loads(structure), whole)):
+            found[name] = found.get(name, 0) + rows
+    return found
+
+
+def metrics_of(db: sql.Connection, table: str, contract: Contract) -> dict[str, float | None]:
+    """Each metric over the rows that parsed, or None where it cannot be worked out."""
+    found: dict[str, float | None] = {}
+    for name, text in contract.metrics.items():
+        bound = expression.bind(text, value_columns(contract), aggregate=True)
+        try:
+            value = sql.scalar(db, f"SELECT {bound}::DOUBLE, count(*) FROM {table} WHERE _parsed")
+        except (duckdb.DataError, duckdb.InvalidInputException):
+            value = None
+        found[name] = value if value is not None and math.isfinite(value) else None
+    return found
+
+
+def violations_in(db: sql.Connection, failing: str) -> list[Violation]:
+    """Group the reasons of a relation with `_row` and `_reasons`, commonest first."""
+    groups = sql.rows(
+        db,
+        f"""SELECT field, rule, arg_max(message, n), sum(n) AS total, count(value),
+            min_by({{value: value, n: n, first: first}}, (-n, first), {MOST_VALUES})
+        FROM (SELECT r.field, r.rule, r.value, min(r.message) AS message, count(*) AS n,
+                min(_row) AS first
+            FROM (SELECT _row, unnest(_reasons) AS r FROM {failing} WHERE _reasons IS NOT NULL)
+            GROUP BY ALL)
+        GROUP BY ALL ORDER BY total DESC, field, rule""",
+    )
+    return [
+        Violation(
+            field=name,
+            rule=rule,
+            message=message,
+            rows=total,
+            distinct=distinct,
+            values={top["value"]: top["n"] for top in tops if top["value"] is not None},
+            examples=[
+                Example(row=top["first"], values={name: top["value"]} if name else {})
+                for top in tops[:EXAMPLES]
+            ],
+        )
+        for name, rule, message, total, distinct, tops in groups
+    ]

@@ -1,0 +1,1 @@
+"""Drafting a contract that its samples pass, and that tomorrow's ordinary batch passes too."""

@@ -1,0 +1,1 @@
+"""Everything that moves rows or changes a contract."""
