@@ -1,6 +1,7 @@
 """Mistakes that span several settings, which the model cannot see one value at a time."""
 
 import codecs
+import re
 from collections.abc import Iterator
 from datetime import datetime
 from decimal import Decimal, InvalidOperation
@@ -12,12 +13,16 @@ import duckdb
 from driftdesk.engine import sql
 from driftdesk.engine.contract import expression, paths
 from driftdesk.engine.contract.model import (
+    CHECK_SECTIONS,
+    EACH,
     NAMED_FORMATS,
     NUMERIC,
     SOURCE_NAME,
     TEMPORAL,
     Contract,
     FieldSpec,
+    duration_of,
+    list_of,
 )
 from driftdesk.engine.errors import suggest
 
@@ -41,10 +46,12 @@ def mistakes(contract: Contract) -> Iterator[Mistake]:
     if not SOURCE_NAME.fullmatch(contract.source):
         yield ("source",), "a source's name has only letters, digits, _ and -."
     yield from _names(contract)
-    for name, spec in contract.fields.items():
+    yield from _elements(contract)
+    for name, spec in contract.fields_and_elements.items():
         for setting, message in _field(spec):
             yield ("fields", name, setting), message
     yield from _mentions(contract)
+    yield from _checks(contract)
     for name, rule in contract.rules.items():
         if problem := expression_problem(contract, rule.check, wanted="BOOLEAN"):
             yield ("rules", name), problem
@@ -75,6 +82,51 @@ def _names(contract: Contract) -> Iterator[Mistake]:
         for alias in spec.aliases:
             if alias in contract.fields:
                 yield ("fields", name, "aliases"), f"{alias!r} is a field of its own."
+
+
+def _elements(contract: Contract) -> Iterator[Mistake]:
+    for name, spec in contract.elements.items():
+        holder = contract.fields.get(list_of(name))
+        if EACH not in name or holder is None:
+            yield ("elements",), "unknown setting. Write elements among the fields, as lines[].sku."
+        elif re.search(r"\[\](?!$|\.[^.]|\[\])", name):
+            yield ("fields", name), "an element is written like tags[] or lines[].sku."
+        elif holder.type != "list":
+            yield ("fields", name), f"{list_of(name)} must be a list, and it is a {holder.type}."
+        elif spec.map:
+            yield ("fields", name, "map"), "a list lands as it arrived, so it cannot be mapped."
+        elif spec.aliases:
+            yield ("fields", name, "aliases"), "a list lands as it arrived, under its own keys."
+
+
+def _checks(contract: Contract) -> Iterator[Mistake]:
+    seen: dict[str, str] = {}
+    for section in CHECK_SECTIONS:
+        for name, check in getattr(contract, section).items():
+            if seen.setdefault(name, section) != section:
+                yield (section, name), f"is also a name in {seen[name]}. Give each check its own."
+            if not SOURCE_NAME.fullmatch(getattr(check, "source", None) or "none"):
+                yield (section, name, "source"), "a source's name has only letters, digits, _, -."
+            for setting in ("period", "every"):
+                length = getattr(check, setting, None)
+                if length and duration_of(length).total_seconds() < 1:
+                    yield (section, name, setting), "must be a second or longer."
+    for name, agreement in contract.agreements.items():
+        if not agreement.match and not contract.key:
+            yield ("agreements", name), "needs `match`, or a `key`, to pair the rows."
+    for name, total in contract.reconcile.items():
+        if problem := expression_problem(contract, total.total, aggregate=True):
+            yield ("reconcile", name, "total"), problem.replace("a metric", "a total")
+        if not total.source and (total.against or total.match or total.period):
+            yield ("reconcile", name), "`against`, `match` and `period` need another `source`."
+        if total.period and not contract.event_time:
+            yield ("reconcile", name, "period"), "needs the contract's `event_time`."
+    for name, late in contract.late_arrivals.items():
+        if not late.time and not contract.event_time:
+            yield ("late_arrivals", name), "needs `time`, or the contract's `event_time`."
+        period = duration_of(late.period)
+        if late.every and period and duration_of(late.every) % period:
+            yield ("late_arrivals", name, "every"), f"must be a multiple of {late.period}."
 
 
 def _field(spec: FieldSpec) -> Iterator[tuple[str, str]]:
@@ -158,14 +210,25 @@ def zone_problem(name: str) -> str | None:
 
 def _mentions(contract: Contract) -> Iterator[Mistake]:
     mentions: list[tuple[Location, str]] = [(("key",), name) for name in contract.key]
-    mentions += [(("consumers", c), n) for c, names in contract.consumers.items() for n in names]
+    for consumer, names in contract.consumers.items():
+        mentions += [(("consumers", consumer), n) for n in names if n not in contract.elements]
+    for section in CHECK_SECTIONS:
+        for name, check in getattr(contract, section).items():
+            for setting in ("match", "compare", "time", "count"):
+                named = getattr(check, setting, None) or ()
+                fields = [named] if isinstance(named, str) else named
+                mentions += [((section, name, setting), field) for field in fields]
     if contract.event_time:
         mentions.append((("event_time",), contract.event_time))
     for location, name in mentions:
         if name not in contract.fields:
             yield location, f"there is no field {name!r}. {suggest(name, contract.fields)}"
-        elif location == ("event_time",) and contract.fields[name].type not in TEMPORAL:
+        elif _is_time(location) and contract.fields[name].type not in TEMPORAL:
             yield location, f"{name} must be a timestamp or a date."
+
+
+def _is_time(location: Location) -> bool:
+    return location == ("event_time",) or location[2:] == ("time",)
 
 
 def expression_problem(

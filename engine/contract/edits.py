@@ -49,7 +49,7 @@ def diff(old: str, new: str, file: str) -> str:
 def in_effect(contract: Contract, edit: Edit) -> bool:
     if isinstance(edit, SetKey):
         return contract.key == edit.fields
-    spec = contract.fields.get(edit.field or "")
+    spec = contract.fields_and_elements.get(edit.field or "")
     if isinstance(edit, SetOption):
         value: Any = spec if edit.field else contract
         for name in edit.setting.split("."):
@@ -134,8 +134,7 @@ def _approve(text: str, edit: Approve, spec: FieldSpec) -> str:
 
 
 def field_spec(contract: Contract, name: str) -> FieldSpec:
-    if name not in contract.fields:
-        raise ContractError(
-            f"{contract.source} has no field {name!r}. {suggest(name, contract.fields)}"
-        )
-    return contract.fields[name]
+    specs = contract.fields_and_elements
+    if name not in specs:
+        raise ContractError(f"{contract.source} has no field {name!r}. {suggest(name, specs)}")
+    return specs[name]

@@ -155,6 +155,8 @@ def _scalar(node: ScalarNode) -> Any:
 
 def _located(root: Node, file: str, location: Location, message: str) -> ContractError:
     node, line, steps = root, root.start_mark.line, []
+    if location[:1] == ("elements",) and location[1:]:
+        location = ("fields", *location[1:])
     for step in location:
         if isinstance(node, MappingNode):
             pair = next((pair for pair in node.value if pair[0].value == step), None)
@@ -180,7 +182,7 @@ def _explain(error: ErrorDetails) -> str:
             return f"{given!r} is not allowed. {_hint(str(given), [c[1:-1] for c in choices])}"
         case "value_error":
             return str(error["ctx"]["error"])
-        case "model_type" if error["loc"][0] == "fields":
+        case "model_type" if error["loc"][0] in ("fields", "elements"):
             return f"a field is a mapping. Write `{name}: {{type: {given or 'string'}}}`."
         case "model_type" | "dict_type":
             return "must be a mapping of names to settings."
@@ -204,7 +206,7 @@ def _settings_at(location: Location) -> list[str]:
         if getattr(annotation, "__origin__", None) in (dict, list):
             next(steps, None)
         model = _model_in(annotation) or model
-    return list(model.model_fields)
+    return [name for name in model.model_fields if name != "elements"]
 
 
 def _model_in(annotation: Any) -> type[BaseModel] | None:

@@ -1,13 +1,16 @@
 """The contract format."""
 
 import re
-from datetime import timedelta
+from datetime import date, timedelta
+from decimal import Decimal, InvalidOperation
 from typing import Annotated, Any, Literal, TypeAlias
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 FORMAT = 1
 SOURCE_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,99}")
+EACH = "[]"
+"""In a field's name, every element of the list before it."""
 NAMED_FORMATS = ("epoch_s", "epoch_ms", "epoch_us", "iso_ns")
 
 Type: TypeAlias = Literal[
@@ -37,6 +40,23 @@ def duration_of(text: str) -> timedelta:
     return timedelta(**{units[match[2]]: float(match[1])})
 
 
+def margin_of(tolerance: str | float, total: Decimal) -> Decimal:
+    """How far from a total is close enough: `0.1%` of it, or a plain amount."""
+    text = str(tolerance)
+    try:
+        margin = Decimal(text.removesuffix("%"))
+    except InvalidOperation:
+        margin = Decimal(-1)
+    if not margin.is_finite() or margin < 0:
+        raise ValueError(f"{text!r} is not a tolerance. Write it like 0.1% or, as an amount, 5.")
+    return abs(total) * margin / 100 if text.endswith("%") else margin
+
+
+def _checked_margin(tolerance: str | float) -> str | float:
+    margin_of(tolerance, Decimal(0))
+    return tolerance
+
+
 def _checked_share(text: str | float) -> str | float:
     share_of(text)
     return text
@@ -51,9 +71,24 @@ def _one_or_many(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
+def _paired(value: Any) -> Any:
+    names = _one_or_many(value)
+    return {str(name): str(name) for name in names} if isinstance(names, list) else names
+
+
+def _day(value: Any) -> Any:
+    try:
+        return date.fromisoformat(str(value))
+    except ValueError:
+        raise ValueError(f"{value!r} is not a date. Write it like 2030-06-30.") from None
+
+
 Share: TypeAlias = Annotated[float | str, AfterValidator(_checked_share)]
 Duration: TypeAlias = Annotated[str, AfterValidator(_checked_duration)]
+Margin: TypeAlias = Annotated[float | str, AfterValidator(_checked_margin)]
 Names: TypeAlias = Annotated[list[str], BeforeValidator(_one_or_many)]
+Pairs: TypeAlias = Annotated[dict[str, str], BeforeValidator(_paired)]
+"""Fields of this source, each with its name in another. A list means that they are the same."""
 
 
 class Section(BaseModel):
@@ -82,6 +117,7 @@ class FieldSpec(Section):
     formats: Names = Field(default=[])
     null_tokens: Names | None = None
     sensitive: bool = False
+    deprecated: Annotated[date, BeforeValidator(_day)] | None = None
 
     @property
     def allows_null(self) -> bool:
@@ -133,8 +169,60 @@ class Check(Section):
     runbook: str | None = None
 
 
-class Rule(Check):
+class RowCheck(Check):
+    """A check that each row passes or fails."""
+
+    tolerance: Share = "0%"
+
+
+class Rule(RowCheck):
     check: str
+
+
+class Element(RowCheck, FieldSpec):
+    """A value inside a list, such as `lines[].sku`. It has no column of its own."""
+
+
+class Reference(RowCheck):
+    source: str
+    match: Pairs = Field(min_length=1)
+    cardinality: Literal["one", "many"] = "one"
+
+
+class Agreement(RowCheck):
+    source: str
+    match: Pairs = Field(default={})
+    compare: Pairs = Field(default={})
+    within: Margin = 0
+    max_skew: Share | None = None
+
+
+class Reconciliation(Check):
+    on_fail: Literal["info", "warn", "hold"] = "warn"
+    total: str = "count(*)"
+    source: str | None = None
+    against: str | None = None
+    match: Pairs = Field(default={})
+    period: Duration | None = None
+    tolerance: Margin = 0
+
+
+class LateArrivals(Check):
+    on_fail: Literal["info", "warn", "hold"] = "warn"
+    time: str | None = None
+    count: str | None = None
+    period: Duration = "1d"
+    every: Duration | None = None
+    open_periods: int = Field(default=3, ge=1, le=100)
+    tolerance: Share = "25%"
+
+
+CHECK_SECTIONS = ("rules", "elements", "references", "reconcile", "agreements", "late_arrivals")
+
+
+def list_of(element: str) -> str:
+    """The field that holds an element: `lines` for `lines[].sku`."""
+    return element.partition(EACH)[0]
 
 
 def _rule(value: Any) -> Any:
@@ -159,9 +247,51 @@ class Contract(Section):
     null_tokens: Names = Field(default=[])
     csv: CsvOptions = Field(default_factory=CsvOptions)
     fields: dict[str, FieldSpec] = Field(min_length=1)
+    elements: dict[str, Element] = Field(default={})
+    """Written among the fields."""
     rules: dict[str, Annotated[Rule, BeforeValidator(_rule)]] = Field(default={})
+    references: dict[str, Reference] = Field(default={})
+    reconcile: dict[str, Reconciliation] = Field(default={})
+    agreements: dict[str, Agreement] = Field(default={})
+    late_arrivals: dict[str, LateArrivals] = Field(default={})
     metrics: dict[str, str] = Field(default={})
     consumers: dict[str, Names] = Field(default={})
+
+    @model_validator(mode="before")
+    @classmethod
+    def _lift_elements(cls, data: Any) -> Any:
+        """Keep `fields` to those with a column. An element implies the list that holds it."""
+        written = data.get("fields") if isinstance(data, dict) else None
+        if not isinstance(written, dict) or not any(EACH in name for name in written):
+            return data
+        holders = dict.fromkeys(list_of(name) for name in written)
+        return data | {
+            "fields": {name: written.get(name, {"type": "list"}) for name in holders},
+            "elements": {name: spec for name, spec in written.items() if EACH in name},
+        }
+
+    @property
+    def fields_and_elements(self) -> dict[str, FieldSpec]:
+        """Each field, followed by its elements."""
+        position = {name: index for index, name in enumerate(self.fields)}
+        every = [*self.fields.items(), *self.elements.items()]
+        return dict(sorted(every, key=lambda pair: position.get(list_of(pair[0]), -1)))
+
+    @property
+    def checks(self) -> dict[str, Check]:
+        return {n: check for part in CHECK_SECTIONS for n, check in getattr(self, part).items()}
+
+    def consumers_of(self, field: str) -> list[str]:
+        """The declared consumers that read the field, a part of it, or something that holds it."""
+
+        def inside(inner: str, outer: str) -> bool:
+            return inner == outer or inner.startswith((outer + ".", outer + EACH))
+
+        return [
+            consumer
+            for consumer, names in self.consumers.items()
+            if any(inside(name, field) or inside(field, name) for name in names)
+        ]
 
     @property
     def halt_share(self) -> float:
@@ -172,11 +302,11 @@ class Contract(Section):
         """The fields whose values are masked, under every name they arrive with."""
         return {
             name
-            for field, spec in self.fields.items()
-            if spec.sensitive
-            for name in (field, *spec.aliases)
+            for field, spec in self.fields_and_elements.items()
+            if spec.sensitive or self.fields[list_of(field)].sensitive
+            for name in (field, list_of(field), *spec.aliases)
         }
 
     def tokens_for_null(self, field: str) -> list[str]:
-        own = self.fields[field].null_tokens
+        own = (self.elements.get(field) or self.fields[field]).null_tokens
         return self.null_tokens if own is None else own

@@ -64,7 +64,7 @@ def field_cells(
 
 def nulled(contract: Contract, name: str | None, cell: Cell, untyped: bool) -> Cell:
     """The cell with null tokens read as null. With no name, it is one that is not declared."""
-    spec = contract.fields[name] if name else None
+    spec = (contract.elements.get(name) or contract.fields[name]) if name else None
     tokens = set(contract.tokens_for_null(name) if name else contract.null_tokens)
     if untyped and not (spec and spec.type == "string" and spec.may_be_empty):
         tokens.add("")

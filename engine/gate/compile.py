@@ -6,6 +6,7 @@ The query's result has the same columns for every format:
     _parsed          false for a malformed record
     k0.., f0..       each field's Kind and typed value, in the contract's order
     r0..             each row rule's Verdict
+    _elements        only with list elements: their reasons, null unless one fails
     _reasons, _raw   null unless the row fails
     _hash            equal for rows that are the same in every cell
     _texts, _kinds   null unless the row may be sampled: every cell, the undeclared ones last
@@ -21,6 +22,7 @@ from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.fixes import Repair
 from driftdesk.engine.gate import cells as field_cells
 from driftdesk.engine.gate.checks import field_faults, typed
+from driftdesk.engine.gate.elements import element_faults
 from driftdesk.engine.gate.matching import match_columns
 from driftdesk.engine.read.records import Cell, Fault, Kind, Records
 from driftdesk.engine.sql import literal
@@ -80,6 +82,8 @@ def compile_gate(
         faults += field_faults(name, spec, cells[name], values[name])
     query.begin()
     faults += _rule_faults(contract, cells, query)
+    in_lists = element_faults(contract, values, query)
+    faults += [f for f in in_lists if contract.elements[f.field or ""].on_fail == "quarantine"]
     query.begin()
     failed = [query.add(f"({fault.condition}) IS true") for fault in faults]
     query.begin()
@@ -94,6 +98,7 @@ def compile_gate(
         *(f"({cell.kind})::UTINYINT AS k{index}" for index, cell in enumerate(cells.values())),
         *values.values(),
         *(f"r{index}" for index in range(len(contract.rules))),
+        *([f"{_element_reasons(in_lists)} AS _elements"] if contract.elements else []),
         f"CASE WHEN _bad THEN {_reasons(faults, failed)} END AS _reasons",
         f"CASE WHEN _bad THEN {records.raw} END AS _raw",
         f"hash({', '.join(cell.native or cell.text for cell in every)}) AS _hash",
@@ -140,6 +145,12 @@ def _reasons(faults: list[Fault], failed: list[str]) -> str:
     )
     return f"""CASE WHEN _unsound IS NOT NULL THEN [{reason(None, "malformed", "NULL", "_unsound")}]
         ELSE list_filter([{each}]::{REASONS}, lambda r: r IS NOT NULL) END"""
+
+
+def _element_reasons(faults: list[Fault]) -> str:
+    failed = [fault.condition for fault in faults]
+    return f"""CASE WHEN _unsound IS NULL AND ({" OR ".join(failed)})
+        THEN {_reasons(faults, failed)} END"""
 
 
 def reason(field: str | None, rule: str, value: str, message: str) -> str:

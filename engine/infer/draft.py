@@ -47,7 +47,7 @@ def _field_names(columns: list[ColumnDraft]) -> dict[str, str]:
     names: dict[str, str] = {}
     taken = set(paths.RESERVED)
     for column in columns:
-        name = column.name
+        name = column.name.replace("[]", "_list")  # Brackets would mean elements of a list.
         while not name or name.lower() in taken:
             name += "_"
         taken.add(name.lower())

@@ -30,7 +30,6 @@ def read(stream: Stream, contract: Contract | None, extra: list[str] | None = No
     document = json_records.is_document(next(stream.utf8(HEAD), b""))
     specs = contract.fields.items() if contract else ()
     declared = {paths.split(n): spec for name, spec in specs for n in (name, *spec.aliases)}
-    declared = {keys: spec for keys, spec in declared.items() if "[]" not in "".join(keys)}
     parents = {keys[:depth] for keys in declared for depth in range(1, len(keys))}
     seen = dict.fromkeys(
         [*_first_paths(stream, document, set(declared)), *map(paths.split, extra or ())]
