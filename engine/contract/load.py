@@ -77,7 +77,7 @@ def parse(text: str, file: str = "contract") -> Document:
     except ValidationError as error:
         # A misspelt key also makes the right one go missing: the misspelling is the news.
         first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
-        raise _located(root, file, first["loc"], _explain(first)) from None
+        raise _located(root, file, first["loc"], explain(first, Contract)) from None
     for location, message in mistakes(contract):
         raise _located(root, file, location, message)
     return Document(contract, text)
@@ -170,11 +170,11 @@ def _located(root: Node, file: str, location: Location, message: str) -> Contrac
     return ContractError(f"{file}:{line + 1}: {where}{message}")
 
 
-def _explain(error: ErrorDetails) -> str:
+def explain(error: ErrorDetails, root: type[BaseModel]) -> str:
     name, given = str(error["loc"][-1]), error["input"]
     match error["type"]:
         case "extra_forbidden":
-            return f"unknown setting. {_hint(name, _settings_at(error['loc'][:-1]))}"
+            return f"unknown setting. {_hint(name, _settings_at(root, error['loc'][:-1]))}"
         case "missing":
             return f"`{name}` is missing. Add it."
         case "literal_error":
@@ -198,8 +198,7 @@ def _hint(word: str, known: list[str]) -> str:
     return suggest(synonym if synonym in known else word, known)
 
 
-def _settings_at(location: Location) -> list[str]:
-    model: type[BaseModel] = Contract
+def _settings_at(model: type[BaseModel], location: Location) -> list[str]:
     steps = iter(location)
     for step in steps:
         annotation = model.model_fields[str(step)].annotation

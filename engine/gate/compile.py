@@ -8,6 +8,8 @@ The query's result has the same columns for every format:
     r0..             each row rule's Verdict
     _elements        only with list elements: their reasons, null unless one fails
     _reasons, _raw   null unless the row fails
+    _reasons         null unless the row fails, as are its `_raw` bytes and readable `_payload`
+    _key_hash        null where the contract has no key
     _hash            equal for rows that are the same in every cell
     _texts, _kinds   null unless the row may be sampled: every cell, the undeclared ones last
     _structure       null unless the record may have fields that were not extracted
@@ -23,6 +25,7 @@ from driftdesk.engine.fixes import Repair
 from driftdesk.engine.gate import cells as field_cells
 from driftdesk.engine.gate.checks import field_faults, typed
 from driftdesk.engine.gate.elements import element_faults
+from driftdesk.engine.gate.keys import key_hash
 from driftdesk.engine.gate.matching import match_columns
 from driftdesk.engine.read.records import Cell, Fault, Kind, Records
 from driftdesk.engine.sql import literal
@@ -101,6 +104,8 @@ def compile_gate(
         *([f"{_element_reasons(in_lists)} AS _elements"] if contract.elements else []),
         f"CASE WHEN _bad THEN {_reasons(faults, failed)} END AS _reasons",
         f"CASE WHEN _bad THEN {records.raw} END AS _raw",
+        f"CASE WHEN _bad THEN {records.payload} END AS _payload",
+        f"{key_hash(contract, values)} AS _key_hash",
         f"hash({', '.join(cell.native or cell.text for cell in every)}) AS _hash",
         f"CASE WHEN _sampled THEN [{', '.join(cell.text for cell in every)}] END AS _texts",
         f"CASE WHEN _sampled THEN [{', '.join(c.kind for c in every)}]::UTINYINT[] END AS _kinds",

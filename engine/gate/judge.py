@@ -111,16 +111,17 @@ def judge_part(
 def raw_records(
     db: sql.Connection, gate: Gate, parts: Sequence[Part], only: NDArray[np.int64]
 ) -> str:
-    """A temporary table of these rows' `_row` and `_raw`, read again from their files."""
+    """A table of these rows' `_row`, `_raw` and `_payload`, read again from their files."""
     table = sql.unique_name("raw")
-    db.execute(f"CREATE TEMP TABLE {table} (_row BIGINT, _raw BLOB)")
+    db.execute(f"CREATE TEMP TABLE {table} (_row BIGINT, _raw BLOB, _payload VARCHAR)")
     for position in np.unique(only // ROWS_PER_PART).tolist():
         part, first_row = parts[position], position * ROWS_PER_PART
         stream = Stream(part.path, part.name, gate.limits)
         records = open_records(stream, gate.contract, part.layout)
         with scanning(db, records, only - first_row) as source:
             db.execute(
-                f"INSERT INTO {table} SELECT _row + {first_row}, {records.raw} FROM {source}"
+                f"INSERT INTO {table} SELECT _row + {first_row}, {records.raw}, {records.payload}"
+                f" FROM {source}"
             )
     return table
 

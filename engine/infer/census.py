@@ -88,6 +88,7 @@ def _read(db: sql.Connection, part: Part, limits: Limits, extra: list[str]) -> t
             f"""CREATE TEMP TABLE {table} AS SELECT ({records.fault}) IS NULL AS _parsed,
             [{", ".join(cell.text for cell in cells)}]::VARCHAR[] AS texts,
             [{", ".join(cell.kind for cell in cells)}]::UTINYINT[] AS kinds,
-            ({records.structure})::VARCHAR AS _structure FROM {Layers(records.layers).over(source)}"""
+            ({records.structure})::VARCHAR AS _structure
+            FROM {Layers(records.layers).over(source)}"""
         )
     return records, table

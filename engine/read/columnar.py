@@ -56,6 +56,7 @@ def read(stream: Stream, contract: Contract | None, form: Literal["parquet", "ar
         chunks=chunks(),
         cells={name: _cell(f"c{i}", columns[i][1].type) for i, name in enumerate(names)},
         raw=f"encode(json_object({pairs})::VARCHAR)",
+        payload=f"json_object({pairs})::VARCHAR",
     )
 
 

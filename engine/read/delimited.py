@@ -26,8 +26,9 @@ from driftdesk.engine.read.lines import (
     split_lines,
 )
 from driftdesk.engine.read.quoting import Grammar, rejoin
-from driftdesk.engine.read.records import Cell, Kind, Layout, Records
+from driftdesk.engine.read.records import LINE_TEXT, RAW_LINE, Cell, Kind, Layout, Records
 from driftdesk.engine.read.stream import HEAD, Stream
+from driftdesk.engine.sql import literal
 
 UNNAMED = "column {}"
 _KINDS = frozenset({Kind.EMPTY, Kind.TEXT})
@@ -77,7 +78,9 @@ def read(stream: Stream, contract: Contract | None, pinned: Layout | None) -> Re
         for records, unsound in _records(stream, dialect.header_row, grammar)
         if names
     )
-    return Records(layout, schema, chunks, cells, raw="_raw")
+    pairs = ", ".join(f"{literal(name)}, {cell.text}" for name, cell in cells.items())
+    payload = f"CASE WHEN _fault IS NULL THEN json_object({pairs})::VARCHAR ELSE {LINE_TEXT} END"
+    return Records(layout, schema, chunks, cells, RAW_LINE, payload)
 
 
 def _column_names(header: list[str]) -> list[str]:

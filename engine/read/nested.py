@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 from driftdesk.engine.contract import paths
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.read import json_records
-from driftdesk.engine.read.records import Cell, Fault, Kind, Layout, Records
+from driftdesk.engine.read.records import LINE_TEXT, RAW_LINE, Cell, Fault, Kind, Layout, Records
 from driftdesk.engine.read.stream import HEAD, Stream
 from driftdesk.engine.sql import literal, literals
 
@@ -56,7 +56,8 @@ def read(stream: Stream, contract: Contract | None, extra: list[str] | None = No
             paths.join(keys): Cell(f"jt{index}", f"jk{index}", _KINDS)
             for index, keys in enumerate(wanted)
         },
-        raw="_raw",
+        raw=RAW_LINE,
+        payload=LINE_TEXT,
         layers=_layers(wanted, exact),
         fault=_fault(wanted),
         faults=[_not_an_object(keys) for keys in sorted(parents - set(declared))],

@@ -6,9 +6,13 @@ from enum import IntEnum
 from typing import Literal
 
 import pyarrow as pa
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from driftdesk.engine.values import Value
+
+RAW_LINE = """CASE WHEN _raw[-2:] = '\\x0D\\x0A'::BLOB THEN _raw[:-3]
+    WHEN _raw[-1:] IN ('\\x0A'::BLOB, '\\x0D'::BLOB) THEN _raw[:-2] ELSE _raw END"""
+LINE_TEXT = f"coalesce(try(decode({RAW_LINE})), ({RAW_LINE})::VARCHAR)"
 
 
 class Kind(IntEnum):
@@ -42,6 +46,8 @@ class Layout(Value):
 
 
 class Limits(Value):
+    model_config = ConfigDict(extra="forbid")
+
     record_bytes: int = 32 * 2**20
     depth: int = 200
     fields: int = 2000
@@ -87,6 +93,9 @@ class Records:
     cells: dict[str, Cell]
     """By the name in the file."""
     raw: str
+    """The record's bytes, without its line ending."""
+    payload: str
+    """The record as readable text: a JSON object, unless it is malformed."""
     layers: list[list[str]] = field(default_factory=list)
     """Columns to add, in turn, before the cells can be used."""
     fault: str = "_fault"

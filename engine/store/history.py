@@ -1,0 +1,100 @@
+"""The earlier batches that a batch is compared with."""
+
+from dataclasses import dataclass, field
+
+from driftdesk.engine import sql
+from driftdesk.engine.detect.inputs import HISTORY, Observed, Past
+from driftdesk.engine.gate.profile import Profile
+from driftdesk.engine.read.records import Layout
+from driftdesk.engine.report import Report
+from driftdesk.engine.store import batches
+from driftdesk.engine.store.batches import Batch
+from driftdesk.engine.store.commits import Commit
+
+_SOURCES_CACHED = 8
+
+
+@dataclass
+class History:
+    """Keeps what it has read, since the next batch of a source needs nearly the same."""
+
+    _cache: dict[str, dict[tuple[object, ...], Past]] = field(default_factory=dict)
+
+    def before(self, db: sql.Connection, batch: Batch) -> list[Past]:
+        """Oldest first, without the batch itself or the one that it replaces."""
+        landed = batches.find(
+            db,
+            "source = ? AND status = 'landed' AND arrived_at <= ? AND batch NOT IN (?, ?)",
+            *(batch.source, batch.arrived_at, batch.batch, batch.replaces or ""),
+            last=HISTORY,
+        )
+        known = self._cache.pop(batch.source, {})
+        found = _landed(db, landed, known)
+        if len(landed) < HISTORY:
+            found = _samples(db, batch, HISTORY - len(landed), known) | found
+        self._cache[batch.source] = found
+        for source in list(self._cache)[:-_SOURCES_CACHED]:
+            self._cache.pop(source, None)
+        return sorted(found.values(), key=lambda past: past.at)
+
+
+def _landed(
+    db: sql.Connection, landed: list[Batch], known: dict[tuple[object, ...], Past]
+) -> dict[tuple[object, ...], Past]:
+    keys: dict[str, tuple[object, ...]] = {
+        b.batch: (b.received_at, b.batch, b.reported_in) for b in landed
+    }
+    new = [batch for batch in landed if keys[batch.batch] not in known]
+    profiles = batches.profiles(db, new)
+    evidence = batches.stored_for(db, "evidence", "evidence", {b.batch: b.profiled_in for b in new})
+    flagged = {b.batch: b.reported_in for b in new if b.severity or b.lesson}
+    reports = batches.stored_for(db, "reports", "report", flagged)
+    for batch in new:
+        report = reports.get(batch.batch)
+        known[keys[batch.batch]] = Past(
+            batch=batch.batch,
+            at=batch.arrived_at,
+            timed=batch.timed,
+            layout=batch.files[0].layout or Layout(format="csv"),
+            profile=profiles[batch.batch],
+            evidence=evidence.get(batch.batch, b""),
+            findings=Report.model_validate_json(report).findings if report else [],
+            lesson=batch.lesson,
+        )
+    return {key: known[key] for key in keys.values()}
+
+
+def _samples(
+    db: sql.Connection, batch: Batch, most: int, known: dict[tuple[object, ...], Past]
+) -> dict[tuple[object, ...], Past]:
+    """The latest inference's samples, less those that have since been delivered as batches."""
+    wanted = sql.rows(
+        db,
+        f"""SELECT commit, hash FROM ledger.samples WHERE source = $1 AND hash <> $2
+            AND commit = (SELECT max(commit) FROM ledger.samples WHERE source = $1)
+            AND hash NOT IN (SELECT hash FROM ledger.batches WHERE source = $1 AND arrived_at <= $3)
+        ORDER BY dated DESC, hash LIMIT {most:d}""",
+        [batch.source, batch.hash, batch.arrived_at],
+    )
+    if new := [digest for commit, digest in wanted if (commit, digest) not in known]:
+        for commit, digest, dated, layout, profile, evidence in sql.rows(
+            db,
+            f"""SELECT commit, hash, dated, layout, profile, evidence FROM ledger.samples
+            WHERE commit = ? AND hash IN ({sql.literals(new)})""",
+            [wanted[0][0]],
+        ):
+            known[commit, digest] = Past(
+                *(None, dated, False, Layout.model_validate_json(layout)),
+                *(Profile.model_validate_json(profile), evidence, [], None),
+            )
+    return {key: known[key] for key in reversed(wanted)}
+
+
+def add_sample(commit: Commit, digest: str, sample: Observed, evidence: bytes) -> None:
+    commit.db.execute(
+        "INSERT INTO ledger.samples VALUES (?, ?, ?, ?, ?, ?, ?)",
+        [
+            *(commit.number, commit.source, digest, sample.at, sample.layout.model_dump_json()),
+            *(sample.profile.model_dump_json(exclude_defaults=True), evidence),
+        ],
+    )

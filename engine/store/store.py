@@ -1,0 +1,116 @@
+"""One workspace's folder, and the two ways into its warehouse: to read, and to write."""
+
+import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import duckdb
+
+from driftdesk.engine import sql
+from driftdesk.engine.errors import DriftdeskError
+from driftdesk.engine.gate.judge import Part
+from driftdesk.engine.settings import FILE, Settings, load_settings
+from driftdesk.engine.store import files
+from driftdesk.engine.store.archive import Archive
+from driftdesk.engine.store.batches import Batch
+from driftdesk.engine.store.contracts import ContractFiles
+from driftdesk.engine.store.history import History
+from driftdesk.engine.store.warehouse import Warehouse, transaction
+
+
+@dataclass(frozen=True)
+class Store:
+    root: Path
+    settings: Settings
+    warehouse: Warehouse
+    archive: Archive
+    contracts: ContractFiles
+    history: History = field(default_factory=History)
+
+    @classmethod
+    def open(cls, root: Path, *, create: bool = False, wait: float | None = None) -> "Store":
+        root = root.expanduser().absolute()
+        with plain_errors():
+            if create:
+                files.make_folder(root)
+            elif not any(
+                (root / name).exists() for name in ("warehouse.duckdb", "contracts", FILE)
+            ):
+                raise DriftdeskError(
+                    f"{root} is not a workspace. Name one with -w, make one with"
+                    " `driftdesk init`, or try `driftdesk demo`."
+                )
+            settings = load_settings(root)
+            warehouse = Warehouse(root, settings.wait if wait is None else wait)
+            contracts = ContractFiles(root / Path(settings.contracts).expanduser())
+            store = cls(root, settings, warehouse, Archive(root / "raw"), contracts)
+            if create:
+                files.make_folder(contracts.folder)
+                with store.session() as db, store.writing(db):
+                    pass
+        return store
+
+    @contextmanager
+    def session(self) -> Iterator[sql.Connection]:
+        """A private scratch connection. The warehouse is not open yet."""
+        with plain_errors(), sql.scratch() as db:
+            yield db
+
+    @contextmanager
+    def reading(self, db: sql.Connection) -> Iterator[None]:
+        with self.warehouse.reading(db):
+            self.contracts.settle(db)
+            yield
+
+    @contextmanager
+    def query(self) -> Iterator[sql.Connection]:
+        with self.session() as db, self.reading(db):
+            yield db
+
+    @contextmanager
+    def writing(self, db: sql.Connection, *, keep: bool = True) -> Iterator[None]:
+        """One transaction. A preview is the same work, not kept."""
+        with self.warehouse.locked(), self.warehouse.attached(db, writable=True):
+            self.contracts.settle(db)
+            with transaction(db, keep=keep):
+                yield
+            self.contracts.settle(db)
+            if keep:
+                self.warehouse.announce()
+
+    def parts(self, batch: Batch) -> list[Part]:
+        parts = [Part(self.archive.path(file.hash), file.name, file.layout) for file in batch.files]
+        if gone := next((part.path for part in parts if not part.path.exists()), None):
+            raise DriftdeskError(
+                f"The file of {batch.batch} is no longer in the archive."
+                f" Restore {gone} from a backup."
+            )
+        return parts
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Turn the machine's refusals into errors that say what to do."""
+    again = "Nothing is lost: run the command again"
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except duckdb.OutOfMemoryException as error:
+        cause = "disk space for temporary files" if "offload" in str(error) else "memory"
+        raise DriftdeskError(
+            f"Out of {cause}. {again} with a larger DRIFTDESK_MEMORY (such as 4GB) or TMPDIR."
+        ) from None
+    except (OSError, duckdb.Error) as error:
+        code = getattr(error, "errno", None)
+        if code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) or any(
+            words in str(error) for words in ("No space left", "File too large", "quota exceeded")
+        ):
+            raise DriftdeskError(f"The disk is full. {again} once there is room.") from None
+        if isinstance(error, OSError) and error.strerror:
+            raise DriftdeskError(
+                f"{error.filename or 'A file'}: {error.strerror}. {again} once that is put right."
+            ) from None
+        raise
