@@ -1,0 +1,104 @@
+"""The engine's facade: all that the console and the command line may use of it."""
+
+from driftdesk.engine.contract.load import Document
+from driftdesk.engine.contract.model import Contract, duration_of
+from driftdesk.engine.desk import Desk
+from driftdesk.engine.errors import (
+    ContractError,
+    DriftdeskError,
+    InputError,
+    StalePreview,
+    WorkspaceBusy,
+)
+from driftdesk.engine.fixes import (
+    Adopt,
+    Alias,
+    AllowFormat,
+    AllowNullToken,
+    Approve,
+    Edit,
+    Fix,
+    MapValue,
+    Repair,
+    SetKey,
+    SetOption,
+)
+from driftdesk.engine.report import Finding, Report, Rows, Violation
+from driftdesk.engine.store.batches import Batch
+from driftdesk.engine.store.commits import Author, LogEntry
+from driftdesk.engine.store.incidents import Incident
+from driftdesk.engine.triage.actions import (
+    Action,
+    Discard,
+    Outcome,
+    Replay,
+    Respond,
+    Retract,
+    Selection,
+    StopRepair,
+    Undo,
+)
+from driftdesk.engine.triage.delivery import Data, time_in_name
+from driftdesk.engine.triage.ingest import Arrival, in_utc
+from driftdesk.engine.version import VERSION
+from driftdesk.engine.views.rows import Page, ReasonGroup, Record
+from driftdesk.engine.views.status import SourceStatus
+from driftdesk.engine.wording import counted, listed, percent, quoted, shorten, span
+from driftdesk.engine.workspace import Workspace, lesson
+
+__all__ = [
+    "VERSION",
+    "Action",
+    "Adopt",
+    "Alias",
+    "AllowFormat",
+    "AllowNullToken",
+    "Approve",
+    "Arrival",
+    "Author",
+    "Batch",
+    "Contract",
+    "ContractError",
+    "Data",
+    "Desk",
+    "Discard",
+    "Document",
+    "DriftdeskError",
+    "Edit",
+    "Finding",
+    "Fix",
+    "Incident",
+    "InputError",
+    "LogEntry",
+    "MapValue",
+    "Outcome",
+    "Page",
+    "ReasonGroup",
+    "Record",
+    "Repair",
+    "Replay",
+    "Report",
+    "Respond",
+    "Retract",
+    "Rows",
+    "Selection",
+    "SetKey",
+    "SetOption",
+    "SourceStatus",
+    "StalePreview",
+    "StopRepair",
+    "Undo",
+    "Violation",
+    "Workspace",
+    "WorkspaceBusy",
+    "counted",
+    "duration_of",
+    "in_utc",
+    "lesson",
+    "listed",
+    "percent",
+    "quoted",
+    "shorten",
+    "span",
+    "time_in_name",
+]

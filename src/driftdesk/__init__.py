@@ -1,0 +1,36 @@
+"""driftdesk: a data-contract gate with a terminal console for incident triage.
+
+The names below are the whole public API. Everything in submodules is internal.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from driftdesk.engine import (
+        ContractError,
+        DriftdeskError,
+        Finding,
+        InputError,
+        Report,
+        Workspace,
+        WorkspaceBusy,
+    )
+
+__all__ = [
+    "ContractError",
+    "DriftdeskError",
+    "Finding",
+    "InputError",
+    "Report",
+    "Workspace",
+    "WorkspaceBusy",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # The engine loads on first use, so that `driftdesk --help` does not wait for DuckDB.
+    if name not in (*__all__, "__version__"):
+        raise AttributeError(f"module 'driftdesk' has no attribute {name!r}")
+    import driftdesk.engine
+
+    return getattr(driftdesk.engine, "VERSION" if name == "__version__" else name)

@@ -1,0 +1,181 @@
+"""The engine as the console and the command line use it. Programs use Workspace instead."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pyarrow as pa
+
+from driftdesk.engine import sql
+from driftdesk.engine.contract.load import Document
+from driftdesk.engine.errors import ContractError
+from driftdesk.engine.masking import mask_report
+from driftdesk.engine.report import Report, State
+from driftdesk.engine.store import batches, commits, contracts, incidents, repairs
+from driftdesk.engine.store.batches import Batch
+from driftdesk.engine.store.commits import Author, LogEntry
+from driftdesk.engine.store.contracts import Version
+from driftdesk.engine.store.incidents import Incident
+from driftdesk.engine.store.repairs import RecordedRepair
+from driftdesk.engine.store.store import Store
+from driftdesk.engine.triage.actions import Action, Outcome, Selection
+from driftdesk.engine.triage.assess import Progress
+from driftdesk.engine.triage.delivery import Data
+from driftdesk.engine.triage.ingest import Arrival, ingest
+from driftdesk.engine.triage.perform import perform
+from driftdesk.engine.triage.rebuild import Rebuilt, rebuild
+from driftdesk.engine.triage.verify import Verification, verify
+from driftdesk.engine.triage.versions import local_patch
+from driftdesk.engine.views import rows, status
+from driftdesk.engine.views.query import run_query
+
+
+class Desk:
+    """Every call opens the warehouse briefly, and may be made from any thread.
+
+    Whatever it returns has the values of sensitive fields masked, except `sql`.
+    """
+
+    def __init__(self, root: Path, *, create: bool = False, wait: float | None = None) -> None:
+        self.store = Store.open(root, create=create, wait=wait)
+
+    def infer(
+        self,
+        source: str,
+        samples: Sequence[Data],
+        *,
+        overwrite: bool = False,
+        keep: bool = True,
+        on_progress: Progress | None = None,
+    ) -> Document:
+        from driftdesk.engine.triage.onboard import infer
+
+        return infer(
+            self.store,
+            source,
+            samples,
+            Author(),
+            overwrite=overwrite,
+            keep=keep,
+            on_progress=on_progress,
+        )
+
+    def ingest(self, source: str, data: Data, arrival: Arrival) -> Report:
+        return mask_report(ingest(self.store, source, data, arrival), self.sensitive(source))
+
+    def preview(self, action: Action, why: str | None = None) -> Outcome:
+        return self._masked(perform(self.store, action, Author(why), keep=False))
+
+    def perform(
+        self,
+        action: Action,
+        why: str | None = None,
+        *,
+        previewed: Outcome | None = None,
+        on_progress: Progress | None = None,
+    ) -> Outcome:
+        """Raises StalePreview if the result would differ from the one `previewed`."""
+        token = previewed.token if previewed else None
+        done = perform(self.store, action, Author(why), token=token, on_progress=on_progress)
+        return self._masked(done)
+
+    def marker(self) -> str:
+        """Changes with every commit. Cheap enough to poll, and never waits."""
+        return self.store.warehouse.marker()
+
+    def status(self, now: datetime | None = None) -> list[status.SourceStatus]:
+        with self.store.query() as db:
+            return status.statuses(self.store, db, now or datetime.now(UTC))
+
+    def incident(self, name: str) -> Incident:
+        with self.store.query() as db:
+            found = incidents.get(db, name)
+        return status.masked(found, self.sensitive(found.source))
+
+    def incident_log(self, name: str) -> list[LogEntry]:
+        """The commits that opened, answered or resolved it, notes included."""
+        with self.store.query() as db:
+            where = "commit IN (SELECT commit FROM ledger.incident_events WHERE incident = ?)"
+            return commits.entries(db, where, incidents.get(db, name).incident)
+
+    def batch(self, name: str) -> Batch:
+        with self.store.query() as db:
+            return batches.get(db, name)
+
+    def batches(self, source: str, last: int | None = None) -> list[Batch]:
+        with self.store.query() as db:
+            return batches.find(db, "source = ?", source, last=last)
+
+    def report(self, batch: str) -> Report:
+        with self.store.query() as db:
+            found = batches.report(db, batches.get(db, batch))
+        return mask_report(found, self.sensitive(found.source))
+
+    def log(self, source: str | None = None, limit: int = 100) -> list[LogEntry]:
+        with self.store.query() as db:
+            return commits.entries(db, "$1::VARCHAR IS NULL OR source = $1", source, limit=limit)
+
+    def reason_groups(self, source: str, selection: Selection) -> list[rows.ReasonGroup]:
+        sensitive = self.sensitive(source)
+        with self.store.query() as db:
+            return rows.reason_groups(db, source, selection, sensitive)
+
+    def quarantined(self, source: str, selection: Selection, offset: int, limit: int) -> rows.Page:
+        sensitive = self.sensitive(source)
+        with self.store.query() as db:
+            return rows.quarantined(db, source, selection, offset, limit, sensitive)
+
+    def archived(
+        self, batch: str, state: State, offset: int, limit: int, search: str | None = None
+    ) -> rows.Page:
+        sensitive = self.sensitive(self.batch(batch).source)
+        return rows.archived(self.store, batch, state, search, offset, limit, sensitive)
+
+    def contract(self, source: str) -> Document:
+        return self.store.contracts.load(source)
+
+    def contract_path(self, source: str) -> Path:
+        return self.store.contracts.path(source)
+
+    def contract_versions(self, source: str) -> list[Version]:
+        with self.store.query() as db:
+            return contracts.versions(db, source)
+
+    def contract_patch(self, source: str) -> str:
+        return local_patch(self.store, source)
+
+    def repairs(self, source: str) -> list[RecordedRepair]:
+        with self.store.query() as db:
+            return repairs.recorded(db, source)
+
+    def sql(self, query: str) -> pa.Table:
+        return run_query(self.store, query)
+
+    def rebuild(self, source: str, target: Path, as_of: datetime | int | None) -> Rebuilt:
+        return rebuild(self.store, source, target, as_of)
+
+    def verify(self, source: str | None = None) -> list[Verification]:
+        with self.store.query() as db:
+            known = sql.rows(db, "SELECT DISTINCT source FROM ledger.contracts ORDER BY 1")
+        return [
+            verify(self.store, name) for name in ([source] if source else [n for (n,) in known])
+        ]
+
+    def sensitive(self, source: str) -> set[str]:
+        try:
+            return self.contract(source).contract.sensitive_fields
+        except ContractError:
+            # A broken file must not unmask anything, nor hide the source.
+            with self.store.query() as db:
+                known = list(contracts.models(db, source).values())
+            if not known:
+                raise
+            return known[-1].sensitive_fields
+
+    def _masked(self, outcome: Outcome) -> Outcome:
+        sensitive = self.sensitive(outcome.source)
+        changes = [
+            change.model_copy(update={"report": mask_report(change.report, sensitive)})
+            for change in outcome.batches
+        ]
+        return outcome.model_copy(update={"batches": changes})

@@ -1,0 +1,126 @@
+"""Taking in a delivery: from a path, a stream or an Arrow table to files that hold still."""
+
+import hashlib
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, BinaryIO, TypeAlias
+
+import pyarrow as pa
+
+from driftdesk.engine.errors import InputError
+from driftdesk.engine.gate.judge import Part
+from driftdesk.engine.store.archive import Archive, hash_of
+from driftdesk.engine.store.batches import ArchivedFile
+from driftdesk.engine.triage.writers import refuse_open_for_writing
+
+Data: TypeAlias = str | os.PathLike[str] | BinaryIO | pa.Table | pa.RecordBatchReader
+
+_DATED = re.compile(
+    r"(?<!\d)((?:19|20)\d\d)([-_./]?)(\d\d)\2(\d\d)"
+    r"(?:[T_ -]?(\d\d)(?:[-:_.]?(\d\d)(?:[-:_.]?(\d\d))?)?)?(?!\d)"
+)
+
+
+@dataclass(frozen=True)
+class Delivery:
+    name: str | None
+    files: list[ArchivedFile]
+    parts: list[Part]
+
+    @property
+    def hash(self) -> str:
+        if len(self.files) == 1:
+            return self.files[0].hash
+        return hashlib.sha256(" ".join(file.hash for file in self.files).encode()).hexdigest()
+
+
+@contextmanager
+def receive(data: Data, archive: Archive | None) -> Iterator[Delivery]:
+    """With no archive, nothing is kept: files are read where they lie."""
+    with tempfile.TemporaryDirectory(prefix="driftdesk-") as folder:
+        name, files, parts = None, [], []
+        if isinstance(data, str | os.PathLike):
+            name = _printable(Path(data).absolute().name)
+            sources: list[tuple[str, Path | BinaryIO]] = list(_files_in(Path(data)))
+        elif hasattr(data, "__arrow_c_stream__"):
+            sources = [("the table", _as_file(data, Path(folder, "table.arrow")))]
+        elif hasattr(data, "read"):
+            sources = [("the input", data)]
+        else:
+            kind = type(data).__name__
+            raise InputError(f"Cannot read a {kind}. Give a path, a binary file or an Arrow table.")
+        for label, source in sources:
+            digest, path = _keep(source, archive, Archive(Path(folder)))
+            files.append(ArchivedFile(name=label, hash=digest))
+            parts.append(Part(path, label))
+        yield Delivery(name, files, parts)
+
+
+def _printable(name: str) -> str:
+    return os.fsencode(name).decode(errors="backslashreplace")
+
+
+def _files_in(path: Path) -> list[tuple[str, Path]]:
+    if not path.exists():
+        raise InputError(f"There is no file {path}. Check the path.")
+    if not path.is_dir():
+        return [(_printable(path.name), path)]
+    # Names that start with _ or . are a writer's markers, such as _SUCCESS and checksums.
+    found = sorted(
+        (_printable(str(file.relative_to(path))), file)
+        for file in path.rglob("*")
+        if file.is_file()
+        and not any(p.startswith(("_", ".")) for p in file.relative_to(path).parts)
+    )
+    if not found:
+        raise InputError(f"The folder {path} has no data files.")
+    return found
+
+
+def _as_file(data: Any, path: Path) -> Path:
+    reader = pa.RecordBatchReader.from_stream(data)
+    options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
+    with pa.ipc.new_stream(str(path), reader.schema, options=options) as writer:
+        for chunk in reader:
+            for start in range(0, len(chunk), 122_880):
+                writer.write_batch(chunk.slice(start, 122_880))
+    return path
+
+
+def _keep(source: Path | BinaryIO, archive: Archive | None, scratch: Archive) -> tuple[str, Path]:
+    if not isinstance(source, Path):
+        digest = (archive or scratch).keep(source)
+        return digest, (archive or scratch).path(digest)
+    try:
+        file = source.open("rb")
+    except OSError as error:
+        raise InputError(f"Cannot read {source}: {error.strerror}.") from None
+    with file:
+        if not source.is_file():  # A pipe, which can be read only once.
+            return _keep(file, archive, scratch)
+        refuse_open_for_writing(source, file)
+        before = source.stat()
+        digest = archive.keep(file) if archive else hash_of(source)
+        after = os.fstat(file.fileno())
+    if (before.st_size, before.st_mtime_ns) != (after.st_size, after.st_mtime_ns):
+        raise InputError(f"{source} is still being written. Run this again when it is complete.")
+    return digest, archive.path(digest) if archive else source
+
+
+def time_in_name(name: str) -> datetime | None:
+    """A date, with its time if it has one, in a name such as `orders_2025-03-04T0600.csv`."""
+    for match in reversed(list(_DATED.finditer(name))):
+        year, _, month, day, *clock = match.groups()
+        for parts in (clock, []):
+            try:
+                hour, minute, second = [*(int(part or 0) for part in parts), 0, 0, 0][:3]
+                return datetime(int(year), int(month), int(day), hour, minute, second, tzinfo=UTC)
+            except ValueError:
+                continue
+    return None

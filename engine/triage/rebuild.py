@@ -1,0 +1,122 @@
+"""Landed rows made again from the archive and the ledger, as they stood at any commit."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from driftdesk.engine import sql
+from driftdesk.engine.contract.model import Contract
+from driftdesk.engine.errors import DriftdeskError
+from driftdesk.engine.gate.compile import value_columns
+from driftdesk.engine.gate.judge import Gate, judge
+from driftdesk.engine.gate.keys import key_hash
+from driftdesk.engine.store import batches, contracts, moves, tables
+from driftdesk.engine.store.archive import hash_of
+from driftdesk.engine.store.batches import Batch
+from driftdesk.engine.store.store import Store
+from driftdesk.engine.values import Value
+
+
+class Rebuilt(Value):
+    source: str
+    commit: int
+    rows: int
+    file: str
+    sha256: str
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Some landed rows of a batch, and how they were judged."""
+
+    batch: Batch
+    gate: Gate
+    rows: moves.RowNumbers
+    commits: moves.RowNumbers
+
+
+def recipes(
+    store: Store, db: sql.Connection, batch: Batch, states: moves.RowStates, wanted: moves.Mask
+) -> list[Recipe]:
+    found = []
+    for judged_in in np.unique(states.judged_in[wanted]).tolist():
+        judgement = batches.judgement(db, batch.batch, judged_in)
+        contract = contracts.by_hash(db, judgement.contract)
+        gate = Gate(contract, list(judgement.repairs.values()), store.settings.limits)
+        these = wanted & (states.judged_in == judged_in)
+        found.append(
+            Recipe(batch, gate, states.rows[these], states.moved_in[these].astype(np.int64))
+        )
+    return found
+
+
+def make_rows(
+    store: Store, db: sql.Connection, found: list[Recipe], versions: list[Contract]
+) -> str:
+    """A relation with the landing table's columns under the last of these versions."""
+    columns, table = tables.columns_after(versions), sql.unique_name("rebuilt")
+    types = {name: spec.sql_type for name, spec in columns.items()} | tables.OWN_COLUMNS
+    del types["_key_hash"]
+    db.execute(
+        f"CREATE TEMP TABLE {table} ({', '.join(f'{sql.ident(n)} {t}' for n, t in types.items())})"
+    )
+    for recipe in found:
+        judged = judge(db, recipe.gate, store.parts(recipe.batch), only=recipe.rows, profiled=False)
+        values = value_columns(recipe.gate.contract)
+        db.register("placed", pa.table({"_row": recipe.rows, "_commit": recipe.commits}))
+        db.execute(
+            f"""INSERT INTO {table} ({", ".join(map(sql.ident, values))}, _batch, _row, _commit)
+            SELECT {", ".join(values.values())}, ?, _row, _commit
+            FROM {judged.table} JOIN placed USING (_row) ORDER BY _row""",
+            [recipe.batch.batch],
+        )
+        db.unregister("placed")
+        if len(recipe.batch.files) == 1:
+            db.execute(f"DROP TABLE {judged.table}")
+    hashed = key_hash(versions[-1], tables.named_columns(versions[-1]))
+    return f"(SELECT *, {hashed} AS _key_hash FROM {table})"
+
+
+def plan_rebuild(
+    store: Store, db: sql.Connection, source: str, commit: int
+) -> tuple[list[Recipe], list[Contract]]:
+    versions = list(contracts.models(db, source, commit).values())
+    if not versions:
+        store.contracts.load(source)
+        raise DriftdeskError(
+            f"{source} had no table yet at that point. See `driftdesk log {source}`."
+        )
+    found = []
+    for batch in batches.find(db, "source = ? AND commit <= ?", source, commit):
+        states = moves.states(db, batch.batch, commit)
+        found += recipes(store, db, batch, states, states.being("landed"))
+    return found, versions
+
+
+def rebuild(store: Store, source: str, target: Path, as_of: datetime | int | None) -> Rebuilt:
+    """`as_of` is a commit, or the time by which commits had been made."""
+    import pyarrow.parquet
+
+    with store.session() as db:
+        with store.reading(db):
+            limit = (
+                "made_at <= ?" if isinstance(as_of, datetime) else "commit <= coalesce(?, commit)"
+            )
+            query = f"SELECT coalesce(max(commit), 0) FROM ledger.commits WHERE {limit}"
+            commit = sql.scalar(db, query, [as_of])
+            found, versions = plan_rebuild(store, db, source, commit)
+        rows = make_rows(store, db, found, versions)
+        draft, written = target.with_name(f".{target.name}.draft"), 0
+        reader = db.sql(f"FROM {rows} ORDER BY _batch, _row").to_arrow_reader(122_880)
+        # One thread and row groups of one size give the same bytes on every run.
+        with pyarrow.parquet.ParquetWriter(draft, reader.schema, compression="zstd") as writer:
+            for chunk in reader:
+                writer.write_batch(chunk)
+                written += len(chunk)
+        draft.replace(target)
+    return Rebuilt(
+        source=source, commit=commit, rows=written, file=str(target), sha256=hash_of(target)
+    )

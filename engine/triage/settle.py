@@ -1,0 +1,134 @@
+"""Deciding where each row of a judged batch goes. It reads the warehouse, under its lock."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from driftdesk.engine import sql
+from driftdesk.engine.contract.model import Contract
+from driftdesk.engine.detect.conclude import conclude
+from driftdesk.engine.detect.inputs import Lesson
+from driftdesk.engine.gate.measure import violations_in
+from driftdesk.engine.report import Finding, Report, Rows, State, Violation
+from driftdesk.engine.store import batches, moves, tables
+from driftdesk.engine.store.batches import Judgement
+from driftdesk.engine.triage.assess import Assessed
+from driftdesk.engine.triage.repeats import Repeats, find_repeats
+from driftdesk.engine.wording import counted
+
+
+@dataclass(frozen=True)
+class Settled:
+    judgement: Judgement
+    """Its report counts the judged rows only."""
+    places: dict[State, moves.RowNumbers]
+    failing: str
+    """A relation of the rows bound for quarantine, with `_row` and `_reasons`."""
+    repeats: Repeats | None
+
+
+def settle(db: sql.Connection, assessed: Assessed, lesson: Lesson | None = None) -> Settled:
+    """A `lesson` accepts the batch."""
+    batch, contract, table = assessed.batch, assessed.document.contract, assessed.judged.table
+    repeats = find_repeats(db, contract, batch, table, assessed.whole)
+    failing = f"(SELECT _row, _reasons FROM {table} WHERE _reasons IS NOT NULL)"
+    dropped = moves.NO_ROWS
+    if repeats:
+        conflicts = repeats.having("quarantined")
+        failing = f"({failing} UNION ALL SELECT _row, _reasons FROM {conflicts})"
+        dropped = moves.numbers(db, f"SELECT _row FROM {repeats.having('discarded')}")
+    every = moves.numbers(db, f"SELECT _row FROM {table}")
+    bad = moves.numbers(db, f"SELECT _row FROM {failing}")
+    if assessed.diagnosis:
+        violations = violations_in(db, failing) if repeats else assessed.violations or []
+        judgement = _first_judgement(assessed, violations, len(every), len(bad), len(dropped))
+    else:
+        judgement = _later_judgement(db, assessed, failing)
+    judgement = accepted(judgement, lesson)
+    report = judgement.report
+    held = assessed.whole and any(finding.holds for finding in report.findings)
+    good = np.delete(every, np.searchsorted(every, bad if held else np.append(bad, dropped)))
+    places: dict[State, moves.RowNumbers] = (
+        {"quarantined": bad, "held": good}
+        if held
+        else {"quarantined": bad, "discarded": dropped, "landed": good}
+    )
+    rows = Rows(read=len(every), **{state: len(found) for state, found in places.items()})
+    report = report.model_copy(update={"status": "held" if held else "landed", "rows": rows})
+    return Settled(judgement.model_copy(update={"report": report}), places, failing, repeats)
+
+
+def _first_judgement(
+    assessed: Assessed, violations: list[Violation], read: int, bad: int, dropped: int
+) -> Judgement:
+    batch, contract, diagnosis = assessed.batch, assessed.document.contract, assessed.diagnosis
+    assert diagnosis is not None
+    diagnosed = list(diagnosis.findings)
+    if dropped and not any(finding.kind in ("duplicates", "stale") for finding in diagnosed):
+        message = f"{counted(dropped, 'row')} only repeated a key's row, and did not land twice."
+        diagnosed.append(Finding(kind="duplicates", severity="info", rows=dropped, message=message))
+    halted = bad > contract.halt_share * read * (1 + 1e-12)
+    return Judgement(
+        contract=assessed.document.hash,
+        repairs=assessed.repairs,
+        lesson=None,
+        profiled_in=0,
+        diagnosed=diagnosed,
+        report=Report(
+            batch=batch.batch,
+            source=batch.source,
+            status="held",
+            rows=Rows(),
+            findings=conclude(diagnosed, violations, contract, read=read, halted=halted),
+            violations=violations,
+            metrics=diagnosis.metrics,
+            file=batch.name,
+            arrived_at=batch.arrived_at,
+            contract_version=contract.version,
+            repairs=[repair.describe() for repair in assessed.repairs.values()],
+            learning=diagnosis.learning,
+        ),
+    )
+
+
+def _later_judgement(db: sql.Connection, assessed: Assessed, failing: str) -> Judgement:
+    batch, contract = assessed.batch, assessed.document.contract
+    others = f"""SELECT _row, reasons FROM {tables.quarantine(batch.source)}
+        WHERE _batch = {sql.literal(batch.batch)}
+        AND _row NOT IN (SELECT _row FROM {assessed.judged.table})"""
+    judgement = batches.judgement(db, batch.batch, batch.reported_in)
+    violations = violations_in(db, f"({failing} UNION ALL {others})")
+    judgement = with_violations(judgement, assessed.document.contract, violations)
+    report = judgement.report.model_copy(update={"contract_version": contract.version})
+    return judgement.model_copy(
+        update={"contract": assessed.document.hash, "repairs": assessed.repairs, "report": report}
+    )
+
+
+def with_violations(
+    judgement: Judgement, contract: Contract, violations: list[Violation]
+) -> Judgement:
+    """The judgement after rows have left quarantine. A finding goes when all its rows have."""
+    report = judgement.report
+    bad = max((violation.rows for violation in violations), default=0)
+    was_held = report.status == "held" or judgement.lesson is not None
+    halted = was_held and bad > contract.halt_share * report.rows.read
+
+    def findings(diagnosed: list[Finding]) -> list[Finding]:
+        return conclude(diagnosed, violations, contract, read=report.rows.read, halted=halted)
+
+    had_rows = {finding.cause for finding in report.findings if finding.quarantined}
+    has_rows = {finding.cause for finding in findings(judgement.diagnosed) if finding.quarantined}
+    over = had_rows - has_rows if report.status == "landed" else set()
+    diagnosed = [finding for finding in judgement.diagnosed if finding.cause not in over]
+    report = report.model_copy(update={"findings": findings(diagnosed), "violations": violations})
+    judgement = judgement.model_copy(update={"diagnosed": diagnosed, "report": report})
+    return accepted(judgement, judgement.lesson)
+
+
+def accepted(judgement: Judgement, lesson: Lesson | None) -> Judgement:
+    if lesson is None:
+        return judgement
+    findings = [f.model_copy(update={"accepted": True}) for f in judgement.report.findings]
+    report = judgement.report.model_copy(update={"findings": findings})
+    return judgement.model_copy(update={"lesson": lesson, "report": report})

@@ -1,0 +1,1 @@
+"""Read-only answers for the console and the command line."""

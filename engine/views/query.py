@@ -1,0 +1,29 @@
+"""A person's own SQL over the warehouse, read-only."""
+
+import duckdb
+import pyarrow as pa
+
+from driftdesk.engine import sql
+from driftdesk.engine.errors import DriftdeskError
+from driftdesk.engine.store.store import Store
+
+
+def run_query(store: Store, query: str) -> pa.Table:
+    with store.query() as db:
+        try:
+            statements = db.extract_statements(query)
+            readers = (duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN)
+            if len(statements) != 1 or statements[0].type not in readers:
+                raise DriftdeskError(
+                    "Give one query that only reads. Rows change through replay, discard and"
+                    " retract, which keep the ledger in step."
+                )
+            return db.sql(query).to_arrow_table()
+        except (duckdb.ProgrammingError, duckdb.DataError, duckdb.IOException) as error:
+            said = " ".join(str(error).split("\n\nLINE")[0].split())
+            tables = sql.rows(db, "SELECT DISTINCT 'landing.' || source FROM ledger.contracts")
+            missing = isinstance(error, duckdb.CatalogException) and "Table with name" in said
+            hint = f" Tables: {', '.join(sorted(t for (t,) in tables)[:10])}." * bool(
+                missing and tables
+            )
+            raise DriftdeskError(said.split(" Did you mean")[0] + hint if hint else said) from None

@@ -1,0 +1,200 @@
+"""Browsing the rows that did not land, a page at a time."""
+
+import json
+from collections.abc import Iterator, Set
+from typing import Any
+
+from pydantic import Field
+
+from driftdesk.engine import sql
+from driftdesk.engine.contract import paths
+from driftdesk.engine.gate.judge import Gate, raw_records
+from driftdesk.engine.masking import MASK, is_sensitive
+from driftdesk.engine.report import State
+from driftdesk.engine.store import batches, contracts, moves, tables
+from driftdesk.engine.store.store import Store
+from driftdesk.engine.triage.actions import Selection
+from driftdesk.engine.triage.selection import condition
+from driftdesk.engine.values import Value
+
+_VALUES_PER_RULE = 12
+
+
+class Reason(Value):
+    field: str | None
+    rule: str
+    value: str | None
+    message: str
+
+
+class ReasonGroup(Value):
+    """The quarantined rows that share a reason. A rule broken by many values is one group."""
+
+    field: str | None
+    rule: str
+    value: str | None
+    distinct: int
+    message: str
+    rows: int
+    batches: int
+
+    @property
+    def selection(self) -> Selection:
+        value = None if self.value == MASK else self.value
+        return Selection(field=self.field, rule=self.rule, value=value)
+
+
+class Record(Value):
+    batch: str
+    row: int
+    payload: str
+    cells: dict[str, str] = Field(default={})
+    """The payload by field, to show beside the reasons. Empty for a malformed record."""
+    reasons: list[Reason] = Field(default=[])
+
+
+class Page(Value):
+    total: int
+    offset: int
+    records: list[Record]
+
+
+def has_tables(db: sql.Connection, source: str) -> bool:
+    return contracts.head_hash(db, source) is not None
+
+
+def reason_groups(
+    db: sql.Connection, source: str, selection: Selection, sensitive: Set[str]
+) -> list[ReasonGroup]:
+    if not has_tables(db, source):
+        return []
+    found = sql.records(
+        db,
+        f"""WITH each AS MATERIALIZED (
+            SELECT r.field, r.rule, r.value, _batch, min(r.message) AS message, count(*) AS n
+            FROM (SELECT _batch, unnest(reasons) AS r FROM {tables.quarantine(source)}
+                WHERE {condition(db, source, selection)}) GROUP BY ALL),
+        spread AS (SELECT field, rule, count(DISTINCT value) AS kinds FROM each GROUP BY ALL)
+        SELECT each.field, each.rule, CASE WHEN kinds <= {_VALUES_PER_RULE} THEN value END AS value,
+            CASE WHEN kinds <= {_VALUES_PER_RULE} THEN 1 ELSE kinds END AS "distinct",
+            min(message) AS message, sum(n) AS rows, count(DISTINCT _batch) AS batches
+        FROM each JOIN spread ON each.field IS NOT DISTINCT FROM spread.field
+            AND each.rule = spread.rule
+        GROUP BY ALL ORDER BY rows DESC, 1, 2, 3 LIMIT 500""",
+    )
+    groups: dict[object, dict[str, Any]] = {}
+    for group in found:
+        if group["value"] is not None and is_sensitive(group["field"], sensitive):
+            group["value"] = MASK
+        same = groups.setdefault((group["field"], group["rule"], group["value"]), group)
+        if same is not group:
+            same["rows"], same["distinct"] = same["rows"] + group["rows"], same["distinct"] + 1
+    return [ReasonGroup(**group) for group in groups.values()]
+
+
+def quarantined(
+    db: sql.Connection,
+    source: str,
+    selection: Selection,
+    offset: int,
+    limit: int,
+    sensitive: Set[str],
+) -> Page:
+    """Newest batch first."""
+    if not has_tables(db, source):
+        return Page(total=0, offset=offset, records=[])
+    table = tables.quarantine(source)
+    chosen = f"FROM {table} WHERE {condition(db, source, selection)}"
+    order = "ORDER BY _batch DESC, _row"
+    ids = [
+        id
+        for (id,) in sql.rows(
+            db, f"SELECT rowid {chosen} {order} LIMIT {limit:d} OFFSET {offset:d}"
+        )
+    ]
+    found = sql.rows(
+        db,
+        f"""SELECT _batch, _row, payload, reasons FROM {table}
+        WHERE rowid IN ({", ".join(map(str, ids or [-1]))}) {order}""",
+    )
+    total = sql.scalar(db, f"SELECT count(*) {chosen}")
+    return Page(
+        total=total, offset=offset, records=[_record(*row, sensitive=sensitive) for row in found]
+    )
+
+
+def archived(
+    store: Store,
+    name: str,
+    state: State,
+    search: str | None,
+    offset: int,
+    limit: int,
+    sensitive: Set[str],
+) -> Page:
+    """A batch's rows in any state, read again from its file."""
+    with store.session() as db:
+        with store.reading(db):
+            batch = batches.get(db, name)
+            rows = moves.states(db, batch.batch).rows_in(state)
+            contract = contracts.by_hash(
+                db, batches.judgement(db, batch.batch, batch.reported_in).contract
+            )
+        gate = Gate(contract, limits=store.settings.limits)
+        table = raw_records(
+            db, gate, store.parts(batch), rows if search else rows[offset : offset + limit]
+        )
+        chosen = f"FROM {table} WHERE contains(lower(_payload), lower({sql.literal(search or '')}))"
+        paging = f"LIMIT {limit:d} OFFSET {offset if search else 0:d}"
+        found = sql.rows(db, f"SELECT _row, _payload {chosen} ORDER BY _row {paging}")
+        total = sql.scalar(db, f"SELECT count(*) {chosen}") if search else len(rows)
+    records = [
+        _record(batch.batch, row, payload, [], sensitive=sensitive) for row, payload in found
+    ]
+    return Page(total=total, offset=offset, records=records)
+
+
+def _record(
+    batch: str, row: int, payload: str, reasons: list[dict[str, Any]], *, sensitive: Set[str]
+) -> Record:
+    cells = {} if any(each["rule"] == "malformed" for each in reasons) else _cells(payload)
+    if sensitive:
+        cells = {name: MASK if is_sensitive(name, sensitive) else v for name, v in cells.items()}
+        hidden = "(hidden: the record is malformed, and could hold sensitive values)"
+        payload = json.dumps(cells, ensure_ascii=False) if cells else hidden
+        for reason in reasons:
+            if reason["value"] is not None and is_sensitive(reason["field"], sensitive):
+                reason["value"] = MASK
+    return Record(
+        batch=batch, row=row, payload=payload, cells=cells, reasons=[Reason(**r) for r in reasons]
+    )
+
+
+class _Number(str):
+    """A JSON number, kept as it was written."""
+
+
+def _cells(payload: str) -> dict[str, str]:
+    try:
+        record = json.loads(payload, parse_float=_Number, parse_int=_Number, strict=False)
+        return dict(_flattened(record, ())) if isinstance(record, dict) else {}
+    except (ValueError, RecursionError):
+        return {}
+
+
+def _flattened(record: dict[str, Any], above: tuple[str, ...]) -> Iterator[tuple[str, str]]:
+    for key, value in record.items():
+        if isinstance(value, dict) and value:
+            yield from _flattened(value, (*above, key))
+        else:
+            yield paths.flat(paths.join((*above, key))), _shown(value, top=True)
+
+
+def _shown(value: Any, top: bool = False) -> str:
+    if isinstance(value, _Number) or (top and isinstance(value, str)):
+        return str(value)
+    if isinstance(value, list):
+        return f"[{', '.join(map(_shown, value))}]"
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_shown(k)}: {_shown(v)}" for k, v in value.items()) + "}"
+    return json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,32 @@
+from itertools import count
+
+import pytest
+
+from driftdesk import Workspace
+from driftdesk.engine import Desk
+from support import CONTRACT, write_contract, write_csv
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    """With the orders contract, and no batch yet."""
+    created = Workspace.create(tmp_path / "workspace")
+    write_contract(created, CONTRACT)
+    return created
+
+
+@pytest.fixture
+def desk(workspace):
+    return Desk(workspace.path)
+
+
+@pytest.fixture
+def deliver(workspace, tmp_path):
+    """Ingest rows as a CSV file with a new name."""
+    numbers = count(1)
+
+    def deliver(rows, **options):
+        file = write_csv(tmp_path / f"orders-{next(numbers)}.csv", rows)
+        return workspace.ingest("orders", file, **options)
+
+    return deliver

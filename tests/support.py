@@ -1,0 +1,93 @@
+"""What tests share: a small orders feed, the real command, and the row accounting."""
+
+import csv
+import json
+import os
+import subprocess
+import sys
+
+import duckdb
+
+from driftdesk.engine import Desk
+
+CONTRACT = """\
+# Owned by checkout.
+source: orders
+version: 1
+key: [id]
+halt_above: 30%
+fields:
+  id: {type: integer, required: true}
+  amount: {type: integer, required: true, unit: cents, min: 0}  # never a refund
+  currency:
+    type: string
+    required: true
+    values:
+      - EUR  # the default
+      - USD
+  note: {type: string}
+consumers:
+  finance: [amount, currency]
+"""
+COMMAND = [sys.executable, "-m", "driftdesk.cli"]
+
+
+def orders(first, count, **changes):
+    """Rows with rising ids. `currency={3: "CAD"}` changes one cell of the order with id 3."""
+    rows = [
+        {"id": n, "amount": 500 + n * 37 % 900, "currency": ("EUR", "USD")[n % 2], "note": f"n{n}"}
+        for n in range(first, first + count)
+    ]
+    for field, values in changes.items():
+        for number, value in values.items():
+            rows[number - first][field] = value
+    return rows
+
+
+def write_csv(path, rows):
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, list(rows[0]), lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(rows)
+    return path
+
+
+def write_jsonl(path, rows):
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
+    return path
+
+
+def write_contract(workspace, text, source="orders"):
+    path = workspace.path / "contracts" / f"{source}.yaml"
+    path.write_text(text, encoding="utf-8")
+    return path
+
+
+def run(*arguments, workspace=None, env=None, **options):
+    """The real command, in a process of its own."""
+    variables = os.environ | (env or {})
+    if workspace:
+        variables["DRIFTDESK_WORKSPACE"] = str(workspace.path)
+    command = [*COMMAND, *map(str, arguments)]
+    return subprocess.run(
+        command, capture_output=True, text=True, env=variables, timeout=180, **options
+    )
+
+
+def query(workspace, sql):
+    """Through a plain DuckDB client."""
+    with duckdb.connect(workspace.path / "warehouse.duckdb", read_only=True) as client:
+        client.execute("SET TimeZone = 'UTC'")
+        return client.execute(sql).fetchall()
+
+
+def column(workspace, sql):
+    return [row[0] for row in query(workspace, sql)]
+
+
+def assert_sound(workspace):
+    """Every row is accounted for, and landing is what the archive and the ledger say."""
+    unbalanced = """SELECT batch FROM ledger.batches
+        WHERE read <> landed + quarantined + held + discarded + retracted"""
+    assert query(workspace, unbalanced) == []
+    assert [problem for each in Desk(workspace.path).verify() for problem in each.problems] == []
