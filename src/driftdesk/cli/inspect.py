@@ -1,0 +1,180 @@
+"""Looking at a workspace without the console."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from driftdesk.cli import options
+from driftdesk.cli.acting import selection
+from driftdesk.cli.options import examples, open_desk
+
+
+@click.command(epilog=examples("status", "status orders --json"))
+@click.argument("sources", nargs=-1, metavar="[SOURCE]...")
+@options.reporting
+def status(sources: tuple[str, ...], workspace: Path, as_json: bool) -> int:
+    """Show each source's health and open incidents.
+
+    Exits 1 while anything is held or overdue, and 2 if a contract is broken.
+    """
+    from driftdesk.cli import output
+    from driftdesk.cli.output import Count, ago, say, state
+
+    desk = open_desk(workspace)
+    found = [each for each in desk.status() if not sources or each.source in sources]
+    for unknown in set(sources) - {each.source for each in found}:
+        desk.contract(unknown)
+    if as_json:
+        for each in found:
+            click.echo(each.model_dump_json())
+    elif not found:
+        say("No sources yet. Next: driftdesk infer SOURCE FILE...")
+    else:
+        output.table(
+            ("source", "health", "last arrival", "batches", "landed", "quarantined", "held"),
+            [
+                (
+                    *(s.source, state(s.health), ago(s.last_arrival)),
+                    *map(Count, (s.batches, s.rows.landed, s.rows.quarantined, s.rows.held)),
+                )
+                for s in found
+            ],
+        )
+        for each in found:
+            if each.problem:
+                say(state("broken", 9), f" {each.problem}")
+            for incident in each.incidents:
+                where = f" ({incident.batch})" if incident.batch else ""
+                answered = f" [{incident.acknowledged_by} is on it]" * bool(
+                    incident.acknowledged_by
+                )
+                say(
+                    *(state(incident.severity, 9), (f" {incident.incident}", "bold")),
+                    f" {each.source}{where}: {incident.finding.message}{answered}",
+                )
+    if any(each.problem for each in found):
+        return 2
+    return int(any(each.held_batches or each.overdue for each in found))
+
+
+@click.command(epilog=examples("report b-000042", "report 42 --json"))
+@click.argument("batch")
+@options.reporting
+def report(batch: str, workspace: Path, as_json: bool) -> None:
+    """Show a batch's report as it stands now."""
+    from driftdesk.cli import output
+
+    found = open_desk(workspace).report(batch)
+    if as_json:
+        click.echo(found.model_dump_json())
+    else:
+        output.print_report(found, full=True)
+
+
+@click.command(
+    epilog=examples("quarantine orders", "quarantine orders --field currency --limit 50")
+)
+@click.argument("source")
+@options.selecting
+@click.option("--limit", type=click.IntRange(0), default=5, help="Rows to show. Default: 5.")
+@options.reporting
+def quarantine(source: str, limit: int, **given: Any) -> None:
+    """Show why a source's rows are in quarantine, and some of the rows."""
+    from driftdesk.cli import output
+    from driftdesk.cli.output import Count, say
+    from driftdesk.engine import shorten
+
+    desk = open_desk(given["workspace"])
+    chosen = selection(desk, given)
+    page = desk.quarantined(source, chosen, 0, limit)
+    if given["as_json"]:
+        for record in page.records:
+            click.echo(record.model_dump_json(exclude={"cells"}))
+        return
+    if not page.total:
+        say(f"No such rows in the quarantine of {source}.")
+        return
+    output.table(
+        ("rows", "field", "rule", "value", "reason"),
+        [
+            (
+                *(Count(g.rows), g.field or "", g.rule),
+                f"({g.distinct:,} values)" if g.distinct > 1 else shorten(g.value or "", 30),
+                g.message,
+            )
+            for g in desk.reason_groups(source, chosen)
+        ],
+    )
+    for record in page.records:
+        say()
+        say((f"{record.batch} row {record.row}  ", "bold"), shorten(record.payload, 2000))
+        for reason in record.reasons:
+            value = "" if reason.value is None else f" is {shorten(reason.value)!r}, and"
+            say(
+                (
+                    f"  {reason.field + value + ' ' if reason.field else ''}{reason.message}",
+                    "yellow",
+                )
+            )
+    if page.total > len(page.records):
+        say((f"{len(page.records):,} of {page.total:,} rows. Use --limit for more.", "dim"))
+
+
+@click.command(epilog=examples("log", "log orders --limit 100 --json"))
+@click.argument("source", required=False)
+@click.option("-n", "--limit", type=click.IntRange(1), default=50, help="Default: 50.")
+@options.reporting
+def log(source: str | None, limit: int, workspace: Path, as_json: bool) -> None:
+    """Show the audit log, newest first: who did what, when and why."""
+    from driftdesk.cli import output
+
+    desk = open_desk(workspace)
+    entries = desk.log(source, limit)
+    if source and not entries:
+        desk.contract(source)
+    if as_json:
+        for entry in entries:
+            click.echo(entry.model_dump_json())
+        return
+    rows = [
+        (
+            *(e.commit, f"{e.at:%Y-%m-%d %H:%M}", e.actor, e.source or "", e.action),
+            e.summary + (f" ({e.why})" if e.why else "") + " [undone]" * e.undone,
+        )
+        for e in entries
+    ]
+    output.table(("commit", "when (UTC)", "who", "source", "action", "what"), rows)
+
+
+@click.command(
+    epilog=examples(
+        "sql 'select currency, sum(amount) from landing.orders group by 1'",
+        "sql 'select batch, status, quarantined from ledger.batches' --json",
+    )
+)
+@click.argument("query")
+@options.reporting
+def sql(query: str, workspace: Path, as_json: bool) -> None:
+    """Run a read-only query on the warehouse, taking its lock as driftdesk does."""
+    from driftdesk.cli import output
+
+    result = open_desk(workspace).sql(query)
+    if as_json:
+        for chunk in result.to_batches(10_000):
+            for row in chunk.to_pylist():
+                click.echo(json.dumps(row, default=_as_text))
+        return
+    shown = result.slice(0, 1000)
+    output.table(
+        result.column_names, list(zip(*(c.to_pylist() for c in shown.columns), strict=True))
+    )
+    if len(result) > len(shown):
+        click.echo(f"{len(shown):,} of {len(result):,} rows. --json prints them all.", err=True)
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    return str(value.isoformat() if hasattr(value, "isoformat") else value)

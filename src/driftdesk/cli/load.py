@@ -1,0 +1,176 @@
+"""Starting a workspace and loading batches."""
+
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from driftdesk.cli import options
+from driftdesk.cli.options import examples, open_desk
+
+if TYPE_CHECKING:
+    from driftdesk.engine import Arrival, Data
+
+_files = click.argument("files", nargs=-1, metavar="FILE...")
+_at = click.option(
+    "--at",
+    metavar="TIME",
+    callback=lambda _, __, text: options.moment(text),
+    help="When it arrived (UTC). Default: now.",
+)
+
+
+@click.command(epilog=examples("init", "init -w /srv/gate"))
+@options.dry_run
+@options.workspace
+def init(workspace: Path, dry_run: bool) -> None:
+    """Make a folder a workspace."""
+    from driftdesk.cli.output import say
+
+    if dry_run:
+        say(f"Would make {workspace.absolute()} a workspace.")
+        return
+    desk = open_desk(workspace, create=True)
+    say(f"{desk.store.root} is a workspace. Next: driftdesk infer SOURCE FILE...")
+
+
+@click.command(epilog=examples("infer orders samples/*.csv", "infer orders new.jsonl --dry-run"))
+@click.argument("source")
+@_files
+@click.option("--force", is_flag=True, help="Replace the source's contract.")
+@options.dry_run
+@options.workspace
+def infer(source: str, files: tuple[str, ...], force: bool, dry_run: bool, workspace: Path) -> None:
+    """Draft contracts/SOURCE.yaml from sample files.
+
+    The samples also stand in for history until the source has its own. A few weeks of ordinary
+    batches give the best draft.
+    """
+    from tempfile import TemporaryDirectory
+
+    from driftdesk.cli.output import progress, say
+    from driftdesk.engine import counted
+
+    samples = [data for data, _ in _deliveries(files, None)]
+    with TemporaryDirectory() as unused, progress("Reading samples") as advance:
+        desk = open_desk(Path(unused) if dry_run else workspace, create=True)
+        document = desk.infer(
+            source, samples, overwrite=force, keep=not dry_run, on_progress=advance
+        )
+    if dry_run:
+        click.echo(document.text, nl=False)
+        return
+    contract = document.contract
+    facts = [
+        counted(len(contract.fields), "field"),
+        f"key {', '.join(contract.key)}" if contract.key else "no key",
+        f"event time {contract.event_time}" if contract.event_time else "no event time",
+    ]
+    say("Drafted ", (desk.contract_path(source), "bold"), f": {', '.join(facts)}.")
+    say(f"Read it over, then: driftdesk ingest {source} FILE...")
+
+
+@click.command(
+    epilog=examples(
+        "ingest orders today.csv",
+        "ingest orders history/*.csv --backfill",
+        "ingest orders corrected.csv --replaces b-000042",
+        "ingest orders - --id run-1187 < today.jsonl",
+    )
+)
+@click.argument("source")
+@_files
+@_at
+@click.option("--backfill", is_flag=True, help="Date each file by its name or events. No alerts.")
+@click.option("--id", "id_", help="Identifies the delivery, so that a retry is skipped.")
+@click.option("--replaces", metavar="BATCH", help="Swap that batch's rows for these, atomically.")
+@options.writing
+def ingest(
+    source: str, files: tuple[str, ...], dry_run: bool, why: str | None, **given: Any
+) -> int:
+    """Judge each file as one batch, and commit it.
+
+    Good rows land, bad rows go to quarantine, and a batch with a critical finding is held (exit
+    1). A FILE can be CSV, JSON, JSON Lines, Parquet or Arrow, plain, gzip or zstd; a folder of
+    parts; or - for standard input.
+    """
+    from driftdesk.engine import Arrival, Author
+
+    if len(files) > 1 and (given["id_"] or given["replaces"]):
+        raise click.UsageError("--id and --replaces are about one delivery: give one file.")
+    if given["at"] and given["backfill"]:
+        raise click.UsageError("--backfill takes each file's own time: leave out --at.")
+    arrival = Arrival(
+        at=given["at"],
+        id=given["id_"],
+        replaces=given["replaces"],
+        backfill=given["backfill"],
+        author=Author(why),
+        keep=not dry_run,
+    )
+    return _load(source, files, arrival, given)
+
+
+@click.command(epilog=examples("check orders today.csv", "check orders today.csv --json"))
+@click.argument("source")
+@_files
+@_at
+@options.reporting
+def check(source: str, files: tuple[str, ...], **given: Any) -> int:
+    """Give the report that ingest would, and write nothing."""
+    from driftdesk.engine import Arrival
+
+    return _load(source, files, Arrival(at=given["at"], keep=False), given)
+
+
+def _deliveries(
+    files: tuple[str, ...], arrival: "Arrival | None"
+) -> Iterator[tuple["Data", "Arrival"]]:
+    from driftdesk.engine import Arrival, time_in_name
+
+    if not files:
+        raise click.UsageError("Name at least one FILE.")
+    if arrival and arrival.backfill:
+        undated = datetime.max.replace(tzinfo=UTC)
+        files = tuple(sorted(files, key=lambda file: time_in_name(Path(file).name) or undated))
+    for file in files:
+        yield sys.stdin.buffer if file == "-" else Path(file), arrival or Arrival()
+
+
+def _load(source: str, files: tuple[str, ...], arrival: "Arrival", given: dict[str, Any]) -> int:
+    from collections import Counter
+
+    from driftdesk.cli import output
+    from driftdesk.engine import InputError, Rows, counted
+    from driftdesk.text import printable
+
+    desk, code = open_desk(given["workspace"]), 0
+    statuses: Counter[str] = Counter()
+    rows: Counter[str] = Counter()
+    with output.progress(f"Loading {source}", max(len(files), 1)) as advance:
+        for done, (data, each) in enumerate(_deliveries(files, arrival)):
+            each = replace(each, on_progress=lambda part, done=done: advance(done + 0.9 * part))  # type: ignore[misc]
+            try:
+                report = desk.ingest(source, data, each)
+            except InputError as error:  # One unreadable file must not stop the others.
+                click.echo(f"error: {printable(error)}", err=True)
+                statuses["unreadable"] += 1
+                code = 2
+                continue
+            if given["as_json"]:
+                click.echo(report.model_dump_json())
+            else:
+                output.print_report(report, hints=not arrival.backfill)
+            statuses[report.status] += 1
+            rows.update(report.rows.model_dump())
+            code = max(code, int(any(finding.holds for finding in report.findings)))
+            advance(done + 1)
+    if statuses.total() > 1 and not given["as_json"]:
+        batches = ", ".join(f"{count:,} {status}" for status, count in statuses.items())
+        total = counted(statuses.total(), "batch", "batches")
+        output.say((f"{total}: {batches}. {output.row_counts(Rows(**rows))}.", "bold"))
+    return code

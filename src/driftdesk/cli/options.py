@@ -1,0 +1,80 @@
+"""The options and help layout that commands share."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from driftdesk.engine import Desk
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+workspace = click.option(
+    "-w",
+    "--workspace",
+    type=click.Path(path_type=Path),
+    default=".",
+    envvar="DRIFTDESK_WORKSPACE",
+    metavar="DIR",
+    help="The workspace. Default: $DRIFTDESK_WORKSPACE, else the current folder.",
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, one object a line.")
+dry_run = click.option("--dry-run", is_flag=True, help="Show what would happen, and write nothing.")
+why = click.option("--why", "--reason", metavar="TEXT", help="The reason, for the audit log.")
+
+
+def reporting(command: Function) -> Function:
+    return as_json(workspace(command))
+
+
+def writing(command: Function) -> Function:
+    return why(dry_run(reporting(command)))
+
+
+def selecting(command: Function) -> Function:
+    """The options of a Selection."""
+    for option in (
+        click.option("--search", metavar="TEXT", help="Only rows with this text in the payload."),
+        click.option("--row", "rows", type=int, multiple=True, help="Only this row of --batch."),
+        click.option("--value", help="Only rows quarantined for this value."),
+        click.option("--rule", help="Only rows that break this rule, such as values or type."),
+        click.option("--field", help="Only rows quarantined for this field."),
+        click.option("--batch", metavar="ID", help="Only this batch."),
+    ):
+        command = option(command)
+    return command
+
+
+def examples(*lines: str) -> str:
+    return "\b\nExamples:\n" + "\n".join(f"  driftdesk {line}" for line in lines)
+
+
+def open_desk(folder: Path, *, create: bool = False) -> "Desk":
+    from driftdesk.engine import Desk
+
+    return Desk(folder, create=create)
+
+
+def moment(text: str | None) -> datetime | None:
+    try:
+        at = None if text is None else datetime.fromisoformat(text)
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is not a time like 2025-03-04T06:00:00Z.") from None
+    return at.replace(tzinfo=UTC) if at and not at.tzinfo else at
+
+
+class Sections(click.Group):
+    """Lists commands by task, in the order of the work."""
+
+    def __init__(self, sections: dict[str, list[click.Command]], **settings: Any) -> None:
+        commands = [command for section in sections.values() for command in section]
+        super().__init__(commands=commands, **settings)
+        self.sections = sections
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, commands in self.sections.items():
+            with formatter.section(title):
+                formatter.write_dl([(f"{c.name:10}", c.get_short_help_str(80)) for c in commands])

@@ -1,0 +1,246 @@
+"""Settling rows and batches, and answering incidents."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+import click
+
+from driftdesk.cli import options
+from driftdesk.cli.acting import act, selection
+from driftdesk.cli.options import examples, open_desk
+
+_onward = click.option(
+    "--onward", is_flag=True, help="Repair every later batch too, until the repair is stopped."
+)
+
+
+@click.command(epilog=examples("fix b-000042 --dry-run", "fix i-000007 --onward"))
+@click.argument("target", metavar="BATCH|INCIDENT")
+@_onward
+@options.writing
+def fix(target: str, onward: bool, **given: Any) -> int:
+    """Apply the fix that a batch's or an incident's findings suggest, and replay."""
+    from driftdesk.engine import DriftdeskError, Fix, Replay
+
+    desk = open_desk(given["workspace"])
+    if target.startswith("i-"):
+        incident = desk.incident(target)
+        source, batches = incident.source, incident.batches
+        findings = [incident.finding] if incident.state != "resolved" else []
+    else:
+        report = desk.report(target)
+        source, batches, findings = report.source, [target], report.findings
+    fixes = [finding.fix for finding in findings if finding.fix and finding.alarming]
+    if not fixes:
+        raise DriftdeskError(
+            f"{target} has no suggested fix. `driftdesk status` says what is open."
+        )
+    both = Fix(
+        edits=[e for f in fixes for e in f.edits], repairs=[r for f in fixes for r in f.repairs]
+    )
+    # A contract edit can free the rows of any batch, while a repair is for these alone.
+    scope = batches if both.repairs else None
+    return act(desk, Replay(source=source, fix=both, batches=scope, onward=onward), given)
+
+
+@click.command(
+    epilog=examples(
+        "replay orders", "replay orders --batch b-000042", "replay orders --field currency"
+    )
+)
+@click.argument("source")
+@options.selecting
+@click.option("--whole", is_flag=True, help="Judge landed rows again too, as after --adopt.")
+@options.writing
+def replay(source: str, whole: bool, **given: Any) -> int:
+    """Judge quarantined rows and held batches again, under the current contract.
+
+    Rows that pass land in their own batch. Exits 1 if a batch is still held.
+    """
+    from driftdesk.engine import Replay, Selection
+
+    desk = open_desk(given["workspace"])
+    chosen = selection(desk, given)
+    action = Replay(
+        source=source,
+        batches=[chosen.batch] if chosen.batch else None,
+        selection=None if chosen == Selection() else chosen,
+        whole=whole,
+    )
+    return act(desk, action, given | {"per_batch": True})
+
+
+@click.command(
+    epilog=examples(
+        "repair b-000042 amount --scale 100",
+        "repair b-000042 amount --scale 100 --where \"region = 'IN'\" --onward",
+        "repair b-000042 placed_at --shift -4",
+        "repair b-000042 sku --sql 'upper(trim(sku))'",
+    )
+)
+@click.argument("batch")
+@click.argument("field")
+@click.option("--scale", metavar="FACTOR", help="Multiply, by a number or a fraction such as 1/60.")
+@click.option("--shift", metavar="HOURS", help="Move a timestamp.")
+@click.option("--zone", help="Read times that have no offset as being in this zone.")
+@click.option("--set", metavar="VALUE", help="Replace with this value.")
+@click.option("--sql", metavar="EXPR", help="Replace with a SQL expression over the row.")
+@click.option("--swap", metavar="FIELD", help="Exchange with another field.")
+@click.option("--where", metavar="EXPR", help="Only in rows where this SQL predicate holds.")
+@click.option("--round", is_flag=True, help="Round the result to the field's decimals.")
+@_onward
+@options.writing
+def repair(batch: str, field: str, onward: bool, **given: Any) -> int:
+    """Record a fix to a field's values, and replay the batch with it.
+
+    The archived file is never changed.
+    """
+    from driftdesk.engine import Fix, Repair, Replay
+
+    ops = [op for op in ("scale", "shift", "zone", "set", "sql", "swap") if given[op] is not None]
+    if len(ops) != 1:
+        raise click.UsageError("Give one of --scale, --shift, --zone, --set, --sql and --swap.")
+    desk = open_desk(given["workspace"])
+    step = Repair.model_validate(given | {"op": ops[0], "field": field, "argument": given[ops[0]]})
+    source = desk.batch(batch).source
+    return act(
+        desk, Replay(source=source, fix=Fix(repairs=[step]), batches=[batch], onward=onward), given
+    )
+
+
+@click.command(epilog=examples("repairs orders", "repairs orders --stop 1"))
+@click.argument("source")
+@click.option("--stop", type=int, metavar="N", help="Apply this repair to no more batches.")
+@options.writing
+def repairs(source: str, stop: int | None, **given: Any) -> int:
+    """List a source's repairs, or stop one."""
+    from driftdesk.cli import output
+    from driftdesk.engine import StopRepair
+
+    desk = open_desk(given["workspace"])
+    desk.sensitive(source)  # Refuses an unknown source.
+    if stop is not None:
+        return act(desk, StopRepair(source=source, repair=stop), given)
+    found = desk.repairs(source)
+    if given["as_json"]:
+        for each in found:
+            click.echo(each.model_dump_json())
+    elif found:
+        rows = [
+            (
+                r.id,
+                r.batch + " onward" * r.onward,
+                "stopped" if r.stopped else "active",
+                r.repair.describe(),
+            )
+            for r in found
+        ]
+        output.table(("repair", "for", "state", "what"), rows)
+    else:
+        output.say(f"{source} has no repairs.")
+    return 0
+
+
+@click.command(
+    epilog=examples("accept b-000042 --why 'Black Friday'", "accept b-000042 --new-normal")
+)
+@click.argument("batch")
+@click.option("--new-normal", is_flag=True, help="Restart the affected baselines from this batch.")
+@click.option("--once", is_flag=True, help="Keep this batch out of the baseline.")
+@options.writing
+def accept(batch: str, new_normal: bool, once: bool, **given: Any) -> int:
+    """Waive a batch's findings, and count it as normal.
+
+    Its good rows land. Rows that break the contract stay in quarantine.
+    """
+    from driftdesk.engine import Replay, lesson
+
+    desk = open_desk(given["workspace"])
+    action = Replay(
+        source=desk.batch(batch).source, batches=[batch], accept=lesson(new_normal, once)
+    )
+    return act(desk, action, given | {"per_batch": True})
+
+
+@click.command(
+    epilog=examples(
+        "discard orders --batch b-000042 --why 'sent by mistake'",
+        "discard orders --field currency --value XXX --why 'test orders'",
+    )
+)
+@click.argument("source")
+@options.selecting
+@click.option("--all", "everything", is_flag=True, help="Every row in the source's quarantine.")
+@options.writing
+def discard(source: str, everything: bool, **given: Any) -> int:
+    """Give up on quarantined rows, or on a held batch. They are kept, and undo restores them."""
+    from driftdesk.engine import Discard, Selection
+
+    desk = open_desk(given["workspace"])
+    chosen = selection(desk, given)
+    if chosen == Selection() and not everything:
+        raise click.UsageError("Say which rows, such as --batch ID or --field NAME, or --all.")
+    return act(desk, Discard(source=source, selection=chosen), given)
+
+
+@click.command(epilog=examples("retract b-000042 --why 'loaded from staging'"))
+@click.argument("batch")
+@options.writing
+def retract(batch: str, **given: Any) -> int:
+    """Take a batch that proved bad out of landing, and free its keys."""
+    from driftdesk.engine import Retract
+
+    return act(open_desk(given["workspace"]), Retract(batch=batch), given)
+
+
+@click.command(epilog=examples("undo 57", "undo 57 --dry-run"))
+@click.argument("commit", type=int)
+@options.writing
+def undo(commit: int, **given: Any) -> int:
+    """Reverse a contract edit, replay, discard or retraction, by its number in the log.
+
+    Refuses, saying why, where later work depends on it.
+    """
+    from driftdesk.engine import Undo
+
+    return act(open_desk(given["workspace"]), Undo(commit=commit), given)
+
+
+@click.command(epilog=examples("ack i-000007"))
+@click.argument("incident")
+@options.writing
+def ack(incident: str, **given: Any) -> int:
+    """Acknowledge an incident: someone is on it."""
+    from driftdesk.engine import Respond
+
+    action = Respond(incident=incident, response="acknowledged")
+    return act(open_desk(given["workspace"]), action, given)
+
+
+@click.command(epilog=examples("snooze i-000007 8h"))
+@click.argument("incident")
+@click.argument("duration")
+@options.writing
+def snooze(incident: str, duration: str, **given: Any) -> int:
+    """Stop an incident's reminders for a time, unless it gets worse."""
+    from driftdesk.engine import Respond, duration_of
+
+    try:
+        until = datetime.now(UTC) + duration_of(duration)
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
+    action = Respond(incident=incident, response="snoozed", until=until)
+    return act(open_desk(given["workspace"]), action, given)
+
+
+@click.command(epilog=examples("note i-000007 'checkout will resend at 09:00'"))
+@click.argument("incident")
+@click.argument("text")
+@options.dry_run
+@options.reporting
+def note(incident: str, text: str, **given: Any) -> int:
+    """Add a note to an incident."""
+    from driftdesk.engine import Respond
+
+    action = Respond(incident=incident, response="noted")
+    return act(open_desk(given["workspace"]), action, given | {"why": text})
