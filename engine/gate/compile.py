@@ -7,7 +7,6 @@ The query's result has the same columns for every format:
     k0.., f0..       each field's Kind and typed value, in the contract's order
     r0..             each row rule's Verdict
     _elements        only with list elements: their reasons, null unless one fails
-    _reasons, _raw   null unless the row fails
     _reasons         null unless the row fails, as are its `_raw` bytes and readable `_payload`
     _key_hash        null where the contract has no key
     _hash            equal for rows that are the same in every cell

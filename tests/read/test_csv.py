@@ -1,0 +1,121 @@
+import csv
+import gzip
+import io
+from decimal import Decimal
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from driftdesk import InputError
+from driftdesk.engine.read import stream
+from driftdesk.engine.read.formats import open_records
+from driftdesk.engine.read.records import Limits
+
+FIELDS = [
+    "id: {type: integer, required: true}",
+    "city_name: {type: string}",
+    "price: {type: decimal, scale: 2}",
+]
+CLEAN = "id,city_name,price\n1,Zürich,1.50\n2,Köln,20.25\n"
+ROWS = [(1, "Zürich", Decimal("1.50")), (2, "Köln", Decimal("20.25"))]
+
+RESAVED = {
+    "bom": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.encode("utf-16"),
+    "utf-16 without a mark": CLEAN.encode("utf-16-be"),
+    "windows-1252": CLEAN.encode("cp1252"),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "mixed line ends": "id,city_name,price\r\n1,Zürich,1.50\r2,Köln,20.25",
+    "tabs": CLEAN.replace(",", "\t"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "sep=": "sep=|\n" + CLEAN.replace(",", "|"),
+    "titles": "Weekly export,,\nMade on 4 March\n\n" + CLEAN,
+    "blank rows": CLEAN.replace("\n2", "\n\n,,\n  \n2") + "\n\n",
+    "trailing delimiters": CLEAN.replace("\n", ",\n"),
+    "trailing delimiters in rows": CLEAN.replace("0\n", "0,,\n"),
+    "trailing delimiter in the header": CLEAN.replace("price", "price,"),
+    "all quoted": '"id","city_name","price"\n"1","Zürich","1.50"\n"2","Köln","20.25"\n',
+    "reordered": "price,id,city_name\n1.50,1,Zürich\n20.25,2,Köln\n",
+    "respelt header": CLEAN.replace("id,city_name,price", " ID ,City Name,PRICE"),
+    "respelt numbers": "id,city_name,price\n1.0,Zürich, 1.5 \n2e0,Köln,2.025e1\n",
+    "gzip": gzip.compress(CLEAN.encode()),
+    "zstd": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
+}
+
+
+def test_a_resaved_file_lands_the_same_rows(load):
+    for name, content in RESAVED.items():
+        report, landed, failed = load(content, FIELDS)
+        assert (name, landed, failed, report.rows.read) == (name, ROWS, [], 2)
+
+
+def test_a_record_is_numbered_by_the_line_it_starts_on(load):
+    _, landed, failed = load('id,city_name,price\n1,"a\r\n\nb, ""c""",1\n\nx,d,2\r\n', FIELDS)
+    assert landed == [(1, 'a\r\n\nb, "c"', 1)]
+    assert failed == [(6, b"x,d,2", ["type"])]
+
+
+@pytest.mark.parametrize("second", ["5,e,5", '5,"e",5', '5,e",5', '5,"e,5'])
+def test_a_stray_quote_swallows_nothing(load, second):
+    report, landed, failed = load(
+        f'id,city_name,price\n1,a,1\n2,"b,2\n3,c,3\n4,d,4\n{second}\n6,f,6\n', FIELDS
+    )
+    assert failed[0] == (3, b'2,"b,2', ["malformed"])
+    assert {1, 3, 4, 6} <= {row[0] for row in landed}
+    assert report.rows.read == 6
+
+
+def test_a_ragged_or_undecodable_line_is_one_quarantined_row(load):
+    content = "id,city_name,price\n1,é,1\n2,b\n3,c,3,x\n".encode() + b"4,\xff,4\n5,e,5\n"
+    _, landed, failed = load(content, FIELDS)
+    assert [row[0] for row in landed] == [1, 5]
+    assert [raw for _, raw, _ in failed] == [b"2,b", b"3,c,3,x", b"4,\xff,4"]
+
+
+@pytest.mark.parametrize("content", ["", "\n", "id,city_name,price", "id,city_name,price\n"])
+def test_an_empty_file_is_a_batch_of_no_rows(load, content):
+    assert load(content, FIELDS)[0].rows.read == 0
+
+
+def test_a_repeated_header_is_refused_until_the_contract_settles_it(load):
+    content = "id,price,Price\n1,2,3\n"
+    with pytest.raises(InputError, match=r"Price#2.*csv\.columns"):
+        load(content, FIELDS)
+    assert load(content, [*FIELDS, '"Price#2": {type: integer}'])[1] == [(1, None, 2, 3)]
+    named = "csv: {columns: [id, old, price]}"
+    assert load(content, FIELDS, extra=named)[1] == [(1, None, 3)]
+
+
+def test_a_file_without_a_header_is_read_by_position(load):
+    extra = "csv: {header_row: 0, columns: [id, city_name, price]}"
+    assert load(CLEAN.split("\n", 1)[1], FIELDS, extra=extra)[1] == ROWS
+
+
+def test_a_separator_that_could_be_either_is_not_guessed(load):
+    content, fields = "id;price\n1;1,234\n", ["price: {type: number}"]
+    assert load(content, fields)[1] == []
+    assert load(content, fields, extra='csv: {decimal: ","}')[1] == [(1.234,)]
+    assert load(content, fields, extra='csv: {thousands: ","}')[1] == [(1234,)]
+    assert load("id;price\n1;1,5\n2;1.234\n", fields)[1] == [(1.5,)]
+
+
+CELLS = st.text(st.sampled_from('ab ,"\n\ré'), max_size=6)
+
+
+@settings(max_examples=150, deadline=None, derandomize=True)
+@given(rows=st.lists(st.tuples(CELLS, CELLS), max_size=8), block=st.integers(1, 40))
+def test_any_block_size_reads_what_was_written(tmp_path_factory, rows, block):
+    text = io.StringIO(newline="")
+    written = [[str(n), "-", "-", "-", "-", "-", "-", "-", a, b] for n, (a, b) in enumerate(rows)]
+    csv.writer(text).writerows([list("cdefghijkl"), *written])
+    path = Path(tmp_path_factory.getbasetemp(), "blocks.csv")
+    path.write_bytes(text.getvalue().encode())
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(stream, "BLOCK", block)
+        records = open_records(stream.Stream(path, "blocks.csv", Limits()), None)
+        read = [[*row.values()][3:] for chunk in records.chunks for row in chunk.to_pylist()]
+    assert read == written

@@ -1,0 +1,124 @@
+import gzip
+import io
+import zipfile
+from datetime import UTC, date, datetime
+from decimal import Decimal
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from driftdesk import InputError, Workspace
+from support import column, orders, run, write_contract, write_csv
+
+ID = ["id: {type: integer}"]
+
+
+def parquet(**columns):
+    file = io.BytesIO()
+    pq.write_table(pa.table(columns), file)
+    return file.getvalue()
+
+
+def zipped():
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr("a.csv", "id\n1\n")
+    return file.getvalue()
+
+
+def test_parquet_keeps_its_own_types(load):
+    at = datetime(2025, 3, 4, 5, 6, 7, 8, UTC)
+    content = parquet(
+        small=pa.array([1], pa.int8()),
+        single=pa.array([0.1], pa.float32()),
+        money=[Decimal("1.50")],
+        day=[date(2025, 3, 4)],
+        at=pa.array([at], pa.timestamp("ns", "Asia/Tokyo")),
+        local=[datetime(2025, 3, 4, 6, 6, 7, 8)],
+        word=pa.array(["a"]).dictionary_encode(),
+        to=[{"city": "Oslo", "tags": [1, 2]}],
+        nothing=pa.nulls(1),
+    )
+    fields = [
+        *("small: {type: integer}", "single: {type: number}", "money: {type: decimal, scale: 2}"),
+        *("day: {type: date}", "at: {type: timestamp}"),
+        "local: {type: timestamp, timezone: Europe/Oslo}",
+        *("word: {type: string}", "to.city: {type: string}", "to.tags: {type: list}"),
+        "nothing: {type: integer}",
+    ]
+    expected = [(1, 0.1, Decimal("1.50"), at.date(), at, at, "a", "Oslo", "[1,2]", None)]
+    assert load(content, fields, "data.parquet")[1] == expected
+    assert load(gzip.compress(content), fields, "data.parquet.gz")[1] == expected
+
+
+@pytest.mark.parametrize(
+    ("values", "kind"),
+    [
+        (["1"], "integer"),
+        ([1.5], "integer"),
+        (pa.array([2**63], pa.uint64()), "integer"),
+        ([float("nan")], "number"),
+        ([1], "string"),
+        ([datetime(2025, 3, 4)], "timestamp"),
+        ([datetime(2025, 3, 4, 1, tzinfo=UTC)], "date"),
+    ],
+)
+def test_parquet_is_not_coerced(load, values, kind):
+    _, _, failed = load(parquet(x=values), [f"x: {{type: {kind}}}"], "data.parquet")
+    assert [(row, rules) for row, _, rules in failed] == [(1, ["type"])]
+
+
+def test_an_arrow_table_is_archived_replayed_and_skipped_like_a_file(workspace):
+    table = pa.Table.from_pylist(orders(1, 10, currency={3: "CAD"}))
+    assert workspace.ingest("orders", table).rows.quarantined == 1
+    assert workspace.ingest("orders", table).status == "skipped"
+    workspace.approve("orders", "currency", ["CAD"])
+    assert workspace.replay("orders")[0].rows.landed == 10
+
+
+def test_standard_input_and_a_folder_of_parts(workspace, tmp_path):
+    text = write_csv(tmp_path / "a.csv", orders(1, 5)).read_text()
+    assert run("ingest", "orders", "-", input=text, workspace=workspace).returncode == 0
+    (folder := tmp_path / "parts").mkdir()
+    (folder / "_SUCCESS").touch()
+    write_csv(folder / "0.csv", orders(6, 5))
+    pq.write_table(pa.Table.from_pylist(orders(10, 5, note={10: "clash"})), folder / "1.parquet")
+    assert workspace.ingest("orders", folder).rows.quarantined == 1
+    assert column(workspace, "SELECT id FROM landing.orders ORDER BY id") == list(range(1, 15))
+    assert column(workspace, "SELECT _row FROM quarantine.orders") == [10**10 + 1]
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        (zipped(), "ZIP archive or an Excel"),
+        (b"<!DOCTYPE html><title>502</title>", "HTML page"),
+        (b"Obj\x01\x04", "Avro"),
+        (bytes(range(8)) * 99, "binary file"),
+        (parquet(id=range(1000))[:-20], "not a complete Parquet"),
+        (gzip.compress(b"id\n" + b"1\n" * 9999)[:-12], "cut off"),
+    ],
+    ids=lambda each: each if isinstance(each, str) else "",
+)
+def test_what_cannot_be_read_is_refused_by_name(load, workspace, content, said):
+    with pytest.raises(InputError, match=said):
+        load(content, ID)
+    assert column(workspace, "SELECT count(*) FROM ledger.batches") == [0]
+
+
+@pytest.mark.parametrize(
+    ("limit", "content"),
+    [
+        ("record_bytes = 100", b"id\n" + b"1" * 101 + b"\n"),
+        ("fields = 3", b"id,a,b,c\n"),
+        ("decompressed_bytes = 1000", gzip.compress(b"id\n" + b"1\n" * 1000)),
+    ],
+    ids=["record", "fields", "decompressed"],
+)
+def test_past_a_limit_the_error_names_its_setting(workspace, tmp_path, limit, content):
+    write_contract(workspace, f"source: orders\nfields: {{{ID[0]}}}")
+    (workspace.path / "driftdesk.toml").write_text(f"[limits]\n{limit}\n")
+    (tmp_path / "a.csv").write_bytes(content)
+    with pytest.raises(InputError, match=f"limits.{limit.split()[0]}"):
+        Workspace(workspace.path).ingest("orders", tmp_path / "a.csv")
