@@ -1,0 +1,182 @@
+"""What differs between two versions of a contract, and whom each difference breaks.
+
+Letting more through breaks consumers, who relied on the old promise. Letting less through
+breaks producers, whose data was fine until now.
+"""
+
+from collections.abc import Iterator
+from datetime import date
+from difflib import SequenceMatcher
+from typing import Any, Literal, TypeAlias
+
+from driftdesk.engine.contract import paths
+from driftdesk.engine.contract.field_changes import Difference, field_differences, moved
+from driftdesk.engine.contract.model import CHECK_SECTIONS, Check, Contract, FieldSpec, list_of
+from driftdesk.engine.values import Value
+
+Side: TypeAlias = Literal["consumers", "producers"]
+
+_NOTES = {"description", "owner", "runbook"}
+_COMPARED_APART = {"format", "version", "fields", "key", "key_scope", *CHECK_SECTIONS}
+
+
+class Change(Value):
+    kind: str
+    field: str | None
+    message: str
+    breaks: list[Side]
+    consumers: list[str]
+    """The declared consumers that it breaks."""
+    backward: bool
+    """Whether data written under the old version can still be read under the new."""
+    forward: bool
+    """Whether data written under the new version can be read under the old."""
+
+
+def changes(old: Contract, new: Contract, today: date) -> list[Change]:
+    before, after = old.fields_and_elements, new.fields_and_elements
+    renames = _renames(before, after)
+    found: list[Change] = []
+    for name, spec in before.items():
+        successor = renames.get(name, name)
+        if successor not in after:
+            found.append(_removed(old, name, spec, today))
+            continue
+        if successor != name:
+            found.append(_renamed(old, name, successor, after[successor]))
+        for difference in field_differences(spec, after[successor]):
+            if successor == name or difference.kind != "aliases":
+                found.append(_change(old, name, difference))
+    for name, spec in after.items():
+        if name not in before and name not in renames.values():
+            found.append(_added(old, name, spec))
+    found += [_change(old, None, each) for each in _whole_contract(old, new, renames)]
+    return found
+
+
+def _change(old: Contract, field: str | None, difference: Difference, **verdict: bool) -> Change:
+    kind, message, looser, stricter = difference
+    sides: dict[Side, bool] = {"consumers": looser, "producers": stricter}
+    readers = old.consumers_of(field) if field else list(old.consumers)
+    return Change(
+        kind=kind,
+        field=field,
+        message=f"{field}: {message}" if field else message,
+        breaks=[side for side, broken in sides.items() if broken],
+        consumers=readers if looser else [],
+        **{"backward": not stricter, "forward": not looser} | verdict,
+    )
+
+
+def _added(old: Contract, name: str, spec: FieldSpec) -> Change:
+    # Rows of the old version have no elements to fail, unless they already had the list.
+    demanded = not spec.allows_absent and (list_of(name) in old.fields or list_of(name) == name)
+    message = f"added as {'optional' if spec.allows_absent else 'a required'} {spec.type}"
+    return _change(old, name, Difference("field_added", message, stricter=demanded))
+
+
+def _removed(old: Contract, name: str, spec: FieldSpec, today: date) -> Change:
+    message, notice = "removed", spec.deprecated or old.fields[list_of(name)].deprecated
+    if notice:
+        message += f" {'after' if notice <= today else 'before'} its deprecation date, {notice}"
+    retired = notice is not None and notice <= today and not old.consumers_of(name)
+    # An old reader copes without an optional field, but a query that names its column does not.
+    difference = Difference("field_removed", message, looser=not retired)
+    return _change(old, name, difference, forward=spec.allows_absent)
+
+
+def _renamed(old: Contract, name: str, successor: str, spec: FieldSpec) -> Change:
+    was, aliased = old.fields_and_elements[name], name in spec.aliases
+    message = f"renamed to {successor}"
+    if not aliased:
+        message = f"looks {message}, and no alias keeps the old name"
+    return _change(
+        old,
+        name,
+        Difference("field_renamed", message, looser=True, stricter=not aliased),
+        backward=aliased or spec.allows_absent,
+        forward=was.allows_absent or successor in was.aliases,
+    )
+
+
+def _renames(before: dict[str, FieldSpec], after: dict[str, FieldSpec]) -> dict[str, str]:
+    """Old name to new: by alias, else where settings match and so does the name or the place."""
+    gone = [name for name in before if name not in after]
+    come = [name for name in after if name not in before]
+    renames = {
+        old: new
+        for old in gone
+        for new in come
+        if old in after[new].aliases or new in before[old].aliases
+    }
+    for old in gone:
+        alike = [
+            new
+            for new in come
+            if new not in renames.values()
+            and before[old] == after[new]
+            and (_similar(old, new) or list(before).index(old) == list(after).index(new))
+        ]
+        if len(alike) == 1 and old not in renames and not before[old].deprecated:
+            renames[old] = alike[0]
+    return renames
+
+
+def _similar(old: str, new: str) -> bool:
+    return SequenceMatcher(None, paths.loose(old), paths.loose(new)).ratio() >= 0.6
+
+
+def _whole_contract(old: Contract, new: Contract, renames: dict[str, str]) -> Iterator[Difference]:
+    was, now = {renames.get(name, name) for name in old.key}, set(new.key)
+    if was != now:
+        # Rows that are unique on some fields are unique on any more.
+        yield Difference(
+            "key",
+            moved("key", old.key, new.key),
+            looser=bool(was) and not (now and now < was),
+            stricter=bool(now) and not (was and was < now),
+        )
+    if old.key_scope != new.key_scope and was and now:
+        message = moved("key_scope", old.key_scope, new.key_scope)
+        yield Difference("key", message, new.key_scope == "batch", new.key_scope == "source")
+    before, after = (
+        {name: check for name, check in each.checks.items() if name not in each.elements}
+        for each in (old, new)
+    )
+    for name in before | after:
+        if before.get(name) != after.get(name):
+            yield _check(name, before.get(name), after.get(name))
+    for setting in Contract.model_fields:
+        if setting not in _COMPARED_APART:
+            yield from _settings(setting, *(c.model_dump(mode="json")[setting] for c in (old, new)))
+
+
+def _check(name: str, old: Check | None, new: Check | None) -> Difference:
+    """Only a check that stops rows is a promise to consumers, or a demand on producers."""
+    was, now = (
+        check.model_dump(exclude=_NOTES | {"on_fail"})
+        if check and check.on_fail in ("quarantine", "hold")
+        else None
+        for check in (old, new)
+    )
+    verb = "changed" if old and new else "added" if new else "removed"
+    on_fail = " to ".join(dict.fromkeys(check.on_fail for check in (old, new) if check))
+    return Difference(
+        f"check_{verb}",
+        f"check {name} {verb} (on_fail: {on_fail})",
+        looser=was is not None and was != now,
+        stricter=now is not None and was != now,
+    )
+
+
+def _settings(name: str, old: Any, new: Any) -> Iterator[Difference]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        for inner in old | new:
+            yield from _settings(f"{name}.{inner}", old.get(inner), new.get(inner))
+    elif old != new:
+        stricter = (
+            name == "source"
+            or (name.startswith("csv.") and new is not None)
+            or (name == "null_tokens" and not set(old) <= set(new))
+        )
+        yield Difference("setting", moved(name, old, new), name == "source", stricter)

@@ -1,0 +1,145 @@
+"""How one field's settings moved between two versions: looser, stricter, both or neither."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
+
+from driftdesk.engine.contract.model import NUMERIC, TEMPORAL, Element, FieldSpec
+from driftdesk.engine.wording import quoted, shorten
+
+_BIGINT_DIGITS = 19
+_JUDGED = {
+    *("type", "precision", "scale", "required", "nullable", "may_be_absent", "may_be_empty"),
+    *("values", "min", "max", "pattern", "unit", "timezone"),
+}
+
+
+class Difference(NamedTuple):
+    kind: str
+    message: str
+    looser: bool = False
+    stricter: bool = False
+
+
+def moved(setting: str, old: Any, new: Any) -> str:
+    def shown(value: Any) -> str:
+        if value is None or value in ([], {}):
+            return "none"
+        text = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
+        return shorten(text.lower() if isinstance(value, bool) else text)
+
+    return f"{setting} changed from {shown(old)} to {shown(new)}"
+
+
+def field_differences(old: FieldSpec, new: FieldSpec) -> Iterator[Difference]:
+    yield from _type(old, new)
+    yield from _presence(old, new)
+    yield from _values(old, new)
+    yield from _limits(old, new)
+    if old.pattern != new.pattern:
+        message = moved("pattern", old.pattern, new.pattern)
+        yield Difference("pattern", message, bool(old.pattern), bool(new.pattern))
+    if old.unit != new.unit:
+        # Naming a unit, or ceasing to, changes no value.
+        both = bool(old.unit and new.unit)
+        yield Difference("unit", moved("unit", old.unit, new.unit), both, both)
+    if old.timezone != new.timezone:
+        message = moved("timezone", old.timezone, new.timezone)
+        shifted = bool(old.timezone and new.timezone)
+        yield Difference("zone", message, shifted, bool(old.timezone))
+    for setting in type(old).model_fields:
+        was, now = getattr(old, setting), getattr(new, setting, None)
+        if setting not in _JUDGED and was != now:
+            yield _other(setting, was, now, new)
+
+
+def _other(setting: str, old: Any, new: Any, spec: FieldSpec) -> Difference:
+    message = moved(setting, old, new)
+    if setting in ("aliases", "formats", "null_tokens"):
+        # More spellings land as the same values, so consumers see no difference.
+        return Difference(setting, message, stricter=not set(old or ()) <= set(new or ()))
+    if setting == "map":
+        redirected = any(new.get(value, to) != to for value, to in old.items())
+        return Difference(setting, message, redirected, not old.keys() <= new.keys())
+    if setting == "on_fail" and isinstance(spec, Element):
+        was, now = (outcome in ("quarantine", "hold") for outcome in (old, new))
+        return Difference(setting, message, was and not now, now and not was)
+    if setting == "deprecated" and not old:
+        message = f"deprecated, and may be removed from {new}"
+    return Difference(setting, message)
+
+
+def _type(old: FieldSpec, new: FieldSpec) -> Iterator[Difference]:
+    was, now = (s.sql_type.lower() if s.type == "decimal" else s.type for s in (old, new))
+    if was != now:
+        looser, stricter = not _holds(old, new), not _holds(new, old)
+        verb = "changed" if looser == stricter else "widened" if looser else "narrowed"
+        yield Difference(f"type_{verb}", f"type {verb} from {was} to {now}", looser, stricter)
+
+
+def _holds(wide: FieldSpec, narrow: FieldSpec) -> bool:
+    """Whether every value of one type is also a value of the other."""
+    if wide.type == "json" or (wide.type == "number" and narrow.type in NUMERIC):
+        return True
+    if not {wide.type, narrow.type} <= {"integer", "decimal"}:
+        return False
+    # Every number of 18 digits fits in 64 bits, and some of 19 do.
+    room = _BIGINT_DIGITS - 1 if wide.type == "integer" else _whole_digits(wide)
+    needed = _BIGINT_DIGITS if narrow.type == "integer" else _whole_digits(narrow)
+    return room >= needed and (wide.scale or 0) >= (narrow.scale or 0)
+
+
+def _whole_digits(spec: FieldSpec) -> int:
+    return (spec.precision or 38) - (spec.scale or 0)
+
+
+def _presence(old: FieldSpec, new: FieldSpec) -> Iterator[Difference]:
+    was, now = (
+        {"absent": s.allows_absent, "null": s.allows_null, "empty": s.may_be_empty is not False}
+        for s in (old, new)
+    )
+    gained = [state for state in was if now[state] and not was[state]]
+    lost = [state for state in was if was[state] and not now[state]]
+    if gained:
+        message = "no longer required" if old.required and not new.required else ""
+        message = message or f"may now be {' or '.join(gained)}"
+        yield Difference("required", message, looser=True)
+    if lost:
+        message = "now required" if new.required and not old.required else ""
+        message = message or f"may no longer be {' or '.join(lost)}"
+        yield Difference("required", message, stricter=True)
+
+
+def _values(old: FieldSpec, new: FieldSpec) -> Iterator[Difference]:
+    if old.values is not None and new.values is not None:
+        if added := [value for value in new.values if value not in old.values]:
+            yield Difference("values_added", f"values added: {quoted(added)}", looser=True)
+        if removed := [value for value in old.values if value not in new.values]:
+            refused = not set(removed) <= new.map.keys()
+            message = f"values {'removed' if refused else 'mapped to others'}: {quoted(removed)}"
+            yield Difference("values_removed", message, stricter=refused)
+    elif old.values is not None:
+        yield Difference("values_added", "any value is now allowed", looser=True)
+    elif new.values is not None:
+        yield Difference("values_removed", f"limited to {quoted(new.values)}", stricter=True)
+
+
+def _limits(old: FieldSpec, new: FieldSpec) -> Iterator[Difference]:
+    for setting, outward in (("min", -1), ("max", 1)):
+        was, now = (_reach(spec, setting, outward) for spec in (old, new))
+        if was != now:
+            message = moved(setting, getattr(old, setting), getattr(new, setting))
+            yield Difference("range", message, now > was, now < was)
+
+
+def _reach(spec: FieldSpec, setting: str, outward: int) -> Decimal:
+    limit = getattr(spec, setting)
+    if limit is None:
+        return Decimal("Infinity")
+    if spec.type not in TEMPORAL:
+        return Decimal(str(limit)) * outward
+    moment = datetime.fromisoformat(str(limit))
+    zone = moment.tzinfo or (ZoneInfo(spec.timezone) if spec.timezone else UTC)
+    return Decimal(moment.replace(tzinfo=zone).timestamp()) * outward

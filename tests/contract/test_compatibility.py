@@ -1,0 +1,102 @@
+from datetime import date
+
+import pytest
+
+from driftdesk.engine import compare_contracts
+from driftdesk.engine.contract.load import parse
+
+TODAY = date(2030, 6, 30)
+C, P, BOTH = ["consumers"], ["producers"], ["consumers", "producers"]
+
+
+def contract(fields, more=""):
+    return parse(f"source: s\nfields: {{id: {{type: integer}}, {fields}}}\n{more}").contract
+
+
+def only_change(old, new):
+    result = compare_contracts([old], new, TODAY)
+    (change,) = result.against[0].changes
+    return change.kind, change.breaks, result.compatibility
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("integer", "number", ("type_widened", C, "backward")),
+        ("number", "integer", ("type_narrowed", P, "forward")),
+        ("integer", "string", ("type_changed", BOTH, "none")),
+        ("decimal, scale: 2, precision: 9", "decimal, scale: 2", ("type_widened", C, "backward")),
+        ("decimal, scale: 2", "decimal, scale: 4", ("type_changed", BOTH, "none")),
+        ("string", "string, required: true", ("required", P, "forward")),
+        ("string, required: true", "string", ("required", C, "backward")),
+        ("string, values: [a]", "string, values: [a, b]", ("values_added", C, "backward")),
+        ("string, values: [a, b]", "string, values: [a]", ("values_removed", P, "forward")),
+        ("string", "string, values: [a]", ("values_removed", P, "forward")),
+        ("integer, min: 9", "integer, min: 10", ("range", P, "forward")),
+        ("date, max: 2030-01-01", "date", ("range", C, "backward")),
+        ("string, pattern: a", "string, pattern: b", ("pattern", BOTH, "none")),
+        ("integer, unit: cents", "integer, unit: euros", ("unit", BOTH, "none")),
+        ("integer", "integer, unit: cents", ("unit", [], "full")),
+        ("timestamp, timezone: UTC", "timestamp, timezone: Asia/Tokyo", ("zone", BOTH, "none")),
+        ("timestamp, timezone: UTC", "timestamp", ("zone", P, "forward")),
+        ("date", "date, formats: ['%d/%m/%Y']", ("formats", [], "full")),
+        ("string", "string, deprecated: 2031-01-01", ("deprecated", [], "full")),
+    ],
+)
+def test_a_changed_field(old, new, expected):
+    assert only_change(*(contract(f"x: {{type: {spec}}}") for spec in (old, new))) == expected
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("", "x: {type: string}", ("field_added", [], "full")),
+        ("", "x: {type: string, required: true}", ("field_added", P, "forward")),
+        ("x: {type: string, required: true}", "", ("field_removed", C, "backward")),
+        ("x: {type: string}", "", ("field_removed", C, "full")),
+        ("x: {type: string, deprecated: 2030-06-30}", "", ("field_removed", [], "full")),
+        ("x: {type: string, deprecated: 2030-07-01}", "", ("field_removed", C, "full")),
+        (
+            "x: {type: string, required: true}",
+            "y: {type: string, required: true, aliases: x}",
+            ("field_renamed", C, "backward"),
+        ),
+        (
+            "total: {type: string, required: true}",
+            "totals: {type: string, required: true}",
+            ("field_renamed", BOTH, "none"),
+        ),
+        ("'l[].a': {type: integer}", "'l[].a': {type: number}", ("type_widened", C, "backward")),
+    ],
+)
+def test_fields_that_come_and_go(old, new, expected):
+    assert only_change(contract(old), contract(new)) == expected
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("key: id", "key: [id, x]", ("key", C, "backward")),
+        ("key: [id, x]", "key: id", ("key", P, "forward")),
+        ("key: id", "key: x", ("key", BOTH, "none")),
+        ("", "key: id", ("key", P, "forward")),
+        ("key: id", "", ("key", C, "backward")),
+        ("", "rules: {r: id > 0}", ("check_added", [], "full")),
+        ("", "rules: {r: {check: id > 0, on_fail: hold}}", ("check_added", P, "forward")),
+        ("cadence: 1d", "cadence: 6h", ("setting", [], "full")),
+    ],
+)
+def test_the_whole_contract(old, new, expected):
+    assert only_change(*(contract("x: {type: string}", more) for more in (old, new))) == expected
+
+
+def test_only_the_consumers_of_a_field_are_named_even_past_its_notice():
+    old = contract("x.y: {type: string, deprecated: 2030-01-01}", "consumers: {bi: x.y, ml: id}")
+    result = compare_contracts([old], contract(""), TODAY)
+    assert (result.breaks_consumers, result.consumers) == (True, ["bi"])
+
+
+def test_a_version_can_suit_the_last_one_and_not_all():
+    first, second, third = map(contract, ("x: {type: string}", "", "x: {type: integer}"))
+    assert compare_contracts([second], third, TODAY).compatibility == "full"
+    assert compare_contracts([first, second], third, TODAY).compatibility == "none"
