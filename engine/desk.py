@@ -18,7 +18,7 @@ from driftdesk.engine.store.contracts import Version
 from driftdesk.engine.store.incidents import Incident
 from driftdesk.engine.store.repairs import RecordedRepair
 from driftdesk.engine.store.store import Store
-from driftdesk.engine.triage.actions import Action, Outcome, Selection
+from driftdesk.engine.triage.actions import Action, Outcome, Replay, Selection
 from driftdesk.engine.triage.assess import Progress
 from driftdesk.engine.triage.delivery import Data
 from driftdesk.engine.triage.ingest import Arrival, ingest
@@ -26,6 +26,7 @@ from driftdesk.engine.triage.perform import perform
 from driftdesk.engine.triage.rebuild import Rebuilt, rebuild
 from driftdesk.engine.triage.verify import Verification, verify
 from driftdesk.engine.triage.versions import local_patch
+from driftdesk.engine.triage.waiting import replay_waiting
 from driftdesk.engine.views import rows, status
 from driftdesk.engine.views.query import run_query
 
@@ -61,7 +62,11 @@ class Desk:
         )
 
     def ingest(self, source: str, data: Data, arrival: Arrival) -> Report:
-        return mask_report(ingest(self.store, source, data, arrival), self.sensitive(source))
+        report = mask_report(ingest(self.store, source, data, arrival), self.sensitive(source))
+        if arrival.keep and report.status == "landed":
+            notes = replay_waiting(self.store, source, arrival.author)
+            report = report.model_copy(update={"findings": [*report.findings, *notes]})
+        return report
 
     def preview(self, action: Action, why: str | None = None) -> Outcome:
         return self._masked(perform(self.store, action, Author(why), keep=False))
@@ -77,6 +82,8 @@ class Desk:
         """Raises StalePreview if the result would differ from the one `previewed`."""
         token = previewed.token if previewed else None
         done = perform(self.store, action, Author(why), token=token, on_progress=on_progress)
+        if isinstance(action, Replay) and done.gained("landed") > 0:
+            replay_waiting(self.store, done.source, Author())
         return self._masked(done)
 
     def marker(self) -> str:

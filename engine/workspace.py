@@ -1,7 +1,7 @@
 """The Python API."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from pathlib import Path
 from typing import Self
@@ -53,14 +53,25 @@ class Workspace:
         id: str | None = None,
         replaces: str | None = None,
         backfill: bool = False,
+        control: Mapping[str, object] | None = None,
     ) -> Report:
         """Judge a file, a folder of parts or an Arrow table as one batch, and commit it."""
-        arrival = Arrival(at=_moment(at), id=id, replaces=replaces, backfill=backfill)
+        arrival = Arrival(
+            at=_moment(at), id=id, replaces=replaces, backfill=backfill, control=control or {}
+        )
         return self._desk.ingest(source, file, arrival)
 
-    def check(self, source: str, file: Data, at: datetime | str | None = None) -> Report:
+    def check(
+        self,
+        source: str,
+        file: Data,
+        at: datetime | str | None = None,
+        *,
+        control: Mapping[str, object] | None = None,
+    ) -> Report:
         """The report that `ingest` would give, with nothing written."""
-        return self._desk.ingest(source, file, Arrival(at=_moment(at), keep=False))
+        arrival = Arrival(at=_moment(at), control=control or {}, keep=False)
+        return self._desk.ingest(source, file, arrival)
 
     def approve(
         self, source: str, field: str, values: Iterable[object], *, why: str | None = None

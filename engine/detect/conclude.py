@@ -76,7 +76,9 @@ def _explains(finding: Finding, violation: Violation) -> bool:
             finding.kind in _CAUSES and violation.field in finding.fields
         )
     if violation.rule.startswith("rule:") and finding.check == violation.rule[5:]:
-        return True
+        return violation.field in finding.fields or not finding.fields
+    if finding.kind == "bad_element":
+        return finding.check == violation.field
     return violation.field in finding.fields and (
         finding.kind in _CAUSES or violation.rule in _ALSO_CAUSES.get(finding.kind, ())
     )
@@ -124,7 +126,7 @@ def _finding(violation: Violation, contract: Contract, read: int) -> Finding:
             "action": "Discard the rows, change the key, or set on_repeat: latest for corrections.",
         }
     elif violation.rule.startswith("rule:"):
-        rule = contract.rules.get(violation.rule[5:])
+        rule = contract.checks.get(violation.rule[5:])
         update = {
             "message": f"{rows} break the rule {violation.rule[5:]}: they {violation.message}.",
             "owner": rule and rule.owner,

@@ -1,5 +1,6 @@
 """Ingest and check: archive, read, validate, profile, detect, decide, and for ingest, commit."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
@@ -9,6 +10,7 @@ from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.errors import DriftdeskError, InputError, WorkspaceBusy
 from driftdesk.engine.gate.profile import Profile
 from driftdesk.engine.report import Finding, Report, Rows
+from driftdesk.engine.semantic import controls
 from driftdesk.engine.store import batches, commits, contracts, incidents, repairs
 from driftdesk.engine.store.batches import Batch
 from driftdesk.engine.store.commits import Author
@@ -36,6 +38,8 @@ class Arrival:
     """A known name or id with new bytes replaces its batch, whatever the contract says."""
     backfill: bool = False
     context: dict[str, Any] = field(default_factory=dict)
+    control: Mapping[str, object] = field(default_factory=dict)
+    """The producer's totals, by the name of their check."""
     author: Author = field(default_factory=Author)
     keep: bool = True
     """False for a check."""
@@ -43,7 +47,9 @@ class Arrival:
 
 
 def ingest(store: Store, source: str, data: Data, arrival: Arrival) -> Report:
-    store.contracts.load(source)  # Before a large file is copied for nothing.
+    contract = store.contracts.load(source).contract  # Before a large file is copied for nothing.
+    if totals := controls.control_totals(contract, data, arrival.control):
+        arrival = replace(arrival, context=arrival.context | {controls.CONTEXT: totals})
     with store.session(), receive(data, store.archive if arrival.keep else None) as delivery:
         if arrival.name:
             delivery = replace(delivery, name=arrival.name)

@@ -92,7 +92,7 @@ def _write_rows(
             moves.record(commit, name, rows, "landed", "retracted")
     columns = value_columns(assessed.document.contract)
     chosen = "_reasons IS NULL"
-    if settled.repeats:
+    if settled.amended:
         chosen = f"_row IN (FROM {moves.as_table(db, settled.places['landed'])}) ORDER BY _row"
     db.execute(
         f"""INSERT INTO {tables.landing(batch.source)}
@@ -118,7 +118,7 @@ def _quarantine(
     db.execute(
         f"""INSERT INTO {tables.quarantine(assessed.batch.source)}
         SELECT ?, _row, {commit.number}, _raw, _payload, _reasons
-        FROM {joined if settled.repeats or len(late) else judged} WHERE _reasons IS NOT NULL
+        FROM {joined if settled.amended or len(late) else judged} WHERE _reasons IS NOT NULL
         {f"AND _row IN (FROM {moves.as_table(db, rows)})" if some else ""}""",
         [assessed.batch.batch],
     )

@@ -10,6 +10,9 @@ from driftdesk.engine.detect.conclude import conclude
 from driftdesk.engine.detect.inputs import Lesson
 from driftdesk.engine.gate.measure import violations_in
 from driftdesk.engine.report import Finding, Report, Rows, State, Violation
+from driftdesk.engine.semantic.references import still_unmatched
+from driftdesk.engine.semantic.run import refused_rows, semantic_findings
+from driftdesk.engine.semantic.subject import Subject
 from driftdesk.engine.store import batches, moves, tables
 from driftdesk.engine.store.batches import Judgement
 from driftdesk.engine.triage.assess import Assessed
@@ -25,13 +28,22 @@ class Settled:
     failing: str
     """A relation of the rows bound for quarantine, with `_row` and `_reasons`."""
     repeats: Repeats | None
+    amended: bool
+    """Whether the warehouse had a say, so that the gate's `_reasons` do not tell all."""
 
 
 def settle(db: sql.Connection, assessed: Assessed, lesson: Lesson | None = None) -> Settled:
     """A `lesson` accepts the batch."""
     batch, contract, table = assessed.batch, assessed.document.contract, assessed.judged.table
-    repeats = find_repeats(db, contract, batch, table, assessed.whole)
+    subject = Subject(db, contract, batch, table, assessed.whole)
     failing = f"(SELECT _row, _reasons FROM {table} WHERE _reasons IS NOT NULL)"
+    candidates = table
+    if refused := refused_rows(subject):
+        candidates = f"(FROM {table} ANTI JOIN {refused} USING (_row))"
+        failing = f"""(SELECT _row, flatten(list(_reasons ORDER BY _reasons)) AS _reasons
+            FROM ({failing} UNION ALL FROM {refused}) GROUP BY _row)"""
+    repeats = find_repeats(db, contract, batch, candidates, assessed.whole)
+    amended = bool(repeats or refused)
     dropped = moves.NO_ROWS
     if repeats:
         conflicts = repeats.having("quarantined")
@@ -40,8 +52,9 @@ def settle(db: sql.Connection, assessed: Assessed, lesson: Lesson | None = None)
     every = moves.numbers(db, f"SELECT _row FROM {table}")
     bad = moves.numbers(db, f"SELECT _row FROM {failing}")
     if assessed.diagnosis:
-        violations = violations_in(db, failing) if repeats else assessed.violations or []
-        judgement = _first_judgement(assessed, violations, len(every), len(bad), len(dropped))
+        violations = violations_in(db, failing) if amended else assessed.violations or []
+        counts = len(every), len(bad), len(dropped)
+        judgement = _first_judgement(assessed, semantic_findings(subject), violations, *counts)
     else:
         judgement = _later_judgement(db, assessed, failing)
     judgement = accepted(judgement, lesson)
@@ -55,15 +68,21 @@ def settle(db: sql.Connection, assessed: Assessed, lesson: Lesson | None = None)
     )
     rows = Rows(read=len(every), **{state: len(found) for state, found in places.items()})
     report = report.model_copy(update={"status": "held" if held else "landed", "rows": rows})
-    return Settled(judgement.model_copy(update={"report": report}), places, failing, repeats)
+    judgement = judgement.model_copy(update={"report": report})
+    return Settled(judgement, places, failing, repeats, amended)
 
 
 def _first_judgement(
-    assessed: Assessed, violations: list[Violation], read: int, bad: int, dropped: int
+    assessed: Assessed,
+    semantic: list[Finding],
+    violations: list[Violation],
+    read: int,
+    bad: int,
+    dropped: int,
 ) -> Judgement:
     batch, contract, diagnosis = assessed.batch, assessed.document.contract, assessed.diagnosis
     assert diagnosis is not None
-    diagnosed = list(diagnosis.findings)
+    diagnosed = [*diagnosis.findings, *semantic]
     if dropped and not any(finding.kind in ("duplicates", "stale") for finding in diagnosed):
         message = f"{counted(dropped, 'row')} only repeated a key's row, and did not land twice."
         diagnosed.append(Finding(kind="duplicates", severity="info", rows=dropped, message=message))
@@ -121,6 +140,7 @@ def with_violations(
     has_rows = {finding.cause for finding in findings(judgement.diagnosed) if finding.quarantined}
     over = had_rows - has_rows if report.status == "landed" else set()
     diagnosed = [finding for finding in judgement.diagnosed if finding.cause not in over]
+    diagnosed = [still_unmatched(finding, violations, report.rows.read) for finding in diagnosed]
     report = report.model_copy(update={"findings": findings(diagnosed), "violations": violations})
     judgement = judgement.model_copy(update={"diagnosed": diagnosed, "report": report})
     return accepted(judgement, judgement.lesson)

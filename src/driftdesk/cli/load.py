@@ -88,6 +88,7 @@ def infer(source: str, files: tuple[str, ...], force: bool, dry_run: bool, works
 @click.option("--backfill", is_flag=True, help="Date each file by its name or events. No alerts.")
 @click.option("--id", "id_", help="Identifies the delivery, so that a retry is skipped.")
 @click.option("--replaces", metavar="BATCH", help="Swap that batch's rows for these, atomically.")
+@options.control
 @options.writing
 def ingest(
     source: str, files: tuple[str, ...], dry_run: bool, why: str | None, **given: Any
@@ -119,6 +120,7 @@ def ingest(
 @click.argument("source")
 @_files
 @_at
+@options.control
 @options.reporting
 def check(source: str, files: tuple[str, ...], **given: Any) -> int:
     """Give the report that ingest would, and write nothing."""
@@ -148,6 +150,8 @@ def _load(source: str, files: tuple[str, ...], arrival: "Arrival", given: dict[s
     from driftdesk.engine import InputError, Rows, counted
     from driftdesk.text import printable
 
+    files = options.data_files(files, given["control"])
+    arrival = replace(arrival, control=given["control"])
     desk, code = open_desk(given["workspace"]), 0
     statuses: Counter[str] = Counter()
     rows: Counter[str] = Counter()

@@ -24,6 +24,30 @@ workspace = click.option(
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, one object a line.")
 dry_run = click.option("--dry-run", is_flag=True, help="Show what would happen, and write nothing.")
 why = click.option("--why", "--reason", metavar="TEXT", help="The reason, for the audit log.")
+control = click.option(
+    "--control",
+    multiple=True,
+    metavar="NAME=TOTAL",
+    callback=lambda _, __, given: dict(_named_total(text) for text in given),
+    help="The producer's figure for a reconcile check. Default: from FILE.control.json.",
+)
+
+
+def _named_total(text: str) -> tuple[str, str]:
+    name, _, total = text.rpartition("=")
+    if not name:
+        raise click.BadParameter(f"{text!r} has no name. Write it like rows=240.")
+    return name, total
+
+
+def data_files(files: tuple[str, ...], totals: dict[str, str]) -> tuple[str, ...]:
+    """Without the sidecars that a glob picks up beside them."""
+    from driftdesk.engine import SIDECAR
+
+    data = tuple(f for f in files if not (f.endswith(SIDECAR) and f.removesuffix(SIDECAR) in files))
+    if totals and len(data) > 1:
+        raise click.UsageError(f"--control is about one file. For several, use FILE{SIDECAR}.")
+    return data
 
 
 def reporting(command: Function) -> Function:

@@ -1,0 +1,1 @@
+"""Checks of meaning: across a row, a batch, or two sources."""

@@ -1,0 +1,32 @@
+import pytest
+
+from driftdesk.engine import ContractError
+from driftdesk.engine.contract.load import parse
+
+BASE = "source: a\nfields:\n  id: {type: integer}\n"
+
+
+@pytest.mark.parametrize(
+    ("more", "message"),
+    [
+        ("  id[].x: {type: string}", r":4: fields.id\[\].x: id must be a list"),
+        ("  l[].x: {type: string, patern: a}", ":4: .*Did you mean 'pattern'"),
+        ("  l[].x: {type: string, min: 1}", ":4: .*applies to integer"),
+        ("  l[]x: {type: string}", "written like"),
+        ("  fax: {type: string, deprecated: true}", "not a date"),
+        ("references: {r: {source: b, match: idd}}", "Did you mean 'id'"),
+        ("references: {r: {source: b}}", "`match` is missing"),
+        ("reconcile: {r: {total: id}}", "wrap its fields in sum"),
+        ("reconcile: {r: {total: '(from b)'}}", "not allowed"),
+        ("reconcile: {r: {on_fail: quarantine}}", "not allowed"),
+        ("reconcile: {r: {tolerance: lots}}", "not a tolerance"),
+        ("reconcile: {r: {match: id}}", "need another `source`"),
+        ("agreements: {r: {source: b}}", "needs `match`"),
+        ("late_arrivals: {r: {}}", "needs `time`"),
+        ("late_arrivals: {r: {time: id}}", "must be a timestamp"),
+        ("rules: {r: id > 0}\nreconcile: {r: {}}", "also a name in rules"),
+    ],
+)
+def test_a_mistake_in_a_check_is_explained(more, message):
+    with pytest.raises(ContractError, match=message):
+        parse(BASE + more)
