@@ -1,6 +1,8 @@
 """The engine's facade: all that the console and the command line may use of it."""
 
+from driftdesk.engine.contract.compatibility import ContractDiff, compare_contracts
 from driftdesk.engine.contract.load import Document
+from driftdesk.engine.contract.load import load as load_contract
 from driftdesk.engine.contract.model import Contract, duration_of
 from driftdesk.engine.desk import Desk
 from driftdesk.engine.errors import (
@@ -10,6 +12,11 @@ from driftdesk.engine.errors import (
     StalePreview,
     WorkspaceBusy,
 )
+from driftdesk.engine.exchange.convert import export_odcs, import_contract
+from driftdesk.engine.exchange.editor_schema import editor_schema
+from driftdesk.engine.exchange.junit import junit_xml
+from driftdesk.engine.exchange.page import page_of
+from driftdesk.engine.exchange.trial import Trial, try_files
 from driftdesk.engine.fixes import (
     Adopt,
     Alias,
@@ -24,6 +31,7 @@ from driftdesk.engine.fixes import (
     SetOption,
 )
 from driftdesk.engine.report import Finding, Report, Rows, Violation
+from driftdesk.engine.semantic.controls import SIDECAR
 from driftdesk.engine.store.batches import Batch
 from driftdesk.engine.store.commits import Author, LogEntry
 from driftdesk.engine.store.incidents import Incident
@@ -47,6 +55,7 @@ from driftdesk.engine.wording import counted, listed, percent, quoted, shorten, 
 from driftdesk.engine.workspace import Workspace, lesson
 
 __all__ = [
+    "SIDECAR",
     "VERSION",
     "Action",
     "Adopt",
@@ -58,6 +67,7 @@ __all__ = [
     "Author",
     "Batch",
     "Contract",
+    "ContractDiff",
     "ContractError",
     "Data",
     "Desk",
@@ -87,18 +97,27 @@ __all__ = [
     "SourceStatus",
     "StalePreview",
     "StopRepair",
+    "Trial",
     "Undo",
     "Violation",
     "Workspace",
     "WorkspaceBusy",
+    "compare_contracts",
     "counted",
     "duration_of",
+    "editor_schema",
+    "export_odcs",
+    "import_contract",
     "in_utc",
+    "junit_xml",
     "lesson",
     "listed",
+    "load_contract",
+    "page_of",
     "percent",
     "quoted",
     "shorten",
     "span",
     "time_in_name",
+    "try_files",
 ]

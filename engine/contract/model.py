@@ -85,9 +85,11 @@ def _day(value: Any) -> Any:
 
 Share: TypeAlias = Annotated[float | str, AfterValidator(_checked_share)]
 Duration: TypeAlias = Annotated[str, AfterValidator(_checked_duration)]
-Margin: TypeAlias = Annotated[float | str, AfterValidator(_checked_margin)]
-Names: TypeAlias = Annotated[list[str], BeforeValidator(_one_or_many)]
-Pairs: TypeAlias = Annotated[dict[str, str], BeforeValidator(_paired)]
+Margin: TypeAlias = Annotated[int | float | str, AfterValidator(_checked_margin)]
+Names: TypeAlias = Annotated[list[str], BeforeValidator(_one_or_many, str | list[str])]
+Pairs: TypeAlias = Annotated[
+    dict[str, str], BeforeValidator(_paired, str | list[str] | dict[str, str])
+]
 """Fields of this source, each with its name in another. A list means that they are the same."""
 
 
@@ -225,6 +227,10 @@ def list_of(element: str) -> str:
     return element.partition(EACH)[0]
 
 
+def _owner(value: Any) -> Any:
+    return {"team": value} if isinstance(value, str) else value
+
+
 def _rule(value: Any) -> Any:
     return {"check": value} if isinstance(value, str) else value
 
@@ -234,9 +240,7 @@ class Contract(Section):
     source: str
     version: int = Field(default=1, ge=0)
     description: str | None = None
-    owner: Annotated[Owner, BeforeValidator(lambda v: {"team": v} if isinstance(v, str) else v)] = (
-        Field(default_factory=Owner)
-    )
+    owner: Annotated[Owner, BeforeValidator(_owner, str | Owner)] = Field(default_factory=Owner)
     key: Names = Field(default=[])
     key_scope: Literal["source", "batch"] = "source"
     on_repeat: Literal["quarantine", "latest"] = "quarantine"
@@ -249,7 +253,7 @@ class Contract(Section):
     fields: dict[str, FieldSpec] = Field(min_length=1)
     elements: dict[str, Element] = Field(default={})
     """Written among the fields."""
-    rules: dict[str, Annotated[Rule, BeforeValidator(_rule)]] = Field(default={})
+    rules: dict[str, Annotated[Rule, BeforeValidator(_rule, str | Rule)]] = Field(default={})
     references: dict[str, Reference] = Field(default={})
     reconcile: dict[str, Reconciliation] = Field(default={})
     agreements: dict[str, Agreement] = Field(default={})

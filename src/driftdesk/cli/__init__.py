@@ -7,14 +7,14 @@ from pathlib import Path
 
 import click
 
-from driftdesk.cli import audit, console, edit, inspect, load, triage
+from driftdesk.cli import audit, console, contract, edit, inspect, load, triage
 from driftdesk.cli.options import Sections
 
 SECTIONS = {
     "Start": [console.tui, load.init, load.infer],
     "Load": [load.ingest, load.check],
     "Look": [inspect.status, inspect.report, inspect.quarantine, inspect.log, inspect.sql],
-    "Change the contract": [edit.approve, edit.edit],
+    "Change the contract": [edit.approve, edit.edit, contract.contract],
     "Settle rows": [
         triage.fix,
         triage.replay,

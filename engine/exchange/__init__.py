@@ -1,0 +1,1 @@
+"""Contracts and results in other tools' formats."""

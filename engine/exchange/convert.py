@@ -1,0 +1,64 @@
+"""Importing and exporting contracts, from and to files."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from driftdesk.engine.contract.load import compose, read_text, to_data
+from driftdesk.engine.contract.model import Contract
+from driftdesk.engine.errors import ContractError
+from driftdesk.engine.exchange import json_schema, odcs_import
+from driftdesk.engine.exchange.draft import Imported
+from driftdesk.engine.exchange.odcs_export import Release, document_of
+from driftdesk.engine.exchange.settings import yaml_of
+
+
+def export_odcs(contract: Contract, release: Release = "3.1") -> str:
+    return yaml_of(document_of(contract, release))
+
+
+def import_contract(path: Path, source: str | None = None, table: str | None = None) -> Imported:
+    """From the Open Data Contract Standard or JSON Schema, whichever the file is."""
+    document, file = _document(path), str(path)
+    try:
+        if document.get("kind") == "DataContract" or "apiVersion" in document:
+            draft = odcs_import.read(document, file, source, table)
+        elif document.keys() & {"properties", "$schema", "$ref", "allOf", "items"}:
+            draft = json_schema.read(document, source, path.name.partition(".")[0])
+        else:
+            raise ContractError(
+                f"{file} is neither an ODCS contract nor a JSON Schema."
+                " To draft a contract from data, use driftdesk infer."
+            )
+        return draft.finish(file)
+    except (AttributeError, KeyError, TypeError, ValueError, RecursionError) as error:
+        # The importers trust the shape that each standard prescribes.
+        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+        raise ContractError(
+            f"{file} does not follow its standard ({cause.splitlines()[0]})."
+            " Validate it against the standard's schema."
+        ) from None
+
+
+def _document(path: Path) -> dict[str, Any]:
+    from ruamel.yaml import YAML
+    from ruamel.yaml.constructor import SafeConstructor
+    from ruamel.yaml.error import YAMLError
+
+    class TimesAsText(SafeConstructor):
+        pass
+
+    TimesAsText.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+    text = read_text(path)
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError):
+        to_data(compose(text, str(path)), str(path))  # Reports a mistake by its line.
+        yaml = YAML(typ="safe", pure=True)
+        yaml.Constructor = TimesAsText
+        try:
+            document = yaml.load(text)
+        except YAMLError as error:
+            problem = str(error).splitlines()[0]
+            raise ContractError(f"{path}: not plain YAML: {problem}. Remove its tags.") from None
+    return document if isinstance(document, dict) else {}

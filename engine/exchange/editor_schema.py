@@ -1,0 +1,105 @@
+"""The JSON Schema of the contract format, for editors to complete and check it with."""
+
+import json
+from typing import Any
+
+from driftdesk.engine.contract.model import Contract
+
+_SCALAR = {"type": ["string", "number", "boolean", "null"]}
+
+# Kept here, not on the models: reading docstrings would slow the start of every command.
+# `Section.setting` says it for one section, and a bare `setting` for all the others.
+DESCRIPTIONS = {
+    "format": "The version of the contract format.",
+    "Contract.source": "The feed's name, the same as the file's.",
+    "version": "Goes up with every edit.",
+    "description": "What this is, for people.",
+    "Contract.owner": "The team that answers for the feed.",
+    "key": "The fields that identify a row.",
+    "key_scope": "Whether keys are unique across the source, or only within a batch.",
+    "on_repeat": "Whether a repeated key is quarantined, or supersedes the landed row.",
+    "redelivery": "Whether a known file name with new bytes is a new batch, or a correction.",
+    "event_time": "The field that says when a row happened.",
+    "cadence": "How often a batch is due, such as 1d.",
+    "halt_above": "A batch is held above this share of bad rows.",
+    "null_tokens": "Texts that mean null.",
+    "csv": "How CSV files are written. Anything left out is detected.",
+    "fields": "By path, such as ship_to.country, or lines[].sku for the elements of a list.",
+    "rules": "SQL that must be true of each row, by name.",
+    "references": "Keys that must have landed in another source, by name.",
+    "reconcile": "Totals that must match the producer's or another source's, by name.",
+    "agreements": "Sources that must hold the same values for the same key, by name.",
+    "late_arrivals": "Periods that must fill as fast as earlier ones did, by name.",
+    "metrics": "SQL aggregates to report for each batch, by name.",
+    "consumers": "The fields that each consumer reads.",
+    "type": "Judged on the value as it arrived, before any cast.",
+    "required": "Present and not null.",
+    "nullable": "Whether the value may be null.",
+    "may_be_absent": "Whether the field may be left out.",
+    "may_be_empty": "Whether an empty string or list is allowed.",
+    "values": "The only values allowed.",
+    "map": "Spellings to read as other values.",
+    "aliases": "Other names that the field arrives under.",
+    "min": "The lowest value allowed.",
+    "max": "The highest value allowed.",
+    "pattern": "An RE2 pattern that the whole value must match.",
+    "unit": "What the number counts, such as cents.",
+    "precision": "A decimal's digits in all.",
+    "scale": "A decimal's digits after the point.",
+    "timezone": "The zone of times that carry no offset, such as Europe/Paris.",
+    "formats": "Other spellings of a time: strptime formats, epoch_s, epoch_ms, epoch_us, iso_ns.",
+    "sensitive": "Mask the values wherever they are shown.",
+    "deprecated": "The date from which the field may be removed.",
+    "team": "The team's name.",
+    "contact": "How to reach the team.",
+    "runbook": "Where to read what to do.",
+    "delimiter": "The character between cells.",
+    "encoding": "Such as utf-8, utf-16 or cp1252.",
+    "header_row": "The line that names the columns, or 0 for none.",
+    "columns": "The names of the columns, for a file with no header.",
+    "decimal": "The decimal mark.",
+    "thousands": "The mark between groups of digits.",
+    "on_fail": "What a failure does: log, warn, quarantine the rows or hold the batch.",
+    "owner": "Who answers for this check.",
+    "tolerance": "The share of rows that may fail before the finding is more than info.",
+    "check": "One SQL expression over the row's fields.",
+    "source": "The other source.",
+    "match": "The fields to join on: a list, or each field with its name in the other source.",
+    "cardinality": "Whether a row may match one row of the other source, or many.",
+    "compare": "The fields that must agree. Default: those both have, except the event time.",
+    "within": "How far two numbers may be apart: an amount, or a share such as 0.1%.",
+    "max_skew": "The distance allowed between the two distributions, such as 10%.",
+    "total": "An SQL aggregate over the batch.",
+    "against": "The aggregate over the other source. Default: the same as total.",
+    "Reconciliation.source": "The other source. Default: the delivery's control total.",
+    "Reconciliation.period": "Count the other source's rows in the batch's periods, such as 1d.",
+    "Reconciliation.tolerance": "The gap allowed: an amount, or a share such as 0.1%.",
+    "time": "The field that puts a row in a period. Default: event_time.",
+    "count": "Count only the rows in which this field is set, such as a label.",
+    "period": "The length of a period.",
+    "every": "How far apart comparable periods are, such as 1w. Default: period.",
+    "open_periods": "How many recent periods to look at, the current one included.",
+    "LateArrivals.tolerance": "How far short of the usual count a period may be.",
+}
+
+
+def editor_schema() -> str:
+    schema = Contract.model_json_schema()
+    del schema["properties"]["elements"]
+    schema["properties"]["fields"]["patternProperties"] = {r"\[\]": {"$ref": "#/$defs/Element"}}
+    for section, definition in {"Contract": schema, **schema["$defs"]}.items():
+        for name, setting in definition["properties"].items():
+            setting.pop("title", None)
+            if text := DESCRIPTIONS.get(f"{section}.{name}") or DESCRIPTIONS.get(name):
+                setting["description"] = text
+            if name in ("values", "map", "null_tokens"):
+                _allow_any_scalar(setting)
+    head = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return json.dumps(head | schema | {"title": "driftdesk contract"}, indent=2) + "\n"
+
+
+def _allow_any_scalar(setting: dict[str, Any]) -> None:
+    """These are read as the text that was written, whatever type YAML would give it."""
+    for option in setting.get("anyOf", [setting]):
+        for part in option.keys() & {"items", "additionalProperties"}:
+            option[part] = _SCALAR

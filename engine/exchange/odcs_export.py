@@ -1,0 +1,176 @@
+"""A contract as a document in the Open Data Contract Standard.
+
+Whatever the standard can say is said its way. The document is then read back, and what went
+missing is added as custom properties, so a new setting survives a round trip with no change here.
+"""
+
+import re
+from decimal import Decimal
+from typing import Any, Literal, TypeAlias
+
+from driftdesk.engine.contract import paths
+from driftdesk.engine.contract.model import (
+    EACH,
+    TEMPORAL,
+    Contract,
+    FieldSpec,
+    Reference,
+    Rule,
+)
+from driftdesk.engine.exchange import odcs_import
+from driftdesk.engine.exchange.draft import Node
+from driftdesk.engine.exchange.odcs_terms import FIELD_ORDER, OURS, SEVERITIES, TYPES
+from driftdesk.engine.exchange.settings import Settings, patch_between, settings_of
+
+Release: TypeAlias = Literal["3.1", "3.2"]
+
+_SHORTHAND = re.compile(r"[A-Za-z_]\w*\.[A-Za-z_]\w*", re.ASCII)
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+def document_of(contract: Contract, release: Release) -> Node:
+    table: Node = {"name": contract.source, "logicalType": "object", "properties": []}
+    nodes = {"fields": {name: _place(table, name) for name in contract.fields_and_elements}}
+    for name, spec in contract.fields_and_elements.items():
+        nodes["fields"][name] |= _property(spec, release)
+    for position, name in enumerate(contract.key, 1):
+        nodes["fields"][name] |= {"primaryKey": True, "primaryKeyPosition": position}
+    _require_parents(table)
+    nodes["rules"] = {name: _quality(name, rule) for name, rule in contract.rules.items()}
+    links = {name: _relationship(contract, each) for name, each in contract.references.items()}
+    nodes["references"] = {name: link for name, link in links.items() if link}
+    for name, link in nodes["references"].items():
+        _keep(link, {"name": name})
+    table |= _given(
+        quality=list(nodes["rules"].values()), relationships=list(nodes["references"].values())
+    )
+    document = _about(contract, release) | {"schema": [table]}
+
+    wanted = settings_of(contract)
+    for name, node in nodes["fields"].items():
+        if "properties" in node:
+            _keep(node, {"type": wanted["fields"][name]["type"]})
+    understood = odcs_import.read(document, "export", None, None).settings
+    missing = patch_between(understood, {"version": contract.version} | wanted)
+    for section, each in nodes.items():
+        for name in each.keys() & missing.get(section, {}).keys():
+            _keep(each[name], missing[section].pop(name))
+    if list(understood["fields"]) != list(wanted["fields"]):
+        missing[FIELD_ORDER] = list(wanted["fields"])
+    _keep(table, {setting: value for setting, value in missing.items() if value != {}})
+    return document
+
+
+def _about(contract: Contract, release: Release) -> Node:
+    owner, cadence = contract.owner, contract.cadence
+    frequency = cadence and {
+        "property": "frequency",
+        "value": _number(cadence[:-1]),
+        "unit": _UNITS[cadence[-1]],
+    }
+    return _given(
+        apiVersion=f"v{release}.0",
+        kind="DataContract",
+        id=contract.source,
+        name=contract.source,
+        version=f"{contract.version}.0.0",
+        status="active",
+        description=_given(purpose=contract.description),
+        team=_given(name=owner.team),
+        support=owner.runbook and [{"channel": "runbook", "url": owner.runbook}],
+        slaProperties=frequency and [frequency],
+    )
+
+
+def _place(table: Node, name: str) -> Node:
+    """The field's node, with the objects and arrays around it made as needed."""
+    node = table
+    for index, part in enumerate(name.split(EACH)):
+        if index:
+            node["logicalType"] = "array"
+            node = node.setdefault("items", {})
+        for key in paths.split(part)[bool(index) :]:
+            node.setdefault("logicalType", "object")
+            siblings = node.setdefault("properties", [])
+            node = next((each for each in siblings if each["name"] == key), {"name": key})
+            siblings += [] if node in siblings else [node]
+    return node
+
+
+def _require_parents(node: Node) -> bool:
+    if "items" in node:
+        _require_parents(node["items"])
+    for child in node.get("properties", ()):
+        if _require_parents(child):
+            child["required"] = True
+    return any(child.get("required") for child in node.get("properties", ()))
+
+
+def _property(spec: FieldSpec, release: Release) -> Node:
+    limits = {"minimum": spec.min, "maximum": spec.max}
+    options = {k: _limit(spec, limit) for k, limit in limits.items() if limit is not None}
+    if spec.pattern:
+        options["pattern"] = f"^(?:{spec.pattern})$" if "|" in spec.pattern else f"^{spec.pattern}$"
+    if spec.may_be_empty is False:
+        options["minItems" if spec.type == "list" else "minLength"] = 1
+    if spec.type == "timestamp":
+        options |= {"timezone": not spec.timezone} | _given(defaultTimezone=spec.timezone)
+    if spec.type == "integer":
+        options["format"] = "i64"  # The standard's default is 32 bits.
+    values = list(dict.fromkeys(_value(spec, text) for text in spec.values or ()))
+    node = _given(
+        logicalType=TYPES[spec.type],
+        physicalType=spec.type == "decimal" and spec.sql_type.lower(),
+        description=spec.description,
+        required=spec.required,
+        classification=spec.sensitive and "confidential",
+        logicalTypeOptions=options,
+    )
+    if release == "3.2":
+        return node | _given(enum=[{"value": v} for v in values], deprecated=bool(spec.deprecated))
+    rule = {"metric": "invalidValues", "arguments": {"validValues": values}, "mustBe": 0}
+    return node | _given(quality=values and [rule])
+
+
+def _limit(spec: FieldSpec, limit: int | float | str) -> int | float | str:
+    return str(limit) if spec.type in TEMPORAL else _number(str(limit))
+
+
+def _value(spec: FieldSpec, text: str) -> Any:
+    if spec.type in ("string", "date"):
+        return text
+    return text == "true" if spec.type == "boolean" else _number(text)
+
+
+def _number(text: str) -> int | float:
+    number = Decimal(text)
+    return int(number) if number == number.to_integral_value() else float(number)
+
+
+def _quality(name: str, rule: Rule) -> Node:
+    return _given(
+        name=name,
+        description=rule.description,
+        type="sql",
+        query=f"SELECT count(*) FROM {{object}} WHERE NOT ({rule.check})",
+        severity=SEVERITIES[rule.on_fail],
+    ) | {"mustBe": 0}
+
+
+def _relationship(contract: Contract, reference: Reference) -> Node:
+    """Empty where a name does not fit the standard's `table.column`."""
+    ours = [f"{contract.source}.{name}" for name in reference.match]
+    theirs = [f"{reference.source}.{name}" for name in reference.match.values()]
+    if not all(map(_SHORTHAND.fullmatch, ours + theirs)):
+        return {}
+    return {"type": "foreignKey", "from": ours, "to": theirs}
+
+
+def _keep(node: Node, settings: Settings) -> None:
+    if settings:
+        kept = node.setdefault("customProperties", [{"property": OURS, "value": {}}])
+        kept[0]["value"] |= settings
+
+
+def _given(**values: Any) -> Node:
+    return {name: value for name, value in values.items() if value}

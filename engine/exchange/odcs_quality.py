@@ -1,0 +1,109 @@
+"""Importing the standard's quality rules and relationships."""
+
+import re
+
+from driftdesk.engine.exchange.draft import Draft, Node
+from driftdesk.engine.exchange.odcs_terms import SEVERITIES, our_settings
+from driftdesk.engine.exchange.settings import Settings, apply_patch
+from driftdesk.engine.sql import ident
+
+_COUNT_WHERE = re.compile(
+    r"(?is)\s*select\s+count\(\s*[*1]\s*\)\s+from\s+\$?\{(?:object|table|model)\}\s+where\s+(.+?)[\s;]*"
+)
+_ON_FAIL = {theirs: ours for ours, theirs in SEVERITIES.items()}
+
+
+def read(draft: Draft, field: str | None, node: Node) -> None:
+    """The rules on one property, or with no field, on the table."""
+    for rule in node.get("quality", ()):
+        if not (_allows_none(rule) and (_metric(draft, field, rule) or _query(draft, field, rule))):
+            label = rule.get("name") or rule.get("id") or _metric_of(rule) or rule.get("type")
+            details = {k: v for k, v in rule.items() if k.startswith(("must", "query", "engine"))}
+            draft.leave(field or "table", f"quality rule {label}", details or rule)
+    for relationship in node.get("relationships", ()):
+        _reference(draft, field, relationship)
+
+
+def is_unique(node: Node) -> bool:
+    rules = node.get("quality", ())
+    return any(_metric_of(rule) == "duplicateValues" and _allows_none(rule) for rule in rules)
+
+
+def unique(draft: Draft, fields: list[str]) -> None:
+    if set(draft.settings.setdefault("key", fields)) != set(fields):
+        draft.leave(", ".join(fields), "unique", True, "would be a second key")
+
+
+def _metric_of(rule: Node) -> str | None:
+    return rule.get("metric") or rule.get("rule")
+
+
+def _allows_none(rule: Node) -> bool:
+    return rule.get("mustBe") == 0 or rule.get("mustBeLessOrEqualTo") == 0
+
+
+def _metric(draft: Draft, field: str | None, rule: Node) -> bool:
+    metric, arguments = _metric_of(rule), rule.get("arguments", {})
+    if field is None:
+        if metric != "duplicateValues" or not arguments.get("properties"):
+            return False
+        unique(draft, arguments["properties"])
+    elif metric in ("nullValues", "missingValues"):
+        spec = draft.settings["fields"][field]
+        spec["required"] = True
+        if tokens := [str(v) for v in arguments.get("missingValues", ()) if v is not None]:
+            spec["null_tokens"] = tokens
+    elif metric == "invalidValues" and arguments and arguments.keys() <= {"validValues", "pattern"}:
+        if "validValues" in arguments:
+            draft.allow_only(field, arguments["validValues"])
+        if "pattern" in arguments:
+            draft.constrain(field, "pattern", arguments["pattern"])
+    else:
+        return metric == "duplicateValues"  # Settled once the key is known.
+    return True
+
+
+def _query(draft: Draft, field: str | None, rule: Node) -> bool:
+    """A query that counts offending rows is a row rule. Anything else may read what it likes."""
+    if not (match := _COUNT_WHERE.fullmatch(rule.get("query", ""))):
+        return False
+    offending = re.sub(r"\$?\{(?:property|column|field)\}", lambda _: ident(field or ""), match[1])
+    negated = re.fullmatch(r"(?s)NOT \((.*)\)", offending)
+    whole = negated and _balanced(negated[1])
+    check: Settings = {"check": negated[1] if negated and whole else f"NOT ({offending})"}
+    if (on_fail := _ON_FAIL.get(str(rule.get("severity")).lower(), "warn")) != "warn":
+        check["on_fail"] = on_fail
+    if rule.get("description"):
+        check["description"] = rule["description"]
+    apply_patch(check, our_settings(rule))
+    draft.add_check("rules", rule.get("name") or rule.get("id") or f"{field or 'row'}_rule", check)
+    return True
+
+
+def _balanced(text: str) -> bool:
+    depth = 0
+    for character in re.sub(r"'[^']*'|\"[^\"]*\"", "", text):
+        depth += (character == "(") - (character == ")")
+        if depth < 0:
+            return False
+    return True
+
+
+def _reference(draft: Draft, field: str | None, relationship: Node) -> None:
+    ours, theirs = (
+        [end] if isinstance(end, str) else end
+        for end in (relationship.get("from", f".{field}"), relationship["to"])
+    )
+    sources = {name.partition(".")[0] for name in theirs}
+    if len(sources) > 1 or len(ours) != len(theirs) or any("/" in end for end in (*ours, *theirs)):
+        draft.leave(field or "table", "relationship", theirs, "is not written as table.column")
+        return
+    pairs = zip(ours, theirs, strict=True)
+    check: Settings = {
+        "source": sources.pop(),
+        "match": {own.partition(".")[2]: other.partition(".")[2] for own, other in pairs},
+    }
+    patch = dict(our_settings(relationship))
+    name = patch.pop("name", None) or relationship.get("id") or f"in_{check['source']}"
+    apply_patch(check, patch)
+    draft.add_check("references", name, check)

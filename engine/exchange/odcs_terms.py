@@ -1,0 +1,25 @@
+"""What import and export agree on about the Open Data Contract Standard."""
+
+from driftdesk.engine.exchange.draft import Node
+from driftdesk.engine.exchange.settings import Settings
+
+TYPES = {
+    "string": "string",
+    "integer": "integer",
+    "number": "number",
+    "decimal": "number",
+    "boolean": "boolean",
+    "date": "date",
+    "timestamp": "timestamp",
+    "list": "array",
+    "json": "object",
+}
+SEVERITIES = {"info": "info", "warn": "warning", "quarantine": "error", "hold": "critical"}
+OURS = "driftdesk"
+"""The custom property for settings that the standard has no word for, as a merge patch."""
+FIELD_ORDER = "field_order"
+
+
+def our_settings(node: Node) -> Settings:
+    found = (each["value"] for each in node.get("customProperties", ()) if each["property"] == OURS)
+    return next(found, {})

@@ -1,0 +1,245 @@
+"""Contracts as files: comparing, testing, documenting and exchanging them."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+import click
+
+from driftdesk.cli import options
+from driftdesk.cli.options import examples, open_desk
+
+if TYPE_CHECKING:
+    from driftdesk.engine import Contract, ContractDiff, Trial
+
+_path = click.Path(path_type=Path, dir_okay=False)
+_output = click.option("-o", "--output", type=_path, help="Write to this file, not to stdout.")
+_VERDICTS = {
+    "full": "fully compatible: either side can upgrade first",
+    "backward": "backward compatible only: upgrade consumers first",
+    "forward": "forward compatible only: upgrade producers first",
+    "none": "neither backward nor forward compatible",
+}
+
+
+@click.group()
+def contract() -> None:
+    """Compare, test, document, import and export contracts.
+
+    A CONTRACT is a file, which needs no workspace, or the name of a source in the workspace.
+    """
+
+
+@contract.command(
+    epilog=examples(
+        "contract diff old/orders.yaml contracts/orders.yaml",
+        "contract diff v1.yaml v2.yaml v3.yaml --require backward",
+        "contract diff orders proposed.yaml --all",
+    )
+)
+@click.argument("contracts", nargs=-1, metavar="OLD... NEW")
+@click.option("--all", "every", is_flag=True, help="Also against each version in the workspace.")
+@click.option(
+    "--require",
+    type=click.Choice(["backward", "forward", "full"]),
+    help="Exit 1 unless this holds, instead of where consumers break.",
+)
+@options.reporting
+def diff(
+    contracts: tuple[str, ...], every: bool, require: str | None, workspace: Path, as_json: bool
+) -> int:
+    """Say what changed and whom it breaks. Exit 1 where consumers of OLD would break."""
+    from driftdesk.engine import compare_contracts
+
+    if len(contracts) < (1 if every else 2):
+        raise click.UsageError("Name the OLD contract and the NEW one.")
+    *earlier, new = (_load(name, workspace) for name in contracts)
+    if every:
+        recorded = open_desk(workspace).contract_versions(new.source)
+        earlier = [version.document.contract for version in recorded] + earlier
+    if not earlier:
+        raise click.UsageError(f"The workspace has recorded no version of {new.source}. Name OLD.")
+    result = compare_contracts(earlier, new, datetime.now(UTC).date())
+    if as_json:
+        click.echo(result.model_dump_json())
+    else:
+        _print_diff(result)
+    return int(
+        result.compatibility not in (require, "full") if require else result.breaks_consumers
+    )
+
+
+@contract.command(
+    epilog=examples(
+        "contract test orders.yaml build/orders.csv",
+        "contract test orders.yaml build/*.parquet --junit report.xml",
+    )
+)
+@click.argument("name", metavar="CONTRACT")
+@click.argument("files", nargs=-1, required=True, metavar="FILE...")
+@click.option("--junit", type=_path, help="Also write JUnit XML to this file.")
+@options.control
+@options.reporting
+def test(
+    name: str,
+    files: tuple[str, ...],
+    junit: Path | None,
+    control: dict[str, str],
+    workspace: Path,
+    as_json: bool,
+) -> int:
+    """Test files against a contract, as its producer. Exit 1 if anything in them breaks it."""
+    from driftdesk.engine import junit_xml, try_files
+
+    paths = [Path(file) for file in options.data_files(files, control)]
+    trials = []
+    for trial in try_files(_load(name, workspace), paths, control):
+        trials.append(trial)
+        if as_json:
+            click.echo(trial.model_dump_json())
+        else:
+            _print_trial(trial)
+    if junit:
+        _write(junit_xml(trials), junit)
+    return max(0 if trial.passed else 1 if trial.report else 2 for trial in trials)
+
+
+@contract.command(epilog=examples("contract show orders -o orders.md"))
+@click.argument("name", metavar="CONTRACT")
+@_output
+@options.workspace
+def show(name: str, output: Path | None, workspace: Path) -> None:
+    """Write a Markdown page of what is promised, what is consumed, and by whom."""
+    from driftdesk.engine import page_of
+
+    _write(page_of(_load(name, workspace)), output)
+
+
+@contract.command(
+    "import",
+    epilog=examples(
+        "contract import orders.odcs.yaml -o contracts/orders.yaml",
+        "contract import order.schema.json --source orders",
+    ),
+)
+@click.argument("file", type=_path)
+@click.option("--source", help="The source's name. Default: the table's, or the schema's title.")
+@click.option("--table", help="Which table, for an ODCS contract that has several.")
+@_output
+@click.option("--force", is_flag=True, help="Replace the output file if it exists.")
+@options.dry_run
+@options.reporting
+def import_(
+    file: Path,
+    source: str | None,
+    table: str | None,
+    output: Path | None,
+    force: bool,
+    dry_run: bool,
+    workspace: Path,
+    as_json: bool,
+) -> None:
+    """Make a contract from ODCS or JSON Schema, and list the rules that it leaves out."""
+    from driftdesk.engine import import_contract
+    from driftdesk.text import printable
+
+    if output and output.exists() and not force:
+        raise click.UsageError(f"{output} exists. Pass --force to replace it.")
+    imported = import_contract(file, source, table)
+    if output and not dry_run:
+        _write(imported.text, output)
+    elif not as_json:
+        _write(imported.text, None)
+    if as_json:
+        click.echo(imported.model_dump_json())
+        return
+    for note in imported.not_carried:
+        click.echo(f"not carried over: {printable(note)}", err=True)
+
+
+@contract.command(epilog=examples("contract export orders --odcs 3.2 -o orders.odcs.yaml"))
+@click.argument("name", metavar="CONTRACT")
+@click.option(
+    "--odcs",
+    type=click.Choice(["3.1", "3.2"]),
+    default="3.1",
+    show_default=True,
+    help="The standard's version.",
+)
+@_output
+@options.workspace
+def export(name: str, odcs: Literal["3.1", "3.2"], output: Path | None, workspace: Path) -> None:
+    """Write a contract in the Open Data Contract Standard. Importing it loses no setting."""
+    from driftdesk.engine import export_odcs
+
+    _write(export_odcs(_load(name, workspace), odcs), output)
+
+
+@contract.command(epilog=examples("contract schema -o contracts/contract.schema.json"))
+@_output
+@options.workspace
+def schema(output: Path | None, workspace: Path) -> None:
+    """Write the JSON Schema of the contract format, for editors."""
+    from driftdesk.engine import editor_schema
+
+    _write(editor_schema(), output)
+
+
+@contract.command(epilog=examples("contract patch orders | git apply"))
+@click.argument("source")
+@options.workspace
+def patch(source: str, workspace: Path) -> None:
+    """Print the edits made here since the last deployed version, for git apply."""
+    _write(open_desk(workspace).contract_patch(source), None)
+
+
+def _load(name: str, workspace: Path) -> "Contract":
+    from driftdesk.engine import load_contract
+
+    path = Path(name)
+    if path.suffix or len(path.parts) > 1 or path.is_file():
+        return load_contract(path).contract
+    return open_desk(workspace).contract(name).contract
+
+
+def _write(text: str, output: Path | None) -> None:
+    if output is None:
+        click.echo(text.encode(), nl=False)
+        return
+    output.parent.mkdir(parents=True, exist_ok=True)
+    output.write_text(text, encoding="utf-8")
+
+
+def _print_diff(result: "ContractDiff") -> None:
+    from driftdesk.cli.output import say
+
+    for each in result.against:
+        say((f"{result.source}: version {each.version} to {result.version}", "bold"))
+        for change in each.changes:
+            who = "both" if len(change.breaks) > 1 else "".join(change.breaks)
+            label = (f"breaks {who}", "bold red") if who else ("safe", "green")
+            readers = f" (affects {', '.join(change.consumers)})" if change.consumers else ""
+            say("  ", (label[0].ljust(18), label[1]), change.message + readers)
+        if not each.changes:
+            say(("  no changes", "dim"))
+    scope = f" against all {len(result.against)} versions" if len(result.against) > 1 else ""
+    say((f"Verdict{scope}: ", "bold"), _VERDICTS[result.compatibility] + ".")
+    if result.breaks_consumers:
+        say(f"Consumers would break: {', '.join(result.consumers) or 'none that is declared'}.")
+
+
+def _print_trial(trial: "Trial") -> None:
+    from driftdesk.cli.output import print_finding, say
+    from driftdesk.engine import counted
+    from driftdesk.text import printable
+
+    if trial.report is None:
+        click.echo(f"error: {printable(trial.cases[0].message)}", err=True)
+        return
+    verdict = ("passed", "green") if trial.passed else ("failed", "bold red")
+    say(verdict, f"  {trial.file}  {counted(trial.report.rows.read, 'row')}")
+    for finding in trial.report.findings:
+        print_finding(finding, full=finding.alarming)
+    for case in trial.cases:
+        if case.outcome == "skipped":
+            say(("  skipped  ", "dim"), f"{case.name} {case.message}")
