@@ -45,6 +45,8 @@ class Finding(Value):
     kind: str
     severity: Severity
     fields: list[str] = Field(default=[])
+    also: list[str] = Field(default=[])
+    """Further fields that changed for the same cause."""
     message: str
     segment: Segment | None = None
     expected: str | None = None

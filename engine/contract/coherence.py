@@ -218,6 +218,7 @@ def _mentions(contract: Contract) -> Iterator[Mistake]:
                 named = getattr(check, setting, None) or ()
                 fields = [named] if isinstance(named, str) else named
                 mentions += [((section, name, setting), field) for field in fields]
+    mentions += [(("drift", "fields", name), name) for name in contract.drift.fields]
     if contract.event_time:
         mentions.append((("event_time",), contract.event_time))
     for location, name in mentions:

@@ -79,7 +79,7 @@ def _explains(finding: Finding, violation: Violation) -> bool:
         return violation.field in finding.fields or not finding.fields
     if finding.kind == "bad_element":
         return finding.check == violation.field
-    return violation.field in finding.fields and (
+    return violation.field in (*finding.fields, *finding.also) and (
         finding.kind in _CAUSES or violation.rule in _ALSO_CAUSES.get(finding.kind, ())
     )
 

@@ -3,26 +3,91 @@
 from collections.abc import Sequence
 from statistics import median
 
+import numpy as np
+
+from driftdesk.engine.detect.baseline import LEARNING
+from driftdesk.engine.detect.case import Case, Detector
+from driftdesk.engine.detect.detectors import (
+    bands,
+    clock,
+    constant,
+    distribution,
+    freshness,
+    layout,
+    nulls,
+    precision,
+    relation,
+    resend,
+    respelled,
+    shape,
+    swaps,
+    text_format,
+    units,
+    unreadable,
+    vocabulary,
+    volume,
+)
+from driftdesk.engine.detect.evidence import gather, pack
 from driftdesk.engine.detect.inputs import Diagnosis, Observed, Past
-from driftdesk.engine.report import Finding, Metric
-from driftdesk.engine.wording import listed
+from driftdesk.engine.report import Metric
+
+# Causes come before their symptoms: a detector skips the fields that an earlier one explained.
+_OF_ROWS: tuple[Detector, ...] = (
+    shape.detect,
+    swaps.detect,
+    unreadable.spellings,
+    constant.detect,
+    units.detect,
+    clock.detect,
+    unreadable.types,
+    nulls.detect,
+    text_format.detect,
+    respelled.detect,
+    precision.detect,
+    resend.duplicates,
+    vocabulary.vanished,
+    relation.detect,
+    freshness.detect,
+    distribution.detect,
+    vocabulary.new_values,
+    text_format.harmless,
+)
 
 
 def remember(batch: Observed) -> bytes:
     """What later batches need to know of this one, beyond its profile."""
-    return b""
+    return pack(gather(batch), batch)
 
 
 def diagnose(batch: Observed, history: Sequence[Past]) -> Diagnosis:
     """`history` is oldest first."""
-    findings = []
-    if names := list(batch.profile.undeclared):
-        message = f"{listed(names)} is not in the contract, and is kept in the archive only."
-        findings.append(
-            Finding(kind="new_field", severity="info", fields=names[:2], message=message)
-        )
+    evidence = gather(batch)
+    case = Case(batch, evidence, history)
+    _run(case, layout.detect, resend.earlier_batch)
+    # Whatever else is odd about old data was reported when it was new.
+    if not any(finding.holds for finding in case.findings):
+        _run(case, *(_OF_ROWS if evidence.rows else ()), volume.detect)
+    _run(case, bands.detect)
+    drift = batch.contract.drift
+    return Diagnosis(
+        [finding for finding in case.findings if not drift.mutes(finding.kind, finding.fields)],
+        _metrics(case),
+        len(case.baseline.batches) < LEARNING,
+        pack(evidence, batch),
+    )
+
+
+def _run(case: Case, *detectors: Detector) -> None:
+    with np.errstate(all="ignore"):  # Cells with no value are NaN, and pass through the sums.
+        for detect in detectors:
+            for finding in detect(case):
+                case.record(finding)
+
+
+def _metrics(case: Case) -> list[Metric]:
+    quiet = [p for p in case.baseline.batches if not any(f.alarming for f in p.findings)]
     metrics = []
-    for name, value in batch.profile.metrics.items():
-        past = [v for each in history if (v := each.profile.metrics.get(name)) is not None]
-        metrics.append(Metric(name=name, value=value, usual=median(past) if past else None))
-    return Diagnosis(findings, metrics, not history, remember(batch))
+    for name, value in case.batch.profile.metrics.items():
+        past = [v for each in quiet if (v := each.profile.metrics.get(name)) is not None]
+        metrics.append(Metric(name=name, value=value, usual=median(past[-14:]) if past else None))
+    return metrics

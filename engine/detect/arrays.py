@@ -1,0 +1,55 @@
+"""Names for the arrays that detection passes around."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.floating[Any]]
+Ints: TypeAlias = NDArray[np.integer[Any]]
+Mask: TypeAlias = NDArray[np.bool_]
+
+
+def present(values: Floats) -> Floats:
+    return values[~np.isnan(values)]
+
+
+def thinned(values: Floats, most: int = 4000) -> Floats:
+    """An even selection of at most `most` of the values that are there, in ascending order."""
+    found = present(values)
+    return np.sort(found[:: len(found) // most + 1])
+
+
+def at_shares(ordered: Floats, shares: Any) -> Floats:
+    """Quantiles of sorted values, without the overhead of `np.quantile`."""
+    return np.asarray(ordered[(np.asarray(shares) * len(ordered)).astype(int)])
+
+
+def middle(values: Any) -> float:
+    ordered = np.sort(values)
+    return (float(ordered[len(ordered) // 2]) + float(ordered[(len(ordered) - 1) // 2])) / 2
+
+
+def commonest(values: Floats) -> tuple[float, int]:
+    distinct, counts = np.unique(values, return_counts=True)
+    return float(distinct[counts.argmax()]), int(counts.max())
+
+
+def share(hit: Mask, among: Mask | None = None) -> float:
+    if among is None:
+        return int(np.count_nonzero(hit)) / max(len(hit), 1)
+    return int(np.count_nonzero(hit & among)) / max(int(np.count_nonzero(among)), 1)
+
+
+def grouped(values: Floats) -> tuple[Ints, Mask]:
+    """The rows with a value, ordered by value and then by row, and where each value starts."""
+    rows = np.flatnonzero(~np.isnan(values))
+    # One plain sort of both halves is several times faster than a stable argsort.
+    keys = np.sort(values[rows].astype(np.float32).view(np.int32).astype(np.int64) << 32 | rows)
+    return keys & 0xFFFFFFFF, changes(keys >> 32)
+
+
+def changes(values: Ints) -> Mask:
+    starts = np.ones(len(values), bool)
+    starts[1:] = values[1:] != values[:-1]
+    return starts

@@ -1,0 +1,156 @@
+"""What every detector is handed: the batch, its baseline, and the causes found so far."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from driftdesk.engine import sql
+from driftdesk.engine.detect.arrays import Mask
+from driftdesk.engine.detect.baseline import VOLUME, Baseline, fields_of
+from driftdesk.engine.detect.encode import Family, canonical
+from driftdesk.engine.detect.evidence import Evidence
+from driftdesk.engine.detect.forecast import Forecast, forecast
+from driftdesk.engine.detect.frame import Field, Frame
+from driftdesk.engine.detect.inputs import Observed, Past
+from driftdesk.engine.detect.relations import Relations
+from driftdesk.engine.detect.segments import Scanner, Slice
+from driftdesk.engine.detect.thresholds import Budget
+from driftdesk.engine.masking import MASK
+from driftdesk.engine.report import Example, Finding, Segment, Severity
+from driftdesk.engine.wording import quoted, shorten
+
+_EXAMPLES = 3
+
+
+class Case:
+    def __init__(self, batch: Observed, evidence: Evidence, history: Sequence[Past]) -> None:
+        self.batch, self.contract, self._evidence = batch, batch.contract, evidence
+        self.baseline = Baseline(batch, history)
+        self.budget = Budget(self.contract.drift.sensitivity, len(self.contract.fields))
+        self.sensitive = self.contract.sensitive_fields
+        self.findings: list[Finding] = []
+        self.explained: set[str] = set()
+        """The fields whose change has its cause, so that no later detector reports a symptom."""
+        self.on_time: set[str] = set()
+        """The timestamps that are known not to be shifted."""
+
+    def record(self, finding: Finding) -> None:
+        self.findings.append(finding)
+        if finding.severity != "info":
+            self.explained.update(fields_of(finding))
+
+    def found(self, *kinds: str) -> bool:
+        return any(f.kind in kinds and f.severity != "info" for f in self.findings)
+
+    @cached_property
+    def frame(self) -> Frame:
+        return Frame(self._evidence, self.baseline)
+
+    @cached_property
+    def scanner(self) -> Scanner:
+        return Scanner(self.frame, self.budget, self.sensitive)
+
+    @cached_property
+    def relations(self) -> Relations:
+        return Relations(self.frame)
+
+    @cached_property
+    def expected_size(self) -> Forecast | None:
+        return forecast(self.baseline.about(VOLUME), self.batch.at)
+
+    @cached_property
+    def resized(self) -> bool:
+        """Whether the batch has unusually few or many rows, which alone changes their mix."""
+        if (expected := self.expected_size) is None:
+            return False
+        rows = self.batch.profile.rows + self.batch.profile.malformed
+        least = self.budget.effect(0.1 if rows < expected.rows else 0.25)
+        if not rows and expected.rows >= 10:
+            return all(past.profile.rows for past in self.baseline.about(VOLUME))
+        # Busy days have a long tail, and lose no data.
+        limit = self.budget.batch_limit(expected.batches) * (1 if rows < expected.rows else 1.5)
+        unlikely = abs(expected.deviations(rows)) >= limit
+        return unlikely and abs(rows - expected.rows) >= max(least * expected.rows, 5)
+
+    def unexplained(self, *families: Family) -> Iterator[Field]:
+        """The fields of these families, or of all, that no finding accounts for yet."""
+        for name, field in self.frame.fields.items():
+            if name not in self.explained and (not families or field.family in families):
+                yield field
+
+    def comparable(self, *families: Family) -> Iterator[Field]:
+        """Those of them that have values both now and in the baseline."""
+        return (f for f in self.unexplained(*families) if len(f.current) and len(f.usual))
+
+    def texts(self, name: str, rows: Mask) -> list[str]:
+        return list(self.batch.sample.columns[name].text.filter(rows).drop_null().to_pylist())
+
+    def quote(self, name: str, values: Sequence[str], most: int = 3) -> str:
+        return MASK if name in self.sensitive else quoted(values, most)
+
+    def number(self, name: str, value: float) -> str:
+        if name in self.sensitive:
+            return MASK
+        return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
+
+    def segment(self, where: Slice | None) -> Segment | None:
+        if where is None:
+            return None
+        family = self.frame.fields[where.field].family
+        text = canonical(self.batch.sample.columns[where.field], family)
+        return Segment(field=where.field, value=text[where.rows[self.frame.now].argmax()].as_py())
+
+    def place(self, where: Slice | None) -> str:
+        """The end of a sentence that says where in the batch a change is."""
+        if (segment := self.segment(where)) is None:
+            return ""
+        return f", only where {segment.field} = {shorten(segment.value, 40)}"
+
+    def predicate(self, where: Slice | None) -> str | None:
+        if (segment := self.segment(where)) is None:
+            return None
+        return f"{sql.ident(segment.field)} = {sql.literal(segment.value)}"
+
+    def finding(
+        self,
+        kind: str,
+        severity: Severity,
+        fields: Sequence[str],
+        message: str,
+        *,
+        rows: Mask | None = None,
+        where: Slice | None = None,
+        **details: Any,
+    ) -> Finding:
+        """A finding with its row count and examples taken from the sampled `rows` at fault."""
+        sample = self.batch.sample
+        if rows is not None:
+            scale = self.batch.profile.rows / max(len(sample), 1)
+            shown = [name for name in fields[:2] if name in sample.columns]
+            hidden = not self.sensitive.isdisjoint(fields)
+            details["rows"] = round(np.count_nonzero(rows) * scale)
+            details["examples"] = [
+                Example(
+                    row=int(sample.rows[index]),
+                    values={name: MASK if hidden else self._cell(name, index) for name in shown},
+                )
+                for index in np.flatnonzero(rows)[:_EXAMPLES].tolist()
+            ]
+        return Finding(
+            kind=kind,
+            severity=severity,
+            fields=list(fields[:2]),
+            also=list(fields[2:]),
+            message=message,
+            segment=self.segment(where),
+            **details,
+        )
+
+    def _cell(self, name: str, index: int) -> str | None:
+        text = self.batch.sample.columns[name].text[index].as_py()
+        return None if text is None else shorten(text, 200)
+
+
+Detector: TypeAlias = Callable[[Case], Iterator[Finding]]

@@ -1,0 +1,110 @@
+"""The daily cycle of a timestamp, and the shift that would put a batch back on it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from driftdesk.engine.detect.arrays import Floats, Ints, Mask, changes, middle
+from driftdesk.engine.detect.frame import Field
+
+_BINS = 48
+_ROLLS = (np.arange(_BINS) - np.arange(_BINS)[:, None]) % _BINS
+_HOURS = (np.arange(_BINS) / 2 + 11.5) % 24 - 11.5
+_DAYLIGHT_SAVING = np.abs(_HOURS) <= 1
+_HALF_HOUR_ODDS = np.where(
+    _HOURS % 1 == 0, 0, np.where(np.isin(np.abs(_HOURS), (3.5, 4.5, 5.5, 9.5, 10.5)), -5, -50)
+)
+_FEWEST_EVENTS = 8
+_MOST_EVENTS = 400
+
+
+@dataclass(frozen=True)
+class Fit:
+    hours: float
+    gain: float
+    """The log odds of this shift against none. Zero where there is no reason to shift."""
+    certain: bool
+    """Whether the hours are singled out from their neighbours."""
+    pinned: bool
+    """Whether the cycle is sharp enough that a shift would have shown."""
+
+
+class Cycle:
+    def __init__(self, field: Field) -> None:
+        self._frame = frame = field.frame
+        seconds = np.where(field.filled, field.values, 0).astype(np.int64)
+        self._cells: Ints = frame.batch * _BINS + seconds // 1800 % _BINS
+        # The lines of one order share their time, and are one event. Coarse times are not so.
+        order = np.flatnonzero(field.filled)
+        keys = np.sort((frame.batch[order] * 86400 + seconds[order] % 86400) << 24 | order)
+        firsts = np.zeros(len(seconds), bool)
+        firsts[keys[changes(keys >> 24)] & 0xFFFFFF] = True
+        coarse = not np.any(seconds % 900)
+        self._events: Mask = field.filled if coarse else firsts
+        weekdays = np.array(
+            [middle(p) // 86400 % 7 if len(p) else -1 for p in frame.split(field.values)]
+        )
+        age = np.arange(len(frame.batches))[::-1]
+        # The last few days know about daylight saving; the same weekday knows its opening hours.
+        self._weights = np.array([age < 5, 1 + 8 * (weekdays[:-1] == weekdays[-1])], float)
+
+    def fit(self, rows: Mask | None = None) -> Fit | None:
+        events = self._events if rows is None else self._events & rows
+        size = len(self._frame.lengths) * _BINS
+        counts = np.bincount(self._cells[events], minlength=size).reshape(-1, _BINS).astype(float)
+        totals = counts.sum(1)
+        if (
+            totals[-1] < _FEWEST_EVENTS
+            or np.count_nonzero(totals[:-1]) < 3
+            or np.count_nonzero(counts[-1]) < 3
+        ):
+            return None
+        templates = [_template(w @ counts[:-1]) for w in self._weights]
+        scores = [np.log(template)[_ROLLS] @ counts[-1] for template in templates]
+        chosen = int(scores[1].max() > scores[0].max())
+        score = scores[chosen] * min(1, _MOST_EVENTS / totals[-1]) + _HALF_HOUR_ODDS
+        best = int(score.argmax())
+        gain = float(score[best] - score[_DAYLIGHT_SAVING].max())
+        pinned = bool(score[0] - score[~_DAYLIGHT_SAVING].max() >= 6 and best == 0)
+        if gain < 6 or not (_has_cycle(counts, best) and _fits(counts, templates[chosen], best)):
+            return Fit(0, 0, False, pinned)
+        certain = score[best] - np.sort(score)[-2] >= 2
+        return Fit(float(_HOURS[best]), gain, bool(certain), False)
+
+
+def _template(counts: Floats) -> Floats:
+    smooth = 0.9 * counts + 0.05 * (np.roll(counts, 1, -1) + np.roll(counts, -1, -1))
+    smooth = smooth + 0.02 * smooth.mean(-1, keepdims=True) + 0.2
+    return np.asarray(smooth / smooth.sum(-1, keepdims=True))
+
+
+def _has_cycle(counts: Floats, roll: int) -> bool:
+    """Whether this shift would have been plain in every earlier batch, and is so in this one."""
+    counts = counts[counts.sum(1) >= min(_FEWEST_EVENTS, counts[-1].sum())]
+    if len(counts) < 4:
+        return False
+    # Each earlier batch is held against the others, or any burst would look like a cycle.
+    others = counts[:-1].sum(0) - np.vstack([counts[:-1], np.zeros(_BINS)])
+    logs = np.log(_template(others))
+    gains = (counts * (logs[:, _ROLLS[roll]] - logs)).sum(1) / counts.sum(1)
+    usual, error = middle(gains[:-1]), max(float(gains[:-1].std()), 0.01)
+    return bool(
+        np.mean(gains[:-1] < 0) >= 0.95
+        and -usual >= 2.5 * error
+        and gains[-1] >= -0.2 * usual
+        and gains[-1] - usual >= (4.5 + 20 / len(counts)) * error
+    )
+
+
+def _fits(counts: Floats, template: Floats, roll: int) -> bool:
+    """Whether the batch, shifted back, is as close to the cycle as earlier ones were."""
+    overall = _template(counts[:-1].sum(0))
+    gaps = [_gap(each, overall) for each in counts[:-1] if each.sum() >= _FEWEST_EVENTS]
+    noise = 1 / np.sqrt(counts[-1].sum())
+    return bool(_gap(np.roll(counts[-1], -roll), template) <= max(gaps, default=0) + noise)
+
+
+def _gap(counts: Floats, template: Floats) -> float:
+    """Kuiper's distance, which does not depend on where the day starts."""
+    ahead = np.cumsum(counts / counts.sum() - template)
+    return float(ahead.max() - ahead.min())

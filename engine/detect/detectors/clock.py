@@ -1,0 +1,142 @@
+"""A clock that has moved by whole hours, seen in the daily cycle or in the lag to arrival."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from driftdesk.engine.detect.arrays import Mask, at_shares, middle
+from driftdesk.engine.detect.case import Case
+from driftdesk.engine.detect.cycle import Cycle
+from driftdesk.engine.detect.detectors.unreadable import refused_rows
+from driftdesk.engine.detect.frame import Field
+from driftdesk.engine.detect.segments import Slice
+from driftdesk.engine.detect.thresholds import spread
+from driftdesk.engine.fixes import Fix, Repair
+from driftdesk.engine.report import Finding
+from driftdesk.engine.wording import listed
+
+_MOST_SEGMENTS = 24
+
+
+@dataclass(frozen=True)
+class _Shift:
+    hours: float
+    certain: bool
+    where: Slice | None = None
+
+
+def detect(case: Case) -> Iterator[Finding]:
+    shifted: dict[tuple[float, str], list[tuple[Field, _Shift]]] = {}
+    for field in case.comparable("time"):
+        if case.contract.fields[field.name].type != "timestamp" or field.per_batch:
+            continue
+        lag = _lag(case, field)
+        shift = _by_cycle(case, field, lag)
+        if lag and lag.certain and not (shift and shift.certain):
+            if not lag.hours:
+                case.on_time.add(field.name)
+            elif abs(lag.hours) > 1 and not _only_late(case, field, lag.hours):
+                shift = lag
+        if shift:
+            shifted.setdefault((shift.hours, case.place(shift.where)), []).append((field, shift))
+    for same in shifted.values():
+        yield _finding(case, [field for field, _ in same], same[0][1])
+
+
+def _by_cycle(case: Case, field: Field, lag: _Shift | None) -> _Shift | None:
+    cycle = Cycle(field)
+    if (whole := cycle.fit()) is None:
+        return None
+    slices = sorted(case.scanner.slices, key=lambda s: -np.count_nonzero(s.rows[case.frame.now]))
+    fits = [(fit, each) for each in slices[:_MOST_SEGMENTS] if (fit := cycle.fit(each.rows))]
+    shifted = [(fit, each) for fit, each in fits if fit.gain >= 15]
+    if shifted and not case.resized:
+        fit, where = max(shifted, key=lambda pair: pair[0].gain * np.sqrt(pair[1].rows.sum()))
+        if (rest := cycle.fit(~where.rows)) and rest.pinned:
+            return _Shift(fit.hours, fit.certain, where)
+    if not whole.gain:
+        if whole.pinned:
+            case.on_time.add(field.name)
+        return None
+    if case.resized and whole.gain < 30:
+        return None
+    # The cycle cannot tell 14 hours ahead from 10 behind. The lag can.
+    days = round((lag.hours - whole.hours) / 24) if lag and abs(lag.hours) <= 26 else 0
+    return _Shift(whole.hours + 24 * days, whole.certain)
+
+
+def _lag(case: Case, field: Field) -> _Shift | None:
+    """How far the batch's span of time has moved against its arrival."""
+    *parts, now = case.frame.split(field.values)
+    timed = [
+        (part, past.at)
+        for part, past in zip(parts, case.frame.batches, strict=True)
+        if past.batch and past.timed and len(part) >= 10
+    ]
+    if not case.batch.timed or len(timed) < 5 or len(now) < 10:
+        return None
+    spans = np.array(
+        [
+            (at_shares(np.sort(part), [0.02, 0.5, 0.98]) - at.timestamp()) / 3600
+            for part, at in (*timed, (now, case.batch.at))
+        ]
+    )
+    if spans[-1, 0] == spans[-1, 2]:
+        return None  # One stamp for the whole file says when it was made, which may change.
+    moved = spans - np.median(spans[-8:-1], axis=0)
+    errors = np.array([max(spread(moved[:-1, edge]), 0.05) for edge in range(3)])
+    errors *= max(1, np.sqrt(middle([len(part) for part, _ in timed]) / len(now)))
+    if errors[1] > 4:
+        return None
+    hours = float(np.average(moved[-1], weights=errors**-2))
+    whole = round(hours) if abs(hours - round(hours)) < 0.35 else round(hours * 2) / 2
+    agree = np.all(np.abs(moved[-1] - whole) <= 3.5 * errors) and errors[[0, 2]].max() < 0.6
+    return _Shift(whole, bool(agree and np.sum(errors**-2) ** -0.5 <= 0.2))
+
+
+def _only_late(case: Case, field: Field, hours: float) -> bool:
+    """Whether the events follow on from the last batch's, so that it is the delivery that moved."""
+    medians = [middle(part) / 3600 for part in case.frame.split(field.values) if len(part)]
+    steps = np.diff(medians)
+    usual, tolerance = middle(steps[:-1]), min(abs(hours) / 2, max(3 * spread(steps[:-1]), 0.3))
+    if usual <= 0 or abs(steps[-1] - usual) <= tolerance:
+        return True
+    # With no day between them, a whole number of days is a gap or a backlog and no clock.
+    return abs(hours) > 14 or (
+        abs(hours) < usual and abs(steps[-1] - usual * round(steps[-1] / usual)) <= tolerance
+    )
+
+
+def _finding(case: Case, fields: list[Field], shift: _Shift) -> Finding:
+    names = [field.name for field in fields]
+    rows: Mask = (fields[0].filled & shift.where.rows if shift.where else fields[0].filled)[
+        case.frame.now
+    ]
+    local = bool(refused_rows(case, names[0]).any())
+    size = f"{'' if shift.certain else 'about '}{abs(shift.hours):g} hours"
+    repairs = []
+    for name in names:
+        if refused_rows(case, name).any():
+            repairs.append(Repair(op="zone", field=name, argument="UTC"))
+        undo = f"{-shift.hours:g}"
+        repairs.append(
+            Repair(op="shift", field=name, argument=undo, where=case.predicate(shift.where))
+        )
+    return case.finding(
+        "time_shift",
+        "critical",
+        names,
+        f"{listed(names)} {'runs' if len(names) == 1 else 'run'} {size}"
+        f" {'ahead of' if shift.hours > 0 else 'behind'} the usual clock{case.place(shift.where)}:"
+        + (" local time, with its offset dropped?" if local else " written in another zone?"),
+        rows=rows,
+        where=shift.where,
+        hours=shift.hours if shift.certain else None,
+        expected="the usual hours of the day",
+        observed=f"{size} {'later' if shift.hours > 0 else 'earlier'}",
+        action="Shift the times back, and replay."
+        if shift.certain
+        else "Ask the producer for the exact shift, undo it, and replay.",
+        fix=Fix(repairs=repairs) if shift.certain else None,
+    )

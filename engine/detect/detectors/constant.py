@@ -1,0 +1,77 @@
+"""A field that has collapsed to one value, as when a default replaces the real ones."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from driftdesk.engine.detect.arrays import commonest, present
+from driftdesk.engine.detect.case import Case
+from driftdesk.engine.detect.frame import Field
+from driftdesk.engine.detect.segments import Rise
+from driftdesk.engine.report import Finding
+from driftdesk.engine.wording import percent
+
+_DEFAULTS = {
+    *("0", "-1", "999", "-999", "9999", "-9999", "99999", "999999", "unknown", "default"),
+    *("undefined", "none", "null", "n/a", "na", "nan", "-", "?", "1970-01-01", "1900-01-01"),
+    *("9999-12-31", "0001-01-01"),
+}
+
+
+def detect(case: Case) -> Iterator[Finding]:
+    for field in case.comparable():
+        if field.per_batch:
+            continue
+        for value in _suspects(case, field):
+            rise = case.scanner.rise(
+                field.values == value, field.filled, 0.1, inside=0.5, of=field.name
+            )
+            if rise and (finding := _judge(case, field, rise)):
+                yield finding
+                break
+
+
+def _suspects(case: Case, field: Field) -> list[float]:
+    """The values that gained most, and any that fills a segment."""
+    values, counts = np.unique(field.current, return_counts=True)
+    before = np.searchsorted(field.usual, values, "right") - np.searchsorted(field.usual, values)
+    usual = (before + 1) * len(field.current) / len(field.usual)
+    gains = (counts - usual) / np.sqrt(usual + 2)
+    return [float(values[i]) for i in np.argsort(-gains)[:2] if gains[i] >= 2]
+
+
+def _judge(case: Case, field: Field, rise: Rise) -> Finding | None:
+    text = case.texts(field.name, rise.rows)[0]
+    plain = text.strip().casefold()
+    default = (plain[:10] if field.family == "time" else plain.partition(".0")[0]) in _DEFAULTS
+    if field.family == "number":
+        default = f"{field.values[case.frame.now][rise.rows][0]:g}" in _DEFAULTS
+    whole = rise.excess.share >= 0.98
+    if not (default or (whole and _usually_varied(case, field, rise))):
+        return None
+    if whole and rise.excess.usual > 0.9:
+        return None
+    nulls = case.batch.profile.fields[field.name].null_rate
+    earlier = case.frame.batches[-1].profile.fields.get(field.name)
+    filled_in = earlier and (earlier.null_rate or 0) - (nulls or 0) >= rise.excess.share / 2
+    return case.finding(
+        "constant",
+        "critical" if whole and not rise.where else "warn",
+        [field.name],
+        f"{field.name} is {case.quote(field.name, [text])} in {percent(rise.excess.share)} of rows"
+        f"{case.place(rise.where)}, against {percent(rise.excess.usual)} as a rule: a default"
+        f" in place of {'null' if filled_in and not whole else 'the real values'}?",
+        rows=rise.rows,
+        where=rise.where,
+        expected=percent(rise.excess.usual),
+        observed=percent(rise.excess.share),
+        action="Ask the producer for the real values: they cannot be worked out from this file.",
+    )
+
+
+def _usually_varied(case: Case, field: Field, rise: Rise) -> bool:
+    """One customer's big order fills a segment with one value too, and a new one each time."""
+    values = np.where(rise.where.rows, field.values, np.nan) if rise.where else field.values
+    *earlier, _ = case.frame.split(values)
+    shares = [commonest(present(part))[1] / len(part) for part in earlier if len(part) >= 5]
+    return bool(shares) and max(shares) < 0.9

@@ -1,0 +1,163 @@
+"""A change with no diagnosis: values that lie elsewhere than usual, or in other shares."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from driftdesk.engine.detect.arrays import at_shares, middle
+from driftdesk.engine.detect.case import Case
+from driftdesk.engine.detect.frame import Field
+from driftdesk.engine.detect.segments import Rise
+from driftdesk.engine.detect.thresholds import jensen_shannon, spread
+from driftdesk.engine.report import Finding
+from driftdesk.engine.wording import listed, percent
+
+_EDGES = np.arange(1, 10) / 10
+_LEAST_DISTANCE = 0.12
+_MOST_CATEGORIES = 200
+
+
+@dataclass(frozen=True)
+class _Moved:
+    field: Field
+    change: str
+    expected: str
+    observed: str
+    strength: float
+    rise: Rise | None = None
+
+
+def detect(case: Case) -> Iterator[Finding]:
+    if case.resized or case.found("vanished_value", "duplicates"):
+        return  # With other rows in the batch, every field's mix moves.
+    moved = []
+    for field in case.comparable("number", "text", "code"):
+        if field.calendar or case.relations.linked(field.name, case.explained):
+            continue
+        if field.measure and case.contract.drift.of(field.name).median is None:
+            moved.append(_location(case, field) or _range(case, field))
+        elif field.family != "number":
+            moved.append(_shares(case, field) or _distinct(case, field))
+    if not (found := sorted(filter(None, moved), key=lambda each: -each.strength)):
+        return
+    first, names = found[0], [each.field.name for each in found]
+    where = first.rise.where if first.rise else None
+    yield case.finding(
+        "distribution",
+        "warn",
+        names,
+        f"{names[0]} {first.change}{case.place(where)}: {first.observed}, against"
+        f" {first.expected} as a rule." + (f" {listed(names[1:])} moved too." if names[1:] else ""),
+        rows=first.rise.rows if first.rise else first.field.filled[case.frame.now],
+        where=where,
+        expected=first.expected,
+        observed=first.observed,
+        action="Check whether this is real. If so accept the batch, as the new normal if it lasts.",
+    )
+
+
+def _location(case: Case, field: Field) -> _Moved | None:
+    edges = np.unique(at_shares(field.usual, _EDGES))
+    before, now = (
+        np.searchsorted(each, edges, "right") / len(each) for each in (field.usual, field.current)
+    )
+    index = int((np.abs(now - before) / np.sqrt(before * (1 - before) + 0.02)).argmax())
+    above = field.values > edges[index]
+    grew = now[index] < before[index]
+    rise = case.scanner.rise(
+        above if grew else ~above, field.filled, 0.12, inside=0.5, of=field.name
+    )
+    if rise is None:
+        return None
+    values = np.where(rise.where.rows, field.values, np.nan) if rise.where else field.values
+    *earlier, last = (
+        np.bincount(np.searchsorted(edges, part), minlength=len(edges) + 1)
+        for part in case.frame.split(values)
+    )
+    pooled = np.sum(earlier, axis=0)
+    distance = jensen_shannon(last, pooled)
+    usual = [jensen_shannon(each, pooled) for each in earlier if each.sum() >= last.sum() / 3]
+    highest = sorted(usual)[-1 - len(usual) // 12] if usual else 0
+    if distance < max(case.budget.effect(_LEAST_DISTANCE), 1.3 * highest):
+        return None
+    side = f"{'above' if grew else 'at or below'} {case.number(field.name, edges[index])}"
+    return _Moved(
+        field,
+        f"is {'higher' if grew else 'lower'} than usual (Jensen-Shannon distance {distance:.2f})",
+        percent(rise.excess.usual),
+        f"{percent(rise.excess.share)} of values {side}",
+        rise.excess.deviations,
+        rise,
+    )
+
+
+def _range(case: Case, field: Field) -> _Moved | None:
+    """Values beyond a limit that every earlier batch came close to, and none passed."""
+    for sign, side in ((1, "above"), (-1, "below")):
+        values = sign * field.values
+        extremes = np.fmax.reduceat(values, case.frame.starts)[:-1]
+        extremes = np.sort(extremes[~np.isnan(extremes)])
+        bound = float(extremes[-1])
+        if np.count_nonzero(values[case.frame.now] > bound) < 3:
+            continue
+        width = float(field.usual[-1] - field.usual[0])
+        firm = bound - middle(extremes) <= 0.02 * width and len(extremes) >= 3
+        far = bound if firm else bound + 3 * width
+        if not firm and sign < 0 <= -bound:
+            far = min(far, 0)  # The first negative amounts.
+        if rise := case.scanner.rise(values > far, field.filled, 0.01):
+            limit = case.number(field.name, sign * far + 0)
+            observed = f"{percent(rise.excess.share)} of values {side} {limit}"
+            return _Moved(
+                field, "has left its range", "none", observed, rise.excess.deviations, rise
+            )
+    return None
+
+
+def _shares(case: Case, field: Field) -> _Moved | None:
+    """The value whose share moved most, which is the L-infinity distance."""
+    values = np.unique(np.concatenate([field.usual, field.current]))
+    if len(values) > _MOST_CATEGORIES:
+        return None
+    before, now = (
+        np.diff(np.searchsorted(each, values, "right"), prepend=0) / len(each)
+        for each in (field.usual, field.current)
+    )
+    value = values[(now - before).argmax()]
+    rise = case.scanner.rise(field.values == value, field.filled, 0.2)
+    if rise is None:
+        return None
+    shown = case.quote(field.name, case.texts(field.name, rise.rows)[:1])
+    return _Moved(
+        field,
+        f"has another mix of values (L-infinity distance {np.abs(now - before).max():.2f})",
+        percent(rise.excess.usual),
+        f"{shown} in {percent(rise.excess.share)} of rows",
+        rise.excess.deviations,
+        rise,
+    )
+
+
+def _distinct(case: Case, field: Field) -> _Moved | None:
+    earlier = [
+        past.profile.fields.get(field.name) for past in case.baseline.about(("values", field.name))
+    ]
+    counts = np.array([(each.distinct, each.typed) for each in earlier if each and each.distinct])
+    now = case.batch.profile.fields[field.name]
+    if len(counts) < 5 or not now.distinct or not now.typed:
+        return None
+    logs = np.log(np.maximum(counts, 1))
+    # A bigger batch has more distinct values, in proportion only where nearly all are unique.
+    growth = min(float(np.exp(middle(logs[:, 0] - logs[:, 1]))) + 0.3, 1)
+    levels = logs[:, 0] + growth * (np.log(now.typed) - logs[:, 1])
+    gap = min((np.log(now.distinct) - middle(each) for each in (levels, levels[-3:])), key=abs)
+    deviations = abs(gap) / max(spread(levels), 0.05)
+    usual = float(np.exp(middle(levels)))
+    if abs(gap) < case.budget.effect(0.7) or abs(now.distinct - usual) < 10:
+        return None
+    widest = np.sort(np.abs(levels - middle(levels)))[-1 - len(levels) // 20]
+    if deviations < case.budget.limit(len(counts)) or abs(gap) < 2.5 * widest:
+        return None
+    change = f"has far {'more' if gap > 0 else 'fewer'} distinct values"
+    return _Moved(field, change, f"about {usual:,.0f}", f"{now.distinct:,}", deviations)

@@ -1,0 +1,77 @@
+"""Events that are dated after their delivery, or long before it."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+
+import numpy as np
+
+from driftdesk.engine.detect.arrays import middle, share
+from driftdesk.engine.detect.case import Case
+from driftdesk.engine.detect.frame import Field
+from driftdesk.engine.detect.thresholds import spread
+from driftdesk.engine.report import Finding
+from driftdesk.engine.wording import percent, span
+
+_HOUR = 3600
+
+
+def detect(case: Case) -> Iterator[Finding]:
+    for field in case.unexplained("time"):
+        judged = field.name == case.contract.event_time and len(field.current) and case.batch.timed
+        if judged and (finding := _future(case, field) or _old(case, field)):
+            yield finding
+
+
+def _future(case: Case, field: Field) -> Finding | None:
+    frame = case.frame
+    # A date has no zone, so tomorrow's may have begun somewhere.
+    slack = _HOUR * (1.25 if case.contract.fields[field.name].type == "timestamp" else 14)
+    arrivals = [p.at.timestamp() if p.batch and p.timed else np.nan for p in frame.batches]
+    ahead = field.values - np.repeat([*arrivals, case.batch.at.timestamp()], frame.lengths)
+    known, rows = ~np.isnan(ahead), (ahead > slack)[frame.now]
+    if not rows.any():
+        return None
+    if (ahead > slack)[frame.past].any() and not case.scanner.rise(ahead > slack, known, 0.05):
+        return None
+    furthest = span(timedelta(seconds=float(ahead[frame.now][rows].max())))
+    return case.finding(
+        "future_time",
+        "warn" if known[frame.past].any() and share(rows) >= 0.002 else "info",
+        [field.name],
+        f"{field.name} is in the future in {percent(share(rows))} of rows, by up to {furthest}.",
+        rows=rows,
+        expected="before the batch arrived",
+        observed=f"up to {furthest} after",
+        action="Ask the producer to check its clock and its time zone.",
+    )
+
+
+def _old(case: Case, field: Field) -> Finding | None:
+    pairs = [
+        (past.at.timestamp(), profile.quantiles[-1])
+        for past in case.baseline.about(("values", field.name))
+        if past.batch and past.timed and (profile := past.profile.fields.get(field.name))
+        if profile.quantiles
+    ]
+    if len(pairs) < 5 or case.resized:
+        return None
+    arrivals, newest = np.array(pairs).T
+    lags, step = arrivals - newest, middle(np.diff(newest))
+    latest = (case.batch.profile.fields[field.name].quantiles or field.current.tolist())[-1]
+    lag, usual = case.batch.at.timestamp() - latest, max(middle(lags), middle(lags[-3:]))
+    late = lag - usual > max(case.budget.batch_limit(len(lags)) * spread(lags), 0.75 * step, 60)
+    # A late delivery still brings new events. That it was late is the schedule's business.
+    advanced = latest - newest[-1] >= step / 2
+    if not late or step <= 0 or (advanced and lag - usual < 3 * step + 24 * _HOUR):
+        return None
+    age, normal = span(timedelta(seconds=lag)), span(timedelta(seconds=usual))
+    return Finding(
+        kind="stale",
+        severity="warn",
+        fields=[field.name],
+        message=f"The newest {field.name} was {age} old on arrival, where {normal} is usual.",
+        expected=f"{normal} old",
+        observed=f"{age} old",
+        rows=case.batch.profile.rows,
+        action="Ask the producer whether its source has stopped updating.",
+    )

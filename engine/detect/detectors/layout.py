@@ -1,0 +1,38 @@
+"""A file written another way than the last one, and read all the same."""
+
+from collections.abc import Iterator
+
+from driftdesk.engine.detect.case import Case
+from driftdesk.engine.report import Finding
+from driftdesk.engine.wording import listed
+
+_NOUNS = {
+    "format": "format",
+    "encoding": "encoding",
+    "delimiter": "delimiter",
+    "decimal": "decimal mark",
+    "header_row": "header row",
+}
+
+
+def detect(case: Case) -> Iterator[Finding]:
+    if not case.baseline.batches or not case.batch.profile.rows:
+        return
+    before, now = case.baseline.batches[-1].layout, case.batch.layout
+    changed = [
+        (noun, repr(old), repr(new))
+        for setting, noun in _NOUNS.items()
+        if (old := getattr(before, setting)) != (new := getattr(now, setting))
+        and None not in (old, new)
+    ]
+    if changed:
+        changes = listed([f"its {noun} is {new} where it was {old}" for noun, old, new in changed])
+        yield case.finding(
+            "layout_change",
+            "info",
+            [],
+            f"The file is laid out differently: {changes}.",
+            expected=", ".join(old for _, old, _ in changed),
+            observed=", ".join(new for _, _, new in changed),
+            action="Nothing to do: it was read in its new layout.",
+        )

@@ -1,0 +1,135 @@
+"""More or fewer values missing than usual, with null, absent and empty kept apart."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from driftdesk.engine.detect.arrays import Mask, share
+from driftdesk.engine.detect.case import Case
+from driftdesk.engine.detect.frame import UNKNOWN, Field
+from driftdesk.engine.detect.segments import Rise
+from driftdesk.engine.detect.thresholds import excess
+from driftdesk.engine.fixes import AllowNullToken, Fix
+from driftdesk.engine.read.records import Kind
+from driftdesk.engine.report import Finding
+from driftdesk.engine.wording import listed, percent
+
+_STATES = {Kind.EMPTY: "an empty string", Kind.NULL: "null", Kind.ABSENT: "absent"}
+_MOST_COMPANIONS = 30
+
+
+def detect(case: Case) -> Iterator[Finding]:
+    fields = [f for f in case.unexplained() if case.contract.drift.of(f.name).null_rate is None]
+    gappy = [field for field in fields if (field.kinds <= Kind.EMPTY).any()]
+    rises: list[tuple[Field, Kind, Rise]] = []
+    for field in gappy:
+        for state in _STATES:
+            if rise := _emptied(case, field, state) or _rise(case, field, state, gappy):
+                rises.append((field, state, rise))
+                break
+    rises.sort(key=lambda each: -int(each[2].rows.sum()))
+    while rises:
+        # Fields that are missing from the same rows have one cause.
+        rows = rises[0][2].rows
+        same = [each for each in rises if share(rows[each[2].rows]) >= 0.8]
+        rises = [each for each in rises if share(rows[each[2].rows]) < 0.8]
+        yield _finding(case, [field for field, _, _ in same], *same[0][1:])
+    yield from _filled(case, [field for field in gappy if field.name not in case.explained])
+
+
+def _emptied(case: Case, field: Field, state: Kind) -> Rise | None:
+    """A field with no value at all is out of the ordinary however much its null rate varies."""
+    if not (field.now.kinds <= Kind.EMPTY).all() or share(field.now.kinds == state) < 0.5:
+        return None
+    frame = case.frame
+    found = excess(frame.count(field.kinds <= Kind.EMPTY), frame.count(field.kinds != UNKNOWN))
+    by_chance = found.highest ** len(field.now.kinds)
+    apart = found.deviations >= 3 or (found.batches >= 10 and found.highest <= 0.75)
+    sure = apart and found.highest <= 0.9 and by_chance < 1e-5
+    return Rise(found, None, field.now.kinds <= Kind.EMPTY) if sure else None
+
+
+def _rise(case: Case, field: Field, state: Kind, others: list[Field]) -> Rise | None:
+    if not (field.now.kinds == state).any():
+        return None
+    hit, known = field.kinds == state, field.kinds != UNKNOWN
+    company = _company(case, field, hit, others)
+    if company is None:
+        return case.scanner.rise(hit, known, 0.03, inside=0.4, of=field.name)
+    # A cancelled flight lacks several fields at once, and a storm cancels many. That takes a larger
+    # rise to matter than a field that goes missing on its own.
+    alone = case.scanner.rise(hit & ~company, known, 0.03, inside=0.4, of=field.name)
+    if alone and alone.where:
+        return Rise(alone.excess, alone.where, (hit & alone.where.rows)[case.frame.now])
+    if alone:
+        found = excess(case.frame.count(hit), case.frame.count(known))
+        return Rise(found, None, hit[case.frame.now]) if found.share > found.usual else None
+    return case.scanner.rise(hit, known, 0.14)
+
+
+def _company(case: Case, field: Field, hit: Mask, others: list[Field]) -> Mask | None:
+    """The rows that lack the fields which are usually missing together with this one."""
+    earlier = np.flatnonzero(hit[case.frame.past])
+    if len(earlier) < 10:
+        return None
+    together = [
+        other.kinds <= Kind.EMPTY
+        for other in others[:_MOST_COMPANIONS]
+        if other is not field and share(other.kinds[earlier] <= Kind.EMPTY) >= 0.7
+    ]
+    rare = [mask for mask in together if share(mask[case.frame.past]) <= 0.6]
+    return min(rare, key=np.count_nonzero, default=None)
+
+
+def _finding(case: Case, fields: list[Field], state: Kind, rise: Rise) -> Finding:
+    field, names, found = fields[0], [field.name for field in fields], rise.excess
+    earlier = field.kinds[case.frame.past]
+    was = [
+        word
+        for other, word in _STATES.items()
+        if other != state
+        and share(earlier[earlier != UNKNOWN] == other) - share(field.now.kinds == other)
+        >= 0.7 * (found.share - found.usual)
+    ]
+    emptied = found.share >= 0.999 and not rise.where and not was
+    tokens = [AllowNullToken(field=name, token="") for name in names]
+    fixable = state == Kind.EMPTY and was and field.family == "text"
+    return case.finding(
+        "null_rate",
+        "critical" if emptied else "warn",
+        names,
+        f"{listed(names)} {'is' if len(names) == 1 else 'are'} {_STATES[state]} in"
+        f" {percent(found.share)} of rows{case.place(rise.where)}, "
+        + (f"in place of {was[0]}." if was else f"against {percent(found.usual)} as a rule."),
+        rows=rise.rows,
+        where=rise.where,
+        expected=percent(found.usual),
+        observed=percent(found.share),
+        action="Read the empty string as null, and replay."
+        if fixable
+        else "Ask the producer why the values are missing, or accept the batch if that is right.",
+        fix=Fix(edits=list(tokens)) if fixable else None,
+    )
+
+
+def _filled(case: Case, fields: list[Field]) -> Iterator[Finding]:
+    """Far fewer nulls than usual can mean that something now stands in for them."""
+    rises = [
+        (field.name, rise)
+        for field in ([] if case.resized else fields)
+        if (rise := case.scanner.rise(field.kinds > Kind.EMPTY, field.kinds != UNKNOWN, 0.15))
+        and 1 - rise.excess.share <= (1 - rise.excess.usual) / 4
+    ]
+    if rises:
+        names, found = [name for name, _ in rises], rises[0][1].excess
+        yield case.finding(
+            "null_rate",
+            "warn",
+            names,
+            f"{listed(names)} {'has' if len(names) == 1 else 'have'} a value in"
+            f" {percent(found.share)} of rows, against {percent(found.usual)} as a rule.",
+            rows=rises[0][1].rows,
+            expected=f"{percent(1 - found.usual)} null",
+            observed=f"{percent(1 - found.share)} null",
+            action="Check that the new values are real and no placeholder, then accept the batch.",
+        )

@@ -1,0 +1,81 @@
+"""Numbers and times that are suddenly round."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from driftdesk.engine.detect.arrays import Mask
+from driftdesk.engine.detect.case import Case
+from driftdesk.engine.detect.encode import STEPS
+from driftdesk.engine.detect.frame import Field
+from driftdesk.engine.detect.segments import Rise
+from driftdesk.engine.report import Finding
+from driftdesk.engine.wording import percent
+
+_CLOCK_STEPS = {"minutes": 60, "hours": 3600, "days": 86400}
+_FEWEST_VALUES = 3
+
+
+def detect(case: Case) -> Iterator[Finding]:
+    for field in case.comparable("number", "time"):
+        if field.name in case.batch.repaired or field.per_batch:
+            continue
+        among = field.filled & (field.values != 0)
+        rises = [
+            (rise, step)
+            for step, hit in _steps(case, field, among)
+            if (rise := case.scanner.rise(hit, among, 0.03, inside=0.4, of=field.name))
+            and _widespread(case, field, rise)
+        ]
+        if rises:
+            strongest = max(rise.excess.share - rise.excess.usual for rise, _ in rises)
+            rise, step = next(
+                (rise, step)
+                for rise, step in reversed(rises)
+                if rise.excess.share - rise.excess.usual >= 0.8 * strongest
+            )
+            yield case.finding(
+                "precision_loss",
+                "warn",
+                [field.name],
+                f"{field.name} is rounded to {step} in {percent(rise.excess.share)} of rows"
+                f"{case.place(rise.where)}, against {percent(rise.excess.usual)} as a rule.",
+                rows=rise.rows,
+                where=rise.where,
+                expected=f"{percent(rise.excess.usual)} round",
+                observed=f"{percent(rise.excess.share)} round",
+                action="Ask the producer for the lost digits: they are not in the file.",
+            )
+
+
+def _steps(case: Case, field: Field, among: Mask) -> Iterator[tuple[str, Mask]]:
+    """The steps that values are not usually multiples of, finest first."""
+    if field.family == "time":
+        seconds = np.where(among, field.values, 1).astype(np.int64)
+        for unit, length in _CLOCK_STEPS.items():
+            yield f"whole {unit}", seconds % length == 0
+        return
+    if not field.measure:
+        return
+    past, now = (
+        np.cumsum(np.bincount(field.sizes[part][among[part]], minlength=len(STEPS))[::-1])[::-1]
+        for part in (case.frame.past, case.frame.now)
+    )
+    for level in np.flatnonzero((past <= 0.6 * past[0]) & (now >= 3)).tolist():
+        usual = past[level] / max(past[0], 1) * now[0]
+        if now[level] - usual >= 1.5 * np.sqrt(usual):
+            step = STEPS[level] / 1e6
+            name = (
+                "whole numbers"
+                if step == 1
+                else f"multiples of {step:,.6f}".rstrip("0").rstrip(".")
+            )
+            yield name, field.sizes >= level
+
+
+def _widespread(case: Case, field: Field, rise: Rise) -> bool:
+    """Rounding touches many values. One popular round price is only a change of mix."""
+    counts = np.unique(field.values[case.frame.now][rise.rows], return_counts=True)[1]
+    if rise.excess.share >= 0.98:
+        return len(counts) >= 2 or field.family == "time"
+    return len(counts) >= _FEWEST_VALUES and counts.max() <= 0.7 * counts.sum()

@@ -1,0 +1,130 @@
+"""Values that are plausible one by one, but no longer go with the rest of their row."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from driftdesk.engine.detect.arrays import at_shares, middle, share, thinned
+from driftdesk.engine.detect.case import Case
+from driftdesk.engine.detect.frame import Field
+from driftdesk.engine.detect.relations import Relation
+from driftdesk.engine.detect.segments import Rise
+from driftdesk.engine.detect.thresholds import spread
+from driftdesk.engine.report import Finding
+from driftdesk.engine.wording import percent
+
+_ROWS = 1500
+_STRONG = 0.8
+_FIRM = 0.015
+
+
+@dataclass(frozen=True)
+class _Broken:
+    target: str
+    predictor: str
+    rise: Rise
+
+
+def detect(case: Case) -> Iterator[Finding]:
+    broken = [
+        _Broken(field.name, relation.predictor.name, rise)
+        for field in case.comparable("number", "text", "code")
+        if (relation := case.relations.of(field, case.explained))
+        and (rise := _strays(case, relation))
+    ]
+    while broken:
+        # One bad field breaks its relations in both directions, so it is the one most involved.
+        involved = Counter(name for each in broken for name in (each.target, each.predictor))
+        culprit = involved.most_common(1)[0][0]
+        own = [each for each in broken if culprit in (each.target, each.predictor)]
+        broken = [each for each in broken if each not in own and each.target != own[0].target]
+        first = max(own, key=lambda each: (each.target == culprit, each.rise.excess.deviations))
+        other = first.predictor if first.target == culprit else first.target
+        found = first.rise.excess
+        yield case.finding(
+            "broken_relation",
+            "warn",
+            [culprit, other],
+            f"{culprit} no longer goes with {other}: {percent(found.share)} of rows differ"
+            f" from what their {first.predictor} usually has{case.place(first.rise.where)},"
+            f" against {percent(found.usual)} as a rule.",
+            rows=first.rise.rows,
+            where=first.rise.where,
+            expected=f"{percent(found.usual)} differ",
+            observed=f"{percent(found.share)} differ",
+            action="Look for a bad join, or a column sorted on its own, at the producer.",
+        )
+    yield from _uncorrelated(case)
+
+
+def _strays(case: Case, relation: Relation) -> Rise | None:
+    field = relation.target
+    if field.calendar:
+        return None
+    if relation.agreement >= 0.4 or not field.measure:
+        hit = ~relation.agrees
+        if field.family == "number":
+            hit &= np.abs(field.values - relation.expected) > 0.1 * np.abs(relation.expected)
+    else:
+        gaps = np.abs(np.arcsinh(field.values * 10) - np.arcsinh(relation.expected * 10))
+        if len(usual := thinned(gaps[case.frame.past])) < 20:
+            return None
+        hit = gaps > 2 * float(at_shares(usual, 0.9))
+    # Prices and timetables do get revised. Only a firm relation may break in just a part.
+    past = case.frame.past
+    if share(hit[past], relation.known[past]) <= _FIRM:
+        return case.scanner.rise(hit, relation.known, 0.1, inside=0.6, of=field.name)
+    rise = case.scanner.rise(hit, relation.known, 0.25)
+    return rise if rise and 1 - rise.excess.share <= 0.5 * (1 - rise.excess.usual) else None
+
+
+def _uncorrelated(case: Case) -> Iterator[Finding]:
+    """Amounts that rise and fall together need no entity to predict each other."""
+    frame = case.frame
+    fields = [field for field in case.comparable("number") if field.measure]
+    if len(fields) < 2 or len(frame.batches) < 3 or frame.lengths[-1] < 20:
+        return
+    last = slice(max(frame.past.stop - _ROWS, 0), frame.past.stop)
+    before = _correlations(fields, last)
+    now = _correlations(fields, slice(frame.now.start, frame.now.start + _ROWS))
+    lost = (np.abs(before) >= _STRONG) & (now * np.sign(before) < 0.4)
+    for one in np.argsort(-lost.sum(1), kind="stable")[:3].tolist():
+        other = int((lost[one] * np.abs(before[one])).argmax())
+        pair = [fields[one], fields[other]]
+        if not lost[one, other] or any(field.name in case.explained for field in pair):
+            continue
+        if any(np.ptp(field.current) == 0 or len(field.current) < 20 for field in pair):
+            continue
+        parts = [
+            slice(s, s + n) for s, n in zip(frame.starts, frame.lengths, strict=True) if n >= 10
+        ]
+        series = np.arctanh(0.99 * np.array([_correlations(pair, part)[0, 1] for part in parts]))
+        error = max(spread(series[:-1]), 1.2 / np.sqrt(min(len(f.current) for f in pair)))
+        gap = min(abs(series[-1] - middle(each)) for each in (series[:-1], series[:-1][-3:]))
+        if gap >= case.budget.limit(len(parts)) * error:
+            lost[one] = lost[:, one] = False
+            yield case.finding(
+                "broken_relation",
+                "warn",
+                [field.name for field in pair],
+                f"{pair[0].name} no longer goes with {pair[1].name}: their correlation is"
+                f" {now[one, other]:.2f}, against {before[one, other]:.2f} as a rule.",
+                rows=pair[0].filled[frame.now],
+                expected=f"correlation {before[one, other]:.2f}",
+                observed=f"correlation {now[one, other]:.2f}",
+                action="Look for a bad join, or a column sorted on its own, at the producer.",
+            )
+
+
+def _correlations(fields: list[Field], rows: slice) -> np.ndarray:
+    """Of ranks among the usual values, so that outliers do not count."""
+    ranks = np.zeros((len(fields), len(fields[0].values[rows])), np.float32)
+    for index, field in enumerate(fields):
+        if (filled := field.filled[rows]).any():
+            edges = field.usual[:: len(field.usual) // 32 + 1]
+            found = np.searchsorted(edges, field.values[rows][filled])
+            ranks[index, filled] = found - found.mean()
+    ranks /= np.maximum(np.linalg.norm(ranks, axis=1, keepdims=True), 1e-9)
+    return np.asarray(ranks @ ranks.T)

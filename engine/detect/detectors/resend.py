@@ -1,0 +1,75 @@
+"""Rows that were delivered before: in an earlier batch, or earlier in this one."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from driftdesk.engine.detect.baseline import DUPLICATES, OVERLAP
+from driftdesk.engine.detect.case import Case
+from driftdesk.engine.detect.thresholds import excess
+from driftdesk.engine.gate.profile import FINGERPRINT, Profile
+from driftdesk.engine.report import Finding
+from driftdesk.engine.wording import counted, percent
+
+_WHOLE = 0.9
+
+
+def earlier_batch(case: Case) -> Iterator[Finding]:
+    profile, landed = case.batch.profile, case.baseline.landed
+    if not landed or len(profile.fingerprint) < 3:
+        return
+    own = set(profile.fingerprint)
+    original = max(reversed(landed), key=lambda p: len(own.intersection(p.profile.fingerprint)))
+    shared, compared = _overlap(profile, original.profile)
+    if shared < 3:
+        return
+    # Snapshots repeat most rows every time, so the overlap is judged against its own history.
+    history = [past.profile for past in case.baseline.about(OVERLAP)]
+    counts = [_overlap(later, before) for before, later in zip(history, history[1:], strict=False)]
+    found = excess(*np.array([*counts, (shared, compared)]).T)
+    whole = found.share >= _WHOLE
+    corrections = case.contract.redelivery == "replace" or case.contract.on_repeat == "latest"
+    if found.batches:
+        unlikely = found.deviations >= case.budget.batch_limit(found.batches)
+        if not (unlikely and found.matters(case.budget.effect(0.1))) or (corrections and not whole):
+            return
+    elif shared < compared or compared < 20 or case.contract.key_scope == "batch":
+        return
+    what = "This is old data sent again" if whole else "Part of this batch was sent before"
+    yield Finding(
+        kind="stale",
+        severity="critical" if whole and found.batches else "warn",
+        message=f"{what}: {percent(found.share)} of its rows are the same as in {original.batch}.",
+        expected=f"{percent(found.usual if found.batches else 0)} repeated",
+        observed=f"{percent(found.share)} repeated",
+        rows=round(found.share * profile.rows),
+        action="Ask the producer for the current data, and discard this batch.",
+    )
+
+
+def _overlap(profile: Profile, other: Profile) -> tuple[int, int]:
+    """Of the rows that both fingerprints could hold: how many the other has too, and how many."""
+    cut = other.fingerprint[-1] if len(other.fingerprint) == FINGERPRINT else 2**64
+    comparable = [each for each in profile.fingerprint if each <= cut]
+    return len(set(other.fingerprint).intersection(comparable)), len(comparable)
+
+
+def duplicates(case: Case) -> Iterator[Finding]:
+    profile = case.batch.profile
+    if profile.duplicates < 3 or case.found("constant", "missing_field"):
+        return
+    profiles = [*(past.profile for past in case.baseline.about(DUPLICATES)), profile]
+    found = excess(*np.array([(each.duplicates, each.rows) for each in profiles]).T)
+    unlikely = found.deviations >= case.budget.batch_limit(found.batches)
+    # Where rows do repeat honestly, they come in bursts of several times the usual share.
+    if unlikely and found.matters(case.budget.effect(min(0.004 + 6 * found.usual, 0.1))):
+        yield Finding(
+            kind="duplicates",
+            severity="warn",
+            message=f"{counted(profile.duplicates, 'row')} ({percent(found.share)}) repeat another"
+            f" row of the batch in every field, where {percent(found.usual)} is usual.",
+            expected=percent(found.usual),
+            observed=percent(found.share),
+            rows=profile.duplicates,
+            action="Look for a retry or a join that multiplies rows at the producer.",
+        )

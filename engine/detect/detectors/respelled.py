@@ -1,0 +1,88 @@
+"""Known values in another case, or with spaces around them."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from driftdesk.engine import sql
+from driftdesk.engine.detect.arrays import Mask, changes, share
+from driftdesk.engine.detect.case import Case
+from driftdesk.engine.detect.encode import spelling_of
+from driftdesk.engine.detect.frame import Field
+from driftdesk.engine.fixes import Fix, MapValue, Repair
+from driftdesk.engine.report import Finding
+from driftdesk.engine.wording import percent
+
+_MOST_MAPPED = 20
+_IN_SQL: dict[str, Callable[[str], str]] = {
+    "trim({})": str.strip,
+    "upper({})": str.upper,
+    "lower({})": str.lower,
+}
+
+
+def detect(case: Case) -> Iterator[Finding]:
+    for field in case.comparable("text"):
+        if field.name in case.batch.repaired:
+            continue
+        now = case.frame.now
+        if np.count_nonzero(field.spellings[now] != field.spellings[field.first_rows[now]]) < 3:
+            continue
+        hit = _new_spellings(field)
+        if rise := case.scanner.rise(hit, field.filled & ~field.novel, 0.01):
+            yield _finding(case, field, rise.rows)
+
+
+def _new_spellings(field: Field) -> Mask:
+    """The rows whose value is in an earlier batch, but never spelled this way."""
+    rows = np.flatnonzero(field.filled)
+    keys = np.sort((field.values[rows].astype(np.int64) << 8 | field.spellings[rows]) << 24 | rows)
+    rows, starts = keys & 0xFFFFFF, changes(keys >> 24)
+    batch = field.frame.batch
+    hit = np.zeros(len(batch), bool)
+    hit[rows] = batch[rows[starts]][np.cumsum(starts) - 1] == batch[rows]
+    return hit & ~field.novel
+
+
+def _finding(case: Case, field: Field, rows: Mask) -> Finding:
+    name, texts = field.name, case.texts(field.name, rows)
+    firsts = field.spellings[field.first_rows[case.frame.now][rows]].tolist()
+    labels = [text for cells in field.parts if cells for text in cells.counts]
+    labelled = {text.strip().lower(): text for text in reversed(labels)}
+    usual = {}
+    for text, spelling in dict(zip(texts, firsts, strict=True)).items():
+        bare = text.strip()
+        guesses = (bare, text.upper(), text.lower(), bare.upper(), bare.lower(), bare.title())
+        options = (labelled.get(bare.lower(), bare), *guesses, text.swapcase(), bare.capitalize())
+        if match := next((each for each in options if spelling_of(each) == spelling), None):
+            usual[text] = match
+    values = [text for text, _ in Counter(texts).most_common()]
+    shown = [text for text in values if text in usual][:3] or values[:3]
+    before = case.quote(name, [usual[text] for text in shown if text in usual])
+    return case.finding(
+        "respelled_value",
+        "warn",
+        [name],
+        f"{name} spells known values another way in {percent(share(rows))} of rows:"
+        f" {case.quote(name, shown)}" + (f" for {before}." if before else "."),
+        rows=rows,
+        values=None if name in case.sensitive else values[:50],
+        expected=before or None,
+        observed=case.quote(name, shown),
+        action="Map the new spellings onto the known ones, and replay.",
+        fix=_fix(case, name, usual, len(values), rows),
+    )
+
+
+def _fix(case: Case, name: str, usual: dict[str, str], count: int, rows: Mask) -> Fix | None:
+    if len(usual) == count <= _MOST_MAPPED and name not in case.sensitive:
+        return Fix(edits=[MapValue(field=name, value=text, to=to) for text, to in usual.items()])
+    untouched = case.texts(name, ~rows & ~case.frame.fields[name].novel[case.frame.now])
+    for expression, change in _IN_SQL.items():
+        mends = share(np.array([change(text) == to for text, to in usual.items()])) >= 0.95
+        harms = share(np.array([change(text) != text for text in untouched])) > 0.02
+        if mends and not harms:
+            argument = expression.format(sql.ident(name))
+            return Fix(repairs=[Repair(op="sql", field=name, argument=argument)])
+    return None

@@ -1,0 +1,176 @@
+"""Fields that are gone, new, renamed, or no longer an object."""
+
+from collections.abc import Iterator
+from difflib import SequenceMatcher
+
+import numpy as np
+
+from driftdesk.engine.contract import paths
+from driftdesk.engine.detect.arrays import Mask, share
+from driftdesk.engine.detect.case import Case
+from driftdesk.engine.detect.encode import encode
+from driftdesk.engine.detect.frame import UNKNOWN, Field
+from driftdesk.engine.detect.likeness import by_chance, unlike
+from driftdesk.engine.detect.thresholds import excess
+from driftdesk.engine.fixes import Adopt, Alias, Fix
+from driftdesk.engine.gate.sample import Column
+from driftdesk.engine.infer.types import guess_from_texts
+from driftdesk.engine.read.records import Kind
+from driftdesk.engine.report import Finding
+from driftdesk.engine.wording import listed, percent
+
+_MOST_NEW_FIELDS = 8
+_MOST_PAIRS = 400
+
+
+def detect(case: Case) -> Iterator[Finding]:
+    if not len(case.batch.sample):
+        return
+    yield from _collapsed_objects(case)
+    yield from _renames(case)
+    yield from _missing(case)
+    yield from _new(case)
+
+
+def _strangers(case: Case) -> list[Column]:
+    columns = case.batch.sample.columns
+    names = [name for name in case.batch.profile.undeclared if name not in case.explained]
+    return [columns[n] for n in names if n in columns and (columns[n].kinds >= Kind.TEXT).any()]
+
+
+def _collapsed_objects(case: Case) -> Iterator[Finding]:
+    for column in _strangers(case):
+        inner = [name for name in case.contract.fields if name.startswith(f"{column.name}.")]
+        rows = (column.kinds >= Kind.TEXT) & (column.kinds != Kind.OBJECT)
+        if inner and rows.any():
+            kind = Kind(column.kinds[rows][0]).name.lower()
+            yield case.finding(
+                "type_change",
+                "critical" if share(rows) > case.contract.halt_share else "warn",
+                [column.name, *inner],
+                f"{column.name} arrives as a {kind} instead of an object in"
+                f" {percent(share(rows))} of rows, so {listed(inner)} cannot be read.",
+                rows=rows,
+                expected="object",
+                observed=kind,
+                action="Ask the producer to send an object again, or change the contract.",
+            )
+
+
+def _renames(case: Case) -> Iterator[Finding]:
+    strangers = _strangers(case)
+    pairs = [
+        (_name_match(field.name, column.name), field, column)
+        for field in (case.unexplained() if strangers else ())
+        if (field.now.kinds <= Kind.NULL).any()
+        for column in strangers
+        if _takes_over(case, field, column.kinds >= Kind.TEXT)
+    ]
+    pairs = sorted(pairs, key=lambda pair: -pair[0])[:_MOST_PAIRS]
+    scored = [(_fit(case, f, c, match, len(pairs) == 1), f, c) for match, f, c in pairs]
+    for fit, field, column in sorted(scored, key=lambda pair: -pair[0]):
+        if fit and not {field.name, column.name} & case.explained:
+            rows = column.kinds >= Kind.TEXT
+            left = ", and the old name is left empty" * bool(field.now.kinds[rows].all())
+            yield case.finding(
+                "renamed_field",
+                "critical",
+                [field.name, column.name],
+                f"{field.name} now arrives as {column.name}{left}.",
+                rows=rows,
+                expected=field.name,
+                observed=column.name,
+                action="Alias the new name to the field, and replay.",
+                fix=Fix(edits=[Alias(field=field.name, name=column.name)]),
+            )
+
+
+def _takes_over(case: Case, field: Field, rows: Mask) -> bool:
+    """Whether the field has no value in these rows, and would usually have one."""
+    lacking = field.now.kinds <= Kind.NULL
+    if share(lacking[rows]) < 0.98:
+        return False
+    if not case.contract.fields[field.name].allows_null:
+        return True
+    known = field.kinds != UNKNOWN
+    state = Kind.NULL if field.now.kinds[rows].any() else Kind.ABSENT
+    found = excess(case.frame.count(field.kinds <= state), case.frame.count(known))
+    return found.deviations >= 3 or (
+        bool(lacking.all()) and (found.usual < 0.7 or not found.batches)
+    )
+
+
+def _name_match(old: str, new: str) -> float:
+    old, new = (paths.loose(paths.split(name)[-1]).replace("/", "") for name in (old, new))
+    contained = min(len(old), len(new)) >= 3 and (old in new or new in old)
+    return max(SequenceMatcher(None, old, new).ratio(), 0.75 * contained)
+
+
+def _fit(case: Case, field: Field, column: Column, match: float, alone: bool) -> float:
+    """How well the column passes for the field, by content and by name. Zero if it does not."""
+    cells = encode(column, field.family)
+    written = cells.kinds >= Kind.TEXT
+    if field.family == "number" and share(np.isnan(cells.values[written])) > 0.2:
+        return 0
+    if (gap := unlike(cells, field)) is None:
+        values = case.contract.fields[field.name].values
+        listed_values = values and share(np.isin(case.texts(column.name, written), values)) > 0.8
+        return 1 + match if listed_values or match >= (0.5 if alone else 0.7) else 0
+    drifting = field.calendar or (field.family == "number" and not field.measure)
+    enough = 1.0 if drifting and alone else 0.5 if alone else 0.25
+    return 2 - gap + match if match >= 0.75 or gap <= enough + by_chance(cells) else 0
+
+
+def _missing(case: Case) -> Iterator[Finding]:
+    rows, gone = case.batch.profile.rows, []
+    for field in case.unexplained():
+        if case.batch.profile.fields[field.name].absent < rows:
+            continue
+        counts = (case.frame.count(m) for m in (field.kinds == Kind.ABSENT, field.kinds != UNKNOWN))
+        found = excess(*counts)
+        usually_there = found.highest < 0.9 and (found.deviations >= 4 or found.usual == 0)
+        if usually_there or not case.contract.fields[field.name].allows_absent:
+            gone.append(field)
+    if not gone:
+        return
+    names = [field.name for field in gone]
+    used = any(len(f.usual) or not case.contract.fields[f.name].allows_absent for f in gone)
+    yield case.finding(
+        "missing_field",
+        "critical" if used else "info",
+        names,
+        f"{listed(names)} {'is' if len(names) == 1 else 'are'} missing from every row.",
+        expected="present",
+        observed="absent",
+        action="Ask the producer for it, alias its new name, or make it optional and accept.",
+    ).model_copy(update={"rows": rows})
+
+
+def _new(case: Case) -> Iterator[Finding]:
+    profile = case.batch.profile
+    seen = {name for past in case.baseline.landed for name in past.profile.undeclared}
+    names = [name for name in profile.undeclared if name not in seen | case.explained]
+    for position, name in enumerate(names[:_MOST_NEW_FIELDS], 1):
+        others = names[position:] if position == _MOST_NEW_FIELDS else []
+        filled = 1 - (profile.undeclared[name].null_rate or 0)
+        yield Finding(
+            kind="new_field",
+            severity="info",
+            fields=[name],
+            also=others,
+            message=f"{name} is new, with a value in {percent(filled)} of rows, and is kept in"
+            " the archive only." + (f" So are {listed(others)}." if others else ""),
+            expected="not in the contract",
+            observed=name,
+            rows=round(filled * profile.rows),
+            action="Adopt it to land it as a column.",
+            fix=Fix(edits=[_adoption(case, name)]),
+        )
+
+
+def _adoption(case: Case, name: str) -> Adopt:
+    cells: dict[str, Kind] = {}
+    if column := case.batch.sample.columns.get(name):
+        rows = column.kinds >= Kind.TEXT
+        cells = dict(zip(case.texts(name, rows), map(Kind, column.kinds[rows]), strict=False))
+    return Adopt(field=name, settings=guess_from_texts(name, cells).settings)

@@ -1,0 +1,145 @@
+"""Text that has been cut short, lost its leading zeros, or is written in a new style."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from driftdesk.engine import sql
+from driftdesk.engine.detect.arrays import Ints, Mask, commonest, share
+from driftdesk.engine.detect.case import Case
+from driftdesk.engine.detect.encode import Trait
+from driftdesk.engine.detect.frame import Field
+from driftdesk.engine.detect.segments import Rise
+from driftdesk.engine.fixes import Fix, Repair
+from driftdesk.engine.report import Finding, Severity
+from driftdesk.engine.wording import percent
+
+_FEWEST_VALUES = 8
+
+
+def detect(case: Case) -> Iterator[Finding]:
+    for field in case.comparable("text"):
+        if case.contract.fields[field.name].type != "string" or field.per_batch:
+            continue
+        if not field.novel[case.frame.now].any() or field.name in case.batch.repaired:
+            continue
+        if finding := _lost_zeros(case, field) or _cut_short(case, field) or _restyled(case, field):
+            yield finding
+
+
+def harmless(case: Case) -> Iterator[Finding]:
+    """Another spelling of numbers or times that land as they always did."""
+    for field in case.comparable("number", "time"):
+        spec = case.contract.fields[field.name]
+        if field.name in case.batch.repaired or spec.type not in ("integer", "date", "timestamp"):
+            continue
+        hit = (
+            field.traits == Trait.POINT if spec.type == "integer" else _gainer(field, field.traits)
+        )
+        if (rise := case.scanner.rise(hit, field.filled, 0.5)) and rise.excess.usual < 0.05:
+            change = "is written with a decimal point" if spec.type == "integer" else "is respelled"
+            action = "Nothing to do: the values land as before."
+            yield _finding(case, field, rise, change, action, severity="info")
+
+
+def _gainer(field: Field, classes: Ints) -> Mask:
+    """The rows in the class whose share has grown most, against its usual noise."""
+    before, now = (
+        np.bincount(classes[part][field.filled[part]], minlength=256)
+        for part in (field.frame.past, field.frame.now)
+    )
+    usual = before * now.sum() / before.sum()
+    return np.asarray(classes == ((now - usual) / np.sqrt(usual + 1)).argmax())
+
+
+def _new_values(case: Case, field: Field, hit: Mask, least: float) -> Rise | None:
+    """A rise that comes from many values never seen before, and so is no mere change of mix."""
+    rise = case.scanner.rise(hit, field.filled, least, inside=0.4, of=field.name)
+    if rise is None:
+        return None
+    novel = field.novel[case.frame.now] & rise.rows
+    added = rise.rows.sum() * (1 - rise.excess.usual / rise.excess.share)
+    distinct = len(np.unique(field.now.values[novel]))
+    return rise if novel.sum() >= 0.6 * added and distinct >= _FEWEST_VALUES else None
+
+
+def _lost_zeros(case: Case, field: Field) -> Finding | None:
+    past = case.frame.past
+    padded = field.traits[past] & Trait.ZERO_LED > 0
+    if not padded.any():
+        return None
+    width, count = commonest(field.sizes[past][padded].astype(float))
+    short = (field.traits & Trait.DIGITS > 0) & (field.sizes < width)
+    if count < 0.9 * padded.sum() or not (rise := case.scanner.rise(short, field.filled, 0.005)):
+        return None
+    name = sql.ident(field.name)
+    repair = Repair(
+        op="sql",
+        field=field.name,
+        argument=f"lpad({name}, {width:.0f}, '0')",
+        where=f"regexp_full_match({name}, '[0-9]{{1,{width - 1:.0f}}}')",
+    )
+    action = f"Pad it to {width:.0f} digits, and replay."
+    return _finding(case, field, rise, "has lost its leading zeros", action, Fix(repairs=[repair]))
+
+
+def _cut_short(case: Case, field: Field) -> Finding | None:
+    hit = _gainer(field, field.sizes)
+    length, past = int(field.sizes[hit.argmax()]), case.frame.past
+    longer = share(field.sizes[past][field.filled[past]] > length)
+    if longer < 0.05 or not (rise := _new_values(case, field, hit, 0.02)):
+        return None
+    # Either nothing is longer any more, or values now stop at a length that they never had.
+    among = field.filled & rise.where.rows if rise.where else field.filled
+    before, now = (
+        share(field.sizes[part] > length, among[part]) for part in (past, case.frame.now)
+    )
+    gained = rise.excess.share - rise.excess.usual
+    capped = not now and before >= 0.7 * gained
+    if not capped and (rise.excess.usual > 0.003 or longer < 0.9):
+        return None
+    action = "Ask the producer for the full text: a column on its way is too narrow."
+    return _finding(case, field, rise, f"is cut off at {length} characters", action)
+
+
+def _restyled(case: Case, field: Field) -> Finding | None:
+    for classes in (field.traits, field.sizes):
+        rise = _new_values(case, field, _gainer(field, classes), 0.15)
+        counter = classes is field.sizes and _grew_a_digit(case, field, rise)
+        if rise and rise.excess.usual <= rise.excess.share / 25 and not counter:
+            action = "Ask the producer what changed, and repair or accept the batch."
+            return _finding(case, field, rise, "is written in a new style", action)
+    return None
+
+
+def _grew_a_digit(case: Case, field: Field, rise: Rise | None) -> bool:
+    longest = int(field.sizes[case.frame.past].max())
+    serial = share(field.novel[case.frame.past][case.frame.starts[-2] :]) > 0.5
+    return rise is not None and serial and int(field.now.sizes[rise.rows][0]) <= longest + 1
+
+
+def _finding(
+    case: Case,
+    field: Field,
+    rise: Rise,
+    change: str,
+    action: str,
+    fix: Fix | None = None,
+    severity: Severity = "warn",
+) -> Finding:
+    novel = rise.rows & field.novel[case.frame.now] if field.family == "text" else rise.rows
+    texts = case.texts(field.name, novel if novel.any() else rise.rows)
+    seen = case.quote(field.name, list(dict.fromkeys(texts))[:2])
+    return case.finding(
+        "format_change",
+        severity,
+        [field.name],
+        f"{field.name} {change} in {percent(rise.excess.share)} of rows{case.place(rise.where)}:"
+        f" {seen}.",
+        rows=rise.rows,
+        where=rise.where,
+        expected=f"{percent(rise.excess.usual)} of rows like this",
+        observed=f"{percent(rise.excess.share)} of rows",
+        action=action,
+        fix=fix,
+    )

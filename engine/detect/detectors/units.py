@@ -1,0 +1,198 @@
+"""A number in another unit: in all rows, in one segment, or in some rows here and there."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from driftdesk.engine import sql
+from driftdesk.engine.detect import factors
+from driftdesk.engine.detect.arrays import Mask, at_shares, middle, present, share
+from driftdesk.engine.detect.case import Case
+from driftdesk.engine.detect.encode import STEPS, loose_numbers, millionths
+from driftdesk.engine.detect.factors import Factor
+from driftdesk.engine.detect.frame import Field
+from driftdesk.engine.detect.relations import Relation
+from driftdesk.engine.detect.scaling import Ratios, Shift
+from driftdesk.engine.detect.segments import Slice
+from driftdesk.engine.fixes import Fix, Repair
+from driftdesk.engine.report import Finding
+from driftdesk.engine.wording import listed, percent
+
+_SMALLEST_EXACT = 0.04
+_SMALLEST = 0.35
+_SMALLEST_SCATTERED = 2.0
+
+
+@dataclass(frozen=True)
+class _Change:
+    field: Field
+    factor: Factor
+    rows: Mask
+    where: Slice | None = None
+    scattered: bool = False
+
+
+def detect(case: Case) -> Iterator[Finding]:
+    changes: dict[tuple[str, str], list[_Change]] = {}
+    changed = set(case.explained)
+    for field in case.comparable("number"):
+        if field.measure and (change := _examine(case, field, changed)):
+            changed.add(field.name)
+            changes.setdefault((f"{change.factor.value:.2g}", case.place(change.where)), []).append(
+                change
+            )
+    for same in changes.values():
+        yield _finding(case, same)
+
+
+def _examine(case: Case, field: Field, changed: set[str]) -> _Change | None:
+    relation = case.relations.of(field, changed)
+    for basis in (relation, None) if relation else (None,):
+        ratios = Ratios(field, basis)
+        if len(ratios.usual) < 20 or np.count_nonzero(ratios.known[case.frame.now]) < 5:
+            continue
+        # In a batch of another size the rows may be other things: counties where states were.
+        if case.resized and not basis and not _common_step(case, field, None):
+            continue
+        if change := _in_all(case, field, ratios, None) or _in_some(case, field, ratios, basis):
+            return change
+        if basis and share(ratios.known[case.frame.now]) >= 0.5 and _unmoved(case, ratios):
+            return None
+    return None
+
+
+def _unmoved(case: Case, ratios: Ratios) -> bool:
+    return abs(middle(present(ratios.logs[case.frame.now])) - ratios.centre) <= _SMALLEST
+
+
+def _in_all(case: Case, field: Field, ratios: Ratios, where: Slice | None) -> _Change | None:
+    least = _SMALLEST_EXACT if ratios.exact else _SMALLEST
+    if not where and abs(middle(present(ratios.logs[case.frame.now])) - ratios.centre) < least:
+        return None
+    shift = ratios.whole_shift(where.rows if where else None)
+    if shift is None or abs(shift.size) < (least if shift.exact else _SMALLEST):
+        return None
+    rows = (field.filled & where.rows if where else field.filled)[case.frame.now]
+    step = _common_step(case, field, rows)
+    if step and abs(math.log(step) - shift.size) <= min(
+        4 * shift.error + 0.05, abs(shift.size) / 2
+    ):
+        return _Change(field, factors.nearest(step, 0.001) or Factor(step), rows, where)
+    if abs(shift.size) < case.budget.limit(shift.batches) * shift.error:
+        return None
+    if step and abs(shift.size) < min(math.log(step) / 2, _SMALLEST):
+        return None  # Rounding down also makes everything a little smaller.
+    if not shift.exact and abs(_plain_shift(field, where) / shift.size - 1) > 0.5:
+        return None  # The entities have been renumbered, and the values are as they were.
+    factor = _name(shift)
+    return _Change(field, factor, rows, where) if factor else None
+
+
+def _plain_shift(field: Field, where: Slice | None) -> float:
+    rows = field.filled & (field.values != 0) & (where.rows if where else True)
+    before, now = (field.values[part][rows[part]] for part in (field.frame.past, field.frame.now))
+    return math.log(middle(np.abs(now)) / middle(np.abs(before)))
+
+
+def _name(shift: Shift) -> Factor | None:
+    if not shift.exact:
+        return factors.single_out(shift.size, shift.error)
+    ratio = math.exp(shift.size)
+    return factors.nearest(ratio, 0.008) or Factor(float(f"{ratio:.3g}"))
+
+
+def _common_step(case: Case, field: Field, rows: Mask | None) -> float | None:
+    """How much coarser the values' grid has become: whole numbers times 12 are all dozens."""
+    numbers = loose_numbers(case.batch.sample.columns[field.name])
+    whole = np.unique(millionths(numbers if rows is None else numbers[rows]))
+    levels = field.sizes[case.frame.past][np.abs(field.values[case.frame.past]) > 0]
+    if len(whole) < 6 or not len(levels):
+        return None
+    finest = int(np.searchsorted(np.cumsum(np.bincount(levels)), 0.02 * len(levels), "right"))
+    step = float(np.gcd.reduce(whole) / STEPS[finest])
+    fine = finest == 0 or np.gcd.reduce(whole) == 1
+    return None if fine or 0.2 < step < 2 else step
+
+
+def _in_some(case: Case, field: Field, ratios: Ratios, relation: Relation | None) -> _Change | None:
+    logs, known, now = ratios.logs, ratios.known, case.frame.now
+    lowest, low, high, highest = at_shares(ratios.usual, [0.005, 0.25, 0.75, 0.995]).tolist()
+    for side in (logs > high + _SMALLEST_EXACT, logs < low - _SMALLEST_EXACT):
+        rise = case.scanner.rise(side, known, 1, inside=0.4, of=field.name)
+        if rise and rise.where and (change := _in_all(case, field, ratios, rise.where)):
+            return change
+    steady = relation is not None and share(np.abs(ratios.usual) <= ratios.width) >= 0.9
+    for strays in (logs[now] > highest + _SMALLEST_EXACT, logs[now] < lowest - _SMALLEST_EXACT):
+        if np.count_nonzero(strays) < 3 or not (shift := ratios.partial_shift(strays)):
+            continue
+        moved = np.abs(logs - ratios.centre - shift.size) <= ratios.width
+        if not case.scanner.rise(moved, known, 0.003) or not (factor := _name(shift)):
+            continue
+        # Past the halfway mark a row is nearer to the new unit than to the old.
+        rows = (logs[now] - ratios.centre) / shift.size > 0.5
+        where = case.scanner.locate(rows, known[now], field.name)
+        if where and (factor.meaning or shift.exact):
+            return _Change(field, factor, (where.rows & field.filled)[now], where)
+        if factor.meaning and (abs(shift.size) >= _SMALLEST_SCATTERED or (steady and shift.exact)):
+            return _Change(field, factor, rows, scattered=True)
+    return None
+
+
+def _finding(case: Case, same: list[_Change]) -> Finding:
+    first, names = same[0], [change.field.name for change in same]
+    field, factor = first.field, first.factor
+    times = f"{max(factor.value, 1 / factor.value):,.7g}"
+    times = times if float(times.replace(",", "")).is_integer() else f"{float(times):.4g}"
+    part = (
+        f" in {percent(share(first.rows))} of rows" if first.scattered else case.place(first.where)
+    )
+    repairs = [_repair(case, change) for change in same]
+    fix = Fix(repairs=list(filter(None, repairs))) if all(repairs) else None
+    typical = middle(present(field.values[case.frame.now][first.rows]))
+    return case.finding(
+        "unit_change",
+        "critical" if factor.meaning else "warn",
+        names,
+        f"{listed(names)} {'is' if len(names) == 1 else 'are'} {times} times"
+        f" {'larger' if factor.value > 1 else 'smaller'}{part}"
+        + (f": {factor.meaning}?" if factor.meaning else "."),
+        rows=first.rows,
+        where=first.where,
+        factor=float(f"{factor.value:.7g}"),
+        expected=f"about {case.number(field.name, typical / factor.value)}",
+        observed=f"about {case.number(field.name, typical)}",
+        action="Scale the values back, and replay."
+        if fix
+        else "No simple condition picks out those rows. Repair them with your own, and replay.",
+        fix=fix,
+    )
+
+
+def _repair(case: Case, change: _Change) -> Repair | None:
+    field, where = change.field, case.predicate(change.where)
+    if change.scattered and not (where := _threshold(case, change)):
+        return None
+    return Repair(
+        op="scale",
+        field=field.name,
+        argument=change.factor.undo,
+        where=where,
+        round=case.contract.fields[field.name].type != "number",
+    )
+
+
+def _threshold(case: Case, change: _Change) -> str | None:
+    """A limit that parts the changed rows from the rest, where their sizes do not overlap."""
+    field = change.field
+    sizes = np.abs(field.values[case.frame.now])
+    moved, rest = sizes[change.rows], sizes[~change.rows & (sizes > 0)]
+    if not len(rest) or field.name in case.sensitive:
+        return None
+    grew = change.factor.value > 1
+    below, above = (rest.max(), moved.min()) if grew else (moved.max(), rest.min())
+    if above < 1.5 * below:
+        return None
+    limit = float(f"{math.sqrt(float(below) * float(above)):.2g}")
+    return f"abs({sql.ident(field.name)}) {'>' if grew else '<'} {limit:.12g}"

@@ -1,0 +1,166 @@
+"""Values that no longer fit their type because they are written another way."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from driftdesk.engine.contract.model import NUMERIC, TEMPORAL
+from driftdesk.engine.detect.arrays import Mask, share
+from driftdesk.engine.detect.case import Case
+from driftdesk.engine.detect.encode import LOCAL_TIME
+from driftdesk.engine.fixes import AllowFormat, AllowNullToken, Edit, Fix, MapValue, SetOption
+from driftdesk.engine.gate import casts
+from driftdesk.engine.infer.types import Guess, guess_from_texts
+from driftdesk.engine.read.records import Kind
+from driftdesk.engine.report import Finding
+from driftdesk.engine.wording import listed, percent
+
+_NULL_WORDS = {"null", "none", "nil", "na", "n/a", "#n/a", "nan", "nat", "\\n", "-", "--", "?", ""}
+_TRUTHS = dict.fromkeys(("1", "t", "y", "yes", "on"), "true") | dict.fromkeys(
+    ("0", "f", "n", "no", "off"), "false"
+)
+_NUMBER_STYLES: tuple[tuple[str, str, dict[str, str]], ...] = (
+    (r"\d{1,3}(,\d{3})+(\.\d+)?", "commas between thousands", {"thousands": ","}),
+    (r"\d*,\d+", "a decimal comma", {"decimal": ","}),
+    (r"\d{1,3}(\.\d{3})*(,\d+)?", "a decimal comma", {"decimal": ",", "thousands": "."}),
+    (r"\d{1,3}(\s\d{3})+(\.\d+)?", "spaces between thousands", {"thousands": " "}),
+    (r"\d{1,3}(\s\d{3})*(,\d+)?", "a decimal comma", {"decimal": ",", "thousands": " "}),
+    (r"\d{1,3}('\d{3})+(\.\d+)?", "apostrophes between thousands", {"thousands": "'"}),
+)
+_MOST_TEXTS = 2000
+
+
+@dataclass(frozen=True)
+class _Cause:
+    kind: str
+    change: str
+    action: str
+    edits: list[Edit]
+
+
+_Reader = Callable[[Case, str, list[str]], _Cause | None]
+
+
+def spellings(case: Case) -> Iterator[Finding]:
+    """Spellings that hide the value, so that no later detector could judge the field."""
+    yield from _explain(case, (_null_token, _truth, _number_style, _time_format))
+
+
+def types(case: Case) -> Iterator[Finding]:
+    """What is left once a unit change or a shifted clock has been ruled out."""
+    yield from _explain(case, (_dropped_offset, _raw_type))
+
+
+def refused_rows(case: Case, name: str) -> Mask:
+    column = case.batch.sample.columns[name]
+    unread = column.value.is_null().to_numpy(zero_copy_only=False)
+    return np.asarray(unread & (column.kinds >= Kind.TEXT))
+
+
+def _explain(case: Case, readers: tuple[_Reader, ...]) -> Iterator[Finding]:
+    causes: dict[str, list[tuple[str, _Cause]]] = {}
+    for field in case.unexplained():
+        if not case.batch.profile.fields[field.name].invalid:
+            continue
+        counts = Counter(case.texts(field.name, refused_rows(case, field.name)))
+        texts = [text for text, _ in counts.most_common(_MOST_TEXTS)]
+        if texts and (
+            cause := next(filter(None, (r(case, field.name, texts) for r in readers)), None)
+        ):
+            causes.setdefault(cause.change, []).append((field.name, cause))
+    for same in causes.values():
+        names, (name, cause) = [name for name, _ in same], same[0]
+        rows = np.any([refused_rows(case, each) for each in names], axis=0)
+        edits = list({edit.describe(): edit for _, each in same for edit in each.edits}.values())
+        seen = case.quote(name, list(dict.fromkeys(case.texts(name, refused_rows(case, name))))[:2])
+        yield case.finding(
+            cause.kind,
+            "warn",
+            names,
+            f"{listed(names)} now {'has' if len(names) == 1 else 'have'} {cause.change} in"
+            f" {percent(share(rows))} of rows: {seen}.",
+            rows=rows,
+            expected=casts.expectation(case.contract.fields[name]),
+            observed=seen,
+            action=cause.action,
+            fix=Fix(edits=edits) if edits else None,
+        )
+
+
+def _null_token(case: Case, name: str, texts: list[str]) -> _Cause | None:
+    if not all(text.strip().casefold() in _NULL_WORDS for text in texts):
+        return None
+    edits: list[Edit] = [AllowNullToken(field=name, token=text) for text in texts]
+    return _Cause("format_change", "a new word for null", "Read it as null, and replay.", edits)
+
+
+def _truth(case: Case, name: str, texts: list[str]) -> _Cause | None:
+    meanings = {text: _TRUTHS.get(text.strip().casefold(), "") for text in texts}
+    if case.contract.fields[name].type != "boolean" or not all(meanings.values()):
+        return None
+    edits: list[Edit] = [MapValue(field=name, value=text, to=to) for text, to in meanings.items()]
+    action = "Map them onto true and false, and replay."
+    return _Cause("respelled_value", "other words for true and false", action, edits)
+
+
+def _number_style(case: Case, name: str, texts: list[str]) -> _Cause | None:
+    if case.contract.fields[name].type not in NUMERIC or case.batch.layout.format != "csv":
+        return None
+    for pattern, change, options in _NUMBER_STYLES:
+        if any(re.search(r"[,'\s]", text.strip()) for text in texts) and all(
+            re.fullmatch(rf"[+-]?{pattern}", text.strip()) for text in texts
+        ):
+            edits: list[Edit] = [SetOption(setting=f"csv.{k}", value=v) for k, v in options.items()]
+            return _Cause("format_change", change, "Declare it in the contract, and replay.", edits)
+    return None
+
+
+def _time_format(case: Case, name: str, texts: list[str]) -> _Cause | None:
+    spec = case.contract.fields[name]
+    if spec.type not in TEMPORAL or any(re.match(LOCAL_TIME, text) for text in texts):
+        return None
+    guess = guess_from_texts("time", dict.fromkeys(texts, Kind.TEXT))
+    if guess.notes and guess.settings["type"] == "string":
+        action = "Day and month cannot be told apart here. Allow the right format, and replay."
+        return _Cause("format_change", "dates written another way", action, [])
+    if guess.settings["type"] not in TEMPORAL or "formats" not in guess.settings:
+        return None
+    edits: list[Edit] = [AllowFormat(field=name, format=f) for f in guess.settings["formats"]]
+    if spec.type == "timestamp" and not spec.timezone and _needs_zone(guess):
+        action = f"Allow {listed(guess.settings['formats'])}, declare its timezone, and replay."
+        return _Cause("format_change", "times written another way, with no offset", action, [])
+    return _Cause("format_change", "dates written another way", "Allow it, and replay.", edits)
+
+
+def _needs_zone(guess: Guess) -> bool:
+    return "timezone" in guess.settings or guess.settings["type"] == "date"
+
+
+def _dropped_offset(case: Case, name: str, texts: list[str]) -> _Cause | None:
+    local = all(re.match(LOCAL_TIME, text) for text in texts)
+    if case.contract.fields[name].type != "timestamp" or not local:
+        return None
+    edits: list[Edit] = []
+    action = "Ask the producer which zone these are in, assume it, and replay."
+    if name in case.on_time:
+        edits = [SetOption(field=name, setting="timezone", value="UTC")]
+        action = "They keep their usual hours when read as UTC. Declare that zone, and replay."
+    return _Cause("format_change", "times with no offset", action, edits)
+
+
+def _raw_type(case: Case, name: str, texts: list[str]) -> _Cause | None:
+    spec, rows = case.contract.fields[name], refused_rows(case, name)
+    kind = Kind(int(np.bincount(case.batch.sample.columns[name].kinds[rows]).argmax()))
+    if share(rows) < 0.02 or rows.sum() < 3:
+        return None
+    if kind not in casts.accepted_kinds(spec):
+        change = f"{kind.name.lower()} values instead of {spec.type} values"
+        return _Cause("type_change", change, "Repair them, or change the field's type.", [])
+    if spec.type == "integer" and all(re.fullmatch(r"-?\d*\.\d+", text) for text in texts):
+        edits: list[Edit] = [SetOption(field=name, setting="type", value="number")]
+        action = "Make the field a number if its unit is the same, and replay."
+        return _Cause("type_change", "fractions instead of whole numbers", action, edits)
+    return None

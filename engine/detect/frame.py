@@ -1,0 +1,178 @@
+"""The kept rows of recent batches, followed by the rows of the batch under test, as one table.
+
+Any property of a row can so be counted batch by batch, and the batch under test compared with
+how much that count usually varies.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from driftdesk.engine.detect.arrays import Floats, Ints, Mask, grouped, share, thinned
+from driftdesk.engine.detect.baseline import Baseline
+from driftdesk.engine.detect.encode import Cells
+from driftdesk.engine.detect.evidence import Evidence, unpack
+from driftdesk.engine.detect.inputs import Past
+from driftdesk.engine.infer.types import words
+
+UNKNOWN = 255
+"""In `kinds`: the batch is from before the field existed, or is left out of its baseline."""
+
+_BATCHES = 28
+_ENOUGH_ROWS = 12_000
+_CALENDAR = set("year yr quarter month week weekday dow day date hour minute epoch".split())
+_LABELS = set("no nr num number code seq sequence index idx version zip".split())
+
+
+class Frame:
+    def __init__(self, now: Evidence, baseline: Baseline) -> None:
+        kept: list[tuple[int, Evidence]] = []
+        for index in reversed(range(len(baseline.batches))):
+            if len(kept) >= _BATCHES and sum(each.rows for _, each in kept) >= _ENOUGH_ROWS:
+                break
+            if (evidence := unpack(baseline.batches[index].evidence)).rows:
+                kept.insert(0, (index, evidence))
+        self.batches: list[Past] = [baseline.batches[index] for index, _ in kept]
+        self.sampled = [each.sampled for _, each in kept] + [now.sampled]
+        self.lengths = [each.rows for _, each in kept] + [now.rows]
+        self.starts = np.cumsum([0, *self.lengths[:-1]])
+        self.batch: Ints = np.repeat(np.arange(len(self.lengths)), self.lengths)
+        self.past = slice(0, int(self.starts[-1]))
+        self.now = slice(int(self.starts[-1]), len(self.batch))
+        self.fields = {
+            name: Field(
+                name,
+                self,
+                *(
+                    [
+                        each.fields.get(name) if baseline.teaches(index, (aspect, name)) else None
+                        for index, each in kept
+                    ]
+                    for aspect in ("presence", "values")
+                ),
+                now=cells,
+            )
+            for name, cells in now.fields.items()
+        }
+
+    def count(self, hit: Mask) -> Ints:
+        """Rows per batch. The last is the batch under test."""
+        return np.add.reduceat(hit, self.starts, dtype=np.int32)
+
+    def split(self, values: Floats) -> Iterator[Floats]:
+        """The values that are there, batch by batch."""
+        for start, length in zip(self.starts.tolist(), self.lengths, strict=True):
+            part = values[start : start + length]
+            yield part[~np.isnan(part)]
+
+
+class Field:
+    """One field over all the rows of a frame. The arrays are those of `Cells`."""
+
+    def __init__(
+        self,
+        name: str,
+        frame: Frame,
+        for_presence: list[Cells | None],
+        for_values: list[Cells | None],
+        *,
+        now: Cells,
+    ) -> None:
+        self.name, self.frame, self.now, self.family = name, frame, now, now.family
+        self._for_presence = [*for_presence, now]
+        self.parts = [c if c and c.family == now.family else None for c in (*for_values, now)]
+
+    def _joined(self, parts: list[Cells | None], array: str, blank: float) -> np.ndarray:
+        dtype = getattr(self.now, array).dtype
+        return np.concatenate(
+            [
+                getattr(cells, array) if cells else np.full(length, blank, dtype)
+                for cells, length in zip(parts, self.frame.lengths, strict=True)
+            ]
+        )
+
+    @cached_property
+    def values(self) -> Floats:
+        """Times are in seconds since 1970 here."""
+        values: Floats = self._joined(self.parts, "values", np.nan)
+        if self.family != "time":
+            return values
+        origins = [float(cells.origin) if cells else 0.0 for cells in self.parts]
+        return np.asarray(values + np.repeat(origins, self.frame.lengths))
+
+    @cached_property
+    def kinds(self) -> Ints:
+        return self._joined(self._for_presence, "kinds", UNKNOWN)
+
+    @cached_property
+    def sizes(self) -> Ints:
+        return self._joined(self.parts, "sizes", 0)
+
+    @cached_property
+    def traits(self) -> Ints:
+        return self._joined(self.parts, "traits", 0)
+
+    @cached_property
+    def spellings(self) -> Ints:
+        return self._joined(self.parts, "spellings", 0)
+
+    @cached_property
+    def filled(self) -> Mask:
+        return ~np.isnan(self.values)
+
+    @cached_property
+    def usual(self) -> Floats:
+        """Earlier values, in ascending order."""
+        return thinned(self.values[self.frame.past])
+
+    @cached_property
+    def current(self) -> Floats:
+        """The values of the batch under test, in ascending order."""
+        return np.sort(self.values[self.frame.now][self.filled[self.frame.now]])
+
+    @cached_property
+    def groups(self) -> tuple[Ints, Mask]:
+        return grouped(self.values)
+
+    @cached_property
+    def first_rows(self) -> Ints:
+        """For each row, the first one with the same value."""
+        rows, starts = self.groups
+        first = np.arange(len(self.values))
+        first[rows] = rows[starts][np.cumsum(starts) - 1]
+        return first
+
+    @cached_property
+    def novel(self) -> Mask:
+        """The rows whose value is in no earlier batch."""
+        return np.asarray(self.filled & (self.frame.batch[self.first_rows] == self.frame.batch))
+
+    @cached_property
+    def per_batch(self) -> bool:
+        """Whether a batch usually has just one value, as with a date or a run's name."""
+        parts = [c.values for c in self.parts[-8:-1] if c and len(c.values) > 1]
+        single = [np.fmin.reduce(values) == np.fmax.reduce(values) for values in parts]
+        return sum(single) > len(single) / 2
+
+    @cached_property
+    def calendar(self) -> bool:
+        """Whether its values follow from the date, so that new ones are no news."""
+        named = words(self.name)
+        dated = named[-1] in _CALENDAR and not {"per", "a"} & set(named)
+        return self.family == "time" or dated or self.per_batch
+
+    @cached_property
+    def measure(self) -> bool:
+        """Whether it is an amount of something: not an identifier, a calendar part or a clock."""
+        if self.family != "number" or self.calendar or len(usual := self.usual) < 2:
+            return False
+        if np.any(usual != np.rint(usual)):
+            return True
+        on_a_clock = usual[0] >= 0 and 1000 < usual[-1] <= 2400 and share(usual % 100 < 60) == 1
+        clock = on_a_clock and len(np.unique(usual % 100)) > 10
+        return not (clock or words(self.name)[-1] in _LABELS or self._counts_rows())
+
+    def _counts_rows(self) -> bool:
+        last = next((c.values for c in reversed(self.parts[:-1]) if c), np.empty(0))
+        return len(last) >= 20 and bool(np.all(np.diff(last) > 0))

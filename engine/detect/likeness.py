@@ -1,0 +1,46 @@
+"""How far a column's content is from what a field usually holds."""
+
+import math
+
+import numpy as np
+
+from driftdesk.engine.detect.arrays import middle, share, thinned
+from driftdesk.engine.detect.encode import Cells
+from driftdesk.engine.detect.frame import Field
+from driftdesk.engine.detect.thresholds import largest_gap
+from driftdesk.engine.read.records import Kind
+
+
+def unlike(cells: Cells, field: Field) -> float | None:
+    """From 0, for content like the field's, to 1. None where there is nothing to compare."""
+    written = cells.kinds >= Kind.TEXT
+    if not len(field.usual) or not written.any():
+        return None
+    if field.family == "number":
+        readable = ~np.isnan(cells.values[written])
+        return max(largest_gap(thinned(cells.values), field.usual), 1 - share(readable))
+    frame = field.frame
+    earlier = np.flatnonzero(field.filled[frame.past])[-3000:]
+    gap = largest_gap(np.sort(cells.sizes[written]), np.sort(field.sizes[earlier]))
+    now, before = (
+        np.bincount(traits, minlength=256) / len(traits)
+        for traits in (cells.traits[written], field.traits[earlier])
+    )
+    gap = max(gap, float(np.abs(now - before).sum()) / 2)
+    if field.family == "time":
+        return gap
+    rows = np.maximum(frame.count(field.filled), 1)
+    usually_known = 1 - middle((frame.count(field.novel) / rows)[:-1][-3:])
+    if usually_known < 0.3:
+        return gap
+    if cells is field.now:
+        known = 1 - share(field.novel[frame.now][written])
+    else:
+        known = share(np.isin(cells.values[written], field.values[frame.past]))
+    gap = max(gap, 1 - known / usually_known)
+    return max(gap, largest_gap(thinned(cells.values), field.usual))
+
+
+def by_chance(cells: Cells) -> float:
+    """How unlike its own field a column of this size can be."""
+    return 1.5 / math.sqrt(max(int(np.count_nonzero(cells.kinds >= Kind.TEXT)), 1))

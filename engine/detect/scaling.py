@@ -1,0 +1,113 @@
+"""Measuring by how much some or all of a field's values have been multiplied."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from driftdesk.engine.detect.arrays import Floats, Mask, at_shares, middle, present, share, thinned
+from driftdesk.engine.detect.frame import Field
+from driftdesk.engine.detect.relations import Relation
+from driftdesk.engine.detect.thresholds import spread
+
+EXACT = 0.012
+"""Ratios this close are the same but for rounding."""
+_SHARES = (0.15, 0.3, 0.5, 0.7, 0.85)
+
+
+@dataclass(frozen=True)
+class Shift:
+    """Logarithms: how far the values moved, and the standard error of that."""
+
+    size: float
+    error: float
+    exact: bool
+    batches: int
+
+
+class Ratios:
+    """The logarithm of each value over its entity's usual one, or with no relation over 1."""
+
+    def __init__(self, field: Field, relation: Relation | None) -> None:
+        self.frame = field.frame
+        with np.errstate(all="ignore"):
+            logs = np.log(np.abs(field.values / relation.expected if relation else field.values))
+        self.known: Mask = np.isfinite(logs)
+        self.logs: Floats = np.where(self.known, logs, np.float32("nan"))
+        self.usual = thinned(self.logs[self.frame.past])
+        self.exact = bool(relation) and share(np.abs(self.usual) <= EXACT) >= 0.4
+
+    @cached_property
+    def centre(self) -> float:
+        return middle(self.usual)
+
+    @cached_property
+    def width(self) -> float:
+        """How far from the centre most of the usual ratios are."""
+        return 2 * EXACT if self.exact else max(2 * spread(self.usual), 2 * EXACT)
+
+    def whole_shift(self, rows: Mask | None = None) -> Shift | None:
+        """The shift of all these rows, if they have kept the shape of their distribution."""
+        *earlier, now = self.frame.split(
+            self.logs if rows is None else np.where(rows, self.logs, np.nan)
+        )
+        shapes = np.array([at_shares(np.sort(part), _SHARES) for part in earlier if len(part) >= 3])
+        if len(now) < 5 or not len(shapes):
+            return None
+        usual = np.median(shapes, axis=0)
+        gaps = np.vstack([shapes, at_shares(np.sort(now), _SHARES)]) - usual
+        sizes = gaps[:, 2] if self.exact else gaps.mean(1)
+        misfits = np.abs(gaps - sizes[:, None]).mean(1)
+        noise = 1.2 * float(usual[-1] - usual[0]) / 2 / math.sqrt(len(now))
+        size, error = float(sizes[-1]), max(spread(sizes[:-1]), 0.002, 0.6 / len(shapes) ** 2)
+        if abs(size - middle(sizes[:-1][-3:])) < abs(size) / 2:
+            return None  # A trend, or a change that has been accepted already.
+        if self.exact:
+            size = middle(now)
+            kept = share(np.abs(now - size) <= 2 * EXACT) / share(np.abs(self.usual) <= 2 * EXACT)
+            if kept >= 0.7:
+                return Shift(size, error, True, len(shapes))
+        if misfits[-1] > min(max(1.5 * misfits[:-1].max(), 2 * noise, 0.05), abs(size) / 3):
+            return None
+        return Shift(size, max(error, noise), False, len(shapes))
+
+    def partial_shift(self, strays: Mask) -> Shift | None:
+        """The shift that best turns usual ratios into those of the stray rows of this batch."""
+        now = self.logs[self.frame.now]
+        moved = np.sort(now[strays])
+        # Every batch has some strays, close by. Those of a unit change are many, or far out.
+        ends = np.searchsorted(moved, moved + self.width * (1 if self.exact else 2))
+        others = ends - np.arange(len(moved)) - 1
+        start = int((others * np.abs(moved - self.centre)).argmax())
+        cluster = moved[start : ends[start]]
+        if self.exact:
+            far = abs(middle(cluster)) >= 2
+            dense = len(cluster) >= (max(3, 0.3 * len(moved)) if far else max(8, 0.6 * len(moved)))
+            return Shift(middle(cluster), EXACT / 2, True, 0) if dense else None
+        size = self._best_mixture(thinned(now, 1500), middle(cluster) - self.centre)
+        near = now[np.abs(now - self.centre - size) <= self.width]
+        if abs(size) < 1.5 * self.width or len(near) < 3:
+            return None
+        rest = present(now[~strays])
+        between = spread(np.array([middle(p) for p in self.frame.split(self.logs) if len(p)][:-1]))
+        stayed = abs(middle(rest) - self.centre) <= self.width if len(rest) else True
+        error = math.hypot(between, 0.75 * self.width / math.sqrt(len(near)), 0.01)
+        return Shift(size, error, False, 0) if stayed else None
+
+    def _best_mixture(self, now: Floats, guess: float) -> float:
+        step = self.width / 8
+        bins = np.clip(np.rint((self.usual - self.centre) / step), -40, 40).astype(int) + 50
+        density = np.convolve(np.bincount(bins, minlength=101), [1, 2, 3, 2, 1], "same")
+        density = density / density.sum() + 1e-5
+        shifts = guess + step * np.arange(-24, 25) / 2
+
+        def likelihood(logs: Floats) -> Floats:
+            return np.asarray(np.interp((logs - self.centre) / step + 50, np.arange(101), density))
+
+        stays, moves = likelihood(now), likelihood(now - shifts[:, None])
+        part = np.full((len(shifts), 1), 0.3)
+        for _ in range(6):
+            mixed = part * moves + (1 - part) * stays
+            part = (part * moves / mixed).mean(1, keepdims=True)
+        return float(shifts[np.log(mixed).sum(1).argmax()])

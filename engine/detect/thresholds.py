@@ -1,0 +1,111 @@
+"""How unlikely a measurement is, given sampling noise and the variation between batches."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+from statistics import NormalDist
+
+import numpy as np
+
+from driftdesk.engine.detect.arrays import Floats, Ints, middle
+
+_FALSE_ALARMS = {"low": 0.00002, "normal": 0.002, "high": 0.03}
+_EFFECTS = {"low": 1.5, "normal": 1.0, "high": 0.5}
+_TESTS_PER_FIELD = 12
+_TESTS_PER_BATCH = 4
+
+
+@dataclass(frozen=True)
+class Budget:
+    """One chance of a false alarm for a whole batch, shared out over all its tests."""
+
+    sensitivity: str
+    fields: int
+
+    def limit(self, batches: int, segments: int = 1) -> float:
+        """The deviations that a test of one field must reach, with this much history."""
+        return _limit(self.sensitivity, self.fields * _TESTS_PER_FIELD * segments, batches)
+
+    def batch_limit(self, batches: int) -> float:
+        """The same for a test of the delivery. There are few, however wide the feed."""
+        return _limit(self.sensitivity, 2 * _TESTS_PER_BATCH, batches)
+
+    def effect(self, least: float) -> float:
+        """The smallest change that matters."""
+        return least * _EFFECTS[self.sensitivity]
+
+
+@lru_cache(maxsize=1024)
+def _limit(sensitivity: str, tests: int, batches: int) -> float:
+    normal = -NormalDist().inv_cdf(_FALSE_ALARMS[sensitivity] / tests)
+    # The first term of Student's correction, since the spread is itself an estimate.
+    return normal * (1 + (normal**2 + 1) / (4 * max(batches, 10)))
+
+
+@dataclass(frozen=True)
+class Excess:
+    """The share of the last batch's rows that have some property, against the earlier ones'."""
+
+    share: float
+    usual: float
+    highest: float
+    """Of the earlier batches, outliers aside."""
+    deviations: float
+    batches: int
+
+    def matters(self, least: float) -> bool:
+        return self.share - self.usual >= least and self.share - self.highest >= least / 2
+
+
+def excess(hits: Ints | Floats, totals: Ints | Floats) -> Excess:
+    """Both are counts per batch, with the batch under test last."""
+    size, had = float(totals[-1]), totals[:-1] > 0
+    now = float(hits[-1]) / max(size, 1)
+    found, rows = hits[:-1][had].astype(float), totals[:-1][had].astype(float)
+    if not len(rows) or not size:
+        return Excess(now, now, now, 0, 0)
+    batches = len(rows)
+    steadied = (found + 5 * middle(found / rows)) / (rows + 5)
+    recent = middle(steadied[-3:])
+    kept = np.argsort(steadied)[: batches - batches // 12]
+    found, rows = found[kept], rows[kept]
+    pooled = float(found.sum() / rows.sum())
+    # On the arcsine scale sampling noise is 1/n at any share. What is left is between batches.
+    angles = 2 * np.arcsin(np.sqrt(found / rows))
+    weights = np.minimum(rows, middle(rows))
+    squares = (angles - angles @ weights / weights.sum()) ** 2
+    between = 1.3 * max(float((squares - 1 / rows) @ weights / weights.sum()), 0)
+    between += (0.25 / batches) ** 2
+    usual = max(pooled, recent)
+    noise = surprise(now, max(usual, 0.5 / (rows.sum() + 1)), size)
+    deviations = noise / math.sqrt(1 + size / rows.sum() + size * between)
+    return Excess(now, usual, float(steadied[kept[-1]]), deviations, batches)
+
+
+def surprise(now: float, usual: float, rows: float) -> float:
+    """How many deviations a share is above the usual one by sampling alone: the root deviance."""
+    if now <= usual:
+        return 0
+    rest = (1 - now) * math.log((1 - now) / (1 - usual)) if now < 1 else 0
+    return math.sqrt(max(2 * rows * (now * math.log(now / usual) + rest), 0))
+
+
+def spread(values: Floats) -> float:
+    """A standard deviation that one value in ten cannot move."""
+    away = np.sort(np.abs(values - middle(values)))
+    return float(away[int(0.8 * (len(away) - 1) + 0.5)]) / 1.28
+
+
+def largest_gap(ordered: Floats | Ints, other: Floats | Ints) -> float:
+    """The Kolmogorov-Smirnov distance of two sorted samples."""
+    if not len(ordered) or not len(other):
+        return 1
+    points = np.concatenate([ordered[:: len(ordered) // 50 + 1], other[:: len(other) // 50 + 1]])
+    below = [np.searchsorted(each, points, "right") / len(each) for each in (ordered, other)]
+    return float(np.abs(below[0] - below[1]).max())
+
+
+def jensen_shannon(counts: Floats | Ints, other: Floats | Ints) -> float:
+    """The distance between two histograms, from 0 to 1."""
+    shares = np.array([counts / counts.sum(), other / other.sum()]) + 1e-12
+    return math.sqrt(max(float((shares * np.log2(shares / shares.mean(0))).sum()) / 2, 0))
