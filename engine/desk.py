@@ -1,6 +1,7 @@
 """The engine as the console and the command line use it. Programs use Workspace instead."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -64,7 +65,9 @@ class Desk:
     def ingest(self, source: str, data: Data, arrival: Arrival) -> Report:
         report = mask_report(ingest(self.store, source, data, arrival), self.sensitive(source))
         if arrival.keep and report.status == "landed":
-            notes = replay_waiting(self.store, source, arrival.author)
+            notes = replay_waiting(
+                self.store, source, replace(arrival.author, quiet=arrival.backfill)
+            )
             report = report.model_copy(update={"findings": [*report.findings, *notes]})
         return report
 

@@ -147,6 +147,8 @@ def _full_match(pattern: str) -> str:
     shape = re.sub(r"\\.|\[(?:\\.|[^\]\\])*\]", "x", pattern)
     while "(" in shape and (flatter := re.sub(r"\([^()]*\)", "x", shape)) != shape:
         shape = flatter
+    if shape == "^x$" and pattern.startswith("^(?:"):
+        return pattern[4:-2]
     if "|" in shape:
         return f"{_ANYTHING}(?:{pattern}){_ANYTHING}"
     start = pattern[1:] if shape.startswith("^") else _ANYTHING + pattern

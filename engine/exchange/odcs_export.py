@@ -32,7 +32,9 @@ def document_of(contract: Contract, release: Release) -> Node:
     table: Node = {"name": contract.source, "logicalType": "object", "properties": []}
     nodes = {"fields": {name: _place(table, name) for name in contract.fields_and_elements}}
     for name, spec in contract.fields_and_elements.items():
-        nodes["fields"][name] |= _property(spec, release)
+        # A flat file can have both `a` and `a.b`, but only an object has properties.
+        if "properties" not in nodes["fields"][name] or spec.type == "json":
+            nodes["fields"][name] |= _property(spec, release)
     for position, name in enumerate(contract.key, 1):
         nodes["fields"][name] |= {"primaryKey": True, "primaryKeyPosition": position}
     _require_parents(table)
@@ -53,7 +55,9 @@ def document_of(contract: Contract, release: Release) -> Node:
     understood = odcs_import.read(document, "export", None, None).settings
     missing = patch_between(understood, {"version": contract.version} | wanted)
     for section, each in nodes.items():
-        for name in each.keys() & missing.get(section, {}).keys():
+        for name in (
+            each.keys() & missing.get(section, {}).keys() & understood.get(section, {}).keys()
+        ):
             _keep(each[name], missing[section].pop(name))
     if list(understood["fields"]) != list(wanted["fields"]):
         missing[FIELD_ORDER] = list(wanted["fields"])

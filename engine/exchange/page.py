@@ -65,7 +65,7 @@ def promise(check: Check) -> str:
             said = f"{check.total} equals {other if check.source else 'the control total'}"
             said += f", within {check.tolerance}" if check.tolerance else ""
         case Agreement():
-            said = f"{', '.join(check.compare) or 'shared fields'} agree with {check.source}"
+            said = f"the same {', '.join(check.compare) or 'values'} as {check.source}"
         case LateArrivals():
             said = f"each {check.period} of {check.count or 'rows'} fills as fast as earlier ones"
         case _:

@@ -1,12 +1,12 @@
 """Findings that carry their check's name, severity, owner and runbook."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from driftdesk.engine import sql
 from driftdesk.engine.contract.model import Check, RowCheck, share_of
 from driftdesk.engine.report import Example, Finding, Severity
-from driftdesk.engine.wording import counted, percent
+from driftdesk.engine.wording import counted, percent, quoted
 
 EXAMPLES = 5
 UNEVALUATED = "unevaluated"
@@ -45,6 +45,13 @@ def tolerated(check: RowCheck, failing: int, judged: int) -> bool:
 
 def rows_of(part: int, whole: int) -> str:
     return f"{counted(part, 'row')} ({percent(part / max(whole, 1))})"
+
+
+def first_of(values: Sequence[str], distinct: int) -> str:
+    """Three values, and how many more there are, kept or not."""
+    if distinct <= 3:
+        return quoted(values)
+    return f"{', '.join(quoted([value]) for value in values[:3])} and {distinct - 3:,} more"
 
 
 def examples(db: sql.Connection, rows: str, shown: Mapping[str, str]) -> list[Example]:

@@ -37,7 +37,7 @@ def reconciliation_findings(
     gap = observed - expected
     if abs(gap) <= margin + noise:
         return
-    share = f" ({percent(float(abs(gap / expected)))})" if expected else ""
+    share = f" ({percent(float(abs(gap / expected)))})" if abs(gap) < 10 * abs(expected) else ""
     yield finding(
         *(name, check, "unreconciled"),
         fields=expression.fields_in(check.total, subject.columns, aggregate=True)[:2],

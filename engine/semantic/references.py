@@ -6,9 +6,16 @@ from driftdesk.engine import sql
 from driftdesk.engine.contract.model import Reference
 from driftdesk.engine.gate.compile import reason
 from driftdesk.engine.report import Finding, Violation
-from driftdesk.engine.semantic.findings import Unevaluable, examples, finding, rows_of, tolerated
+from driftdesk.engine.semantic.findings import (
+    Unevaluable,
+    examples,
+    finding,
+    first_of,
+    rows_of,
+    tolerated,
+)
 from driftdesk.engine.semantic.subject import NothingLanded, Subject, as_key, key_as_text
-from driftdesk.engine.wording import counted, quoted
+from driftdesk.engine.wording import counted
 
 MOST_KEYS = 1000
 
@@ -27,14 +34,15 @@ def reference_findings(subject: Subject, name: str, check: Reference) -> Iterato
     def report(kind: str, condition: str, count: int, problem: str, action: str) -> Finding:
         failing = f"{joined} WHERE {condition}"
         commonest = f"GROUP BY 1 ORDER BY count(*) DESC, min(_row) LIMIT {MOST_KEYS}"
-        query = f"SELECT {key_as_text(subject, check.match)} FROM {failing} {commonest}"
-        keys = [key for (key,) in sql.rows(db, query)]
+        key = key_as_text(subject, check.match)
+        kept = sql.rows(db, f"SELECT {key}, count(*) OVER () FROM {failing} {commonest}")
+        keys = [text for text, _ in kept]
         return finding(
             *(name, check, kind),
             minor=tolerated(check, count, rows_in),
             fields=fields[:2],
             message=f"{', '.join(check.match)} {problem} in {rows_of(count, rows_in)}:"
-            f" {quoted(keys, 3)}. Joined: {join}.",
+            f" {first_of(keys, kept[0][1])}. Joined: {join}.",
             expected=f"{'one row' if check.cardinality == 'one' else 'rows'} of {check.source}"
             f" with the same {theirs}",
             observed=join,
@@ -79,7 +87,8 @@ def still_unmatched(found: Finding, violations: Sequence[Violation], read: int) 
         return found
     keys, rows = list(left.values), rows_of(left.rows, read)
     now = {
-        "message": f"{left.field} {left.message}, and still is not in {rows}: {quoted(keys, 3)}.",
+        "message": f"{left.field} {left.message}, which still fails in {rows}:"
+        f" {first_of(keys, left.distinct)}.",
         "observed": f"{rows} still unmatched",
     }
     return found.model_copy(

@@ -9,9 +9,16 @@ from driftdesk.engine.fixes import Approve, Fix
 from driftdesk.engine.gate.compile import Verdict
 from driftdesk.engine.gate.measure import violations_in
 from driftdesk.engine.report import Finding
-from driftdesk.engine.semantic.findings import UNEVALUATED, examples, finding, rows_of, tolerated
+from driftdesk.engine.semantic.findings import (
+    UNEVALUATED,
+    examples,
+    finding,
+    first_of,
+    rows_of,
+    tolerated,
+)
 from driftdesk.engine.semantic.subject import Subject
-from driftdesk.engine.wording import listed, quoted
+from driftdesk.engine.wording import listed
 
 _MOST_NEW_VALUES = 20
 
@@ -69,6 +76,7 @@ def element_findings(subject: Subject, name: str, element: Element) -> Iterator[
         return
     violations = violations_in(subject.db, reasons)
     values = [value for violation in violations for value in violation.values]
+    shown = first_of(values, sum(violation.distinct for violation in violations))
     demands = listed([violation.message for violation in violations])
     new = [v.rule for v in violations] == ["values"] and violations[0].distinct <= _MOST_NEW_VALUES
     yield finding(
@@ -76,9 +84,9 @@ def element_findings(subject: Subject, name: str, element: Element) -> Iterator[
         minor=tolerated(element, count, total),
         fields=[name],
         message=f"{name} {demands}, which fails in {rows_of(count, total)}"
-        + (f": {quoted(values, 3)}." if values else "."),
+        + (f": {shown}." if values else "."),
         expected=demands,
-        observed=quoted(values, 3) or violations[0].rule,
+        observed=shown or violations[0].rule,
         rows=count,
         values=values or None,
         examples=violations[0].examples,

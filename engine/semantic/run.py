@@ -1,6 +1,6 @@
 """Running a contract's semantic checks over a judged batch, under the warehouse's lock."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
 
 from driftdesk.engine import sql
@@ -11,6 +11,7 @@ from driftdesk.engine.contract.model import (
     LateArrivals,
     Reconciliation,
     Reference,
+    RowCheck,
     Rule,
 )
 from driftdesk.engine.report import Finding
@@ -25,12 +26,29 @@ _NOTICE = timedelta(days=30)
 def semantic_findings(subject: Subject) -> list[Finding]:
     found: list[Finding] = []
     for name, check in subject.contract.checks.items():
+        if not subject.whole and not isinstance(check, RowCheck):
+            continue
         try:
             found.extend(_run(subject, name, check))
         except Unevaluable as error:
             message = f"{name} could not be evaluated: {error.reason}."
             found.append(finding(name, check, UNEVALUATED, message=message, action=error.action))
     return [*found, *_deprecations(subject)]
+
+
+def findings_on_replay(subject: Subject, known: Sequence[Finding]) -> list[Finding]:
+    """What rows leaving quarantine add to a landed batch's findings. It is too late to hold it."""
+    causes = {each.cause for each in known}
+    return [
+        each.model_copy(
+            update={
+                "severity": "info" if each.kind == UNEVALUATED else "warn",
+                "message": f"Among the replayed rows, {each.message}",
+            }
+        )
+        for each in semantic_findings(subject)
+        if each.alarming and each.cause not in causes and each.kind != "skew"
+    ]
 
 
 def refused_rows(subject: Subject) -> str | None:

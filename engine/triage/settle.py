@@ -11,7 +11,7 @@ from driftdesk.engine.detect.inputs import Lesson
 from driftdesk.engine.gate.measure import violations_in
 from driftdesk.engine.report import Finding, Report, Rows, State, Violation
 from driftdesk.engine.semantic.references import still_unmatched
-from driftdesk.engine.semantic.run import refused_rows, semantic_findings
+from driftdesk.engine.semantic.run import findings_on_replay, refused_rows, semantic_findings
 from driftdesk.engine.semantic.subject import Subject
 from driftdesk.engine.store import batches, moves, tables
 from driftdesk.engine.store.batches import Judgement
@@ -56,7 +56,7 @@ def settle(db: sql.Connection, assessed: Assessed, lesson: Lesson | None = None)
         counts = len(every), len(bad), len(dropped)
         judgement = _first_judgement(assessed, semantic_findings(subject), violations, *counts)
     else:
-        judgement = _later_judgement(db, assessed, failing)
+        judgement = _later_judgement(subject, assessed, failing)
     judgement = accepted(judgement, lesson)
     report = judgement.report
     held = assessed.whole and any(finding.holds for finding in report.findings)
@@ -110,12 +110,14 @@ def _first_judgement(
     )
 
 
-def _later_judgement(db: sql.Connection, assessed: Assessed, failing: str) -> Judgement:
-    batch, contract = assessed.batch, assessed.document.contract
+def _later_judgement(subject: Subject, assessed: Assessed, failing: str) -> Judgement:
+    db, batch, contract = subject.db, assessed.batch, assessed.document.contract
     others = f"""SELECT _row, reasons FROM {tables.quarantine(batch.source)}
         WHERE _batch = {sql.literal(batch.batch)}
         AND _row NOT IN (SELECT _row FROM {assessed.judged.table})"""
     judgement = batches.judgement(db, batch.batch, batch.reported_in)
+    diagnosed = judgement.diagnosed + findings_on_replay(subject, judgement.diagnosed)
+    judgement = judgement.model_copy(update={"diagnosed": diagnosed})
     violations = violations_in(db, f"({failing} UNION ALL {others})")
     judgement = with_violations(judgement, assessed.document.contract, violations)
     report = judgement.report.model_copy(update={"contract_version": contract.version})

@@ -29,7 +29,10 @@ schema:
   - name: Parcel Scans
     quality:
       - {metric: rowCount, mustBeGreaterThan: 100}
-      - {type: sql, name: joins, query: "SELECT count(*) FROM {object} WHERE id IN (FROM x)", mustBe: 0}
+      - type: sql
+        name: joins
+        query: SELECT count(*) FROM {object} WHERE id IN (FROM x)
+        mustBe: 0
     properties:
       - {name: id, logicalType: string, primaryKey: true, required: true}
       - name: depot
@@ -48,7 +51,9 @@ schema:
         quality:
           - {type: sql, query: "SELECT COUNT(*) FROM {object} WHERE {property} > 30", mustBe: 0}
       - {name: floor, logicalType: integer, logicalTypeOptions: {format: u8, exclusiveMaximum: 10}}
-      - {name: day, logicalType: date, logicalTypeOptions: {format: dd/MM/yyyy, minimum: "2020-01-01"}}
+      - name: day
+        logicalType: date
+        logicalTypeOptions: {format: dd/MM/yyyy, minimum: "2020-01-01"}
       - {name: clock, logicalType: time}
 """
 
@@ -70,6 +75,25 @@ def test_an_export_is_valid_and_comes_back_whole(everything, tmp_path, release):
     assert back.not_carried == []
     assert parse(back.text).contract == contract
     assert list(parse(back.text).contract.fields) == list(contract.fields)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "fields: {a: {type: string, pattern: x, required: true}, a.b: {type: integer}}",
+        "fields: {'a\\b': {type: string, unit: x}, 'c.': {type: date}}\nkey: 'a\\b'",
+        "version: 0\nfields: {map: {type: string, values: [], description: ''}}",
+        "fields: {'é \"x': {type: decimal, scale: 9, max: 12345678901234567890.123456789}}",
+        "fields: {n: {type: number, values: ['1.0', '1', '1e3'], min: 1e-9}}\ncadence: 1.50h",
+        "fields: {'m[][]': {type: json}, 'm[][].k': {type: string, map: {}, required: true}}",
+        "fields: {a: {type: string}}\nrules: {r: \"a = ') ' -- why\\n\"}",
+    ],
+)
+def test_awkward_contracts_come_back_too(tmp_path, body):
+    contract = parse(f"source: 1st-Feed\n{body}").contract
+    text = export_odcs(contract, "3.2")
+    jsonschema.validate(yaml.safe_load(text), json.loads(SCHEMAS["3.2"]))
+    assert parse(imported(tmp_path, text).text).contract == contract
 
 
 def test_what_the_standard_can_say_is_said_its_way_and_can_be_edited(everything, tmp_path):

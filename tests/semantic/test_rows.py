@@ -79,6 +79,18 @@ def test_a_rule_that_raises_an_error_is_reported(declare, send, of_check):
     assert (finding.kind, finding.severity, finding.examples[0].row) == ("unevaluated", "warn", 2)
 
 
+def test_rows_that_leave_quarantine_meet_the_rules_too(workspace, declare, send, of_check):
+    contract = "halt_above: 100%\nfields: {n: {type: integer}}\nrules: {small: n < 5}"
+    declare("counts", contract)
+    assert of_check(send("counts", [{"n": 1}, {"n": 7.5}]), "small") == []
+    declare("counts", contract.replace("integer", "number"))
+
+    (report,) = workspace.replay("counts")
+
+    (finding,) = of_check(report, "small")
+    assert (report.rows.landed, finding.severity, finding.examples[0].row) == (2, "warn", 2)
+
+
 def test_a_bad_element_is_found_inside_a_list_that_passes(workspace, declare, send, of_check):
     declare("carts", CARTS.replace("FAIL", "warn"))
     report = send(

@@ -22,12 +22,15 @@ _VERDICTS = {
 }
 
 
-@click.group()
-def contract() -> None:
+@click.group(invoke_without_command=True)
+@click.pass_context
+def contract(context: click.Context) -> None:
     """Compare, test, document, import and export contracts.
 
     A CONTRACT is a file, which needs no workspace, or the name of a source in the workspace.
     """
+    if not context.invoked_subcommand:
+        click.echo(context.get_help())
 
 
 @contract.command(
@@ -109,7 +112,7 @@ def test(
 @_output
 @options.workspace
 def show(name: str, output: Path | None, workspace: Path) -> None:
-    """Write a Markdown page of what is promised, what is consumed, and by whom."""
+    """Write a Markdown page of what is consumed, and by whom."""
     from driftdesk.engine import page_of
 
     _write(page_of(_load(name, workspace)), output)
@@ -139,7 +142,10 @@ def import_(
     workspace: Path,
     as_json: bool,
 ) -> None:
-    """Make a contract from ODCS or JSON Schema, and list the rules that it leaves out."""
+    """Make a contract from ODCS or JSON Schema.
+
+    Each rule that cannot be carried over is listed, on stderr and at the top of the contract.
+    """
     from driftdesk.engine import import_contract
     from driftdesk.text import printable
 
@@ -189,7 +195,7 @@ def schema(output: Path | None, workspace: Path) -> None:
 @click.argument("source")
 @options.workspace
 def patch(source: str, workspace: Path) -> None:
-    """Print the edits made here since the last deployed version, for git apply."""
+    """Print the edits made in this workspace, for git apply."""
     _write(open_desk(workspace).contract_patch(source), None)
 
 
@@ -225,7 +231,8 @@ def _print_diff(result: "ContractDiff") -> None:
     scope = f" against all {len(result.against)} versions" if len(result.against) > 1 else ""
     say((f"Verdict{scope}: ", "bold"), _VERDICTS[result.compatibility] + ".")
     if result.breaks_consumers:
-        say(f"Consumers would break: {', '.join(result.consumers) or 'none that is declared'}.")
+        who = ", ".join(result.consumers) or "any that read these fields without declaring it"
+        say(f"Consumers would break: {who}.")
 
 
 def _print_trial(trial: "Trial") -> None:
