@@ -258,7 +258,9 @@ DriftKind: TypeAlias = Literal[
     "vanished_value",
     "volume",
 ]
-Muted: TypeAlias = Annotated[list[DriftKind], BeforeValidator(_one_or_many)]
+Muted: TypeAlias = Annotated[
+    list[DriftKind], BeforeValidator(_one_or_many, DriftKind | list[DriftKind])
+]
 
 
 class Band(Section):

@@ -25,7 +25,7 @@ def render(value: Any) -> str:
     if isinstance(value, list):
         return "[" + ", ".join(map(render, value)) + "]"
     if not isinstance(value, str):
-        return json.dumps(value)
+        return re.sub(r"^(-?\d)e", r"\1.0e", json.dumps(value))  # YAML 1.1 reads 1e-09 as text.
     if _PLAIN.fullmatch(value) and value.lower() not in _KEYWORDS:
         return value
     escaped = json.dumps(value, ensure_ascii=False)

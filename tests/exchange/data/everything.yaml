@@ -41,6 +41,9 @@ late_arrivals:
   on_time: {every: 1w}
 metrics:
   revenue: sum(amount)
+drift:
+  mute: volume
+  fields: {net: {null_rate: {max: 1%}}}
 consumers:
   finance: [amount, gift]
   picking: ["lines[].sku"]
