@@ -1,6 +1,7 @@
 """The engine as the console and the command line use it. Programs use Workspace instead."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -9,8 +10,9 @@ import pyarrow as pa
 
 from driftdesk.engine import sql
 from driftdesk.engine.contract.load import Document
-from driftdesk.engine.errors import ContractError
+from driftdesk.engine.errors import ContractError, InputError
 from driftdesk.engine.masking import mask_report
+from driftdesk.engine.read.database import Slice, slices
 from driftdesk.engine.report import Report, State
 from driftdesk.engine.store import batches, commits, contracts, incidents, repairs
 from driftdesk.engine.store.batches import Batch
@@ -22,6 +24,7 @@ from driftdesk.engine.store.store import Store
 from driftdesk.engine.triage.actions import Action, Outcome, Replay, Selection
 from driftdesk.engine.triage.assess import Progress
 from driftdesk.engine.triage.delivery import Data
+from driftdesk.engine.triage.from_table import ingest_slice
 from driftdesk.engine.triage.ingest import Arrival, ingest
 from driftdesk.engine.triage.perform import perform
 from driftdesk.engine.triage.rebuild import Rebuilt, rebuild
@@ -63,13 +66,24 @@ class Desk:
         )
 
     def ingest(self, source: str, data: Data, arrival: Arrival) -> Report:
-        report = mask_report(ingest(self.store, source, data, arrival), self.sensitive(source))
+        if isinstance(data, Slice):
+            report = ingest_slice(self.store, source, data, arrival)
+        else:
+            report = ingest(self.store, source, data, arrival)
         if arrival.keep and report.status == "landed":
             notes = replay_waiting(
                 self.store, source, replace(arrival.author, quiet=arrival.backfill)
             )
             report = report.model_copy(update={"findings": [*report.findings, *notes]})
-        return report
+        return mask_report(report, self.sensitive(source))
+
+    def slices(
+        self, database: Path, table: str, batch_by: str | None
+    ) -> AbstractContextManager[list[Slice]]:
+        """The user's own table as batches, each to give to `infer` or `ingest`."""
+        if database.resolve() == self.store.warehouse.path.resolve():
+            raise InputError("That is driftdesk's own warehouse. Name another database.")
+        return slices(database, table, batch_by)
 
     def preview(self, action: Action, why: str | None = None) -> Outcome:
         return self._masked(perform(self.store, action, Author(why), keep=False))

@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import re
 import shutil
 import tempfile
 import threading
@@ -82,3 +83,13 @@ def _instance() -> Connection:
             }
             _instances[os.getpid()] = duckdb.connect(config=config)
         return _instances[os.getpid()]
+
+
+def lock_holder(error: duckdb.Error) -> str | None:
+    """Who has the file open, if that is why it could not be attached."""
+    message = str(error)
+    if found := re.search(r"held in (.*?\(PID \d+\))", message):
+        return found[1]
+    if "file handle conflict" in message or "already attached" in message:
+        return f"This process (PID {os.getpid()})"
+    return "Another process" if "Could not set lock" in message else None

@@ -72,7 +72,7 @@ def read(stream: Stream, contract: Contract | None, pinned: Layout | None) -> Re
             columns=names[:named],
         )
 
-    grammar = Grammar(dialect.delimiter, named)
+    grammar = Grammar(dialect.delimiter, named, dialect.padded)
     chunks = (
         _parse(records, unsound, grammar, schema)
         for records, unsound in _records(stream, dialect.header_row, grammar)
@@ -135,9 +135,9 @@ def _parse(spans: Spans, unsound: Mask, grammar: Grammar, schema: pa.Schema) -> 
     ]
     sound = ~(invalid | unsound)
     try:
-        cells = _cells(raw, sound, grammar.delimiter, names)
+        cells = _cells(grammar.unpadded(raw), sound, grammar.delimiter, names)
     except pa.ArrowInvalid:
-        even, ragged, message = _evened(raw, grammar, len(names))
+        even, ragged, message = _evened(grammar.unpadded(raw), grammar, len(names))
         faults.append((ragged, message))
         cells = _cells(even, sound & ~ragged, grammar.delimiter, names)
     columns = [pa.array(numbers), fault_column(len(raw), *faults), raw, *cells]
@@ -162,7 +162,9 @@ def _evened(raw: pa.Array, grammar: Grammar, width: int) -> tuple[pa.Array, Mask
     ragged = (given < grammar.width) | (filled > width)
     padding = pc.binary_repeat(grammar.delimiter.encode(), pa.array(np.maximum(width - filled, 0)))
     message = pc.binary_join_element_wise(
-        "the line has ", pa.array(given).cast(pa.string()), f" cells, not {grammar.width}", ""
+        f"the header has {grammar.width} cells, and the line ",
+        pa.array(given).cast(pa.string()),
+        "",
     )
     return pc.binary_join_element_wise(bare, padding, b"\n", b""), ragged, message
 

@@ -22,6 +22,7 @@ class Dialect:
     """The line that the header ends on, or 0 where there is none."""
     header: list[str]
     decimal: str
+    padded: bool
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,15 @@ def settle(head: str, options: CsvOptions, contract: Contract | None) -> Dialect
     header = _header(rows, known, options.header_row)
     body = [row for row in rows if row.line > header.line]
     decimal = options.decimal or _decimal(body, header.cells, delimiter, options, contract)
-    return Dialect(delimiter, header.line, options.columns or header.cells, decimal)
+    padded = header.line > 0 and all(
+        _padded(lines[row.line - 1], delimiter) for row in [header, *body[:1]] if row.cells
+    )
+    return Dialect(delimiter, header.line, options.columns or header.cells, decimal, padded)
+
+
+def _padded(line: str, delimiter: str) -> bool:
+    bare = re.sub(r'"[^"]*"', '""', line.rstrip())
+    return 0 < bare.count(delimiter + " ") == bare.rstrip(delimiter).count(delimiter)
 
 
 def _rows(lines: list[str], delimiter: str) -> list[_Row]:

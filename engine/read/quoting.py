@@ -21,6 +21,8 @@ _QUOTED = r'"(?:[^"]|"")*"'
 class Grammar:
     delimiter: str
     width: int
+    padded: bool = False
+    """Spaces after a delimiter belong to it, as in `a, "b, c"`."""
 
     @property
     def separator(self) -> str:
@@ -28,11 +30,20 @@ class Grammar:
 
     def well_formed(self, records: pa.Array) -> Mask:
         d = self.separator
-        cell = rf'(?:{_QUOTED}|[^"{d}\r\n][^{d}\r\n]*|)'
+        pad, space = (" *", " ") if self.padded else ("", "")
+        cell = rf'{pad}(?:{_QUOTED}|[^"{space}{d}\r\n][^{d}\r\n]*|)'
         return matches(records, rf"\A{cell}(?:{d}{cell})*\r?\n?\z")
+
+    def unpadded(self, records: pa.Array) -> pa.Array:
+        if not self.padded:
+            return records
+        return pc.replace_substring_regex(
+            records, rf"(\A{_QUOTED})|({self.separator}) *({_QUOTED})?", r"\1\2\3"
+        )
 
     def widths(self, records: pa.Array) -> Offsets:
         """How many cells each well-formed record has."""
+        records = self.unpadded(records)
         bare = pc.replace_substring_regex(records, rf"(\A|{self.separator}){_QUOTED}", r"\1")
         return np.asarray(pc.count_substring(bare, self.delimiter).to_numpy() + 1)
 

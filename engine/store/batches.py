@@ -65,6 +65,13 @@ def next_id(db: sql.Connection) -> str:
     return f"b-{sql.scalar(db, 'SELECT count(*) + 1 FROM ledger.batches'):06d}"
 
 
+def last_added(db: sql.Connection, source: str) -> int | None:
+    """The commit that added the source's newest batch."""
+    return (
+        sql.scalar(db, "SELECT max(commit) FROM ledger.batches WHERE source = ?", [source]) or None
+    )
+
+
 def find(
     db: sql.Connection, where: str, *parameters: object, last: int | None = None
 ) -> list[Batch]:
@@ -97,6 +104,15 @@ def get(db: sql.Connection, batch: str, source: str | None = None) -> Batch:
     if source and found[0].source != source:
         raise DriftdeskError(f"{found[0].batch} belongs to {found[0].source}, not to {source}.")
     return found[0]
+
+
+def replaced_by(db: sql.Connection, batch: Batch) -> list[Batch]:
+    """What a correction takes the place of. If that is a held correction, its original too."""
+    found = []
+    while batch.replaces:
+        batch = get(db, batch.replaces)
+        found += [batch] if batch.status in ("landed", "held") else []
+    return found
 
 
 def add(commit: Commit, batch: Batch, judgement: Judgement) -> None:

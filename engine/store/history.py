@@ -22,10 +22,11 @@ class History:
 
     def before(self, db: sql.Connection, batch: Batch) -> list[Past]:
         """Oldest first, without the batch itself or the one that it replaces."""
+        own = sql.literals(each.batch for each in [batch, *batches.replaced_by(db, batch)])
         landed = batches.find(
             db,
-            "source = ? AND status = 'landed' AND arrived_at <= ? AND batch NOT IN (?, ?)",
-            *(batch.source, batch.arrived_at, batch.batch, batch.replaces or ""),
+            f"source = ? AND status = 'landed' AND arrived_at <= ? AND batch NOT IN ({own})",
+            *(batch.source, batch.arrived_at),
             last=HISTORY,
         )
         known = self._cache.pop(batch.source, {})

@@ -32,6 +32,8 @@ class Store:
     @classmethod
     def open(cls, root: Path, *, create: bool = False, wait: float | None = None) -> "Store":
         root = root.expanduser().absolute()
+        if "?" in str(root):
+            raise DriftdeskError(f"DuckDB cannot write under {root}: rename it without the ?.")
         with plain_errors():
             if create:
                 files.make_folder(root)

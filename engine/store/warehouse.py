@@ -7,7 +7,6 @@ a fresh descriptor.
 
 import fcntl
 import os
-import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -164,7 +163,7 @@ def _using(db: sql.Connection, path: str, options: str, wait: float = 0) -> Iter
             db.execute(f"ATTACH {path} AS {name} {options}; USE {name}")
             break
         except duckdb.Error as error:
-            if not (holder := _holder(str(error))):
+            if not (holder := sql.lock_holder(error)):
                 reason = str(error).splitlines()[0]
                 raise DriftdeskError(f"Cannot open {path}: {reason}") from None
             if time.monotonic() > deadline:
@@ -176,11 +175,3 @@ def _using(db: sql.Connection, path: str, options: str, wait: float = 0) -> Iter
         yield
     finally:
         db.execute(f"USE memory; DETACH {name}")
-
-
-def _holder(message: str) -> str | None:
-    if found := re.search(r"held in (.*?\(PID \d+\))", message):
-        return found[1]
-    if "file handle conflict" in message or "already attached" in message:
-        return f"This process (PID {os.getpid()})"
-    return "Another process" if "Could not set lock" in message else None

@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from driftdesk.engine.errors import InputError
 from driftdesk.engine.gate.judge import Part
+from driftdesk.engine.read.database import Slice
 from driftdesk.engine.store.archive import Archive, hash_of
 from driftdesk.engine.store.batches import ArchivedFile
 from driftdesk.engine.triage.writers import refuse_open_for_writing
@@ -49,6 +50,7 @@ def receive(data: Data, archive: Archive | None) -> Iterator[Delivery]:
             name = _printable(Path(data).absolute().name)
             sources: list[tuple[str, Path | BinaryIO]] = list(_files_in(Path(data)))
         elif hasattr(data, "__arrow_c_stream__"):
+            name = data.name if isinstance(data, Slice) else None
             sources = [("the table", _as_file(data, Path(folder, "table.arrow")))]
         elif hasattr(data, "read"):
             sources = [("the input", data)]

@@ -7,15 +7,15 @@ from typing import Any
 
 from driftdesk.engine import sql
 from driftdesk.engine.contract.model import Contract
-from driftdesk.engine.errors import DriftdeskError, InputError, WorkspaceBusy
+from driftdesk.engine.errors import InputError, WorkspaceBusy
 from driftdesk.engine.gate.profile import Profile
-from driftdesk.engine.report import Finding, Report, Rows
+from driftdesk.engine.report import Report
 from driftdesk.engine.semantic import controls
 from driftdesk.engine.store import batches, commits, contracts, incidents, repairs
 from driftdesk.engine.store.batches import Batch
 from driftdesk.engine.store.commits import Author
-from driftdesk.engine.store.store import Store
-from driftdesk.engine.triage import versions
+from driftdesk.engine.store.store import Store, plain_errors
+from driftdesk.engine.triage import identity, versions
 from driftdesk.engine.triage.assess import Assessed, Progress, run_detectors, run_gate
 from driftdesk.engine.triage.delivery import Data, Delivery, receive, time_in_name
 from driftdesk.engine.triage.place import place_new
@@ -34,8 +34,8 @@ class Arrival:
     name: str | None = None
     """For data that has no file name of its own."""
     replaces: str | None = None
-    correction: bool = False
-    """A known name or id with new bytes replaces its batch, whatever the contract says."""
+    timed: bool = True
+    """False where `at` is the period that the data is for, and not when it came."""
     backfill: bool = False
     context: dict[str, Any] = field(default_factory=dict)
     control: Mapping[str, object] = field(default_factory=dict)
@@ -50,7 +50,7 @@ def ingest(store: Store, source: str, data: Data, arrival: Arrival) -> Report:
     contract = store.contracts.load(source).contract  # Before a large file is copied for nothing.
     if totals := controls.control_totals(contract, data, arrival.control):
         arrival = replace(arrival, context=arrival.context | {controls.CONTEXT: totals})
-    with store.session(), receive(data, store.archive if arrival.keep else None) as delivery:
+    with plain_errors(), receive(data, store.archive if arrival.keep else None) as delivery:
         if arrival.name:
             delivery = replace(delivery, name=arrival.name)
         for _ in range(ATTEMPTS):
@@ -70,10 +70,11 @@ def _attempt(
     with store.reading(db):
         document = store.contracts.load(source)
         recorded = contracts.head_hash(db, source) == document.hash
-        replaces = _replaced(store, db, batch, document.contract, arrival)
-        if skipped := _skipped(db, batch, replaces):
+        replaces = identity.replaced(store, db, batch, document.contract, arrival.replaces)
+        if skipped := identity.skipped(db, batch, replaces):
             return skipped
         batch = batch.model_copy(update={"replaces": replaces})
+        last_added = batches.last_added(db, source)
         known = repairs.recorded(db, source)
         history = store.history.before(db, batch) if dated else []
 
@@ -104,10 +105,11 @@ def _attempt(
             return settle(db, assessed).judgement.report.model_copy(update={"batch": None})
         if repairs.recorded(db, source) != known:
             raise versions.Overtaken
-        if skipped := _skipped(db, batch, replaces):
-            return skipped
-        if _replaced(store, db, batch, document.contract, arrival) != replaces:
-            raise versions.Overtaken
+        if batches.last_added(db, source) != last_added:
+            if skipped := identity.skipped(db, batch, replaces):
+                return skipped
+            if identity.replaced(store, db, batch, document.contract, arrival.replaces) != replaces:
+                raise versions.Overtaken
         return _commit(db, assessed, replace(arrival.author, quiet=arrival.backfill))
 
 
@@ -140,7 +142,7 @@ def _describe(source: str, delivery: Delivery, arrival: Arrival) -> Batch:
         delivery=f"id:{arrival.id}" if arrival.id else f"{delivery.hash}:{delivery.name or ''}",
         files=delivery.files,
         arrived_at=in_utc(at),
-        timed=not arrival.backfill,
+        timed=arrival.timed and not arrival.backfill,
         received_at=now,
         context=arrival.context,
     )
@@ -173,59 +175,3 @@ def _event_arrival(assessed: Assessed) -> datetime:
         " 2025-03-04, and its rows have no event time. Set"
         " `event_time` in the contract, or use --at."
     )
-
-
-def _replaced(
-    store: Store, db: sql.Connection, batch: Batch, contract: Contract, arrival: Arrival
-) -> str | None:
-    """The batch that this delivery corrects, if any."""
-    if arrival.replaces:
-        old = batches.get(db, arrival.replaces, batch.source)
-        again = batches.find(db, "replaces = ? AND hash = ?", old.batch, batch.hash)
-        if old.status not in ("landed", "held") and not again:
-            raise DriftdeskError(f"{old.batch} is already {old.status}. Ingest without --replaces.")
-        return old.batch
-    if not (arrival.id or batch.name):
-        return None
-    same, value = ("delivery", batch.delivery) if arrival.id else ("name", batch.name)
-    where = f"source = ? AND {same} = ? AND status IN ('landed', 'held')"
-    found = batches.find(db, where, batch.source, value, last=1)
-    if not found or found[0].hash == batch.hash:
-        return found[0].replaces if found else None
-    corrects = arrival.correction or contract.redelivery == "replace"
-    return found[0].batch if corrects or _completes(store, found[0], batch) else None
-
-
-def _completes(store: Store, old: Batch, new: Batch) -> bool:
-    """Whether the old file is this one cut off in mid-line, as when read while being written."""
-    short, long = store.archive.path(old.hash), store.archive.path(new.hash)
-    if not (short.exists() and long.exists()) or short.stat().st_size >= long.stat().st_size:
-        return False
-    with short.open("rb") as first, long.open("rb") as second:
-        last = b"\n"
-        while block := first.read(2**20):
-            if block != second.read(len(block)):
-                return False
-            last = block[-1:]
-        return last not in b"\r\n" and second.read(1) not in b"\r\n"
-
-
-def _skipped(db: sql.Connection, batch: Batch, replaces: str | None) -> Report | None:
-    where = "source = ? AND delivery = ? AND status <> 'retracted'"
-    found = batches.find(db, where, batch.source, batch.delivery, last=1)
-    if not found or (replaces and found[0].hash != batch.hash):
-        return None
-    earlier = batches.report(db, found[0])
-    # A retry must not look like a success while the first try is still held.
-    findings = [finding for finding in earlier.findings if earlier.status == "held"]
-    if found[0].hash != batch.hash:
-        findings.append(
-            Finding(
-                kind="duplicates",
-                severity="warn",
-                message=f"{earlier.batch} has the same id and other content, which was not loaded.",
-                action=f"If this is a correction, ingest it with --replaces {earlier.batch}.",
-            )
-        )
-    update = {"status": "skipped", "rows": Rows(), "violations": [], "metrics": []}
-    return earlier.model_copy(update=update | {"findings": findings, "file": batch.name})

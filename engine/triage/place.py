@@ -80,7 +80,7 @@ def _write_rows(
     if "landed" not in settled.places:
         return
     db, batch = commit.db, assessed.batch
-    if batch.replaces and (old := batches.get(db, batch.replaces)).status in ("landed", "held"):
+    for old in batches.replaced_by(db, batch):
         retract_batch(commit, old)
     if settled.repeats:
         superseded = (

@@ -6,7 +6,7 @@ from driftdesk.engine import sql
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.gate.compile import reason, value_columns
 from driftdesk.engine.gate.keys import key_text
-from driftdesk.engine.store import tables
+from driftdesk.engine.store import batches, tables
 from driftdesk.engine.store.batches import Batch
 
 
@@ -29,7 +29,7 @@ def find_repeats(
     name = sql.literal(batch.batch)
     rivals = [f"_batch = {name}"] * (contract.key_scope == "batch")
     rivals += [f"_batch <> {name}"] * whole
-    rivals += [f"_batch <> {sql.literal(batch.replaces)}"] if batch.replaces else []
+    rivals += [f"_batch <> {sql.literal(old.batch)}" for old in batches.replaced_by(db, batch)]
     valid = f"{judged} WHERE _reasons IS NULL"
     low, high = sql.rows(db, f"SELECT min(_key_hash), max(_key_hash) FROM {valid}")[0]
     if low is None:

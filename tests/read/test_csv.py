@@ -39,6 +39,7 @@ RESAVED = {
     "trailing delimiters in rows": CLEAN.replace("0\n", "0,,\n"),
     "trailing delimiter in the header": CLEAN.replace("price", "price,"),
     "all quoted": '"id","city_name","price"\n"1","Zürich","1.50"\n"2","Köln","20.25"\n',
+    "spaces after delimiters": 'id, city_name, price\n1, "Zürich", 1.50\n2, Köln, 20.25\n',
     "reordered": "price,id,city_name\n1.50,1,Zürich\n20.25,2,Köln\n",
     "respelt header": CLEAN.replace("id,city_name,price", " ID ,City Name,PRICE"),
     "respelt numbers": "id,city_name,price\n1.0,Zürich, 1.5 \n2e0,Köln,2.025e1\n",

@@ -1,5 +1,6 @@
 """The command line. Commands import the engine when they run, so that help is instant."""
 
+import io
 import os
 import sys
 import traceback
@@ -61,6 +62,8 @@ def main() -> None:
         arguments = ["tui", *arguments]
     # numpy would start a thread per core for linear algebra that is never used.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Data outside the locale is no crash.
     sys.exit(_run(arguments))
 
 

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,9 +14,24 @@ from driftdesk.cli import options
 from driftdesk.cli.options import examples, open_desk
 
 if TYPE_CHECKING:
-    from driftdesk.engine import Arrival, Data
+    from driftdesk.engine import Arrival, Data, Desk
 
-_files = click.argument("files", nargs=-1, metavar="FILE...")
+
+def _files(command: options.Function) -> options.Function:
+    for option in (
+        click.option(
+            "--batch-by", metavar="EXPR", help="One batch per value of this SQL expression."
+        ),
+        click.option("--table", help="The table or view to read from it."),
+        click.option(
+            "--from", "database", type=Path, metavar="DB", help="Read a DuckDB file, not files."
+        ),
+        click.argument("files", nargs=-1, metavar="FILE..."),
+    ):
+        command = option(command)
+    return command
+
+
 _at = click.option(
     "--at",
     metavar="TIME",
@@ -44,7 +60,7 @@ def init(workspace: Path, dry_run: bool) -> None:
 @click.option("--force", is_flag=True, help="Replace the source's contract.")
 @options.dry_run
 @options.workspace
-def infer(source: str, files: tuple[str, ...], force: bool, dry_run: bool, workspace: Path) -> None:
+def infer(source: str, files: tuple[str, ...], force: bool, dry_run: bool, **given: Any) -> None:
     """Draft contracts/SOURCE.yaml from sample files.
 
     The samples also stand in for history until the source has its own. A few weeks of ordinary
@@ -55,12 +71,12 @@ def infer(source: str, files: tuple[str, ...], force: bool, dry_run: bool, works
     from driftdesk.cli.output import progress, say
     from driftdesk.engine import counted
 
-    samples = [data for data, _ in _deliveries(files, None)]
     with TemporaryDirectory() as unused, progress("Reading samples") as advance:
-        desk = open_desk(Path(unused) if dry_run else workspace, create=True)
-        document = desk.infer(
-            source, samples, overwrite=force, keep=not dry_run, on_progress=advance
-        )
+        desk = open_desk(Path(unused) if dry_run else given["workspace"], create=True)
+        with _deliveries(desk, files, given) as samples:
+            document = desk.infer(
+                source, samples, overwrite=force, keep=not dry_run, on_progress=advance
+            )
     if dry_run:
         click.echo(document.text, nl=False)
         return
@@ -80,6 +96,7 @@ def infer(source: str, files: tuple[str, ...], force: bool, dry_run: bool, works
         "ingest orders history/*.csv --backfill",
         "ingest orders corrected.csv --replaces b-000042",
         "ingest orders - --id run-1187 < today.jsonl",
+        "ingest orders --from shop.duckdb --table orders --batch-by 'placed_at::date'",
     )
 )
 @click.argument("source")
@@ -101,7 +118,7 @@ def ingest(
     """
     from driftdesk.engine import Arrival, Author
 
-    if len(files) > 1 and (given["id_"] or given["replaces"]):
+    if (len(files) > 1 or given["database"]) and (given["id_"] or given["replaces"]):
         raise click.UsageError("--id and --replaces are about one delivery: give one file.")
     if given["at"] and given["backfill"]:
         raise click.UsageError("--backfill takes each file's own time: leave out --at.")
@@ -129,18 +146,26 @@ def check(source: str, files: tuple[str, ...], **given: Any) -> int:
     return _load(source, files, Arrival(at=given["at"], keep=False), given)
 
 
+@contextmanager
 def _deliveries(
-    files: tuple[str, ...], arrival: "Arrival | None"
-) -> Iterator[tuple["Data", "Arrival"]]:
-    from driftdesk.engine import Arrival, time_in_name
+    desk: "Desk", files: tuple[str, ...], given: dict[str, Any]
+) -> Iterator[list["Data"]]:
+    from driftdesk.engine import time_in_name
 
+    if given["database"]:
+        if files or not given["table"]:
+            raise click.UsageError("--from takes --table, and no FILE.")
+        with desk.slices(given["database"], given["table"], given["batch_by"]) as slices:
+            yield list(slices)
+        return
+    if given["table"] or given["batch_by"]:
+        raise click.UsageError("--table and --batch-by need --from DB.")
     if not files:
         raise click.UsageError("Name at least one FILE.")
-    if arrival and arrival.backfill:
+    if given.get("backfill"):
         undated = datetime.max.replace(tzinfo=UTC)
         files = tuple(sorted(files, key=lambda file: time_in_name(Path(file).name) or undated))
-    for file in files:
-        yield sys.stdin.buffer if file == "-" else Path(file), arrival or Arrival()
+    yield [sys.stdin.buffer if file == "-" else Path(file) for file in files]
 
 
 def _load(source: str, files: tuple[str, ...], arrival: "Arrival", given: dict[str, Any]) -> int:
@@ -155,9 +180,12 @@ def _load(source: str, files: tuple[str, ...], arrival: "Arrival", given: dict[s
     desk, code = open_desk(given["workspace"]), 0
     statuses: Counter[str] = Counter()
     rows: Counter[str] = Counter()
-    with output.progress(f"Loading {source}", max(len(files), 1)) as advance:
-        for done, (data, each) in enumerate(_deliveries(files, arrival)):
-            each = replace(each, on_progress=lambda part, done=done: advance(done + 0.9 * part))  # type: ignore[misc]
+    with (
+        _deliveries(desk, files, given) as deliveries,
+        output.progress(f"Loading {source}", len(deliveries)) as advance,
+    ):
+        for done, data in enumerate(deliveries):
+            each = replace(arrival, on_progress=lambda part, done=done: advance(done + 0.9 * part))  # type: ignore[misc]
             try:
                 report = desk.ingest(source, data, each)
             except InputError as error:  # One unreadable file must not stop the others.

@@ -1,0 +1,82 @@
+"""What the fault tests run in child processes."""
+
+import os
+import signal
+import sys
+import tempfile
+from itertools import count
+from pathlib import Path
+
+from driftdesk import DriftdeskError, Workspace
+from driftdesk.engine import Approve, Desk, Fix, Replay, Selection, Undo, sql
+from driftdesk.engine.store.commits import Commit
+from driftdesk.engine.store.warehouse import Warehouse
+from support import CONTRACT, write_contract
+
+GROUP = 60_000
+
+
+def approval(value, replay):
+    fix = Fix(edits=[Approve(field="currency", values=[value])])
+    return Replay(source="orders", fix=fix, replay=replay)
+
+
+def approve(root, value):
+    Workspace(root).approve("orders", "currency", [value])
+
+
+ACTIONS = {
+    "ingest": lambda root, file: Workspace(root).ingest("orders", file),
+    "approve and replay": lambda root, _: Desk(root).perform(approval("CAD", replay=True)),
+    "replay": lambda root, _: Workspace(root).replay("orders"),
+    "undo": lambda root, _: Desk(root).perform(Undo(commit=3)),
+}
+
+
+def perform(action, root, file):
+    ACTIONS[action](root, file)
+
+
+def killed_at(point, action, root, file):
+    """Run the action, and die at the given one of the points where it changes the disk."""
+    points = count(1)
+
+    def fatal(function):
+        def call(*arguments, **options):
+            if next(points) == point:
+                os.kill(os.getpid(), signal.SIGKILL)
+            return function(*arguments, **options)
+
+        return call
+
+    os.fsync, os.replace = fatal(os.fsync), fatal(os.replace)
+    Commit.finish, Warehouse.announce = fatal(Commit.finish), fatal(Warehouse.announce)
+    perform(action, root, file)
+
+
+def watch_like_a_console(root):
+    desk = Desk(root)
+    for _ in range(15):
+        rows = desk.status()[0].rows
+        assert rows.read == rows.landed + rows.quarantined + rows.held + rows.discarded
+        desk.reason_groups("orders", Selection())
+
+
+def as_user(user, groups, action, root, file):
+    steps = ACTIONS | {
+        "create": lambda root, _: write_contract(Workspace.create(root), CONTRACT).chmod(0o660),
+        "check": lambda root, file: Workspace(root).check("orders", file),
+    }
+    # A rehearsal loads every module now: the other user may not be able to read Python's own.
+    with tempfile.TemporaryDirectory() as folder:
+        for step in ("create", "ingest", "approve and replay"):
+            steps[step](Path(folder), file)
+    sql._instances.clear()
+    os.setgroups(groups)
+    os.setgid(user)
+    os.setuid(user)
+    os.umask(0o022)
+    try:
+        steps[action](root, file)
+    except DriftdeskError as error:
+        sys.exit(error.exit_code)
