@@ -18,6 +18,9 @@ CONTRACT = """\
 source: orders
 key: [id]
 halt_above: 50%
+drift:
+  mute: [constant, distribution, duplicates, null_rate, precision_loss, stale, swapped_fields,
+         unit_change, vanished_value, volume]
 fields:
   id: {type: integer, required: true}
   amount: {type: integer, min: 0}
