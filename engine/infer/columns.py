@@ -43,13 +43,14 @@ def draft_columns(db: sql.Connection, census: Census) -> tuple[list[ColumnDraft]
     shared = [t for t in _NULLS if any(t in draft.tokens for draft in drafts)]
     for draft in drafts:
         _describe(db, census, draft, shared)
-    # An object that is sometimes null, and a trailing delimiter, are not fields.
-    return [
-        draft
-        for draft in drafts
-        if draft.filled
-        or not (paths.split(draft.name) in parents or draft.name.startswith("column "))
-    ], shared
+    return [draft for draft in drafts if _is_field(db, draft, parents)], shared
+
+
+def _is_field(db: sql.Connection, draft: ColumnDraft, parents: set[tuple[str, ...]]) -> bool:
+    """An object that is sometimes null is not one, nor is a trailing delimiter."""
+    if paths.split(draft.name) in parents:
+        return Values(db, draft.relation).any(f"kind <> {Kind.OBJECT}")
+    return bool(draft.filled) or not draft.name.startswith("column ")
 
 
 def _typed(db: sql.Connection, census: Census, name: str) -> ColumnDraft:

@@ -1,6 +1,7 @@
 """Looking at a workspace without the console."""
 
 import json
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -164,7 +165,7 @@ def sql(query: str, workspace: Path, as_json: bool) -> None:
     if as_json:
         for chunk in result.to_batches(10_000):
             for row in chunk.to_pylist():
-                click.echo(json.dumps(row, default=_as_text))
+                click.echo(json.dumps(row, default=_as_json))
         return
     shown = result.slice(0, 1000)
     output.table(
@@ -174,7 +175,10 @@ def sql(query: str, workspace: Path, as_json: bool) -> None:
         click.echo(f"{len(shown):,} of {len(result):,} rows. --json prints them all.", err=True)
 
 
-def _as_text(value: object) -> str:
+def _as_json(value: object) -> object:
+    if isinstance(value, Decimal):  # A number, unless a reader's float would change it.
+        short = int(value) if value == value.to_integral_value() else float(value)
+        return short if Decimal(repr(short)) == value else str(value)
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     return str(value.isoformat() if hasattr(value, "isoformat") else value)

@@ -1,0 +1,109 @@
+import random
+
+import pytest
+
+from driftdesk import ContractError, InputError
+from driftdesk.engine.contract.load import load
+from support import query, write_csv, write_jsonl
+
+
+def day(number, size=150):
+    chance = random.Random(number)
+    return [
+        {
+            "order_id": f"o-{number}-{n}",
+            "zip": f"{chance.randrange(99999):05d}",
+            "account": f"{chance.randrange(999):03d}",
+            "customer_id": f"{chance.randrange(50)}.0",
+            "country": chance.choice(["NA", "DE", "FR"]),
+            "courier": chance.choice(["NA", "Fast post", "Slow post"]),
+            "delay": chance.choice(["NA", chance.randrange(60 + number)]),
+            "price": f"{chance.uniform(1, 99):.2f}",
+            "city": f"town {int(chance.paretovariate(1.5))}",
+            "gift": chance.choice(["true", "false"]),
+            "born": f"19{chance.randrange(50, 99)}-01-02",
+            "placed_at": f"2025-03-{number:02d}T{chance.randrange(24):02d}:00:00+01:00",
+        }
+        for n in range(size)
+    ]
+
+
+@pytest.fixture
+def draft(workspace, tmp_path):
+    def draft(*batches, write=write_csv, suffix="csv"):
+        files = [write(tmp_path / f"{n}.{suffix}", rows) for n, rows in enumerate(batches)]
+        contract = load(workspace.infer("feed", files, overwrite=True)).contract
+        assert [workspace.check("feed", file).rows.quarantined for file in files] == [0] * len(
+            files
+        )
+        return contract
+
+    return draft
+
+
+def test_a_draft_reads_the_samples_as_meant_and_passes_tomorrow(workspace, draft, tmp_path):
+    contract = draft(day(1), day(2), day(3))
+    assert {name: spec.type for name, spec in contract.fields.items()} == {
+        **dict.fromkeys(["order_id", "zip", "account", "country", "courier", "city"], "string"),
+        **{"customer_id": "integer", "delay": "integer", "price": "number", "gift": "boolean"},
+        **{"born": "date", "placed_at": "timestamp"},
+    }
+    assert {name: spec.values for name, spec in contract.fields.items() if spec.values} == {
+        "country": ["DE", "FR", "NA"],
+        "courier": ["Fast post", "Slow post"],
+    }
+    assert (contract.key, contract.key_scope, contract.event_time) == (
+        ["order_id"],
+        "source",
+        "placed_at",
+    )
+    assert all(spec.min is None and spec.max is None for spec in contract.fields.values())
+    report = workspace.ingest("feed", write_csv(tmp_path / "next.csv", day(4)), at="2025-03-05")
+    assert report.rows.landed == 150
+    nulls = (
+        "SELECT count(country) = 150, count(courier) < 150, count(delay) < 150 FROM landing.feed"
+    )
+    assert query(workspace, nulls) == [(True, True, True)]
+
+
+def test_a_snapshot_repeats_its_keys_from_batch_to_batch(draft):
+    snapshot = [{"sku": f"s{n}", "stock": n % 7} for n in range(30)]
+    contract = draft(snapshot, snapshot[::-1])
+    assert (contract.key, contract.key_scope) == (["sku"], "batch")
+
+
+def test_nested_json_keeps_its_types_and_rare_fields(draft):
+    rows = [
+        {"to": {"zip": "123"}, "ts": 1741089600000 + n, "tags": [n], "mixed": [n, "a"][n % 2]}
+        for n in range(300)
+    ]
+    rows += [rows[0] | {"to": None, "rare": 2**70}]
+    contract = draft(rows, write=write_jsonl, suffix="jsonl")
+    assert {name: spec.type for name, spec in contract.fields.items()} == {
+        "to.zip": "string",
+        "ts": "timestamp",
+        "tags": "list",
+        "mixed": "json",
+        "rare": "decimal",
+    }
+
+
+@pytest.mark.parametrize(
+    ("texts", "kind", "formats"),
+    [
+        (["03/04/2025", "05/06/2025"], "string", []),
+        (["03/04/2025", "13/04/2025"], "date", ["%d/%m/%Y"]),
+        (["1/22/20 17:00", "2020-02-02T18:03:05"], "timestamp", ["%m/%d/%y %H:%M"]),
+    ],
+)
+def test_the_order_of_day_and_month_is_never_guessed(draft, texts, kind, formats):
+    spec = draft([{"when": text} for text in texts]).fields["when"]
+    assert (spec.type, spec.formats) == (kind, formats)
+
+
+def test_infer_never_overwrites_unasked_and_needs_rows(workspace, tmp_path):
+    with pytest.raises(ContractError, match="--force"):
+        workspace.infer("orders", write_csv(tmp_path / "a.csv", day(1)))
+    (tmp_path / "empty.csv").write_text("a,b\n")
+    with pytest.raises(InputError, match="no records"):
+        workspace.infer("feed", tmp_path / "empty.csv")
