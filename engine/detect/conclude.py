@@ -79,6 +79,8 @@ def _explains(finding: Finding, violation: Violation) -> bool:
         return violation.field in finding.fields or not finding.fields
     if finding.kind == "bad_element":
         return finding.check == violation.field
+    if finding.kind == "null_rate" and list(violation.values) == [""]:
+        return violation.field in (*finding.fields, *finding.also)
     return violation.field in (*finding.fields, *finding.also) and (
         finding.kind in _CAUSES or violation.rule in _ALSO_CAUSES.get(finding.kind, ())
     )

@@ -83,6 +83,7 @@ def _has_cycle(counts: Floats, roll: int) -> bool:
     counts = counts[counts.sum(1) >= min(_FEWEST_EVENTS, counts[-1].sum())]
     if len(counts) < 4:
         return False
+    counts = _in_one_season(counts)
     # Each earlier batch is held against the others, or any burst would look like a cycle.
     others = counts[:-1].sum(0) - np.vstack([counts[:-1], np.zeros(_BINS)])
     logs = np.log(_template(others))
@@ -94,6 +95,14 @@ def _has_cycle(counts: Floats, roll: int) -> bool:
         and gains[-1] >= -0.2 * usual
         and gains[-1] - usual >= (4.5 + 20 / len(counts)) * error
     )
+
+
+def _in_one_season(counts: Floats) -> Floats:
+    """With the batches from before a change of daylight saving moved by that hour."""
+    rolls = np.array([0, 2, _BINS - 2])
+    scores = counts @ np.log(_template(counts[-4:-1].sum(0)))[_ROLLS[rolls]].T - [0, 20, 20]
+    scores[-1, 1:] = -np.inf
+    return np.take_along_axis(counts, _ROLLS[-rolls[scores.argmax(1)]], axis=1)
 
 
 def _fits(counts: Floats, template: Floats, roll: int) -> bool:

@@ -22,7 +22,7 @@ STEPS = np.array([m * 10**power for power in range(13) for m in (1, 5)], np.int6
 """How round a number can be, in millionths. Each step divides the next."""
 LOCAL_TIME = r"^\s*[12]\d{3}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?\s*$"
 _MOST_COUNTED = 400
-_SMALL_VOCABULARY = 60
+_SMALL_VOCABULARY = 300
 
 
 class Trait(IntFlag):

@@ -59,6 +59,10 @@ class Relations:
             return self._relations[pair]
         return None
 
+    def tells_a_label(self, name: str) -> bool:
+        fields = self._frame.fields
+        return any(name in own and fields[t].family == "text" for t, own in self.predictors.items())
+
     def linked(self, name: str, others: Collection[str]) -> bool:
         own = self.predictors.get(name, ())
         return any(other in own or name in self.predictors.get(other, ()) for other in others)

@@ -49,7 +49,7 @@ def _judge(case: Case, field: Field, rise: Rise) -> Finding | None:
     whole = rise.excess.share >= 0.98
     if not (default or (whole and _usually_varied(case, field, rise))):
         return None
-    if whole and rise.excess.usual > 0.9:
+    if rise.excess.usual > 0.9 or (case.resized and not whole):
         return None
     nulls = case.batch.profile.fields[field.name].null_rate
     earlier = case.frame.batches[-1].profile.fields.get(field.name)

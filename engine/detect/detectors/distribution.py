@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from driftdesk.engine.detect.arrays import at_shares, middle
+from driftdesk.engine.detect.arrays import Floats, at_shares, middle
 from driftdesk.engine.detect.case import Case
 from driftdesk.engine.detect.frame import Field
 from driftdesk.engine.detect.segments import Rise
@@ -65,9 +65,10 @@ def _location(case: Case, field: Field) -> _Moved | None:
     index = int((np.abs(now - before) / np.sqrt(before * (1 - before) + 0.02)).argmax())
     above = field.values > edges[index]
     grew = now[index] < before[index]
-    rise = case.scanner.rise(
-        above if grew else ~above, field.filled, 0.12, inside=0.5, of=field.name
-    )
+    # A number that tells a label, as a flight's tells its airline, is given out anew by segment.
+    inside = None if case.relations.tells_a_label(field.name) else 0.5
+    side = above if grew else ~above
+    rise = case.scanner.rise(side, field.filled, 0.12, inside=inside, of=field.name)
     if rise is None:
         return None
     values = np.where(rise.where.rows, field.values, np.nan) if rise.where else field.values
@@ -81,12 +82,12 @@ def _location(case: Case, field: Field) -> _Moved | None:
     highest = sorted(usual)[-1 - len(usual) // 12] if usual else 0
     if distance < max(case.budget.effect(_LEAST_DISTANCE), 1.3 * highest):
         return None
-    side = f"{'above' if grew else 'at or below'} {case.number(field.name, edges[index])}"
+    beyond = f"{'above' if grew else 'at or below'} {case.number(field.name, edges[index])}"
     return _Moved(
         field,
         f"is {'higher' if grew else 'lower'} than usual (Jensen-Shannon distance {distance:.2f})",
         percent(rise.excess.usual),
-        f"{percent(rise.excess.share)} of values {side}",
+        f"{percent(rise.excess.share)} of values {beyond}",
         rise.excess.deviations,
         rise,
     )
@@ -120,23 +121,30 @@ def _shares(case: Case, field: Field) -> _Moved | None:
     values = np.unique(np.concatenate([field.usual, field.current]))
     if len(values) > _MOST_CATEGORIES:
         return None
-    before, now = (
-        np.diff(np.searchsorted(each, values, "right"), prepend=0) / len(each)
-        for each in (field.usual, field.current)
-    )
+    before, now = _mix(field.usual, values), _mix(field.current, values)
     value = values[(now - before).argmax()]
     rise = case.scanner.rise(field.values == value, field.filled, 0.2)
     if rise is None:
         return None
+    distance = float(np.abs(now - before).max())
+    *earlier, _ = case.frame.split(field.values)
+    usual = [np.abs(_mix(np.sort(part), values) - before).max() for part in earlier if len(part)]
+    if distance < 1.75 * sorted(usual)[-1 - len(usual) // 20]:
+        return None
     shown = case.quote(field.name, case.texts(field.name, rise.rows)[:1])
     return _Moved(
         field,
-        f"has another mix of values (L-infinity distance {np.abs(now - before).max():.2f})",
+        f"has another mix of values (L-infinity distance {distance:.2f})",
         percent(rise.excess.usual),
         f"{shown} in {percent(rise.excess.share)} of rows",
         rise.excess.deviations,
         rise,
     )
+
+
+def _mix(ordered: Floats, values: Floats) -> Floats:
+    counts = np.searchsorted(ordered, values, "right") - np.searchsorted(ordered, values)
+    return np.asarray(counts / len(ordered))
 
 
 def _distinct(case: Case, field: Field) -> _Moved | None:

@@ -55,16 +55,23 @@ def _rise(case: Case, field: Field, state: Kind, others: list[Field]) -> Rise | 
     hit, known = field.kinds == state, field.kinds != UNKNOWN
     company = _company(case, field, hit, others)
     if company is None:
-        return case.scanner.rise(hit, known, 0.03, inside=0.4, of=field.name)
+        return _plain_rise(case, field, hit)
     # A cancelled flight lacks several fields at once, and a storm cancels many. That takes a larger
     # rise to matter than a field that goes missing on its own.
-    alone = case.scanner.rise(hit & ~company, known, 0.03, inside=0.4, of=field.name)
+    alone = _plain_rise(case, field, hit & ~company)
     if alone and alone.where:
         return Rise(alone.excess, alone.where, (hit & alone.where.rows)[case.frame.now])
     if alone:
         found = excess(case.frame.count(hit), case.frame.count(known))
         return Rise(found, None, hit[case.frame.now]) if found.share > found.usual else None
     return case.scanner.rise(hit, known, 0.14)
+
+
+def _plain_rise(case: Case, field: Field, hit: Mask) -> Rise | None:
+    rise = case.scanner.rise(hit, field.kinds != UNKNOWN, 0.03, inside=0.4, of=field.name)
+    # A segment that always had some gaps has more whenever its own mix of rows changes.
+    partly = rise and rise.where and rise.excess.share < 0.9 and rise.excess.usual > 0.03
+    return None if partly else rise
 
 
 def _company(case: Case, field: Field, hit: Mask, others: list[Field]) -> Mask | None:

@@ -90,6 +90,7 @@ def _uncorrelated(case: Case) -> Iterator[Finding]:
     before = _correlations(fields, last)
     now = _correlations(fields, slice(frame.now.start, frame.now.start + _ROWS))
     lost = (np.abs(before) >= _STRONG) & (now * np.sign(before) < 0.4)
+    np.fill_diagonal(lost, False)
     for one in np.argsort(-lost.sum(1), kind="stable")[:3].tolist():
         other = int((lost[one] * np.abs(before[one])).argmax())
         pair = [fields[one], fields[other]]

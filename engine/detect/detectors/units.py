@@ -16,6 +16,7 @@ from driftdesk.engine.detect.frame import Field
 from driftdesk.engine.detect.relations import Relation
 from driftdesk.engine.detect.scaling import Ratios, Shift
 from driftdesk.engine.detect.segments import Slice
+from driftdesk.engine.detect.thresholds import largest_gap
 from driftdesk.engine.fixes import Fix, Repair
 from driftdesk.engine.report import Finding
 from driftdesk.engine.wording import listed, percent
@@ -60,7 +61,44 @@ def _examine(case: Case, field: Field, changed: set[str]) -> _Change | None:
             return change
         if basis and share(ratios.known[case.frame.now]) >= 0.5 and _unmoved(case, ratios):
             return None
+    return _by_grid(case, field)
+
+
+def _by_grid(case: Case, field: Field) -> _Change | None:
+    """Where values range too widely to show a shift, their digits can: 12.34 among whole cents."""
+    past, now = case.frame.past, case.frame.now
+    among = field.filled & (field.values != 0)
+    finest, levels = _finest(field), field.sizes
+    counts = np.bincount(levels[now][among[now]], minlength=len(STEPS))
+    usual = np.sort(np.abs(field.usual[field.usual != 0]))
+    for level in np.flatnonzero(counts >= 5).tolist():
+        factor = factors.nearest(STEPS[level] / STEPS[finest], 0.001)
+        if not factor or abs(math.log10(factor.value)) < 2:
+            continue
+        hit = levels >= level if level > finest else levels < finest
+        if share(hit[past], among[past]) > 0.05 or not (
+            rise := case.scanner.rise(hit, among, 0.02)
+        ):
+            continue
+        sizes = np.sort(np.abs(field.values[now][rise.rows]))
+        gaps = [
+            largest_gap(sizes / each, usual)
+            for each in (factor.value, 1, factor.value * 10, factor.value / 10)
+        ]
+        if gaps[0] <= min(1.6 / math.sqrt(len(sizes)) + 0.05, 0.6 * min(gaps[1:])):
+            where = case.scanner.locate(rise.rows, among[now], field.name)
+            rows = (where.rows & field.filled)[now] if where else rise.rows
+            return _Change(
+                field, factor, rows, where, scattered=not where and share(rows, among[now]) < 0.95
+            )
     return None
+
+
+def _finest(field: Field) -> int:
+    """The step that all usual values but a few are multiples of, as an index of STEPS."""
+    past = field.frame.past
+    levels = np.bincount(field.sizes[past][np.abs(field.values[past]) > 0], minlength=1)
+    return int(np.searchsorted(np.cumsum(levels), 0.02 * levels.sum()))
 
 
 def _unmoved(case: Case, ratios: Ratios) -> bool:
@@ -107,10 +145,9 @@ def _common_step(case: Case, field: Field, rows: Mask | None) -> float | None:
     """How much coarser the values' grid has become: whole numbers times 12 are all dozens."""
     numbers = loose_numbers(case.batch.sample.columns[field.name])
     whole = np.unique(millionths(numbers if rows is None else numbers[rows]))
-    levels = field.sizes[case.frame.past][np.abs(field.values[case.frame.past]) > 0]
-    if len(whole) < 6 or not len(levels):
+    if len(whole) < 6:
         return None
-    finest = int(np.searchsorted(np.cumsum(np.bincount(levels)), 0.02 * len(levels), "right"))
+    finest = _finest(field)
     step = float(np.gcd.reduce(whole) / STEPS[finest])
     fine = finest == 0 or np.gcd.reduce(whole) == 1
     return None if fine or 0.2 < step < 2 else step

@@ -1,6 +1,5 @@
 """Values whose usual rows have gone or moved to another value, and values that are new."""
 
-import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from difflib import SequenceMatcher
 import numpy as np
 import pyarrow.compute as pc
 
-from driftdesk.engine.detect.arrays import Floats, middle
+from driftdesk.engine.detect.arrays import Ints, Mask, middle
 from driftdesk.engine.detect.case import Case
 from driftdesk.engine.detect.encode import canonical, label
 from driftdesk.engine.detect.frame import Field
@@ -19,6 +18,7 @@ from driftdesk.engine.report import Finding
 from driftdesk.engine.wording import counted, percent
 
 _RECENT = 28
+_ROLL_CALL = 5
 _SMALL_VOCABULARY = 50
 
 
@@ -50,47 +50,63 @@ def _explains_size(case: Case, gone: _Gone, lost: float) -> bool:
 
 
 def _gone(case: Case, field: Field) -> _Gone | None:
-    pairs = zip(field.parts[:-1], case.frame.sampled, strict=False)
-    earlier = [(cells.counts, rows) for cells, rows in pairs if cells][-_RECENT:]
-    suspects = [value for value in earlier[-1][0] if value not in field.now.counts]
-    # Where values come and go all the time, one more going is no news.
-    needed = len(earlier) - len(earlier) // 20 if len(earlier) >= 3 else math.inf
-    suspects = [v for v in suspects if v in earlier[0][0] or v in earlier[len(earlier) // 2][0]]
-    suspects = [v for v in suspects if _run(earlier, v) >= min(needed, 14)]
-    if not suspects or len(earlier) < 3:
+    frame = case.frame
+    kept = [i for i, cells in enumerate(field.parts[:-1]) if cells][-_RECENT:]
+    earlier = [cells.counts for i in kept if (cells := field.parts[i])]
+    if len(earlier) < 3:
         return None
+    regulars = [value for value in earlier[-1] if value in earlier[-2] or value in earlier[-3]]
+    if all(value in field.now.counts for value in regulars):
+        return None
+    totals = np.array([frame.sampled[i] for i in kept], float)
+    weights = np.array([frame.batches[i].profile.rows for i in kept]) / totals
     now, size = _tally(case, field), len(case.batch.sample)
-    totals = np.array([rows for _, rows in earlier], float)
-    limit = case.budget.limit(len(earlier), max(len(earlier[-1][0]) // 10, 1))
+    weight = case.batch.profile.rows / size
+    limit = case.budget.limit(len(earlier), max(len(regulars) // 10, 1))
     usual = {}
-    for value in suspects:
-        run = _run(earlier, value)
-        counts = np.array([each.get(value, 0) for each, _ in earlier[-run:]], float)
-        expected = middle((counts / totals[-run:])[-7:]) * size
-        if (
-            now[value] <= 0.05 * expected
-            and _deviations(counts, totals[-run:], now[value], size) >= limit
-        ):
+    for value in regulars:
+        if now[value] > 0.05 * earlier[-1][value]:
+            continue
+        counts = np.array([each.get(value, 0) for each in earlier], float)
+        if not len(had := _steady(counts > 0)):
+            continue
+        expected = middle((counts / totals)[had][-7:]) * size
+        by_share = excess(
+            np.append((totals - counts)[had], size - now[value]), np.append(totals[had], size)
+        )
+        # A timetable or a snapshot has steadier counts than chance would give.
+        rows = (counts * weights)[had][-14:] / weight
+        by_count = (middle(rows) - now[value]) / max(1.2 * float(rows.std()), 1.2)
+        if max(by_share.deviations, by_count * (len(had) >= 7)) >= limit:
             usual[value] = expected
-    if not usual:
-        return None
+    if not case.resized:
+        usual = _absentees(case, earlier, now) | usual
     usual = dict(sorted(usual.items(), key=lambda item: -item[1]))
-    return _Gone(field, usual, _moves(case, field, usual))
+    return _Gone(field, usual, _moves(case, field, usual)) if usual else None
 
 
-def _run(earlier: list[tuple[dict[str, int], int]], value: str) -> int:
-    """How many of the latest batches have had the value, forgiving one gap in twenty."""
-    had = np.array([value in counts for counts, _ in reversed(earlier)])
-    steady = np.cumsum(~had) <= np.arange(1, len(had) + 1) // 20
-    return len(had) if steady.all() else int(steady.argmin())
+def _steady(had: Mask) -> Ints:
+    """The batches that had a value: all but a rare gap, or a long run. None if it comes and goes."""
+    if np.count_nonzero(~had) <= len(had) // 12:
+        return np.flatnonzero(had)
+    run = int(had[::-1].argmin())
+    return np.arange(len(had) - run if run >= 14 else len(had), len(had))
 
 
-def _deviations(counts: Floats, totals: Floats, count: int, size: int) -> float:
-    by_share = excess(np.append(totals - counts, size - count), np.append(totals, size)).deviations
-    # A timetable or a snapshot has steadier counts than chance would give.
-    scaled = counts / totals * size
-    steady = (middle(scaled) - count) / max(float(np.std(scaled[scaled > 0])) * 1.2, 1.2)
-    return max(by_share, steady if len(counts) >= 7 else 0)
+def _absentees(case: Case, earlier: list[dict[str, int]], now: Counter[str]) -> dict[str, float]:
+    """Values with too few rows to miss one by one, where several go at once and seldom any did."""
+    series = [*earlier, now]
+    calls = [
+        (set(series[i - 1]).intersection(*series[i - _ROLL_CALL : i - 1]), series[i])
+        for i in range(_ROLL_CALL, len(series))
+    ]
+    if len(calls) < 8:
+        return {}
+    found = excess(*np.array([(len(due.difference(came)), len(due)) for due, came in calls]).T)
+    absent = sorted(calls[-1][0].difference(now))
+    if len(absent) < 3 or found.usual > 0.01 or found.deviations < case.budget.limit(found.batches):
+        return {}
+    return {value: earlier[-1][value] for value in absent}
 
 
 def _tally(case: Case, field: Field) -> Counter[str]:
@@ -113,12 +129,18 @@ def _moves(case: Case, field: Field, usual: dict[str, float]) -> dict[str, str]:
     unseen, moved = _unseen(case, field), {}
     for old, rows in usual.items():
         fits = [new for new, n in unseen.items() if abs(n - rows) <= 0.25 * rows + 2 * rows**0.5]
-        if len(fits) > 1:
-            fits = [new for new in fits if SequenceMatcher(None, old, new).ratio() >= 0.5]
+        if len(fits) > 1 or rows < 5:
+            fits = [new for new in fits if _alike(old, new)]
         if len(fits) == 1:
             moved[old] = fits[0]
             del unseen[fits[0]]
     return moved
+
+
+def _alike(old: str, new: str) -> bool:
+    old, new = old.casefold(), new.casefold()
+    contained = min(len(old), len(new)) >= 4 and (old in new or new in old)
+    return contained or SequenceMatcher(None, old, new).ratio() >= 0.75
 
 
 def _finding(case: Case, gone: _Gone, rows: int) -> Finding:

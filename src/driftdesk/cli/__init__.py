@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from driftdesk.cli import audit, console, contract, edit, inspect, load, triage
+from driftdesk.cli import audit, console, contract, edit, inspect, lab, load, triage
 from driftdesk.cli.options import Sections
 
 SECTIONS = {
@@ -27,7 +27,7 @@ SECTIONS = {
         triage.undo,
     ],
     "Answer an incident": [triage.ack, triage.snooze, triage.note],
-    "Keep it sound": [audit.verify, audit.rebuild],
+    "Keep it sound": [audit.verify, audit.rebuild, lab.lab],
 }
 
 
