@@ -1,9 +1,11 @@
 """The engine's facade: all that the console and the command line may use of it."""
 
 from driftdesk.engine.contract.compatibility import ContractDiff, compare_contracts
+from driftdesk.engine.contract.edits import diff as text_diff
 from driftdesk.engine.contract.load import Document
 from driftdesk.engine.contract.load import load as load_contract
 from driftdesk.engine.contract.model import Contract, duration_of
+from driftdesk.engine.contract.model import Type as FieldType
 from driftdesk.engine.desk import Desk
 from driftdesk.engine.errors import (
     ContractError,
@@ -30,13 +32,16 @@ from driftdesk.engine.fixes import (
     SetKey,
     SetOption,
 )
-from driftdesk.engine.report import Finding, Report, Rows, Violation
+from driftdesk.engine.report import Finding, Metric, Report, Rows, Violation
 from driftdesk.engine.semantic.controls import SIDECAR
 from driftdesk.engine.store.batches import Batch
 from driftdesk.engine.store.commits import Author, LogEntry
+from driftdesk.engine.store.contracts import Version
 from driftdesk.engine.store.incidents import Incident
+from driftdesk.engine.store.repairs import RecordedRepair
 from driftdesk.engine.triage.actions import (
     Action,
+    BatchChange,
     Discard,
     Outcome,
     Replay,
@@ -48,14 +53,22 @@ from driftdesk.engine.triage.actions import (
 )
 from driftdesk.engine.triage.delivery import Data, time_in_name
 from driftdesk.engine.triage.ingest import Arrival, in_utc
+from driftdesk.engine.triage.undo import UNDOABLE
 from driftdesk.engine.version import VERSION
+from driftdesk.engine.views.choices import Choices
+from driftdesk.engine.views.distributions import Distribution
+from driftdesk.engine.views.drift import Comparison, DriftReport
+from driftdesk.engine.views.history import BatchLine, FieldHistory, SourceHistory, Trend
+from driftdesk.engine.views.markdown import as_markdown
 from driftdesk.engine.views.rows import Page, ReasonGroup, Record
 from driftdesk.engine.views.status import SourceStatus
+from driftdesk.engine.views.suggestions import new_normal_for
 from driftdesk.engine.wording import counted, listed, percent, quoted, shorten, span
 from driftdesk.engine.workspace import Workspace, lesson
 
 __all__ = [
     "SIDECAR",
+    "UNDOABLE",
     "VERSION",
     "Action",
     "Adopt",
@@ -66,25 +79,35 @@ __all__ = [
     "Arrival",
     "Author",
     "Batch",
+    "BatchChange",
+    "BatchLine",
+    "Choices",
+    "Comparison",
     "Contract",
     "ContractDiff",
     "ContractError",
     "Data",
     "Desk",
     "Discard",
+    "Distribution",
     "Document",
+    "DriftReport",
     "DriftdeskError",
     "Edit",
+    "FieldHistory",
+    "FieldType",
     "Finding",
     "Fix",
     "Incident",
     "InputError",
     "LogEntry",
     "MapValue",
+    "Metric",
     "Outcome",
     "Page",
     "ReasonGroup",
     "Record",
+    "RecordedRepair",
     "Repair",
     "Replay",
     "Report",
@@ -94,14 +117,18 @@ __all__ = [
     "Selection",
     "SetKey",
     "SetOption",
+    "SourceHistory",
     "SourceStatus",
     "StalePreview",
     "StopRepair",
+    "Trend",
     "Trial",
     "Undo",
+    "Version",
     "Violation",
     "Workspace",
     "WorkspaceBusy",
+    "as_markdown",
     "compare_contracts",
     "counted",
     "duration_of",
@@ -113,11 +140,13 @@ __all__ = [
     "lesson",
     "listed",
     "load_contract",
+    "new_normal_for",
     "page_of",
     "percent",
     "quoted",
     "shorten",
     "span",
+    "text_diff",
     "time_in_name",
     "try_files",
 ]

@@ -31,7 +31,7 @@ from driftdesk.engine.triage.rebuild import Rebuilt, rebuild
 from driftdesk.engine.triage.verify import Verification, verify
 from driftdesk.engine.triage.versions import local_patch
 from driftdesk.engine.triage.waiting import replay_waiting
-from driftdesk.engine.views import rows, status
+from driftdesk.engine.views import audit, choices, drift, history, rows, status, suggestions
 from driftdesk.engine.views.query import run_query
 
 
@@ -85,8 +85,19 @@ class Desk:
             raise InputError("That is driftdesk's own warehouse. Name another database.")
         return slices(database, table, batch_by)
 
-    def preview(self, action: Action, why: str | None = None) -> Outcome:
-        return self._masked(perform(self.store, action, Author(why), keep=False))
+    def preview(
+        self, action: Action, why: str | None = None, *, on_progress: Progress | None = None
+    ) -> Outcome:
+        tried = perform(self.store, action, Author(why), keep=False, on_progress=on_progress)
+        return self._masked(tried)
+
+    def suggested_fix(self, target: str) -> Replay | None:
+        """What the findings of a batch or an incident suggest."""
+        if not target.startswith("i-"):
+            return suggestions.fix_for_batch(self.report(target))
+        incident = self.incident(target)
+        report = self.report(incident.batch) if incident.batch else None
+        return suggestions.fix_for_incident(incident, report)
 
     def perform(
         self,
@@ -138,6 +149,40 @@ class Desk:
     def log(self, source: str | None = None, limit: int = 100) -> list[LogEntry]:
         with self.store.query() as db:
             return commits.entries(db, "$1::VARCHAR IS NULL OR source = $1", source, limit=limit)
+
+    def search_log(
+        self, source: str | None, text: str, *, loads: bool, limit: int
+    ) -> list[LogEntry]:
+        with self.store.query() as db:
+            return audit.search_log(db, source, text, loads=loads, limit=limit)
+
+    def last_undoable(self, source: str) -> LogEntry | None:
+        with self.store.query() as db:
+            return audit.last_undoable(db, source)
+
+    def batch_lines(self, source: str) -> list[history.BatchLine]:
+        with self.store.query() as db:
+            return history.batch_lines(db, source)
+
+    def source_history(self, source: str) -> history.SourceHistory:
+        sensitive = self.sensitive(source)
+        with self.store.query() as db:
+            return history.source_history(db, source, sensitive)
+
+    def drift_report(self, batch: str) -> drift.DriftReport:
+        found = self.batch(batch)
+        sensitive = self.sensitive(found.source)
+        with self.store.query() as db:
+            return drift.drift_report(db, found, sensitive)
+
+    def edit_choices(self, source: str) -> choices.Choices:
+        contract = self.contract(source).contract
+        with self.store.query() as db:
+            return choices.choices(db, contract, contract.sensitive_fields)
+
+    def waiting_files(self, source: str) -> list[Path]:
+        with self.store.query() as db:
+            return choices.waiting_files(self.store, db, source)
 
     def reason_groups(self, source: str, selection: Selection) -> list[rows.ReasonGroup]:
         sensitive = self.sensitive(source)

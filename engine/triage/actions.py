@@ -23,6 +23,7 @@ class Selection(Value):
     """Text in the payload, in any case."""
     rows: list[tuple[str, int]] | None = None
     """As batch and row."""
+    any_of: list["Selection"] | None = None
 
 
 class Replay(Value):

@@ -30,6 +30,9 @@ def condition(db: sql.Connection, source: str, selection: Selection) -> str:
             for batch, rows in by_batch.items()
         ]
         conditions.append(f"({' OR '.join(named) or 'false'})")
+    if selection.any_of is not None:
+        either = [f"({condition(db, source, each)})" for each in selection.any_of]
+        conditions.append(f"({' OR '.join(either) or 'false'})")
     return " AND ".join(conditions) or "true"
 
 

@@ -60,18 +60,29 @@ def status(sources: tuple[str, ...], workspace: Path, as_json: bool) -> int:
     return int(any(each.held_batches or each.overdue for each in found))
 
 
-@click.command(epilog=examples("report b-000042", "report 42 --json"))
+@click.command(
+    epilog=examples("report b-000042", "report 42 --json", "report 42 --markdown > ticket.md")
+)
 @click.argument("batch")
+@click.option("--markdown", is_flag=True, help="Print Markdown, for a ticket.")
 @options.reporting
-def report(batch: str, workspace: Path, as_json: bool) -> None:
-    """Show a batch's report as it stands now."""
-    from driftdesk.cli import output
+def report(batch: str, markdown: bool, workspace: Path, as_json: bool) -> None:
+    """Show a batch's report as it stands now.
 
-    found = open_desk(workspace).report(batch)
+    --markdown and --json add the schema diff, and each field against its baseline.
+    """
+    from driftdesk.cli import output
+    from driftdesk.engine import as_markdown
+
+    if markdown and as_json:
+        raise click.UsageError("Choose one of --markdown and --json.")
+    desk = open_desk(workspace)
     if as_json:
-        click.echo(found.model_dump_json())
+        click.echo(desk.drift_report(batch).model_dump_json())
+    elif markdown:
+        click.echo(as_markdown(desk.drift_report(batch)), nl=False)
     else:
-        output.print_report(found, full=True)
+        output.print_report(desk.report(batch), full=True)
 
 
 @click.command(

@@ -20,27 +20,14 @@ _onward = click.option(
 @options.writing
 def fix(target: str, onward: bool, **given: Any) -> int:
     """Apply the fix that a batch's or an incident's findings suggest, and replay."""
-    from driftdesk.engine import DriftdeskError, Fix, Replay
+    from driftdesk.engine import DriftdeskError
 
     desk = open_desk(given["workspace"])
-    if target.startswith("i-"):
-        incident = desk.incident(target)
-        source, batches = incident.source, incident.batches
-        findings = [incident.finding] if incident.state != "resolved" else []
-    else:
-        report = desk.report(target)
-        source, batches, findings = report.source, [target], report.findings
-    fixes = [finding.fix for finding in findings if finding.fix and finding.alarming]
-    if not fixes:
+    if not (action := desk.suggested_fix(target)):
         raise DriftdeskError(
             f"{target} has no suggested fix. `driftdesk status` says what is open."
         )
-    both = Fix(
-        edits=[e for f in fixes for e in f.edits], repairs=[r for f in fixes for r in f.repairs]
-    )
-    # A contract edit can free the rows of any batch, while a repair is for these alone.
-    scope = batches if both.repairs else None
-    return act(desk, Replay(source=source, fix=both, batches=scope, onward=onward), given)
+    return act(desk, action.model_copy(update={"onward": onward}), given)
 
 
 @click.command(

@@ -1,0 +1,91 @@
+"""Two profiles of a field on one set of bins, so that they can be drawn side by side."""
+
+import math
+from itertools import pairwise
+from typing import Literal
+
+import numpy as np
+
+from driftdesk.engine.gate.profile import QUANTILES, FieldProfile
+from driftdesk.engine.values import Value
+
+_BINS = 8
+_VALUES = 7
+_LOGARITHMIC_ABOVE = 50
+
+
+class Share(Value):
+    label: str
+    usual: float
+    batch: float
+
+
+class Distribution(Value):
+    kind: Literal["histogram", "values", "hours"]
+    shares: list[Share]
+
+
+def distribution(usual: FieldProfile, batch: FieldProfile, *, numeric: bool) -> Distribution | None:
+    """None where the values say nothing, as with identifiers."""
+    if any(usual.hours) and any(batch.hours):
+        return Distribution(
+            kind="hours",
+            shares=[
+                Share(label=f"{hour:02d}", usual=a / sum(usual.hours), batch=b / sum(batch.hours))
+                for hour, (a, b) in enumerate(zip(usual.hours, batch.hours, strict=True))
+            ],
+        )
+    if numeric and max(usual.distinct, batch.distinct) > _BINS and (bins := _bins(usual, batch)):
+        return Distribution(kind="histogram", shares=bins)
+    shares = _value_shares(usual, batch)
+    return Distribution(kind="values", shares=shares) if shares else None
+
+
+def _value_shares(usual: FieldProfile, batch: FieldProfile) -> list[Share]:
+    def share(field: FieldProfile, value: str) -> float:
+        return field.top.get(value, 0) / max(field.rows - field.nulls - field.absent, 1)
+
+    every = [
+        Share(label=value, usual=share(usual, value), batch=share(batch, value))
+        for value in usual.top | batch.top
+    ]
+    if sum(max(each.usual, each.batch) for each in every) < 0.3 or batch.distinct > batch.rows / 2:
+        return []
+    # A value that came or went is the news, however rare it is.
+    closed = len(usual.top) == usual.distinct and len(batch.top) == batch.distinct
+    every.sort(key=lambda s: (not closed or bool(s.usual and s.batch), -max(s.usual, s.batch)))
+    shown = sorted(every[:_VALUES], key=lambda each: (-each.usual, -each.batch))
+    if rest := every[_VALUES:]:
+        others = [
+            max(1 - sum(getattr(each, side) for each in shown), 0)
+            if any(getattr(each, side) for each in rest)
+            else 0
+            for side in ("usual", "batch")
+        ]
+        shown.append(Share(label="(others)", usual=others[0], batch=others[1]))
+    return shown
+
+
+def _bins(usual: FieldProfile, batch: FieldProfile) -> list[Share]:
+    if not (usual.quantiles and batch.quantiles):
+        return []
+    # The extremes go in the open bins at either end, or one outlier would flatten the rest.
+    low = min(usual.quantiles[1], batch.quantiles[1])
+    high = max(usual.quantiles[-2], batch.quantiles[-2])
+    if not (low < high and math.isfinite(high - low)):
+        return []
+    if low > 0 and high / low > _LOGARITHMIC_ABOVE:
+        edges = [float(f"{edge:.1g}") for edge in np.geomspace(low, high, _BINS + 1)[1:-1]]
+    else:
+        step = (high - low) / _BINS
+        digits = -math.floor(math.log10(step))
+        edges = [round(low, digits) + round(step, digits) * n for n in range(1, _BINS)]
+    edges = sorted(set(edges))
+    names = [f"{edge:,.10g}" for edge in edges]
+    labels = [f"< {names[0]}", *(f"{a} to {b}" for a, b in pairwise(names)), f">= {names[-1]}"]
+    below = np.nextafter(edges, -np.inf)
+    before, now = (
+        np.diff(np.interp(below, field.quantiles, QUANTILES), prepend=0, append=1).tolist()
+        for field in (usual, batch)
+    )
+    return [Share(label=t, usual=a, batch=b) for t, a, b in zip(labels, before, now, strict=True)]
