@@ -12,7 +12,7 @@ from driftdesk.cli import audit, console, contract, edit, inspect, lab, load, tr
 from driftdesk.cli.options import Sections
 
 SECTIONS = {
-    "Start": [console.tui, load.init, load.infer],
+    "Start": [console.tui, console.demo, load.init, load.infer],
     "Load": [load.ingest, load.check],
     "Look": [inspect.status, inspect.report, inspect.quarantine, inspect.log, inspect.sql],
     "Change the contract": [edit.approve, edit.edit, contract.contract],

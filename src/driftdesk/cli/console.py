@@ -1,14 +1,65 @@
-"""Opening the console."""
+"""Opening the console, on a workspace or on the demo."""
 
+import sys
 from pathlib import Path
 
 import click
+from click.core import ParameterSource
 
 from driftdesk.cli import options
+from driftdesk.cli.options import examples
+
+_DEMO_FOLDER = "driftdesk-demo"
+_ascii = click.option("--ascii", is_flag=True, help="Draw with ASCII characters only.")
 
 
-@click.command()
+def _in_terminal() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()
+
+
+@click.command(epilog=examples("tui", "tui -w /srv/feeds --incident i-000007", "tui --read-only"))
+@click.option("--incident", metavar="ID", help="Open on this incident.")
+@click.option("--read-only", is_flag=True, help="Look, with every action turned off.")
+@_ascii
 @options.workspace
-def tui(workspace: Path) -> None:
+def tui(workspace: Path, ascii: bool, read_only: bool, incident: str | None) -> int:
     """Open the console."""
-    raise click.ClickException(f"The console cannot open {workspace} yet. Use `driftdesk status`.")
+    if not _in_terminal():
+        options.open_desk(workspace)
+        raise click.ClickException(
+            "The console needs a terminal. Over SSH, add -t. In a script, use `driftdesk status`."
+        )
+    from driftdesk.tui.launch import launch
+
+    return launch(workspace, ascii=ascii, read_only=read_only, incident=incident)
+
+
+@click.command(epilog=examples("demo", "demo -w /tmp/playground --no-open"))
+@click.option("--no-open", is_flag=True, help="Only build it.")
+@_ascii
+@click.option(
+    *("-w", "--workspace"),
+    type=click.Path(path_type=Path),
+    default=_DEMO_FOLDER,
+    envvar="DRIFTDESK_WORKSPACE",
+    metavar="DIR",
+    help=f"A new folder, or an earlier demo's. Default: ./{_DEMO_FOLDER}.",
+)
+@click.pass_context
+def demo(context: click.Context, workspace: Path, ascii: bool, no_open: bool) -> int:
+    """Build a demo workspace with incidents to fix, and open it.
+
+    An earlier demo in the folder is replaced. Anything else is left alone.
+    """
+    from driftdesk.cli import output
+    from driftdesk.fixtures.demo.build import build, is_free
+
+    from_shell = context.get_parameter_source("workspace") is ParameterSource.ENVIRONMENT
+    if from_shell and not is_free(workspace):
+        workspace = Path(_DEMO_FOLDER)
+    with output.progress("Loading weeks of history") as advance:
+        build(workspace, advance)
+    output.say(f"The demo is in {workspace}. To open it: driftdesk tui -w {workspace}")
+    if no_open or not _in_terminal():
+        return 0
+    return int(context.invoke(tui, workspace=workspace, ascii=ascii))

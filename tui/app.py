@@ -1,0 +1,207 @@
+"""The console: its screens, the keys that work on all of them, and the road from key to commit."""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import ClassVar
+
+from rich.text import Text
+from textual import work
+from textual.app import App
+from textual.binding import Binding, BindingType
+from textual.filter import LineFilter
+from textual.worker import WorkerFailed
+
+from driftdesk.engine import Desk, DriftdeskError, Outcome, counted
+from driftdesk.tui import terminal
+from driftdesk.tui.backend import Backend
+from driftdesk.tui.commands import BY_KEYS, COMMANDS
+from driftdesk.tui.dialogs.help import Help
+from driftdesk.tui.dialogs.menu import Menu
+from driftdesk.tui.dialogs.picker import Picker
+from driftdesk.tui.dialogs.preview import Proposal, Verdict
+from driftdesk.tui.drawing.words import BAD, DIM, clipped, line
+from driftdesk.tui.flows.operator import Cancelled, Operator
+from driftdesk.tui.screens.contract import ContractScreen
+from driftdesk.tui.screens.home import Home
+from driftdesk.tui.screens.log import LogScreen
+from driftdesk.tui.screens.quarantine import QuarantineScreen
+from driftdesk.tui.screens.report import ReportScreen
+from driftdesk.tui.screens.source import SourceScreen
+from driftdesk.tui.screens.view import View
+from driftdesk.tui.subject import Subject
+from driftdesk.tui.widgets.bars import TABS
+
+_POLL_SECONDS = 1.0
+_SCREENS: dict[str, Callable[[Subject], View]] = {
+    "Source": lambda subject: SourceScreen(subject.source),
+    "Report": lambda subject: ReportScreen(subject.source, subject.batch),
+    "Quarantine": QuarantineScreen,
+    "Contract": lambda subject: ContractScreen(subject.source),
+    "Log": lambda subject: LogScreen(subject.source),
+}
+_EVERYWHERE = (
+    ("j k ↑ ↓", "Move. Also g, G, page up and page down"),
+    ("tab", "Go to the next panel"),
+    ("1 to 6", "Go to a screen, about what the cursor is on"),
+    ("esc", "Go back"),
+    (": ctrl+p", "Find any command or source by name"),
+    ("q ctrl+c", "Quit"),
+)
+
+
+class Console(App[None]):
+    TITLE = "driftdesk"
+    CSS_PATH = "app.tcss"
+    ENABLE_COMMAND_PALETTE = False  # Ours is a Picker, like every other question.
+    ALLOW_SELECT = False
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+c", "quit", priority=True)]
+
+    def __init__(self, backend: Backend, *, ascii: bool = False, incident: str | None = None):
+        self._ascii = [terminal.AsciiOnly()] if ascii else []
+        # The terminal's own 16 colours suit any background, and take half the bytes.
+        super().__init__(ansi_color=True)
+        self.theme = "ansi-dark"
+        self.backend = backend
+        self.operator = Operator(self, backend)
+        self.home = Home(incident)
+        self.crash: BaseException | None = None
+        self._acting = False
+
+    def get_line_filters(self) -> Sequence[LineFilter]:
+        return [*super().get_line_filters(), *self._ascii]
+
+    @property
+    def view(self) -> View:
+        """The full screen on top, under any dialog."""
+        return next(each for each in reversed(self.screen_stack) if isinstance(each, View))
+
+    def on_mount(self) -> None:
+        self.push_screen(self.home)
+        self.set_interval(_POLL_SECONDS, self.poll)
+
+    @work(exclusive=True, group="poll")
+    async def poll(self) -> None:
+        marker = await self.backend.read(Desk.marker)
+        if self.is_running and isinstance(self.screen, View) and self.screen.is_mounted:
+            self.screen.reload_if_stale(marker)
+
+    @property
+    def working(self) -> bool:
+        """Whether an answer from the engine is still to come."""
+        return self.backend.calls > 0 or self.view.fetching
+
+    def workspace_badge(self) -> Text:
+        return line((self.backend.root.name if self.size.width >= 100 else "", DIM))
+
+    def action_go(self, tab: str) -> None:
+        subject = self.view.subject()
+        if tab not in ("Home", "Log") and not subject.source:
+            self.view.say(Text("Select a source first.", "yellow"))
+            return
+        while self.screen is not self.home:
+            self.pop_screen()
+        if tab != "Home":
+            self.push_screen(_SCREENS[tab](subject))
+
+    def action_command(self, keys: str) -> None:
+        command, subject = BY_KEYS[keys], self.view.subject()
+        if self.backend.read_only:
+            self.view.say(Text("This console is read-only. Open it without --read-only.", "yellow"))
+        elif not command.need.met(subject):
+            self.view.say(Text(command.need.otherwise, "yellow"))
+        elif not self._acting:
+            self._acting = True
+            self._act(keys, self.view, subject)
+
+    @work
+    async def _act(self, keys: str, view: View, subject: Subject) -> None:
+        try:
+            asked = await BY_KEYS[keys].flow(self.operator, subject)
+            verdict = await self.operator.review(asked) if isinstance(asked, Proposal) else asked
+            view.say(_told(verdict))
+            view.committed()
+        except Cancelled as cancelled:
+            view.say(line(str(cancelled)))
+        except DriftdeskError as error:
+            view.say(line((f"■ {error}", BAD)))
+        finally:
+            self._acting = False
+        view.reload()
+        view.update_bars()
+
+    def action_help(self) -> None:
+        view = self.view
+        actions = [] if self.backend.read_only else [(c.keys, c.help) for c in COMMANDS]
+        sections = {
+            "Here": [(each.key_display or each.key, each.tooltip) for each in view.own_keys()],
+            "Everywhere": _EVERYWHERE,
+            "Actions, each with a preview": actions,
+        }
+        self.push_screen(Help(view.TAB, view.ABOUT, sections))
+
+    @work
+    async def action_palette(self) -> None:
+        view, subject = self.view, self.view.subject()
+        entries: dict[str, tuple[str, Callable[[], object]]] = {
+            each.help: (each.keys, partial(self.action_command, each.keys))
+            for each in BY_KEYS.values()
+            if each.need.met(subject) and not self.backend.read_only
+        }
+        for key in view.own_keys():
+            run = partial(self.call_next, view.run_action, key.action)
+            entries[key.tooltip] = key.key_display or key.key, run
+        for number, tab in enumerate(TABS, 1):
+            entries[f"Go to {tab}"] = str(number), partial(self.action_go, tab)
+        entries |= {"Help": ("?", self.action_help), "Quit": ("q", self.action_leave)}
+        for status in self.home.statuses:
+            entries[f"Source {status.source}"] = status.health, partial(self._jump, status.source)
+        remarks = {name: remark for name, (remark, _) in entries.items()}
+        if picked := await self.push_screen_wait(Picker("Commands", remarks)):
+            entries[picked[0]][1]()
+
+    def _jump(self, source: str) -> None:
+        self.action_go("Home")
+        self.home.select(source)
+
+    @work
+    async def action_leave(self) -> None:
+        if edits := sum(map(len, self.operator.staged.values())):
+            ways = {"b": "Go back: p previews them", "Q": "Quit, and drop them"}
+            question = Menu(f"{counted(edits, 'staged edit')} would be lost", ways)
+            if await self.push_screen_wait(question) != "Q":
+                return
+        self.exit()
+
+    @work
+    async def copy(self, text: str, what: str) -> None:
+        in_tmux = await asyncio.to_thread(terminal.copy_through_tmux, text)
+        self.copy_to_clipboard(text.encode(errors="backslashreplace").decode())
+        where = "tmux's buffer and your clipboard" if in_tmux else "your terminal's clipboard"
+        self.view.say(line(f"Sent {what} to {where}."))
+
+    @work
+    async def save(self, name: str, text: str) -> None:
+        try:
+            self.view.say(
+                line(f"Saved {await asyncio.to_thread(terminal.save_export, name, text)}")
+            )
+        except DriftdeskError as error:
+            self.view.say(line((f"■ {error}", BAD)))
+
+    def _fatal_error(self) -> None:
+        """Textual would print local variables, payloads included."""
+        self.panic()
+
+    def _handle_exception(self, error: Exception) -> None:
+        self.crash = self.crash or (error.error if isinstance(error, WorkerFailed) else error)
+        super()._handle_exception(self.crash if isinstance(self.crash, Exception) else error)
+
+
+def _told(verdict: Verdict) -> Text:
+    if not isinstance(verdict, Outcome):
+        staged = "Staged. It joins your next edit, or press p to preview it now."
+        return Text(staged if verdict == "stage" else "The staged edits are dropped.")
+    resolved = f" Resolved {', '.join(verdict.resolved)}." if verdict.resolved else ""
+    done = f"● Commit {verdict.commit}: " if verdict.commit else "● "
+    return line((done, "bold green"), f"{clipped(verdict.summary)}.", (resolved, "green"))

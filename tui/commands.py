@@ -1,0 +1,84 @@
+"""Every action that writes: its key, its words, and what the cursor must be on."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+
+from driftdesk.engine import UNDOABLE, Outcome, new_normal_for
+from driftdesk.tui.dialogs.preview import Proposal
+from driftdesk.tui.flows import incident, settle
+from driftdesk.tui.flows.editor import edit_text
+from driftdesk.tui.flows.edits import EDITS, edit
+from driftdesk.tui.flows.operator import Operator
+from driftdesk.tui.flows.repair import repair
+from driftdesk.tui.subject import Subject
+
+
+@dataclass(frozen=True)
+class Need:
+    met: Callable[[Subject], object]
+    otherwise: str
+
+
+@dataclass(frozen=True)
+class Command:
+    keys: str
+    """Several where it is reached through a menu."""
+    label: str
+    help: str
+    flow: Callable[[Operator, Subject], Awaitable[Proposal | Outcome]]
+    need: Need
+
+
+_SOURCE = Need(lambda s: s.source, "Select a source first.")
+_INCIDENT = Need(lambda s: s.incident, "Select an open incident first, on the home screen (1).")
+_TROUBLE = Need(lambda s: s.incident or s.overdue or s.flagged, "Nothing here needs a fix.")
+_BATCH = Need(
+    lambda s: s.batch_status in ("landed", "held"),
+    "Select a landed or held batch first, on the source screen (2).",
+)
+_FLAGGED = Need(lambda s: _BATCH.met(s) and s.flagged, "Select a batch with findings first.")
+_LANDED = Need(lambda s: s.batch_status == "landed", "Select a batch that has landed first (2).")
+_WAITING = Need(
+    lambda s: s.selection is not None or (_BATCH.met(s) and s.flagged),
+    "Select rows in quarantine (4) or a held batch first.",
+)
+_LASTING = Need(
+    lambda s: s.incident and new_normal_for(s.incident),
+    "That is for a change that has lasted three batches. To accept fewer, press A.",
+)
+_UNDOABLE = Need(
+    lambda s: s.entry.action in UNDOABLE and not s.entry.undone if s.entry else s.source,
+    "Select an edit, replay, repair, accept, discard or retraction that still stands.",
+)
+
+COMMANDS = (
+    Command("f", "fix", "Fix: apply what the finding suggests", incident.fix, _TROUBLE),
+    Command("a", "approve", "Approve values, and replay", partial(edit, key="a"), _SOURCE),
+    Command("m", "map", "Map a value onto a known one", partial(edit, key="m"), _SOURCE),
+    Command("e", "edit", "Change the contract: alias, adopt, format, key", edit, _SOURCE),
+    Command("E", "$EDITOR", "Open the contract in $EDITOR", edit_text, _SOURCE),
+    Command("R", "repair", "Repair a field's values, and replay", repair, _BATCH),
+    Command("r", "replay", "Replay what the cursor is on", settle.replay, _SOURCE),
+    Command("p", "staged", "Replay the source, with staged edits", settle.replay_source, _SOURCE),
+    Command("A", "accept", "Accept the batch: waive its findings", settle.accept, _FLAGGED),
+    Command("N", "new normal", "Make a lasting change the new normal", settle.new_normal, _LASTING),
+    Command("d", "discard", "Discard rows or a held batch", settle.discard, _WAITING),
+    Command("X", "retract", "Retract a batch that landed", settle.retract, _LANDED),
+    Command("i", "incident", "Answer the incident: ack, snooze, note", incident.answer, _INCIDENT),
+    Command("L", "load", "Load a file", settle.load, _SOURCE),
+    Command("S", "stop repair", "Stop a repair of later batches", settle.stop_repair, _SOURCE),
+    Command("u", "undo", "Undo the last change, or the selected one", settle.undo, _UNDOABLE),
+)
+IN_MENUS = (
+    *(
+        Command(f"e {key}", "", name, partial(edit, key=key), _SOURCE)
+        for key, (name, _) in EDITS.items()
+        if key not in "am"
+    ),
+    *(
+        Command(f"i {key}", "", name, partial(incident.answer, key=key), _INCIDENT)
+        for key, name in incident.ANSWERS.items()
+    ),
+)
+BY_KEYS = {command.keys: command for command in (*COMMANDS, *IN_MENUS)}

@@ -1,0 +1,116 @@
+"""Sparklines, bars and the chart of one measure with its band."""
+
+from collections.abc import Callable, Sequence
+
+from rich.text import Text
+
+from driftdesk.engine import Trend
+from driftdesk.tui.drawing.words import BAD, DIM, KEY, line
+
+# Without the tallest blocks, which would run into the sparkline in the row above.
+_LEVELS = "▁▂▃▄▅▆"
+_EIGHTHS = " ▏▎▍▌▋▊▉"
+_RISING = " ▁▂▃▄▅▆▇█"
+_GAP = "·"
+_WIDEST_STEP = 2
+
+Cell = tuple[str, str]
+
+
+def timeline(cells: Sequence[Cell], width: int, *, stretch: bool = True) -> Text:
+    """One cell a batch, with the latest at the right edge."""
+    shown = cells[-width:]
+    step = max(min(width // max(len(shown), 1), _WIDEST_STEP), 1)
+    drawn = Text(" " * (width - step * len(shown)))
+    for glyph, style in shown:
+        drawn.append(glyph * step if stretch else glyph.rjust(step), style)
+    return drawn
+
+
+def sparkline(
+    values: Sequence[float | None],
+    width: int,
+    *,
+    least_top: float = 1,
+    flagged: Sequence[bool] = (),
+    style: str = "blue",
+) -> Text:
+    """Drawn from zero to at least `least_top`, so that noise looks flat."""
+    top = max([least_top, *(value for value in values[-width:] if value)])
+
+    def cell(index: int, value: float | None) -> Cell:
+        marked = index < len(flagged) and flagged[index]
+        if value is None:
+            return _GAP, DIM
+        level = max(round(value / top * (len(_LEVELS) - 1)), 1) if value else 0
+        return _LEVELS[min(level, len(_LEVELS) - 1)], "red" if marked else style if value else DIM
+
+    return timeline([cell(index, value) for index, value in enumerate(values)], width)
+
+
+def bar(share: float, width: int) -> str:
+    """Anything above zero shows."""
+    full, part = divmod(max(round(share * width * 8), share > 0), 8)
+    return ("▇" * full + _EIGHTHS[part].strip() * (not full or part >= 4)).ljust(width)[:width]
+
+
+def columns(shares: Sequence[float], top: float, height: int, step: int) -> list[str]:
+    """Upright bars, top line first."""
+    heights = [max(round(share / top * height * 8), share > 0) for share in shares]
+    return [
+        "".join(_RISING[min(max(each - 8 * row, 0), 8)] * step for each in heights)
+        for row in reversed(range(height))
+    ]
+
+
+def band_chart(
+    trend: Trend,
+    marks: Sequence[Cell],
+    selected: int,
+    spell: Callable[[float], str],
+    size: tuple[int, int],
+) -> list[Text]:
+    """A dot for each batch over the shaded band that was expected of it."""
+    width, height = size[0], max(size[1] - 2, 3)
+    bands = [trend.band(index) for index in range(len(trend.values))]
+    known = [v for v in trend.values if v is not None] + [v for b in bands if b for v in b]
+    low, high = min([0, *known]), max([0, *known])
+    high = high if high > low else low + 1
+    ticks = {row: spell(low + (high - low) * row / (height - 1)) for row in _tick_rows(height)}
+    margin = max(map(len, ticks.values()))
+    room = max(width - margin - 2, 1)
+    step = max(min(room // max(len(bands), 1), 9), 1)
+    first = max(min(len(bands) - room // step, selected), 0)
+    shown = range(first, min(first + room // step, len(bands)))
+
+    def row_of(value: float) -> int:
+        return round((value - low) / (high - low) * (height - 1))
+
+    def slot(glyph: str, style: str, fill: str = " ") -> Text:
+        before = (step - 1) // 2
+        return line((fill * before, DIM), (glyph, style), (fill * (step - 1 - before), DIM))
+
+    def cell(index: int, row: int) -> Text:
+        value, band = trend.values[index], bands[index]
+        fill = "░" if band and row_of(band[0]) <= row <= row_of(band[1]) else " "
+        if value is None or row_of(value) != row:
+            return Text(fill * step, DIM)
+        return slot("■", BAD, fill) if trend.flagged[index] else slot("●", KEY, fill)
+
+    plot = [
+        line(
+            (f"{ticks.get(row, ''):>{margin}} {'┤' if row in ticks else '│'}", DIM),
+            *(cell(index, row) for index in shown),
+        )
+        for row in reversed(range(height))
+    ]
+    axis = [slot("▲", KEY, "─") if index == selected else slot("─", DIM, "─") for index in shown]
+    return [
+        *plot,
+        line((f"{'':{margin}} └", DIM), *axis),
+        line(" " * (margin + 2), *(slot(*marks[index]) for index in shown)),
+    ]
+
+
+def _tick_rows(height: int) -> list[int]:
+    return [0, (height - 1) // 2, height - 1]

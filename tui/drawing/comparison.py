@@ -1,0 +1,83 @@
+"""A field's baseline beside the same field in one batch."""
+
+from collections.abc import Sequence
+
+from rich.text import Text
+
+from driftdesk.engine import Comparison, Distribution, Metric, counted
+from driftdesk.text import number, plain
+from driftdesk.tui.drawing.charts import bar, columns
+from driftdesk.tui.drawing.words import ACCENT, BAD, DIM, fit, heading, line, rate, widest
+
+_USUAL = "blue"
+_WIDEST_SIDE = 36
+
+
+def comparison(compared: Comparison, width: int) -> list[Text]:
+    shape, usual, batch = compared.distribution, compared.usual, compared.batch
+    name = compared.field + (f" → {compared.arrived_as}" if compared.arrived_as else "")
+    style = "yellow" if compared.flagged else ACCENT
+    label = widest([each.label for each in shape.shares] if shape else [], 9, width // 3) + 1
+    side = max(min((width - label) // 2, _WIDEST_SIDE), 8)
+
+    def row(title: str, left: Text, right: Text) -> Text:
+        return line(fit(plain(title, DIM), label - 1), " ", fit(left, side), fit(right, side))
+
+    earlier = counted(compared.batches, "batch", "batches")
+    lines = [
+        heading(name, width, "sensitive: values hidden" * compared.masked),
+        row("", line(("usual", "bold"), (f" ({earlier})", DIM)), line(("this batch", "bold"))),
+    ]
+    measures = [
+        ("null", rate(usual.null_rate), rate(batch.null_rate)),
+        ("distinct", number(usual.distinct), number(batch.distinct)),
+    ]
+    if usual.median is not None and batch.median is not None:
+        measures.append(("median", number(usual.median), number(batch.median)))
+    lines += [row(title, Text(left), Text(right)) for title, left, right in measures]
+    if shape and shape.kind == "hours":
+        return lines + _hours(shape, label, width, style)
+    shares = shape.shares if shape else []
+    top = max([0.01, *(max(each.usual, each.batch) for each in shares)])
+
+    def measured(share: float, colour: str) -> Text:
+        return line(
+            (f"{rate(share):<6}", "" if share else DIM), (bar(share / top, side - 8), colour)
+        )
+
+    return lines + [
+        row(each.label or "(empty)", measured(each.usual, _USUAL), measured(each.batch, style))
+        for each in shares
+    ]
+
+
+def _hours(shape: Distribution, label: int, width: int, style: str) -> list[Text]:
+    """One above the other, where a shift is plain to see."""
+    step = max(min((width - label - 1) // 24, 3), 1)
+    top = max(max(each.usual, each.batch) for each in shape.shares)
+    sides = [
+        ("usual", [each.usual for each in shape.shares], _USUAL),
+        ("this batch", [each.batch for each in shape.shares], style),
+    ]
+    lines = [
+        line((f"{title if row else '':<{label + 1}}", DIM), (drawn, colour))
+        for title, shares, colour in sides
+        for row, drawn in enumerate(columns(shares, top, 2, step))
+    ]
+    axis = "".join(f"{hour:02d}".ljust(3 * step) for hour in range(0, 24, 3))
+    return [*lines, line((f"{'hour, UTC':<{label + 1}}{axis}", DIM))]
+
+
+def metric_effect(metric: Metric) -> Text:
+    said = line(f"{metric.name} ", (number(metric.value), "bold"))
+    if metric.usual is None:
+        return said
+    said.append(f", usually {number(metric.usual)}")
+    if metric.value is not None and metric.usual:
+        change = (metric.value - metric.usual) / abs(metric.usual)
+        said.append(f" ({change:+,.0%})", BAD if abs(change) >= 0.5 else DIM)
+    return said
+
+
+def metric_facts(metrics: Sequence[Metric]) -> list[tuple[str, Text]]:
+    return [("" if index else "metrics", metric_effect(m)) for index, m in enumerate(metrics)]

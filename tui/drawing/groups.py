@@ -1,0 +1,70 @@
+"""The quarantine's lists: its groups, and the records of one."""
+
+from collections.abc import Hashable, Sequence
+from typing import TypeAlias
+
+from rich.text import Text
+
+from driftdesk.engine import BatchLine, ReasonGroup, Record, Selection, shorten
+from driftdesk.tui.drawing.batches import causes
+from driftdesk.tui.drawing.words import BAD, DIM, clipped, line, widest
+from driftdesk.tui.widgets.listing import Column
+
+Group: TypeAlias = ReasonGroup | BatchLine
+"""Rows that share a reason, or the sound rows of a held batch."""
+
+
+def group_key(group: Group) -> Hashable:
+    return group.batch if isinstance(group, BatchLine) else (group.field, group.rule, group.value)
+
+
+def in_words(reasons: Sequence[ReasonGroup], narrowed: Selection) -> str:
+    first = reasons[0]
+    value = first.selection.value
+    fault = f"breaks '{first.rule}'" if value is None else f"is '{shorten(value, 30)}'"
+    what = f"where {first.field or 'the record'} {fault}"
+    what = f"of {len(reasons)} marked groups" if len(reasons) > 1 else what
+    within = f" in {narrowed.batch}" if narrowed.batch else ""
+    return f"the rows {what}{within}" + (f" that match '{narrowed.search}'" * bool(narrowed.search))
+
+
+def _value(group: ReasonGroup) -> Text:
+    if group.distinct > 1:
+        return Text(f"({group.distinct:,} values)", DIM)
+    if group.value is None:
+        return Text()
+    return line((clipped(group.value, 80) or "(empty)", "yellow"))
+
+
+def _cells(group: Group) -> tuple[str, str, Text, Text, str, Text]:
+    if isinstance(group, BatchLine):
+        rows = f"{group.read - group.quarantined:,}"
+        return rows, group.batch, Text("■ held", BAD), Text(), "", causes(group)
+    return (
+        *(f"{group.rows:,}", group.field or "(record)", line(group.rule), _value(group)),
+        *(f"{group.batches:,}", line((clipped(group.message), DIM))),
+    )
+
+
+def group_columns(groups: Sequence[Group]) -> list[Column[Group]]:
+    cells = [*map(_cells, groups)]
+    rows, field, rule, value = (widest([str(c[i]) for c in cells], 5, 32) + 1 for i in range(4))
+    return [
+        Column("rows ", lambda g, _: f"{_cells(g)[0]} ", rows, right=True),
+        Column("field", lambda g, _: _cells(g)[1], min(field, 16), field, main=True),
+        Column("rule", lambda g, _: _cells(g)[2], min(rule, 10), rule),
+        Column("value", lambda g, _: _cells(g)[3], min(value, 14), value),
+        Column("batches", lambda g, _: _cells(g)[4], 7, right=True, needs=96),
+        Column(" reason", lambda g, _: line(" ", _cells(g)[5]), 12, 200),
+    ]
+
+
+def record_columns() -> list[Column[Record]]:
+    def payload(record: Record, width: int) -> Text:
+        cells = [value[:width] for value in [*record.cells.values()][:width]]
+        return line((("  ".join(cells) or record.payload)[:width], DIM))
+
+    return [
+        Column("", lambda record, _: f"{record.batch} row {record.row}", 20, main=True),
+        Column("", payload, 10, 300, needs=40),
+    ]

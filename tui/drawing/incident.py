@@ -1,0 +1,145 @@
+"""What the home screen says about the selected source: the trouble, and the key that ends it."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+
+from rich.text import Text
+
+from driftdesk.engine import (
+    DriftReport,
+    Incident,
+    LogEntry,
+    SourceStatus,
+    counted,
+    new_normal_for,
+    span,
+)
+from driftdesk.text import plain
+from driftdesk.tui.drawing.comparison import comparison, metric_facts
+from driftdesk.tui.drawing.report import headline, row_counts, schema_diff
+from driftdesk.tui.drawing.words import (
+    DIM,
+    age,
+    ago,
+    facts,
+    fit,
+    hanging,
+    heading,
+    line,
+    offer,
+    state,
+    when,
+)
+
+_MOST_COMPARED = 2
+
+
+def incident_card(
+    status: SourceStatus, incident: Incident, report: DriftReport | None, width: int, writable: bool
+) -> list[Text]:
+    finding, owner = incident.finding, status.owner
+    waiting = [counted(len(incident.held), "batch", "batches") + " held"] * bool(incident.held)
+    waiting += [f"{counted(incident.quarantined, 'row')} in quarantine"] * bool(
+        incident.quarantined
+    )
+    lines = [*headline(finding, width), Text()]
+    if writable:
+        lines += [text for key, what in _offers(incident) for text in offer(key, what, width)]
+        lines.append(Text())
+    return lines + facts(
+        [
+            ("since", ", ".join([f"{when(incident.since)} UTC ({age(incident.since)})", *waiting])),
+            ("owner", finding.owner or _owner(status)),
+            ("runbook", finding.runbook or owner.runbook),
+            ("state", _answered(incident)),
+            *metric_facts(report.metrics if report else []),
+        ],
+        width,
+    )
+
+
+def _offers(incident: Incident) -> list[tuple[str, str]]:
+    finding = incident.finding
+    if finding.fix:
+        offers = [("f", f"{finding.fix.describe()}, and replay")]
+    else:
+        offers = [("f", finding.action or "choose what to do")]
+    if new_normal_for(incident):
+        offers.append(
+            ("N", f"it has lasted {len(incident.batches)} batches: make it the new normal")
+        )
+    return offers
+
+
+def _answered(incident: Incident) -> str:
+    said = [f"{incident.acknowledged_by} is on it"] * bool(incident.acknowledged_by)
+    if incident.snoozed_until and incident.snoozed_until > datetime.now(UTC):
+        said.append(f"snoozed until {when(incident.snoozed_until)} UTC")
+    return ", ".join(said)
+
+
+def _owner(status: SourceStatus) -> str:
+    named = ", ".join(filter(None, [status.owner.team, status.owner.contact]))
+    return named or "none in the contract"
+
+
+def source_card(status: SourceStatus, width: int, writable: bool) -> list[Text]:
+    """For a source with no incident to show."""
+    every = span(timedelta(seconds=status.cadence_seconds)) if status.cadence_seconds else None
+    last, due = status.last_arrival, status.overdue_at
+    key = None
+    if status.problem:
+        said, key = status.problem, ("E", "open the contract in $EDITOR")
+    elif last is None:
+        said = f"No batch yet. To load one: driftdesk ingest {status.source} FILE"
+    elif status.overdue:
+        said = f"Nothing has arrived for {age(last)}, and a batch is expected every {every}."
+        key = ("f", "load the late file, or change the cadence")
+    else:
+        said = "Nothing here needs you."
+    lines = [*hanging(fit(state(status.health), 11), plain(said, "bold"), width), Text()]
+    if key and writable:
+        lines += [*offer(*key, width), Text()]
+    return lines + facts(
+        [
+            (
+                "since" if status.overdue else "overdue",
+                _deadline(due, status.overdue) if due else "",
+            ),
+            ("owner", _owner(status)),
+            ("runbook", status.owner.runbook),
+            ("latest", f"{status.last_batch}, {when(last)} UTC ({ago(last)})" if last else ""),
+            ("in all", row_counts(status.rows) if last else ""),
+        ],
+        width,
+    )
+
+
+def _deadline(due: datetime, passed: bool) -> str:
+    return f"{when(due)} UTC ({age(due)})" if passed else f"if nothing comes {ago(due)}"
+
+
+def other_incidents(status: SourceStatus, shown: Incident | None, width: int) -> list[Text]:
+    others = [
+        fit(line(fit(state(each.severity), 11), each.finding.message), width)
+        for each in status.incidents
+        if each is not shown
+    ]
+    return [Text(), heading("Also open", width, "← → to select"), *others] if others else []
+
+
+def notes(entries: Sequence[LogEntry], width: int) -> list[Text]:
+    written = [
+        ("note", line(entry.why, (f"  {entry.actor}, {ago(entry.at)}", DIM)))
+        for entry in reversed(entries)
+        if entry.why and entry.action in ("note", "acknowledge", "snooze")
+    ]
+    return facts(written, width)
+
+
+def evidence(incident: Incident, report: DriftReport, width: int) -> list[Text]:
+    lines = [Text(), *schema_diff(report, width)] if report.schema_changes else []
+    compared = [each for each in report.comparisons if each.field in incident.finding.fields]
+    for each in compared[:_MOST_COMPARED]:
+        lines += [Text(), *comparison(each, width)]
+    return lines

@@ -1,0 +1,63 @@
+"""One record that did not land: every reason, and its payload with the offending values marked."""
+
+from rich.text import Text
+
+from driftdesk.engine import Record
+from driftdesk.text import plain
+from driftdesk.tui.drawing.words import BAD, DIM, clipped, fit, hanging, line, widest, wrap
+
+_LONGEST_VALUE = 1500
+_MOST_CHARACTERS = 12_000
+_MOST_CELLS = 400
+
+
+def record_card(record: Record, search: str, width: int) -> list[Text]:
+    lines = []
+    for reason in record.reasons:
+        value = "" if reason.value is None else f" is '{clipped(reason.value, 80)}', and"
+        said = line(
+            (reason.field or "", "bold"), f"{value} {reason.message}" if reason.field else ""
+        )
+        lines += hanging(Text("■ ", BAD), said if reason.field else plain(reason.message), width)
+    if not record.reasons:
+        lines.append(Text("This row breaks no rule. It waits with the rest of its batch.", DIM))
+    lines.append(Text())
+    if not record.cells:
+        return lines + wrap(_value(record.payload, search, "", _LONGEST_VALUE), width)
+    return lines + _cells(record, search, width)
+
+
+def _cells(record: Record, search: str, width: int) -> list[Text]:
+    # An element such as `lines[].sku` is at fault in the cell that holds its list.
+    faulty = {
+        reason.field.partition("[]")[0].replace("\\.", ".")
+        for reason in record.reasons
+        if reason.field
+    }
+    absent = {r.field: "(absent)" for r in record.reasons if r.rule == "absent" and r.field}
+    values = {reason.value for reason in record.reasons if reason.field not in record.cells}
+    faulty |= {name for name, value in record.cells.items() if value and value in values}
+    cells = sorted((absent | record.cells).items(), key=lambda cell: cell[0] not in faulty)
+    names = widest([name for name, _ in cells], 4, width // 3)
+    lines, budget = [], _MOST_CHARACTERS
+    for name, value in cells[:_MOST_CELLS]:
+        bad = name in faulty
+        lead = line(
+            ("▶ " if bad else "  ", BAD), fit(plain(name, BAD if bad else DIM), names), "  "
+        )
+        most = max(min(budget, _LONGEST_VALUE), 80)
+        budget -= min(len(value), most)
+        shown = _value(value or "(empty)" * bad, search, f"{BAD} reverse" * bad, most)
+        lines += hanging(lead, shown, width)
+    if len(cells) > _MOST_CELLS:
+        lines.append(Text(f"  and {len(cells) - _MOST_CELLS:,} more fields: c copies all", DIM))
+    return lines
+
+
+def _value(value: str, search: str, style: str, most: int) -> Text:
+    shown = line((value[:most], style))
+    if search:
+        shown.highlight_words([search], "underline bold", case_sensitive=False)
+    if len(value) > most:
+        shown.append(f" … {len(value) - most:,} more characters: c copies all", DIM)
+    return shown

@@ -1,0 +1,95 @@
+"""A batch's drift report."""
+
+from rich.text import Text
+
+from driftdesk.engine import DriftReport, Finding, Rows, counted
+from driftdesk.text import plain
+from driftdesk.tui.drawing.comparison import comparison, metric_facts
+from driftdesk.tui.drawing.words import (
+    DIM,
+    ago,
+    clipped,
+    facts,
+    fit,
+    hanging,
+    heading,
+    line,
+    state,
+    when,
+    widest,
+)
+
+_SIGNS = {
+    "added": ("+", "green"),
+    "missing": ("-", "red"),
+    "renamed": ("~", "yellow"),
+    "retyped": ("!", "red"),
+}
+
+
+def row_counts(rows: Rows) -> str:
+    places = [f"{n:,} {name}" for name, n in rows.model_dump().items() if n and name != "read"]
+    return counted(rows.read, "row") + (f": {', '.join(places)}" if places else "")
+
+
+def summary(report: DriftReport, width: int) -> list[Text]:
+    """Everything but the comparisons."""
+    arrived = f"{when(report.arrived_at)} UTC, {ago(report.arrived_at)}"
+    learning = "The history is still short, so only gross changes stand out."
+    lines = [
+        line(state(report.status), "  ", (row_counts(report.rows), "bold")),
+        *facts(
+            [
+                ("arrived", f"{arrived}, judged by contract v{report.contract_version}"),
+                ("file", report.file),
+                *(("repaired", repair) for repair in report.repairs),
+                *metric_facts(report.metrics),
+                ("learning", learning * report.learning),
+            ],
+            width,
+        ),
+        Text(),
+        heading("Findings", width, "" if report.findings else "none"),
+    ]
+    for each in report.findings:
+        lines += [*finding(each, width), Text()]
+    return [*lines, *schema_diff(report, width)]
+
+
+def headline(found: Finding, width: int) -> list[Text]:
+    lead = fit(state("accepted" if found.accepted else found.severity), 11)
+    return hanging(lead, plain(clipped(found.message, 600), "bold" * found.alarming), width)
+
+
+def finding(found: Finding, width: int) -> list[Text]:
+    part = found.segment
+    details: list[tuple[str, str | None]] = [
+        ("segment", f"rows where {part.field} = {part.value}" if part else None),
+        ("expected", found.expected),
+        ("observed", found.observed),
+        ("owner", found.owner),
+        ("runbook", found.runbook),
+        ("next", found.action if found.alarming else None),
+        ("fix", found.fix.describe() if found.fix and not found.accepted else None),
+    ]
+    for example in found.examples:
+        cells = [f"{n} = {clipped('null' if v is None else v)}" for n, v in example.values.items()]
+        details.append((f"row {example.row}", ", ".join(cells) or "could not be read"))
+    return [*headline(found, width), *(line(" ", each) for each in facts(details, width - 1))]
+
+
+def schema_diff(report: DriftReport, width: int) -> list[Text]:
+    changes = report.schema_changes
+    lines = [heading("Schema", width, "" if changes else "as in the contract")]
+    names = widest([each.field for each in changes], 8, width // 2)
+    for each in changes:
+        sign, style = _SIGNS[each.change]
+        name = fit(plain(f"{sign} {each.field}", style), names + 4)
+        lines += hanging(name, plain(each.detail, DIM), width)
+    return lines
+
+
+def comparisons(report: DriftReport, width: int) -> list[Text]:
+    if not report.comparisons:
+        return [Text("No earlier batch has landed, so there is no baseline to compare with.", DIM)]
+    return [text for each in report.comparisons for text in (*comparison(each, width), Text())]

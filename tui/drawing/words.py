@@ -1,0 +1,149 @@
+"""The console's vocabulary. Only the terminal's own colours are used, and never alone."""
+
+import re
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from functools import cache
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+from driftdesk.engine import span
+from driftdesk.text import plain, printable
+
+ACCENT = "cyan"
+KEY = "bold cyan"
+BAD = "bold red"
+DIM = "dim"
+
+_STATES = {
+    "broken": ("■", BAD),
+    "held": ("■", BAD),
+    "critical": ("■", BAD),
+    "overdue": ("◆", "bold magenta"),
+    "warn": ("▲", "yellow"),
+    "ok": ("●", "green"),
+    "landed": ("●", "green"),
+    "accepted": ("●", "green"),
+    "resolved": ("●", "green"),
+}
+_LABEL = 10
+_VERSION = re.compile(r"[+-]version: *\d+$")
+
+
+def state(word: str) -> Text:
+    glyph, style = _STATES.get(word, ("○", DIM))
+    return Text(f"{glyph} {word}", style)
+
+
+def line(*parts: str | Text | tuple[object, str]) -> Text:
+    """Parts joined into one line. Whatever is not yet Text is escaped."""
+    joined = Text()
+    for part in parts:
+        if not isinstance(part, Text):
+            part = plain(*part) if isinstance(part, tuple) else plain(part)
+        joined.append_text(part)
+    return joined
+
+
+def clipped(value: str, most: int = 300) -> str:
+    """Cut before it is escaped or measured, so that a huge value costs no more than a short one."""
+    return value if len(value) <= most else value[:most] + "…"
+
+
+def fit(text: Text, width: int, *, right: bool = False) -> Text:
+    fitted = line(text)
+    fitted.truncate(width, overflow="ellipsis")
+    fitted.align("right" if right else "left", width)
+    return fitted
+
+
+def wrap(text: Text, width: int) -> list[Text]:
+    if len(text) <= width and text.cell_len <= width:
+        return [text]
+    return list(text.wrap(_measurer(), max(width, 2), overflow="fold"))
+
+
+@cache
+def _measurer() -> Console:
+    return Console()
+
+
+def hanging(lead: Text, text: Text, width: int) -> list[Text]:
+    """The text wrapped to the right of its lead."""
+    first, *rest = wrap(text, width - lead.cell_len)
+    return [line(lead, first), *(line(" " * lead.cell_len, each) for each in rest)]
+
+
+def facts(pairs: Iterable[tuple[str, str | Text | None]], width: int) -> list[Text]:
+    """Labelled values, without those that are empty."""
+    return [
+        each
+        for label, value in pairs
+        if value
+        for each in hanging(line((f"{label:<{_LABEL - 1}} ", DIM)), line(value), width)
+    ]
+
+
+def heading(title: str, width: int, note: str = "", style: str = "bold") -> Text:
+    words = line((title, style), (f"  {note}" if note else "", DIM), " ")
+    return fit(line(words, ("─" * (width - words.cell_len), DIM)), width)
+
+
+def offer(key: str, what: str, width: int) -> list[Text]:
+    return hanging(line((f" {key} ", f"{KEY} reverse"), " "), plain(what), width)
+
+
+def diff_lines(diff: str) -> list[Text]:
+    """Each change with two lines around it, less the version number, which always changes."""
+    styles = {"+": "green", "-": "red"}
+    rows = [each for each in diff.splitlines()[2:] if not _VERSION.match(each)]
+    changed = {index for index, each in enumerate(rows) if each[:1] in styles}
+    lines: list[Text] = []
+    last = None
+    for index, each in enumerate(rows):
+        if not each.startswith("@@") and changed & {*range(index - 2, index + 3)}:
+            lines += [Text("  ···", DIM)] * (last not in (None, index - 1))
+            lines.append(plain(f"{each[0]} {clipped(each[1:], 2000)}", styles.get(each[0], DIM)))
+            last = index
+    return lines
+
+
+def widest(texts: Iterable[str], least: int, most: int) -> int:
+    return max([least, *(min(cell_len(printable(text[:most])), most) for text in texts)])
+
+
+def age(moment: datetime) -> str:
+    """Never in seconds, which would repaint an idle screen."""
+    length = datetime.now(UTC) - moment
+    return "<2m" if abs(length.total_seconds()) < 90 else span(length)
+
+
+def ago(moment: datetime) -> str:
+    return f"in {age(moment)}" if moment > datetime.now(UTC) else f"{age(moment)} ago"
+
+
+def when(moment: datetime) -> str:
+    return f"{moment:%Y-%m-%d %H:%M}"
+
+
+def rate(share: float | None) -> str:
+    """In five cells at most, and never rounded to none or to all."""
+    if share is None:
+        return "-"
+    if 0 < share < 0.001:
+        return "<0.1%"
+    if 0.99 < share < 1:
+        return ">99%"
+    return f"{share:.1%}" if 0 < share < 0.0995 else f"{share:.0%}"
+
+
+def count(value: float | None) -> str:
+    """In six cells at most."""
+    if value is None:
+        return "-"
+    if value < 100_000:
+        return f"{value:,.0f}"
+    size, unit = (1e3, "k") if value < 999_500 else (1e6, "M") if value < 999.5e6 else (1e9, "G")
+    return f"{value / size:.3g}{unit}"

@@ -1,0 +1,160 @@
+"""Changing the contract. Each question offers what is arriving, so that little is typed."""
+
+from collections.abc import Awaitable, Callable, Iterable
+from typing import get_args
+
+from driftdesk.engine import (
+    Adopt,
+    Alias,
+    AllowFormat,
+    AllowNullToken,
+    Approve,
+    Choices,
+    DriftdeskError,
+    Edit,
+    FieldType,
+    Fix,
+    MapValue,
+    ReasonGroup,
+    Replay,
+    SetKey,
+    SetOption,
+    counted,
+)
+from driftdesk.tui.dialogs.picker import Picker
+from driftdesk.tui.dialogs.preview import Proposal
+from driftdesk.tui.flows.operator import Operator, proposing
+from driftdesk.tui.subject import Subject
+
+Asking = Callable[[Operator, Subject, Choices], Awaitable[list[Edit]]]
+
+
+async def pick_field(
+    user: Operator, subject: Subject, choices: Choices, heading: str, names: Iterable[str]
+) -> str:
+    """With the one under the cursor first, then those with rows in quarantine."""
+    specs = choices.contract.fields_and_elements
+    ranked = sorted(names, key=lambda n: (n != subject.likely_field, n not in choices.rejected))
+    if not ranked:
+        raise DriftdeskError(f"{subject.source} has no field that this applies to.")
+    return await user.pick(heading, {name: specs[name].type for name in ranked})
+
+
+def _rejected(subject: Subject, choices: Choices, field: str) -> dict[str, str]:
+    found = choices.rejected.get(field, {})
+    pointed = {reason.value for reason in subject.reasons}
+    ranked = sorted(found, key=lambda value: value not in pointed)
+    return {value: counted(found[value], "row") for value in ranked}
+
+
+def _named_values(reasons: Iterable[ReasonGroup]) -> dict[str, list[str]]:
+    named: dict[str, list[str]] = {}
+    for reason in reasons:
+        if reason.field and reason.rule == "values" and reason.selection.value is not None:
+            named.setdefault(reason.field, []).append(reason.selection.value)
+    return named
+
+
+async def _listed_field(user: Operator, subject: Subject, choices: Choices, heading: str) -> str:
+    specs = choices.contract.fields_and_elements
+    listed = [name for name, spec in specs.items() if spec.values is not None]
+    if subject.likely_field in listed:
+        return subject.likely_field
+    return await pick_field(user, subject, choices, heading, listed)
+
+
+async def _approve(user: Operator, subject: Subject, choices: Choices) -> list[Edit]:
+    if not (named := _named_values(subject.reasons)):
+        field = await _listed_field(user, subject, choices, "Approve a value of which field?")
+        offered = _rejected(subject, choices, field)
+        picker = Picker(f"Approve which values of {field}?", offered, free=True, many=bool(offered))
+        named = {field: await user.ask(picker)}
+    return [Approve(field=field, values=values) for field, values in named.items()]
+
+
+async def _map(user: Operator, subject: Subject, choices: Choices) -> list[Edit]:
+    specs = choices.contract.fields_and_elements
+    if not (named := _named_values(subject.reasons)):
+        field = await pick_field(user, subject, choices, "Map a value of which field?", specs)
+        offered = _rejected(subject, choices, field)
+        named = {field: [await user.pick(f"Map which value of {field}?", offered, free=True)]}
+    edits: list[Edit] = []
+    for field, value in [(name, each) for name, values in named.items() for each in values]:
+        known = [] if specs[field].sensitive else specs[field].values or []
+        known = sorted(known, key=lambda each: each.casefold() != value.strip().casefold())
+        to = await user.pick(f"Read '{value[:40]}' in {field} as", dict.fromkeys(known, ""))
+        edits.append(MapValue(field=field, value=value, to=to))
+    return edits
+
+
+async def _alias(user: Operator, subject: Subject, choices: Choices) -> list[Edit]:
+    heading = "Which field was renamed?"
+    field = await pick_field(user, subject, choices, heading, choices.contract.fields)
+    name = await user.pick(f"{field} now arrives as", choices.undeclared, free=True)
+    return [Alias(field=field, name=name)]
+
+
+async def _adopt(user: Operator, subject: Subject, choices: Choices) -> list[Edit]:
+    arriving = dict(sorted(choices.undeclared.items(), key=lambda pair: pair[0] != subject.field))
+    name = await user.pick("Adopt which field?", arriving, free=True)
+    likely = {arriving[name]: "as its values suggest"} if name in arriving else {}
+    others = {kind: "" for kind in get_args(FieldType) if kind not in likely}
+    kind = await user.pick(f"The type of {name}", likely | others)
+    return [Adopt(field=name, settings={"type": kind})]
+
+
+async def _format(user: Operator, subject: Subject, choices: Choices) -> list[Edit]:
+    specs = choices.contract.fields_and_elements
+    times = [name for name, spec in specs.items() if spec.type in ("date", "timestamp")]
+    field = await pick_field(user, subject, choices, "Allow a format in which field?", times)
+    example = next(iter(choices.rejected.get(field, {})), None)
+    heading = f"The format of '{example[:40]}'" if example else f"A further format for {field}"
+    spelling = await user.insist(heading, "such as %d/%m/%Y, %d/%m/%Y %H:%M or epoch_ms")
+    return [AllowFormat(field=field, format=spelling)]
+
+
+async def _null_token(user: Operator, subject: Subject, choices: Choices) -> list[Edit]:
+    specs = choices.contract.fields_and_elements
+    field = await pick_field(user, subject, choices, "Allow a null token in which field?", specs)
+    offered = _rejected(subject, choices, field)
+    token = await user.pick(f"Which text means null in {field}?", offered, free=True)
+    return [AllowNullToken(field=field, token=token)]
+
+
+async def _key(user: Operator, subject: Subject, choices: Choices) -> list[Edit]:
+    contract = choices.contract
+    fields = {name: "in the key now" * (name in contract.key) for name in contract.fields}
+    return [SetKey(fields=await user.ask(Picker("The fields of the new key", fields, many=True)))]
+
+
+async def _optional(user: Operator, subject: Subject, choices: Choices) -> list[Edit]:
+    required = [name for name, spec in choices.contract.fields.items() if spec.required]
+    field = await pick_field(user, subject, choices, "Make which field optional?", required)
+    return [SetOption(field=field, setting="required", value=False)]
+
+
+async def _cadence(user: Operator, subject: Subject, choices: Choices) -> list[Edit]:
+    every = await user.insist("A batch is expected every", "such as 15m, 6h, 1d or 1w")
+    return [SetOption(setting="cadence", value=every)]
+
+
+EDITS: dict[str, tuple[str, Asking]] = {
+    "a": ("Approve values", _approve),
+    "m": ("Map a value onto a known one", _map),
+    "r": ("Alias a renamed field", _alias),
+    "n": ("Adopt a new field", _adopt),
+    "d": ("Allow a date format", _format),
+    "t": ("Allow a null token", _null_token),
+    "o": ("Make a field optional", _optional),
+    "K": ("Change the key", _key),
+    "c": ("Change the cadence", _cadence),
+}
+
+
+async def edit(user: Operator, subject: Subject, key: str | None = None) -> Proposal:
+    """`key` names one of EDITS. Without it, they are offered."""
+    names = {key: name for key, (name, _) in EDITS.items()}
+    key = key or await user.choose(f"Change the contract of {subject.source}", names)
+    choices = await user.read(lambda desk: desk.edit_choices(subject.source))
+    edits = await EDITS[key][1](user, subject, choices)
+    return proposing(Replay(source=subject.source, fix=Fix(edits=edits)))

@@ -1,0 +1,62 @@
+"""Answering an incident, and fixing it."""
+
+from datetime import UTC, datetime
+
+from driftdesk.engine import DriftdeskError, Respond, duration_of
+from driftdesk.tui.dialogs.preview import Proposal
+from driftdesk.tui.drawing.words import when
+from driftdesk.tui.flows import settle
+from driftdesk.tui.flows.edits import edit
+from driftdesk.tui.flows.operator import Operator, proposing
+from driftdesk.tui.flows.repair import repair
+from driftdesk.tui.subject import Subject
+
+ANSWERS = {"a": "Acknowledge: I am on it", "s": "Snooze its reminders", "n": "Add a note"}
+
+
+async def answer(user: Operator, subject: Subject, key: str | None = None) -> Proposal:
+    assert subject.incident
+    name = subject.incident.incident
+    key = key or await user.choose(f"Incident {name}", ANSWERS)
+    if key == "a":
+        action = Respond(incident=name, response="acknowledged")
+        return Proposal(f"{subject.source}: acknowledge {name}", action)
+    if key == "n":
+        text = await user.insist(f"A note on {name}")
+        action = Respond(incident=name, response="noted")
+        return Proposal(f"{subject.source}: add a note to {name}", action, text)
+    length = await user.insist(f"Snooze {name} for", "such as 30m, 8h or 2d", "8h")
+    try:
+        until = datetime.now(UTC) + duration_of(length)
+    except (ValueError, OverflowError) as error:
+        raise DriftdeskError(str(error)) from None
+    action = Respond(incident=name, response="snoozed", until=until)
+    return Proposal(f"{subject.source}: snooze {name} until {when(until)} UTC", action)
+
+
+async def fix(user: Operator, subject: Subject) -> Proposal:
+    """Straight to the preview of the suggested fix. Where there is none, to the alternatives."""
+    incident = subject.incident
+    if incident.finding.kind == "overdue" if incident else subject.overdue:
+        ways = {"l": "Load the late file", "c": "Change the cadence: it now comes less often"}
+        way = await user.choose(f"{subject.source} is overdue", ways)
+        return await (settle.load(user, subject) if way == "l" else edit(user, subject, "c"))
+    target = incident.incident if incident else subject.batch
+    if target and (action := await user.read(lambda desk: desk.suggested_fix(target))):
+        return proposing(action)
+    flows = {"e": edit, "r": settle.replay}
+    ways = {"e": "Change the contract", "r": "Replay under the contract as it is now"}
+    if subject.batch:
+        flows |= {"R": repair, "A": settle.accept, "d": settle.discard}
+        ways |= {"R": "Repair the values", "A": "Accept the batch: the data is right"}
+        if subject.batch_status == "held":
+            ways["d"] = "Discard the batch"
+        else:
+            flows["X"] = settle.retract
+            ways |= {
+                "d": "Discard its quarantined rows",
+                "X": "Retract the batch: the data is wrong",
+            }
+    return await flows[await user.choose("No one fix is certain. What do you want?", ways)](
+        user, subject
+    )

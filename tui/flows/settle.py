@@ -1,0 +1,106 @@
+"""Moving rows and batches: replay, accept, discard, retract, load and undo."""
+
+from pathlib import Path
+
+from driftdesk.engine import (
+    Discard,
+    DriftdeskError,
+    Replay,
+    Retract,
+    Selection,
+    StopRepair,
+    Undo,
+    lesson,
+    listed,
+    new_normal_for,
+)
+from driftdesk.tui.backend import Load
+from driftdesk.tui.dialogs.preview import Proposal
+from driftdesk.tui.flows.operator import Operator
+from driftdesk.tui.subject import Subject
+
+
+async def replay(user: Operator, subject: Subject) -> Proposal:
+    source = subject.source
+    if subject.selection is not None:
+        action = Replay(source=source, selection=subject.selection)
+        return Proposal(f"{source}: replay {subject.described}", action)
+    if subject.batch and not subject.incident:
+        action = Replay(source=source, batches=[subject.batch])
+        return Proposal(f"{source}: replay {subject.batch}", action)
+    return await replay_source(user, subject)
+
+
+async def replay_source(user: Operator, subject: Subject) -> Proposal:
+    title = f"{subject.source}: replay all that is held or in quarantine"
+    return Proposal(title, Replay(source=subject.source))
+
+
+async def accept(user: Operator, subject: Subject) -> Proposal:
+    ways = {
+        "a": "Accept it, and count it as normal",
+        "o": "Accept it as a one-off: the baseline ignores it",
+        "n": "Accept it as the new normal: the baseline restarts",
+    }
+    names = listed(subject.batches, 3)
+    way = await user.choose(f"Waive the findings of {names}", ways)
+    taught = lesson(way == "n", way == "o")
+    action = Replay(source=subject.source, batches=subject.batches, accept=taught)
+    return Proposal(
+        f"{subject.source}: accept {names}{ways[way].removeprefix('Accept it')}", action
+    )
+
+
+async def new_normal(user: Operator, subject: Subject) -> Proposal:
+    action = subject.incident and new_normal_for(subject.incident)
+    assert action and action.batches
+    title = f"{subject.source}: accept {listed(action.batches, 3)} as the new normal"
+    return Proposal(title, action)
+
+
+async def discard(user: Operator, subject: Subject) -> Proposal:
+    selection, what = subject.selection, subject.described
+    if selection is None:
+        selection = Selection(batch=subject.batch)
+        part = "all" if subject.batch_status == "held" else "the quarantined rows"
+        what = f"{part} of {subject.batch}"
+    why = await user.insist(f"Why discard {what}?", "for the audit log")
+    action = Discard(source=subject.source, selection=selection)
+    return Proposal(f"{subject.source}: discard {what}", action, why)
+
+
+async def retract(user: Operator, subject: Subject) -> Proposal:
+    assert subject.batch
+    why = await user.insist(f"Why retract {subject.batch}?", "for the audit log")
+    return Proposal(f"{subject.source}: retract {subject.batch}", Retract(batch=subject.batch), why)
+
+
+async def load(user: Operator, subject: Subject) -> Proposal:
+    source = subject.source
+    waiting = await user.read(lambda desk: desk.waiting_files(source))
+    named = {f"{path.parent.name}/{path.name}": path for path in waiting}
+    offered = dict.fromkeys(named, "not loaded yet")
+    typed = await user.pick(f"The path of a file to load into {source}", offered, free=True)
+    path = named.get(typed) or Path(typed.strip()).expanduser()
+    if not typed.strip():
+        raise DriftdeskError("Give the path of a file.")
+    return Proposal(f"{source}: load {path.name}", Load(source, path))
+
+
+async def undo(user: Operator, subject: Subject) -> Proposal:
+    entry = subject.entry or await user.read(lambda desk: desk.last_undoable(subject.source))
+    if not entry:
+        raise DriftdeskError(f"Nothing was done to {subject.source} that could be undone.")
+    title = f"{entry.source}: undo commit {entry.commit}, by {entry.actor}: {entry.summary}"
+    return Proposal(title, Undo(commit=entry.commit))
+
+
+async def stop_repair(user: Operator, subject: Subject) -> Proposal:
+    recorded = await user.read(lambda desk: desk.repairs(subject.source))
+    running = {f"{r.id}: {r.repair.describe()}": r for r in recorded if r.onward and not r.stopped}
+    if not running:
+        raise DriftdeskError(f"No repair applies to the later batches of {subject.source}.")
+    remarks = {name: f"from {each.batch}" for name, each in running.items()}
+    name = await user.pick("Stop which repair?", remarks)
+    action = StopRepair(source=subject.source, repair=running[name].id)
+    return Proposal(f"{subject.source}: stop repair {name}", action)

@@ -1,0 +1,153 @@
+"""A source's contract: its text, each version's change, and the repairs recorded beside it."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import BindingType
+
+from driftdesk.engine import ContractError, Desk, Fix, RecordedRepair, Version, text_diff
+from driftdesk.text import plain
+from driftdesk.tui.drawing.words import (
+    ACCENT,
+    BAD,
+    DIM,
+    clipped,
+    diff_lines,
+    facts,
+    hanging,
+    heading,
+    line,
+    when,
+)
+from driftdesk.tui.screens.view import View, described
+from driftdesk.tui.subject import Subject
+from driftdesk.tui.widgets.listing import Column, Listing
+from driftdesk.tui.widgets.pane import Pane
+
+
+@dataclass(frozen=True)
+class _Revision:
+    text: str
+    before: str | None
+    version: Version | None = None
+    """None for a file that no load or action has recorded yet."""
+
+
+@dataclass(frozen=True)
+class _Contract:
+    revisions: list[_Revision]
+    """Newest first."""
+    repairs: list[RecordedRepair]
+    problem: str | None
+
+
+class ContractScreen(View):
+    TAB = "Contract"
+    FOOTER = ("e", "E", "a", "enter", "u", "c", "S", "m")
+    ABOUT = """Every version of the contract, with who made it and why. Below the list are the
+        selected version's change, the repairs recorded beside it, and its whole text."""
+    BINDINGS: ClassVar[list[BindingType]] = [
+        described("enter", "app.focus_next", "read", "Switch between the list and the text"),
+        described("c", "copy", "copy", "Copy this version's text"),
+    ]
+
+    def __init__(self, source: str) -> None:
+        super().__init__()
+        self.source = source
+        self.versions = Listing[_Revision]("versions", lambda r: r.version and r.version.commit)
+        self.text = Pane("text")
+        self._contract = _Contract([], [], None)
+
+    def body(self) -> ComposeResult:
+        yield self.versions
+        yield self.text
+
+    def subject(self) -> Subject:
+        return Subject(self.source)
+
+    def load(self) -> None:
+        self.fetch("contract", lambda desk: _read(desk, self.source), self._show)
+
+    def _show(self, contract: _Contract) -> None:
+        follow = self.versions.cursor == 0
+        self._contract = contract
+        self.versions.caption(f"{self.source} · versions")
+        self.versions.styles.height = max(len(contract.revisions), 1) + 3
+        self.versions.show(contract.revisions, _COLUMNS, "No version has been recorded.")
+        if follow:
+            self.versions.place(0)
+        self.on_listing_moved()
+
+    def on_listing_moved(self) -> None:
+        self.text.caption(f"{self.source}.yaml")
+        self.text.show(self._draw, about=self.versions.cursor)
+
+    def _draw(self, width: int) -> list[Text]:
+        problem, shown = self._contract.problem, self.versions.current
+        lines = [line((f"■ {problem} Press E to mend it.", BAD)), Text()] if problem else []
+        if not shown:
+            return lines
+        if shown.before is not None:
+            lines += [
+                heading("Change", width),
+                *facts([("why", shown.version.why if shown.version else None)], width),
+            ]
+            lines += [*diff_lines(text_diff(shown.before, shown.text, "")), Text()]
+        if repairs := self._contract.repairs:
+            lines += [heading("Repairs", width), *facts(map(_repair, repairs), width), Text()]
+        lines += [heading("Text", width)] * bool(lines)
+        for number, text in enumerate(shown.text.splitlines(), 1):
+            lines += hanging(Text(f"{number:>3} ", DIM), _highlighted(text), width)
+        return lines
+
+    def action_copy(self) -> None:
+        if shown := self.versions.current:
+            self.console.copy(shown.text, "the contract")
+
+
+def _read(desk: Desk, source: str) -> _Contract:
+    revisions: list[_Revision] = []
+    for version in desk.contract_versions(source):
+        revisions.append(
+            _Revision(version.text, revisions[-1].text if revisions else None, version)
+        )
+    latest, problem = revisions[-1].text if revisions else None, None
+    try:
+        if (text := desk.contract(source).text) != latest:
+            revisions.append(_Revision(text, latest))
+    except ContractError as error:
+        problem = str(error)
+    return _Contract(revisions[::-1], desk.repairs(source), problem)
+
+
+def _highlighted(text: str) -> Text:
+    shown = plain(clipped(text, 2000))
+    shown.highlight_regex(r"[\w./\[\]-]+(?=:(\s|$))", ACCENT)
+    shown.highlight_regex(r"(^|\s)#.*", f"default {DIM}")
+    return shown
+
+
+def _repair(each: RecordedRepair) -> tuple[str, Text]:
+    reach = f"from {each.batch} on" if each.onward else f"in {each.batch}"
+    said = f"{each.repair.describe()}, {reach}{' (stopped)' * each.stopped}"
+    return f"repair {each.id}", plain(said, DIM * each.stopped)
+
+
+def _change(revision: _Revision, width: int) -> Text:
+    version = revision.version
+    if version is None:
+        return Text("the file now, which the next load will record", "yellow")
+    if revision.before is None:
+        return Text("first version", DIM)
+    said = "edited in the file" if version.edits is None else Fix(edits=version.edits).describe()
+    return line(said or "text replaced", (" (undone)" * version.undone, "yellow"))
+
+
+_COLUMNS: list[Column[_Revision]] = [
+    Column("", lambda r, _: f"v{r.version.version}" if r.version else "file", 5, main=True),
+    Column("when, UTC", lambda r, _: when(r.version.at) if r.version else "", 16),
+    Column("who", lambda r, _: r.version.actor if r.version else "", 8, 12),
+    Column("change", _change, 20, 200),
+]

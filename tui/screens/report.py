@@ -1,0 +1,116 @@
+"""A batch's drift report."""
+
+from dataclasses import replace
+from typing import ClassVar
+
+from rich.text import Text
+from textual import work
+from textual.app import ComposeResult
+from textual.binding import BindingType
+
+from driftdesk.engine import BatchLine, Desk, DriftReport, as_markdown
+from driftdesk.tui.dialogs.menu import Menu
+from driftdesk.tui.drawing.report import comparisons, summary
+from driftdesk.tui.drawing.words import DIM
+from driftdesk.tui.screens.view import View, described
+from driftdesk.tui.subject import Subject, batch_subject
+from driftdesk.tui.widgets.pane import Pane
+
+
+class ReportScreen(View):
+    TAB = "Report"
+    FOOTER = ("f", "A", "←→", "w", "R", "d", "X", "r", "e", "c", "u")
+    ABOUT = """What changed in one batch: its findings with example rows, its fields against the
+        contract, and each field's values against the earlier sound batches. 4 shows its rows."""
+    BINDINGS: ClassVar[list[BindingType]] = [
+        described("left,h", "turn(1)", "batches", "Show the batch before, or after", "←→"),
+        described("right,l", "turn(-1)", "", "", "→"),
+        described("w", "export", "export", "Export the report as Markdown or JSON"),
+        described("c", "copy", "copy", "Copy the report as Markdown"),
+    ]
+
+    def __init__(self, source: str, batch: str | None) -> None:
+        """With no batch, the source's latest."""
+        super().__init__()
+        self.source, self.wanted = source, batch
+        self.findings, self.compared = Pane("findings"), Pane("compared")
+        self.report: DriftReport | None = None
+        self._batches: list[BatchLine] = []
+
+    def body(self) -> ComposeResult:
+        yield self.findings
+        yield self.compared
+
+    def subject(self) -> Subject:
+        report = self.report
+        shown = next(
+            (each for each in self._batches if report and each.batch == report.batch), None
+        )
+        if not (report and shown):
+            return Subject(self.source)
+        return replace(batch_subject(self.source, shown), findings=report.findings)
+
+    def load(self) -> None:
+        wanted = self.wanted
+
+        def query(desk: Desk) -> tuple[list[BatchLine], DriftReport | None]:
+            batches = desk.batch_lines(self.source)
+            return batches, desk.drift_report(wanted or batches[0].batch) if batches else None
+
+        self.fetch("report", query, self._show)
+
+    def _show(self, answer: tuple[list[BatchLine], DriftReport | None]) -> None:
+        self._batches, self.report = answer
+        self.wanted = self.report.batch if self.report else None
+        self.on_resize()
+
+    def on_resize(self) -> None:
+        if not (report := self.report):
+            said = f"No batch yet. To load one: driftdesk ingest {self.source} FILE"
+            self.findings.show(lambda _: [Text("Loading…" if self.fetching else said, DIM)])
+            return
+
+        def whole(width: int) -> list[Text]:
+            return summary(report, width) + (
+                [] if self.wide else [Text(), *comparisons(report, width)]
+            )
+
+        self.findings.caption(f"{self.source} · {report.batch}")
+        self.findings.show(whole, about=report.batch)
+        self.compared.caption("Baseline against this batch")
+        self.compared.show(lambda width: comparisons(report, width), about=report.batch)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return self.report is not None or action not in ("turn", "export", "copy")
+
+    def action_turn(self, older: int) -> None:
+        names = [each.batch for each in self._batches]
+        if 0 <= (index := names.index(self.wanted or "") + older) < len(names):
+            self.wanted = names[index]
+            self.load()
+        else:
+            self.say(Text(f"This is the {'first' if older > 0 else 'latest'} batch.", DIM))
+
+    def action_copy(self) -> None:
+        if self.report:
+            self.console.copy(as_markdown(self.report), "the report as Markdown")
+
+    @work
+    async def action_export(self) -> None:
+        report = self.report
+        assert report
+        ways = {
+            "m": "Save as Markdown, in the current folder",
+            "s": "Save as JSON, in the current folder",
+            "M": "Copy as Markdown",
+            "S": "Copy as JSON",
+        }
+        if way := await self.app.push_screen_wait(Menu(f"Export {report.batch}", ways)):
+            markdown = way in "mM"
+            text = as_markdown(report) if markdown else report.model_dump_json(indent=2) + "\n"
+            if way.isupper():
+                self.console.copy(text, "the report")
+            else:
+                self.console.save(
+                    f"{self.source}-{report.batch}.{'md' if markdown else 'json'}", text
+                )

@@ -1,0 +1,215 @@
+"""What every full screen shares: its bars, its keys, and fetching without ever blocking."""
+
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast
+
+from rich.text import Text
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Container
+from textual.screen import Screen
+
+from driftdesk.engine import Desk, DriftdeskError, WorkspaceBusy, counted
+from driftdesk.tui.commands import BY_KEYS, COMMANDS
+from driftdesk.tui.dialogs.picker import Picker
+from driftdesk.tui.drawing.words import BAD, line
+from driftdesk.tui.subject import Subject
+from driftdesk.tui.widgets.bars import TABS, Hint, KeyBar, Notice, TabBar
+
+if TYPE_CHECKING:
+    from driftdesk.tui.app import Console
+
+Answer = TypeVar("Answer")
+WIDE = 132
+# Ages move on, and a contract can be edited by hand, with no commit to announce either.
+_REFRESH_SECONDS = 15
+
+
+class View(Screen[None]):
+    TAB: ClassVar[str]
+    FOOTER: ClassVar[tuple[str, ...]]
+    """Keys for the footer, most useful first. Each shows only while it applies."""
+    ABOUT: ClassVar[str]
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (WIDE, "-wide")]  # noqa: RUF012
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape", "back"),
+        Binding("q", "app.leave"),
+        Binding("question_mark", "app.help"),
+        Binding("colon,ctrl+p", "app.palette"),
+        *(Binding(str(number), f"app.go('{tab}')") for number, tab in enumerate(TABS, 1)),
+        *(Binding(command.keys, f"app.command('{command.keys}')") for command in COMMANDS),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.search = ""
+        self._tabs, self._keys = TabBar(self.TAB), KeyBar()
+        self._message, self._trouble = Notice("message"), Notice("trouble")
+        self._wanted: dict[str, tuple[Callable[[Desk], Any], Callable[[Any], None]]] = {}
+        self._markers: dict[str, str | None] = {}
+        self._loaded_at = 0.0
+
+    @property
+    def console(self) -> "Console":
+        return cast("Console", self.app)
+
+    @property
+    def wide(self) -> bool:
+        return self.app.size.width >= WIDE
+
+    def body(self) -> ComposeResult:
+        raise NotImplementedError
+
+    def load(self) -> None:
+        """Fetch all that the screen shows."""
+        raise NotImplementedError
+
+    def subject(self) -> Subject:
+        raise NotImplementedError
+
+    def committed(self) -> None:
+        """An action taken from this screen has been written."""
+
+    def compose(self) -> ComposeResult:
+        yield self._tabs
+        yield self._trouble
+        with Container(id="body"):
+            yield from self.body()
+        yield self._message
+        yield self._keys
+
+    def on_mount(self) -> None:
+        self.reload()
+        self.update_bars()
+
+    def on_screen_resume(self) -> None:
+        self.console.poll()
+        self.update_bars()
+
+    def on_screen_suspend(self) -> None:
+        self._keys.show([])  # Under a dialog, these keys do not apply.
+
+    def on_key(self, event: events.Key) -> None:
+        if self._message.text:
+            self.say(Text())
+
+    def on_descendant_focus(self) -> None:
+        self.update_bars()
+
+    def say(self, message: Text) -> None:
+        """Until the next key."""
+        self._message.show(message)
+
+    def action_back(self) -> None:
+        if self.search:
+            self.search = ""
+            self.searched()
+        elif len(self.app.screen_stack) > 2 and self.is_active:
+            self.app.pop_screen()
+
+    def action_search(self) -> None:
+        def apply(typed: list[str] | None) -> None:
+            if typed is not None:
+                self.search = typed[0].strip()
+                self.searched()
+
+        self.app.push_screen(
+            Picker("Search", text=self.search, hint="any text, in any case"), apply
+        )
+
+    def searched(self) -> None:
+        self.reload()
+
+    def matches(self, *texts: str) -> bool:
+        return any(self.search.casefold() in text.casefold() for text in texts)
+
+    @property
+    def search_note(self) -> str:
+        return f" · matching '{self.search}' (esc clears)" if self.search else ""
+
+    def fetch(
+        self, topic: str, query: Callable[[Desk], Answer], show: Callable[[Answer], None]
+    ) -> None:
+        """One query a topic runs at a time, and only the answer to the latest is shown."""
+        running = topic in self._wanted
+        self._wanted[topic] = query, show
+        if not running:
+            self.run_worker(self._fetch(topic))
+
+    async def _fetch(self, topic: str) -> None:
+        while wanted := self._wanted[topic]:
+            marker, failure = None, None
+            try:
+                marker = await self.console.backend.read(Desk.marker)
+                answer = await self.console.backend.read(wanted[0])
+            except DriftdeskError as error:
+                failure = error
+            if self._wanted[topic] is wanted:
+                break
+        del self._wanted[topic]
+        self._markers[topic] = None if failure else marker
+        if failure:
+            self._trouble.show(_in_trouble(failure))
+            return
+        if self._trouble.text and None not in self._markers.values():
+            self._trouble.show(Text())
+        wanted[1](answer)
+        self.update_bars()
+
+    @property
+    def fetching(self) -> bool:
+        return bool(self._wanted)
+
+    def reload(self) -> None:
+        self._loaded_at, self._markers = time.monotonic(), {}
+        self.load()
+
+    def reload_if_stale(self, marker: str) -> None:
+        old = time.monotonic() - self._loaded_at > _REFRESH_SECONDS
+        if not self.fetching and (old or any(seen != marker for seen in self._markers.values())):
+            self.reload()
+
+    def own_keys(self) -> list[Binding]:
+        """This screen's described bindings that apply now, one for each action."""
+        found = {
+            active.binding.action: active.binding
+            for active in reversed(self.active_bindings.values())
+            if active.binding.tooltip and active.node is self
+        }
+        return [*reversed(found.values())]
+
+    def update_bars(self) -> None:
+        subject, read_only = self.subject(), self.console.backend.read_only
+        labels = {each.key_display or each.key: each.description for each in self.own_keys()}
+        for key in self.FOOTER:
+            if key in BY_KEYS and not read_only and BY_KEYS[key].need.met(subject):
+                labels[key] = BY_KEYS[key].label
+        hints = [(key, labels[key]) for key in self.FOOTER if labels.get(key)]
+        staged = self.console.operator.staged
+        if subject.source in staged:
+            hints.insert(0, ("p", "preview staged"))
+        leave: Hint = ("q", "quit") if self.TAB == "Home" else ("esc", "back")
+        if self.is_active:
+            self._keys.show(hints, [*[(":", "commands")] * self.wide, ("?", "help"), leave])
+        edits = sum(map(len, staged.values()))
+        badge = "read-only" if read_only else f"{counted(edits, 'edit')} staged" if edits else ""
+        self._tabs.show(line((badge, "bold yellow")) if badge else self.console.workspace_badge())
+
+
+def _in_trouble(error: DriftdeskError) -> Text:
+    if isinstance(error, WorkspaceBusy):
+        cause = str(error).rpartition(". ")[0]
+        return line(
+            (f"▲ Busy: {cause}. This is the last state, and catches up by itself.", "yellow")
+        )
+    return line((f"■ {error}", BAD))
+
+
+def described(keys: str, action: str, label: str, help: str, shown: str | None = None) -> Binding:
+    """A binding for the footer, the help and the command palette."""
+    return Binding(keys, action, label, key_display=shown, tooltip=help)
+
+
+SEARCH = described("slash", "search", "search", "Search", "/")

@@ -1,0 +1,44 @@
+"""What the cursor is on. Each screen says so in the same terms, so a key means one thing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from driftdesk.engine import BatchLine, Finding, Incident, LogEntry, ReasonGroup, Selection
+
+
+@dataclass(frozen=True)
+class Subject:
+    source: str = ""
+    overdue: bool = False
+    incident: Incident | None = None
+    batch: str | None = None
+    batch_status: str | None = None
+    flagged: bool = False
+    """The batch has findings that nobody has accepted."""
+    findings: Sequence[Finding] = ()
+    field: str | None = None
+    reasons: Sequence[ReasonGroup] = ()
+    selection: Selection | None = None
+    """Rows in quarantine."""
+    described: str = ""
+    """The selection, in words."""
+    entry: LogEntry | None = None
+
+    @property
+    def batches(self) -> list[str]:
+        """An incident stands for all its held batches."""
+        if self.incident and self.incident.held:
+            return self.incident.held
+        return [self.batch] if self.batch else []
+
+    @property
+    def likely_field(self) -> str | None:
+        named = [each.field for each in self.reasons]
+        named += [name for each in self.findings if each.alarming for name in each.fields]
+        return next(filter(None, [self.field, *named]), None)
+
+
+def batch_subject(source: str, batch: BatchLine, field: str | None = None) -> Subject:
+    return Subject(
+        source, batch=batch.batch, batch_status=batch.status, flagged=batch.flagged, field=field
+    )

@@ -1,0 +1,49 @@
+"""A scrolling text that is drawn again for each width."""
+
+from collections.abc import Callable
+
+from rich.text import Text
+
+from driftdesk.tui.drawing.words import wrap
+from driftdesk.tui.widgets.scroller import Scroller
+
+Drawing = Callable[[int], list[Text]]
+"""From a width to lines."""
+
+
+class Pane(Scroller):
+    def __init__(self, id: str | None = None, classes: str | None = "panel") -> None:
+        super().__init__(id, classes)
+        self._drawing: Drawing = lambda width: []
+        self._about: object = None
+        self._wrapped: tuple[int, list[Text]] | None = None
+        self._top = 0
+
+    def show(self, drawing: Drawing, about: object = None) -> None:
+        """The reader keeps their place for as long as the text is `about` the same thing."""
+        if about != self._about:
+            self._top = 0
+        self._drawing, self._about, self._wrapped = drawing, about, None
+        self.redraw()
+
+    def on_resize(self) -> None:
+        self._wrapped = None  # A drawing can depend on the height too.
+
+    def lines(self, width: int) -> list[Text]:
+        if not self._wrapped or self._wrapped[0] != width:
+            lines = [part for each in self._drawing(width) for part in wrap(each, width)]
+            while lines and not lines[-1]:
+                lines.pop()
+            self._wrapped = width, lines
+        return self._wrapped[1]
+
+    def paint(self, width: int, height: int) -> list[Text]:
+        lines = self.lines(width)
+        self._top = max(min(self._top, len(lines) - height), 0)
+        below = len(lines) - height - self._top
+        self.caption(footnote=f"↓ {below:,} more" if below > 0 else "")
+        return lines[self._top : self._top + height]
+
+    def action_move(self, steps: int) -> None:
+        self._top += steps
+        self.redraw()
