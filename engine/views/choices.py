@@ -12,7 +12,7 @@ from driftdesk.engine.masking import is_sensitive
 from driftdesk.engine.read.records import Kind
 from driftdesk.engine.store import batches, tables
 from driftdesk.engine.store.store import Store
-from driftdesk.engine.views.rows import has_tables
+from driftdesk.engine.views.rows import has_tables, with_carriers
 
 _RECENT = 5
 _VALUES_PER_FIELD = 200
@@ -31,6 +31,7 @@ def choices(db: sql.Connection, contract: Contract, sensitive: Set[str]) -> Choi
     source = contract.source
     if not has_tables(db, source):
         return Choices(contract, {}, {})
+    sensitive = with_carriers(db, source, sensitive)
     rejected: dict[str, dict[str, int]] = {}
     for field, value, rows in sql.rows(
         db,

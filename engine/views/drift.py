@@ -14,6 +14,7 @@ from driftdesk.engine.store.batches import Batch
 from driftdesk.engine.values import Value
 from driftdesk.engine.views.distributions import Distribution, distribution
 from driftdesk.engine.views.history import Profiled, baselines, profiled
+from driftdesk.engine.views.rows import with_carriers
 
 _MOST_UNFLAGGED = 40
 
@@ -61,11 +62,7 @@ def drift_report(db: sql.Connection, batch: Batch, sensitive: Set[str]) -> Drift
         for finding in report.findings
         if finding.kind == "renamed_field" and len(finding.fields) == 2
     }
-    # A field that was swapped with a sensitive one carries its data.
-    hidden = {*sensitive}
-    for finding in report.findings:
-        if any(is_sensitive(name, sensitive) for name in finding.fields):
-            hidden.update(finding.fields)
+    hidden = with_carriers(db, batch.source, sensitive)
     named = [n for f in report.findings if f.severity != "info" for n in (*f.fields, *f.also)]
     others = [name for name in contract.fields if name not in named][:_MOST_UNFLAGGED]
     compared = [
@@ -74,7 +71,7 @@ def drift_report(db: sql.Connection, batch: Batch, sensitive: Set[str]) -> Drift
         if name in contract.fields
     ]
     return DriftReport(
-        **dict(mask_report(report, sensitive)),
+        **dict(mask_report(report, hidden)),
         schema_changes=_schema_changes(history, contract, renames),
         comparisons=[each for each in compared if each],
     )

@@ -13,6 +13,7 @@ from driftdesk.engine.masking import is_sensitive
 from driftdesk.engine.report import Finding, Report, Severity, Status
 from driftdesk.engine.store import batches, contracts
 from driftdesk.engine.store.batches import Batch
+from driftdesk.engine.views.rows import with_carriers
 
 _MEMORY = 28
 _FEWEST_FOR_BAND = 4
@@ -171,7 +172,7 @@ def baselines(history: Sequence[Profiled], field: str | None) -> list[list[int]]
 def source_history(db: sql.Connection, source: str, sensitive: Set[str]) -> SourceHistory:
     lines = batch_lines(db, source)
     history = profiled(db, batches.find(db, "source = ?", source, last=HISTORY))
-    head = contracts.head_hash(db, source)
+    head, hidden = contracts.head_hash(db, source), with_carriers(db, source, sensitive)
     new_versions: dict[str, int] = {}
     highest = history[0].report.contract_version if history else 0
     for each in history:
@@ -187,7 +188,7 @@ def source_history(db: sql.Connection, source: str, sensitive: Set[str]) -> Sour
             baselines(history, None),
             least_margin=1,
         ),
-        fields=_fields(history, contracts.by_hash(db, head), sensitive) if head else [],
+        fields=_fields(history, contracts.by_hash(db, head), hidden) if head else [],
     )
 
 

@@ -63,11 +63,22 @@ def has_tables(db: sql.Connection, source: str) -> bool:
     return contracts.head_hash(db, source) is not None
 
 
+def with_carriers(db: sql.Connection, source: str, sensitive: Set[str]) -> Set[str]:
+    """With the fields in which sensitive values have arrived, through a rename or a swap."""
+    if not sensitive:
+        return sensitive
+    moved = """SELECT DISTINCT cause FROM ledger.findings
+        WHERE source = ? AND kind IN ('renamed_field', 'swapped_fields')"""
+    pairs = [cause.split("\x1f")[2:] for (cause,) in sql.rows(db, moved, [source])]
+    return {*sensitive}.union(*(p for p in pairs if any(is_sensitive(n, sensitive) for n in p)))
+
+
 def reason_groups(
     db: sql.Connection, source: str, selection: Selection, sensitive: Set[str]
 ) -> list[ReasonGroup]:
     if not has_tables(db, source):
         return []
+    sensitive = with_carriers(db, source, sensitive)
     found = sql.records(
         db,
         f"""WITH each AS MATERIALIZED (
@@ -103,7 +114,7 @@ def quarantined(
     """Newest batch first."""
     if not has_tables(db, source):
         return Page(total=0, offset=offset, records=[])
-    table = tables.quarantine(source)
+    table, sensitive = tables.quarantine(source), with_carriers(db, source, sensitive)
     chosen = f"FROM {table} WHERE {condition(db, source, selection)}"
     order = "ORDER BY _batch DESC, _row"
     ids = [
@@ -136,6 +147,7 @@ def archived(
     with store.session() as db:
         with store.reading(db):
             batch = batches.get(db, name)
+            sensitive = with_carriers(db, batch.source, sensitive)
             rows = moves.states(db, batch.batch).rows_in(state)
             contract = contracts.by_hash(
                 db, batches.judgement(db, batch.batch, batch.reported_in).contract

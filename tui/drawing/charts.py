@@ -9,7 +9,6 @@ from driftdesk.tui.drawing.words import BAD, DIM, KEY, line
 
 # Without the tallest blocks, which would run into the sparkline in the row above.
 _LEVELS = "▁▂▃▄▅▆"
-_EIGHTHS = " ▏▎▍▌▋▊▉"
 _RISING = " ▁▂▃▄▅▆▇█"
 _GAP = "·"
 _WIDEST_STEP = 2
@@ -50,8 +49,7 @@ def sparkline(
 
 def bar(share: float, width: int) -> str:
     """Anything above zero shows."""
-    full, part = divmod(max(round(share * width * 8), share > 0), 8)
-    return ("▇" * full + _EIGHTHS[part].strip() * (not full or part >= 4)).ljust(width)[:width]
+    return "▆" * round(share * width) or "▖" * (share > 0)
 
 
 def columns(shares: Sequence[float], top: float, height: int, step: int) -> list[str]:

@@ -17,7 +17,7 @@ def comparison(compared: Comparison, width: int) -> list[Text]:
     shape, usual, batch = compared.distribution, compared.usual, compared.batch
     name = compared.field + (f" → {compared.arrived_as}" if compared.arrived_as else "")
     style = "yellow" if compared.flagged else ACCENT
-    label = widest([each.label for each in shape.shares] if shape else [], 9, width // 3) + 1
+    label = widest([each.label for each in shape.shares] if shape else [], 9, width // 3) + 2
     side = max(min((width - label) // 2, _WIDEST_SIDE), 8)
 
     def row(title: str, left: Text, right: Text) -> Text:
@@ -36,7 +36,7 @@ def comparison(compared: Comparison, width: int) -> list[Text]:
         measures.append(("median", number(usual.median), number(batch.median)))
     lines += [row(title, Text(left), Text(right)) for title, left, right in measures]
     if shape and shape.kind == "hours":
-        return lines + _hours(shape, label, width, style)
+        return [*lines, Text(), *_hours(shape, label, width, style)]
     shares = shape.shares if shape else []
     top = max([0.01, *(max(each.usual, each.batch) for each in shares)])
 
@@ -60,12 +60,13 @@ def _hours(shape: Distribution, label: int, width: int, style: str) -> list[Text
         ("this batch", [each.batch for each in shape.shares], style),
     ]
     lines = [
-        line((f"{title if row else '':<{label + 1}}", DIM), (drawn, colour))
+        line((f"{title if row else '':<{label}}", DIM), (drawn, colour))
         for title, shares, colour in sides
         for row, drawn in enumerate(columns(shares, top, 2, step))
     ]
     axis = "".join(f"{hour:02d}".ljust(3 * step) for hour in range(0, 24, 3))
-    return [*lines, line((f"{'hour, UTC':<{label + 1}}{axis}", DIM))]
+    lines.insert(2, Text())
+    return [*lines, line((f"{'hour, UTC':<{label}}{axis}", DIM))]
 
 
 def metric_effect(metric: Metric) -> Text:

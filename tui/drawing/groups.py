@@ -1,14 +1,18 @@
 """The quarantine's lists: its groups, and the records of one."""
 
 from collections.abc import Hashable, Sequence
+from functools import partial
+from itertools import islice
 from typing import TypeAlias
 
 from rich.text import Text
 
 from driftdesk.engine import BatchLine, ReasonGroup, Record, Selection, shorten
-from driftdesk.tui.drawing.batches import causes
+from driftdesk.tui.drawing.history import causes
 from driftdesk.tui.drawing.words import BAD, DIM, clipped, line, widest
 from driftdesk.tui.widgets.listing import Column
+
+_MOST_COLUMNS = 12
 
 Group: TypeAlias = ReasonGroup | BatchLine
 """Rows that share a reason, or the sound rows of a held batch."""
@@ -59,12 +63,20 @@ def group_columns(groups: Sequence[Group]) -> list[Column[Group]]:
     ]
 
 
-def record_columns() -> list[Column[Record]]:
-    def payload(record: Record, width: int) -> Text:
-        cells = [value[:width] for value in [*record.cells.values()][:width]]
-        return line((("  ".join(cells) or record.payload)[:width], DIM))
-
-    return [
-        Column("", lambda record, _: f"{record.batch} row {record.row}", 20, main=True),
-        Column("", payload, 10, 300, needs=40),
+def record_columns(records: Sequence[Record]) -> list[Column[Record]]:
+    """Where it stands, then as many of its fields as there is room for."""
+    columns: list[Column[Record]] = [
+        Column("batch", lambda record, _: record.batch, 9, main=True),
+        Column("row", lambda record, _: str(record.row), 7, right=True),
     ]
+    used = 20
+    for name in islice(records[0].cells if records else (), _MOST_COLUMNS):
+        width = widest([name, *(each.cells.get(name, "") for each in records)], 3, 20) + 1
+        used += width + 2
+        columns.append(Column(f" {name}", partial(_cell, name), width, needs=used))
+    return columns
+
+
+def _cell(name: str, record: Record, width: int) -> Text:
+    faulty = any(reason.field == name for reason in record.reasons)
+    return line(" ", (record.cells.get(name, "")[: width + 1], "red" if faulty else DIM))

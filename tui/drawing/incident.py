@@ -103,7 +103,7 @@ def source_card(status: SourceStatus, width: int, writable: bool) -> list[Text]:
     return lines + facts(
         [
             (
-                "since" if status.overdue else "overdue",
+                "since" if status.overdue else "next due",
                 _deadline(due, status.overdue) if due else "",
             ),
             ("owner", _owner(status)),
@@ -116,7 +116,7 @@ def source_card(status: SourceStatus, width: int, writable: bool) -> list[Text]:
 
 
 def _deadline(due: datetime, passed: bool) -> str:
-    return f"{when(due)} UTC ({age(due)})" if passed else f"if nothing comes {ago(due)}"
+    return f"{when(due)} UTC ({age(due)})" if passed else f"within {age(due)}"
 
 
 def other_incidents(status: SourceStatus, shown: Incident | None, width: int) -> list[Text]:

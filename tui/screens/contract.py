@@ -94,6 +94,7 @@ class ContractScreen(View):
                 heading("Change", width),
                 *facts([("why", shown.version.why if shown.version else None)], width),
             ]
+            lines += [Text()] * bool(shown.version and shown.version.why)
             lines += [*diff_lines(text_diff(shown.before, shown.text, "")), Text()]
         if repairs := self._contract.repairs:
             lines += [heading("Repairs", width), *facts(map(_repair, repairs), width), Text()]

@@ -10,8 +10,8 @@ from textual.binding import BindingType
 
 from driftdesk.engine import BatchLine, SourceHistory, Trend
 from driftdesk.text import number
-from driftdesk.tui.drawing.batches import LEGEND, batch_state, causes, marks
 from driftdesk.tui.drawing.charts import band_chart
+from driftdesk.tui.drawing.history import LEGEND, batch_state, causes, marks
 from driftdesk.tui.drawing.words import BAD, DIM, KEY, count, line, rate, when
 from driftdesk.tui.screens.report import ReportScreen
 from driftdesk.tui.screens.view import View, described

@@ -1,6 +1,7 @@
 """Every source, worst first, beside the incident that most needs a person."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import ClassVar
 
 from rich.text import Text
@@ -8,10 +9,20 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Vertical
 
-from driftdesk.engine import Desk, DriftReport, Incident, LogEntry, SourceStatus
+from driftdesk.engine import (
+    BatchLine,
+    Desk,
+    DriftReport,
+    FieldHistory,
+    Incident,
+    LogEntry,
+    SourceHistory,
+    SourceStatus,
+)
 from driftdesk.tui.drawing import incident as cards
 from driftdesk.tui.drawing.charts import sparkline
-from driftdesk.tui.drawing.words import BAD, DIM, age, ago, fit, line, state, widest
+from driftdesk.tui.drawing.history import batch_columns, field_columns
+from driftdesk.tui.drawing.words import BAD, DIM, age, ago, line, state, widest
 from driftdesk.tui.screens.view import SEARCH, View, described
 from driftdesk.tui.subject import Subject
 from driftdesk.tui.widgets.bars import Notice
@@ -19,6 +30,7 @@ from driftdesk.tui.widgets.listing import Column, Listing
 from driftdesk.tui.widgets.pane import Pane
 
 _ROOM_FOR_EVIDENCE = 7
+_ROOM_FOR_TABLE = 8
 _NO_SOURCES = (
     "No sources yet. Draft a contract with `driftdesk infer SOURCE FILE`, then load a batch with"
     " `driftdesk ingest SOURCE FILE`. To look around first: `driftdesk demo`."
@@ -34,12 +46,12 @@ class _Detail:
 
 class Home(View):
     TAB = "Home"
-    FOOTER = ("f", "N", "enter", "i", "←→", "A", "u", "/", "e", "R", "r", "d", "c")
+    FOOTER = ("f", "N", "enter", "←→", "i", "A", "u", "/", "e", "R", "r", "d", "c")
     ABOUT = """Every source, worst first. The sparklines cover the latest batches and start from
         zero. A held batch has not landed, and waits for you. Every action shows a preview first."""
     BINDINGS: ClassVar[list[BindingType]] = [
         described("enter", "open", "open", "Open the incident's evidence, or the source"),
-        described("right,l", "turn(1)", "incidents", "Select the source's next incident", "←→"),
+        described("right,l", "turn(1)", "next", "Select the next incident, of any source", "←→"),
         described("left,h", "turn(-1)", "", "", "←"),
         described("c", "copy", "copy", "Copy the incident, to paste into a chat"),
         SEARCH,
@@ -48,20 +60,23 @@ class Home(View):
     def __init__(self, incident: str | None = None) -> None:
         super().__init__()
         self.sources = Listing[SourceStatus]("sources", key=lambda status: status.source)
-        self.card, self.activity = Pane("incident"), Pane("activity")
-        self.activity.can_focus = False
+        self.card = Pane("incident")
+        self.fields = Listing[FieldHistory]("fields", key=lambda field: field.name, inert=True)
+        self.batches = Listing[BatchLine]("batches", key=lambda batch: batch.batch, inert=True)
         self.banner = Notice("banner")
         """One line about the workspace as a whole, above the sources."""
         self.statuses: list[SourceStatus] = []
         self._asked_for = incident
         self._chosen: str | None = None
         self._detail = _Detail()
+        self._spare = 0
 
     def body(self) -> ComposeResult:
         with Vertical(id="left"):
             yield self.banner
             yield self.sources
-            yield self.activity
+            yield self.fields
+            yield self.batches
         yield self.card
 
     @property
@@ -103,7 +118,7 @@ class Home(View):
             self.say(line((said, "green"), " Press 6 to see how."))
 
     def select(self, source: str) -> None:
-        if self.search and not self.matches(source):
+        if self.search and all(each.source != source for each in self.sources.rows):
             self.action_back()
         self.sources.select(source)
         self._selected()
@@ -111,27 +126,10 @@ class Home(View):
     def _show(self, statuses: list[SourceStatus]) -> None:
         self.statuses = statuses
         self.searched()
-        self._fetch_activity()
-
-    def _fetch_activity(self) -> None:
-        if self.wide:
-            self.fetch("activity", lambda desk: desk.log(None, 60), self._show_activity)
-
-    def _show_activity(self, entries: list[LogEntry]) -> None:
-        def draw(width: int) -> list[Text]:
-            names = widest([each.source or "" for each in entries], 6, 20)
-            return [
-                fit(_activity(each, names), width)
-                for each in entries[: self.activity.content_size.height]
-            ]
-
-        self.activity.caption("Latest activity")
-        self.activity.show(draw)
 
     def on_resize(self) -> None:
         if self.statuses:
             self.searched()
-            self._fetch_activity()
 
     def searched(self) -> None:
         shown = [
@@ -145,8 +143,14 @@ class Home(View):
         empty = "No source matches. Press esc." if self.statuses else _NO_SOURCES
         self.sources.show(shown, _columns(self.statuses), empty)
         room = self.app.size.height - 2
-        most = room - 6 if self.wide else max(room * 2 // 5, 9)
-        self.sources.styles.height = max(min(len(shown) + 3, most), 4 if shown else 6)
+        most = room if self.wide else max(room * 2 // 5, 9)
+        height = max(min(len(shown) + 3, most), 4 if shown else 6)
+        self._spare = room - height if self.wide and shown else 0
+        self.sources.styles.height = (
+            "1fr" if self.wide and self._spare < _ROOM_FOR_TABLE else height
+        )
+        self.fields.display = self._spare >= _ROOM_FOR_TABLE
+        self.batches.display = self._spare >= 2 * _ROOM_FOR_TABLE
         self._selected()
 
     def on_listing_moved(self) -> None:
@@ -156,8 +160,24 @@ class Home(View):
         if incident := self.incident:
             self._chosen = incident.incident
             self.fetch("detail", lambda desk: _detail(desk, incident), self._show_detail)
+        if self.fields.display and (status := self.sources.current):
+            show = partial(self._show_history, status.source)
+            self.fetch("history", lambda desk: _history(desk, status), show)
         self._show_detail(self._detail)
         self.update_bars()
+
+    def _show_history(self, source: str, history: SourceHistory | None) -> None:
+        self.fields.caption(f"{source} · fields")
+        self.batches.caption(f"{source} · batches")
+        if history is None:
+            self.fields.show([], [], "No batch yet.")
+            self.batches.show([], [], "No batch yet.")
+            return
+        fields = sorted(history.fields, key=lambda each: each.null_rate.flagged[-1:] != [True])
+        fitted = min(len(fields) + 4, self._spare - _ROOM_FOR_TABLE)
+        self.fields.styles.height = fitted if self.batches.display else "1fr"
+        self.fields.show(fields, field_columns(history))
+        self.batches.show(history.batches, batch_columns(history))
 
     def _show_detail(self, detail: _Detail) -> None:
         self._detail, status, incident = detail, self.sources.current, self.incident
@@ -191,14 +211,17 @@ class Home(View):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         status = self.sources.current
         if action == "turn":
-            return bool(status and len(status.incidents) > 1)
+            return len(self._every_incident()) > bool(self.incident)
         return bool({"copy": self.incident, "open": status}.get(action, True))
 
+    def _every_incident(self) -> list[Incident]:
+        return [incident for status in self.sources.rows for incident in status.incidents]
+
     def action_turn(self, step: int) -> None:
-        if (status := self.sources.current) and self.incident:
-            index = status.incidents.index(self.incident) + step
-            self._chosen = status.incidents[index % len(status.incidents)].incident
-            self._selected()
+        every, shown = self._every_incident(), self.incident
+        chosen = every[(every.index(shown) + step) % len(every)] if shown else every[min(step, 0)]
+        self._chosen = chosen.incident
+        self.select(chosen.source)
 
     def action_open(self) -> None:
         incident = self.incident
@@ -219,15 +242,8 @@ def _detail(desk: Desk, incident: Incident) -> _Detail:
     return _Detail(incident.incident, report, desk.incident_log(incident.incident))
 
 
-def _activity(entry: LogEntry, names: int) -> Text:
-    summary = (
-        entry.summary,
-        DIM if entry.action == "ingest" and " held" not in entry.summary else "",
-    )
-    who = f"{entry.actor}: " * (entry.action not in ("ingest", "contract"))
-    return line(
-        (f"{age(entry.at):>4}  ", DIM), fit(line(entry.source or ""), names), "  ", who, summary
-    )
+def _history(desk: Desk, status: SourceStatus) -> SourceHistory | None:
+    return desk.source_history(status.source) if status.batches else None
 
 
 def _arrival(status: SourceStatus, width: int) -> Text:

@@ -126,7 +126,7 @@ class QuarantineScreen(View):
             if page.offset and not page.records:  # Its rows have left quarantine.
                 self._fetch_page(0, 0)
                 return
-            self.records.show(page.records, record_columns(), "No such rows.")
+            self.records.show(page.records, record_columns(page.records), "No such rows.")
             if cursor is not None:
                 self.records.place(cursor)
             last = page.offset + len(page.records)

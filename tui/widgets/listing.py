@@ -48,9 +48,16 @@ class Listing(Scroller, Generic[Row]):
         direction: int
 
     def __init__(
-        self, id: str, key: Callable[[Row], Hashable], classes: str | None = "panel"
+        self,
+        id: str,
+        key: Callable[[Row], Hashable],
+        classes: str | None = "panel",
+        *,
+        inert: bool = False,
     ) -> None:
+        """An `inert` one is only there to be read, and has no cursor."""
         super().__init__(id, classes)
+        self.can_focus, self._inert = not inert, inert
         self.rows: Sequence[Row] = []
         self.marked: dict[Hashable, Row] = {}
         self.cursor = 0
@@ -73,7 +80,7 @@ class Listing(Scroller, Generic[Row]):
         before = self.current
         self.rows, self._columns, self._empty, self._drawn = rows, columns, empty, {}
         self.cursor = max(min(self.cursor, len(rows) - 1), 0)
-        self.select(None if before is None else self._key(before))
+        self.select(None if before is None or self._inert else self._key(before))
 
     def select(self, key: Hashable) -> None:
         keys = (index for index, row in enumerate(self.rows) if self._key(row) == key)
@@ -128,14 +135,15 @@ class Listing(Scroller, Generic[Row]):
         self, index: int, columns: list[tuple[Column[Row], int]], width: int, gap: int
     ) -> Text:
         row = self.rows[index]
-        gutter = "▶" if index == self.cursor else " "
+        pointed = index == self.cursor and not self._inert
+        gutter = "▶" if pointed else " "
         gutter += "✓" if self.marked and self._key(row) in self.marked else " "
-        active = index == self.cursor and (self.has_focus or not self.can_focus)
+        active = pointed and (self.has_focus or not self.can_focus)
         if (slot := (index, width, gutter + "!" * active)) not in self._drawn:
             cells = []
             for column, size in columns:
                 cell = fit(line(column.cell(row, size)), size, right=column.right)
-                if column.main and index == self.cursor:
+                if column.main and pointed:
                     cell = Text(cell.plain, f"{KEY} reverse" if active else "bold")
                 cells += [cell, Text(" " * gap)]
             self._drawn[slot] = line((gutter, KEY if active or "✓" in gutter else DIM), *cells)
