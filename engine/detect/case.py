@@ -50,7 +50,7 @@ class Case:
 
     @cached_property
     def scanner(self) -> Scanner:
-        return Scanner(self.frame, self.budget, self.sensitive)
+        return Scanner(self.frame, self.budget, self.sensitive, self.explained)
 
     @cached_property
     def relations(self) -> Relations:
@@ -66,7 +66,7 @@ class Case:
         if (expected := self.expected_size) is None:
             return False
         rows = self.batch.profile.rows + self.batch.profile.malformed
-        least = self.budget.effect(0.1 if rows < expected.rows else 0.25)
+        least = self.budget.effect(0.12 if rows < expected.rows else 0.25)
         if not rows and expected.rows >= 10:
             return all(past.profile.rows for past in self.baseline.about(VOLUME))
         # Busy days have a long tail, and lose no data.
@@ -86,6 +86,9 @@ class Case:
 
     def texts(self, name: str, rows: Mask) -> list[str]:
         return list(self.batch.sample.columns[name].text.filter(rows).drop_null().to_pylist())
+
+    def text_at(self, name: str, index: int) -> str:
+        return str(self.batch.sample.columns[name].text[index].as_py())
 
     def quote(self, name: str, values: Sequence[str], most: int = 3) -> str:
         return MASK if name in self.sensitive else quoted(values, most)

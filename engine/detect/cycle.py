@@ -32,6 +32,7 @@ class Fit:
 class Cycle:
     def __init__(self, field: Field) -> None:
         self._frame = frame = field.frame
+        self._filled = field.filled
         seconds = np.where(field.filled, field.values, 0).astype(np.int64)
         self._cells: Ints = frame.batch * _BINS + seconds // 1800 % _BINS
         # The lines of one order share their time, and are one event. Coarse times are not so.
@@ -40,7 +41,7 @@ class Cycle:
         firsts = np.zeros(len(seconds), bool)
         firsts[keys[changes(keys >> 24)] & 0xFFFFFF] = True
         coarse = not np.any(seconds % 900)
-        self._events: Mask = field.filled if coarse else firsts
+        self.events: Mask = field.filled if coarse else firsts
         weekdays = np.array(
             [middle(p) // 86400 % 7 if len(p) else -1 for p in frame.split(field.values)]
         )
@@ -48,8 +49,20 @@ class Cycle:
         # The last few days know about daylight saving; the same weekday knows its opening hours.
         self._weights = np.array([age < 5, 1 + 8 * (weekdays[:-1] == weekdays[-1])], float)
 
+    def odd_hours(self) -> Mask:
+        """The rows at a time of day that no earlier one came within an hour of, or just a few."""
+        bins, past = self._cells % _BINS, self._frame.past
+        counts = np.bincount(bins[past][self.events[past]], minlength=_BINS)
+        near = counts[_ROLLS[_DAYLIGHT_SAVING]].sum(0)
+        daily = np.count_nonzero(near) >= 12 and counts.sum() >= 500 and self._whole_days()
+        return np.asarray((near <= 0.002 * counts.sum())[bins] & self._filled & daily)
+
+    def _whole_days(self) -> bool:
+        times = [past.at for past in self._frame.batches if past.batch]
+        return bool(times) and (times[-1] - times[0]).days >= 7
+
     def fit(self, rows: Mask | None = None) -> Fit | None:
-        events = self._events if rows is None else self._events & rows
+        events = self.events if rows is None else self.events & rows
         size = len(self._frame.lengths) * _BINS
         counts = np.bincount(self._cells[events], minlength=size).reshape(-1, _BINS).astype(float)
         totals = counts.sum(1)

@@ -6,13 +6,22 @@ from functools import cached_property
 
 import numpy as np
 
-from driftdesk.engine.detect.arrays import Floats, Ints, Mask, changes, grouped, middle, share
+from driftdesk.engine.detect.arrays import (
+    Floats,
+    Ints,
+    Mask,
+    changes,
+    grouped,
+    middle,
+    share,
+    thinned,
+)
 from driftdesk.engine.detect.frame import Field, Frame
 
 _WINDOW = 5000
 _PAIRS = 300
 _MOST_PREDICTORS = 40
-_WEAKEST = 0.45
+_WEAKEST = 0.35
 
 
 @dataclass(frozen=True)
@@ -27,14 +36,15 @@ class Relation:
         return self.target.filled & ~np.isnan(self.expected)
 
     @cached_property
-    def agrees(self) -> Mask:
-        return np.asarray(self.target.values == self.expected)
+    def usual_gaps(self) -> Floats:
+        """How far earlier rows were from their entity's usual value, in ascending order."""
+        past = self.target.frame.past
+        return thinned(np.abs(self.target.values[past] - self.expected[past]))
 
     @cached_property
     def agreement(self) -> float:
-        """The share of earlier rows that had exactly their entity's usual value."""
-        past = self.target.frame.past
-        return share(self.agrees[past], self.known[past])
+        """The share of earlier rows that had exactly that value."""
+        return share(self.usual_gaps == 0)
 
 
 class Relations:
@@ -102,8 +112,8 @@ def _learn(frame: Frame) -> dict[str, list[str]]:
         return {}
     window = slice(min(max(frame.past.stop - _WINDOW, 0), frame.starts[-3]), frame.past.stop)
     table, batch = np.array([f.values[window] for f in fields]), frame.batch[window]
-    measures = np.array([field.measure for field in fields])
-    logs = np.arcsinh(table[measures] * np.float32(10))
+    numbers = np.array([field.family == "number" for field in fields])
+    logs = np.arcsinh(table[numbers] * np.float32(10))
     candidates = sorted(range(len(fields)), key=lambda index: fields[index].measure)
     scores = np.zeros((len(fields), len(fields)))
     for index in candidates[:_MOST_PREDICTORS]:
@@ -117,7 +127,7 @@ def _learn(frame: Frame) -> dict[str, list[str]]:
         stranger = before[np.argsort(np.sin(np.arange(len(before)) * 1e3))]
         strength = _gain(table, own, before, stranger, cap=None)
         closeness = _gain(logs, own, before, stranger, cap=1.0)
-        strength[measures] = np.maximum(strength[measures], closeness)
+        strength[numbers] = np.maximum(strength[numbers], closeness)
         seen = batch[rows] > batch[rows[starts]][np.cumsum(starts) - 1]
         latest = batch[rows] == batch[-1]
         coverage = np.count_nonzero(seen & latest) / frame.lengths[-2]
@@ -142,5 +152,5 @@ def _gain(table: Floats, own: Ints, before: Ints, stranger: Ints, cap: float | N
         pairs = np.count_nonzero(~np.isnan(gaps), axis=1)
         wrong = gaps > 0 if cap is None else np.fmin(gaps, cap) * ~np.isnan(gaps)
         errors.append(np.where(pairs >= 12, wrong.sum(1) / np.maximum(pairs, 1), np.nan))
-    varied = errors[1] > (0.25 if cap is None else 0.01)
+    varied = errors[1] > (0.12 if cap is None else 0.01)
     return np.nan_to_num(np.where(varied, 1 - errors[0] / np.maximum(errors[1], 1e-9), 0))

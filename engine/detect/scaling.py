@@ -36,6 +36,7 @@ class Ratios:
         self.known: Mask = np.isfinite(logs)
         self.logs: Floats = np.where(self.known, logs, np.float32("nan"))
         self.usual = thinned(self.logs[self.frame.past])
+        self.related = relation is not None
         self.exact = bool(relation) and share(np.abs(self.usual) <= EXACT) >= 0.4
 
     @cached_property
@@ -45,7 +46,12 @@ class Ratios:
     @cached_property
     def width(self) -> float:
         """How far from the centre most of the usual ratios are."""
-        return 2 * EXACT if self.exact else max(2 * spread(self.usual), 2 * EXACT)
+        usual = max(2 * spread(self.usual), 2 * EXACT)
+        return usual if not self.exact or usual <= 8 * EXACT else 2 * EXACT
+
+    @cached_property
+    def _usually_kept(self) -> float:
+        return share(np.abs(self.usual) <= self.width)
 
     def whole_shift(self, rows: Mask | None = None) -> Shift | None:
         """The shift of all these rows, if they have kept the shape of their distribution."""
@@ -65,7 +71,7 @@ class Ratios:
             return None  # A trend, or a change that has been accepted already.
         if self.exact:
             size = middle(now)
-            kept = share(np.abs(now - size) <= 2 * EXACT) / share(np.abs(self.usual) <= 2 * EXACT)
+            kept = share(np.abs(now - size) <= self.width) / self._usually_kept
             if kept >= 0.7:
                 return Shift(size, error, True, len(shapes))
         if misfits[-1] > min(max(1.5 * misfits[:-1].max(), 2 * noise, 0.05), abs(size) / 3):
@@ -77,14 +83,16 @@ class Ratios:
         now = self.logs[self.frame.now]
         moved = np.sort(now[strays])
         # Every batch has some strays, close by. Those of a unit change are many, or far out.
-        ends = np.searchsorted(moved, moved + self.width * (1 if self.exact else 2))
+        ends = np.searchsorted(moved, moved + 2 * self.width)
         others = ends - np.arange(len(moved)) - 1
         start = int((others * np.abs(moved - self.centre)).argmax())
         cluster = moved[start : ends[start]]
         if self.exact:
             far = abs(middle(cluster)) >= 2
             dense = len(cluster) >= (max(3, 0.3 * len(moved)) if far else max(8, 0.6 * len(moved)))
-            return Shift(middle(cluster), EXACT / 2, True, 0) if dense else None
+            others_kept = share(np.abs(present(now[~strays])) <= self.width) / self._usually_kept
+            sound = dense and others_kept >= 0.6
+            return Shift(middle(cluster), EXACT / 2, True, 0) if sound else None
         size = self._best_mixture(thinned(now, 1500), middle(cluster) - self.centre)
         near = now[np.abs(now - self.centre - size) <= self.width]
         if abs(size) < 1.5 * self.width or len(near) < 3:

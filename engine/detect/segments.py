@@ -1,6 +1,6 @@
 """Looking for a rise in some kind of row, in the whole batch and inside each of its segments."""
 
-from collections.abc import Collection
+from collections.abc import Set
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,6 +20,8 @@ class Slice:
 
     field: str
     rows: Mask
+    steady: bool
+    """Whether every batch has about as many, so that they are not just a few large orders."""
 
 
 @dataclass(frozen=True)
@@ -31,8 +33,9 @@ class Rise:
 
 
 class Scanner:
-    def __init__(self, frame: Frame, budget: Budget, hidden: Collection[str]) -> None:
-        self.frame, self.budget = frame, budget
+    def __init__(self, frame: Frame, budget: Budget, hidden: Set[str], unsound: Set[str]) -> None:
+        """`unsound` may grow: a field that has changed itself cannot say where a change is."""
+        self.frame, self.budget, self._unsound = frame, budget, unsound
         found = [_slices(field) for name, field in frame.fields.items() if name not in hidden]
         self.slices = [each for own in sorted(found, key=len) for each in own][:_MOST_SEGMENTS]
         masks = np.array([np.ones(len(frame.batch), bool), *(each.rows for each in self.slices)])
@@ -58,7 +61,9 @@ class Scanner:
         for index in np.flatnonzero((now - usual >= 0.7 * needed) & (past_rows > 0)).tolist():
             where = self.slices[index - 1] if index else None
             strength = surprise(now[index], usual[index], rows[index])
-            if strength < 4 or (where and (where.field == of or rows[index] < FEWEST_ROWS)):
+            if strength < 4 or (
+                where and (not self.usable(where, of) or rows[index] < FEWEST_ROWS)
+            ):
                 continue
             if rise := self._confirm(hit, among, where, needed[index]):
                 found[index] = (strength, rise)
@@ -76,9 +81,12 @@ class Scanner:
         for each in self.slices:
             own = each.rows[self.frame.now] & among
             overlap = share(own & rows, own | rows)
-            if each.field != of and overlap > fit:
+            if self.usable(each, of) and overlap > fit:
                 best, fit = each, overlap
         return best
+
+    def usable(self, where: Slice, of: str) -> bool:
+        return where.field != of and where.field not in self._unsound
 
     def _counts(self, mask: Mask, searched: int) -> list[np.ndarray]:
         return [
@@ -115,6 +123,8 @@ def _slices(field: Field) -> list[Slice]:
     slices = []
     for value in values[(counts >= FEWEST_ROWS) & (counts < frame.lengths[-1])]:
         rows = field.values == value
+        sizes = np.sort(frame.count(rows)[:-1] / frame.lengths[:-1])
         if np.mean(frame.count(rows)[:-1] >= 3) >= 0.7:
-            slices.append(Slice(field.name, rows))
+            steady = len(sizes) >= 7 and sizes[len(sizes) // 10] >= 0.4 * sizes[len(sizes) // 2]
+            slices.append(Slice(field.name, rows, bool(steady)))
     return slices

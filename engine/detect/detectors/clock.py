@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from driftdesk.engine.detect.arrays import Mask, at_shares, middle
+from driftdesk.engine.detect.arrays import Mask, at_shares, middle, share
 from driftdesk.engine.detect.case import Case
 from driftdesk.engine.detect.cycle import Cycle
 from driftdesk.engine.detect.detectors.unreadable import refused_rows
@@ -14,7 +14,7 @@ from driftdesk.engine.detect.segments import Slice
 from driftdesk.engine.detect.thresholds import spread
 from driftdesk.engine.fixes import Fix, Repair
 from driftdesk.engine.report import Finding
-from driftdesk.engine.wording import listed
+from driftdesk.engine.wording import listed, percent
 
 _MOST_SEGMENTS = 24
 
@@ -32,7 +32,8 @@ def detect(case: Case) -> Iterator[Finding]:
         if case.contract.fields[field.name].type != "timestamp" or field.per_batch:
             continue
         lag = _lag(case, field)
-        shift = _by_cycle(case, field, lag)
+        cycle = Cycle(field)
+        shift = _by_cycle(case, field, cycle, lag)
         if lag and lag.certain and not (shift and shift.certain):
             if not lag.hours:
                 case.on_time.add(field.name)
@@ -40,16 +41,41 @@ def detect(case: Case) -> Iterator[Finding]:
                 shift = lag
         if shift:
             shifted.setdefault((shift.hours, case.place(shift.where)), []).append((field, shift))
+        elif finding := _odd_hours(case, field, cycle):
+            case.on_time.discard(field.name)
+            yield finding
     for same in shifted.values():
         yield _finding(case, [field for field, _ in same], same[0][1])
 
 
-def _by_cycle(case: Case, field: Field, lag: _Shift | None) -> _Shift | None:
-    cycle = Cycle(field)
+def _odd_hours(case: Case, field: Field, cycle: Cycle) -> Finding | None:
+    """Some rows at hours when nothing happens, where no one shift explains the batch."""
+    odd = cycle.odd_hours()
+    if len(case.frame.batches) < 14 or not case.scanner.rise(odd, cycle.events, 0.04):
+        return None
+    rows = odd[case.frame.now]
+    return case.finding(
+        "time_shift",
+        "warn",
+        [field.name],
+        f"{field.name} is at hours that usually have no rows in {percent(share(rows))} of rows:"
+        " some written in another zone?",
+        rows=rows,
+        expected="the usual hours of the day",
+        observed=f"{percent(share(rows))} outside them",
+        action="Ask the producer whether one of its clocks or zones has changed.",
+    )
+
+
+def _by_cycle(case: Case, field: Field, cycle: Cycle, lag: _Shift | None) -> _Shift | None:
     if (whole := cycle.fit()) is None:
         return None
     slices = sorted(case.scanner.slices, key=lambda s: -np.count_nonzero(s.rows[case.frame.now]))
-    fits = [(fit, each) for each in slices[:_MOST_SEGMENTS] if (fit := cycle.fit(each.rows))]
+    fits = [
+        (fit, each)
+        for each in slices[:_MOST_SEGMENTS]
+        if case.scanner.usable(each, field.name) and (fit := cycle.fit(each.rows))
+    ]
     shifted = [(fit, each) for fit, each in fits if fit.gain >= 15]
     if shifted and not case.resized:
         fit, where = max(shifted, key=lambda pair: pair[0].gain * np.sqrt(pair[1].rows.sum()))
@@ -97,6 +123,8 @@ def _lag(case: Case, field: Field) -> _Shift | None:
 
 def _only_late(case: Case, field: Field, hours: float) -> bool:
     """Whether the events follow on from the last batch's, so that it is the delivery that moved."""
+    if hours > 0 and middle(field.current) > case.batch.at.timestamp():
+        return False  # No delivery comes before its events.
     medians = [middle(part) / 3600 for part in case.frame.split(field.values) if len(part)]
     steps = np.diff(medians)
     usual, tolerance = middle(steps[:-1]), min(abs(hours) / 2, max(3 * spread(steps[:-1]), 0.3))

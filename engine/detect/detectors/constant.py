@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from driftdesk.engine.detect.arrays import commonest, present
+from driftdesk.engine.detect.arrays import commonest, middle
 from driftdesk.engine.detect.case import Case
 from driftdesk.engine.detect.frame import Field
 from driftdesk.engine.detect.segments import Rise
@@ -18,20 +18,26 @@ _DEFAULTS = {
 }
 
 
-def detect(case: Case) -> Iterator[Finding]:
+def collapsed(case: Case) -> Iterator[Finding]:
+    """In all rows, or all of a segment."""
+    yield from _detect(case, whole=True)
+
+
+def defaulted(case: Case) -> Iterator[Finding]:
+    """In some rows. Rounding down makes zeros too, so this comes after that."""
+    if not case.resized:
+        yield from _detect(case, whole=False)
+
+
+def _detect(case: Case, whole: bool) -> Iterator[Finding]:
     for field in case.comparable():
-        if field.per_batch:
-            continue
-        for value in _suspects(case, field):
-            rise = case.scanner.rise(
-                field.values == value, field.filled, 0.1, inside=0.5, of=field.name
-            )
-            if rise and (finding := _judge(case, field, rise)):
+        if not field.per_batch:
+            findings = (_judge(case, field, value, whole) for value in _suspects(field))
+            if finding := next(filter(None, findings), None):
                 yield finding
-                break
 
 
-def _suspects(case: Case, field: Field) -> list[float]:
+def _suspects(field: Field) -> list[float]:
     """The values that gained most, and any that fills a segment."""
     values, counts = np.unique(field.current, return_counts=True)
     before = np.searchsorted(field.usual, values, "right") - np.searchsorted(field.usual, values)
@@ -40,16 +46,18 @@ def _suspects(case: Case, field: Field) -> list[float]:
     return [float(values[i]) for i in np.argsort(-gains)[:2] if gains[i] >= 2]
 
 
-def _judge(case: Case, field: Field, rise: Rise) -> Finding | None:
-    text = case.texts(field.name, rise.rows)[0]
-    plain = text.strip().casefold()
-    default = (plain[:10] if field.family == "time" else plain.partition(".0")[0]) in _DEFAULTS
-    if field.family == "number":
-        default = f"{field.values[case.frame.now][rise.rows][0]:g}" in _DEFAULTS
-    whole = rise.excess.share >= 0.98
-    if not (default or (whole and _usually_varied(case, field, rise))):
+def _judge(case: Case, field: Field, value: float, whole: bool) -> Finding | None:
+    hit = field.values == value
+    text = case.text_at(field.name, int(hit[case.frame.now].argmax()))
+    plain = f"{value:g}" if field.family == "number" else text.strip().casefold()
+    default = (plain[:10] if field.family == "time" else plain) in _DEFAULTS
+    if not (default or whole):
         return None
-    if rise.excess.usual > 0.9 or (case.resized and not whole):
+    inside = 0.5 if default or field.family == "number" else None
+    rise = case.scanner.rise(hit, field.filled, 0.1, inside=inside, of=field.name)
+    if rise is None or rise.excess.usual > 0.9 or (whole and rise.excess.share < 0.98):
+        return None
+    if not default and not _usually_varied(case, field, rise):
         return None
     nulls = case.batch.profile.fields[field.name].null_rate
     earlier = case.frame.batches[-1].profile.fields.get(field.name)
@@ -73,5 +81,6 @@ def _usually_varied(case: Case, field: Field, rise: Rise) -> bool:
     """One customer's big order fills a segment with one value too, and a new one each time."""
     values = np.where(rise.where.rows, field.values, np.nan) if rise.where else field.values
     *earlier, _ = case.frame.split(values)
-    shares = [commonest(present(part))[1] / len(part) for part in earlier if len(part) >= 5]
-    return bool(shares) and max(shares) < 0.9
+    shares = [commonest(part)[1] / len(part) for part in earlier if len(part) >= 5]
+    replaced = not rise.where and rise.excess.share == 1 and rise.excess.usual < 0.2
+    return bool(shares) and (middle(shares) < 0.98 if replaced else max(shares) < 0.9)

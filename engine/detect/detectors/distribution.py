@@ -69,7 +69,7 @@ def _location(case: Case, field: Field) -> _Moved | None:
     inside = None if case.relations.tells_a_label(field.name) else 0.5
     side = above if grew else ~above
     rise = case.scanner.rise(side, field.filled, 0.12, inside=inside, of=field.name)
-    if rise is None:
+    if rise is None or (rise.where and not rise.where.steady):
         return None
     values = np.where(rise.where.rows, field.values, np.nan) if rise.where else field.values
     *earlier, last = (
@@ -122,21 +122,22 @@ def _shares(case: Case, field: Field) -> _Moved | None:
     if len(values) > _MOST_CATEGORIES:
         return None
     before, now = _mix(field.usual, values), _mix(field.current, values)
-    value = values[(now - before).argmax()]
-    rise = case.scanner.rise(field.values == value, field.filled, 0.2)
-    if rise is None:
+    index = np.abs(now - before).argmax()
+    hit, grew = field.values == values[index], now[index] > before[index]
+    if not (rise := case.scanner.rise(hit if grew else ~hit, field.filled, 0.2)):
         return None
     distance = float(np.abs(now - before).max())
     *earlier, _ = case.frame.split(field.values)
     usual = [np.abs(_mix(np.sort(part), values) - before).max() for part in earlier if len(part)]
     if distance < 1.75 * sorted(usual)[-1 - len(usual) // 20]:
         return None
-    shown = case.quote(field.name, case.texts(field.name, rise.rows)[:1])
+    named = case.texts(field.name, hit[case.frame.now])[:1]
+    shown = case.quote(field.name, named) if named else "a usual value"
     return _Moved(
         field,
         f"has another mix of values (L-infinity distance {distance:.2f})",
-        percent(rise.excess.usual),
-        f"{shown} in {percent(rise.excess.share)} of rows",
+        percent(before[index]),
+        f"{shown} in {percent(now[index])} of rows",
         rise.excess.deviations,
         rise,
     )

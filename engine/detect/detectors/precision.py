@@ -55,7 +55,7 @@ def _steps(case: Case, field: Field, among: Mask) -> Iterator[tuple[str, Mask]]:
         for unit, length in _CLOCK_STEPS.items():
             yield f"whole {unit}", seconds % length == 0
         return
-    if not field.measure:
+    if field.calendar:
         return
     past, now = (
         np.cumsum(np.bincount(field.sizes[part][among[part]], minlength=len(STEPS))[::-1])[::-1]
@@ -76,6 +76,8 @@ def _steps(case: Case, field: Field, among: Mask) -> Iterator[tuple[str, Mask]]:
 def _widespread(case: Case, field: Field, rise: Rise) -> bool:
     """Rounding touches many values. One popular round price is only a change of mix."""
     counts = np.unique(field.values[case.frame.now][rise.rows], return_counts=True)[1]
-    if rise.excess.share >= 0.98:
+    if rise.excess.share >= 0.98 and not rise.where:
         return len(counts) >= 2 or field.family == "time"
+    if field.family == "time" and rise.excess.share < 0.25:
+        return False  # The rows of one large order can all fall on the hour.
     return len(counts) >= _FEWEST_VALUES and counts.max() <= 0.7 * counts.sum()

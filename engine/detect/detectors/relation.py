@@ -16,7 +16,7 @@ from driftdesk.engine.report import Finding
 from driftdesk.engine.wording import percent
 
 _ROWS = 1500
-_STRONG = 0.8
+_STRONG = 0.5
 _FIRM = 0.015
 
 
@@ -27,12 +27,23 @@ class _Broken:
     rise: Rise
 
 
-def detect(case: Case) -> Iterator[Finding]:
+def of_labels(case: Case) -> Iterator[Finding]:
+    """Labels come first, as the tests of numbers and times rest on them."""
+    numbers = {field.name for field in case.unexplained("number")}
+    yield from _detect(case, case.comparable("text", "code"), numbers)
+
+
+def of_any(case: Case) -> Iterator[Finding]:
+    yield from _detect(case, case.comparable("number", "text", "code"), set())
+    yield from _uncorrelated(case)
+
+
+def _detect(case: Case, fields: Iterator[Field], unused: set[str]) -> Iterator[Finding]:
+    without = case.explained | unused
     broken = [
         _Broken(field.name, relation.predictor.name, rise)
-        for field in case.comparable("number", "text", "code")
-        if (relation := case.relations.of(field, case.explained))
-        and (rise := _strays(case, relation))
+        for field in fields
+        if (relation := case.relations.of(field, without)) and (rise := _strays(case, relation))
     ]
     while broken:
         # One bad field breaks its relations in both directions, so it is the one most involved.
@@ -56,17 +67,15 @@ def detect(case: Case) -> Iterator[Finding]:
             observed=f"{percent(found.share)} differ",
             action="Look for a bad join, or a column sorted on its own, at the producer.",
         )
-    yield from _uncorrelated(case)
 
 
 def _strays(case: Case, relation: Relation) -> Rise | None:
     field = relation.target
-    if field.calendar:
-        return None
-    if relation.agreement >= 0.4 or not field.measure:
-        hit = ~relation.agrees
-        if field.family == "number":
-            hit &= np.abs(field.values - relation.expected) > 0.1 * np.abs(relation.expected)
+    if field.family != "number":
+        # A value never seen before is a new one or a misspelt one, not another row's.
+        hit = (field.values != relation.expected) & ~field.novel
+    elif relation.agreement >= 0.4:
+        hit = np.abs(field.values - relation.expected) > 0.1 * np.abs(relation.expected)
     else:
         gaps = np.abs(np.arcsinh(field.values * 10) - np.arcsinh(relation.expected * 10))
         if len(usual := thinned(gaps[case.frame.past])) < 20:
@@ -89,7 +98,7 @@ def _uncorrelated(case: Case) -> Iterator[Finding]:
     last = slice(max(frame.past.stop - _ROWS, 0), frame.past.stop)
     before = _correlations(fields, last)
     now = _correlations(fields, slice(frame.now.start, frame.now.start + _ROWS))
-    lost = (np.abs(before) >= _STRONG) & (now * np.sign(before) < 0.4)
+    lost = (np.abs(before) >= _STRONG) & (now * np.sign(before) < 0.4 * np.abs(before))
     np.fill_diagonal(lost, False)
     for one in np.argsort(-lost.sum(1), kind="stable")[:3].tolist():
         other = int((lost[one] * np.abs(before[one])).argmax())

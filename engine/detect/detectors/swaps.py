@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from driftdesk.engine.detect.arrays import share
+from driftdesk.engine.detect.arrays import at_shares, share
 from driftdesk.engine.detect.case import Case
 from driftdesk.engine.detect.encode import encode
 from driftdesk.engine.detect.frame import Field
@@ -23,7 +23,7 @@ def detect(case: Case) -> Iterator[Finding]:
         for field in case.unexplained()
         if not field.per_batch and np.count_nonzero(field.now.kinds >= Kind.TEXT) >= 8
     ]
-    for pairs in (_by_content, _by_relation):
+    for pairs in (_by_content, _by_relation, _by_date):
         for one, other in pairs(case, fields):
             if not {one.name, other.name} & case.explained:
                 first, second = sorted([one.name, other.name], key=[*case.contract.fields].index)
@@ -65,16 +65,31 @@ def _by_relation(case: Case, fields: list[Field]) -> Iterator[tuple[Field, Field
     past, now = case.frame.past, case.frame.now
     for field in fields:
         relation = case.relations.of(field, case.explained)
-        if relation is None or relation.agreement < 0.4:
+        if relation is None or len(gaps := relation.usual_gaps) < 20:
             continue
-        rows = ~np.isnan(relation.expected[now])
-        if rows.sum() < 20 or share(relation.agrees[now][rows]) > relation.agreement / 2:
+        tolerance = at_shares(gaps, 0.6) if field.family == "number" else 0
+        usual, rows = share(gaps <= tolerance), ~np.isnan(relation.expected[now])
+        misses = np.abs(field.now.values - relation.expected[now]) > tolerance
+        if usual < 0.4 or rows.sum() < 20 or share(misses, rows) < 1 - usual / 2 - 0.05:
             continue
         for other in fields:
             if other is field or other.family != field.family:
                 continue
-            matches = other.values == relation.expected
-            moved = share(matches[now][rows]) >= 0.6 * relation.agreement
-            was_apart = share(matches[past][relation.known[past]]) <= relation.agreement / 2
+            matches = np.abs(other.values - relation.expected) <= tolerance
+            moved = share(matches[now], rows) >= 0.7 * usual
+            was_apart = share(matches[past], relation.known[past]) <= usual / 2
             if moved and was_apart and _gap(case, field, other) <= 0.5:
                 yield field, other
+
+
+def _by_date(case: Case, fields: list[Field]) -> Iterator[tuple[Field, Field]]:
+    """A day and a month have one value a batch, and each now carries on from the other's last."""
+    steps = {
+        field: (float(field.parts[-2].values[0]), float(field.current[0]))
+        for field in case.comparable("number")
+        if field.per_batch and field.parts[-2] and case.frame.batches[-1].batch
+    }
+    jumped = [field for field, (last, now) in steps.items() if abs(now - last) > 2]
+    for one, other in combinations(jumped[:_MOST_SUSPECTS], 2):
+        if all(0 <= steps[a][1] - steps[b][0] <= 1 for a, b in ((one, other), (other, one))):
+            yield one, other

@@ -96,10 +96,20 @@ def _cut_short(case: Case, field: Field) -> Finding | None:
     )
     gained = rise.excess.share - rise.excess.usual
     capped = not now and before >= 0.7 * gained
-    if not capped and (rise.excess.usual > 0.003 or longer < 0.9):
+    unheard_of = rise.excess.usual <= 0.003 and longer >= 0.9
+    if not (capped or unheard_of or _known_values_cut(case, field, hit)):
         return None
     action = "Ask the producer for the full text: a column on its way is too narrow."
     return _finding(case, field, rise, f"is cut off at {length} characters", action)
+
+
+def _known_values_cut(case: Case, field: Field, hit: Mask) -> bool:
+    """In a field whose values recur, a crowd of new ones that all have one length."""
+    recent = slice(case.frame.starts[-2], case.frame.past.stop)
+    if share(field.novel[recent], field.filled[recent]) > 0.2:
+        return False
+    new = field.novel[case.frame.now]
+    return share(hit[case.frame.now], new) >= 0.5 and len(np.unique(field.now.values[new])) >= 30
 
 
 def _restyled(case: Case, field: Field) -> Finding | None:

@@ -22,6 +22,7 @@ from driftdesk.engine.report import Finding
 from driftdesk.engine.wording import listed, percent
 
 _SMALLEST_EXACT = 0.04
+_SMALLEST_RELATED = 0.15
 _SMALLEST = 0.35
 _SMALLEST_SCATTERED = 2.0
 
@@ -33,6 +34,8 @@ class _Change:
     rows: Mask
     where: Slice | None = None
     scattered: bool = False
+    rough: bool = False
+    """The factor is an estimate, and too rough to repair with."""
 
 
 def detect(case: Case) -> Iterator[Finding]:
@@ -68,17 +71,10 @@ def _by_grid(case: Case, field: Field) -> _Change | None:
     """Where values range too widely to show a shift, their digits can: 12.34 among whole cents."""
     past, now = case.frame.past, case.frame.now
     among = field.filled & (field.values != 0)
-    finest, levels = _finest(field), field.sizes
-    counts = np.bincount(levels[now][among[now]], minlength=len(STEPS))
     usual = np.sort(np.abs(field.usual[field.usual != 0]))
-    for level in np.flatnonzero(counts >= 5).tolist():
-        factor = factors.nearest(STEPS[level] / STEPS[finest], 0.001)
-        if not factor or abs(math.log10(factor.value)) < 2:
-            continue
-        hit = levels >= level if level > finest else levels < finest
-        if share(hit[past], among[past]) > 0.05 or not (
-            rise := case.scanner.rise(hit, among, 0.02)
-        ):
+    for factor, hit in _off_grid(field, among):
+        rare = share(hit[past], among[past]) <= 0.05
+        if not rare or not (rise := case.scanner.rise(hit, among, 0.02)):
             continue
         sizes = np.sort(np.abs(field.values[now][rise.rows]))
         gaps = [
@@ -94,6 +90,22 @@ def _by_grid(case: Case, field: Field) -> _Change | None:
     return None
 
 
+def _off_grid(field: Field, among: Mask) -> Iterator[tuple[Factor, Mask]]:
+    """The rows with finer digits than usual, or with the coarser ones that a factor would give."""
+    finest, levels = _finest(field), field.now.sizes[among[field.frame.now]]
+    finer = np.flatnonzero(np.bincount(levels, minlength=1)[:finest] >= 5)
+    if len(finer) and (factor := factors.nearest(STEPS[finer[0]] / STEPS[finest], 0.001)):
+        yield factor, (field.sizes < finest)
+    round_ones = int(np.count_nonzero(levels >= finest + 2))
+    if round_ones < max(5, 0.1 * len(levels)):
+        return
+    steps, current = (np.rint(v / (STEPS[finest] / 1e6)) for v in (field.values, field.current))
+    for factor in (each for each in factors.KNOWN if each.value >= 60 and each.odds >= 0.2):
+        multiples = np.count_nonzero((current % factor.value == 0) & (current != 0))
+        if multiples >= max(5, len(current) * (0.02 + 1 / factor.value)):
+            yield factor, steps % factor.value == 0
+
+
 def _finest(field: Field) -> int:
     """The step that all usual values but a few are multiples of, as an index of STEPS."""
     past = field.frame.past
@@ -106,11 +118,12 @@ def _unmoved(case: Case, ratios: Ratios) -> bool:
 
 
 def _in_all(case: Case, field: Field, ratios: Ratios, where: Slice | None) -> _Change | None:
-    least = _SMALLEST_EXACT if ratios.exact else _SMALLEST
+    rough = _SMALLEST_RELATED if ratios.related else _SMALLEST
+    least = _SMALLEST_EXACT if ratios.exact else rough
     if not where and abs(middle(present(ratios.logs[case.frame.now])) - ratios.centre) < least:
         return None
     shift = ratios.whole_shift(where.rows if where else None)
-    if shift is None or abs(shift.size) < (least if shift.exact else _SMALLEST):
+    if shift is None or abs(shift.size) < (least if shift.exact else rough):
         return None
     rows = (field.filled & where.rows if where else field.filled)[case.frame.now]
     step = _common_step(case, field, rows)
@@ -124,8 +137,11 @@ def _in_all(case: Case, field: Field, ratios: Ratios, where: Slice | None) -> _C
         return None  # Rounding down also makes everything a little smaller.
     if not shift.exact and abs(_plain_shift(field, where) / shift.size - 1) > 0.5:
         return None  # The entities have been renumbered, and the values are as they were.
-    factor = _name(shift)
-    return _Change(field, factor, rows, where) if factor else None
+    if factor := _name(shift):
+        return _Change(field, factor, rows, where)
+    if ratios.related and shift.error <= 0.04:
+        return _Change(field, Factor(float(f"{math.exp(shift.size):.2g}")), rows, where, rough=True)
+    return None
 
 
 def _plain_shift(field: Field, where: Slice | None) -> float:
@@ -192,7 +208,7 @@ def _finding(case: Case, same: list[_Change]) -> Finding:
         "unit_change",
         "critical" if factor.meaning else "warn",
         names,
-        f"{listed(names)} {'is' if len(names) == 1 else 'are'} {times} times"
+        f"{listed(names)} {'is' if len(names) == 1 else 'are'} {'about ' * first.rough}{times} times"
         f" {'larger' if factor.value > 1 else 'smaller'}{part}"
         + (f": {factor.meaning}?" if factor.meaning else "."),
         rows=first.rows,
@@ -202,14 +218,14 @@ def _finding(case: Case, same: list[_Change]) -> Finding:
         observed=f"about {case.number(field.name, typical)}",
         action="Scale the values back, and replay."
         if fix
-        else "No simple condition picks out those rows. Repair them with your own, and replay.",
+        else "Ask the producer which rows changed and by what, repair them, and replay.",
         fix=fix,
     )
 
 
 def _repair(case: Case, change: _Change) -> Repair | None:
     field, where = change.field, case.predicate(change.where)
-    if change.scattered and not (where := _threshold(case, change)):
+    if change.rough or (change.scattered and not (where := _threshold(case, change))):
         return None
     return Repair(
         op="scale",

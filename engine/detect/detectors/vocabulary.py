@@ -78,7 +78,7 @@ def _gone(case: Case, field: Field) -> _Gone | None:
         rows = (counts * weights)[had][-14:] / weight
         by_count = (middle(rows) - now[value]) / max(1.2 * float(rows.std()), 1.2)
         if max(by_share.deviations, by_count * (len(had) >= 7)) >= limit:
-            usual[value] = expected
+            usual[value] = middle(rows) if case.resized else expected
     if not case.resized:
         usual = _absentees(case, earlier, now) | usual
     usual = dict(sorted(usual.items(), key=lambda item: -item[1]))
@@ -86,7 +86,7 @@ def _gone(case: Case, field: Field) -> _Gone | None:
 
 
 def _steady(had: Mask) -> Ints:
-    """The batches that had a value: all but a rare gap, or a long run. None if it comes and goes."""
+    """The batches that had a value: all but a rare gap, or a long run, or else none at all."""
     if np.count_nonzero(~had) <= len(had) // 12:
         return np.flatnonzero(had)
     run = int(had[::-1].argmin())
