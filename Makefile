@@ -2,13 +2,22 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint format smoke
+# Compiling the modules again at each start would slow every command.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test test-spark bench lint format smoke
 
 demo: $(READY)
 	$(BIN)/driftdesk demo
 
 test: $(READY)
 	$(BIN)/pytest -q -n auto
+
+test-spark: .venv/.spark
+	$(BIN)/pytest -q tests/spark/test_spark.py
+
+bench: .venv/.bench
+	$(BIN)/python tests/benchmarks/speed.py
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -27,4 +36,9 @@ $(READY): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "driftdesk needs Python 3.11 or newer: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[dev]'
+	$(BIN)/python -m compileall -q src/driftdesk src/driftdesk/engine/ src/driftdesk/tui/
+	touch $@
+
+.venv/.spark .venv/.bench: .venv/.%: $(READY)
+	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[$*]'
 	touch $@

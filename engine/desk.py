@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
@@ -33,6 +34,9 @@ from driftdesk.engine.triage.versions import local_patch
 from driftdesk.engine.triage.waiting import replay_waiting
 from driftdesk.engine.views import audit, choices, drift, history, rows, status, suggestions
 from driftdesk.engine.views.query import run_query
+
+if TYPE_CHECKING:
+    from driftdesk.engine.spark.cluster import Cluster
 
 
 class Desk:
@@ -76,6 +80,12 @@ class Desk:
             )
             report = report.model_copy(update={"findings": [*report.findings, *notes]})
         return mask_report(report, self.sensitive(source))
+
+    def cluster(self, master: str) -> "AbstractContextManager[Cluster]":
+        """A Spark session, to give to `ingest` in its Arrival."""
+        from driftdesk.engine.spark.cluster import connect
+
+        return connect(master)
 
     def slices(
         self, database: Path, table: str, batch_by: str | None

@@ -46,8 +46,6 @@ class Verdict(IntEnum):
 @dataclass(frozen=True)
 class Compiled:
     query: str
-    columns: dict[str, list[str]]
-    """For each field, the file's columns that feed it."""
     undeclared: list[str]
 
 
@@ -110,7 +108,7 @@ def compile_gate(
         f"CASE WHEN _sampled THEN [{', '.join(c.kind for c in every)}]::UTINYINT[] END AS _kinds",
         f"({records.structure})::VARCHAR AS _structure",
     ]
-    return Compiled(f"SELECT {', '.join(selected)} FROM {query.over(source)}", columns, undeclared)
+    return Compiled(f"SELECT {', '.join(selected)} FROM {query.over(source)}", undeclared)
 
 
 def _rule_faults(

@@ -49,12 +49,21 @@ class Measured:
 
 
 @dataclass(frozen=True)
+class Staged:
+    """Where Spark's executors left a batch, and the key hashes that its shuffle found twice."""
+
+    folder: Path
+    suspects: str | None
+    keys_as_of: int | None
+
+
+@dataclass(frozen=True)
 class Judged:
     table: str
     """A temporary table or view with the columns that `compile` lists."""
     layouts: list[Layout]
-    columns: dict[str, list[str]]
     measured: Measured | None
+    staged: Staged | None = None
 
 
 def judge(
@@ -75,12 +84,21 @@ def judge(
     measured = None
     if profiled:
         measures = [judged.measured for judged in each if judged.measured]
-        profile = merge_profiles([m.profile for m in measures])
+        across = f"SELECT count(*) - count(DISTINCT _hash) FROM {table} WHERE _parsed"
+        duplicates = sql.scalar(db, across) if len(each) > 1 else measures[0].profile.duplicates
         measured = Measured(
-            profile.model_copy(update={"metrics": measure.metrics_of(db, table, gate.contract)}),
+            combine(db, table, gate.contract, [m.profile for m in measures], duplicates),
             merge_samples([m.sample for m in measures], sample_size(gate.contract)),
         )
-    return Judged(table, [judged.layouts[0] for judged in each], each[0].columns, measured)
+    return Judged(table, [judged.layouts[0] for judged in each], measured)
+
+
+def combine(
+    db: sql.Connection, table: str, contract: Contract, parts: list[Profile], duplicates: int
+) -> Profile:
+    """A batch's profile: its parts', and what only shows across them."""
+    across = {"duplicates": duplicates, "metrics": measure.metrics_of(db, table, contract)}
+    return merge_profiles(parts).model_copy(update=across)
 
 
 def judge_part(
@@ -105,7 +123,7 @@ def judge_part(
         lines = (sql.scalar(db, f"SELECT max(_row) FROM {table}") or first_row) - first_row
         sample = take_sample(db, table, contract, compiled.undeclared, lines, size)
         measured = Measured(measure.profile_of(db, table, contract, sample), sample)
-    return Judged(table, [records.layout()], compiled.columns, measured)
+    return Judged(table, [records.layout()], measured)
 
 
 def raw_records(

@@ -95,7 +95,9 @@ def merge_samples(samples: Sequence[Sample], size: int) -> Sample:
         return samples[0]
     lines = sum(sample.lines for sample in samples)
     priorities = np.concatenate([sample.priorities for sample in samples])
+    rows = np.concatenate([sample.rows for sample in samples])
     kept = np.flatnonzero(priorities * lines < size)
+    kept = kept[np.argsort(rows[kept])]
     columns = {}
     for name in dict.fromkeys(name for sample in samples for name in sample.columns):
         parts = [sample.columns.get(name) or _absent(name, len(sample)) for sample in samples]
@@ -106,7 +108,6 @@ def merge_samples(samples: Sequence[Sample], size: int) -> Sample:
             pa.concat_arrays([part.text for part in parts]).take(kept),
             pa.concat_arrays([part.value for part in parts]).take(kept),
         )
-    rows = np.concatenate([sample.rows for sample in samples])
     return Sample(rows[kept], priorities[kept], columns, lines)
 
 

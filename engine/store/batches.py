@@ -72,6 +72,12 @@ def last_added(db: sql.Connection, source: str) -> int | None:
     )
 
 
+def last_changed(db: sql.Connection, source: str) -> int:
+    """The last commit that can have moved rows of the source."""
+    query = "SELECT coalesce(max(reported_in), 0) FROM ledger.batches WHERE source = ?"
+    return int(sql.scalar(db, query, [source]))
+
+
 def find(
     db: sql.Connection, where: str, *parameters: object, last: int | None = None
 ) -> list[Batch]:

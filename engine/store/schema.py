@@ -79,6 +79,14 @@ CREATE TABLE ledger.repairs (
     id INTEGER, commit BIGINT, source VARCHAR, batch VARCHAR, onward BOOLEAN, repair VARCHAR,
     stopped_in BIGINT);
 
+-- For a source loaded through Spark: each batch's folder, and whether its good rows are landed.
+CREATE TABLE ledger.parquet (
+    commit BIGINT, source VARCHAR, batch VARCHAR, folder VARCHAR, contract VARCHAR,
+    landing BOOLEAN);
+
+-- The rows in those files that have since moved on.
+CREATE TABLE ledger.withdrawn (_batch VARCHAR, _row BIGINT);
+
 -- Rows as they stood in quarantine, until the commit `left_in` took them out.
 CREATE TABLE ledger.settled (left_in BIGINT, {QUARANTINE_COLUMNS});
 """

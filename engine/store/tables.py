@@ -12,6 +12,7 @@ from driftdesk.engine.store.commits import Commit
 from driftdesk.engine.store.schema import QUARANTINE_COLUMNS
 
 OWN_COLUMNS = {"_batch": "VARCHAR", "_row": "BIGINT", "_commit": "BIGINT", "_key_hash": "BIGINT"}
+LOCAL = ".local"
 
 
 def landing(source: str) -> str:
@@ -20,6 +21,15 @@ def landing(source: str) -> str:
 
 def quarantine(source: str) -> str:
     return f"quarantine.{ident(source)}"
+
+
+def has_parquet(db: sql.Connection, source: str) -> bool:
+    return bool(sql.rows(db, "SELECT 1 FROM ledger.parquet WHERE source = ? LIMIT 1", [source]))
+
+
+def writable(db: sql.Connection, schema: str, source: str) -> str:
+    """The table that takes new rows. Behind a view over Parquet, it has a name of its own."""
+    return f"{schema}.{ident(source + LOCAL if has_parquet(db, source) else source)}"
 
 
 def named_columns(contract: Contract) -> dict[str, str]:
@@ -38,7 +48,7 @@ def columns_after(versions: Iterable[Contract]) -> dict[str, FieldSpec]:
 
 def follow(db: sql.Connection, earlier: list[Contract], contract: Contract) -> None:
     """Create or evolve the tables, or refuse a change that would alter what has landed."""
-    table = landing(contract.source)
+    table = writable(db, "landing", contract.source)
     if not earlier:
         types = {name: spec.sql_type for name, spec in contract.fields.items()} | OWN_COLUMNS
         columns = ", ".join(f"{ident(name)} {kind}" for name, kind in types.items())
@@ -55,29 +65,29 @@ def follow(db: sql.Connection, earlier: list[Contract], contract: Contract) -> N
             db.execute(f"ALTER TABLE {table} RENAME {ident(old_name)} TO {ident(name)}")
         _change_column(db, contract.source, name, old, spec)
     hashed = key_hash(contract, named_columns(contract))
-    if _key_types(earlier[-1]) != _key_types(contract):
+    if key_types(earlier[-1]) != key_types(contract):
         db.execute(f"ALTER TABLE {table} ALTER _key_hash TYPE BIGINT USING {hashed}")
 
 
-def _key_types(contract: Contract) -> list[tuple[str, str]]:
+def key_types(contract: Contract) -> list[tuple[str, str]]:
     return [(name, contract.fields[name].sql_type) for name in contract.key]
 
 
 def _change_column(
     db: sql.Connection, source: str, name: str, old: FieldSpec, new: FieldSpec
 ) -> None:
-    table, column = landing(source), ident(name)
     new_unit = old.unit and new.unit and old.unit != new.unit
     if not new_unit and (old.type, old.sql_type) == (new.type, new.sql_type):
         return
-    if not sql.rows(db, f"SELECT 1 FROM {table} WHERE {column} IS NOT NULL LIMIT 1"):
+    landed, table, column = landing(source), writable(db, "landing", source), ident(name)
+    if not sql.rows(db, f"SELECT 1 FROM {landed} WHERE {column} IS NOT NULL LIMIT 1"):
         db.execute(f"ALTER TABLE {table} ALTER {column} TYPE {new.sql_type} USING NULL")
         return
     lossy = f"try_cast(try_cast({column} AS {new.sql_type}) AS {old.sql_type})"
     if (
         new_unit
         or not _widens(old, new)
-        or sql.rows(db, f"SELECT 1 FROM {table} WHERE {lossy} IS DISTINCT FROM {column} LIMIT 1")
+        or sql.rows(db, f"SELECT 1 FROM {landed} WHERE {lossy} IS DISTINCT FROM {column} LIMIT 1")
     ):
         before, after = (old.unit, new.unit) if new_unit else (_spelled(old), _spelled(new))
         raise ContractError(
@@ -102,15 +112,28 @@ def _widens(old: FieldSpec, new: FieldSpec) -> bool:
 
 def remove_landed(commit: Commit, batch: str, rows: moves.RowNumbers) -> None:
     if len(rows):
-        commit.db.execute(f"DELETE FROM {landing(commit.source)} {_these(commit, batch, rows)}")
+        _remove(commit, "landing", _these(commit, batch, rows))
 
 
 def release(commit: Commit, batch: str, rows: moves.RowNumbers) -> None:
     """Take rows out of quarantine, and keep them as they stood there."""
     if len(rows):
-        these = f"FROM {quarantine(commit.source)} {_these(commit, batch, rows)}"
-        commit.db.execute(f"INSERT INTO ledger.settled SELECT {commit.number}, * {these}")
-        commit.db.execute(f"DELETE {these}")
+        these = _these(commit, batch, rows)
+        commit.db.execute(
+            f"INSERT INTO ledger.settled SELECT {commit.number}, * FROM"
+            f" {quarantine(commit.source)} {these}"
+        )
+        _remove(commit, "quarantine", these)
+
+
+def _remove(commit: Commit, schema: str, these: str) -> None:
+    db, source = commit.db, commit.source
+    db.execute(f"DELETE FROM {writable(db, schema, source)} {these}")
+    if has_parquet(db, source):
+        db.execute(
+            "INSERT INTO ledger.withdrawn SELECT _batch, _row FROM"
+            f" {schema}.{ident(source)} {these}"
+        )
 
 
 def _these(commit: Commit, batch: str, rows: moves.RowNumbers) -> str:

@@ -47,9 +47,10 @@ def run_gate(
     only: RowNumbers | None = None,
     whole: bool = True,
     on_progress: Progress | None = None,
+    elsewhere: Callable[[Gate], Judged] | None = None,
 ) -> Assessed:
     gate = Gate(document.contract, list(repairs.values()), store.settings.limits, on_progress)
-    judged = judge(db, gate, parts, only=only, profiled=whole)
+    judged = elsewhere(gate) if elsewhere else judge(db, gate, parts, only=only, profiled=whole)
     parts = [replace(p, layout=layout) for p, layout in zip(parts, judged.layouts, strict=True)]
     violations = violations_in(db, judged.table) if whole else None
     return Assessed(batch, document, repairs, gate, parts, judged, violations)

@@ -4,8 +4,8 @@ import hashlib
 import os
 import re
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -21,6 +21,7 @@ from driftdesk.engine.store.batches import ArchivedFile
 from driftdesk.engine.triage.writers import refuse_open_for_writing
 
 Data: TypeAlias = str | os.PathLike[str] | BinaryIO | pa.Table | pa.RecordBatchReader
+KeepFiles: TypeAlias = Callable[[list[Path], Archive | None], list[tuple[str, Path]]]
 
 _DATED = re.compile(
     r"(?<!\d)((?:19|20)\d\d)([-_./]?)(\d\d)\2(\d\d)"
@@ -42,7 +43,9 @@ class Delivery:
 
 
 @contextmanager
-def receive(data: Data, archive: Archive | None) -> Iterator[Delivery]:
+def receive(
+    data: Data, archive: Archive | None, keep_files: KeepFiles | None = None
+) -> Iterator[Delivery]:
     """With no archive, nothing is kept: files are read where they lie."""
     with tempfile.TemporaryDirectory(prefix="driftdesk-") as folder:
         name, files, parts = None, [], []
@@ -57,8 +60,16 @@ def receive(data: Data, archive: Archive | None) -> Iterator[Delivery]:
         else:
             kind = type(data).__name__
             raise InputError(f"Cannot read a {kind}. Give a path, a binary file or an Arrow table.")
-        for label, source in sources:
-            digest, path = _keep(source, archive, Archive(Path(folder)))
+        paths = [source for _, source in sources if isinstance(source, Path)]
+        if keep_files and not isinstance(data, str | os.PathLike):
+            raise InputError("Spark reads files: give a folder that every executor can see.")
+        scratch = Archive(Path(folder))
+        kept = (
+            keep_files(paths, archive)
+            if keep_files
+            else [_keep(s, archive, scratch) for _, s in sources]
+        )
+        for (label, _), (digest, path) in zip(sources, kept, strict=True):
             files.append(ArchivedFile(name=label, hash=digest))
             parts.append(Part(path, label))
         yield Delivery(name, files, parts)
@@ -96,23 +107,28 @@ def _as_file(data: Any, path: Path) -> Path:
 
 
 def _keep(source: Path | BinaryIO, archive: Archive | None, scratch: Archive) -> tuple[str, Path]:
-    if not isinstance(source, Path):
-        digest = (archive or scratch).keep(source)
-        return digest, (archive or scratch).path(digest)
+    if isinstance(source, Path) and source.is_file():
+        return keep_file(source, archive)
+    # A stream or a pipe can be read only once, so even a check needs a copy.
+    with source.open("rb") if isinstance(source, Path) else nullcontext(source) as stream:
+        digest = (archive or scratch).keep(stream)
+    return digest, (archive or scratch).path(digest)
+
+
+def keep_file(path: Path, archive: Archive | None) -> tuple[str, Path]:
+    """The file's hash, and where to read it from."""
     try:
-        file = source.open("rb")
+        file = path.open("rb")
     except OSError as error:
-        raise InputError(f"Cannot read {source}: {error.strerror}.") from None
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     with file:
-        if not source.is_file():  # A pipe, which can be read only once.
-            return _keep(file, archive, scratch)
-        refuse_open_for_writing(source, file)
-        before = source.stat()
-        digest = archive.keep(file) if archive else hash_of(source)
+        refuse_open_for_writing(path, file)
+        before = os.fstat(file.fileno())
+        digest = archive.keep(file) if archive else hash_of(path)
         after = os.fstat(file.fileno())
     if (before.st_size, before.st_mtime_ns) != (after.st_size, after.st_mtime_ns):
-        raise InputError(f"{source} is still being written. Run this again when it is complete.")
-    return digest, archive.path(digest) if archive else source
+        raise InputError(f"{path} is still being written. Run this again when it is complete.")
+    return digest, archive.path(digest) if archive else path
 
 
 def time_in_name(name: str) -> datetime | None:

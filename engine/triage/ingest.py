@@ -1,16 +1,19 @@
 """Ingest and check: archive, read, validate, profile, detect, decide, and for ingest, commit."""
 
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from driftdesk.engine import sql
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.errors import InputError, WorkspaceBusy
+from driftdesk.engine.gate.judge import Gate, Judged
 from driftdesk.engine.gate.profile import Profile
 from driftdesk.engine.report import Report
 from driftdesk.engine.semantic import controls
+from driftdesk.engine.spark.staging import staging
 from driftdesk.engine.store import batches, commits, contracts, incidents, repairs
 from driftdesk.engine.store.batches import Batch
 from driftdesk.engine.store.commits import Author
@@ -21,6 +24,9 @@ from driftdesk.engine.triage.delivery import Data, Delivery, receive, time_in_na
 from driftdesk.engine.triage.place import place_new
 from driftdesk.engine.triage.settle import settle
 from driftdesk.engine.wording import counted
+
+if TYPE_CHECKING:
+    from driftdesk.engine.spark.cluster import Cluster
 
 ATTEMPTS = 20
 
@@ -44,26 +50,33 @@ class Arrival:
     keep: bool = True
     """False for a check."""
     on_progress: Progress | None = None
+    cluster: "Cluster | None" = None
 
 
 def ingest(store: Store, source: str, data: Data, arrival: Arrival) -> Report:
     contract = store.contracts.load(source).contract  # Before a large file is copied for nothing.
     if totals := controls.control_totals(contract, data, arrival.control):
         arrival = replace(arrival, context=arrival.context | {controls.CONTEXT: totals})
-    with plain_errors(), receive(data, store.archive if arrival.keep else None) as delivery:
+    archive, cluster = store.archive if arrival.keep else None, arrival.cluster
+    with plain_errors(), receive(data, archive, cluster.archive if cluster else None) as delivery:
         if arrival.name:
             delivery = replace(delivery, name=arrival.name)
         for _ in range(ATTEMPTS):
             try:
-                with store.session() as db:
-                    return _attempt(store, db, source, delivery, arrival)
+                with store.session() as db, ExitStack() as afterwards:
+                    return _attempt(store, db, source, delivery, arrival, afterwards)
             except versions.Overtaken:
                 continue
     raise WorkspaceBusy(f"{source} kept changing while the batch was judged. Try again.")
 
 
 def _attempt(
-    store: Store, db: sql.Connection, source: str, delivery: Delivery, arrival: Arrival
+    store: Store,
+    db: sql.Connection,
+    source: str,
+    delivery: Delivery,
+    arrival: Arrival,
+    afterwards: ExitStack,
 ) -> Report:
     batch = _describe(source, delivery, arrival)
     dated = not arrival.backfill or bool(arrival.at or time_in_name(delivery.name or ""))
@@ -78,10 +91,22 @@ def _attempt(
         known = repairs.recorded(db, source)
         history = store.history.before(db, batch) if dated else []
 
+    def on_cluster(gate: Gate) -> Judged:
+        assert arrival.cluster is not None
+        folder = afterwards.enter_context(staging(store, source))
+        return arrival.cluster.judge(store, db, gate, delivery.parts, folder)
+
     def gate(batch: Batch) -> Assessed:
         applying = repairs.applying(known, batch)
         return run_gate(
-            store, db, batch, delivery.parts, document, applying, on_progress=arrival.on_progress
+            store,
+            db,
+            batch,
+            delivery.parts,
+            document,
+            applying,
+            on_progress=arrival.on_progress,
+            elsewhere=on_cluster if arrival.cluster else None,
         )
 
     assessed = gate(batch)

@@ -14,6 +14,7 @@ from driftdesk.engine.infer.draft import draft_contract
 from driftdesk.engine.store import commits, contracts, history
 from driftdesk.engine.store.commits import Author
 from driftdesk.engine.store.store import Store
+from driftdesk.engine.triage import versions
 from driftdesk.engine.triage.assess import Progress
 from driftdesk.engine.triage.delivery import Data, receive, time_in_name
 from driftdesk.engine.triage.ingest import newest_event
@@ -64,7 +65,7 @@ def infer(
             if earlier := contracts.versions(db, source):
                 document = editing.next_version(earlier[-1].document, document.text, file)
             commit = commits.begin(db, source, author)
-            contracts.record(commit, document, None)
+            versions.record(commit, document, None)
             store.contracts.stage(source, document.text)
             for digest, (observed, evidence) in seen.items():
                 history.add_sample(commit, digest, observed, evidence)

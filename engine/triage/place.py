@@ -1,12 +1,14 @@
 """Writing a settled batch: its rows, their moves and its report."""
 
+from pathlib import Path
+
 import numpy as np
 
 from driftdesk.engine import sql
 from driftdesk.engine.gate.compile import value_columns
 from driftdesk.engine.gate.judge import raw_records
 from driftdesk.engine.report import State
-from driftdesk.engine.store import batches, moves, tables
+from driftdesk.engine.store import batches, moves, parquet, tables
 from driftdesk.engine.store.batches import Judgement
 from driftdesk.engine.store.commits import Commit
 from driftdesk.engine.triage.assess import Assessed
@@ -26,7 +28,27 @@ def place_new(commit: Commit, assessed: Assessed, settled: Settled) -> None:
     batches.add(commit, batch.model_copy(update={"files": files}), judgement)
     for state, rows in settled.places.items():
         moves.record(commit, batch.batch, rows, None, state)
-    _write_rows(commit, assessed, settled, settled.places["quarantined"])
+    failing = settled.places["quarantined"]
+    if staged := assessed.judged.staged:
+        failing = _publish(commit, assessed, settled, staged.folder)
+    _write_rows(commit, assessed, settled, failing)
+
+
+def _publish(
+    commit: Commit, assessed: Assessed, settled: Settled, folder: Path
+) -> moves.RowNumbers:
+    """Commit what executors wrote. Returns the failing rows that their files do not have right."""
+    db, name, landed = commit.db, assessed.batch.batch, "landed" in settled.places
+    parquet.publish(commit, name, folder, assessed.document.hash, landed)
+    if not settled.amended:
+        return moves.NO_ROWS
+    gated = f"SELECT _row, _reasons FROM {assessed.judged.table} WHERE _reasons IS NOT NULL"
+    amended = moves.numbers(db, f"SELECT _row FROM (FROM {settled.failing} EXCEPT {gated})")
+    gone = moves.as_table(
+        db, moves.union([amended, settled.places.get("discarded", moves.NO_ROWS)])
+    )
+    db.execute(f"INSERT INTO ledger.withdrawn SELECT ?, _row FROM {gone}", [name])
+    return amended
 
 
 def place_again(commit: Commit, assessed: Assessed, settled: Settled, origins: Origins) -> bool:
@@ -90,12 +112,18 @@ def _write_rows(
             rows = np.sort(np.array(numbers, np.int64))
             tables.remove_landed(commit, name, rows)
             moves.record(commit, name, rows, "landed", "retracted")
+    if not assessed.judged.staged:
+        _land(commit, assessed, settled)
+
+
+def _land(commit: Commit, assessed: Assessed, settled: Settled) -> None:
+    db, batch = commit.db, assessed.batch
     columns = value_columns(assessed.document.contract)
     chosen = "_reasons IS NULL"
     if settled.amended:
         chosen = f"_row IN (FROM {moves.as_table(db, settled.places['landed'])}) ORDER BY _row"
     db.execute(
-        f"""INSERT INTO {tables.landing(batch.source)}
+        f"""INSERT INTO {tables.writable(db, "landing", batch.source)}
             ({", ".join(map(sql.ident, [*columns, *tables.OWN_COLUMNS]))})
         SELECT {", ".join(columns.values())}, {sql.literal(batch.batch)}, _row, {commit.number},
             _key_hash FROM {assessed.judged.table} WHERE {chosen}"""
@@ -116,7 +144,7 @@ def _quarantine(
     some = len(rows) < len(settled.places["quarantined"])
     joined = f"({payloads}) JOIN {settled.failing} USING (_row)"
     db.execute(
-        f"""INSERT INTO {tables.quarantine(assessed.batch.source)}
+        f"""INSERT INTO {tables.writable(db, "quarantine", commit.source)}
         SELECT ?, _row, {commit.number}, _raw, _payload, _reasons
         FROM {joined if settled.amended or len(late) else judged} WHERE _reasons IS NOT NULL
         {f"AND _row IN (FROM {moves.as_table(db, rows)})" if some else ""}""",

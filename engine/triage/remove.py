@@ -4,7 +4,7 @@ from driftdesk.engine import sql
 from driftdesk.engine.errors import DriftdeskError
 from driftdesk.engine.gate.measure import violations_in
 from driftdesk.engine.report import Finding, State
-from driftdesk.engine.store import batches, contracts, moves, tables
+from driftdesk.engine.store import batches, contracts, moves, parquet, tables
 from driftdesk.engine.store.batches import Batch
 from driftdesk.engine.store.commits import Commit
 from driftdesk.engine.triage.actions import Discard, Outcome, Selection
@@ -69,6 +69,7 @@ def retract_batch(commit: Commit, batch: Batch) -> None:
 def _remove_all(commit: Commit, batch: Batch, state: State) -> None:
     db, name = commit.db, batch.batch
     now = moves.states(db, name)
+    parquet.unpublish(commit, name)
     tables.remove_landed(commit, name, now.rows_in("landed"))
     tables.release(commit, name, now.rows_in("quarantined"))
     origins: tuple[State, ...] = ("landed", "quarantined", "held")

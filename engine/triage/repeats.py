@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from driftdesk.engine import sql
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.gate.compile import reason, value_columns
+from driftdesk.engine.gate.judge import Staged
 from driftdesk.engine.gate.keys import key_text
-from driftdesk.engine.store import batches, tables
+from driftdesk.engine.store import batches, moves, tables
 from driftdesk.engine.store.batches import Batch
 
 
@@ -21,7 +22,12 @@ class Repeats:
 
 
 def find_repeats(
-    db: sql.Connection, contract: Contract, batch: Batch, judged: str, whole: bool
+    db: sql.Connection,
+    contract: Contract,
+    batch: Batch,
+    judged: str,
+    whole: bool,
+    staged: Staged | None,
 ) -> Repeats | None:
     """`whole` says that the batch's own landed rows are among those being judged."""
     if not contract.key:
@@ -31,19 +37,10 @@ def find_repeats(
     rivals += [f"_batch <> {name}"] * whole
     rivals += [f"_batch <> {sql.literal(old.batch)}" for old in batches.replaced_by(db, batch)]
     valid = f"{judged} WHERE _reasons IS NULL"
-    low, high = sql.rows(db, f"SELECT min(_key_hash), max(_key_hash) FROM {valid}")[0]
-    if low is None:
-        return None
-    # Only the hash column is read, until a repeat is known to be there.
-    landed = f"""{tables.landing(contract.source)} WHERE _key_hash BETWEEN {low} AND {high}
-        AND {" AND ".join(rivals) or "true"}"""
-    suspects = sql.unique_name("suspects")
-    db.execute(
-        f"""CREATE TEMP TABLE {suspects} AS
-        SELECT _key_hash FROM {valid} GROUP BY 1 HAVING count(*) > 1 UNION ALL
-        SELECT _key_hash FROM {landed} AND _key_hash IN (SELECT _key_hash FROM {valid})"""
-    )
-    if not sql.scalar(db, f"SELECT count(*) FROM {suspects}"):
+    landed = f"{tables.landing(contract.source)} WHERE {' AND '.join(rivals) or 'true'}"
+    shuffled = staged and staged.keys_as_of == batches.last_changed(db, contract.source)
+    suspects = (staged.suspects if staged and shuffled else None) or _suspects(db, valid, landed)
+    if not suspects or not sql.scalar(db, f"SELECT count(*) FROM {suspects}"):
         return None
     new, old = value_columns(contract), tables.named_columns(contract)
     contenders = f"""
@@ -60,6 +57,23 @@ def find_repeats(
     fates = _latest_wins if contract.on_repeat == "latest" else _first_wins
     db.execute(f"CREATE TEMP TABLE {table} AS {fates(contract, contenders)}", [batch.arrived_at])
     return Repeats(table)
+
+
+def _suspects(db: sql.Connection, valid: str, landed: str) -> str | None:
+    """A table of the hashes that repeat. No other column is read until one is known to."""
+    hashes = moves.numbers(db, f"SELECT _key_hash FROM {valid}")
+    if not len(hashes):
+        return None
+    repeated = moves.as_table(db, hashes[1:][hashes[1:] == hashes[:-1]])
+    near = f"{landed} AND _key_hash BETWEEN {hashes[0]} AND {hashes[-1]}"
+    if not sql.rows(db, f"SELECT 1 FROM {near} LIMIT 1"):
+        return repeated
+    table = sql.unique_name("suspects")
+    db.execute(
+        f"""CREATE TEMP TABLE {table} AS FROM {repeated} UNION ALL
+        SELECT _key_hash FROM {near} AND _key_hash IN (SELECT _key_hash FROM {valid})"""
+    )
+    return table
 
 
 def _content(columns: dict[str, str]) -> str:

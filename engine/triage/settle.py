@@ -42,7 +42,7 @@ def settle(db: sql.Connection, assessed: Assessed, lesson: Lesson | None = None)
         candidates = f"(FROM {table} ANTI JOIN {refused} USING (_row))"
         failing = f"""(SELECT _row, flatten(list(_reasons ORDER BY _reasons)) AS _reasons
             FROM ({failing} UNION ALL FROM {refused}) GROUP BY _row)"""
-    repeats = find_repeats(db, contract, batch, candidates, assessed.whole)
+    repeats = find_repeats(db, contract, batch, candidates, assessed.whole, assessed.judged.staged)
     amended = bool(repeats or refused)
     dropped = moves.NO_ROWS
     if repeats:

@@ -58,7 +58,7 @@ def undo(store: Store, commit: Commit, entry: LogEntry, document: Document, keep
     if relanding:
         rows = make_rows(store, db, relanding, list(contracts.models(db, commit.source).values()))
         db.execute(
-            f"INSERT INTO {tables.landing(commit.source)} BY NAME"
+            f"INSERT INTO {tables.writable(db, 'landing', commit.source)} BY NAME"
             f" SELECT * REPLACE ({commit.number} AS _commit) FROM {rows}"
         )
     if collisions is not None and landed_collisions(db, document.contract) > collisions:
@@ -111,8 +111,9 @@ def _put_back(store: Store, commit: Commit, entry: LogEntry, batch: Batch) -> li
     wanted = before.rows[moved & before.being("quarantined")]
     restored = sql.scalar(
         db,
-        f"""INSERT INTO {tables.quarantine(commit.source)} SELECT * EXCLUDE (left_in)
-        FROM ledger.settled WHERE left_in = $1 AND _batch = $2 AND _commit < $1""",
+        f"""INSERT INTO {tables.writable(db, "quarantine", commit.source)}
+        SELECT * EXCLUDE (left_in) FROM ledger.settled
+        WHERE left_in = $1 AND _batch = $2 AND _commit < $1""",
         [entry.commit, name],
     )
     if restored != len(wanted):

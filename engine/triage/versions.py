@@ -7,7 +7,7 @@ from driftdesk.engine.contract import edits as editing
 from driftdesk.engine.contract.load import Document
 from driftdesk.engine.fixes import Edit, Fix
 from driftdesk.engine.report import Finding
-from driftdesk.engine.store import commits, contracts, incidents
+from driftdesk.engine.store import commits, contracts, incidents, parquet, tables
 from driftdesk.engine.store.commits import Author, Commit
 from driftdesk.engine.store.store import Store
 
@@ -24,7 +24,7 @@ def current(store: Store, db: sql.Connection, source: str, author: Author) -> Do
     if contracts.head_hash(db, source) != document.hash:
         commit = commits.begin(db, source, Author(actor=author.actor, quiet=author.quiet))
         earlier = contracts.versions(db, source)
-        contracts.record(commit, document, None)
+        record(commit, document, None)
         _track_dropped(commit, document, _local_edits(earlier))
         commit.finish("contract", f"version {document.contract.version}, as found in its file")
     return document
@@ -34,10 +34,16 @@ def publish(
     store: Store, commit: Commit, document: Document, edits: Sequence[Edit], *, keep: bool
 ) -> None:
     """Record a version made here. Its file is replaced once the transaction has committed."""
-    contracts.record(commit, document, edits)
+    record(commit, document, edits)
     _track_dropped(commit, document, [])
     if keep:
         store.contracts.stage(commit.source, document.text)
+
+
+def record(commit: Commit, document: Document, edits: Sequence[Edit] | None) -> None:
+    contracts.record(commit, document, edits)
+    if tables.has_parquet(commit.db, commit.source):
+        parquet.define_views(commit.db, commit.source)
 
 
 def _local_edits(versions: list[contracts.Version]) -> list[Edit]:

@@ -117,16 +117,11 @@ def quarantined(
     table, sensitive = tables.quarantine(source), with_carriers(db, source, sensitive)
     chosen = f"FROM {table} WHERE {condition(db, source, selection)}"
     order = "ORDER BY _batch DESC, _row"
-    ids = [
-        id
-        for (id,) in sql.rows(
-            db, f"SELECT rowid {chosen} {order} LIMIT {limit:d} OFFSET {offset:d}"
-        )
-    ]
+    # The page is chosen first, so that only its own payloads are read.
+    page = sql.rows(db, f"SELECT _batch, _row {chosen} {order} LIMIT {limit:d} OFFSET {offset:d}")
+    these = condition(db, source, Selection(rows=page))
     found = sql.rows(
-        db,
-        f"""SELECT _batch, _row, payload, reasons FROM {table}
-        WHERE rowid IN ({", ".join(map(str, ids or [-1]))}) {order}""",
+        db, f"SELECT _batch, _row, payload, reasons FROM {table} WHERE {these} {order}"
     )
     total = sql.scalar(db, f"SELECT count(*) {chosen}")
     return Page(

@@ -1,10 +1,11 @@
 """Starting a workspace and loading batches."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -105,6 +106,7 @@ def infer(source: str, files: tuple[str, ...], force: bool, dry_run: bool, **giv
 @click.option("--backfill", is_flag=True, help="Date each file by its name or events. No alerts.")
 @click.option("--id", "id_", help="Identifies the delivery, so that a retry is skipped.")
 @click.option("--replaces", metavar="BATCH", help="Swap that batch's rows for these, atomically.")
+@click.option("--spark", metavar="MASTER", help="Judge a folder's parts on this Spark cluster.")
 @options.control
 @options.writing
 def ingest(
@@ -168,6 +170,10 @@ def _deliveries(
     yield [sys.stdin.buffer if file == "-" else Path(file) for file in files]
 
 
+def _within(advance: Callable[[float], None], files_done: int, read: float) -> None:
+    advance(files_done + 0.9 * read)  # The rest is the commit.
+
+
 def _load(source: str, files: tuple[str, ...], arrival: "Arrival", given: dict[str, Any]) -> int:
     from collections import Counter
 
@@ -182,10 +188,11 @@ def _load(source: str, files: tuple[str, ...], arrival: "Arrival", given: dict[s
     rows: Counter[str] = Counter()
     with (
         _deliveries(desk, files, given) as deliveries,
+        desk.cluster(given["spark"]) if given.get("spark") else nullcontext() as cluster,
         output.progress(f"Loading {source}", len(deliveries)) as advance,
     ):
         for done, data in enumerate(deliveries):
-            each = replace(arrival, on_progress=lambda part, done=done: advance(done + 0.9 * part))  # type: ignore[misc]
+            each = replace(arrival, cluster=cluster, on_progress=partial(_within, advance, done))
             try:
                 report = desk.ingest(source, data, each)
             except InputError as error:  # One unreadable file must not stop the others.

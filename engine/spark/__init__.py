@@ -1,0 +1,1 @@
+"""Scale-out: Spark's executors run the same gate on each part of a batch."""

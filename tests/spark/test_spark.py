@@ -1,0 +1,185 @@
+"""On a real standalone master with two workers, all on loopback."""
+
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import pyspark
+import pytest
+
+from driftdesk import Workspace
+from driftdesk.engine import Adopt, Desk, Fix, Replay, Retract, Selection, SetKey, Undo
+from support import COMMAND, CONTRACT, assert_sound, orders, query, run, write_contract, write_csv
+
+LOOPBACK = "127.0.0.1"
+PARTS = 8
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind((LOOPBACK, 0))
+        return str(probe.getsockname()[1])
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 180
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return found
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    """The master's address, the environment for a driver, and the workers' process groups."""
+    folder, port = tmp_path_factory.mktemp("spark"), free_port()
+    (folder / "spark-defaults.conf").write_text(
+        f"spark.ui.enabled false\nspark.driver.host {LOOPBACK}\nspark.master.rest.enabled false\n"
+        "spark.sql.shuffle.partitions 2\n"
+    )
+    home = Path(pyspark.__file__).parent
+    settings = {"SPARK_HOME": home, "SPARK_CONF_DIR": folder, "SPARK_LOCAL_IP": LOOPBACK}
+    env = {name: str(value) for name, value in settings.items()} | {
+        "PYSPARK_PYTHON": sys.executable
+    }
+    master, log, daemons = f"spark://{LOOPBACK}:{port}", folder / "log", []
+
+    def start(name, *arguments):
+        command = [home / "bin/spark-class", f"org.apache.spark.deploy.{name}", "--host", LOOPBACK]
+        with log.open("a") as out:
+            daemons.append(
+                subprocess.Popen(
+                    [*command, "--webui-port", free_port(), *arguments],
+                    env=os.environ | env,
+                    stdout=out,
+                    stderr=out,
+                    start_new_session=True,
+                )
+            )
+
+    try:
+        start("master.Master", "--port", port)
+        wait_for(lambda: "ALIVE" in log.read_text())
+        for number in range(2):
+            start("worker.Worker", "-c", "1", "-m", "1g", "-d", folder / f"work{number}", master)
+        wait_for(lambda: log.read_text().count("Successfully registered") == 2)
+        yield master, env, [daemon.pid for daemon in daemons[1:]]
+    finally:
+        for daemon in daemons:
+            with suppress(ProcessLookupError):
+                os.killpg(daemon.pid, signal.SIGKILL)
+            daemon.wait()
+
+
+def parts(folder, first, size=4000, bad=False):
+    """With bad rows, a malformed line, and keys repeated across parts, identically and not."""
+    folder.mkdir()
+    for index in range(PARTS):
+        start = first + index * size
+        rows = orders(start, size, currency={start + 1: "CAD"}, amount={start + 2: -1})
+        rows += orders(first + 5, 2, note={first + 6: f"clash {index}"})
+        file = write_csv(
+            folder / f"{index}.csv", [row | {"amount": -1} for row in rows] if bad else rows
+        )
+        file.write_text(file.read_text() + '1,"2\n')
+    return folder
+
+
+def tables(workspace):
+    ordered = "FROM {}.orders ORDER BY _batch, _row"
+    return [query(workspace, ordered.format(schema)) for schema in ("landing", "quarantine")]
+
+
+def pair(tmp_path):
+    both = [Workspace.create(tmp_path / name) for name in ("local", "on spark")]
+    for workspace in both:
+        write_contract(workspace, CONTRACT + "metrics:\n  revenue: sum(amount)\n")
+    return both
+
+
+def executors(groups):
+    listed = subprocess.check_output(["ps", "-eww", "-o", "pid,pgid,args"], text=True)
+    return [
+        int(line.split()[0])
+        for line in listed.splitlines()
+        if "CoarseGrainedExecutorBackend" in line and int(line.split()[1]) in groups
+    ]
+
+
+def test_spark_gives_the_local_result_through_the_whole_loop(cluster, tmp_path):
+    master, env, _ = cluster
+    local, spark = both = pair(tmp_path)
+    for workspace in both:
+        workspace.ingest("orders", write_csv(tmp_path / "first.csv", orders(1, 100)), "2025-03-01")
+    # Each overlaps the keys that have landed before it, and the last is held.
+    folders = [
+        parts(tmp_path / "a", 91),
+        parts(tmp_path / "b", 32_081),
+        parts(tmp_path / "c", 70_000, bad=True),
+    ]
+    arguments = ("ingest", "orders", *folders, "--at", "2025-03-02", "--json")
+    expected = run(*arguments, workspace=local)
+    done = run(*arguments, "--spark", master, workspace=spark, env=env)
+    assert (done.returncode, done.stdout) == (1, expected.stdout), done.stderr
+    statuses = [json.loads(line)["status"] for line in done.stdout.splitlines()]
+    assert statuses == ["landed", "landed", "held"]
+    assert tables(spark) == tables(local)
+    assert len(list(spark.path.glob("parquet/orders/*/landing-*"))) == 2 * PARTS
+    assert query(spark, 'SELECT count(*) FROM landing."orders.local"') == [(100,)]
+
+    def everywhere(step):
+        results = [step(workspace, Desk(workspace.path)) for workspace in both]
+        assert results[0] == results[1]
+        assert tables(spark) == tables(local)
+
+    everywhere(lambda _, desk: desk.quarantined("orders", Selection(value="CAD"), 2, 5))
+    everywhere(lambda workspace, _: workspace.approve("orders", "currency", ["CAD"]))
+    everywhere(lambda workspace, _: workspace.replay("orders"))
+    everywhere(lambda _, desk: desk.perform(Undo(commit=desk.log()[0].commit)))
+    evolve = Fix(edits=[Adopt(field="gift"), SetKey(fields=["id", "currency"])])
+    everywhere(lambda _, desk: desk.perform(Replay(source="orders", fix=evolve, replay=False)))
+    everywhere(lambda _, desk: desk.perform(Retract(batch="3"), "testing"))
+    everywhere(lambda _, desk: desk.perform(Undo(commit=desk.log()[0].commit)))
+    assert_sound(spark)
+
+
+def test_an_executor_killed_midway_changes_nothing(cluster, tmp_path):
+    master, env, workers = cluster
+    local, spark = pair(tmp_path)
+    arguments = [
+        "ingest",
+        "orders",
+        str(parts(tmp_path / "a", 1, 20_000)),
+        "--at",
+        "2025-03-02",
+        "--json",
+    ]
+    command = [*COMMAND, *arguments, "--spark", master, "-w", str(spark.path)]
+    with subprocess.Popen(
+        command, env=os.environ | env, stdout=subprocess.PIPE, text=True
+    ) as driver:
+        wait_for(
+            lambda: list(spark.path.glob("parquet/orders/*/landing-*")) or driver.poll() is not None
+        )
+        os.kill(executors(workers)[0], signal.SIGKILL)
+        assert len(list(spark.path.glob("parquet/orders/*/keys-*"))) < PARTS
+        printed = driver.communicate(timeout=300)[0]
+    assert printed == run(*arguments, workspace=local).stdout
+    assert tables(spark) == tables(local)
+
+
+def test_a_failed_batch_publishes_nothing(cluster, tmp_path):
+    master, env, _ = cluster
+    spark, folder = pair(tmp_path)[1], parts(tmp_path / "a", 1, 10)
+    shutil.make_archive(folder / "last", "zip", tmp_path / "local")
+    done = run("ingest", "orders", folder, "--spark", master, workspace=spark, env=env)
+    assert (done.returncode, "error: last.zip is a ZIP archive" in done.stderr) == (2, True)
+    assert list(spark.path.glob("parquet/orders/*")) == []
+    assert query(spark, "SELECT count(*) FROM ledger.batches") == [(0,)]
