@@ -49,6 +49,7 @@ def incident_card(
     return lines + facts(
         [
             ("since", ", ".join([f"{when(incident.since)} UTC ({age(incident.since)})", *waiting])),
+            ("next", None if finding.fix and writable else finding.action),
             ("owner", finding.owner or _owner(status)),
             ("runbook", finding.runbook or owner.runbook),
             ("state", _answered(incident)),
@@ -63,7 +64,7 @@ def _offers(incident: Incident) -> list[tuple[str, str]]:
     if finding.fix:
         offers = [("f", f"{finding.fix.describe()}, and replay")]
     else:
-        offers = [("f", finding.action or "choose what to do")]
+        offers = [("f", "choose what to do")]
     if new_normal_for(incident):
         offers.append(
             ("N", f"it has lasted {len(incident.batches)} batches: make it the new normal")

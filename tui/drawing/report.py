@@ -19,6 +19,8 @@ from driftdesk.tui.drawing.words import (
     widest,
 )
 
+_FEW_FINDINGS = 2
+"""With more, they are first listed, so that one screen shows them all."""
 _SIGNS = {
     "added": ("+", "green"),
     "missing": ("-", "red"),
@@ -51,9 +53,18 @@ def summary(report: DriftReport, width: int) -> list[Text]:
         Text(),
         heading("Findings", width, "" if report.findings else "none"),
     ]
-    for each in report.findings:
-        lines += [*finding(each, width), Text()]
-    return [*lines, *schema_diff(report, width)]
+    if len(report.findings) <= _FEW_FINDINGS:
+        return [*lines, *_in_full(report.findings, width), *schema_diff(report, width)]
+    return [
+        *lines,
+        *(text for each in report.findings for text in headline(each, width)),
+        *(Text(), *schema_diff(report, width)),
+        *(Text(), heading("Each finding", width), *_in_full(report.findings, width)[:-1]),
+    ]
+
+
+def _in_full(findings: list[Finding], width: int) -> list[Text]:
+    return [text for each in findings for text in (*finding(each, width), Text())]
 
 
 def headline(found: Finding, width: int) -> list[Text]:

@@ -117,6 +117,8 @@ def widest(texts: Iterable[str], least: int, most: int) -> int:
 def age(moment: datetime) -> str:
     """Never in seconds, which would repaint an idle screen."""
     length = datetime.now(UTC) - moment
+    if length.days >= 730:
+        return f"{length.days / 365:.0f}y"
     return "<2m" if abs(length.total_seconds()) < 90 else span(length)
 
 
