@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from driftdesk.engine import sql
-from driftdesk.engine.detect.arrays import Mask
+from driftdesk.engine.detect.arrays import Floats, Mask
 from driftdesk.engine.detect.baseline import VOLUME, Baseline, fields_of
 from driftdesk.engine.detect.encode import Family, canonical
 from driftdesk.engine.detect.evidence import Evidence
@@ -58,7 +58,7 @@ class Case:
 
     @cached_property
     def expected_size(self) -> Forecast | None:
-        return forecast(self.baseline.about(VOLUME), self.batch.at)
+        return forecast(self.baseline.about(VOLUME), self.batch.at, self.batch.profile.rows)
 
     @cached_property
     def resized(self) -> bool:
@@ -83,6 +83,12 @@ class Case:
     def comparable(self, *families: Family) -> Iterator[Field]:
         """Those of them that have values both now and in the baseline."""
         return (f for f in self.unexplained(*families) if len(f.current) and len(f.usual))
+
+    def ahead_of_arrival(self, field: Field) -> Floats:
+        """Seconds from each row's arrival to its time. NaN where the arrival is not known."""
+        earlier = [p.at.timestamp() if p.batch and p.timed else np.nan for p in self.frame.batches]
+        arrivals = np.repeat([*earlier, self.batch.at.timestamp()], self.frame.lengths)
+        return np.asarray(field.values - arrivals)
 
     def texts(self, name: str, rows: Mask) -> list[str]:
         return list(self.batch.sample.columns[name].text.filter(rows).drop_null().to_pylist())

@@ -38,6 +38,7 @@ class Frame:
         self.lengths = [each.rows for _, each in kept] + [now.rows]
         self.starts = np.cumsum([0, *self.lengths[:-1]])
         self.batch: Ints = np.repeat(np.arange(len(self.lengths)), self.lengths)
+        self.batch_start: Ints = np.repeat(self.starts, self.lengths)
         self.past = slice(0, int(self.starts[-1]))
         self.now = slice(int(self.starts[-1]), len(self.batch))
         self.fields = {
@@ -60,8 +61,9 @@ class Frame:
         """Rows per batch. The last is the batch under test."""
         return np.add.reduceat(hit, self.starts, dtype=np.int32)
 
-    def split(self, values: Floats) -> Iterator[Floats]:
-        """The values that are there, batch by batch."""
+    def split(self, values: Floats, rows: Mask | None = None) -> Iterator[Floats]:
+        """The values that are there in these rows, batch by batch."""
+        values = values if rows is None else np.where(rows, values, np.nan)
         for start, length in zip(self.starts.tolist(), self.lengths, strict=True):
             part = values[start : start + length]
             yield part[~np.isnan(part)]
@@ -139,14 +141,25 @@ class Field:
     def first_rows(self) -> Ints:
         """For each row, the first one with the same value."""
         rows, starts = self.groups
+        begins = np.flatnonzero(starts)
         first = np.arange(len(self.values))
-        first[rows] = rows[starts][np.cumsum(starts) - 1]
+        first[rows] = np.repeat(rows[begins], np.diff(begins, append=len(rows)))
         return first
 
     @cached_property
     def novel(self) -> Mask:
         """The rows whose value is in no earlier batch."""
-        return np.asarray(self.filled & (self.frame.batch[self.first_rows] == self.frame.batch))
+        return np.asarray(self.filled & (self.first_rows >= self.frame.batch_start))
+
+    @cached_property
+    def gainers(self) -> list[float]:
+        """The two values whose rows have grown most, against their usual noise."""
+        values, counts = np.unique(self.current, return_counts=True)
+        values, counts = values[counts >= 3], counts[counts >= 3]
+        before = np.searchsorted(self.usual, values, "right") - np.searchsorted(self.usual, values)
+        usual = (before + 1) * len(self.current) / len(self.usual)
+        gains = (counts - usual) / np.sqrt(usual + 2)
+        return [float(values[i]) for i in np.argsort(-gains)[:2] if gains[i] >= 2]
 
     @cached_property
     def per_batch(self) -> bool:

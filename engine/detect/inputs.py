@@ -1,7 +1,7 @@
 """What detection is given, and what it gives back. It never touches the warehouse."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal, TypeAlias
 
 from driftdesk.engine.contract.model import Contract
@@ -15,6 +15,9 @@ Lesson: TypeAlias = Literal["join", "new_normal", "once"]
 
 HISTORY = 60
 """How many earlier batches a baseline can draw on."""
+
+ECHOES = tuple(timedelta(days=days) for days in (1, 7, 14))
+"""Where those do not reach back so far, the batches from this long before are among them."""
 
 
 @dataclass(frozen=True)

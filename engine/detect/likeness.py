@@ -4,11 +4,17 @@ import math
 
 import numpy as np
 
-from driftdesk.engine.detect.arrays import middle, share, thinned
+from driftdesk.engine.detect.arrays import Floats, Ints, middle, share, thinned
 from driftdesk.engine.detect.encode import Cells
 from driftdesk.engine.detect.frame import Field
 from driftdesk.engine.detect.thresholds import largest_gap
 from driftdesk.engine.read.records import Kind
+
+_ROWS = 4000
+
+
+def _shares(classes: Ints) -> Floats:
+    return np.bincount(classes, minlength=256) / len(classes)
 
 
 def unlike(cells: Cells, field: Field) -> float | None:
@@ -16,17 +22,19 @@ def unlike(cells: Cells, field: Field) -> float | None:
     written = cells.kinds >= Kind.TEXT
     if not len(field.usual) or not written.any():
         return None
-    if field.family == "number":
-        readable = ~np.isnan(cells.values[written])
-        return max(largest_gap(thinned(cells.values), field.usual), 1 - share(readable))
     frame = field.frame
-    earlier = np.flatnonzero(field.filled[frame.past])[-3000:]
-    gap = largest_gap(np.sort(cells.sizes[written]), np.sort(field.sizes[earlier]))
-    now, before = (
-        np.bincount(traits, minlength=256) / len(traits)
-        for traits in (cells.traits[written], field.traits[earlier])
+    earlier = slice(max(frame.past.stop - _ROWS, 0), frame.past.stop)
+    if not field.filled[earlier].any():
+        earlier = frame.past
+    sizes, traits = (
+        _shares(now[written]) - _shares(before[earlier][field.filled[earlier]])
+        for now, before in ((cells.sizes, field.sizes), (cells.traits, field.traits))
     )
-    gap = max(gap, float(np.abs(now - before).sum()) / 2)
+    gap = float(np.abs(np.cumsum(sizes)).max())
+    if field.family == "number":
+        unreadable = share(np.isnan(cells.values[written]))
+        return max(gap, largest_gap(thinned(cells.values), field.usual), unreadable)
+    gap = max(gap, float(np.abs(traits).sum()) / 2)
     if field.family == "time":
         return gap
     rows = np.maximum(frame.count(field.filled), 1)

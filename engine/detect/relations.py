@@ -51,7 +51,7 @@ class Relations:
     def __init__(self, frame: Frame) -> None:
         self._frame = frame
         self.predictors = _learn(frame)
-        self._earlier: dict[str, list[Ints] | None] = {}
+        self._visits: dict[str, _Visits | None] = {}
         self._relations: dict[tuple[str, str], Relation] = {}
 
     def of(self, target: Field, without: Collection[str] = ()) -> Relation | None:
@@ -60,12 +60,12 @@ class Relations:
             if name in without:
                 continue
             predictor = self._frame.fields[name]
-            if name not in self._earlier:
-                self._earlier[name] = _earlier_rows(predictor)
-            if (rows := self._earlier[name]) is None:
+            if name not in self._visits:
+                self._visits[name] = _visits(predictor)
+            if (visits := self._visits[name]) is None:
                 continue
             if (pair := (target.name, name)) not in self._relations:
-                self._relations[pair] = Relation(target, predictor, _expected(target, rows))
+                self._relations[pair] = Relation(target, predictor, visits.expected(target))
             return self._relations[pair]
         return None
 
@@ -78,31 +78,39 @@ class Relations:
         return any(other in own or name in self.predictors.get(other, ()) for other in others)
 
 
-def _expected(target: Field, earlier: list[Ints]) -> Floats:
-    values = np.append(target.values, np.float32("nan"))
-    last, second, third = (values[rows] for rows in earlier)
-    median = np.maximum(np.minimum(last, second), np.minimum(np.maximum(last, second), third))
-    return np.where(np.isnan(median), np.where(np.isnan(last), second, last), median)
+@dataclass(frozen=True)
+class _Visits:
+    """A visit is the rows that one entity has in one batch."""
+
+    of_row: Ints
+    earlier: list[Ints]
+    """For each visit, a row of each of the entity's last three before it, else -1."""
+
+    def expected(self, target: Field) -> Floats:
+        values = np.append(target.values, np.float32("nan"))
+        last, second, third = (values.take(rows) for rows in self.earlier)
+        median = np.maximum(np.minimum(last, second), np.minimum(np.maximum(last, second), third))
+        usual = np.where(np.isnan(median), np.where(np.isnan(last), second, last), median)
+        return usual.take(self.of_row)
 
 
-def _earlier_rows(predictor: Field) -> list[Ints] | None:
-    """For each row, one row of the same entity from each of its last three batches, else -1.
-
-    None where far fewer entities are known than usual: then the predictor itself has changed.
-    """
+def _visits(predictor: Field) -> _Visits | None:
+    """None where far fewer entities are known than usual: then the predictor itself has changed."""
     frame = predictor.frame
+    known = frame.count(predictor.filled & ~predictor.novel) / frame.lengths
+    if known[-1] < 0.6 * middle(known[-6:-1]):
+        return None
     rows, entity_starts = predictor.groups
-    starts = entity_starts | changes(frame.batch[rows])
-    visit, first_rows = np.cumsum(starts) - 1, rows[starts]
-    entity = np.cumsum(entity_starts[starts])
+    starts = entity_starts | changes(frame.batch.take(rows))
+    first_rows, entity = rows[starts], np.cumsum(entity_starts[starts])
+    of_row = np.full(len(frame.batch), len(first_rows))
+    of_row[rows] = np.cumsum(starts) - 1
     earlier: list[Ints] = []
     for back in (1, 2, 3):
-        before = np.full(len(first_rows), -1)
-        before[back:] = np.where(entity[back:] == entity[:-back], first_rows[:-back], -1)
-        earlier.append(np.full(len(frame.batch), -1))
-        earlier[-1][rows] = before[visit]
-    known = frame.count(earlier[0] >= 0) / frame.lengths
-    return earlier if known[-1] >= 0.6 * middle(known[-6:-1]) else None
+        before = np.full(len(first_rows) + 1, -1)
+        before[back:-1] = np.where(entity[back:] == entity[:-back], first_rows[:-back], -1)
+        earlier.append(before)
+    return _Visits(of_row, earlier)
 
 
 def _learn(frame: Frame) -> dict[str, list[str]]:
@@ -113,7 +121,8 @@ def _learn(frame: Frame) -> dict[str, list[str]]:
     window = slice(min(max(frame.past.stop - _WINDOW, 0), frame.starts[-3]), frame.past.stop)
     table, batch = np.array([f.values[window] for f in fields]), frame.batch[window]
     numbers = np.array([field.family == "number" for field in fields])
-    logs = np.arcsinh(table[numbers] * np.float32(10))
+    # One row for each row: its values, then the logarithms of those that are numbers.
+    wide = np.vstack([table, np.arcsinh(table[numbers] * np.float32(10))]).T.copy()
     candidates = sorted(range(len(fields)), key=lambda index: fields[index].measure)
     scores = np.zeros((len(fields), len(fields)))
     for index in candidates[:_MOST_PREDICTORS]:
@@ -125,8 +134,7 @@ def _learn(frame: Frame) -> dict[str, list[str]]:
         again = again[:: len(again) // _PAIRS + 1]
         own, before = rows[again], rows[again - 1]
         stranger = before[np.argsort(np.sin(np.arange(len(before)) * 1e3))]
-        strength = _gain(table, own, before, stranger, cap=None)
-        closeness = _gain(logs, own, before, stranger, cap=1.0)
+        strength, closeness = _gains(wide, len(fields), own, (before, stranger))
         strength[numbers] = np.maximum(strength[numbers], closeness)
         seen = batch[rows] > batch[rows[starts]][np.cumsum(starts) - 1]
         latest = batch[rows] == batch[-1]
@@ -144,13 +152,17 @@ def _learn(frame: Frame) -> dict[str, list[str]]:
     }
 
 
-def _gain(table: Floats, own: Ints, before: Ints, stranger: Ints, cap: float | None) -> Floats:
-    """How much of a stranger's error goes when guessing from the same entity, for each field."""
-    errors = []
-    for other in (before, stranger):
-        gaps = np.abs(table[:, own] - table[:, other])
-        pairs = np.count_nonzero(~np.isnan(gaps), axis=1)
-        wrong = gaps > 0 if cap is None else np.fmin(gaps, cap) * ~np.isnan(gaps)
-        errors.append(np.where(pairs >= 12, wrong.sum(1) / np.maximum(pairs, 1), np.nan))
-    varied = errors[1] > (0.12 if cap is None else 0.01)
-    return np.nan_to_num(np.where(varied, 1 - errors[0] / np.maximum(errors[1], 1e-9), 0))
+def _gains(wide: Floats, exact: int, own: Ints, others: tuple[Ints, Ints]) -> list[Floats]:
+    """How much of a stranger's error goes when guessing from the same entity, for each column.
+
+    In the first `exact` columns a guess is right or wrong. In the rest it is more or less off.
+    """
+    gaps = np.abs(wide.take(np.array(others), axis=0) - wide.take(own, axis=0))
+    missing = np.isnan(gaps)
+    gaps[missing] = 0
+    pairs = len(own) - missing.sum(1)
+    gaps[:, :, :exact] = gaps[:, :, :exact] > 0
+    same, stranger = np.minimum(gaps, 1).sum(1) / np.maximum(pairs, 1)
+    varied = stranger > np.where(np.arange(len(stranger)) < exact, 0.12, 0.01)
+    gains = np.where(varied & (pairs.min(0) >= 12), 1 - same / np.maximum(stranger, 1e-9), 0)
+    return np.split(gains, [exact])

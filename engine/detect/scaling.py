@@ -55,9 +55,7 @@ class Ratios:
 
     def whole_shift(self, rows: Mask | None = None) -> Shift | None:
         """The shift of all these rows, if they have kept the shape of their distribution."""
-        *earlier, now = self.frame.split(
-            self.logs if rows is None else np.where(rows, self.logs, np.nan)
-        )
+        *earlier, now = self.frame.split(self.logs, rows)
         shapes = np.array([at_shares(np.sort(part), _SHARES) for part in earlier if len(part) >= 3])
         if len(now) < 5 or not len(shapes):
             return None
@@ -72,7 +70,7 @@ class Ratios:
         if self.exact:
             size = middle(now)
             kept = share(np.abs(now - size) <= self.width) / self._usually_kept
-            if kept >= 0.7:
+            if kept >= 0.6:
                 return Shift(size, error, True, len(shapes))
         if misfits[-1] > min(max(1.5 * misfits[:-1].max(), 2 * noise, 0.05), abs(size) / 3):
             return None
@@ -88,10 +86,12 @@ class Ratios:
         start = int((others * np.abs(moved - self.centre)).argmax())
         cluster = moved[start : ends[start]]
         if self.exact:
-            far = abs(middle(cluster)) >= 2
-            dense = len(cluster) >= (max(3, 0.3 * len(moved)) if far else max(8, 0.6 * len(moved)))
+            far = int(np.count_nonzero(np.abs(moved) >= 0.7 * abs(middle(cluster))))
+            dense = len(cluster) >= (
+                max(3, 0.3 * far) if abs(middle(cluster)) >= 2 else max(8, 0.6 * len(moved))
+            )
             others_kept = share(np.abs(present(now[~strays])) <= self.width) / self._usually_kept
-            sound = dense and others_kept >= 0.6
+            sound = dense and others_kept >= 0.5
             return Shift(middle(cluster), EXACT / 2, True, 0) if sound else None
         size = self._best_mixture(thinned(now, 1500), middle(cluster) - self.centre)
         near = now[np.abs(now - self.centre - size) <= self.width]

@@ -72,7 +72,9 @@ class Scanner:
             return whole[1] if whole else None
         best = max(found, key=lambda index: found[index][0])
         extra = hits - usual * rows
-        confined = extra[best] >= 0.8 * extra[0] and rows[best] <= 0.9 * rows[0]
+        others = rows[0] - rows[best]
+        rest_as_usual = (extra[0] - extra[best]) * rows[best] <= 0.3 * extra[best] * others
+        confined = extra[best] >= 0.8 * extra[0] and others >= 5 and rest_as_usual
         return found[best][1] if confined or not whole else whole[1]
 
     def locate(self, rows: Mask, among: Mask, of: str) -> Slice | None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from driftdesk.engine import sql
-from driftdesk.engine.detect.inputs import HISTORY, Observed, Past
+from driftdesk.engine.detect.inputs import ECHOES, HISTORY, Observed, Past
 from driftdesk.engine.gate.profile import Profile
 from driftdesk.engine.read.records import Layout
 from driftdesk.engine.report import Report
@@ -29,6 +29,9 @@ class History:
             *(batch.source, batch.arrived_at),
             last=HISTORY,
         )
+        if len(landed) == HISTORY:
+            echoes = _echoes(db, batch, landed)
+            landed = echoes + landed[len(echoes) :]
         known = self._cache.pop(batch.source, {})
         found = _landed(db, landed, known)
         if len(landed) < HISTORY:
@@ -37,6 +40,20 @@ class History:
         for source in list(self._cache)[:-_SOURCES_CACHED]:
             self._cache.pop(source, None)
         return sorted(found.values(), key=lambda past: past.at)
+
+
+def _echoes(db: sql.Connection, batch: Batch, landed: list[Batch]) -> list[Batch]:
+    """For a frequent feed, the batches from the same time of an earlier day or week."""
+    slack = (landed[-1].arrived_at - landed[0].arrived_at) / (2 * len(landed))
+    moments = [batch.arrived_at - echo + slack for echo in reversed(ECHOES)]
+    where = "source = ? AND status = 'landed' AND arrived_at <= ?"
+    found = {
+        each.batch: each
+        for moment in moments
+        if moment < landed[0].arrived_at
+        for each in batches.find(db, where, batch.source, moment, last=1)
+    }
+    return list(found.values())
 
 
 def _landed(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from driftdesk.engine.detect.arrays import Mask, at_shares, middle, share
+from driftdesk.engine.detect.arrays import Mask, at_shares, middle, share, thinned
 from driftdesk.engine.detect.case import Case
 from driftdesk.engine.detect.cycle import Cycle
 from driftdesk.engine.detect.detectors.unreadable import refused_rows
@@ -31,6 +31,8 @@ def detect(case: Case) -> Iterator[Finding]:
     for field in case.comparable("time"):
         if case.contract.fields[field.name].type != "timestamp" or field.per_batch:
             continue
+        if not np.any(field.current % 86400):
+            continue  # The time of day is gone, not moved.
         lag = _lag(case, field)
         cycle = Cycle(field)
         shift = _by_cycle(case, field, cycle, lag)
@@ -39,7 +41,7 @@ def detect(case: Case) -> Iterator[Finding]:
                 case.on_time.add(field.name)
             elif abs(lag.hours) > 1 and not _only_late(case, field, lag.hours):
                 shift = lag
-        if shift:
+        if shift := shift or _lagging_segment(case, field):
             shifted.setdefault((shift.hours, case.place(shift.where)), []).append((field, shift))
         elif finding := _odd_hours(case, field, cycle):
             case.on_time.discard(field.name)
@@ -51,7 +53,7 @@ def detect(case: Case) -> Iterator[Finding]:
 def _odd_hours(case: Case, field: Field, cycle: Cycle) -> Finding | None:
     """Some rows at hours when nothing happens, where no one shift explains the batch."""
     odd = cycle.odd_hours()
-    if len(case.frame.batches) < 14 or not case.scanner.rise(odd, cycle.events, 0.04):
+    if len(case.frame.batches) < 14 or not case.scanner.rise(odd, cycle.events, 0.08):
         return None
     rows = odd[case.frame.now]
     return case.finding(
@@ -92,9 +94,23 @@ def _by_cycle(case: Case, field: Field, cycle: Cycle, lag: _Shift | None) -> _Sh
     return _Shift(whole.hours + 24 * days, whole.certain)
 
 
-def _lag(case: Case, field: Field) -> _Shift | None:
+def _lagging_segment(case: Case, field: Field) -> _Shift | None:
+    ahead = case.ahead_of_arrival(field)
+    if not case.batch.timed or len(usual := thinned(ahead[case.frame.past])) < 100:
+        return None
+    early, late = at_shares(usual, [0.002, 0.998]).tolist()
+    outside = (ahead < early - 1800) | (ahead > late + 1800)
+    rise = case.scanner.rise(outside, ~np.isnan(ahead), 1, inside=0.05, of=field.name)
+    if not rise or not rise.where:
+        return None
+    lag, rest = (_lag(case, field, rows) for rows in (rise.where.rows, ~rise.where.rows))
+    moved = lag and lag.certain and abs(lag.hours) > 1 and rest and not rest.hours
+    return _Shift(lag.hours, True, rise.where) if lag and moved else None
+
+
+def _lag(case: Case, field: Field, rows: Mask | None = None) -> _Shift | None:
     """How far the batch's span of time has moved against its arrival."""
-    *parts, now = case.frame.split(field.values)
+    *parts, now = case.frame.split(field.values, rows)
     timed = [
         (part, past.at)
         for part, past in zip(parts, case.frame.batches, strict=True)

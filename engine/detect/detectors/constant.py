@@ -32,18 +32,9 @@ def defaulted(case: Case) -> Iterator[Finding]:
 def _detect(case: Case, whole: bool) -> Iterator[Finding]:
     for field in case.comparable():
         if not field.per_batch:
-            findings = (_judge(case, field, value, whole) for value in _suspects(field))
+            findings = (_judge(case, field, value, whole) for value in field.gainers)
             if finding := next(filter(None, findings), None):
                 yield finding
-
-
-def _suspects(field: Field) -> list[float]:
-    """The values that gained most, and any that fills a segment."""
-    values, counts = np.unique(field.current, return_counts=True)
-    before = np.searchsorted(field.usual, values, "right") - np.searchsorted(field.usual, values)
-    usual = (before + 1) * len(field.current) / len(field.usual)
-    gains = (counts - usual) / np.sqrt(usual + 2)
-    return [float(values[i]) for i in np.argsort(-gains)[:2] if gains[i] >= 2]
 
 
 def _judge(case: Case, field: Field, value: float, whole: bool) -> Finding | None:
@@ -51,7 +42,8 @@ def _judge(case: Case, field: Field, value: float, whole: bool) -> Finding | Non
     text = case.text_at(field.name, int(hit[case.frame.now].argmax()))
     plain = f"{value:g}" if field.family == "number" else text.strip().casefold()
     default = (plain[:10] if field.family == "time" else plain) in _DEFAULTS
-    if not (default or whole):
+    midnight = field.family == "time" and not value % 86400  # That is lost precision.
+    if not (default or (whole and not midnight)) or np.count_nonzero(hit[case.frame.now]) < 5:
         return None
     inside = 0.5 if default or field.family == "number" else None
     rise = case.scanner.rise(hit, field.filled, 0.1, inside=inside, of=field.name)
@@ -79,8 +71,7 @@ def _judge(case: Case, field: Field, value: float, whole: bool) -> Finding | Non
 
 def _usually_varied(case: Case, field: Field, rise: Rise) -> bool:
     """One customer's big order fills a segment with one value too, and a new one each time."""
-    values = np.where(rise.where.rows, field.values, np.nan) if rise.where else field.values
-    *earlier, _ = case.frame.split(values)
+    *earlier, _ = case.frame.split(field.values, rise.where.rows if rise.where else None)
     shares = [commonest(part)[1] / len(part) for part in earlier if len(part) >= 5]
     replaced = not rise.where and rise.excess.share == 1 and rise.excess.usual < 0.2
     return bool(shares) and (middle(shares) < 0.98 if replaced else max(shares) < 0.9)

@@ -71,10 +71,9 @@ def _location(case: Case, field: Field) -> _Moved | None:
     rise = case.scanner.rise(side, field.filled, 0.12, inside=inside, of=field.name)
     if rise is None or (rise.where and not rise.where.steady):
         return None
-    values = np.where(rise.where.rows, field.values, np.nan) if rise.where else field.values
     *earlier, last = (
         np.bincount(np.searchsorted(edges, part), minlength=len(edges) + 1)
-        for part in case.frame.split(values)
+        for part in case.frame.split(field.values, rise.where.rows if rise.where else None)
     )
     pooled = np.sum(earlier, axis=0)
     distance = jensen_shannon(last, pooled)

@@ -26,8 +26,7 @@ def _future(case: Case, field: Field) -> Finding | None:
     frame = case.frame
     # A date has no zone, so tomorrow's may have begun somewhere.
     slack = _HOUR * (1.25 if case.contract.fields[field.name].type == "timestamp" else 14)
-    arrivals = [p.at.timestamp() if p.batch and p.timed else np.nan for p in frame.batches]
-    ahead = field.values - np.repeat([*arrivals, case.batch.at.timestamp()], frame.lengths)
+    ahead = case.ahead_of_arrival(field)
     known, rows = ~np.isnan(ahead), (ahead > slack)[frame.now]
     if not rows.any():
         return None

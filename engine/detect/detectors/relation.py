@@ -83,7 +83,8 @@ def _strays(case: Case, relation: Relation) -> Rise | None:
         hit = gaps > 2 * float(at_shares(usual, 0.9))
     # Prices and timetables do get revised. Only a firm relation may break in just a part.
     past = case.frame.past
-    if share(hit[past], relation.known[past]) <= _FIRM:
+    covers = share(relation.known[past], field.filled[past]) >= 0.5
+    if covers and share(hit[past], relation.known[past]) <= _FIRM:
         return case.scanner.rise(hit, relation.known, 0.1, inside=0.6, of=field.name)
     rise = case.scanner.rise(hit, relation.known, 0.25)
     return rise if rise and 1 - rise.excess.share <= 0.5 * (1 - rise.excess.usual) else None

@@ -91,7 +91,7 @@ def _by_grid(case: Case, field: Field) -> _Change | None:
 
 
 def _off_grid(field: Field, among: Mask) -> Iterator[tuple[Factor, Mask]]:
-    """The rows with finer digits than usual, or with the coarser ones that a factor would give."""
+    """The rows with finer digits than usual, or the coarser ones that a factor would give."""
     finest, levels = _finest(field), field.now.sizes[among[field.frame.now]]
     finer = np.flatnonzero(np.bincount(levels, minlength=1)[:finest] >= 5)
     if len(finer) and (factor := factors.nearest(STEPS[finer[0]] / STEPS[finest], 0.001)):
@@ -139,7 +139,7 @@ def _in_all(case: Case, field: Field, ratios: Ratios, where: Slice | None) -> _C
         return None  # The entities have been renumbered, and the values are as they were.
     if factor := _name(shift):
         return _Change(field, factor, rows, where)
-    if ratios.related and shift.error <= 0.04:
+    if ratios.related and shift.error <= 0.04 and not where:
         return _Change(field, Factor(float(f"{math.exp(shift.size):.2g}")), rows, where, rough=True)
     return None
 
@@ -154,7 +154,7 @@ def _name(shift: Shift) -> Factor | None:
     if not shift.exact:
         return factors.single_out(shift.size, shift.error)
     ratio = math.exp(shift.size)
-    return factors.nearest(ratio, 0.008) or Factor(float(f"{ratio:.3g}"))
+    return factors.nearest(ratio, 0.005 + 0.007 * abs(shift.size)) or Factor(float(f"{ratio:.3g}"))
 
 
 def _common_step(case: Case, field: Field, rows: Mask | None) -> float | None:
@@ -208,8 +208,8 @@ def _finding(case: Case, same: list[_Change]) -> Finding:
         "unit_change",
         "critical" if factor.meaning else "warn",
         names,
-        f"{listed(names)} {'is' if len(names) == 1 else 'are'} {'about ' * first.rough}{times} times"
-        f" {'larger' if factor.value > 1 else 'smaller'}{part}"
+        f"{listed(names)} {'is' if len(names) == 1 else 'are'} {'about ' * first.rough}{times}"
+        f" times {'larger' if factor.value > 1 else 'smaller'}{part}"
         + (f": {factor.meaning}?" if factor.meaning else "."),
         rows=first.rows,
         where=first.where,

@@ -12,13 +12,13 @@ from driftdesk.engine.detect.arrays import Ints, Mask, middle
 from driftdesk.engine.detect.case import Case
 from driftdesk.engine.detect.encode import canonical, label
 from driftdesk.engine.detect.frame import Field
-from driftdesk.engine.detect.thresholds import excess
+from driftdesk.engine.detect.thresholds import excess, spread
 from driftdesk.engine.fixes import Fix, MapValue
 from driftdesk.engine.report import Finding
 from driftdesk.engine.wording import counted, percent
 
 _RECENT = 28
-_ROLL_CALL = 5
+_ROLL_CALL = 7
 _SMALL_VOCABULARY = 50
 
 
@@ -76,7 +76,7 @@ def _gone(case: Case, field: Field) -> _Gone | None:
         )
         # A timetable or a snapshot has steadier counts than chance would give.
         rows = (counts * weights)[had][-14:] / weight
-        by_count = (middle(rows) - now[value]) / max(1.2 * float(rows.std()), 1.2)
+        by_count = (middle(rows) - now[value]) / max(spread(rows), 0.7 * float(rows.std()), 1.2)
         if max(by_share.deviations, by_count * (len(had) >= 7)) >= limit:
             usual[value] = middle(rows) if case.resized else expected
     if not case.resized:
