@@ -1,5 +1,6 @@
 """The engine's facade: all that the console and the command line may use of it."""
 
+from driftdesk.engine.alerts.outbox import Entry as OutboxEntry
 from driftdesk.engine.contract.compatibility import ContractDiff, compare_contracts
 from driftdesk.engine.contract.edits import diff as text_diff
 from driftdesk.engine.contract.load import Document
@@ -54,6 +55,8 @@ from driftdesk.engine.triage.actions import (
 from driftdesk.engine.triage.delivery import Data, time_in_name
 from driftdesk.engine.triage.ingest import Arrival, in_utc
 from driftdesk.engine.triage.undo import UNDOABLE
+from driftdesk.engine.unattended.export import Extract
+from driftdesk.engine.unattended.prune import Pruned
 from driftdesk.engine.version import VERSION
 from driftdesk.engine.views.choices import Choices
 from driftdesk.engine.views.distributions import Distribution
@@ -94,6 +97,7 @@ __all__ = [
     "DriftReport",
     "DriftdeskError",
     "Edit",
+    "Extract",
     "FieldHistory",
     "FieldType",
     "Finding",
@@ -103,8 +107,10 @@ __all__ = [
     "LogEntry",
     "MapValue",
     "Metric",
+    "OutboxEntry",
     "Outcome",
     "Page",
+    "Pruned",
     "ReasonGroup",
     "Record",
     "RecordedRepair",

@@ -1,17 +1,18 @@
 """The engine as the console and the command line use it. Programs use Workspace instead."""
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence, Set
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from driftdesk.engine import sql
+from driftdesk.engine.alerts import outbox
 from driftdesk.engine.contract.load import Document
-from driftdesk.engine.errors import ContractError, InputError
+from driftdesk.engine.errors import ContractError, DriftdeskError, InputError
 from driftdesk.engine.masking import mask_report
 from driftdesk.engine.read.database import Slice, slices
 from driftdesk.engine.report import Report, State
@@ -21,7 +22,7 @@ from driftdesk.engine.store.commits import Author, LogEntry
 from driftdesk.engine.store.contracts import Version
 from driftdesk.engine.store.incidents import Incident
 from driftdesk.engine.store.repairs import RecordedRepair
-from driftdesk.engine.store.store import Store
+from driftdesk.engine.store.store import Store, plain_errors
 from driftdesk.engine.triage.actions import Action, Outcome, Replay, Selection
 from driftdesk.engine.triage.assess import Progress
 from driftdesk.engine.triage.delivery import Data
@@ -32,6 +33,10 @@ from driftdesk.engine.triage.rebuild import Rebuilt, rebuild
 from driftdesk.engine.triage.verify import Verification, verify
 from driftdesk.engine.triage.versions import local_patch
 from driftdesk.engine.triage.waiting import replay_waiting
+from driftdesk.engine.unattended.export import Exported, Extract, replacing, to_file, to_folder
+from driftdesk.engine.unattended.overdue import raise_overdue
+from driftdesk.engine.unattended.prometheus import metrics_text
+from driftdesk.engine.unattended.prune import Pruned, prune
 from driftdesk.engine.views import audit, choices, drift, history, rows, status, suggestions
 from driftdesk.engine.views.query import run_query
 
@@ -42,7 +47,7 @@ if TYPE_CHECKING:
 class Desk:
     """Every call opens the warehouse briefly, and may be made from any thread.
 
-    Whatever it returns has the values of sensitive fields masked, except `sql`.
+    Whatever it returns has the values of sensitive fields masked, except `sql` and exports.
     """
 
     def __init__(self, root: Path, *, create: bool = False, wait: float | None = None) -> None:
@@ -59,7 +64,7 @@ class Desk:
     ) -> Document:
         from driftdesk.engine.triage.onboard import infer
 
-        return infer(
+        document = infer(
             self.store,
             source,
             samples,
@@ -68,17 +73,26 @@ class Desk:
             keep=keep,
             on_progress=on_progress,
         )
+        if keep:
+            self.send_alerts()
+        return document
 
     def ingest(self, source: str, data: Data, arrival: Arrival) -> Report:
-        if isinstance(data, Slice):
-            report = ingest_slice(self.store, source, data, arrival)
-        else:
-            report = ingest(self.store, source, data, arrival)
+        with (
+            plain_errors(),
+            self.store.archive_lock(shared=True) if arrival.keep else nullcontext(),
+        ):
+            if isinstance(data, Slice):
+                report = ingest_slice(self.store, source, data, arrival)
+            else:
+                report = ingest(self.store, source, data, arrival)
         if arrival.keep and report.status == "landed":
             notes = replay_waiting(
                 self.store, source, replace(arrival.author, quiet=arrival.backfill)
             )
             report = report.model_copy(update={"findings": [*report.findings, *notes]})
+        if arrival.keep:
+            self.send_alerts()
         return mask_report(report, self.sensitive(source))
 
     def cluster(self, master: str) -> "AbstractContextManager[Cluster]":
@@ -122,7 +136,72 @@ class Desk:
         done = perform(self.store, action, Author(why), token=token, on_progress=on_progress)
         if isinstance(action, Replay) and done.gained("landed") > 0:
             replay_waiting(self.store, done.source, Author())
+        self.send_alerts()
         return self._masked(done)
+
+    def tend(self, arriving: Set[str] = frozenset()) -> None:
+        """The work that falls due with time alone. It does nothing on a read-only workspace."""
+        if self.store.writable:
+            raise_overdue(self.store, arriving)
+            self.send_alerts()
+
+    def send_alerts(self) -> None:
+        if self.store.settings.routes and self.store.writable:
+            from driftdesk.engine.alerts.send import send
+
+            send(self.store)
+
+    def undelivered_alerts(self) -> list[outbox.Entry]:
+        if not self.store.settings.routes:
+            return []
+        with self.store.query() as db:
+            return outbox.undelivered(db, self.store.settings.routes)
+
+    def try_route(self, route: str) -> str | None:
+        from driftdesk.engine.alerts.manage import try_route
+
+        return try_route(self.store, route)
+
+    def retry_alerts(self, route: str | None = None) -> None:
+        from driftdesk.engine.alerts.manage import retry
+
+        retry(self.store, route)
+
+    def dismiss_alerts(
+        self, route: str | None, why: str | None, *, keep: bool = True
+    ) -> list[outbox.Entry]:
+        from driftdesk.engine.alerts.manage import dismiss
+
+        return dismiss(self.store, route, Author(why), keep=keep)
+
+    def watch(
+        self, stopping: Callable[[], bool], *, once: bool = False
+    ) -> Iterator[Report | DriftdeskError]:
+        from driftdesk.engine.unattended.watch import watch
+
+        return watch(self, stopping, once=once)
+
+    def inbox_backlog(self) -> list[tuple[str, str]]:
+        from driftdesk.engine.unattended.watch import backlog
+
+        return backlog(self)
+
+    def prometheus(self, found: list[status.SourceStatus], target: Path | None = None) -> str:
+        text = metrics_text(found, self.store.settings.routes, self.undelivered_alerts())
+        if target:
+            with plain_errors(), replacing(target) as draft:
+                draft.write_text(text)
+                draft.chmod(0o644)  # The collector runs as another user.
+        return text
+
+    def export(self, extract: Extract, target: Path, *, incremental: bool = False) -> Exported:
+        return (to_folder if incremental else to_file)(self.store, extract, target)
+
+    def prune(
+        self, source: str | None, period: timedelta | None, why: str | None, *, keep: bool = True
+    ) -> list[Pruned]:
+        """Without a `period`, those in the settings apply."""
+        return prune(self.store, source, period, Author(why), keep=keep)
 
     def marker(self) -> str:
         """Changes with every commit. Cheap enough to poll, and never waits."""

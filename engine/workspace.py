@@ -16,6 +16,7 @@ from driftdesk.engine.report import Report
 from driftdesk.engine.triage.actions import Replay
 from driftdesk.engine.triage.delivery import Data
 from driftdesk.engine.triage.ingest import Arrival
+from driftdesk.engine.unattended.export import Extract, as_arrow
 
 
 class Workspace:
@@ -101,6 +102,15 @@ class Workspace:
     def report(self, batch: str) -> Report:
         """A batch's report as it stands now."""
         return self._desk.report(batch)
+
+    def export(
+        self, source: str, *, quarantined: bool = False, since: int | None = None
+    ) -> pa.Table:
+        """The landed or quarantined rows, or their changes since a commit.
+
+        The next call's `since` is `int(table.schema.metadata[b"commit"])`.
+        """
+        return as_arrow(self._desk.store, Extract(source, quarantined, since))
 
     def sql(self, query: str) -> pa.Table:
         """Run one read-only query on the warehouse."""

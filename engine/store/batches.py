@@ -46,6 +46,8 @@ class Batch(Value):
     lesson: Lesson | None = None
     reported_in: int = 0
     profiled_in: int = 0
+    pruned_in: int | None = None
+    """The commit that removed its file from the archive."""
     rows: Rows = Field(default_factory=Rows)
 
 

@@ -51,10 +51,10 @@ class Commit:
     steps: int = 0
 
     def finish(self, action: str, summary: str, undoes: int | None = None) -> None:
-        author = self.author
+        author, source = self.author, self.source or None
         self.db.execute(
             "INSERT INTO ledger.commits VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            [self.number, self.at, author.name, action, self.source, summary, author.why, undoes],
+            [self.number, self.at, author.name, action, source, summary, author.why, undoes],
         )
 
 

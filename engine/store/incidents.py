@@ -168,5 +168,6 @@ def standing(commit: Commit, kind: str) -> tuple[str, Finding] | None:
 def note(commit: Commit, incident: str, event: Event) -> None:
     """Everything that happens to an incident passes through here."""
     commit.db.execute(
-        "INSERT INTO ledger.incident_events VALUES (?, ?, ?)", [commit.number, incident, event]
+        "INSERT INTO ledger.incident_events VALUES (?, ?, ?, ?)",
+        [commit.number, incident, event, commit.author.quiet],
     )

@@ -45,7 +45,7 @@ CREATE TABLE ledger.batches (
     files VARCHAR, arrived_at TIMESTAMPTZ, timed BOOLEAN, received_at TIMESTAMPTZ,
     replaces VARCHAR, context VARCHAR, status VARCHAR, severity VARCHAR, lesson VARCHAR,
     reported_in BIGINT, profiled_in BIGINT, read BIGINT, landed BIGINT, quarantined BIGINT,
-    held BIGINT, discarded BIGINT, retracted BIGINT);
+    held BIGINT, discarded BIGINT, retracted BIGINT, pruned_in BIGINT);
 
 -- A batch as each commit left it.
 CREATE TABLE ledger.reports (
@@ -72,7 +72,17 @@ CREATE TABLE ledger.incidents (
     state VARCHAR, batch VARCHAR, since TIMESTAMPTZ, opened_at TIMESTAMPTZ,
     resolved_at TIMESTAMPTZ, acknowledged_by VARCHAR, snoozed_until TIMESTAMPTZ);
 
-CREATE TABLE ledger.incident_events (commit BIGINT, incident VARCHAR, event VARCHAR);
+-- `quiet` marks the events of a backfill, which alert nobody.
+CREATE TABLE ledger.incident_events (commit BIGINT, incident VARCHAR, event VARCHAR, quiet BOOLEAN);
+
+-- Each alert for each route, written with its cause and sent after the commit.
+CREATE TABLE ledger.outbox (
+    id BIGINT, route VARCHAR, incident VARCHAR, event VARCHAR, raised_in BIGINT, alert VARCHAR,
+    state VARCHAR, attempts INTEGER, tried_at TIMESTAMPTZ, retry_at TIMESTAMPTZ, problem VARCHAR);
+
+-- The inbox files that `watch` has taken, each with its batch or the reason that it has none.
+CREATE TABLE ledger.inbox (
+    source VARCHAR, file VARCHAR, stamp VARCHAR, batch VARCHAR, problem VARCHAR);
 
 -- `onward` extends a repair from its batch to all that arrive after it.
 CREATE TABLE ledger.repairs (

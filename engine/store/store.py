@@ -1,8 +1,9 @@
 """One workspace's folder, and the two ways into its warehouse: to read, and to write."""
 
 import errno
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from driftdesk.engine.store.archive import Archive
 from driftdesk.engine.store.batches import Batch
 from driftdesk.engine.store.contracts import ContractFiles
 from driftdesk.engine.store.history import History
+from driftdesk.engine.store.locks import holding
 from driftdesk.engine.store.warehouse import Warehouse, transaction
 
 
@@ -78,17 +80,33 @@ class Store:
             self.contracts.settle(db)
             with transaction(db, keep=keep):
                 yield
+                if keep and self.settings.routes:
+                    from driftdesk.engine.alerts.owed import enqueue
+
+                    enqueue(self, db)
             self.contracts.settle(db)
             if keep:
                 self.warehouse.announce()
 
+    @property
+    def writable(self) -> bool:
+        paths = (self.root, self.warehouse.path)
+        return all(os.access(path, os.W_OK) for path in paths if path.exists())
+
+    def archive_lock(self, *, shared: bool) -> AbstractContextManager[None]:
+        """An ingest archives its file before its batch exists, so a prune must wait for it."""
+        if not self.writable:
+            return nullcontext()
+        wait = 120 if self.warehouse.wait is None else self.warehouse.wait
+        busy = f"{'A prune' if shared else 'An ingest'} is running. Try again when it ends."
+        return holding(self.root / "raw.lock", wait, busy, shared=shared)
+
     def parts(self, batch: Batch) -> list[Part]:
         parts = [Part(self.archive.path(file.hash), file.name, file.layout) for file in batch.files]
         if gone := next((part.path for part in parts if not part.path.exists()), None):
-            raise DriftdeskError(
-                f"The file of {batch.batch} is no longer in the archive."
-                f" Restore {gone} from a backup."
-            )
+            pruned = f"was pruned in commit {batch.pruned_in}, so its rows cannot be read again"
+            fate = pruned if batch.pruned_in else "is no longer in the archive"
+            raise DriftdeskError(f"The file of {batch.batch} {fate}. Restore {gone} from a backup.")
         return parts
 
 

@@ -11,7 +11,7 @@ from driftdesk.engine.store.commits import Commit
 from driftdesk.engine.triage.actions import BatchChange, Outcome
 from driftdesk.engine.wording import counted
 
-_MACHINE_ACTIONS = "('ingest', 'overdue', 'prune')"
+_MACHINE_ACTIONS = "('ingest', 'overdue', 'inbox', 'prune')"
 
 
 def close(

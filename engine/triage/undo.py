@@ -106,6 +106,8 @@ def _put_back(store: Store, commit: Commit, entry: LogEntry, batch: Batch) -> li
     db, name = commit.db, batch.batch
     before, now = moves.states(db, name, entry.commit - 1), moves.states(db, name)
     moved = moves.states(db, name, entry.commit).moved_in == entry.commit
+    if batch.pruned_in and (moved & before.being("held", "quarantined")).any():
+        store.parts(batch)  # Refuses to reopen rows that could never be replayed.
     tables.remove_landed(commit, name, now.rows[moved & now.being("landed")])
     tables.release(commit, name, now.rows[moved & now.being("quarantined")])
     wanted = before.rows[moved & before.being("quarantined")]

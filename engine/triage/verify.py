@@ -13,7 +13,7 @@ from driftdesk.engine.store.batches import Batch
 from driftdesk.engine.store.store import Store
 from driftdesk.engine.triage.rebuild import make_rows, plan_rebuild
 from driftdesk.engine.values import Value
-from driftdesk.engine.wording import counted
+from driftdesk.engine.wording import counted, listed
 
 
 class Verification(Value):
@@ -33,8 +33,10 @@ def verify(store: Store, source: str) -> Verification:
             problems = list(_accounting(db, source, every))
             # A copy, so that the slow part runs without the lock.
             db.execute(f"CREATE TEMP TABLE live AS FROM {tables.landing(source)}")
-        damaged = dict(_archive(store, every))
+        pruned = [batch.batch for batch in every if _is_pruned(store, batch)]
+        damaged = dict(_archive(store, [batch for batch in every if batch.batch not in pruned]))
         problems += damaged.values()
+        damaged |= dict.fromkeys(pruned, "")
         intact = [recipe for recipe in found if recipe.batch.batch not in damaged]
         try:
             rebuilt = make_rows(store, db, intact, versions)
@@ -56,7 +58,15 @@ def verify(store: Store, source: str) -> Verification:
             for batch, rows, first in sql.rows(db, differing)
         ]
     compared = sum(len(recipe.rows) for recipe in intact)
-    return Verification(source=source, batches=len(every), rows=compared, problems=problems)
+    notes = [f"Pruned, so counted but not rebuilt: {listed(pruned)}."] if pruned else []
+    return Verification(
+        source=source, batches=len(every), rows=compared, problems=problems, notes=notes
+    )
+
+
+def _is_pruned(store: Store, batch: Batch) -> bool:
+    paths = (store.archive.path(file.hash) for file in batch.files)
+    return bool(batch.pruned_in) and not all(path.exists() for path in paths)
 
 
 def _accounting(db: sql.Connection, source: str, every: list[Batch]) -> Iterator[str]:

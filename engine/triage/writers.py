@@ -28,6 +28,12 @@ def refuse_open_for_writing(path: Path, file: BinaryIO) -> None:
     )
 
 
+def is_open_for_writing(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        return _may_have_writer(file) and bool(_writers(path))
+    return False
+
+
 def _may_have_writer(file: BinaryIO) -> bool:
     """The kernel grants a read lease only on a file that nobody has open for writing."""
     if not hasattr(fcntl, "F_SETLEASE"):

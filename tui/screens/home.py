@@ -16,8 +16,10 @@ from driftdesk.engine import (
     FieldHistory,
     Incident,
     LogEntry,
+    OutboxEntry,
     SourceHistory,
     SourceStatus,
+    counted,
 )
 from driftdesk.tui.drawing import incident as cards
 from driftdesk.tui.drawing.charts import sparkline
@@ -106,6 +108,15 @@ class Home(View):
             self.fetch("status", lambda desk: (desk.status(), desk.incident(name)), self._arrive)
         else:
             self.fetch("status", Desk.status, self._show)
+        self.fetch("alerts", Desk.undelivered_alerts, self._show_undelivered)
+
+    def _show_undelivered(self, entries: list[OutboxEntry]) -> None:
+        said = ""
+        if entries:
+            first = entries[0]
+            said = f"■ {counted(len(entries), 'alert')} undelivered. {first.route}:"
+            said += f" {first.problem or 'not tried yet'}. See `driftdesk alerts`."
+        self.banner.show(line((said, BAD)))
 
     def _arrive(self, answer: tuple[list[SourceStatus], Incident]) -> None:
         """At the incident that an alert named."""

@@ -8,7 +8,18 @@ from pathlib import Path
 
 import click
 
-from driftdesk.cli import audit, console, contract, edit, inspect, lab, load, triage
+from driftdesk.cli import (
+    alerts,
+    audit,
+    console,
+    contract,
+    edit,
+    inspect,
+    lab,
+    load,
+    triage,
+    unattended,
+)
 from driftdesk.cli.options import Sections
 
 SECTIONS = {
@@ -27,6 +38,7 @@ SECTIONS = {
         triage.undo,
     ],
     "Answer an incident": [triage.ack, triage.snooze, triage.note],
+    "Run unattended": [unattended.watch, alerts.alerts, unattended.export, unattended.prune],
     "Keep it sound": [audit.verify, audit.rebuild, lab.lab],
 }
 

@@ -12,22 +12,39 @@ from driftdesk.cli.acting import selection
 from driftdesk.cli.options import examples, open_desk
 
 
-@click.command(epilog=examples("status", "status orders --json"))
+@click.command(
+    epilog=examples("status", "status orders --json", "status --prometheus driftdesk.prom")
+)
 @click.argument("sources", nargs=-1, metavar="[SOURCE]...")
+@click.option(
+    "--prometheus",
+    is_flag=False,
+    flag_value="-",
+    metavar="[FILE.prom]",
+    help="Print metrics instead, or replace that file with them atomically.",
+)
 @options.reporting
-def status(sources: tuple[str, ...], workspace: Path, as_json: bool) -> int:
+def status(sources: tuple[str, ...], prometheus: str | None, workspace: Path, as_json: bool) -> int:
     """Show each source's health and open incidents.
 
-    Exits 1 while anything is held or overdue, and 2 if a contract is broken.
+    Also opens an incident for each overdue source and sends the alerts that are due, so it can run
+    from cron. Exits 1 while anything is held or overdue, and 2 if a contract is broken.
     """
     from driftdesk.cli import output
     from driftdesk.cli.output import Count, ago, say, state
 
+    if prometheus not in (None, "-") and not str(prometheus).endswith(".prom"):
+        raise click.UsageError("The textfile collector reads only files that end in .prom.")
     desk = open_desk(workspace)
+    desk.tend()
     found = [each for each in desk.status() if not sources or each.source in sources]
     for unknown in set(sources) - {each.source for each in found}:
         desk.contract(unknown)
-    if as_json:
+    if prometheus == "-":
+        click.echo(desk.prometheus(found), nl=False)
+    elif prometheus:
+        desk.prometheus(found, Path(prometheus))
+    elif as_json:
         for each in found:
             click.echo(each.model_dump_json())
     elif not found:
@@ -55,6 +72,8 @@ def status(sources: tuple[str, ...], workspace: Path, as_json: bool) -> int:
                     *(state(incident.severity, 9), (f" {incident.incident}", "bold")),
                     f" {each.source}{where}: {incident.finding.message}{answered}",
                 )
+        if undelivered := len(desk.undelivered_alerts()):
+            say(state("warn", 9), f" Undelivered alerts: {undelivered:,}. See `driftdesk alerts`.")
     if any(each.problem for each in found):
         return 2
     return int(any(each.held_batches or each.overdue for each in found))

@@ -1,0 +1,113 @@
+"""Emptying the outbox: one sender at a time, in order, and never under the warehouse's lock."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+
+from driftdesk.engine.alerts import outbox
+from driftdesk.engine.alerts.outbox import Entry
+from driftdesk.engine.alerts.owed import owed
+from driftdesk.engine.alerts.routes import Route
+from driftdesk.engine.errors import DriftdeskError, WorkspaceBusy
+from driftdesk.engine.store.locks import holding
+from driftdesk.engine.store.store import Store, plain_errors
+
+_log = logging.getLogger("driftdesk")
+
+_FIRST_BACKOFF = 0.5
+_LONGEST_BACKOFF = 300.0
+# A command sits through this many tries. Longer outages are left to whatever runs next.
+_QUICK_TRIES = 3
+_QUICK_WAIT = timedelta(seconds=3)
+_BUDGET = 20.0
+_SLACK_PACE = 1.0
+
+
+def send(store: Store) -> None:
+    """Send what is due. The caller's work has been committed, so nothing here may fail it."""
+    try:
+        with store.query() as db:
+            news = any(owed(store, db, datetime.now(UTC)))
+            waiting = outbox.next_in_line(db, store.settings.routes)
+        if news:
+            with store.session() as db, store.writing(db):
+                pass  # Every transaction ends by adding what is owed.
+        if news or any(map(_worth_waiting_for, waiting)):
+            with sole_sender(store):
+                _drain(store)
+    except WorkspaceBusy:
+        pass  # The sender that is at work, or the next one, finds them in the outbox.
+    except DriftdeskError as error:
+        _log.warning("Alerts stay in the outbox: %s", error)
+
+
+@contextmanager
+def sole_sender(store: Store) -> Iterator[None]:
+    busy = "Another driftdesk command is sending alerts. Try again when it ends."
+    with plain_errors(), holding(store.root / "alerts.lock", 5, busy):
+        yield
+
+
+def _worth_waiting_for(entry: Entry) -> bool:
+    patience = _QUICK_WAIT if entry.attempts < _QUICK_TRIES else timedelta(0)
+    return entry.retry_at is None or entry.retry_at <= datetime.now(UTC) + patience
+
+
+def _drain(store: Store) -> None:
+    routes, deadline = dict(store.settings.routes), time.monotonic() + _BUDGET
+    free_at: dict[str, datetime] = {}
+    failed: dict[str, Entry] = {}
+
+    def turn(entry: Entry) -> datetime:
+        return max(entry.retry_at or entry.alert.at, free_at.get(entry.route, entry.alert.at))
+
+    while time.monotonic() < deadline:
+        # Opened as for writing: an alert that could not be marked as sent would go out twice.
+        with store.session() as db, store.writing(db, keep=False):
+            due = list(filter(_worth_waiting_for, outbox.next_in_line(db, routes)))
+        if not due:
+            break
+        entry = min(due, key=turn)
+        pause = min(turn(entry) - datetime.now(UTC), _QUICK_WAIT)
+        time.sleep(max(pause.total_seconds(), 0))
+        route = routes[entry.route]
+        after = _attempt(route, entry)
+        if after != entry:
+            with store.session() as db, store.writing(db):
+                outbox.update(db, after)
+        if route.type == "slack":
+            free_at[entry.route] = datetime.now(UTC) + timedelta(seconds=_SLACK_PACE)
+        if after.state == "pending" and not entry.attempts < after.attempts < _QUICK_TRIES:
+            del routes[entry.route]
+        if after.state == "sent":
+            failed.pop(entry.route, None)
+        elif after != entry:
+            failed[entry.route] = after
+    for name, entry in failed.items():
+        _log.warning(
+            "An alert to %s is undelivered: %s. See `driftdesk alerts`.", name, entry.problem
+        )
+
+
+def _attempt(route: Route, entry: Entry) -> Entry:
+    """The entry after one try."""
+    from driftdesk.engine.alerts.http import NotSetUp, Rejected, Unavailable
+    from driftdesk.engine.alerts.services import deliver
+
+    result: dict[str, object] = {"state": "sent", "problem": None, "retry_at": None}
+    try:
+        deliver(route, entry.alert)
+    except NotSetUp as error:  # Not a try: a process that has the secret may send it at once.
+        return entry.model_copy(update={"problem": str(error)})
+    except Rejected as error:
+        result |= {"state": "rejected", "problem": str(error)}
+    except Exception as error:
+        # The message of a library's own error could quote the secret.
+        failure = error if isinstance(error, Unavailable) else Unavailable(type(error).__name__)
+        backoff = min(_FIRST_BACKOFF * 2 ** min(entry.attempts, 20), _LONGEST_BACKOFF)
+        retry_at = datetime.now(UTC) + timedelta(seconds=max(backoff, failure.retry_after))
+        result = {"problem": str(failure), "retry_at": retry_at}
+    tried = {"attempts": entry.attempts + 1, "tried_at": datetime.now(UTC)}
+    return entry.model_copy(update=result | tried)

@@ -1,0 +1,86 @@
+"""One alert in each service's own terms."""
+
+import html
+import os
+
+from driftdesk.engine.alerts.http import NotSetUp, Unavailable, post
+from driftdesk.engine.alerts.message import Alert
+from driftdesk.engine.alerts.routes import Route
+from driftdesk.engine.wording import shorten
+
+_PAGERDUTY = "https://events.pagerduty.com/v2/enqueue"
+_PAGERDUTY_SUMMARY = 1024
+
+
+def deliver(route: Route, alert: Alert) -> None:
+    """Raises Undelivered."""
+    senders = {"pagerduty": _pagerduty, "slack": _slack, "webhook": _webhook, "apprise": _apprise}
+    senders[route.type](route, alert)
+
+
+def _secret(variable: str | None) -> str:
+    if not (value := os.environ.get(variable or "", "").strip()):
+        raise NotSetUp(f"${variable} is not set")
+    return value
+
+
+def _pagerduty(route: Route, alert: Alert) -> None:
+    url = route.url or _PAGERDUTY
+    event = {"routing_key": _secret(route.key_env), "dedup_key": alert.key}
+    if not alert.pages:
+        action = "resolve" if alert.event == "resolved" else "acknowledge"
+        post(url, event | {"event_action": action})
+        return
+    if alert.event == "worsened" or alert.previous in ("acknowledged", "snoozed"):
+        # A trigger on an alert that is still open is only logged, and wakes nobody.
+        post(url, event | {"event_action": "resolve"})
+    payload = {
+        # The limit is in characters. Counting bytes keeps within it however they are counted.
+        "summary": _cut(alert.title, _PAGERDUTY_SUMMARY),
+        "source": alert.source,
+        "severity": "critical" if alert.severity == "critical" else "warning",
+        "timestamp": alert.at.isoformat(),
+        "class": alert.kind,
+        "custom_details": {"Diagnosis": alert.title, **alert.details},
+    } | ({"group": alert.owner} if alert.owner else {})
+    linked = (alert.runbook or "").startswith(("http://", "https://"))
+    links = [{"href": alert.runbook, "text": "Runbook"}] if linked else []
+    trigger = {"event_action": "trigger", "client": "driftdesk", "payload": payload, "links": links}
+    post(url, event | trigger)
+
+
+def _cut(text: str, size: int) -> str:
+    encoded = text.encode()
+    return text if len(encoded) <= size else encoded[: size - 3].decode(errors="ignore") + "..."
+
+
+def _slack(route: Route, alert: Alert) -> None:
+    # Slack asks for 4,000 characters at most. The title gives way, so that the command is kept.
+    title = shorten(alert.title, max(300, 3900 - len(alert.body)))
+    text = html.escape(f"{title}\n{alert.body}".strip(), quote=False)
+    post(_secret(route.url_env), {"text": text, "mrkdwn": False, "unfurl_links": False})
+
+
+def _webhook(route: Route, alert: Alert) -> None:
+    headers = {"Idempotency-Key": f"{alert.key}-{alert.event}-{alert.at:%Y%m%d%H%M%S%f}"}
+    if route.token_env:
+        headers["Authorization"] = f"Bearer {_secret(route.token_env)}"
+    post(route.url or _secret(route.url_env), alert.model_dump(mode="json"), headers)
+
+
+def _apprise(route: Route, alert: Alert) -> None:
+    try:
+        import apprise
+    except ImportError:
+        raise NotSetUp("Apprise is not installed. Install driftdesk's `apprise` extra") from None
+    services = apprise.Apprise()
+    if not services.add(_secret(route.url_env)):
+        raise NotSetUp(f"${route.url_env} is not a URL that Apprise knows")
+    alarm = "failure" if alert.severity == "critical" else "warning"
+    if not services.notify(
+        title=shorten(alert.title, 200),
+        body=f"{alert.title}\n{alert.body}".strip(),
+        notify_type=alarm if alert.pages else "success" if alert.event == "resolved" else "info",
+        body_format="text",
+    ):
+        raise Unavailable("Apprise could not deliver it")

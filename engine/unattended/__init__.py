@@ -1,0 +1,1 @@
+"""The work that runs with nobody watching: inboxes, overdue sources, exports and retention."""

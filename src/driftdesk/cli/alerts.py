@@ -1,0 +1,124 @@
+"""Alert routes, and the alerts that have not reached them."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from driftdesk.cli import options
+from driftdesk.cli.options import examples, open_desk
+
+if TYPE_CHECKING:
+    from driftdesk.engine import Desk
+
+_NO_ROUTES = "driftdesk.toml has no routes, so nobody is alerted. Add a [routes.NAME] section."
+
+
+@click.group(invoke_without_command=True, epilog=examples("alerts", "alerts test pager"))
+@options.reporting
+@click.pass_context
+def alerts(context: click.Context, workspace: Path, as_json: bool) -> int:
+    """Show the alert routes, and the alerts that are undelivered (exit 1)."""
+    if context.invoked_subcommand:
+        # So that options given before the subcommand's name are not ignored.
+        given = {"workspace": workspace, "as_json": as_json}
+        context.default_map = {context.invoked_subcommand: given}
+        return 0
+    desk = open_desk(workspace)
+    if not as_json:
+        _print_routes(desk)
+    return _print_undelivered(desk, as_json)
+
+
+@alerts.command("test", epilog=examples("alerts test pager", "alerts test"))
+@click.argument("routes", nargs=-1, metavar="[ROUTE]...")
+@options.reporting
+def try_routes(routes: tuple[str, ...], workspace: Path, as_json: bool) -> int:
+    """Send a test alert to each route named, or to all. Exits 1 if one fails.
+
+    On PagerDuty this is a real page, which is resolved at once.
+    """
+    from driftdesk.cli.output import say
+
+    desk, code = open_desk(workspace), 0
+    if not desk.store.settings.routes:
+        raise click.ClickException(_NO_ROUTES)
+    for name in routes or desk.store.settings.routes:
+        problem = desk.try_route(name)
+        code = max(code, int(bool(problem)))
+        if as_json:
+            click.echo(json.dumps({"route": name, "delivered": not problem, "problem": problem}))
+        else:
+            say(f"{name}: ", (f"failed: {problem}", "red") if problem else ("delivered", "green"))
+    return code
+
+
+@alerts.command(epilog=examples("alerts retry", "alerts retry pager"))
+@click.argument("route", required=False)
+@options.reporting
+def retry(route: str | None, workspace: Path, as_json: bool) -> int:
+    """Try undelivered alerts again now, even those that a service rejected."""
+    desk = open_desk(workspace)
+    desk.retry_alerts(route)
+    return _print_undelivered(desk, as_json)
+
+
+@alerts.command(epilog=examples("alerts dismiss chat --why 'channel archived'"))
+@click.argument("route", required=False)
+@options.writing
+def dismiss(
+    route: str | None, why: str | None, dry_run: bool, workspace: Path, as_json: bool
+) -> None:
+    """Give up on undelivered alerts. Their incidents stay open, and go on reminding."""
+    from driftdesk.cli.output import say
+    from driftdesk.engine import counted
+
+    entries = open_desk(workspace).dismiss_alerts(route, why, keep=not dry_run)
+    if not as_json:
+        say(f"{'Would dismiss' if dry_run else 'Dismissed'} {counted(len(entries), 'alert')}.")
+    for entry in entries if as_json else ():
+        click.echo(entry.model_dump_json())
+
+
+def _print_routes(desk: "Desk") -> None:
+    from driftdesk.cli.output import say, state, table
+
+    if not (routes := desk.store.settings.routes):
+        say(_NO_ROUTES)
+        return
+    owners = {each.source: each.owner.team for each in desk.status()}
+    covered = {
+        name: [source for source, team in owners.items() if route.takes(source, team, "critical")]
+        for name, route in routes.items()
+    }
+    table(
+        ("route", "type", "from", "sources"),
+        [(name, r.type, r.severity, ", ".join(covered[name]) or "-") for name, r in routes.items()],
+    )
+    if missed := sorted(set(owners).difference(*covered.values())):
+        say(state("warn"), f" No route takes {', '.join(missed)}.")
+
+
+def _print_undelivered(desk: "Desk", as_json: bool) -> int:
+    from driftdesk.cli.output import ago, say, table
+
+    entries = desk.undelivered_alerts()
+    if as_json:
+        for entry in entries:
+            click.echo(entry.model_dump_json())
+    elif entries:
+        table(
+            ("undelivered to", "incident", "event", "raised", "state", "tries", "problem"),
+            [
+                (
+                    *(e.route, e.alert.incident, e.alert.event, ago(e.alert.at)),
+                    *(e.state, e.attempts, e.problem or "waiting its turn"),
+                )
+                for e in entries
+            ],
+        )
+        say(("Once the cause is put right: driftdesk alerts retry", "dim"))
+    elif desk.store.settings.routes:
+        say("No alert is undelivered.")
+    return int(bool(entries))

@@ -1,0 +1,177 @@
+"""The commands that a scheduler runs: watch, export and prune."""
+
+import json
+import re
+import signal
+import sys
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from driftdesk.cli import options
+from driftdesk.cli.options import examples, open_desk
+
+if TYPE_CHECKING:
+    from driftdesk.engine import Desk, Pruned
+
+
+@click.command(epilog=examples("watch", "watch --once", "watch --json -w /srv/gate"))
+@click.option("--once", is_flag=True, help="Load what is there now, then exit as ingest would.")
+@options.dry_run
+@options.reporting
+def watch(once: bool, dry_run: bool, workspace: Path, as_json: bool) -> int:
+    """Ingest files as they arrive in the inboxes, raise overdue sources, and send alerts.
+
+    Inboxes are globs in driftdesk.toml, by source. Files are left where they are, and are loaded
+    once. SIGTERM or ctrl+c stops it after the file in hand.
+    """
+    from driftdesk.cli import output
+    from driftdesk.engine import Report
+    from driftdesk.text import printable
+
+    desk, code = open_desk(workspace), 0
+    inboxes = desk.store.settings.inboxes
+    for source, patterns in inboxes.items():
+        if not desk.contract_path(source).exists():
+            desk.contract(source)
+        for pattern in patterns:
+            fixed = re.split(r"[*?[]", pattern)[0].rpartition("/")[0]
+            if not (desk.store.root / Path(fixed).expanduser()).is_dir():
+                click.echo(printable(f"The inbox folder {fixed} does not exist yet."), err=True)
+    if dry_run:
+        _print_waiting(desk, as_json)
+        return 0
+    signals: list[int] = []
+
+    def stop(number: int, _: object) -> None:
+        signals.append(number)
+        signal.signal(number, signal.SIG_DFL)  # A second one ends it at once, which is safe too.
+
+    if not once:
+        signal.signal(signal.SIGINT, stop)
+        signal.signal(signal.SIGTERM, stop)
+        for source, patterns in inboxes.items():
+            click.echo(printable(f"Watching {', '.join(patterns)} for {source}."), err=True)
+    if not inboxes:
+        click.echo("driftdesk.toml has no [inboxes], so no files will be loaded.", err=True)
+    for result in desk.watch(lambda: bool(signals), once=once):
+        if not isinstance(result, Report):
+            click.echo(f"error: {printable(result)}", err=True)
+            code = 2
+            continue
+        if as_json:
+            click.echo(result.model_dump_json())
+        else:
+            output.print_report(result)
+        sys.stdout.flush()
+        code = max(code, int(any(finding.holds for finding in result.findings)))
+    return code if once else 0
+
+
+def _print_waiting(desk: "Desk", as_json: bool) -> None:
+    from driftdesk.cli.output import say
+
+    for source, file in desk.inbox_backlog():
+        say(json.dumps({"source": source, "file": file}) if as_json else f"{source}  {file}")
+
+
+@click.command(
+    epilog=examples(
+        "export orders -o orders.parquet",
+        "export orders --incremental -o exports/orders",
+        "export orders --since 57 -o changes.jsonl",
+        "export orders --quarantined --for-spreadsheet -o rejects.csv",
+    )
+)
+@click.argument("source")
+@click.option(
+    "-o", "--out", "--output", type=click.Path(path_type=Path), help="Default: SOURCE.parquet."
+)
+@click.option(
+    "--format", type=click.Choice(["parquet", "csv", "jsonl"]), help="Default: as --out ends."
+)
+@click.option("--quarantined", is_flag=True, help="The rows in quarantine, with their reasons.")
+@click.option("--since", type=click.IntRange(0), metavar="COMMIT", help="Only the changes since.")
+@click.option("--incremental", is_flag=True, help="Add a file of new changes to the folder --out.")
+@click.option("--for-spreadsheet", is_flag=True, help="Put ' before text that could be a formula.")
+@options.reporting
+def export(
+    out: Path | None, incremental: bool, workspace: Path, as_json: bool, **what: Any
+) -> None:
+    """Write a source's rows to Parquet, CSV or JSON Lines, for readers that must not lock it.
+
+    Changes have the column _change: an upsert or a delete of the row with that _batch and _row.
+    Sensitive fields are not masked.
+    """
+    from driftdesk.cli.output import say
+    from driftdesk.engine import Extract, counted
+
+    extract = Extract(**what)
+    if incremental and (extract.since is not None or not out):
+        raise click.UsageError("--incremental keeps its place in a folder: give --out, no --since.")
+    name = f"{extract.source}{'.quarantine' * extract.quarantined}.{extract.format or 'parquet'}"
+    done = open_desk(workspace).export(extract, out or Path(name), incremental=incremental)
+    if as_json:
+        click.echo(done.model_dump_json())
+    elif not done.file:
+        say(f"{done.source} has not changed since commit {done.since}.")
+    else:
+        deletes = f" and {counted(done.deletes, 'delete')}" if done.deletes else ""
+        say(f"{done.file}: {counted(done.rows, 'row')}{deletes}, as of commit {done.commit}")
+
+
+def _period(text: str | None) -> timedelta | None:
+    from driftdesk.engine import duration_of
+
+    try:
+        return None if text is None else duration_of(text)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+@click.command(epilog=examples("prune --dry-run", "prune orders --older-than 90d"))
+@click.argument("source", required=False)
+@click.option(
+    "--older-than",
+    metavar="PERIOD",
+    callback=lambda _, __, text: _period(text),
+    help="Such as 90d. Default: [retention] in driftdesk.toml.",
+)
+@options.writing
+def prune(source: str | None, older_than: timedelta | None, dry_run: bool, **given: Any) -> None:
+    """Remove old files from the archive, and old rows that have left quarantine.
+
+    Landed rows stay, and so does all of a batch that is held, has rows in quarantine or is part of
+    an open incident. This cannot be undone.
+    """
+    desk = open_desk(given["workspace"])
+    for each in desk.prune(source, older_than, given["why"], keep=not dry_run):
+        if given["as_json"]:
+            click.echo(each.model_dump_json())
+        else:
+            _print_pruned(each, "would remove" if dry_run else "removed")
+
+
+def _print_pruned(pruned: "Pruned", verb: str) -> None:
+    from rich.filesize import decimal
+
+    from driftdesk.cli.output import say
+    from driftdesk.engine import counted, listed
+
+    files = f"{counted(pruned.files, 'archived file')} ({decimal(pruned.bytes)})"
+    if pruned.source is None:
+        say(f"Never a batch: {verb} {files}.")
+        return
+    settled = counted(pruned.settled_rows, "settled quarantine row")
+    say((pruned.source, "bold"), f": {verb} {files} and {settled}.")
+    if pruned.batches:
+        say(
+            f"  {listed(pruned.batches)} can no longer be rebuilt, repaired or replayed."
+            f" Still in landing: {counted(pruned.landed_rows, 'row')}."
+        )
+    if pruned.settled_rows:
+        say("  The commits that took those rows out of quarantine can no longer be undone.")
+    if pruned.kept_open:
+        say(f"  Kept, because still open: {listed(pruned.kept_open)}.")
