@@ -33,7 +33,7 @@ def verify(store: Store, source: str) -> Verification:
             problems = list(_accounting(db, source, every))
             # A copy, so that the slow part runs without the lock.
             db.execute(f"CREATE TEMP TABLE live AS FROM {tables.landing(source)}")
-        pruned = [batch.batch for batch in every if _is_pruned(store, batch)]
+        pruned = {batch.batch for batch in every if _is_pruned(store, batch)}
         damaged = dict(_archive(store, [batch for batch in every if batch.batch not in pruned]))
         problems += damaged.values()
         damaged |= dict.fromkeys(pruned, "")
@@ -58,7 +58,7 @@ def verify(store: Store, source: str) -> Verification:
             for batch, rows, first in sql.rows(db, differing)
         ]
     compared = sum(len(recipe.rows) for recipe in intact)
-    notes = [f"Pruned, so counted but not rebuilt: {listed(pruned)}."] if pruned else []
+    notes = [f"Pruned, so counted but not rebuilt: {listed(sorted(pruned))}."] if pruned else []
     return Verification(
         source=source, batches=len(every), rows=compared, problems=problems, notes=notes
     )

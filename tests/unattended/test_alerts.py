@@ -238,6 +238,13 @@ def test_a_pagerduty_summary_fits_and_is_one_line(service):
     assert "\n" not in summary
 
 
+def test_a_misplaced_workspace_is_not_ignored(workspace, configure, service, tmp_path):
+    configure(PAGER)
+    done = run("alerts", "-w", tmp_path, "test", workspace=workspace)
+    assert (done.returncode, service.requests) == (2, [])
+    assert "Put the options after `test`" in done.stderr
+
+
 def test_trying_routes(workspace, configure, service, monkeypatch):
     mail = '[routes.mail]\ntype = "apprise"\nurl_env = "MAIL_URL"\n'
     configure(f'{PAGER}{HOOK}token_env = "PAGER_KEY"\n{mail}')

@@ -7,7 +7,7 @@ import pytest
 
 from driftdesk import DriftdeskError
 from driftdesk.engine import Discard, Extract, Fix, Repair, Replay, Retract, Selection, Undo
-from support import orders, run, write_contract, write_csv
+from support import CONTRACT, orders, run, write_contract, write_csv
 
 
 def by_row(table):
@@ -51,6 +51,18 @@ def test_applying_the_changes_gives_the_table(workspace, desk, deliver, quaranti
     assert (catch_up(), copy) == (1 if quarantined else 9, {})
     desk.perform(Undo(commit=retracted.commit))
     assert catch_up() == (1 if quarantined else 9)
+
+
+def test_a_superseded_row_is_a_delete(workspace, desk, deliver):
+    write_contract(workspace, CONTRACT + "on_repeat: latest\n")
+    deliver(orders(1, 10))
+    since = desk.log()[0].commit
+    deliver(orders(1, 1, note={1: "corrected"}))
+    changes = workspace.export("orders", since=since).to_pylist()
+    assert [(row["_batch"], row["_change"], row["note"]) for row in changes] == [
+        ("b-000001", "delete", None),
+        ("b-000002", "upsert", "corrected"),
+    ]
 
 
 def test_a_folder_keeps_its_place(desk, deliver, tmp_path):

@@ -58,12 +58,27 @@ def test_settled_rows_go_and_undo_says_so(workspace, desk, deliver):
     assert_sound(workspace)
 
 
+def test_a_batch_is_not_reopened_until_its_file_is_back(workspace, desk, deliver):
+    deliver(orders(1, 10, currency=dict.fromkeys(range(1, 9), "GBP")))
+    discarded = desk.perform(Discard(source="orders", selection=Selection(batch="1")), "bad")
+    (file,) = workspace.path.glob("raw/*/*")
+    backup = file.read_bytes()
+    (workspace.path / "driftdesk.toml").write_text('[retention]\narchive = "0s"')
+    assert Desk(workspace.path).prune(None, None, None)[0].settled_rows == 0
+    with pytest.raises(DriftdeskError, match="was pruned in commit"):
+        desk.perform(Undo(commit=discarded.commit))
+    file.write_bytes(backup)
+    assert desk.perform(Undo(commit=discarded.commit)).reports[0].status == "held"
+    assert desk.verify()[0].notes == []
+
+
 def test_evidence_goes_beyond_the_baseline_only(workspace, desk, deliver, monkeypatch):
     monkeypatch.setattr("driftdesk.engine.unattended.prune.HISTORY", 2)
     for day in range(1, 5):
         deliver(orders(day * 10, 10))
     desk.prune("orders", NOW, None)
     assert column(workspace, "SELECT batch FROM ledger.evidence") == ["b-000003", "b-000004"]
+    assert desk.drift_report("1") is not None
     assert deliver(orders(50, 10)).status == "landed"
 
 

@@ -2,6 +2,7 @@ import asyncio
 import subprocess
 import sys
 import time
+from contextlib import closing
 
 import pytest
 
@@ -96,6 +97,28 @@ def test_files_wait_for_a_broken_contract(workspace, inbox, service):
     write_contract(workspace, CONTRACT)
     assert once(workspace) == ["1.csv", "2.csv"]
     assert service.events == ["trigger", "resolve"]
+
+
+def test_it_outlives_a_mistake_in_its_settings_and_takes_new_ones(workspace, inbox):
+    settings = workspace.path / "driftdesk.toml"
+    drop(inbox, "1.csv", orders(1, 10))
+    write_csv(workspace.path / "2.csv", orders(11, 10))
+    with closing(Desk(workspace.path).watch(lambda: False)) as results:
+        assert next(results).file == "1.csv"
+        settings.write_text("[inboxes")
+        assert "not valid TOML" in str(next(results))
+        settings.write_text(INBOX.replace("inbox/*", "*.csv"))
+        assert next(results).file == "2.csv"
+
+
+def test_it_raises_an_overdue_source(workspace, inbox, service, deliver):
+    write_contract(workspace, CONTRACT + "cadence: 1h\n")
+    deliver(orders(1, 10), at="2025-03-04")
+    assert once(workspace) == []
+    drop(inbox, "1.csv", orders(11, 10))
+    assert once(workspace) == ["1.csv"]
+    assert service.accepted[0]["payload"]["class"] == "overdue"
+    assert service.events[:2] == ["trigger", "resolve"]
 
 
 def test_a_second_watcher_is_refused(workspace, inbox):

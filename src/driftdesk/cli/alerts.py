@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+from click.core import ParameterSource
 
 from driftdesk.cli import options
 from driftdesk.cli.options import examples, open_desk
@@ -21,9 +22,9 @@ _NO_ROUTES = "driftdesk.toml has no routes, so nobody is alerted. Add a [routes.
 def alerts(context: click.Context, workspace: Path, as_json: bool) -> int:
     """Show the alert routes, and the alerts that are undelivered (exit 1)."""
     if context.invoked_subcommand:
-        # So that options given before the subcommand's name are not ignored.
-        given = {"workspace": workspace, "as_json": as_json}
-        context.default_map = {context.invoked_subcommand: given}
+        # Ignoring a -w here would page through another workspace's routes.
+        if ParameterSource.COMMANDLINE in map(context.get_parameter_source, context.params):
+            raise click.UsageError(f"Put the options after `{context.invoked_subcommand}`.")
         return 0
     desk = open_desk(workspace)
     if not as_json:
