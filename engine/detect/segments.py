@@ -68,14 +68,22 @@ class Scanner:
             if rise := self._confirm(hit, among, where, needed[index]):
                 found[index] = (strength, rise)
         whole = found.pop(0, None)
-        if not found:
-            return whole[1] if whole else None
-        best = max(found, key=lambda index: found[index][0])
-        extra = hits - usual * rows
-        others = rows[0] - rows[best]
-        rest_as_usual = (extra[0] - extra[best]) * rows[best] <= 0.3 * extra[best] * others
-        confined = extra[best] >= 0.8 * extra[0] and others >= 5 and rest_as_usual
-        return found[best][1] if confined or not whole else whole[1]
+        extra, others = hits - usual * rows, rows[0] - rows
+        # A segment is where a change is only if the other rows have had little of it.
+        apart = [
+            index
+            for index in found
+            if (
+                others[index] >= 5
+                and (extra[0] - extra[index]) * rows[index] <= 0.3 * extra[index] * others[index]
+            )
+            or (others[index] < 5 and not whole)
+        ]
+        if apart:
+            best = max(apart, key=lambda index: found[index][0])
+            if not whole or extra[best] >= 0.8 * extra[0]:
+                return found[best][1]
+        return whole[1] if whole else None
 
     def locate(self, rows: Mask, among: Mask, of: str) -> Slice | None:
         """The segment that these rows of the batch under test make up, if there is one."""

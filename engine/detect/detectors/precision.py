@@ -80,4 +80,5 @@ def _widespread(case: Case, field: Field, rise: Rise) -> bool:
         return len(counts) >= 2 or field.family == "time"
     if field.family == "time" and rise.excess.share < 0.25:
         return False  # The rows of one large order can all fall on the hour.
-    return len(counts) >= _FEWEST_VALUES and counts.max() <= 0.7 * counts.sum()
+    added = counts.sum() * (1 - rise.excess.usual / rise.excess.share)
+    return len(counts) >= _FEWEST_VALUES and counts.max() <= 0.7 * added

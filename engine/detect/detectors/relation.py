@@ -48,7 +48,7 @@ def _detect(case: Case, fields: Iterator[Field], unused: set[str]) -> Iterator[F
     while broken:
         # One bad field breaks its relations in both directions, so it is the one most involved.
         involved = Counter(name for each in broken for name in (each.target, each.predictor))
-        culprit = involved.most_common(1)[0][0]
+        culprit = max(involved, key=lambda n: (involved[n], case.frame.fields[n].measure))
         own = [each for each in broken if culprit in (each.target, each.predictor)]
         broken = [each for each in broken if each not in own and each.target != own[0].target]
         first = max(own, key=lambda each: (each.target == culprit, each.rise.excess.deviations))

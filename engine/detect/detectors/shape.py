@@ -15,9 +15,10 @@ from driftdesk.engine.detect.thresholds import excess
 from driftdesk.engine.fixes import Adopt, Alias, Fix
 from driftdesk.engine.gate.sample import Column
 from driftdesk.engine.infer.types import guess_from_texts
+from driftdesk.engine.masking import MASK
 from driftdesk.engine.read.records import Kind
 from driftdesk.engine.report import Finding
-from driftdesk.engine.wording import listed, percent
+from driftdesk.engine.wording import listed, percent, quoted
 
 _MOST_NEW_FIELDS = 8
 _MOST_PAIRS = 400
@@ -39,20 +40,24 @@ def _strangers(case: Case) -> list[Column]:
 
 
 def _collapsed_objects(case: Case) -> Iterator[Finding]:
-    for column in _strangers(case):
-        inner = [name for name in case.contract.fields if name.startswith(f"{column.name}.")]
-        rows = (column.kinds >= Kind.TEXT) & (column.kinds != Kind.OBJECT)
-        if inner and rows.any():
-            kind = Kind(column.kinds[rows][0]).name.lower()
-            yield case.finding(
-                "type_change",
-                "critical" if share(rows) > case.contract.halt_share else "warn",
-                [column.name, *inner],
-                f"{column.name} arrives as a {kind} instead of an object in"
-                f" {percent(share(rows))} of rows, so {listed(inner)} cannot be read.",
-                rows=rows,
-                expected="object",
-                observed=kind,
+    rows = case.batch.profile.rows
+    for violation in case.batch.violations:
+        outer = violation.field or ""
+        inner = [name for name in case.contract.fields if name.startswith(f"{outer}.")]
+        if violation.rule == "type" and inner and outer not in case.contract.fields:
+            hidden = not case.sensitive.isdisjoint(inner)
+            seen = MASK if hidden else quoted(list(violation.values)[:1])
+            yield Finding(
+                kind="type_change",
+                severity="warn",
+                fields=[outer],
+                also=inner,
+                message=f"{outer} is no longer an object in {percent(violation.rows / rows)} of"
+                f" rows, so {listed(inner)} cannot be read: {seen}.",
+                expected="an object",
+                observed=seen,
+                rows=violation.rows,
+                examples=[] if hidden else violation.examples,
                 action="Ask the producer to send an object again, or change the contract.",
             )
 

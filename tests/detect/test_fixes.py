@@ -1,0 +1,64 @@
+"""A finding's own fix gives back the rows that should have come, and the finding goes."""
+
+import pytest
+from detect import shop
+from detect.shop import alarms, changed, every, in_india, later, renamed
+
+from driftdesk.engine import Desk, Replay
+
+FIXES = {
+    "cents to dollars": ("unit_change", changed("price", lambda cents: f"{cents / 100:.2f}")),
+    "one region": ("unit_change", changed("price", lambda cents: cents * 100, in_india)),
+    "some rows": ("unit_change", changed("weight", lambda kg: round(kg * 1000), every(10))),
+    "a shifted clock": ("time_shift", changed("placed_at", later(-5))),
+    "one region's clock": ("time_shift", changed("placed_at", later(8), in_india)),
+    "local time": ("time_shift", changed("placed_at", later(4, "%Y-%m-%d %H:%M:%S"))),
+    "no offset": ("format_change", changed("placed_at", later(0, "%Y-%m-%d %H:%M:%S"))),
+    "a date format": ("format_change", changed("placed_at", later(0, "%d/%b/%Y:%H:%M:%S %z"))),
+    "a rename": ("renamed_field", renamed("sku", "article")),
+    "an empty old name": (
+        "renamed_field",
+        lambda rows: [row | {"weight": None, "mass": row["weight"]} for row in rows],
+    ),
+    "a swap": (
+        "swapped_fields",
+        lambda rows: [row | {"region": row["sku"], "sku": row["region"]} for row in rows],
+    ),
+    "another case": ("respelled_value", changed("region", str.lower, every(5))),
+    "other truths": ("respelled_value", changed("gift", {"true": "Y", "false": "N"}.get)),
+    "a relabel": ("vanished_value", changed("region", lambda _: "India", in_india)),
+    "lost zeros": ("format_change", changed("zip", int)),
+    "thousands": ("format_change", changed("price", lambda cents: f"{cents:,}")),
+}
+
+
+@pytest.mark.parametrize("name", FIXES)
+def test_the_fix_restores_the_batch(own, ingest, name):
+    kind, spoil = FIXES[name]
+    report = ingest(spoil)
+    (finding,) = alarms(report)
+    assert finding.kind == kind
+    Desk(own.path).perform(
+        Replay(source="shop", batches=[report.batch], fix=finding.fix, whole=True)
+    )
+    assert alarms(own.report(report.batch)) == []
+    landed = own.sql(
+        f"""SELECT id, strftime(placed_at AT TIME ZONE 'UTC', '%Y-%m-%dT%H:%M:%SZ') AS placed_at,
+            region, currency, sku, price, weight, zip, note, gift::VARCHAR AS gift, email, salary
+        FROM landing.shop WHERE _batch = '{report.batch}' ORDER BY _row"""
+    )
+    assert landed.to_pylist() == shop.lines(shop.DAYS)
+
+
+def test_a_new_word_for_null_is_offered_as_a_token(check):
+    (finding,) = alarms(check(changed("weight", lambda _: "N/A", every(100))))
+    assert finding.fix.describe() == "read 'N/A' as null in weight"
+
+
+def test_a_new_field_is_offered_with_its_type_once(ingest):
+    def with_floor(rows):
+        return [row | {"floor": n % 9} for n, row in enumerate(rows)]
+
+    (finding,) = ingest(with_floor).findings
+    assert (finding.severity, finding.fix.describe()) == ("info", "adopt floor as integer")
+    assert ingest(with_floor, shop.DAYS + 1).findings == []
