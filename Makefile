@@ -5,7 +5,7 @@ READY := .venv/.ready
 # Compiling the modules again at each start would slow every command.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-spark bench lint format smoke
+.PHONY: demo test test-spark bench lint format smoke screenshots
 
 demo: $(READY)
 	$(BIN)/driftdesk demo
@@ -28,6 +28,9 @@ lint: $(READY)
 format: $(READY)
 	$(BIN)/ruff check --fix-only --quiet .
 	$(BIN)/ruff format .
+
+screenshots: $(READY)
+	$(BIN)/python screenshots/make.py
 
 smoke: $(READY)
 	bash .ci/smoke

@@ -15,7 +15,7 @@ from textual.worker import WorkerFailed
 from driftdesk.engine import Desk, DriftdeskError, Outcome, counted
 from driftdesk.tui import terminal
 from driftdesk.tui.backend import Backend
-from driftdesk.tui.commands import BY_KEYS, COMMANDS
+from driftdesk.tui.commands import BY_KEYS, COMMANDS, Command
 from driftdesk.tui.dialogs.help import Help
 from driftdesk.tui.dialogs.menu import Menu
 from driftdesk.tui.dialogs.picker import Picker
@@ -33,6 +33,7 @@ from driftdesk.tui.subject import Subject
 from driftdesk.tui.widgets.bars import TABS
 
 _POLL_SECONDS = 1.0
+_LONGEST_SUMMARY = 100
 _SCREENS: dict[str, Callable[[Subject], View]] = {
     "Source": lambda subject: SourceScreen(subject.source),
     "Report": lambda subject: ReportScreen(subject.source, subject.batch),
@@ -66,7 +67,7 @@ class Console(App[None]):
         self.operator = Operator(self, backend)
         self.home = Home(incident)
         self.crash: BaseException | None = None
-        self._acting = False
+        self.acting = False
 
     def get_line_filters(self) -> Sequence[LineFilter]:
         return [*super().get_line_filters(), *self._ascii]
@@ -105,30 +106,36 @@ class Console(App[None]):
             self.push_screen(_SCREENS[tab](subject))
 
     def action_command(self, keys: str) -> None:
-        command, subject = BY_KEYS[keys], self.view.subject()
         if self.backend.read_only:
             self.view.say(Text("This console is read-only. Open it without --read-only.", "yellow"))
-        elif not command.need.met(subject):
-            self.view.say(Text(command.need.otherwise, "yellow"))
-        elif not self._acting:
-            self._acting = True
-            self._act(keys, self.view, subject)
+        elif not self.acting:
+            self.acting = True
+            self.view.update_bars()
+            self._act(BY_KEYS[keys])
 
     @work
-    async def _act(self, keys: str, view: View, subject: Subject) -> None:
+    async def _act(self, command: Command) -> None:
         try:
-            asked = await BY_KEYS[keys].flow(self.operator, subject)
-            verdict = await self.operator.review(asked) if isinstance(asked, Proposal) else asked
-            view.say(_told(verdict))
-            view.committed()
+            said = await self._carry_out(command)
         except Cancelled as cancelled:
-            view.say(line(str(cancelled)))
+            said = line(str(cancelled))
         except DriftdeskError as error:
-            view.say(line((f"■ {error}", BAD)))
-        finally:
-            self._acting = False
-        view.reload()
-        view.update_bars()
+            said = line((f"■ {error}", BAD))
+        self.acting = False
+        self.view.say(said)
+        self.view.reload()
+        self.view.update_bars()
+
+    async def _carry_out(self, command: Command) -> Text:
+        while not self.view.answered:  # A key typed ahead is for what the screen will show.
+            await asyncio.sleep(0.02)
+        subject = self.view.subject()
+        if not command.need.met(subject):
+            return Text(command.need.otherwise, "yellow")
+        asked = await command.flow(self.operator, subject)
+        verdict = await self.operator.review(asked) if isinstance(asked, Proposal) else asked
+        self.view.committed()
+        return _told(verdict)
 
     def action_help(self) -> None:
         view = self.view
@@ -204,4 +211,7 @@ def _told(verdict: Verdict) -> Text:
         return Text(staged if verdict == "stage" else "The staged edits are dropped.")
     resolved = f" Resolved {', '.join(verdict.resolved)}." if verdict.resolved else ""
     done = f"● Commit {verdict.commit}: " if verdict.commit else "● "
-    return line((done, "bold green"), f"{clipped(verdict.summary)}.", (resolved, "green"))
+    # The preview has just shown the request, so a long one gives way to its result.
+    summary = verdict.summary
+    summary = summary if len(summary) <= _LONGEST_SUMMARY else summary.rpartition("; ")[2]
+    return line((done, "bold green"), f"{clipped(summary)}.", (resolved, "green"))

@@ -1,8 +1,11 @@
-"""The console's one way to the engine. Every call runs on a thread, never on the UI's."""
+"""The console's one way to the engine. Every call runs on a thread, never on the UI's.
+
+The process waits for these threads as it ends, so a confirmed action outlives the screen.
+"""
 
 import asyncio
-import threading
 from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias, TypeVar
@@ -16,6 +19,7 @@ from driftdesk.engine import (
     DriftdeskError,
     Outcome,
     Rows,
+    SourceStatus,
 )
 
 Answer = TypeVar("Answer")
@@ -44,11 +48,20 @@ class Backend:
         """How many are running."""
         self._reader = Desk(root, wait=_READ_WAIT)
         self._writer = Desk(root, wait=_WRITE_WAIT)
-        self._writing = threading.Lock()
+        self._early: tuple[str, Future[list[SourceStatus]]] | None = None
 
     @property
     def root(self) -> Path:
         return self._reader.store.root
+
+    def head_start(self) -> None:
+        """Begin the home screen's query, to run while the terminal is being set up."""
+        marker = self._reader.marker()
+        self._early = marker, ThreadPoolExecutor(1).submit(self._reader.status)
+
+    def statuses(self, desk: Desk) -> list[SourceStatus]:
+        early, self._early = self._early, None
+        return early[1].result() if early and early[0] == desk.marker() else desk.status()
 
     async def read(self, query: Callable[[Desk], Answer]) -> Answer:
         return await self._call(lambda: query(self._reader))
@@ -65,20 +78,12 @@ class Backend:
         if self.read_only:
             raise DriftdeskError("This console is read-only. Open it without --read-only.")
 
-        def write() -> Outcome:
-            with self._writing:
-                if isinstance(request, Load):
-                    return self._load(request, Arrival(author=Author(why), on_progress=on_progress))
-                return self._writer.perform(
-                    request, why, previewed=previewed, on_progress=on_progress
-                )
-
-        return await self._call(write)
-
-    def wait_for_write(self) -> None:
-        """Block until an action that was confirmed has been committed."""
-        with self._writing:
-            pass
+        if isinstance(request, Load):
+            arrival = Arrival(author=Author(why), on_progress=on_progress)
+            return await self._call(lambda: self._load(request, arrival))
+        return await self._call(
+            lambda: self._writer.perform(request, why, previewed=previewed, on_progress=on_progress)
+        )
 
     async def _call(self, work: Callable[[], Answer]) -> Answer:
         self.calls += 1

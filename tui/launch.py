@@ -1,33 +1,40 @@
 """Running the console in a terminal, and ending well however it ends."""
 
+import gc
 import os
 import signal
 import sys
 from pathlib import Path
 from types import FrameType
 
-from driftdesk.engine import Desk
-from driftdesk.tui.app import Console
 from driftdesk.tui.backend import Backend
 
 
 def launch(root: Path, *, ascii: bool, read_only: bool, incident: str | None) -> int:
     backend = Backend(root, read_only=read_only)
-    if incident:
-        Desk(root).incident(incident)  # An unknown one is refused in a line, not on a screen.
+    backend.head_start()
+    from driftdesk.tui.app import Console
+
+    gc.freeze()  # What was imported lives for good, and would only slow every collection.
+    gc.enable()
     app = Console(backend, ascii=ascii or not _takes_unicode(), incident=incident)
 
-    def hang_up(number: int, frame: FrameType | None) -> None:
-        """With nobody left to show it to, an action that was confirmed still completes."""
-        backend.wait_for_write()
+    signalled: list[int] = []
+
+    def end(number: int, frame: FrameType | None) -> None:
+        """In good order, so that an action that was confirmed still completes."""
+        signalled.append(number)
         if number == signal.SIGHUP:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
-        app.exit(return_code=128 + number)
+            for stream in (1, 2):
+                os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+        app.exit()
 
     for number in (signal.SIGHUP, signal.SIGTERM):
-        signal.signal(number, hang_up)
+        signal.signal(number, end)
     # With the mouse off, hovering sends nothing and the terminal's own selection still works.
     app.run(mouse=False)
+    if signalled:
+        return 128 + signalled[0]
     if app.crash:
         raise app.crash
     return app.return_code or 0

@@ -109,6 +109,11 @@ class FieldHistory:
     distinct: Trend
     median: Trend | None
 
+    @property
+    def flagged(self) -> bool:
+        """In the latest batch."""
+        return any(self.null_rate.flagged[-1:])
+
 
 @dataclass(frozen=True)
 class SourceHistory:

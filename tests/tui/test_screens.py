@@ -49,6 +49,8 @@ async def test_an_alert_opens_on_its_incident(console, deliver):
         await ui.sees("i-000002 · 2 of 2", "Also open")
         await ui.press("left")
         await ui.sees("i-000001 · 1 of 2")
+    async with console(incident="i-000009") as ui:
+        await ui.sees("has no incident i-000009", "i-000001")
 
 
 async def test_a_field_opens_into_a_chart_with_its_band(console, payments):

@@ -72,7 +72,7 @@ def band_chart(
     width, height = size[0], max(size[1] - 2, 3)
     bands = [trend.band(index) for index in range(len(trend.values))]
     known = [v for v in trend.values if v is not None] + [v for b in bands if b for v in b]
-    low, high = min([0, *known]), max([0, *known])
+    low, high = min([0, *known]), max([0, 10 * trend.least_margin, *known])
     high = high if high > low else low + 1
     ticks = {row: spell(low + (high - low) * row / (height - 1)) for row in _tick_rows(height)}
     margin = max(map(len, ticks.values()))

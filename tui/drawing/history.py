@@ -71,7 +71,7 @@ def field_columns(history: SourceHistory) -> list[Column[FieldHistory]]:
 
 
 def _name(field: FieldHistory, width: int) -> Text:
-    if field.null_rate.flagged[-1:] == [True]:
+    if field.flagged:
         return line((f"{field.name} !", BAD))
     return line(field.name) if field.type else line((f"{field.name} +", "green"))
 

@@ -57,6 +57,7 @@ def outcome_card(outcome: Outcome, width: int) -> list[Text]:
 
 def _rows(outcome: Outcome, width: int) -> list[Text]:
     reports, landed = outcome.reports, outcome.gained("landed")
+    gone = {"discarded": outcome.gained("discarded"), "retracted": outcome.gained("retracted")}
     lines = []
     if not outcome.changed:
         lines.append(Text("○ Nothing would change.", "bold"))
@@ -64,9 +65,8 @@ def _rows(outcome: Outcome, width: int) -> list[Text]:
         lines.append(Text(f"● {counted(landed, 'row')} would land", "bold green"))
     elif landed < 0:
         lines.append(Text(f"▲ {counted(-landed, 'row')} would leave landing", "bold yellow"))
-    elif reports or outcome.diff:
+    elif (reports or outcome.diff) and not any(gone.values()):
         lines.append(Text("○ No more rows would land", "bold"))
-    gone = {"discarded": outcome.gained("discarded"), "retracted": outcome.gained("retracted")}
     lines += [
         Text(f"▲ {counted(rows, 'row')} would be {name}, and kept for undo", "yellow")
         for name, rows in gone.items()

@@ -12,6 +12,7 @@ from textual.containers import Vertical
 from driftdesk.engine import (
     BatchLine,
     Desk,
+    DriftdeskError,
     DriftReport,
     FieldHistory,
     Incident,
@@ -19,6 +20,7 @@ from driftdesk.engine import (
     OutboxEntry,
     SourceHistory,
     SourceStatus,
+    WorkspaceBusy,
     counted,
 )
 from driftdesk.tui.drawing import incident as cards
@@ -104,10 +106,11 @@ class Home(View):
         )
 
     def load(self) -> None:
+        statuses = self.console.backend.statuses
         if name := self._asked_for:
-            self.fetch("status", lambda desk: (desk.status(), desk.incident(name)), self._arrive)
+            self.fetch("status", lambda desk: (statuses(desk), _named(desk, name)), self._arrive)
         else:
-            self.fetch("status", Desk.status, self._show)
+            self.fetch("status", statuses, self._show)
         self.fetch("alerts", Desk.undelivered_alerts, self._show_undelivered)
 
     def _show_undelivered(self, entries: list[OutboxEntry]) -> None:
@@ -118,11 +121,15 @@ class Home(View):
             said += f" {first.problem or 'not tried yet'}. See `driftdesk alerts`."
         self.banner.show(line((said, BAD)))
 
-    def _arrive(self, answer: tuple[list[SourceStatus], Incident]) -> None:
+    def _arrive(self, answer: tuple[list[SourceStatus], Incident | None]) -> None:
         """At the incident that an alert named."""
         statuses, incident = answer
-        self._asked_for, self._chosen = None, incident.incident
+        name, self._asked_for = self._asked_for, None
         self._show(statuses)
+        if not incident:
+            self.say(line((f"This workspace has no incident {name}. Check -w.", "yellow")))
+            return
+        self._chosen = incident.incident
         self.select(incident.source)
         if incident.resolved_at:
             said = f"● {incident.incident} was resolved {ago(incident.resolved_at)}."
@@ -184,7 +191,7 @@ class Home(View):
             self.fields.show([], [], "No batch yet.")
             self.batches.show([], [], "No batch yet.")
             return
-        fields = sorted(history.fields, key=lambda each: each.null_rate.flagged[-1:] != [True])
+        fields = sorted(history.fields, key=lambda each: not each.flagged)
         fitted = min(len(fields) + 4, self._spare - _ROOM_FOR_TABLE)
         self.fields.styles.height = fitted if self.batches.display else "1fr"
         self.fields.show(fields, field_columns(history))
@@ -246,6 +253,15 @@ class Home(View):
         if incident := self.incident:
             said = f"{incident.incident} {incident.source}: {incident.finding.message}"
             self.console.copy(said, "the incident")
+
+
+def _named(desk: Desk, name: str) -> Incident | None:
+    try:
+        return desk.incident(name)
+    except WorkspaceBusy:
+        raise
+    except DriftdeskError:
+        return None
 
 
 def _detail(desk: Desk, incident: Incident) -> _Detail:

@@ -57,6 +57,10 @@ class QuarantineScreen(View):
             yield self.records
             yield self.payload
 
+    def searched(self) -> None:
+        self.groups.caption(f"{self.source} · searching…")
+        self.reload()
+
     def _narrowed(self, selection: Selection) -> Selection:
         return selection.model_copy(update={"batch": self._batch, "search": self.search or None})
 
@@ -111,6 +115,8 @@ class QuarantineScreen(View):
         paged = (group_key(group), search, self._batch)
         if paged != self._paged:
             offset, cursor = 0, 0
+        if offset is not None:
+            self.records.caption("Loading…")
         start = self._page.offset if offset is None else offset
         selection = (
             self._narrowed(group.selection) if isinstance(group, ReasonGroup) else Selection()
@@ -177,7 +183,7 @@ class QuarantineScreen(View):
             self.committed()
         elif self._batch and not self.search:
             self._batch = None
-            self.reload()
+            self.searched()
         else:
             super().action_back()
 
@@ -190,7 +196,7 @@ class QuarantineScreen(View):
         }
         if picked := await self.app.push_screen_wait(Picker("Show the rows of", offered)):
             self._batch = None if picked == [_EVERY_BATCH] else picked[0]
-            self.reload()
+            self.searched()
 
     def action_copy(self) -> None:
         if records := self.records.chosen:

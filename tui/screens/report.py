@@ -46,7 +46,7 @@ class ReportScreen(View):
         shown = next(
             (each for each in self._batches if report and each.batch == report.batch), None
         )
-        if not (report and shown):
+        if not (report and shown) or report.batch != self.wanted:
             return Subject(self.source)
         return replace(batch_subject(self.source, shown), findings=report.findings)
 
@@ -87,6 +87,7 @@ class ReportScreen(View):
         names = [each.batch for each in self._batches]
         if 0 <= (index := names.index(self.wanted or "") + older) < len(names):
             self.wanted = names[index]
+            self.findings.caption(f"{self.source} · {self.wanted} · loading…")
             self.load()
         else:
             self.say(Text(f"This is the {'first' if older > 0 else 'latest'} batch.", DIM))

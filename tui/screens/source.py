@@ -41,6 +41,8 @@ class SourceScreen(View):
         if self.focused is self.batches and (batch := self.batches.current):
             return batch_subject(self.source, batch)
         field = self.fields.current
+        if field and field.flagged and self.history:
+            return batch_subject(self.source, self.history.charted[-1], field.name)
         return Subject(self.source, field=field.name if field else None)
 
     def load(self) -> None:

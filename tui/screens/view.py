@@ -45,6 +45,8 @@ class View(Screen[None]):
     def __init__(self) -> None:
         super().__init__()
         self.search = ""
+        self.answered = False
+        """Whether its first query has come back."""
         self._tabs, self._keys = TabBar(self.TAB), KeyBar()
         self._message, self._trouble = Notice("message"), Notice("trouble")
         self._wanted: dict[str, tuple[Callable[[Desk], Any], Callable[[Any], None]]] = {}
@@ -90,6 +92,7 @@ class View(Screen[None]):
 
     def on_screen_suspend(self) -> None:
         self._keys.show([])  # Under a dialog, these keys do not apply.
+        self.update_bars()
 
     def on_key(self, event: events.Key) -> None:
         if self._message.text:
@@ -149,6 +152,7 @@ class View(Screen[None]):
             if self._wanted[topic] is wanted:
                 break
         del self._wanted[topic]
+        self.answered = True
         self._markers[topic] = None if failure else marker
         if failure:
             self._trouble.show(_in_trouble(failure))
@@ -195,15 +199,14 @@ class View(Screen[None]):
             self._keys.show(hints, [*[(":", "commands")] * self.wide, ("?", "help"), leave])
         edits = sum(map(len, staged.values()))
         badge = "read-only" if read_only else f"{counted(edits, 'edit')} staged" if edits else ""
+        badge = "working…" if self.console.acting and self.is_active else badge
         self._tabs.show(line((badge, "bold yellow")) if badge else self.console.workspace_badge())
 
 
 def _in_trouble(error: DriftdeskError) -> Text:
     if isinstance(error, WorkspaceBusy):
         cause = str(error).rpartition(". ")[0]
-        return line(
-            (f"▲ Busy: {cause}. This is the last state, and catches up by itself.", "yellow")
-        )
+        return line((f"▲ Busy: {cause}. The screen will catch up by itself.", "yellow"))
     return line((f"■ {error}", BAD))
 
 

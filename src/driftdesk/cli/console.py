@@ -1,5 +1,6 @@
 """Opening the console, on a workspace or on the demo."""
 
+import gc
 import sys
 from pathlib import Path
 
@@ -29,6 +30,7 @@ def tui(workspace: Path, ascii: bool, read_only: bool, incident: str | None) -> 
         raise click.ClickException(
             "The console needs a terminal. Over SSH, add -t. In a script, use `driftdesk status`."
         )
+    gc.disable()  # Imports make no garbage. The console turns it on again.
     from driftdesk.tui.launch import launch
 
     return launch(workspace, ascii=ascii, read_only=read_only, incident=incident)
