@@ -20,6 +20,12 @@ OFFLINE: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
 }
+# These take seconds over the gate's query for hundreds of fields, and gain it nothing.
+_SLOW_ON_WIDE_QUERIES = {
+    "common_subexpressions",
+    "outer_join_simplification",
+    "projection_placement",
+}
 _instances: dict[int, Connection] = {}
 _starting = threading.Lock()
 _serial = count(1)
@@ -81,7 +87,9 @@ def _instance() -> Connection:
                 "temp_directory": str(spill),
                 "memory_limit": os.environ.get("DRIFTDESK_MEMORY", "900MB"),
             }
-            _instances[os.getpid()] = duckdb.connect(config=config)
+            _instances[os.getpid()] = db = duckdb.connect(config=config)
+            known = {name for (name,) in rows(db, "FROM duckdb_optimizers()")}
+            db.execute(f"SET disabled_optimizers = '{','.join(known & _SLOW_ON_WIDE_QUERIES)}'")
         return _instances[os.getpid()]
 
 

@@ -8,7 +8,7 @@ from driftdesk.engine.contract.model import NUMERIC, Contract
 from driftdesk.engine.fixes import Repair
 from driftdesk.engine.gate import casts, repairs
 from driftdesk.engine.read.records import Cell, Fault, Kind, Layout
-from driftdesk.engine.sql import literal, literals
+from driftdesk.engine.sql import literal
 
 _ABSENT = Cell("NULL::VARCHAR", f"{Kind.ABSENT}", frozenset({Kind.ABSENT}))
 
@@ -98,7 +98,7 @@ def _mapped(cell: Cell, mapping: dict[str, str]) -> Cell:
     cases = " ".join(f"WHEN {literal(old)} THEN {literal(new)}" for old, new in mapping.items())
     return Cell(
         f"CASE {cell.text} {cases} ELSE {cell.text} END",
-        f"CASE WHEN {cell.text} IN ({literals(mapping)}) THEN {Kind.TEXT} ELSE {cell.kind} END",
+        f"CASE WHEN CASE {cell.text} {cases} END IS NULL THEN {cell.kind} ELSE {Kind.TEXT} END",
         cell.kinds | {Kind.TEXT},
     )
 

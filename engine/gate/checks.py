@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from driftdesk.engine.contract.model import FieldSpec
 from driftdesk.engine.gate import casts
 from driftdesk.engine.read.records import Cell, Fault, Kind
-from driftdesk.engine.sql import literal
+from driftdesk.engine.sql import literal, literals
 from driftdesk.engine.wording import shorten
+
+_COMPARED_IN_TURN = 16
 
 
 def typed(spec: FieldSpec, cell: Cell) -> str:
@@ -44,8 +46,7 @@ def field_faults(name: str, spec: FieldSpec, cell: Cell, value: str) -> Iterator
         yield fault(mistyped, "type", f"must be {casts.expectation(spec)}")
     filled = f" AND {value} <> ''" if spec.type == "string" and spec.may_be_empty else ""
     if spec.values is not None:
-        allowed = ", ".join(casts.constant(spec, each) for each in spec.values)
-        outside = f"{value} NOT IN ({allowed})" if allowed else f"{value} IS NOT NULL"
+        outside = _outside(spec, value, list(dict.fromkeys(spec.values)))
         known = "its known values" if spec.sensitive else shorten(", ".join(spec.values), 80)
         yield fault(outside + filled, "values", f"must be one of {known}")
     if spec.min is not None:
@@ -57,3 +58,11 @@ def field_faults(name: str, spec: FieldSpec, cell: Cell, value: str) -> Iterator
     if spec.pattern is not None:
         unmatched = f"NOT regexp_full_match({value}, {literal(spec.pattern)})"
         yield fault(unmatched + filled, "pattern", f"must match {spec.pattern}")
+
+
+def _outside(spec: FieldSpec, value: str, allowed: list[str]) -> str:
+    """Without IN, which DuckDB turns into a join: hundreds of those take minutes to plan."""
+    if len(allowed) > _COMPARED_IN_TURN and spec.type == "string":
+        return f"{value} IS NOT NULL AND try_cast({value} AS ENUM({literals(allowed)})) IS NULL"
+    others = [f"{value} <> {casts.constant(spec, each)}" for each in allowed]
+    return " AND ".join(others) or f"{value} IS NOT NULL"

@@ -1,16 +1,20 @@
 """Settling how a delimited file is written, once, from its first lines."""
 
 import csv
+import io
 import re
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 
 from driftdesk.engine.contract import paths
 from driftdesk.engine.contract.model import Contract, CsvOptions
 
 _DELIMITERS = ",;\t|"
+_LINES_SEEN = 1000
 _ROWS_SEEN = 200
+_LATEST_HEADER = 20
 _DECIMAL_COMMA = re.compile(r"[+-]?(\d+,(\d{1,2}|\d{4,})|(0|\d{4,}),\d+)([eE][+-]?\d+)?")
 _DECIMAL_POINT = re.compile(r"[+-]?\d+\.(\d{1,2}|\d{4,})")
 
@@ -30,21 +34,24 @@ class _Row:
     line: int
     cells: list[str]
 
-    @property
+    @cached_property
     def filled(self) -> int:
-        return sum(bool(cell.strip()) for cell in self.cells)
+        return sum(map(bool, map(str.strip, self.cells)))
 
 
 def settle(head: str, options: CsvOptions, contract: Contract | None) -> Dialect:
-    lines = re.findall(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+", head)
+    lines = list(islice(io.StringIO(head, newline=""), _LINES_SEEN))
     declared = re.fullmatch(r'"?sep=(.)"?[,;\t|]*\s*', lines[0]) if lines else None
     if declared:
         lines[0] = "\n"
-    candidates = options.delimiter or (declared[1] if declared else _DELIMITERS)
+    present = [each for each in _DELIMITERS if each == "," or each in head]
+    candidates = options.delimiter or (declared[1] if declared else present)
     fields = contract.fields.items() if contract else ()
     known = {paths.loose(paths.flat(n)) for name, spec in fields for n in (name, *spec.aliases)}
     readings = [(delimiter, _rows(lines, delimiter)) for delimiter in candidates]
-    delimiter, rows = max(readings, key=lambda reading: _fit(reading[1], known))
+    delimiter, rows = readings[0]
+    if len(readings) > 1:
+        delimiter, rows = max(readings, key=lambda reading: _fit(reading[1], known))
     header = _header(rows, known, options.header_row)
     body = [row for row in rows if row.line > header.line]
     decimal = options.decimal or _decimal(body, header.cells, delimiter, options, contract)
@@ -81,7 +88,12 @@ def _usual_width(rows: list[_Row]) -> tuple[int, int]:
 
 def _fit(rows: list[_Row], known: set[str]) -> tuple[int, bool, int, int]:
     width, agreeing = _usual_width(rows)
-    return max((_named(row, known) for row in rows[:50]), default=0), width > 1, agreeing, width
+    return (
+        max((_named(row, known) for row in rows[:_LATEST_HEADER]), default=0),
+        width > 1,
+        agreeing,
+        width,
+    )
 
 
 def _header(rows: list[_Row], known: set[str], declared: int | None) -> _Row:
@@ -93,6 +105,8 @@ def _header(rows: list[_Row], known: set[str], declared: int | None) -> _Row:
     widest = max(row.filled for row in rows[: max(len(rows) // 2, 10)])
     usual = min(widest, _usual_width(rows)[0])
     wide = next(i for i, row in enumerate(rows) if row.filled * 2 > usual or row.filled >= widest)
+    if wide == 0 and _named(rows[0], known) * 2 > len(known):
+        return rows[0]
     best = max(rows[: wide + 1], key=lambda row: _named(row, known))
     if _named(best, known) >= max(1, _named(rows[wide], known)) and len(best.cells) >= usual:
         return best
@@ -117,5 +131,9 @@ def _decimal(
     text = {paths.loose(name) for name, spec in fields if spec.type == "string"}
     numeric = [index for index, name in enumerate(header) if paths.loose(name) not in text]
     cells = [row.cells[i].strip() for row in body for i in numeric if i < len(row.cells)]
-    commas = sum(bool(_DECIMAL_COMMA.fullmatch(cell)) for cell in cells)
-    return "," if commas > sum(bool(_DECIMAL_POINT.fullmatch(cell)) for cell in cells) else "."
+    commas = sum(bool(_DECIMAL_COMMA.fullmatch(cell)) for cell in cells if "," in cell)
+    return (
+        ","
+        if commas and commas > sum(bool(_DECIMAL_POINT.fullmatch(cell)) for cell in cells)
+        else "."
+    )

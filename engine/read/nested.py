@@ -5,6 +5,7 @@ holds something that was not extracted, and counting quotes tells: each key adds
 """
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any, TypeAlias
 
@@ -18,7 +19,8 @@ from driftdesk.engine.sql import literal, literals
 Keys: TypeAlias = tuple[str, ...]
 
 _KINDS = frozenset(Kind) - {Kind.TEXT, Kind.TIME, Kind.BINARY}
-_RECORDS_SEEN = 200
+_RECORDS_SEEN = 500
+_ALIKE_SEEN = 10
 _MOST_UNDECLARED = 200
 _MARK = "\ue000"
 _BEFORE_NUMBER = r'((?:[^"\d-]|"(?:[^"\\]|\\.)*")*)(-?\d[\d.eE+-]*|-Infinity)'
@@ -77,9 +79,15 @@ def leaves(record: Any, whole: set[Keys], above: Keys = ()) -> Iterator[Keys]:
 
 def _first_paths(stream: Stream, document: bool, whole: set[Keys]) -> Iterator[Keys]:
     chunk = next(json_records.chunks(stream, document, HEAD), None)
-    for text in chunk.column("_text")[:_RECORDS_SEEN].to_pylist() if chunk else ():
+    records = chunk.select(["_text", "_quotes"])[:_RECORDS_SEEN].to_pylist() if chunk else []
+    seen: Counter[int] = Counter()
+    for record in records:
+        # Records with as many quotes nearly always have the same keys, so a few of each will do.
+        seen[record["_quotes"]] += 1
+        if seen[record["_quotes"]] > _ALIKE_SEEN:
+            continue
         try:
-            yield from leaves(json.loads(text or ""), whole)
+            yield from leaves(json.loads(record["_text"] or ""), whole)
         except (ValueError, RecursionError):
             continue
 

@@ -1,10 +1,7 @@
-"""The benchmark's feed: game-inventory rows of 13 fields, made in SQL so that 10M are quick."""
+"""The benchmark's feed: game-inventory rows of 14 fields, made in SQL so that 10M are quick."""
 
 import duckdb
-
-CATEGORIES = ["weapon", "armor", "consumable", "accessory"]
-RARITIES = ["common", "uncommon", "rare", "epic", "legendary"]
-SLOTS = ["head", "chest", "legs", "main_hand", "off_hand"]
+from peers import CATEGORIES, RARITIES, SLOTS
 
 CONTRACT = f"""\
 source: items
