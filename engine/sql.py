@@ -44,6 +44,13 @@ def literals(texts: Iterable[str]) -> str:
     return ", ".join(map(literal, texts))
 
 
+def among(column: str, numbers: Iterable[int]) -> str:
+    """With the range spelt out, so that DuckDB skips the rest of a long table."""
+    wanted = sorted(set(numbers))
+    listed = ", ".join(map(str, wanted))
+    return f"{column} BETWEEN {wanted[0]} AND {wanted[-1]} AND {column} IN ({listed})"
+
+
 def unique_name(prefix: str) -> str:
     return f"{prefix}_{next(_serial)}"
 

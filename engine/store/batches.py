@@ -1,4 +1,4 @@
-"""Batches in the ledger, with their reports and profiles."""
+"""Batches in the ledger, with their reports."""
 
 import json
 from datetime import datetime
@@ -10,7 +10,6 @@ from driftdesk.engine import sql
 from driftdesk.engine.detect.inputs import Lesson
 from driftdesk.engine.errors import DriftdeskError
 from driftdesk.engine.fixes import Repair
-from driftdesk.engine.gate.profile import Profile
 from driftdesk.engine.read.records import Layout
 from driftdesk.engine.report import SEVERITIES, Finding, Report, Rows, Severity, Status
 from driftdesk.engine.store.commits import Commit
@@ -196,26 +195,15 @@ def report(db: sql.Connection, batch: Batch) -> Report:
     return latest.model_copy(update={"rows": batch.rows})
 
 
-def add_profile(commit: Commit, batch: str, profile: Profile, evidence: bytes) -> None:
-    key = [commit.number, batch]
-    text = profile.model_dump_json(exclude_defaults=True)
-    commit.db.execute("INSERT INTO ledger.profiles VALUES (?, ?, ?)", [*key, text])
-    commit.db.execute("INSERT INTO ledger.evidence VALUES (?, ?, ?)", [*key, evidence])
-
-
-def profiles(db: sql.Connection, batches: list[Batch]) -> dict[str, Profile]:
-    found = stored_for(db, "profiles", "profile", {b.batch: b.profiled_in for b in batches})
-    return {batch: Profile.model_validate_json(text) for batch, text in found.items()}
-
-
-def stored_for(
-    db: sql.Connection, table: str, column: str, commits: dict[str, int]
-) -> dict[str, Any]:
-    """One column of an append-only table, for each batch as of its given commit."""
+def reports(db: sql.Connection, batches: list[Batch]) -> dict[str, Report]:
+    """Each batch's latest report, as it was stored."""
+    commits = {batch.batch: batch.reported_in for batch in batches}
     if not commits:
         return {}
-    wanted = ", ".join(map(str, sorted(set(commits.values()))))
-    found = sql.rows(
-        db, f"SELECT batch, commit, {column} FROM ledger.{table} WHERE commit IN ({wanted})"
-    )
-    return {batch: value for batch, commit, value in found if commits.get(batch) == commit}
+    wanted = sql.among("commit", commits.values())
+    found = sql.rows(db, f"SELECT batch, commit, report FROM ledger.reports WHERE {wanted}")
+    return {
+        batch: Report.model_validate_json(text)
+        for batch, commit, text in found
+        if commits.get(batch) == commit
+    }

@@ -6,8 +6,7 @@ from driftdesk.engine import sql
 from driftdesk.engine.detect.inputs import ECHOES, HISTORY, Observed, Past
 from driftdesk.engine.gate.profile import Profile
 from driftdesk.engine.read.records import Layout
-from driftdesk.engine.report import Report
-from driftdesk.engine.store import batches
+from driftdesk.engine.store import batches, profiles
 from driftdesk.engine.store.batches import Batch
 from driftdesk.engine.store.commits import Commit
 
@@ -63,10 +62,8 @@ def _landed(
         b.batch: (b.received_at, b.batch, b.reported_in) for b in landed
     }
     new = [batch for batch in landed if keys[batch.batch] not in known]
-    profiles = batches.profiles(db, new)
-    evidence = batches.stored_for(db, "evidence", "evidence", {b.batch: b.profiled_in for b in new})
-    flagged = {b.batch: b.reported_in for b in new if b.severity or b.lesson}
-    reports = batches.stored_for(db, "reports", "report", flagged)
+    profiled, evidence = profiles.of(db, new), profiles.evidence_of(db, new)
+    reports = batches.reports(db, [batch for batch in new if batch.severity or batch.lesson])
     for batch in new:
         report = reports.get(batch.batch)
         known[keys[batch.batch]] = Past(
@@ -74,9 +71,9 @@ def _landed(
             at=batch.arrived_at,
             timed=batch.timed,
             layout=batch.files[0].layout or Layout(format="csv"),
-            profile=profiles[batch.batch],
+            profile=profiled[batch.batch],
             evidence=evidence.get(batch.batch, b""),
-            findings=Report.model_validate_json(report).findings if report else [],
+            findings=report.findings if report else [],
             lesson=batch.lesson,
         )
     return {key: known[key] for key in keys.values()}

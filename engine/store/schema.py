@@ -52,10 +52,14 @@ CREATE TABLE ledger.reports (
     commit BIGINT, batch VARCHAR, driftdesk VARCHAR, contract VARCHAR, repairs VARCHAR,
     lesson VARCHAR, profiled_in BIGINT, diagnosed VARCHAR, report VARCHAR);
 
-CREATE TABLE ledger.profiles (commit BIGINT, batch VARCHAR, profile VARCHAR);
+-- One row for the batch as a whole, then one for each field.
+CREATE TABLE ledger.profiles (
+    commit BIGINT, batch VARCHAR, position INTEGER, section VARCHAR, field VARCHAR,
+    profile VARCHAR USING COMPRESSION uncompressed);
 
--- What drift detection keeps of a batch. Only recent ones are read.
-CREATE TABLE ledger.evidence (commit BIGINT, batch VARCHAR, evidence BLOB);
+-- What drift detection keeps of a batch, in pieces. Only recent ones are read.
+CREATE TABLE ledger.evidence (
+    commit BIGINT, batch VARCHAR, position INTEGER, piece BLOB USING COMPRESSION uncompressed);
 
 -- The files that a contract was inferred from, which stand in for history at first.
 CREATE TABLE ledger.samples (

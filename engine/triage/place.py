@@ -8,7 +8,7 @@ from driftdesk.engine import sql
 from driftdesk.engine.gate.compile import value_columns
 from driftdesk.engine.gate.judge import raw_records
 from driftdesk.engine.report import State
-from driftdesk.engine.store import batches, moves, parquet, tables
+from driftdesk.engine.store import batches, moves, parquet, profiles, tables
 from driftdesk.engine.store.batches import Judgement
 from driftdesk.engine.store.commits import Commit
 from driftdesk.engine.triage.assess import Assessed
@@ -90,7 +90,7 @@ def _with_profile(commit: Commit, assessed: Assessed, judgement: Judgement) -> J
     if not (assessed.diagnosis and assessed.judged.measured):
         return judgement
     profile = assessed.judged.measured.profile
-    batches.add_profile(commit, assessed.batch.batch, profile, assessed.diagnosis.evidence)
+    profiles.add(commit, assessed.batch.batch, profile, assessed.diagnosis.evidence)
     return judgement.model_copy(update={"profiled_in": commit.number})
 
 

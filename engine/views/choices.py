@@ -10,7 +10,7 @@ from driftdesk.engine.gate.profile import FieldProfile
 from driftdesk.engine.infer.types import Values, guess_type
 from driftdesk.engine.masking import is_sensitive
 from driftdesk.engine.read.records import Kind
-from driftdesk.engine.store import batches, tables
+from driftdesk.engine.store import batches, profiles, tables
 from driftdesk.engine.store.store import Store
 from driftdesk.engine.views.rows import has_tables, with_carriers
 
@@ -49,7 +49,7 @@ def choices(db: sql.Connection, contract: Contract, sensitive: Set[str]) -> Choi
     known = {name for field, spec in contract.fields.items() for name in (field, *spec.aliases)}
     arriving = {
         name: field
-        for profile in batches.profiles(db, recent).values()
+        for profile in profiles.of(db, recent).values()
         for name, field in profile.undeclared.items()
         if name not in known
     }

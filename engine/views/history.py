@@ -13,6 +13,7 @@ from driftdesk.engine.masking import is_sensitive
 from driftdesk.engine.report import Finding, Report, Severity, Status
 from driftdesk.engine.store import batches, contracts
 from driftdesk.engine.store.batches import Batch
+from driftdesk.engine.store.profiles import of as profiles_of
 from driftdesk.engine.views.rows import with_carriers
 
 _MEMORY = 28
@@ -150,12 +151,9 @@ def _in_words(cause: str) -> str:
 
 
 def profiled(db: sql.Connection, found: list[Batch]) -> list[Profiled]:
-    profiles = batches.profiles(db, found)
-    reports = batches.stored_for(db, "reports", "report", {b.batch: b.reported_in for b in found})
-    return [
-        Profiled(b, Report.model_validate_json(reports[b.batch]), profiles.get(b.batch, Profile()))
-        for b in found
-    ]
+    profiles = profiles_of(db, found)
+    reports = batches.reports(db, found)
+    return [Profiled(b, reports[b.batch], profiles.get(b.batch, Profile())) for b in found]
 
 
 def baselines(history: Sequence[Profiled], field: str | None) -> list[list[int]]:

@@ -141,7 +141,8 @@ def _age(workspace, batches):
                     profiled_in {shift} AS profiled_in, delivery || {copy} AS delivery,
                     arrived_at - INTERVAL {copy * HISTORY} DAY AS arrived_at""",
                 "landing.items": f"""{renamed("_batch")}, _commit {shift} AS _commit,
-                    item_id - {copy} * 100000 AS item_id, _key_hash - {copy} * 100000 AS _key_hash""",
+                    item_id - {copy} * 100000 AS item_id,
+                    _key_hash - {copy} * 100000 AS _key_hash""",
                 "quarantine.items": f"{renamed('_batch')}, _commit {shift} AS _commit",
             }
             for table, replaced in changes.items():
@@ -185,7 +186,8 @@ def wide(bench):
             workspace.ingest("wide", file, TODAY - timedelta(days=6 - day))
         seconds[columns], memory, report = bench.typical(workspace, files[-1], "wide")
         assert report["status"] == "landed"
-    yield f"14M cells: {seconds[20]:.1f} s in 20 columns, {seconds[500]:.1f} s in 500 ({memory:.0f} MB)"
+    narrow, broad = seconds.values()
+    yield f"14M cells: {narrow:.1f} s in 20 columns, {broad:.1f} s in 500 ({memory:.0f} MB)"
 
 
 def all_bad(bench):

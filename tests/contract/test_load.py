@@ -59,7 +59,7 @@ def test_a_mistake_has_its_file_line_and_a_suggestion(text, line, said):
     ],
 )
 def test_a_rule_is_one_expression_over_its_row(expression):
-    with pytest.raises(ContractError, match="rules.r"):
+    with pytest.raises(ContractError, match=r"rules\.r"):
         parse(HEAD + f'rules:\n  r: "{expression}"')
 
 

@@ -77,7 +77,10 @@ def test_evidence_goes_beyond_the_baseline_only(workspace, desk, deliver, monkey
     for day in range(1, 5):
         deliver(orders(day * 10, 10))
     desk.prune("orders", NOW, None)
-    assert column(workspace, "SELECT batch FROM ledger.evidence") == ["b-000003", "b-000004"]
+    assert column(workspace, "SELECT DISTINCT batch FROM ledger.evidence ORDER BY 1") == [
+        "b-000003",
+        "b-000004",
+    ]
     assert desk.drift_report("1") is not None
     assert deliver(orders(50, 10)).status == "landed"
 
