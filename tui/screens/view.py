@@ -46,7 +46,7 @@ class View(Screen[None]):
         super().__init__()
         self.search = ""
         self.answered = False
-        """Whether its first query has come back."""
+        """Whether its first queries have come back."""
         self._tabs, self._keys = TabBar(self.TAB), KeyBar()
         self._message, self._trouble = Notice("message"), Notice("trouble")
         self._wanted: dict[str, tuple[Callable[[Desk], Any], Callable[[Any], None]]] = {}
@@ -152,7 +152,7 @@ class View(Screen[None]):
             if self._wanted[topic] is wanted:
                 break
         del self._wanted[topic]
-        self.answered = True
+        self.answered = self.answered or not self._wanted
         self._markers[topic] = None if failure else marker
         if failure:
             self._trouble.show(_in_trouble(failure))

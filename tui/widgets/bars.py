@@ -72,8 +72,12 @@ class Notice(Canvas):
     def show(self, text: Text) -> None:
         self.text = text
         self.display = bool(text)
-        self.styles.height = len(self.paint(self.app.size.width - 2, _MOST_NOTICE_LINES))
+        self.on_resize()
         self.redraw()
+
+    def on_resize(self) -> None:
+        width = self.content_size.width or self.app.size.width - 2
+        self.styles.height = len(self.paint(width, _MOST_NOTICE_LINES))
 
     def paint(self, width: int, height: int) -> list[Text]:
         return wrap(self.text, width)[:_MOST_NOTICE_LINES]
