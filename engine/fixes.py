@@ -39,7 +39,7 @@ class Alias(Value):
 class Adopt(Value):
     op: Literal["adopt"] = "adopt"
     field: str
-    settings: dict[str, str | int] = Field(default={"type": "string"})
+    settings: dict[str, str | int | list[str]] = Field(default={"type": "string"})
 
     def describe(self) -> str:
         return f"adopt {self.field} as {self.settings.get('type')}"

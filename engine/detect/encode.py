@@ -21,6 +21,10 @@ Family: TypeAlias = Literal["number", "time", "text", "code"]
 STEPS = np.array([m * 10**power for power in range(13) for m in (1, 5)], np.int64)
 """How round a number can be, in millionths. Each step divides the next."""
 LOCAL_TIME = r"^\s*[12]\d{3}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?\s*$"
+HASHES = 2**24
+"""How many values a text can be hashed to: as many as a float32 holds exactly."""
+HASHED = "\0"
+"""Starts the label of a sensitive value."""
 _MOST_COUNTED = 400
 _SMALL_VOCABULARY = 300
 
@@ -121,7 +125,7 @@ def spelling_of(text: str) -> int:
 
 def label(text: str, sensitive: bool) -> str:
     """What a value is counted under."""
-    return f"{zlib.crc32(text.encode()):08x}" if sensitive else text
+    return f"{HASHED}{zlib.crc32(text.encode()):08x}" if sensitive else text
 
 
 def canonical(column: Column, family: Family) -> pa.Array:
@@ -138,7 +142,7 @@ def _text(column: Column, family: Family, sensitive: bool) -> Cells:
     folded = pc.utf8_lower(pc.utf8_trim_whitespace(distinct))
     exact = _hashes(distinct)
     hashes = exact if folded.equals(distinct) else _hashes(folded)
-    values = np.append(hashes >> 8, np.nan).astype(np.float32)  # 24 bits are exact in a float32.
+    values = np.append(hashes >> 8, np.nan).astype(np.float32)
     values[:-1][pc.equal(distinct, "").to_numpy(zero_copy_only=False)] = np.nan
     sizes, traits, spellings = (
         np.append(each, 0).astype(np.uint8)[index]

@@ -9,7 +9,7 @@ import numpy as np
 from driftdesk.engine.detect.arrays import Floats, Mask, at_shares, middle, present, share, thinned
 from driftdesk.engine.detect.frame import Field
 from driftdesk.engine.detect.relations import Relation
-from driftdesk.engine.detect.thresholds import spread
+from driftdesk.engine.detect.thresholds import spread, surprise
 
 EXACT = 0.012
 """Ratios this close are the same but for rounding."""
@@ -85,6 +85,9 @@ class Ratios:
         others = ends - np.arange(len(moved)) - 1
         start = int((others * np.abs(moved - self.centre)).argmax())
         cluster = moved[start : ends[start]]
+        expected = np.ptp(np.searchsorted(self.usual, [cluster[0], cluster[-1]])) + 0.5
+        if surprise(len(cluster) / len(now), expected / (len(self.usual) + 1), len(now)) < 3:
+            return None
         if self.exact:
             far = int(np.count_nonzero(np.abs(moved) >= 0.7 * abs(middle(cluster))))
             dense = len(cluster) >= (

@@ -94,11 +94,12 @@ def _location(case: Case, field: Field) -> _Moved | None:
 
 def _range(case: Case, field: Field) -> _Moved | None:
     """Values beyond a limit that every earlier batch came close to, and none passed."""
-    for sign, side in ((1, "above"), (-1, "below")):
-        values = sign * field.values
-        extremes = np.fmax.reduceat(values, case.frame.starts)[:-1]
-        extremes = np.sort(extremes[~np.isnan(extremes)])
-        bound = float(extremes[-1])
+    pairs = zip(case.frame.batches, field.parts, strict=False)
+    profiles = [past.profile.fields.get(field.name) for past, cells in pairs if cells]
+    ranges = np.array([(p.quantiles[0], p.quantiles[-1]) for p in profiles if p and p.quantiles])
+    for sign, side in ((1, "above"), (-1, "below")) if ranges.size else ():
+        extremes = (sign * ranges).max(1).astype(np.float32)
+        values, bound = sign * field.values, float(extremes.max())
         if np.count_nonzero(values[case.frame.now] > bound) < 3:
             continue
         width = float(field.usual[-1] - field.usual[0])

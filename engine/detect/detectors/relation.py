@@ -111,6 +111,8 @@ def _uncorrelated(case: Case) -> Iterator[Finding]:
         parts = [
             slice(s, s + n) for s, n in zip(frame.starts, frame.lengths, strict=True) if n >= 10
         ]
+        if len(parts) < 4:
+            return
         series = np.arctanh(0.99 * np.array([_correlations(pair, part)[0, 1] for part in parts]))
         error = max(spread(series[:-1]), 1.2 / np.sqrt(min(len(f.current) for f in pair)))
         gap = min(abs(series[-1] - middle(each)) for each in (series[:-1], series[:-1][-3:]))

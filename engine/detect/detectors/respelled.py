@@ -8,7 +8,7 @@ import numpy as np
 from driftdesk.engine import sql
 from driftdesk.engine.detect.arrays import Mask, changes, share
 from driftdesk.engine.detect.case import Case
-from driftdesk.engine.detect.encode import spelling_of
+from driftdesk.engine.detect.encode import HASHES, spelling_of
 from driftdesk.engine.detect.frame import Field
 from driftdesk.engine.fixes import Fix, MapValue, Repair
 from driftdesk.engine.report import Finding
@@ -30,7 +30,10 @@ def detect(case: Case) -> Iterator[Finding]:
         if np.count_nonzero(field.spellings[now] != field.spellings[field.first_rows[now]]) < 3:
             continue
         hit = _new_spellings(field)
-        if rise := case.scanner.rise(hit, field.filled & ~field.novel, 0.01):
+        rise = case.scanner.rise(hit, field.filled & ~field.novel, 0.01)
+        # Among thousands of values that are all new, a few share a hash with an earlier one.
+        collisions = field.novel[now].sum() * field.novel[case.frame.past].sum() / HASHES
+        if rise and rise.rows.sum() >= 8 * collisions + 5 * (collisions > 0.05):
             yield _finding(case, field, rise.rows)
 
 

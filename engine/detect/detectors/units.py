@@ -196,8 +196,8 @@ def _in_some(case: Case, field: Field, ratios: Ratios, relation: Relation | None
 def _finding(case: Case, same: list[_Change]) -> Finding:
     first, names = same[0], [change.field.name for change in same]
     field, factor = first.field, first.factor
-    times = f"{max(factor.value, 1 / factor.value):,.7g}"
-    times = times if float(times.replace(",", "")).is_integer() else f"{float(times):.4g}"
+    ratio = max(factor.value, 1 / factor.value)
+    times = f"{ratio:,.0f}" if ratio >= 1000 else f"{ratio:.{2 if first.rough else 4}g}"
     part = (
         f" in {percent(share(first.rows))} of rows" if first.scattered else case.place(first.where)
     )

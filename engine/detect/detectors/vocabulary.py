@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from driftdesk.engine.detect.arrays import Ints, Mask, middle
 from driftdesk.engine.detect.case import Case
-from driftdesk.engine.detect.encode import canonical, label
+from driftdesk.engine.detect.encode import HASHED, canonical, label
 from driftdesk.engine.detect.frame import Field
 from driftdesk.engine.detect.thresholds import excess, spread
 from driftdesk.engine.fixes import Fix, MapValue
@@ -51,7 +51,13 @@ def _explains_size(case: Case, gone: _Gone, lost: float) -> bool:
 
 def _gone(case: Case, field: Field) -> _Gone | None:
     frame = case.frame
-    kept = [i for i, cells in enumerate(field.parts[:-1]) if cells][-_RECENT:]
+    hidden = field.name in case.sensitive
+    kept = [
+        index
+        for index, cells in enumerate(field.parts[:-1])
+        # Labels from before the field was marked sensitive, or unmarked, do not compare.
+        if cells and (not cells.counts or next(iter(cells.counts)).startswith(HASHED) == hidden)
+    ][-_RECENT:]
     earlier = [cells.counts for i in kept if (cells := field.parts[i])]
     if len(earlier) < 3:
         return None
