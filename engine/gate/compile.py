@@ -61,6 +61,7 @@ def compile_gate(
     *,
     first_row: int = 0,
     sample_size: int = 0,
+    fewest_lines: int = 0,
 ) -> Compiled:
     layout = records.layout()
     untyped = layout.format == "csv"
@@ -89,9 +90,11 @@ def compile_gate(
     query.begin()
     query.add(" OR ".join(["_unsound IS NOT NULL", *failed]), "_bad")
     priority = PRIORITY.replace("_row", f"_row + {first_row}")
-    query.add(f"{priority} * _row < {sample_size}", "_sampled")
+    query.add(f"{priority} * greatest(_row, {fewest_lines}) < {sample_size}", "_sampled")
 
     every = [*cells.values(), *others]
+    texts = ", ".join(cell.text for cell in every)
+    content = [*values.values(), *(cell.native or cell.text for cell in others)]
     selected = [
         f"_row + {first_row} AS _row",
         "_unsound IS NULL AS _parsed",
@@ -103,8 +106,8 @@ def compile_gate(
         f"CASE WHEN _bad THEN {records.raw} END AS _raw",
         f"CASE WHEN _bad THEN {records.payload} END AS _payload",
         f"{key_hash(contract, values)} AS _key_hash",
-        f"hash({', '.join(cell.native or cell.text for cell in every)}) AS _hash",
-        f"CASE WHEN _sampled THEN [{', '.join(cell.text for cell in every)}] END AS _texts",
+        f"CASE WHEN _bad THEN hash({texts}) ELSE hash({', '.join(content)}) END AS _hash",
+        f"CASE WHEN _sampled THEN [{texts}] END AS _texts",
         f"CASE WHEN _sampled THEN [{', '.join(c.kind for c in every)}]::UTINYINT[] END AS _kinds",
         f"({records.structure})::VARCHAR AS _structure",
     ]

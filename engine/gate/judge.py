@@ -115,12 +115,19 @@ def judge_part(
     table, size = sql.unique_name("judged"), sample_size(contract) if profiled else 0
     with scanning(db, records, None if only is None else only - first_row) as source:
         compiled = compile_gate(
-            contract, gate.repairs, records, source, first_row=first_row, sample_size=size
+            contract,
+            gate.repairs,
+            records,
+            source,
+            first_row=first_row,
+            sample_size=size,
+            fewest_lines=records.fewest_lines,
         )
         db.execute(f"CREATE TEMP TABLE {table} AS {compiled.query}")
     measured = None
     if profiled:
-        lines = (sql.scalar(db, f"SELECT max(_row) FROM {table}") or first_row) - first_row
+        last = sql.scalar(db, f"SELECT max(_row) FROM {table}") or first_row
+        lines = max(last - first_row, records.fewest_lines)
         sample = take_sample(db, table, contract, compiled.undeclared, lines, size)
         measured = Measured(measure.profile_of(db, table, contract, sample), sample)
     return Judged(table, [records.layout()], measured)

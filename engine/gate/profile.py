@@ -87,9 +87,11 @@ class Sketch:
             self.registers[:] = np.frombuffer(zlib.decompress(base64.b64decode(packed)), np.uint8)
 
     def add(self, hashes: NDArray[np.uint64]) -> None:
-        signed = hashes.view(np.int64)
-        ranks = 33 - np.frexp(((signed >> _SKETCH_BITS) & 0xFFFFFFFF).astype(np.float32))[1]
-        np.maximum.at(self.registers, signed & (2**_SKETCH_BITS - 1), ranks.astype(np.uint8))
+        if floor := int(self.registers.min()):  # Only a lower hash can still raise a register.
+            hashes = hashes[hashes < 2 ** (64 - floor)]
+        ranks = 33 - np.frexp((hashes >> 32).astype(np.float32))[1]
+        slots = hashes.view(np.int64) & (2**_SKETCH_BITS - 1)
+        np.maximum.at(self.registers, slots, np.maximum(ranks, 1).astype(np.uint8))
 
     def estimate(self) -> int:
         size, unused = len(self.registers), int(np.count_nonzero(self.registers == 0))

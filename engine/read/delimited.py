@@ -80,7 +80,9 @@ def read(stream: Stream, contract: Contract | None, pinned: Layout | None) -> Re
     )
     pairs = ", ".join(f"{literal(name)}, {cell.text}" for name, cell in cells.items())
     payload = f"CASE WHEN _fault IS NULL THEN json_object({pairs})::VARCHAR ELSE {LINE_TEXT} END"
-    return Records(layout, schema, chunks, cells, RAW_LINE, payload)
+    return Records(
+        layout, schema, chunks, cells, RAW_LINE, payload, fewest_lines=stream.fewest_lines()
+    )
 
 
 def _column_names(header: list[str]) -> list[str]:

@@ -63,6 +63,7 @@ def read(stream: Stream, contract: Contract | None, extra: list[str] | None = No
         layers=_layers(wanted, exact),
         fault=_fault(wanted),
         faults=[_not_an_object(keys) for keys in sorted(parents - set(declared))],
+        fewest_lines=0 if document else stream.fewest_lines(),
         structure="CASE WHEN _unusual THEN json_structure(_text)::VARCHAR END",
     )
 
@@ -120,9 +121,8 @@ def _kind(value: str) -> str:
 
 def _text(index: int, exact: bool) -> str:
     value = f"j{index}"
-    plain = f"coalesce(_exact[{index + 1}], {value})" if exact else value
-    return f"""CASE WHEN jk{index} <= {Kind.NULL} THEN NULL WHEN jk{index} > {Kind.STRING}
-        THEN {plain} WHEN contains({value}, '\\') THEN {value} ->> '$' ELSE {value}[2:-2] END"""
+    long = f"WHEN _exact IS NOT NULL THEN _exact[{index + 1}]" if exact else ""
+    return f"""CASE WHEN jk{index} <= {Kind.STRING} THEN {value} ->> '$' {long} ELSE {value} END"""
 
 
 def _exact(pointers: list[str], exact: list[int]) -> str:

@@ -100,5 +100,7 @@ class Records:
     """Columns to add, in turn, before the cells can be used."""
     fault: str = "_fault"
     faults: list[Fault] = field(default_factory=list)
+    fewest_lines: int = 0
+    """A low estimate of the file's length, so that few rows are set aside for the sample."""
     structure: str = "NULL"
     """For a record that may have fields beyond `cells`: its JSON structure."""

@@ -68,6 +68,11 @@ class Stream:
                 f"{self.name} is damaged or cut off ({error}). Ask for it to be sent again."
             ) from None
 
+    def fewest_lines(self) -> int:
+        """A low estimate, going by the first lines. Zero for a file small enough to read whole."""
+        size = self.path.stat().st_size
+        return int(0.7 * self.head.count(b"\n") * size / HEAD) if size > 16 * 2**20 else 0
+
     def marked_encoding(self) -> str | None:
         """The encoding that a byte order mark, or the zero bytes of UTF-16, give away."""
         for mark, encoding in _MARKS:

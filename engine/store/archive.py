@@ -4,6 +4,7 @@ import hashlib
 import os
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import BinaryIO
 
 from driftdesk.engine.store import files
 
-_BLOCK = 2**20
+_BLOCK = 4 * 2**20
 _ABANDONED_AFTER = 24 * 3600
 
 
@@ -29,10 +30,11 @@ class Archive:
         descriptor, name = tempfile.mkstemp(prefix="incoming-", dir=self.folder)
         draft, digest = Path(name), hashlib.sha256()
         try:
-            with os.fdopen(descriptor, "wb") as copy:
+            with os.fdopen(descriptor, "wb") as copy, ThreadPoolExecutor(1) as hashing:
                 while block := source.read(_BLOCK):
-                    digest.update(block)
+                    hashed = hashing.submit(digest.update, block)
                     copy.write(block)
+                    hashed.result()
                 copy.flush()
                 os.fsync(copy.fileno())
             path = self.path(digest.hexdigest())

@@ -1,5 +1,7 @@
 """The command line. Commands import the engine when they run, so that help is instant."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -76,6 +78,9 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Data outside the locale is no crash.
+    # Imports make many objects and no garbage, and at exit none of it is worth collecting.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     sys.exit(_run(arguments))
 
 
