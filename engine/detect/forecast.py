@@ -90,7 +90,7 @@ def _follow(
             carried = off * rhythm.follows
         earlier.append(size)
     own = slots.get(rhythm.slot(at))
-    if not own or len(misses) < 5:
+    if not own or len(misses) < 5 or (rhythm.follows and len(slots) < 6):
         return None
     typical, high = at_shares(np.sort(misses[-42:]), [0.68, 0.89]).tolist()
     level = median(own[-rhythm.memory :]) + carried

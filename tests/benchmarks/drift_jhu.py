@@ -41,7 +41,7 @@ def settle(workspace, report, yesterday):
             print(f"    could not fix: {error}")
     alarms = {f.cause for f in workspace.report(report.batch).findings if f.alarming}
     if alarms:
-        workspace.accept(report.batch, new_normal=bool(alarms & yesterday))
+        workspace.accept(report.batch, new_normal=alarms <= yesterday)
     return alarms
 
 

@@ -72,6 +72,9 @@ def _judge(case: Case, field: Field, value: float, whole: bool) -> Finding | Non
 def _usually_varied(case: Case, field: Field, rise: Rise) -> bool:
     """One customer's big order fills a segment with one value too, and a new one each time."""
     *earlier, _ = case.frame.split(field.values, rise.where.rows if rise.where else None)
-    shares = [commonest(part)[1] / len(part) for part in earlier if len(part) >= 5]
-    replaced = not rise.where and rise.excess.share == 1 and rise.excess.usual < 0.2
+    tops = [(*commonest(part), len(part)) for part in earlier if len(part) >= 5]
+    shares = [count / rows for _, count, rows in tops]
+    # A value that has always led may fill most of a batch. Another one may not fill all of it.
+    one_leader = len({value for value, _, _ in tops}) == 1
+    replaced = one_leader and not rise.where and rise.excess.share == 1 and rise.excess.usual < 0.2
     return bool(shares) and (middle(shares) < 0.98 if replaced else max(shares) < 0.9)

@@ -98,7 +98,7 @@ def _uncorrelated(case: Case) -> Iterator[Finding]:
         return
     last = slice(max(frame.past.stop - _ROWS, 0), frame.past.stop)
     before = _correlations(fields, last)
-    now = _correlations(fields, slice(frame.now.start, frame.now.start + _ROWS))
+    now = _correlations(fields, slice(frame.now.start, None, frame.lengths[-1] // _ROWS + 1))
     lost = (np.abs(before) >= _STRONG) & (now * np.sign(before) < 0.4 * np.abs(before))
     np.fill_diagonal(lost, False)
     for one in np.argsort(-lost.sum(1), kind="stable")[:3].tolist():
@@ -108,11 +108,11 @@ def _uncorrelated(case: Case) -> Iterator[Finding]:
             continue
         if any(np.ptp(field.current) == 0 or len(field.current) < 20 for field in pair):
             continue
-        parts = [
-            slice(s, s + n) for s, n in zip(frame.starts, frame.lengths, strict=True) if n >= 10
-        ]
-        if len(parts) < 4:
-            return
+        both = frame.count(pair[0].filled & pair[1].filled)
+        spans = zip(frame.starts, frame.lengths, both, strict=True)
+        parts = [slice(start, start + length) for start, length, rows in spans if rows >= 10]
+        if len(parts) < 4 or both[-1] < 20:
+            continue
         series = np.arctanh(0.99 * np.array([_correlations(pair, part)[0, 1] for part in parts]))
         error = max(spread(series[:-1]), 1.2 / np.sqrt(min(len(f.current) for f in pair)))
         gap = min(abs(series[-1] - middle(each)) for each in (series[:-1], series[:-1][-3:]))

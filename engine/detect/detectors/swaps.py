@@ -10,6 +10,7 @@ from driftdesk.engine.detect.case import Case
 from driftdesk.engine.detect.encode import encode
 from driftdesk.engine.detect.frame import Field
 from driftdesk.engine.detect.likeness import by_chance, unlike
+from driftdesk.engine.detect.relations import Relation
 from driftdesk.engine.fixes import Fix, Repair
 from driftdesk.engine.read.records import Kind
 from driftdesk.engine.report import Finding
@@ -18,13 +19,13 @@ _MOST_SUSPECTS = 12
 
 
 def detect(case: Case) -> Iterator[Finding]:
-    fields = [
-        field
+    gaps = {
+        field: unlike(field.now, field) or 0
         for field in case.unexplained()
         if not field.per_batch and np.count_nonzero(field.now.kinds >= Kind.TEXT) >= 8
-    ]
-    for pairs in (_by_content, _by_relation, _by_date):
-        for one, other in pairs(case, fields):
+    }
+    for pairs in (_by_content(case, gaps), _by_relation(case, gaps), _by_date(case)):
+        for one, other in pairs:
             if not {one.name, other.name} & case.explained:
                 first, second = sorted([one.name, other.name], key=[*case.contract.fields].index)
                 yield case.finding(
@@ -49,9 +50,8 @@ def _gap(case: Case, source: Field, target: Field) -> float:
     return 1 if gap is None else gap
 
 
-def _by_content(case: Case, fields: list[Field]) -> Iterator[tuple[Field, Field]]:
-    gaps = {field: unlike(field.now, field) or 0 for field in fields}
-    suspects = [field for field in fields if gaps[field] >= 0.25 + by_chance(field.now)]
+def _by_content(case: Case, gaps: dict[Field, float]) -> Iterator[tuple[Field, Field]]:
+    suspects = [field for field, gap in gaps.items() if gap >= 0.25 + by_chance(field.now)]
     for one, other in combinations(sorted(suspects, key=lambda f: -gaps[f])[:_MOST_SUSPECTS], 2):
         if all(
             _gap(case, source, target) <= min(gaps[source] / 2, 0.3 + by_chance(source.now))
@@ -60,29 +60,38 @@ def _by_content(case: Case, fields: list[Field]) -> Iterator[tuple[Field, Field]
             yield one, other
 
 
-def _by_relation(case: Case, fields: list[Field]) -> Iterator[tuple[Field, Field]]:
+def _by_relation(case: Case, gaps: dict[Field, float]) -> Iterator[tuple[Field, Field]]:
     """Fields that look alike still differ row by row: one now has what is expected of the other."""
-    past, now = case.frame.past, case.frame.now
-    for field in fields:
-        relation = case.relations.of(field, case.explained)
-        if relation is None or len(gaps := relation.usual_gaps) < 20:
-            continue
-        tolerance = at_shares(gaps, 0.6) if field.family == "number" else 0
-        usual, rows = share(gaps <= tolerance), ~np.isnan(relation.expected[now])
-        misses = np.abs(field.now.values - relation.expected[now]) > tolerance
-        if usual < 0.4 or rows.sum() < 20 or share(misses, rows) < 1 - usual / 2 - 0.05:
-            continue
-        for other in fields:
-            if other is field or other.family != field.family:
-                continue
-            matches = np.abs(other.values - relation.expected) <= tolerance
-            moved = share(matches[now], rows) >= 0.7 * usual
-            was_apart = share(matches[past], relation.known[past]) <= usual / 2
-            if moved and was_apart and _gap(case, field, other) <= 0.5:
-                yield field, other
+    for field, gap in gaps.items():
+        tried = set(case.explained)
+        while relation := case.relations.of(field, tried):
+            yield from ((field, other) for other in _heirs(case, relation, list(gaps)))
+            if gap < 0.05 + by_chance(field.now):
+                break
+            tried.add(relation.predictor.name)  # Its best predictor may be the other of the two.
 
 
-def _by_date(case: Case, fields: list[Field]) -> Iterator[tuple[Field, Field]]:
+def _heirs(case: Case, relation: Relation, fields: list[Field]) -> Iterator[Field]:
+    """The fields that now keep to this relation in place of its target."""
+    field, past, now = relation.target, case.frame.past, case.frame.now
+    if len(gaps := relation.usual_gaps) < 20:
+        return
+    tolerance = at_shares(gaps, 0.6) if field.family == "number" else 0
+    usual, rows = share(gaps <= tolerance), ~np.isnan(relation.expected[now])
+    misses = np.abs(field.now.values - relation.expected[now]) > tolerance
+    if usual < 0.4 or rows.sum() < 20 or share(misses, rows) < 1 - usual / 2 - 0.05:
+        return
+    for other in fields:
+        if other is field or other.family != field.family:
+            continue
+        matches = np.abs(other.values - relation.expected) <= tolerance
+        moved = share(matches[now], rows) >= 0.7 * usual
+        was_apart = share(matches[past], relation.known[past]) <= usual / 2
+        if moved and was_apart and _gap(case, field, other) <= 0.5:
+            yield other
+
+
+def _by_date(case: Case) -> Iterator[tuple[Field, Field]]:
     """A day and a month have one value a batch, and each now carries on from the other's last."""
     steps = {
         field: (float(field.parts[-2].values[0]), float(field.current[0]))
