@@ -4,7 +4,7 @@ import pytest
 from detect import shop
 from detect.shop import alarms, changed, every, in_india, later, renamed
 
-from driftdesk.engine import Desk, Replay
+from driftdesk.engine import Desk
 
 FIXES = {
     "cents to dollars": ("unit_change", changed("price", lambda cents: f"{cents / 100:.2f}")),
@@ -38,9 +38,8 @@ def test_the_fix_restores_the_batch(own, ingest, name):
     report = ingest(spoil)
     (finding,) = alarms(report)
     assert finding.kind == kind
-    Desk(own.path).perform(
-        Replay(source="shop", batches=[report.batch], fix=finding.fix, whole=True)
-    )
+    desk = Desk(own.path)
+    desk.perform(desk.suggested_fix(report.batch))
     assert alarms(own.report(report.batch)) == []
     landed = own.sql(
         f"""SELECT id, strftime(placed_at AT TIME ZONE 'UTC', '%Y-%m-%dT%H:%M:%SZ') AS placed_at,

@@ -71,7 +71,7 @@ def _gone(case: Case, field: Field) -> _Gone | None:
     limit = case.budget.limit(len(earlier), max(len(regulars) // 10, 1))
     usual = {}
     for value in regulars:
-        if now[value] > 0.05 * earlier[-1][value]:
+        if now[value] > 0.1 * earlier[-1][value]:
             continue
         counts = np.array([each.get(value, 0) for each in earlier], float)
         if not len(had := _steady(counts > 0)):
