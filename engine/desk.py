@@ -78,6 +78,7 @@ class Desk:
         return document
 
     def ingest(self, source: str, data: Data, arrival: Arrival) -> Report:
+        self.store.refuse_newer_format()
         with (
             plain_errors(),
             self.store.archive_lock(shared=True) if arrival.keep else nullcontext(),

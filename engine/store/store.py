@@ -56,6 +56,12 @@ class Store:
                     pass
         return store
 
+    def refuse_newer_format(self) -> None:
+        """For a write whose first step is outside the warehouse."""
+        if not self.warehouse.verified:
+            with self.query():
+                pass
+
     @contextmanager
     def session(self) -> Iterator[sql.Connection]:
         """A private scratch connection. The warehouse is not open yet."""

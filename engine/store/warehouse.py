@@ -29,7 +29,8 @@ _POLL = 0.01
 class Warehouse:
     root: Path
     wait: float | None = None
-    _verified: bool = False
+    verified: bool = False
+    """Whether its format has been seen to be ours."""
 
     @property
     def path(self) -> Path:
@@ -76,14 +77,14 @@ class Warehouse:
                     yield
                 return
             self._create(db)
-        if writable and not self._verified:
+        if writable and not self.verified:
             # Opening for writing replays the log into the file, which a newer format forbids.
             with self.attached(db, writable=False):
                 pass
         with self._open(db, writable):
             found = self._format(db)
             if found == schema.FORMAT:
-                self._verified = True
+                self.verified = True
                 yield
                 return
         with self._open(db, writable=True), transaction(db):
