@@ -24,6 +24,8 @@ class Shift:
     error: float
     exact: bool
     batches: int
+    partly: bool = False
+    """Whether some of the rows seem not to have moved."""
 
 
 class Ratios:
@@ -67,14 +69,21 @@ class Ratios:
         size, error = float(sizes[-1]), max(spread(sizes[:-1]), 0.002, 0.6 / len(shapes) ** 2)
         if abs(size - middle(sizes[:-1][-3:])) < abs(size) / 2:
             return None  # A trend, or a change that has been accepted already.
+        partly = abs(size) >= 1 and self._left_behind(now, middle(now) - self.centre)
         if self.exact:
             size = middle(now)
             kept = share(np.abs(now - size) <= self.width) / self._usually_kept
             if kept >= 0.6:
-                return Shift(size, error, True, len(shapes))
+                return Shift(size, error, True, len(shapes), partly)
         if misfits[-1] > min(max(1.5 * misfits[:-1].max(), 2 * noise, 0.05), abs(size) / 3):
             return None
-        return Shift(size, max(error, noise), False, len(shapes))
+        return Shift(size, max(error, noise), False, len(shapes), partly)
+
+    def _left_behind(self, now: Floats, size: float) -> bool:
+        """Whether some rows kept the old unit, so that scaling them all back would spoil those."""
+        by_chance = share((self.usual - self.centre) * np.sign(size) < -abs(size) / 2)
+        behind = share((now - self.centre) * np.sign(size) < abs(size) / 2)
+        return behind > 2 * by_chance + 0.02 + 3 * math.sqrt(by_chance / len(now))
 
     def partial_shift(self, strays: Mask) -> Shift | None:
         """The shift that best turns usual ratios into those of the stray rows of this batch."""

@@ -70,15 +70,8 @@ class Scanner:
         whole = found.pop(0, None)
         extra, others = hits - usual * rows, rows[0] - rows
         # A segment is where a change is only if the other rows have had little of it.
-        apart = [
-            index
-            for index in found
-            if (
-                others[index] >= 5
-                and (extra[0] - extra[index]) * rows[index] <= 0.3 * extra[index] * others[index]
-            )
-            or (others[index] < 5 and not whole)
-        ]
+        confined = (others >= 5) & ((extra[0] - extra) * rows <= 0.3 * extra * others)
+        apart = [index for index in found if confined[index] or (others[index] < 5 and not whole)]
         if apart:
             best = max(apart, key=lambda index: found[index][0])
             if not whole or extra[best] >= 0.8 * extra[0]:
@@ -87,7 +80,7 @@ class Scanner:
 
     def locate(self, rows: Mask, among: Mask, of: str) -> Slice | None:
         """The segment that these rows of the batch under test make up, if there is one."""
-        best, fit = None, 0.85
+        best, fit = None, 0.93
         for each in self.slices:
             own = each.rows[self.frame.now] & among
             overlap = share(own & rows, own | rows)

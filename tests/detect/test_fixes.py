@@ -10,6 +10,10 @@ FIXES = {
     "cents to dollars": ("unit_change", changed("price", lambda cents: f"{cents / 100:.2f}")),
     "one region": ("unit_change", changed("price", lambda cents: cents * 100, in_india)),
     "some rows": ("unit_change", changed("weight", lambda kg: round(kg * 1000), every(10))),
+    "most rows": (
+        "unit_change",
+        changed("weight", lambda kg: round(kg * 1000), lambda n, _: n % 10),
+    ),
     "a shifted clock": ("time_shift", changed("placed_at", later(-5))),
     "one region's clock": ("time_shift", changed("placed_at", later(8), in_india)),
     "local time": ("time_shift", changed("placed_at", later(4, "%Y-%m-%d %H:%M:%S"))),

@@ -8,11 +8,12 @@ import numpy as np
 
 from driftdesk.engine import sql
 from driftdesk.engine.detect import factors
-from driftdesk.engine.detect.arrays import Mask, at_shares, middle, present, share
+from driftdesk.engine.detect.arrays import Floats, Mask, at_shares, middle, present, share
 from driftdesk.engine.detect.case import Case
-from driftdesk.engine.detect.encode import STEPS, loose_numbers, millionths
+from driftdesk.engine.detect.encode import loose_numbers
 from driftdesk.engine.detect.factors import Factor
 from driftdesk.engine.detect.frame import Field
+from driftdesk.engine.detect.grid import common_step, off_grid
 from driftdesk.engine.detect.relations import Relation
 from driftdesk.engine.detect.scaling import Ratios, Shift
 from driftdesk.engine.detect.segments import Slice
@@ -21,6 +22,7 @@ from driftdesk.engine.fixes import Fix, Repair
 from driftdesk.engine.report import Finding
 from driftdesk.engine.wording import listed, percent
 
+# The least changes that count as one of unit, as logarithms.
 _SMALLEST_EXACT = 0.04
 _SMALLEST_RELATED = 0.15
 _SMALLEST = 0.35
@@ -58,7 +60,7 @@ def _examine(case: Case, field: Field, changed: set[str]) -> _Change | None:
         if len(ratios.usual) < 20 or np.count_nonzero(ratios.known[case.frame.now]) < 5:
             continue
         # In a batch of another size the rows may be other things: counties where states were.
-        if case.resized and not basis and not _common_step(case, field, None):
+        if case.resized and not basis and not common_step(field, _numbers(case, field)):
             continue
         if change := _in_all(case, field, ratios, None) or _in_some(case, field, ratios, basis):
             return change
@@ -72,7 +74,7 @@ def _by_grid(case: Case, field: Field) -> _Change | None:
     past, now = case.frame.past, case.frame.now
     among = field.filled & (field.values != 0)
     usual = np.sort(np.abs(field.usual[field.usual != 0]))
-    for factor, hit in _off_grid(field, among):
+    for factor, hit in off_grid(field, among):
         rare = share(hit[past], among[past]) <= 0.05
         if not rare or not (rise := case.scanner.rise(hit, among, 0.02)):
             continue
@@ -90,29 +92,6 @@ def _by_grid(case: Case, field: Field) -> _Change | None:
     return None
 
 
-def _off_grid(field: Field, among: Mask) -> Iterator[tuple[Factor, Mask]]:
-    """The rows with finer digits than usual, or the coarser ones that a factor would give."""
-    finest, levels = _finest(field), field.now.sizes[among[field.frame.now]]
-    finer = np.flatnonzero(np.bincount(levels, minlength=1)[:finest] >= 5)
-    if len(finer) and (factor := factors.nearest(STEPS[finer[0]] / STEPS[finest], 0.001)):
-        yield factor, (field.sizes < finest)
-    round_ones = int(np.count_nonzero(levels >= finest + 2))
-    if round_ones < max(5, 0.1 * len(levels)):
-        return
-    steps, current = (np.rint(v / (STEPS[finest] / 1e6)) for v in (field.values, field.current))
-    for factor in (each for each in factors.KNOWN if each.value >= 60 and each.odds >= 0.2):
-        multiples = np.count_nonzero((current % factor.value == 0) & (current != 0))
-        if multiples >= max(5, len(current) * (0.02 + 1 / factor.value)):
-            yield factor, steps % factor.value == 0
-
-
-def _finest(field: Field) -> int:
-    """The step that all usual values but a few are multiples of, as an index of STEPS."""
-    past = field.frame.past
-    levels = np.bincount(field.sizes[past][np.abs(field.values[past]) > 0], minlength=1)
-    return int(np.searchsorted(np.cumsum(levels), 0.02 * levels.sum()))
-
-
 def _unmoved(case: Case, ratios: Ratios) -> bool:
     return abs(middle(present(ratios.logs[case.frame.now])) - ratios.centre) <= _SMALLEST
 
@@ -126,17 +105,17 @@ def _in_all(case: Case, field: Field, ratios: Ratios, where: Slice | None) -> _C
     if shift is None or abs(shift.size) < (least if shift.exact else rough):
         return None
     rows = (field.filled & where.rows if where else field.filled)[case.frame.now]
-    step = _common_step(case, field, rows)
-    if step and abs(math.log(step) - shift.size) <= min(
-        4 * shift.error + 0.05, abs(shift.size) / 2
-    ):
+    step = common_step(field, _numbers(case, field)[rows])
+    tolerance = min(4 * shift.error + 0.05, abs(shift.size) / 2)
+    if step and abs(math.log(step) - shift.size) <= tolerance:
         return _Change(field, factors.nearest(step, 0.001) or Factor(step), rows, where)
-    if abs(shift.size) < case.budget.limit(shift.batches) * shift.error:
+    if shift.partly or abs(shift.size) < case.budget.limit(shift.batches) * shift.error:
         return None
     if step and abs(shift.size) < min(math.log(step) / 2, _SMALLEST):
         return None  # Rounding down also makes everything a little smaller.
-    if not shift.exact and abs(_plain_shift(field, where) / shift.size - 1) > 0.5:
-        return None  # The entities have been renumbered, and the values are as they were.
+    visible = not shift.exact or abs(shift.size) >= 2 * _SMALLEST
+    if visible and abs(_plain_shift(field, where) / shift.size - 1) > 0.5:
+        return None  # It is the predictor that has changed, and these values are as they were.
     if factor := _name(shift):
         return _Change(field, factor, rows, where)
     if ratios.related and shift.error <= 0.04 and not where:
@@ -157,16 +136,9 @@ def _name(shift: Shift) -> Factor | None:
     return factors.nearest(ratio, 0.005 + 0.007 * abs(shift.size)) or Factor(float(f"{ratio:.3g}"))
 
 
-def _common_step(case: Case, field: Field, rows: Mask | None) -> float | None:
-    """How much coarser the values' grid has become: whole numbers times 12 are all dozens."""
-    numbers = loose_numbers(case.batch.sample.columns[field.name])
-    whole = np.unique(millionths(numbers if rows is None else numbers[rows]))
-    if len(whole) < 6:
-        return None
-    finest = _finest(field)
-    step = float(np.gcd.reduce(whole) / STEPS[finest])
-    fine = finest == 0 or np.gcd.reduce(whole) == 1
-    return None if fine or 0.2 < step < 2 else step
+def _numbers(case: Case, field: Field) -> Floats:
+    """At full precision, which the frame does not keep."""
+    return loose_numbers(case.batch.sample.columns[field.name])
 
 
 def _in_some(case: Case, field: Field, ratios: Ratios, relation: Relation | None) -> _Change | None:
