@@ -17,6 +17,7 @@ from driftdesk.engine.store.locks import holding
 from driftdesk.engine.store.store import Store, plain_errors
 from driftdesk.engine.values import Value
 
+_FORMULA = r"^[-=+@\t\r]"
 _COPY_OPTIONS = {
     "parquet": "FORMAT parquet, COMPRESSION zstd",
     "csv": "FORMAT csv, HEADER, COMPRESSION none",
@@ -33,7 +34,8 @@ class Extract:
     since: int | None = None
     format: str | None = None
     """By default, as the file's name says."""
-    for_spreadsheet: bool = False
+    verbatim: bool = False
+    """Leave text in a CSV that a spreadsheet would run as a formula."""
 
 
 class Exported(Value):
@@ -149,12 +151,9 @@ def _changes(extract: Extract, table: str, since: int, commit: int) -> str:
 
 
 def _write(db: sql.Connection, extract: Extract, format: str, target: Path) -> None:
-    if extract.for_spreadsheet and format != "csv":
-        raise DriftdeskError("--for-spreadsheet is for CSV. Export as CSV, or leave it out.")
+    neutral = format == "csv" and not extract.verbatim
     columns = [
-        f"regexp_replace({sql.ident(name)}, '^[-=+@\\t\\r]', '''\\0') AS {sql.ident(name)}"
-        if extract.for_spreadsheet and kind == "VARCHAR"
-        else sql.ident(name)
+        _neutral(name, kind) if neutral else sql.ident(name)
         for name, kind, *_ in sql.rows(db, "DESCRIBE exported")
     ]
     with replacing(target) as draft:
@@ -165,6 +164,14 @@ def _write(db: sql.Connection, extract: Extract, format: str, target: Path) -> N
             )
         except duckdb.IOException as error:
             raise DriftdeskError(f"Cannot write {target}: {str(error).splitlines()[0]}") from None
+
+
+def _neutral(name: str, kind: str) -> str:
+    """The column with a ' before any text, its heading included, that could be a formula."""
+    column = sql.ident(name)
+    value = f"regexp_replace({column}, '{_FORMULA}', '''\\0')" if kind == "VARCHAR" else column
+    heading = f"'{name}" if re.match(_FORMULA, name) else name
+    return f"{value} AS {sql.ident(heading)}"
 
 
 @contextmanager

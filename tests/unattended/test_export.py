@@ -98,13 +98,11 @@ def test_each_format_keeps_the_values(workspace, desk, tmp_path):
     }
     for suffix, read in readers.items():
         file = tmp_path / f"it's.{suffix}"
-        desk.export(Extract("orders"), file)
+        desk.export(Extract("orders", verbatim=True), file)
         assert [(str(row["price"]), row["note"]) for row in read(file)] == [(price, note)]
         desk.export(Extract("orders", quarantined=True), file)
         assert "free" in str(read(file)[0]["reasons"])
-    done = run(
-        "export", "orders", "-o", "s.csv", "--for-spreadsheet", workspace=workspace, cwd=tmp_path
-    )
+    done = run("export", "orders", "-o", "s.csv", workspace=workspace, cwd=tmp_path)
     assert done.stdout == "s.csv: 1 row, as of commit 2\n"
     assert readers["csv"](tmp_path / "s.csv")[0]["note"] == f"'{note}"
 

@@ -82,7 +82,7 @@ def _print_waiting(desk: "Desk", as_json: bool) -> None:
         "export orders -o orders.parquet",
         "export orders --incremental -o exports/orders",
         "export orders --since 57 -o changes.jsonl",
-        "export orders --quarantined --for-spreadsheet -o rejects.csv",
+        "export orders --quarantined -o rejects.csv",
     )
 )
 @click.argument("source")
@@ -95,7 +95,7 @@ def _print_waiting(desk: "Desk", as_json: bool) -> None:
 @click.option("--quarantined", is_flag=True, help="The rows in quarantine, with their reasons.")
 @click.option("--since", type=click.IntRange(0), metavar="COMMIT", help="Only the changes since.")
 @click.option("--incremental", is_flag=True, help="Add a file of new changes to the folder --out.")
-@click.option("--for-spreadsheet", is_flag=True, help="Put ' before text that could be a formula.")
+@click.option("--verbatim", is_flag=True, help="In CSV, put no ' before text like a formula.")
 @options.reporting
 def export(
     out: Path | None, incremental: bool, workspace: Path, as_json: bool, **what: Any
