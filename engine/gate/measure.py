@@ -24,7 +24,7 @@ from driftdesk.engine.gate.profile import (
     Sketch,
 )
 from driftdesk.engine.gate.sample import Column, Sample, as_numbers
-from driftdesk.engine.read.nested import leaves
+from driftdesk.engine.read.nested import MOST_UNDECLARED, leaves
 from driftdesk.engine.read.records import Kind
 from driftdesk.engine.report import Example, Violation
 from driftdesk.engine.wording import shorten
@@ -125,7 +125,8 @@ def _undeclared(
     declared = {paths.split(name) for name in names}
     known = {keys[:depth] for keys in declared for depth in range(1, len(keys) + 1)}
     for name, rows in unseen_paths(db, table, declared).items():
-        if name not in sample.columns and paths.split(name) not in known:
+        new = name not in sample.columns and paths.split(name) not in known
+        if new and len(found) < 2 * MOST_UNDECLARED:  # An object keyed by ids has no end of paths.
             absent = max(round(len(sample) * weight) - rows, 0)
             found[name] = FieldProfile(kinds={"text": rows, "absent": absent})
     return found

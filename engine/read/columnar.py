@@ -1,7 +1,7 @@
 """Parquet and Arrow, whose columns keep their own types."""
 
 from collections.abc import Iterable, Iterator
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -81,6 +81,7 @@ def _open(stream: Stream, form: str) -> tuple[pa.Schema, Iterable[pa.RecordBatch
         import pyarrow.parquet
 
         file = pyarrow.parquet.ParquetFile(source, pre_buffer=False)
+        _refuse_oversized(stream, file.metadata)
         size = min(122_880, _CELLS_PER_CHUNK // max(file.metadata.num_columns, 1) + 1)
         return file.schema_arrow, file.iter_batches(size, use_threads=False)
     if stream.head.startswith(b"ARROW1"):
@@ -88,6 +89,17 @@ def _open(stream: Stream, form: str) -> tuple[pa.Schema, Iterable[pa.RecordBatch
         return reader.schema, map(reader.get_batch, range(reader.num_record_batches))
     reader = pa.ipc.open_stream(source)
     return reader.schema, reader
+
+
+def _refuse_oversized(stream: Stream, metadata: Any) -> None:
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    # Runs of one value take no room even unpacked, so each cell counts as a byte at least.
+    size = max(sum(g.total_byte_size for g in groups), metadata.num_rows * metadata.num_columns)
+    if size > stream.limits.decompressed_bytes:
+        raise InputError(
+            f"{stream.name} expands to {size // 2**20:,} MB. If that is right, raise"
+            " limits.decompressed_bytes in driftdesk.toml."
+        )
 
 
 def _flatten(batch: pa.RecordBatch, whole: set[Keys]) -> Iterator[tuple[Keys, pa.Array]]:

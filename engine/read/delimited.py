@@ -48,6 +48,7 @@ def read(stream: Stream, contract: Contract | None, pinned: Layout | None) -> Re
         raise InputError(f"csv.delimiter must be an ASCII character, not {dialect.delimiter!r}.")
     if not dialect.header and head.strip(" \t\r\n,;|"):
         raise InputError(f"{stream.name} has no header that can be read. Check csv.header_row.")
+    stream.refuse_too_wide(len(dialect.header))
     names = _column_names(dialect.header)
     named = max((i + 1 for i, name in enumerate(dialect.header) if name.strip()), default=0)
     schema = pa.schema(

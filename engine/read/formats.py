@@ -43,11 +43,7 @@ def open_records(
         records = columnar.read(stream, contract, "parquet" if form == "parquet" else "arrow")
     else:
         records = nested.read(stream, contract, extra)
-    if len(records.cells) > stream.limits.fields:
-        raise InputError(
-            f"{stream.name} has more than {stream.limits.fields:,} fields."
-            " If that is right, raise limits.fields in driftdesk.toml."
-        )
+    stream.refuse_too_wide(len(records.cells))
     return records
 
 

@@ -21,7 +21,7 @@ Keys: TypeAlias = tuple[str, ...]
 _KINDS = frozenset(Kind) - {Kind.TEXT, Kind.TIME, Kind.BINARY}
 _RECORDS_SEEN = 500
 _ALIKE_SEEN = 10
-_MOST_UNDECLARED = 200
+MOST_UNDECLARED = 200
 _MARK = "\ue000"
 _BEFORE_NUMBER = r'((?:[^"\d-]|"(?:[^"\\]|\\.)*")*)(-?\d[\d.eE+-]*|-Infinity)'
 
@@ -37,7 +37,7 @@ def read(stream: Stream, contract: Contract | None, extra: list[str] | None = No
         [*_first_paths(stream, document, set(declared)), *map(paths.split, extra or ())]
     )
     others = [keys for keys in seen if keys not in declared and keys not in parents]
-    wanted = [*declared, *others[: _MOST_UNDECLARED if contract else stream.limits.fields + 1]]
+    wanted = [*declared, *others[: MOST_UNDECLARED if contract else stream.limits.fields + 1]]
     exact = [
         index
         for index, keys in enumerate(wanted)
@@ -48,7 +48,7 @@ def read(stream: Stream, contract: Contract | None, extra: list[str] | None = No
         format="json" if document else "jsonl",
         compression=stream.compression,
         encoding=stream.encoding,
-        columns=[paths.join(keys) for keys in seen],
+        columns=[paths.join(keys) for keys in seen][: stream.limits.fields],
     )
     return Records(
         layout=lambda: layout,
@@ -88,9 +88,11 @@ def _first_paths(stream: Stream, document: bool, whole: set[Keys]) -> Iterator[K
         if seen[record["_quotes"]] > _ALIKE_SEEN:
             continue
         try:
-            yield from leaves(json.loads(record["_text"] or ""), whole)
+            found = list(leaves(json.loads(record["_text"] or ""), whole))
         except (ValueError, RecursionError):
             continue
+        stream.refuse_too_wide(len(found))
+        yield from found
 
 
 def _pointer(keys: Keys) -> str:

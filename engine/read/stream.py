@@ -13,6 +13,7 @@ from driftdesk.engine.read.records import Limits
 
 BLOCK = 4 * 2**20
 HEAD = 256 * 2**10
+_ORDINARY_RATIO = 40
 
 _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
 _MARKS = (
@@ -41,6 +42,14 @@ class Stream:
             magic = file.read(4)
         self.compression = next((c for m, c in _COMPRESSIONS.items() if magic.startswith(m)), None)
         self.head = next(self.blocks(HEAD), b"")
+        if self.compression:
+            self._unpack_if_suspect()
+
+    def _unpack_if_suspect(self) -> None:
+        """Meet the limits by unpacking alone, which is far quicker than judging as well."""
+        for _ in self.blocks(BLOCK):
+            if self._unpacked > 2 * BLOCK and self._unpacked < _ORDINARY_RATIO * self._packed:
+                return
 
     def blocks(self, size: int | None = None) -> Iterator[bytes]:
         stored, total = max(self.path.stat().st_size, 1), 0
@@ -50,6 +59,7 @@ class Stream:
             source = pa.CompressedInputStream(file, self.compression) if self.compression else file
             while block := self._read(source, size or BLOCK):
                 total += len(block)
+                self._unpacked, self._packed = total, file.tell()
                 if self.compression and total > ceiling:
                     raise InputError(
                         f"{self.name} expands past {ceiling // 2**20:,} MB. If that is right,"
@@ -67,6 +77,13 @@ class Stream:
             raise InputError(
                 f"{self.name} is damaged or cut off ({error}). Ask for it to be sent again."
             ) from None
+
+    def refuse_too_wide(self, fields: int) -> None:
+        if fields > self.limits.fields:
+            raise InputError(
+                f"{self.name} has more than {self.limits.fields:,} fields."
+                " If that is right, raise limits.fields in driftdesk.toml."
+            )
 
     def fewest_lines(self) -> int:
         """A low estimate, going by the first lines. Zero for a file small enough to read whole."""

@@ -112,9 +112,11 @@ def test_what_cannot_be_read_is_refused_by_name(load, workspace, content, said):
     [
         ("record_bytes = 100", b"id\n" + b"1" * 101 + b"\n"),
         ("fields = 3", b"id,a,b,c\n"),
+        ("fields = 3", b'{"id": 1, "a": {"b": 2, "c": 3, "d": 4}}'),
+        ("decompressed_bytes = 1000", parquet(id=[1] * 2000)),
         ("decompressed_bytes = 1000", gzip.compress(b"id\n" + b"1\n" * 1000)),
     ],
-    ids=["record", "fields", "decompressed"],
+    ids=["record", "columns", "keys", "parquet", "gzip"],
 )
 def test_past_a_limit_the_error_names_its_setting(workspace, tmp_path, limit, content):
     write_contract(workspace, f"source: orders\nfields: {{{ID[0]}}}")
