@@ -53,7 +53,7 @@ async def shoot(root: Path, size: tuple[int, int], source: str, keys: list[str])
         async def settle() -> None:
             for _ in range(3):
                 await pilot.pause(0.02)
-                while app.working:
+                while app.working and not app.crash:
                     await pilot.pause(0.02)
 
         await settle()

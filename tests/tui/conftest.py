@@ -64,7 +64,7 @@ class Person:
 
     async def settle(self):
         quiet, deadline = 0, time.monotonic() + PATIENCE
-        while quiet < 3:
+        while quiet < 3 and not self.app.crash:
             assert time.monotonic() < deadline, self.text
             await self.pilot.pause(0.005)
             quiet = 0 if self.app.working else quiet + 1
@@ -89,6 +89,7 @@ class Person:
     async def sees(self, *texts):
         deadline = time.monotonic() + PATIENCE
         while missing := [text for text in texts if text not in self.text]:
+            assert self.app.crash is None
             assert time.monotonic() < deadline, f"{missing} not in\n{self.text}"
             await self.pilot.pause(0.02)
 

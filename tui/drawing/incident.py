@@ -32,6 +32,7 @@ from driftdesk.tui.drawing.words import (
 )
 
 _MOST_COMPARED = 2
+_WHEN_OVERDUE = "load the late file, or change the cadence"
 
 
 def incident_card(
@@ -64,7 +65,7 @@ def _offers(incident: Incident) -> list[tuple[str, str]]:
     if finding.fix:
         offers = [("f", f"{finding.fix.describe()}, and replay")]
     else:
-        offers = [("f", "choose what to do")]
+        offers = [("f", _WHEN_OVERDUE if finding.kind == "overdue" else "choose what to do")]
     if new_normal_for(incident):
         offers.append(
             ("N", f"it has lasted {len(incident.batches)} batches: make it the new normal")
@@ -95,7 +96,7 @@ def source_card(status: SourceStatus, width: int, writable: bool) -> list[Text]:
         said = f"No batch yet. To load one: driftdesk ingest {status.source} FILE"
     elif status.overdue:
         said = f"Nothing has arrived for {age(last)}, and a batch is expected every {every}."
-        key = ("f", "load the late file, or change the cadence")
+        key = ("f", _WHEN_OVERDUE)
     else:
         said = "Nothing here needs you."
     lines = [*hanging(fit(state(status.health), 11), plain(said, "bold"), width), Text()]

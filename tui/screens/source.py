@@ -79,7 +79,7 @@ class SourceScreen(View):
 
     def action_open(self) -> None:
         subject = self.subject()
-        if subject.batch:
-            self.app.push_screen(ReportScreen(self.source, subject.batch))
-        elif subject.field:
+        if subject.field:
             self.app.push_screen(FieldScreen(self.source, subject.field))
+        elif subject.batch:
+            self.app.push_screen(ReportScreen(self.source, subject.batch))
