@@ -20,6 +20,7 @@ from driftdesk.engine.store import batches, commits, contracts, incidents, repai
 from driftdesk.engine.store.batches import Batch
 from driftdesk.engine.store.commits import Author, LogEntry
 from driftdesk.engine.store.contracts import Version
+from driftdesk.engine.store.files import replacing
 from driftdesk.engine.store.incidents import Incident
 from driftdesk.engine.store.repairs import RecordedRepair
 from driftdesk.engine.store.store import Store, plain_errors
@@ -33,7 +34,7 @@ from driftdesk.engine.triage.rebuild import Rebuilt, rebuild
 from driftdesk.engine.triage.verify import Verification, verify
 from driftdesk.engine.triage.versions import local_patch
 from driftdesk.engine.triage.waiting import replay_waiting
-from driftdesk.engine.unattended.export import Exported, Extract, replacing, to_file, to_folder
+from driftdesk.engine.unattended.export import Exported, Extract, to_file, to_folder
 from driftdesk.engine.unattended.overdue import raise_overdue
 from driftdesk.engine.unattended.prometheus import metrics_text
 from driftdesk.engine.unattended.prune import Pruned, prune
@@ -190,6 +191,7 @@ class Desk:
     def prometheus(self, found: list[status.SourceStatus], target: Path | None = None) -> str:
         text = metrics_text(found, self.store.settings.routes, self.undelivered_alerts())
         if target:
+            self.store.refuse_own_file(target)
             with plain_errors(), replacing(target) as draft:
                 draft.write_text(text)
                 draft.chmod(0o644)  # The collector runs as another user.

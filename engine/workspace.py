@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from datetime import datetime
+from datetime import date, datetime
 from pathlib import Path
 from typing import Self
 
@@ -78,7 +78,9 @@ class Workspace:
         self, source: str, field: str, values: Iterable[object], *, why: str | None = None
     ) -> int:
         """Add values to a field's list, and return the contract's version. Then `replay`."""
-        given = [values] if isinstance(values, str) else values
+        given = [values] if isinstance(values, str) else list(values)
+        if None in given:
+            raise DriftdeskError("Null is not a value to approve. Make the field optional instead.")
         texts = [str(value).lower() if isinstance(value, bool) else str(value) for value in given]
         fix = Fix(edits=[Approve(field=field, values=texts)])
         outcome = self._desk.perform(Replay(source=source, fix=fix, replay=False), why)
@@ -123,7 +125,9 @@ def lesson(new_normal: bool, once: bool) -> Lesson:
     return "new_normal" if new_normal else "once" if once else "join"
 
 
-def _moment(at: datetime | str | None) -> datetime | None:
+def _moment(at: date | str | None) -> datetime | None:
+    if isinstance(at, date) and not isinstance(at, datetime):
+        return datetime(at.year, at.month, at.day)
     try:
         return datetime.fromisoformat(at) if isinstance(at, str) else at
     except ValueError:

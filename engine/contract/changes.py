@@ -179,4 +179,5 @@ def _settings(name: str, old: Any, new: Any) -> Iterator[Difference]:
             or (name.startswith("csv.") and new is not None)
             or (name == "null_tokens" and not set(old) <= set(new))
         )
-        yield Difference("setting", moved(name, old, new), name == "source", stricter)
+        reread = name.startswith("csv.") and None not in (old, new)
+        yield Difference("setting", moved(name, old, new), name == "source" or reread, stricter)

@@ -1,6 +1,5 @@
 """Mistakes that span several settings, which the model cannot see one value at a time."""
 
-import codecs
 import re
 from collections.abc import Iterator
 from datetime import datetime
@@ -59,7 +58,7 @@ def mistakes(contract: Contract) -> Iterator[Mistake]:
         if problem := expression_problem(contract, text, aggregate=True):
             yield ("metrics", name), problem
     try:
-        codecs.lookup(contract.csv.encoding or "utf-8")
+        "a".encode(contract.csv.encoding or "utf-8")
     except LookupError:
         yield ("csv", "encoding"), "unknown encoding. Try utf-8, utf-16 or cp1252."
     if contract.csv.header_row == 0 and not contract.csv.columns:
@@ -191,6 +190,11 @@ def _spellings(spec: FieldSpec) -> Iterator[tuple[str, str]]:
         if "%" not in text:
             names = ", ".join(NAMED_FORMATS)
             yield "formats", f"{text!r} is not a format. Write it like %d/%m/%Y, or one of {names}."
+        elif "%Z" in text:
+            yield (
+                "formats",
+                "%Z would guess at names like BST. Write the name out, and set timezone.",
+            )
         elif swapped != text and swapped in spec.formats:
             yield "formats", f"{text} and {swapped} would read 03/04 as two dates. Keep one."
         elif problem := _refusal(f"SELECT try_strptime('', {sql.literal(text)})"):

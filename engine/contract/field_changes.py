@@ -58,8 +58,11 @@ def field_differences(old: FieldSpec, new: FieldSpec) -> Iterator[Difference]:
 def _other(setting: str, old: Any, new: Any, spec: FieldSpec) -> Difference:
     message = moved(setting, old, new)
     if setting in ("aliases", "formats", "null_tokens"):
-        # More spellings land as the same values, so consumers see no difference.
-        return Difference(setting, message, stricter=not set(old or ()) <= set(new or ()))
+        # More spellings land as the same values, so consumers see no difference. But one format
+        # in place of another reads the same text as another time.
+        had, has = set(old or ()), set(new or ())
+        exchanged = setting == "formats" and bool(had - has and has - had)
+        return Difference(setting, message, exchanged, not had <= has)
     if setting == "map":
         redirected = any(new.get(value, to) != to for value, to in old.items())
         return Difference(setting, message, redirected, not old.keys() <= new.keys())

@@ -27,7 +27,10 @@ _ANYTHING = "(?s:.*)"
 _AS_RULES = {
     "exclusiveMinimum": ("above", "{field} > {limit}"),
     "exclusiveMaximum": ("below", "{field} < {limit}"),
-    "multipleOf": ("step", "abs({field} / {limit} - round({field} / {limit})) < 1e-9"),
+    "multipleOf": (
+        "step",
+        "abs({field} / {limit} - round({field} / {limit})) < 1e-9 + abs({field} / {limit}) * 1e-15",
+    ),
     "minLength": ("min_length", "length({field}) >= {limit}"),
     "maxLength": ("max_length", "length({field}) <= {limit}"),
     "minItems": ("min_items", "json_array_length({field}) >= {limit}"),

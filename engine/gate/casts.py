@@ -57,25 +57,37 @@ def cast(spec: FieldSpec, text: str, kind: str) -> str:
             return timestamp(spec, text)
         case "list":
             return f"""CASE WHEN {kind} = {Kind.LIST} OR try(json_type({text})) = 'ARRAY'
-                THEN try_cast({text} AS JSON) END"""
+                THEN {_json(text)} END"""
         case "json":
             return f"""CASE WHEN {kind} IN ({Kind.EMPTY}, {Kind.STRING}, {Kind.TIME}, {Kind.BINARY})
-                THEN to_json({text}) ELSE try_cast({text} AS JSON) END"""
+                THEN to_json({text}) ELSE {_json(text)} END"""
 
 
-def plain_number(text: str, decimal: str, thousands: str | None) -> str:
+def _json(text: str) -> str:
+    """DuckDB's parser takes NaN and Infinity, which no other reader of the table would."""
+    outside_strings = rf"""regexp_replace({text}, '"(?:[^"\\]|\\.)*"', '', 'g')"""
+    return f"""CASE WHEN NOT regexp_matches({text}, '(?i)nan|inf')
+        OR NOT regexp_matches({outside_strings}, '(?i)nan|inf') THEN try_cast({text} AS JSON) END"""
+
+
+def plain_number(text: str, decimal: str | None, thousands: str | None) -> str:
     """The text with a decimal point and no grouping, where it is written as declared."""
-    if decimal == "." and not thousands:
+    if decimal != "," and not thousands:
         return text
+    decimal = decimal or "."
     group = "[ \u00a0\u202f]" if thousands == " " else re.escape(thousands or "")
     whole = rf"(?:\d*|[1-9]\d{{0,2}}(?:{group}\d{{3}})+)" if group else r"\d*"
     shape = rf"\s*[+-]?{whole}(?:{re.escape(decimal)}\d*)?(?:[eE][+-]?\d+)?\s*"
     bare = f"regexp_replace({text}, {literal(group)}, '', 'g')" if group else text
-    # Beside decimal commas, `1.234` could be a thousand: the `?` keeps it from being a number.
     return f"""CASE WHEN regexp_full_match({text}, {literal(shape)})
-        THEN replace({bare}, '{decimal}', '.')
-        WHEN regexp_full_match({text}, '\\s*[+-]?[1-9]\\d{{0,2}}\\.\\d{{3}}\\s*') THEN '?' || {text}
-        ELSE {text} END"""
+        THEN replace({bare}, '{decimal}', '.') ELSE {text} END"""
+
+
+def ambiguous_number(text: str, decimal: str | None, thousands: str | None) -> str | None:
+    """A condition for `1.234` where that could be a thousand. None where it could not."""
+    if decimal == "." or thousands == ".":
+        return None
+    return rf"regexp_full_match({text}, '\s*[+-]?[1-9]\d{{0,2}}\.\d{{3}}\s*')"
 
 
 def _fits_scale(text: str, scale: int) -> str:
@@ -132,7 +144,7 @@ def _other_spellings(formats: list[str], text: str, zone: str | None) -> list[st
             )
         elif spelling not in NAMED_FORMATS:
             parsed = f"try_strptime(trim({text}), {literal(spelling)})"
-            zoned = "%z" in spelling.lower()
+            zoned = "%z" in spelling
             if zoned or zone:
                 # %Y would read `20` as the year 20, and strptime takes `infinity` and `epoch`.
                 readings.append(
@@ -146,7 +158,9 @@ def _other_spellings(formats: list[str], text: str, zone: str | None) -> list[st
 def _placed(clock: str, zone: str) -> str:
     if zone == "UTC":
         return f"make_timestamptz(epoch_us({clock}))"  # Several times faster than the calendar.
-    return f"timezone({literal(zone)}, {clock})"
+    # A time that daylight saving skips comes back as another.
+    moment = f"timezone({literal(zone)}, {clock})"
+    return f"CASE WHEN timezone({literal(zone)}, {moment}) = {clock} THEN {moment} END"
 
 
 def constant(spec: FieldSpec, value: object) -> str:
@@ -158,7 +172,7 @@ def constant(spec: FieldSpec, value: object) -> str:
         plain = re.fullmatch(r"-?\d+(\.\d+)?", str(value))
         return str(value) if plain else f"{text}::DOUBLE"
     if spec.type == "timestamp" and spec.timezone and not re.search(f":.*{_OFFSET}$", str(value)):
-        return _placed(f"{text}::TIMESTAMP", spec.timezone)
+        return f"timezone({literal(spec.timezone)}, {text}::TIMESTAMP)"
     return f"{text}::{spec.sql_type}"
 
 

@@ -56,10 +56,18 @@ def field_cells(
         if spec.map:
             cell = _mapped(cell, spec.map)
         if spec.type in NUMERIC and untyped:
-            text = casts.plain_number(cell.text, layout.decimal or ".", contract.csv.thousands)
-            cell = replace(cell, text=text)
+            cell = _as_number(cell, layout.decimal, contract.csv.thousands)
         cells[name] = cell if cell == cells[name] else query.keep(cell)
     return cells
+
+
+def _as_number(cell: Cell, decimal: str | None, thousands: str | None) -> Cell:
+    text = casts.plain_number(cell.text, decimal, thousands)
+    if not (ambiguous := casts.ambiguous_number(cell.text, decimal, thousands)):
+        return replace(cell, text=text)
+    # It keeps its text, and as a string it fails the type.
+    kind = f"CASE WHEN {ambiguous} THEN {Kind.STRING} ELSE {cell.kind} END"
+    return Cell(text, kind, cell.kinds | {Kind.STRING})
 
 
 def nulled(contract: Contract, name: str | None, cell: Cell, untyped: bool) -> Cell:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from driftdesk.engine import sql
 from driftdesk.engine.contract.model import Contract
+from driftdesk.engine.errors import InputError
 from driftdesk.engine.fixes import Repair
 from driftdesk.engine.gate import measure
 from driftdesk.engine.gate.compile import compile_gate
@@ -20,6 +21,7 @@ from driftdesk.engine.gate.sample import Sample, merge_samples, sample_size, tak
 from driftdesk.engine.read.formats import open_records
 from driftdesk.engine.read.records import Layout, Limits, Records
 from driftdesk.engine.read.stream import Stream
+from driftdesk.engine.wording import shorten
 
 ROWS_PER_PART = 10**10
 """In a batch of several files, `_row` is the file's position times this, plus the line."""
@@ -127,10 +129,22 @@ def judge_part(
     measured = None
     if profiled:
         last = sql.scalar(db, f"SELECT max(_row) FROM {table}") or first_row
+        if last == first_row:
+            _refuse_foreign_line(part, records.layout(), compiled.undeclared)
         lines = max(last - first_row, records.fewest_lines)
         sample = take_sample(db, table, contract, compiled.undeclared, lines, size)
         measured = Measured(measure.profile_of(db, table, contract, sample), sample)
     return Judged(table, [records.layout()], measured)
+
+
+def _refuse_foreign_line(part: Part, layout: Layout, undeclared: list[str]) -> None:
+    """An error message saved in place of the data would pass for a header with no rows."""
+    if layout.format == "csv" and layout.columns and set(layout.columns) <= set(undeclared):
+        line = shorten((layout.delimiter or "").join(layout.columns))
+        raise InputError(
+            f"{part.name} has only the line {line!r}, which names none of the contract's fields."
+            " Ask for it again, or if it has no header, set csv.header_row and csv.columns."
+        )
 
 
 def raw_records(

@@ -165,10 +165,12 @@ def violations_in(db: sql.Connection, failing: str) -> list[Violation]:
         f"""SELECT field, rule, arg_max(message, n), sum(n) AS total, count(value),
             min_by({{value: value, n: n, first: first}}, (-n, first), {MOST_VALUES})
         FROM (SELECT r.field, r.rule, r.value, min(r.message) AS message, count(*) AS n,
-                min(_row) AS first
+                min(_row) AS first,
+                CASE r.rule WHEN 'malformed' THEN regexp_replace(r.message, '\\d+$', '')
+                    END AS cause
             FROM (SELECT _row, unnest(_reasons) AS r FROM {failing} WHERE _reasons IS NOT NULL)
             GROUP BY ALL)
-        GROUP BY ALL ORDER BY total DESC, field, rule""",
+        GROUP BY field, rule, cause ORDER BY total DESC, field, rule, cause""",
     )
     return [
         Violation(

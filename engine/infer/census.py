@@ -45,7 +45,9 @@ def take_census(db: sql.Connection, parts: Sequence[Part], limits: Limits) -> Ce
         layout = records.layout()
         header = layout.format == "csv"
         own = [_same_as(name, names, header, records) for name in records.cells]
-        number = casts.plain_number("text", layout.decimal or ".", None)
+        number = casts.plain_number("text", layout.decimal, None)
+        if header and (ambiguous := casts.ambiguous_number("text", layout.decimal, None)):
+            number = f"CASE WHEN NOT {ambiguous} THEN {number} END"
         db.execute(
             f"""INSERT INTO {counts} SELECT name, kind, text, {number}, count(*), count_if(fresh)
             FROM (SELECT unnest(?::VARCHAR[]) AS name, unnest(kinds) AS kind, unnest(texts) AS text,
@@ -63,7 +65,8 @@ def take_census(db: sql.Connection, parts: Sequence[Part], limits: Limits) -> Ce
                 decimals[name] = (min(kind.precision, 38), min(kind.scale, 38))
     if not total:
         raise InputError(
-            f"{parts[0].name} has no records that can be read. Give a sample with some rows."
+            f"{parts[0].name} has no records that can be read. Give a sample with some rows,"
+            " each with as many cells as the header."
         )
     db.execute(
         f"""CREATE TEMP TABLE {table} AS SELECT name, kind, text, any_value(number) AS number,

@@ -56,7 +56,9 @@ def _is_field(db: sql.Connection, draft: ColumnDraft, parents: set[tuple[str, ..
 def _typed(db: sql.Connection, census: Census, name: str) -> ColumnDraft:
     table = sql.unique_name("column")
     db.execute(f"CREATE TEMP TABLE {table} AS FROM {census.table} WHERE name = ?", [name])
-    token = f"kind IN ({Kind.TEXT}, {Kind.STRING}) AND text IN ({sql.literals(_NULLS)})"
+    token = (
+        f"kind IN ({Kind.TEXT}, {Kind.STRING}, {Kind.NUMBER}) AND text IN ({sql.literals(_NULLS)})"
+    )
     tokens = [text for (text,) in sql.rows(db, f"SELECT DISTINCT text FROM {table} WHERE {token}")]
     values = Values(db, f"(FROM {table} WHERE NOT ({token}))")
     if name in census.decimals:
@@ -103,7 +105,8 @@ def _describe(db: sql.Connection, census: Census, draft: ColumnDraft, shared: li
     )[0]
     if draft.filled == census.rows >= _FEWEST_ROWS:
         settings["required"] = True
-    if kept:
+    # The contract's own tokens do not reach a typed column's NaN.
+    if kept or (draft.tokens and seen.any(f"kind = {Kind.NUMBER}")):
         settings["null_tokens"] = [token for token in shared if token not in kept]
     if settings["type"] == "string" and (values := _closed_vocabulary(db, census, draft)):
         settings["values"] = values

@@ -122,8 +122,10 @@ def _plain(array: pa.Array) -> pa.Array:
     kind = array.type
     if pa.types.is_dictionary(kind):
         return _plain(array.dictionary_decode())
-    if pa.types.is_null(kind) or pa.types.is_decimal256(kind):
+    if pa.types.is_null(kind):
         return array.cast(pa.string())
+    if pa.types.is_decimal256(kind):  # As JSON text, which is judged by its spelling.
+        return array.cast(pa.string()).cast(pa.json_())
     if pa.types.is_float16(kind):
         return array.cast(pa.float32())
     if pa.types.is_timestamp(kind) and kind.tz and kind.unit == "ns":
@@ -146,6 +148,10 @@ def _cell(column: str, kind: pa.DataType) -> Cell:
         arrived, native = Kind.INTEGER, None if name == "uint64" else "integer"
     elif types.is_floating(kind) or types.is_decimal(kind):
         arrived, native = Kind.NUMBER, "number" if name == "double" else None
+        if types.is_floating(kind):
+            # Up here every float is whole, and its shortest spelling is another number.
+            whole = f"abs({column}) >= {2**53 if native else 2**24} AND abs({column}) < 1e38"
+            text = f"CASE WHEN {whole} THEN printf('%.1f', {column}::DOUBLE) ELSE {text} END"
     elif types.is_boolean(kind):
         arrived, native = Kind.BOOLEAN, "boolean"
     elif types.is_timestamp(kind) or types.is_date(kind):

@@ -76,9 +76,14 @@ def _slices(db: sql.Connection, table: str, batch_by: str | None) -> list[Slice]
         raise InputError(f"Cannot read {table} by {batch_by}: {first_line(error)}") from None
     if len(groups) > MOST_BATCHES:
         raise InputError(f"{batch_by} has over {MOST_BATCHES:,} values. Batch by day, or by load.")
-    # Arrow has no integers this wide.
+    # Arrow has no integers this wide, and no time of day with an offset.
+    lossless = {
+        "HUGEINT": "DECIMAL(38,0)",
+        "UHUGEINT": "DECIMAL(38,0)",
+        "TIME WITH TIME ZONE": "VARCHAR",
+    }
     columns = ", ".join(
-        f"{sql.ident(name)}{'::DECIMAL(38,0)' * kind.endswith('HUGEINT')} AS {sql.ident(name)}"
+        f"{sql.ident(name)}{f'::{lossless[kind]}' if kind in lossless else ''} AS {sql.ident(name)}"
         for name, kind in types.items()
     )
     return [

@@ -5,6 +5,7 @@ the bytes are first cut into records, and Arrow's parser sees only those known t
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
@@ -44,12 +45,14 @@ def read(stream: Stream, contract: Contract | None, pinned: Layout | None) -> Re
         )
     head = next(stream.utf8(HEAD), b"").decode(errors="replace")
     dialect = dialects.settle(head, options, contract)
+    if pinned:
+        dialect = replace(dialect, strays=pinned.strays)
     if not dialect.delimiter.isascii():
         raise InputError(f"csv.delimiter must be an ASCII character, not {dialect.delimiter!r}.")
     if not dialect.header and head.strip(" \t\r\n,;|"):
         raise InputError(f"{stream.name} has no header that can be read. Check csv.header_row.")
     stream.refuse_too_wide(len(dialect.header))
-    names = _column_names(dialect.header)
+    names = unique_names(dialect.header)
     named = max((i + 1 for i, name in enumerate(dialect.header) if name.strip()), default=0)
     schema = pa.schema(
         [("_row", pa.int64()), ("_fault", pa.string()), ("_raw", pa.binary())]
@@ -70,15 +73,17 @@ def read(stream: Stream, contract: Contract | None, pinned: Layout | None) -> Re
             delimiter=dialect.delimiter,
             decimal=dialect.decimal,
             header_row=dialect.header_row,
+            strays=dialect.strays,
             columns=names[:named],
         )
 
     grammar = Grammar(dialect.delimiter, named, dialect.padded)
-    chunks = (
+    parsed = (
         _parse(records, unsound, grammar, schema)
         for records, unsound in _records(stream, dialect.header_row, grammar)
         if names
     )
+    chunks = chain(_strays(head, dialect.strays, schema), parsed)
     pairs = ", ".join(f"{literal(name)}, {cell.text}" for name, cell in cells.items())
     payload = f"CASE WHEN _fault IS NULL THEN json_object({pairs})::VARCHAR ELSE {LINE_TEXT} END"
     return Records(
@@ -86,7 +91,7 @@ def read(stream: Stream, contract: Contract | None, pinned: Layout | None) -> Re
     )
 
 
-def _column_names(header: list[str]) -> list[str]:
+def unique_names(header: list[str]) -> list[str]:
     """Unique names: a second `id` or `ID` becomes `id#2`, and a blank one `column 7`."""
     names: list[str] = []
     seen: dict[str, int] = {}
@@ -99,6 +104,16 @@ def _column_names(header: list[str]) -> list[str]:
 
 def refuse_ambiguous(names: list[str], contract: Contract, file: str) -> None:
     declared = {paths.loose(n) for name, s in contract.fields.items() for n in (name, *s.aliases)}
+    exact = {paths.flat(n) for name, s in contract.fields.items() for n in (name, *s.aliases)}
+    spelt: dict[str, list[str]] = {}
+    for name in names:
+        spelt.setdefault(paths.loose(name), []).append(name)
+    for spelling, alike in spelt.items():
+        if len(alike) > 1 and spelling in declared and not exact & set(alike):
+            raise InputError(
+                f"{file} has the columns {alike[0]!r} and {alike[1]!r}, and either could be the"
+                " contract's field. Put the right one in its `aliases`, or set csv.columns."
+            )
     for name in names:
         first, _, copy = name.rpartition("#")
         twin = copy.isdigit() and any(other.lower() == first.lower() for other in names)
@@ -107,6 +122,14 @@ def refuse_ambiguous(names: list[str], contract: Contract, file: str) -> None:
                 f"{file} has more than one column named {first!r}. Declare the later one as the"
                 f" field {name!r}, or name all columns with csv.columns in the contract."
             )
+
+
+def _strays(head: str, numbers: list[int], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+    if numbers:
+        lines = split_lines(head.encode(), 1, final=True).array()
+        fault = "the line is above the header (if it is a title, set csv.header_row)"
+        rows = [{"_row": n, "_fault": fault, "_raw": lines[n - 1].as_py()} for n in numbers]
+        yield pa.RecordBatch.from_pylist(rows, schema=schema)
 
 
 def _records(stream: Stream, header_row: int, grammar: Grammar) -> Iterator[tuple[Spans, Mask]]:

@@ -15,8 +15,9 @@ _DELIMITERS = ",;\t|"
 _LINES_SEEN = 1000
 _ROWS_SEEN = 200
 _LATEST_HEADER = 20
-_DECIMAL_COMMA = re.compile(r"[+-]?(\d+,(\d{1,2}|\d{4,})|(0|\d{4,}),\d+)([eE][+-]?\d+)?")
-_DECIMAL_POINT = re.compile(r"[+-]?\d+\.(\d{1,2}|\d{4,})")
+# The group is set where the comma cannot be one that marks thousands.
+_WITH_COMMA = re.compile(r"[+-]?(?:[1-9]\d{0,2},\d{3}|(\d+,\d+)(?:[eE][+-]?\d+)?)")
+_DECIMAL_POINT = re.compile(r"[+-]?(?![1-9]\d{0,2}\.\d{3}$)\d+\.\d+")
 
 
 @dataclass(frozen=True)
@@ -25,8 +26,10 @@ class Dialect:
     header_row: int
     """The line that the header ends on, or 0 where there is none."""
     header: list[str]
-    decimal: str
+    decimal: str | None
     padded: bool
+    strays: list[int]
+    """Lines above the header that look like records and not like titles."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,11 @@ def settle(head: str, options: CsvOptions, contract: Contract | None) -> Dialect
     padded = header.line > 0 and all(
         _padded(lines[row.line - 1], delimiter) for row in [header, *body[:1]] if row.cells
     )
-    return Dialect(delimiter, header.line, options.columns or header.cells, decimal, padded)
+    above = [row for row in rows if row.line < header.line and options.header_row is None]
+    width = header.filled
+    strays = [row.line for row in above if len(row.cells) >= width and _tabular(row, width)]
+    names = options.columns or header.cells
+    return Dialect(delimiter, header.line, names, decimal, padded, strays)
 
 
 def _padded(line: str, delimiter: str) -> bool:
@@ -101,18 +108,17 @@ def _header(rows: list[_Row], known: set[str], declared: int | None) -> _Row:
         return next((row for row in rows if row.line == declared), _Row(declared, []))
     if not rows:
         return _Row(0, [])
-    # Only titles may be passed over: a line that looks like data is never taken for one.
+    for row in rows[:_LATEST_HEADER]:
+        if _named(row, known) * 2 > len(known):
+            return row
     widest = max(row.filled for row in rows[: max(len(rows) // 2, 10)])
     usual = min(widest, _usual_width(rows)[0])
-    wide = next(i for i, row in enumerate(rows) if row.filled * 2 > usual or row.filled >= widest)
-    if wide == 0 and _named(rows[0], known) * 2 > len(known):
-        return rows[0]
-    best = max(rows[: wide + 1], key=lambda row: _named(row, known))
-    if _named(best, known) >= max(1, _named(rows[wide], known)) and len(best.cells) >= usual:
-        return best
-    # A title block such as `Exported,2025-03-04` can be as wide as a narrow table.
-    later = max(rows[:10], key=lambda row: _named(row, known))
-    return later if _named(later, known) * 2 > len(known) > 1 else rows[wide]
+    return next(row for row in rows if _tabular(row, usual) or row.filled >= widest)
+
+
+def _tabular(row: _Row, width: int) -> bool:
+    """A title fills a few cells from the left. A header can start with unnamed columns."""
+    return row.filled * 2 > width or any(cell.strip() for cell in row.cells[width - 1 :][:1])
 
 
 def _decimal(
@@ -121,8 +127,11 @@ def _decimal(
     delimiter: str,
     options: CsvOptions,
     contract: Contract | None,
-) -> str:
-    """A comma only where some number proves it. `1,234` alone could be a thousand."""
+) -> str | None:
+    """A comma only where numbers prove it, since `1,234` could be a thousand.
+
+    Semicolons come from places that write a thousand as `1.000`, so there a point needs proof too.
+    """
     if options.thousands in (".", ","):
         return "," if options.thousands == "." else "."
     if contract is None and delimiter == ",":
@@ -131,9 +140,11 @@ def _decimal(
     text = {paths.loose(name) for name, spec in fields if spec.type == "string"}
     numeric = [index for index, name in enumerate(header) if paths.loose(name) not in text]
     cells = [row.cells[i].strip() for row in body for i in numeric if i < len(row.cells)]
-    commas = sum(bool(_DECIMAL_COMMA.fullmatch(cell)) for cell in cells if "," in cell)
-    return (
-        ","
-        if commas and commas > sum(bool(_DECIMAL_POINT.fullmatch(cell)) for cell in cells)
-        else "."
-    )
+    commas = [bool(m[1]) for cell in cells if "," in cell and (m := _WITH_COMMA.fullmatch(cell))]
+    if not commas and delimiter != ";":
+        return "."
+    points = sum(bool(_DECIMAL_POINT.fullmatch(cell)) for cell in cells)
+    doubtful = 0 if delimiter == ";" else commas.count(False)
+    if commas.count(True) > points + doubtful:
+        return ","
+    return "." if points or delimiter != ";" else None

@@ -85,10 +85,17 @@ def _sound(lines: Spans, grammar: Grammar, openers: Offsets, closers: Offsets) -
     first, last = openers[near], closers[near]
     joined = _stretches(lines, first, last)
     wide = grammar.widths(joined) >= grammar.width
-    whole = np.append(0, np.cumsum(lines.count(grammar.delimiter.encode()) >= grammar.width - 1))
+    # A comma in prose has a space after it, and a delimiter has none.
+    spaced = (
+        0
+        if grammar.padded
+        else pc.count_substring(lines.array(), grammar.delimiter + " ").to_numpy()
+    )
+    delimiters = lines.count(grammar.delimiter.encode()) - spaced
+    whole = np.append(0, np.cumsum(delimiters == grammar.width - 1))
     size = last + 1 - first
-    # With one or two columns, any line of prose looks like a whole record.
-    telling = (grammar.width > 2) | ((grammar.width == 2) & (size > 3))
+    # With few columns and few lines, text can look like whole records by chance.
+    telling = (grammar.width > 1) & (grammar.width + size > 5)
     swallows = telling & (whole[last + 1] - whole[first] == size)
     sound = np.zeros(len(openers), bool)
     sound[near] = grammar.well_formed(joined) & wide & ~swallows

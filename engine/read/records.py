@@ -42,6 +42,8 @@ class Layout(Value):
     delimiter: str | None = None
     decimal: str | None = None
     header_row: int | None = None
+    strays: list[int] = Field(default=[])
+    """Lines above the header that count as records."""
     columns: list[str] = Field(default=[])
 
 

@@ -20,6 +20,8 @@ from driftdesk.engine.wording import percent
 _CORRECT = "Correct the check, and replay."
 # Floats added in another order differ in their last digits.
 _FLOAT_NOISE = Decimal("1e-12")
+_NOISE_NEAR_ZERO = Decimal("1e-6")
+"""Debits and credits that cancel leave the rounding of far larger numbers."""
 
 
 def reconciliation_findings(
@@ -33,7 +35,11 @@ def reconciliation_findings(
     ours = _total(subject.db, check.total, subject.columns, subject.table)
     expected, observed = Decimal(str(theirs)), Decimal(str(ours))
     margin = margin_of(check.tolerance, expected)
-    noise = abs(expected) * _FLOAT_NOISE if float in (type(ours), type(theirs)) else 0
+    noise = (
+        max(abs(expected) * _FLOAT_NOISE, _NOISE_NEAR_ZERO)
+        if float in (type(ours), type(theirs))
+        else 0
+    )
     gap = observed - expected
     if abs(gap) <= margin + noise:
         return

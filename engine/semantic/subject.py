@@ -8,7 +8,7 @@ from driftdesk.engine.contract.model import NUMERIC, Contract
 from driftdesk.engine.errors import suggest
 from driftdesk.engine.gate.compile import value_columns
 from driftdesk.engine.semantic.findings import Unevaluable
-from driftdesk.engine.store import contracts, tables
+from driftdesk.engine.store import batches, contracts, tables
 from driftdesk.engine.store.batches import Batch
 
 
@@ -34,7 +34,8 @@ class Subject:
 
     def landed(self, source: str) -> str:
         """A source's landed rows, without those that this batch is about to replace."""
-        leaving = [self.batch.replaces or "", self.batch.batch if self.whole else ""]
+        leaving = [old.batch for old in batches.replaced_by(self.db, self.batch)]
+        leaving.append(self.batch.batch if self.whole else "")
         return f"(FROM {tables.landing(source)} WHERE _batch NOT IN ({sql.literals(leaving)}))"
 
     def other(self, source: str) -> Contract:

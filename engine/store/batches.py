@@ -114,12 +114,17 @@ def get(db: sql.Connection, batch: str, source: str | None = None) -> Batch:
 
 
 def replaced_by(db: sql.Connection, batch: Batch) -> list[Batch]:
-    """What a correction takes the place of. If that is a held correction, its original too."""
-    found = []
-    while batch.replaces:
-        batch = get(db, batch.replaces)
-        found += [batch] if batch.status in ("landed", "held") else []
-    return found
+    """What a correction takes the place of: the original, and every earlier correction of it."""
+    if not batch.replaces:
+        return []
+    original = get(db, batch.replaces)
+    while original.replaces:
+        original = get(db, original.replaces)
+    family, newest = [original], [original]
+    while newest := find(db, f"replaces IN ({sql.literals(each.batch for each in newest)})"):
+        family += newest
+    earlier = [each for each in family if not batch.commit or each.commit < batch.commit]
+    return [each for each in earlier if each.status in ("landed", "held")]
 
 
 def add(commit: Commit, batch: Batch, judgement: Judgement) -> None:

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from driftdesk.engine.errors import DriftdeskError
+
 FILE_MODE = 0o660
 FOLDER_MODE = 0o2770
 
@@ -62,3 +64,19 @@ def group_only() -> Iterator[None]:
     finally:
         with _masking:
             os.umask(_saved_masks.pop())
+
+
+@contextmanager
+def replacing(target: Path) -> Iterator[Path]:
+    """A draft that takes the target's place once it is whole, so no reader sees half of it."""
+    if not target.parent.is_dir():
+        raise DriftdeskError(f"There is no folder {target.parent}. Make it, or name another.")
+    draft = target.absolute().with_name(f".{target.name}.{os.getpid()}.draft")
+    try:
+        draft.touch()
+        yield draft
+        sync(draft)
+        publish(draft, target)
+    finally:
+        with suppress(OSError):
+            draft.unlink()

@@ -14,7 +14,7 @@ from driftdesk.engine.errors import DriftdeskError
 from driftdesk.engine.gate.judge import Part
 from driftdesk.engine.settings import FILE, Settings, load_settings
 from driftdesk.engine.store import files
-from driftdesk.engine.store.archive import Archive
+from driftdesk.engine.store.archive import Archive, hash_of
 from driftdesk.engine.store.batches import Batch
 from driftdesk.engine.store.contracts import ContractFiles
 from driftdesk.engine.store.history import History
@@ -55,6 +55,16 @@ class Store:
                 with store.session() as db, store.writing(db):
                     pass
         return store
+
+    def refuse_own_file(self, target: Path) -> None:
+        """For a command's output, which must never land on what the workspace keeps."""
+        path, root = target.resolve(), self.root.resolve()
+        folders = (self.archive.folder, self.contracts.folder, root / "parquet")
+        own = path.parent == root and (path.name.startswith("warehouse.") or path.name == FILE)
+        if own or any(path.is_relative_to(each.resolve()) for each in folders):
+            raise DriftdeskError(f"{target} belongs to the workspace. Name another file.")
+        if path.exists() and not path.is_file():
+            raise DriftdeskError(f"{target} is not a file that can be replaced. Name another.")
 
     def refuse_newer_format(self) -> None:
         """For a write whose first step is outside the warehouse."""
@@ -108,6 +118,17 @@ class Store:
         return holding(self.root / "raw.lock", wait, busy, shared=shared)
 
     def parts(self, batch: Batch) -> list[Part]:
+        """The batch's files, proved whole: rows are about to be judged from them."""
+        parts = self.unchecked_parts(batch)
+        for part, file in zip(parts, batch.files, strict=True):
+            if hash_of(part.path) != file.hash:
+                raise DriftdeskError(
+                    f"The file of {batch.batch} no longer matches its hash. Restore {part.path}"
+                    " from a backup."
+                )
+        return parts
+
+    def unchecked_parts(self, batch: Batch) -> list[Part]:
         parts = [Part(self.archive.path(file.hash), file.name, file.layout) for file in batch.files]
         if gone := next((part.path for part in parts if not part.path.exists()), None):
             pruned = f"was pruned in commit {batch.pruned_in}, so its rows cannot be read again"

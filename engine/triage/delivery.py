@@ -1,6 +1,7 @@
 """Taking in a delivery: from a path, a stream or an Arrow table to files that hold still."""
 
 import hashlib
+import io
 import os
 import re
 import tempfile
@@ -55,7 +56,7 @@ def receive(
         elif hasattr(data, "__arrow_c_stream__"):
             name = data.name if isinstance(data, Slice) else None
             sources = [("the table", _as_file(data, Path(folder, "table.arrow")))]
-        elif hasattr(data, "read"):
+        elif hasattr(data, "read") and not isinstance(data, io.TextIOBase):
             sources = [("the input", data)]
         else:
             kind = type(data).__name__

@@ -19,6 +19,11 @@ def replaced(
         if old.status not in ("landed", "held") and not again:
             raise DriftdeskError(f"{old.batch} is already {old.status}. Ingest without --replaces.")
         return old.batch
+    # A control total that comes late gives a held delivery a second try.
+    held = "source = ? AND delivery = ? AND status = 'held'"
+    for first in batches.find(db, held, batch.source, batch.delivery) if batch.context else ():
+        if first.context != batch.context:
+            return first.batch
     by_id = batch.delivery.startswith("id:")
     same, value = ("delivery", batch.delivery) if by_id else ("name", batch.name)
     earlier = sql.rows(
@@ -52,14 +57,17 @@ def _completes(store: Store, old: str, new: str) -> bool:
 def skipped(db: sql.Connection, batch: Batch, replaces: str | None) -> Report | None:
     same = sql.rows(
         db,
-        """SELECT batch, hash FROM ledger.batches WHERE source = ? AND delivery = ?
+        """SELECT batch FROM ledger.batches WHERE source = ? AND delivery = ?
         AND status <> 'retracted' ORDER BY hash = ? DESC, commit DESC LIMIT 1""",
         [batch.source, batch.delivery, batch.hash],
     )
-    if not same or (replaces and same[0][1] != batch.hash):
+    if not same:
         return None
-    report = skip_report(db, batches.get(db, same[0][0]), batch.name)
-    if same[0][1] == batch.hash:
+    earlier = batches.get(db, same[0][0])
+    if replaces and (earlier.hash != batch.hash or earlier.batch == replaces):
+        return None
+    report = skip_report(db, earlier, batch.name)
+    if earlier.hash == batch.hash:
         return report
     unloaded = Finding(
         kind="duplicates",

@@ -67,7 +67,8 @@ def place_again(commit: Commit, assessed: Assessed, settled: Settled, origins: O
         if before == "landed":
             tables.remove_landed(commit, batch.batch, rows)
         for after, placed in settled.places.items():
-            if not before == after == "held":
+            # A landed or quarantined row that stays is written afresh. The others just stay.
+            if before != after or before in ("landed", "quarantined"):
                 moved = np.intersect1d(rows, placed, assume_unique=True)
                 moves.record(commit, batch.batch, moved, before, after)
     earlier = batches.judgement(db, batch.batch, batch.reported_in)

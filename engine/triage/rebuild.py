@@ -16,6 +16,7 @@ from driftdesk.engine.gate.keys import key_hash
 from driftdesk.engine.store import batches, contracts, moves, tables
 from driftdesk.engine.store.archive import hash_of
 from driftdesk.engine.store.batches import Batch
+from driftdesk.engine.store.files import replacing
 from driftdesk.engine.store.store import Store
 from driftdesk.engine.values import Value
 
@@ -100,7 +101,8 @@ def rebuild(store: Store, source: str, target: Path, as_of: datetime | int | Non
     """`as_of` is a commit, or the time by which commits had been made."""
     import pyarrow.parquet
 
-    with store.session() as db:
+    store.refuse_own_file(target)
+    with store.session() as db, replacing(target) as draft:
         with store.reading(db):
             limit = (
                 "made_at <= ?" if isinstance(as_of, datetime) else "commit <= coalesce(?, commit)"
@@ -109,14 +111,13 @@ def rebuild(store: Store, source: str, target: Path, as_of: datetime | int | Non
             commit = sql.scalar(db, query, [as_of])
             found, versions = plan_rebuild(store, db, source, commit)
         rows = make_rows(store, db, found, versions)
-        draft, written = target.with_name(f".{target.name}.draft"), 0
+        written = 0
         reader = db.sql(f"FROM {rows} ORDER BY _batch, _row").to_arrow_reader(122_880)
         # One thread and row groups of one size give the same bytes on every run.
         with pyarrow.parquet.ParquetWriter(draft, reader.schema, compression="zstd") as writer:
             for chunk in reader:
                 writer.write_batch(chunk)
                 written += len(chunk)
-        draft.replace(target)
     return Rebuilt(
         source=source, commit=commit, rows=written, file=str(target), sha256=hash_of(target)
     )

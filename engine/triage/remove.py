@@ -59,7 +59,12 @@ def retract(commit: Commit, batch: Batch) -> Outcome:
         )
     if batch.status == "landed":
         retract_batch(commit, batch)
-    return close(commit, "retract", f"retract {batch.batch}", changed=batch.status == "landed")
+    request = f"retract {batch.batch}"
+    repeated = "source = ? AND status = 'landed' AND discarded + retracted > 0"
+    contract = contracts.by_hash(commit.db, contracts.head_hash(commit.db, batch.source) or "")
+    if contract.key and batches.find(commit.db, repeated, batch.source, last=1):
+        request += " (to land rows that gave way to its keys: replay --whole)"
+    return close(commit, "retract", request, changed=batch.status == "landed")
 
 
 def retract_batch(commit: Commit, batch: Batch) -> None:

@@ -95,15 +95,12 @@ def _first_wins(contract: Contract, contenders: str) -> str:
 
 
 def _latest_wins(contract: Contract, contenders: str) -> str:
-    """The last to arrive stands. Where a landed row already says the same, that one stays."""
+    """Even an identical row takes over, or an older one replayed later would seem the newest."""
     return f"""
-        WITH ranked AS (SELECT *, first(content) OVER (
-            PARTITION BY key ORDER BY arrived_at DESC, commit DESC, _row DESC) AS latest
-            FROM ({contenders}))
         SELECT _batch, _row, NULL AS _reasons,
             CASE WHEN landed THEN 'retracted' ELSE 'discarded' END AS fate
-        FROM ranked QUALIFY 1 < row_number() OVER (PARTITION BY key
-            ORDER BY content = latest DESC, landed DESC, arrived_at DESC, _row DESC)"""
+        FROM ({contenders}) QUALIFY 1 < row_number() OVER (
+            PARTITION BY key ORDER BY arrived_at DESC, commit DESC, _row DESC)"""
 
 
 def landed_collisions(db: sql.Connection, contract: Contract) -> int:

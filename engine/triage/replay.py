@@ -7,14 +7,17 @@ Inside it, the plan is confirmed to be current and carried out in order of arriv
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
+
 from driftdesk.engine import sql
 from driftdesk.engine.contract import edits as editing
 from driftdesk.engine.contract.load import Document
+from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.detect.inputs import HISTORY, Past
 from driftdesk.engine.errors import DriftdeskError
 from driftdesk.engine.gate.repairs import fields_changed, refuse_invalid
 from driftdesk.engine.report import State
-from driftdesk.engine.store import batches, commits, moves, repairs
+from driftdesk.engine.store import batches, commits, contracts, moves, repairs, tables
 from driftdesk.engine.store.batches import Batch
 from driftdesk.engine.store.commits import Author, Commit
 from driftdesk.engine.store.repairs import RecordedRepair
@@ -77,7 +80,7 @@ def _plan(store: Store, db: sql.Connection, action: Replay) -> _Plan:
             )
     known = repairs.recorded(db, action.source)
     added = _new_repairs(action, after, named, known)
-    targets = _targets(store, db, action, named, added) if action.replay else []
+    targets = _targets(store, db, action, after.contract, named, added) if action.replay else []
     return _Plan(before, after, known, added, targets)
 
 
@@ -125,6 +128,7 @@ def _targets(
     store: Store,
     db: sql.Connection,
     action: Replay,
+    contract: Contract,
     named: list[Batch],
     added: list[RecordedRepair],
 ) -> list[_Target]:
@@ -145,6 +149,10 @@ def _targets(
         if not landed or action.whole or any(repair.reaches(batch) for repair in added):
             now = moves.states(db, batch.batch)
             origins: Origins = {state: now.rows_in(state) for state in _OPEN}
+            if action.whole and landed:
+                origins |= _set_aside(db, batch, now)
+            if len(origins["landed"]):
+                _refuse_losing_columns(db, batch, contract)
             history = store.history.before(db, batch)
             targets.append(
                 _Target(batch, origins, True, [] if action.whole else [*earlier], history)
@@ -153,6 +161,26 @@ def _targets(
             rows = quarantined.get(batch.batch, moves.NO_ROWS)
             targets.append(_Target(batch, {"quarantined": rows}, False, [*earlier], []))
     return targets
+
+
+def _set_aside(db: sql.Connection, batch: Batch, now: moves.RowStates) -> Origins:
+    """The rows that gave way to another with their key, which may since have gone."""
+    query = "SELECT commit FROM ledger.commits WHERE source = ? AND action = 'discard'"
+    by_keys = ~np.isin(now.judged_in, moves.numbers(db, query, batch.source))
+    states: tuple[State, ...] = ("discarded", "retracted")
+    return {state: now.rows[by_keys & now.being(state)] for state in states}
+
+
+def _refuse_losing_columns(db: sql.Connection, batch: Batch, contract: Contract) -> None:
+    kept = {name.lower() for name in contract.fields}
+    for name in tables.columns_after(contracts.models(db, batch.source).values()):
+        filled = f"""FROM {tables.landing(batch.source)}
+            WHERE _batch = ? AND {sql.ident(name)} IS NOT NULL"""
+        if name.lower() not in kept and sql.rows(db, f"SELECT 1 {filled} LIMIT 1", [batch.batch]):
+            raise DriftdeskError(
+                f"{batch.batch} has landed values of {name}, which has left the contract, and"
+                " judging its rows again would empty them. Put the field back as an optional one."
+            )
 
 
 def _assess(

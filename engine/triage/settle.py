@@ -1,5 +1,6 @@
 """Deciding where each row of a judged batch goes. It reads the warehouse, under its lock."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,7 +18,7 @@ from driftdesk.engine.store import batches, moves, tables
 from driftdesk.engine.store.batches import Judgement
 from driftdesk.engine.triage.assess import Assessed
 from driftdesk.engine.triage.repeats import Repeats, find_repeats
-from driftdesk.engine.wording import counted
+from driftdesk.engine.wording import counted, listed
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,7 @@ def _first_judgement(
     if dropped and not any(finding.kind in ("duplicates", "stale") for finding in diagnosed):
         message = f"{counted(dropped, 'row')} only repeated a key's row, and did not land twice."
         diagnosed.append(Finding(kind="duplicates", severity="info", rows=dropped, message=message))
+    diagnosed += [] if any(f.holds for f in diagnosed) else list(_not_this_feed(assessed, read))
     halted = bad > contract.halt_share * read * (1 + 1e-12)
     return Judgement(
         contract=assessed.document.hash,
@@ -108,6 +110,29 @@ def _first_judgement(
             learning=diagnosis.learning,
         ),
     )
+
+
+def _not_this_feed(assessed: Assessed, read: int) -> Iterator[Finding]:
+    """What no row rule can catch, and what needs no history to be wrong."""
+    assert assessed.judged.measured is not None
+    profile, batch = assessed.judged.measured.profile, assessed.batch
+    if batch.replaces and not read:
+        yield Finding(
+            kind="volume",
+            severity="critical",
+            message=f"This correction has no rows, and would leave none of {batch.replaces}.",
+            action="Accept it if that is right, or discard it.",
+        )
+    absent = all(field.absent == profile.rows for field in profile.fields.values())
+    if profile.rows and absent and not assessed.violations:
+        yield Finding(
+            kind="missing_field",
+            severity="critical",
+            message="No row has any of the contract's fields.",
+            observed=listed(list(profile.undeclared)),
+            rows=profile.rows,
+            action="Alias the fields if they were renamed, or discard the batch.",
+        )
 
 
 def _later_judgement(subject: Subject, assessed: Assessed, failing: str) -> Judgement:

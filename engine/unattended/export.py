@@ -1,9 +1,8 @@
 """A source's landed or quarantined rows, whole or as the changes since a commit."""
 
-import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +11,8 @@ import pyarrow as pa
 
 from driftdesk.engine import sql
 from driftdesk.engine.errors import DriftdeskError
-from driftdesk.engine.store import commits, contracts, files, tables
+from driftdesk.engine.store import commits, contracts, tables
+from driftdesk.engine.store.files import replacing
 from driftdesk.engine.store.locks import holding
 from driftdesk.engine.store.store import Store, plain_errors
 from driftdesk.engine.values import Value
@@ -59,8 +59,7 @@ def to_file(store: Store, extract: Extract, target: Path) -> Exported:
     format = extract.format or target.suffix.removeprefix(".").lower()
     if format not in _COPY_OPTIONS:
         raise DriftdeskError(f"{target} does not end in .parquet, .csv or .jsonl. Use --format.")
-    if target.exists() and (not target.is_file() or target.samefile(store.warehouse.path)):
-        raise DriftdeskError(f"{target} is not a file that an export can replace. Name another.")
+    store.refuse_own_file(target)
     with _snapshot(store, extract, extract.since) as (db, commit):
         _write(db, extract, format, target)
         return _summary(db, extract.source, target, extract.since, commit)
@@ -172,22 +171,6 @@ def _neutral(name: str, kind: str) -> str:
     value = f"regexp_replace({column}, '{_FORMULA}', '''\\0')" if kind == "VARCHAR" else column
     heading = f"'{name}" if re.match(_FORMULA, name) else name
     return f"{value} AS {sql.ident(heading)}"
-
-
-@contextmanager
-def replacing(target: Path) -> Iterator[Path]:
-    """A draft that takes the target's place once it is whole, so no reader sees half of it."""
-    if not target.parent.is_dir():
-        raise DriftdeskError(f"There is no folder {target.parent}. Make it, or name another.")
-    draft = target.absolute().with_name(f".{target.name}.{os.getpid()}.draft")
-    try:
-        draft.touch()
-        yield draft
-        files.sync(draft)
-        files.publish(draft, target)
-    finally:
-        with suppress(OSError):
-            draft.unlink()
 
 
 def _summary(

@@ -5,6 +5,7 @@ import pyarrow as pa
 
 from driftdesk.engine import sql
 from driftdesk.engine.errors import DriftdeskError
+from driftdesk.engine.read.delimited import unique_names
 from driftdesk.engine.store.store import Store
 
 
@@ -18,7 +19,8 @@ def run_query(store: Store, query: str) -> pa.Table:
                     "Give one query that only reads. Rows change through replay, discard and"
                     " retract, which keep the ledger in step."
                 )
-            return db.sql(query).to_arrow_table()
+            result = db.sql(query).to_arrow_table()
+            return result.rename_columns(unique_names(result.column_names))
         except (duckdb.ProgrammingError, duckdb.DataError, duckdb.IOException) as error:
             said = " ".join(str(error).split("\n\nLINE")[0].split())
             tables = sql.rows(db, "SELECT DISTINCT 'landing.' || source FROM ledger.contracts")

@@ -149,7 +149,10 @@ def archived(
             )
         gate = Gate(contract, limits=store.settings.limits)
         table = raw_records(
-            db, gate, store.parts(batch), rows if search else rows[offset : offset + limit]
+            db,
+            gate,
+            store.unchecked_parts(batch),
+            rows if search else rows[offset : offset + limit],
         )
         chosen = f"FROM {table} WHERE contains(lower(_payload), lower({sql.literal(search or '')}))"
         paging = f"LIMIT {limit:d} OFFSET {offset if search else 0:d}"

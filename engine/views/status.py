@@ -140,7 +140,18 @@ def _status(
             due = totals["last_heard"] + cadence.allowed
             facts |= {"cadence_seconds": cadence.every.total_seconds()}
             facts |= {"overdue_at": due, "overdue": now > due}
-    signs = (problem, facts.get("held_batches"), facts.get("overdue"), unresolved, totals, True)
+    # Such as a file in the inbox that cannot be read, for which no batch is held.
+    stuck = any(
+        each.severity == "critical" and each.finding.kind == "unloaded_file" for each in unresolved
+    )
+    signs = (
+        problem or stuck,
+        facts.get("held_batches"),
+        facts.get("overdue"),
+        unresolved,
+        totals,
+        True,
+    )
     return SourceStatus(
         health=next(h for h, sign in zip(HEALTHS, signs, strict=True) if sign), **facts
     )

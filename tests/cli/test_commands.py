@@ -120,6 +120,7 @@ def test_each_action_has_its_command(workspace, ask, tmp_path):
         ("discard orders --why test", "Say which rows"),
         ("sql 'delete from ledger.batches'", "only reads"),
         ("sql 'selec 1'", "syntax error"),
+        ("rebuild orders -o .", "not a file"),
         ("ingets", "No such command"),
     ],
 )
@@ -173,3 +174,15 @@ def test_the_editor_is_checked_on_return(desk, ask, monkeypatch):
     code, _, errors = ask("edit orders")
     assert (code, "orders.yaml:5" in errors) == (2, True)
     assert desk.contract("orders").text == CONTRACT.replace("30%", "10%").replace("n: 1", "n: 2")
+
+
+def test_no_output_can_replace_the_warehouse(workspace, ask, deliver):
+    deliver(orders(1, 5))
+    for command in ("rebuild orders", "export orders --format csv"):
+        code, _, errors = ask(f"{command} -o {workspace.path / 'warehouse.duckdb'}")
+        assert (code, "belongs to the workspace" in errors) == (2, True)
+
+
+def test_sql_prints_repeated_names_and_far_dates(ask):
+    out = ask("sql \"select 1 a, 2 a, timestamptz '10000-01-01 04:00:00+00' t\" --json")[1]
+    assert list(json.loads(out).items())[:2] == [("a", 1), ("a#2", 2)]

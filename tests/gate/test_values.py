@@ -48,7 +48,8 @@ FROM_CSV = {
         "2024-12-31T23:00:00Z": None,
     },
     "type: boolean, map: {Y: 'true'}": {"Y": True, "N": None},
-    "type: list": {"[1]": "[1]", "{}": None, "a": None},
+    "type: list": {"[1]": "[1]", "{}": None, "a": None, "[NaN]": None, '["NaN"]': '["NaN"]'},
+    "type: timestamp, timezone: America/New_York": {"2025-03-09 02:30:00": None},
 }
 FROM_JSON = {
     "type: integer": [(42, 42), (42.0, 42), ("42", None), (1.7, None), (True, None), ("", None)],

@@ -120,3 +120,33 @@ def test_any_block_size_reads_what_was_written(tmp_path_factory, rows, block):
         records = open_records(stream.Stream(path, "blocks.csv", Limits()), None)
         read = [[*row.values()][3:] for chunk in records.chunks for row in chunk.to_pylist()]
     assert read == written
+
+
+def test_records_above_the_header_are_quarantined_and_not_skipped(load):
+    report, landed, failed = load("1,a,1\n2,,2\nid,city_name,price\n4,d,4\n", FIELDS)
+    assert (report.rows.read, len(landed)) == (3, 1)
+    assert failed == [(1, b"1,a,1", ["malformed"]), (2, b"2,,2", ["malformed"])]
+
+
+@pytest.mark.parametrize(
+    "text", ["Call first\nThanks, Ann, Accounts", "12 High St, Flat 2\nLeeds, UK", "a,b\nc,d"]
+)
+def test_prose_over_several_lines_is_one_value(load, text):
+    assert load(f'id,city_name,price\n1,"{text}",1\n', FIELDS)[1] == [(1, text, 1)]
+
+
+def test_a_point_or_a_comma_that_could_mark_thousands_is_not_guessed(load):
+    fields = ["price: {type: number}"]
+    report, landed, _ = load("id;price\n1;1.000\n2;950\n", fields)
+    assert (landed, report.violations[0].values) == ([(950,)], {"1.000": 1})
+    assert load("id;price\n1;1.000\n2;9.5\n", fields)[1] == [(1,), (9.5,)]
+    assert load('id,price\n1,"1,234"\n2,"12,50"\n3,"5,000"\n', fields)[1] == []
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [("Internal Server Error\n", "none of"), ("City Name,city-name\n", "either")],
+)
+def test_a_header_that_cannot_be_ours_is_refused(load, content, said):
+    with pytest.raises(InputError, match=said):
+        load(content, FIELDS)

@@ -124,3 +124,16 @@ def test_past_a_limit_the_error_names_its_setting(workspace, tmp_path, limit, co
     (tmp_path / "a.csv").write_bytes(content)
     with pytest.raises(InputError, match=f"limits.{limit.split()[0]}"):
         Workspace(workspace.path).ingest("orders", tmp_path / "a.csv")
+
+
+def test_wide_floats_and_decimals_keep_their_value(load):
+    wide = Decimal("12345678901234567890.12")
+    content = parquet(
+        a=pa.array([2.0**30], pa.float32()), b=[2.0**60], c=pa.array([wide], pa.decimal256(76, 2))
+    )
+    fields = ["a: {type: integer}", "b: {type: integer}", "c: {type: decimal, scale: 2}"]
+    assert load(content, fields, "data.parquet")[1] == [(2**30, 2**60, wide)]
+
+
+def test_records_with_none_of_the_fields_are_held(load):
+    assert load('{"data": [{"id": 1}]}', ID, "data.json")[0].status == "held"

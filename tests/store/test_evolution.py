@@ -2,7 +2,8 @@ import shutil
 
 import pytest
 
-from driftdesk import ContractError, Workspace
+from driftdesk import ContractError, DriftdeskError, Workspace
+from driftdesk.engine import Replay
 from support import CONTRACT, assert_sound, column, orders, query, write_contract, write_csv
 
 
@@ -78,3 +79,10 @@ def test_a_workspace_works_after_it_is_moved(workspace, deliver, tmp_path):
     moved = Workspace(shutil.move(workspace.path, tmp_path / "elsewhere"))
     moved.approve("orders", "currency", ["CAD"])
     assert moved.replay("orders")[0].rows.landed == 10
+
+
+def test_a_removed_fields_values_are_not_lost_to_a_replay(workspace, desk, deliver):
+    deliver(orders(1, 5))
+    write_contract(workspace, CONTRACT.replace("  note: {type: string}\n", ""))
+    with pytest.raises(DriftdeskError, match="Put the field back"):
+        desk.perform(Replay(source="orders", whole=True))

@@ -7,8 +7,8 @@ from datetime import UTC, datetime, timedelta
 import duckdb
 import pytest
 
-from driftdesk import InputError
-from driftdesk.engine import Retract, Undo, time_in_name
+from driftdesk import DriftdeskError, InputError
+from driftdesk.engine import Discard, Replay, Retract, Selection, Undo, time_in_name
 from support import CONTRACT, assert_sound, column, orders, query, run, write_contract, write_csv
 
 BAD = {"amount": dict.fromkeys(range(1, 8), -1)}
@@ -83,7 +83,7 @@ def test_the_latest_row_can_supersede_and_a_late_replay_cannot(workspace, delive
     deliver(orders(8, 10, note={9: "corrected", 10: "corrected"}))
     workspace.approve("orders", "currency", ["CAD"])
     rows = workspace.replay("orders")[0].rows
-    assert (rows.landed, rows.retracted, rows.discarded) == (8, 1, 1)
+    assert (rows.landed, rows.retracted, rows.discarded) == (7, 2, 1)
     assert (
         column(workspace, "SELECT note FROM landing.orders WHERE id IN (9, 10)")
         == ["corrected"] * 2
@@ -200,3 +200,61 @@ def test_a_users_own_table_is_loaded_once_and_again_where_it_changed(workspace, 
         "SELECT count(*), max(price) FILTER (id = 45)::VARCHAR, max(tags) FROM landing.sales",
     ) == [(60, "9.99", "[9]")]
     assert shop.read_bytes() == content
+
+
+def test_a_later_correction_supersedes_a_held_one(workspace, desk, deliver):
+    first = deliver(orders(1, 10))
+    deliver(orders(1, 10, **BAD), replaces=first.batch)
+    deliver(orders(1, 9), replaces=first.batch)
+    assert [batch.status for batch in desk.batches("orders")] == [
+        "retracted",
+        "retracted",
+        "landed",
+    ]
+
+
+def test_an_empty_correction_is_held(workspace, deliver, tmp_path):
+    first = deliver(orders(1, 10))
+    (tmp_path / "empty.csv").touch()
+    assert workspace.ingest("orders", tmp_path / "empty.csv", replaces=first.batch).status == "held"
+
+
+def test_an_identical_repeat_counts_as_the_latest(workspace, deliver):
+    write_contract(workspace, CONTRACT + "on_repeat: latest\n")
+    for currency in ("USD", "CAD", "USD"):
+        deliver(orders(1, 10, currency={1: currency}))
+    workspace.approve("orders", "currency", ["CAD"])
+    for batch in column(workspace, "SELECT batch FROM ledger.batches ORDER BY batch DESC"):
+        workspace.accept(batch)
+    assert column(workspace, "SELECT currency FROM landing.orders WHERE id = 1") == ["USD"]
+
+
+def test_rows_that_gave_way_land_again_once_their_keys_are_free(workspace, desk, deliver):
+    first = deliver(orders(1, 10))
+    deliver(orders(10, 10, currency={11: "XXX"}))
+    desk.perform(Discard(source="orders", selection=Selection(value="XXX")), "a test order")
+    assert "--whole" in desk.perform(Retract(batch=first.batch), "from staging").summary
+    desk.perform(Replay(source="orders", whole=True))
+    assert counts(workspace.report("2")) == (9, 0, 1)
+    assert_sound(workspace)
+
+
+def test_a_control_total_that_comes_late_frees_its_held_batch(workspace, tmp_path):
+    write_contract(workspace, CONTRACT + "reconcile:\n  rows: {on_fail: hold}\n")
+    file = write_csv(tmp_path / "a.csv", orders(1, 10))
+    statuses = [
+        workspace.ingest("orders", file, control=c).status
+        for c in (None, {"rows": 10}, {"rows": 10})
+    ]
+    assert (statuses, workspace.report("1").status) == (["held", "landed", "skipped"], "retracted")
+
+
+def test_replay_refuses_a_damaged_archive(workspace, desk, deliver):
+    path = desk.store.archive.path(
+        desk.batch(deliver(orders(1, 10, currency={10: "CAD"})).batch).hash
+    )
+    path.chmod(0o600)
+    path.write_bytes(path.read_bytes()[:-20])
+    with pytest.raises(DriftdeskError, match="hash"):
+        workspace.replay("orders")
+    assert column(workspace, "SELECT count(*) FROM quarantine.orders") == [1]

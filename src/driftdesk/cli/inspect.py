@@ -194,15 +194,25 @@ def sql(query: str, workspace: Path, as_json: bool) -> None:
     result = open_desk(workspace).sql(query)
     if as_json:
         for chunk in result.to_batches(10_000):
-            for row in chunk.to_pylist():
-                click.echo(json.dumps(row, default=_as_json))
+            for row in _rows(chunk):
+                click.echo(
+                    json.dumps(dict(zip(chunk.column_names, row, strict=True)), default=_as_json)
+                )
         return
     shown = result.slice(0, 1000)
-    output.table(
-        result.column_names, list(zip(*(c.to_pylist() for c in shown.columns), strict=True))
-    )
+    output.table(result.column_names, _rows(shown))
     if len(result) > len(shown):
         click.echo(f"{len(shown):,} of {len(result):,} rows. --json prints them all.", err=True)
+
+
+def _rows(table: Any) -> list[tuple[object, ...]]:
+    def value(cell: Any) -> object:
+        try:
+            return cell.as_py()
+        except OverflowError:  # Python's dates end with the year 9999.
+            return str(cell.cast("string"))
+
+    return list(zip(*([value(cell) for cell in column] for column in table.columns), strict=True))
 
 
 def _as_json(value: object) -> object:
