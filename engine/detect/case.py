@@ -46,7 +46,7 @@ class Case:
 
     @cached_property
     def frame(self) -> Frame:
-        return Frame(self._evidence, self.baseline)
+        return Frame(self._evidence, self.baseline, self.batch.at)
 
     @cached_property
     def scanner(self) -> Scanner:

@@ -5,11 +5,12 @@ how much that count usually varies.
 """
 
 from collections.abc import Iterator
+from datetime import datetime
 from functools import cached_property
 
 import numpy as np
 
-from driftdesk.engine.detect.arrays import Floats, Ints, Mask, grouped, share, thinned
+from driftdesk.engine.detect.arrays import Floats, Ints, Mask, grouped, middle, share, thinned
 from driftdesk.engine.detect.baseline import Baseline
 from driftdesk.engine.detect.encode import Cells
 from driftdesk.engine.detect.evidence import Evidence, unpack
@@ -26,7 +27,8 @@ _LABELS = set("no nr num number code seq sequence index idx version zip".split()
 
 
 class Frame:
-    def __init__(self, now: Evidence, baseline: Baseline) -> None:
+    def __init__(self, now: Evidence, baseline: Baseline, at: datetime) -> None:
+        self._at = at
         kept: list[tuple[int, Evidence]] = []
         for index in reversed(range(len(baseline.batches))):
             if len(kept) >= _BATCHES and sum(each.rows for _, each in kept) >= _ENOUGH_ROWS:
@@ -56,6 +58,13 @@ class Frame:
             )
             for name, cells in now.fields.items()
         }
+
+    @cached_property
+    def steps_since_last(self) -> float:
+        """The time from the last batch to this one, in usual intervals."""
+        times = [past.at.timestamp() for past in self.batches if past.batch]
+        step = middle(np.diff(times)) if len(times) > 2 else 0
+        return (self._at.timestamp() - times[-1]) / step if step else 1
 
     def count(self, hit: Mask) -> Ints:
         """Rows per batch. The last is the batch under test."""

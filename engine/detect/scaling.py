@@ -67,8 +67,10 @@ class Ratios:
         misfits = np.abs(gaps - sizes[:, None]).mean(1)
         noise = 1.2 * float(usual[-1] - usual[0]) / 2 / math.sqrt(len(now))
         size, error = float(sizes[-1]), max(spread(sizes[:-1]), 0.002, 0.6 / len(shapes) ** 2)
-        if abs(size - middle(sizes[:-1][-3:])) < abs(size) / 2:
+        if min(abs(size - middle(sizes[:-1][-last:])) for last in (1, 3)) < abs(size) / 2:
             return None  # A trend, or a change that has been accepted already.
+        if self.related and abs(self.centre) * self.frame.steps_since_last > abs(size) / 4:
+            return None  # Running totals go on growing while no batch lands.
         partly = abs(size) >= 1 and self._left_behind(now, middle(now) - self.centre)
         if self.exact:
             size = middle(now)
