@@ -123,7 +123,8 @@ def replaced_by(db: sql.Connection, batch: Batch) -> list[Batch]:
     family, newest = [original], [original]
     while newest := find(db, f"replaces IN ({sql.literals(each.batch for each in newest)})"):
         family += newest
-    earlier = [each for each in family if not batch.commit or each.commit < batch.commit]
+    others = [each for each in family if each.batch != batch.batch]
+    earlier = [each for each in others if not batch.commit or each.commit < batch.commit]
     return [each for each in earlier if each.status in ("landed", "held")]
 
 
