@@ -62,7 +62,9 @@ def forecast(history: Sequence[Past], at: datetime, rows: int) -> Forecast | Non
         level, error, when = median(sizes), max(sizes) - min(sizes), ""
     landed = [(time, size) for time, size in zip(times, sizes, strict=True) if time]
     if len(landed) < 14:
-        error = max(error, 0.6 / len(sizes))
+        # A short history can look steady by luck, but hardly five times over and to the percent.
+        steady = len(sizes) >= 5 and max(sizes) - min(sizes) < 0.02
+        error = max(error, (0.25 if steady else 0.6) / len(sizes))
     if landed and at.weekday() in (0, 5, 6) and _DAY < at - landed[0][0] < 7 * _DAY:
         error = max(error, 0.2)  # The first weekend may be a quiet one.
     if len(landed) > 14 and landed[-1][0] - landed[-14][0] < 7 * _DAY:

@@ -170,6 +170,10 @@ class Field:
         gains = (counts - usual) / np.sqrt(usual + 2)
         return [float(values[i]) for i in np.argsort(-gains)[:2] if gains[i] >= 2]
 
+    def delivered(self, index: int) -> Cells | None:
+        """An earlier batch's cells, even where a finding keeps its values out of the baseline."""
+        return self._for_presence[index]
+
     @cached_property
     def per_batch(self) -> bool:
         """Whether a batch usually has just one value, as with a date or a run's name."""

@@ -85,7 +85,7 @@ def test_the_samples_of_infer_are_the_first_baseline(tmp_path):
         assert report.learning and [finding.kind for finding in alarms(report)] == [kind]
 
 
-def test_a_snapshot_may_repeat_its_rows_but_not_lose_a_few_regulars(tmp_path):
+def _stock(tmp_path):
     workspace = Workspace.create(tmp_path / "workspace")
     contract = "source: stock\nfields: {store: {type: string}, items: {type: integer}}"
     write_contract(workspace, contract, "stock")
@@ -99,6 +99,19 @@ def test_a_snapshot_may_repeat_its_rows_but_not_lose_a_few_regulars(tmp_path):
         file = write_csv(tmp_path / f"stock-{day}.csv", rows)
         return workspace.ingest("stock", file, shop.START + timedelta(days=day))
 
+    return deliver
+
+
+def test_a_snapshot_may_repeat_its_rows_but_not_lose_a_few_regulars(tmp_path):
+    deliver = _stock(tmp_path)
     assert [said(deliver(day)) for day in range(16)] == [[]] * 16
     (finding,) = alarms(deliver(16, closed=8))
     assert (finding.kind, len(finding.values)) == ("vanished_value", 8)
+    assert [said(deliver(day)) for day in range(17, 23)] == [[]] * 6
+    assert said(deliver(23, closed=8)) == [], "the same weekday again is a day off"
+
+
+def test_a_week_of_steady_sizes_is_enough_to_miss_a_quarter(tmp_path):
+    deliver = _stock(tmp_path)
+    assert [said(deliver(day)) for day in range(8)] == [[]] * 8
+    assert said(deliver(8, closed=55)) == [("warn", "volume")]

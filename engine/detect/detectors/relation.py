@@ -86,6 +86,8 @@ def _strays(case: Case, relation: Relation) -> Rise | None:
     covers = share(relation.known[past], field.filled[past]) >= 0.5
     if covers and share(hit[past], relation.known[past]) <= _FIRM:
         return case.scanner.rise(hit, relation.known, 0.1, inside=0.6, of=field.name)
+    if case.resized:
+        return None  # Other entities than usual came, and those may always have strayed more.
     rise = case.scanner.rise(hit, relation.known, 0.25)
     return rise if rise and 1 - rise.excess.share <= 0.5 * (1 - rise.excess.usual) else None
 

@@ -1,11 +1,13 @@
 """Values whose usual rows have gone or moved to another value, and values that are new."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from datetime import timedelta
 from difflib import SequenceMatcher
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from driftdesk.engine.detect.arrays import Ints, Mask, middle
@@ -14,6 +16,7 @@ from driftdesk.engine.detect.encode import HASHED, canonical, label
 from driftdesk.engine.detect.frame import Field
 from driftdesk.engine.detect.thresholds import excess, spread
 from driftdesk.engine.fixes import Fix, MapValue
+from driftdesk.engine.read.lines import as_mask
 from driftdesk.engine.report import Finding
 from driftdesk.engine.wording import counted, percent
 
@@ -86,7 +89,7 @@ def _gone(case: Case, field: Field) -> _Gone | None:
         if max(by_share.deviations, by_count * (len(had) >= 7)) >= limit:
             usual[value] = middle(rows) if case.resized else expected
     if not case.resized:
-        usual = _absentees(case, earlier, now) | usual
+        usual = _absentees(case, earlier, {*now, *_on_their_day_off(case, field)}) | usual
     usual = dict(sorted(usual.items(), key=lambda item: -item[1]))
     return _Gone(field, usual, _moves(case, field, usual)) if usual else None
 
@@ -99,9 +102,19 @@ def _steady(had: Mask) -> Ints:
     return np.arange(len(had) - run if run >= 14 else len(had), len(had))
 
 
-def _absentees(case: Case, earlier: list[dict[str, int]], now: Counter[str]) -> dict[str, float]:
+def _on_their_day_off(case: Case, field: Field) -> set[str]:
+    """The values that were missing a week ago too, and have been back since."""
+    batches = case.frame.batches
+    for index, past in enumerate(batches):
+        if past.batch and abs(case.batch.at - past.at - timedelta(weeks=1)) < timedelta(hours=12):
+            then, last = field.delivered(index), field.delivered(len(batches) - 1)
+            return last.counts.keys() - then.counts.keys() if then and last else set()
+    return set()
+
+
+def _absentees(case: Case, earlier: list[dict[str, int]], now: set[str]) -> dict[str, float]:
     """Values with too few rows to miss one by one, where several go at once and seldom any did."""
-    series = [*earlier, now]
+    series: list[Collection[str]] = [*earlier, now]
     calls = [
         (set(series[i - 1]).intersection(*series[i - _ROLL_CALL : i - 1]), series[i])
         for i in range(_ROLL_CALL, len(series))
@@ -156,7 +169,7 @@ def _finding(case: Case, gone: _Gone, rows: int) -> Finding:
     action, fix = "Ask the producer for the missing rows, or accept the batch.", None
     if gone.moved:
         old, new = (case.quote(name, list(side)) for side in (gone.moved, gone.moved.values()))
-        message += f": {new} seems to have taken the place of {old}"
+        message += f": {new} {'seem' if len(gone.moved) > 1 else 'seems'} to have replaced {old}"
         action = "Map the new value onto the old one if they are the same thing, and replay."
         fix = Fix(edits=[MapValue(field=name, value=v, to=to) for to, v in gone.moved.items()])
     return Finding(
@@ -184,6 +197,9 @@ def new_values(case: Case) -> Iterator[Finding]:
         ):
             continue
         if values := list(_unseen(case, field)):
+            # Rare values that the kept rows lack look new too, but were counted.
+            text = case.batch.sample.columns[field.name].text
+            rows = as_mask(pc.is_in(text, pa.array(values, text.type)))
             yield case.finding(
                 "new_value",
                 "info",
