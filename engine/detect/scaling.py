@@ -31,11 +31,11 @@ class Shift:
 class Ratios:
     """The logarithm of each value over its entity's usual one, or with no relation over 1."""
 
-    def __init__(self, field: Field, relation: Relation | None) -> None:
-        self.frame = field.frame
+    def __init__(self, field: Field, relation: Relation | None, rows: Mask | None = None) -> None:
+        self.frame, self._field, self._relation = field.frame, field, relation
         with np.errstate(all="ignore"):
             logs = np.log(np.abs(field.values / relation.expected if relation else field.values))
-        self.known: Mask = np.isfinite(logs)
+        self.known: Mask = np.isfinite(logs) & (True if rows is None else rows)
         self.logs: Floats = np.where(self.known, logs, np.float32("nan"))
         self.usual = thinned(self.logs[self.frame.past])
         self.related = relation is not None
@@ -54,6 +54,10 @@ class Ratios:
     @cached_property
     def _usually_kept(self) -> float:
         return share(np.abs(self.usual) <= self.width)
+
+    def within(self, rows: Mask) -> "Ratios":
+        """Those of one segment, which may have a level of its own."""
+        return Ratios(self._field, self._relation, rows)
 
     def whole_shift(self, rows: Mask | None = None) -> Shift | None:
         """The shift of all these rows, if they have kept the shape of their distribution."""
@@ -111,6 +115,8 @@ class Ratios:
         near = now[np.abs(now - self.centre - size) <= self.width]
         if abs(size) < 1.5 * self.width or len(near) < 3:
             return None
+        if len(near) >= 20 and spread(near) < 0.3 * spread(self.usual):
+            return None  # A factor keeps the values as varied as they were.
         rest = present(now[~strays])
         between = spread(np.array([middle(p) for p in self.frame.split(self.logs) if len(p)][:-1]))
         stayed = abs(middle(rest) - self.centre) <= self.width if len(rest) else True

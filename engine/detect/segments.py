@@ -88,6 +88,12 @@ class Scanner:
                 best, fit = each, overlap
         return best
 
+    def home(self, rows: Mask, of: str) -> Slice | None:
+        """The smallest segment that has nearly all these rows of the batch under test."""
+        now = self.frame.now
+        homes = [s for s in self.slices if self.usable(s, of) and share(s.rows[now], rows) >= 0.9]
+        return min(homes, key=lambda each: np.count_nonzero(each.rows[now]), default=None)
+
     def usable(self, where: Slice, of: str) -> bool:
         return where.field != of and where.field not in self._unsound
 

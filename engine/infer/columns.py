@@ -1,5 +1,6 @@
 """What the samples show about each column: its type, its nulls and its vocabulary."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,8 @@ _SURE_NULLS = ("NULL", "null", "\\N", "#N/A", "N/A", "n/a")
 _NULLS = (*_SURE_NULLS, "NA", "NaN", "nan", "None", "nil", "-", "?", " ")
 _LARGEST_VOCABULARY = 30
 _FEWEST_ROWS = 20
+_OPEN_ENDED = {"name", "email", "url", "version", "ver", "build", "release", "date", "time"}
+_VERSION = re.compile(r"v?\d+(\.\d+)+")
 
 
 @dataclass
@@ -116,12 +119,16 @@ def _closed_vocabulary(db: sql.Connection, census: Census, draft: ColumnDraft) -
     """The values, if even the rarest keeps coming back. A rare one promises more to come."""
     if not 2 <= draft.distinct <= _LARGEST_VOCABULARY or draft.guess.notes:
         return []
-    if words(draft.name)[-1] in ID_WORDS | {"name", "email", "url", "version", "date", "time"}:
+    if words(draft.name)[-1] in ID_WORDS | _OPEN_ENDED:
         return []
     found = sql.rows(db, f"SELECT text, rows, runs, files FROM {draft.relation} ORDER BY text")
     fewest_files = max(min(census.files, 2), census.files // 4)
     settled = all(
-        len(text) <= 40 and rows >= 5 and runs >= 3 and files >= fewest_files
+        len(text) <= 40
+        and not _VERSION.fullmatch(text)
+        and rows >= 5
+        and runs >= 3
+        and files >= fewest_files
         for text, rows, runs, files in found
     )
     return [text for text, *_ in found] if settled else []

@@ -46,7 +46,9 @@ def _judge(case: Case, field: Field, value: float, whole: bool) -> Finding | Non
     if not (default or (whole and not midnight)) or np.count_nonzero(hit[case.frame.now]) < 5:
         return None
     inside = 0.5 if default or field.family == "number" else None
-    rise = case.scanner.rise(hit, field.filled, 0.1, inside=inside, of=field.name)
+    sentinel = default and value != 0 and field.family == "number" and value not in field.usual
+    least = 0.02 if sentinel else 0.1
+    rise = case.scanner.rise(hit, field.filled, least, inside=inside, of=field.name)
     if rise is None or rise.excess.usual > 0.9 or (whole and rise.excess.share < 0.98):
         return None
     if not default and not _usually_varied(case, field, rise):

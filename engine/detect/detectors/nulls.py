@@ -19,8 +19,7 @@ _MOST_COMPANIONS = 30
 
 
 def detect(case: Case) -> Iterator[Finding]:
-    fields = [f for f in case.unexplained() if case.contract.drift.of(f.name).null_rate is None]
-    gappy = [field for field in fields if (field.kinds <= Kind.EMPTY).any()]
+    gappy = _gappy(case)
     rises: list[tuple[Field, Kind, Rise]] = []
     for field in gappy:
         for state in _STATES:
@@ -34,7 +33,11 @@ def detect(case: Case) -> Iterator[Finding]:
         same = [each for each in rises if share(rows[each[2].rows]) >= 0.8]
         rises = [each for each in rises if share(rows[each[2].rows]) < 0.8]
         yield _finding(case, [field for field, _, _ in same], *same[0][1:])
-    yield from _filled(case, [field for field in gappy if field.name not in case.explained])
+
+
+def _gappy(case: Case) -> list[Field]:
+    fields = [f for f in case.unexplained() if case.contract.drift.of(f.name).null_rate is None]
+    return [field for field in fields if (field.kinds <= Kind.EMPTY).any()]
 
 
 def _emptied(case: Case, field: Field, state: Kind) -> Rise | None:
@@ -119,11 +122,11 @@ def _finding(case: Case, fields: list[Field], state: Kind, rise: Rise) -> Findin
     )
 
 
-def _filled(case: Case, fields: list[Field]) -> Iterator[Finding]:
+def filled(case: Case) -> Iterator[Finding]:
     """Far fewer nulls than usual can mean that something now stands in for them."""
     rises = [
         (field.name, rise)
-        for field in ([] if case.resized else fields)
+        for field in ([] if case.resized else _gappy(case))
         if (rise := case.scanner.rise(field.kinds > Kind.EMPTY, field.kinds != UNKNOWN, 0.15))
         and 1 - rise.excess.share <= (1 - rise.excess.usual) / 4
     ]

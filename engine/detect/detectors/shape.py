@@ -73,21 +73,43 @@ def _renames(case: Case) -> Iterator[Finding]:
     ]
     pairs = sorted(pairs, key=lambda pair: -pair[0])[:_MOST_PAIRS]
     scored = [(_fit(case, f, c, match, len(pairs) == 1), f, c) for match, f, c in pairs]
+    taken: set[str] = set()
+    causes: dict[tuple[str, str], list[tuple[Field, Column]]] = {}
     for fit, field, column in sorted(scored, key=lambda pair: -pair[0]):
-        if fit and not {field.name, column.name} & case.explained:
-            rows = column.kinds >= Kind.TEXT
-            left = ", and the old name is left empty" * bool(field.now.kinds[rows].all())
-            yield case.finding(
-                "renamed_field",
-                "critical",
-                [field.name, column.name],
-                f"{field.name} now arrives as {column.name}{left}.",
-                rows=rows,
-                expected=field.name,
-                observed=column.name,
-                action="Alias the new name to the field, and replay.",
-                fix=Fix(edits=[Alias(field=field.name, name=column.name)]),
-            )
+        if fit and taken.isdisjoint(names := (field.name, column.name)):
+            taken.update(names)
+            # Masking follows a rename by its finding's two fields, so such a one stands alone.
+            cause = names if field.name in case.sensitive else _renamed_part(*names)
+            causes.setdefault(cause, []).append((field, column))
+    for cause, same in causes.items():
+        yield _rename(case, cause, sorted(same, key=lambda pair: pair[0].name))
+
+
+def _renamed_part(old: str, new: str) -> tuple[str, str]:
+    """The two paths without the keys that both end in: a renamed object keeps its fields."""
+    before, after = paths.split(old), paths.split(new)
+    while min(len(before), len(after)) > 1 and before[-1] == after[-1]:
+        before, after = before[:-1], after[:-1]
+    return paths.join(before), paths.join(after)
+
+
+def _rename(case: Case, cause: tuple[str, str], pairs: list[tuple[Field, Column]]) -> Finding:
+    (field, column), several = pairs[0], len(pairs) > 1
+    old, new = cause if several else (field.name, column.name)
+    rows = column.kinds >= Kind.TEXT
+    inside = f", with its {len(pairs)} fields" * several
+    left = ", and the old name is left empty" * bool(field.now.kinds[rows].all())
+    return case.finding(
+        "renamed_field",
+        "critical",
+        [each.name for pair in pairs for each in pair],
+        f"{old} now arrives as {new}{inside}{left}.",
+        rows=rows,
+        expected=old,
+        observed=new,
+        action="Alias the new name to the field, and replay.",
+        fix=Fix(edits=[Alias(field=f.name, name=c.name) for f, c in pairs]),
+    )
 
 
 def _takes_over(case: Case, field: Field, rows: Mask) -> bool:

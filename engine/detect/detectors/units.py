@@ -14,11 +14,11 @@ from driftdesk.engine.detect.encode import loose_numbers
 from driftdesk.engine.detect.factors import Factor
 from driftdesk.engine.detect.frame import Field
 from driftdesk.engine.detect.grid import common_step, off_grid
-from driftdesk.engine.detect.relations import Relation
 from driftdesk.engine.detect.scaling import Ratios, Shift
 from driftdesk.engine.detect.segments import Slice
 from driftdesk.engine.detect.thresholds import largest_gap
 from driftdesk.engine.fixes import Fix, Repair
+from driftdesk.engine.infer.types import words
 from driftdesk.engine.report import Finding
 from driftdesk.engine.wording import listed, percent
 
@@ -27,6 +27,10 @@ _SMALLEST_EXACT = 0.04
 _SMALLEST_RELATED = 0.15
 _SMALLEST = 0.35
 _SMALLEST_SCATTERED = 2.0
+_MONEY = set(
+    """amount amt balance cents charge cost discount dollars eur fare fee gbp gross income minor net
+    paid payment price revenue salary sales spend subtotal tax tip total usd value wage""".split()
+)
 
 
 @dataclass(frozen=True)
@@ -62,7 +66,7 @@ def _examine(case: Case, field: Field, changed: set[str]) -> _Change | None:
         # In a batch of another size the rows may be other things: counties where states were.
         if case.resized and not basis and not common_step(field, _numbers(case, field)):
             continue
-        if change := _in_all(case, field, ratios, None) or _in_some(case, field, ratios, basis):
+        if change := _in_all(case, field, ratios, None) or _in_some(case, field, ratios):
             return change
         if basis and share(ratios.known[case.frame.now]) >= 0.5 and _unmoved(case, ratios):
             return None
@@ -141,27 +145,38 @@ def _numbers(case: Case, field: Field) -> Floats:
     return loose_numbers(case.batch.sample.columns[field.name])
 
 
-def _in_some(case: Case, field: Field, ratios: Ratios, relation: Relation | None) -> _Change | None:
-    logs, known, now = ratios.logs, ratios.known, case.frame.now
+def _in_some(case: Case, field: Field, ratios: Ratios) -> _Change | None:
+    logs = ratios.logs
     lowest, low, high, highest = at_shares(ratios.usual, [0.005, 0.25, 0.75, 0.995]).tolist()
-    for side in (logs > high + _SMALLEST_EXACT, logs < low - _SMALLEST_EXACT):
-        rise = case.scanner.rise(side, known, 1, inside=0.4, of=field.name)
+    far = (logs > highest + _SMALLEST_EXACT, logs < lowest - _SMALLEST_EXACT)
+    # A segment that has always had the largest values shows only beyond the far limits.
+    for side in (logs > high + _SMALLEST_EXACT, logs < low - _SMALLEST_EXACT, *far):
+        rise = case.scanner.rise(side, ratios.known, 1, inside=0.4, of=field.name)
         if rise and rise.where and (change := _in_all(case, field, ratios, rise.where)):
             return change
-    steady = relation is not None and share(np.abs(ratios.usual) <= ratios.width) >= 0.9
-    for strays in (logs[now] > highest + _SMALLEST_EXACT, logs[now] < lowest - _SMALLEST_EXACT):
-        if np.count_nonzero(strays) < 3 or not (shift := ratios.partial_shift(strays)):
-            continue
-        moved = np.abs(logs - ratios.centre - shift.size) <= ratios.width
-        if not case.scanner.rise(moved, known, 0.003) or not (factor := _name(shift)):
-            continue
-        # Past the halfway mark a row is nearer to the new unit than to the old.
-        rows = (logs[now] - ratios.centre) / shift.size > 0.5
-        where = case.scanner.locate(rows, known[now], field.name)
-        if where and (factor.meaning or shift.exact):
-            return _Change(field, factor, (where.rows & field.filled)[now], where)
-        if factor.meaning and (abs(shift.size) >= _SMALLEST_SCATTERED or (steady and shift.exact)):
-            return _Change(field, factor, rows, scattered=True)
+    strays = (side[case.frame.now] for side in far)
+    changes = (_of_strays(case, field, ratios, s) for s in strays if np.count_nonzero(s) >= 3)
+    return next(filter(None, changes), None)
+
+
+def _of_strays(case: Case, field: Field, ratios: Ratios, strays: Mask) -> _Change | None:
+    now, among = case.frame.now, ratios.known[case.frame.now]
+    if not ratios.exact and (home := case.scanner.home(strays, field.name)):
+        ratios = ratios.within(home.rows)  # Rupees are measured against rupees, not dollars.
+        strays = strays & ratios.known[now]
+    if len(ratios.usual) < 20 or not (shift := ratios.partial_shift(strays)):
+        return None
+    moved = np.abs(ratios.logs - ratios.centre - shift.size) <= ratios.width
+    if not case.scanner.rise(moved, ratios.known, 0.003) or not (factor := _name(shift)):
+        return None
+    # Past the halfway mark a row is nearer to the new unit than to the old.
+    rows = (ratios.logs[now] - ratios.centre) / shift.size > 0.5
+    where = case.scanner.locate(rows, among, field.name)
+    if where and (factor.meaning or shift.exact):
+        return _Change(field, factor, (where.rows & field.filled)[now], where)
+    steady = ratios.related and share(np.abs(ratios.usual) <= ratios.width) >= 0.9
+    if factor.meaning and (abs(shift.size) >= _SMALLEST_SCATTERED or (steady and shift.exact)):
+        return _Change(field, factor, rows, scattered=True)
     return None
 
 
@@ -182,7 +197,7 @@ def _finding(case: Case, same: list[_Change]) -> Finding:
         names,
         f"{listed(names)} {'is' if len(names) == 1 else 'are'} {'about ' * first.rough}{times}"
         f" times {'larger' if factor.value > 1 else 'smaller'}{part}"
-        + (f": {factor.meaning}?" if factor.meaning else "."),
+        + (f": {_meaning(case, first)}?" if factor.meaning else "."),
         rows=first.rows,
         where=first.where,
         factor=float(f"{factor.value:.7g}"),
@@ -193,6 +208,17 @@ def _finding(case: Case, same: list[_Change]) -> Finding:
         else "Ask the producer which rows changed and by what, repair them, and replay.",
         fix=fix,
     )
+
+
+def _meaning(case: Case, change: _Change) -> str:
+    """A factor of 100 is cents only in money."""
+    field, meaning = change.field, change.factor.meaning
+    named = {*words(field.name), *words(case.contract.fields[field.name].unit or "")}
+    if "cents" not in meaning or named & _MONEY:
+        return meaning
+    top = float(np.abs(field.usual).max()) * min(change.factor.value, 1)
+    large, small = ("fractions", "percent") if top <= 1 else ("units", "hundredths")
+    return meaning.replace("dollars", large).replace("cents", small)
 
 
 def _repair(case: Case, change: _Change) -> Repair | None:

@@ -10,7 +10,7 @@ import numpy as np
 from driftdesk.engine.contract.model import NUMERIC, TEMPORAL
 from driftdesk.engine.detect.arrays import Mask, share
 from driftdesk.engine.detect.case import Case
-from driftdesk.engine.detect.encode import LOCAL_TIME
+from driftdesk.engine.detect.encode import LOCAL_TIME, Trait
 from driftdesk.engine.fixes import AllowFormat, AllowNullToken, Edit, Fix, MapValue, SetOption
 from driftdesk.engine.gate import casts
 from driftdesk.engine.infer.types import Guess, guess_from_texts
@@ -115,7 +115,28 @@ def _number_style(case: Case, name: str, texts: list[str]) -> _Cause | None:
         ):
             edits: list[Edit] = [SetOption(setting=f"csv.{k}", value=v) for k, v in options.items()]
             return _Cause("format_change", change, "Declare it in the contract, and replay.", edits)
-    return None
+    return _dotted_thousands(case, name, texts)
+
+
+def _dotted_thousands(case: Case, name: str, texts: list[str]) -> _Cause | None:
+    """`2.879` beside plain whole numbers. In another unit, those would have fractions too."""
+    grouped = all(re.fullmatch(r"[+-]?[1-9]\d{0,2}(\.\d{3})+", text.strip()) for text in texts)
+    whole = case.contract.fields[name].type == "integer"
+    if not (grouped and whole and case.batch.profile.fields[name].typed and len(texts) >= 3):
+        return None
+    action = "Set csv.thousands to '.' and csv.decimal to ',' in the contract, and replay."
+    edits: list[Edit] = [
+        SetOption(setting="csv.thousands", value="."),
+        SetOption(setting="csv.decimal", value=","),
+    ]
+    if any(
+        np.any(field.now.traits & Trait.POINT)
+        for field in case.unexplained("number")
+        if case.contract.fields[field.name].type != "integer"
+    ):
+        action = "Ask for plain numbers: csv.thousands would misread the other fields' decimals."
+        edits = []
+    return _Cause("format_change", "dots between thousands", action, edits)
 
 
 def _time_format(case: Case, name: str, texts: list[str]) -> _Cause | None:

@@ -1,0 +1,81 @@
+"""A temperature on another scale. The scales differ in their zero, so no factor describes it."""
+
+from collections.abc import Iterator
+from itertools import permutations
+
+import numpy as np
+
+from driftdesk.engine import sql
+from driftdesk.engine.detect.arrays import Floats, at_shares, middle, present
+from driftdesk.engine.detect.case import Case
+from driftdesk.engine.detect.frame import Field
+from driftdesk.engine.detect.segments import Slice
+from driftdesk.engine.fixes import Fix, Repair
+from driftdesk.engine.infer.types import words
+from driftdesk.engine.report import Finding
+
+# Each scale's size of a degree Celsius, and its reading at the freezing point.
+_SCALES = {"Celsius": (1, 0), "Fahrenheit": (1.8, 32), "kelvin": (1, 273.15)}
+_NAMES = set("temp temperature celsius fahrenheit kelvin degc degf dew dewp dewpoint".split())
+_SHARES = (0.1, 0.3, 0.5, 0.7, 0.9)
+
+
+def detect(case: Case) -> Iterator[Finding]:
+    for field in case.comparable("number"):
+        unit = case.contract.fields[field.name].unit or ""
+        if not field.measure or _NAMES.isdisjoint([*words(field.name), *words(unit)]):
+            continue
+        beyond = (field.values < field.usual[0]) | (field.values > field.usual[-1])
+        rise = case.scanner.rise(beyond, field.filled, 0.5, inside=0.5, of=field.name)
+        if rise and (scales := _scales(case, field, rise.where)):
+            yield _finding(case, field, rise.where, *scales)
+
+
+def _scales(case: Case, field: Field, where: Slice | None) -> tuple[str, str] | None:
+    """The old scale and the new, if converting back gives the last batch's readings again."""
+    *earlier, now = case.frame.split(field.values, where.rows if where else None)
+    if len(earlier := [part for part in earlier if len(part) >= 5]) < 3:
+        return None
+    shapes = np.array([at_shares(np.sort(part), _SHARES) for part in (*earlier, now)])
+    usual_step = np.abs(np.diff(shapes[:-1], axis=0)).mean(1).max()
+    misses = {
+        (old, new): np.abs(_converted(shapes[-1], new, old) - shapes[-2]).mean()
+        for old, new in permutations(_SCALES, 2)
+    }
+    best, second = sorted(misses, key=misses.__getitem__)[:2]
+    rivals = min(misses[second], np.abs(shapes[-1] - shapes[-2]).mean())
+    return best if misses[best] <= min(2 * usual_step, rivals / 5) else None
+
+
+def _converted(values: Floats, given: str, wanted: str) -> Floats:
+    (size, zero), (wanted_size, wanted_zero) = _SCALES[given], _SCALES[wanted]
+    return np.asarray((values - zero) / size * wanted_size + wanted_zero)
+
+
+def _finding(case: Case, field: Field, where: Slice | None, old: str, new: str) -> Finding:
+    (size, zero), (old_size, old_zero) = _SCALES[new], _SCALES[old]
+    steps = [("-", zero, 0), ("/", size, 1), ("*", old_size, 1), ("+", old_zero, 0)]
+    formula = sql.ident(field.name)
+    for operator, amount, neutral in steps:
+        formula = formula if amount == neutral else f"({formula} {operator} {amount})"
+    repair = Repair(
+        op="sql",
+        field=field.name,
+        argument=f"round({formula}, 6)",
+        where=case.predicate(where),
+        round=case.contract.fields[field.name].type != "number",
+    )
+    rows = (field.filled & where.rows if where else field.filled)[case.frame.now]
+    now = present(field.values[case.frame.now][rows])
+    return case.finding(
+        "unit_change",
+        "critical",
+        [field.name],
+        f"{field.name} is on another scale{case.place(where)}: {old} became {new}?",
+        rows=rows,
+        where=where,
+        expected=f"about {case.number(field.name, middle(_converted(now, new, old)))}",
+        observed=f"about {case.number(field.name, middle(now))}",
+        action="Convert the values back, and replay.",
+        fix=Fix(repairs=[repair]),
+    )
