@@ -7,7 +7,7 @@ import shutil
 import tempfile
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -16,6 +16,7 @@ import duckdb
 
 Connection: TypeAlias = duckdb.DuckDBPyConnection
 
+ROW_GROUP = 122_880
 OFFLINE: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -82,6 +83,20 @@ def scratch() -> Iterator[Connection]:
         raise
     finally:
         db.close()
+
+
+@contextmanager
+def in_any_order(db: Connection, rows: int) -> Iterator[None]:
+    """For writing this many rows. Keeping several row groups in order copies each one twice."""
+    if rows <= ROW_GROUP:
+        yield
+        return
+    db.execute("SET SESSION preserve_insertion_order = false")
+    try:
+        yield
+    finally:
+        with suppress(duckdb.Error):  # In a failed transaction, its own error must be the one seen.
+            db.execute("SET SESSION preserve_insertion_order = true")
 
 
 def _instance() -> Connection:

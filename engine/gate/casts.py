@@ -34,17 +34,23 @@ def accepted_kinds(spec: FieldSpec) -> frozenset[Kind]:
     return _ACCEPTED[spec.type] | (_NUMBERS if spec.formats else frozenset())
 
 
-def cast(spec: FieldSpec, text: str, kind: str) -> str:
+def unchecked(spec: FieldSpec, text: str) -> str | None:
+    """The plain cast, for the types whose `cast` uses it more than once."""
+    return f"try_cast({text} AS {spec.sql_type})" if spec.type in ("integer", "number") else None
+
+
+def cast(spec: FieldSpec, text: str, kind: str, plain: str | None = None) -> str:
+    """`plain` names a column that has the `unchecked` cast already."""
+    plain = plain or unchecked(spec, text)
     match spec.type:
         case "string":
             return text
         case "integer":
-            plain = f"try_cast({text} AS BIGINT)"
             return f"""CASE WHEN {plain}::VARCHAR = {text} THEN {plain}
-                WHEN {_fits_scale(text, 0)} THEN try_cast({text} AS BIGINT) END"""
+                WHEN {_fits_scale(text, 0)} THEN {plain} END"""
         case "number":
             return f"""CASE WHEN regexp_full_match({text}, '{NUMBER}')
-                AND isfinite(try_cast({text} AS DOUBLE)) THEN try_cast({text} AS DOUBLE) END"""
+                AND isfinite({plain}) THEN {plain} END"""
         case "decimal":
             fits = _fits_scale(text, spec.scale or 0)
             return f"CASE WHEN {fits} THEN try_cast({text} AS {spec.sql_type}) END"

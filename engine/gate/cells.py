@@ -83,9 +83,10 @@ def nulled(contract: Contract, name: str | None, cell: Cell, untyped: bool) -> C
         tokens |= {padded for t in tokens for padded in (f" {t}", f"{t} ", f" {t} ")}
     token = " OR ".join(f"{cell.text} = {literal(each)}" for each in sorted(tokens))
     kinds = (cell.kinds | {Kind.NULL}) - ({Kind.EMPTY} if "" in tokens else set())
+    kind = Kind.TEXT if kinds == {Kind.NULL, Kind.TEXT} and untyped else cell.kind
     return Cell(
         f"CASE WHEN {token} THEN NULL ELSE {cell.text} END",
-        f"CASE WHEN {token} THEN {Kind.NULL} ELSE {cell.kind} END",
+        f"CASE WHEN {token} THEN {Kind.NULL} ELSE {kind} END",
         kinds,
     )
 

@@ -11,7 +11,7 @@ from driftdesk.engine.wording import shorten
 _COMPARED_IN_TURN = 16
 
 
-def typed(spec: FieldSpec, cell: Cell) -> str:
+def typed(spec: FieldSpec, cell: Cell, plain: str | None = None) -> str:
     """The cell's value in the field's type: null where it has none, or a wrong one."""
     if cell.native and cell.native_type == spec.type:
         value = f"{cell.native}::{spec.sql_type}"
@@ -21,7 +21,7 @@ def typed(spec: FieldSpec, cell: Cell) -> str:
     accepted = valued & casts.accepted_kinds(spec)
     if not accepted:
         return f"NULL::{spec.sql_type}"
-    value = casts.cast(spec, cell.text, cell.kind)
+    value = casts.cast(spec, cell.text, cell.kind, plain)
     if accepted == valued:
         return value
     right = " OR ".join(f"{cell.kind} = {kind}" for kind in sorted(accepted))

@@ -21,6 +21,7 @@ from enum import IntEnum
 from driftdesk.engine.contract import expression
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.fixes import Repair
+from driftdesk.engine.gate import casts
 from driftdesk.engine.gate import cells as field_cells
 from driftdesk.engine.gate.checks import field_faults, typed
 from driftdesk.engine.gate.elements import element_faults
@@ -76,19 +77,24 @@ def compile_gate(
     others = [field_cells.nulled(contract, None, records.cells[n], untyped) for n in undeclared]
 
     query.begin()
+    plain = {
+        name: query.add(cast)
+        for name, spec in contract.fields.items()
+        if not cells[name].native and (cast := casts.unchecked(spec, cells[name].text))
+    }
+    query.begin()
     values = value_columns(contract)
     query.add(records.fault, "_unsound")
     for name, spec in contract.fields.items():
-        query.add(typed(spec, cells[name]), values[name])
+        query.add(typed(spec, cells[name], plain.get(name)), values[name])
         faults += field_faults(name, spec, cells[name], values[name])
     query.begin()
     faults += _rule_faults(contract, cells, query)
     in_lists = element_faults(contract, values, query)
     faults += [f for f in in_lists if contract.elements[f.field or ""].on_fail == "quarantine"]
     query.begin()
-    failed = [query.add(f"({fault.condition}) IS true") for fault in faults]
-    query.begin()
-    query.add(" OR ".join(["_unsound IS NOT NULL", *failed]), "_bad")
+    failed = " OR ".join(["_unsound IS NOT NULL", *(f"({fault.condition})" for fault in faults)])
+    query.add(f"CASE WHEN {failed} THEN true ELSE false END", "_bad")
     priority = PRIORITY.replace("_row", f"_row + {first_row}")
     query.add(f"{priority} * greatest(_row, {fewest_lines}) < {sample_size}", "_sampled")
 
@@ -102,7 +108,7 @@ def compile_gate(
         *values.values(),
         *(f"r{index}" for index in range(len(contract.rules))),
         *([f"{_element_reasons(in_lists)} AS _elements"] if contract.elements else []),
-        f"CASE WHEN _bad THEN {_reasons(faults, failed)} END AS _reasons",
+        f"CASE WHEN _bad THEN {_reasons(faults)} END AS _reasons",
         f"CASE WHEN _bad THEN {records.raw} END AS _raw",
         f"CASE WHEN _bad THEN {records.payload} END AS _payload",
         f"{key_hash(contract, values)} AS _key_hash",
@@ -141,12 +147,12 @@ def _rule_faults(
     return faults
 
 
-def _reasons(faults: list[Fault], failed: list[str]) -> str:
+def _reasons(faults: list[Fault]) -> str:
     each = ", ".join(
-        f"""CASE WHEN {flag} THEN {
+        f"""CASE WHEN {fault.condition} THEN {
             reason(fault.field, fault.rule, fault.value, literal(fault.message))
         } END"""
-        for fault, flag in zip(faults, failed, strict=True)
+        for fault in faults
     )
     return f"""CASE WHEN _unsound IS NOT NULL THEN [{reason(None, "malformed", "NULL", "_unsound")}]
         ELSE list_filter([{each}]::{REASONS}, lambda r: r IS NOT NULL) END"""
@@ -155,7 +161,7 @@ def _reasons(faults: list[Fault], failed: list[str]) -> str:
 def _element_reasons(faults: list[Fault]) -> str:
     failed = [fault.condition for fault in faults]
     return f"""CASE WHEN _unsound IS NULL AND ({" OR ".join(failed)})
-        THEN {_reasons(faults, failed)} END"""
+        THEN {_reasons(faults)} END"""
 
 
 def reason(field: str | None, rule: str, value: str, message: str) -> str:

@@ -125,7 +125,8 @@ def judge_part(
             sample_size=size,
             fewest_lines=records.fewest_lines,
         )
-        db.execute(f"CREATE TEMP TABLE {table} AS {compiled.query}")
+        with sql.in_any_order(db, records.fewest_lines if only is None else len(only)):
+            db.execute(f"CREATE TEMP TABLE {table} AS {compiled.query}")
     measured = None
     if profiled:
         last = sql.scalar(db, f"SELECT max(_row) FROM {table}") or first_row

@@ -73,6 +73,7 @@ def take_sample(
         f"""SELECT _row, {PRIORITY} AS priority, _texts, _kinds, {", ".join(values.values())}
         FROM {table} WHERE _parsed AND _texts IS NOT NULL AND {PRIORITY} * {lines} < {size}"""
     ).to_arrow_table()
+    found = found.take(np.argsort(found["_row"].to_numpy(), kind="stable"))
     names = [*values, *undeclared]
     texts = pc.utf8_slice_codeunits(whole(found["_texts"]).flatten(), 0, LONGEST_VALUE)
     kinds = whole(found["_kinds"]).flatten().to_numpy().reshape(-1, len(names))

@@ -13,7 +13,7 @@ from driftdesk.engine.errors import InputError
 from driftdesk.engine.read.nested import Keys
 from driftdesk.engine.read.records import Cell, Kind, Layout, Records
 from driftdesk.engine.read.stream import Stream
-from driftdesk.engine.sql import literal
+from driftdesk.engine.sql import ROW_GROUP, literal
 
 _CELLS_PER_CHUNK = 2_000_000
 
@@ -22,7 +22,7 @@ def read(stream: Stream, contract: Contract | None, form: Literal["parquet", "ar
     specs = contract.fields.items() if contract else ()
     whole = {paths.split(n) for name, spec in specs for n in (name, *spec.aliases)}
     try:
-        given, batches = _open(stream, form)
+        given, batches, rows = _open(stream, form)
         empty = pa.RecordBatch.from_arrays([pa.nulls(0, f.type) for f in given], schema=given)
         columns = list(_flatten(empty, whole))
     except (pa.ArrowException, OSError) as error:
@@ -57,6 +57,7 @@ def read(stream: Stream, contract: Contract | None, form: Literal["parquet", "ar
         cells={name: _cell(f"c{i}", columns[i][1].type) for i, name in enumerate(names)},
         raw=f"encode(json_object({pairs})::VARCHAR)",
         payload=f"json_object({pairs})::VARCHAR",
+        fewest_lines=rows,
     )
 
 
@@ -67,7 +68,8 @@ def _damaged(stream: Stream, form: str, error: Exception) -> InputError:
     )
 
 
-def _open(stream: Stream, form: str) -> tuple[pa.Schema, Iterable[pa.RecordBatch]]:
+def _open(stream: Stream, form: str) -> tuple[pa.Schema, Iterable[pa.RecordBatch], int]:
+    """Last comes the number of rows, or zero where the file does not say."""
     if stream.compression:
         import tempfile
 
@@ -82,13 +84,13 @@ def _open(stream: Stream, form: str) -> tuple[pa.Schema, Iterable[pa.RecordBatch
 
         file = pyarrow.parquet.ParquetFile(source, pre_buffer=False)
         _refuse_oversized(stream, file.metadata)
-        size = min(122_880, _CELLS_PER_CHUNK // max(file.metadata.num_columns, 1) + 1)
-        return file.schema_arrow, file.iter_batches(size, use_threads=False)
+        size = min(ROW_GROUP, _CELLS_PER_CHUNK // max(file.metadata.num_columns, 1) + 1)
+        return file.schema_arrow, file.iter_batches(size, use_threads=False), file.metadata.num_rows
     if stream.head.startswith(b"ARROW1"):
         reader = pa.ipc.open_file(source)
-        return reader.schema, map(reader.get_batch, range(reader.num_record_batches))
+        return reader.schema, map(reader.get_batch, range(reader.num_record_batches)), 0
     reader = pa.ipc.open_stream(source)
-    return reader.schema, reader
+    return reader.schema, reader, 0
 
 
 def _refuse_oversized(stream: Stream, metadata: Any) -> None:

@@ -154,7 +154,7 @@ def _parse(spans: Spans, unsound: Mask, grammar: Grammar, schema: pa.Schema) -> 
     if (blank := _blank(spans, grammar)).any():
         raw, numbers, unsound = raw.filter(pa.array(~blank)), numbers[~blank], unsound[~blank]
     names = schema.names[3:]
-    invalid = invalid_utf8(raw)
+    invalid = invalid_utf8(raw, spans.block)
     faults: list[tuple[Mask, str | pa.Array]] = [
         (invalid, "the line is not valid text in the file's encoding (see csv.encoding)"),
         (unsound, "a quote is not closed, or text follows a closing quote"),

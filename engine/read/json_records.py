@@ -47,7 +47,7 @@ def chunks(stream: Stream, document: bool, size: int | None = None) -> Iterator[
         if not quotes.all():
             kept = ~matches(raw, r"\A[\s\x1a]*\z")
             raw, numbers, quotes = raw.filter(pa.array(kept)), numbers[kept], quotes[kept]
-        invalid, deep = invalid_utf8(raw), _too_deep(raw, stream.limits.depth)
+        invalid, deep = invalid_utf8(raw, spans.block), _too_deep(raw, stream.limits.depth)
         faults = fault_column(
             len(raw),
             (invalid, "the record is not valid UTF-8"),

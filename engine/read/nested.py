@@ -135,8 +135,7 @@ def _exact(pointers: list[str], exact: list[int]) -> str:
     """
     if not exact:
         return "NULL::VARCHAR[]"
-    inexact = f"{Kind.NUMBER}, {Kind.LIST}, {Kind.OBJECT}"
-    at_risk = " OR ".join(f"jk{index} IN ({inexact})" for index in exact)
+    at_risk = " OR ".join(f"jk{index} >= {Kind.NUMBER}" for index in exact)
     marked = f"""regexp_replace('[' || _text || ',0', '{_BEFORE_NUMBER}', '\\1"{_MARK}\\2"', 'g')"""
     found = f"json_extract({marked} || ']', [{literals('/0' + p for p in pointers)}])::VARCHAR[]"
     return f"""CASE WHEN ({at_risk}) AND regexp_matches(_text, '[0-9.]{{17}}') THEN try(

@@ -17,6 +17,7 @@ import pyarrow as pa
 from driftdesk.engine.errors import InputError
 from driftdesk.engine.gate.judge import Part
 from driftdesk.engine.read.database import Slice
+from driftdesk.engine.sql import ROW_GROUP
 from driftdesk.engine.store.archive import Archive, hash_of
 from driftdesk.engine.store.batches import ArchivedFile
 from driftdesk.engine.triage.writers import refuse_open_for_writing
@@ -102,8 +103,8 @@ def _as_file(data: Any, path: Path) -> Path:
     options = pa.ipc.IpcWriteOptions(compression="zstd", use_threads=False)
     with pa.ipc.new_stream(str(path), reader.schema, options=options) as writer:
         for chunk in reader:
-            for start in range(0, len(chunk), 122_880):
-                writer.write_batch(chunk.slice(start, 122_880))
+            for start in range(0, len(chunk), ROW_GROUP):
+                writer.write_batch(chunk.slice(start, ROW_GROUP))
     return path
 
 

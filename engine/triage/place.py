@@ -99,7 +99,8 @@ def _write_rows(
     commit: Commit, assessed: Assessed, settled: Settled, failing: moves.RowNumbers
 ) -> None:
     if len(failing):
-        _quarantine(commit, assessed, settled, failing)
+        with sql.in_any_order(commit.db, len(failing)):
+            _quarantine(commit, assessed, settled, failing)
     if "landed" not in settled.places:
         return
     db, batch = commit.db, assessed.batch
@@ -114,7 +115,8 @@ def _write_rows(
             tables.remove_landed(commit, name, rows)
             moves.record(commit, name, rows, "landed", "retracted")
     if not assessed.judged.staged:
-        _land(commit, assessed, settled)
+        with sql.in_any_order(db, len(settled.places["landed"])):
+            _land(commit, assessed, settled)
 
 
 def _land(commit: Commit, assessed: Assessed, settled: Settled) -> None:

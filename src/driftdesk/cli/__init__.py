@@ -6,6 +6,7 @@ import io
 import os
 import sys
 import traceback
+from contextlib import suppress
 from pathlib import Path
 
 import click
@@ -78,10 +79,20 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Data outside the locale is no crash.
-    # Imports make many objects and no garbage, and at exit none of it is worth collecting.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
-    sys.exit(_run(arguments))
+    gc.set_threshold(100_000)  # Imports make many objects and no garbage.
+    outcome: list[int] = []
+    atexit.register(_leave, outcome)  # First in, so that it runs after every other handler.
+    outcome.append(_run(arguments))
+    sys.exit(outcome[0])
+
+
+def _leave(outcome: list[int]) -> None:
+    """Every file is closed by now, and taking DuckDB and Arrow apart would add up to 0.2 s."""
+    with suppress(OSError, ValueError):
+        sys.stdout.flush()
+        sys.stderr.flush()
+    if outcome:
+        os._exit(outcome[0])
 
 
 def _about_driftdesk(arguments: list[str]) -> bool:
