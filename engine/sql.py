@@ -86,9 +86,9 @@ def scratch() -> Iterator[Connection]:
 
 
 @contextmanager
-def in_any_order(db: Connection, rows: int) -> Iterator[None]:
-    """For writing this many rows. Keeping several row groups in order copies each one twice."""
-    if rows <= ROW_GROUP:
+def in_any_order(db: Connection, *, large: bool) -> Iterator[None]:
+    """To keep a large write in order, DuckDB copies its rows twice, mostly on one thread."""
+    if not large:
         yield
         return
     db.execute("SET SESSION preserve_insertion_order = false")
@@ -107,7 +107,7 @@ def _instance() -> Connection:
             atexit.register(shutil.rmtree, spill, ignore_errors=True)
             config = OFFLINE | {
                 "temp_directory": str(spill),
-                "memory_limit": os.environ.get("DRIFTDESK_MEMORY", "900MB"),
+                "memory_limit": os.environ.get("DRIFTDESK_MEMORY", "800MB"),
             }
             _instances[os.getpid()] = db = duckdb.connect(config=config)
             known = {name for (name,) in rows(db, "FROM duckdb_optimizers()")}

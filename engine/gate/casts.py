@@ -24,6 +24,11 @@ _ACCEPTED: dict[Type, frozenset[Kind]] = {
     "json": frozenset(Kind) - {Kind.ABSENT, Kind.NULL},
 }
 NUMBER = r"\s*[+-]?(?:(?:0|[1-9]\d*)(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d{1,3})?\s*"
+# With at most 18 decimals that matter, so that a DECIMAL holds it exactly.
+_SHORT_NUMBER = (
+    r"\s*[+-]?(?:(?:(?:0|[1-9]\d*)(?:\.\d{0,18}0*)?|\.\d{1,18}0*)(?:[eE]\+?\d{1,3})?"
+    r"|(?:0|[1-9]\d*)(?:\.0*)?[eE]-0?(?:[01]?[0-8]|0?9))\s*"
+)
 _DAY = r"[1-9]\d{3}-\d\d-\d\d"
 _CLOCK = r"[Tt ](?:[01]\d|2[0-3]):\d\d(?::\d\d(?:\.{fraction})?)?"
 _OFFSET = r"(?:[Zz]| ?UTC|[+-](?:0\d|1[0-5])(?::?[0-5]\d)?)"
@@ -47,7 +52,8 @@ def cast(spec: FieldSpec, text: str, kind: str, plain: str | None = None) -> str
             return text
         case "integer":
             return f"""CASE WHEN {plain}::VARCHAR = {text} THEN {plain}
-                WHEN {_fits_scale(text, 0)} THEN {plain} END"""
+                WHEN regexp_full_match({text}, '{_SHORT_NUMBER}')
+                AND try_cast({text} AS DECIMAL(38,18)) = {plain} THEN {plain} END"""
         case "number":
             return f"""CASE WHEN regexp_full_match({text}, '{NUMBER}')
                 AND isfinite({plain}) THEN {plain} END"""

@@ -25,6 +25,7 @@ from driftdesk.engine.wording import shorten
 
 ROWS_PER_PART = 10**10
 """In a batch of several files, `_row` is the file's position times this, plus the line."""
+_MANY_CELLS = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -125,7 +126,8 @@ def judge_part(
             sample_size=size,
             fewest_lines=records.fewest_lines,
         )
-        with sql.in_any_order(db, records.fewest_lines if only is None else len(only)):
+        rows = records.fewest_lines if only is None else len(only)
+        with sql.in_any_order(db, large=rows * len(contract.fields) > _MANY_CELLS):
             db.execute(f"CREATE TEMP TABLE {table} AS {compiled.query}")
     measured = None
     if profiled:

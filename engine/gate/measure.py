@@ -63,12 +63,13 @@ def profile_of(db: sql.Connection, table: str, contract: Contract, sample: Sampl
     )
     hashes = [np.empty(0, np.uint64)]
     for chunk in db.sql(f"SELECT _hash, {columns} FROM {table} WHERE _parsed").to_arrow_reader(
-        max(2048, 1_000_000 // len(tallies))
+        min(max(4_000_000 // len(tallies), 2048), 65_536)
     ):
         hashes.append(chunk["_hash"].to_numpy().copy())
         for i, tally in enumerate(tallies):
             tally.add(chunk[f"k{i}"], chunk[f"h{i}"], chunk[f"f{i}"] if ordered[i] else None)
     every = np.concatenate(hashes)
+    hashes.clear()
     every.sort()
     distinct = every[np.append(True, every[1:] != every[:-1])[: len(every)]]
     weight = len(every) / max(len(sample), 1)

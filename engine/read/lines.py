@@ -44,7 +44,8 @@ class Spans:
         words.view(np.uint8)[: len(bits)] = bits
         through = np.cumsum(np.bitwise_count(words), dtype=np.int64)
         word, bit = self.offsets >> 6, (self.offsets & 63).astype(np.uint64)
-        return np.diff(through[word] - np.bitwise_count(words[word] >> bit))
+        before: Offsets = through[word] - np.bitwise_count(words[word] >> bit)
+        return np.diff(before)
 
     def between(self, start: int, stop: int | None = None) -> "Spans":
         stop = len(self) if stop is None else stop

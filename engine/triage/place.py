@@ -99,7 +99,7 @@ def _write_rows(
     commit: Commit, assessed: Assessed, settled: Settled, failing: moves.RowNumbers
 ) -> None:
     if len(failing):
-        with sql.in_any_order(commit.db, len(failing)):
+        with sql.in_any_order(commit.db, large=len(failing) > sql.ROW_GROUP):
             _quarantine(commit, assessed, settled, failing)
     if "landed" not in settled.places:
         return
@@ -115,7 +115,7 @@ def _write_rows(
             tables.remove_landed(commit, name, rows)
             moves.record(commit, name, rows, "landed", "retracted")
     if not assessed.judged.staged:
-        with sql.in_any_order(db, len(settled.places["landed"])):
+        with sql.in_any_order(db, large=len(settled.places["landed"]) > sql.ROW_GROUP):
             _land(commit, assessed, settled)
 
 

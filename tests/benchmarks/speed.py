@@ -27,16 +27,21 @@ MILLION = 1_000_000
 HISTORY = 28
 START = datetime(2026, 7, 1, tzinfo=UTC)
 TODAY = START + timedelta(days=HISTORY)
+# A process inherits its parent's peak memory, so a small one stands in between.
+TIMER = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+assert subprocess.call(sys.argv[1:]) in (0, 1)
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def timed(*command):
     """Seconds, peak memory in MB, and what it printed."""
-    began = time.perf_counter()
-    with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, text=True) as process:
-        printed = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    assert os.waitstatus_to_exitcode(status) in (0, 1), command
-    return time.perf_counter() - began, usage.ru_maxrss / 1024, printed
+    output = subprocess.check_output([sys.executable, "-c", TIMER, *map(str, command)], text=True)
+    printed, _, costs = output.rstrip().rpartition("\n")
+    seconds, kilobytes = map(float, costs.split())
+    return seconds, kilobytes / 1024, printed
 
 
 class Bench:
@@ -74,15 +79,17 @@ class Bench:
         runs = [self.ingest(workspace, file, source) for _ in range(self.runs)]
         return median(run[0] for run in runs), max(run[1] for run in runs), runs[0][2]
 
-    def in_process(self, workspace, **options):
-        seconds = []
-        for day in range(11):
+    def in_process(self, *workspaces, **options):
+        """Seconds for 1,000 rows into each. They take turns, so that noise falls on all alike."""
+        seconds = [[] for _ in workspaces]
+        for day in range(21):
             file = self.rows("csv", 1000, 50 * MILLION + next(self.serial) * 1000, **options)
-            began = time.perf_counter()
-            report = workspace.ingest("items", file, TODAY + timedelta(days=day))
-            seconds.append(time.perf_counter() - began)
-            assert report.status == "landed", report.findings
-        return median(seconds[1:])
+            for workspace, own in zip(workspaces, seconds, strict=True):
+                began = time.perf_counter()
+                report = workspace.ingest("items", file, TODAY + timedelta(days=day))
+                own.append(time.perf_counter() - began)
+                assert report.status == "landed", report.findings
+        return [median(own[1:]) for own in seconds]
 
 
 def peers(bench):
@@ -113,12 +120,14 @@ def ten_million(bench):
 
 
 def small(bench):
-    workspace = bench.with_history("csv", 1000)
-    for label in (f"{HISTORY} batches", "5,000 batches"):
-        command = bench.typical(workspace, bench.rows("csv", 1000))[0]
-        inside = bench.in_process(Workspace(shutil.copytree(workspace.path, bench.fresh("live"))))
-        yield f"1,000 rows after {label}: {inside * 1000:.0f} ms in process, {command:.2f} s"
-        _age(workspace, 5000)
+    young, file = bench.with_history("csv", 1000), bench.rows("csv", 1000)
+    old = Workspace(shutil.copytree(young.path, bench.fresh("old")))
+    _age(old, 5000)
+    turns = [[bench.ingest(each, file)[0] for each in (young, old)] for _ in range(3 * bench.runs)]
+    commands = map(median, zip(*turns, strict=True))
+    inside = bench.in_process(young, old)
+    for age, call, command in zip((HISTORY, 5000), inside, commands, strict=True):
+        yield f"1,000 rows after {age:,} batches: {call * 1000:.0f} ms in process, {command:.2f} s"
 
 
 def _age(workspace, batches):
@@ -154,40 +163,35 @@ def _age(workspace, batches):
 
 def random_keys(bench):
     workspace = bench.with_history("csv", 1000, scattered=True)
-    before = bench.in_process(
-        Workspace(shutil.copytree(workspace.path, bench.fresh("live"))), scattered=True
-    )
+    young = Workspace(shutil.copytree(workspace.path, bench.fresh("live")))
     backlog = bench.rows("parquet", 5 * MILLION, scattered=True)
     workspace.accept(
         workspace.ingest("items", backlog, START - timedelta(days=99)).batch, once=True
     )
-    after = bench.in_process(workspace, scattered=True)
+    before, after = bench.in_process(young, workspace, scattered=True)
     yield f"1,000 random keys: {(after - before) * 200:.0f} ms more per million landed, in process"
 
 
 def wide(bench):
-    seconds = {}
+    kinds = ["hash(range, {}) % 1000", "'v' || hash(range, {}) % 5", "hash(range, {}) % 9999 / 100"]
     for columns in (20, 500):
-        workspace = Workspace.create(bench.fresh(f"wide-{columns}"))
-        kinds = [
-            "hash(range, {}) % 1000",
-            "'v' || hash(range, {}) % 5",
-            "hash(range, {}) % 9999 / 100",
-        ]
         cells = ", ".join(f"{kinds[n % 3].format(n)} AS c{n}" for n in range(columns))
-        files = [bench.folder / f"wide-{day}.csv" for day in range(7)]
-        for day, file in enumerate(files):
-            rows = 14 * MILLION // columns if day == 6 else 1000
+        sizes = [*[1000] * 6, 14 * MILLION // columns, 70 * MILLION // columns]
+        files = [bench.folder / f"wide-{day}.csv" for day in range(len(sizes))]
+        for day, (file, rows) in enumerate(zip(files, sizes, strict=True)):
             duckdb.execute(
                 f"COPY (SELECT {cells} FROM range({day * 1000}, {day * 1000 + rows})) TO '{file}'"
             )
+        workspace = Workspace.create(bench.fresh(f"wide-{columns}"))
         workspace.infer("wide", files[0])
-        for day, file in enumerate(files[:-1]):
+        for day, file in enumerate(files[:-2]):
             workspace.ingest("wide", file, TODAY - timedelta(days=6 - day))
-        seconds[columns], memory, report = bench.typical(workspace, files[-1], "wide")
-        assert report["status"] == "landed"
-    narrow, broad = seconds.values()
-    yield f"14M cells: {narrow:.1f} s in 20 columns, {broad:.1f} s in 500 ({memory:.0f} MB)"
+        fewer, more = (bench.typical(workspace, file, "wide") for file in files[-2:])
+        assert fewer[2]["status"] == more[2]["status"] == "landed"
+        yield (
+            f"{columns} columns: 14M cells {fewer[0]:.1f} s, 70M cells {more[0]:.1f} s"
+            f" ({more[1]:.0f} MB)"
+        )
 
 
 def all_bad(bench):
