@@ -112,6 +112,8 @@ class Repair(Value):
             "sql": "set {0} to {1}",
             "swap": "swap {0} and {1}",
         }[self.op].format(self.field, self.argument)
+        if self.op == "sql" and self.argument.strip('"') == self.field:
+            action = f"read {self.field} by its spelling, quoted or not"
         rounded = ", rounded" if self.round else ""
         return action + rounded + (f" where {self.where}" if self.where else "")
 

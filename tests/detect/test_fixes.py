@@ -14,6 +14,8 @@ FIXES = {
         "unit_change",
         changed("weight", lambda kg: round(kg * 1000), lambda n, _: n % 10),
     ),
+    "a flipped sign": ("unit_change", changed("weight", lambda kg: -kg)),
+    "one region's sign": ("unit_change", changed("price", lambda cents: -cents, in_india)),
     "a shifted clock": ("time_shift", changed("placed_at", later(-5))),
     "one region's clock": ("time_shift", changed("placed_at", later(8), in_india)),
     "local time": ("time_shift", changed("placed_at", later(4, "%Y-%m-%d %H:%M:%S"))),

@@ -118,3 +118,15 @@ def test_dots_between_thousands_are_no_fractions(tmp_path, columns, fixable):
         desk.perform(desk.suggested_fix("b-000001"))
         landed = workspace.sql("SELECT visits FROM landing.feed ORDER BY _row")
         assert landed["visits"].to_pylist() == [row["visits"] for row in rows(1)]
+
+
+def test_quoted_numbers_are_offered_a_repair(tmp_path):
+    workspace = Workspace.create(tmp_path / "workspace")
+    workspace.infer("feed", write_jsonl(tmp_path / "0.jsonl", rows(0)))
+    quoted = [row | {"visits": str(row["visits"])} for row in rows(1)]
+    report = workspace.ingest("feed", write_jsonl(tmp_path / "1.jsonl", quoted))
+    desk = Desk(workspace.path)
+    desk.perform(desk.suggested_fix(report.batch))
+    landed = workspace.sql("SELECT visits FROM landing.feed ORDER BY _row")
+    assert landed["visits"].to_pylist() == [row["visits"] for row in rows(1)]
+    assert alarms(workspace.report(report.batch)) == []

@@ -7,11 +7,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from driftdesk.engine import sql
 from driftdesk.engine.contract.model import NUMERIC, TEMPORAL
 from driftdesk.engine.detect.arrays import Mask, share
 from driftdesk.engine.detect.case import Case
 from driftdesk.engine.detect.encode import LOCAL_TIME, Trait
-from driftdesk.engine.fixes import AllowFormat, AllowNullToken, Edit, Fix, MapValue, SetOption
+from driftdesk.engine.fixes import (
+    AllowFormat,
+    AllowNullToken,
+    Edit,
+    Fix,
+    MapValue,
+    Repair,
+    SetOption,
+)
 from driftdesk.engine.gate import casts
 from driftdesk.engine.infer.types import Guess, guess_from_texts
 from driftdesk.engine.read.records import Kind
@@ -39,6 +48,7 @@ class _Cause:
     change: str
     action: str
     edits: list[Edit]
+    repair: Repair | None = None
 
 
 _Reader = Callable[[Case, str, list[str]], _Cause | None]
@@ -75,6 +85,7 @@ def _explain(case: Case, readers: tuple[_Reader, ...]) -> Iterator[Finding]:
         names, (name, cause) = [name for name, _ in same], same[0]
         rows = np.any([refused_rows(case, each) for each in names], axis=0)
         edits = list({edit.describe(): edit for _, each in same for edit in each.edits}.values())
+        repairs = [each.repair for _, each in same if each.repair]
         seen = case.quote(name, list(dict.fromkeys(case.texts(name, refused_rows(case, name))))[:2])
         yield case.finding(
             cause.kind,
@@ -86,7 +97,7 @@ def _explain(case: Case, readers: tuple[_Reader, ...]) -> Iterator[Finding]:
             expected=casts.expectation(case.contract.fields[name]),
             observed=seen,
             action=cause.action,
-            fix=Fix(edits=edits) if edits else None,
+            fix=Fix(edits=edits, repairs=repairs) if edits or repairs else None,
         )
 
 
@@ -179,6 +190,10 @@ def _raw_type(case: Case, name: str, texts: list[str]) -> _Cause | None:
         return None
     if kind not in casts.accepted_kinds(spec):
         change = f"{kind.name.lower()} values instead of {spec.type} values"
+        plain = r"-?(0|[1-9]\d{0,17})" + r"(\.\d{1,9})?" * (spec.type != "integer")
+        if spec.type in NUMERIC and all(re.fullmatch(plain, text) for text in texts):
+            unquoted = Repair(op="sql", field=name, argument=sql.ident(name))
+            return _Cause("type_change", change, "Read them as numbers, and replay.", [], unquoted)
         return _Cause("type_change", change, "Repair them, or change the field's type.", [])
     if spec.type == "integer" and all(re.fullmatch(r"-?\d*\.\d+", text) for text in texts):
         edits: list[Edit] = [SetOption(field=name, setting="type", value="number")]

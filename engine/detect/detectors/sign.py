@@ -1,0 +1,48 @@
+"""Amounts that are as large as ever, with the other sign: credits booked as debits."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from driftdesk.engine.detect.arrays import thinned
+from driftdesk.engine.detect.case import Case
+from driftdesk.engine.detect.thresholds import largest_gap
+from driftdesk.engine.fixes import Fix, Repair
+from driftdesk.engine.report import Finding
+from driftdesk.engine.wording import percent
+
+
+def detect(case: Case) -> Iterator[Finding]:
+    past, now = case.frame.past, case.frame.now
+    for field in case.comparable("number"):
+        side = np.sign(field.usual[len(field.usual) // 2])
+        if not field.measure or not side or not np.any(field.current * side < 0):
+            continue
+        signed = field.filled & (field.values != 0)
+        rise = case.scanner.rise(field.values * side < 0, signed, 0.8, inside=0.8, of=field.name)
+        # A balance or a temperature may cross zero. It does not come out as its own mirror image.
+        if rise is None or rise.excess.batches < 3 or rise.excess.highest > 0.1:
+            continue
+        rows = signed & rise.where.rows if rise.where else signed
+        usual, mirrored = (thinned(field.values[part][rows[part]]) for part in (past, now))
+        if largest_gap(-mirrored[::-1], usual) > 0.1 + 1.4 / math.sqrt(len(mirrored)):
+            continue
+        repair = Repair(
+            op="scale", field=field.name, argument="-1", where=case.predicate(rise.where)
+        )
+        word = "negative" if side > 0 else "positive"
+        yield case.finding(
+            "unit_change",
+            "critical",
+            [field.name],
+            f"{field.name} has its sign flipped{case.place(rise.where)}: it is as large as usual,"
+            f" but {word}.",
+            rows=rows[now],
+            where=rise.where,
+            factor=-1.0,
+            expected=f"{percent(rise.excess.usual)} {word}",
+            observed=f"{percent(rise.excess.share)} {word}",
+            action="Flip the sign back, and replay.",
+            fix=Fix(repairs=[repair]),
+        )
