@@ -8,6 +8,7 @@ from driftdesk.engine.contract.load import load as load_contract
 from driftdesk.engine.contract.model import Contract, duration_of
 from driftdesk.engine.contract.model import Type as FieldType
 from driftdesk.engine.desk import Desk
+from driftdesk.engine.detect.conclude import fix_for_values
 from driftdesk.engine.errors import (
     ContractError,
     DriftdeskError,
@@ -140,6 +141,7 @@ __all__ = [
     "duration_of",
     "editor_schema",
     "export_odcs",
+    "fix_for_values",
     "import_contract",
     "in_utc",
     "junit_xml",

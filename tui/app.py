@@ -35,7 +35,7 @@ from driftdesk.tui.widgets.bars import TABS
 _POLL_SECONDS = 1.0
 _LONGEST_SUMMARY = 100
 _SCREENS: dict[str, Callable[[Subject], View]] = {
-    "Source": lambda subject: SourceScreen(subject.source),
+    "Source": lambda subject: SourceScreen(subject.source, subject.likely_field),
     "Report": lambda subject: ReportScreen(subject.source, subject.batch),
     "Quarantine": QuarantineScreen,
     "Contract": lambda subject: ContractScreen(subject.source),
@@ -163,6 +163,9 @@ class Console(App[None]):
         entries |= {"Help": ("?", self.action_help), "Quit": ("q", self.action_leave)}
         for status in self.home.statuses:
             entries[f"Source {status.source}"] = status.health, partial(self._jump, status.source)
+        for each in () if self.backend.read_only else BY_KEYS.values():
+            # Last, so that looking for one tells why it does not apply.
+            entries.setdefault(each.help, ("not here", partial(self.action_command, each.keys)))
         remarks = {name: remark for name, (remark, _) in entries.items()}
         if picked := await self.push_screen_wait(Picker("Commands", remarks)):
             entries[picked[0]][1]()

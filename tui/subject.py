@@ -15,6 +15,7 @@ class Subject:
     batch_status: str | None = None
     flagged: bool = False
     """The batch has findings that nobody has accepted."""
+    quarantined: int = 0
     findings: Sequence[Finding] = ()
     field: str | None = None
     reasons: Sequence[ReasonGroup] = ()
@@ -40,5 +41,10 @@ class Subject:
 
 def batch_subject(source: str, batch: BatchLine, field: str | None = None) -> Subject:
     return Subject(
-        source, batch=batch.batch, batch_status=batch.status, flagged=batch.flagged, field=field
+        source,
+        batch=batch.batch,
+        batch_status=batch.status,
+        flagged=batch.flagged,
+        quarantined=batch.quarantined,
+        field=field,
     )

@@ -7,7 +7,7 @@ and needs nothing but what the ledger stores.
 from collections.abc import Sequence
 
 from driftdesk.engine.contract.model import Contract
-from driftdesk.engine.fixes import Approve, Fix, MapValue
+from driftdesk.engine.fixes import Approve, Edit, Fix, MapValue
 from driftdesk.engine.report import SEVERITIES, Finding, Severity, Violation
 from driftdesk.engine.wording import counted, percent, quoted
 
@@ -28,6 +28,7 @@ _ALSO_CAUSES = {
     "vanished_value": {"values"},
 }
 _MOST_NEW_VALUES = 20
+_LONGEST_LABEL = 200
 
 
 def conclude(
@@ -138,9 +139,7 @@ def _finding(violation: Violation, contract: Contract, read: int) -> Finding:
 
 
 def _new_values(name: str, values: list[str], contract: Contract, rows: str) -> dict[str, object]:
-    spec = contract.fields.get(name)
-    known = {value.strip().casefold(): value for value in (spec and spec.values) or ()}
-    respelled = {v: known[v.strip().casefold()] for v in values if v.strip().casefold() in known}
+    respelled = _respelled(contract, name, values)
     if len(respelled) == len(values):
         usual = quoted([*respelled.values()])
         return {
@@ -149,7 +148,7 @@ def _new_values(name: str, values: list[str], contract: Contract, rows: str) -> 
             "values": values,
             "message": f"{name} has {quoted(values)} for {usual} in {rows}.",
             "action": "Map the new spelling onto the known one, and replay.",
-            "fix": Fix(edits=[MapValue(field=name, value=v, to=to) for v, to in respelled.items()]),
+            "fix": fix_for_values(contract, name, values),
         }
     noun = "a new value" if len(values) == 1 else "new values"
     return {
@@ -158,5 +157,21 @@ def _new_values(name: str, values: list[str], contract: Contract, rows: str) -> 
         "values": values,
         "message": f"{name} has {noun}, {quoted(values)}, in {rows}.",
         "action": "Approve it if it is right, or map it onto a known value, and replay.",
-        "fix": Fix(edits=[Approve(field=name, values=values)]),
+        "fix": fix_for_values(contract, name, values),
     }
+
+
+def fix_for_values(contract: Contract, name: str, values: list[str]) -> Fix | None:
+    """Map what respells a known value, and approve the rest. Debris is left for a person."""
+    respelled = _respelled(contract, name, values)
+    edits: list[Edit] = [MapValue(field=name, value=v, to=to) for v, to in respelled.items()]
+    labels = (v for v in values if v.strip() and v.isprintable() and len(v) <= _LONGEST_LABEL)
+    if new := [value for value in labels if value not in respelled]:
+        edits.append(Approve(field=name, values=new))
+    return Fix(edits=edits) if edits else None
+
+
+def _respelled(contract: Contract, name: str, values: list[str]) -> dict[str, str]:
+    spec = contract.fields_and_elements.get(name)
+    known = {value.strip().casefold(): value for value in (spec and spec.values) or ()}
+    return {v: known[v.strip().casefold()] for v in values if v.strip().casefold() in known}

@@ -44,11 +44,12 @@ def reconciliation_findings(
     if abs(gap) <= margin + noise:
         return
     share = f" ({percent(float(abs(gap / expected)))})" if abs(gap) < 10 * abs(expected) else ""
+    side = "much" if gap > 0 else "little"
     yield finding(
         *(name, check, "unreconciled"),
         fields=expression.fields_in(check.total, subject.columns, aggregate=True)[:2],
-        message=f"{check.total} is {_shown(observed)} and {whose} is {_shown(expected)}:"
-        f" {_shown(abs(gap))}{share} too {'much' if gap > 0 else 'little'}.",
+        message=f"{name} does not reconcile. {check.total} is {_shown(observed)} and {whose} is"
+        f" {_shown(expected)}: {_shown(abs(gap))}{share} too {side}.",
         expected=_shown(expected) + (f", within {_shown(margin)}" if margin else ""),
         observed=_shown(observed),
         factor=float(observed / expected) if expected else None,

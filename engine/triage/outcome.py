@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from driftdesk.engine import sql
+from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.errors import StalePreview
 from driftdesk.engine.report import Rows
 from driftdesk.engine.store import batches, commits, incidents
@@ -48,6 +49,13 @@ def close(
         basis=basis,
         **details,
     )
+
+
+def consumers_of(old: Contract, new: Contract, repaired: Iterable[str] = ()) -> list[str]:
+    """Those who read a field that differs between the two, or is repaired."""
+    touched = {n for n in old.fields | new.fields if old.fields.get(n) != new.fields.get(n)}
+    touched |= {*repaired, *((*old.key, *new.key) if old.key != new.key else ())}
+    return [who for who, reads in old.consumers.items() if touched & set(reads)]
 
 
 def confirm(db: sql.Connection, outcome: Outcome, token: str | None) -> None:

@@ -64,7 +64,8 @@ def retract(commit: Commit, batch: Batch) -> Outcome:
     contract = contracts.by_hash(commit.db, contracts.head_hash(commit.db, batch.source) or "")
     if contract.key and batches.find(commit.db, repeated, batch.source, last=1):
         request += " (to land rows that gave way to its keys: replay --whole)"
-    return close(commit, "retract", request, changed=batch.status == "landed")
+    changed = batch.status == "landed"
+    return close(commit, "retract", request, changed=changed, consumers=list(contract.consumers))
 
 
 def retract_batch(commit: Commit, batch: Batch) -> None:

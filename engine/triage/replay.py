@@ -25,7 +25,7 @@ from driftdesk.engine.store.store import Store
 from driftdesk.engine.triage import versions
 from driftdesk.engine.triage.actions import Outcome, Replay, Selection
 from driftdesk.engine.triage.assess import Assessed, Progress, run_detectors, run_gate
-from driftdesk.engine.triage.outcome import close
+from driftdesk.engine.triage.outcome import close, consumers_of
 from driftdesk.engine.triage.place import Origins, place_again
 from driftdesk.engine.triage.repeats import landed_collisions
 from driftdesk.engine.triage.selection import selected_rows
@@ -251,11 +251,7 @@ def _carry_out(
 
 def _outcome(store: Store, commit: Commit, action: Replay, plan: _Plan, changed: bool) -> Outcome:
     old, new = plan.before.contract, plan.after.contract
-    touched = {
-        name for name in old.fields | new.fields if old.fields.get(name) != new.fields.get(name)
-    }
-    touched |= {name for repair in action.fix.repairs for name in fields_changed(repair)}
-    touched |= {*old.key, *new.key} if old.key != new.key else set()
+    repaired = [name for repair in action.fix.repairs for name in fields_changed(repair)]
     name, verb = _names(action)
     scope = listed([target.batch.batch for target in plan.targets], 3)
     request = [action.fix.describe(), "edit the contract" if action.text is not None else ""]
@@ -271,7 +267,7 @@ def _outcome(store: Store, commit: Commit, action: Replay, plan: _Plan, changed:
             plan.before.text, plan.after.text, store.contracts.path(action.source).name
         ),
         repairs=[repair.describe() for repair in action.fix.repairs],
-        consumers=[who for who, reads in old.consumers.items() if touched & set(reads)],
+        consumers=consumers_of(old, new, repaired),
     )
     collisions = sum(v.rows for r in outcome.reports for v in r.violations if v.rule == "key")
     if (old.key, old.key_scope) != (new.key, new.key_scope):

@@ -16,7 +16,7 @@ from driftdesk.engine.store.commits import Commit, LogEntry
 from driftdesk.engine.store.store import Store
 from driftdesk.engine.triage import versions
 from driftdesk.engine.triage.actions import Outcome
-from driftdesk.engine.triage.outcome import close
+from driftdesk.engine.triage.outcome import close, consumers_of
 from driftdesk.engine.triage.rebuild import Recipe, make_rows, recipes
 from driftdesk.engine.triage.repeats import landed_collisions
 
@@ -69,8 +69,15 @@ def undo(store: Store, commit: Commit, entry: LogEntry, document: Document, keep
     )
     restored = _restore_contract(store, commit, entry, document, keep)
     diff = editing.diff(document.text, restored.text, store.contracts.path(commit.source).name)
-    version = restored.contract.version
-    return close(commit, "undo", request, undoes=entry.commit, diff=diff, contract_version=version)
+    return close(
+        commit,
+        "undo",
+        request,
+        undoes=entry.commit,
+        diff=diff,
+        contract_version=restored.contract.version,
+        consumers=consumers_of(document.contract, restored.contract),
+    )
 
 
 def _refusal(entry: LogEntry, why: str) -> DriftdeskError:

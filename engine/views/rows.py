@@ -4,11 +4,14 @@ import json
 from collections.abc import Iterator, Set
 from typing import Any
 
+import numpy as np
 from pydantic import Field
 
 from driftdesk.engine import sql
 from driftdesk.engine.contract import paths
-from driftdesk.engine.gate.judge import Gate, raw_records
+from driftdesk.engine.contract.model import Contract
+from driftdesk.engine.gate.compile import Verdict
+from driftdesk.engine.gate.judge import Gate, Part, judge, raw_records
 from driftdesk.engine.masking import MASK, is_sensitive
 from driftdesk.engine.report import State
 from driftdesk.engine.store import batches, contracts, moves, tables
@@ -82,7 +85,8 @@ def reason_groups(
     found = sql.records(
         db,
         f"""WITH each AS MATERIALIZED (
-            SELECT r.field, r.rule, r.value, _batch, min(r.message) AS message, count(*) AS n
+            SELECT r.field, r.rule, CASE WHEN NOT prefix(r.rule, 'rule:') THEN r.value END AS value,
+                _batch, min(r.message) AS message, count(*) AS n
             FROM (SELECT _batch, unnest(reasons) AS r FROM {tables.quarantine(source)}
                 WHERE {condition(db, source, selection)}) GROUP BY ALL),
         spread AS (SELECT field, rule, count(DISTINCT value) AS kinds FROM each GROUP BY ALL)
@@ -138,30 +142,53 @@ def archived(
     limit: int,
     sensitive: Set[str],
 ) -> Page:
-    """A batch's rows in any state, read again from its file."""
+    """A batch's rows in any state, read again from its file. Those that break a rule lead."""
     with store.session() as db:
         with store.reading(db):
             batch = batches.get(db, name)
             sensitive = with_carriers(db, batch.source, sensitive)
             rows = moves.states(db, batch.batch).rows_in(state)
-            contract = contracts.by_hash(
-                db, batches.judgement(db, batch.batch, batch.reported_in).contract
-            )
-        gate = Gate(contract, limits=store.settings.limits)
-        table = raw_records(
-            db,
-            gate,
-            store.unchecked_parts(batch),
-            rows if search else rows[offset : offset + limit],
-        )
+            judgement = batches.judgement(db, batch.batch, batch.reported_in)
+            contract = contracts.by_hash(db, judgement.contract)
+        gate = Gate(contract, list(judgement.repairs.values()), store.settings.limits)
+        parts, broken = store.unchecked_parts(batch), {}
+        if any(finding.kind == "broken_rule" for finding in judgement.report.findings):
+            broken = _broken_rules(db, gate, parts, rows)
+            at_fault = np.isin(rows, moves.union(broken.values()))
+            rows = np.concatenate([rows[at_fault], rows[~at_fault]])
+        wanted = rows if search else rows[offset : offset + limit]
+        table = raw_records(db, gate, parts, np.sort(wanted))
         chosen = f"FROM {table} WHERE contains(lower(_payload), lower({sql.literal(search or '')}))"
         paging = f"LIMIT {limit:d} OFFSET {offset if search else 0:d}"
         found = sql.rows(db, f"SELECT _row, _payload {chosen} ORDER BY _row {paging}")
         total = sql.scalar(db, f"SELECT count(*) {chosen}") if search else len(rows)
     records = [
-        _record(batch.batch, row, payload, [], sensitive=sensitive) for row, payload in found
+        _record(batch.batch, row, payload, _reasons(contract, broken, row), sensitive=sensitive)
+        for row, payload in found
     ]
+    records.sort(key=lambda record: not record.reasons)
     return Page(total=total, offset=offset, records=records)
+
+
+def _broken_rules(
+    db: sql.Connection, gate: Gate, parts: list[Part], rows: moves.RowNumbers
+) -> dict[str, moves.RowNumbers]:
+    """A rule that warns or holds leaves no reason on a row, so the rows are judged again."""
+    table = judge(db, gate, parts, only=rows, profiled=False).table
+    return {
+        name: moves.numbers(db, f"SELECT _row FROM {table} WHERE r{index} = {Verdict.FAILED}")
+        for index, name in enumerate(gate.contract.rules)
+    }
+
+
+def _reasons(
+    contract: Contract, broken: dict[str, moves.RowNumbers], row: int
+) -> list[dict[str, Any]]:
+    checks = {name: contract.rules[name].check for name, rows in broken.items() if row in rows}
+    return [
+        {"field": None, "rule": f"rule:{name}", "value": None, "message": f"must satisfy {check}"}
+        for name, check in checks.items()
+    ]
 
 
 def _record(

@@ -35,7 +35,7 @@ def test_a_file_that_is_cut_short_misses_its_control_totals(declare, send, of_ch
 
     assert (short.status, short.violations) == ("held", [])
     assert of_check(short, "rows")[0].message == (
-        "count(*) is 98 and the control total is 100: 2 (2%) too little."
+        "rows does not reconcile. count(*) is 98 and the control total is 100: 2 (2%) too little."
     )
     (revenue,) = of_check(short, "revenue")
     assert (revenue.expected, revenue.observed) == ("1,011, within 1.011", "989.8")

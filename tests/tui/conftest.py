@@ -62,6 +62,11 @@ class Person:
         """The screen, with each run of spaces as one."""
         return "\n".join(" ".join(line.split()) for line in self.lines)
 
+    @property
+    def prose(self):
+        """The screen as one line, since where a sentence wraps can depend on a temporary path."""
+        return " ".join(self.text.replace("┃", " ").replace("│", " ").split())
+
     async def settle(self):
         quiet, deadline = 0, time.monotonic() + PATIENCE
         while quiet < 3 and not self.app.crash:
@@ -88,7 +93,7 @@ class Person:
 
     async def sees(self, *texts):
         deadline = time.monotonic() + PATIENCE
-        while missing := [text for text in texts if text not in self.text]:
+        while missing := [text for text in texts if text not in self.text + self.prose]:
             assert self.app.crash is None
             assert time.monotonic() < deadline, f"{missing} not in\n{self.text}"
             await self.pilot.pause(0.02)

@@ -153,3 +153,16 @@ async def test_a_broken_contract_can_be_mended(console, workspace, desk, deliver
         await ui.press("E")
         await ui.sees("sound again", "● ok")
     assert desk.contract("orders").text == CONTRACT
+
+
+async def test_a_fix_in_quarantine_is_for_the_selected_value(console, workspace, desk, deliver):
+    debris = {1: "usd", 2: "usd", 3: "CAD", 4: "\x1b[2J", 5: "M" * 5000}
+    (finding,) = deliver(orders(1, 30, currency=debris)).findings
+    assert finding.fix.describe() == "map 'usd' to 'USD' in currency; approve 'CAD' in currency"
+    async with console() as ui:
+        await ui.press("4", "f")
+        await ui.confirm("2 rows would land")
+        await ui.press("G", "f")
+        await ui.sees("looks like debris")
+    currency = contract(desk).fields["currency"]
+    assert (currency.values, currency.map) == (["EUR", "USD"], {"usd": "USD"})

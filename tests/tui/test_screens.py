@@ -58,7 +58,7 @@ async def test_a_field_opens_into_a_chart_with_its_band(console, payments):
     async with console(payments.workspace) as ui:
         await ui.press("2")
         await ui.sees("note ! ▁▁▁▁▁▁▁▁▆ 50% 0%", "null rate in note")
-        await ui.press("j", "j", "j", "enter")
+        await ui.press("enter")
         await ui.sees("payments · note", "░", "50%! 0% to 1.0%")
         await ui.press("left")
         await ui.sees("200 190 to 210")
@@ -125,3 +125,13 @@ async def test_only_the_terminals_own_colours_and_glyphs(console, payments, monk
             assert {c.type for s in styles for c in (s.color, s.bgcolor) if c} <= allowed
             assert ui.text.isascii() == plain
             assert "?" not in ui.text.replace("? help", "").replace("s?", "").replace("Why?", "")
+
+
+async def test_the_rows_that_hold_a_batch_by_a_rule_come_first(console, workspace, deliver):
+    write_contract(workspace, CONTRACT + "rules:\n  small: {check: amount < 9000, on_fail: hold}\n")
+    deliver(orders(1, 80, amount={70: 9999}))
+    async with console() as ui:
+        await ui.press("4")
+        await ui.sees("row 71", "must satisfy amount < 9000", "▶ amount 9999")
+        await ui.press("enter", "j")
+        await ui.sees("row 2", "not at fault")

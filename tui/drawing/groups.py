@@ -37,7 +37,8 @@ def _value(group: ReasonGroup) -> Text:
         return Text(f"({group.distinct:,} values)", DIM)
     if group.value is None:
         return Text()
-    return line((clipped(group.value, 80) or "(empty)", "yellow"))
+    shown = group.value if group.value == group.value.strip() else f"'{group.value}'"
+    return line((clipped(shown, 80) or "(empty)", "yellow"))
 
 
 def _cells(group: Group) -> tuple[str, str, Text, Text, str, Text]:

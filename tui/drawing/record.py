@@ -1,5 +1,7 @@
 """One record that did not land: every reason, and its payload with the offending values marked."""
 
+import re
+
 from rich.text import Text
 
 from driftdesk.engine import Record
@@ -20,7 +22,7 @@ def record_card(record: Record, search: str, width: int) -> list[Text]:
         )
         lines += hanging(Text("■ ", BAD), said if reason.field else plain(reason.message), width)
     if not record.reasons:
-        lines.append(Text("This row breaks no rule. It waits with the rest of its batch.", DIM))
+        lines.append(Text("This row is not at fault. It waits with the rest of its batch.", DIM))
     lines.append(Text())
     if not record.cells:
         return lines + wrap(_value(record.payload, search, "", _LONGEST_VALUE), width)
@@ -34,6 +36,8 @@ def _cells(record: Record, search: str, width: int) -> list[Text]:
         for reason in record.reasons
         if reason.field
     }
+    checks = [r.message for r in record.reasons if r.rule.startswith("rule:")]
+    faulty |= {name for check in checks for name in re.findall(r"[\w.]+", check)[2:]}
     absent = {r.field: "(absent)" for r in record.reasons if r.rule == "absent" and r.field}
     values = {reason.value for reason in record.reasons if reason.field not in record.cells}
     faulty |= {name for name, value in record.cells.items() if value and value in values}

@@ -47,7 +47,7 @@ def _rejected(subject: Subject, choices: Choices, field: str) -> dict[str, str]:
     return {value: counted(found[value], "row") for value in ranked}
 
 
-def _named_values(reasons: Iterable[ReasonGroup]) -> dict[str, list[str]]:
+def named_values(reasons: Iterable[ReasonGroup]) -> dict[str, list[str]]:
     named: dict[str, list[str]] = {}
     for reason in reasons:
         if reason.field and reason.rule == "values" and reason.selection.value is not None:
@@ -64,7 +64,7 @@ async def _listed_field(user: Operator, subject: Subject, choices: Choices, head
 
 
 async def _approve(user: Operator, subject: Subject, choices: Choices) -> list[Edit]:
-    if not (named := _named_values(subject.reasons)):
+    if not (named := named_values(subject.reasons)):
         field = await _listed_field(user, subject, choices, "Approve a value of which field?")
         offered = _rejected(subject, choices, field)
         picker = Picker(f"Approve which values of {field}?", offered, free=True, many=bool(offered))
@@ -74,7 +74,7 @@ async def _approve(user: Operator, subject: Subject, choices: Choices) -> list[E
 
 async def _map(user: Operator, subject: Subject, choices: Choices) -> list[Edit]:
     specs = choices.contract.fields_and_elements
-    if not (named := _named_values(subject.reasons)):
+    if not (named := named_values(subject.reasons)):
         field = await pick_field(user, subject, choices, "Map a value of which field?", specs)
         offered = _rejected(subject, choices, field)
         named = {field: [await user.pick(f"Map which value of {field}?", offered, free=True)]}

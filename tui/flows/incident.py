@@ -2,11 +2,11 @@
 
 from datetime import UTC, datetime
 
-from driftdesk.engine import DriftdeskError, Respond, duration_of
+from driftdesk.engine import DriftdeskError, Edit, Fix, Replay, Respond, duration_of, fix_for_values
 from driftdesk.tui.dialogs.preview import Proposal
 from driftdesk.tui.drawing.words import when
 from driftdesk.tui.flows import settle
-from driftdesk.tui.flows.edits import edit
+from driftdesk.tui.flows.edits import edit, named_values
 from driftdesk.tui.flows.operator import Operator, proposing
 from driftdesk.tui.flows.repair import repair
 from driftdesk.tui.subject import Subject
@@ -41,6 +41,8 @@ async def fix(user: Operator, subject: Subject) -> Proposal:
         ways = {"l": "Load the late file", "c": "Change the cadence: it now comes less often"}
         way = await user.choose(f"{subject.source} is overdue", ways)
         return await (settle.load(user, subject) if way == "l" else edit(user, subject, "c"))
+    if edits := await _edits_for_values(user, subject):
+        return proposing(Replay(source=subject.source, fix=Fix(edits=edits)))
     target = incident.incident if incident else subject.batch
     if target and (action := await user.read(lambda desk: desk.suggested_fix(target))):
         return proposing(action)
@@ -53,10 +55,24 @@ async def fix(user: Operator, subject: Subject) -> Proposal:
             ways["d"] = "Discard the batch"
         else:
             flows["X"] = settle.retract
-            ways |= {
-                "d": "Discard its quarantined rows",
-                "X": "Retract the batch: the data is wrong",
-            }
+            ways |= {"d": "Discard its quarantined rows"} if subject.quarantined else {}
+            ways["X"] = "Retract the batch: the data is wrong"
     return await flows[await user.choose("No one fix is certain. What do you want?", ways)](
         user, subject
     )
+
+
+async def _edits_for_values(user: Operator, subject: Subject) -> list[Edit]:
+    """In quarantine, for the selected values alone, unless a finding knows their cause."""
+    if not (named := named_values(subject.reasons)) or not (batch := subject.batch):
+        return []
+    contract, report = await user.read(
+        lambda desk: (desk.contract(subject.source).contract, desk.report(batch))
+    )
+    causes = [f for f in report.findings if f.fix and named.keys() & set(f.fields)]
+    if any(finding.kind not in ("new_value", "respelled_value") for finding in causes):
+        return []
+    fixes = [fix_for_values(contract, field, values) for field, values in named.items()]
+    if not any(fixes):
+        raise DriftdeskError("That value looks like debris. Discard its rows (d), or map it (m).")
+    return [edit for fix in fixes if fix for edit in fix.edits]

@@ -64,6 +64,11 @@ async def discard(user: Operator, subject: Subject) -> Proposal:
         selection = Selection(batch=subject.batch)
         part = "all" if subject.batch_status == "held" else "the quarantined rows"
         what = f"{part} of {subject.batch}"
+        incident, field = subject.incident, subject.likely_field
+        # A warning is about its own rows, though something else may hold their batch.
+        if incident and incident.severity == "warn" and incident.quarantined and field:
+            selection = Selection(batch=subject.batch, field=field)
+            what = f"the rows of {subject.batch} that are in quarantine for {field}"
     why = await user.insist(f"Why discard {what}?", "for the audit log")
     action = Discard(source=subject.source, selection=selection)
     return Proposal(f"{subject.source}: discard {what}", action, why)

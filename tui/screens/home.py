@@ -102,6 +102,7 @@ class Home(View):
             batch=incident.batch,
             batch_status=incident.batch and ("held" if held else "landed"),
             flagged=True,
+            quarantined=incident.quarantined,
             findings=[incident.finding],
         )
 
@@ -246,7 +247,7 @@ class Home(View):
         if not (incident and incident.batch):
             self.console.action_go("Source")
         else:
-            rows_only = incident.quarantined and not incident.held
+            rows_only = incident.quarantined and incident.severity != "critical"
             self.console.action_go("Quarantine" if rows_only else "Report")
 
     def action_copy(self) -> None:

@@ -26,9 +26,10 @@ class SourceScreen(View):
         SEARCH,
     ]
 
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, field: str | None = None) -> None:
+        """It opens on `field`."""
         super().__init__()
-        self.source = source
+        self.source, self._opening_on = source, field
         self.fields = Listing[FieldHistory]("fields", key=lambda field: field.name)
         self.batches = Listing[BatchLine]("batches", key=lambda batch: batch.batch)
         self.history: SourceHistory | None = None
@@ -51,6 +52,9 @@ class SourceScreen(View):
     def _show(self, history: SourceHistory) -> None:
         self.history = history
         self.searched()
+        if field := self._opening_on:
+            self._opening_on = None
+            self.fields.select(field)
 
     def searched(self) -> None:
         if not (history := self.history):
