@@ -22,14 +22,15 @@ def shorten(text: str, width: int = 60) -> str:
     return text if len(text) <= width else text[: width - 3] + "..."
 
 
-def listed(items: Sequence[str], most: int = 5) -> str:
+def listed(items: Sequence[str], most: int = 5, of: int = 0) -> str:
+    """`of` is how many there are, where `items` has only the first of them."""
     if len(items) > most:
-        return f"{', '.join(items[:most])} and {len(items) - most:,} more"
+        return f"{', '.join(items[:most])} and {max(of, len(items)) - most:,} more"
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
-def quoted(values: Sequence[str], most: int = 5) -> str:
-    return listed([f"'{shorten(value, 40)}'" for value in values], most)
+def quoted(values: Sequence[str], most: int = 5, of: int = 0) -> str:
+    return listed([f"'{shorten(value, 40)}'" for value in values], most, of)
 
 
 def span(length: timedelta) -> str:

@@ -73,7 +73,8 @@ def _halting(finding: Finding, contract: Contract) -> Finding:
 
 def _explains(finding: Finding, violation: Violation) -> bool:
     if violation.rule == "key":
-        return finding.kind in ("duplicates", "stale") or (
+        # A note about harmless repeats does not explain the rows that conflict.
+        return (finding.kind in ("duplicates", "stale") and finding.severity != "info") or (
             finding.kind in _CAUSES and violation.field in finding.fields
         )
     if violation.rule.startswith("rule:") and finding.check == violation.rule[5:]:
@@ -90,15 +91,16 @@ def _explains(finding: Finding, violation: Violation) -> bool:
 def _finding(violation: Violation, contract: Contract, read: int) -> Finding:
     name, values = violation.field, list(violation.values)
     rows = f"{counted(violation.rows, 'row')} ({percent(violation.rows / max(read, 1))})"
+    shown = quoted(values, 3, of=violation.distinct)
     severity: Severity = "warn"
     finding = Finding(
         kind="violation",
         severity=severity,
         fields=[name] if name else [],
         message=f"{name} {violation.message}, which fails in {rows}"
-        + (f": {quoted(values, 3)}." if values else "."),
+        + (f": {shown}." if values else "."),
         expected=violation.message.removeprefix("must be "),
-        observed=quoted(values, 3) or violation.rule,
+        observed=shown or violation.rule,
         rows=violation.rows,
         quarantined=violation.rows,
         examples=violation.examples,
@@ -125,7 +127,7 @@ def _finding(violation: Violation, contract: Contract, read: int) -> Finding:
             "kind": "duplicates",
             "fields": contract.key[:2],
             "check": None,
-            "message": f"{rows} repeat a key with other values: {quoted(values, 3)}.",
+            "message": f"{rows} repeat a key with other values: {shown}.",
             "action": "Discard the rows, change the key, or set on_repeat: latest for corrections.",
         }
     elif violation.rule.startswith("rule:"):

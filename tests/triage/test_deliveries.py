@@ -258,3 +258,16 @@ def test_replay_refuses_a_damaged_archive(workspace, desk, deliver):
     with pytest.raises(DriftdeskError, match="hash"):
         workspace.replay("orders")
     assert column(workspace, "SELECT count(*) FROM quarantine.orders") == [1]
+
+
+def test_harmless_repeats_do_not_hide_a_conflict(deliver):
+    rows = orders(1, 20)
+    report = deliver([*rows, rows[0], rows[1] | {"amount": 1}])
+    assert counts(report) == (20, 1, 1)
+    assert [(f.severity, f.quarantined) for f in report.findings] == [("warn", 1), ("info", 0)]
+    assert "repeat a key with other values" in report.findings[0].message
+
+
+def test_a_finding_counts_the_values_that_the_report_does_not_list(deliver):
+    (finding,) = deliver(orders(1, 400, amount={n: f"x{n}" for n in range(1, 101)})).findings
+    assert finding.message.endswith(" and 97 more.")
