@@ -10,14 +10,27 @@ from difflib import SequenceMatcher
 from typing import Any, Literal, TypeAlias
 
 from driftdesk.engine.contract import paths
-from driftdesk.engine.contract.field_changes import Difference, field_differences, moved
+from driftdesk.engine.contract.field_changes import (
+    Difference,
+    field_differences,
+    moved,
+    null_tokens,
+)
 from driftdesk.engine.contract.model import CHECK_SECTIONS, Check, Contract, FieldSpec, list_of
 from driftdesk.engine.values import Value
 
 Side: TypeAlias = Literal["consumers", "producers"]
 
 _NOTES = {"description", "owner", "runbook"}
-_COMPARED_APART = {"format", "version", "fields", "key", "key_scope", *CHECK_SECTIONS}
+_COMPARED_APART = {
+    "format",
+    "version",
+    "fields",
+    "key",
+    "key_scope",
+    "null_tokens",
+    *CHECK_SECTIONS,
+}
 
 
 class Change(Value):
@@ -47,6 +60,9 @@ def changes(old: Contract, new: Contract, today: date) -> list[Change]:
         for difference in field_differences(spec, after[successor]):
             if successor == name or difference.kind != "aliases":
                 found.append(_change(old, name, difference))
+        had, has = old.tokens_for_null(name), new.tokens_for_null(successor)
+        if spec.null_tokens != after[successor].null_tokens and had != has:
+            found.append(_change(old, name, null_tokens(spec, after[successor], had, has)))
     for name, spec in after.items():
         if name not in before and name not in renames.values():
             found.append(_added(old, name, spec))
@@ -55,7 +71,7 @@ def changes(old: Contract, new: Contract, today: date) -> list[Change]:
 
 
 def _change(old: Contract, field: str | None, difference: Difference, **verdict: bool) -> Change:
-    kind, message, looser, stricter = difference
+    kind, message, looser, stricter, respelled = difference
     sides: dict[Side, bool] = {"consumers": looser, "producers": stricter}
     readers = old.consumers_of(field) if field else list(old.consumers)
     return Change(
@@ -64,7 +80,7 @@ def _change(old: Contract, field: str | None, difference: Difference, **verdict:
         message=f"{field}: {message}" if field else message,
         breaks=[side for side, broken in sides.items() if broken],
         consumers=readers if looser else [],
-        **{"backward": not stricter, "forward": not looser} | verdict,
+        **{"backward": not stricter, "forward": not (looser or respelled)} | verdict,
     )
 
 
@@ -139,6 +155,8 @@ def _whole_contract(old: Contract, new: Contract, renames: dict[str, str]) -> It
     if old.key_scope != new.key_scope and was and now:
         message = moved("key_scope", old.key_scope, new.key_scope)
         yield Difference("key", message, new.key_scope == "batch", new.key_scope == "source")
+    if old.null_tokens != new.null_tokens:
+        yield _shared_null_tokens(old, new, renames)
     before, after = (
         {name: check for name, check in each.checks.items() if name not in each.elements}
         for each in (old, new)
@@ -149,6 +167,24 @@ def _whole_contract(old: Contract, new: Contract, renames: dict[str, str]) -> It
     for setting in Contract.model_fields:
         if setting not in _COMPARED_APART:
             yield from _settings(setting, *(c.model_dump(mode="json")[setting] for c in (old, new)))
+
+
+def _shared_null_tokens(old: Contract, new: Contract, renames: dict[str, str]) -> Difference:
+    """What the change does to any field that has no tokens of its own."""
+    after = new.fields_and_elements
+    each = [
+        null_tokens(spec, successor, old.null_tokens, new.null_tokens)
+        for name, spec in old.fields_and_elements.items()
+        if (successor := after.get(renames.get(name, name)))
+        and spec.null_tokens is None
+        and successor.null_tokens is None
+    ]
+    return Difference(
+        "setting",
+        moved("null_tokens", old.null_tokens, new.null_tokens),
+        stricter=any(difference.stricter for difference in each),
+        respelled=any(difference.respelled for difference in each),
+    )
 
 
 def _check(name: str, old: Check | None, new: Check | None) -> Difference:
@@ -174,10 +210,6 @@ def _settings(name: str, old: Any, new: Any) -> Iterator[Difference]:
         for inner in old | new:
             yield from _settings(f"{name}.{inner}", old.get(inner), new.get(inner))
     elif old != new:
-        stricter = (
-            name == "source"
-            or (name.startswith("csv.") and new is not None)
-            or (name == "null_tokens" and not set(old) <= set(new))
-        )
+        stricter = name == "source" or (name.startswith("csv.") and new is not None)
         reread = name.startswith("csv.") and None not in (old, new)
         yield Difference("setting", moved(name, old, new), name == "source" or reread, stricter)

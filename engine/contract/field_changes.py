@@ -12,7 +12,7 @@ from driftdesk.engine.wording import quoted, shorten
 _BIGINT_DIGITS = 19
 _JUDGED = {
     *("type", "precision", "scale", "required", "nullable", "may_be_absent", "may_be_empty"),
-    *("values", "min", "max", "pattern", "unit", "timezone"),
+    *("values", "min", "max", "pattern", "unit", "timezone", "null_tokens"),
 }
 
 
@@ -21,6 +21,8 @@ class Difference(NamedTuple):
     message: str
     looser: bool = False
     stricter: bool = False
+    respelled: bool = False
+    """Text that the old version refused now lands, as values that consumers already know."""
 
 
 def moved(setting: str, old: Any, new: Any) -> str:
@@ -55,17 +57,39 @@ def field_differences(old: FieldSpec, new: FieldSpec) -> Iterator[Difference]:
             yield _other(setting, was, now, new)
 
 
+def null_tokens(old: FieldSpec, new: FieldSpec, had: list[str], has: list[str]) -> Difference:
+    """A new token turns into null what was either a value or a fault."""
+    were_values = [_is_value(old, token) for token in has if token not in had]
+    return Difference(
+        "null_tokens",
+        moved("null_tokens", had, has),
+        stricter=not set(had) <= set(has) or (any(were_values) and not new.allows_null),
+        respelled=not all(were_values) and new.allows_null,
+    )
+
+
+def _is_value(spec: FieldSpec, text: str) -> bool:
+    if spec.values is not None:
+        return text in spec.values or text in spec.map
+    if spec.type in NUMERIC:
+        return text.removeprefix("-").replace(".", "", 1).isdecimal()
+    return spec.type in ("string", "json") or (spec.type in TEMPORAL and text[:4].isdecimal())
+
+
 def _other(setting: str, old: Any, new: Any, spec: FieldSpec) -> Difference:
     message = moved(setting, old, new)
-    if setting in ("aliases", "formats", "null_tokens"):
+    if setting in ("aliases", "formats"):
         # More spellings land as the same values, so consumers see no difference. But one format
         # in place of another reads the same text as another time.
         had, has = set(old or ()), set(new or ())
         exchanged = setting == "formats" and bool(had - has and has - had)
-        return Difference(setting, message, exchanged, not had <= has)
+        refused = setting == "formats" or not spec.allows_absent
+        return Difference(setting, message, exchanged, not had <= has, refused and not has <= had)
     if setting == "map":
         redirected = any(new.get(value, to) != to for value, to in old.items())
-        return Difference(setting, message, redirected, not old.keys() <= new.keys())
+        had, has = set(old), set(new)
+        refused = spec.values is not None and not has <= had
+        return Difference(setting, message, redirected, not had <= has, refused)
     if setting == "on_fail" and isinstance(spec, Element):
         was, now = (outcome in ("quarantine", "hold") for outcome in (old, new))
         return Difference(setting, message, was and not now, now and not was)

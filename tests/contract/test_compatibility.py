@@ -39,7 +39,17 @@ def only_change(old, new):
         ("integer", "integer, unit: cents", ("unit", [], "full")),
         ("timestamp, timezone: UTC", "timestamp, timezone: Asia/Tokyo", ("zone", BOTH, "none")),
         ("timestamp, timezone: UTC", "timestamp", ("zone", P, "forward")),
-        ("date", "date, formats: ['%d/%m/%Y']", ("formats", [], "full")),
+        ("date", "date, formats: ['%d/%m/%Y']", ("formats", [], "backward")),
+        ("string", "string, null_tokens: [NA]", ("null_tokens", [], "full")),
+        ("integer", "integer, null_tokens: [NA]", ("null_tokens", [], "backward")),
+        ("integer", "integer, null_tokens: ['-999']", ("null_tokens", [], "full")),
+        ("integer, null_tokens: [NA]", "integer", ("null_tokens", P, "forward")),
+        (
+            "string, required: true",
+            "string, required: true, null_tokens: [NA]",
+            ("null_tokens", P, "forward"),
+        ),
+        ("string, values: [a]", "string, values: [a], map: {A: a}", ("map", [], "backward")),
         ("string", "string, deprecated: 2031-01-01", ("deprecated", [], "full")),
     ],
 )
@@ -83,6 +93,8 @@ def test_fields_that_come_and_go(old, new, expected):
         ("key: id", "", ("key", C, "backward")),
         ("", "rules: {r: id > 0}", ("check_added", [], "full")),
         ("", "rules: {r: {check: id > 0, on_fail: hold}}", ("check_added", P, "forward")),
+        ("", "null_tokens: [NA]", ("setting", [], "backward")),
+        ("null_tokens: [NA]", "", ("setting", P, "forward")),
         ("cadence: 1d", "cadence: 6h", ("setting", [], "full")),
     ],
 )
