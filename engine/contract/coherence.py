@@ -91,7 +91,10 @@ def _elements(contract: Contract) -> Iterator[Mistake]:
         elif re.search(r"\[\](?!$|\.[^.]|\[\])", name):
             yield ("fields", name), "an element is written like tags[] or lines[].sku."
         elif holder.type != "list":
-            yield ("fields", name), f"{list_of(name)} must be a list, and it is a {holder.type}."
+            yield (
+                ("fields", name),
+                f"{list_of(name)} must be a list, and its type is {holder.type}.",
+            )
         elif spec.map:
             yield ("fields", name, "map"), "a list lands as it arrived, so it cannot be mapped."
         elif spec.aliases:
@@ -131,7 +134,7 @@ def _checks(contract: Contract) -> Iterator[Mistake]:
 def _field(spec: FieldSpec) -> Iterator[tuple[str, str]]:
     for setting, types in _ONLY_FOR.items():
         if getattr(spec, setting) not in (None, []) and spec.type not in types:
-            yield setting, f"applies to {', '.join(types)} fields, and this is a {spec.type}."
+            yield setting, f"applies to {', '.join(types)} fields, and its type is {spec.type}."
             return
     if spec.required and spec.nullable:
         yield "nullable", "required means not null. For present or null, use may_be_absent: false."

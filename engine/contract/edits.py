@@ -19,14 +19,15 @@ from driftdesk.engine.fixes import (
     SetKey,
     SetOption,
 )
+from driftdesk.engine.wording import listed
 
 
 def apply(document: Document, edits: Sequence[Edit], file: str) -> Document:
     """The next version, or the same document where every edit is already in effect."""
     edited = document
-    for edit in edits:
-        if not in_effect(edited.contract, edit):
-            edited = _apply_one(edited, edit, file)
+    for step in _steps(edits):
+        if not all(in_effect(edited.contract, edit) for edit in step):
+            edited = _apply_step(edited, step, file)
     return document if edited is document else next_version(document, edited.text, file)
 
 
@@ -72,26 +73,41 @@ def in_effect(contract: Contract, edit: Edit) -> bool:
             return all(getattr(spec, name, None) == v for name, v in edit.settings.items())
 
 
-def _apply_one(document: Document, edit: Edit, file: str) -> Document:
-    text = _edited_text(document, edit)
+def _steps(edits: Sequence[Edit]) -> list[list[Edit]]:
+    """Settings of one field go together, as `type: decimal` is valid only with its `scale`."""
+    steps: list[list[Edit]] = []
+    for edit in edits:
+        last = steps[-1][-1] if steps else None
+        if isinstance(edit, SetOption) and isinstance(last, SetOption) and edit.field == last.field:
+            same = [e for e in steps[-1] if isinstance(e, SetOption) and e.setting == edit.setting]
+            steps[-1] = [each for each in steps[-1] if each not in same] + [edit]
+        else:
+            steps.append([edit])
+    return steps
+
+
+def _apply_step(document: Document, step: list[Edit], file: str) -> Document:
+    text, described = document.text, listed([edit.describe() for edit in step])
+    for edit in step:
+        if not in_effect(document.contract, edit):
+            text = _edited_text(text, document.contract, edit)
     try:
         edited = parse(text, file)
     except ContractError as error:
         reason = str(error).removeprefix(file).split(": ", 1)[-1]
-        raise ContractError(f"Cannot {edit.describe()}: {reason}") from None
-    field = getattr(edit, "field", None)
+        raise ContractError(f"Cannot {described}: {reason}") from None
+    field = getattr(step[0], "field", None)
     before, after = (to_data(compose(t, file), file)["fields"] for t in (document.text, text))
     spilled = any(after.get(name) != spec for name, spec in before.items() if name != field)
-    if spilled or not in_effect(edited.contract, edit):
+    if spilled or not all(in_effect(edited.contract, edit) for edit in step):
         raise ContractError(
-            f"Cannot {edit.describe()} safely, as {file} shares that part through a YAML anchor"
+            f"Cannot {described} safely, as {file} shares that part through a YAML anchor"
             " or spells it unusually. Edit the file by hand."
         )
     return edited
 
 
-def _edited_text(document: Document, edit: Edit) -> str:
-    text, contract = document.text, document.contract
+def _edited_text(text: str, contract: Contract, edit: Edit) -> str:
     if isinstance(edit, SetKey):
         return yaml_text.set_value(text, ["key"], edit.fields)
     if edit.field is None:

@@ -25,7 +25,7 @@ def refuse_invalid(repair: Repair, contract: Contract) -> None:
 def _problem(repair: Repair, contract: Contract) -> str | None:
     spec = field_spec(contract, repair.field)
     if spec.type not in _TYPES_FOR.get(repair.op, (spec.type,)):
-        return f"{repair.field} is a {spec.type}. Use a SQL expression instead."
+        return f"{repair.field} has the type {spec.type}. Use a SQL expression instead."
     if repair.where and (problem := expression_problem(contract, repair.where, wanted="BOOLEAN")):
         return problem
     match repair.op:

@@ -85,3 +85,10 @@ def test_an_edit_never_leaks_through_an_anchor():
     text = "source: s\nfields:\n  a: &both {type: string, values: [x]}\n  b: *both\n"
     with pytest.raises(ContractError, match="anchor"):
         edited(Approve(field="a", values=["y"]), text=text)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_settings_that_need_each_other_are_one_step(order):
+    settings = [("type", "decimal"), ("scale", 2)][::order]
+    steps = [SetOption(field="day", setting=name, value=value) for name, value in settings]
+    assert parse(edited(*steps)).contract.fields["day"].sql_type == "DECIMAL(38,2)"
