@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from driftdesk.engine.contract import paths
-from driftdesk.engine.contract.model import EACH
+from driftdesk.engine.contract.model import EACH, NUMERIC
 from driftdesk.engine.errors import ContractError, suggest
 from driftdesk.engine.exchange import odcs_quality
 from driftdesk.engine.exchange.draft import Draft, Node, source_name
@@ -107,7 +107,7 @@ def _property(
         if "enum" in node:
             draft.allow_only(name, [each["value"] for each in node["enum"]])
         odcs_quality.read(draft, name, node)
-        apply_patch(spec, ours)
+        apply_patch(spec, _unless_edited(ours, spec))
         if node.get("primaryKey"):
             key.append((node.get("primaryKeyPosition", -1), name))
         unique += [name] * (bool(node.get("unique")) or odcs_quality.is_unique(node))
@@ -124,6 +124,18 @@ def _property(
         )
     if node.get("items"):
         _property(draft, name + EACH, node["items"], True, key, unique)
+
+
+def _unless_edited(ours: Settings, standard: Settings) -> Settings:
+    """We keep a limit's exact digits. They are stale once the standard's number is another."""
+    stale = [
+        limit
+        for limit in ("min", "max")
+        if standard["type"] in NUMERIC
+        and None not in (ours.get(limit), standard.get(limit))
+        and float(ours[limit]) != float(standard[limit])
+    ]
+    return {name: value for name, value in ours.items() if name not in stale}
 
 
 def _type(draft: Draft, name: str, node: Node) -> str:

@@ -58,6 +58,9 @@ def test_patch_prints_the_edits_made_here(contract, workspace, deliver):
     deliver(orders(1, 3))
     workspace.approve("orders", "currency", ["CAD"])
     assert "+      - CAD\n" in contract("patch", "orders", "-w", workspace.path).stdout
+    write_contract(workspace, CONTRACT)
+    reverted = contract("patch", "orders", "-w", workspace.path)
+    assert (reverted.stdout, "driftdesk fix" in reverted.stderr) == ("", True)
 
 
 def test_a_producer_tests_files_with_no_workspace(tmp_path):

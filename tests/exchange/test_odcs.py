@@ -149,3 +149,11 @@ def test_one_of_several_tables_is_chosen(tmp_path):
 def test_a_file_that_cannot_be_imported(tmp_path, text, message):
     with pytest.raises(ContractError, match=message):
         imported(tmp_path, text)
+
+
+def test_an_edited_limit_wins_over_the_exact_digits_kept_beside_it(tmp_path):
+    text = "source: s\nfields: {x: {type: decimal, scale: 2, max: '9999999999999999.99'}}\n"
+    document = yaml.safe_load(export_odcs(parse(text).contract, "3.1"))
+    document["schema"][0]["properties"][0]["logicalTypeOptions"]["maximum"] = 100
+    (tmp_path / "s.yaml").write_text(yaml.safe_dump(document))
+    assert parse(import_contract(tmp_path / "s.yaml").text).contract.fields["x"].max == 100

@@ -196,7 +196,14 @@ def schema(output: Path | None, workspace: Path) -> None:
 @options.workspace
 def patch(source: str, workspace: Path) -> None:
     """Print the edits made in this workspace, for git apply."""
-    _write(open_desk(workspace).contract_patch(source), None)
+    if text := open_desk(workspace).contract_patch(source):
+        _write(text, None)
+        return
+    click.echo(
+        f"{source} has no edits since its file was last deployed. If that deploy dropped one,"
+        " apply it again with `driftdesk fix INCIDENT` first.",
+        err=True,
+    )
 
 
 def _load(name: str, workspace: Path) -> "Contract":
