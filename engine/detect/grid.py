@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from driftdesk.engine.detect import factors
-from driftdesk.engine.detect.arrays import Floats, Mask
+from driftdesk.engine.detect.arrays import Floats, Mask, share
 from driftdesk.engine.detect.encode import STEPS, millionths
 from driftdesk.engine.detect.factors import Factor
 from driftdesk.engine.detect.frame import Field
@@ -18,7 +18,11 @@ def common_step(field: Field, numbers: Floats) -> float | None:
         return None
     finest, divisor = _finest(field), np.gcd.reduce(whole)
     step = float(divisor / STEPS[finest])
-    return None if finest == 0 or divisor == 1 or 0.2 < step < 2 else step
+    if finest == 0 or divisor == 1 or 0.2 < step < 2:
+        return None
+    # Converted readings have a grid of their own: a tenth of a degree Celsius is 0.18 Fahrenheit.
+    usual = np.rint(field.usual[field.usual != 0] / (STEPS[finest] / 1e6))
+    return None if step > 1 and share(usual % step == 0) >= 0.9 else step
 
 
 def off_grid(field: Field, among: Mask) -> Iterator[tuple[Factor, Mask]]:

@@ -38,6 +38,7 @@ class Ratios:
         self.known: Mask = np.isfinite(logs) & (True if rows is None else rows)
         self.logs: Floats = np.where(self.known, logs, np.float32("nan"))
         self.usual = thinned(self.logs[self.frame.past])
+        self._now = self.logs[self.frame.now]
         self.related = relation is not None
         self.exact = bool(relation) and share(np.abs(self.usual) <= EXACT) >= 0.4
 
@@ -93,7 +94,7 @@ class Ratios:
 
     def partial_shift(self, strays: Mask) -> Shift | None:
         """The shift that best turns usual ratios into those of the stray rows of this batch."""
-        now = self.logs[self.frame.now]
+        now = self._now
         moved = np.sort(now[strays])
         # Every batch has some strays, close by. Those of a unit change are many, or far out.
         ends = np.searchsorted(moved, moved + 2 * self.width)
@@ -122,6 +123,13 @@ class Ratios:
         stayed = abs(middle(rest) - self.centre) <= self.width if len(rest) else True
         error = math.hypot(between, 0.75 * self.width / math.sqrt(len(near)), 0.01)
         return Shift(size, error, False, 0) if stayed else None
+
+    def bridged(self, size: float) -> bool:
+        """Whether rows fill the gap that two units leave: fog takes visibility down by degrees."""
+        now, usual = ((present(logs) - self.centre) / size for logs in (self._now, self.usual))
+        moved = share(now > 0.75)
+        between, stayers, movers = (share(np.abs(t - 0.5) <= 0.25) for t in (now, usual, usual + 1))
+        return between > 2 * (stayers * (1 - moved) + movers * moved) + moved / 2
 
     def _best_mixture(self, now: Floats, guess: float) -> float:
         step = self.width / 8

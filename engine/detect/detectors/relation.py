@@ -71,10 +71,13 @@ def _detect(case: Case, fields: Iterator[Field], unused: set[str]) -> Iterator[F
 
 def _strays(case: Case, relation: Relation) -> Rise | None:
     field = relation.target
+    exact = field.family != "number" or relation.agreement >= 0.4
+    if field.family == "number" and np.ptp(field.current) == 0:
+        return None  # One value throughout says nothing about which rows it belongs in.
     if field.family != "number":
         # A value never seen before is a new one or a misspelt one, not another row's.
         hit = (field.values != relation.expected) & ~field.novel
-    elif relation.agreement >= 0.4:
+    elif exact:
         hit = np.abs(field.values - relation.expected) > 0.1 * np.abs(relation.expected)
     else:
         gaps = np.abs(np.arcsinh(field.values * 10) - np.arcsinh(relation.expected * 10))
@@ -84,7 +87,7 @@ def _strays(case: Case, relation: Relation) -> Rise | None:
     # Prices and timetables do get revised. Only a firm relation may break in just a part.
     past = case.frame.past
     covers = share(relation.known[past], field.filled[past]) >= 0.5
-    if covers and share(hit[past], relation.known[past]) <= _FIRM:
+    if exact and covers and share(hit[past], relation.known[past]) <= _FIRM:
         return case.scanner.rise(hit, relation.known, 0.1, inside=0.6, of=field.name)
     if case.resized:
         return None  # Other entities than usual came, and those may always have strayed more.

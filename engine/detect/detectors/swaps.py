@@ -5,12 +5,13 @@ from itertools import combinations
 
 import numpy as np
 
-from driftdesk.engine.detect.arrays import at_shares, share
+from driftdesk.engine.detect.arrays import Floats, at_shares, middle, share
 from driftdesk.engine.detect.case import Case
 from driftdesk.engine.detect.encode import encode
 from driftdesk.engine.detect.frame import Field
 from driftdesk.engine.detect.likeness import by_chance, unlike
 from driftdesk.engine.detect.relations import Relation
+from driftdesk.engine.detect.thresholds import spread
 from driftdesk.engine.fixes import Fix, Repair
 from driftdesk.engine.read.records import Kind
 from driftdesk.engine.report import Finding
@@ -53,11 +54,32 @@ def _gap(case: Case, source: Field, target: Field) -> float:
 def _by_content(case: Case, gaps: dict[Field, float]) -> Iterator[tuple[Field, Field]]:
     suspects = [field for field, gap in gaps.items() if gap >= 0.25 + by_chance(field.now)]
     for one, other in combinations(sorted(suspects, key=lambda f: -gaps[f])[:_MOST_SUSPECTS], 2):
-        if all(
-            _gap(case, source, target) <= min(gaps[source] / 2, 0.3 + by_chance(source.now))
-            for source, target in ((one, other), (other, one))
-        ):
+        if all(_belongs(case, a, b, gaps[a]) for a, b in ((one, other), (other, one))):
             yield one, other
+
+
+def _belongs(case: Case, source: Field, target: Field, own_gap: float) -> bool:
+    """Whether the source's content is the target's."""
+    if source.family == target.family == "number" and (_wanders(source) or _wanders(target)):
+        level = middle(source.current) if len(source.current) else np.nan
+        return _off_level(target, level) <= 4 and _off_level(source, level) >= 6
+    return _gap(case, source, target) <= min(own_gap / 2, 0.3 + by_chance(source.now))
+
+
+def _levels(field: Field) -> Floats:
+    return np.array([middle(part) for part in [*field.frame.split(field.values)][:-1] if len(part)])
+
+
+def _wanders(field: Field) -> bool:
+    """Whether its level moves between batches, as weather does, so that none is like the rest."""
+    levels = _levels(field)
+    return len(levels) >= 7 and spread(levels) > 0.5 * spread(field.usual)
+
+
+def _off_level(field: Field, level: float) -> float:
+    """How far a batch's median is from those of the field's earlier batches, in deviations."""
+    levels = _levels(field)
+    return abs(level - middle(levels)) / max(spread(levels), 0.25 * spread(field.usual), 1e-9)
 
 
 def _by_relation(case: Case, gaps: dict[Field, float]) -> Iterator[tuple[Field, Field]]:
@@ -81,6 +103,8 @@ def _heirs(case: Case, relation: Relation, fields: list[Field]) -> Iterator[Fiel
     misses = np.abs(field.now.values - relation.expected[now]) > tolerance
     if usual < 0.4 or rows.sum() < 20 or share(misses, rows) < 1 - usual / 2 - 0.05:
         return
+    if field.family == "number" and _wanders(field):
+        return  # On any day another field may pass through the level that this one had.
     for other in fields:
         if other is field or other.family != field.family:
             continue

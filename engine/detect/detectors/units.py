@@ -8,7 +8,15 @@ import numpy as np
 
 from driftdesk.engine import sql
 from driftdesk.engine.detect import factors
-from driftdesk.engine.detect.arrays import Floats, Mask, at_shares, middle, present, share
+from driftdesk.engine.detect.arrays import (
+    Floats,
+    Mask,
+    at_shares,
+    commonest,
+    middle,
+    present,
+    share,
+)
 from driftdesk.engine.detect.case import Case
 from driftdesk.engine.detect.encode import loose_numbers
 from driftdesk.engine.detect.factors import Factor
@@ -48,7 +56,7 @@ def detect(case: Case) -> Iterator[Finding]:
     changes: dict[tuple[str, str], list[_Change]] = {}
     changed = set(case.explained)
     for field in case.comparable("number"):
-        if field.measure and (change := _examine(case, field, changed)):
+        if field.measure and (change := _examine(case, field, changed)) and not _as_ever(change):
             changed.add(field.name)
             changes.setdefault((f"{change.factor.value:.2g}", case.place(change.where)), []).append(
                 change
@@ -71,6 +79,14 @@ def _examine(case: Case, field: Field, changed: set[str]) -> _Change | None:
         if basis and share(ratios.known[case.frame.now]) >= 0.5 and _unmoved(case, ratios):
             return None
     return _by_grid(case, field)
+
+
+def _as_ever(change: _Change) -> bool:
+    """Whether the rows are back at the field's commonest value, after a spell away."""
+    field = change.field
+    value, rows = commonest(field.usual)
+    mostly = share(field.values[field.frame.now] == value, change.rows) >= 0.5
+    return mostly and rows >= len(field.usual) / 2
 
 
 def _by_grid(case: Case, field: Field) -> _Change | None:
@@ -97,7 +113,9 @@ def _by_grid(case: Case, field: Field) -> _Change | None:
 
 
 def _unmoved(case: Case, ratios: Ratios) -> bool:
-    return abs(middle(present(ratios.logs[case.frame.now])) - ratios.centre) <= _SMALLEST
+    now = present(ratios.logs[case.frame.now]) - ratios.centre
+    far, usual = (share(np.abs(logs) >= _SMALLEST_SCATTERED) for logs in (now, ratios.usual))
+    return abs(middle(now)) <= _SMALLEST and far <= 2 * usual + 0.05
 
 
 def _in_all(case: Case, field: Field, ratios: Ratios, where: Slice | None) -> _Change | None:
@@ -160,11 +178,13 @@ def _in_some(case: Case, field: Field, ratios: Ratios) -> _Change | None:
 
 
 def _of_strays(case: Case, field: Field, ratios: Ratios, strays: Mask) -> _Change | None:
-    now, among = case.frame.now, ratios.known[case.frame.now]
+    now, among, everywhere = case.frame.now, ratios.known[case.frame.now], ratios
     if not ratios.exact and (home := case.scanner.home(strays, field.name)):
         ratios = ratios.within(home.rows)  # Rupees are measured against rupees, not dollars.
         strays = strays & ratios.known[now]
     if len(ratios.usual) < 20 or not (shift := ratios.partial_shift(strays)):
+        return None
+    if everywhere.bridged(shift.size):
         return None
     moved = np.abs(ratios.logs - ratios.centre - shift.size) <= ratios.width
     if not case.scanner.rise(moved, ratios.known, 0.003) or not (factor := _name(shift)):
