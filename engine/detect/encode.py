@@ -27,6 +27,7 @@ HASHED = "\0"
 """Starts the label of a sensitive value."""
 _MOST_COUNTED = 400
 _SMALL_VOCABULARY = 300
+_FEW_NUMBERS = 30
 
 
 class Trait(IntFlag):
@@ -55,7 +56,7 @@ class Cells:
     """A byte that tells apart the spellings of one value."""
     origin: float = 0
     counts: dict[str, int] = field(default_factory=dict)
-    """The frequent values of a text or a code, with their rows in the sample."""
+    """The frequent values of a text, a code or a few numbers, with their rows in the sample."""
 
 
 def family_of(contract: Contract, name: str) -> Family:
@@ -74,7 +75,8 @@ def encode(column: Column, family: Family, sensitive: bool = False) -> Cells:
         pointed = pc.match_substring(column.text, ".").fill_null(False)
         traits = pointed.to_numpy(zero_copy_only=False) * np.uint8(Trait.POINT)
         values = np.clip(numbers, -1e37, 1e37).astype(np.float32) + np.float32(0)
-        return Cells(family, values, column.kinds, roundness(numbers), traits, blank)
+        counts = _whole_counts(numbers, sensitive)
+        return Cells(family, values, column.kinds, roundness(numbers), traits, blank, counts=counts)
     if family == "time":
         times = loose_times(column)
         origin = middle(found) // 86400 * 86400 if len(found := present(times)) else 0
@@ -82,6 +84,17 @@ def encode(column: Column, family: Family, sensitive: bool = False) -> Cells:
         sizes, traits = _lengths(column.text), _traits(column.text.fill_null(""))
         return Cells(family, values, column.kinds, sizes, traits, blank, origin)
     return _text(column, family, sensitive)
+
+
+def _whole_counts(numbers: Floats, sensitive: bool) -> dict[str, int]:
+    """A few whole numbers may name things, such as stores, whatever the field is called."""
+    found = present(numbers)
+    if np.any(found != np.rint(found)):
+        return {}
+    distinct, rows = np.unique(found, return_counts=True)
+    if len(distinct) > min(_FEW_NUMBERS, len(found) / 5):
+        return {}
+    return {label(f"{v:.0f}", sensitive): int(n) for v, n in zip(distinct, rows, strict=True)}
 
 
 def loose_numbers(column: Column) -> Floats:
@@ -129,8 +142,8 @@ def label(text: str, sensitive: bool) -> str:
 
 
 def canonical(column: Column, family: Family) -> pa.Array:
-    """The text, where a code's `17.0` is `17`."""
-    if family == "code" and pc.any(pc.match_substring(column.text, ".")).as_py():
+    """The text, where a number's `17.0` is `17`."""
+    if family in ("code", "number") and pc.any(pc.match_substring(column.text, ".")).as_py():
         return pc.replace_substring_regex(column.text, r"\.0*$", "")
     return column.text
 

@@ -130,3 +130,15 @@ def test_quoted_numbers_are_offered_a_repair(tmp_path):
     landed = workspace.sql("SELECT visits FROM landing.feed ORDER BY _row")
     assert landed["visits"].to_pylist() == [row["visits"] for row in rows(1)]
     assert alarms(workspace.report(report.batch)) == []
+
+
+def test_one_of_a_few_numbers_can_vanish(tmp_path):
+    def sales(day, closed=None):
+        stores = random.Random(day).choices(range(1, 7), k=400)
+        kept = [{"store": n, "till": f"t{day}-{i}"} for i, n in enumerate(stores) if n != closed]
+        return write_csv(tmp_path / f"{day}.csv", kept)
+
+    workspace = Workspace.create(tmp_path / "workspace")
+    workspace.infer("feed", [sales(day) for day in range(DAYS)])
+    (finding,) = alarms(workspace.check("feed", sales(DAYS, closed=4)))
+    assert (finding.kind, finding.values) == ("vanished_value", ["4"])

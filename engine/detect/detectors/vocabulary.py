@@ -36,7 +36,7 @@ class _Gone:
 def vanished(case: Case) -> Iterator[Finding]:
     found = [
         gone
-        for field in case.comparable("text", "code")
+        for field in case.comparable("text", "code", "number")
         if not field.calendar and (gone := _gone(case, field))
     ]
     found.sort(key=lambda gone: (not gone.moved, -max(gone.usual.values())))
