@@ -24,6 +24,14 @@ class LandedKeys:
     """None where the stored hashes are of another key, and so prove nothing."""
 
 
+@dataclass(frozen=True)
+class Stray:
+    source: str
+    batch: str
+    folder: Path
+    """Where this workspace should have the batch's files."""
+
+
 def scan(folder: Path, name: str) -> str:
     pattern = f"{glob.escape(str(folder))}/{name}-*.parquet"
     return f"read_parquet({literal(pattern)}, hive_partitioning = false)"
@@ -46,6 +54,24 @@ def unpublish(commit: Commit, batch: str) -> None:
     update = "UPDATE ledger.parquet SET landing = false WHERE batch = ? AND landing"
     if sql.scalar(commit.db, update, [batch]):
         define_views(commit.db, commit.source)
+
+
+def elsewhere(db: sql.Connection, root: Path) -> list[Stray]:
+    """The batches whose files are recorded outside this workspace, as after a move or a copy."""
+    recorded = sql.rows(db, "SELECT source, batch, folder FROM ledger.parquet")
+    return [
+        Stray(source, batch, own)
+        for source, batch, folder in recorded
+        if (own := root / "parquet" / source / Path(folder).name).resolve()
+        != Path(folder).resolve()
+    ]
+
+
+def relocate(db: sql.Connection, strays: list[Stray]) -> None:
+    update = "UPDATE ledger.parquet SET folder = ? WHERE batch = ?"
+    db.executemany(update, [(str(stray.folder), stray.batch) for stray in strays])
+    for source in {stray.source for stray in strays}:
+        define_views(db, source)
 
 
 def define_views(db: sql.Connection, source: str) -> None:

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ from driftdesk.engine import sql
 from driftdesk.engine.errors import DriftdeskError
 from driftdesk.engine.gate.judge import Part
 from driftdesk.engine.settings import FILE, Settings, load_settings
-from driftdesk.engine.store import files
+from driftdesk.engine.store import files, parquet
 from driftdesk.engine.store.archive import Archive, hash_of
 from driftdesk.engine.store.batches import Batch
 from driftdesk.engine.store.contracts import ContractFiles
@@ -80,6 +81,7 @@ class Store:
 
     @contextmanager
     def reading(self, db: sql.Connection) -> Iterator[None]:
+        self._follow_move(db)
         with self.warehouse.reading(db):
             self.contracts.settle(db)
             yield
@@ -92,6 +94,7 @@ class Store:
     @contextmanager
     def writing(self, db: sql.Connection, *, keep: bool = True) -> Iterator[None]:
         """One transaction. A preview is the same work, not kept."""
+        self._follow_move(db)
         with self.warehouse.locked(), self.warehouse.attached(db, writable=True):
             self.contracts.settle(db)
             with transaction(db, keep=keep):
@@ -103,6 +106,18 @@ class Store:
             self.contracts.settle(db)
             if keep:
                 self.warehouse.announce()
+
+    def _follow_move(self, db: sql.Connection) -> None:
+        """A view names its Parquet files by absolute path, which a move or a copy outdates."""
+        if self.warehouse.located or not (self.root / "parquet").is_dir() or not self.writable:
+            return
+        with self.warehouse.locked():
+            with self.warehouse.attached(db, writable=False):
+                strays = [s for s in parquet.elsewhere(db, self.root) if s.folder.is_dir()]
+            if strays:
+                with self.warehouse.attached(db, writable=True), transaction(db):
+                    parquet.relocate(db, strays)
+        self.warehouse.located = True
 
     @property
     def writable(self) -> bool:
@@ -156,6 +171,13 @@ def plain_errors() -> Iterator[None]:
             words in str(error) for words in ("No space left", "File too large", "quota exceeded")
         ):
             raise DriftdeskError(f"The disk is full. {again} once there is room.") from None
+        if gone := re.search(
+            r'No files found that match the pattern "(.*/parquet/.*)/', str(error)
+        ):
+            raise DriftdeskError(
+                f"{gone[1]} should have the rows of a batch that was loaded through Spark."
+                " Restore the workspace's parquet/ folder from a backup."
+            ) from None
         if isinstance(error, OSError) and error.strerror:
             raise DriftdeskError(
                 f"{error.filename or 'A file'}: {error.strerror}. {again} once that is put right."

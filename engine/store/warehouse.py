@@ -31,6 +31,8 @@ class Warehouse:
     wait: float | None = None
     verified: bool = False
     """Whether its format has been seen to be ours."""
+    located: bool = False
+    """Whether its views have been seen to read this workspace's Parquet files."""
 
     @property
     def path(self) -> Path:

@@ -7,7 +7,7 @@ from pydantic import Field
 from driftdesk.engine import sql
 from driftdesk.engine.errors import InputError
 from driftdesk.engine.report import STATES
-from driftdesk.engine.store import batches, commits, moves, tables
+from driftdesk.engine.store import batches, commits, moves, parquet, tables
 from driftdesk.engine.store.archive import hash_of
 from driftdesk.engine.store.batches import Batch
 from driftdesk.engine.store.store import Store
@@ -31,6 +31,11 @@ def verify(store: Store, source: str) -> Verification:
             found, versions = plan_rebuild(store, db, source, commits.last_commit(db))
             every = batches.find(db, "source = ?", source)
             problems = list(_accounting(db, source, every))
+            problems += [
+                f"{stray.batch}: {stray.folder} is missing, and another workspace's files are read."
+                for stray in parquet.elsewhere(db, store.root)
+                if stray.source == source and not stray.folder.is_dir()
+            ]
             # A copy, so that the slow part runs without the lock.
             db.execute(f"CREATE TEMP TABLE live AS FROM {tables.landing(source)}")
         pruned = {batch.batch for batch in every if _is_pruned(store, batch)}

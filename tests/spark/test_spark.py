@@ -14,7 +14,7 @@ from pathlib import Path
 import pyspark
 import pytest
 
-from driftdesk import Workspace
+from driftdesk import DriftdeskError, Workspace
 from driftdesk.engine import Adopt, Desk, Fix, Replay, Retract, Selection, SetKey, Undo
 from support import COMMAND, CONTRACT, assert_sound, orders, query, run, write_contract, write_csv
 
@@ -148,6 +148,14 @@ def test_spark_gives_the_local_result_through_the_whole_loop(cluster, tmp_path):
     everywhere(lambda _, desk: desk.perform(Retract(batch="3"), "testing"))
     everywhere(lambda _, desk: desk.perform(Undo(commit=desk.log()[0].commit)))
     assert_sound(spark)
+
+    partial = shutil.copytree(spark.path, tmp_path / "partial", ignore=lambda *_: ["parquet"])
+    assert "is missing" in Desk(partial).verify()[0].problems[0]
+    moved = Workspace(spark.path.rename(tmp_path / "moved"))
+    assert Desk(moved.path).verify()[0].problems == []
+    assert tables(moved) == tables(local)
+    with pytest.raises(DriftdeskError, match="Restore the workspace's parquet/"):
+        Desk(partial).verify()
 
 
 def test_an_executor_killed_midway_changes_nothing(cluster, tmp_path):
