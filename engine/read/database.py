@@ -31,7 +31,7 @@ class Slice:
     json_columns: frozenset[str]
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        reader = self.db.sql(self.query).to_arrow_reader(122_880)
+        reader = self.db.sql(self.query).to_arrow_reader(sql.ROW_GROUP)
         schema = pa.schema(
             field.with_type(pa.json_()) if field.name in self.json_columns else field
             for field in reader.schema

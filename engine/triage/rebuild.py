@@ -112,7 +112,7 @@ def rebuild(store: Store, source: str, target: Path, as_of: datetime | int | Non
             found, versions = plan_rebuild(store, db, source, commit)
         rows = make_rows(store, db, found, versions)
         written = 0
-        reader = db.sql(f"FROM {rows} ORDER BY _batch, _row").to_arrow_reader(122_880)
+        reader = db.sql(f"FROM {rows} ORDER BY _batch, _row").to_arrow_reader(sql.ROW_GROUP)
         # One thread and row groups of one size give the same bytes on every run.
         with pyarrow.parquet.ParquetWriter(draft, reader.schema, compression="zstd") as writer:
             for chunk in reader:
