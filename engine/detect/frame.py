@@ -143,6 +143,12 @@ class Field:
         return np.sort(self.values[self.frame.now][self.filled[self.frame.now]])
 
     @cached_property
+    def levels(self) -> Floats:
+        """The median of each earlier batch that has values."""
+        *earlier, _ = self.frame.split(self.values)
+        return np.array([middle(part) for part in earlier if len(part)])
+
+    @cached_property
     def groups(self) -> tuple[Ints, Mask]:
         return grouped(self.values)
 

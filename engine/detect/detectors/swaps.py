@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from driftdesk.engine.detect.arrays import Floats, at_shares, middle, share
+from driftdesk.engine.detect.arrays import at_shares, middle, share
 from driftdesk.engine.detect.case import Case
 from driftdesk.engine.detect.encode import encode
 from driftdesk.engine.detect.frame import Field
@@ -66,19 +66,14 @@ def _belongs(case: Case, source: Field, target: Field, own_gap: float) -> bool:
     return _gap(case, source, target) <= min(own_gap / 2, 0.3 + by_chance(source.now))
 
 
-def _levels(field: Field) -> Floats:
-    return np.array([middle(part) for part in [*field.frame.split(field.values)][:-1] if len(part)])
-
-
 def _wanders(field: Field) -> bool:
     """Whether its level moves between batches, as weather does, so that none is like the rest."""
-    levels = _levels(field)
-    return len(levels) >= 7 and spread(levels) > 0.5 * spread(field.usual)
+    return len(field.levels) >= 7 and spread(field.levels) > 0.5 * spread(field.usual)
 
 
 def _off_level(field: Field, level: float) -> float:
     """How far a batch's median is from those of the field's earlier batches, in deviations."""
-    levels = _levels(field)
+    levels = field.levels
     return abs(level - middle(levels)) / max(spread(levels), 0.25 * spread(field.usual), 1e-9)
 
 
