@@ -17,6 +17,7 @@ from driftdesk.engine.detect.inputs import Observed, Past
 from driftdesk.engine.detect.relations import Relations
 from driftdesk.engine.detect.segments import Scanner, Slice
 from driftdesk.engine.detect.thresholds import Budget
+from driftdesk.engine.infer.types import words
 from driftdesk.engine.masking import MASK
 from driftdesk.engine.report import Example, Finding, Segment, Severity
 from driftdesk.engine.wording import quoted, shorten
@@ -89,6 +90,10 @@ class Case:
         earlier = [p.at.timestamp() if p.batch and p.timed else np.nan for p in self.frame.batches]
         arrivals = np.repeat([*earlier, self.batch.at.timestamp()], self.frame.lengths)
         return np.asarray(field.values - arrivals)
+
+    def called(self, field: Field) -> set[str]:
+        """The words of its name and its declared unit, which hint at what it measures."""
+        return {*words(field.name), *words(self.contract.fields[field.name].unit or "")}
 
     def texts(self, name: str, rows: Mask) -> list[str]:
         return list(self.batch.sample.columns[name].text.filter(rows).drop_null().to_pylist())

@@ -11,7 +11,6 @@ from driftdesk.engine.detect.case import Case
 from driftdesk.engine.detect.frame import Field
 from driftdesk.engine.detect.segments import Slice
 from driftdesk.engine.fixes import Fix, Repair
-from driftdesk.engine.infer.types import words
 from driftdesk.engine.report import Finding
 
 # Each scale's size of a degree Celsius, and its reading at the freezing point.
@@ -22,8 +21,7 @@ _SHARES = (0.1, 0.3, 0.5, 0.7, 0.9)
 
 def detect(case: Case) -> Iterator[Finding]:
     for field in case.comparable("number"):
-        unit = case.contract.fields[field.name].unit or ""
-        if not field.measure or _NAMES.isdisjoint([*words(field.name), *words(unit)]):
+        if not field.measure or _NAMES.isdisjoint(case.called(field)):
             continue
         beyond = (field.values < field.usual[0]) | (field.values > field.usual[-1])
         rise = case.scanner.rise(beyond, field.filled, 0.5, inside=0.5, of=field.name)

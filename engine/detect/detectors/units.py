@@ -26,7 +26,6 @@ from driftdesk.engine.detect.scaling import Ratios, Shift
 from driftdesk.engine.detect.segments import Slice
 from driftdesk.engine.detect.thresholds import largest_gap
 from driftdesk.engine.fixes import Fix, Repair
-from driftdesk.engine.infer.types import words
 from driftdesk.engine.report import Finding
 from driftdesk.engine.wording import listed, percent
 
@@ -233,8 +232,7 @@ def _finding(case: Case, same: list[_Change]) -> Finding:
 def _meaning(case: Case, change: _Change) -> str:
     """A factor of 100 is cents only in money."""
     field, meaning = change.field, change.factor.meaning
-    named = {*words(field.name), *words(case.contract.fields[field.name].unit or "")}
-    if "cents" not in meaning or named & _MONEY:
+    if "cents" not in meaning or case.called(field) & _MONEY:
         return meaning
     top = float(np.abs(field.usual).max()) * min(change.factor.value, 1)
     large, small = ("fractions", "percent") if top <= 1 else ("units", "hundredths")
