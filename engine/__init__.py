@@ -1,27 +1,44 @@
 """The engine's facade: all that the console and the command line may use of it."""
 
-from driftdesk.engine.alerts.outbox import Entry as OutboxEntry
 from driftdesk.engine.contract.compatibility import ContractDiff, compare_contracts
 from driftdesk.engine.contract.edits import diff as text_diff
 from driftdesk.engine.contract.load import Document
 from driftdesk.engine.contract.load import load as load_contract
-from driftdesk.engine.contract.model import Contract, duration_of
+from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.contract.model import Type as FieldType
 from driftdesk.engine.desk import Desk
-from driftdesk.engine.detect.conclude import fix_for_values
-from driftdesk.engine.errors import (
+from driftdesk.engine.detect.violations import fix_for_values
+from driftdesk.engine.exchange.convert import export_odcs, import_contract
+from driftdesk.engine.exchange.editor_schema import editor_schema
+from driftdesk.engine.exchange.page import page_of
+from driftdesk.engine.inputs.controls import SIDECAR
+from driftdesk.engine.inputs.delivery import Data, time_in_name
+from driftdesk.engine.ledger.batches import Batch
+from driftdesk.engine.ledger.commits import Author, LogEntry
+from driftdesk.engine.ledger.contracts import Version
+from driftdesk.engine.ledger.incidents import Incident
+from driftdesk.engine.ledger.outbox import Entry as OutboxEntry
+from driftdesk.engine.ledger.repairs import RecordedRepair
+from driftdesk.engine.model.actions import (
+    Action,
+    BatchChange,
+    Discard,
+    Outcome,
+    Replay,
+    Respond,
+    Retract,
+    Selection,
+    StopRepair,
+    Undo,
+)
+from driftdesk.engine.model.errors import (
     ContractError,
     DriftdeskError,
     InputError,
     StalePreview,
     WorkspaceBusy,
 )
-from driftdesk.engine.exchange.convert import export_odcs, import_contract
-from driftdesk.engine.exchange.editor_schema import editor_schema
-from driftdesk.engine.exchange.junit import junit_xml
-from driftdesk.engine.exchange.page import page_of
-from driftdesk.engine.exchange.trial import Trial, try_files
-from driftdesk.engine.fixes import (
+from driftdesk.engine.model.fixes import (
     Adopt,
     Alias,
     AllowFormat,
@@ -34,31 +51,16 @@ from driftdesk.engine.fixes import (
     SetKey,
     SetOption,
 )
-from driftdesk.engine.report import Finding, Metric, Report, Rows, Violation
-from driftdesk.engine.semantic.controls import SIDECAR
-from driftdesk.engine.store.batches import Batch
-from driftdesk.engine.store.commits import Author, LogEntry
-from driftdesk.engine.store.contracts import Version
-from driftdesk.engine.store.incidents import Incident
-from driftdesk.engine.store.repairs import RecordedRepair
-from driftdesk.engine.triage.actions import (
-    Action,
-    BatchChange,
-    Discard,
-    Outcome,
-    Replay,
-    Respond,
-    Retract,
-    Selection,
-    StopRepair,
-    Undo,
-)
-from driftdesk.engine.triage.delivery import Data, time_in_name
-from driftdesk.engine.triage.ingest import Arrival, in_utc
+from driftdesk.engine.model.report import Finding, Metric, Report, Rows, Violation
+from driftdesk.engine.model.sections import duration_of
+from driftdesk.engine.model.version import VERSION
+from driftdesk.engine.model.wording import counted, listed, percent, quoted, shorten, span
+from driftdesk.engine.ops.export import Extract
+from driftdesk.engine.ops.junit import junit_xml
+from driftdesk.engine.ops.prune import Pruned
+from driftdesk.engine.ops.trial import Trial, try_files
+from driftdesk.engine.pipeline.ingest import Arrival, in_utc
 from driftdesk.engine.triage.undo import UNDOABLE
-from driftdesk.engine.unattended.export import Extract
-from driftdesk.engine.unattended.prune import Pruned
-from driftdesk.engine.version import VERSION
 from driftdesk.engine.views.choices import Choices
 from driftdesk.engine.views.distributions import Distribution
 from driftdesk.engine.views.drift import Comparison, DriftReport
@@ -67,7 +69,6 @@ from driftdesk.engine.views.markdown import as_markdown
 from driftdesk.engine.views.rows import Page, ReasonGroup, Record
 from driftdesk.engine.views.status import SourceStatus
 from driftdesk.engine.views.suggestions import new_normal_for
-from driftdesk.engine.wording import counted, listed, percent, quoted, shorten, span
 from driftdesk.engine.workspace import Workspace, lesson
 
 __all__ = [

@@ -9,40 +9,39 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from driftdesk.engine import sql
-from driftdesk.engine.alerts import outbox
 from driftdesk.engine.contract.load import Document
-from driftdesk.engine.errors import ContractError, DriftdeskError, InputError
-from driftdesk.engine.masking import mask_report
-from driftdesk.engine.read.database import Slice, slices
-from driftdesk.engine.report import Report, State
-from driftdesk.engine.store import batches, commits, contracts, incidents, repairs
-from driftdesk.engine.store.batches import Batch
-from driftdesk.engine.store.commits import Author, LogEntry
-from driftdesk.engine.store.contracts import Version
-from driftdesk.engine.store.files import replacing
-from driftdesk.engine.store.incidents import Incident
-from driftdesk.engine.store.repairs import RecordedRepair
-from driftdesk.engine.store.store import Store, plain_errors
-from driftdesk.engine.triage.actions import Action, Outcome, Replay, Selection
-from driftdesk.engine.triage.assess import Progress
-from driftdesk.engine.triage.delivery import Data
-from driftdesk.engine.triage.from_table import ingest_slice
-from driftdesk.engine.triage.ingest import Arrival, ingest
+from driftdesk.engine.inputs.database import Slice, slices
+from driftdesk.engine.inputs.delivery import Data
+from driftdesk.engine.ledger import batches, commits, contracts, incidents, outbox, repairs
+from driftdesk.engine.ledger.batches import Batch
+from driftdesk.engine.ledger.commits import Author, LogEntry
+from driftdesk.engine.ledger.contracts import Version
+from driftdesk.engine.ledger.incidents import Incident
+from driftdesk.engine.ledger.repairs import RecordedRepair
+from driftdesk.engine.ledger.store import Store, plain_errors
+from driftdesk.engine.model.actions import Action, Outcome, Replay, Selection
+from driftdesk.engine.model.errors import ContractError, DriftdeskError, InputError
+from driftdesk.engine.model.report import Report, State
+from driftdesk.engine.ops.export import Exported, Extract, to_file, to_folder
+from driftdesk.engine.ops.overdue import raise_overdue
+from driftdesk.engine.ops.prometheus import metrics_text
+from driftdesk.engine.ops.prune import Pruned, prune
+from driftdesk.engine.ops.verify import Verification, verify
+from driftdesk.engine.pipeline.analyse import Progress
+from driftdesk.engine.pipeline.from_table import ingest_slice
+from driftdesk.engine.pipeline.ingest import Arrival, ingest
+from driftdesk.engine.pipeline.versions import local_patch
+from driftdesk.engine.system import sql
+from driftdesk.engine.system.files import replacing
 from driftdesk.engine.triage.perform import perform
 from driftdesk.engine.triage.rebuild import Rebuilt, rebuild
-from driftdesk.engine.triage.verify import Verification, verify
-from driftdesk.engine.triage.versions import local_patch
 from driftdesk.engine.triage.waiting import replay_waiting
-from driftdesk.engine.unattended.export import Exported, Extract, to_file, to_folder
-from driftdesk.engine.unattended.overdue import raise_overdue
-from driftdesk.engine.unattended.prometheus import metrics_text
-from driftdesk.engine.unattended.prune import Pruned, prune
 from driftdesk.engine.views import audit, choices, drift, history, rows, status, suggestions
+from driftdesk.engine.views.masking import mask_report
 from driftdesk.engine.views.query import run_query
 
 if TYPE_CHECKING:
-    from driftdesk.engine.spark.cluster import Cluster
+    from driftdesk.engine.pipeline.spark.cluster import Cluster
 
 
 class Desk:
@@ -63,7 +62,7 @@ class Desk:
         keep: bool = True,
         on_progress: Progress | None = None,
     ) -> Document:
-        from driftdesk.engine.triage.onboard import infer
+        from driftdesk.engine.pipeline.onboard import infer
 
         document = infer(
             self.store,
@@ -99,7 +98,7 @@ class Desk:
 
     def cluster(self, master: str) -> "AbstractContextManager[Cluster]":
         """A Spark session, to give to `ingest` in its Arrival."""
-        from driftdesk.engine.spark.cluster import connect
+        from driftdesk.engine.pipeline.spark.cluster import connect
 
         return connect(master)
 
@@ -179,12 +178,12 @@ class Desk:
     def watch(
         self, stopping: Callable[[], bool], *, once: bool = False
     ) -> Iterator[Report | DriftdeskError]:
-        from driftdesk.engine.unattended.watch import watch
+        from driftdesk.engine.ops.watch import watch
 
         return watch(self, stopping, once=once)
 
     def inbox_backlog(self) -> list[tuple[str, str]]:
-        from driftdesk.engine.unattended.watch import backlog
+        from driftdesk.engine.ops.watch import backlog
 
         return backlog(self)
 

@@ -9,14 +9,13 @@ from typing import Self
 import pyarrow as pa
 
 from driftdesk.engine.desk import Desk
-from driftdesk.engine.detect.inputs import Lesson
-from driftdesk.engine.errors import DriftdeskError
-from driftdesk.engine.fixes import Approve, Fix
-from driftdesk.engine.report import Report
-from driftdesk.engine.triage.actions import Replay
-from driftdesk.engine.triage.delivery import Data
-from driftdesk.engine.triage.ingest import Arrival
-from driftdesk.engine.unattended.export import Extract, as_arrow
+from driftdesk.engine.inputs.delivery import Data
+from driftdesk.engine.model.actions import Replay
+from driftdesk.engine.model.errors import DriftdeskError
+from driftdesk.engine.model.fixes import Approve, Fix
+from driftdesk.engine.model.report import BaselinePolicy, Report
+from driftdesk.engine.ops.export import Extract, as_arrow
+from driftdesk.engine.pipeline.ingest import Arrival
 
 
 class Workspace:
@@ -119,7 +118,7 @@ class Workspace:
         return self._desk.sql(query)
 
 
-def lesson(new_normal: bool, once: bool) -> Lesson:
+def lesson(new_normal: bool, once: bool) -> BaselinePolicy:
     if new_normal and once:
         raise DriftdeskError("A batch is the new normal or a one-off, not both. Choose one.")
     return "new_normal" if new_normal else "once" if once else "join"

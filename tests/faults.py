@@ -8,9 +8,10 @@ from itertools import count
 from pathlib import Path
 
 from driftdesk import DriftdeskError, Workspace
-from driftdesk.engine import Approve, Desk, Fix, Replay, Selection, Undo, sql
-from driftdesk.engine.store.commits import Commit
-from driftdesk.engine.store.warehouse import Warehouse
+from driftdesk.engine import Approve, Desk, Fix, Replay, Selection, Undo
+from driftdesk.engine.ledger.commits import Commit
+from driftdesk.engine.ledger.warehouse import Warehouse
+from driftdesk.engine.system import sql
 from support import CONTRACT, write_contract
 
 GROUP = 60_000

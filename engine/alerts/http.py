@@ -9,7 +9,7 @@ from email.utils import parsedate_to_datetime
 from http.client import HTTPException, InvalidURL, responses
 from urllib.error import HTTPError
 
-from driftdesk.engine.version import VERSION
+from driftdesk.engine.model.version import VERSION
 
 TIMEOUT = 5.0
 _LONGEST_RETRY_AFTER = 24 * 3600.0

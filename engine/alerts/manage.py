@@ -4,16 +4,15 @@ import shlex
 import time
 from datetime import UTC, datetime
 
-from driftdesk.engine.alerts import outbox
-from driftdesk.engine.alerts.message import Alert
-from driftdesk.engine.alerts.outbox import Entry
-from driftdesk.engine.alerts.routes import Route
 from driftdesk.engine.alerts.send import send, sole_sender
-from driftdesk.engine.errors import DriftdeskError, suggest
-from driftdesk.engine.store import commits
-from driftdesk.engine.store.commits import Author
-from driftdesk.engine.store.store import Store
-from driftdesk.engine.wording import counted
+from driftdesk.engine.ledger import commits, outbox
+from driftdesk.engine.ledger.commits import Author
+from driftdesk.engine.ledger.outbox import Entry
+from driftdesk.engine.ledger.store import Store
+from driftdesk.engine.model.alert import Alert
+from driftdesk.engine.model.errors import DriftdeskError, suggest
+from driftdesk.engine.model.routes import Route
+from driftdesk.engine.model.wording import counted
 
 
 def route_named(store: Store, name: str) -> Route:

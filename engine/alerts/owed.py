@@ -9,17 +9,16 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from driftdesk.engine import sql
-from driftdesk.engine.alerts import outbox
-from driftdesk.engine.alerts.message import PAGES, Alert, Event
-from driftdesk.engine.alerts.outbox import Entry
-from driftdesk.engine.alerts.routes import Route
 from driftdesk.engine.contract.model import Owner
-from driftdesk.engine.errors import ContractError
-from driftdesk.engine.masking import mask_finding
-from driftdesk.engine.store import contracts, incidents
-from driftdesk.engine.store.incidents import Incident
-from driftdesk.engine.store.store import Store
+from driftdesk.engine.ledger import contracts, incidents, outbox
+from driftdesk.engine.ledger.incidents import Incident
+from driftdesk.engine.ledger.outbox import Entry
+from driftdesk.engine.ledger.store import Store
+from driftdesk.engine.model.alert import PAGES, Alert, Event
+from driftdesk.engine.model.errors import ContractError
+from driftdesk.engine.model.routes import Route
+from driftdesk.engine.system import sql
+from driftdesk.engine.views.masking import mask_finding
 
 # What a backfill raised stays silent until a live batch repeats it.
 _RAISED = """

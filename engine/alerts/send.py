@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
-from driftdesk.engine.alerts import outbox
-from driftdesk.engine.alerts.outbox import Entry
 from driftdesk.engine.alerts.owed import owed
-from driftdesk.engine.alerts.routes import Route
-from driftdesk.engine.errors import DriftdeskError, WorkspaceBusy
-from driftdesk.engine.store.locks import holding
-from driftdesk.engine.store.store import Store, plain_errors
+from driftdesk.engine.ledger import outbox
+from driftdesk.engine.ledger.outbox import Entry
+from driftdesk.engine.ledger.store import Store, plain_errors
+from driftdesk.engine.model.errors import DriftdeskError, WorkspaceBusy
+from driftdesk.engine.model.routes import Route
+from driftdesk.engine.system.locks import holding
 
 _log = logging.getLogger("driftdesk")
 

@@ -4,9 +4,9 @@ import html
 import os
 
 from driftdesk.engine.alerts.http import NotSetUp, Unavailable, post
-from driftdesk.engine.alerts.message import Alert
-from driftdesk.engine.alerts.routes import Route
-from driftdesk.engine.wording import shorten
+from driftdesk.engine.model.alert import Alert
+from driftdesk.engine.model.routes import Route
+from driftdesk.engine.model.wording import shorten
 
 _PAGERDUTY = "https://events.pagerduty.com/v2/enqueue"
 _PAGERDUTY_SUMMARY = 1024

@@ -17,7 +17,7 @@ from driftdesk.engine.contract.field_changes import (
     null_tokens,
 )
 from driftdesk.engine.contract.model import CHECK_SECTIONS, Check, Contract, FieldSpec, list_of
-from driftdesk.engine.values import Value
+from driftdesk.engine.model.values import Value
 
 Side: TypeAlias = Literal["consumers", "producers"]
 

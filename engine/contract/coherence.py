@@ -9,7 +9,6 @@ from zoneinfo import ZoneInfo
 
 import duckdb
 
-from driftdesk.engine import sql
 from driftdesk.engine.contract import expression, paths
 from driftdesk.engine.contract.model import (
     CHECK_SECTIONS,
@@ -20,10 +19,11 @@ from driftdesk.engine.contract.model import (
     TEMPORAL,
     Contract,
     FieldSpec,
-    duration_of,
     list_of,
 )
-from driftdesk.engine.errors import suggest
+from driftdesk.engine.model.errors import suggest
+from driftdesk.engine.model.sections import duration_of
+from driftdesk.engine.system import sql
 
 Location: TypeAlias = tuple[str | int, ...]
 Mistake: TypeAlias = tuple[Location, str]

@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 
 from driftdesk.engine.contract.changes import Change, changes
 from driftdesk.engine.contract.model import Contract
-from driftdesk.engine.values import Value
+from driftdesk.engine.model.values import Value
 
 Level: TypeAlias = Literal["full", "backward", "forward", "none"]
 

@@ -7,8 +7,8 @@ from typing import Any
 from driftdesk.engine.contract import yaml_text
 from driftdesk.engine.contract.load import Document, compose, parse, to_data
 from driftdesk.engine.contract.model import Contract, FieldSpec
-from driftdesk.engine.errors import ContractError, suggest
-from driftdesk.engine.fixes import (
+from driftdesk.engine.model.errors import ContractError, suggest
+from driftdesk.engine.model.fixes import (
     Adopt,
     Alias,
     AllowFormat,
@@ -19,7 +19,7 @@ from driftdesk.engine.fixes import (
     SetKey,
     SetOption,
 )
-from driftdesk.engine.wording import listed
+from driftdesk.engine.model.wording import listed
 
 
 def apply(document: Document, edits: Sequence[Edit], file: str) -> Document:

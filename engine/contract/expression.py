@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
-from driftdesk.engine import sql
-from driftdesk.engine.errors import suggest
+from driftdesk.engine.model.errors import suggest
+from driftdesk.engine.system import sql
 
 _NODES = frozenset(
     "BETWEEN CASE CAST COLUMN_REF COMPARISON CONJUNCTION CONSTANT FUNCTION OPERATOR TYPE".split()

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 from driftdesk.engine.contract.model import NUMERIC, TEMPORAL, Element, FieldSpec
-from driftdesk.engine.wording import quoted, shorten
+from driftdesk.engine.model.wording import quoted, shorten
 
 _BIGINT_DIGITS = 19
 _JUDGED = {

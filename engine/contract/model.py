@@ -1,11 +1,14 @@
 """The contract format."""
 
 import re
-from datetime import date, timedelta
+from datetime import date
 from decimal import Decimal, InvalidOperation
 from typing import Annotated, Any, Literal, TypeAlias
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from driftdesk.engine.contract.drift import Drift
+from driftdesk.engine.model.sections import Duration, Names, Section, Share, one_or_many, share_of
 
 FORMAT = 1
 SOURCE_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,99}")
@@ -18,26 +21,6 @@ Type: TypeAlias = Literal[
 ]
 NUMERIC: tuple[Type, ...] = ("integer", "number", "decimal")
 TEMPORAL: tuple[Type, ...] = ("date", "timestamp")
-
-
-def share_of(text: str | float) -> float:
-    """`5%` or `0.05` as a share."""
-    try:
-        percent = isinstance(text, str) and text.endswith("%")
-        share = float(str(text)[:-1]) / 100 if percent else float(text)
-    except ValueError:
-        share = -1
-    if not 0 <= share <= 1:
-        raise ValueError(f"{text!r} is not a share. Write it like 5% or 0.05.")
-    return share
-
-
-def duration_of(text: str) -> timedelta:
-    """`90s`, `15m`, `6h`, `1d` or `2w` as a duration."""
-    units = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
-    if not (match := re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?([smhdw])", text)):
-        raise ValueError(f"{text!r} is not a duration. Write it like 15m, 6h or 1d.")
-    return timedelta(**{units[match[2]]: float(match[1])})
 
 
 def margin_of(tolerance: str | float, total: Decimal) -> Decimal:
@@ -57,22 +40,8 @@ def _checked_margin(tolerance: str | float) -> str | float:
     return tolerance
 
 
-def _checked_share(text: str | float) -> str | float:
-    share_of(text)
-    return text
-
-
-def _checked_duration(text: str) -> str:
-    duration_of(text)
-    return text
-
-
-def _one_or_many(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
-
-
 def _paired(value: Any) -> Any:
-    names = _one_or_many(value)
+    names = one_or_many(value)
     return {str(name): str(name) for name in names} if isinstance(names, list) else names
 
 
@@ -83,20 +52,11 @@ def _day(value: Any) -> Any:
         raise ValueError(f"{value!r} is not a date. Write it like 2030-06-30.") from None
 
 
-Share: TypeAlias = Annotated[float | str, AfterValidator(_checked_share)]
-Duration: TypeAlias = Annotated[str, AfterValidator(_checked_duration)]
 Margin: TypeAlias = Annotated[int | float | str, AfterValidator(_checked_margin)]
-Names: TypeAlias = Annotated[list[str], BeforeValidator(_one_or_many, str | list[str])]
 Pairs: TypeAlias = Annotated[
     dict[str, str], BeforeValidator(_paired, str | list[str] | dict[str, str])
 ]
 """Fields of this source, each with its name in another. A list means that they are the same."""
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, coerce_numbers_to_str=True, defer_build=True
-    )
 
 
 class FieldSpec(Section):
@@ -233,67 +193,6 @@ def _owner(value: Any) -> Any:
 
 def _rule(value: Any) -> Any:
     return {"check": value} if isinstance(value, str) else value
-
-
-DriftKind: TypeAlias = Literal[
-    "broken_relation",
-    "constant",
-    "distribution",
-    "duplicates",
-    "format_change",
-    "future_time",
-    "layout_change",
-    "missing_field",
-    "new_field",
-    "new_value",
-    "null_rate",
-    "precision_loss",
-    "renamed_field",
-    "respelled_value",
-    "stale",
-    "swapped_fields",
-    "time_shift",
-    "type_change",
-    "unit_change",
-    "vanished_value",
-    "volume",
-]
-Muted: TypeAlias = Annotated[
-    list[DriftKind], BeforeValidator(_one_or_many, DriftKind | list[DriftKind])
-]
-
-
-class Band(Section):
-    min: int | float | None = None
-    max: int | float | None = None
-    on_fail: Literal["info", "warn", "hold"] = "warn"
-
-
-class ShareBand(Section):
-    min: Share | None = None
-    max: Share | None = None
-    on_fail: Literal["info", "warn", "hold"] = "warn"
-
-
-class FieldDrift(Section):
-    mute: Muted = Field(default=[])
-    null_rate: ShareBand | None = None
-    median: Band | None = None
-
-
-class Drift(Section):
-    """A band takes the place of the learned threshold for its metric."""
-
-    sensitivity: Literal["low", "normal", "high"] = "normal"
-    mute: Muted = Field(default=[])
-    rows: Band | None = None
-    fields: dict[str, FieldDrift] = Field(default={})
-
-    def of(self, field: str) -> FieldDrift:
-        return self.fields.get(field) or FieldDrift()
-
-    def mutes(self, kind: str, fields: list[str]) -> bool:
-        return kind in self.mute or (bool(fields) and kind in self.of(fields[0]).mute)
 
 
 class Contract(Section):

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from driftdesk.engine.detect.inputs import Observed, Past
-from driftdesk.engine.report import Finding
+from driftdesk.engine.detect.inputs import EarlierBatch, Observed
+from driftdesk.engine.model.report import Finding
 
 Topic: TypeAlias = tuple[str, str]
 """A group of metrics: the `presence` or the `values` of a field, or one of the whole batch."""
@@ -20,7 +20,7 @@ _ABOUT_SOME_ROWS = {"new_field", "new_value", "violation"}
 
 
 class Baseline:
-    def __init__(self, batch: Observed, history: Sequence[Past]) -> None:
+    def __init__(self, batch: Observed, history: Sequence[EarlierBatch]) -> None:
         self.landed = [past for past in history if past.batch is not None]
         # A sample that was ingested since, or is the batch under test, must not count twice.
         seen = {tuple(p.fingerprint) for p in (batch.profile, *(p.profile for p in self.landed))}
@@ -43,7 +43,7 @@ class Baseline:
     def teaches(self, index: int, topic: Topic) -> bool:
         return index >= self._restarts.get(topic, 0) and index not in self._flagged.get(topic, ())
 
-    def about(self, topic: Topic) -> list[Past]:
+    def about(self, topic: Topic) -> list[EarlierBatch]:
         return [past for index, past in enumerate(self.batches) if self.teaches(index, topic)]
 
 

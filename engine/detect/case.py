@@ -6,27 +6,29 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from driftdesk.engine import sql
 from driftdesk.engine.detect.arrays import Floats, Mask
 from driftdesk.engine.detect.baseline import VOLUME, Baseline, fields_of
 from driftdesk.engine.detect.encode import Family, canonical
 from driftdesk.engine.detect.evidence import Evidence
 from driftdesk.engine.detect.forecast import Forecast, forecast
 from driftdesk.engine.detect.frame import Field, Frame
-from driftdesk.engine.detect.inputs import Observed, Past
+from driftdesk.engine.detect.inputs import EarlierBatch, Observed
 from driftdesk.engine.detect.relations import Relations
 from driftdesk.engine.detect.segments import Scanner, Slice
 from driftdesk.engine.detect.thresholds import Budget
-from driftdesk.engine.infer.types import words
-from driftdesk.engine.masking import MASK
-from driftdesk.engine.report import Example, Finding, Segment, Severity
-from driftdesk.engine.wording import quoted, shorten
+from driftdesk.engine.draft.types import words
+from driftdesk.engine.model.report import Example, Finding, Segment, Severity
+from driftdesk.engine.model.sentence import MASK
+from driftdesk.engine.model.wording import quoted, shorten
+from driftdesk.engine.system import sql
 
 _EXAMPLES = 3
 
 
-class Case:
-    def __init__(self, batch: Observed, evidence: Evidence, history: Sequence[Past]) -> None:
+class DetectionContext:
+    def __init__(
+        self, batch: Observed, evidence: Evidence, history: Sequence[EarlierBatch]
+    ) -> None:
         self.batch, self.contract, self._evidence = batch, batch.contract, evidence
         self.baseline = Baseline(batch, history)
         self.budget = Budget(self.contract.drift.sensitivity, len(self.contract.fields))
@@ -167,4 +169,4 @@ class Case:
         return None if text is None else shorten(text, 200)
 
 
-Detector: TypeAlias = Callable[[Case], Iterator[Finding]]
+Detector: TypeAlias = Callable[[DetectionContext], Iterator[Finding]]

@@ -6,7 +6,7 @@ from statistics import median
 import numpy as np
 
 from driftdesk.engine.detect.baseline import LEARNING
-from driftdesk.engine.detect.case import Case, Detector
+from driftdesk.engine.detect.case import DetectionContext, Detector
 from driftdesk.engine.detect.detectors import (
     bands,
     clock,
@@ -30,8 +30,8 @@ from driftdesk.engine.detect.detectors import (
     volume,
 )
 from driftdesk.engine.detect.evidence import gather, pack
-from driftdesk.engine.detect.inputs import Diagnosis, Observed, Past
-from driftdesk.engine.report import Metric
+from driftdesk.engine.detect.inputs import Diagnosis, EarlierBatch, Observed
+from driftdesk.engine.model.report import Metric
 
 # Causes come before their symptoms: a detector skips the fields that an earlier one explained.
 _OF_ROWS: tuple[Detector, ...] = (
@@ -66,10 +66,10 @@ def remember(batch: Observed) -> bytes:
     return pack(gather(batch), batch)
 
 
-def diagnose(batch: Observed, history: Sequence[Past]) -> Diagnosis:
+def diagnose(batch: Observed, history: Sequence[EarlierBatch]) -> Diagnosis:
     """`history` is oldest first."""
     evidence = gather(batch)
-    case = Case(batch, evidence, history)
+    case = DetectionContext(batch, evidence, history)
     _run(case, layout.detect, resend.earlier_batch)
     # Whatever else is odd about old data was reported when it was new.
     if not any(finding.holds for finding in case.findings):
@@ -84,14 +84,14 @@ def diagnose(batch: Observed, history: Sequence[Past]) -> Diagnosis:
     )
 
 
-def _run(case: Case, *detectors: Detector) -> None:
+def _run(case: DetectionContext, *detectors: Detector) -> None:
     with np.errstate(all="ignore"):  # Cells with no value are NaN, and pass through the sums.
         for detect in detectors:
             for finding in detect(case):
                 case.record(finding)
 
 
-def _metrics(case: Case) -> list[Metric]:
+def _metrics(case: DetectionContext) -> list[Metric]:
     quiet = [p for p in case.baseline.batches if not any(f.alarming for f in p.findings)]
     metrics = []
     for name, value in case.batch.profile.metrics.items():

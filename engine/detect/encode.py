@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 
 from driftdesk.engine.contract.model import NUMERIC, TEMPORAL, Contract
 from driftdesk.engine.detect.arrays import Floats, Ints, middle, present
+from driftdesk.engine.draft.types import ID_WORDS, words
 from driftdesk.engine.gate.casts import NUMBER
 from driftdesk.engine.gate.sample import Column, as_numbers
-from driftdesk.engine.infer.types import ID_WORDS, words
 
 Family: TypeAlias = Literal["number", "time", "text", "code"]
 """A `code` is a number that names something, and is compared like text."""

@@ -9,7 +9,7 @@ from statistics import median
 import numpy as np
 
 from driftdesk.engine.detect.arrays import at_shares
-from driftdesk.engine.detect.inputs import ECHOES, Past
+from driftdesk.engine.detect.inputs import ECHOES, EarlierBatch
 
 _DAY = timedelta(days=1)
 
@@ -48,7 +48,7 @@ _RHYTHMS = (
 )
 
 
-def forecast(history: Sequence[Past], at: datetime, rows: int) -> Forecast | None:
+def forecast(history: Sequence[EarlierBatch], at: datetime, rows: int) -> Forecast | None:
     """Where two forecasts are as good, it is the one that is nearer to `rows`."""
     if not history:
         return None

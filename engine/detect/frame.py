@@ -14,8 +14,8 @@ from driftdesk.engine.detect.arrays import Floats, Ints, Mask, grouped, middle, 
 from driftdesk.engine.detect.baseline import Baseline
 from driftdesk.engine.detect.encode import Cells
 from driftdesk.engine.detect.evidence import Evidence, unpack
-from driftdesk.engine.detect.inputs import Past
-from driftdesk.engine.infer.types import words
+from driftdesk.engine.detect.inputs import EarlierBatch
+from driftdesk.engine.draft.types import words
 
 UNKNOWN = 255
 """In `kinds`: the batch is from before the field existed, or is left out of its baseline."""
@@ -35,7 +35,7 @@ class Frame:
                 break
             if (evidence := unpack(baseline.batches[index].evidence)).rows:
                 kept.insert(0, (index, evidence))
-        self.batches: list[Past] = [baseline.batches[index] for index, _ in kept]
+        self.batches: list[EarlierBatch] = [baseline.batches[index] for index, _ in kept]
         self.sampled = [each.sampled for _, each in kept] + [now.sampled]
         self.lengths = [each.rows for _, each in kept] + [now.rows]
         self.starts = np.cumsum([0, *self.lengths[:-1]])

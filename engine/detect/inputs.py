@@ -2,16 +2,12 @@
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Literal, TypeAlias
 
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.gate.profile import Profile
 from driftdesk.engine.gate.sample import Sample
+from driftdesk.engine.model.report import BaselinePolicy, Finding, Metric, Violation
 from driftdesk.engine.read.records import Layout
-from driftdesk.engine.report import Finding, Metric, Violation
-
-Lesson: TypeAlias = Literal["join", "new_normal", "once"]
-"""What accepting a batch teaches the baseline."""
 
 HISTORY = 60
 """How many earlier batches a baseline can draw on."""
@@ -38,7 +34,7 @@ class Observed:
 
 
 @dataclass(frozen=True)
-class Past:
+class EarlierBatch:
     """A landed batch that arrived earlier, or a sample that `infer` saw."""
 
     batch: str | None
@@ -50,7 +46,7 @@ class Past:
     evidence: bytes
     """What `remember` kept of it."""
     findings: list[Finding]
-    lesson: Lesson | None
+    lesson: BaselinePolicy | None
     """None unless it was accepted."""
 
 

@@ -6,11 +6,11 @@ from typing import Any
 
 from driftdesk.engine.contract.load import compose, read_text, to_data
 from driftdesk.engine.contract.model import Contract
-from driftdesk.engine.errors import ContractError
 from driftdesk.engine.exchange import json_schema, odcs_import
 from driftdesk.engine.exchange.draft import Imported
 from driftdesk.engine.exchange.odcs_export import Release, document_of
 from driftdesk.engine.exchange.settings import yaml_of
+from driftdesk.engine.model.errors import ContractError
 
 
 def export_odcs(contract: Contract, release: Release = "3.1") -> str:

@@ -14,11 +14,11 @@ from pydantic import ValidationError
 from driftdesk.engine.contract.coherence import Location, mistakes
 from driftdesk.engine.contract.load import parse
 from driftdesk.engine.contract.model import EACH, Contract
-from driftdesk.engine.errors import ContractError
 from driftdesk.engine.exchange.settings import Settings, contract_text
-from driftdesk.engine.sql import ident, literal
-from driftdesk.engine.values import Value
-from driftdesk.engine.wording import shorten
+from driftdesk.engine.model.errors import ContractError
+from driftdesk.engine.model.values import Value
+from driftdesk.engine.model.wording import shorten
+from driftdesk.engine.system.sql import ident, literal
 
 Node: TypeAlias = dict[str, Any]
 

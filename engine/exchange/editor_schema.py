@@ -39,7 +39,7 @@ DESCRIPTIONS = {
     "null_rate": "A fixed band for the share of nulls, in place of the learned one.",
     "median": "A fixed band for the median, in place of the learned one.",
     "consumers": "The fields that each consumer reads.",
-    "type": "Judged on the value as it arrived, before any cast.",
+    "type": "GateResult on the value as it arrived, before any cast.",
     "required": "Present and not null.",
     "nullable": "Whether the value may be null.",
     "may_be_absent": "Whether the field may be left out.",

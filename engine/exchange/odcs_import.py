@@ -5,11 +5,11 @@ from typing import Any
 
 from driftdesk.engine.contract import paths
 from driftdesk.engine.contract.model import EACH, NUMERIC
-from driftdesk.engine.errors import ContractError, suggest
 from driftdesk.engine.exchange import odcs_quality
 from driftdesk.engine.exchange.draft import Draft, Node, source_name
 from driftdesk.engine.exchange.odcs_terms import FIELD_ORDER, TYPES, our_settings
 from driftdesk.engine.exchange.settings import Settings, apply_patch
+from driftdesk.engine.model.errors import ContractError, suggest
 
 _TYPES = {theirs: ours for ours, theirs in TYPES.items() if ours != "decimal"}
 _NEAREST = {"time": "string", "vector": "list"}

@@ -5,7 +5,7 @@ import re
 from driftdesk.engine.exchange.draft import Draft, Node
 from driftdesk.engine.exchange.odcs_terms import SEVERITIES, our_settings
 from driftdesk.engine.exchange.settings import Settings, apply_patch
-from driftdesk.engine.sql import ident
+from driftdesk.engine.system.sql import ident
 
 _COUNT_WHERE = re.compile(
     r"(?is)\s*select\s+count\(\s*[*1]\s*\)\s+from\s+\$?\{(?:object|table|model)\}\s+where\s+(.+?)[\s;]*"

@@ -8,7 +8,7 @@ import re
 
 from driftdesk.engine.contract.model import NAMED_FORMATS, FieldSpec, Type
 from driftdesk.engine.read.records import Kind
-from driftdesk.engine.sql import literal
+from driftdesk.engine.system.sql import literal
 
 _NUMBERS = frozenset({Kind.TEXT, Kind.INTEGER, Kind.NUMBER})
 _STRINGS = frozenset({Kind.TEXT, Kind.STRING})

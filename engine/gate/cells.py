@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 
 from driftdesk.engine.contract import expression
 from driftdesk.engine.contract.model import NUMERIC, Contract
-from driftdesk.engine.fixes import Repair
 from driftdesk.engine.gate import casts, repairs
+from driftdesk.engine.model.fixes import Repair
 from driftdesk.engine.read.records import Cell, Fault, Kind, Layout
-from driftdesk.engine.sql import literal
+from driftdesk.engine.system.sql import literal
 
 _ABSENT = Cell("NULL::VARCHAR", f"{Kind.ABSENT}", frozenset({Kind.ABSENT}))
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from driftdesk.engine.contract.model import FieldSpec
 from driftdesk.engine.gate import casts
+from driftdesk.engine.model.wording import shorten
 from driftdesk.engine.read.records import Cell, Fault, Kind
-from driftdesk.engine.sql import literal, literals
-from driftdesk.engine.wording import shorten
+from driftdesk.engine.system.sql import literal, literals
 
 _COMPARED_IN_TURN = 16
 

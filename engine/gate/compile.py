@@ -20,15 +20,15 @@ from enum import IntEnum
 
 from driftdesk.engine.contract import expression
 from driftdesk.engine.contract.model import Contract
-from driftdesk.engine.fixes import Repair
 from driftdesk.engine.gate import casts
 from driftdesk.engine.gate import cells as field_cells
 from driftdesk.engine.gate.checks import field_faults, typed
 from driftdesk.engine.gate.elements import element_faults
 from driftdesk.engine.gate.keys import key_hash
 from driftdesk.engine.gate.matching import match_columns
+from driftdesk.engine.model.fixes import Repair
 from driftdesk.engine.read.records import Cell, Fault, Kind, Records
-from driftdesk.engine.sql import literal
+from driftdesk.engine.system.sql import literal
 
 REASONS = "STRUCT(field VARCHAR, rule VARCHAR, value VARCHAR, message VARCHAR)[]"
 LONGEST_VALUE = 1000

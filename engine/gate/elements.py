@@ -7,7 +7,7 @@ from driftdesk.engine.contract.model import EACH, Contract, list_of
 from driftdesk.engine.gate.cells import Layers, nulled
 from driftdesk.engine.gate.checks import field_faults, typed
 from driftdesk.engine.read.records import Cell, Fault, Kind
-from driftdesk.engine.sql import literal
+from driftdesk.engine.system.sql import literal
 
 _KINDS = frozenset(Kind) - {Kind.TEXT, Kind.TIME, Kind.BINARY}
 _KIND = f"""CASE json_type(j) WHEN 'NULL' THEN {Kind.NULL}

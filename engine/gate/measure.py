@@ -11,7 +11,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from driftdesk.engine import sql
 from driftdesk.engine.contract import expression, paths
 from driftdesk.engine.contract.model import NUMERIC, TEMPORAL, Contract
 from driftdesk.engine.gate.compile import value_columns
@@ -24,10 +23,11 @@ from driftdesk.engine.gate.profile import (
     Sketch,
 )
 from driftdesk.engine.gate.sample import Column, Sample, as_numbers
+from driftdesk.engine.model.report import Example, Violation
+from driftdesk.engine.model.wording import shorten
 from driftdesk.engine.read.nested import MOST_UNDECLARED, leaves
 from driftdesk.engine.read.records import Kind
-from driftdesk.engine.report import Example, Violation
-from driftdesk.engine.wording import shorten
+from driftdesk.engine.system import sql
 
 MOST_VALUES = 50
 EXAMPLES = 3

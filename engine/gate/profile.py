@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from driftdesk.engine.values import Value
+from driftdesk.engine.model.values import Value
 
 QUANTILES = np.linspace(0, 1, 41)
 TOP_VALUES = 24

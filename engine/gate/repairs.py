@@ -8,11 +8,11 @@ from driftdesk.engine.contract import expression
 from driftdesk.engine.contract.coherence import expression_problem, zone_problem
 from driftdesk.engine.contract.edits import field_spec
 from driftdesk.engine.contract.model import NUMERIC, Contract, FieldSpec
-from driftdesk.engine.errors import DriftdeskError
-from driftdesk.engine.fixes import Repair
 from driftdesk.engine.gate import casts
+from driftdesk.engine.model.errors import DriftdeskError
+from driftdesk.engine.model.fixes import Repair
 from driftdesk.engine.read.records import Cell, Kind
-from driftdesk.engine.sql import literal
+from driftdesk.engine.system.sql import literal
 
 _TYPES_FOR = {"scale": NUMERIC, "shift": ("timestamp",), "zone": ("timestamp",)}
 

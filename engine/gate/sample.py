@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.gate.compile import LONGEST_VALUE, PRIORITY, value_columns
 from driftdesk.engine.read.records import Kind
-from driftdesk.engine.sql import Connection
+from driftdesk.engine.system.sql import Connection
 
 MOST_ROWS = 20_000
 

@@ -9,11 +9,11 @@ import pyarrow.compute as pc
 
 from driftdesk.engine.contract import paths
 from driftdesk.engine.contract.model import Contract
-from driftdesk.engine.errors import InputError
+from driftdesk.engine.model.errors import InputError
 from driftdesk.engine.read.nested import Keys
 from driftdesk.engine.read.records import Cell, Kind, Layout, Records
 from driftdesk.engine.read.stream import Stream
-from driftdesk.engine.sql import ROW_GROUP, literal
+from driftdesk.engine.system.sql import ROW_GROUP, literal
 
 _CELLS_PER_CHUNK = 2_000_000
 

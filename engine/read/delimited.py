@@ -15,7 +15,7 @@ import pyarrow.csv
 
 from driftdesk.engine.contract import paths
 from driftdesk.engine.contract.model import Contract, CsvOptions
-from driftdesk.engine.errors import InputError
+from driftdesk.engine.model.errors import InputError
 from driftdesk.engine.read import dialect as dialects
 from driftdesk.engine.read.lines import (
     Mask,
@@ -29,7 +29,7 @@ from driftdesk.engine.read.lines import (
 from driftdesk.engine.read.quoting import Grammar, rejoin
 from driftdesk.engine.read.records import LINE_TEXT, RAW_LINE, Cell, Kind, Layout, Records
 from driftdesk.engine.read.stream import HEAD, Stream
-from driftdesk.engine.sql import literal
+from driftdesk.engine.system.sql import literal
 
 UNNAMED = "column {}"
 _KINDS = frozenset({Kind.EMPTY, Kind.TEXT})

@@ -4,7 +4,7 @@ import re
 from pathlib import PurePath
 
 from driftdesk.engine.contract.model import Contract
-from driftdesk.engine.errors import InputError
+from driftdesk.engine.model.errors import InputError
 from driftdesk.engine.read import columnar, delimited, nested
 from driftdesk.engine.read.records import Layout, Records
 from driftdesk.engine.read.stream import Stream

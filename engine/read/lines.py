@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from driftdesk.engine.errors import InputError
-from driftdesk.engine.read.records import Limits
+from driftdesk.engine.model.errors import InputError
+from driftdesk.engine.model.settings import Limits
 
 Offsets: TypeAlias = NDArray[np.int64]
 Mask: TypeAlias = NDArray[np.bool_]

@@ -14,7 +14,7 @@ from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.read import json_records
 from driftdesk.engine.read.records import LINE_TEXT, RAW_LINE, Cell, Fault, Kind, Layout, Records
 from driftdesk.engine.read.stream import HEAD, Stream
-from driftdesk.engine.sql import literal, literals
+from driftdesk.engine.system.sql import literal, literals
 
 Keys: TypeAlias = tuple[str, ...]
 

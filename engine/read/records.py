@@ -6,9 +6,9 @@ from enum import IntEnum
 from typing import Literal
 
 import pyarrow as pa
-from pydantic import ConfigDict, Field
+from pydantic import Field
 
-from driftdesk.engine.values import Value
+from driftdesk.engine.model.values import Value
 
 RAW_LINE = """CASE WHEN _raw[-2:] = '\\x0D\\x0A'::BLOB THEN _raw[:-3]
     WHEN _raw[-1:] IN ('\\x0A'::BLOB, '\\x0D'::BLOB) THEN _raw[:-2] ELSE _raw END"""
@@ -45,16 +45,6 @@ class Layout(Value):
     strays: list[int] = Field(default=[])
     """Lines above the header that count as records."""
     columns: list[str] = Field(default=[])
-
-
-class Limits(Value):
-    model_config = ConfigDict(extra="forbid")
-
-    record_bytes: int = 32 * 2**20
-    depth: int = 200
-    fields: int = 2000
-    decompressed_bytes: int = 200 * 2**30
-    compression_ratio: int = 500
 
 
 @dataclass(frozen=True)

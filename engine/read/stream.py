@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from driftdesk.engine.errors import InputError
-from driftdesk.engine.read.records import Limits
+from driftdesk.engine.model.errors import InputError
+from driftdesk.engine.model.settings import Limits
 
 BLOCK = 4 * 2**20
 HEAD = 256 * 2**10

@@ -1,1 +1,1 @@
-"""Everything that moves rows or changes a contract."""
+"""What an operator can do about a batch or an incident, one module an action."""

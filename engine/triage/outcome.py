@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from driftdesk.engine import sql
 from driftdesk.engine.contract.model import Contract
-from driftdesk.engine.errors import StalePreview
-from driftdesk.engine.report import Rows
-from driftdesk.engine.store import batches, commits, incidents
-from driftdesk.engine.store.commits import Commit
-from driftdesk.engine.triage.actions import BatchChange, Outcome
-from driftdesk.engine.wording import counted
+from driftdesk.engine.ledger import batches, commits, incidents
+from driftdesk.engine.ledger.commits import Commit
+from driftdesk.engine.model.actions import BatchChange, Outcome
+from driftdesk.engine.model.errors import StalePreview
+from driftdesk.engine.model.report import Rows
+from driftdesk.engine.model.wording import counted
+from driftdesk.engine.system import sql
 
 _MACHINE_ACTIONS = "('ingest', 'overdue', 'inbox', 'prune')"
 

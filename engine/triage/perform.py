@@ -1,12 +1,9 @@
 """Running an operator's action. A preview is the very same work, rolled back."""
 
-from driftdesk.engine import sql
-from driftdesk.engine.errors import DriftdeskError, WorkspaceBusy
-from driftdesk.engine.store import batches, commits, incidents
-from driftdesk.engine.store.commits import Author
-from driftdesk.engine.store.store import Store
-from driftdesk.engine.triage import remove, replay, respond, undo, versions
-from driftdesk.engine.triage.actions import (
+from driftdesk.engine.ledger import batches, commits, incidents
+from driftdesk.engine.ledger.commits import Author
+from driftdesk.engine.ledger.store import Store
+from driftdesk.engine.model.actions import (
     Action,
     Discard,
     Outcome,
@@ -16,8 +13,12 @@ from driftdesk.engine.triage.actions import (
     StopRepair,
     Undo,
 )
-from driftdesk.engine.triage.assess import Progress
-from driftdesk.engine.triage.ingest import ATTEMPTS
+from driftdesk.engine.model.errors import DriftdeskError, WorkspaceBusy
+from driftdesk.engine.pipeline import versions
+from driftdesk.engine.pipeline.analyse import Progress
+from driftdesk.engine.pipeline.ingest import ATTEMPTS
+from driftdesk.engine.system import sql
+from driftdesk.engine.triage import remove, replay, respond, undo
 from driftdesk.engine.triage.outcome import confirm
 
 
@@ -47,7 +48,7 @@ def perform(
                     )
                     confirm(db, outcome, token)
                 return outcome if keep else outcome.model_copy(update={"commit": None})
-        except versions.Overtaken:
+        except versions.ConcurrentChange:
             continue
     raise WorkspaceBusy("The source kept changing while its rows were judged. Try again.")
 

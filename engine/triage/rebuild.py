@@ -7,18 +7,19 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from driftdesk.engine import sql
 from driftdesk.engine.contract.model import Contract
-from driftdesk.engine.errors import DriftdeskError
 from driftdesk.engine.gate.compile import value_columns
-from driftdesk.engine.gate.judge import Gate, judge
 from driftdesk.engine.gate.keys import key_hash
-from driftdesk.engine.store import batches, contracts, moves, tables
-from driftdesk.engine.store.archive import hash_of
-from driftdesk.engine.store.batches import Batch
-from driftdesk.engine.store.files import replacing
-from driftdesk.engine.store.store import Store
-from driftdesk.engine.values import Value
+from driftdesk.engine.gate.run import Gate, validate
+from driftdesk.engine.inputs.archive import hash_of
+from driftdesk.engine.ledger import batches, contracts, moves
+from driftdesk.engine.ledger.batches import Batch
+from driftdesk.engine.ledger.store import Store
+from driftdesk.engine.model.errors import DriftdeskError
+from driftdesk.engine.model.values import Value
+from driftdesk.engine.system import sql
+from driftdesk.engine.system.files import replacing
+from driftdesk.engine.tables import warehouse as tables
 
 
 class Rebuilt(Value):
@@ -65,7 +66,9 @@ def make_rows(
         f"CREATE TEMP TABLE {table} ({', '.join(f'{sql.ident(n)} {t}' for n, t in types.items())})"
     )
     for recipe in found:
-        judged = judge(db, recipe.gate, store.parts(recipe.batch), only=recipe.rows, profiled=False)
+        judged = validate(
+            db, recipe.gate, store.parts(recipe.batch), only=recipe.rows, profiled=False
+        )
         values = value_columns(recipe.gate.contract)
         db.register("placed", pa.table({"_row": recipe.rows, "_commit": recipe.commits}))
         db.execute(

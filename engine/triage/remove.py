@@ -1,16 +1,18 @@
 """Discarding and retracting. The rows are kept, and undo restores them."""
 
-from driftdesk.engine import sql
-from driftdesk.engine.errors import DriftdeskError
 from driftdesk.engine.gate.measure import violations_in
-from driftdesk.engine.report import Finding, State
-from driftdesk.engine.store import batches, contracts, moves, parquet, tables
-from driftdesk.engine.store.batches import Batch
-from driftdesk.engine.store.commits import Commit
-from driftdesk.engine.triage.actions import Discard, Outcome, Selection
+from driftdesk.engine.ledger import batches, contracts, moves
+from driftdesk.engine.ledger.batches import Batch
+from driftdesk.engine.ledger.commits import Commit
+from driftdesk.engine.model.actions import Discard, Outcome, Selection
+from driftdesk.engine.model.errors import DriftdeskError
+from driftdesk.engine.model.report import Finding, State
+from driftdesk.engine.pipeline.decide import with_violations
+from driftdesk.engine.system import sql
+from driftdesk.engine.tables import parquet
+from driftdesk.engine.tables import warehouse as tables
+from driftdesk.engine.tables.selection import selected_rows
 from driftdesk.engine.triage.outcome import close
-from driftdesk.engine.triage.selection import selected_rows
-from driftdesk.engine.triage.settle import with_violations
 
 _READY = Finding(
     kind="violation",

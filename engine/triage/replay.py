@@ -9,28 +9,29 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from driftdesk.engine import sql
 from driftdesk.engine.contract import edits as editing
 from driftdesk.engine.contract.load import Document
 from driftdesk.engine.contract.model import Contract
-from driftdesk.engine.detect.inputs import HISTORY, Past
-from driftdesk.engine.errors import DriftdeskError
+from driftdesk.engine.detect.inputs import HISTORY, EarlierBatch
 from driftdesk.engine.gate.repairs import fields_changed, refuse_invalid
-from driftdesk.engine.report import State
-from driftdesk.engine.store import batches, commits, contracts, moves, repairs, tables
-from driftdesk.engine.store.batches import Batch
-from driftdesk.engine.store.commits import Author, Commit
-from driftdesk.engine.store.repairs import RecordedRepair
-from driftdesk.engine.store.store import Store
-from driftdesk.engine.triage import versions
-from driftdesk.engine.triage.actions import Outcome, Replay, Selection
-from driftdesk.engine.triage.assess import Assessed, Progress, run_detectors, run_gate
+from driftdesk.engine.ledger import batches, commits, contracts, moves, repairs
+from driftdesk.engine.ledger.batches import Batch
+from driftdesk.engine.ledger.commits import Author, Commit
+from driftdesk.engine.ledger.repairs import RecordedRepair
+from driftdesk.engine.ledger.store import Store
+from driftdesk.engine.model.actions import Outcome, Replay, Selection
+from driftdesk.engine.model.errors import DriftdeskError
+from driftdesk.engine.model.report import State
+from driftdesk.engine.model.wording import listed
+from driftdesk.engine.pipeline import versions
+from driftdesk.engine.pipeline.analyse import Assessed, Progress, run_detectors, run_gate
+from driftdesk.engine.pipeline.commit import Origins, place_again
+from driftdesk.engine.pipeline.decide import settle
+from driftdesk.engine.pipeline.repeats import landed_collisions
+from driftdesk.engine.system import sql
+from driftdesk.engine.tables import warehouse as tables
+from driftdesk.engine.tables.selection import selected_rows
 from driftdesk.engine.triage.outcome import close, consumers_of
-from driftdesk.engine.triage.place import Origins, place_again
-from driftdesk.engine.triage.repeats import landed_collisions
-from driftdesk.engine.triage.selection import selected_rows
-from driftdesk.engine.triage.settle import settle
-from driftdesk.engine.wording import listed
 
 _OPEN: tuple[State, ...] = ("landed", "quarantined", "held")
 
@@ -41,7 +42,7 @@ class _Target:
     origins: Origins
     whole: bool
     landed_with: list[int]
-    history: list[Past]
+    history: list[EarlierBatch]
 
 
 @dataclass(frozen=True)
@@ -207,7 +208,7 @@ def _assess(
     return run_detectors(assessed, sorted(history, key=lambda past: past.at)[-HISTORY:])
 
 
-def _as_past(assessed: Assessed, accepted: bool) -> Past | None:
+def _as_past(assessed: Assessed, accepted: bool) -> EarlierBatch | None:
     batch, diagnosis, measured = assessed.batch, assessed.diagnosis, assessed.judged.measured
     if not (diagnosis and measured):
         return None
@@ -215,7 +216,7 @@ def _as_past(assessed: Assessed, accepted: bool) -> Past | None:
     halted = any(violation.rows > allowed for violation in assessed.violations or ())
     if accepted or halted or any(finding.holds for finding in diagnosis.findings):
         return None
-    return Past(
+    return EarlierBatch(
         *(batch.batch, batch.arrived_at, batch.timed, assessed.judged.layouts[0]),
         *(measured.profile, diagnosis.evidence, diagnosis.findings, None),
     )
@@ -236,7 +237,7 @@ def _carry_out(
         or repairs.recorded(db, source) != plan.known
         or any(batches.get(db, target.batch.batch) != target.batch for target in plan.targets)
     ):
-        raise versions.Overtaken
+        raise versions.ConcurrentChange
     commit = commits.begin(db, source, author)
     changed = edited = plan.after.hash != plan.before.hash
     if edited:

@@ -1,12 +1,12 @@
 """Actions that move no rows: answering an incident, and ending a repair."""
 
-from driftdesk.engine.errors import DriftdeskError
-from driftdesk.engine.store import incidents, repairs
-from driftdesk.engine.store.commits import Commit
-from driftdesk.engine.store.incidents import Incident
-from driftdesk.engine.triage.actions import Outcome, Respond, StopRepair
+from driftdesk.engine.ledger import incidents, repairs
+from driftdesk.engine.ledger.commits import Commit
+from driftdesk.engine.ledger.incidents import Incident
+from driftdesk.engine.model.actions import Outcome, Respond, StopRepair
+from driftdesk.engine.model.errors import DriftdeskError
+from driftdesk.engine.pipeline.versions import REVERTED
 from driftdesk.engine.triage.outcome import close
-from driftdesk.engine.triage.versions import REVERTED
 
 
 def respond(commit: Commit, incident: Incident, action: Respond) -> Outcome:

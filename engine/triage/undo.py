@@ -2,23 +2,24 @@
 
 import numpy as np
 
-from driftdesk.engine import sql
 from driftdesk.engine.contract import edits as editing
 from driftdesk.engine.contract.load import Document
 from driftdesk.engine.contract.model import Contract
-from driftdesk.engine.errors import DriftdeskError
 from driftdesk.engine.gate.compile import value_columns
-from driftdesk.engine.gate.judge import Gate, judge
-from driftdesk.engine.report import STATES
-from driftdesk.engine.store import batches, commits, contracts, moves, tables
-from driftdesk.engine.store.batches import Batch
-from driftdesk.engine.store.commits import Commit, LogEntry
-from driftdesk.engine.store.store import Store
-from driftdesk.engine.triage import versions
-from driftdesk.engine.triage.actions import Outcome
+from driftdesk.engine.gate.run import Gate, validate
+from driftdesk.engine.ledger import batches, commits, contracts, moves
+from driftdesk.engine.ledger.batches import Batch
+from driftdesk.engine.ledger.commits import Commit, LogEntry
+from driftdesk.engine.ledger.store import Store
+from driftdesk.engine.model.actions import Outcome
+from driftdesk.engine.model.errors import DriftdeskError
+from driftdesk.engine.model.report import STATES
+from driftdesk.engine.pipeline import versions
+from driftdesk.engine.pipeline.repeats import landed_collisions
+from driftdesk.engine.system import sql
+from driftdesk.engine.tables import warehouse as tables
 from driftdesk.engine.triage.outcome import close, consumers_of
 from driftdesk.engine.triage.rebuild import Recipe, make_rows, recipes
-from driftdesk.engine.triage.repeats import landed_collisions
 
 UNDOABLE = ("approve", "edit", "replay", "repair", "accept", "discard", "retract")
 _INSTEAD = {
@@ -173,7 +174,7 @@ def _landed_through(
         store, db, batch, now, now.being("landed") & (now.judged_in > entry.commit)
     ):
         gate = Gate(old, recipe.gate.repairs, recipe.gate.limits)
-        judged = judge(db, gate, store.parts(batch), only=recipe.rows, profiled=False)
+        judged = validate(db, gate, store.parts(batch), only=recipe.rows, profiled=False)
         differs = [
             f"j.{column}::VARCHAR IS DISTINCT FROM l.{sql.ident(name)}::VARCHAR"
             for name, column in value_columns(old).items()

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from driftdesk.engine import sql
 from driftdesk.engine.contract.load import read_text
-from driftdesk.engine.errors import ContractError, DriftdeskError
-from driftdesk.engine.report import Finding
-from driftdesk.engine.store.commits import Author
-from driftdesk.engine.store.store import Store
-from driftdesk.engine.triage.actions import Replay, Selection
+from driftdesk.engine.ledger.commits import Author
+from driftdesk.engine.ledger.store import Store
+from driftdesk.engine.model.actions import Replay, Selection
+from driftdesk.engine.model.errors import ContractError, DriftdeskError
+from driftdesk.engine.model.report import Finding
+from driftdesk.engine.system import sql
 from driftdesk.engine.triage.perform import perform
 
 

@@ -1,8 +1,8 @@
 """Searching the audit log."""
 
-from driftdesk.engine import sql
-from driftdesk.engine.store import commits
-from driftdesk.engine.store.commits import LogEntry
+from driftdesk.engine.ledger import commits
+from driftdesk.engine.ledger.commits import LogEntry
+from driftdesk.engine.system import sql
 from driftdesk.engine.triage.undo import UNDOABLE
 
 

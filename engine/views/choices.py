@@ -4,14 +4,15 @@ from collections.abc import Set
 from dataclasses import dataclass
 from pathlib import Path
 
-from driftdesk.engine import sql
 from driftdesk.engine.contract.model import Contract
+from driftdesk.engine.draft.types import Values, guess_type
 from driftdesk.engine.gate.profile import FieldProfile
-from driftdesk.engine.infer.types import Values, guess_type
-from driftdesk.engine.masking import is_sensitive
+from driftdesk.engine.ledger import batches, profiles
+from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.read.records import Kind
-from driftdesk.engine.store import batches, profiles, tables
-from driftdesk.engine.store.store import Store
+from driftdesk.engine.system import sql
+from driftdesk.engine.tables import warehouse as tables
+from driftdesk.engine.views.masking import is_sensitive
 from driftdesk.engine.views.rows import has_tables, with_carriers
 
 _RECENT = 5

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from driftdesk.engine.gate.profile import QUANTILES, FieldProfile
-from driftdesk.engine.values import Value
+from driftdesk.engine.model.values import Value
 
 _BINS = 8
 _VALUES = 7

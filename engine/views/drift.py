@@ -3,17 +3,17 @@
 from collections.abc import Set
 from typing import Literal
 
-from driftdesk.engine import sql
 from driftdesk.engine.contract.model import NUMERIC, Contract
 from driftdesk.engine.detect.inputs import HISTORY
 from driftdesk.engine.gate.profile import FieldProfile, merge_fields
-from driftdesk.engine.masking import is_sensitive, mask_report
-from driftdesk.engine.report import Report
-from driftdesk.engine.store import batches, contracts
-from driftdesk.engine.store.batches import Batch
-from driftdesk.engine.values import Value
+from driftdesk.engine.ledger import batches, contracts
+from driftdesk.engine.ledger.batches import Batch
+from driftdesk.engine.model.report import Report
+from driftdesk.engine.model.values import Value
+from driftdesk.engine.system import sql
 from driftdesk.engine.views.distributions import Distribution, distribution
 from driftdesk.engine.views.history import Profiled, baselines, profiled
+from driftdesk.engine.views.masking import is_sensitive, mask_report
 from driftdesk.engine.views.rows import with_carriers
 
 _MOST_UNFLAGGED = 40

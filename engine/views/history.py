@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from datetime import datetime
 from statistics import median
 
-from driftdesk.engine import sql
 from driftdesk.engine.contract.model import NUMERIC, Contract
 from driftdesk.engine.detect.inputs import HISTORY
 from driftdesk.engine.gate.profile import FieldProfile, Profile
-from driftdesk.engine.masking import is_sensitive
-from driftdesk.engine.report import Finding, Report, Severity, Status
-from driftdesk.engine.store import batches, contracts
-from driftdesk.engine.store.batches import Batch
-from driftdesk.engine.store.profiles import of as profiles_of
+from driftdesk.engine.ledger import batches, contracts
+from driftdesk.engine.ledger.batches import Batch
+from driftdesk.engine.ledger.profiles import of as profiles_of
+from driftdesk.engine.model.report import Finding, Report, Severity, Status
+from driftdesk.engine.system import sql
+from driftdesk.engine.views.masking import is_sensitive
 from driftdesk.engine.views.rows import with_carriers
 
 _MEMORY = 28

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from driftdesk.engine.report import Finding
+from driftdesk.engine.model.report import Finding
+from driftdesk.engine.model.wording import counted, percent, shorten
 from driftdesk.engine.views.drift import Comparison, DriftReport
-from driftdesk.engine.wording import counted, percent, shorten
 
 
 def as_markdown(report: DriftReport) -> str:

@@ -3,10 +3,10 @@
 import duckdb
 import pyarrow as pa
 
-from driftdesk.engine import sql
-from driftdesk.engine.errors import DriftdeskError
+from driftdesk.engine.ledger.store import Store
+from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.read.delimited import unique_names
-from driftdesk.engine.store.store import Store
+from driftdesk.engine.system import sql
 
 
 def run_query(store: Store, query: str) -> pa.Table:

@@ -7,18 +7,20 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from driftdesk.engine import sql
 from driftdesk.engine.contract import paths
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.gate.compile import Verdict
-from driftdesk.engine.gate.judge import Gate, Part, judge, raw_records
-from driftdesk.engine.masking import MASK, is_sensitive
-from driftdesk.engine.report import State
-from driftdesk.engine.store import batches, contracts, moves, tables
-from driftdesk.engine.store.store import Store
-from driftdesk.engine.triage.actions import Selection
-from driftdesk.engine.triage.selection import condition
-from driftdesk.engine.values import Value
+from driftdesk.engine.gate.run import Gate, Part, raw_records, validate
+from driftdesk.engine.ledger import batches, contracts, moves
+from driftdesk.engine.ledger.store import Store
+from driftdesk.engine.model.actions import Selection
+from driftdesk.engine.model.report import State
+from driftdesk.engine.model.sentence import MASK
+from driftdesk.engine.model.values import Value
+from driftdesk.engine.system import sql
+from driftdesk.engine.tables import warehouse as tables
+from driftdesk.engine.tables.selection import condition
+from driftdesk.engine.views.masking import is_sensitive
 
 _VALUES_PER_RULE = 12
 
@@ -174,7 +176,7 @@ def _broken_rules(
     db: sql.Connection, gate: Gate, parts: list[Part], rows: moves.RowNumbers
 ) -> dict[str, moves.RowNumbers]:
     """A rule that warns or holds leaves no reason on a row, so the rows are judged again."""
-    table = judge(db, gate, parts, only=rows, profiled=False).table
+    table = validate(db, gate, parts, only=rows, profiled=False).table
     return {
         name: moves.numbers(db, f"SELECT _row FROM {table} WHERE r{index} = {Verdict.FAILED}")
         for index, name in enumerate(gate.contract.rules)

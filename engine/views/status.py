@@ -7,17 +7,18 @@ from typing import Any, Literal, TypeAlias
 
 from pydantic import Field
 
-from driftdesk.engine import sql
-from driftdesk.engine.cadence import ARRIVALS, cadence_of
 from driftdesk.engine.contract.load import parse, read_text, text_hash
-from driftdesk.engine.contract.model import Owner, duration_of
-from driftdesk.engine.errors import ContractError
-from driftdesk.engine.masking import mask_finding
-from driftdesk.engine.report import Rows
-from driftdesk.engine.store import incidents
-from driftdesk.engine.store.incidents import Incident
-from driftdesk.engine.store.store import Store
-from driftdesk.engine.values import Value
+from driftdesk.engine.contract.model import Owner
+from driftdesk.engine.detect.cadence import ARRIVALS, cadence_of
+from driftdesk.engine.ledger import incidents
+from driftdesk.engine.ledger.incidents import Incident
+from driftdesk.engine.ledger.store import Store
+from driftdesk.engine.model.errors import ContractError
+from driftdesk.engine.model.report import Rows
+from driftdesk.engine.model.sections import duration_of
+from driftdesk.engine.model.values import Value
+from driftdesk.engine.system import sql
+from driftdesk.engine.views.masking import mask_finding
 
 Health: TypeAlias = Literal["broken", "held", "overdue", "warn", "ok", "new"]
 HEALTHS: tuple[Health, ...] = ("broken", "held", "overdue", "warn", "ok", "new")

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from driftdesk.engine.fixes import Edit, Fix, Repair
-from driftdesk.engine.report import Finding, Report
-from driftdesk.engine.store.incidents import Incident
-from driftdesk.engine.triage.actions import Replay
+from driftdesk.engine.ledger.incidents import Incident
+from driftdesk.engine.model.actions import Replay
+from driftdesk.engine.model.fixes import Edit, Fix, Repair
+from driftdesk.engine.model.report import Finding, Report
 
 _LASTING = 3
 # No baseline can make these normal: their rows break the contract, or nothing arrived.

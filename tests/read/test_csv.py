@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from driftdesk import InputError
+from driftdesk.engine.model.settings import Limits
 from driftdesk.engine.read import stream
 from driftdesk.engine.read.formats import open_records
-from driftdesk.engine.read.records import Limits
 
 FIELDS = [
     "id: {type: integer, required: true}",

@@ -51,7 +51,7 @@ class Model:
     values: set = field(default_factory=lambda: {"EUR"})
     batches: list = field(default_factory=list)
 
-    def judge(self, batch, whole=False, accept=False):
+    def validate(self, batch, whole=False, accept=False):
         whole = whole or batch.status == "held"
         judged = batch.being("quarantined", *(("held", "landed") if whole else ()))
         for index in judged:

@@ -6,7 +6,8 @@ import duckdb
 import pytest
 from rich.cells import cell_len
 
-from driftdesk.engine import Desk, sql
+from driftdesk.engine import Desk
+from driftdesk.engine.system import sql
 from driftdesk.tui.commands import COMMANDS
 from support import CONTRACT, column, orders, write_contract, write_jsonl
 

@@ -1,1 +1,1 @@
-"""One module for each kind of change. Each detector takes a `Case` and yields findings."""
+"""One module for each kind of change. Each takes a `DetectionContext`, and yields findings."""

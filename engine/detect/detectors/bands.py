@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
-from driftdesk.engine.contract.model import Band, ShareBand, share_of
-from driftdesk.engine.detect.case import Case
-from driftdesk.engine.report import Finding
-from driftdesk.engine.wording import percent
+from driftdesk.engine.contract.drift import Band, ShareBand
+from driftdesk.engine.detect.case import DetectionContext
+from driftdesk.engine.model.report import Finding
+from driftdesk.engine.model.sections import share_of
+from driftdesk.engine.model.wording import percent
 
 
-def detect(case: Case) -> Iterator[Finding]:
+def detect(case: DetectionContext) -> Iterator[Finding]:
     drift, profile = case.contract.drift, case.batch.profile
     rows = profile.rows + profile.malformed
     if drift.rows and _outside(rows, drift.rows.min, drift.rows.max):
@@ -34,7 +35,12 @@ def _outside(value: float, low: float | None, high: float | None) -> bool:
 
 
 def _finding(
-    case: Case, kind: str, fields: list[str], what: str, value: str, band: Band | ShareBand
+    case: DetectionContext,
+    kind: str,
+    fields: list[str],
+    what: str,
+    value: str,
+    band: Band | ShareBand,
 ) -> Finding:
     limits = {"at least": band.min, "at most": band.max}
     expected = " and ".join(

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftdesk.engine.detect.arrays import Mask, at_shares, middle, share, thinned
-from driftdesk.engine.detect.case import Case
+from driftdesk.engine.detect.case import DetectionContext
 from driftdesk.engine.detect.cycle import Cycle
 from driftdesk.engine.detect.detectors.unreadable import refused_rows
 from driftdesk.engine.detect.frame import Field
 from driftdesk.engine.detect.segments import Slice
 from driftdesk.engine.detect.thresholds import spread
-from driftdesk.engine.fixes import Fix, Repair
-from driftdesk.engine.report import Finding
-from driftdesk.engine.wording import listed, percent
+from driftdesk.engine.model.fixes import Fix, Repair
+from driftdesk.engine.model.report import Finding
+from driftdesk.engine.model.wording import listed, percent
 
 _MOST_SEGMENTS = 24
 
@@ -26,7 +26,7 @@ class _Shift:
     where: Slice | None = None
 
 
-def detect(case: Case) -> Iterator[Finding]:
+def detect(case: DetectionContext) -> Iterator[Finding]:
     shifted: dict[tuple[float, str], list[tuple[Field, _Shift]]] = {}
     for field in case.comparable("time"):
         if case.contract.fields[field.name].type != "timestamp" or field.per_batch:
@@ -50,7 +50,7 @@ def detect(case: Case) -> Iterator[Finding]:
         yield _finding(case, [field for field, _ in same], same[0][1])
 
 
-def _odd_hours(case: Case, field: Field, cycle: Cycle) -> Finding | None:
+def _odd_hours(case: DetectionContext, field: Field, cycle: Cycle) -> Finding | None:
     """Some rows at hours when nothing happens, where no one shift explains the batch."""
     odd = cycle.odd_hours()
     if len(case.frame.batches) < 14 or not case.scanner.rise(odd, cycle.events, 0.08):
@@ -69,7 +69,9 @@ def _odd_hours(case: Case, field: Field, cycle: Cycle) -> Finding | None:
     )
 
 
-def _by_cycle(case: Case, field: Field, cycle: Cycle, lag: _Shift | None) -> _Shift | None:
+def _by_cycle(
+    case: DetectionContext, field: Field, cycle: Cycle, lag: _Shift | None
+) -> _Shift | None:
     if (whole := cycle.fit()) is None:
         return None
     slices = sorted(case.scanner.slices, key=lambda s: -np.count_nonzero(s.rows[case.frame.now]))
@@ -94,7 +96,7 @@ def _by_cycle(case: Case, field: Field, cycle: Cycle, lag: _Shift | None) -> _Sh
     return _Shift(whole.hours + 24 * days, whole.certain)
 
 
-def _lagging_segment(case: Case, field: Field) -> _Shift | None:
+def _lagging_segment(case: DetectionContext, field: Field) -> _Shift | None:
     ahead = case.ahead_of_arrival(field)
     if not case.batch.timed or len(usual := thinned(ahead[case.frame.past])) < 100:
         return None
@@ -108,7 +110,7 @@ def _lagging_segment(case: Case, field: Field) -> _Shift | None:
     return _Shift(lag.hours, True, rise.where) if lag and moved else None
 
 
-def _lag(case: Case, field: Field, rows: Mask | None = None) -> _Shift | None:
+def _lag(case: DetectionContext, field: Field, rows: Mask | None = None) -> _Shift | None:
     """How far the batch's span of time has moved against its arrival."""
     *parts, now = case.frame.split(field.values, rows)
     timed = [
@@ -137,7 +139,7 @@ def _lag(case: Case, field: Field, rows: Mask | None = None) -> _Shift | None:
     return _Shift(whole, bool(agree and np.sum(errors**-2) ** -0.5 <= 0.2))
 
 
-def _only_late(case: Case, field: Field, hours: float) -> bool:
+def _only_late(case: DetectionContext, field: Field, hours: float) -> bool:
     """Whether the events follow on from the last batch's, so that it is the delivery that moved."""
     if hours > 0 and middle(field.current) > case.batch.at.timestamp():
         return False  # No delivery comes before its events.
@@ -152,7 +154,7 @@ def _only_late(case: Case, field: Field, hours: float) -> bool:
     )
 
 
-def _finding(case: Case, fields: list[Field], shift: _Shift) -> Finding:
+def _finding(case: DetectionContext, fields: list[Field], shift: _Shift) -> Finding:
     names = [field.name for field in fields]
     rows: Mask = (fields[0].filled & shift.where.rows if shift.where else fields[0].filled)[
         case.frame.now

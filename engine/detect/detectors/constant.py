@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from driftdesk.engine.detect.arrays import commonest, middle
-from driftdesk.engine.detect.case import Case
+from driftdesk.engine.detect.case import DetectionContext
 from driftdesk.engine.detect.frame import Field
 from driftdesk.engine.detect.segments import Rise
-from driftdesk.engine.report import Finding
-from driftdesk.engine.wording import percent
+from driftdesk.engine.model.report import Finding
+from driftdesk.engine.model.wording import percent
 
 _DEFAULTS = {
     *("0", "-1", "999", "-999", "9999", "-9999", "99999", "999999", "unknown", "default"),
@@ -18,18 +18,18 @@ _DEFAULTS = {
 }
 
 
-def collapsed(case: Case) -> Iterator[Finding]:
+def collapsed(case: DetectionContext) -> Iterator[Finding]:
     """In all rows, or all of a segment."""
     yield from _detect(case, whole=True)
 
 
-def defaulted(case: Case) -> Iterator[Finding]:
+def defaulted(case: DetectionContext) -> Iterator[Finding]:
     """In some rows. Rounding down makes zeros too, so this comes after that."""
     if not case.resized:
         yield from _detect(case, whole=False)
 
 
-def _detect(case: Case, whole: bool) -> Iterator[Finding]:
+def _detect(case: DetectionContext, whole: bool) -> Iterator[Finding]:
     for field in case.comparable():
         if not field.per_batch:
             findings = (_judge(case, field, value, whole) for value in field.gainers)
@@ -37,7 +37,7 @@ def _detect(case: Case, whole: bool) -> Iterator[Finding]:
                 yield finding
 
 
-def _judge(case: Case, field: Field, value: float, whole: bool) -> Finding | None:
+def _judge(case: DetectionContext, field: Field, value: float, whole: bool) -> Finding | None:
     hit = field.values == value
     text = case.text_at(field.name, int(hit[case.frame.now].argmax()))
     plain = f"{value:g}" if field.family == "number" else text.strip().casefold()
@@ -71,7 +71,7 @@ def _judge(case: Case, field: Field, value: float, whole: bool) -> Finding | Non
     )
 
 
-def _usually_varied(case: Case, field: Field, rise: Rise) -> bool:
+def _usually_varied(case: DetectionContext, field: Field, rise: Rise) -> bool:
     """One customer's big order fills a segment with one value too, and a new one each time."""
     *earlier, _ = case.frame.split(field.values, rise.where.rows if rise.where else None)
     tops = [(*commonest(part), len(part)) for part in earlier if len(part) >= 5]

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftdesk.engine.detect.arrays import Floats, at_shares, middle
-from driftdesk.engine.detect.case import Case
+from driftdesk.engine.detect.case import DetectionContext
 from driftdesk.engine.detect.frame import Field
 from driftdesk.engine.detect.segments import Rise
 from driftdesk.engine.detect.thresholds import jensen_shannon, spread
-from driftdesk.engine.report import Finding
-from driftdesk.engine.wording import listed, percent
+from driftdesk.engine.model.report import Finding
+from driftdesk.engine.model.wording import listed, percent
 
 _EDGES = np.arange(1, 10) / 10
 _LEAST_DISTANCE = 0.12
@@ -28,7 +28,7 @@ class _Moved:
     rise: Rise | None = None
 
 
-def detect(case: Case) -> Iterator[Finding]:
+def detect(case: DetectionContext) -> Iterator[Finding]:
     if case.resized or case.found("vanished_value", "duplicates"):
         return  # With other rows in the batch, every field's mix moves.
     moved = []
@@ -57,7 +57,7 @@ def detect(case: Case) -> Iterator[Finding]:
     )
 
 
-def _location(case: Case, field: Field) -> _Moved | None:
+def _location(case: DetectionContext, field: Field) -> _Moved | None:
     edges = np.unique(at_shares(field.usual, _EDGES))
     before, now = (
         np.searchsorted(each, edges, "right") / len(each) for each in (field.usual, field.current)
@@ -92,7 +92,7 @@ def _location(case: Case, field: Field) -> _Moved | None:
     )
 
 
-def _range(case: Case, field: Field) -> _Moved | None:
+def _range(case: DetectionContext, field: Field) -> _Moved | None:
     """Values beyond a limit that every earlier batch came close to, and none passed."""
     pairs = zip(case.frame.batches, field.parts, strict=False)
     profiles = [past.profile.fields.get(field.name) for past, cells in pairs if cells]
@@ -116,7 +116,7 @@ def _range(case: Case, field: Field) -> _Moved | None:
     return None
 
 
-def _shares(case: Case, field: Field) -> _Moved | None:
+def _shares(case: DetectionContext, field: Field) -> _Moved | None:
     """The value whose share moved most, which is the L-infinity distance."""
     values = np.unique(np.concatenate([field.usual, field.current]))
     if len(values) > _MOST_CATEGORIES:
@@ -148,7 +148,7 @@ def _mix(ordered: Floats, values: Floats) -> Floats:
     return np.asarray(counts / len(ordered))
 
 
-def _distinct(case: Case, field: Field) -> _Moved | None:
+def _distinct(case: DetectionContext, field: Field) -> _Moved | None:
     earlier = [
         past.profile.fields.get(field.name) for past in case.baseline.about(("values", field.name))
     ]

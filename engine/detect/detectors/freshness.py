@@ -6,23 +6,23 @@ from datetime import timedelta
 import numpy as np
 
 from driftdesk.engine.detect.arrays import middle, share
-from driftdesk.engine.detect.case import Case
+from driftdesk.engine.detect.case import DetectionContext
 from driftdesk.engine.detect.frame import Field
 from driftdesk.engine.detect.thresholds import spread
-from driftdesk.engine.report import Finding
-from driftdesk.engine.wording import percent, span
+from driftdesk.engine.model.report import Finding
+from driftdesk.engine.model.wording import percent, span
 
 _HOUR = 3600
 
 
-def detect(case: Case) -> Iterator[Finding]:
+def detect(case: DetectionContext) -> Iterator[Finding]:
     for field in case.unexplained("time"):
         judged = field.name == case.contract.event_time and len(field.current) and case.batch.timed
         if judged and (finding := _future(case, field) or _old(case, field)):
             yield finding
 
 
-def _future(case: Case, field: Field) -> Finding | None:
+def _future(case: DetectionContext, field: Field) -> Finding | None:
     frame = case.frame
     # A date has no zone, so tomorrow's may have begun somewhere.
     slack = _HOUR * (1.25 if case.contract.fields[field.name].type == "timestamp" else 14)
@@ -45,7 +45,7 @@ def _future(case: Case, field: Field) -> Finding | None:
     )
 
 
-def _old(case: Case, field: Field) -> Finding | None:
+def _old(case: DetectionContext, field: Field) -> Finding | None:
     pairs = [
         (past.at.timestamp(), profile.quantiles[-1])
         for past in case.baseline.about(("values", field.name))

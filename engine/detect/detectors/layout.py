@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from driftdesk.engine.detect.case import Case
-from driftdesk.engine.report import Finding
-from driftdesk.engine.wording import listed
+from driftdesk.engine.detect.case import DetectionContext
+from driftdesk.engine.model.report import Finding
+from driftdesk.engine.model.wording import listed
 
 _NOUNS = {
     "format": "format",
@@ -15,7 +15,7 @@ _NOUNS = {
 }
 
 
-def detect(case: Case) -> Iterator[Finding]:
+def detect(case: DetectionContext) -> Iterator[Finding]:
     if not case.baseline.batches or not case.batch.profile.rows:
         return
     before, now = case.baseline.batches[-1].layout, case.batch.layout

@@ -5,20 +5,20 @@ from collections.abc import Iterator
 import numpy as np
 
 from driftdesk.engine.detect.arrays import Mask, share
-from driftdesk.engine.detect.case import Case
+from driftdesk.engine.detect.case import DetectionContext
 from driftdesk.engine.detect.frame import UNKNOWN, Field
 from driftdesk.engine.detect.segments import Rise
 from driftdesk.engine.detect.thresholds import excess
-from driftdesk.engine.fixes import AllowNullToken, Fix
+from driftdesk.engine.model.fixes import AllowNullToken, Fix
+from driftdesk.engine.model.report import Finding
+from driftdesk.engine.model.wording import listed, percent
 from driftdesk.engine.read.records import Kind
-from driftdesk.engine.report import Finding
-from driftdesk.engine.wording import listed, percent
 
 _STATES = {Kind.EMPTY: "an empty string", Kind.NULL: "null", Kind.ABSENT: "absent"}
 _MOST_COMPANIONS = 30
 
 
-def detect(case: Case) -> Iterator[Finding]:
+def detect(case: DetectionContext) -> Iterator[Finding]:
     gappy = _gappy(case)
     rises: list[tuple[Field, Kind, Rise]] = []
     for field in gappy:
@@ -35,12 +35,12 @@ def detect(case: Case) -> Iterator[Finding]:
         yield _finding(case, [field for field, _, _ in same], *same[0][1:])
 
 
-def _gappy(case: Case) -> list[Field]:
+def _gappy(case: DetectionContext) -> list[Field]:
     fields = [f for f in case.unexplained() if case.contract.drift.of(f.name).null_rate is None]
     return [field for field in fields if (field.kinds <= Kind.EMPTY).any()]
 
 
-def _emptied(case: Case, field: Field, state: Kind) -> Rise | None:
+def _emptied(case: DetectionContext, field: Field, state: Kind) -> Rise | None:
     """A field with no value at all is out of the ordinary however much its null rate varies."""
     if not (field.now.kinds <= Kind.EMPTY).all() or share(field.now.kinds == state) < 0.5:
         return None
@@ -52,7 +52,7 @@ def _emptied(case: Case, field: Field, state: Kind) -> Rise | None:
     return Rise(found, None, field.now.kinds <= Kind.EMPTY) if sure else None
 
 
-def _rise(case: Case, field: Field, state: Kind, others: list[Field]) -> Rise | None:
+def _rise(case: DetectionContext, field: Field, state: Kind, others: list[Field]) -> Rise | None:
     if not (field.now.kinds == state).any():
         return None
     hit, known = field.kinds == state, field.kinds != UNKNOWN
@@ -70,14 +70,14 @@ def _rise(case: Case, field: Field, state: Kind, others: list[Field]) -> Rise | 
     return case.scanner.rise(hit, known, 0.14)
 
 
-def _plain_rise(case: Case, field: Field, hit: Mask) -> Rise | None:
+def _plain_rise(case: DetectionContext, field: Field, hit: Mask) -> Rise | None:
     rise = case.scanner.rise(hit, field.kinds != UNKNOWN, 0.03, inside=0.4, of=field.name)
     # A segment that always had some gaps has more whenever its own mix of rows changes.
     partly = rise and rise.where and rise.excess.share < 0.9 and rise.excess.usual > 0.03
     return None if partly else rise
 
 
-def _company(case: Case, field: Field, hit: Mask, others: list[Field]) -> Mask | None:
+def _company(case: DetectionContext, field: Field, hit: Mask, others: list[Field]) -> Mask | None:
     """The rows that lack the fields which are usually missing together with this one."""
     earlier = np.flatnonzero(hit[case.frame.past])
     if len(earlier) < 10:
@@ -91,7 +91,7 @@ def _company(case: Case, field: Field, hit: Mask, others: list[Field]) -> Mask |
     return min(rare, key=np.count_nonzero, default=None)
 
 
-def _finding(case: Case, fields: list[Field], state: Kind, rise: Rise) -> Finding:
+def _finding(case: DetectionContext, fields: list[Field], state: Kind, rise: Rise) -> Finding:
     field, names, found = fields[0], [field.name for field in fields], rise.excess
     earlier = field.kinds[case.frame.past]
     was = [
@@ -122,7 +122,7 @@ def _finding(case: Case, fields: list[Field], state: Kind, rise: Rise) -> Findin
     )
 
 
-def filled(case: Case) -> Iterator[Finding]:
+def filled(case: DetectionContext) -> Iterator[Finding]:
     """Far fewer nulls than usual can mean that something now stands in for them."""
     rises = [
         (field.name, rise)

@@ -5,18 +5,18 @@ from collections.abc import Iterator
 import numpy as np
 
 from driftdesk.engine.detect.arrays import Mask
-from driftdesk.engine.detect.case import Case
+from driftdesk.engine.detect.case import DetectionContext
 from driftdesk.engine.detect.encode import STEPS
 from driftdesk.engine.detect.frame import Field
 from driftdesk.engine.detect.segments import Rise
-from driftdesk.engine.report import Finding
-from driftdesk.engine.wording import percent
+from driftdesk.engine.model.report import Finding
+from driftdesk.engine.model.wording import percent
 
 _CLOCK_STEPS = {"minutes": 60, "hours": 3600, "days": 86400}
 _FEWEST_VALUES = 3
 
 
-def detect(case: Case) -> Iterator[Finding]:
+def detect(case: DetectionContext) -> Iterator[Finding]:
     for field in case.comparable("number", "time"):
         if field.name in case.batch.repaired or field.per_batch:
             continue
@@ -48,7 +48,7 @@ def detect(case: Case) -> Iterator[Finding]:
             )
 
 
-def _steps(case: Case, field: Field, among: Mask) -> Iterator[tuple[str, Mask]]:
+def _steps(case: DetectionContext, field: Field, among: Mask) -> Iterator[tuple[str, Mask]]:
     """The steps that values are not usually multiples of, finest first."""
     if field.family == "time":
         seconds = np.where(among, field.values, 1).astype(np.int64)
@@ -73,7 +73,7 @@ def _steps(case: Case, field: Field, among: Mask) -> Iterator[tuple[str, Mask]]:
             yield name, field.sizes >= level
 
 
-def _widespread(case: Case, field: Field, rise: Rise) -> bool:
+def _widespread(case: DetectionContext, field: Field, rise: Rise) -> bool:
     """Rounding touches many values. One popular round price is only a change of mix."""
     counts = np.unique(field.values[case.frame.now][rise.rows], return_counts=True)[1]
     if rise.excess.share >= 0.98 and not rise.where:

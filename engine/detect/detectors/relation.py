@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftdesk.engine.detect.arrays import at_shares, middle, share, thinned
-from driftdesk.engine.detect.case import Case
+from driftdesk.engine.detect.case import DetectionContext
 from driftdesk.engine.detect.frame import Field
 from driftdesk.engine.detect.relations import Relation
 from driftdesk.engine.detect.segments import Rise
 from driftdesk.engine.detect.thresholds import spread
-from driftdesk.engine.report import Finding
-from driftdesk.engine.wording import percent
+from driftdesk.engine.model.report import Finding
+from driftdesk.engine.model.wording import percent
 
 _ROWS = 1500
 _STRONG = 0.5
@@ -27,18 +27,18 @@ class _Broken:
     rise: Rise
 
 
-def of_labels(case: Case) -> Iterator[Finding]:
+def of_labels(case: DetectionContext) -> Iterator[Finding]:
     """Labels come first, as the tests of numbers and times rest on them."""
     numbers = {field.name for field in case.unexplained("number")}
     yield from _detect(case, case.comparable("text", "code"), numbers)
 
 
-def of_any(case: Case) -> Iterator[Finding]:
+def of_any(case: DetectionContext) -> Iterator[Finding]:
     yield from _detect(case, case.comparable("number", "text", "code"), set())
     yield from _uncorrelated(case)
 
 
-def _detect(case: Case, fields: Iterator[Field], unused: set[str]) -> Iterator[Finding]:
+def _detect(case: DetectionContext, fields: Iterator[Field], unused: set[str]) -> Iterator[Finding]:
     without = case.explained | unused
     broken = [
         _Broken(field.name, relation.predictor.name, rise)
@@ -69,7 +69,7 @@ def _detect(case: Case, fields: Iterator[Field], unused: set[str]) -> Iterator[F
         )
 
 
-def _strays(case: Case, relation: Relation) -> Rise | None:
+def _strays(case: DetectionContext, relation: Relation) -> Rise | None:
     field = relation.target
     exact = field.family != "number" or relation.agreement >= 0.4
     if field.family == "number" and np.ptp(field.current) == 0:
@@ -95,7 +95,7 @@ def _strays(case: Case, relation: Relation) -> Rise | None:
     return rise if rise and 1 - rise.excess.share <= 0.5 * (1 - rise.excess.usual) else None
 
 
-def _uncorrelated(case: Case) -> Iterator[Finding]:
+def _uncorrelated(case: DetectionContext) -> Iterator[Finding]:
     """Amounts that rise and fall together need no entity to predict each other."""
     frame = case.frame
     fields = [field for field in case.comparable("number") if field.measure]

@@ -5,16 +5,16 @@ from collections.abc import Iterator
 import numpy as np
 
 from driftdesk.engine.detect.baseline import DUPLICATES, OVERLAP
-from driftdesk.engine.detect.case import Case
+from driftdesk.engine.detect.case import DetectionContext
 from driftdesk.engine.detect.thresholds import excess
 from driftdesk.engine.gate.profile import FINGERPRINT, Profile
-from driftdesk.engine.report import Finding
-from driftdesk.engine.wording import counted, percent
+from driftdesk.engine.model.report import Finding
+from driftdesk.engine.model.wording import counted, percent
 
 _WHOLE = 0.9
 
 
-def earlier_batch(case: Case) -> Iterator[Finding]:
+def earlier_batch(case: DetectionContext) -> Iterator[Finding]:
     profile, landed = case.batch.profile, case.baseline.landed
     if not landed or len(profile.fingerprint) < 3:
         return
@@ -54,7 +54,7 @@ def _overlap(profile: Profile, other: Profile) -> tuple[int, int]:
     return len(set(other.fingerprint).intersection(comparable)), len(comparable)
 
 
-def duplicates(case: Case) -> Iterator[Finding]:
+def duplicates(case: DetectionContext) -> Iterator[Finding]:
     profile = case.batch.profile
     if profile.duplicates < 3 or case.found("constant", "missing_field"):
         return

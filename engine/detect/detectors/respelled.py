@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from driftdesk.engine import sql
 from driftdesk.engine.detect.arrays import Mask, changes, share
-from driftdesk.engine.detect.case import Case
+from driftdesk.engine.detect.case import DetectionContext
 from driftdesk.engine.detect.encode import HASHES, spelling_of
 from driftdesk.engine.detect.frame import Field
-from driftdesk.engine.fixes import Fix, MapValue, Repair
-from driftdesk.engine.report import Finding
-from driftdesk.engine.wording import percent
+from driftdesk.engine.model.fixes import Fix, MapValue, Repair
+from driftdesk.engine.model.report import Finding
+from driftdesk.engine.model.wording import percent
+from driftdesk.engine.system import sql
 
 _MOST_MAPPED = 20
 _IN_SQL: dict[str, Callable[[str], str]] = {
@@ -22,7 +22,7 @@ _IN_SQL: dict[str, Callable[[str], str]] = {
 }
 
 
-def detect(case: Case) -> Iterator[Finding]:
+def detect(case: DetectionContext) -> Iterator[Finding]:
     for field in case.comparable("text"):
         if field.name in case.batch.repaired:
             continue
@@ -48,7 +48,7 @@ def _new_spellings(field: Field) -> Mask:
     return hit & ~field.novel
 
 
-def _finding(case: Case, field: Field, rows: Mask) -> Finding:
+def _finding(case: DetectionContext, field: Field, rows: Mask) -> Finding:
     name, texts = field.name, case.texts(field.name, rows)
     firsts = field.spellings[field.first_rows[case.frame.now][rows]].tolist()
     labels = [text for cells in field.parts if cells for text in cells.counts]
@@ -78,7 +78,9 @@ def _finding(case: Case, field: Field, rows: Mask) -> Finding:
     )
 
 
-def _fix(case: Case, name: str, usual: dict[str, str], count: int, rows: Mask) -> Fix | None:
+def _fix(
+    case: DetectionContext, name: str, usual: dict[str, str], count: int, rows: Mask
+) -> Fix | None:
     if len(usual) == count <= _MOST_MAPPED and name not in case.sensitive:
         return Fix(edits=[MapValue(field=name, value=text, to=to) for text, to in usual.items()])
     untouched = case.texts(name, ~rows & ~case.frame.fields[name].novel[case.frame.now])

@@ -7,24 +7,24 @@ import numpy as np
 
 from driftdesk.engine.contract import paths
 from driftdesk.engine.detect.arrays import Mask, share
-from driftdesk.engine.detect.case import Case
+from driftdesk.engine.detect.case import DetectionContext
 from driftdesk.engine.detect.encode import encode
 from driftdesk.engine.detect.frame import UNKNOWN, Field
 from driftdesk.engine.detect.likeness import by_chance, unlike
 from driftdesk.engine.detect.thresholds import excess
-from driftdesk.engine.fixes import Adopt, Alias, Fix
+from driftdesk.engine.draft.types import guess_from_texts
 from driftdesk.engine.gate.sample import Column
-from driftdesk.engine.infer.types import guess_from_texts
-from driftdesk.engine.masking import MASK
+from driftdesk.engine.model.fixes import Adopt, Alias, Fix
+from driftdesk.engine.model.report import Finding
+from driftdesk.engine.model.sentence import MASK
+from driftdesk.engine.model.wording import listed, percent, quoted
 from driftdesk.engine.read.records import Kind
-from driftdesk.engine.report import Finding
-from driftdesk.engine.wording import listed, percent, quoted
 
 _MOST_NEW_FIELDS = 8
 _MOST_PAIRS = 400
 
 
-def detect(case: Case) -> Iterator[Finding]:
+def detect(case: DetectionContext) -> Iterator[Finding]:
     if not len(case.batch.sample):
         return
     yield from _collapsed_objects(case)
@@ -33,13 +33,13 @@ def detect(case: Case) -> Iterator[Finding]:
     yield from _new(case)
 
 
-def _strangers(case: Case) -> list[Column]:
+def _strangers(case: DetectionContext) -> list[Column]:
     columns = case.batch.sample.columns
     names = [name for name in case.batch.profile.undeclared if name not in case.explained]
     return [columns[n] for n in names if n in columns and (columns[n].kinds >= Kind.TEXT).any()]
 
 
-def _collapsed_objects(case: Case) -> Iterator[Finding]:
+def _collapsed_objects(case: DetectionContext) -> Iterator[Finding]:
     rows = case.batch.profile.rows
     for violation in case.batch.violations:
         outer = violation.field or ""
@@ -62,7 +62,7 @@ def _collapsed_objects(case: Case) -> Iterator[Finding]:
             )
 
 
-def _renames(case: Case) -> Iterator[Finding]:
+def _renames(case: DetectionContext) -> Iterator[Finding]:
     strangers = _strangers(case)
     pairs = [
         (_name_match(field.name, column.name), field, column)
@@ -93,7 +93,9 @@ def _renamed_part(old: str, new: str) -> tuple[str, str]:
     return paths.join(before), paths.join(after)
 
 
-def _rename(case: Case, cause: tuple[str, str], pairs: list[tuple[Field, Column]]) -> Finding:
+def _rename(
+    case: DetectionContext, cause: tuple[str, str], pairs: list[tuple[Field, Column]]
+) -> Finding:
     (field, column), several = pairs[0], len(pairs) > 1
     old, new = cause if several else (field.name, column.name)
     rows = column.kinds >= Kind.TEXT
@@ -112,7 +114,7 @@ def _rename(case: Case, cause: tuple[str, str], pairs: list[tuple[Field, Column]
     )
 
 
-def _takes_over(case: Case, field: Field, rows: Mask) -> bool:
+def _takes_over(case: DetectionContext, field: Field, rows: Mask) -> bool:
     """Whether the field has no value in these rows, and would usually have one."""
     lacking = field.now.kinds <= Kind.NULL
     if share(lacking[rows]) < 0.98:
@@ -133,7 +135,7 @@ def _name_match(old: str, new: str) -> float:
     return max(SequenceMatcher(None, old, new).ratio(), 0.75 * contained)
 
 
-def _fit(case: Case, field: Field, column: Column, match: float, alone: bool) -> float:
+def _fit(case: DetectionContext, field: Field, column: Column, match: float, alone: bool) -> float:
     """How well the column passes for the field, by content and by name. Zero if it does not."""
     cells = encode(column, field.family)
     written = cells.kinds >= Kind.TEXT
@@ -148,7 +150,7 @@ def _fit(case: Case, field: Field, column: Column, match: float, alone: bool) ->
     return 2 - gap + match if match >= 0.75 or gap <= enough + by_chance(cells) else 0
 
 
-def _missing(case: Case) -> Iterator[Finding]:
+def _missing(case: DetectionContext) -> Iterator[Finding]:
     rows, gone = case.batch.profile.rows, []
     for field in case.unexplained():
         if case.batch.profile.fields[field.name].absent < rows:
@@ -173,7 +175,7 @@ def _missing(case: Case) -> Iterator[Finding]:
     ).model_copy(update={"rows": rows})
 
 
-def _new(case: Case) -> Iterator[Finding]:
+def _new(case: DetectionContext) -> Iterator[Finding]:
     profile = case.batch.profile
     seen = {name for past in case.baseline.landed for name in past.profile.undeclared}
     names = [name for name in profile.undeclared if name not in seen | case.explained]
@@ -195,7 +197,7 @@ def _new(case: Case) -> Iterator[Finding]:
         )
 
 
-def _adoption(case: Case, name: str) -> Adopt:
+def _adoption(case: DetectionContext, name: str) -> Adopt:
     cells: dict[str, Kind] = {}
     if column := case.batch.sample.columns.get(name):
         rows = column.kinds >= Kind.TEXT

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from driftdesk.engine.detect.arrays import thinned
-from driftdesk.engine.detect.case import Case
+from driftdesk.engine.detect.case import DetectionContext
 from driftdesk.engine.detect.thresholds import largest_gap
-from driftdesk.engine.fixes import Fix, Repair
-from driftdesk.engine.report import Finding
-from driftdesk.engine.wording import percent
+from driftdesk.engine.model.fixes import Fix, Repair
+from driftdesk.engine.model.report import Finding
+from driftdesk.engine.model.wording import percent
 
 
-def detect(case: Case) -> Iterator[Finding]:
+def detect(case: DetectionContext) -> Iterator[Finding]:
     past, now = case.frame.past, case.frame.now
     for field in case.comparable("number"):
         side = np.sign(field.usual[len(field.usual) // 2])

@@ -6,20 +6,20 @@ from itertools import combinations
 import numpy as np
 
 from driftdesk.engine.detect.arrays import at_shares, middle, share
-from driftdesk.engine.detect.case import Case
+from driftdesk.engine.detect.case import DetectionContext
 from driftdesk.engine.detect.encode import encode
 from driftdesk.engine.detect.frame import Field
 from driftdesk.engine.detect.likeness import by_chance, unlike
 from driftdesk.engine.detect.relations import Relation
 from driftdesk.engine.detect.thresholds import spread
-from driftdesk.engine.fixes import Fix, Repair
+from driftdesk.engine.model.fixes import Fix, Repair
+from driftdesk.engine.model.report import Finding
 from driftdesk.engine.read.records import Kind
-from driftdesk.engine.report import Finding
 
 _MOST_SUSPECTS = 12
 
 
-def detect(case: Case) -> Iterator[Finding]:
+def detect(case: DetectionContext) -> Iterator[Finding]:
     gaps = {
         field: unlike(field.now, field) or 0
         for field in case.unexplained()
@@ -42,7 +42,7 @@ def detect(case: Case) -> Iterator[Finding]:
                 )
 
 
-def _gap(case: Case, source: Field, target: Field) -> float:
+def _gap(case: DetectionContext, source: Field, target: Field) -> float:
     """How unlike the target's history the source's content is."""
     cells = source.now
     if source.family != target.family:
@@ -51,14 +51,14 @@ def _gap(case: Case, source: Field, target: Field) -> float:
     return 1 if gap is None else gap
 
 
-def _by_content(case: Case, gaps: dict[Field, float]) -> Iterator[tuple[Field, Field]]:
+def _by_content(case: DetectionContext, gaps: dict[Field, float]) -> Iterator[tuple[Field, Field]]:
     suspects = [field for field, gap in gaps.items() if gap >= 0.25 + by_chance(field.now)]
     for one, other in combinations(sorted(suspects, key=lambda f: -gaps[f])[:_MOST_SUSPECTS], 2):
         if all(_belongs(case, a, b, gaps[a]) for a, b in ((one, other), (other, one))):
             yield one, other
 
 
-def _belongs(case: Case, source: Field, target: Field, own_gap: float) -> bool:
+def _belongs(case: DetectionContext, source: Field, target: Field, own_gap: float) -> bool:
     """Whether the source's content is the target's."""
     if source.family == target.family == "number" and (_wanders(source) or _wanders(target)):
         level = middle(source.current) if len(source.current) else np.nan
@@ -77,7 +77,7 @@ def _off_level(field: Field, level: float) -> float:
     return abs(level - middle(levels)) / max(spread(levels), 0.25 * spread(field.usual), 1e-9)
 
 
-def _by_relation(case: Case, gaps: dict[Field, float]) -> Iterator[tuple[Field, Field]]:
+def _by_relation(case: DetectionContext, gaps: dict[Field, float]) -> Iterator[tuple[Field, Field]]:
     """Fields that look alike still differ row by row: one now has what is expected of the other."""
     for field, gap in gaps.items():
         tried = set(case.explained)
@@ -88,7 +88,7 @@ def _by_relation(case: Case, gaps: dict[Field, float]) -> Iterator[tuple[Field, 
             tried.add(relation.predictor.name)  # Its best predictor may be the other of the two.
 
 
-def _heirs(case: Case, relation: Relation, fields: list[Field]) -> Iterator[Field]:
+def _heirs(case: DetectionContext, relation: Relation, fields: list[Field]) -> Iterator[Field]:
     """The fields that now keep to this relation in place of its target."""
     field, past, now = relation.target, case.frame.past, case.frame.now
     if len(gaps := relation.usual_gaps) < 20:
@@ -110,7 +110,7 @@ def _heirs(case: Case, relation: Relation, fields: list[Field]) -> Iterator[Fiel
             yield other
 
 
-def _by_date(case: Case) -> Iterator[tuple[Field, Field]]:
+def _by_date(case: DetectionContext) -> Iterator[tuple[Field, Field]]:
     """A day and a month have one value a batch, and each now carries on from the other's last."""
     steps = {
         field: (float(field.parts[-2].values[0]), float(field.current[0]))

@@ -5,13 +5,13 @@ from itertools import permutations
 
 import numpy as np
 
-from driftdesk.engine import sql
 from driftdesk.engine.detect.arrays import Floats, at_shares, middle, present
-from driftdesk.engine.detect.case import Case
+from driftdesk.engine.detect.case import DetectionContext
 from driftdesk.engine.detect.frame import Field
 from driftdesk.engine.detect.segments import Slice
-from driftdesk.engine.fixes import Fix, Repair
-from driftdesk.engine.report import Finding
+from driftdesk.engine.model.fixes import Fix, Repair
+from driftdesk.engine.model.report import Finding
+from driftdesk.engine.system import sql
 
 # Each scale's size of a degree Celsius, and its reading at the freezing point.
 _SCALES = {"Celsius": (1, 0), "Fahrenheit": (1.8, 32), "kelvin": (1, 273.15)}
@@ -19,7 +19,7 @@ _NAMES = set("temp temperature celsius fahrenheit kelvin degc degf dew dewp dewp
 _SHARES = (0.1, 0.3, 0.5, 0.7, 0.9)
 
 
-def detect(case: Case) -> Iterator[Finding]:
+def detect(case: DetectionContext) -> Iterator[Finding]:
     for field in case.comparable("number"):
         if not field.measure or _NAMES.isdisjoint(case.called(field)):
             continue
@@ -29,7 +29,7 @@ def detect(case: Case) -> Iterator[Finding]:
             yield _finding(case, field, rise.where, *scales)
 
 
-def _scales(case: Case, field: Field, where: Slice | None) -> tuple[str, str] | None:
+def _scales(case: DetectionContext, field: Field, where: Slice | None) -> tuple[str, str] | None:
     """The old scale and the new, if converting back gives the last batch's readings again."""
     *earlier, now = case.frame.split(field.values, where.rows if where else None)
     if len(earlier := [part for part in earlier if len(part) >= 5]) < 3:
@@ -50,7 +50,9 @@ def _converted(values: Floats, given: str, wanted: str) -> Floats:
     return np.asarray((values - zero) / size * wanted_size + wanted_zero)
 
 
-def _finding(case: Case, field: Field, where: Slice | None, old: str, new: str) -> Finding:
+def _finding(
+    case: DetectionContext, field: Field, where: Slice | None, old: str, new: str
+) -> Finding:
     (size, zero), (old_size, old_zero) = _SCALES[new], _SCALES[old]
     steps = [("-", zero, 0), ("/", size, 1), ("*", old_size, 1), ("+", old_zero, 0)]
     formula = sql.ident(field.name)

@@ -4,20 +4,20 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from driftdesk.engine import sql
 from driftdesk.engine.detect.arrays import Ints, Mask, commonest, share
-from driftdesk.engine.detect.case import Case
+from driftdesk.engine.detect.case import DetectionContext
 from driftdesk.engine.detect.encode import Trait
 from driftdesk.engine.detect.frame import Field
 from driftdesk.engine.detect.segments import Rise
-from driftdesk.engine.fixes import Fix, Repair
-from driftdesk.engine.report import Finding, Severity
-from driftdesk.engine.wording import percent
+from driftdesk.engine.model.fixes import Fix, Repair
+from driftdesk.engine.model.report import Finding, Severity
+from driftdesk.engine.model.wording import percent
+from driftdesk.engine.system import sql
 
 _FEWEST_VALUES = 8
 
 
-def detect(case: Case) -> Iterator[Finding]:
+def detect(case: DetectionContext) -> Iterator[Finding]:
     for field in case.comparable("text"):
         if case.contract.fields[field.name].type != "string" or field.per_batch:
             continue
@@ -27,7 +27,7 @@ def detect(case: Case) -> Iterator[Finding]:
             yield finding
 
 
-def harmless(case: Case) -> Iterator[Finding]:
+def harmless(case: DetectionContext) -> Iterator[Finding]:
     """Another spelling of numbers or times that land as they always did."""
     for field in case.comparable("number", "time"):
         spec = case.contract.fields[field.name]
@@ -52,7 +52,7 @@ def _gainer(field: Field, classes: Ints) -> Mask:
     return np.asarray(classes == ((now - usual) / np.sqrt(usual + 1)).argmax())
 
 
-def _new_values(case: Case, field: Field, hit: Mask, least: float) -> Rise | None:
+def _new_values(case: DetectionContext, field: Field, hit: Mask, least: float) -> Rise | None:
     """A rise that comes from many values never seen before, and so is no mere change of mix."""
     rise = case.scanner.rise(hit, field.filled, least, inside=0.4, of=field.name)
     if rise is None:
@@ -63,7 +63,7 @@ def _new_values(case: Case, field: Field, hit: Mask, least: float) -> Rise | Non
     return rise if novel.sum() >= 0.6 * added and distinct >= _FEWEST_VALUES else None
 
 
-def _lost_zeros(case: Case, field: Field) -> Finding | None:
+def _lost_zeros(case: DetectionContext, field: Field) -> Finding | None:
     past = case.frame.past
     padded = field.traits[past] & Trait.ZERO_LED > 0
     if not padded.any():
@@ -83,7 +83,7 @@ def _lost_zeros(case: Case, field: Field) -> Finding | None:
     return _finding(case, field, rise, "has lost its leading zeros", action, Fix(repairs=[repair]))
 
 
-def _cut_short(case: Case, field: Field) -> Finding | None:
+def _cut_short(case: DetectionContext, field: Field) -> Finding | None:
     hit = _gainer(field, field.sizes)
     length, past = int(field.sizes[hit.argmax()]), case.frame.past
     longer = share(field.sizes[past][field.filled[past]] > length)
@@ -103,7 +103,7 @@ def _cut_short(case: Case, field: Field) -> Finding | None:
     return _finding(case, field, rise, f"is cut off at {length} characters", action)
 
 
-def _known_values_cut(case: Case, field: Field, hit: Mask) -> bool:
+def _known_values_cut(case: DetectionContext, field: Field, hit: Mask) -> bool:
     """In a field whose values recur, a crowd of new ones that all have one length."""
     recent = slice(case.frame.starts[-2], case.frame.past.stop)
     if share(field.novel[recent], field.filled[recent]) > 0.2:
@@ -112,7 +112,7 @@ def _known_values_cut(case: Case, field: Field, hit: Mask) -> bool:
     return share(hit[case.frame.now], new) >= 0.5 and len(np.unique(field.now.values[new])) >= 30
 
 
-def _restyled(case: Case, field: Field) -> Finding | None:
+def _restyled(case: DetectionContext, field: Field) -> Finding | None:
     for classes in (field.traits, field.sizes):
         rise = _new_values(case, field, _gainer(field, classes), 0.15)
         counter = classes is field.sizes and _grew_a_digit(case, field, rise)
@@ -122,14 +122,14 @@ def _restyled(case: Case, field: Field) -> Finding | None:
     return None
 
 
-def _grew_a_digit(case: Case, field: Field, rise: Rise | None) -> bool:
+def _grew_a_digit(case: DetectionContext, field: Field, rise: Rise | None) -> bool:
     longest = int(field.sizes[case.frame.past].max())
     serial = share(field.novel[case.frame.past][case.frame.starts[-2] :]) > 0.5
     return rise is not None and serial and int(field.now.sizes[rise.rows][0]) <= longest + 1
 
 
 def _finding(
-    case: Case,
+    case: DetectionContext,
     field: Field,
     rise: Rise,
     change: str,

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from driftdesk.engine import sql
 from driftdesk.engine.detect import factors
 from driftdesk.engine.detect.arrays import (
     Floats,
@@ -17,7 +16,7 @@ from driftdesk.engine.detect.arrays import (
     present,
     share,
 )
-from driftdesk.engine.detect.case import Case
+from driftdesk.engine.detect.case import DetectionContext
 from driftdesk.engine.detect.encode import loose_numbers
 from driftdesk.engine.detect.factors import Factor
 from driftdesk.engine.detect.frame import Field
@@ -25,9 +24,10 @@ from driftdesk.engine.detect.grid import common_step, off_grid
 from driftdesk.engine.detect.scaling import Ratios, Shift
 from driftdesk.engine.detect.segments import Slice
 from driftdesk.engine.detect.thresholds import largest_gap
-from driftdesk.engine.fixes import Fix, Repair
-from driftdesk.engine.report import Finding
-from driftdesk.engine.wording import listed, percent
+from driftdesk.engine.model.fixes import Fix, Repair
+from driftdesk.engine.model.report import Finding
+from driftdesk.engine.model.wording import listed, percent
+from driftdesk.engine.system import sql
 
 # The least changes that count as one of unit, as logarithms.
 _SMALLEST_EXACT = 0.04
@@ -51,7 +51,7 @@ class _Change:
     """The factor is an estimate, and too rough to repair with."""
 
 
-def detect(case: Case) -> Iterator[Finding]:
+def detect(case: DetectionContext) -> Iterator[Finding]:
     changes: dict[tuple[str, str], list[_Change]] = {}
     changed = set(case.explained)
     for field in case.comparable("number"):
@@ -64,7 +64,7 @@ def detect(case: Case) -> Iterator[Finding]:
         yield _finding(case, same)
 
 
-def _examine(case: Case, field: Field, changed: set[str]) -> _Change | None:
+def _examine(case: DetectionContext, field: Field, changed: set[str]) -> _Change | None:
     relation = case.relations.of(field, changed)
     for basis in (relation, None) if relation else (None,):
         ratios = Ratios(field, basis)
@@ -88,7 +88,7 @@ def _as_ever(change: _Change) -> bool:
     return mostly and rows >= len(field.usual) / 2
 
 
-def _by_grid(case: Case, field: Field) -> _Change | None:
+def _by_grid(case: DetectionContext, field: Field) -> _Change | None:
     """Where values range too widely to show a shift, their digits can: 12.34 among whole cents."""
     past, now = case.frame.past, case.frame.now
     among = field.filled & (field.values != 0)
@@ -111,13 +111,15 @@ def _by_grid(case: Case, field: Field) -> _Change | None:
     return None
 
 
-def _unmoved(case: Case, ratios: Ratios) -> bool:
+def _unmoved(case: DetectionContext, ratios: Ratios) -> bool:
     now = present(ratios.logs[case.frame.now]) - ratios.centre
     far, usual = (share(np.abs(logs) >= _SMALLEST_SCATTERED) for logs in (now, ratios.usual))
     return abs(middle(now)) <= _SMALLEST and far <= 2 * usual + 0.05
 
 
-def _in_all(case: Case, field: Field, ratios: Ratios, where: Slice | None) -> _Change | None:
+def _in_all(
+    case: DetectionContext, field: Field, ratios: Ratios, where: Slice | None
+) -> _Change | None:
     rough = _SMALLEST_RELATED if ratios.related else _SMALLEST
     least = _SMALLEST_EXACT if ratios.exact else rough
     if not where and abs(middle(present(ratios.logs[case.frame.now])) - ratios.centre) < least:
@@ -157,12 +159,12 @@ def _name(shift: Shift) -> Factor | None:
     return factors.nearest(ratio, 0.005 + 0.007 * abs(shift.size)) or Factor(float(f"{ratio:.3g}"))
 
 
-def _numbers(case: Case, field: Field) -> Floats:
+def _numbers(case: DetectionContext, field: Field) -> Floats:
     """At full precision, which the frame does not keep."""
     return loose_numbers(case.batch.sample.columns[field.name])
 
 
-def _in_some(case: Case, field: Field, ratios: Ratios) -> _Change | None:
+def _in_some(case: DetectionContext, field: Field, ratios: Ratios) -> _Change | None:
     logs = ratios.logs
     lowest, low, high, highest = at_shares(ratios.usual, [0.005, 0.25, 0.75, 0.995]).tolist()
     far = (logs > highest + _SMALLEST_EXACT, logs < lowest - _SMALLEST_EXACT)
@@ -176,7 +178,9 @@ def _in_some(case: Case, field: Field, ratios: Ratios) -> _Change | None:
     return next(filter(None, changes), None)
 
 
-def _of_strays(case: Case, field: Field, ratios: Ratios, strays: Mask) -> _Change | None:
+def _of_strays(
+    case: DetectionContext, field: Field, ratios: Ratios, strays: Mask
+) -> _Change | None:
     now, among, everywhere = case.frame.now, ratios.known[case.frame.now], ratios
     if not ratios.exact and (home := case.scanner.home(strays, field.name)):
         ratios = ratios.within(home.rows)  # Rupees are measured against rupees, not dollars.
@@ -188,7 +192,7 @@ def _of_strays(case: Case, field: Field, ratios: Ratios, strays: Mask) -> _Chang
     moved = np.abs(ratios.logs - ratios.centre - shift.size) <= ratios.width
     if not case.scanner.rise(moved, ratios.known, 0.003) or not (factor := _name(shift)):
         return None
-    # Past the halfway mark a row is nearer to the new unit than to the old.
+    # EarlierBatch the halfway mark a row is nearer to the new unit than to the old.
     rows = (ratios.logs[now] - ratios.centre) / shift.size > 0.5
     where = case.scanner.locate(rows, among, field.name)
     if where and (factor.meaning or shift.exact):
@@ -199,7 +203,7 @@ def _of_strays(case: Case, field: Field, ratios: Ratios, strays: Mask) -> _Chang
     return None
 
 
-def _finding(case: Case, same: list[_Change]) -> Finding:
+def _finding(case: DetectionContext, same: list[_Change]) -> Finding:
     first, names = same[0], [change.field.name for change in same]
     field, factor = first.field, first.factor
     ratio = max(factor.value, 1 / factor.value)
@@ -229,7 +233,7 @@ def _finding(case: Case, same: list[_Change]) -> Finding:
     )
 
 
-def _meaning(case: Case, change: _Change) -> str:
+def _meaning(case: DetectionContext, change: _Change) -> str:
     """A factor of 100 is cents only in money."""
     field, meaning = change.field, change.factor.meaning
     if "cents" not in meaning or case.called(field) & _MONEY:
@@ -239,7 +243,7 @@ def _meaning(case: Case, change: _Change) -> str:
     return meaning.replace("dollars", large).replace("cents", small)
 
 
-def _repair(case: Case, change: _Change) -> Repair | None:
+def _repair(case: DetectionContext, change: _Change) -> Repair | None:
     field, where = change.field, case.predicate(change.where)
     if change.rough or (change.scattered and not (where := _threshold(case, change))):
         return None
@@ -252,7 +256,7 @@ def _repair(case: Case, change: _Change) -> Repair | None:
     )
 
 
-def _threshold(case: Case, change: _Change) -> str | None:
+def _threshold(case: DetectionContext, change: _Change) -> str | None:
     """A limit that parts the changed rows from the rest, where their sizes do not overlap."""
     field = change.field
     sizes = np.abs(field.values[case.frame.now])

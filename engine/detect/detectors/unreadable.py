@@ -7,12 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from driftdesk.engine import sql
 from driftdesk.engine.contract.model import NUMERIC, TEMPORAL
 from driftdesk.engine.detect.arrays import Mask, share
-from driftdesk.engine.detect.case import Case
+from driftdesk.engine.detect.case import DetectionContext
 from driftdesk.engine.detect.encode import LOCAL_TIME, Trait
-from driftdesk.engine.fixes import (
+from driftdesk.engine.draft.types import Guess, guess_from_texts
+from driftdesk.engine.gate import casts
+from driftdesk.engine.model.fixes import (
     AllowFormat,
     AllowNullToken,
     Edit,
@@ -21,11 +22,10 @@ from driftdesk.engine.fixes import (
     Repair,
     SetOption,
 )
-from driftdesk.engine.gate import casts
-from driftdesk.engine.infer.types import Guess, guess_from_texts
+from driftdesk.engine.model.report import Finding
+from driftdesk.engine.model.wording import listed, percent
 from driftdesk.engine.read.records import Kind
-from driftdesk.engine.report import Finding
-from driftdesk.engine.wording import listed, percent
+from driftdesk.engine.system import sql
 
 _NULL_WORDS = {"null", "none", "nil", "na", "n/a", "#n/a", "nan", "nat", "\\n", "-", "--", "?", ""}
 _TRUTHS = dict.fromkeys(("1", "t", "y", "yes", "on"), "true") | dict.fromkeys(
@@ -51,26 +51,26 @@ class _Cause:
     repair: Repair | None = None
 
 
-_Reader = Callable[[Case, str, list[str]], _Cause | None]
+_Reader = Callable[[DetectionContext, str, list[str]], _Cause | None]
 
 
-def spellings(case: Case) -> Iterator[Finding]:
+def spellings(case: DetectionContext) -> Iterator[Finding]:
     """Spellings that hide the value, so that no later detector could judge the field."""
     yield from _explain(case, (_null_token, _truth, _number_style, _time_format))
 
 
-def types(case: Case) -> Iterator[Finding]:
+def types(case: DetectionContext) -> Iterator[Finding]:
     """What is left once a unit change or a shifted clock has been ruled out."""
     yield from _explain(case, (_dropped_offset, _raw_type))
 
 
-def refused_rows(case: Case, name: str) -> Mask:
+def refused_rows(case: DetectionContext, name: str) -> Mask:
     column = case.batch.sample.columns[name]
     unread = column.value.is_null().to_numpy(zero_copy_only=False)
     return np.asarray(unread & (column.kinds >= Kind.TEXT))
 
 
-def _explain(case: Case, readers: tuple[_Reader, ...]) -> Iterator[Finding]:
+def _explain(case: DetectionContext, readers: tuple[_Reader, ...]) -> Iterator[Finding]:
     causes: dict[str, list[tuple[str, _Cause]]] = {}
     for field in case.unexplained():
         if not case.batch.profile.fields[field.name].invalid:
@@ -101,14 +101,14 @@ def _explain(case: Case, readers: tuple[_Reader, ...]) -> Iterator[Finding]:
         )
 
 
-def _null_token(case: Case, name: str, texts: list[str]) -> _Cause | None:
+def _null_token(case: DetectionContext, name: str, texts: list[str]) -> _Cause | None:
     if not all(text.strip().casefold() in _NULL_WORDS for text in texts):
         return None
     edits: list[Edit] = [AllowNullToken(field=name, token=text) for text in texts]
     return _Cause("format_change", "a new word for null", "Read it as null, and replay.", edits)
 
 
-def _truth(case: Case, name: str, texts: list[str]) -> _Cause | None:
+def _truth(case: DetectionContext, name: str, texts: list[str]) -> _Cause | None:
     meanings = {text: _TRUTHS.get(text.strip().casefold(), "") for text in texts}
     if case.contract.fields[name].type != "boolean" or not all(meanings.values()):
         return None
@@ -117,7 +117,7 @@ def _truth(case: Case, name: str, texts: list[str]) -> _Cause | None:
     return _Cause("respelled_value", "other words for true and false", action, edits)
 
 
-def _number_style(case: Case, name: str, texts: list[str]) -> _Cause | None:
+def _number_style(case: DetectionContext, name: str, texts: list[str]) -> _Cause | None:
     if case.contract.fields[name].type not in NUMERIC or case.batch.layout.format != "csv":
         return None
     for pattern, change, options in _NUMBER_STYLES:
@@ -129,7 +129,7 @@ def _number_style(case: Case, name: str, texts: list[str]) -> _Cause | None:
     return _dotted_thousands(case, name, texts)
 
 
-def _dotted_thousands(case: Case, name: str, texts: list[str]) -> _Cause | None:
+def _dotted_thousands(case: DetectionContext, name: str, texts: list[str]) -> _Cause | None:
     """`2.879` beside plain whole numbers. In another unit, those would have fractions too."""
     grouped = all(re.fullmatch(r"[+-]?[1-9]\d{0,2}(\.\d{3})+", text.strip()) for text in texts)
     whole = case.contract.fields[name].type == "integer"
@@ -150,7 +150,7 @@ def _dotted_thousands(case: Case, name: str, texts: list[str]) -> _Cause | None:
     return _Cause("format_change", "dots between thousands", action, edits)
 
 
-def _time_format(case: Case, name: str, texts: list[str]) -> _Cause | None:
+def _time_format(case: DetectionContext, name: str, texts: list[str]) -> _Cause | None:
     spec = case.contract.fields[name]
     if spec.type not in TEMPORAL or any(re.match(LOCAL_TIME, text) for text in texts):
         return None
@@ -171,7 +171,7 @@ def _needs_zone(guess: Guess) -> bool:
     return "timezone" in guess.settings or guess.settings["type"] == "date"
 
 
-def _dropped_offset(case: Case, name: str, texts: list[str]) -> _Cause | None:
+def _dropped_offset(case: DetectionContext, name: str, texts: list[str]) -> _Cause | None:
     local = all(re.match(LOCAL_TIME, text) for text in texts)
     if case.contract.fields[name].type != "timestamp" or not local:
         return None
@@ -183,7 +183,7 @@ def _dropped_offset(case: Case, name: str, texts: list[str]) -> _Cause | None:
     return _Cause("format_change", "times with no offset", action, edits)
 
 
-def _raw_type(case: Case, name: str, texts: list[str]) -> _Cause | None:
+def _raw_type(case: DetectionContext, name: str, texts: list[str]) -> _Cause | None:
     spec, rows = case.contract.fields[name], refused_rows(case, name)
     kind = Kind(int(np.bincount(case.batch.sample.columns[name].kinds[rows]).argmax()))
     if share(rows) < 0.02 or rows.sum() < 3:

@@ -11,14 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from driftdesk.engine.detect.arrays import Ints, Mask, middle
-from driftdesk.engine.detect.case import Case
+from driftdesk.engine.detect.case import DetectionContext
 from driftdesk.engine.detect.encode import HASHED, canonical, label
 from driftdesk.engine.detect.frame import Field
 from driftdesk.engine.detect.thresholds import excess, spread
-from driftdesk.engine.fixes import Fix, MapValue
+from driftdesk.engine.model.fixes import Fix, MapValue
+from driftdesk.engine.model.report import Finding
+from driftdesk.engine.model.wording import counted, percent
 from driftdesk.engine.read.lines import as_mask
-from driftdesk.engine.report import Finding
-from driftdesk.engine.wording import counted, percent
 
 _RECENT = 28
 _ROLL_CALL = 7
@@ -33,7 +33,7 @@ class _Gone:
     moved: dict[str, str]
 
 
-def vanished(case: Case) -> Iterator[Finding]:
+def vanished(case: DetectionContext) -> Iterator[Finding]:
     found = [
         gone
         for field in case.comparable("text", "code", "number")
@@ -47,12 +47,12 @@ def vanished(case: Case) -> Iterator[Finding]:
             yield _finding(case, gone, round(lost))
 
 
-def _explains_size(case: Case, gone: _Gone, lost: float) -> bool:
+def _explains_size(case: DetectionContext, gone: _Gone, lost: float) -> bool:
     missing = case.expected_size.rows - case.batch.profile.rows if case.expected_size else 0
     return len(gone.usual) <= 5 and 0 < 0.6 * missing <= lost
 
 
-def _gone(case: Case, field: Field) -> _Gone | None:
+def _gone(case: DetectionContext, field: Field) -> _Gone | None:
     frame = case.frame
     hidden = field.name in case.sensitive
     kept = [
@@ -102,7 +102,7 @@ def _steady(had: Mask) -> Ints:
     return np.arange(len(had) - run if run >= 14 else len(had), len(had))
 
 
-def _on_their_day_off(case: Case, field: Field) -> set[str]:
+def _on_their_day_off(case: DetectionContext, field: Field) -> set[str]:
     """The values that were missing a week ago too, and have been back since."""
     batches = case.frame.batches
     for index, past in enumerate(batches):
@@ -112,7 +112,9 @@ def _on_their_day_off(case: Case, field: Field) -> set[str]:
     return set()
 
 
-def _absentees(case: Case, earlier: list[dict[str, int]], now: set[str]) -> dict[str, float]:
+def _absentees(
+    case: DetectionContext, earlier: list[dict[str, int]], now: set[str]
+) -> dict[str, float]:
     """Values with too few rows to miss one by one, where several go at once and seldom any did."""
     series: list[Collection[str]] = [*earlier, now]
     calls = [
@@ -128,14 +130,14 @@ def _absentees(case: Case, earlier: list[dict[str, int]], now: set[str]) -> dict
     return {value: earlier[-1][value] for value in absent}
 
 
-def _tally(case: Case, field: Field) -> Counter[str]:
+def _tally(case: DetectionContext, field: Field) -> Counter[str]:
     text = canonical(case.batch.sample.columns[field.name], field.family)
     counts, hidden = pc.value_counts(text.drop_null()), field.name in case.sensitive
     pairs = zip(counts.field("values").to_pylist(), counts.field("counts").to_pylist(), strict=True)
     return Counter({label(value, hidden): rows for value, rows in pairs})
 
 
-def _unseen(case: Case, field: Field) -> dict[str, int]:
+def _unseen(case: DetectionContext, field: Field) -> dict[str, int]:
     """The frequent values of this batch that no earlier one had."""
     known = {value for cells in field.parts[:-1] if cells for value in cells.counts}
     text = canonical(case.batch.sample.columns[field.name], field.family)
@@ -143,7 +145,7 @@ def _unseen(case: Case, field: Field) -> dict[str, int]:
     return {v: rows for v, rows in field.now.counts.items() if v in novel and v not in known}
 
 
-def _moves(case: Case, field: Field, usual: dict[str, float]) -> dict[str, str]:
+def _moves(case: DetectionContext, field: Field, usual: dict[str, float]) -> dict[str, str]:
     """For each vanished value, the new one that has about its rows, if there is just one."""
     unseen, moved = _unseen(case, field), {}
     for old, rows in usual.items():
@@ -162,7 +164,7 @@ def _alike(old: str, new: str) -> bool:
     return contained or SequenceMatcher(None, old, new).ratio() >= 0.75
 
 
-def _finding(case: Case, gone: _Gone, rows: int) -> Finding:
+def _finding(case: DetectionContext, gone: _Gone, rows: int) -> Finding:
     name, values = gone.field.name, list(gone.usual)
     usual = f"about {counted(rows, 'row')}"
     message = f"{name} has lost {case.quote(name, values)}, usually {usual}"
@@ -186,7 +188,7 @@ def _finding(case: Case, gone: _Gone, rows: int) -> Finding:
     )
 
 
-def new_values(case: Case) -> Iterator[Finding]:
+def new_values(case: DetectionContext) -> Iterator[Finding]:
     """In a small vocabulary that the contract leaves open. A closed one quarantines them."""
     for field in case.comparable("text"):
         if case.contract.fields[field.name].values or field.calendar:

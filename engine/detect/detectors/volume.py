@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from driftdesk.engine.detect.case import Case
-from driftdesk.engine.report import Finding
-from driftdesk.engine.wording import counted, percent
+from driftdesk.engine.detect.case import DetectionContext
+from driftdesk.engine.model.report import Finding
+from driftdesk.engine.model.wording import counted, percent
 
 
-def detect(case: Case) -> Iterator[Finding]:
+def detect(case: DetectionContext) -> Iterator[Finding]:
     if case.contract.drift.rows or not case.resized or (expected := case.expected_size) is None:
         return
     rows = case.batch.profile.rows + case.batch.profile.malformed

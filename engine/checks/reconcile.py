@@ -1,0 +1,128 @@
+"""Reconciliation: a batch's count or sum against the producer's figure, or another source's."""
+
+from collections.abc import Iterator
+from decimal import Decimal
+
+import duckdb
+
+from driftdesk.engine.checks.findings import Unevaluable, finding
+from driftdesk.engine.checks.periods import period_of
+from driftdesk.engine.checks.subject import NothingLanded, Subject, as_key
+from driftdesk.engine.contract import expression
+from driftdesk.engine.contract.coherence import expression_problem
+from driftdesk.engine.contract.model import Contract, Reconciliation, margin_of
+from driftdesk.engine.inputs import controls
+from driftdesk.engine.model.report import Finding
+from driftdesk.engine.model.wording import percent
+from driftdesk.engine.system import sql
+from driftdesk.engine.tables.warehouse import named_columns
+
+_CORRECT = "Correct the check, and replay."
+# Floats added in another order differ in their last digits.
+_FLOAT_NOISE = Decimal("1e-12")
+_NOISE_NEAR_ZERO = Decimal("1e-6")
+"""Debits and credits that cancel leave the rounding of far larger numbers."""
+
+
+def reconciliation_findings(
+    subject: Subject, name: str, check: Reconciliation
+) -> Iterator[Finding]:
+    if check.source:
+        theirs, whose = _other_total(subject, check, check.source)
+    else:
+        theirs, whose = _control_total(subject, name), "the control total"
+    # Every row read counts, landed or not: the producer counted them all.
+    ours = _total(subject.db, check.total, subject.columns, subject.table)
+    expected, observed = Decimal(str(theirs)), Decimal(str(ours))
+    margin = margin_of(check.tolerance, expected)
+    noise = (
+        max(abs(expected) * _FLOAT_NOISE, _NOISE_NEAR_ZERO)
+        if float in (type(ours), type(theirs))
+        else 0
+    )
+    gap = observed - expected
+    if abs(gap) <= margin + noise:
+        return
+    share = f" ({percent(float(abs(gap / expected)))})" if abs(gap) < 10 * abs(expected) else ""
+    side = "much" if gap > 0 else "little"
+    yield finding(
+        *(name, check, "unreconciled"),
+        fields=expression.fields_in(check.total, subject.columns, aggregate=True)[:2],
+        message=f"{name} does not reconcile. {check.total} is {_shown(observed)} and {whose} is"
+        f" {_shown(expected)}: {_shown(abs(gap))}{share} too {side}.",
+        expected=_shown(expected) + (f", within {_shown(margin)}" if margin else ""),
+        observed=_shown(observed),
+        factor=float(observed / expected) if expected else None,
+        action="Ask the producer whether rows are missing, repeated or in another unit.",
+    )
+
+
+def _shown(number: Decimal) -> str:
+    text = f"{number:,.6f}".rstrip("0").removesuffix(".")
+    return text if text != "0" or not number else f"{number:.3g}"
+
+
+def _control_total(subject: Subject, name: str) -> str:
+    total: str | None = subject.batch.context.get(controls.CONTEXT, {}).get(name)
+    if total is None:
+        sidecar = f"{subject.batch.name or 'FILE'}{controls.SIDECAR}"
+        raise Unevaluable(
+            "the delivery came with no control total",
+            f"Accept it, or retract it and ingest again with --control {name}=TOTAL or {sidecar}.",
+        )
+    return total
+
+
+def _other_total(subject: Subject, check: Reconciliation, source: str) -> tuple[object, str]:
+    other, text = subject.other(source), check.against or check.total
+    if problem := expression_problem(other, text, aggregate=True):
+        raise Unevaluable(f"in {source}, {problem.rstrip('.')}", _CORRECT)
+    landed = subject.landed(source)
+    latest = sql.scalar(
+        subject.db,
+        f"""SELECT arg_max(batch, (arrived_at <= $1, arrived_at, commit)) FROM ledger.batches
+        WHERE source = $2 AND batch IN (SELECT _batch FROM {landed})""",
+        [subject.batch.arrived_at, source],
+    )
+    if latest is None:
+        raise NothingLanded(source)
+    if pairs := _scope(subject, check, other):
+        own, theirs = (as_key(list(side)) for side in zip(*pairs, strict=True))
+        where = f"{theirs} IN (SELECT {own} FROM {subject.table})"
+        whose = f"{text} of the matching {source}"
+    else:
+        where, whose = f"_batch = {sql.literal(latest)}", f"{text} of {source} {latest}"
+    return _total(subject.db, text, named_columns(other), f"{landed} WHERE {where}"), whose
+
+
+def _scope(subject: Subject, check: Reconciliation, other: Contract) -> list[tuple[str, str]]:
+    pairs = subject.comparable(other, check.match)
+    if check.period and subject.contract.event_time:
+        if not other.event_time:
+            raise Unevaluable(f"{other.source} has no event_time", "Give it one, and replay.")
+        own, theirs = subject.columns[subject.contract.event_time], sql.ident(other.event_time)
+        pairs.append((period_of(own, check.period), period_of(theirs, check.period)))
+    return pairs
+
+
+def _total(db: sql.Connection, text: str, columns: dict[str, str], rows: str) -> object:
+    """Worked out on another connection, since an error would end the warehouse's transaction."""
+    read = expression.fields_in(text, columns, aggregate=True)
+    plain = {name: f"c{index}" for index, name in enumerate(read)}
+    selected = ", ".join(["true", *(f"{columns[name]} AS {plain[name]}" for name in read)])
+    values = db.sql(f"SELECT {selected} FROM {rows}").to_arrow_table()
+    try:
+        with sql.scratch() as apart:
+            apart.register("counted", values)
+            total = sql.scalar(
+                apart, f"SELECT {expression.bind(text, plain, aggregate=True)} FROM counted"
+            )
+    except duckdb.Error as error:
+        # The rest of DuckDB's message may quote a value, which could be sensitive.
+        kind = type(error).__name__.removesuffix("Exception")
+        raise Unevaluable(f"{text} raises a {kind} error", _CORRECT) from None
+    if total is None and not len(values):
+        return 0
+    if not isinstance(total, int | float | Decimal) or not Decimal(total).is_finite():
+        raise Unevaluable(f"{text} gives no number", "Look for a field that is null in every row.")
+    return int(total) if isinstance(total, bool) else total

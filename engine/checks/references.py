@@ -1,0 +1,133 @@
+"""References: whether a join to another source's landed keys would lose rows, or multiply them."""
+
+from collections.abc import Iterator, Sequence
+
+from driftdesk.engine.checks.findings import (
+    Unevaluable,
+    examples,
+    finding,
+    first_of,
+    rows_of,
+    tolerated,
+)
+from driftdesk.engine.checks.subject import NothingLanded, Subject, as_key, key_as_text
+from driftdesk.engine.contract.model import Reference
+from driftdesk.engine.gate.compile import reason
+from driftdesk.engine.model.report import Finding, Violation
+from driftdesk.engine.model.wording import counted
+from driftdesk.engine.system import sql
+
+MOST_KEYS = 1000
+
+
+def reference_findings(subject: Subject, name: str, check: Reference) -> Iterator[Finding]:
+    db, joined = subject.db, _joined(subject, check)
+    rows_in, rows_out, blank, orphans, multiplied = sql.rows(
+        db,
+        f"""SELECT count(*), coalesce(sum(matches), 0), count(*) FILTER (matches IS NULL),
+            count(*) FILTER (matches = 0), count(*) FILTER (matches > 1) FROM {joined}""",
+    )[0]
+    fields, theirs = subject.sensitive_first(check.match), ", ".join(check.match.values())
+    join = f"{counted(rows_in, 'row')} in, {rows_out:,} out"
+    join += f" ({blank:,} with no key)" if blank else ""
+
+    def report(kind: str, condition: str, count: int, problem: str, action: str) -> Finding:
+        failing = f"{joined} WHERE {condition}"
+        commonest = f"GROUP BY 1 ORDER BY count(*) DESC, min(_row) LIMIT {MOST_KEYS}"
+        key = key_as_text(subject, check.match)
+        kept = sql.rows(db, f"SELECT {key}, count(*) OVER () FROM {failing} {commonest}")
+        keys = [text for text, _ in kept]
+        return finding(
+            *(name, check, kind),
+            minor=tolerated(check, count, rows_in),
+            fields=fields[:2],
+            message=f"{', '.join(check.match)} {problem} in {rows_of(count, rows_in)}:"
+            f" {first_of(keys, kept[0][1])}. Joined: {join}.",
+            expected=f"{'one row' if check.cardinality == 'one' else 'rows'} of {check.source}"
+            f" with the same {theirs}",
+            observed=join,
+            rows=count,
+            values=keys,
+            examples=examples(db, failing, {n: subject.columns[n] for n in check.match}),
+            action=action,
+        )
+
+    if orphans:
+        waits = check.on_fail in ("quarantine", "hold")
+        then = "these rows replay when it lands" if waits else "until then a join drops these rows"
+        action = f"If {check.source} is late, ingest it: {then}. Otherwise ask the producer."
+        problem = f"is not in {check.source}"
+        yield report("broken_reference", "matches = 0", orphans, problem, action)
+    if multiplied and check.cardinality == "one":
+        action = f"Give {check.source} a key, or if that is meant, set cardinality: many."
+        problem = f"matches several rows of {check.source}"
+        yield report("fan_out", "matches > 1", multiplied, problem, action)
+    if rows_in and blank == rows_in:
+        raise Unevaluable(f"{fields[0]} is null in every row", "Ask the producer what changed.")
+
+
+def refused_rows(subject: Subject, name: str, check: Reference) -> str:
+    """`_row` and `_reasons`. Where the other source cannot be read yet, every row waits for it."""
+    field, key = subject.sensitive_first(check.match)[0], key_as_text(subject, check.match)
+    message = sql.literal(f"must be in {check.source}")
+    try:
+        joined = _joined(subject, check)
+    except Unevaluable:
+        joined = _unmatched(subject, check)
+    failing = f"{joined} WHERE matches = 0"
+    return (
+        f"SELECT _row, [{reason(field, f'rule:{name}', key, message)}] AS _reasons FROM {failing}"
+    )
+
+
+def still_unmatched(found: Finding, violations: Sequence[Violation], read: int) -> Finding:
+    """The finding once some of its rows have left quarantine."""
+    left = next((each for each in violations if each.rule == f"rule:{found.check}"), None)
+    if found.kind != "broken_reference" or not left or left.rows == found.rows:
+        return found
+    keys, rows = list(left.values), rows_of(left.rows, read)
+    now = {
+        "message": f"{left.field} {left.message}, which still fails in {rows}:"
+        f" {first_of(keys, left.distinct)}.",
+        "observed": f"{rows} still unmatched",
+    }
+    return found.model_copy(
+        update=now | {"rows": left.rows, "values": keys, "examples": left.examples}
+    )
+
+
+def _joined(subject: Subject, check: Reference) -> str:
+    """The batch's rows with how many `matches` each has: null for a row with no key."""
+    try:
+        return _matched(subject, check)
+    except NothingLanded:
+        if check.on_fail != "quarantine":
+            raise
+        return _unmatched(subject, check)
+
+
+def _unmatched(subject: Subject, check: Reference) -> str:
+    own = as_key([subject.columns[name] for name in check.match])
+    matches = f"CASE WHEN {own} IS NOT NULL THEN 0 END AS matches"
+    return f"(SELECT *, {matches} FROM {subject.table} WHERE _parsed)"
+
+
+def _matched(subject: Subject, check: Reference) -> str:
+    other = subject.other(check.source)
+    pairs = subject.comparable(other, check.match)
+    own, theirs = (as_key(list(side)) for side in zip(*pairs, strict=True))
+    landed, rows = subject.landed(check.source), f"{subject.table} WHERE _parsed"
+    if check.source == subject.contract.source:
+        # A row may point at another in its own batch. One that is sent again counts once.
+        named = ", ".join(f"{c} AS {sql.ident(name)}" for name, c in subject.columns.items())
+        known = f"""SELECT {theirs} AS _key FROM (SELECT {named} FROM {rows} AND _reasons IS NULL)
+            UNION SELECT {theirs} FROM {landed}"""
+    elif not sql.rows(subject.db, f"SELECT 1 FROM {landed} LIMIT 1"):
+        raise NothingLanded(check.source)
+    else:
+        # Each snapshot repeats its keys, and a join reads one snapshot.
+        distinct = "DISTINCT" if other.key and other.key_scope == "batch" else ""
+        known = f"SELECT {distinct} {theirs} AS _key, _key_hash FROM {landed}"
+    return f"""(SELECT *, CASE WHEN {own} IS NOT NULL THEN coalesce(_found, 0) END AS matches
+        FROM (FROM {rows}) LEFT JOIN (SELECT _key, count(*) AS _found FROM ({known})
+            WHERE _key IN (SELECT {own} FROM {rows}) GROUP BY 1) ON _key = {own})"""

@@ -1,0 +1,97 @@
+"""Running a contract's semantic checks over a judged batch, under the warehouse's lock."""
+
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
+
+from driftdesk.engine.checks import agreement, late, reconcile, references, rows
+from driftdesk.engine.checks.findings import UNEVALUATED, Unevaluable, finding
+from driftdesk.engine.checks.subject import Subject
+from driftdesk.engine.contract.model import (
+    Agreement,
+    Check,
+    Element,
+    LateArrivals,
+    Reconciliation,
+    Reference,
+    RowCheck,
+    Rule,
+)
+from driftdesk.engine.model.report import Finding
+from driftdesk.engine.model.wording import listed
+from driftdesk.engine.system import sql
+
+_NOTICE = timedelta(days=30)
+
+
+def semantic_findings(subject: Subject) -> list[Finding]:
+    found: list[Finding] = []
+    for name, check in subject.contract.checks.items():
+        if not subject.whole and not isinstance(check, RowCheck):
+            continue
+        try:
+            found.extend(_run(subject, name, check))
+        except Unevaluable as error:
+            message = f"{name} could not be evaluated: {error.reason}."
+            found.append(finding(name, check, UNEVALUATED, message=message, action=error.action))
+    return [*found, *_deprecations(subject)]
+
+
+def findings_on_replay(subject: Subject, known: Sequence[Finding]) -> list[Finding]:
+    """What rows leaving quarantine add to a landed batch's findings. It is too late to hold it."""
+    causes = {each.cause for each in known}
+    return [
+        each.model_copy(
+            update={
+                "severity": "info" if each.kind == UNEVALUATED else "warn",
+                "message": f"Among the replayed rows, {each.message}",
+            }
+        )
+        for each in semantic_findings(subject)
+        if each.alarming and each.cause not in causes and each.kind != "skew"
+    ]
+
+
+def refused_rows(subject: Subject) -> str | None:
+    """A table of `_row` and `_reasons` for the rows that another source sends to quarantine."""
+    queries = [
+        references.refused_rows(subject, name, check)
+        if isinstance(check, Reference)
+        else agreement.refused_rows(subject, name, check)
+        for name, check in subject.contract.checks.items()
+        if isinstance(check, Reference | Agreement) and check.on_fail == "quarantine"
+    ]
+    if not any(queries):
+        return None
+    table = sql.unique_name("refused")
+    subject.db.execute(f"CREATE TEMP TABLE {table} AS {' UNION ALL '.join(filter(None, queries))}")
+    return table if sql.rows(subject.db, f"SELECT 1 FROM {table} LIMIT 1") else None
+
+
+def _run(subject: Subject, name: str, check: Check) -> Iterator[Finding]:
+    match check:
+        case Rule():
+            return rows.rule_findings(subject, name, check)
+        case Element():
+            return rows.element_findings(subject, name, check)
+        case Reference():
+            return references.reference_findings(subject, name, check)
+        case Reconciliation():
+            return reconcile.reconciliation_findings(subject, name, check)
+        case Agreement():
+            return agreement.agreement_findings(subject, name, check)
+    assert isinstance(check, LateArrivals)
+    return late.late_findings(subject, name, check)
+
+
+def _deprecations(subject: Subject) -> Iterator[Finding]:
+    contract, soon = subject.contract, (subject.batch.arrived_at + _NOTICE).date()
+    for name, spec in contract.fields_and_elements.items():
+        if spec.deprecated and spec.deprecated <= soon and (readers := contract.consumers_of(name)):
+            yield Finding(
+                kind="deprecated",
+                severity="info",
+                fields=[name],
+                message=f"{name} may be removed from {spec.deprecated},"
+                f" and is still read by {listed(readers)}.",
+                action="Move them off the field, and take it out of `consumers`.",
+            )

@@ -1,0 +1,78 @@
+"""The batch under test, and the other sources that it is held against."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from driftdesk.engine.checks.findings import Unevaluable
+from driftdesk.engine.contract.model import NUMERIC, Contract
+from driftdesk.engine.gate.compile import value_columns
+from driftdesk.engine.ledger import batches, contracts
+from driftdesk.engine.ledger.batches import Batch
+from driftdesk.engine.model.errors import suggest
+from driftdesk.engine.system import sql
+from driftdesk.engine.tables import warehouse as tables
+
+
+class NothingLanded(Unevaluable):
+    def __init__(self, source: str) -> None:
+        action = f"Ingest {source}, or correct the name, and replay."
+        super().__init__(f"{source} has landed nothing", action)
+
+
+@dataclass(frozen=True)
+class Subject:
+    db: sql.Connection
+    contract: Contract
+    batch: Batch
+    table: str
+    """The gate's result."""
+    whole: bool
+    """False where only some quarantined rows of a landed batch are judged again."""
+
+    @property
+    def columns(self) -> dict[str, str]:
+        return value_columns(self.contract)
+
+    def landed(self, source: str) -> str:
+        """A source's landed rows, without those that this batch is about to replace."""
+        leaving = [old.batch for old in batches.replaced_by(self.db, self.batch)]
+        leaving.append(self.batch.batch if self.whole else "")
+        return f"(FROM {tables.landing(source)} WHERE _batch NOT IN ({sql.literals(leaving)}))"
+
+    def other(self, source: str) -> Contract:
+        """The contract that another source's landing table follows."""
+        if digest := contracts.head_hash(self.db, source):
+            return contracts.by_hash(self.db, digest)
+        raise NothingLanded(source)
+
+    def comparable(self, other: Contract, pairs: Mapping[str, str]) -> list[tuple[str, str]]:
+        """SQL for each of our fields and the other's, in one type."""
+        columns = []
+        for own, theirs in pairs.items():
+            if theirs not in other.fields:
+                raise Unevaluable(
+                    f"{other.source} has no field {theirs!r}",
+                    f"Correct the check. {suggest(theirs, other.fields)}",
+                )
+            a, b = self.contract.fields[own], other.fields[theirs]
+            common = "DOUBLE" if a.type in NUMERIC and b.type in NUMERIC else "VARCHAR"
+            cast = "" if a.sql_type == b.sql_type else f"::{common}"
+            columns.append((self.columns[own] + cast, sql.ident(theirs) + cast))
+        return columns
+
+    def sensitive_first(self, names: Mapping[str, str]) -> list[str]:
+        """Masking goes by the fields that a finding or a reason names, and those are few."""
+        return sorted(names, key=lambda name: not self.contract.fields[name].sensitive)
+
+
+def as_key(columns: list[str]) -> str:
+    """One value to join on, which is null if any part is."""
+    if len(columns) == 1:
+        return columns[0]
+    whole = " AND ".join(f"{column} IS NOT NULL" for column in columns)
+    parts = ", ".join(f"part{index}: {column}" for index, column in enumerate(columns))
+    return f"CASE WHEN {whole} THEN {{{parts}}} END"
+
+
+def key_as_text(subject: Subject, names: Mapping[str, str]) -> str:
+    return f"concat_ws(', ', {', '.join(subject.columns[name] for name in names)})"

@@ -1,0 +1,98 @@
+"""Counting every value of every column in the sample files."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from driftdesk.engine.contract import paths
+from driftdesk.engine.gate import casts
+from driftdesk.engine.gate.cells import Layers
+from driftdesk.engine.gate.measure import unseen_paths
+from driftdesk.engine.gate.run import Part, scanning
+from driftdesk.engine.model.errors import InputError
+from driftdesk.engine.model.settings import Limits
+from driftdesk.engine.read.formats import open_records
+from driftdesk.engine.read.records import Kind, Records
+from driftdesk.engine.read.stream import Stream
+from driftdesk.engine.system import sql
+
+
+@dataclass(frozen=True)
+class Census:
+    table: str
+    """One row per column, kind and value: `name`, `kind`, `text`, the same as a plain `number`,
+    and in how many `rows`, `files` and separate `runs` it stands."""
+    names: list[str]
+    rows: int
+    files: int
+    decimals: dict[str, tuple[int, int]]
+    """Precision and scale, where the file declares them."""
+
+
+def take_census(db: sql.Connection, parts: Sequence[Part], limits: Limits) -> Census:
+    counts, table = sql.unique_name("counts"), sql.unique_name("census")
+    db.execute(
+        f"""CREATE TEMP TABLE {counts} (name VARCHAR, kind UTINYINT, text VARCHAR, number VARCHAR,
+        rows BIGINT, runs BIGINT)"""
+    )
+    names: dict[str, str] = {}
+    decimals: dict[str, tuple[int, int]] = {}
+    total = files = 0
+    for part in parts:
+        records, cells = _read(db, part, limits, [])
+        if extra := [name for name in unseen_paths(db, cells, set()) if name not in records.cells]:
+            records, cells = _read(db, part, limits, extra)
+        layout = records.layout()
+        header = layout.format == "csv"
+        own = [_same_as(name, names, header, records) for name in records.cells]
+        number = casts.plain_number("text", layout.decimal, None)
+        if header and (ambiguous := casts.ambiguous_number("text", layout.decimal, None)):
+            number = f"CASE WHEN NOT {ambiguous} THEN {number} END"
+        db.execute(
+            f"""INSERT INTO {counts} SELECT name, kind, text, {number}, count(*), count_if(fresh)
+            FROM (SELECT unnest(?::VARCHAR[]) AS name, unnest(kinds) AS kind, unnest(texts) AS text,
+                    text IS DISTINCT FROM unnest(before) AS fresh
+                FROM (SELECT kinds, texts, lag(texts) OVER () AS before
+                    FROM {cells} WHERE _parsed))
+            WHERE kind > {Kind.EMPTY if header else Kind.NULL} GROUP BY name, kind, text""",
+            [own],
+        )
+        rows = sql.scalar(db, f"SELECT count(*) FROM {cells} WHERE _parsed")
+        total, files = total + rows, files + bool(rows)
+        db.execute(f"DROP TABLE {cells}")
+        for index, name in enumerate(own if layout.format in ("parquet", "arrow") else ()):
+            if pa.types.is_decimal(kind := records.schema.field(f"c{index}").type):
+                decimals[name] = (min(kind.precision, 38), min(kind.scale, 38))
+    if not total:
+        raise InputError(
+            f"{parts[0].name} has no records that can be read. Give a sample with some rows,"
+            " each with as many cells as the header."
+        )
+    db.execute(
+        f"""CREATE TEMP TABLE {table} AS SELECT name, kind, text, any_value(number) AS number,
+        sum(rows)::BIGINT AS rows, count(*) AS files, sum(runs)::BIGINT AS runs
+        FROM {counts} GROUP BY ALL"""
+    )
+    return Census(table, list(names.values()), total, files, decimals)
+
+
+def _same_as(name: str, names: dict[str, str], header: bool, records: Records) -> str:
+    """The name this column had in an earlier file, where a header only respells it."""
+    loose = paths.loose(name)
+    unique = header and sum(paths.loose(other) == loose for other in records.cells) == 1
+    return names.setdefault(loose if unique else f"={name}", name)
+
+
+def _read(db: sql.Connection, part: Part, limits: Limits, extra: list[str]) -> tuple[Records, str]:
+    records = open_records(Stream(part.path, part.name, limits), None, extra=extra)
+    table, cells = sql.unique_name("cells"), records.cells.values()
+    with scanning(db, records) as source:
+        db.execute(
+            f"""CREATE TEMP TABLE {table} AS SELECT ({records.fault}) IS NULL AS _parsed,
+            [{", ".join(cell.text for cell in cells)}]::VARCHAR[] AS texts,
+            [{", ".join(cell.kind for cell in cells)}]::UTINYINT[] AS kinds,
+            ({records.structure})::VARCHAR AS _structure
+            FROM {Layers(records.layers).over(source)}"""
+        )
+    return records, table

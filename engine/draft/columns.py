@@ -1,0 +1,134 @@
+"""What the samples show about each column: its type, its nulls and its vocabulary."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from driftdesk.engine.contract import paths
+from driftdesk.engine.draft.census import Census
+from driftdesk.engine.draft.types import ID_WORDS, Guess, Values, guess_type, words
+from driftdesk.engine.read.records import Kind
+from driftdesk.engine.system import sql
+
+_SURE_NULLS = ("NULL", "null", "\\N", "#N/A", "N/A", "n/a")
+_NULLS = (*_SURE_NULLS, "NA", "NaN", "nan", "None", "nil", "-", "?", " ")
+_LARGEST_VOCABULARY = 30
+_FEWEST_ROWS = 20
+_OPEN_ENDED = {"name", "email", "url", "version", "ver", "build", "release", "date", "time"}
+_VERSION = re.compile(r"v?\d+(\.\d+)+")
+
+
+@dataclass
+class ColumnDraft:
+    name: str
+    guess: Guess
+    tokens: list[str]
+    """The null tokens that stand in this column and mean null."""
+    relation: str
+    filled: int = 0
+    distinct: int = 0
+    repeats_in_a_file: bool = False
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return self.guess.settings
+
+
+def draft_columns(db: sql.Connection, census: Census) -> tuple[list[ColumnDraft], list[str]]:
+    """The columns, and the null tokens of the whole file."""
+    parents = {keys[:n] for keys in map(paths.split, census.names) for n in range(1, len(keys))}
+    drafts = [_typed(db, census, name) for name in census.names]
+    # A token is proved by standing among numbers or times.
+    proved = {t for d in drafts if d.settings["type"] != "string" for t in d.tokens}
+    for draft in drafts:
+        if draft.settings["type"] == "string":
+            _settle_text_tokens(db, draft, proved)
+    shared = [t for t in _NULLS if any(t in draft.tokens for draft in drafts)]
+    for draft in drafts:
+        _describe(db, census, draft, shared)
+    return [draft for draft in drafts if _is_field(db, draft, parents)], shared
+
+
+def _is_field(db: sql.Connection, draft: ColumnDraft, parents: set[tuple[str, ...]]) -> bool:
+    """An object that is sometimes null is not one, nor is a trailing delimiter."""
+    if paths.split(draft.name) in parents:
+        return Values(db, draft.relation).any(f"kind <> {Kind.OBJECT}")
+    return bool(draft.filled) or not draft.name.startswith("column ")
+
+
+def _typed(db: sql.Connection, census: Census, name: str) -> ColumnDraft:
+    table = sql.unique_name("column")
+    db.execute(f"CREATE TEMP TABLE {table} AS FROM {census.table} WHERE name = ?", [name])
+    token = (
+        f"kind IN ({Kind.TEXT}, {Kind.STRING}, {Kind.NUMBER}) AND text IN ({sql.literals(_NULLS)})"
+    )
+    tokens = [text for (text,) in sql.rows(db, f"SELECT DISTINCT text FROM {table} WHERE {token}")]
+    values = Values(db, f"(FROM {table} WHERE NOT ({token}))")
+    if name in census.decimals:
+        precision, scale = census.decimals[name]
+        guess = Guess({"type": "decimal", "precision": precision, "scale": scale})
+    elif values.any("true"):
+        guess = guess_type(name, values)
+    else:
+        untyped = sql.scalar(db, f"SELECT bool_or(kind = {Kind.TEXT}) FROM {census.table}")
+        guess = Guess({"type": "string" if untyped else "json"}, ["always null in the samples"])
+    return ColumnDraft(name, guess, tokens, table)
+
+
+def _settle_text_tokens(db: sql.Connection, draft: ColumnDraft, proved: set[str]) -> None:
+    """`NA` is Namibia among country codes, and North America beside EMEA and APAC."""
+    two_letters, regions, untyped = sql.rows(
+        db,
+        f"""SELECT bool_and(regexp_full_match(text, '[A-Z]{{2}}')),
+            bool_and(regexp_full_match(text, '[A-Z]{{2,5}}')) AND count(*) <= 12,
+            bool_and(kind = {Kind.TEXT})
+        FROM {draft.relation} WHERE text NOT IN ({sql.literals(_NULLS)})""",
+    )[0]
+    nulls = proved | (set(_SURE_NULLS) if untyped is not False else set())
+    if two_letters:
+        nulls.discard("NA")
+    elif untyped is not False and not regions:
+        nulls.add("NA")
+    draft.tokens = [token for token in draft.tokens if token in nulls]
+    if two_letters:
+        draft.settings["null_tokens"] = None  # Settled once the file's tokens are known.
+
+
+def _describe(db: sql.Connection, census: Census, draft: ColumnDraft, shared: list[str]) -> None:
+    settings = draft.settings
+    seen = Values(db, draft.relation)
+    kept = [t for t in shared if t not in draft.tokens and seen.any(f"text = {sql.literal(t)}")]
+    if settings.pop("null_tokens", True) is None and "NA" in shared:
+        kept.append("NA")
+    nulls = f"WHERE text NOT IN ({sql.literals(draft.tokens)})" if draft.tokens else ""
+    draft.relation = f"(FROM {draft.relation} {nulls})"
+    draft.filled, draft.distinct, draft.repeats_in_a_file = sql.rows(
+        db,
+        f"SELECT coalesce(sum(rows), 0), count(*), bool_or(rows > files) FROM {draft.relation}",
+    )[0]
+    if draft.filled == census.rows >= _FEWEST_ROWS:
+        settings["required"] = True
+    # The contract's own tokens do not reach a typed column's NaN.
+    if kept or (draft.tokens and seen.any(f"kind = {Kind.NUMBER}")):
+        settings["null_tokens"] = [token for token in shared if token not in kept]
+    if settings["type"] == "string" and (values := _closed_vocabulary(db, census, draft)):
+        settings["values"] = values
+
+
+def _closed_vocabulary(db: sql.Connection, census: Census, draft: ColumnDraft) -> list[str]:
+    """The values, if even the rarest keeps coming back. A rare one promises more to come."""
+    if not 2 <= draft.distinct <= _LARGEST_VOCABULARY or draft.guess.notes:
+        return []
+    if words(draft.name)[-1] in ID_WORDS | _OPEN_ENDED:
+        return []
+    found = sql.rows(db, f"SELECT text, rows, runs, files FROM {draft.relation} ORDER BY text")
+    fewest_files = max(min(census.files, 2), census.files // 4)
+    settled = all(
+        len(text) <= 40
+        and not _VERSION.fullmatch(text)
+        and rows >= 5
+        and runs >= 3
+        and files >= fewest_files
+        for text, rows, runs, files in found
+    )
+    return [text for text, *_ in found] if settled else []

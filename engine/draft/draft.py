@@ -1,0 +1,115 @@
+"""Writing the draft: the columns as fields, with a key and an event time where they show."""
+
+from collections.abc import Sequence
+
+from driftdesk.engine.contract import paths
+from driftdesk.engine.contract.yaml_text import render
+from driftdesk.engine.draft.census import Census, take_census
+from driftdesk.engine.draft.columns import ColumnDraft, draft_columns
+from driftdesk.engine.draft.types import ID_WORDS, words
+from driftdesk.engine.gate.run import Part
+from driftdesk.engine.model.settings import Limits
+from driftdesk.engine.model.wording import counted
+from driftdesk.engine.system import sql
+
+_KEY_WORDS = ID_WORDS | {"no", "number", "ref", "code", "sku"}
+_EVENT_WORDS = {"event", "time", "timestamp", "ts", "created", "occurred", "placed", "recorded"}
+_OTHER_TIMES = {"birth", "born", "dob", "expires", "expiry", "due", "valid", "until", "deadline"}
+
+
+def draft_contract(db: sql.Connection, source: str, parts: Sequence[Part], limits: Limits) -> str:
+    census = take_census(db, parts, limits)
+    columns, null_tokens = draft_columns(db, census)
+    names = _field_names(columns)
+    lines = [
+        f"# Drafted from {counted(census.rows, 'row')} in {counted(len(parts), 'file')}."
+        " Add what data cannot show: an owner, units, limits.",
+        f"source: {render(source)}",
+        "version: 1",
+    ]
+    if key := _key(census, columns):
+        lines.append(f"key: {render([names[key.name]])}")
+        if why := _why_batch_scope(db, census, key):
+            lines.append(f"key_scope: batch  # {why}")
+    if event_time := _event_time(census, columns):
+        lines.append(f"event_time: {render(names[event_time.name])}")
+    lines.append("halt_above: 5%")
+    if null_tokens:
+        lines.append(f"null_tokens: {render(null_tokens)}")
+    lines.append("fields:")
+    for column in columns:
+        lines += _field_lines(names[column.name], column)
+    return "\n".join(lines) + "\n"
+
+
+def _field_names(columns: list[ColumnDraft]) -> dict[str, str]:
+    """Landing columns ignore case and have reserved names, so a clash is read through an alias."""
+    names: dict[str, str] = {}
+    taken = set(paths.RESERVED)
+    for column in columns:
+        name = column.name.replace("[]", "_list")  # Brackets would mean elements of a list.
+        while not name or name.lower() in taken:
+            name += "_"
+        taken.add(name.lower())
+        names[column.name] = name
+    return names
+
+
+def _field_lines(name: str, column: ColumnDraft) -> list[str]:
+    settings = dict(column.settings)
+    if name != column.name:
+        settings["aliases"] = [column.name]
+    note = f"  # {'; '.join(column.guess.notes)}" if column.guess.notes else ""
+    values = settings.pop("values", None)
+    if not values:
+        return [f"  {render(name)}: {render(settings)}{note}"]
+    return [
+        f"  {render(name)}:{note}",
+        *(f"    {setting}: {render(value)}" for setting, value in settings.items()),
+        "    values:",
+        *(f"      - {render(value)}" for value in values),
+    ]
+
+
+def _key(census: Census, columns: list[ColumnDraft]) -> ColumnDraft | None:
+    """A column that is unique and is named like an identifier. Either alone can be chance."""
+    candidates = [
+        column
+        for column in columns
+        if column.settings["type"] in ("string", "integer")
+        and column.filled == census.rows >= 10
+        and not column.repeats_in_a_file
+        and words(column.name)[-1] in _KEY_WORDS
+    ]
+    return min(
+        candidates,
+        key=lambda c: (words(c.name)[-1] not in ID_WORDS, len(words(c.name)) > 1, "." in c.name),
+        default=None,
+    )
+
+
+def _why_batch_scope(db: sql.Connection, census: Census, key: ColumnDraft) -> str | None:
+    if key.distinct < key.filled:
+        return "the samples repeat keys from one file to the next"
+    if census.files == 1 and key.settings["type"] == "integer":
+        low, high = sql.rows(
+            db, f"SELECT min(number::BIGINT), max(number::BIGINT) FROM {key.relation}"
+        )[0]
+        if low in (0, 1) and high - low + 1 == key.distinct:
+            return "it counts the sample's rows; use `source` if the next file counts on"
+    return None
+
+
+def _event_time(census: Census, columns: list[ColumnDraft]) -> ColumnDraft | None:
+    candidates = [
+        column
+        for column in columns
+        if column.settings["type"] in ("timestamp", "date")
+        and column.filled >= 0.99 * census.rows
+        and not _OTHER_TIMES & set(words(column.name))
+    ]
+    return min(
+        candidates,
+        key=lambda c: (c.settings["type"] == "date", not _EVENT_WORDS & set(words(c.name))),
+        default=None,
+    )

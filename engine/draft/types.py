@@ -1,0 +1,163 @@
+"""Finding a column's type by trying the gate's own casts on its values."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from driftdesk.engine.contract.model import FieldSpec
+from driftdesk.engine.gate import casts
+from driftdesk.engine.read.records import Kind
+from driftdesk.engine.system import sql
+
+_DAYS = (
+    *("%m/%d/%Y", "%d/%m/%Y", "%m/%d/%y", "%d/%m/%y", "%d.%m.%Y", "%d.%m.%y", "%d-%m-%Y"),
+    *("%m-%d-%Y", "%Y/%m/%d", "%d-%b-%Y", "%d-%b-%y", "%d %b %Y", "%b %d, %Y", "%d %B %Y"),
+    "%B %d, %Y",
+)
+_CLOCKS = ("", " %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p")
+SPELLINGS = (
+    *(day + clock for clock in _CLOCKS for day in _DAYS),
+    *("%Y-%m-%d %H:%M:%S %z", "%a, %d %b %Y %H:%M:%S %z", "%d/%b/%Y:%H:%M:%S %z"),
+)
+_EPOCHS = {"epoch_s": 1, "epoch_ms": 1e3, "epoch_us": 1e6}
+_TIME_WORDS = {"time", "timestamp", "ts", "at", "date", "datetime", "epoch", "created", "updated"}
+_CODE_WORDS = {"zip", "zipcode", "postal", "postcode", "phone", "fips", "isbn", "ean", "upc"}
+ID_WORDS = {"id", "uuid", "guid", "key"}
+
+
+@dataclass
+class Guess:
+    settings: dict[str, Any]
+    notes: list[str] = field(default_factory=list)
+
+
+def words(name: str) -> list[str]:
+    """The words of a field's last key, in lower case: `a.customerID` has `customer` and `id`."""
+    found = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name.rsplit(".", 1)[-1])
+    return [word.lower() for word in found] or [name]
+
+
+@dataclass(frozen=True)
+class Values:
+    """A relation of distinct values, with `kind`, `text` and `number` as in the census."""
+
+    db: sql.Connection
+    relation: str
+
+    def any(self, condition: str) -> bool:
+        return bool(sql.rows(self.db, f"SELECT 1 FROM {self.relation} WHERE {condition} LIMIT 1"))
+
+    def without(self, **settings: Any) -> "Values":
+        """The values that are not of this type."""
+        spec = FieldSpec(**settings)
+        kinds = ", ".join(str(int(kind)) for kind in casts.accepted_kinds(spec))
+        text = "number" if spec.type in ("integer", "number", "decimal") else "text"
+        wrong = f"kind NOT IN ({kinds}) OR ({casts.cast(spec, text, 'kind')}) IS NULL"
+        return Values(self.db, f"(FROM {self.relation} WHERE {wrong})")
+
+    def fit(self, **settings: Any) -> bool:
+        return not self.without(**settings).any("true")
+
+
+def guess_type(name: str, values: Values) -> Guess:
+    if values.fit(type="boolean"):
+        return Guess({"type": "boolean"})
+    if values.fit(type="number"):
+        return _number(name, values)
+    if values.fit(type="list"):
+        return Guess({"type": "list"})
+    if not values.any(r"NOT regexp_matches(text, '\d.*\d.*\d')") and (time := guess_time(values)):
+        return time
+    if values.fit(type="string"):
+        return Guess({"type": "string"})
+    return Guess({"type": "json"}, ["the samples mix types here"])
+
+
+def _number(name: str, values: Values) -> Guess:
+    named = words(name)
+    if _CODE_WORDS & set(named) and values.fit(type="string"):
+        return Guess({"type": "string"})
+    if named[-1] in _TIME_WORDS or named[0] in _TIME_WORDS:
+        for spelling, unit in _EPOCHS.items():
+            settings = {"type": "timestamp", "formats": [spelling]}
+            outside = f"try_cast(number AS DOUBLE) / {unit} NOT BETWEEN 6e8 AND 4e9"
+            if not values.any(outside) and values.fit(**settings):
+                return Guess(settings)
+    written_whole = not values.any("regexp_matches(number, '[.eE]')")
+    if (written_whole or named[-1] in ID_WORDS) and values.fit(type="integer"):
+        return Guess({"type": "integer"})
+    digits = r"strlen(trim(regexp_replace(number, '[eE].*|\D', '', 'g'), '0'))"
+    if written_whole or values.any(f"{digits} > 17"):
+        decimals = r"max(strlen(regexp_extract(number, '\.(\d*)', 1)))"
+        scale = sql.scalar(values.db, f"SELECT {decimals} FROM {values.relation}")
+        if scale <= 38 and values.fit(type="decimal", scale=scale):
+            return Guess({"type": "decimal", "precision": 38, "scale": scale})
+        if values.fit(type="string"):
+            return Guess({"type": "string"}, ["too many digits for a number"])
+    return Guess({"type": "number"})
+
+
+def guess_time(values: Values) -> Guess | None:
+    """A date or timestamp type that reads every value, where that takes no guess."""
+    plain: list[dict[str, Any]] = [
+        {"type": "timestamp"},
+        {"type": "timestamp", "formats": ["iso_ns"]},
+    ]
+    if not values.any("contains(text, ':')"):
+        plain.insert(0, {"type": "date"})
+    for settings in plain:
+        if values.fit(**settings):
+            return Guess(settings)
+    timed = values.any("contains(text, ':')")
+    base = {"type": "timestamp", "timezone": "UTC"} if timed else {"type": "date"}
+    formats = (
+        ["iso_ns"] if timed and values.any(r"regexp_matches(text, ':\d\d\.\d{6}0*[1-9]')") else []
+    )
+    covers = [
+        cover
+        for order in ("%m", "%d")
+        if (cover := _cover(values, base, formats, order)) is not None
+    ]
+    if not covers:
+        return None
+    if set(covers[0]) != set(covers[-1]):
+        options = " or ".join(f"`formats: {cover}`" for cover in covers)
+        return Guess(
+            {"type": "string"}, [f"day or month first? Set `type: {base['type']}` with {options}"]
+        )
+    settings = base | ({"formats": covers[0]} if covers[0] else {})
+    if timed and values.fit(type="timestamp", formats=covers[0]):
+        return Guess({"type": "timestamp", "formats": covers[0]})
+    return Guess(settings, ["the samples have no offset: set the real zone"] * timed)
+
+
+def _cover(
+    values: Values, base: dict[str, Any], formats: list[str], first: str
+) -> list[str] | None:
+    """The spellings that together read every value, with the day or the month always first."""
+    formats = list(formats)
+    rival = "%d" if first == "%m" else "%m"
+    allowed = [s for s in SPELLINGS if not re.match(f"{rival}[/-]%[dm]", s)]
+    while len(formats) <= 4:
+        unread = values.without(**base, formats=formats).relation
+        text = sql.scalar(values.db, f"SELECT trim(text) FROM {unread} LIMIT 1")
+        if text is None:
+            return formats
+        years = ", ".join(f"year(try_strptime($1, {sql.literal(s)}))" for s in allowed)
+        read = zip(allowed, sql.rows(values.db, f"SELECT {years}", [text])[0], strict=True)
+        spelling = next((s for s, year in read if year and year >= 1000), None)
+        if spelling is None or spelling in formats:
+            return None
+        formats.append(spelling)
+    return None
+
+
+def guess_from_texts(name: str, cells: dict[str, Kind]) -> Guess:
+    """The type for a few values that are already at hand, each with what it arrived as."""
+    with sql.scratch() as db:
+        db.execute(
+            """CREATE TEMP TABLE seen AS
+            SELECT unnest(?::VARCHAR[]) AS text, unnest(?::UTINYINT[]) AS kind, text AS number""",
+            [list(cells), [int(kind) for kind in cells.values()]],
+        )
+        return guess_type(name, Values(db, "seen")) if cells else Guess({"type": "string"})

@@ -1,0 +1,204 @@
+"""Running the gate over a file: a pure function of a contract, its repairs and the bytes."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from driftdesk.engine.contract.model import Contract
+from driftdesk.engine.gate import measure
+from driftdesk.engine.gate.compile import compile_gate
+from driftdesk.engine.gate.profile import Profile, merge_profiles
+from driftdesk.engine.gate.sample import Sample, merge_samples, sample_size, take_sample
+from driftdesk.engine.model.errors import InputError
+from driftdesk.engine.model.fixes import Repair
+from driftdesk.engine.model.settings import Limits
+from driftdesk.engine.model.wording import shorten
+from driftdesk.engine.read.formats import open_records
+from driftdesk.engine.read.records import Layout, Records
+from driftdesk.engine.read.stream import Stream
+from driftdesk.engine.system import sql
+
+ROWS_PER_PART = 10**10
+"""In a batch of several files, `_row` is the file's position times this, plus the line."""
+_MANY_CELLS = 2_000_000
+
+
+@dataclass(frozen=True)
+class Part:
+    """One file of a batch. `layout` is set once it has been read."""
+
+    path: Path
+    name: str
+    layout: Layout | None = None
+
+
+@dataclass(frozen=True)
+class Gate:
+    contract: Contract
+    repairs: Sequence[Repair] = ()
+    limits: Limits = field(default_factory=Limits)
+    on_progress: Callable[[float], None] | None = None
+
+
+@dataclass(frozen=True)
+class Measured:
+    profile: Profile
+    sample: Sample
+
+
+@dataclass(frozen=True)
+class Staged:
+    """Where Spark's executors left a batch, and the key hashes that its shuffle found twice."""
+
+    folder: Path
+    suspects: str | None
+    keys_as_of: int | None
+
+
+@dataclass(frozen=True)
+class GateResult:
+    table: str
+    """A temporary table or view with the columns that `compile` lists."""
+    layouts: list[Layout]
+    measured: Measured | None
+    staged: Staged | None = None
+
+
+def validate(
+    db: sql.Connection,
+    gate: Gate,
+    parts: Sequence[Part],
+    *,
+    only: NDArray[np.int64] | None = None,
+    profiled: bool = True,
+) -> GateResult:
+    """Judge a batch, or just the rows in `only`, which are in order."""
+    each = [
+        validate_part(db, gate, part, index, only, profiled) for index, part in enumerate(parts)
+    ]
+    table = each[0].table
+    if len(each) > 1:
+        table = sql.unique_name("judged")
+        union = " UNION ALL ".join(f"FROM {judged.table}" for judged in each)
+        db.execute(f"CREATE TEMP VIEW {table} AS {union}")
+    measured = None
+    if profiled:
+        measures = [judged.measured for judged in each if judged.measured]
+        across = f"SELECT count(*) - count(DISTINCT _hash) FROM {table} WHERE _parsed"
+        duplicates = sql.scalar(db, across) if len(each) > 1 else measures[0].profile.duplicates
+        measured = Measured(
+            combine(db, table, gate.contract, [m.profile for m in measures], duplicates),
+            merge_samples([m.sample for m in measures], sample_size(gate.contract)),
+        )
+    return GateResult(table, [judged.layouts[0] for judged in each], measured)
+
+
+def combine(
+    db: sql.Connection, table: str, contract: Contract, parts: list[Profile], duplicates: int
+) -> Profile:
+    """A batch's profile: its parts', and what only shows across them."""
+    across = {"duplicates": duplicates, "metrics": measure.metrics_of(db, table, contract)}
+    return merge_profiles(parts).model_copy(update=across)
+
+
+def validate_part(
+    db: sql.Connection,
+    gate: Gate,
+    part: Part,
+    position: int,
+    only: NDArray[np.int64] | None,
+    profiled: bool,
+) -> GateResult:
+    contract, first_row = gate.contract, position * ROWS_PER_PART
+    stream = Stream(part.path, part.name, gate.limits, gate.on_progress)
+    records = open_records(stream, contract, part.layout)
+    table, size = sql.unique_name("judged"), sample_size(contract) if profiled else 0
+    with scanning(db, records, None if only is None else only - first_row) as source:
+        compiled = compile_gate(
+            contract,
+            gate.repairs,
+            records,
+            source,
+            first_row=first_row,
+            sample_size=size,
+            fewest_lines=records.fewest_lines,
+        )
+        rows = records.fewest_lines if only is None else len(only)
+        with sql.in_any_order(db, large=rows * len(contract.fields) > _MANY_CELLS):
+            db.execute(f"CREATE TEMP TABLE {table} AS {compiled.query}")
+    measured = None
+    if profiled:
+        last = sql.scalar(db, f"SELECT max(_row) FROM {table}") or first_row
+        if last == first_row:
+            _refuse_foreign_line(part, records.layout(), compiled.undeclared)
+        lines = max(last - first_row, records.fewest_lines)
+        sample = take_sample(db, table, contract, compiled.undeclared, lines, size)
+        measured = Measured(measure.profile_of(db, table, contract, sample), sample)
+    return GateResult(table, [records.layout()], measured)
+
+
+def _refuse_foreign_line(part: Part, layout: Layout, undeclared: list[str]) -> None:
+    """An error message saved in place of the data would pass for a header with no rows."""
+    if layout.format == "csv" and layout.columns and set(layout.columns) <= set(undeclared):
+        line = shorten((layout.delimiter or "").join(layout.columns))
+        raise InputError(
+            f"{part.name} has only the line {line!r}, which names none of the contract's fields."
+            " Ask for it again, or if it has no header, set csv.header_row and csv.columns."
+        )
+
+
+def raw_records(
+    db: sql.Connection, gate: Gate, parts: Sequence[Part], only: NDArray[np.int64]
+) -> str:
+    """A table of these rows' `_row`, `_raw` and `_payload`, read again from their files."""
+    table = sql.unique_name("raw")
+    db.execute(f"CREATE TEMP TABLE {table} (_row BIGINT, _raw BLOB, _payload VARCHAR)")
+    for position in np.unique(only // ROWS_PER_PART).tolist():
+        part, first_row = parts[position], position * ROWS_PER_PART
+        stream = Stream(part.path, part.name, gate.limits)
+        records = open_records(stream, gate.contract, part.layout)
+        with scanning(db, records, only - first_row) as source:
+            db.execute(
+                f"INSERT INTO {table} SELECT _row + {first_row}, {records.raw}, {records.payload}"
+                f" FROM {source}"
+            )
+    return table
+
+
+@contextmanager
+def scanning(
+    db: sql.Connection, records: Records, only: NDArray[np.int64] | None = None
+) -> Iterator[str]:
+    """The records under a name that one query can read."""
+    failures: list[BaseException] = []
+
+    def chunks() -> Iterator[pa.RecordBatch]:
+        try:
+            for chunk in records.chunks:
+                if only is None:
+                    yield chunk
+                elif len(numbers := chunk["_row"].to_numpy()):
+                    if not len(only) or numbers[0] > only[-1]:
+                        return
+                    nearest = only[np.minimum(np.searchsorted(only, numbers), len(only) - 1)]
+                    yield chunk.filter(pa.array(nearest == numbers))
+        except BaseException as error:
+            failures.append(error)  # DuckDB would wrap it in an error of its own.
+            raise
+
+    name = sql.unique_name("records")
+    db.register(name, pa.RecordBatchReader.from_batches(records.schema, chunks()))
+    try:
+        yield name
+    except duckdb.Error:
+        if failures:
+            raise failures[0] from None
+        raise
+    finally:
+        db.unregister(name)

@@ -1,0 +1,1 @@
+"""Where batches come from, and the archive that keeps them unchanged."""

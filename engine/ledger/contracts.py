@@ -1,0 +1,158 @@
+"""Contract files, and their versions in the ledger.
+
+An edit must reach both or neither. Its text is first written beside the contract as a pending
+file, then committed to the ledger, then renamed into place. Whoever next takes the lock finishes
+the rename if the ledger has the version, and otherwise drops the pending file.
+"""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from pydantic import Field
+
+from driftdesk.engine.contract.load import Document, load, parse, read_text, text_hash
+from driftdesk.engine.contract.model import SOURCE_NAME, Contract
+from driftdesk.engine.ledger.commits import Commit
+from driftdesk.engine.model.errors import ContractError, suggest
+from driftdesk.engine.model.fixes import Edit
+from driftdesk.engine.model.values import Value
+from driftdesk.engine.system import files, sql
+from driftdesk.engine.tables import warehouse as tables
+
+
+class Version(Value):
+    commit: int
+    version: int
+    hash: str
+    text: str
+    edits: list[Edit] | None = Field(default=None)
+    """None where the file was changed by hand."""
+    at: datetime
+    actor: str
+    why: str | None
+    undone: bool
+
+    @property
+    def document(self) -> Document:
+        return parse(self.text, f"version {self.version}")
+
+
+@dataclass(frozen=True)
+class ContractFiles:
+    folder: Path
+
+    def path(self, source: str) -> Path:
+        if not SOURCE_NAME.fullmatch(source):
+            raise ContractError(
+                f"{source!r} cannot name a source. Use letters, digits, _ and -, as in `orders`."
+            )
+        usual, short = self.folder / f"{source}.yaml", self.folder / f"{source}.yml"
+        return short if short.exists() and not usual.exists() else usual
+
+    def sources(self) -> list[str]:
+        found = {path.stem for pattern in ("*.yaml", "*.yml") for path in self.folder.glob(pattern)}
+        return sorted(filter(SOURCE_NAME.fullmatch, found))
+
+    def load(self, source: str) -> Document:
+        path = self.path(source)
+        if not path.exists():
+            hint = suggest(source, self.sources())
+            raise ContractError(
+                f"There is no contract {path}. {hint if '?' in hint else ''}".strip()
+                + f" To draft one: driftdesk infer {source} FILE"
+            )
+        document = load(path)
+        self.refuse_other_source(source, document)
+        return document
+
+    def refuse_other_source(self, source: str, document: Document) -> None:
+        if document.contract.source != source:
+            raise ContractError(
+                f"{self.path(source)} says `source: {document.contract.source}`."
+                " Make that the same as the file's name."
+            )
+
+    def stage(self, source: str, text: str) -> None:
+        files.make_folder(self.folder)
+        path = self.path(source)
+        mode = path.stat().st_mode & 0o777 if path.exists() else files.FILE_MODE
+        pending = self.folder / f".{source}.{self._file_hash(source)}.pending"
+        files.write_durably(pending, text.encode(), mode)
+
+    def pending(self) -> list[Path]:
+        return list(self.folder.glob(".*.pending"))
+
+    def settle(self, db: sql.Connection) -> None:
+        """Finish or drop the pending edits. The lock must be held, with no transaction open."""
+        for pending in self.pending():
+            _, source, replaced, _ = pending.name.split(".")
+            committed = head_hash(db, source) == text_hash(
+                pending.read_bytes().decode(errors="replace")
+            )
+            if committed and replaced == self._file_hash(source):
+                target = self.path(source).resolve()
+                if target.parent != self.folder.resolve():
+                    # The contract is a link into a checkout, perhaps on another disk.
+                    draft = target.with_name(pending.name + ".draft")
+                    files.write_durably(draft, pending.read_bytes(), target.stat().st_mode & 0o777)
+                    files.publish(draft, target)
+                else:
+                    files.publish(pending, target)
+            pending.unlink(missing_ok=True)
+
+    def _file_hash(self, source: str) -> str:
+        path = self.path(source)
+        return text_hash(read_text(path)) if path.exists() else "new"
+
+
+def head_hash(db: sql.Connection, source: str) -> str | None:
+    query = "SELECT arg_max(hash, commit) FROM ledger.contracts WHERE source = ?"
+    return sql.scalar(db, query, [source]) or None
+
+
+def versions(db: sql.Connection, source: str) -> list[Version]:
+    """Oldest first."""
+    found = sql.records(
+        db,
+        """SELECT c.*, made_at AS "at", actor, why,
+            commit IN (SELECT undoes FROM ledger.commits WHERE undoes IS NOT NULL) AS undone
+        FROM ledger.contracts c JOIN ledger.commits USING (commit)
+        WHERE c.source = ? ORDER BY commit""",
+        [source],
+    )
+    return [Version(**row | {"edits": json.loads(row["edits"] or "null")}) for row in found]
+
+
+def models(db: sql.Connection, source: str, as_of: int | None = None) -> dict[int, Contract]:
+    """Each version by its commit, oldest first. Quicker than reading their YAML."""
+    found = sql.rows(
+        db,
+        "SELECT commit, model FROM ledger.contracts WHERE source = ?"
+        " AND commit <= ? ORDER BY commit",
+        [source, 2**62 if as_of is None else as_of],
+    )
+    return {commit: Contract.model_validate_json(model) for commit, model in found}
+
+
+def by_hash(db: sql.Connection, digest: str) -> Contract:
+    query = "SELECT model FROM ledger.contracts WHERE hash = ? LIMIT 1"
+    return Contract.model_validate_json(sql.scalar(db, query, [digest]))
+
+
+def record(commit: Commit, document: Document, edits: Sequence[Edit] | None) -> None:
+    db, contract = commit.db, document.contract
+    twin = "SELECT source FROM ledger.contracts WHERE lower(source) = lower($1) AND source <> $1"
+    if other := sql.scalar(db, twin, [contract.source]):
+        raise ContractError(f"{contract.source} differs from {other} only in case. Rename it.")
+    tables.follow(db, list(models(db, contract.source).values()), contract)
+    db.execute(
+        "INSERT INTO ledger.contracts VALUES (?, ?, ?, ?, ?, ?, ?)",
+        [
+            *(commit.number, contract.source, contract.version, document.hash, document.text),
+            contract.model_dump_json(exclude_defaults=True),
+            None if edits is None else json.dumps([edit.model_dump() for edit in edits]),
+        ],
+    )

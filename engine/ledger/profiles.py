@@ -1,0 +1,66 @@
+"""Each batch's profile and drift evidence in the ledger.
+
+Both are stored as many small rows. Every commit rewrites a table's last 2,048 rows or so, which
+as whole profiles would be tens of megabytes.
+"""
+
+from collections import defaultdict
+from typing import Any
+
+import pyarrow as pa
+
+from driftdesk.engine.gate.profile import FieldProfile, Profile
+from driftdesk.engine.ledger.batches import Batch
+from driftdesk.engine.ledger.commits import Commit
+from driftdesk.engine.system import sql
+
+_PIECE = 512
+_SECTIONS = ("fields", "undeclared")
+
+
+def add(commit: Commit, batch: str, profile: Profile, evidence: bytes) -> None:
+    whole = profile.model_dump_json(exclude=set(_SECTIONS), exclude_defaults=True)
+    rows = [{"section": "batch", "field": "", "profile": whole}] + [
+        {"section": section, "field": name, "profile": field.model_dump_json(exclude_defaults=True)}
+        for section in _SECTIONS
+        for name, field in getattr(profile, section).items()
+    ]
+    pieces = [{"piece": evidence[at : at + _PIECE]} for at in range(0, len(evidence), _PIECE)]
+    for table, values in (("profiles", rows), ("evidence", pieces)):
+        if values:
+            numbered = [{"position": position} | row for position, row in enumerate(values)]
+            commit.db.register("stored", pa.Table.from_pylist(numbered))
+            insert = f"INSERT INTO ledger.{table} SELECT ?, ?, * FROM stored"
+            commit.db.execute(insert, [commit.number, batch])
+            commit.db.unregister("stored")
+
+
+def of(db: sql.Connection, batches: list[Batch]) -> dict[str, Profile]:
+    found = {}
+    for batch, rows in _stored(db, "profiles", "section, field, profile", batches).items():
+        (_, _, whole), *fields = rows
+        sections = {
+            name: {f: FieldProfile.model_validate_json(p) for s, f, p in fields if s == name}
+            for name in _SECTIONS
+        }
+        found[batch] = Profile.model_validate_json(whole).model_copy(update=sections)
+    return found
+
+
+def evidence_of(db: sql.Connection, batches: list[Batch]) -> dict[str, bytes]:
+    stored = _stored(db, "evidence", "piece", batches)
+    return {batch: b"".join(piece for (piece,) in rows) for batch, rows in stored.items()}
+
+
+def _stored(
+    db: sql.Connection, table: str, columns: str, batches: list[Batch]
+) -> dict[str, list[Any]]:
+    commits = {batch.batch: batch.profiled_in for batch in batches}
+    found: dict[str, list[Any]] = defaultdict(list)
+    if commits:
+        query = f"""SELECT batch, commit, {columns} FROM ledger.{table}
+            WHERE {sql.among("commit", commits.values())} ORDER BY commit, batch, position"""
+        for batch, commit, *values in sql.rows(db, query):
+            if commits.get(batch) == commit:
+                found[batch].append(values)
+    return found

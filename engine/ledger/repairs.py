@@ -1,0 +1,63 @@
+"""Repairs in the ledger, and which of them apply to a batch."""
+
+import json
+from collections.abc import Container
+from datetime import datetime
+
+from driftdesk.engine.ledger.batches import Batch
+from driftdesk.engine.ledger.commits import Commit
+from driftdesk.engine.model.fixes import Repair
+from driftdesk.engine.model.values import Value
+from driftdesk.engine.system import sql
+
+
+class RecordedRepair(Value):
+    id: int
+    repair: Repair
+    batch: str
+    onward: bool
+    since: datetime
+    """When its batch arrived."""
+    stopped: bool = False
+
+    def reaches(self, batch: Batch) -> bool:
+        return batch.batch == self.batch or (self.onward and batch.arrived_at >= self.since)
+
+
+def recorded(db: sql.Connection, source: str) -> list[RecordedRepair]:
+    if not sql.rows(db, "SELECT 1 FROM ledger.repairs WHERE source = ? LIMIT 1", [source]):
+        return []
+    found = sql.records(
+        db,
+        """SELECT id, repair, batch, onward, arrived_at AS since, stopped_in IS NOT NULL AS stopped
+        FROM ledger.repairs r JOIN ledger.batches USING (batch) WHERE r.source = ? ORDER BY id""",
+        [source],
+    )
+    return [
+        RecordedRepair.model_validate(row | {"repair": json.loads(row["repair"])}) for row in found
+    ]
+
+
+def applying(
+    repairs: list[RecordedRepair], batch: Batch, landed_with: Container[int] = ()
+) -> dict[int, Repair]:
+    """A stopped repair still applies to the stragglers of a batch that landed with it."""
+    return {
+        each.id: each.repair
+        for each in repairs
+        if each.reaches(batch) and (not each.stopped or each.id in landed_with)
+    }
+
+
+def add(commit: Commit, each: RecordedRepair) -> None:
+    commit.db.execute(
+        "INSERT INTO ledger.repairs VALUES (?, ?, ?, ?, ?, ?, NULL)",
+        [
+            each.id,
+            commit.number,
+            commit.source,
+            each.batch,
+            each.onward,
+            each.repair.model_dump_json(),
+        ],
+    )

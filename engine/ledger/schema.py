@@ -1,0 +1,116 @@
+"""The ledger's tables, and the migrations between their formats.
+
+Tables with large values only ever grow: DuckDB appends cheaply, but an update rewrites the
+whole column of a row group.
+"""
+
+from collections.abc import Callable
+
+from driftdesk.engine.gate.compile import REASONS
+from driftdesk.engine.system import sql
+
+FORMAT = 1
+STORAGE_VERSION = "v1.4.0"
+
+MIGRATIONS: dict[int, Callable[[sql.Connection], None]] = {}
+"""By the format that each one leaves. They run in order, in one transaction."""
+
+QUARANTINE_COLUMNS = f"""_batch VARCHAR, _row BIGINT, _commit BIGINT, raw BLOB, payload VARCHAR,
+    reasons {REASONS}"""
+
+_TABLES = f"""
+CREATE SCHEMA landing;
+CREATE SCHEMA quarantine;
+CREATE SCHEMA ledger;
+CREATE TABLE ledger.format AS SELECT {FORMAT} AS version;
+
+-- The audit log. Every write is one commit.
+CREATE TABLE ledger.commits (
+    commit BIGINT, made_at TIMESTAMPTZ, actor VARCHAR, action VARCHAR, source VARCHAR,
+    summary VARCHAR, why VARCHAR, undoes BIGINT);
+
+-- Each run of rows that changed state. `judged_in` is the commit whose report records the
+-- contract and the repairs that gave the rows their values.
+CREATE TABLE ledger.moves (
+    commit BIGINT, step INTEGER, batch VARCHAR, first_row BIGINT, last_row BIGINT,
+    from_state VARCHAR, to_state VARCHAR, judged_in BIGINT);
+
+-- `edits` is null for a version that was written by hand.
+CREATE TABLE ledger.contracts (
+    commit BIGINT, source VARCHAR, version INTEGER, hash VARCHAR, text VARCHAR, model VARCHAR,
+    edits VARCHAR);
+
+CREATE TABLE ledger.batches (
+    batch VARCHAR, source VARCHAR, commit BIGINT, name VARCHAR, hash VARCHAR, delivery VARCHAR,
+    files VARCHAR, arrived_at TIMESTAMPTZ, timed BOOLEAN, received_at TIMESTAMPTZ,
+    replaces VARCHAR, context VARCHAR, status VARCHAR, severity VARCHAR, lesson VARCHAR,
+    reported_in BIGINT, profiled_in BIGINT, read BIGINT, landed BIGINT, quarantined BIGINT,
+    held BIGINT, discarded BIGINT, retracted BIGINT, pruned_in BIGINT);
+
+-- A batch as each commit left it.
+CREATE TABLE ledger.reports (
+    commit BIGINT, batch VARCHAR, driftdesk VARCHAR, contract VARCHAR, repairs VARCHAR,
+    lesson VARCHAR, profiled_in BIGINT, diagnosed VARCHAR, report VARCHAR);
+
+-- One row for the batch as a whole, then one for each field.
+CREATE TABLE ledger.profiles (
+    commit BIGINT, batch VARCHAR, position INTEGER, section VARCHAR, field VARCHAR,
+    profile VARCHAR USING COMPRESSION uncompressed);
+
+-- What drift detection keeps of a batch, in pieces. Only recent ones are read.
+CREATE TABLE ledger.evidence (
+    commit BIGINT, batch VARCHAR, position INTEGER, piece BLOB USING COMPRESSION uncompressed);
+
+-- The files that a contract was inferred from, which stand in for history at first.
+CREATE TABLE ledger.samples (
+    commit BIGINT, source VARCHAR, hash VARCHAR, dated TIMESTAMPTZ, layout VARCHAR,
+    profile VARCHAR, evidence BLOB);
+
+-- The findings of each batch's latest report.
+CREATE TABLE ledger.findings (
+    batch VARCHAR, source VARCHAR, kind VARCHAR, severity VARCHAR, accepted BOOLEAN,
+    cause VARCHAR, quarantined BIGINT, message VARCHAR, incident VARCHAR);
+
+CREATE TABLE ledger.incidents (
+    incident VARCHAR, source VARCHAR, cause VARCHAR, severity VARCHAR, finding VARCHAR,
+    state VARCHAR, batch VARCHAR, since TIMESTAMPTZ, opened_at TIMESTAMPTZ,
+    resolved_at TIMESTAMPTZ, acknowledged_by VARCHAR, snoozed_until TIMESTAMPTZ);
+
+-- `quiet` marks the events of a backfill, which alert nobody.
+CREATE TABLE ledger.incident_events (commit BIGINT, incident VARCHAR, event VARCHAR, quiet BOOLEAN);
+
+-- Each alert for each route, written with its cause and sent after the commit.
+CREATE TABLE ledger.outbox (
+    id BIGINT, route VARCHAR, incident VARCHAR, event VARCHAR, raised_in BIGINT, alert VARCHAR,
+    state VARCHAR, attempts INTEGER, tried_at TIMESTAMPTZ, retry_at TIMESTAMPTZ, problem VARCHAR);
+
+-- The inbox files that `watch` has taken, each with its batch or the reason that it has none.
+CREATE TABLE ledger.inbox (
+    source VARCHAR, file VARCHAR, stamp VARCHAR, batch VARCHAR, problem VARCHAR);
+
+-- `onward` extends a repair from its batch to all that arrive after it.
+CREATE TABLE ledger.repairs (
+    id INTEGER, commit BIGINT, source VARCHAR, batch VARCHAR, onward BOOLEAN, repair VARCHAR,
+    stopped_in BIGINT);
+
+-- For a source loaded through Spark: each batch's folder, and whether its good rows are landed.
+CREATE TABLE ledger.parquet (
+    commit BIGINT, source VARCHAR, batch VARCHAR, folder VARCHAR, contract VARCHAR,
+    landing BOOLEAN);
+
+-- The rows in those files that have since moved on.
+CREATE TABLE ledger.withdrawn (_batch VARCHAR, _row BIGINT);
+
+-- Rows as they stood in quarantine, until the commit `left_in` took them out.
+CREATE TABLE ledger.settled (left_in BIGINT, {QUARANTINE_COLUMNS});
+"""
+
+
+def create(db: sql.Connection) -> None:
+    db.execute(_TABLES)
+
+
+def migrate(db: sql.Connection, found: int) -> None:
+    for version in range(found, FORMAT):
+        MIGRATIONS[version](db)
+    db.execute("UPDATE ledger.format SET version = ?", [FORMAT])

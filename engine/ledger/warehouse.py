@@ -1,0 +1,180 @@
+"""Opening the warehouse: briefly, and under a lock of our own.
+
+Across processes a DuckDB reader blocks a writer, and DuckDB's own lock is released by any close
+of the file in the process. So every open, reads included, first takes an exclusive flock through
+a fresh descriptor.
+"""
+
+import fcntl
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+
+from driftdesk.engine.ledger import schema
+from driftdesk.engine.model.errors import DriftdeskError, WorkspaceBusy
+from driftdesk.engine.system import files, sql
+
+# Our own processes always let go. Someone's open SQL shell may not.
+_WAIT_FOR_LOCK = 120.0
+_WAIT_FOR_CLIENT = 15.0
+_POLL = 0.01
+
+
+@dataclass
+class Warehouse:
+    root: Path
+    wait: float | None = None
+    verified: bool = False
+    """Whether its format has been seen to be ours."""
+    located: bool = False
+    """Whether its views have been seen to read this workspace's Parquet files."""
+
+    @property
+    def path(self) -> Path:
+        return self.root / "warehouse.duckdb"
+
+    def marker(self) -> str:
+        """Changes with every commit, and can be polled without the lock."""
+        try:
+            return (self.root / "warehouse.changed").read_text()
+        except OSError:
+            return ""
+
+    @contextmanager
+    def reading(self, db: sql.Connection) -> Iterator[None]:
+        with self.locked(), self.attached(db, writable=False):
+            yield
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        path = self.root / "warehouse.lock"
+        if not path.exists():
+            if not self.path.exists() and not os.access(self.root, os.W_OK):
+                yield
+                return
+            path.touch(0o600)
+            files.share(path)
+        with path.open("rb") as lock:
+            deadline = time.monotonic() + (_WAIT_FOR_LOCK if self.wait is None else self.wait)
+            while not _try_lock(lock.fileno()):
+                if time.monotonic() > deadline:
+                    raise WorkspaceBusy(
+                        f"Another driftdesk command is using {self.root}. Try again when it ends."
+                    )
+                time.sleep(_POLL)
+            yield
+
+    @contextmanager
+    def attached(self, db: sql.Connection, *, writable: bool) -> Iterator[None]:
+        """Make the warehouse the connection's default database. The lock must be held."""
+        if not self.path.exists():
+            if not writable:
+                with _using(db, "':memory:'", ""):
+                    schema.create(db)
+                    yield
+                return
+            self._create(db)
+        if writable and not self.verified:
+            # Opening for writing replays the log into the file, which a newer format forbids.
+            with self.attached(db, writable=False):
+                pass
+        with self._open(db, writable):
+            found = self._format(db)
+            if found == schema.FORMAT:
+                self.verified = True
+                yield
+                return
+        with self._open(db, writable=True), transaction(db):
+            schema.migrate(db, found)
+        with self._open(db, writable):
+            yield
+
+    def announce(self) -> None:
+        path = self.root / "warehouse.changed"
+        with suppress(OSError):  # The commit stands, and consoles also refresh by the clock.
+            path.write_text(str(time.time_ns()))
+            files.share(path)
+
+    def _create(self, db: sql.Connection) -> None:
+        draft = self.root / "warehouse.new"
+        for leftover in (draft, self.root / "warehouse.new.wal"):
+            leftover.unlink(missing_ok=True)
+        options = f"(STORAGE_VERSION '{schema.STORAGE_VERSION}')"
+        with files.group_only(), _using(db, sql.literal(str(draft)), options):
+            with transaction(db):
+                schema.create(db)
+            db.execute("CHECKPOINT")
+        files.share(draft)
+        files.publish(draft, self.path)
+
+    @contextmanager
+    def _open(self, db: sql.Connection, writable: bool) -> Iterator[None]:
+        if writable and not (os.access(self.path, os.W_OK) and os.access(self.root, os.W_OK)):
+            raise DriftdeskError(
+                f"{self.root} is read-only for you. Nothing was changed: ask for write access."
+            )
+        options = "(TYPE duckdb)" if writable else "(TYPE duckdb, READ_ONLY)"
+        wait = _WAIT_FOR_CLIENT if self.wait is None else self.wait
+        with files.group_only(), _using(db, sql.literal(str(self.path)), options, wait):
+            yield
+
+    def _format(self, db: sql.Connection) -> int:
+        try:
+            found = int(sql.scalar(db, "SELECT version FROM ledger.format"))
+        except duckdb.CatalogException:
+            raise DriftdeskError(
+                f"{self.path} is not a driftdesk warehouse. Move it away, or use another folder."
+            ) from None
+        if found > schema.FORMAT:
+            raise DriftdeskError(
+                f"{self.path} is in format {found}, and this driftdesk reads up to"
+                f" {schema.FORMAT}. It was not touched: upgrade driftdesk."
+            )
+        return found
+
+
+@contextmanager
+def transaction(db: sql.Connection, *, keep: bool = True) -> Iterator[None]:
+    db.execute("BEGIN")
+    try:
+        yield
+    except BaseException:
+        with suppress(duckdb.Error):
+            db.execute("ROLLBACK")
+        raise
+    db.execute("COMMIT" if keep else "ROLLBACK")
+
+
+def _try_lock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+@contextmanager
+def _using(db: sql.Connection, path: str, options: str, wait: float = 0) -> Iterator[None]:
+    name, deadline = sql.unique_name("warehouse"), time.monotonic() + wait
+    while True:
+        try:
+            db.execute(f"ATTACH {path} AS {name} {options}; USE {name}")
+            break
+        except duckdb.Error as error:
+            if not (holder := sql.lock_holder(error)):
+                reason = str(error).splitlines()[0]
+                raise DriftdeskError(f"Cannot open {path}: {reason}") from None
+            if time.monotonic() > deadline:
+                raise WorkspaceBusy(
+                    f"{holder} has the warehouse open. Close that connection and try again."
+                ) from None
+            time.sleep(10 * _POLL)
+    try:
+        yield
+    finally:
+        db.execute(f"USE memory; DETACH {name}")

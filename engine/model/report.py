@@ -1,0 +1,130 @@
+"""What driftdesk says about a batch. These models are public, and stored in the ledger."""
+
+from datetime import datetime
+from typing import Literal, TypeAlias
+
+from pydantic import Field
+
+from driftdesk.engine.model.fixes import Fix
+from driftdesk.engine.model.sentence import Text
+from driftdesk.engine.model.values import Value
+
+Severity: TypeAlias = Literal["info", "warn", "critical"]
+Status: TypeAlias = Literal["landed", "held", "skipped", "discarded", "retracted"]
+State: TypeAlias = Literal["landed", "quarantined", "held", "discarded", "retracted"]
+BaselinePolicy: TypeAlias = Literal["join", "new_normal", "once"]
+"""What the baseline does with an accepted batch: take it in, restart from it, or leave it out."""
+
+CHECK_RULE = "rule:"
+"""In a quarantined row's reason, what comes before the name of one of the contract's checks."""
+SEVERITIES: tuple[Severity, ...] = ("info", "warn", "critical")
+STATES: tuple[State, ...] = ("landed", "quarantined", "held", "discarded", "retracted")
+
+
+class Rows(Value):
+    """Where a batch's rows are. `read` is always the sum of the rest."""
+
+    read: int = 0
+    landed: int = 0
+    quarantined: int = 0
+    held: int = 0
+    discarded: int = 0
+    retracted: int = 0
+
+
+class Segment(Value):
+    """The rows of a batch in which `field` has `value`."""
+
+    field: str
+    value: str
+
+
+class Example(Value):
+    row: int
+    values: dict[str, str | None]
+
+
+class Finding(Value):
+    """One diagnosed change in a batch."""
+
+    kind: str
+    severity: Severity
+    fields: list[str] = Field(default=[])
+    also: list[str] = Field(default=[])
+    """Further fields that changed for the same cause."""
+    message: Text
+    segment: Segment | None = None
+    expected: Text | None = None
+    observed: Text | None = None
+    rows: int | None = None
+    """How many rows are affected."""
+    quarantined: int = 0
+    """How many of the batch's quarantined rows this finding accounts for."""
+    values: list[str] | None = None
+    factor: float | None = None
+    """New over old."""
+    hours: float | None = None
+    examples: list[Example] = Field(default=[])
+    action: Text | None = None
+    """What to do next, as a sentence."""
+    fix: Fix | None = None
+    check: str | None = None
+    """The name of the contract's rule or check that failed."""
+    owner: str | None = None
+    runbook: str | None = None
+    accepted: bool = False
+
+    @property
+    def alarming(self) -> bool:
+        return self.severity != "info" and not self.accepted
+
+    @property
+    def holds(self) -> bool:
+        return self.severity == "critical" and not self.accepted
+
+    @property
+    def cause(self) -> str:
+        """Equal for the findings, across batches, that make one incident."""
+        return "\x1f".join([self.kind, self.check or "", *self.fields])
+
+
+class Violation(Value):
+    """The rows of a batch that break one rule of one field, with the commonest values."""
+
+    field: str | None
+    rule: str
+    message: str
+    rows: int
+    values: dict[str, int] = Field(default={})
+    distinct: int = 0
+    examples: list[Example] = Field(default=[])
+
+    @property
+    def check(self) -> str | None:
+        """The name of the contract's check that was broken, unless it was a field's own rule."""
+        return self.rule.removeprefix(CHECK_RULE) if self.rule.startswith(CHECK_RULE) else None
+
+
+class Metric(Value):
+    """One of the contract's metrics over a batch."""
+
+    name: str
+    value: float | None
+    usual: float | None = None
+
+
+class Report(Value):
+    batch: str | None
+    """None where nothing was written."""
+    source: str
+    status: Status
+    rows: Rows
+    findings: list[Finding] = Field(default=[])
+    violations: list[Violation] = Field(default=[])
+    metrics: list[Metric] = Field(default=[])
+    file: str | None = None
+    arrived_at: datetime
+    contract_version: int
+    repairs: list[str] = Field(default=[])
+    learning: bool = False
+    """True while the history is too short for some detectors."""

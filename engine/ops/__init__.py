@@ -1,0 +1,1 @@
+"""Running a workspace: watching inboxes, exporting, pruning and verifying."""

@@ -1,0 +1,190 @@
+"""A source's landed or quarantined rows, whole or as the changes since a commit."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+
+from driftdesk.engine.ledger import commits, contracts
+from driftdesk.engine.ledger.store import Store, plain_errors
+from driftdesk.engine.model.errors import DriftdeskError
+from driftdesk.engine.model.values import Value
+from driftdesk.engine.system import sql
+from driftdesk.engine.system.files import replacing
+from driftdesk.engine.system.locks import holding
+from driftdesk.engine.tables import warehouse as tables
+
+_FORMULA = r"^[-=+@\t\r]"
+_COPY_OPTIONS = {
+    "parquet": "FORMAT parquet, COMPRESSION zstd",
+    "csv": "FORMAT csv, HEADER, COMPRESSION none",
+    "jsonl": "FORMAT json, COMPRESSION none",
+}
+
+
+@dataclass(frozen=True)
+class Extract:
+    """Which rows to export, and in what form."""
+
+    source: str
+    quarantined: bool = False
+    since: int | None = None
+    format: str | None = None
+    """By default, as the file's name says."""
+    verbatim: bool = False
+    """Leave text in a CSV that a spreadsheet would run as a formula."""
+
+
+class Exported(Value):
+    source: str
+    file: str | None
+    """None where there were no changes to write."""
+    rows: int
+    deletes: int
+    since: int | None
+    commit: int
+    """The `since` of the next export."""
+
+
+def as_arrow(store: Store, extract: Extract) -> pa.Table:
+    with _snapshot(store, extract, extract.since) as (db, commit):
+        table = db.sql("FROM exported ORDER BY _batch, _row").to_arrow_table()
+    return table.replace_schema_metadata({"commit": str(commit)})
+
+
+def to_file(store: Store, extract: Extract, target: Path) -> Exported:
+    format = extract.format or target.suffix.removeprefix(".").lower()
+    if format not in _COPY_OPTIONS:
+        raise DriftdeskError(f"{target} does not end in .parquet, .csv or .jsonl. Use --format.")
+    store.refuse_own_file(target)
+    with _snapshot(store, extract, extract.since) as (db, commit):
+        _write(db, extract, format, target)
+        return _summary(db, extract.source, target, extract.since, commit)
+
+
+def to_folder(store: Store, extract: Extract, folder: Path) -> Exported:
+    """Add one file, of the changes since the last export to this folder."""
+    stem = extract.source + (".quarantine" if extract.quarantined else "")
+    format, cursor = extract.format or "parquet", folder / f".{stem}.cursor"
+    store.contracts.path(extract.source)  # Refuses a name that is not safe in a path.
+    if folder.exists() and not folder.is_dir():
+        raise DriftdeskError(f"{folder} is a file, and --incremental needs a folder. Name one.")
+    with plain_errors():
+        folder.mkdir(parents=True, exist_ok=True)
+    busy = f"Another export is writing to {folder}. Try again when it ends."
+    with plain_errors(), holding(folder / f".{stem}.lock", 60, busy):
+        since = _exported_through(folder, stem, cursor)
+        with _snapshot(store, extract, since) as (db, commit):
+            target = folder / f"{stem}.{commit:010d}.{format}"
+            # The first file is written even if empty, so that a reader finds the columns.
+            if since and not sql.scalar(db, "SELECT count(*) FROM exported"):
+                return _summary(db, extract.source, None, since, commit)
+            _write(db, extract, format, target)
+            with replacing(cursor) as draft:
+                draft.write_text(f"{commit}\n")
+            return _summary(db, extract.source, target, since, commit)
+
+
+def _exported_through(folder: Path, stem: str, cursor: Path) -> int:
+    """The files say, even after a crash. The cursor says, even after a reader took the files."""
+    named = (
+        re.fullmatch(rf"{re.escape(stem)}\.(\d+)\.\w+", path.name) for path in folder.iterdir()
+    )
+    reached = [int(match[1]) for match in named if match]
+    try:
+        reached += [int(cursor.read_text())] if cursor.exists() else []
+    except ValueError:
+        raise DriftdeskError(f"{cursor} does not hold a commit. Delete it.") from None
+    return max(reached, default=0)
+
+
+@contextmanager
+def _snapshot(
+    store: Store, extract: Extract, since: int | None
+) -> Iterator[tuple[sql.Connection, int]]:
+    """The rows in the private table `exported`, with the lock already released."""
+    source = extract.source
+    with store.session() as db:
+        with store.reading(db):
+            if not contracts.head_hash(db, source):
+                store.contracts.load(source)
+                raise DriftdeskError(f"{source} has no rows yet. Ingest a batch first.")
+            commit = commits.last_commit(db)
+            if since is not None and not 0 <= since <= commit:
+                raise DriftdeskError(
+                    f"There is no commit {since}: the last is {commit}. If the workspace was"
+                    " restored from a backup, export it all again, to a new place."
+                )
+            table = (tables.quarantine if extract.quarantined else tables.landing)(source)
+            columns = {name.lower() for name, *_ in sql.rows(db, f"DESCRIBE {table}")}
+            if since is not None and (taken := columns & {"_change", "_as_of"}):
+                raise DriftdeskError(
+                    f"{source} has a field {min(taken)}, which changes need. Export it whole."
+                )
+            rows = f"FROM {table}" if since is None else _changes(extract, table, since, commit)
+            db.execute(f"CREATE TEMP TABLE exported AS {rows}")
+        yield db, commit
+
+
+def _changes(extract: Extract, table: str, since: int, commit: int) -> str:
+    """The net change: a row that came and went in between is not mentioned."""
+    state = "quarantined" if extract.quarantined else "landed"
+    recent = f"""ledger.moves WHERE commit > {since:d} AND batch IN (
+        SELECT batch FROM ledger.batches WHERE source = {sql.literal(extract.source)})"""
+    each_row = "batch AS _batch, unnest(generate_series(first_row, last_row)) AS _row"
+    changed = f"{table} WHERE _commit > {since:d}"
+    if extract.quarantined:  # Undo puts rows back in quarantine with the `_commit` they had.
+        entered = f"SELECT {each_row} FROM {recent} AND to_state = '{state}'"
+        changed = f"{table} SEMI JOIN ({entered}) USING (_batch, _row)"
+    moved = f"""SELECT {each_row}, commit, step, coalesce(from_state, 'new') AS origin
+        FROM {recent} AND batch IN (SELECT batch FROM {recent} AND from_state = '{state}')"""
+    were_there = f"""SELECT _batch, _row, max(commit) AS _commit FROM ({moved}) GROUP BY ALL
+        HAVING arg_min(origin, (commit, step)) = '{state}'"""
+    as_of = f"{commit:d}::BIGINT AS _as_of"
+    return f"""SELECT *, 'upsert' AS _change, {as_of} FROM {changed}
+        UNION ALL BY NAME SELECT *, 'delete' AS _change, {as_of}
+        FROM ({were_there}) ANTI JOIN {table} USING (_batch, _row)"""
+
+
+def _write(db: sql.Connection, extract: Extract, format: str, target: Path) -> None:
+    neutral = format == "csv" and not extract.verbatim
+    columns = [
+        _neutral(name, kind) if neutral else sql.ident(name)
+        for name, kind, *_ in sql.rows(db, "DESCRIBE exported")
+    ]
+    with replacing(target) as draft:
+        try:
+            db.execute(
+                f"COPY (SELECT {', '.join(columns)} FROM exported ORDER BY _batch, _row)"
+                f" TO {sql.literal(str(draft))} ({_COPY_OPTIONS[format]}, USE_TMP_FILE false)"
+            )
+        except duckdb.IOException as error:
+            raise DriftdeskError(f"Cannot write {target}: {str(error).splitlines()[0]}") from None
+
+
+def _neutral(name: str, kind: str) -> str:
+    """The column with a ' before any text, its heading included, that could be a formula."""
+    column = sql.ident(name)
+    value = f"regexp_replace({column}, '{_FORMULA}', '''\\0')" if kind == "VARCHAR" else column
+    heading = f"'{name}" if re.match(_FORMULA, name) else name
+    return f"{value} AS {sql.ident(heading)}"
+
+
+def _summary(
+    db: sql.Connection, source: str, file: Path | None, since: int | None, commit: int
+) -> Exported:
+    deleted = "false" if since is None else "_change = 'delete'"
+    query = f"SELECT count(*), count(*) FILTER (WHERE {deleted}) FROM exported"
+    ((total, deletes),) = sql.rows(db, query)
+    return Exported(
+        source=source,
+        file=str(file) if file else None,
+        rows=total - deletes,
+        deletes=deletes,
+        since=since,
+        commit=commit,
+    )

@@ -1,0 +1,65 @@
+"""Health as Prometheus text. Labels hold names and fixed words only, never data."""
+
+import time
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+
+from driftdesk.engine.ledger.outbox import Entry
+from driftdesk.engine.model.report import STATES
+from driftdesk.engine.views.status import SourceStatus
+
+# All are gauges: a retraction or an undo can lower any count.
+_HELP = {
+    "rows": "Rows in each state.",
+    "batches": "Batches received.",
+    "held_batches": "Batches that are held.",
+    "open_incidents": "Unresolved incidents.",
+    "overdue": "1 while the source's next batch is overdue.",
+    "contract_broken": "1 while the source's contract file cannot be used.",
+    "last_batch_rows": "Rows read in the latest batch.",
+    "last_batch_quarantined_ratio": "The share of the latest batch that is in quarantine.",
+    "last_arrival_timestamp_seconds": "When the latest batch arrived.",
+    "oldest_hold_timestamp_seconds": "When the oldest held batch arrived.",
+    "undelivered_alerts": "Alerts that are pending or were rejected.",
+    "status_timestamp_seconds": "When these metrics were written.",
+}
+
+
+def metrics_text(found: list[SourceStatus], routes: Iterable[str], undelivered: list[Entry]) -> str:
+    # Names of sources and routes are letters, digits, _ and -, so no label needs escaping.
+    samples: dict[str, list[tuple[str, float]]] = {name: [] for name in _HELP}
+    for status in sorted(found, key=lambda each: each.source):
+        for name, label, value in _samples(status):
+            if value is not None:
+                samples[name].append((f'{{source="{status.source}"{label}}}', value))
+    samples["undelivered_alerts"] = [
+        (f'{{route="{route}"}}', sum(entry.route == route for entry in undelivered))
+        for route in routes
+    ]
+    samples["status_timestamp_seconds"] = [("", round(time.time()))]
+    lines = []
+    for name, values in samples.items():
+        if values:
+            lines += [f"# HELP driftdesk_{name} {_HELP[name]}", f"# TYPE driftdesk_{name} gauge"]
+            lines += [f"driftdesk_{name}{labels} {value}" for labels, value in values]
+    return "\n".join(lines) + "\n"
+
+
+def _samples(status: SourceStatus) -> Iterator[tuple[str, str, float | None]]:
+    for state in STATES:
+        yield "rows", f',state="{state}"', getattr(status.rows, state)
+    for severity in ("warn", "critical"):
+        count = sum(incident.severity == severity for incident in status.incidents)
+        yield "open_incidents", f',severity="{severity}"', count
+    yield "batches", "", status.batches
+    yield "held_batches", "", status.held_batches
+    yield "overdue", "", int(status.overdue)
+    yield "contract_broken", "", int(bool(status.problem))
+    yield "last_batch_rows", "", next(reversed(status.volumes), None)
+    yield "last_batch_quarantined_ratio", "", next(reversed(status.quarantine_rates), None)
+    yield "last_arrival_timestamp_seconds", "", _seconds(status.last_arrival)
+    yield "oldest_hold_timestamp_seconds", "", _seconds(status.oldest_hold)
+
+
+def _seconds(moment: datetime | None) -> int | None:
+    return round(moment.timestamp()) if moment else None

@@ -1,0 +1,173 @@
+"""Retention: removing the old files and settled quarantine that nothing open still needs."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from pydantic import Field
+
+from driftdesk.engine.detect.inputs import HISTORY
+from driftdesk.engine.ledger import batches, commits
+from driftdesk.engine.ledger.batches import Batch
+from driftdesk.engine.ledger.commits import Author, Commit
+from driftdesk.engine.ledger.store import Store, plain_errors
+from driftdesk.engine.model.errors import DriftdeskError
+from driftdesk.engine.model.sections import duration_of
+from driftdesk.engine.model.values import Value
+from driftdesk.engine.model.wording import counted
+from driftdesk.engine.system import sql
+
+_OPEN = """SELECT batch FROM ledger.batches WHERE status = 'held' OR quarantined > 0
+    UNION SELECT f.batch FROM ledger.findings f JOIN ledger.incidents i USING (incident)
+    WHERE i.state <> 'resolved'"""
+# A batch is as old as its arrival or, so that a recent action can be undone, its last change.
+_OLD = """SELECT batch FROM ledger.batches b WHERE arrived_at < $1 AND NOT EXISTS (
+    FROM (SELECT batch, commit FROM ledger.moves UNION SELECT batch, commit FROM ledger.reports) m
+    JOIN ledger.commits c USING (commit)
+    WHERE m.batch = b.batch AND m.commit > b.commit AND c.made_at >= $1)"""
+
+
+class Pruned(Value):
+    source: str | None
+    """None for archived files that never became a batch."""
+    files: int = 0
+    bytes: int = 0
+    batches: list[str] = Field(default=[])
+    """Those that can no longer be rebuilt, repaired or replayed."""
+    landed_rows: int = 0
+    """Theirs. They stay in landing."""
+    settled_rows: int = 0
+    kept_open: list[str] = Field(default=[])
+    """Batches that are old enough, but still open."""
+
+
+@dataclass(frozen=True)
+class _Plan:
+    every: list[Batch]
+    open: set[str]
+    old: set[str]
+    doomed: dict[str, int]
+    """The size of each file to remove, by hash."""
+    settled_before: datetime | None
+
+
+def prune(
+    store: Store,
+    source: str | None,
+    period: timedelta | None,
+    author: Author,
+    *,
+    keep: bool,
+) -> list[Pruned]:
+    retention = store.settings.retention
+    files_before = _cutoff(period, retention.archive)
+    settled_before = _cutoff(period, retention.quarantine)
+    if not (files_before or settled_before):
+        raise DriftdeskError(
+            "No retention period is set. Use --older-than 90d, or [retention] in driftdesk.toml."
+        )
+    with plain_errors(), store.archive_lock(shared=False), store.session() as db:
+        with store.writing(db, keep=keep):
+            plan = _plan(store, db, source, files_before, settled_before)
+            sources = sorted({b.source for b in plan.every if source in (None, b.source)})
+            if source and not sources:
+                store.contracts.load(source)
+            sizes = dict(plan.doomed)
+            done = [_prune_source(commits.begin(db, name, author), plan, sizes) for name in sources]
+            paths = [store.archive.path(digest) for digest in plan.doomed]
+            if files_before and not source and (strays := _strays(store, plan, files_before)):
+                size = sum(path.stat().st_size for path in strays)
+                done.append(Pruned(source=None, files=len(strays), bytes=size))
+                summary = f"prune {counted(len(strays), 'file')} that never became a batch"
+                commits.begin(db, "", author).finish("prune", summary)
+                paths += strays
+        # Only after the commit: a crash here leaves files for the next prune, not unexplained gaps.
+        for path in paths if keep else ():
+            path.unlink(missing_ok=True)
+    return done
+
+
+def _cutoff(given: timedelta | None, setting: str | None) -> datetime | None:
+    period = duration_of(setting) if given is None and setting else given
+    return None if period is None else datetime.now(UTC) - min(period, timedelta(days=365_000))
+
+
+def _plan(
+    store: Store,
+    db: sql.Connection,
+    source: str | None,
+    files_before: datetime | None,
+    settled_before: datetime | None,
+) -> _Plan:
+    every = batches.find(db, "true")
+    still_open = {batch for (batch,) in sql.rows(db, _OPEN)}
+    old = {batch for (batch,) in sql.rows(db, _OLD, [files_before])} if files_before else set()
+    expired = old - still_open
+    # Batches with the same bytes share one file.
+    needed = _hashes(b for b in every if b.batch not in expired or source not in (None, b.source))
+    paths = {digest: store.archive.path(digest) for digest in _hashes(every) - needed}
+    doomed = {digest: path.stat().st_size for digest, path in paths.items() if path.exists()}
+    return _Plan(every, still_open, old, doomed, settled_before)
+
+
+def _hashes(some: Iterable[Batch]) -> set[str]:
+    return {file.hash for batch in some for file in batch.files}
+
+
+def _prune_source(commit: Commit, plan: _Plan, uncounted: dict[str, int]) -> Pruned:
+    db, own = commit.db, [batch for batch in plan.every if batch.source == commit.source]
+    losing = [batch for batch in own if any(file.hash in plan.doomed for file in batch.files)]
+    sizes = [uncounted.pop(digest) for digest in _hashes(losing) if digest in uncounted]
+    settled = sql.scalar(
+        db,
+        f"""DELETE FROM ledger.settled
+        WHERE _batch IN ({_names(batch for batch in own if batch.batch not in plan.open)})
+        AND left_in IN (SELECT commit FROM ledger.commits WHERE made_at < ?::TIMESTAMPTZ)""",
+        [plan.settled_before],
+    )
+    if losing or settled:
+        marking = f"UPDATE ledger.batches SET pruned_in = ? WHERE batch IN ({_names(losing)})"
+        db.execute(marking, [commit.number])
+        db.execute(f"DELETE FROM ledger.evidence WHERE batch IN ({_names(_forgotten(own, plan))})")
+        archived = counted(len(losing), "batch", "batches")
+        commit.finish(
+            "prune", f"prune the files of {archived}, and {counted(settled, 'settled row')}"
+        )
+    return Pruned(
+        source=commit.source,
+        files=len(sizes),
+        bytes=sum(sizes),
+        batches=[batch.batch for batch in losing],
+        landed_rows=sum(batch.rows.landed for batch in losing),
+        settled_rows=settled,
+        kept_open=[b.batch for b in own if b.batch in plan.old and b.batch in plan.open],
+    )
+
+
+def _forgotten(own: list[Batch], plan: _Plan) -> list[Batch]:
+    """Old batches that are in the baseline neither of the next batch nor of one that is kept."""
+    expired = plan.old - plan.open
+    baseline: list[str] = []
+    needed: set[str] = set()
+    for batch in own:
+        if batch.batch not in expired:
+            needed.update(baseline[-HISTORY:])
+        if batch.status == "landed":
+            baseline.append(batch.batch)
+    unneeded = expired - needed - set(baseline[-HISTORY:])
+    return [batch for batch in own if batch.batch in unneeded]
+
+
+def _names(some: Iterable[Batch]) -> str:
+    return sql.literals(["", *(batch.batch for batch in some)])
+
+
+def _strays(store: Store, plan: _Plan, before: datetime) -> list[Path]:
+    """What was archived and then found unreadable."""
+    known = _hashes(plan.every)
+    return [
+        path
+        for path in store.archive.folder.glob(f"??/{'[0-9a-f]' * 64}")
+        if path.name not in known and path.stat().st_mtime < before.timestamp()
+    ]

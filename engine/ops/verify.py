@@ -1,0 +1,112 @@
+"""Proving a workspace sound: the archive's hashes, the row accounting, and a rebuild."""
+
+from collections.abc import Iterator
+
+from pydantic import Field
+
+from driftdesk.engine.inputs.archive import hash_of
+from driftdesk.engine.ledger import batches, commits, moves
+from driftdesk.engine.ledger.batches import Batch
+from driftdesk.engine.ledger.store import Store
+from driftdesk.engine.model.errors import InputError
+from driftdesk.engine.model.report import STATES
+from driftdesk.engine.model.values import Value
+from driftdesk.engine.model.wording import counted, listed
+from driftdesk.engine.system import sql
+from driftdesk.engine.tables import parquet
+from driftdesk.engine.tables import warehouse as tables
+from driftdesk.engine.triage.rebuild import make_rows, plan_rebuild
+
+
+class Verification(Value):
+    source: str
+    batches: int
+    rows: int
+    """Landed rows that were rebuilt and compared."""
+    problems: list[str] = Field(default=[])
+    notes: list[str] = Field(default=[])
+
+
+def verify(store: Store, source: str) -> Verification:
+    with store.session() as db:
+        with store.reading(db):
+            found, versions = plan_rebuild(store, db, source, commits.last_commit(db))
+            every = batches.find(db, "source = ?", source)
+            problems = list(_accounting(db, source, every))
+            problems += [
+                f"{stray.batch}: {stray.folder} is missing, and another workspace's files are read."
+                for stray in parquet.elsewhere(db, store.root)
+                if stray.source == source and not stray.folder.is_dir()
+            ]
+            # A copy, so that the slow part runs without the lock.
+            db.execute(f"CREATE TEMP TABLE live AS FROM {tables.landing(source)}")
+        pruned = {batch.batch for batch in every if _is_pruned(store, batch)}
+        damaged = dict(_archive(store, [batch for batch in every if batch.batch not in pruned]))
+        problems += damaged.values()
+        damaged |= dict.fromkeys(pruned, "")
+        intact = [recipe for recipe in found if recipe.batch.batch not in damaged]
+        try:
+            rebuilt = make_rows(store, db, intact, versions)
+        except InputError as error:
+            return Verification(
+                source=source, batches=len(every), rows=0, problems=[*problems, str(error)]
+            )
+        live = f"(FROM live WHERE _batch NOT IN ({sql.literals(['', *damaged])}))"
+        names = [*tables.columns_after(versions), *tables.OWN_COLUMNS]
+        ours, theirs = (
+            f"SELECT {', '.join(map(sql.ident, names))} FROM {t}" for t in (rebuilt, live)
+        )
+        differing = f"""SELECT _batch, count(DISTINCT _row), min(_row)
+            FROM (({ours} EXCEPT ALL {theirs}) UNION ALL ({theirs} EXCEPT ALL {ours}))
+            GROUP BY 1 ORDER BY 1"""
+        problems += [
+            f"{batch}: landing differs from a rebuild in"
+            f" {counted(rows, 'row')}, first at row {first}."
+            for batch, rows, first in sql.rows(db, differing)
+        ]
+    compared = sum(len(recipe.rows) for recipe in intact)
+    notes = [f"Pruned, so counted but not rebuilt: {listed(sorted(pruned))}."] if pruned else []
+    return Verification(
+        source=source, batches=len(every), rows=compared, problems=problems, notes=notes
+    )
+
+
+def _is_pruned(store: Store, batch: Batch) -> bool:
+    paths = (store.archive.path(file.hash) for file in batch.files)
+    return bool(batch.pruned_in) and not all(path.exists() for path in paths)
+
+
+def _accounting(db: sql.Connection, source: str, every: list[Batch]) -> Iterator[str]:
+    stored = {
+        state: dict(sql.rows(db, f"SELECT _batch, count(*) FROM {table} GROUP BY 1"))
+        for state, table in (
+            ("landed", tables.landing(source)),
+            ("quarantined", tables.quarantine(source)),
+        )
+    }
+    for batch in every:
+        logged, counts = moves.states(db, batch.batch), batch.rows.model_dump()
+        if len(logged.rows) != batch.rows.read:
+            yield (
+                f"{batch.batch}: {batch.rows.read:,} rows were read, and"
+                f" the log has {len(logged.rows):,}."
+            )
+        for state in STATES:
+            witnesses = {"the log": int(logged.being(state).sum())}
+            witnesses |= {"its table": stored[state].get(batch.batch, 0)} if state in stored else {}
+            for witness, rows in witnesses.items():
+                if rows != counts[state]:
+                    yield (
+                        f"{batch.batch}: {counts[state]:,} rows count as"
+                        f" {state}, and {witness} has {rows:,}."
+                    )
+
+
+def _archive(store: Store, every: list[Batch]) -> Iterator[tuple[str, str]]:
+    for batch in every:
+        for file in batch.files:
+            path = store.archive.path(file.hash)
+            if not path.exists():
+                yield batch.batch, f"{batch.batch}: {path} is missing from the archive."
+            elif hash_of(path) != file.hash:
+                yield batch.batch, f"{batch.batch}: {path} no longer matches its hash."

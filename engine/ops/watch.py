@@ -1,0 +1,202 @@
+"""Loading each inbox's files as they become complete, and keeping alerts moving in between."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+
+from driftdesk.engine.desk import Desk
+from driftdesk.engine.inputs.archive import hash_of
+from driftdesk.engine.inputs.writers import is_open_for_writing
+from driftdesk.engine.ledger.store import plain_errors
+from driftdesk.engine.model.errors import DriftdeskError, InputError, WorkspaceBusy
+from driftdesk.engine.model.report import Report
+from driftdesk.engine.model.sections import duration_of
+from driftdesk.engine.model.settings import FILE
+from driftdesk.engine.ops.inbox import InboxFile, files_in, stamp_of
+from driftdesk.engine.ops.taken import Taken, recall, remember
+from driftdesk.engine.pipeline.ingest import Arrival
+from driftdesk.engine.system.locks import holding
+
+_TEND_EVERY = 5.0
+_RETRY_AFTER = 5.0
+# A file that is still being written keeps its place in line for this long.
+_PLACE_KEPT = 600.0
+
+
+def watch(
+    desk: Desk, stopping: Callable[[], bool], *, once: bool = False
+) -> Iterator[Report | DriftdeskError]:
+    """Yields each batch's report, and each problem that it carries on after."""
+    root = desk.store.root
+    busy = f"Another `driftdesk watch` is running on {root}. Stop it first."
+    with plain_errors(), holding(root / "watch.lock", 0, busy):
+        watcher = _Watcher(desk, stopping, recall(desk.store), stamp_of(root / FILE))
+        if once:
+            watcher.look()
+            _pause(watcher.settle if watcher.waiting else 0, stopping)
+            yield from watcher.turn()
+            return
+        trouble = None
+        while not stopping():
+            try:
+                yield from watcher.turn()
+                trouble = None
+            except DriftdeskError as error:  # A busy warehouse or a full disk can pass.
+                if str(error) != trouble:
+                    yield error
+                trouble = str(error)
+            _pause(duration_of(watcher.desk.store.settings.watch.poll).total_seconds(), stopping)
+
+
+def backlog(desk: Desk) -> list[tuple[str, str]]:
+    """What a watch would load, by source, in order."""
+    watcher = _Watcher(desk, lambda: False, recall(desk.store), "")
+    watcher.look()
+    return [(each.source, each.file.name) for each in watcher.line()]
+
+
+def _pause(seconds: float, stopping: Callable[[], bool]) -> None:
+    end = time.monotonic() + max(seconds, 0.01)
+    while not stopping() and (left := end - time.monotonic()) > 0:
+        time.sleep(min(left, 0.1))
+
+
+@dataclass
+class _Waiting:
+    source: str
+    file: InboxFile
+    noticed: float
+    ready_at: float
+
+
+@dataclass
+class _Watcher:
+    desk: Desk
+    stopping: Callable[[], bool]
+    taken: dict[tuple[str, str], Taken]
+    settings_stamp: str
+    waiting: dict[tuple[str, str], _Waiting] = field(default_factory=dict)
+    unreadable: set[tuple[str, str]] = field(default_factory=set)
+    """Not kept across a restart or a change of settings, either of which may be the cure."""
+    tended: tuple[str, float] = ("", float("-inf"))
+
+    @property
+    def settle(self) -> float:
+        return duration_of(self.desk.store.settings.watch.settle).total_seconds()
+
+    def turn(self) -> Iterator[Report | DriftdeskError]:
+        self._reload_settings()
+        for key in self.look():
+            self._remember(*key, None)
+        blocked: set[str] = set()
+        for each in self.line():
+            if self.stopping():
+                return
+            if each.source in blocked:
+                continue
+            if time.monotonic() >= each.ready_at and _is_complete(each.file):
+                yield from self._load(each)
+            key = each.source, each.file.name
+            if key in self.waiting and (self._has_failed(key) or _keeps_its_place(each)):
+                blocked.add(each.source)
+        marker, at = self.tended
+        if marker != self.desk.marker() or time.monotonic() - at >= _TEND_EVERY:
+            self.tended = self.desk.marker(), time.monotonic()
+            self.desk.tend({w.source for w in self.waiting.values() if _keeps_its_place(w)})
+
+    def line(self) -> list[_Waiting]:
+        return sorted(self.waiting.values(), key=lambda each: (each.noticed, each.file.order))
+
+    def look(self) -> list[tuple[str, str]]:
+        """Bring `waiting` up to date, and return the failed files that have gone."""
+        store, now = self.desk.store, time.monotonic()
+        present = {
+            (source, file.name): file
+            for source, patterns in store.settings.inboxes.items()
+            for file in files_in(store.root, patterns)
+        }
+        before, self.waiting = self.waiting, {}
+        for key, file in present.items():
+            known = self.taken.get(key)
+            if known and known.stamp == file.stamp and (known.batch or key in self.unreadable):
+                continue
+            each = before.get(key) or _Waiting(key[0], file, now, now + self.settle)
+            if each.file.stamp != file.stamp:
+                each.file, each.ready_at = file, now + self.settle
+            self.waiting[key] = each
+        return [key for key, known in self.taken.items() if known.problem and key not in present]
+
+    def _has_failed(self, key: tuple[str, str]) -> bool:
+        known = self.taken.get(key)
+        return bool(known and known.problem and key not in self.unreadable)
+
+    def _load(self, each: _Waiting) -> Iterator[Report | DriftdeskError]:
+        source, file, key = each.source, each.file, (each.source, each.file.name)
+        self.unreadable.discard(key)
+        try:
+            if not (batch := self._loaded_as(key, file)):
+                report = self.desk.ingest(source, file.path, Arrival(at=self._arrival(each)))
+                batch = report.batch
+                yield report
+        except WorkspaceBusy:
+            raise
+        except Exception as error:
+            if _is_complete(file):
+                yield from self._fail(each, error)
+            return
+        self._remember(source, file.name, Taken(file.stamp, batch))
+        del self.waiting[key]
+
+    def _fail(self, each: _Waiting, error: Exception) -> Iterator[DriftdeskError]:
+        key, expected = (each.source, each.file.name), isinstance(error, DriftdeskError)
+        problem = str(error) if expected else f"internal error ({type(error).__name__})."
+        each.ready_at = time.monotonic() + _RETRY_AFTER
+        failed = Taken(each.file.stamp, problem=problem)
+        its_own_fault = isinstance(error, InputError) or not expected
+        if its_own_fault or self.taken.get(key) != failed:
+            yield InputError(f"{each.source}: {each.file.name} was not loaded: {problem}")
+            self._remember(*key, failed)
+        # Otherwise the contract or the machine is at fault, and the file stays first in line.
+        if its_own_fault:
+            self.unreadable.add(key)
+            del self.waiting[key]
+
+    def _loaded_as(self, key: tuple[str, str], file: InboxFile) -> str | None:
+        """A file that was only touched or restored must not bring a retracted batch back."""
+        known = self.taken.get(key)
+        if known and known.batch and file.path.is_file():
+            with suppress(OSError):  # The ingest says why it cannot be read.
+                if hash_of(file.path) == self.desk.batch(known.batch).hash:
+                    return known.batch
+        return None
+
+    def _arrival(self, each: _Waiting) -> datetime:
+        """A backlog keeps the times that it really arrived at, but not at the cost of its order."""
+        tick = timedelta(microseconds=1)
+        after = [batch.arrived_at + tick for batch in self.desk.batches(each.source, last=1)]
+        return min(max([each.file.arrived, *after]), datetime.now(UTC))
+
+    def _remember(self, source: str, name: str, taken: Taken | None) -> None:
+        remember(self.desk.store, source, name, taken)
+        if taken:
+            self.taken[source, name] = taken
+        else:
+            del self.taken[source, name]
+
+    def _reload_settings(self) -> None:
+        """A file with a mistake is reported once, and the settings before it stay in force."""
+        root = self.desk.store.root
+        if (stamp := stamp_of(root / FILE)) != self.settings_stamp:
+            self.settings_stamp = stamp
+            self.desk = Desk(root)
+            self.unreadable.clear()
+
+
+def _keeps_its_place(each: _Waiting) -> bool:
+    return time.monotonic() - each.noticed < _PLACE_KEPT
+
+
+def _is_complete(file: InboxFile) -> bool:
+    return stamp_of(file.path) == file.stamp and not is_open_for_writing(file.path)

@@ -1,0 +1,1 @@
+"""A batch's way: receive, validate, analyse, decide, commit."""

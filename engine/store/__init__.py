@@ -1,1 +1,0 @@
-"""The warehouse, its ledger and the archive."""

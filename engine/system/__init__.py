@@ -1,0 +1,1 @@
+"""DuckDB connections, durable files and locks between processes."""

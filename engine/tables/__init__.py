@@ -1,0 +1,1 @@
+"""Where landed and quarantined rows live."""

@@ -1,0 +1,53 @@
+"""A Selection as SQL over a quarantine table."""
+
+import numpy as np
+
+from driftdesk.engine.ledger import batches, moves
+from driftdesk.engine.model.actions import Selection
+from driftdesk.engine.system import sql
+from driftdesk.engine.tables import warehouse as tables
+
+
+def reason_condition(selection: Selection, reason: str) -> str:
+    wanted = {"field": selection.field, "rule": selection.rule, "value": selection.value}
+    given = [f"{reason}.{k} = {sql.literal(v)}" for k, v in wanted.items() if v is not None]
+    return " AND ".join(given)
+
+
+def condition(db: sql.Connection, source: str, selection: Selection) -> str:
+    conditions = []
+    if selection.batch:
+        conditions.append(f"_batch = {sql.literal(batches.get(db, selection.batch, source).batch)}")
+    if reason := reason_condition(selection, "r"):
+        conditions.append(f"len(list_filter(reasons, lambda r: {reason})) > 0")
+    if selection.search:
+        conditions.append(f"contains(lower(payload), lower({sql.literal(selection.search)}))")
+    if selection.rows is not None:
+        by_batch: dict[str, list[str]] = {}
+        for batch, row in selection.rows:
+            by_batch.setdefault(batch, []).append(f"{row:d}")
+        named = [
+            f"(_batch = {sql.literal(batch)} AND _row IN ({', '.join(rows)}))"
+            for batch, rows in by_batch.items()
+        ]
+        conditions.append(f"({' OR '.join(named) or 'false'})")
+    if selection.any_of is not None:
+        either = [f"({condition(db, source, each)})" for each in selection.any_of]
+        conditions.append(f"({' OR '.join(either) or 'false'})")
+    return " AND ".join(conditions) or "true"
+
+
+def selected_rows(
+    db: sql.Connection, source: str, selection: Selection
+) -> dict[str, moves.RowNumbers]:
+    """By batch."""
+    if not sql.rows(db, "SELECT 1 FROM ledger.contracts WHERE source = ? LIMIT 1", [source]):
+        return {}
+    found = db.sql(
+        f"""SELECT _batch, list(_row) AS rows FROM {tables.quarantine(source)}
+        WHERE {condition(db, source, selection)} GROUP BY 1 ORDER BY 1"""
+    ).to_arrow_table()
+    return {
+        batch.as_py(): np.sort(rows.values.to_numpy())
+        for batch, rows in zip(found["_batch"], found["rows"], strict=True)
+    }

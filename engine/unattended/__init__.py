@@ -1,1 +1,0 @@
-"""The work that runs with nobody watching: inboxes, overdue sources, exports and retention."""

@@ -1,0 +1,75 @@
+import tarfile
+from pathlib import Path
+
+import duckdb
+import pytest
+
+from driftdesk import ContractError, DriftdeskError, Workspace
+from driftdesk.engine import Desk, Undo
+from driftdesk.engine.ledger import schema
+from support import CONTRACT, assert_sound, column, orders, query, write_contract, write_csv
+
+FORMATS = Path(__file__).with_name("formats")
+COLUMNS = """SELECT table_name, column_name, data_type FROM duckdb_columns()
+    WHERE schema_name = 'ledger' ORDER BY table_name, column_index"""
+
+
+@pytest.mark.parametrize("version", range(1, schema.FORMAT + 1))
+def test_a_workspace_of_every_format_opens_whole(workspace, tmp_path, version):
+    with tarfile.open(FORMATS / f"format-{version}.tar.xz") as archive:
+        archive.extractall(tmp_path / "old", filter="tar")
+    old = Workspace(tmp_path / "old/workspace")
+    desk = Desk(old.path)
+    rows = desk.status()[0].rows
+    assert list(rows.model_dump().values()) == [80, 38, 11, 10, 1, 20]
+    assert query(old, COLUMNS) == query(workspace, COLUMNS)
+    assert "launch in Canada" in [entry.why for entry in desk.log()]
+    assert desk.report("4").findings[0].values == ["MXN"]
+    assert_sound(old)
+
+    desk.perform(Undo(commit=next(e.commit for e in desk.log() if e.action == "retract")))
+    old.approve("orders", "currency", ["MXN"])
+    old.replay("orders")
+    for source in ("orders", "sampled"):
+        assert old.ingest(source, write_csv(tmp_path / "new.csv", orders(81, 20))).rows.landed == 20
+    assert column(old, "SELECT count(*) FROM landing.orders") == [99]
+
+
+def test_migrations_run_in_order_and_all_or_nothing(workspace, deliver, monkeypatch):
+    def add(db):
+        db.execute("ALTER TABLE ledger.commits ADD COLUMN extra INTEGER")
+
+    def fill(db):
+        db.execute("CREATE TABLE ledger.extras AS SELECT extra FROM ledger.commits")
+
+    def fail(db):
+        raise DriftdeskError("interrupted")
+
+    deliver(orders(1, 5))
+    now = schema.FORMAT
+    monkeypatch.setattr(schema, "FORMAT", now + 2)
+    monkeypatch.setattr(schema, "MIGRATIONS", {now: add, now + 1: fail})
+    columns = query(workspace, COLUMNS)
+    with pytest.raises(DriftdeskError, match="interrupted"):
+        Workspace(workspace.path).sql("SELECT 1")
+    assert query(workspace, COLUMNS) == columns
+    monkeypatch.setattr(schema, "MIGRATIONS", {now: add, now + 1: fill})
+    assert len(Workspace(workspace.path).sql("FROM ledger.extras")) == 2
+    assert column(workspace, "SELECT version FROM ledger.format") == [now + 2]
+
+
+def test_a_newer_warehouse_is_refused_untouched(workspace, tmp_path):
+    path = workspace.path / "warehouse.duckdb"
+    with duckdb.connect(path) as client:
+        client.execute("UPDATE ledger.format SET version = 99")
+    content = path.read_bytes()
+    with pytest.raises(DriftdeskError, match=r"format 99.*upgrade driftdesk"):
+        Workspace(workspace.path).ingest("orders", write_csv(tmp_path / "a.csv", orders(1, 5)))
+    assert path.read_bytes() == content
+    assert not (workspace.path / "raw").exists()
+
+
+def test_a_newer_contract_is_refused(workspace, deliver):
+    write_contract(workspace, "format: 99\nnew_setting: true\n" + CONTRACT)
+    with pytest.raises(ContractError, match="Upgrade driftdesk"):
+        deliver(orders(1, 5))

@@ -1,0 +1,281 @@
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
+
+import duckdb
+import pytest
+
+from driftdesk import DriftdeskError
+from driftdesk.engine import Desk, Discard, Respond, Selection
+from driftdesk.engine.alerts import services
+from driftdesk.engine.alerts.owed import owed
+from driftdesk.engine.model.alert import Alert
+from driftdesk.engine.model.routes import Route
+from support import COMMAND, CONTRACT, column, orders, run, write_contract, write_csv
+
+PAGER = "[routes.pager]\n<pagerduty>\n"
+HOOK = "[routes.hook]\n<webhook>\n"
+DAY = timedelta(days=1, minutes=1)
+
+
+def foreign(first, rows=6, value="CAD"):
+    """Of ten orders, six in an unknown currency hold the batch, and one is a warning."""
+    return orders(first, 10, currency=dict.fromkeys(range(first, first + rows), value))
+
+
+def respond(workspace, response, **more):
+    Desk(workspace.path).perform(Respond(incident="i-000001", response=response, **more))
+
+
+def owed_after(workspace, wait):
+    store = Desk(workspace.path).store
+    with store.query() as db:
+        return [alert.event for _, alert, _ in owed(store, db, datetime.now(UTC) + wait)]
+
+
+def states(workspace):
+    return column(workspace, "SELECT state FROM ledger.outbox ORDER BY id")
+
+
+def test_one_incident_is_one_page_from_trigger_to_resolve(workspace, configure, service, deliver):
+    configure(PAGER)
+    deliver(foreign(1))
+    deliver(foreign(11))
+    respond(workspace, "acknowledged")
+    workspace.approve("orders", "currency", ["CAD"])
+    workspace.replay("orders")
+    assert service.events == ["trigger", "acknowledge", "resolve"]
+    assert len({body["dedup_key"] for body in service.accepted}) == 1
+    page = service.accepted[0]
+    assert (page["routing_key"], page["payload"]["severity"]) == ("s3cret-key", "critical")
+    assert "CAD" in page["payload"]["summary"]
+    assert (
+        page["payload"]["custom_details"].items()
+        >= {
+            "Rows": "6 affected, 4 held, 6 quarantined",
+            "Runbook": "https://wiki.example.com/orders",
+            "Open": f"driftdesk tui -w {workspace.path} --incident i-000001",
+        }.items()
+    )
+
+
+def test_routes_choose_by_owner_and_severity(configure, service, deliver):
+    theirs = '[routes.theirs]\n<webhook>\nowners = ["search"]\nseverity = "warn"\n'
+    configure(f'{PAGER}owners = "checkout"\n{HOOK}severity = "warn"\n{theirs}')
+    deliver(foreign(1, rows=1))
+    assert service.events == ["opened"]
+    deliver(foreign(11))
+    assert service.events == ["opened", "trigger", "worsened"]
+
+
+def test_getting_worse_pages_again_though_acknowledged(workspace, configure, service, deliver):
+    configure(PAGER + 'severity = "warn"')
+    deliver(foreign(1, rows=1))
+    respond(workspace, "acknowledged")
+    deliver(foreign(11))
+    assert service.events == ["trigger", "acknowledge", "resolve", "trigger"]
+    assert service.accepted[-1]["payload"]["severity"] == "critical"
+
+
+def test_reminders_are_daily_until_someone_answers(workspace, configure, service, deliver):
+    configure(HOOK)
+    deliver(foreign(1))
+    assert (owed_after(workspace, DAY / 2), owed_after(workspace, DAY)) == ([], ["reminder"])
+    respond(workspace, "snoozed", until=datetime.now(UTC) + 2 * DAY)
+    assert (owed_after(workspace, DAY), owed_after(workspace, 3 * DAY)) == ([], ["reminder"])
+    respond(workspace, "acknowledged")
+    assert owed_after(workspace, 9 * DAY) == []
+    assert service.events == ["opened", "snoozed", "acknowledged"]
+
+
+def test_a_reminder_that_is_due_goes_out_with_no_batch(workspace, configure, service, deliver):
+    configure(HOOK)
+    deliver(foreign(1))
+    with duckdb.connect(workspace.path / "warehouse.duckdb") as client:
+        client.execute("UPDATE ledger.outbox SET tried_at = tried_at - INTERVAL 25 HOURS")
+    Desk(workspace.path).tend()
+    Desk(workspace.path).tend()
+    assert service.events == ["opened", "reminder"]
+
+
+def test_a_backfill_is_silent_until_a_live_batch_repeats_it(configure, service, deliver):
+    configure(HOOK)
+    deliver(foreign(1), backfill=True, at="2025-03-04")
+    assert service.requests == []
+    deliver(foreign(11))
+    assert service.events == ["opened"]
+
+
+def test_checks_and_previews_tell_nobody(workspace, configure, service, deliver, tmp_path):
+    configure(HOOK)
+    workspace.check("orders", write_csv(tmp_path / "a.csv", foreign(1)))
+    assert service.requests == []
+    held = Selection(batch=deliver(foreign(1)).batch)
+    Desk(workspace.path).preview(Discard(source="orders", selection=held))
+    assert (service.events, states(workspace)) == (["opened"], ["sent"])
+
+
+def test_a_new_route_hears_of_open_incidents_only(workspace, configure, service, deliver):
+    deliver(foreign(1))
+    workspace.approve("orders", "currency", ["CAD"])
+    workspace.replay("orders")
+    deliver(foreign(11, value="GBP"))
+    configure(HOOK)
+    Desk(workspace.path).tend()
+    assert [(body["event"], body["incident"]) for body in service.accepted] == [
+        ("opened", "i-000002")
+    ]
+
+
+def test_an_outage_delays_alerts_and_keeps_their_order(workspace, configure, service, deliver):
+    configure(PAGER)
+    service.answers = [503, 429, (500, {"Retry-After": "3600"})]
+    assert deliver(foreign(1)).status == "held"
+    respond(workspace, "acknowledged")
+    desk = Desk(workspace.path)
+    assert [(e.attempts, e.problem) for e in desk.undelivered_alerts()] == [
+        (3, "HTTP 500 Internal Server Error"),
+        (0, None),
+    ]
+    assert owed_after(workspace, DAY) == []
+    desk.retry_alerts()
+    assert (service.events, desk.undelivered_alerts()) == (["trigger", "acknowledge"], [])
+
+
+@pytest.mark.parametrize("answer", [400, (302, {"Location": "/elsewhere"})])
+def test_a_rejection_is_shown_and_not_retried(workspace, configure, service, deliver, answer):
+    configure(PAGER)
+    service.answers = [answer]
+    deliver(foreign(1))
+    desk = Desk(workspace.path)
+    desk.tend()
+    assert (len(service.requests), [e.state for e in desk.undelivered_alerts()]) == (
+        1,
+        ["rejected"],
+    )
+    workspace.approve("orders", "currency", ["CAD"])
+    workspace.replay("orders")
+    desk.retry_alerts()  # Must not open a page for what is over.
+    assert (service.events, states(workspace)) == (["resolve"], ["superseded", "sent"])
+
+
+def test_a_sender_killed_in_mid_request_loses_nothing(workspace, configure, service, tmp_path):
+    configure(PAGER)
+    file = write_csv(tmp_path / "a.csv", foreign(1))
+    service.answers = [500]
+    service.on_request = lambda: (process.kill(), process.wait())
+    process = subprocess.Popen([*COMMAND, "ingest", "orders", file, "-w", workspace.path])
+    process.wait()
+    assert states(workspace) == ["pending"]
+    assert run("status", workspace=workspace).returncode == 1
+    assert service.events == ["trigger"]
+
+
+def test_those_without_the_secret_leave_it_to_one_sender(
+    workspace, configure, service, deliver, monkeypatch
+):
+    configure(PAGER)
+    monkeypatch.delenv("PAGER_KEY")
+    deliver(foreign(1))
+    desk = Desk(workspace.path)
+    assert [entry.problem for entry in desk.undelivered_alerts()] == ["$PAGER_KEY is not set"]
+    monkeypatch.setenv("PAGER_KEY", "s3cret-key")
+    seen = []
+    service.on_request = lambda: seen.append(len(desk.status()))  # So the warehouse is not locked.
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: Desk(workspace.path).send_alerts(), range(4)))
+    assert (service.events, seen) == (["trigger"], [1])
+
+
+def test_secrets_are_neither_stored_nor_printed(workspace, configure, service, deliver, caplog):
+    configure(PAGER + HOOK)
+    service.answers = [400] * 4
+    deliver(foreign(1))
+    listed, tried = run("alerts", workspace=workspace), run("alerts", "test", workspace=workspace)
+    assert (listed.returncode, tried.returncode) == (1, 1)
+    shown = listed.stdout + listed.stderr + tried.stdout + tried.stderr + caplog.text
+    assert shown.count("HTTP 400") == 6
+    assert "s3cret" not in shown
+    stored = [path.read_bytes() for path in workspace.path.rglob("*") if path.is_file()]
+    assert not any(b"s3cret" in content for content in stored)
+    assert len(Desk(workspace.path).dismiss_alerts(None, "wrong keys")) == 2
+    assert Desk(workspace.path).log()[0].summary == "dismiss 2 undelivered alerts"
+    assert states(workspace) == ["dismissed", "dismissed"]
+
+
+def test_sensitive_values_stay_out(workspace, configure, service, deliver):
+    configure(HOOK)
+    write_contract(workspace, CONTRACT.replace("    values:", "    sensitive: true\n    values:"))
+    deliver(foreign(1))
+    assert service.events == ["opened"]
+    assert "CAD" not in str(service.requests)
+
+
+def test_slack_gets_escaped_text_and_its_retry_after(workspace, configure, service, deliver):
+    configure('[routes.chat]\ntype = "slack"\nurl_env = "HOOK_URL"')
+    service.answers = [(429, {"Retry-After": "600"})]
+    before = datetime.now(UTC)
+    deliver(foreign(1, value="<!channel>&"))
+    desk = Desk(workspace.path)
+    desk.tend()
+    (request,) = service.requests
+    assert "&lt;!channel&gt;&amp;" in request["text"]
+    assert "<" not in request["text"]
+    assert desk.undelivered_alerts()[0].retry_at >= before + timedelta(seconds=600)
+
+
+def test_a_pagerduty_summary_fits_and_is_one_line(service):
+    alert = Alert(
+        **dict.fromkeys(("key", "incident", "source", "kind", "command"), "x"),
+        event="opened",
+        at=datetime.now(UTC),
+        severity="warn",
+        diagnosis="é\n" * 5000,
+    )
+    services.deliver(Route(type="pagerduty", key_env="PAGER_KEY", url=service.url), alert)
+    summary = service.accepted[0]["payload"]["summary"]
+    assert 1000 < len(summary.encode()) <= 1024
+    assert "\n" not in summary
+
+
+def test_a_misplaced_workspace_is_not_ignored(workspace, configure, service, tmp_path):
+    configure(PAGER)
+    done = run("alerts", "-w", tmp_path, "test", workspace=workspace)
+    assert (done.returncode, service.requests) == (2, [])
+    assert "Put the options after `test`" in done.stderr
+
+
+def test_trying_routes(workspace, configure, service, monkeypatch):
+    mail = '[routes.mail]\ntype = "apprise"\nurl_env = "MAIL_URL"\n'
+    configure(f'{PAGER}{HOOK}token_env = "PAGER_KEY"\n{mail}')
+    desk = Desk(workspace.path)
+    monkeypatch.setenv("MAIL_URL", service.url.replace("http", "json"))
+    assert [desk.try_route(name) for name in ("pager", "hook")] == [None, None]
+    assert service.events == ["trigger", "resolve", "opened"]
+    assert service.headers[-1]["Authorization"] == "Bearer s3cret-key"
+    assert desk.try_route("mail") is None
+    assert "is testing the route mail" in service.accepted[-1]["message"]
+    service.answers = [500]
+    assert desk.try_route("mail") == "Apprise could not deliver it"
+    monkeypatch.setenv("HOOK_URL", "s3cret")
+    assert "must start with http" in desk.try_route("hook")
+    with pytest.raises(DriftdeskError, match="Did you mean 'pager'"):
+        desk.try_route("pagr")
+
+
+@pytest.mark.parametrize(
+    ("settings", "said"),
+    [
+        ('[routes.a]\ntype = "slack"', "a slack route takes `url_env`"),
+        ('[routes.a]\ntype = "slack"\nurl_env = "x://s3cret"', "must name an environment variable"),
+        ('[routes.a]\ntype = "slak"', "Did you mean 'slack'"),
+        (HOOK + "owner = 1", "Did you mean 'owners'"),
+        ('[routes."a b"]\n<webhook>', "cannot name a route"),
+        (HOOK + 'remind = "0s"', "without pause"),
+        ('[retention]\narchive = "long"', "is not a duration"),
+    ],
+)
+def test_a_mistake_in_the_settings_is_explained(configure, settings, said):
+    with pytest.raises(DriftdeskError, match=said) as raised:
+        configure(settings)
+    assert "s3cret" not in str(raised.value)
