@@ -40,11 +40,11 @@ class Baseline:
                 elif past.lesson == "new_normal" and finding.severity != "info":
                     self._restarts |= dict.fromkeys(_topics(finding), index)
 
-    def teaches(self, index: int, topic: Topic) -> bool:
+    def includes(self, index: int, topic: Topic) -> bool:
         return index >= self._restarts.get(topic, 0) and index not in self._flagged.get(topic, ())
 
     def about(self, topic: Topic) -> list[EarlierBatch]:
-        return [past for index, past in enumerate(self.batches) if self.teaches(index, topic)]
+        return [past for index, past in enumerate(self.batches) if self.includes(index, topic)]
 
 
 def fields_of(finding: Finding) -> list[str]:

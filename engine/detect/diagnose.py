@@ -6,7 +6,7 @@ from statistics import median
 import numpy as np
 
 from driftdesk.engine.detect.baseline import LEARNING
-from driftdesk.engine.detect.case import DetectionContext, Detector
+from driftdesk.engine.detect.context import DetectionContext, Detector
 from driftdesk.engine.detect.detectors import (
     bands,
     clock,
@@ -50,7 +50,7 @@ _OF_ROWS: tuple[Detector, ...] = (
     respelled.detect,
     precision.detect,
     constant.defaulted,
-    nulls.filled,
+    nulls.fewer,
     resend.duplicates,
     vocabulary.vanished,
     relation.of_any,
@@ -69,32 +69,32 @@ def remember(batch: Observed) -> bytes:
 def diagnose(batch: Observed, history: Sequence[EarlierBatch]) -> Diagnosis:
     """`history` is oldest first."""
     evidence = gather(batch)
-    case = DetectionContext(batch, evidence, history)
-    _run(case, layout.detect, resend.earlier_batch)
+    context = DetectionContext(batch, evidence, history)
+    _run(context, layout.detect, resend.earlier_batch)
     # Whatever else is odd about old data was reported when it was new.
-    if not any(finding.holds for finding in case.findings):
-        _run(case, *(_OF_ROWS if evidence.rows else ()), volume.detect)
-    _run(case, bands.detect)
+    if not any(finding.holds for finding in context.findings):
+        _run(context, *(_OF_ROWS if evidence.rows else ()), volume.detect)
+    _run(context, bands.detect)
     drift = batch.contract.drift
     return Diagnosis(
-        [finding for finding in case.findings if not drift.mutes(finding.kind, finding.fields)],
-        _metrics(case),
-        len(case.baseline.batches) < LEARNING,
+        [finding for finding in context.findings if not drift.mutes(finding.kind, finding.fields)],
+        _metrics(context),
+        len(context.baseline.batches) < LEARNING,
         pack(evidence, batch),
     )
 
 
-def _run(case: DetectionContext, *detectors: Detector) -> None:
+def _run(context: DetectionContext, *detectors: Detector) -> None:
     with np.errstate(all="ignore"):  # Cells with no value are NaN, and pass through the sums.
         for detect in detectors:
-            for finding in detect(case):
-                case.record(finding)
+            for finding in detect(context):
+                context.record(finding)
 
 
-def _metrics(case: DetectionContext) -> list[Metric]:
-    quiet = [p for p in case.baseline.batches if not any(f.alarming for f in p.findings)]
+def _metrics(context: DetectionContext) -> list[Metric]:
+    quiet = [p for p in context.baseline.batches if not any(f.alarming for f in p.findings)]
     metrics = []
-    for name, value in case.batch.profile.metrics.items():
+    for name, value in context.batch.profile.metrics.items():
         past = [v for each in quiet if (v := each.profile.metrics.get(name)) is not None]
         metrics.append(Metric(name=name, value=value, usual=median(past[-14:]) if past else None))
     return metrics

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from driftdesk.engine.contract.model import NUMERIC, TEMPORAL, Contract
-from driftdesk.engine.detect.arrays import Floats, Ints, middle, present
+from driftdesk.engine.detect.stats.arrays import Floats, Ints, middle, present
 from driftdesk.engine.draft.types import ID_WORDS, words
 from driftdesk.engine.gate.casts import NUMBER
 from driftdesk.engine.gate.sample import Column, as_numbers

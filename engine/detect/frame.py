@@ -10,11 +10,11 @@ from functools import cached_property
 
 import numpy as np
 
-from driftdesk.engine.detect.arrays import Floats, Ints, Mask, grouped, middle, share, thinned
 from driftdesk.engine.detect.baseline import Baseline
 from driftdesk.engine.detect.encode import Cells
 from driftdesk.engine.detect.evidence import Evidence, unpack
 from driftdesk.engine.detect.inputs import EarlierBatch
+from driftdesk.engine.detect.stats.arrays import Floats, Ints, Mask, grouped, middle, share, thinned
 from driftdesk.engine.draft.types import words
 
 UNKNOWN = 255
@@ -49,7 +49,7 @@ class Frame:
                 self,
                 *(
                     [
-                        each.fields.get(name) if baseline.teaches(index, (aspect, name)) else None
+                        each.fields.get(name) if baseline.includes(index, (aspect, name)) else None
                         for index, each in kept
                     ]
                     for aspect in ("presence", "values")
@@ -167,7 +167,7 @@ class Field:
         return np.asarray(self.filled & (self.first_rows >= self.frame.batch_start))
 
     @cached_property
-    def gainers(self) -> list[float]:
+    def fastest_growing(self) -> list[float]:
         """The two values whose rows have grown most, against their usual noise."""
         values, counts = np.unique(self.current, return_counts=True)
         values, counts = values[counts >= 3], counts[counts >= 3]

@@ -2,86 +2,86 @@
 
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.model.fixes import Approve, Edit, Fix, MapValue
-from driftdesk.engine.model.report import Finding, Severity, Violation
-from driftdesk.engine.model.wording import counted, percent, quoted
+from driftdesk.engine.model.report import Finding, Violation
+from driftdesk.engine.model.sentence import Datum, sentence
+from driftdesk.engine.model.wording import counted, percent
 
 _MOST_NEW_VALUES = 20
 _LONGEST_LABEL = 200
 
 
 def finding_for(violation: Violation, contract: Contract, read: int) -> Finding:
-    name, values = violation.field, list(violation.values)
+    name, values, demand = violation.field or "", list(violation.values), violation.message
     rows = f"{counted(violation.rows, 'row')} ({percent(violation.rows / max(read, 1))})"
-    shown = quoted(values, 3, of=violation.distinct)
-    severity: Severity = "warn"
+    shown = sentence(Datum(field=name, value=values, total=violation.distinct))
+    if violation.rule == "values" and (spec := contract.fields_and_elements.get(name)):
+        demand = sentence("must be one of ", Datum(field=name, value=spec.values or [], most=8))
     finding = Finding(
         kind="violation",
-        severity=severity,
+        severity="warn",
         fields=[name] if name else [],
-        message=f"{name} {violation.message}, which fails in {rows}"
-        + (f": {shown}." if values else "."),
-        expected=violation.message.removeprefix("must be "),
+        message=sentence(name, " ", demand, f", which fails in {rows}", shown and ": ", shown, "."),
+        expected=demand,
         observed=shown or violation.rule,
         rows=violation.rows,
         quarantined=violation.rows,
         examples=violation.examples,
-        check=violation.rule.removeprefix("rule:"),
+        check=violation.check or violation.rule,
         action="Repair or discard the rows, or change the contract and replay.",
     )
-    update: dict[str, object] = {}
     if violation.rule == "values" and name and violation.distinct <= _MOST_NEW_VALUES:
-        update = _new_values(name, values, contract, rows)
-    elif violation.rule == "malformed":
-        update = {
-            "message": f"{rows} could not be read: {violation.message}.",
-            "action": "Ask for a corrected file, or discard the rows.",
-        }
-    elif violation.rule == "absent" and violation.rows == read:
-        update = {
-            "kind": "missing_field",
-            "check": None,
-            "message": f"{name} is missing from every row.",
-            "action": "Alias the field if it was renamed, or make it optional, and replay.",
-        }
-    elif violation.rule == "key":
-        update = {
-            "kind": "duplicates",
-            "fields": contract.key[:2],
-            "check": None,
-            "message": f"{rows} repeat a key with other values: {shown}.",
-            "action": "Discard the rows, change the key, or set on_repeat: latest for corrections.",
-        }
-    elif violation.rule.startswith("rule:"):
-        rule = contract.checks.get(violation.rule[5:])
-        update = {
-            "message": f"{rows} break the rule {violation.rule[5:]}: they {violation.message}.",
-            "owner": rule and rule.owner,
-            "runbook": rule and rule.runbook,
-        }
-    return finding.model_copy(update=update)
+        fix = fix_for_values(contract, name, values)
+        return _new_values(finding.but(check=None, values=values, fix=fix), contract, rows)
+    if violation.rule == "malformed":
+        return finding.but(
+            message=f"{rows} could not be read: {violation.message}.",
+            action="Ask for a corrected file, or discard the rows.",
+        )
+    if violation.rule == "absent" and violation.rows == read:
+        return finding.but(
+            kind="missing_field",
+            check=None,
+            message=f"{name} is missing from every row.",
+            action="Alias the field if it was renamed, or make it optional, and replay.",
+        )
+    if violation.rule == "key":
+        # A key's text is made of all its fields, so it is as sensitive as any of them.
+        owner = next((each for each in contract.key if each in contract.sensitive_fields), name)
+        shown = sentence(Datum(field=owner, value=values, total=violation.distinct))
+        return finding.but(
+            kind="duplicates",
+            fields=contract.key[:2],
+            check=None,
+            message=sentence(f"{rows} repeat a key with other values: ", shown, "."),
+            observed=shown,
+            action="Discard the rows, change the key, or set on_repeat: latest for corrections.",
+        )
+    if violation.check:
+        rule = contract.checks.get(violation.check)
+        return finding.but(
+            message=f"{rows} break the rule {violation.check}: they {violation.message}.",
+            owner=rule and rule.owner,
+            runbook=rule and rule.runbook,
+        )
+    return finding
 
 
-def _new_values(name: str, values: list[str], contract: Contract, rows: str) -> dict[str, object]:
-    respelled = _respelled(contract, name, values)
+def _new_values(finding: Finding, contract: Contract, rows: str) -> Finding:
+    name, values = finding.fields[0], finding.values or []
+    respelled, shown = _respelled(contract, name, values), Datum(field=name, value=values, most=5)
     if len(respelled) == len(values):
-        usual = quoted([*respelled.values()])
-        return {
-            "kind": "respelled_value",
-            "check": None,
-            "values": values,
-            "message": f"{name} has {quoted(values)} for {usual} in {rows}.",
-            "action": "Map the new spelling onto the known one, and replay.",
-            "fix": fix_for_values(contract, name, values),
-        }
+        usual = shown.but(value=[*respelled.values()])
+        return finding.but(
+            kind="respelled_value",
+            message=sentence(f"{name} has ", shown, " for ", usual, f" in {rows}."),
+            action="Map the new spelling onto the known one, and replay.",
+        )
     noun = "a new value" if len(values) == 1 else "new values"
-    return {
-        "kind": "new_value",
-        "check": None,
-        "values": values,
-        "message": f"{name} has {noun}, {quoted(values)}, in {rows}.",
-        "action": "Approve it if it is right, or map it onto a known value, and replay.",
-        "fix": fix_for_values(contract, name, values),
-    }
+    return finding.but(
+        kind="new_value",
+        message=sentence(f"{name} has {noun}, ", shown, f", in {rows}."),
+        action="Approve it if it is right, or map it onto a known value, and replay.",
+    )
 
 
 def fix_for_values(contract: Contract, name: str, values: list[str]) -> Fix | None:

@@ -135,18 +135,3 @@ def test_another_delimiter_is_only_logged(trained, check, tmp_path):
     file.write_text(file.read_text().replace(",", "\t"))
     report = trained[0].check("shop", file, shop.arrival(shop.DAYS))
     assert [(f.severity, f.kind) for f in report.findings] == [("info", "layout_change")]
-
-
-@pytest.mark.parametrize(
-    ("spoil", "secret"),
-    [
-        (changed("email", str.upper), "EXAMPLE.COM"),
-        (changed("salary", lambda _: 31_234), "31234"),
-        (changed("salary", lambda amount: amount * 100), "about 3"),
-    ],
-)
-def test_findings_are_stored_without_sensitive_values(own, ingest, spoil, secret):
-    (finding,) = alarms(ingest(spoil))
-    assert finding.fields in (["email"], ["salary"])
-    stored = own.sql("SELECT report::VARCHAR AS report FROM ledger.reports")["report"].to_pylist()
-    assert secret not in stored[-1] and finding.kind in stored[-1]

@@ -3,19 +3,20 @@
 from collections.abc import Iterator
 
 from driftdesk.engine.contract.drift import Band, ShareBand
-from driftdesk.engine.detect.case import DetectionContext
+from driftdesk.engine.detect.context import DetectionContext, datum
 from driftdesk.engine.model.report import Finding
 from driftdesk.engine.model.sections import share_of
+from driftdesk.engine.model.sentence import sentence
 from driftdesk.engine.model.wording import percent
 
 
-def detect(case: DetectionContext) -> Iterator[Finding]:
-    drift, profile = case.contract.drift, case.batch.profile
+def detect(context: DetectionContext) -> Iterator[Finding]:
+    drift, profile = context.contract.drift, context.batch.profile
     rows = profile.rows + profile.malformed
     if drift.rows and _outside(rows, drift.rows.min, drift.rows.max):
-        yield _finding(case, "volume", [], "The number of rows", f"{rows:,}", drift.rows)
+        yield _finding(context, "volume", [], "The number of rows", f"{rows:,}", drift.rows)
     for name, own in drift.fields.items():
-        if name in case.explained:
+        if name in context.explained:
             continue
         rate, median = profile.fields[name].null_rate, profile.fields[name].median
         if own.null_rate and rate is not None:
@@ -24,10 +25,12 @@ def detect(case: DetectionContext) -> Iterator[Finding]:
             )
             if _outside(rate, *limits):
                 what = f"The null rate of {name}"
-                yield _finding(case, "null_rate", [name], what, percent(rate), own.null_rate)
+                yield _finding(context, "null_rate", [name], what, percent(rate), own.null_rate)
         if own.median and median is not None and _outside(median, own.median.min, own.median.max):
-            shown = case.number(name, median)
-            yield _finding(case, "distribution", [name], f"The median of {name}", shown, own.median)
+            shown = sentence(datum(name, median))
+            yield _finding(
+                context, "distribution", [name], f"The median of {name}", shown, own.median
+            )
 
 
 def _outside(value: float, low: float | None, high: float | None) -> bool:
@@ -35,7 +38,7 @@ def _outside(value: float, low: float | None, high: float | None) -> bool:
 
 
 def _finding(
-    case: DetectionContext,
+    context: DetectionContext,
     kind: str,
     fields: list[str],
     what: str,
@@ -50,10 +53,10 @@ def _finding(
         kind=kind,
         severity="critical" if band.on_fail == "hold" else band.on_fail,
         fields=fields,
-        message=f"{what} is {value}, and the contract expects {expected}.",
+        message=sentence(f"{what} is ", value, f", and the contract expects {expected}."),
         expected=expected,
         observed=value,
-        rows=case.batch.profile.rows,
+        rows=context.batch.profile.rows,
         check="band",
         action="Ask the producer about it, or change the band in the contract.",
     )

@@ -5,15 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from driftdesk.engine.detect.arrays import Mask, at_shares, middle, share, thinned
-from driftdesk.engine.detect.case import DetectionContext
-from driftdesk.engine.detect.cycle import Cycle
+from driftdesk.engine.detect.context import DetectionContext
 from driftdesk.engine.detect.detectors.unreadable import refused_rows
 from driftdesk.engine.detect.frame import Field
-from driftdesk.engine.detect.segments import Slice
-from driftdesk.engine.detect.thresholds import spread
+from driftdesk.engine.detect.stats.arrays import Mask, at_shares, middle, share, thinned
+from driftdesk.engine.detect.stats.cycle import Cycle
+from driftdesk.engine.detect.stats.segments import Slice
+from driftdesk.engine.detect.stats.significance import spread
 from driftdesk.engine.model.fixes import Fix, Repair
 from driftdesk.engine.model.report import Finding
+from driftdesk.engine.model.sentence import sentence
 from driftdesk.engine.model.wording import listed, percent
 
 _MOST_SEGMENTS = 24
@@ -26,37 +27,37 @@ class _Shift:
     where: Slice | None = None
 
 
-def detect(case: DetectionContext) -> Iterator[Finding]:
+def detect(context: DetectionContext) -> Iterator[Finding]:
     shifted: dict[tuple[float, str], list[tuple[Field, _Shift]]] = {}
-    for field in case.comparable("time"):
-        if case.contract.fields[field.name].type != "timestamp" or field.per_batch:
+    for field in context.comparable("time"):
+        if context.contract.fields[field.name].type != "timestamp" or field.per_batch:
             continue
         if not np.any(field.current % 86400):
             continue  # The time of day is gone, not moved.
-        lag = _lag(case, field)
+        lag = _lag(context, field)
         cycle = Cycle(field)
-        shift = _by_cycle(case, field, cycle, lag)
+        shift = _by_cycle(context, field, cycle, lag)
         if lag and lag.certain and not (shift and shift.certain):
             if not lag.hours:
-                case.on_time.add(field.name)
-            elif abs(lag.hours) > 1 and not _only_late(case, field, lag.hours):
+                context.on_time.add(field.name)
+            elif abs(lag.hours) > 1 and not _only_late(context, field, lag.hours):
                 shift = lag
-        if shift := shift or _lagging_segment(case, field):
-            shifted.setdefault((shift.hours, case.place(shift.where)), []).append((field, shift))
-        elif finding := _odd_hours(case, field, cycle):
-            case.on_time.discard(field.name)
+        if shift := shift or _lagging_segment(context, field):
+            shifted.setdefault((shift.hours, context.place(shift.where)), []).append((field, shift))
+        elif finding := _odd_hours(context, field, cycle):
+            context.on_time.discard(field.name)
             yield finding
     for same in shifted.values():
-        yield _finding(case, [field for field, _ in same], same[0][1])
+        yield _finding(context, [field for field, _ in same], same[0][1])
 
 
-def _odd_hours(case: DetectionContext, field: Field, cycle: Cycle) -> Finding | None:
+def _odd_hours(context: DetectionContext, field: Field, cycle: Cycle) -> Finding | None:
     """Some rows at hours when nothing happens, where no one shift explains the batch."""
     odd = cycle.odd_hours()
-    if len(case.frame.batches) < 14 or not case.scanner.rise(odd, cycle.events, 0.08):
+    if len(context.frame.batches) < 14 or not context.scanner.rise(odd, cycle.events, 0.08):
         return None
-    rows = odd[case.frame.now]
-    return case.finding(
+    rows = odd[context.now]
+    return context.finding(
         "time_shift",
         "warn",
         [field.name],
@@ -70,60 +71,60 @@ def _odd_hours(case: DetectionContext, field: Field, cycle: Cycle) -> Finding | 
 
 
 def _by_cycle(
-    case: DetectionContext, field: Field, cycle: Cycle, lag: _Shift | None
+    context: DetectionContext, field: Field, cycle: Cycle, lag: _Shift | None
 ) -> _Shift | None:
     if (whole := cycle.fit()) is None:
         return None
-    slices = sorted(case.scanner.slices, key=lambda s: -np.count_nonzero(s.rows[case.frame.now]))
+    slices = sorted(context.scanner.slices, key=lambda s: -np.count_nonzero(s.rows[context.now]))
     fits = [
         (fit, each)
         for each in slices[:_MOST_SEGMENTS]
-        if case.scanner.usable(each, field.name) and (fit := cycle.fit(each.rows))
+        if context.scanner.usable(each, field.name) and (fit := cycle.fit(each.rows))
     ]
     shifted = [(fit, each) for fit, each in fits if fit.gain >= 15]
-    if shifted and not case.resized:
+    if shifted and not context.resized:
         fit, where = max(shifted, key=lambda pair: pair[0].gain * np.sqrt(pair[1].rows.sum()))
         if (rest := cycle.fit(~where.rows)) and rest.pinned:
             return _Shift(fit.hours, fit.certain, where)
     if not whole.gain:
         if whole.pinned:
-            case.on_time.add(field.name)
+            context.on_time.add(field.name)
         return None
-    if case.resized and whole.gain < 30:
+    if context.resized and whole.gain < 30:
         return None
     # The cycle cannot tell 14 hours ahead from 10 behind. The lag can.
     days = round((lag.hours - whole.hours) / 24) if lag and abs(lag.hours) <= 26 else 0
     return _Shift(whole.hours + 24 * days, whole.certain)
 
 
-def _lagging_segment(case: DetectionContext, field: Field) -> _Shift | None:
-    ahead = case.ahead_of_arrival(field)
-    if not case.batch.timed or len(usual := thinned(ahead[case.frame.past])) < 100:
+def _lagging_segment(context: DetectionContext, field: Field) -> _Shift | None:
+    ahead = context.ahead_of_arrival(field)
+    if not context.batch.timed or len(usual := thinned(ahead[context.past])) < 100:
         return None
     early, late = at_shares(usual, [0.002, 0.998]).tolist()
     outside = (ahead < early - 1800) | (ahead > late + 1800)
-    rise = case.scanner.rise(outside, ~np.isnan(ahead), 1, inside=0.05, of=field.name)
+    rise = context.scanner.rise(outside, ~np.isnan(ahead), 1, inside=0.05, of=field.name)
     if not rise or not rise.where:
         return None
-    lag, rest = (_lag(case, field, rows) for rows in (rise.where.rows, ~rise.where.rows))
+    lag, rest = (_lag(context, field, rows) for rows in (rise.where.rows, ~rise.where.rows))
     moved = lag and lag.certain and abs(lag.hours) > 1 and rest and not rest.hours
     return _Shift(lag.hours, True, rise.where) if lag and moved else None
 
 
-def _lag(case: DetectionContext, field: Field, rows: Mask | None = None) -> _Shift | None:
+def _lag(context: DetectionContext, field: Field, rows: Mask | None = None) -> _Shift | None:
     """How far the batch's span of time has moved against its arrival."""
-    *parts, now = case.frame.split(field.values, rows)
+    *parts, now = context.frame.split(field.values, rows)
     timed = [
         (part, past.at)
-        for part, past in zip(parts, case.frame.batches, strict=True)
+        for part, past in zip(parts, context.frame.batches, strict=True)
         if past.batch and past.timed and len(part) >= 10
     ]
-    if not case.batch.timed or len(timed) < 5 or len(now) < 10:
+    if not context.batch.timed or len(timed) < 5 or len(now) < 10:
         return None
     spans = np.array(
         [
             (at_shares(np.sort(part), [0.02, 0.5, 0.98]) - at.timestamp()) / 3600
-            for part, at in (*timed, (now, case.batch.at))
+            for part, at in (*timed, (now, context.batch.at))
         ]
     )
     if spans[-1, 0] == spans[-1, 2]:
@@ -139,11 +140,11 @@ def _lag(case: DetectionContext, field: Field, rows: Mask | None = None) -> _Shi
     return _Shift(whole, bool(agree and np.sum(errors**-2) ** -0.5 <= 0.2))
 
 
-def _only_late(case: DetectionContext, field: Field, hours: float) -> bool:
+def _only_late(context: DetectionContext, field: Field, hours: float) -> bool:
     """Whether the events follow on from the last batch's, so that it is the delivery that moved."""
-    if hours > 0 and middle(field.current) > case.batch.at.timestamp():
+    if hours > 0 and middle(field.current) > context.batch.at.timestamp():
         return False  # No delivery comes before its events.
-    medians = [middle(part) / 3600 for part in case.frame.split(field.values) if len(part)]
+    medians = [middle(part) / 3600 for part in context.frame.split(field.values) if len(part)]
     steps = np.diff(medians)
     usual, tolerance = middle(steps[:-1]), min(abs(hours) / 2, max(3 * spread(steps[:-1]), 0.3))
     if usual <= 0 or abs(steps[-1] - usual) <= tolerance:
@@ -154,28 +155,30 @@ def _only_late(case: DetectionContext, field: Field, hours: float) -> bool:
     )
 
 
-def _finding(case: DetectionContext, fields: list[Field], shift: _Shift) -> Finding:
+def _finding(context: DetectionContext, fields: list[Field], shift: _Shift) -> Finding:
     names = [field.name for field in fields]
     rows: Mask = (fields[0].filled & shift.where.rows if shift.where else fields[0].filled)[
-        case.frame.now
+        context.now
     ]
-    local = bool(refused_rows(case, names[0]).any())
+    local = refused_rows(context, names[0]).any()
+    cause = "local time, with its offset dropped" if local else "written in another zone"
     size = f"{'' if shift.certain else 'about '}{abs(shift.hours):g} hours"
+    verb = f"run{'s' * (len(names) == 1)} {size} {'ahead of' if shift.hours > 0 else 'behind'}"
     repairs = []
     for name in names:
-        if refused_rows(case, name).any():
+        if refused_rows(context, name).any():
             repairs.append(Repair(op="zone", field=name, argument="UTC"))
         undo = f"{-shift.hours:g}"
         repairs.append(
-            Repair(op="shift", field=name, argument=undo, where=case.predicate(shift.where))
+            Repair(op="shift", field=name, argument=undo, where=context.predicate(shift.where))
         )
-    return case.finding(
+    return context.finding(
         "time_shift",
         "critical",
         names,
-        f"{listed(names)} {'runs' if len(names) == 1 else 'run'} {size}"
-        f" {'ahead of' if shift.hours > 0 else 'behind'} the usual clock{case.place(shift.where)}:"
-        + (" local time, with its offset dropped?" if local else " written in another zone?"),
+        sentence(
+            f"{listed(names)} {verb} the usual clock", context.place(shift.where), f": {cause}?"
+        ),
         rows=rows,
         where=shift.where,
         hours=shift.hours if shift.certain else None,

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from driftdesk.engine.detect.arrays import commonest, middle
-from driftdesk.engine.detect.case import DetectionContext
+from driftdesk.engine.detect.context import DetectionContext, datum
 from driftdesk.engine.detect.frame import Field
-from driftdesk.engine.detect.segments import Rise
+from driftdesk.engine.detect.stats.arrays import commonest, middle
+from driftdesk.engine.detect.stats.segments import Rise
 from driftdesk.engine.model.report import Finding
-from driftdesk.engine.model.wording import percent
+from driftdesk.engine.model.sentence import sentence
 
 _DEFAULTS = {
     *("0", "-1", "999", "-999", "9999", "-9999", "99999", "999999", "unknown", "default"),
@@ -18,62 +18,58 @@ _DEFAULTS = {
 }
 
 
-def collapsed(case: DetectionContext) -> Iterator[Finding]:
+def collapsed(context: DetectionContext) -> Iterator[Finding]:
     """In all rows, or all of a segment."""
-    yield from _detect(case, whole=True)
+    yield from _detect(context, whole=True)
 
 
-def defaulted(case: DetectionContext) -> Iterator[Finding]:
+def defaulted(context: DetectionContext) -> Iterator[Finding]:
     """In some rows. Rounding down makes zeros too, so this comes after that."""
-    if not case.resized:
-        yield from _detect(case, whole=False)
+    if not context.resized:
+        yield from _detect(context, whole=False)
 
 
-def _detect(case: DetectionContext, whole: bool) -> Iterator[Finding]:
-    for field in case.comparable():
+def _detect(context: DetectionContext, whole: bool) -> Iterator[Finding]:
+    for field in context.comparable():
         if not field.per_batch:
-            findings = (_judge(case, field, value, whole) for value in field.gainers)
+            findings = (_examine(context, field, value, whole) for value in field.fastest_growing)
             if finding := next(filter(None, findings), None):
                 yield finding
 
 
-def _judge(case: DetectionContext, field: Field, value: float, whole: bool) -> Finding | None:
+def _examine(context: DetectionContext, field: Field, value: float, whole: bool) -> Finding | None:
     hit = field.values == value
-    text = case.text_at(field.name, int(hit[case.frame.now].argmax()))
+    text = context.text_at(field.name, int(hit[context.now].argmax()))
     plain = f"{value:g}" if field.family == "number" else text.strip().casefold()
     default = (plain[:10] if field.family == "time" else plain) in _DEFAULTS
     midnight = field.family == "time" and not value % 86400  # That is lost precision.
-    if not (default or (whole and not midnight)) or np.count_nonzero(hit[case.frame.now]) < 5:
+    if not (default or (whole and not midnight)) or np.count_nonzero(hit[context.now]) < 5:
         return None
     inside = 0.5 if default or field.family == "number" else None
     sentinel = default and value != 0 and field.family == "number" and value not in field.usual
     least = 0.02 if sentinel else 0.1
-    rise = case.scanner.rise(hit, field.filled, least, inside=inside, of=field.name)
+    rise = context.scanner.rise(hit, field.filled, least, inside=inside, of=field.name)
     if rise is None or rise.excess.usual > 0.9 or (whole and rise.excess.share < 0.98):
         return None
-    if not default and not _usually_varied(case, field, rise):
+    if not default and not _usually_varied(context, field, rise):
         return None
-    nulls = case.batch.profile.fields[field.name].null_rate
-    earlier = case.frame.batches[-1].profile.fields.get(field.name)
+    nulls = context.batch.profile.fields[field.name].null_rate
+    earlier = context.frame.batches[-1].profile.fields.get(field.name)
     filled_in = earlier and (earlier.null_rate or 0) - (nulls or 0) >= rise.excess.share / 2
-    return case.finding(
+    cause = f": a default in place of {'null' if filled_in and not whole else 'the real values'}?"
+    return context.finding(
         "constant",
         "critical" if whole and not rise.where else "warn",
         [field.name],
-        f"{field.name} is {case.quote(field.name, [text])} in {percent(rise.excess.share)} of rows"
-        f"{case.place(rise.where)}, against {percent(rise.excess.usual)} as a rule: a default"
-        f" in place of {'null' if filled_in and not whole else 'the real values'}?",
-        rows=rise.rows,
-        where=rise.where,
-        expected=percent(rise.excess.usual),
-        observed=percent(rise.excess.share),
+        sentence(f"{field.name} is ", datum(field.name, [text]), context.extent(rise), cause),
+        rise=rise,
         action="Ask the producer for the real values: they cannot be worked out from this file.",
     )
 
 
-def _usually_varied(case: DetectionContext, field: Field, rise: Rise) -> bool:
+def _usually_varied(context: DetectionContext, field: Field, rise: Rise) -> bool:
     """One customer's big order fills a segment with one value too, and a new one each time."""
-    *earlier, _ = case.frame.split(field.values, rise.where.rows if rise.where else None)
+    *earlier, _ = context.frame.split(field.values, rise.where.rows if rise.where else None)
     tops = [(*commonest(part), len(part)) for part in earlier if len(part) >= 5]
     shares = [count / rows for _, count, rows in tops]
     # A value that has always led may fill most of a batch. Another one may not fill all of it.

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from driftdesk.engine.detect.arrays import Floats, at_shares, middle
-from driftdesk.engine.detect.case import DetectionContext
+from driftdesk.engine.detect.context import DetectionContext, datum
 from driftdesk.engine.detect.frame import Field
-from driftdesk.engine.detect.segments import Rise
-from driftdesk.engine.detect.thresholds import jensen_shannon, spread
+from driftdesk.engine.detect.stats.arrays import Floats, at_shares, middle
+from driftdesk.engine.detect.stats.segments import Rise
+from driftdesk.engine.detect.stats.significance import jensen_shannon, spread
 from driftdesk.engine.model.report import Finding
+from driftdesk.engine.model.sentence import sentence
 from driftdesk.engine.model.wording import listed, percent
 
 _EDGES = np.arange(1, 10) / 10
@@ -28,28 +29,29 @@ class _Moved:
     rise: Rise | None = None
 
 
-def detect(case: DetectionContext) -> Iterator[Finding]:
-    if case.resized or case.found("vanished_value", "duplicates"):
+def detect(context: DetectionContext) -> Iterator[Finding]:
+    if context.resized or context.found("vanished_value", "duplicates"):
         return  # With other rows in the batch, every field's mix moves.
     moved = []
-    for field in case.comparable("number", "text", "code"):
-        if field.calendar or case.relations.linked(field.name, case.explained):
+    for field in context.comparable("number", "text", "code"):
+        if field.calendar or context.relations.linked(field.name, context.explained):
             continue
-        if field.measure and case.contract.drift.of(field.name).median is None:
-            moved.append(_location(case, field) or _range(case, field))
+        if field.measure and context.contract.drift.of(field.name).median is None:
+            moved.append(_location(context, field) or _range(context, field))
         elif field.family != "number":
-            moved.append(_shares(case, field) or _distinct(case, field))
+            moved.append(_shares(context, field) or _distinct(context, field))
     if not (found := sorted(filter(None, moved), key=lambda each: -each.strength)):
         return
     first, names = found[0], [each.field.name for each in found]
     where = first.rise.where if first.rise else None
-    yield case.finding(
+    others = f" {listed(names[1:])} moved too." if names[1:] else ""
+    usual = f", against {first.expected} as a rule.{others}"
+    yield context.finding(
         "distribution",
         "warn",
         names,
-        f"{names[0]} {first.change}{case.place(where)}: {first.observed}, against"
-        f" {first.expected} as a rule." + (f" {listed(names[1:])} moved too." if names[1:] else ""),
-        rows=first.rise.rows if first.rise else first.field.filled[case.frame.now],
+        sentence(f"{names[0]} {first.change}", context.place(where), ": ", first.observed, usual),
+        rows=first.rise.rows if first.rise else first.field.filled[context.now],
         where=where,
         expected=first.expected,
         observed=first.observed,
@@ -57,7 +59,7 @@ def detect(case: DetectionContext) -> Iterator[Finding]:
     )
 
 
-def _location(case: DetectionContext, field: Field) -> _Moved | None:
+def _location(context: DetectionContext, field: Field) -> _Moved | None:
     edges = np.unique(at_shares(field.usual, _EDGES))
     before, now = (
         np.searchsorted(each, edges, "right") / len(each) for each in (field.usual, field.current)
@@ -66,57 +68,57 @@ def _location(case: DetectionContext, field: Field) -> _Moved | None:
     above = field.values > edges[index]
     grew = now[index] < before[index]
     # A number that tells a label, as a flight's tells its airline, is given out anew by segment.
-    inside = None if case.relations.tells_a_label(field.name) else 0.5
+    inside = None if context.relations.tells_a_label(field.name) else 0.5
     side = above if grew else ~above
-    rise = case.scanner.rise(side, field.filled, 0.12, inside=inside, of=field.name)
+    rise = context.scanner.rise(side, field.filled, 0.12, inside=inside, of=field.name)
     if rise is None or (rise.where and not rise.where.steady):
         return None
     *earlier, last = (
         np.bincount(np.searchsorted(edges, part), minlength=len(edges) + 1)
-        for part in case.frame.split(field.values, rise.where.rows if rise.where else None)
+        for part in context.frame.split(field.values, rise.where.rows if rise.where else None)
     )
     pooled = np.sum(earlier, axis=0)
     distance = jensen_shannon(last, pooled)
     usual = [jensen_shannon(each, pooled) for each in earlier if each.sum() >= last.sum() / 3]
     highest = sorted(usual)[-1 - len(usual) // 12] if usual else 0
-    if distance < max(case.budget.effect(_LEAST_DISTANCE), 1.3 * highest):
+    if distance < max(context.budget.effect(_LEAST_DISTANCE), 1.3 * highest):
         return None
-    beyond = f"{'above' if grew else 'at or below'} {case.number(field.name, edges[index])}"
+    beyond = f"{percent(rise.excess.share)} of values {'above' if grew else 'at or below'} "
     return _Moved(
         field,
         f"is {'higher' if grew else 'lower'} than usual (Jensen-Shannon distance {distance:.2f})",
         percent(rise.excess.usual),
-        f"{percent(rise.excess.share)} of values {beyond}",
+        sentence(beyond, datum(field.name, edges[index])),
         rise.excess.deviations,
         rise,
     )
 
 
-def _range(case: DetectionContext, field: Field) -> _Moved | None:
+def _range(context: DetectionContext, field: Field) -> _Moved | None:
     """Values beyond a limit that every earlier batch came close to, and none passed."""
-    pairs = zip(case.frame.batches, field.parts, strict=False)
+    pairs = zip(context.frame.batches, field.parts, strict=False)
     profiles = [past.profile.fields.get(field.name) for past, cells in pairs if cells]
     ranges = np.array([(p.quantiles[0], p.quantiles[-1]) for p in profiles if p and p.quantiles])
     for sign, side in ((1, "above"), (-1, "below")) if ranges.size else ():
         extremes = (sign * ranges).max(1).astype(np.float32)
         values, bound = sign * field.values, float(extremes.max())
-        if np.count_nonzero(values[case.frame.now] > bound) < 3:
+        if np.count_nonzero(values[context.now] > bound) < 3:
             continue
         width = float(field.usual[-1] - field.usual[0])
         firm = bound - middle(extremes) <= 0.02 * width and len(extremes) >= 3
         far = bound if firm else bound + 3 * width
         if not firm and sign < 0 <= -bound:
             far = min(far, 0)  # The first negative amounts.
-        if rise := case.scanner.rise(values > far, field.filled, 0.01):
-            limit = case.number(field.name, sign * far + 0)
-            observed = f"{percent(rise.excess.share)} of values {side} {limit}"
+        if rise := context.scanner.rise(values > far, field.filled, 0.01):
+            limit = datum(field.name, sign * far + 0)
+            observed = sentence(f"{percent(rise.excess.share)} of values {side} ", limit)
             return _Moved(
                 field, "has left its range", "none", observed, rise.excess.deviations, rise
             )
     return None
 
 
-def _shares(case: DetectionContext, field: Field) -> _Moved | None:
+def _shares(context: DetectionContext, field: Field) -> _Moved | None:
     """The value whose share moved most, which is the L-infinity distance."""
     values = np.unique(np.concatenate([field.usual, field.current]))
     if len(values) > _MOST_CATEGORIES:
@@ -124,20 +126,20 @@ def _shares(case: DetectionContext, field: Field) -> _Moved | None:
     before, now = _mix(field.usual, values), _mix(field.current, values)
     index = np.abs(now - before).argmax()
     hit, grew = field.values == values[index], now[index] > before[index]
-    if not (rise := case.scanner.rise(hit if grew else ~hit, field.filled, 0.2)):
+    if not (rise := context.scanner.rise(hit if grew else ~hit, field.filled, 0.2)):
         return None
     distance = float(np.abs(now - before).max())
-    *earlier, _ = case.frame.split(field.values)
+    *earlier, _ = context.frame.split(field.values)
     usual = [np.abs(_mix(np.sort(part), values) - before).max() for part in earlier if len(part)]
     if distance < 1.75 * sorted(usual)[-1 - len(usual) // 20]:
         return None
-    named = case.texts(field.name, hit[case.frame.now])[:1]
-    shown = case.quote(field.name, named) if named else "a usual value"
+    named = context.texts(field.name, hit[context.now])[:1]
+    shown = datum(field.name, named) if named else "a usual value"
     return _Moved(
         field,
         f"has another mix of values (L-infinity distance {distance:.2f})",
         percent(before[index]),
-        f"{shown} in {percent(now[index])} of rows",
+        sentence(shown, f" in {percent(now[index])} of rows"),
         rise.excess.deviations,
         rise,
     )
@@ -148,12 +150,13 @@ def _mix(ordered: Floats, values: Floats) -> Floats:
     return np.asarray(counts / len(ordered))
 
 
-def _distinct(case: DetectionContext, field: Field) -> _Moved | None:
+def _distinct(context: DetectionContext, field: Field) -> _Moved | None:
     earlier = [
-        past.profile.fields.get(field.name) for past in case.baseline.about(("values", field.name))
+        past.profile.fields.get(field.name)
+        for past in context.baseline.about(("values", field.name))
     ]
     counts = np.array([(each.distinct, each.typed) for each in earlier if each and each.distinct])
-    now = case.batch.profile.fields[field.name]
+    now = context.batch.profile.fields[field.name]
     if len(counts) < 5 or not now.distinct or not now.typed:
         return None
     logs = np.log(np.maximum(counts, 1))
@@ -163,10 +166,10 @@ def _distinct(case: DetectionContext, field: Field) -> _Moved | None:
     gap = min((np.log(now.distinct) - middle(each) for each in (levels, levels[-3:])), key=abs)
     deviations = abs(gap) / max(spread(levels), 0.05)
     usual = float(np.exp(middle(levels)))
-    if abs(gap) < case.budget.effect(0.7) or abs(now.distinct - usual) < 10:
+    if abs(gap) < context.budget.effect(0.7) or abs(now.distinct - usual) < 10:
         return None
     widest = np.sort(np.abs(levels - middle(levels)))[-1 - len(levels) // 20]
-    if deviations < case.budget.limit(len(counts)) or abs(gap) < 2.5 * widest:
+    if deviations < context.budget.limit(len(counts)) or abs(gap) < 2.5 * widest:
         return None
     change = f"has far {'more' if gap > 0 else 'fewer'} distinct values"
     return _Moved(field, change, f"about {usual:,.0f}", f"{now.distinct:,}", deviations)

@@ -5,35 +5,37 @@ from datetime import timedelta
 
 import numpy as np
 
-from driftdesk.engine.detect.arrays import middle, share
-from driftdesk.engine.detect.case import DetectionContext
+from driftdesk.engine.detect.context import DetectionContext
 from driftdesk.engine.detect.frame import Field
-from driftdesk.engine.detect.thresholds import spread
+from driftdesk.engine.detect.stats.arrays import middle, share
+from driftdesk.engine.detect.stats.significance import spread
 from driftdesk.engine.model.report import Finding
 from driftdesk.engine.model.wording import percent, span
 
 _HOUR = 3600
 
 
-def detect(case: DetectionContext) -> Iterator[Finding]:
-    for field in case.unexplained("time"):
-        judged = field.name == case.contract.event_time and len(field.current) and case.batch.timed
-        if judged and (finding := _future(case, field) or _old(case, field)):
+def detect(context: DetectionContext) -> Iterator[Finding]:
+    for field in context.unexplained("time"):
+        tested = (
+            field.name == context.contract.event_time and len(field.current) and context.batch.timed
+        )
+        if tested and (finding := _future(context, field) or _old(context, field)):
             yield finding
 
 
-def _future(case: DetectionContext, field: Field) -> Finding | None:
-    frame = case.frame
+def _future(context: DetectionContext, field: Field) -> Finding | None:
+    frame = context.frame
     # A date has no zone, so tomorrow's may have begun somewhere.
-    slack = _HOUR * (1.25 if case.contract.fields[field.name].type == "timestamp" else 14)
-    ahead = case.ahead_of_arrival(field)
+    slack = _HOUR * (1.25 if context.contract.fields[field.name].type == "timestamp" else 14)
+    ahead = context.ahead_of_arrival(field)
     known, rows = ~np.isnan(ahead), (ahead > slack)[frame.now]
     if not rows.any():
         return None
-    if (ahead > slack)[frame.past].any() and not case.scanner.rise(ahead > slack, known, 0.05):
+    if (ahead > slack)[frame.past].any() and not context.scanner.rise(ahead > slack, known, 0.05):
         return None
     furthest = span(timedelta(seconds=float(ahead[frame.now][rows].max())))
-    return case.finding(
+    return context.finding(
         "future_time",
         "warn" if known[frame.past].any() and share(rows) >= 0.002 else "info",
         [field.name],
@@ -45,20 +47,20 @@ def _future(case: DetectionContext, field: Field) -> Finding | None:
     )
 
 
-def _old(case: DetectionContext, field: Field) -> Finding | None:
+def _old(context: DetectionContext, field: Field) -> Finding | None:
     pairs = [
         (past.at.timestamp(), profile.quantiles[-1])
-        for past in case.baseline.about(("values", field.name))
+        for past in context.baseline.about(("values", field.name))
         if past.batch and past.timed and (profile := past.profile.fields.get(field.name))
         if profile.quantiles
     ]
-    if len(pairs) < 5 or case.resized:
+    if len(pairs) < 5 or context.resized:
         return None
     arrivals, newest = np.array(pairs).T
     lags, step = arrivals - newest, middle(np.diff(newest))
-    latest = (case.batch.profile.fields[field.name].quantiles or field.current.tolist())[-1]
-    lag, usual = case.batch.at.timestamp() - latest, max(middle(lags), middle(lags[-3:]))
-    late = lag - usual > max(case.budget.batch_limit(len(lags)) * spread(lags), 0.75 * step, 60)
+    latest = (context.batch.profile.fields[field.name].quantiles or field.current.tolist())[-1]
+    lag, usual = context.batch.at.timestamp() - latest, max(middle(lags), middle(lags[-3:]))
+    late = lag - usual > max(context.budget.batch_limit(len(lags)) * spread(lags), 0.75 * step, 60)
     # A late delivery still brings new events. That it was late is the schedule's business.
     advanced = latest - newest[-1] >= step / 2
     if not late or step <= 0 or (advanced and lag - usual < 3 * step + 24 * _HOUR):
@@ -71,6 +73,6 @@ def _old(case: DetectionContext, field: Field) -> Finding | None:
         message=f"The newest {field.name} was {age} old on arrival, where {normal} is usual.",
         expected=f"{normal} old",
         observed=f"{age} old",
-        rows=case.batch.profile.rows,
+        rows=context.batch.profile.rows,
         action="Ask the producer whether its source has stopped updating.",
     )

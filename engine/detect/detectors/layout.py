@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from driftdesk.engine.detect.case import DetectionContext
+from driftdesk.engine.detect.context import DetectionContext
 from driftdesk.engine.model.report import Finding
 from driftdesk.engine.model.wording import listed
 
@@ -15,10 +15,10 @@ _NOUNS = {
 }
 
 
-def detect(case: DetectionContext) -> Iterator[Finding]:
-    if not case.baseline.batches or not case.batch.profile.rows:
+def detect(context: DetectionContext) -> Iterator[Finding]:
+    if not context.baseline.batches or not context.batch.profile.rows:
         return
-    before, now = case.baseline.batches[-1].layout, case.batch.layout
+    before, now = context.baseline.batches[-1].layout, context.batch.layout
     changed = [
         (noun, repr(old), repr(new))
         for setting, noun in _NOUNS.items()
@@ -27,7 +27,7 @@ def detect(case: DetectionContext) -> Iterator[Finding]:
     ]
     if changed:
         changes = listed([f"its {noun} is {new} where it was {old}" for noun, old, new in changed])
-        yield case.finding(
+        yield context.finding(
             "layout_change",
             "info",
             [],

@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from driftdesk.engine.detect.arrays import Mask, share
-from driftdesk.engine.detect.case import DetectionContext
+from driftdesk.engine.detect.context import DetectionContext
 from driftdesk.engine.detect.frame import UNKNOWN, Field
-from driftdesk.engine.detect.segments import Rise
-from driftdesk.engine.detect.thresholds import excess
+from driftdesk.engine.detect.stats.arrays import Mask, share
+from driftdesk.engine.detect.stats.segments import Rise
+from driftdesk.engine.detect.stats.significance import excess
 from driftdesk.engine.model.fixes import AllowNullToken, Fix
 from driftdesk.engine.model.report import Finding
+from driftdesk.engine.model.sentence import sentence
 from driftdesk.engine.model.wording import listed, percent
 from driftdesk.engine.read.records import Kind
 
@@ -18,12 +19,12 @@ _STATES = {Kind.EMPTY: "an empty string", Kind.NULL: "null", Kind.ABSENT: "absen
 _MOST_COMPANIONS = 30
 
 
-def detect(case: DetectionContext) -> Iterator[Finding]:
-    gappy = _gappy(case)
+def detect(context: DetectionContext) -> Iterator[Finding]:
+    nullable = _fields_with_nulls(context)
     rises: list[tuple[Field, Kind, Rise]] = []
-    for field in gappy:
+    for field in nullable:
         for state in _STATES:
-            if rise := _emptied(case, field, state) or _rise(case, field, state, gappy):
+            if rise := _emptied(context, field, state) or _rise(context, field, state, nullable):
                 rises.append((field, state, rise))
                 break
     rises.sort(key=lambda each: -int(each[2].rows.sum()))
@@ -32,19 +33,21 @@ def detect(case: DetectionContext) -> Iterator[Finding]:
         rows = rises[0][2].rows
         same = [each for each in rises if share(rows[each[2].rows]) >= 0.8]
         rises = [each for each in rises if share(rows[each[2].rows]) < 0.8]
-        yield _finding(case, [field for field, _, _ in same], *same[0][1:])
+        yield _finding(context, [field for field, _, _ in same], *same[0][1:])
 
 
-def _gappy(case: DetectionContext) -> list[Field]:
-    fields = [f for f in case.unexplained() if case.contract.drift.of(f.name).null_rate is None]
+def _fields_with_nulls(context: DetectionContext) -> list[Field]:
+    fields = [
+        f for f in context.unexplained() if context.contract.drift.of(f.name).null_rate is None
+    ]
     return [field for field in fields if (field.kinds <= Kind.EMPTY).any()]
 
 
-def _emptied(case: DetectionContext, field: Field, state: Kind) -> Rise | None:
+def _emptied(context: DetectionContext, field: Field, state: Kind) -> Rise | None:
     """A field with no value at all is out of the ordinary however much its null rate varies."""
     if not (field.now.kinds <= Kind.EMPTY).all() or share(field.now.kinds == state) < 0.5:
         return None
-    frame = case.frame
+    frame = context.frame
     found = excess(frame.count(field.kinds <= Kind.EMPTY), frame.count(field.kinds != UNKNOWN))
     by_chance = found.highest ** len(field.now.kinds)
     apart = found.deviations >= 3 or (found.batches >= 10 and found.highest <= 0.75)
@@ -52,34 +55,36 @@ def _emptied(case: DetectionContext, field: Field, state: Kind) -> Rise | None:
     return Rise(found, None, field.now.kinds <= Kind.EMPTY) if sure else None
 
 
-def _rise(case: DetectionContext, field: Field, state: Kind, others: list[Field]) -> Rise | None:
+def _rise(context: DetectionContext, field: Field, state: Kind, others: list[Field]) -> Rise | None:
     if not (field.now.kinds == state).any():
         return None
     hit, known = field.kinds == state, field.kinds != UNKNOWN
-    company = _company(case, field, hit, others)
-    if company is None:
-        return _plain_rise(case, field, hit)
+    joint = _jointly_null_rows(context, field, hit, others)
+    if joint is None:
+        return _plain_rise(context, field, hit)
     # A cancelled flight lacks several fields at once, and a storm cancels many. That takes a larger
     # rise to matter than a field that goes missing on its own.
-    alone = _plain_rise(case, field, hit & ~company)
+    alone = _plain_rise(context, field, hit & ~joint)
     if alone and alone.where:
-        return Rise(alone.excess, alone.where, (hit & alone.where.rows)[case.frame.now])
+        return Rise(alone.excess, alone.where, (hit & alone.where.rows)[context.now])
     if alone:
-        found = excess(case.frame.count(hit), case.frame.count(known))
-        return Rise(found, None, hit[case.frame.now]) if found.share > found.usual else None
-    return case.scanner.rise(hit, known, 0.14)
+        found = excess(context.frame.count(hit), context.frame.count(known))
+        return Rise(found, None, hit[context.now]) if found.share > found.usual else None
+    return context.scanner.rise(hit, known, 0.14)
 
 
-def _plain_rise(case: DetectionContext, field: Field, hit: Mask) -> Rise | None:
-    rise = case.scanner.rise(hit, field.kinds != UNKNOWN, 0.03, inside=0.4, of=field.name)
+def _plain_rise(context: DetectionContext, field: Field, hit: Mask) -> Rise | None:
+    rise = context.scanner.rise(hit, field.kinds != UNKNOWN, 0.03, inside=0.4, of=field.name)
     # A segment that always had some gaps has more whenever its own mix of rows changes.
     partly = rise and rise.where and rise.excess.share < 0.9 and rise.excess.usual > 0.03
     return None if partly else rise
 
 
-def _company(case: DetectionContext, field: Field, hit: Mask, others: list[Field]) -> Mask | None:
+def _jointly_null_rows(
+    context: DetectionContext, field: Field, hit: Mask, others: list[Field]
+) -> Mask | None:
     """The rows that lack the fields which are usually missing together with this one."""
-    earlier = np.flatnonzero(hit[case.frame.past])
+    earlier = np.flatnonzero(hit[context.past])
     if len(earlier) < 10:
         return None
     together = [
@@ -87,13 +92,13 @@ def _company(case: DetectionContext, field: Field, hit: Mask, others: list[Field
         for other in others[:_MOST_COMPANIONS]
         if other is not field and share(other.kinds[earlier] <= Kind.EMPTY) >= 0.7
     ]
-    rare = [mask for mask in together if share(mask[case.frame.past]) <= 0.6]
+    rare = [mask for mask in together if share(mask[context.past]) <= 0.6]
     return min(rare, key=np.count_nonzero, default=None)
 
 
-def _finding(case: DetectionContext, fields: list[Field], state: Kind, rise: Rise) -> Finding:
+def _finding(context: DetectionContext, fields: list[Field], state: Kind, rise: Rise) -> Finding:
     field, names, found = fields[0], [field.name for field in fields], rise.excess
-    earlier = field.kinds[case.frame.past]
+    earlier = field.kinds[context.past]
     was = [
         word
         for other, word in _STATES.items()
@@ -104,17 +109,16 @@ def _finding(case: DetectionContext, fields: list[Field], state: Kind, rise: Ris
     emptied = found.share >= 0.999 and not rise.where and not was
     tokens = [AllowNullToken(field=name, token="") for name in names]
     fixable = state == Kind.EMPTY and was and field.family == "text"
-    return case.finding(
+    what = f"{listed(names)} {'is' if len(names) == 1 else 'are'} {_STATES[state]}"
+    usual = f"in place of {was[0]}" if was else f"against {percent(found.usual)} as a rule"
+    return context.finding(
         "null_rate",
         "critical" if emptied else "warn",
         names,
-        f"{listed(names)} {'is' if len(names) == 1 else 'are'} {_STATES[state]} in"
-        f" {percent(found.share)} of rows{case.place(rise.where)}, "
-        + (f"in place of {was[0]}." if was else f"against {percent(found.usual)} as a rule."),
-        rows=rise.rows,
-        where=rise.where,
-        expected=percent(found.usual),
-        observed=percent(found.share),
+        sentence(
+            f"{what} in {percent(found.share)} of rows", context.place(rise.where), f", {usual}."
+        ),
+        rise=rise,
         action="Read the empty string as null, and replay."
         if fixable
         else "Ask the producer why the values are missing, or accept the batch if that is right.",
@@ -122,24 +126,22 @@ def _finding(case: DetectionContext, fields: list[Field], state: Kind, rise: Ris
     )
 
 
-def filled(case: DetectionContext) -> Iterator[Finding]:
+def fewer(context: DetectionContext) -> Iterator[Finding]:
     """Far fewer nulls than usual can mean that something now stands in for them."""
     rises = [
         (field.name, rise)
-        for field in ([] if case.resized else _gappy(case))
-        if (rise := case.scanner.rise(field.kinds > Kind.EMPTY, field.kinds != UNKNOWN, 0.15))
+        for field in ([] if context.resized else _fields_with_nulls(context))
+        if (rise := context.scanner.rise(field.kinds > Kind.EMPTY, field.kinds != UNKNOWN, 0.15))
         and 1 - rise.excess.share <= (1 - rise.excess.usual) / 4
     ]
     if rises:
         names, found = [name for name, _ in rises], rises[0][1].excess
-        yield case.finding(
+        yield context.finding(
             "null_rate",
             "warn",
             names,
             f"{listed(names)} {'has' if len(names) == 1 else 'have'} a value in"
             f" {percent(found.share)} of rows, against {percent(found.usual)} as a rule.",
-            rows=rises[0][1].rows,
-            expected=f"{percent(1 - found.usual)} null",
-            observed=f"{percent(1 - found.share)} null",
+            rise=rises[0][1],
             action="Check that the new values are real and no placeholder, then accept the batch.",
         )

@@ -4,28 +4,28 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from driftdesk.engine.detect.arrays import Mask
-from driftdesk.engine.detect.case import DetectionContext
+from driftdesk.engine.detect.context import DetectionContext
 from driftdesk.engine.detect.encode import STEPS
 from driftdesk.engine.detect.frame import Field
-from driftdesk.engine.detect.segments import Rise
+from driftdesk.engine.detect.stats.arrays import Mask
+from driftdesk.engine.detect.stats.segments import Rise
 from driftdesk.engine.model.report import Finding
-from driftdesk.engine.model.wording import percent
+from driftdesk.engine.model.sentence import sentence
 
 _CLOCK_STEPS = {"minutes": 60, "hours": 3600, "days": 86400}
 _FEWEST_VALUES = 3
 
 
-def detect(case: DetectionContext) -> Iterator[Finding]:
-    for field in case.comparable("number", "time"):
-        if field.name in case.batch.repaired or field.per_batch:
+def detect(context: DetectionContext) -> Iterator[Finding]:
+    for field in context.comparable("number", "time"):
+        if field.name in context.batch.repaired or field.per_batch:
             continue
         among = field.filled & (field.values != 0)
         rises = [
             (rise, step)
-            for step, hit in _steps(case, field, among)
-            if (rise := case.scanner.rise(hit, among, 0.03, inside=0.4, of=field.name))
-            and _widespread(case, field, rise)
+            for step, hit in _steps(context, field, among)
+            if (rise := context.scanner.rise(hit, among, 0.03, inside=0.4, of=field.name))
+            and _widespread(context, field, rise)
         ]
         if rises:
             strongest = max(rise.excess.share - rise.excess.usual for rise, _ in rises)
@@ -34,21 +34,17 @@ def detect(case: DetectionContext) -> Iterator[Finding]:
                 for rise, step in reversed(rises)
                 if rise.excess.share - rise.excess.usual >= 0.8 * strongest
             )
-            yield case.finding(
+            yield context.finding(
                 "precision_loss",
                 "warn",
                 [field.name],
-                f"{field.name} is rounded to {step} in {percent(rise.excess.share)} of rows"
-                f"{case.place(rise.where)}, against {percent(rise.excess.usual)} as a rule.",
-                rows=rise.rows,
-                where=rise.where,
-                expected=f"{percent(rise.excess.usual)} round",
-                observed=f"{percent(rise.excess.share)} round",
+                sentence(f"{field.name} is rounded to {step}", context.extent(rise), "."),
+                rise=rise,
                 action="Ask the producer for the lost digits: they are not in the file.",
             )
 
 
-def _steps(case: DetectionContext, field: Field, among: Mask) -> Iterator[tuple[str, Mask]]:
+def _steps(context: DetectionContext, field: Field, among: Mask) -> Iterator[tuple[str, Mask]]:
     """The steps that values are not usually multiples of, finest first."""
     if field.family == "time":
         seconds = np.where(among, field.values, 1).astype(np.int64)
@@ -59,7 +55,7 @@ def _steps(case: DetectionContext, field: Field, among: Mask) -> Iterator[tuple[
         return
     past, now = (
         np.cumsum(np.bincount(field.sizes[part][among[part]], minlength=len(STEPS))[::-1])[::-1]
-        for part in (case.frame.past, case.frame.now)
+        for part in (context.past, context.now)
     )
     for level in np.flatnonzero((past <= 0.6 * past[0]) & (now >= 3)).tolist():
         usual = past[level] / max(past[0], 1) * now[0]
@@ -73,9 +69,9 @@ def _steps(case: DetectionContext, field: Field, among: Mask) -> Iterator[tuple[
             yield name, field.sizes >= level
 
 
-def _widespread(case: DetectionContext, field: Field, rise: Rise) -> bool:
+def _widespread(context: DetectionContext, field: Field, rise: Rise) -> bool:
     """Rounding touches many values. One popular round price is only a change of mix."""
-    counts = np.unique(field.values[case.frame.now][rise.rows], return_counts=True)[1]
+    counts = np.unique(field.values[context.now][rise.rows], return_counts=True)[1]
     if rise.excess.share >= 0.98 and not rise.where:
         return len(counts) >= 2 or field.family == "time"
     if field.family == "time" and rise.excess.share < 0.25:

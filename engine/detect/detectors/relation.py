@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from driftdesk.engine.detect.arrays import at_shares, middle, share, thinned
-from driftdesk.engine.detect.case import DetectionContext
+from driftdesk.engine.detect.context import DetectionContext
 from driftdesk.engine.detect.frame import Field
-from driftdesk.engine.detect.relations import Relation
-from driftdesk.engine.detect.segments import Rise
-from driftdesk.engine.detect.thresholds import spread
+from driftdesk.engine.detect.stats.arrays import at_shares, middle, share, thinned
+from driftdesk.engine.detect.stats.relations import Relation
+from driftdesk.engine.detect.stats.segments import Rise
+from driftdesk.engine.detect.stats.significance import spread
 from driftdesk.engine.model.report import Finding
-from driftdesk.engine.model.wording import percent
+from driftdesk.engine.model.sentence import sentence
 
 _ROWS = 1500
 _STRONG = 0.5
@@ -27,49 +27,49 @@ class _Broken:
     rise: Rise
 
 
-def of_labels(case: DetectionContext) -> Iterator[Finding]:
+def of_labels(context: DetectionContext) -> Iterator[Finding]:
     """Labels come first, as the tests of numbers and times rest on them."""
-    numbers = {field.name for field in case.unexplained("number")}
-    yield from _detect(case, case.comparable("text", "code"), numbers)
+    numbers = {field.name for field in context.unexplained("number")}
+    yield from _detect(context, context.comparable("text", "code"), numbers)
 
 
-def of_any(case: DetectionContext) -> Iterator[Finding]:
-    yield from _detect(case, case.comparable("number", "text", "code"), set())
-    yield from _uncorrelated(case)
+def of_any(context: DetectionContext) -> Iterator[Finding]:
+    yield from _detect(context, context.comparable("number", "text", "code"), set())
+    yield from _uncorrelated(context)
 
 
-def _detect(case: DetectionContext, fields: Iterator[Field], unused: set[str]) -> Iterator[Finding]:
-    without = case.explained | unused
+def _detect(
+    context: DetectionContext, fields: Iterator[Field], unused: set[str]
+) -> Iterator[Finding]:
+    without = context.explained | unused
     broken = [
         _Broken(field.name, relation.predictor.name, rise)
         for field in fields
-        if (relation := case.relations.of(field, without)) and (rise := _strays(case, relation))
+        if (relation := context.relations.of(field, without))
+        and (rise := _strays(context, relation))
     ]
     while broken:
         # One bad field breaks its relations in both directions, so it is the one most involved.
         involved = Counter(name for each in broken for name in (each.target, each.predictor))
-        culprit = max(involved, key=lambda n: (involved[n], case.frame.fields[n].measure))
+        culprit = max(involved, key=lambda n: (involved[n], context.frame.fields[n].measure))
         own = [each for each in broken if culprit in (each.target, each.predictor)]
         broken = [each for each in broken if each not in own and each.target != own[0].target]
         first = max(own, key=lambda each: (each.target == culprit, each.rise.excess.deviations))
         other = first.predictor if first.target == culprit else first.target
-        found = first.rise.excess
-        yield case.finding(
+        how = f"{first.target} is unusual for its {first.predictor}"
+        yield context.finding(
             "broken_relation",
             "warn",
             [culprit, other],
-            f"{culprit} no longer goes with {other}: {percent(found.share)} of rows differ"
-            f" from what their {first.predictor} usually has{case.place(first.rise.where)},"
-            f" against {percent(found.usual)} as a rule.",
-            rows=first.rise.rows,
-            where=first.rise.where,
-            expected=f"{percent(found.usual)} differ",
-            observed=f"{percent(found.share)} differ",
+            sentence(
+                f"{culprit} no longer goes with {other}: {how}", context.extent(first.rise), "."
+            ),
+            rise=first.rise,
             action="Look for a bad join, or a column sorted on its own, at the producer.",
         )
 
 
-def _strays(case: DetectionContext, relation: Relation) -> Rise | None:
+def _strays(context: DetectionContext, relation: Relation) -> Rise | None:
     field = relation.target
     exact = field.family != "number" or relation.agreement >= 0.4
     if field.family == "number" and np.ptp(field.current) == 0:
@@ -81,24 +81,24 @@ def _strays(case: DetectionContext, relation: Relation) -> Rise | None:
         hit = np.abs(field.values - relation.expected) > 0.1 * np.abs(relation.expected)
     else:
         gaps = np.abs(np.arcsinh(field.values * 10) - np.arcsinh(relation.expected * 10))
-        if len(usual := thinned(gaps[case.frame.past])) < 20:
+        if len(usual := thinned(gaps[context.past])) < 20:
             return None
         hit = gaps > 2 * float(at_shares(usual, 0.9))
     # Prices and timetables do get revised. Only a firm relation may break in just a part.
-    past = case.frame.past
+    past = context.past
     covers = share(relation.known[past], field.filled[past]) >= 0.5
     if exact and covers and share(hit[past], relation.known[past]) <= _FIRM:
-        return case.scanner.rise(hit, relation.known, 0.1, inside=0.6, of=field.name)
-    if case.resized:
+        return context.scanner.rise(hit, relation.known, 0.1, inside=0.6, of=field.name)
+    if context.resized:
         return None  # Other entities than usual came, and those may always have strayed more.
-    rise = case.scanner.rise(hit, relation.known, 0.25)
+    rise = context.scanner.rise(hit, relation.known, 0.25)
     return rise if rise and 1 - rise.excess.share <= 0.5 * (1 - rise.excess.usual) else None
 
 
-def _uncorrelated(case: DetectionContext) -> Iterator[Finding]:
+def _uncorrelated(context: DetectionContext) -> Iterator[Finding]:
     """Amounts that rise and fall together need no entity to predict each other."""
-    frame = case.frame
-    fields = [field for field in case.comparable("number") if field.measure]
+    frame = context.frame
+    fields = [field for field in context.comparable("number") if field.measure]
     if len(fields) < 2 or len(frame.batches) < 3 or frame.lengths[-1] < 20:
         return
     last = slice(max(frame.past.stop - _ROWS, 0), frame.past.stop)
@@ -109,7 +109,7 @@ def _uncorrelated(case: DetectionContext) -> Iterator[Finding]:
     for one in np.argsort(-lost.sum(1), kind="stable")[:3].tolist():
         other = int((lost[one] * np.abs(before[one])).argmax())
         pair = [fields[one], fields[other]]
-        if not lost[one, other] or any(field.name in case.explained for field in pair):
+        if not lost[one, other] or any(field.name in context.explained for field in pair):
             continue
         if any(np.ptp(field.current) == 0 or len(field.current) < 20 for field in pair):
             continue
@@ -121,9 +121,9 @@ def _uncorrelated(case: DetectionContext) -> Iterator[Finding]:
         series = np.arctanh(0.99 * np.array([_correlations(pair, part)[0, 1] for part in parts]))
         error = max(spread(series[:-1]), 1.2 / np.sqrt(min(len(f.current) for f in pair)))
         gap = min(abs(series[-1] - middle(each)) for each in (series[:-1], series[:-1][-3:]))
-        if gap >= case.budget.limit(len(parts)) * error:
+        if gap >= context.budget.limit(len(parts)) * error:
             lost[one] = lost[:, one] = False
-            yield case.finding(
+            yield context.finding(
                 "broken_relation",
                 "warn",
                 [field.name for field in pair],

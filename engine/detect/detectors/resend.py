@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from driftdesk.engine.detect.baseline import DUPLICATES, OVERLAP
-from driftdesk.engine.detect.case import DetectionContext
-from driftdesk.engine.detect.thresholds import excess
+from driftdesk.engine.detect.context import DetectionContext
+from driftdesk.engine.detect.stats.significance import excess
 from driftdesk.engine.gate.profile import FINGERPRINT, Profile
 from driftdesk.engine.model.report import Finding
 from driftdesk.engine.model.wording import counted, percent
@@ -14,8 +14,8 @@ from driftdesk.engine.model.wording import counted, percent
 _WHOLE = 0.9
 
 
-def earlier_batch(case: DetectionContext) -> Iterator[Finding]:
-    profile, landed = case.batch.profile, case.baseline.landed
+def earlier_batch(context: DetectionContext) -> Iterator[Finding]:
+    profile, landed = context.batch.profile, context.baseline.landed
     if not landed or len(profile.fingerprint) < 3:
         return
     own = set(profile.fingerprint)
@@ -23,17 +23,19 @@ def earlier_batch(case: DetectionContext) -> Iterator[Finding]:
     shared, compared = _overlap(profile, original.profile)
     if shared < 3:
         return
-    # Snapshots repeat most rows every time, so the overlap is judged against its own history.
-    history = [past.profile for past in case.baseline.about(OVERLAP)]
+    # Snapshots repeat most rows every time, so the overlap is compared with its own history.
+    history = [past.profile for past in context.baseline.about(OVERLAP)]
     counts = [_overlap(later, before) for before, later in zip(history, history[1:], strict=False)]
     found = excess(*np.array([*counts, (shared, compared)]).T)
     whole = found.share >= _WHOLE
-    corrections = case.contract.redelivery == "replace" or case.contract.on_repeat == "latest"
+    corrections = context.contract.redelivery == "replace" or context.contract.on_repeat == "latest"
     if found.batches:
-        unlikely = found.deviations >= case.budget.batch_limit(found.batches)
-        if not (unlikely and found.matters(case.budget.effect(0.1))) or (corrections and not whole):
+        unlikely = found.deviations >= context.budget.batch_limit(found.batches)
+        if not (unlikely and found.matters(context.budget.effect(0.1))) or (
+            corrections and not whole
+        ):
             return
-    elif shared < compared or compared < 20 or case.contract.key_scope == "batch":
+    elif shared < compared or compared < 20 or context.contract.key_scope == "batch":
         return
     what = "This is old data sent again" if whole else "Part of this batch was sent before"
     yield Finding(
@@ -54,15 +56,15 @@ def _overlap(profile: Profile, other: Profile) -> tuple[int, int]:
     return len(set(other.fingerprint).intersection(comparable)), len(comparable)
 
 
-def duplicates(case: DetectionContext) -> Iterator[Finding]:
-    profile = case.batch.profile
-    if profile.duplicates < 3 or case.found("constant", "missing_field"):
+def duplicates(context: DetectionContext) -> Iterator[Finding]:
+    profile = context.batch.profile
+    if profile.duplicates < 3 or context.found("constant", "missing_field"):
         return
-    profiles = [*(past.profile for past in case.baseline.about(DUPLICATES)), profile]
+    profiles = [*(past.profile for past in context.baseline.about(DUPLICATES)), profile]
     found = excess(*np.array([(each.duplicates, each.rows) for each in profiles]).T)
-    unlikely = found.deviations >= case.budget.batch_limit(found.batches)
+    unlikely = found.deviations >= context.budget.batch_limit(found.batches)
     # Where rows do repeat honestly, they come in bursts of several times the usual share.
-    if unlikely and found.matters(case.budget.effect(min(0.004 + 6 * found.usual, 0.1))):
+    if unlikely and found.matters(context.budget.effect(min(0.004 + 6 * found.usual, 0.1))):
         yield Finding(
             kind="duplicates",
             severity="warn",

@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from driftdesk.engine.detect.arrays import Mask, changes, share
-from driftdesk.engine.detect.case import DetectionContext
+from driftdesk.engine.detect.context import DetectionContext, datum
 from driftdesk.engine.detect.encode import HASHES, spelling_of
 from driftdesk.engine.detect.frame import Field
+from driftdesk.engine.detect.stats.arrays import Mask, changes, share
 from driftdesk.engine.model.fixes import Fix, MapValue, Repair
 from driftdesk.engine.model.report import Finding
+from driftdesk.engine.model.sentence import sentence
 from driftdesk.engine.model.wording import percent
 from driftdesk.engine.system import sql
 
@@ -22,19 +23,19 @@ _IN_SQL: dict[str, Callable[[str], str]] = {
 }
 
 
-def detect(case: DetectionContext) -> Iterator[Finding]:
-    for field in case.comparable("text"):
-        if field.name in case.batch.repaired:
+def detect(context: DetectionContext) -> Iterator[Finding]:
+    for field in context.comparable("text"):
+        if field.name in context.batch.repaired:
             continue
-        now = case.frame.now
+        now = context.now
         if np.count_nonzero(field.spellings[now] != field.spellings[field.first_rows[now]]) < 3:
             continue
         hit = _new_spellings(field)
-        rise = case.scanner.rise(hit, field.filled & ~field.novel, 0.01)
+        rise = context.scanner.rise(hit, field.filled & ~field.novel, 0.01)
         # Among thousands of values that are all new, a few share a hash with an earlier one.
-        collisions = field.novel[now].sum() * field.novel[case.frame.past].sum() / HASHES
+        collisions = field.novel[now].sum() * field.novel[context.past].sum() / HASHES
         if rise and rise.rows.sum() >= 8 * collisions + 5 * (collisions > 0.05):
-            yield _finding(case, field, rise.rows)
+            yield _finding(context, field, rise.rows)
 
 
 def _new_spellings(field: Field) -> Mask:
@@ -48,9 +49,9 @@ def _new_spellings(field: Field) -> Mask:
     return hit & ~field.novel
 
 
-def _finding(case: DetectionContext, field: Field, rows: Mask) -> Finding:
-    name, texts = field.name, case.texts(field.name, rows)
-    firsts = field.spellings[field.first_rows[case.frame.now][rows]].tolist()
+def _finding(context: DetectionContext, field: Field, rows: Mask) -> Finding:
+    name, texts = field.name, context.texts(field.name, rows)
+    firsts = field.spellings[field.first_rows[context.now][rows]].tolist()
     labels = [text for cells in field.parts if cells for text in cells.counts]
     labelled = {text.strip().lower(): text for text in reversed(labels)}
     usual = {}
@@ -62,28 +63,28 @@ def _finding(case: DetectionContext, field: Field, rows: Mask) -> Finding:
             usual[text] = match
     values = [text for text, _ in Counter(texts).most_common()]
     shown = [text for text in values if text in usual][:3] or values[:3]
-    before = case.quote(name, [usual[text] for text in shown if text in usual])
-    return case.finding(
+    before = sentence(datum(name, [usual[text] for text in shown if text in usual]))
+    what = f"{name} spells known values another way in {percent(share(rows))} of rows: "
+    return context.finding(
         "respelled_value",
         "warn",
         [name],
-        f"{name} spells known values another way in {percent(share(rows))} of rows:"
-        f" {case.quote(name, shown)}" + (f" for {before}." if before else "."),
+        sentence(what, datum(name, shown), " for " * bool(before), before, "."),
         rows=rows,
-        values=None if name in case.sensitive else values[:50],
+        values=values[:50],
         expected=before or None,
-        observed=case.quote(name, shown),
+        observed=sentence(datum(name, shown)),
         action="Map the new spellings onto the known ones, and replay.",
-        fix=_fix(case, name, usual, len(values), rows),
+        fix=_fix(context, name, usual, len(values), rows),
     )
 
 
 def _fix(
-    case: DetectionContext, name: str, usual: dict[str, str], count: int, rows: Mask
+    context: DetectionContext, name: str, usual: dict[str, str], count: int, rows: Mask
 ) -> Fix | None:
-    if len(usual) == count <= _MOST_MAPPED and name not in case.sensitive:
+    if len(usual) == count <= _MOST_MAPPED and name not in context.sensitive:
         return Fix(edits=[MapValue(field=name, value=text, to=to) for text, to in usual.items()])
-    untouched = case.texts(name, ~rows & ~case.frame.fields[name].novel[case.frame.now])
+    untouched = context.texts(name, ~rows & ~context.frame.fields[name].novel[context.now])
     for expression, change in _IN_SQL.items():
         mends = share(np.array([change(text) == to for text, to in usual.items()])) >= 0.95
         harms = share(np.array([change(text) != text for text in untouched])) > 0.02

@@ -6,83 +6,82 @@ from difflib import SequenceMatcher
 import numpy as np
 
 from driftdesk.engine.contract import paths
-from driftdesk.engine.detect.arrays import Mask, share
-from driftdesk.engine.detect.case import DetectionContext
+from driftdesk.engine.detect.context import DetectionContext, datum
 from driftdesk.engine.detect.encode import encode
 from driftdesk.engine.detect.frame import UNKNOWN, Field
-from driftdesk.engine.detect.likeness import by_chance, unlike
-from driftdesk.engine.detect.thresholds import excess
+from driftdesk.engine.detect.stats.arrays import Mask, share
+from driftdesk.engine.detect.stats.likeness import by_chance, unlike
+from driftdesk.engine.detect.stats.significance import excess
 from driftdesk.engine.draft.types import guess_from_texts
 from driftdesk.engine.gate.sample import Column
 from driftdesk.engine.model.fixes import Adopt, Alias, Fix
 from driftdesk.engine.model.report import Finding
-from driftdesk.engine.model.sentence import MASK
-from driftdesk.engine.model.wording import listed, percent, quoted
+from driftdesk.engine.model.sentence import sentence
+from driftdesk.engine.model.wording import listed, percent
 from driftdesk.engine.read.records import Kind
 
 _MOST_NEW_FIELDS = 8
 _MOST_PAIRS = 400
 
 
-def detect(case: DetectionContext) -> Iterator[Finding]:
-    if not len(case.batch.sample):
+def detect(context: DetectionContext) -> Iterator[Finding]:
+    if not len(context.batch.sample):
         return
-    yield from _collapsed_objects(case)
-    yield from _renames(case)
-    yield from _missing(case)
-    yield from _new(case)
+    yield from _collapsed_objects(context)
+    yield from _renames(context)
+    yield from _missing(context)
+    yield from _new(context)
 
 
-def _strangers(case: DetectionContext) -> list[Column]:
-    columns = case.batch.sample.columns
-    names = [name for name in case.batch.profile.undeclared if name not in case.explained]
+def _undeclared(context: DetectionContext) -> list[Column]:
+    columns = context.batch.sample.columns
+    names = [name for name in context.batch.profile.undeclared if name not in context.explained]
     return [columns[n] for n in names if n in columns and (columns[n].kinds >= Kind.TEXT).any()]
 
 
-def _collapsed_objects(case: DetectionContext) -> Iterator[Finding]:
-    rows = case.batch.profile.rows
-    for violation in case.batch.violations:
+def _collapsed_objects(context: DetectionContext) -> Iterator[Finding]:
+    rows = context.batch.profile.rows
+    for violation in context.batch.violations:
         outer = violation.field or ""
-        inner = [name for name in case.contract.fields if name.startswith(f"{outer}.")]
-        if violation.rule == "type" and inner and outer not in case.contract.fields:
-            hidden = not case.sensitive.isdisjoint(inner)
-            seen = MASK if hidden else quoted(list(violation.values)[:1])
+        inner = [name for name in context.contract.fields if name.startswith(f"{outer}.")]
+        if violation.rule == "type" and inner and outer not in context.contract.fields:
+            seen = sentence(datum(outer, list(violation.values)[:1]))
+            what = f"{outer} is no longer an object in {percent(violation.rows / rows)} of rows"
             yield Finding(
                 kind="type_change",
                 severity="warn",
                 fields=[outer],
                 also=inner,
-                message=f"{outer} is no longer an object in {percent(violation.rows / rows)} of"
-                f" rows, so {listed(inner)} cannot be read: {seen}.",
+                message=sentence(f"{what}, so {listed(inner)} cannot be read: ", seen, "."),
                 expected="an object",
                 observed=seen,
                 rows=violation.rows,
-                examples=[] if hidden else violation.examples,
+                examples=violation.examples,
                 action="Ask the producer to send an object again, or change the contract.",
             )
 
 
-def _renames(case: DetectionContext) -> Iterator[Finding]:
-    strangers = _strangers(case)
+def _renames(context: DetectionContext) -> Iterator[Finding]:
+    undeclared = _undeclared(context)
     pairs = [
         (_name_match(field.name, column.name), field, column)
-        for field in (case.unexplained() if strangers else ())
+        for field in (context.unexplained() if undeclared else ())
         if (field.now.kinds <= Kind.NULL).any()
-        for column in strangers
-        if _takes_over(case, field, column.kinds >= Kind.TEXT)
+        for column in undeclared
+        if _takes_over(context, field, column.kinds >= Kind.TEXT)
     ]
     pairs = sorted(pairs, key=lambda pair: -pair[0])[:_MOST_PAIRS]
-    scored = [(_fit(case, f, c, match, len(pairs) == 1), f, c) for match, f, c in pairs]
+    scored = [(_fit(context, f, c, match, len(pairs) == 1), f, c) for match, f, c in pairs]
     taken: set[str] = set()
     causes: dict[tuple[str, str], list[tuple[Field, Column]]] = {}
     for fit, field, column in sorted(scored, key=lambda pair: -pair[0]):
         if fit and taken.isdisjoint(names := (field.name, column.name)):
             taken.update(names)
             # Masking follows a rename by its finding's two fields, so such a one stands alone.
-            cause = names if field.name in case.sensitive else _renamed_part(*names)
+            cause = names if field.name in context.sensitive else _renamed_part(*names)
             causes.setdefault(cause, []).append((field, column))
     for cause, same in causes.items():
-        yield _rename(case, cause, sorted(same, key=lambda pair: pair[0].name))
+        yield _rename(context, cause, sorted(same, key=lambda pair: pair[0].name))
 
 
 def _renamed_part(old: str, new: str) -> tuple[str, str]:
@@ -94,14 +93,14 @@ def _renamed_part(old: str, new: str) -> tuple[str, str]:
 
 
 def _rename(
-    case: DetectionContext, cause: tuple[str, str], pairs: list[tuple[Field, Column]]
+    context: DetectionContext, cause: tuple[str, str], pairs: list[tuple[Field, Column]]
 ) -> Finding:
     (field, column), several = pairs[0], len(pairs) > 1
     old, new = cause if several else (field.name, column.name)
     rows = column.kinds >= Kind.TEXT
     inside = f", with its {len(pairs)} fields" * several
     left = ", and the old name is left empty" * bool(field.now.kinds[rows].all())
-    return case.finding(
+    return context.finding(
         "renamed_field",
         "critical",
         [each.name for pair in pairs for each in pair],
@@ -114,16 +113,16 @@ def _rename(
     )
 
 
-def _takes_over(case: DetectionContext, field: Field, rows: Mask) -> bool:
+def _takes_over(context: DetectionContext, field: Field, rows: Mask) -> bool:
     """Whether the field has no value in these rows, and would usually have one."""
     lacking = field.now.kinds <= Kind.NULL
     if share(lacking[rows]) < 0.98:
         return False
-    if not case.contract.fields[field.name].allows_null:
+    if not context.contract.fields[field.name].allows_null:
         return True
     known = field.kinds != UNKNOWN
     state = Kind.NULL if field.now.kinds[rows].any() else Kind.ABSENT
-    found = excess(case.frame.count(field.kinds <= state), case.frame.count(known))
+    found = excess(context.frame.count(field.kinds <= state), context.frame.count(known))
     return found.deviations >= 3 or (
         bool(lacking.all()) and (found.usual < 0.7 or not found.batches)
     )
@@ -135,36 +134,40 @@ def _name_match(old: str, new: str) -> float:
     return max(SequenceMatcher(None, old, new).ratio(), 0.75 * contained)
 
 
-def _fit(case: DetectionContext, field: Field, column: Column, match: float, alone: bool) -> float:
+def _fit(
+    context: DetectionContext, field: Field, column: Column, match: float, alone: bool
+) -> float:
     """How well the column passes for the field, by content and by name. Zero if it does not."""
     cells = encode(column, field.family)
     written = cells.kinds >= Kind.TEXT
     if field.family == "number" and share(np.isnan(cells.values[written])) > 0.2:
         return 0
     if (gap := unlike(cells, field)) is None:
-        values = case.contract.fields[field.name].values
-        listed_values = values and share(np.isin(case.texts(column.name, written), values)) > 0.8
+        values = context.contract.fields[field.name].values
+        listed_values = values and share(np.isin(context.texts(column.name, written), values)) > 0.8
         return 1 + match if listed_values or match >= (0.5 if alone else 0.7) else 0
     drifting = field.calendar or (field.family == "number" and not field.measure)
     enough = 1.0 if drifting and alone else 0.5 if alone else 0.25
     return 2 - gap + match if match >= 0.75 or gap <= enough + by_chance(cells) else 0
 
 
-def _missing(case: DetectionContext) -> Iterator[Finding]:
-    rows, gone = case.batch.profile.rows, []
-    for field in case.unexplained():
-        if case.batch.profile.fields[field.name].absent < rows:
+def _missing(context: DetectionContext) -> Iterator[Finding]:
+    rows, gone = context.batch.profile.rows, []
+    for field in context.unexplained():
+        if context.batch.profile.fields[field.name].absent < rows:
             continue
-        counts = (case.frame.count(m) for m in (field.kinds == Kind.ABSENT, field.kinds != UNKNOWN))
+        counts = (
+            context.frame.count(m) for m in (field.kinds == Kind.ABSENT, field.kinds != UNKNOWN)
+        )
         found = excess(*counts)
         usually_there = found.highest < 0.9 and (found.deviations >= 4 or found.usual == 0)
-        if usually_there or not case.contract.fields[field.name].allows_absent:
+        if usually_there or not context.contract.fields[field.name].allows_absent:
             gone.append(field)
     if not gone:
         return
     names = [field.name for field in gone]
-    used = any(len(f.usual) or not case.contract.fields[f.name].allows_absent for f in gone)
-    yield case.finding(
+    used = any(len(f.usual) or not context.contract.fields[f.name].allows_absent for f in gone)
+    yield context.finding(
         "missing_field",
         "critical" if used else "info",
         names,
@@ -172,13 +175,13 @@ def _missing(case: DetectionContext) -> Iterator[Finding]:
         expected="present",
         observed="absent",
         action="Ask the producer for it, alias its new name, or make it optional and accept.",
-    ).model_copy(update={"rows": rows})
+    ).but(rows=rows)
 
 
-def _new(case: DetectionContext) -> Iterator[Finding]:
-    profile = case.batch.profile
-    seen = {name for past in case.baseline.landed for name in past.profile.undeclared}
-    names = [name for name in profile.undeclared if name not in seen | case.explained]
+def _new(context: DetectionContext) -> Iterator[Finding]:
+    profile = context.batch.profile
+    seen = {name for past in context.baseline.landed for name in past.profile.undeclared}
+    names = [name for name in profile.undeclared if name not in seen | context.explained]
     for position, name in enumerate(names[:_MOST_NEW_FIELDS], 1):
         others = names[position:] if position == _MOST_NEW_FIELDS else []
         filled = 1 - (profile.undeclared[name].null_rate or 0)
@@ -193,13 +196,13 @@ def _new(case: DetectionContext) -> Iterator[Finding]:
             observed=name,
             rows=round(filled * profile.rows),
             action="Adopt it to land it as a column.",
-            fix=Fix(edits=[_adoption(case, name)]),
+            fix=Fix(edits=[_adoption(context, name)]),
         )
 
 
-def _adoption(case: DetectionContext, name: str) -> Adopt:
+def _adoption(context: DetectionContext, name: str) -> Adopt:
     cells: dict[str, Kind] = {}
-    if column := case.batch.sample.columns.get(name):
+    if column := context.batch.sample.columns.get(name):
         rows = column.kinds >= Kind.TEXT
-        cells = dict(zip(case.texts(name, rows), map(Kind, column.kinds[rows]), strict=False))
+        cells = dict(zip(context.texts(name, rows), map(Kind, column.kinds[rows]), strict=False))
     return Adopt(field=name, settings=guess_from_texts(name, cells).settings)

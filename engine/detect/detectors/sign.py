@@ -5,22 +5,23 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from driftdesk.engine.detect.arrays import thinned
-from driftdesk.engine.detect.case import DetectionContext
-from driftdesk.engine.detect.thresholds import largest_gap
+from driftdesk.engine.detect.context import DetectionContext
+from driftdesk.engine.detect.stats.arrays import thinned
+from driftdesk.engine.detect.stats.significance import largest_gap
 from driftdesk.engine.model.fixes import Fix, Repair
 from driftdesk.engine.model.report import Finding
+from driftdesk.engine.model.sentence import sentence
 from driftdesk.engine.model.wording import percent
 
 
-def detect(case: DetectionContext) -> Iterator[Finding]:
-    past, now = case.frame.past, case.frame.now
-    for field in case.comparable("number"):
+def detect(context: DetectionContext) -> Iterator[Finding]:
+    past, now = context.past, context.now
+    for field in context.comparable("number"):
         side = np.sign(field.usual[len(field.usual) // 2])
         if not field.measure or not side or not np.any(field.current * side < 0):
             continue
         signed = field.filled & (field.values != 0)
-        rise = case.scanner.rise(field.values * side < 0, signed, 0.8, inside=0.8, of=field.name)
+        rise = context.scanner.rise(field.values * side < 0, signed, 0.8, inside=0.8, of=field.name)
         # A balance or a temperature may cross zero. It does not come out as its own mirror image.
         if rise is None or rise.excess.batches < 3 or rise.excess.highest > 0.1:
             continue
@@ -29,15 +30,15 @@ def detect(case: DetectionContext) -> Iterator[Finding]:
         if largest_gap(-mirrored[::-1], usual) > 0.1 + 1.4 / math.sqrt(len(mirrored)):
             continue
         repair = Repair(
-            op="scale", field=field.name, argument="-1", where=case.predicate(rise.where)
+            op="scale", field=field.name, argument="-1", where=context.predicate(rise.where)
         )
         word = "negative" if side > 0 else "positive"
-        yield case.finding(
+        how = f": it is as large as usual, but {word}."
+        yield context.finding(
             "unit_change",
             "critical",
             [field.name],
-            f"{field.name} has its sign flipped{case.place(rise.where)}: it is as large as usual,"
-            f" but {word}.",
+            sentence(f"{field.name} has its sign flipped", context.place(rise.where), how),
             rows=rows[now],
             where=rise.where,
             factor=-1.0,

@@ -5,13 +5,13 @@ from itertools import combinations
 
 import numpy as np
 
-from driftdesk.engine.detect.arrays import at_shares, middle, share
-from driftdesk.engine.detect.case import DetectionContext
+from driftdesk.engine.detect.context import DetectionContext
 from driftdesk.engine.detect.encode import encode
 from driftdesk.engine.detect.frame import Field
-from driftdesk.engine.detect.likeness import by_chance, unlike
-from driftdesk.engine.detect.relations import Relation
-from driftdesk.engine.detect.thresholds import spread
+from driftdesk.engine.detect.stats.arrays import at_shares, middle, share
+from driftdesk.engine.detect.stats.likeness import by_chance, unlike
+from driftdesk.engine.detect.stats.relations import Relation
+from driftdesk.engine.detect.stats.significance import spread
 from driftdesk.engine.model.fixes import Fix, Repair
 from driftdesk.engine.model.report import Finding
 from driftdesk.engine.read.records import Kind
@@ -19,22 +19,22 @@ from driftdesk.engine.read.records import Kind
 _MOST_SUSPECTS = 12
 
 
-def detect(case: DetectionContext) -> Iterator[Finding]:
+def detect(context: DetectionContext) -> Iterator[Finding]:
     gaps = {
         field: unlike(field.now, field) or 0
-        for field in case.unexplained()
+        for field in context.unexplained()
         if not field.per_batch and np.count_nonzero(field.now.kinds >= Kind.TEXT) >= 8
     }
-    for pairs in (_by_content(case, gaps), _by_relation(case, gaps), _by_date(case)):
+    for pairs in (_by_content(context, gaps), _by_relation(context, gaps), _by_date(context)):
         for one, other in pairs:
-            if not {one.name, other.name} & case.explained:
-                first, second = sorted([one.name, other.name], key=[*case.contract.fields].index)
-                yield case.finding(
+            if not {one.name, other.name} & context.explained:
+                first, second = sorted([one.name, other.name], key=[*context.contract.fields].index)
+                yield context.finding(
                     "swapped_fields",
                     "critical",
                     [first, second],
                     f"{first} and {second} have changed places: each holds the other's values.",
-                    rows=np.ones(len(case.batch.sample), bool),
+                    rows=np.ones(len(context.batch.sample), bool),
                     expected=f"{first}, {second}",
                     observed=f"{second}, {first}",
                     action="Swap them back, and replay.",
@@ -42,28 +42,30 @@ def detect(case: DetectionContext) -> Iterator[Finding]:
                 )
 
 
-def _gap(case: DetectionContext, source: Field, target: Field) -> float:
+def _gap(context: DetectionContext, source: Field, target: Field) -> float:
     """How unlike the target's history the source's content is."""
     cells = source.now
     if source.family != target.family:
-        cells = encode(case.batch.sample.columns[source.name], target.family)
+        cells = encode(context.batch.sample.columns[source.name], target.family)
     gap = unlike(cells, target)
     return 1 if gap is None else gap
 
 
-def _by_content(case: DetectionContext, gaps: dict[Field, float]) -> Iterator[tuple[Field, Field]]:
+def _by_content(
+    context: DetectionContext, gaps: dict[Field, float]
+) -> Iterator[tuple[Field, Field]]:
     suspects = [field for field, gap in gaps.items() if gap >= 0.25 + by_chance(field.now)]
     for one, other in combinations(sorted(suspects, key=lambda f: -gaps[f])[:_MOST_SUSPECTS], 2):
-        if all(_belongs(case, a, b, gaps[a]) for a, b in ((one, other), (other, one))):
+        if all(_belongs(context, a, b, gaps[a]) for a, b in ((one, other), (other, one))):
             yield one, other
 
 
-def _belongs(case: DetectionContext, source: Field, target: Field, own_gap: float) -> bool:
+def _belongs(context: DetectionContext, source: Field, target: Field, own_gap: float) -> bool:
     """Whether the source's content is the target's."""
     if source.family == target.family == "number" and (_wanders(source) or _wanders(target)):
         level = middle(source.current) if len(source.current) else np.nan
         return _off_level(target, level) <= 4 and _off_level(source, level) >= 6
-    return _gap(case, source, target) <= min(own_gap / 2, 0.3 + by_chance(source.now))
+    return _gap(context, source, target) <= min(own_gap / 2, 0.3 + by_chance(source.now))
 
 
 def _wanders(field: Field) -> bool:
@@ -77,20 +79,24 @@ def _off_level(field: Field, level: float) -> float:
     return abs(level - middle(levels)) / max(spread(levels), 0.25 * spread(field.usual), 1e-9)
 
 
-def _by_relation(case: DetectionContext, gaps: dict[Field, float]) -> Iterator[tuple[Field, Field]]:
+def _by_relation(
+    context: DetectionContext, gaps: dict[Field, float]
+) -> Iterator[tuple[Field, Field]]:
     """Fields that look alike still differ row by row: one now has what is expected of the other."""
     for field, gap in gaps.items():
-        tried = set(case.explained)
-        while relation := case.relations.of(field, tried):
-            yield from ((field, other) for other in _heirs(case, relation, list(gaps)))
+        tried = set(context.explained)
+        while relation := context.relations.of(field, tried):
+            yield from ((field, other) for other in _now_related(context, relation, list(gaps)))
             if gap < 0.05 + by_chance(field.now):
                 break
             tried.add(relation.predictor.name)  # Its best predictor may be the other of the two.
 
 
-def _heirs(case: DetectionContext, relation: Relation, fields: list[Field]) -> Iterator[Field]:
+def _now_related(
+    context: DetectionContext, relation: Relation, fields: list[Field]
+) -> Iterator[Field]:
     """The fields that now keep to this relation in place of its target."""
-    field, past, now = relation.target, case.frame.past, case.frame.now
+    field, past, now = relation.target, context.past, context.now
     if len(gaps := relation.usual_gaps) < 20:
         return
     tolerance = at_shares(gaps, 0.6) if field.family == "number" else 0
@@ -106,16 +112,16 @@ def _heirs(case: DetectionContext, relation: Relation, fields: list[Field]) -> I
         matches = np.abs(other.values - relation.expected) <= tolerance
         moved = share(matches[now], rows) >= 0.7 * usual
         was_apart = share(matches[past], relation.known[past]) <= usual / 2
-        if moved and was_apart and _gap(case, field, other) <= 0.5:
+        if moved and was_apart and _gap(context, field, other) <= 0.5:
             yield other
 
 
-def _by_date(case: DetectionContext) -> Iterator[tuple[Field, Field]]:
+def _by_date(context: DetectionContext) -> Iterator[tuple[Field, Field]]:
     """A day and a month have one value a batch, and each now carries on from the other's last."""
     steps = {
         field: (float(field.parts[-2].values[0]), float(field.current[0]))
-        for field in case.comparable("number")
-        if field.per_batch and field.parts[-2] and case.frame.batches[-1].batch
+        for field in context.comparable("number")
+        if field.per_batch and field.parts[-2] and context.frame.batches[-1].batch
     }
     jumped = [field for field, (last, now) in steps.items() if abs(now - last) > 2]
     for one, other in combinations(jumped[:_MOST_SUSPECTS], 2):

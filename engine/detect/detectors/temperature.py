@@ -5,12 +5,13 @@ from itertools import permutations
 
 import numpy as np
 
-from driftdesk.engine.detect.arrays import Floats, at_shares, middle, present
-from driftdesk.engine.detect.case import DetectionContext
+from driftdesk.engine.detect.context import DetectionContext, datum
 from driftdesk.engine.detect.frame import Field
-from driftdesk.engine.detect.segments import Slice
+from driftdesk.engine.detect.stats.arrays import Floats, at_shares, middle, present
+from driftdesk.engine.detect.stats.segments import Slice
 from driftdesk.engine.model.fixes import Fix, Repair
 from driftdesk.engine.model.report import Finding
+from driftdesk.engine.model.sentence import sentence
 from driftdesk.engine.system import sql
 
 # Each scale's size of a degree Celsius, and its reading at the freezing point.
@@ -19,19 +20,19 @@ _NAMES = set("temp temperature celsius fahrenheit kelvin degc degf dew dewp dewp
 _SHARES = (0.1, 0.3, 0.5, 0.7, 0.9)
 
 
-def detect(case: DetectionContext) -> Iterator[Finding]:
-    for field in case.comparable("number"):
-        if not field.measure or _NAMES.isdisjoint(case.called(field)):
+def detect(context: DetectionContext) -> Iterator[Finding]:
+    for field in context.comparable("number"):
+        if not field.measure or _NAMES.isdisjoint(context.name_words(field)):
             continue
         beyond = (field.values < field.usual[0]) | (field.values > field.usual[-1])
-        rise = case.scanner.rise(beyond, field.filled, 0.5, inside=0.5, of=field.name)
-        if rise and (scales := _scales(case, field, rise.where)):
-            yield _finding(case, field, rise.where, *scales)
+        rise = context.scanner.rise(beyond, field.filled, 0.5, inside=0.5, of=field.name)
+        if rise and (scales := _scales(context, field, rise.where)):
+            yield _finding(context, field, rise.where, *scales)
 
 
-def _scales(case: DetectionContext, field: Field, where: Slice | None) -> tuple[str, str] | None:
+def _scales(context: DetectionContext, field: Field, where: Slice | None) -> tuple[str, str] | None:
     """The old scale and the new, if converting back gives the last batch's readings again."""
-    *earlier, now = case.frame.split(field.values, where.rows if where else None)
+    *earlier, now = context.frame.split(field.values, where.rows if where else None)
     if len(earlier := [part for part in earlier if len(part) >= 5]) < 3:
         return None
     shapes = np.array([at_shares(np.sort(part), _SHARES) for part in (*earlier, now)])
@@ -51,7 +52,7 @@ def _converted(values: Floats, given: str, wanted: str) -> Floats:
 
 
 def _finding(
-    case: DetectionContext, field: Field, where: Slice | None, old: str, new: str
+    context: DetectionContext, field: Field, where: Slice | None, old: str, new: str
 ) -> Finding:
     (size, zero), (old_size, old_zero) = _SCALES[new], _SCALES[old]
     steps = [("-", zero, 0), ("/", size, 1), ("*", old_size, 1), ("+", old_zero, 0)]
@@ -62,20 +63,22 @@ def _finding(
         op="sql",
         field=field.name,
         argument=f"round({formula}, 6)",
-        where=case.predicate(where),
-        round=case.contract.fields[field.name].type != "number",
+        where=context.predicate(where),
+        round=context.contract.fields[field.name].type != "number",
     )
-    rows = (field.filled & where.rows if where else field.filled)[case.frame.now]
-    now = present(field.values[case.frame.now][rows])
-    return case.finding(
+    rows = (field.filled & where.rows if where else field.filled)[context.now]
+    now = present(field.values[context.now][rows])
+    return context.finding(
         "unit_change",
         "critical",
         [field.name],
-        f"{field.name} is on another scale{case.place(where)}: {old} became {new}?",
+        sentence(
+            f"{field.name} is on another scale", context.place(where), f": {old} became {new}?"
+        ),
         rows=rows,
         where=where,
-        expected=f"about {case.number(field.name, middle(_converted(now, new, old)))}",
-        observed=f"about {case.number(field.name, middle(now))}",
+        expected=sentence("about ", datum(field.name, middle(_converted(now, new, old)))),
+        observed=sentence("about ", datum(field.name, middle(now))),
         action="Convert the values back, and replay.",
         fix=Fix(repairs=[repair]),
     )

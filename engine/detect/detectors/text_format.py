@@ -4,45 +4,56 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from driftdesk.engine.detect.arrays import Ints, Mask, commonest, share
-from driftdesk.engine.detect.case import DetectionContext
+from driftdesk.engine.detect.context import DetectionContext, datum
 from driftdesk.engine.detect.encode import Trait
 from driftdesk.engine.detect.frame import Field
-from driftdesk.engine.detect.segments import Rise
+from driftdesk.engine.detect.stats.arrays import Ints, Mask, commonest, share
+from driftdesk.engine.detect.stats.segments import Rise
 from driftdesk.engine.model.fixes import Fix, Repair
 from driftdesk.engine.model.report import Finding, Severity
+from driftdesk.engine.model.sentence import sentence
 from driftdesk.engine.model.wording import percent
 from driftdesk.engine.system import sql
 
 _FEWEST_VALUES = 8
 
 
-def detect(case: DetectionContext) -> Iterator[Finding]:
-    for field in case.comparable("text"):
-        if case.contract.fields[field.name].type != "string" or field.per_batch:
+def detect(context: DetectionContext) -> Iterator[Finding]:
+    for field in context.comparable("text"):
+        if context.contract.fields[field.name].type != "string" or field.per_batch:
             continue
-        if not field.novel[case.frame.now].any() or field.name in case.batch.repaired:
+        if not field.novel[context.now].any() or field.name in context.batch.repaired:
             continue
-        if finding := _lost_zeros(case, field) or _cut_short(case, field) or _restyled(case, field):
+        if (
+            finding := _lost_zeros(context, field)
+            or _cut_short(context, field)
+            or _restyled(context, field)
+        ):
             yield finding
 
 
-def harmless(case: DetectionContext) -> Iterator[Finding]:
+def harmless(context: DetectionContext) -> Iterator[Finding]:
     """Another spelling of numbers or times that land as they always did."""
-    for field in case.comparable("number", "time"):
-        spec = case.contract.fields[field.name]
-        if field.name in case.batch.repaired or spec.type not in ("integer", "date", "timestamp"):
+    for field in context.comparable("number", "time"):
+        spec = context.contract.fields[field.name]
+        if field.name in context.batch.repaired or spec.type not in (
+            "integer",
+            "date",
+            "timestamp",
+        ):
             continue
         hit = (
-            field.traits == Trait.POINT if spec.type == "integer" else _gainer(field, field.traits)
+            field.traits == Trait.POINT
+            if spec.type == "integer"
+            else _fastest_growing(field, field.traits)
         )
-        if (rise := case.scanner.rise(hit, field.filled, 0.5)) and rise.excess.usual < 0.05:
+        if (rise := context.scanner.rise(hit, field.filled, 0.5)) and rise.excess.usual < 0.05:
             change = "is written with a decimal point" if spec.type == "integer" else "is respelled"
             action = "Nothing to do: the values land as before."
-            yield _finding(case, field, rise, change, action, severity="info")
+            yield _finding(context, field, rise, change, action, severity="info")
 
 
-def _gainer(field: Field, classes: Ints) -> Mask:
+def _fastest_growing(field: Field, classes: Ints) -> Mask:
     """The rows in the class whose share has grown most, against its usual noise."""
     before, now = (
         np.bincount(classes[part][field.filled[part]], minlength=256)
@@ -52,25 +63,25 @@ def _gainer(field: Field, classes: Ints) -> Mask:
     return np.asarray(classes == ((now - usual) / np.sqrt(usual + 1)).argmax())
 
 
-def _new_values(case: DetectionContext, field: Field, hit: Mask, least: float) -> Rise | None:
+def _new_values(context: DetectionContext, field: Field, hit: Mask, least: float) -> Rise | None:
     """A rise that comes from many values never seen before, and so is no mere change of mix."""
-    rise = case.scanner.rise(hit, field.filled, least, inside=0.4, of=field.name)
+    rise = context.scanner.rise(hit, field.filled, least, inside=0.4, of=field.name)
     if rise is None:
         return None
-    novel = field.novel[case.frame.now] & rise.rows
+    novel = field.novel[context.now] & rise.rows
     added = rise.rows.sum() * (1 - rise.excess.usual / rise.excess.share)
     distinct = len(np.unique(field.now.values[novel]))
     return rise if novel.sum() >= 0.6 * added and distinct >= _FEWEST_VALUES else None
 
 
-def _lost_zeros(case: DetectionContext, field: Field) -> Finding | None:
-    past = case.frame.past
+def _lost_zeros(context: DetectionContext, field: Field) -> Finding | None:
+    past = context.past
     padded = field.traits[past] & Trait.ZERO_LED > 0
     if not padded.any():
         return None
     width, count = commonest(field.sizes[past][padded].astype(float))
     short = (field.traits & Trait.DIGITS > 0) & (field.sizes < width)
-    if count < 0.9 * padded.sum() or not (rise := case.scanner.rise(short, field.filled, 0.005)):
+    if count < 0.9 * padded.sum() or not (rise := context.scanner.rise(short, field.filled, 0.005)):
         return None
     name = sql.ident(field.name)
     repair = Repair(
@@ -79,57 +90,58 @@ def _lost_zeros(case: DetectionContext, field: Field) -> Finding | None:
         argument=f"lpad({name}, {width:.0f}, '0')",
         where=f"regexp_full_match({name}, '[0-9]{{1,{width - 1:.0f}}}')",
     )
-    action = f"Pad it to {width:.0f} digits, and replay."
-    return _finding(case, field, rise, "has lost its leading zeros", action, Fix(repairs=[repair]))
+    action = sentence("Pad it to ", datum(field.name, width), " digits, and replay.")
+    return _finding(
+        context, field, rise, "has lost its leading zeros", action, Fix(repairs=[repair])
+    )
 
 
-def _cut_short(case: DetectionContext, field: Field) -> Finding | None:
-    hit = _gainer(field, field.sizes)
-    length, past = int(field.sizes[hit.argmax()]), case.frame.past
+def _cut_short(context: DetectionContext, field: Field) -> Finding | None:
+    hit = _fastest_growing(field, field.sizes)
+    length, past = int(field.sizes[hit.argmax()]), context.past
     longer = share(field.sizes[past][field.filled[past]] > length)
-    if longer < 0.05 or not (rise := _new_values(case, field, hit, 0.02)):
+    if longer < 0.05 or not (rise := _new_values(context, field, hit, 0.02)):
         return None
     # Either nothing is longer any more, or values now stop at a length that they never had.
     among = field.filled & rise.where.rows if rise.where else field.filled
-    before, now = (
-        share(field.sizes[part] > length, among[part]) for part in (past, case.frame.now)
-    )
+    before, now = (share(field.sizes[part] > length, among[part]) for part in (past, context.now))
     gained = rise.excess.share - rise.excess.usual
     capped = not now and before >= 0.7 * gained
     unheard_of = rise.excess.usual <= 0.003 and longer >= 0.9
-    if not (capped or unheard_of or _known_values_cut(case, field, hit)):
+    if not (capped or unheard_of or _known_values_cut(context, field, hit)):
         return None
     action = "Ask the producer for the full text: a column on its way is too narrow."
-    return _finding(case, field, rise, f"is cut off at {length} characters", action)
+    change = sentence("is cut off at ", datum(field.name, length), " characters")
+    return _finding(context, field, rise, change, action)
 
 
-def _known_values_cut(case: DetectionContext, field: Field, hit: Mask) -> bool:
+def _known_values_cut(context: DetectionContext, field: Field, hit: Mask) -> bool:
     """In a field whose values recur, a crowd of new ones that all have one length."""
-    recent = slice(case.frame.starts[-2], case.frame.past.stop)
+    recent = slice(context.frame.starts[-2], context.past.stop)
     if share(field.novel[recent], field.filled[recent]) > 0.2:
         return False
-    new = field.novel[case.frame.now]
-    return share(hit[case.frame.now], new) >= 0.5 and len(np.unique(field.now.values[new])) >= 30
+    new = field.novel[context.now]
+    return share(hit[context.now], new) >= 0.5 and len(np.unique(field.now.values[new])) >= 30
 
 
-def _restyled(case: DetectionContext, field: Field) -> Finding | None:
+def _restyled(context: DetectionContext, field: Field) -> Finding | None:
     for classes in (field.traits, field.sizes):
-        rise = _new_values(case, field, _gainer(field, classes), 0.15)
-        counter = classes is field.sizes and _grew_a_digit(case, field, rise)
+        rise = _new_values(context, field, _fastest_growing(field, classes), 0.15)
+        counter = classes is field.sizes and _grew_a_digit(context, field, rise)
         if rise and rise.excess.usual <= rise.excess.share / 25 and not counter:
             action = "Ask the producer what changed, and repair or accept the batch."
-            return _finding(case, field, rise, "is written in a new style", action)
+            return _finding(context, field, rise, "is written in a new style", action)
     return None
 
 
-def _grew_a_digit(case: DetectionContext, field: Field, rise: Rise | None) -> bool:
-    longest = int(field.sizes[case.frame.past].max())
-    serial = share(field.novel[case.frame.past][case.frame.starts[-2] :]) > 0.5
+def _grew_a_digit(context: DetectionContext, field: Field, rise: Rise | None) -> bool:
+    longest = int(field.sizes[context.past].max())
+    serial = share(field.novel[context.past][context.frame.starts[-2] :]) > 0.5
     return rise is not None and serial and int(field.now.sizes[rise.rows][0]) <= longest + 1
 
 
 def _finding(
-    case: DetectionContext,
+    context: DetectionContext,
     field: Field,
     rise: Rise,
     change: str,
@@ -137,19 +149,16 @@ def _finding(
     fix: Fix | None = None,
     severity: Severity = "warn",
 ) -> Finding:
-    novel = rise.rows & field.novel[case.frame.now] if field.family == "text" else rise.rows
-    texts = case.texts(field.name, novel if novel.any() else rise.rows)
-    seen = case.quote(field.name, list(dict.fromkeys(texts))[:2])
-    return case.finding(
+    novel = rise.rows & field.novel[context.now] if field.family == "text" else rise.rows
+    texts = context.texts(field.name, novel if novel.any() else rise.rows)
+    seen = datum(field.name, list(dict.fromkeys(texts))[:2])
+    extent = f" in {percent(rise.excess.share)} of rows"
+    return context.finding(
         "format_change",
         severity,
         [field.name],
-        f"{field.name} {change} in {percent(rise.excess.share)} of rows{case.place(rise.where)}:"
-        f" {seen}.",
-        rows=rise.rows,
-        where=rise.where,
-        expected=f"{percent(rise.excess.usual)} of rows like this",
-        observed=f"{percent(rise.excess.share)} of rows",
+        sentence(f"{field.name} ", change, extent, context.place(rise.where), ": ", seen, "."),
+        rise=rise,
         action=action,
         fix=fix,
     )

@@ -6,8 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from driftdesk.engine.detect import factors
-from driftdesk.engine.detect.arrays import (
+from driftdesk.engine.detect.context import DetectionContext, datum
+from driftdesk.engine.detect.encode import loose_numbers
+from driftdesk.engine.detect.frame import Field
+from driftdesk.engine.detect.stats import factors
+from driftdesk.engine.detect.stats.arrays import (
     Floats,
     Mask,
     at_shares,
@@ -16,16 +19,14 @@ from driftdesk.engine.detect.arrays import (
     present,
     share,
 )
-from driftdesk.engine.detect.case import DetectionContext
-from driftdesk.engine.detect.encode import loose_numbers
-from driftdesk.engine.detect.factors import Factor
-from driftdesk.engine.detect.frame import Field
-from driftdesk.engine.detect.grid import common_step, off_grid
-from driftdesk.engine.detect.scaling import Ratios, Shift
-from driftdesk.engine.detect.segments import Slice
-from driftdesk.engine.detect.thresholds import largest_gap
+from driftdesk.engine.detect.stats.factors import Factor
+from driftdesk.engine.detect.stats.grid import common_step, off_grid
+from driftdesk.engine.detect.stats.scaling import Ratios, Shift
+from driftdesk.engine.detect.stats.segments import Slice
+from driftdesk.engine.detect.stats.significance import largest_gap
 from driftdesk.engine.model.fixes import Fix, Repair
 from driftdesk.engine.model.report import Finding
+from driftdesk.engine.model.sentence import sentence
 from driftdesk.engine.model.wording import listed, percent
 from driftdesk.engine.system import sql
 
@@ -51,36 +52,40 @@ class _Change:
     """The factor is an estimate, and too rough to repair with."""
 
 
-def detect(case: DetectionContext) -> Iterator[Finding]:
+def detect(context: DetectionContext) -> Iterator[Finding]:
     changes: dict[tuple[str, str], list[_Change]] = {}
-    changed = set(case.explained)
-    for field in case.comparable("number"):
-        if field.measure and (change := _examine(case, field, changed)) and not _as_ever(change):
+    changed = set(context.explained)
+    for field in context.comparable("number"):
+        if (
+            field.measure
+            and (change := _examine(context, field, changed))
+            and not _back_at_mode(change)
+        ):
             changed.add(field.name)
-            changes.setdefault((f"{change.factor.value:.2g}", case.place(change.where)), []).append(
-                change
-            )
+            changes.setdefault(
+                (f"{change.factor.value:.2g}", context.place(change.where)), []
+            ).append(change)
     for same in changes.values():
-        yield _finding(case, same)
+        yield _finding(context, same)
 
 
-def _examine(case: DetectionContext, field: Field, changed: set[str]) -> _Change | None:
-    relation = case.relations.of(field, changed)
+def _examine(context: DetectionContext, field: Field, changed: set[str]) -> _Change | None:
+    relation = context.relations.of(field, changed)
     for basis in (relation, None) if relation else (None,):
         ratios = Ratios(field, basis)
-        if len(ratios.usual) < 20 or np.count_nonzero(ratios.known[case.frame.now]) < 5:
+        if len(ratios.usual) < 20 or np.count_nonzero(ratios.known[context.now]) < 5:
             continue
         # In a batch of another size the rows may be other things: counties where states were.
-        if case.resized and not basis and not common_step(field, _numbers(case, field)):
+        if context.resized and not basis and not common_step(field, _numbers(context, field)):
             continue
-        if change := _in_all(case, field, ratios, None) or _in_some(case, field, ratios):
+        if change := _in_all(context, field, ratios, None) or _in_some(context, field, ratios):
             return change
-        if basis and share(ratios.known[case.frame.now]) >= 0.5 and _unmoved(case, ratios):
+        if basis and share(ratios.known[context.now]) >= 0.5 and _unmoved(context, ratios):
             return None
-    return _by_grid(case, field)
+    return _by_grid(context, field)
 
 
-def _as_ever(change: _Change) -> bool:
+def _back_at_mode(change: _Change) -> bool:
     """Whether the rows are back at the field's commonest value, after a spell away."""
     field = change.field
     value, rows = commonest(field.usual)
@@ -88,14 +93,14 @@ def _as_ever(change: _Change) -> bool:
     return mostly and rows >= len(field.usual) / 2
 
 
-def _by_grid(case: DetectionContext, field: Field) -> _Change | None:
+def _by_grid(context: DetectionContext, field: Field) -> _Change | None:
     """Where values range too widely to show a shift, their digits can: 12.34 among whole cents."""
-    past, now = case.frame.past, case.frame.now
+    past, now = context.past, context.now
     among = field.filled & (field.values != 0)
     usual = np.sort(np.abs(field.usual[field.usual != 0]))
     for factor, hit in off_grid(field, among):
         rare = share(hit[past], among[past]) <= 0.05
-        if not rare or not (rise := case.scanner.rise(hit, among, 0.02)):
+        if not rare or not (rise := context.scanner.rise(hit, among, 0.02)):
             continue
         sizes = np.sort(np.abs(field.values[now][rise.rows]))
         gaps = [
@@ -103,7 +108,7 @@ def _by_grid(case: DetectionContext, field: Field) -> _Change | None:
             for each in (factor.value, 1, factor.value * 10, factor.value / 10)
         ]
         if gaps[0] <= min(1.6 / math.sqrt(len(sizes)) + 0.05, 0.6 * min(gaps[1:])):
-            where = case.scanner.locate(rise.rows, among[now], field.name)
+            where = context.scanner.locate(rise.rows, among[now], field.name)
             rows = (where.rows & field.filled)[now] if where else rise.rows
             return _Change(
                 field, factor, rows, where, scattered=not where and share(rows, among[now]) < 0.95
@@ -111,28 +116,28 @@ def _by_grid(case: DetectionContext, field: Field) -> _Change | None:
     return None
 
 
-def _unmoved(case: DetectionContext, ratios: Ratios) -> bool:
-    now = present(ratios.logs[case.frame.now]) - ratios.centre
+def _unmoved(context: DetectionContext, ratios: Ratios) -> bool:
+    now = present(ratios.logs[context.now]) - ratios.centre
     far, usual = (share(np.abs(logs) >= _SMALLEST_SCATTERED) for logs in (now, ratios.usual))
     return abs(middle(now)) <= _SMALLEST and far <= 2 * usual + 0.05
 
 
 def _in_all(
-    case: DetectionContext, field: Field, ratios: Ratios, where: Slice | None
+    context: DetectionContext, field: Field, ratios: Ratios, where: Slice | None
 ) -> _Change | None:
     rough = _SMALLEST_RELATED if ratios.related else _SMALLEST
     least = _SMALLEST_EXACT if ratios.exact else rough
-    if not where and abs(middle(present(ratios.logs[case.frame.now])) - ratios.centre) < least:
+    if not where and abs(middle(present(ratios.logs[context.now])) - ratios.centre) < least:
         return None
     shift = ratios.whole_shift(where.rows if where else None)
     if shift is None or abs(shift.size) < (least if shift.exact else rough):
         return None
-    rows = (field.filled & where.rows if where else field.filled)[case.frame.now]
-    step = common_step(field, _numbers(case, field)[rows])
+    rows = (field.filled & where.rows if where else field.filled)[context.now]
+    step = common_step(field, _numbers(context, field)[rows])
     tolerance = min(4 * shift.error + 0.05, abs(shift.size) / 2)
     if step and abs(math.log(step) - shift.size) <= tolerance:
         return _Change(field, factors.nearest(step, 0.001) or Factor(step), rows, where)
-    if shift.partly or abs(shift.size) < case.budget.limit(shift.batches) * shift.error:
+    if shift.partly or abs(shift.size) < context.budget.limit(shift.batches) * shift.error:
         return None
     if step and abs(shift.size) < min(math.log(step) / 2, _SMALLEST):
         return None  # Rounding down also makes everything a little smaller.
@@ -159,30 +164,30 @@ def _name(shift: Shift) -> Factor | None:
     return factors.nearest(ratio, 0.005 + 0.007 * abs(shift.size)) or Factor(float(f"{ratio:.3g}"))
 
 
-def _numbers(case: DetectionContext, field: Field) -> Floats:
+def _numbers(context: DetectionContext, field: Field) -> Floats:
     """At full precision, which the frame does not keep."""
-    return loose_numbers(case.batch.sample.columns[field.name])
+    return loose_numbers(context.batch.sample.columns[field.name])
 
 
-def _in_some(case: DetectionContext, field: Field, ratios: Ratios) -> _Change | None:
+def _in_some(context: DetectionContext, field: Field, ratios: Ratios) -> _Change | None:
     logs = ratios.logs
     lowest, low, high, highest = at_shares(ratios.usual, [0.005, 0.25, 0.75, 0.995]).tolist()
     far = (logs > highest + _SMALLEST_EXACT, logs < lowest - _SMALLEST_EXACT)
     # A segment that has always had the largest values shows only beyond the far limits.
     for side in (logs > high + _SMALLEST_EXACT, logs < low - _SMALLEST_EXACT, *far):
-        rise = case.scanner.rise(side, ratios.known, 1, inside=0.4, of=field.name)
-        if rise and rise.where and (change := _in_all(case, field, ratios, rise.where)):
+        rise = context.scanner.rise(side, ratios.known, 1, inside=0.4, of=field.name)
+        if rise and rise.where and (change := _in_all(context, field, ratios, rise.where)):
             return change
-    strays = (side[case.frame.now] for side in far)
-    changes = (_of_strays(case, field, ratios, s) for s in strays if np.count_nonzero(s) >= 3)
+    strays = (side[context.now] for side in far)
+    changes = (_of_strays(context, field, ratios, s) for s in strays if np.count_nonzero(s) >= 3)
     return next(filter(None, changes), None)
 
 
 def _of_strays(
-    case: DetectionContext, field: Field, ratios: Ratios, strays: Mask
+    context: DetectionContext, field: Field, ratios: Ratios, strays: Mask
 ) -> _Change | None:
-    now, among, everywhere = case.frame.now, ratios.known[case.frame.now], ratios
-    if not ratios.exact and (home := case.scanner.home(strays, field.name)):
+    now, among, everywhere = context.now, ratios.known[context.now], ratios
+    if not ratios.exact and (home := context.scanner.home(strays, field.name)):
         ratios = ratios.within(home.rows)  # Rupees are measured against rupees, not dollars.
         strays = strays & ratios.known[now]
     if len(ratios.usual) < 20 or not (shift := ratios.partial_shift(strays)):
@@ -190,11 +195,11 @@ def _of_strays(
     if everywhere.bridged(shift.size):
         return None
     moved = np.abs(ratios.logs - ratios.centre - shift.size) <= ratios.width
-    if not case.scanner.rise(moved, ratios.known, 0.003) or not (factor := _name(shift)):
+    if not context.scanner.rise(moved, ratios.known, 0.003) or not (factor := _name(shift)):
         return None
-    # EarlierBatch the halfway mark a row is nearer to the new unit than to the old.
+    # Past the halfway mark a row is nearer to the new unit than to the old.
     rows = (ratios.logs[now] - ratios.centre) / shift.size > 0.5
-    where = case.scanner.locate(rows, among, field.name)
+    where = context.scanner.locate(rows, among, field.name)
     if where and (factor.meaning or shift.exact):
         return _Change(field, factor, (where.rows & field.filled)[now], where)
     steady = ratios.related and share(np.abs(ratios.usual) <= ratios.width) >= 0.9
@@ -203,29 +208,31 @@ def _of_strays(
     return None
 
 
-def _finding(case: DetectionContext, same: list[_Change]) -> Finding:
+def _finding(context: DetectionContext, same: list[_Change]) -> Finding:
     first, names = same[0], [change.field.name for change in same]
     field, factor = first.field, first.factor
     ratio = max(factor.value, 1 / factor.value)
     times = f"{ratio:,.0f}" if ratio >= 1000 else f"{ratio:.{2 if first.rough else 4}g}"
+    what = f"{listed(names)} {'is' if len(names) == 1 else 'are'} {'about ' * first.rough}{times}"
+    what += f" times {'larger' if factor.value > 1 else 'smaller'}"
     part = (
-        f" in {percent(share(first.rows))} of rows" if first.scattered else case.place(first.where)
+        f" in {percent(share(first.rows))} of rows"
+        if first.scattered
+        else context.place(first.where)
     )
-    repairs = [_repair(case, change) for change in same]
+    repairs = [_repair(context, change) for change in same]
     fix = Fix(repairs=list(filter(None, repairs))) if all(repairs) else None
-    typical = middle(present(field.values[case.frame.now][first.rows]))
-    return case.finding(
+    typical = middle(present(field.values[context.now][first.rows]))
+    return context.finding(
         "unit_change",
         "critical" if factor.meaning else "warn",
         names,
-        f"{listed(names)} {'is' if len(names) == 1 else 'are'} {'about ' * first.rough}{times}"
-        f" times {'larger' if factor.value > 1 else 'smaller'}{part}"
-        + (f": {_meaning(case, first)}?" if factor.meaning else "."),
+        sentence(what, part, f": {_meaning(context, first)}?" if factor.meaning else "."),
         rows=first.rows,
         where=first.where,
         factor=float(f"{factor.value:.7g}"),
-        expected=f"about {case.number(field.name, typical / factor.value)}",
-        observed=f"about {case.number(field.name, typical)}",
+        expected=sentence("about ", datum(field.name, typical / factor.value)),
+        observed=sentence("about ", datum(field.name, typical)),
         action="Scale the values back, and replay."
         if fix
         else "Ask the producer which rows changed and by what, repair them, and replay.",
@@ -233,35 +240,35 @@ def _finding(case: DetectionContext, same: list[_Change]) -> Finding:
     )
 
 
-def _meaning(case: DetectionContext, change: _Change) -> str:
+def _meaning(context: DetectionContext, change: _Change) -> str:
     """A factor of 100 is cents only in money."""
     field, meaning = change.field, change.factor.meaning
-    if "cents" not in meaning or case.called(field) & _MONEY:
+    if "cents" not in meaning or context.name_words(field) & _MONEY:
         return meaning
     top = float(np.abs(field.usual).max()) * min(change.factor.value, 1)
     large, small = ("fractions", "percent") if top <= 1 else ("units", "hundredths")
     return meaning.replace("dollars", large).replace("cents", small)
 
 
-def _repair(case: DetectionContext, change: _Change) -> Repair | None:
-    field, where = change.field, case.predicate(change.where)
-    if change.rough or (change.scattered and not (where := _threshold(case, change))):
+def _repair(context: DetectionContext, change: _Change) -> Repair | None:
+    field, where = change.field, context.predicate(change.where)
+    if change.rough or (change.scattered and not (where := _threshold(context, change))):
         return None
     return Repair(
         op="scale",
         field=field.name,
         argument=change.factor.undo,
         where=where,
-        round=case.contract.fields[field.name].type != "number",
+        round=context.contract.fields[field.name].type != "number",
     )
 
 
-def _threshold(case: DetectionContext, change: _Change) -> str | None:
+def _threshold(context: DetectionContext, change: _Change) -> str | None:
     """A limit that parts the changed rows from the rest, where their sizes do not overlap."""
     field = change.field
-    sizes = np.abs(field.values[case.frame.now])
+    sizes = np.abs(field.values[context.now])
     moved, rest = sizes[change.rows], sizes[~change.rows & (sizes > 0)]
-    if not len(rest) or field.name in case.sensitive:
+    if not len(rest) or field.name in context.sensitive:
         return None
     grew = change.factor.value > 1
     below, above = (rest.max(), moved.min()) if grew else (moved.max(), rest.min())

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftdesk.engine.contract.model import NUMERIC, TEMPORAL
-from driftdesk.engine.detect.arrays import Mask, share
-from driftdesk.engine.detect.case import DetectionContext
+from driftdesk.engine.detect.context import DetectionContext, datum
 from driftdesk.engine.detect.encode import LOCAL_TIME, Trait
+from driftdesk.engine.detect.stats.arrays import Mask, share
 from driftdesk.engine.draft.types import Guess, guess_from_texts
 from driftdesk.engine.gate import casts
 from driftdesk.engine.model.fixes import (
@@ -23,6 +23,7 @@ from driftdesk.engine.model.fixes import (
     SetOption,
 )
 from driftdesk.engine.model.report import Finding
+from driftdesk.engine.model.sentence import sentence
 from driftdesk.engine.model.wording import listed, percent
 from driftdesk.engine.read.records import Kind
 from driftdesk.engine.system import sql
@@ -54,71 +55,73 @@ class _Cause:
 _Reader = Callable[[DetectionContext, str, list[str]], _Cause | None]
 
 
-def spellings(case: DetectionContext) -> Iterator[Finding]:
-    """Spellings that hide the value, so that no later detector could judge the field."""
-    yield from _explain(case, (_null_token, _truth, _number_style, _time_format))
+def spellings(context: DetectionContext) -> Iterator[Finding]:
+    """Spellings that hide the value, so that no later detector could test the field."""
+    yield from _explain(context, (_null_token, _truth, _number_style, _time_format))
 
 
-def types(case: DetectionContext) -> Iterator[Finding]:
+def types(context: DetectionContext) -> Iterator[Finding]:
     """What is left once a unit change or a shifted clock has been ruled out."""
-    yield from _explain(case, (_dropped_offset, _raw_type))
+    yield from _explain(context, (_dropped_offset, _raw_type))
 
 
-def refused_rows(case: DetectionContext, name: str) -> Mask:
-    column = case.batch.sample.columns[name]
+def refused_rows(context: DetectionContext, name: str) -> Mask:
+    column = context.batch.sample.columns[name]
     unread = column.value.is_null().to_numpy(zero_copy_only=False)
     return np.asarray(unread & (column.kinds >= Kind.TEXT))
 
 
-def _explain(case: DetectionContext, readers: tuple[_Reader, ...]) -> Iterator[Finding]:
+def _explain(context: DetectionContext, readers: tuple[_Reader, ...]) -> Iterator[Finding]:
     causes: dict[str, list[tuple[str, _Cause]]] = {}
-    for field in case.unexplained():
-        if not case.batch.profile.fields[field.name].invalid:
+    for field in context.unexplained():
+        if not context.batch.profile.fields[field.name].invalid:
             continue
-        counts = Counter(case.texts(field.name, refused_rows(case, field.name)))
+        counts = Counter(context.texts(field.name, refused_rows(context, field.name)))
         texts = [text for text, _ in counts.most_common(_MOST_TEXTS)]
         if texts and (
-            cause := next(filter(None, (r(case, field.name, texts) for r in readers)), None)
+            cause := next(filter(None, (r(context, field.name, texts) for r in readers)), None)
         ):
             causes.setdefault(cause.change, []).append((field.name, cause))
     for same in causes.values():
         names, (name, cause) = [name for name, _ in same], same[0]
-        rows = np.any([refused_rows(case, each) for each in names], axis=0)
+        rows = np.any([refused_rows(context, each) for each in names], axis=0)
         edits = list({edit.describe(): edit for _, each in same for edit in each.edits}.values())
         repairs = [each.repair for _, each in same if each.repair]
-        seen = case.quote(name, list(dict.fromkeys(case.texts(name, refused_rows(case, name))))[:2])
-        yield case.finding(
+        seen = datum(
+            name, list(dict.fromkeys(context.texts(name, refused_rows(context, name))))[:2]
+        )
+        what = f"{listed(names)} now {'has' if len(names) == 1 else 'have'} {cause.change}"
+        yield context.finding(
             cause.kind,
             "warn",
             names,
-            f"{listed(names)} now {'has' if len(names) == 1 else 'have'} {cause.change} in"
-            f" {percent(share(rows))} of rows: {seen}.",
+            sentence(f"{what} in {percent(share(rows))} of rows: ", seen, "."),
             rows=rows,
-            expected=casts.expectation(case.contract.fields[name]),
-            observed=seen,
+            expected=casts.expectation(context.contract.fields[name]),
+            observed=sentence(seen),
             action=cause.action,
             fix=Fix(edits=edits, repairs=repairs) if edits or repairs else None,
         )
 
 
-def _null_token(case: DetectionContext, name: str, texts: list[str]) -> _Cause | None:
+def _null_token(context: DetectionContext, name: str, texts: list[str]) -> _Cause | None:
     if not all(text.strip().casefold() in _NULL_WORDS for text in texts):
         return None
     edits: list[Edit] = [AllowNullToken(field=name, token=text) for text in texts]
     return _Cause("format_change", "a new word for null", "Read it as null, and replay.", edits)
 
 
-def _truth(case: DetectionContext, name: str, texts: list[str]) -> _Cause | None:
+def _truth(context: DetectionContext, name: str, texts: list[str]) -> _Cause | None:
     meanings = {text: _TRUTHS.get(text.strip().casefold(), "") for text in texts}
-    if case.contract.fields[name].type != "boolean" or not all(meanings.values()):
+    if context.contract.fields[name].type != "boolean" or not all(meanings.values()):
         return None
     edits: list[Edit] = [MapValue(field=name, value=text, to=to) for text, to in meanings.items()]
     action = "Map them onto true and false, and replay."
     return _Cause("respelled_value", "other words for true and false", action, edits)
 
 
-def _number_style(case: DetectionContext, name: str, texts: list[str]) -> _Cause | None:
-    if case.contract.fields[name].type not in NUMERIC or case.batch.layout.format != "csv":
+def _number_style(context: DetectionContext, name: str, texts: list[str]) -> _Cause | None:
+    if context.contract.fields[name].type not in NUMERIC or context.batch.layout.format != "csv":
         return None
     for pattern, change, options in _NUMBER_STYLES:
         if any(re.search(r"[,'\s]", text.strip()) for text in texts) and all(
@@ -126,14 +129,14 @@ def _number_style(case: DetectionContext, name: str, texts: list[str]) -> _Cause
         ):
             edits: list[Edit] = [SetOption(setting=f"csv.{k}", value=v) for k, v in options.items()]
             return _Cause("format_change", change, "Declare it in the contract, and replay.", edits)
-    return _dotted_thousands(case, name, texts)
+    return _dotted_thousands(context, name, texts)
 
 
-def _dotted_thousands(case: DetectionContext, name: str, texts: list[str]) -> _Cause | None:
+def _dotted_thousands(context: DetectionContext, name: str, texts: list[str]) -> _Cause | None:
     """`2.879` beside plain whole numbers. In another unit, those would have fractions too."""
     grouped = all(re.fullmatch(r"[+-]?[1-9]\d{0,2}(\.\d{3})+", text.strip()) for text in texts)
-    whole = case.contract.fields[name].type == "integer"
-    if not (grouped and whole and case.batch.profile.fields[name].typed and len(texts) >= 3):
+    whole = context.contract.fields[name].type == "integer"
+    if not (grouped and whole and context.batch.profile.fields[name].typed and len(texts) >= 3):
         return None
     action = "Set csv.thousands to '.' and csv.decimal to ',' in the contract, and replay."
     edits: list[Edit] = [
@@ -142,16 +145,16 @@ def _dotted_thousands(case: DetectionContext, name: str, texts: list[str]) -> _C
     ]
     if any(
         np.any(field.now.traits & Trait.POINT)
-        for field in case.unexplained("number")
-        if case.contract.fields[field.name].type != "integer"
+        for field in context.unexplained("number")
+        if context.contract.fields[field.name].type != "integer"
     ):
         action = "Ask for plain numbers: csv.thousands would misread the other fields' decimals."
         edits = []
     return _Cause("format_change", "dots between thousands", action, edits)
 
 
-def _time_format(case: DetectionContext, name: str, texts: list[str]) -> _Cause | None:
-    spec = case.contract.fields[name]
+def _time_format(context: DetectionContext, name: str, texts: list[str]) -> _Cause | None:
+    spec = context.contract.fields[name]
     if spec.type not in TEMPORAL or any(re.match(LOCAL_TIME, text) for text in texts):
         return None
     guess = guess_from_texts("time", dict.fromkeys(texts, Kind.TEXT))
@@ -171,21 +174,21 @@ def _needs_zone(guess: Guess) -> bool:
     return "timezone" in guess.settings or guess.settings["type"] == "date"
 
 
-def _dropped_offset(case: DetectionContext, name: str, texts: list[str]) -> _Cause | None:
+def _dropped_offset(context: DetectionContext, name: str, texts: list[str]) -> _Cause | None:
     local = all(re.match(LOCAL_TIME, text) for text in texts)
-    if case.contract.fields[name].type != "timestamp" or not local:
+    if context.contract.fields[name].type != "timestamp" or not local:
         return None
     edits: list[Edit] = []
     action = "Ask the producer which zone these are in, assume it, and replay."
-    if name in case.on_time:
+    if name in context.on_time:
         edits = [SetOption(field=name, setting="timezone", value="UTC")]
         action = "They keep their usual hours when read as UTC. Declare that zone, and replay."
     return _Cause("format_change", "times with no offset", action, edits)
 
 
-def _raw_type(case: DetectionContext, name: str, texts: list[str]) -> _Cause | None:
-    spec, rows = case.contract.fields[name], refused_rows(case, name)
-    kind = Kind(int(np.bincount(case.batch.sample.columns[name].kinds[rows]).argmax()))
+def _raw_type(context: DetectionContext, name: str, texts: list[str]) -> _Cause | None:
+    spec, rows = context.contract.fields[name], refused_rows(context, name)
+    kind = Kind(int(np.bincount(context.batch.sample.columns[name].kinds[rows]).argmax()))
     if share(rows) < 0.02 or rows.sum() < 3:
         return None
     if kind not in casts.accepted_kinds(spec):

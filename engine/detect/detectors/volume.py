@@ -2,18 +2,22 @@
 
 from collections.abc import Iterator
 
-from driftdesk.engine.detect.case import DetectionContext
+from driftdesk.engine.detect.context import DetectionContext
 from driftdesk.engine.model.report import Finding
 from driftdesk.engine.model.wording import counted, percent
 
 
-def detect(case: DetectionContext) -> Iterator[Finding]:
-    if case.contract.drift.rows or not case.resized or (expected := case.expected_size) is None:
+def detect(context: DetectionContext) -> Iterator[Finding]:
+    if (
+        context.contract.drift.rows
+        or not context.resized
+        or (expected := context.expected_size) is None
+    ):
         return
-    rows = case.batch.profile.rows + case.batch.profile.malformed
+    rows = context.batch.profile.rows + context.batch.profile.malformed
     gap = rows - expected.rows
     cause = "duplicates" if gap > 0 else "vanished_value"
-    accounted = sum(finding.rows or 0 for finding in case.findings if finding.kind == cause)
+    accounted = sum(finding.rows or 0 for finding in context.findings if finding.kind == cause)
     if accounted >= 0.6 * abs(gap):
         return
     size = f"{percent(rows / expected.rows)} of" if gap < 0 else "more than"

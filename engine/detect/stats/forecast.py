@@ -8,8 +8,8 @@ from statistics import median
 
 import numpy as np
 
-from driftdesk.engine.detect.arrays import at_shares
 from driftdesk.engine.detect.inputs import ECHOES, EarlierBatch
+from driftdesk.engine.detect.stats.arrays import at_shares
 
 _DAY = timedelta(days=1)
 

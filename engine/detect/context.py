@@ -6,31 +6,38 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from driftdesk.engine.detect.arrays import Floats, Mask
 from driftdesk.engine.detect.baseline import VOLUME, Baseline, fields_of
 from driftdesk.engine.detect.encode import Family, canonical
 from driftdesk.engine.detect.evidence import Evidence
-from driftdesk.engine.detect.forecast import Forecast, forecast
 from driftdesk.engine.detect.frame import Field, Frame
 from driftdesk.engine.detect.inputs import EarlierBatch, Observed
-from driftdesk.engine.detect.relations import Relations
-from driftdesk.engine.detect.segments import Scanner, Slice
-from driftdesk.engine.detect.thresholds import Budget
+from driftdesk.engine.detect.stats.arrays import Floats, Mask
+from driftdesk.engine.detect.stats.forecast import Forecast, forecast
+from driftdesk.engine.detect.stats.relations import Relations
+from driftdesk.engine.detect.stats.segments import Rise, Scanner, Slice
+from driftdesk.engine.detect.stats.significance import Budget
 from driftdesk.engine.draft.types import words
 from driftdesk.engine.model.report import Example, Finding, Segment, Severity
-from driftdesk.engine.model.sentence import MASK
-from driftdesk.engine.model.wording import quoted, shorten
+from driftdesk.engine.model.sentence import Datum, sentence
+from driftdesk.engine.model.wording import percent, shorten
 from driftdesk.engine.system import sql
 
 _EXAMPLES = 3
+
+
+def datum(field: str, value: Sequence[str] | float) -> Datum:
+    """Some of a field's values, or a figure that gives them away, as part of a sentence."""
+    return Datum(field=field, value=list(value) if isinstance(value, Sequence) else float(value))
 
 
 class DetectionContext:
     def __init__(
         self, batch: Observed, evidence: Evidence, history: Sequence[EarlierBatch]
     ) -> None:
-        self.batch, self.contract, self._evidence = batch, batch.contract, evidence
+        self.batch, self.contract = batch, batch.contract
         self.baseline = Baseline(batch, history)
+        self.frame = Frame(evidence, self.baseline, batch.at)
+        self.past, self.now = self.frame.past, self.frame.now
         self.budget = Budget(self.contract.drift.sensitivity, len(self.contract.fields))
         self.sensitive = self.contract.sensitive_fields
         self.findings: list[Finding] = []
@@ -46,10 +53,6 @@ class DetectionContext:
 
     def found(self, *kinds: str) -> bool:
         return any(f.kind in kinds and f.severity != "info" for f in self.findings)
-
-    @cached_property
-    def frame(self) -> Frame:
-        return Frame(self._evidence, self.baseline, self.batch.at)
 
     @cached_property
     def scanner(self) -> Scanner:
@@ -93,8 +96,8 @@ class DetectionContext:
         arrivals = np.repeat([*earlier, self.batch.at.timestamp()], self.frame.lengths)
         return np.asarray(field.values - arrivals)
 
-    def called(self, field: Field) -> set[str]:
-        """The words of its name and its declared unit, which hint at what it measures."""
+    def name_words(self, field: Field) -> set[str]:
+        """The words of a field's name and its declared unit, which hint at what it measures."""
         return {*words(field.name), *words(self.contract.fields[field.name].unit or "")}
 
     def texts(self, name: str, rows: Mask) -> list[str]:
@@ -102,14 +105,6 @@ class DetectionContext:
 
     def text_at(self, name: str, index: int) -> str:
         return str(self.batch.sample.columns[name].text[index].as_py())
-
-    def quote(self, name: str, values: Sequence[str], most: int = 3) -> str:
-        return MASK if name in self.sensitive else quoted(values, most)
-
-    def number(self, name: str, value: float) -> str:
-        if name in self.sensitive:
-            return MASK
-        return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
 
     def segment(self, where: Slice | None) -> Segment | None:
         if where is None:
@@ -122,7 +117,15 @@ class DetectionContext:
         """The end of a sentence that says where in the batch a change is."""
         if (segment := self.segment(where)) is None:
             return ""
-        return f", only where {segment.field} = {shorten(segment.value, 40)}"
+        value = Datum(field=segment.field, value=shorten(segment.value, 40), style="bare")
+        return sentence(f", only where {segment.field} = ", value)
+
+    def extent(self, rise: Rise) -> str:
+        """The end of a sentence that says how many rows have changed, and where."""
+        now, usual = percent(rise.excess.share), percent(rise.excess.usual)
+        return sentence(
+            f" in {now} of rows", self.place(rise.where), f", against {usual} as a rule"
+        )
 
     def predicate(self, where: Slice | None) -> str | None:
         if (segment := self.segment(where)) is None:
@@ -138,19 +141,22 @@ class DetectionContext:
         *,
         rows: Mask | None = None,
         where: Slice | None = None,
+        rise: Rise | None = None,
         **details: Any,
     ) -> Finding:
-        """A finding with its row count and examples taken from the sampled `rows` at fault."""
+        """A finding whose count and examples come from the sampled `rows` at fault, or a `rise`."""
         sample = self.batch.sample
+        if rise:
+            rows, where, found = rise.rows, rise.where, rise.excess
+            details = {"expected": percent(found.usual), "observed": percent(found.share)} | details
         if rows is not None:
             scale = self.batch.profile.rows / max(len(sample), 1)
             shown = [name for name in fields[:2] if name in sample.columns]
-            hidden = not self.sensitive.isdisjoint(fields)
             details["rows"] = round(np.count_nonzero(rows) * scale)
             details["examples"] = [
                 Example(
                     row=int(sample.rows[index]),
-                    values={name: MASK if hidden else self._cell(name, index) for name in shown},
+                    values={name: self._cell(name, index) for name in shown},
                 )
                 for index in np.flatnonzero(rows)[:_EXAMPLES].tolist()
             ]

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from driftdesk.engine.detect.arrays import Floats, Ints, middle, share, thinned
 from driftdesk.engine.detect.encode import Cells
 from driftdesk.engine.detect.frame import Field
-from driftdesk.engine.detect.thresholds import largest_gap
+from driftdesk.engine.detect.stats.arrays import Floats, Ints, middle, share, thinned
+from driftdesk.engine.detect.stats.significance import largest_gap
 from driftdesk.engine.read.records import Kind
 
 _ROWS = 4000

@@ -6,7 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from driftdesk.engine.detect.arrays import (
+from driftdesk.engine.detect.frame import Field, Frame
+from driftdesk.engine.detect.stats.arrays import (
     Floats,
     Ints,
     Mask,
@@ -16,7 +17,6 @@ from driftdesk.engine.detect.arrays import (
     share,
     thinned,
 )
-from driftdesk.engine.detect.frame import Field, Frame
 
 _WINDOW = 5000
 _PAIRS = 300

@@ -7,7 +7,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from driftdesk.engine.detect.arrays import Floats, Ints, middle
+from driftdesk.engine.detect.stats.arrays import Floats, Ints, middle
 
 _FALSE_ALARMS = {"low": 0.00002, "normal": 0.002, "high": 0.03}
 _EFFECTS = {"low": 1.5, "normal": 1.0, "high": 0.5}

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from driftdesk.engine.detect.arrays import Mask, share
 from driftdesk.engine.detect.frame import Field, Frame
-from driftdesk.engine.detect.thresholds import Budget, Excess, excess, surprise
+from driftdesk.engine.detect.stats.arrays import Mask, share
+from driftdesk.engine.detect.stats.significance import Budget, Excess, excess, surprise
 
 _MOST_VALUES = 60
 _MOST_SEGMENTS = 96
@@ -33,9 +33,9 @@ class Rise:
 
 
 class Scanner:
-    def __init__(self, frame: Frame, budget: Budget, hidden: Set[str], unsound: Set[str]) -> None:
-        """`unsound` may grow: a field that has changed itself cannot say where a change is."""
-        self.frame, self.budget, self._unsound = frame, budget, unsound
+    def __init__(self, frame: Frame, budget: Budget, hidden: Set[str], changed: Set[str]) -> None:
+        """`changed` may grow: a field that has changed itself cannot say where a change is."""
+        self.frame, self.budget, self._changed = frame, budget, changed
         found = [_slices(field) for name, field in frame.fields.items() if name not in hidden]
         self.slices = [each for own in sorted(found, key=len) for each in own][:_MOST_SEGMENTS]
         masks = np.array([np.ones(len(frame.batch), bool), *(each.rows for each in self.slices)])
@@ -95,7 +95,7 @@ class Scanner:
         return min(homes, key=lambda each: np.count_nonzero(each.rows[now]), default=None)
 
     def usable(self, where: Slice, of: str) -> bool:
-        return where.field != of and where.field not in self._unsound
+        return where.field != of and where.field not in self._changed
 
     def _counts(self, mask: Mask, searched: int) -> list[np.ndarray]:
         return [

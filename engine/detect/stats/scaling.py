@@ -6,10 +6,18 @@ from functools import cached_property
 
 import numpy as np
 
-from driftdesk.engine.detect.arrays import Floats, Mask, at_shares, middle, present, share, thinned
 from driftdesk.engine.detect.frame import Field
-from driftdesk.engine.detect.relations import Relation
-from driftdesk.engine.detect.thresholds import spread, surprise
+from driftdesk.engine.detect.stats.arrays import (
+    Floats,
+    Mask,
+    at_shares,
+    middle,
+    present,
+    share,
+    thinned,
+)
+from driftdesk.engine.detect.stats.relations import Relation
+from driftdesk.engine.detect.stats.significance import spread, surprise
 
 EXACT = 0.012
 """Ratios this close are the same but for rounding."""

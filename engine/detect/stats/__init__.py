@@ -1,0 +1,1 @@
+"""The statistics that detectors share. They measure, and write no findings."""
