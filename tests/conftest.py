@@ -3,7 +3,6 @@ from itertools import count
 import pytest
 
 from driftdesk import Workspace
-from driftdesk.engine import Desk
 from support import CONTRACT, write_contract, write_csv
 
 
@@ -13,11 +12,6 @@ def workspace(tmp_path):
     created = Workspace.create(tmp_path / "workspace")
     write_contract(created, CONTRACT)
     return created
-
-
-@pytest.fixture
-def desk(workspace):
-    return Desk(workspace.path)
 
 
 @pytest.fixture

@@ -8,10 +8,12 @@ from itertools import count
 from pathlib import Path
 
 from driftdesk import DriftdeskError, Workspace
-from driftdesk.engine import Approve, Desk, Fix, Replay, Selection, Undo
 from driftdesk.engine.ledger.commits import Commit
 from driftdesk.engine.ledger.warehouse import Warehouse
+from driftdesk.engine.model.actions import EditContract, Selection, Undo
+from driftdesk.engine.model.fixes import Approve, Fix
 from driftdesk.engine.system import sql
+from driftdesk.engine.views.rows import reason_groups
 from support import CONTRACT, write_contract
 
 GROUP = 60_000
@@ -19,7 +21,7 @@ GROUP = 60_000
 
 def approval(value, replay):
     fix = Fix(edits=[Approve(field="currency", values=[value])])
-    return Replay(source="orders", fix=fix, replay=replay)
+    return EditContract(source="orders", edits=fix.edits, replay=replay)
 
 
 def approve(root, value):
@@ -28,9 +30,9 @@ def approve(root, value):
 
 ACTIONS = {
     "ingest": lambda root, file: Workspace(root).ingest("orders", file),
-    "approve and replay": lambda root, _: Desk(root).perform(approval("CAD", replay=True)),
+    "approve and replay": lambda root, _: Workspace(root).perform(approval("CAD", replay=True)),
     "replay": lambda root, _: Workspace(root).replay("orders"),
-    "undo": lambda root, _: Desk(root).perform(Undo(commit=3)),
+    "undo": lambda root, _: Workspace(root).perform(Undo(commit=3)),
 }
 
 
@@ -56,11 +58,11 @@ def killed_at(point, action, root, file):
 
 
 def watch_like_a_console(root):
-    desk = Desk(root)
+    workspace = Workspace(root)
     for _ in range(15):
-        rows = desk.status()[0].rows
+        rows = workspace.status()[0].rows
         assert rows.read == rows.landed + rows.quarantined + rows.held + rows.discarded
-        desk.reason_groups("orders", Selection())
+        workspace.view(reason_groups, "orders", Selection())
 
 
 def as_user(user, groups, action, root, file):

@@ -8,7 +8,7 @@ import sys
 
 import duckdb
 
-from driftdesk.engine import Desk
+from driftdesk import Workspace
 
 CONTRACT = """\
 # Owned by checkout.
@@ -90,4 +90,6 @@ def assert_sound(workspace):
     unbalanced = """SELECT batch FROM ledger.batches
         WHERE read <> landed + quarantined + held + discarded + retracted"""
     assert query(workspace, unbalanced) == []
-    assert [problem for each in Desk(workspace.path).verify() for problem in each.problems] == []
+    assert [
+        problem for each in Workspace(workspace.path).verify() for problem in each.problems
+    ] == []

@@ -12,7 +12,10 @@ from textual.binding import Binding, BindingType
 from textual.filter import LineFilter
 from textual.worker import WorkerFailed
 
-from driftdesk.engine import Desk, DriftdeskError, Outcome, counted
+from driftdesk.engine.model.actions import Outcome
+from driftdesk.engine.model.errors import DriftdeskError
+from driftdesk.engine.model.wording import counted
+from driftdesk.engine.views import lookup
 from driftdesk.tui import terminal
 from driftdesk.tui.backend import Backend
 from driftdesk.tui.commands import BY_KEYS, COMMANDS, Command
@@ -83,7 +86,7 @@ class Console(App[None]):
 
     @work(exclusive=True, group="poll")
     async def poll(self) -> None:
-        marker = await self.backend.read(Desk.marker)
+        marker = await self.backend.view(lookup.marker)
         if self.is_running and isinstance(self.screen, View) and self.screen.is_mounted:
             self.screen.reload_if_stale(marker)
 

@@ -8,21 +8,20 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
-from driftdesk.engine import (
-    Action,
-    Arrival,
-    Author,
-    BatchChange,
-    Desk,
-    DriftdeskError,
-    Outcome,
-    Rows,
-    SourceStatus,
-)
+from driftdesk.engine.api import Workspace
+from driftdesk.engine.inputs.files import Files
+from driftdesk.engine.ledger.commits import Author
+from driftdesk.engine.model.actions import Action, BatchChange, Outcome
+from driftdesk.engine.model.errors import DriftdeskError
+from driftdesk.engine.model.report import Rows
+from driftdesk.engine.pipeline.receive import Arrival
+from driftdesk.engine.views import lookup
+from driftdesk.engine.views.status import SourceStatus, statuses
 
 Answer = TypeVar("Answer")
+Arguments = ParamSpec("Arguments")
 Progress = Callable[[float], None]
 
 # A screen would rather keep its last state than wait. An action is worth a longer wait.
@@ -46,31 +45,45 @@ class Backend:
         self.read_only = read_only
         self.calls = 0
         """How many are running."""
-        self._reader = Desk(root, wait=_READ_WAIT)
-        self._writer = Desk(root, wait=_WRITE_WAIT)
+        self._reader = Workspace(root, wait=_READ_WAIT)
+        self._writer = Workspace(root, wait=_WRITE_WAIT)
         self._early: tuple[str, Future[list[SourceStatus]]] | None = None
 
     @property
     def root(self) -> Path:
-        return self._reader.store.root
+        return self._reader.path
 
     def head_start(self) -> None:
         """Begin the home screen's query, to run while the terminal is being set up."""
-        marker = self._reader.marker()
-        self._early = marker, ThreadPoolExecutor(1).submit(self._reader.status)
+        marker = self._reader.view(lookup.marker)
+        self._early = marker, ThreadPoolExecutor(1).submit(self._reader.view, statuses)
 
-    def statuses(self, desk: Desk) -> list[SourceStatus]:
+    def statuses(self, workspace: Workspace) -> list[SourceStatus]:
         early, self._early = self._early, None
-        return early[1].result() if early and early[0] == desk.marker() else desk.status()
+        return (
+            early[1].result()
+            if early and early[0] == workspace.view(lookup.marker)
+            else workspace.view(statuses)
+        )
 
-    async def read(self, query: Callable[[Desk], Answer]) -> Answer:
+    async def view(
+        self,
+        view: Callable[Concatenate[Any, Arguments], Answer],
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
+    ) -> Answer:
+        return await self.read(lambda workspace: workspace.view(view, *args, **kwargs))
+
+    async def read(self, query: Callable[[Workspace], Answer]) -> Answer:
         return await self._call(lambda: query(self._reader))
 
     async def preview(self, request: Request, why: str | None, on_progress: Progress) -> Outcome:
         if isinstance(request, Load):
-            arrival = Arrival(keep=False, on_progress=on_progress)
+            arrival = Arrival(dry_run=True, on_progress=on_progress)
             return await self._call(lambda: self._load(request, arrival))
-        return await self._call(lambda: self._writer.preview(request, why, on_progress=on_progress))
+        return await self._call(
+            lambda: self._writer.perform(request, why, dry_run=True, on_progress=on_progress)
+        )
 
     async def perform(
         self, request: Request, why: str | None, previewed: Outcome, on_progress: Progress
@@ -93,7 +106,9 @@ class Backend:
             self.calls -= 1
 
     def _load(self, request: Load, arrival: Arrival) -> Outcome:
-        report = self._writer.ingest(request.source, request.path, arrival)
+        (report,) = self._writer.load(request.source, Files([request.path]), arrival)
+        if isinstance(report, DriftdeskError):
+            raise report
         return Outcome(
             source=request.source,
             summary=f"{request.path.name} is {report.batch}, {report.status}",

@@ -4,9 +4,10 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 
-from driftdesk.engine import UNDOABLE, Outcome, new_normal_for
+from driftdesk.engine.model.actions import UNDOABLE, Outcome
+from driftdesk.engine.triage.fix import new_normal_for
 from driftdesk.tui.dialogs.preview import Proposal
-from driftdesk.tui.flows import incident, settle
+from driftdesk.tui.flows import incident, rows
 from driftdesk.tui.flows.editor import edit_text
 from driftdesk.tui.flows.edits import EDITS, edit
 from driftdesk.tui.flows.operator import Operator
@@ -59,16 +60,16 @@ COMMANDS = (
     Command("e", "edit", "Change the contract: alias, adopt, format, key", edit, _SOURCE),
     Command("E", "$EDITOR", "Open the contract in $EDITOR", edit_text, _SOURCE),
     Command("R", "repair", "Repair a field's values, and replay", repair, _BATCH),
-    Command("r", "replay", "Replay what the cursor is on", settle.replay, _SOURCE),
-    Command("p", "staged", "Replay the source, with staged edits", settle.replay_source, _SOURCE),
-    Command("A", "accept", "Accept the batch: waive its findings", settle.accept, _FLAGGED),
-    Command("N", "new normal", "Make a lasting change the new normal", settle.new_normal, _LASTING),
-    Command("d", "discard", "Discard rows or a held batch", settle.discard, _WAITING),
-    Command("X", "retract", "Retract a batch that landed", settle.retract, _LANDED),
+    Command("r", "replay", "Replay what the cursor is on", rows.replay, _SOURCE),
+    Command("p", "staged", "Replay the source, with staged edits", rows.replay_source, _SOURCE),
+    Command("A", "accept", "Accept the batch: waive its findings", rows.accept, _FLAGGED),
+    Command("N", "new normal", "Make a lasting change the new normal", rows.new_normal, _LASTING),
+    Command("d", "discard", "Discard rows or a held batch", rows.discard, _WAITING),
+    Command("X", "retract", "Retract a batch that landed", rows.retract, _LANDED),
     Command("i", "incident", "Answer the incident: ack, snooze, note", incident.answer, _INCIDENT),
-    Command("L", "load", "Load a file", settle.load, _SOURCE),
-    Command("S", "stop repair", "Stop a repair of later batches", settle.stop_repair, _SOURCE),
-    Command("u", "undo", "Undo the last change, or the selected one", settle.undo, _UNDOABLE),
+    Command("L", "load", "Load a file", rows.load, _SOURCE),
+    Command("S", "stop repair", "Stop a repair of later batches", rows.stop_repair, _SOURCE),
+    Command("u", "undo", "Undo the last change, or the selected one", rows.undo, _UNDOABLE),
 )
 IN_MENUS = (
     *(

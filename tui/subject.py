@@ -3,7 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from driftdesk.engine import BatchLine, Finding, Incident, LogEntry, ReasonGroup, Selection
+from driftdesk.engine.ledger.commits import LogEntry
+from driftdesk.engine.ledger.incidents import Incident
+from driftdesk.engine.model.actions import Selection
+from driftdesk.engine.model.report import Finding
+from driftdesk.engine.views.history import BatchLine
+from driftdesk.engine.views.rows import ReasonGroup
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from rich.segment import Segment
 from textual.color import Color
 from textual.filter import LineFilter
 
-from driftdesk.engine import DriftdeskError
+from driftdesk.engine.model.errors import DriftdeskError
 
 _ASCII = {
     glyph: plain

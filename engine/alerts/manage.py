@@ -55,9 +55,9 @@ def retry(store: Store, name: str | None) -> None:
     send(store)
 
 
-def dismiss(store: Store, name: str | None, author: Author, *, keep: bool) -> list[Entry]:
+def dismiss(store: Store, name: str | None, author: Author, *, dry_run: bool) -> list[Entry]:
     """Give up on the undelivered alerts, on the record."""
-    with sole_sender(store), store.session() as db, store.writing(db, keep=keep):
+    with sole_sender(store), store.session() as db, store.writing(db, dry_run=dry_run):
         entries = outbox.undelivered(db, _chosen(store, name))
         for entry in entries:
             outbox.update(db, entry.model_copy(update={"state": "dismissed"}))

@@ -1,16 +1,15 @@
 """Working out the alerts that are owed: how each incident stands, against what a route last heard.
 
-This runs at the end of every transaction, so an alert commits with its cause. Because it compares
-states, it also yields the reminders, and tells a new route of the incidents that are still open.
+Incidents are in the ledger, so a crash loses no alert: whatever runs next finds it owed. Comparing
+states also yields the reminders, and tells a new route of the incidents that are still open.
 """
 
 import shlex
 from collections.abc import Iterator
-from contextlib import suppress
 from datetime import UTC, datetime
 
 from driftdesk.engine.contract.model import Owner
-from driftdesk.engine.ledger import contracts, incidents, outbox
+from driftdesk.engine.ledger import batches, contracts, incidents, outbox
 from driftdesk.engine.ledger.incidents import Incident
 from driftdesk.engine.ledger.outbox import Entry
 from driftdesk.engine.ledger.store import Store
@@ -18,18 +17,7 @@ from driftdesk.engine.model.alert import PAGES, Alert, Event
 from driftdesk.engine.model.errors import ContractError
 from driftdesk.engine.model.routes import Route
 from driftdesk.engine.system import sql
-from driftdesk.engine.views.masking import mask_finding
-
-# What a backfill raised stays silent until a live batch repeats it.
-_RAISED = """
-SELECT incident, max(commit) FROM ledger.incident_events e
-WHERE event IN ('opened', 'worsened')
-    AND incident IN (SELECT incident FROM ledger.incidents WHERE state <> 'resolved')
-    AND (NOT quiet OR EXISTS (
-        FROM ledger.findings f JOIN ledger.batches b USING (batch)
-        WHERE f.incident = e.incident AND b.timed AND b.commit > e.commit))
-GROUP BY incident
-"""
+from driftdesk.engine.views.masking import mask_finding, sensitive_fields
 
 
 def enqueue(store: Store, db: sql.Connection) -> None:
@@ -40,20 +28,20 @@ def enqueue(store: Store, db: sql.Connection) -> None:
 def owed(store: Store, db: sql.Connection, now: datetime) -> Iterator[tuple[str, Alert, int]]:
     """Each alert with its route, and the commit that raised what it tells of."""
     routes = store.settings.routes
-    told = {(each.route, each.alert.incident): each for each in outbox.last_words(db, routes)}
-    raised: dict[str, int] = dict(sql.rows(db, _RAISED))
+    told = {(each.route, each.alert.incident): each for each in outbox.latest_alerts(db, routes)}
+    raised = incidents.last_raised(db)
     if not (names := {*raised, *(incident for _, incident in told)}):
         return
-    found = incidents.find(db, f"incident IN ({sql.literals(names)})")
-    terms = {source: _terms(store, db, source) for source in {each.source for each in found}}
+    found = incidents.named(db, names)
+    owners = {source: _owner(store, db, source) for source in {each.source for each in found}}
     # A page that is closing goes out before the one that takes its place.
     for incident in sorted(found, key=lambda each: each.state != "resolved"):
-        owner, sensitive = terms[incident.source]
+        owner = owners[incident.source]
         team, raised_in = incident.finding.owner or owner.team, raised.get(incident.incident, 0)
         for name, route in routes.items():
             last = told.get((name, incident.incident))
             if event := _news(incident, team, raised_in, route, last, now):
-                alert = _alert(store, db, incident, owner, sensitive, event, last, now)
+                alert = _alert(store, db, incident, owner, event, last, now)
                 yield name, alert, last.raised_in if last and event not in PAGES else raised_in
 
 
@@ -81,15 +69,11 @@ def _news(
     return "reminder" if due else None
 
 
-def _terms(store: Store, db: sql.Connection, source: str) -> tuple[Owner, set[str]]:
-    """The owner and the sensitive fields. A broken contract file must not silence or unmask."""
-    known = []
-    if digest := contracts.head_hash(db, source):
-        known.append(contracts.by_hash(db, digest))
-    with suppress(ContractError):
-        known.append(store.contracts.load(source).contract)
-    sensitive = {name for contract in known for name in contract.sensitive_fields}
-    return known[-1].owner if known else Owner(), sensitive
+def _owner(store: Store, db: sql.Connection, source: str) -> Owner:
+    try:
+        return store.contracts.load(source).contract.owner
+    except ContractError:  # A broken contract file must not silence its alerts.
+        return recorded.owner if (recorded := contracts.head(db, source)) else Owner()
 
 
 def _alert(
@@ -97,14 +81,17 @@ def _alert(
     db: sql.Connection,
     incident: Incident,
     owner: Owner,
-    sensitive: set[str],
     event: Event,
     last: Entry | None,
     now: datetime,
 ) -> Alert:
-    finding, name = mask_finding(incident.finding, sensitive), incident.incident
-    batches = sql.literals(["", *incident.held])
-    held = f"SELECT sum(held) FROM ledger.batches WHERE batch IN ({batches})"
+    sensitive = (
+        sensitive_fields(store, incident.source, db)
+        if incident.batch or incident.finding.fix
+        else set()
+    )
+    finding = mask_finding(incident.finding, sensitive)
+    name = incident.incident
     return Alert(
         key=f"driftdesk-{incident.source}-{name}-{incident.opened_at:%Y%m%d%H%M%S%f}",
         event=event,
@@ -119,7 +106,7 @@ def _alert(
         diagnosis=finding.message,
         action=finding.action,
         rows_affected=finding.rows,
-        rows_held=sql.scalar(db, held) or 0,
+        rows_held=sum(batch.rows.held for batch in batches.find(db, batch=incident.held)),
         rows_quarantined=incident.quarantined,
         held_batches=incident.held,
         runbook=finding.runbook or owner.runbook,

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
-from driftdesk.engine.alerts.owed import owed
+from driftdesk.engine.alerts.owed import enqueue, owed
 from driftdesk.engine.ledger import outbox
 from driftdesk.engine.ledger.outbox import Entry
-from driftdesk.engine.ledger.store import Store, plain_errors
+from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.errors import DriftdeskError, WorkspaceBusy
 from driftdesk.engine.model.routes import Route
+from driftdesk.engine.system.failures import plain_errors
 from driftdesk.engine.system.locks import holding
 
 _log = logging.getLogger("driftdesk")
@@ -27,13 +28,15 @@ _SLACK_PACE = 1.0
 
 def send(store: Store) -> None:
     """Send what is due. The caller's work has been committed, so nothing here may fail it."""
+    if not (store.settings.routes and store.warehouse.writable):
+        return
     try:
         with store.query() as db:
             news = any(owed(store, db, datetime.now(UTC)))
             waiting = outbox.next_in_line(db, store.settings.routes)
         if news:
             with store.session() as db, store.writing(db):
-                pass  # Every transaction ends by adding what is owed.
+                enqueue(store, db)
         if news or any(map(_worth_waiting_for, waiting)):
             with sole_sender(store):
                 _drain(store)
@@ -65,7 +68,7 @@ def _drain(store: Store) -> None:
 
     while time.monotonic() < deadline:
         # Opened as for writing: an alert that could not be marked as sent would go out twice.
-        with store.session() as db, store.writing(db, keep=False):
+        with store.session() as db, store.writing(db, dry_run=True):
             due = list(filter(_worth_waiting_for, outbox.next_in_line(db, routes)))
         if not due:
             break

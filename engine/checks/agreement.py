@@ -15,6 +15,7 @@ from driftdesk.engine.checks.findings import (
 from driftdesk.engine.checks.subject import Subject, as_key
 from driftdesk.engine.contract.model import NUMERIC, Agreement, Contract, margin_of
 from driftdesk.engine.gate.compile import reason
+from driftdesk.engine.ledger import batches
 from driftdesk.engine.model.report import Finding
 from driftdesk.engine.model.sections import share_of
 from driftdesk.engine.model.sentence import MASK
@@ -111,9 +112,9 @@ def _paired(subject: Subject, check: Agreement) -> tuple[str, list[_Field]]:
     ]
     values = ", ".join(f"{field.landed} AS _theirs{index}" for index, field in enumerate(fields))
     rows = f"{subject.table} WHERE _parsed"
-    latest = f"""SELECT * EXCLUDE (_batch, _row) FROM (
+    latest = f"""SELECT * EXCLUDE (_batch, _row, commit) FROM (
             SELECT {theirs} AS _key, {values}, _batch, _row FROM {subject.landed(check.source)})
-        JOIN (SELECT batch AS _batch, arrived_at FROM ledger.batches) USING (_batch)
+        JOIN {batches.ARRIVALS} USING (_batch)
         WHERE _key IN (SELECT {own} FROM {rows})
         QUALIFY row_number() OVER (
             PARTITION BY _key ORDER BY arrived_at DESC, _batch DESC, _row DESC) = 1"""

@@ -1,12 +1,13 @@
 """Findings that carry their check's name, severity, owner and runbook."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from driftdesk.engine.contract.model import Check, RowCheck
 from driftdesk.engine.model.report import Example, Finding, Severity
 from driftdesk.engine.model.sections import share_of
-from driftdesk.engine.model.wording import counted, percent, quoted
+from driftdesk.engine.model.sentence import join
+from driftdesk.engine.model.wording import counted, percent
 from driftdesk.engine.system import sql
 
 EXAMPLES = 5
@@ -29,7 +30,7 @@ class Unevaluable(Exception):
 def finding(name: str, check: Check, kind: str, *, minor: bool = False, **details: Any) -> Finding:
     """A `minor` one is only logged, whatever the check's `on_fail`."""
     if check.description:
-        details["expected"] = ": ".join(filter(None, [check.description, details.get("expected")]))
+        details["expected"] = join(": ", [check.description, details.get("expected", "")])
     return Finding(
         kind=kind,
         severity="info" if minor else _SEVERITIES[check.on_fail],
@@ -46,13 +47,6 @@ def tolerated(check: RowCheck, failing: int, judged: int) -> bool:
 
 def rows_of(part: int, whole: int) -> str:
     return f"{counted(part, 'row')} ({percent(part / max(whole, 1))})"
-
-
-def first_of(values: Sequence[str], distinct: int) -> str:
-    """Three values, and how many more there are, kept or not."""
-    if distinct <= 3:
-        return quoted(values)
-    return f"{', '.join(quoted([value]) for value in values[:3])} and {distinct - 3:,} more"
 
 
 def examples(db: sql.Connection, rows: str, shown: Mapping[str, str]) -> list[Example]:

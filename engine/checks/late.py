@@ -10,6 +10,7 @@ from driftdesk.engine.checks.findings import UNEVALUATED, finding
 from driftdesk.engine.checks.periods import ORIGIN, period_of
 from driftdesk.engine.checks.subject import Subject
 from driftdesk.engine.contract.model import LateArrivals
+from driftdesk.engine.ledger import batches
 from driftdesk.engine.model.report import Finding
 from driftdesk.engine.model.sections import duration_of, share_of
 from driftdesk.engine.model.wording import counted, percent, span
@@ -85,12 +86,8 @@ def _same_points(subject: Subject, stride: timedelta) -> dict[int, float]:
     batch = subject.batch
     earlier = sql.rows(
         subject.db,
-        """SELECT epoch(arrived_at) FROM ledger.batches
-        WHERE source = ? AND status = 'landed' AND arrived_at < ? AND epoch(arrived_at) > ?""",
-        [
-            *(batch.source, batch.arrived_at),
-            batch.arrived_at.timestamp() - (_COMPARED + 1) * stride.total_seconds(),
-        ],
+        f"SELECT epoch(arrived_at) FROM {batches.LANDED} WHERE source = ? AND arrived_at < ?",
+        [batch.source, batch.arrived_at],
     )
     points = {}
     for back in range(1, _COMPARED + 1):
@@ -109,7 +106,7 @@ def _arrivals(subject: Subject, check: LateArrivals, first: int) -> list[tuple[i
     rows = f"""SELECT period, epoch(arrived_at) AS arrived, _key_hash FROM (
             SELECT {period_of(sql.ident(time), check.period)} AS period, _key_hash, _batch
             FROM {subject.landed(contract.source)} WHERE {sql.ident(present)} IS NOT NULL)
-        JOIN ledger.batches ON batch = _batch
+        JOIN {batches.ARRIVALS} USING (_batch)
         UNION ALL
         SELECT {period_of(subject.columns[time], check.period)}, {at!r}::DOUBLE, _key_hash
         FROM {subject.table} WHERE _reasons IS NULL AND {subject.columns[present]} IS NOT NULL"""

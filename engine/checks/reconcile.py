@@ -12,10 +12,12 @@ from driftdesk.engine.contract import expression
 from driftdesk.engine.contract.coherence import expression_problem
 from driftdesk.engine.contract.model import Contract, Reconciliation, margin_of
 from driftdesk.engine.inputs import controls
+from driftdesk.engine.ledger import batches
 from driftdesk.engine.model.report import Finding
+from driftdesk.engine.model.sentence import Datum, sentence
 from driftdesk.engine.model.wording import percent
 from driftdesk.engine.system import sql
-from driftdesk.engine.tables.warehouse import named_columns
+from driftdesk.engine.tables.columns import named_columns
 
 _CORRECT = "Correct the check, and replay."
 # Floats added in another order differ in their last digits.
@@ -45,13 +47,22 @@ def reconciliation_findings(
         return
     share = f" ({percent(float(abs(gap / expected)))})" if abs(gap) < 10 * abs(expected) else ""
     side = "much" if gap > 0 else "little"
+    read = subject.sensitive_first(
+        expression.fields_in(check.total, subject.columns, aggregate=True)
+    )
+
+    def shown(number: Decimal) -> str:
+        return sentence(Datum(field="".join(read[:1]), value=_shown(number), style="bare"))
+
     yield finding(
         *(name, check, "unreconciled"),
-        fields=expression.fields_in(check.total, subject.columns, aggregate=True)[:2],
-        message=f"{name} does not reconcile. {check.total} is {_shown(observed)} and {whose} is"
-        f" {_shown(expected)}: {_shown(abs(gap))}{share} too {side}.",
-        expected=_shown(expected) + (f", within {_shown(margin)}" if margin else ""),
-        observed=_shown(observed),
+        fields=read[:2],
+        message=sentence(
+            *(f"{name} does not reconcile. {check.total} is ", shown(observed)),
+            *(f" and {whose} is ", shown(expected), ": ", shown(abs(gap)), f"{share} too {side}."),
+        ),
+        expected=sentence(shown(expected), *([", within ", shown(margin)] if margin else [])),
+        observed=shown(observed),
         factor=float(observed / expected) if expected else None,
         action="Ask the producer whether rows are missing, repeated or in another unit.",
     )
@@ -80,9 +91,9 @@ def _other_total(subject: Subject, check: Reconciliation, source: str) -> tuple[
     landed = subject.landed(source)
     latest = sql.scalar(
         subject.db,
-        f"""SELECT arg_max(batch, (arrived_at <= $1, arrived_at, commit)) FROM ledger.batches
-        WHERE source = $2 AND batch IN (SELECT _batch FROM {landed})""",
-        [subject.batch.arrived_at, source],
+        f"""SELECT arg_max(_batch, (arrived_at <= ?, arrived_at, commit)) FROM {batches.ARRIVALS}
+        WHERE _batch IN (SELECT _batch FROM {landed})""",
+        [subject.batch.arrived_at],
     )
     if latest is None:
         raise NothingLanded(source)

@@ -6,7 +6,6 @@ from driftdesk.engine.checks.findings import (
     Unevaluable,
     examples,
     finding,
-    first_of,
     rows_of,
     tolerated,
 )
@@ -14,6 +13,7 @@ from driftdesk.engine.checks.subject import NothingLanded, Subject, as_key, key_
 from driftdesk.engine.contract.model import Reference
 from driftdesk.engine.gate.compile import reason
 from driftdesk.engine.model.report import Finding, Violation
+from driftdesk.engine.model.sentence import Datum, sentence
 from driftdesk.engine.model.wording import counted
 from driftdesk.engine.system import sql
 
@@ -41,8 +41,10 @@ def reference_findings(subject: Subject, name: str, check: Reference) -> Iterato
             *(name, check, kind),
             minor=tolerated(check, count, rows_in),
             fields=fields[:2],
-            message=f"{', '.join(check.match)} {problem} in {rows_of(count, rows_in)}:"
-            f" {first_of(keys, kept[0][1])}. Joined: {join}.",
+            message=sentence(
+                f"{', '.join(check.match)} {problem} in {rows_of(count, rows_in)}: ",
+                *(Datum(field=fields[0], value=keys, total=kept[0][1]), f". Joined: {join}."),
+            ),
             expected=f"{'one row' if check.cardinality == 'one' else 'rows'} of {check.source}"
             f" with the same {theirs}",
             observed=join,
@@ -82,17 +84,17 @@ def refused_rows(subject: Subject, name: str, check: Reference) -> str:
 
 def still_unmatched(found: Finding, violations: Sequence[Violation], read: int) -> Finding:
     """The finding once some of its rows have left quarantine."""
-    left = next((each for each in violations if each.rule == f"rule:{found.check}"), None)
+    left = next((each for each in violations if each.check and each.check == found.check), None)
     if found.kind != "broken_reference" or not left or left.rows == found.rows:
         return found
     keys, rows = list(left.values), rows_of(left.rows, read)
-    now = {
-        "message": f"{left.field} {left.message}, which still fails in {rows}:"
-        f" {first_of(keys, left.distinct)}.",
-        "observed": f"{rows} still unmatched",
-    }
-    return found.model_copy(
-        update=now | {"rows": left.rows, "values": keys, "examples": left.examples}
+    shown = Datum(field=left.field or "", value=keys, total=left.distinct)
+    return found.but(
+        message=sentence(f"{left.field} {left.message}, which still fails in {rows}: ", shown, "."),
+        observed=f"{rows} still unmatched",
+        rows=left.rows,
+        values=keys,
+        examples=left.examples,
     )
 
 

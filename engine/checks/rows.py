@@ -6,7 +6,6 @@ from driftdesk.engine.checks.findings import (
     UNEVALUATED,
     examples,
     finding,
-    first_of,
     rows_of,
     tolerated,
 )
@@ -17,6 +16,7 @@ from driftdesk.engine.gate.compile import Verdict
 from driftdesk.engine.gate.measure import violations_in
 from driftdesk.engine.model.fixes import Approve, Fix
 from driftdesk.engine.model.report import Finding
+from driftdesk.engine.model.sentence import Datum, join, sentence
 from driftdesk.engine.model.wording import listed
 from driftdesk.engine.system import sql
 
@@ -28,10 +28,10 @@ def rule_findings(subject: Subject, name: str, rule: Rule) -> Iterator[Finding]:
     verdict = f"r{list(subject.contract.rules).index(name)}"
     read = expression.fields_in(rule.check, columns)
     # A row that is quarantined for an unreadable field has been reported once already.
-    judged = (
+    relevant = (
         f"{subject.table} WHERE _parsed AND ({verdict} <> {Verdict.UNKNOWN} OR _reasons IS NULL)"
     )
-    counts = dict(sql.rows(db, f"SELECT {verdict}, count(*) FROM {judged} GROUP BY 1"))
+    counts = dict(sql.rows(db, f"SELECT {verdict}, count(*) FROM {relevant} GROUP BY 1"))
     total = sum(counts.values())
     for outcome in (Verdict.FAILED, Verdict.ERROR, Verdict.UNKNOWN):
         if not (count := counts.get(outcome)):
@@ -60,7 +60,7 @@ def rule_findings(subject: Subject, name: str, rule: Rule) -> Iterator[Finding]:
             observed=f"{'false' if outcome == Verdict.FAILED else 'no answer'} in {rows}",
             rows=count,
             examples=examples(
-                db, f"{judged} AND {verdict} = {outcome}", {n: columns[n] for n in read}
+                db, f"{relevant} AND {verdict} = {outcome}", {n: columns[n] for n in read}
             ),
             action=action,
         )
@@ -76,15 +76,17 @@ def element_findings(subject: Subject, name: str, element: Element) -> Iterator[
         return
     violations = violations_in(subject.db, reasons)
     values = [value for violation in violations for value in violation.values]
-    shown = first_of(values, sum(violation.distinct for violation in violations))
+    distinct = sum(violation.distinct for violation in violations)
+    shown = sentence(Datum(field=name, value=values, total=distinct)) if values else ""
     demands = listed([violation.message for violation in violations])
     new = [v.rule for v in violations] == ["values"] and violations[0].distinct <= _MOST_NEW_VALUES
     yield finding(
         *(name, element, "bad_element"),
         minor=tolerated(element, count, total),
         fields=[name],
-        message=f"{name} {demands}, which fails in {rows_of(count, total)}"
-        + (f": {shown}." if values else "."),
+        message=sentence(
+            join(": ", [f"{name} {demands}, which fails in {rows_of(count, total)}", shown]), "."
+        ),
         expected=demands,
         observed=shown or violations[0].rule,
         rows=count,

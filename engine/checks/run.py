@@ -1,4 +1,4 @@
-"""Running a contract's semantic checks over a judged batch, under the warehouse's lock."""
+"""Running a contract's checks over a validated batch, under the warehouse's lock."""
 
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
@@ -17,13 +17,14 @@ from driftdesk.engine.contract.model import (
     Rule,
 )
 from driftdesk.engine.model.report import Finding
+from driftdesk.engine.model.sentence import sentence
 from driftdesk.engine.model.wording import listed
 from driftdesk.engine.system import sql
 
 _NOTICE = timedelta(days=30)
 
 
-def semantic_findings(subject: Subject) -> list[Finding]:
+def check_findings(subject: Subject) -> list[Finding]:
     found: list[Finding] = []
     for name, check in subject.contract.checks.items():
         if not subject.whole and not isinstance(check, RowCheck):
@@ -43,10 +44,10 @@ def findings_on_replay(subject: Subject, known: Sequence[Finding]) -> list[Findi
         each.model_copy(
             update={
                 "severity": "info" if each.kind == UNEVALUATED else "warn",
-                "message": f"Among the replayed rows, {each.message}",
+                "message": sentence("Among the replayed rows, ", each.message),
             }
         )
-        for each in semantic_findings(subject)
+        for each in check_findings(subject)
         if each.alarming and each.cause not in causes and each.kind != "skew"
     ]
 

@@ -1,6 +1,6 @@
 """The batch under test, and the other sources that it is held against."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from driftdesk.engine.checks.findings import Unevaluable
@@ -10,7 +10,7 @@ from driftdesk.engine.ledger import batches, contracts
 from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.model.errors import suggest
 from driftdesk.engine.system import sql
-from driftdesk.engine.tables import warehouse as tables
+from driftdesk.engine.tables.rows import landing
 
 
 class NothingLanded(Unevaluable):
@@ -27,7 +27,7 @@ class Subject:
     table: str
     """The gate's result."""
     whole: bool
-    """False where only some quarantined rows of a landed batch are judged again."""
+    """False where only some quarantined rows of a landed batch are validated again."""
 
     @property
     def columns(self) -> dict[str, str]:
@@ -37,12 +37,12 @@ class Subject:
         """A source's landed rows, without those that this batch is about to replace."""
         leaving = [old.batch for old in batches.replaced_by(self.db, self.batch)]
         leaving.append(self.batch.batch if self.whole else "")
-        return f"(FROM {tables.landing(source)} WHERE _batch NOT IN ({sql.literals(leaving)}))"
+        return f"(FROM {landing(self.db, source)} WHERE _batch NOT IN ({sql.literals(leaving)}))"
 
     def other(self, source: str) -> Contract:
         """The contract that another source's landing table follows."""
-        if digest := contracts.head_hash(self.db, source):
-            return contracts.by_hash(self.db, digest)
+        if contract := contracts.head(self.db, source):
+            return contract
         raise NothingLanded(source)
 
     def comparable(self, other: Contract, pairs: Mapping[str, str]) -> list[tuple[str, str]]:
@@ -60,7 +60,7 @@ class Subject:
             columns.append((self.columns[own] + cast, sql.ident(theirs) + cast))
         return columns
 
-    def sensitive_first(self, names: Mapping[str, str]) -> list[str]:
+    def sensitive_first(self, names: Iterable[str]) -> list[str]:
         """Masking goes by the fields that a finding or a reason names, and those are few."""
         return sorted(names, key=lambda name: not self.contract.fields[name].sensitive)
 

@@ -7,12 +7,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from driftdesk.engine.detect.baseline import VOLUME, Baseline, fields_of
-from driftdesk.engine.detect.encode import Family, canonical
-from driftdesk.engine.detect.evidence import Evidence
-from driftdesk.engine.detect.frame import Field, Frame
 from driftdesk.engine.detect.inputs import EarlierBatch, Observed
 from driftdesk.engine.detect.stats.arrays import Floats, Mask
+from driftdesk.engine.detect.stats.encode import Family, canonical
+from driftdesk.engine.detect.stats.evidence import Evidence
 from driftdesk.engine.detect.stats.forecast import Forecast, forecast
+from driftdesk.engine.detect.stats.frame import Field, Frame
 from driftdesk.engine.detect.stats.relations import Relations
 from driftdesk.engine.detect.stats.segments import Rise, Scanner, Slice
 from driftdesk.engine.detect.stats.significance import Budget

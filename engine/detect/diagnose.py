@@ -29,8 +29,8 @@ from driftdesk.engine.detect.detectors import (
     vocabulary,
     volume,
 )
-from driftdesk.engine.detect.evidence import gather, pack
 from driftdesk.engine.detect.inputs import Diagnosis, EarlierBatch, Observed
+from driftdesk.engine.detect.stats.evidence import gather, pack
 from driftdesk.engine.model.report import Metric
 
 # Causes come before their symptoms: a detector skips the fields that an earlier one explained.

@@ -53,21 +53,11 @@ class Measured:
 
 
 @dataclass(frozen=True)
-class Staged:
-    """Where Spark's executors left a batch, and the key hashes that its shuffle found twice."""
-
-    folder: Path
-    suspects: str | None
-    keys_as_of: int | None
-
-
-@dataclass(frozen=True)
 class GateResult:
     table: str
     """A temporary table or view with the columns that `compile` lists."""
     layouts: list[Layout]
     measured: Measured | None
-    staged: Staged | None = None
 
 
 def validate(

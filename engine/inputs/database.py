@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time
+from datetime import date
 from pathlib import Path
 
 import duckdb
@@ -11,21 +11,18 @@ import pyarrow as pa
 
 from driftdesk.engine.contract import expression
 from driftdesk.engine.contract.coherence import first_line
+from driftdesk.engine.inputs.protocol import Delivery
 from driftdesk.engine.model.errors import InputError, WorkspaceBusy, suggest
+from driftdesk.engine.model.times import in_utc
 from driftdesk.engine.system import sql
 
 MOST_BATCHES = 100_000
 
 
 @dataclass(frozen=True)
-class Slice:
+class _Rows:
     """The rows of a table that share one value."""
 
-    name: str
-    digest: str
-    """Changes when any of the rows does, whatever their order."""
-    at: datetime | None
-    """The value, where it is a date or a time."""
     db: sql.Connection
     query: str
     json_columns: frozenset[str]
@@ -39,27 +36,40 @@ class Slice:
         return reader.cast(schema).__arrow_c_stream__(requested_schema)
 
 
-@contextmanager
-def slices(path: Path, table: str, batch_by: str | None) -> Iterator[list[Slice]]:
-    """In the order of their values. The file is open, read-only, until the block ends."""
-    if not path.is_file():
-        raise InputError(f"There is no database {path}. Check the path.")
-    with sql.scratch() as db:
-        name = sql.unique_name("theirs")
-        try:
-            db.execute(f"ATTACH {sql.literal(str(path))} AS {name} (TYPE duckdb, READ_ONLY)")
-        except duckdb.Error as error:
-            if holder := sql.lock_holder(error):
-                raise WorkspaceBusy(f"{holder} has {path} open. Close it and try again.") from None
-            raise InputError(f"Cannot open {path} as a DuckDB file: {first_line(error)}") from None
-        try:
-            db.execute(f"USE {name}")
-            yield _slices(db, table, batch_by)
-        finally:
-            db.execute(f"USE memory; DETACH {name}")
+@dataclass(frozen=True)
+class DatabaseTable:
+    path: Path
+    table: str
+    batch_by: str | None
+
+    @contextmanager
+    def open(self) -> Iterator[list[Delivery]]:
+        """In the order of their values. The file is open, read-only, until the block ends."""
+        path = self.path
+        if path.name == "warehouse.duckdb" and path.with_name("warehouse.lock").exists():
+            raise InputError("That is driftdesk's own warehouse. Name another database.")
+        if not path.is_file():
+            raise InputError(f"There is no database {path}. Check the path.")
+        with sql.scratch() as db:
+            name = sql.unique_name("theirs")
+            try:
+                db.execute(f"ATTACH {sql.literal(str(path))} AS {name} (TYPE duckdb, READ_ONLY)")
+            except duckdb.Error as error:
+                if holder := sql.lock_holder(error):
+                    raise WorkspaceBusy(
+                        f"{holder} has {path} open. Close it and try again."
+                    ) from None
+                raise InputError(
+                    f"Cannot open {path} as a DuckDB file: {first_line(error)}"
+                ) from None
+            try:
+                db.execute(f"USE {name}")
+                yield _slices(db, self.table, self.batch_by)
+            finally:
+                db.execute(f"USE memory; DETACH {name}")
 
 
-def _slices(db: sql.Connection, table: str, batch_by: str | None) -> list[Slice]:
+def _slices(db: sql.Connection, table: str, batch_by: str | None) -> list[Delivery]:
     relation = _relation(db, table)
     types = {name: kind for name, kind, *_ in sql.rows(db, f"DESCRIBE {relation}")}
     try:
@@ -86,15 +96,17 @@ def _slices(db: sql.Connection, table: str, batch_by: str | None) -> list[Slice]
         f"{sql.ident(name)}{f'::{lossless[kind]}' if kind in lossless else ''} AS {sql.ident(name)}"
         for name, kind in types.items()
     )
+    json_columns = frozenset(name for name, kind in types.items() if kind == "JSON")
+
+    def has(text: str | None) -> str:
+        return f"{value}::VARCHAR {'IS NULL' if text is None else '= ' + sql.literal(text)}"
+
     return [
-        Slice(
+        Delivery(
+            _Rows(db, f"SELECT {columns} FROM {relation} WHERE {has(text)}", json_columns),
             name=f"{table} {'NULL' if text is None else text}" if batch_by else table,
-            digest=f"{rows}-{total:x}",
-            at=_moment(typed),
-            db=db,
-            query=f"""SELECT {columns} FROM {relation} WHERE {value}::VARCHAR
-                {"IS NULL" if text is None else f"= {sql.literal(text)}"}""",
-            json_columns=frozenset(name for name, kind in types.items() if kind == "JSON"),
+            version=f"{rows}-{total:x}",  # The same in any order of the rows.
+            period=in_utc(typed) if isinstance(typed, date) else None,
         )
         for typed, text, rows, total in groups
     ]
@@ -113,9 +125,3 @@ def _relation(db: sql.Connection, table: str) -> str:
         if table.lower() in (name.lower(), f"main.{name.lower()}"):
             return relation
     raise InputError(f"The database has no table {table!r}. {suggest(table, known)}")
-
-
-def _moment(value: object) -> datetime | None:
-    if isinstance(value, datetime):
-        return value if value.tzinfo else value.replace(tzinfo=UTC)
-    return datetime.combine(value, time(), UTC) if isinstance(value, date) else None

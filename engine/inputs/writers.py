@@ -1,24 +1,24 @@
-"""Noticing a file that some process is still writing. This works on Linux only."""
+"""Noticing a file that some process is still writing. Only Linux tells."""
 
-import fcntl
 import os
-import signal
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
 
 from driftdesk.engine.model.errors import InputError
 
 _PAUSE = 0.5
+# Listing every process's files takes a while, so it is not done for a file at rest this long.
+_AT_REST = 24 * 3600
 
 
-def refuse_open_for_writing(path: Path, file: BinaryIO) -> None:
-    writers = _writers(path) if _may_have_writer(file) else set()
-    if not writers:
+def refuse_open_for_writing(path: Path) -> None:
+    if not (writers := writers_of(path)):
         return
+    import psutil
+
     # A caller may well hand over a finished temporary file that it has not closed.
-    if writers <= _lineage():
+    if writers <= {os.getpid(), *(parent.pid for parent in psutil.Process().parents())}:
         size = path.stat().st_size
         time.sleep(_PAUSE)
         if path.stat().st_size == size:
@@ -28,40 +28,17 @@ def refuse_open_for_writing(path: Path, file: BinaryIO) -> None:
     )
 
 
-def is_open_for_writing(path: Path) -> bool:
-    with suppress(OSError), path.open("rb") as file:
-        return _may_have_writer(file) and bool(_writers(path))
-    return False
-
-
-def _may_have_writer(file: BinaryIO) -> bool:
-    """The kernel grants a read lease only on a file that nobody has open for writing."""
-    if not hasattr(fcntl, "F_SETLEASE"):
-        return False
-    try:
-        fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # A broken lease must not kill us.
-        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-    except OSError:
-        return True
-    fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
-    return False
-
-
-def _writers(path: Path) -> set[int]:
-    target, found = path.resolve(), set()
-    for process in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError):
-            for link in (process / "fd").iterdir():
-                with suppress(OSError):
-                    if link.readlink() == target and link.lstat().st_mode & 0o200:
-                        found.add(int(process.name))
-    return found
-
-
-def _lineage() -> set[int]:
-    found, process = set(), os.getpid()
+def writers_of(path: Path) -> set[int]:
+    """The ids of the processes that have the file open for writing."""
     with suppress(OSError):
-        while process:
-            found.add(process)
-            process = int(Path(f"/proc/{process}/stat").read_text().rsplit(")", 1)[1].split()[1])
-    return found
+        if time.time() - path.stat().st_ctime < _AT_REST:
+            import psutil
+
+            target = str(path.resolve())
+            return {
+                process.pid
+                for process in psutil.process_iter(["open_files"])
+                for file in process.info["open_files"] or ()
+                if file.path == target and getattr(file, "mode", "r") != "r"
+            }
+    return set()

@@ -2,11 +2,15 @@
 
 import getpass
 import os
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
+from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.model.values import Value
 from driftdesk.engine.system import sql
+
+UNDONE = "commit IN (SELECT undoes FROM ledger.commits WHERE undoes IS NOT NULL)"
 
 
 class LogEntry(Value):
@@ -49,6 +53,9 @@ class Commit:
     number: int
     at: datetime = field(default_factory=lambda: datetime.now(UTC))
     steps: int = 0
+    """How many moves of rows it has logged."""
+    contract_text: str | None = None
+    """The contract's new version, which goes to its file unless this is a dry run."""
 
     def finish(self, action: str, summary: str, undoes: int | None = None) -> None:
         author, source = self.author, self.source or None
@@ -62,19 +69,71 @@ def begin(db: sql.Connection, source: str, author: Author) -> Commit:
     return Commit(db, source, author, last_commit(db) + 1)
 
 
-def last_commit(db: sql.Connection) -> int:
-    return int(sql.scalar(db, "SELECT coalesce(max(commit), 0) FROM ledger.commits"))
+def last_commit(db: sql.Connection, made_by: datetime | None = None) -> int:
+    query = "SELECT max(commit) FROM ledger.commits WHERE made_at <= coalesce(?, made_at)"
+    return int(sql.scalar(db, query, [made_by]) or 0)
 
 
-def entries(
+def select(
     db: sql.Connection, where: str, *parameters: object, limit: int = 1000
 ) -> list[LogEntry]:
-    """Newest first."""
+    """Newest first. Outside the ledger, use the functions below."""
     found = sql.records(
         db,
         f"""SELECT * RENAME (made_at AS "at"),
-            commit IN (SELECT undoes FROM ledger.commits WHERE undoes IS NOT NULL) AS undone
+            {UNDONE} AS undone
         FROM ledger.commits WHERE {where} ORDER BY commit DESC LIMIT {limit:d}""",
         parameters,
     )
     return [LogEntry(**entry) for entry in found]
+
+
+def get(db: sql.Connection, number: int) -> LogEntry:
+    if found := select(db, "commit = ?", number):
+        return found[0]
+    raise DriftdeskError(f"There is no commit {number}. `driftdesk log` lists them.")
+
+
+def recent(
+    db: sql.Connection, source: str | None, limit: int, *, text: str = "", loads: bool = True
+) -> list[LogEntry]:
+    """Only those that mention `text`. Without `loads`, ingests are left out."""
+    where = """($1::VARCHAR IS NULL OR source = $1) AND ($2 OR action <> 'ingest')
+        AND contains(lower(concat_ws(' ', actor, action, source, summary, why)), lower($3))"""
+    return select(db, where, source, loads, text, limit=limit)
+
+
+def in_effect(
+    db: sql.Connection, source: str, actions: Iterable[str], limit: int = 10**9
+) -> list[LogEntry]:
+    """The source's commits of these kinds that have not been undone."""
+    where = f"source = ? AND {sql.one_of('action', actions)} AND NOT {UNDONE}"
+    return select(db, where, source, limit=limit)
+
+
+def last_by_operator(db: sql.Connection, source: str) -> int:
+    where = "source = ? AND action NOT IN ('ingest', 'overdue', 'inbox', 'prune')"
+    return max((entry.commit for entry in select(db, where, source, limit=1)), default=0)
+
+
+def building_on(
+    db: sql.Connection, entry: LogEntry, changed: Iterable[str], retracted: Iterable[str]
+) -> Iterator[tuple[LogEntry, str]]:
+    """Later commits that depend on this one, each with how.
+
+    `changed` names its batches, and `retracted` the deliveries of those that it took out.
+    """
+    own = sql.column(db, "SELECT id FROM ledger.repairs WHERE commit = ?", [entry.commit])
+    repaired = " OR ".join(["false", *(f"json_exists(repairs, '/{id:d}')" for id in own)])
+    same = sql.one_of("batch", changed)
+    uses = {
+        "changed the same batches": f"""SELECT commit FROM ledger.moves WHERE {same}
+            UNION SELECT commit FROM ledger.reports WHERE {same}""",
+        "loaded the same delivery again": f"""SELECT commit FROM ledger.batches
+            WHERE {sql.one_of("delivery", retracted)} AND status <> 'retracted'""",
+        "used its repair": f"SELECT commit FROM ledger.reports WHERE commit > $1 AND ({repaired})",
+    }
+    later = f"commit > $1 AND source = $2 AND undoes IS NULL AND NOT {UNDONE}"
+    for how, using in uses.items():
+        for found in select(db, f"{later} AND commit IN ({using})", entry.commit, entry.source):
+            yield found, how

@@ -15,12 +15,11 @@ from pydantic import Field
 
 from driftdesk.engine.contract.load import Document, load, parse, read_text, text_hash
 from driftdesk.engine.contract.model import SOURCE_NAME, Contract
-from driftdesk.engine.ledger.commits import Commit
+from driftdesk.engine.ledger.commits import UNDONE, Commit
 from driftdesk.engine.model.errors import ContractError, suggest
 from driftdesk.engine.model.fixes import Edit
 from driftdesk.engine.model.values import Value
 from driftdesk.engine.system import files, sql
-from driftdesk.engine.tables import warehouse as tables
 
 
 class Version(Value):
@@ -85,7 +84,7 @@ class ContractFiles:
     def pending(self) -> list[Path]:
         return list(self.folder.glob(".*.pending"))
 
-    def settle(self, db: sql.Connection) -> None:
+    def finish_pending_edits(self, db: sql.Connection) -> None:
         """Finish or drop the pending edits. The lock must be held, with no transaction open."""
         for pending in self.pending():
             _, source, replaced, _ = pending.name.split(".")
@@ -113,17 +112,29 @@ def head_hash(db: sql.Connection, source: str) -> str | None:
     return sql.scalar(db, query, [source]) or None
 
 
+def head(db: sql.Connection, source: str) -> Contract | None:
+    """The latest recorded version, which the source's tables follow."""
+    digest = head_hash(db, source)
+    return by_hash(db, digest) if digest else None
+
+
+def heads(db: sql.Connection) -> dict[str, tuple[str, str]]:
+    """For every source, the hash and the JSON of its latest version."""
+    query = """SELECT source, arg_max(hash, commit), arg_max(model, commit) FROM ledger.contracts
+        GROUP BY source ORDER BY source"""
+    return {source: (digest, model) for source, digest, model in sql.rows(db, query)}
+
+
 def versions(db: sql.Connection, source: str) -> list[Version]:
     """Oldest first."""
     found = sql.records(
         db,
-        """SELECT c.*, made_at AS "at", actor, why,
-            commit IN (SELECT undoes FROM ledger.commits WHERE undoes IS NOT NULL) AS undone
+        f"""SELECT c.*, made_at AS "at", actor, why, {UNDONE} AS undone
         FROM ledger.contracts c JOIN ledger.commits USING (commit)
         WHERE c.source = ? ORDER BY commit""",
         [source],
     )
-    return [Version(**row | {"edits": json.loads(row["edits"] or "null")}) for row in found]
+    return [Version.from_ledger(row, "edits") for row in found]
 
 
 def models(db: sql.Connection, source: str, as_of: int | None = None) -> dict[int, Contract]:
@@ -147,7 +158,6 @@ def record(commit: Commit, document: Document, edits: Sequence[Edit] | None) -> 
     twin = "SELECT source FROM ledger.contracts WHERE lower(source) = lower($1) AND source <> $1"
     if other := sql.scalar(db, twin, [contract.source]):
         raise ContractError(f"{contract.source} differs from {other} only in case. Rename it.")
-    tables.follow(db, list(models(db, contract.source).values()), contract)
     db.execute(
         "INSERT INTO ledger.contracts VALUES (?, ?, ?, ?, ?, ?, ?)",
         [

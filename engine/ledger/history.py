@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from driftdesk.engine.detect.inputs import ECHOES, HISTORY, EarlierBatch, Observed
 from driftdesk.engine.gate.profile import Profile
-from driftdesk.engine.ledger import batches, profiles
+from driftdesk.engine.ledger import batches, profiles, reports
 from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.ledger.commits import Commit
 from driftdesk.engine.read.records import Layout
@@ -22,7 +22,7 @@ class History:
     def before(self, db: sql.Connection, batch: Batch) -> list[EarlierBatch]:
         """Oldest first, without the batch itself or the one that it replaces."""
         own = sql.literals(each.batch for each in [batch, *batches.replaced_by(db, batch)])
-        landed = batches.find(
+        landed = batches.select(
             db,
             f"source = ? AND status = 'landed' AND arrived_at <= ? AND batch NOT IN ({own})",
             *(batch.source, batch.arrived_at),
@@ -50,7 +50,7 @@ def _echoes(db: sql.Connection, batch: Batch, landed: list[Batch]) -> list[Batch
         each.batch: each
         for moment in moments
         if moment < landed[0].arrived_at
-        for each in batches.find(db, where, batch.source, moment, last=1)
+        for each in batches.select(db, where, batch.source, moment, last=1)
     }
     return list(found.values())
 
@@ -63,9 +63,11 @@ def _landed(
     }
     new = [batch for batch in landed if keys[batch.batch] not in known]
     profiled, evidence = profiles.of(db, new), profiles.evidence_of(db, new)
-    reports = batches.reports(db, [batch for batch in new if batch.severity or batch.lesson])
+    flagged = reports.current(
+        db, [batch for batch in new if batch.severity or batch.baseline_policy]
+    )
     for batch in new:
-        report = reports.get(batch.batch)
+        report = flagged.get(batch.batch)
         known[keys[batch.batch]] = EarlierBatch(
             batch=batch.batch,
             at=batch.arrived_at,
@@ -74,7 +76,7 @@ def _landed(
             profile=profiled[batch.batch],
             evidence=evidence.get(batch.batch, b""),
             findings=report.findings if report else [],
-            lesson=batch.lesson,
+            lesson=batch.baseline_policy,
         )
     return {key: known[key] for key in keys.values()}
 

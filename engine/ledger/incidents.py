@@ -1,32 +1,19 @@
 """Incidents: the findings that share a cause, for as long as that cause needs a person."""
 
-import json
+from collections.abc import Iterable
 from datetime import datetime
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from pydantic import Field
 
-from driftdesk.engine.ledger import batches
-from driftdesk.engine.ledger.commits import Commit
+from driftdesk.engine.ledger import commits
+from driftdesk.engine.ledger.commits import Commit, LogEntry
 from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.model.report import SEVERITIES, Finding, Severity
 from driftdesk.engine.model.values import Value
 from driftdesk.engine.system import sql
 
 Event: TypeAlias = Literal["opened", "worsened", "acknowledged", "snoozed", "noted", "resolved"]
-
-# A finding needs a person while its batch is held, its rows are in quarantine, or no later
-# batch has shown that it is over.
-_LIVE = """
-SELECT cause, arg_max(f.batch, (f.severity = 'critical', b.arrived_at, b.commit)) AS batch,
-    min(b.arrived_at) AS since, list(f.batch) FILTER (WHERE incident IS NULL) AS unlinked
-FROM ledger.findings f JOIN ledger.batches b USING (batch)
-WHERE f.source = $1 AND f.severity <> 'info' AND NOT accepted AND (
-    status = 'held' OR status = 'landed' AND (f.quarantined > 0 OR b.batch = (
-        SELECT arg_max(batch, (arrived_at, commit)) FROM ledger.batches
-        WHERE source = $1 AND status IN ('landed', 'held'))))
-GROUP BY cause ORDER BY since, cause
-"""
 
 
 class Incident(Value):
@@ -48,126 +35,143 @@ class Incident(Value):
     snoozed_until: datetime | None = None
 
 
-def find(db: sql.Connection, where: str, *parameters: object) -> list[Incident]:
+def _select(db: sql.Connection, where: str, *parameters: object) -> list[Incident]:
     """Worst first, then oldest first."""
-    found = sql.records(
+    found = sql.records(db, f"FROM ledger.incidents WHERE {where}", parameters)
+    if not found:
+        return []
+    linked = sql.records(
         db,
-        f"""WITH chosen AS (FROM ledger.incidents WHERE {where})
-        SELECT chosen.*, coalesce(batches, []) AS batches, coalesce(held, []) AS held,
-            coalesce(quarantined, 0) AS quarantined
-        FROM chosen LEFT JOIN (
-            SELECT incident, list(batch ORDER BY arrived_at, commit) AS batches,
-                list(batch ORDER BY arrived_at, commit) FILTER (WHERE status = 'held') AS held,
-                sum(f.quarantined) AS quarantined
-            FROM (SELECT incident, batch, max(quarantined) AS quarantined FROM ledger.findings
-                WHERE incident IN (SELECT incident FROM chosen) GROUP BY ALL) f
-            JOIN ledger.batches USING (batch) GROUP BY incident) USING (incident)
-        ORDER BY state = 'resolved', severity = 'critical' DESC, since, incident""",
+        f"""SELECT incident, list(batch ORDER BY arrived_at, commit) AS batches,
+            coalesce(list(batch ORDER BY arrived_at, commit)
+                FILTER (WHERE status = 'held' AND ended_in IS NULL), []) AS held,
+            sum(l.quarantined) AS quarantined
+        FROM ledger.incident_batches l JOIN ledger.batches USING (batch)
+        JOIN (SELECT incident, state FROM ledger.incidents WHERE {where}) USING (incident)
+        WHERE ended_in IS NULL OR state = 'resolved' GROUP BY incident""",
         parameters,
     )
-    return [Incident.model_validate(row | {"finding": json.loads(row["finding"])}) for row in found]
+    links = {row["incident"]: row for row in linked}
+    every = [Incident.from_ledger(row | links.get(row["incident"], {}), "finding") for row in found]
+    return sorted(
+        every, key=lambda i: (i.state == "resolved", i.severity != "critical", i.since, i.incident)
+    )
+
+
+def find(db: sql.Connection, source: str | None = None, *, all: bool = False) -> list[Incident]:
+    """The unresolved ones, unless `all` are wanted."""
+    return _select(db, "source = coalesce(?, source) AND (? OR state <> 'resolved')", source, all)
+
+
+def named(db: sql.Connection, names: Iterable[str]) -> list[Incident]:
+    return _select(db, sql.one_of("incident", names))
 
 
 def get(db: sql.Connection, incident: str) -> Incident:
-    found = find(db, "incident = ?", f"i-{incident.removeprefix('i-').zfill(6)}")
-    if not found:
-        raise DriftdeskError(f"There is no incident {incident!r}. `driftdesk status` lists them.")
-    return found[0]
+    """`7` and `i-7` also name i-000007."""
+    if found := named(db, [f"i-{str(incident).removeprefix('i-').zfill(6)}"]):
+        return found[0]
+    raise DriftdeskError(f"There is no incident {incident!r}. `driftdesk status` lists them.")
 
 
-def reconcile(commit: Commit) -> None:
-    """Open, update and resolve the source's incidents to match its batches' findings."""
-    db, source = commit.db, commit.source
-    unresolved = dict(
-        sql.rows(
-            db,
-            """SELECT cause, incident FROM ledger.incidents
-            WHERE source = ? AND state <> 'resolved' AND batch IS NOT NULL""",
-            [source],
-        )
+def without_batch(commit: Commit, kind: str) -> Incident | None:
+    """The source's unresolved incident of a kind that no batch raises, such as `overdue`."""
+    found = _select(
+        commit.db, "source = ? AND state <> 'resolved' AND batch IS NULL", commit.source
     )
-    alarms = "SELECT 1 FROM ledger.findings WHERE source = ? AND severity <> 'info' LIMIT 1"
-    live = sql.rows(db, _LIVE, [source]) if sql.rows(db, alarms, [source]) else []
-    for cause, batch, since, unlinked in live:
-        if unresolved.pop(cause, None) and not unlinked and not commit.steps:
-            continue
-        findings = batches.report(db, batches.get(db, batch)).findings
-        finding = next(each for each in findings if each.cause == cause and each.alarming)
-        incident = report(commit, finding, since, batch)
-        db.execute(
-            f"""UPDATE ledger.findings SET incident = ?
-            WHERE cause = ? AND batch IN ({sql.literals(unlinked or [""])})""",
-            [incident, cause],
+    return next((each for each in found if each.finding.kind == kind), None)
+
+
+def report(
+    commit: Commit,
+    known: Incident | None,
+    finding: Finding,
+    since: datetime,
+    batch: str | None = None,
+) -> str:
+    """Open an incident for the finding, or bring the `known` one up to date."""
+    if known is None:
+        name = f"i-{sql.scalar(commit.db, 'SELECT count(*) + 1 FROM ledger.incidents'):06d}"
+        commit.db.execute(
+            "INSERT INTO ledger.incidents VALUES (?, ?, ?, ?, 'open', ?, ?, ?, NULL, NULL, NULL)",
+            [name, commit.source, finding.severity, finding.to_ledger(), batch, since, commit.at],
         )
-    for incident in unresolved.values():
-        resolve(commit, incident)
+        note(commit, name, "opened")
+        return name
+    if (known.finding, known.batch) != (finding, batch):
+        shown = {"severity": finding.severity, "finding": finding.to_ledger(), "batch": batch}
+        _update(commit, known.incident, shown)
+    if SEVERITIES.index(finding.severity) > SEVERITIES.index(known.severity):
+        note(
+            commit,
+            known.incident,
+            "worsened",
+            state="open",
+            acknowledged_by=None,
+            snoozed_until=None,
+        )
+    return known.incident
 
 
-def report(commit: Commit, finding: Finding, since: datetime, batch: str | None = None) -> str:
-    """Open the incident for a finding's cause, or bring the open one up to date."""
-    db, text = commit.db, finding.model_dump_json()
-    found = sql.rows(
-        db,
-        """SELECT incident, severity, finding, batch FROM ledger.incidents
-        WHERE source = ? AND cause = ? AND state <> 'resolved'""",
-        [commit.source, finding.cause],
+def link(commit: Commit, incident: str, batches: dict[str, int]) -> bool:
+    """Make these the incident's batches, each with its rows in quarantine. False if they were."""
+    db, own = commit.db, "ledger.incident_batches WHERE incident = ?"
+    before = dict(
+        sql.rows(db, f"SELECT batch, quarantined FROM {own} AND ended_in IS NULL", [incident])
     )
-    if not found:
-        incident = f"i-{sql.scalar(db, 'SELECT count(*) + 1 FROM ledger.incidents'):06d}"
+    changed = [batch for batch in before | batches if before.get(batch) != batches.get(batch)]
+    if changed:
+        db.execute(f"DELETE FROM {own} AND {sql.one_of('batch', changed)}", [incident])
+        ends = [None if batch in batches else commit.number for batch in changed]
         db.execute(
-            "INSERT INTO ledger.incidents"
-            " VALUES (?, ?, ?, ?, ?, 'open', ?, ?, ?, NULL, NULL, NULL)",
-            [
-                incident,
-                commit.source,
-                finding.cause,
-                finding.severity,
-                text,
-                batch,
-                since,
-                commit.at,
-            ],
+            "INSERT INTO ledger.incident_batches SELECT ?, unnest(?), unnest(?), unnest(?)",
+            [incident, changed, [batches.get(batch, 0) for batch in changed], ends],
         )
-        note(commit, incident, "opened")
-        return incident
-    incident, severity, *shown = found[0]
-    if shown != [text, batch]:
-        db.execute(
-            "UPDATE ledger.incidents SET severity = ?, finding = ?, batch = ? WHERE incident = ?",
-            [finding.severity, text, batch, incident],
-        )
-    if SEVERITIES.index(finding.severity) > SEVERITIES.index(severity):
-        db.execute(
-            """UPDATE ledger.incidents SET state = 'open', acknowledged_by = NULL,
-            snoozed_until = NULL WHERE incident = ?""",
-            [incident],
-        )
-        note(commit, incident, "worsened")
-    return str(incident)
+    return bool(changed)
 
 
-def resolve(commit: Commit, incident: str) -> None:
-    commit.db.execute(
-        "UPDATE ledger.incidents SET state = 'resolved', resolved_at = ? WHERE incident = ?",
-        [commit.at, incident],
-    )
-    note(commit, incident, "resolved")
+def resolve(commit: Commit, incident: Incident) -> None:
+    link(commit, incident.incident, {})
+    note(commit, incident.incident, "resolved", state="resolved", resolved_at=commit.at)
 
 
-def standing(commit: Commit, kind: str) -> tuple[str, Finding] | None:
-    """The source's unresolved incident of a kind that no batch raises."""
-    found = sql.rows(
-        commit.db,
-        """SELECT incident, finding FROM ledger.incidents
-        WHERE source = ? AND state <> 'resolved' AND batch IS NULL AND prefix(cause, ?)""",
-        [commit.source, kind + "\x1f"],
-    )
-    return (found[0][0], Finding.model_validate_json(found[0][1])) if found else None
-
-
-def note(commit: Commit, incident: str, event: Event) -> None:
-    """Everything that happens to an incident passes through here."""
+def note(commit: Commit, incident: str, event: Event, **changes: object) -> None:
+    """Record an event, with the columns of the incident that it changes."""
+    if changes:
+        _update(commit, incident, changes)
     commit.db.execute(
         "INSERT INTO ledger.incident_events VALUES (?, ?, ?, ?)",
         [commit.number, incident, event, commit.author.quiet],
     )
+
+
+def _update(commit: Commit, incident: str, changes: dict[str, Any]) -> None:
+    columns = ", ".join(f"{name} = ?" for name in changes)
+    update = f"UPDATE ledger.incidents SET {columns} WHERE incident = ?"
+    commit.db.execute(update, [*changes.values(), incident])
+
+
+def resolved_by(commit: Commit) -> list[str]:
+    query = "SELECT incident FROM ledger.incident_events WHERE commit = ? AND event = 'resolved'"
+    return sql.column(commit.db, query, [commit.number])
+
+
+def log(db: sql.Connection, incident: str) -> list[LogEntry]:
+    """The commits that opened, answered or resolved it, notes included."""
+    where = "commit IN (SELECT commit FROM ledger.incident_events WHERE incident = ?)"
+    return commits.select(db, where, incident)
+
+
+def last_raised(db: sql.Connection) -> dict[str, int]:
+    """For each unresolved incident that should alert, the commit that opened or worsened it.
+
+    What a backfill raised stays silent until a live batch repeats it.
+    """
+    query = """SELECT incident, max(commit) FROM ledger.incident_events e
+        WHERE event IN ('opened', 'worsened')
+            AND incident IN (SELECT incident FROM ledger.incidents WHERE state <> 'resolved')
+            AND (NOT quiet OR EXISTS (
+                FROM ledger.incident_batches l JOIN ledger.batches b USING (batch)
+                WHERE l.incident = e.incident AND b.timed AND b.commit > e.commit))
+        GROUP BY incident"""
+    return dict(sql.rows(db, query))

@@ -1,6 +1,5 @@
 """The outbox: every alert that a route is owed or was sent, in order."""
 
-import json
 from collections.abc import Iterable
 from datetime import datetime
 from typing import Literal
@@ -56,7 +55,7 @@ def next_in_line(db: sql.Connection, routes: Iterable[str]) -> list[Entry]:
     return _find(db, routes, f"id IN ({first})")
 
 
-def last_words(db: sql.Connection, routes: Iterable[str]) -> list[Entry]:
+def latest_alerts(db: sql.Connection, routes: Iterable[str]) -> list[Entry]:
     """The latest alert of each incident on each route, unless it said that it was over."""
     latest = "SELECT max(id) FROM ledger.outbox GROUP BY route, incident"
     return _find(db, routes, f"event <> 'resolved' AND id IN ({latest})")
@@ -65,4 +64,4 @@ def last_words(db: sql.Connection, routes: Iterable[str]) -> list[Entry]:
 def _find(db: sql.Connection, routes: Iterable[str], where: str) -> list[Entry]:
     named = sql.literals(["", *routes])
     found = sql.records(db, f"FROM ledger.outbox WHERE route IN ({named}) AND {where} ORDER BY id")
-    return [Entry.model_validate(row | {"alert": json.loads(row["alert"])}) for row in found]
+    return [Entry.from_ledger(row, "alert") for row in found]

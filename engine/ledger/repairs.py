@@ -1,6 +1,5 @@
 """Repairs in the ledger, and which of them apply to a batch."""
 
-import json
 from collections.abc import Container
 from datetime import datetime
 
@@ -33,9 +32,7 @@ def recorded(db: sql.Connection, source: str) -> list[RecordedRepair]:
         FROM ledger.repairs r JOIN ledger.batches USING (batch) WHERE r.source = ? ORDER BY id""",
         [source],
     )
-    return [
-        RecordedRepair.model_validate(row | {"repair": json.loads(row["repair"])}) for row in found
-    ]
+    return [RecordedRepair.from_ledger(row, "repair") for row in found]
 
 
 def applying(
@@ -50,14 +47,14 @@ def applying(
 
 
 def add(commit: Commit, each: RecordedRepair) -> None:
+    row = [each.id, commit.number, commit.source, each.batch, each.onward, each.repair.to_ledger()]
+    commit.db.execute("INSERT INTO ledger.repairs VALUES (?, ?, ?, ?, ?, ?, NULL)", row)
+
+
+def stop(commit: Commit, *, id: int | None = None, made_in: int | None = None) -> None:
+    """Stop one of the source's repairs, or all that a commit made."""
     commit.db.execute(
-        "INSERT INTO ledger.repairs VALUES (?, ?, ?, ?, ?, ?, NULL)",
-        [
-            each.id,
-            commit.number,
-            commit.source,
-            each.batch,
-            each.onward,
-            each.repair.model_dump_json(),
-        ],
+        """UPDATE ledger.repairs SET stopped_in = ?
+        WHERE source = ? AND (id = ? OR commit = ?) AND stopped_in IS NULL""",
+        [commit.number, commit.source, id, made_in],
     )

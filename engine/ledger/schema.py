@@ -1,19 +1,14 @@
-"""The ledger's tables, and the migrations between their formats.
+"""The ledger's tables.
 
 Tables with large values only ever grow: DuckDB appends cheaply, but an update rewrites the
 whole column of a row group.
 """
 
-from collections.abc import Callable
-
 from driftdesk.engine.gate.compile import REASONS
 from driftdesk.engine.system import sql
 
-FORMAT = 1
+FORMAT = 2
 STORAGE_VERSION = "v1.4.0"
-
-MIGRATIONS: dict[int, Callable[[sql.Connection], None]] = {}
-"""By the format that each one leaves. They run in order, in one transaction."""
 
 QUARANTINE_COLUMNS = f"""_batch VARCHAR, _row BIGINT, _commit BIGINT, raw BLOB, payload VARCHAR,
     reasons {REASONS}"""
@@ -29,11 +24,11 @@ CREATE TABLE ledger.commits (
     commit BIGINT, made_at TIMESTAMPTZ, actor VARCHAR, action VARCHAR, source VARCHAR,
     summary VARCHAR, why VARCHAR, undoes BIGINT);
 
--- Each run of rows that changed state. `judged_in` is the commit whose report records the
+-- Each run of rows that changed state. `validated_in` is the commit whose report records the
 -- contract and the repairs that gave the rows their values.
 CREATE TABLE ledger.moves (
     commit BIGINT, step INTEGER, batch VARCHAR, first_row BIGINT, last_row BIGINT,
-    from_state VARCHAR, to_state VARCHAR, judged_in BIGINT);
+    from_state VARCHAR, to_state VARCHAR, validated_in BIGINT);
 
 -- `edits` is null for a version that was written by hand.
 CREATE TABLE ledger.contracts (
@@ -43,14 +38,14 @@ CREATE TABLE ledger.contracts (
 CREATE TABLE ledger.batches (
     batch VARCHAR, source VARCHAR, commit BIGINT, name VARCHAR, hash VARCHAR, delivery VARCHAR,
     files VARCHAR, arrived_at TIMESTAMPTZ, timed BOOLEAN, received_at TIMESTAMPTZ,
-    replaces VARCHAR, context VARCHAR, status VARCHAR, severity VARCHAR, lesson VARCHAR,
+    replaces VARCHAR, context VARCHAR, status VARCHAR, severity VARCHAR, baseline_policy VARCHAR,
     reported_in BIGINT, profiled_in BIGINT, read BIGINT, landed BIGINT, quarantined BIGINT,
     held BIGINT, discarded BIGINT, retracted BIGINT, pruned_in BIGINT);
 
 -- A batch as each commit left it.
 CREATE TABLE ledger.reports (
     commit BIGINT, batch VARCHAR, driftdesk VARCHAR, contract VARCHAR, repairs VARCHAR,
-    lesson VARCHAR, profiled_in BIGINT, diagnosed VARCHAR, report VARCHAR);
+    baseline_policy VARCHAR, profiled_in BIGINT, diagnosed VARCHAR, report VARCHAR);
 
 -- One row for the batch as a whole, then one for each field.
 CREATE TABLE ledger.profiles (
@@ -69,17 +64,21 @@ CREATE TABLE ledger.samples (
 -- The findings of each batch's latest report.
 CREATE TABLE ledger.findings (
     batch VARCHAR, source VARCHAR, kind VARCHAR, severity VARCHAR, accepted BOOLEAN,
-    cause VARCHAR, quarantined BIGINT, message VARCHAR, incident VARCHAR);
+    quarantined BIGINT, message VARCHAR, check_name VARCHAR, fields VARCHAR[]);
 
 CREATE TABLE ledger.incidents (
-    incident VARCHAR, source VARCHAR, cause VARCHAR, severity VARCHAR, finding VARCHAR,
+    incident VARCHAR, source VARCHAR, severity VARCHAR, finding VARCHAR,
     state VARCHAR, batch VARCHAR, since TIMESTAMPTZ, opened_at TIMESTAMPTZ,
     resolved_at TIMESTAMPTZ, acknowledged_by VARCHAR, snoozed_until TIMESTAMPTZ);
+
+-- The batches that an incident is about, each until the commit `ended_in` freed it of the finding.
+CREATE TABLE ledger.incident_batches (
+    incident VARCHAR, batch VARCHAR, quarantined BIGINT, ended_in BIGINT);
 
 -- `quiet` marks the events of a backfill, which alert nobody.
 CREATE TABLE ledger.incident_events (commit BIGINT, incident VARCHAR, event VARCHAR, quiet BOOLEAN);
 
--- Each alert for each route, written with its cause and sent after the commit.
+-- Each alert for each route, from when it falls due until it is sent.
 CREATE TABLE ledger.outbox (
     id BIGINT, route VARCHAR, incident VARCHAR, event VARCHAR, raised_in BIGINT, alert VARCHAR,
     state VARCHAR, attempts INTEGER, tried_at TIMESTAMPTZ, retry_at TIMESTAMPTZ, problem VARCHAR);
@@ -102,15 +101,9 @@ CREATE TABLE ledger.parquet (
 CREATE TABLE ledger.withdrawn (_batch VARCHAR, _row BIGINT);
 
 -- Rows as they stood in quarantine, until the commit `left_in` took them out.
-CREATE TABLE ledger.settled (left_in BIGINT, {QUARANTINE_COLUMNS});
+CREATE TABLE ledger.left_quarantine (left_in BIGINT, {QUARANTINE_COLUMNS});
 """
 
 
 def create(db: sql.Connection) -> None:
     db.execute(_TABLES)
-
-
-def migrate(db: sql.Connection, found: int) -> None:
-    for version in range(found, FORMAT):
-        MIGRATIONS[version](db)
-    db.execute("UPDATE ledger.format SET version = ?", [FORMAT])

@@ -1,14 +1,9 @@
 """One workspace's folder, and the two ways into its warehouse: to read, and to write."""
 
-import errno
-import os
-import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
-
-import duckdb
 
 from driftdesk.engine.gate.run import Part
 from driftdesk.engine.inputs.archive import Archive, hash_of
@@ -19,8 +14,8 @@ from driftdesk.engine.ledger.warehouse import Warehouse, transaction
 from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.model.settings import FILE, Settings, load_settings
 from driftdesk.engine.system import files, sql
+from driftdesk.engine.system.failures import plain_errors
 from driftdesk.engine.system.locks import holding
-from driftdesk.engine.tables import parquet
 
 
 @dataclass(frozen=True)
@@ -81,9 +76,8 @@ class Store:
 
     @contextmanager
     def reading(self, db: sql.Connection) -> Iterator[None]:
-        self._follow_move(db)
-        with self.warehouse.reading(db):
-            self.contracts.settle(db)
+        with self.warehouse.locked(), self.warehouse.attached(db, writable=False):
+            self.contracts.finish_pending_edits(db)
             yield
 
     @contextmanager
@@ -92,48 +86,26 @@ class Store:
             yield db
 
     @contextmanager
-    def writing(self, db: sql.Connection, *, keep: bool = True) -> Iterator[None]:
-        """One transaction. A preview is the same work, not kept."""
-        self._follow_move(db)
+    def writing(self, db: sql.Connection, *, dry_run: bool = False) -> Iterator[None]:
+        """One transaction. A dry run does the same work, and rolls it back."""
         with self.warehouse.locked(), self.warehouse.attached(db, writable=True):
-            self.contracts.settle(db)
-            with transaction(db, keep=keep):
+            self.contracts.finish_pending_edits(db)
+            with transaction(db, dry_run=dry_run):
                 yield
-                if keep and self.settings.routes:
-                    from driftdesk.engine.alerts.owed import enqueue
-
-                    enqueue(self, db)
-            self.contracts.settle(db)
-            if keep:
+            self.contracts.finish_pending_edits(db)
+            if not dry_run:
                 self.warehouse.announce()
-
-    def _follow_move(self, db: sql.Connection) -> None:
-        """A view names its Parquet files by absolute path, which a move or a copy outdates."""
-        if self.warehouse.located or not (self.root / "parquet").is_dir() or not self.writable:
-            return
-        with self.warehouse.locked():
-            with self.warehouse.attached(db, writable=False):
-                strays = [s for s in parquet.elsewhere(db, self.root) if s.folder.is_dir()]
-            if strays:
-                with self.warehouse.attached(db, writable=True), transaction(db):
-                    parquet.relocate(db, strays)
-        self.warehouse.located = True
-
-    @property
-    def writable(self) -> bool:
-        paths = (self.root, self.warehouse.path)
-        return all(os.access(path, os.W_OK) for path in paths if path.exists())
 
     def archive_lock(self, *, shared: bool) -> AbstractContextManager[None]:
         """An ingest archives its file before its batch exists, so a prune must wait for it."""
-        if not self.writable:
+        if not self.warehouse.writable:
             return nullcontext()
         wait = 120 if self.warehouse.wait is None else self.warehouse.wait
         busy = f"{'A prune' if shared else 'An ingest'} is running. Try again when it ends."
         return holding(self.root / "raw.lock", wait, busy, shared=shared)
 
     def parts(self, batch: Batch) -> list[Part]:
-        """The batch's files, proved whole: rows are about to be judged from them."""
+        """The batch's archived files, checked against their hashes."""
         parts = self.unchecked_parts(batch)
         for part, file in zip(parts, batch.files, strict=True):
             if hash_of(part.path) != file.hash:
@@ -150,36 +122,3 @@ class Store:
             fate = pruned if batch.pruned_in else "is no longer in the archive"
             raise DriftdeskError(f"The file of {batch.batch} {fate}. Restore {gone} from a backup.")
         return parts
-
-
-@contextmanager
-def plain_errors() -> Iterator[None]:
-    """Turn the machine's refusals into errors that say what to do."""
-    again = "Nothing is lost: run the command again"
-    try:
-        yield
-    except BrokenPipeError:
-        raise
-    except duckdb.OutOfMemoryException as error:
-        cause = "disk space for temporary files" if "offload" in str(error) else "memory"
-        raise DriftdeskError(
-            f"Out of {cause}. {again} with a larger DRIFTDESK_MEMORY (such as 4GB) or TMPDIR."
-        ) from None
-    except (OSError, duckdb.Error) as error:
-        code = getattr(error, "errno", None)
-        if code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) or any(
-            words in str(error) for words in ("No space left", "File too large", "quota exceeded")
-        ):
-            raise DriftdeskError(f"The disk is full. {again} once there is room.") from None
-        if gone := re.search(
-            r'No files found that match the pattern "(.*/parquet/.*)/', str(error)
-        ):
-            raise DriftdeskError(
-                f"{gone[1]} should have the rows of a batch that was loaded through Spark."
-                " Restore the workspace's parquet/ folder from a backup."
-            ) from None
-        if isinstance(error, OSError) and error.strerror:
-            raise DriftdeskError(
-                f"{error.filename or 'A file'}: {error.strerror}. {again} once that is put right."
-            ) from None
-        raise

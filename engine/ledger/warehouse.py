@@ -5,24 +5,24 @@ of the file in the process. So every open, reads included, first takes an exclus
 a fresh descriptor.
 """
 
-import fcntl
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import duckdb
 
-from driftdesk.engine.ledger import schema
+from driftdesk.engine.ledger import migrations, schema
 from driftdesk.engine.model.errors import DriftdeskError, WorkspaceBusy
 from driftdesk.engine.system import files, sql
+from driftdesk.engine.system.locks import holding
 
 # Our own processes always let go. Someone's open SQL shell may not.
 _WAIT_FOR_LOCK = 120.0
 _WAIT_FOR_CLIENT = 15.0
-_POLL = 0.01
+_POLL = 0.1
 
 
 @dataclass
@@ -31,12 +31,14 @@ class Warehouse:
     wait: float | None = None
     verified: bool = False
     """Whether its format has been seen to be ours."""
-    located: bool = False
-    """Whether its views have been seen to read this workspace's Parquet files."""
 
     @property
     def path(self) -> Path:
         return self.root / "warehouse.duckdb"
+
+    @property
+    def writable(self) -> bool:
+        return all(os.access(path, os.W_OK) for path in (self.root, self.path) if path.exists())
 
     def marker(self) -> str:
         """Changes with every commit, and can be polled without the lock."""
@@ -45,29 +47,12 @@ class Warehouse:
         except OSError:
             return ""
 
-    @contextmanager
-    def reading(self, db: sql.Connection) -> Iterator[None]:
-        with self.locked(), self.attached(db, writable=False):
-            yield
-
-    @contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self) -> AbstractContextManager[None]:
         path = self.root / "warehouse.lock"
-        if not path.exists():
-            if not self.path.exists() and not os.access(self.root, os.W_OK):
-                yield
-                return
-            path.touch(0o600)
-            files.share(path)
-        with path.open("rb") as lock:
-            deadline = time.monotonic() + (_WAIT_FOR_LOCK if self.wait is None else self.wait)
-            while not _try_lock(lock.fileno()):
-                if time.monotonic() > deadline:
-                    raise WorkspaceBusy(
-                        f"Another driftdesk command is using {self.root}. Try again when it ends."
-                    )
-                time.sleep(_POLL)
-            yield
+        if not (path.exists() or self.path.exists() or os.access(self.root, os.W_OK)):
+            return nullcontext()
+        busy = f"Another driftdesk command is using {self.root}. Try again when it ends."
+        return holding(path, _WAIT_FOR_LOCK if self.wait is None else self.wait, busy)
 
     @contextmanager
     def attached(self, db: sql.Connection, *, writable: bool) -> Iterator[None]:
@@ -89,8 +74,13 @@ class Warehouse:
                 self.verified = True
                 yield
                 return
+        if not self.writable:
+            raise DriftdeskError(
+                f"{self.path} is in format {found}, and needs an upgrade. Ask someone with write"
+                " access to run `driftdesk status` on it."
+            )
         with self._open(db, writable=True), transaction(db):
-            schema.migrate(db, found)
+            migrations.migrate(db, found)
         with self._open(db, writable):
             yield
 
@@ -114,7 +104,7 @@ class Warehouse:
 
     @contextmanager
     def _open(self, db: sql.Connection, writable: bool) -> Iterator[None]:
-        if writable and not (os.access(self.path, os.W_OK) and os.access(self.root, os.W_OK)):
+        if writable and not self.writable:
             raise DriftdeskError(
                 f"{self.root} is read-only for you. Nothing was changed: ask for write access."
             )
@@ -139,7 +129,7 @@ class Warehouse:
 
 
 @contextmanager
-def transaction(db: sql.Connection, *, keep: bool = True) -> Iterator[None]:
+def transaction(db: sql.Connection, *, dry_run: bool = False) -> Iterator[None]:
     db.execute("BEGIN")
     try:
         yield
@@ -147,15 +137,7 @@ def transaction(db: sql.Connection, *, keep: bool = True) -> Iterator[None]:
         with suppress(duckdb.Error):
             db.execute("ROLLBACK")
         raise
-    db.execute("COMMIT" if keep else "ROLLBACK")
-
-
-def _try_lock(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
+    db.execute("ROLLBACK" if dry_run else "COMMIT")
 
 
 @contextmanager
@@ -173,7 +155,7 @@ def _using(db: sql.Connection, path: str, options: str, wait: float = 0) -> Iter
                 raise WorkspaceBusy(
                     f"{holder} has the warehouse open. Close that connection and try again."
                 ) from None
-            time.sleep(10 * _POLL)
+            time.sleep(_POLL)
     try:
         yield
     finally:

@@ -1,13 +1,15 @@
 """What an operator can ask for. Each action can be previewed, and is one transaction."""
 
 import hashlib
+from collections.abc import Sequence
 from datetime import datetime
-from typing import Literal, TypeAlias
+from typing import Literal, Self, TypeAlias
 
 from pydantic import Field
 
-from driftdesk.engine.model.fixes import Fix
-from driftdesk.engine.model.report import STATES, BaselinePolicy, Report, Rows, State
+from driftdesk.engine.model.errors import DriftdeskError, refuse_unknown
+from driftdesk.engine.model.fixes import Edit, Repair
+from driftdesk.engine.model.report import STATES, BaselinePolicy, Report, Rows, State, batch_id
 from driftdesk.engine.model.values import Value
 
 
@@ -24,26 +26,70 @@ class Selection(Value):
     """As batch and row."""
     any_of: list["Selection"] | None = None
 
+    @classmethod
+    def of(cls, batch: str | None, rows: Sequence[int] = (), **options: str | None) -> Self:
+        """From a command's options, where `rows` are numbers within the batch."""
+        refuse_unknown(options, ["field", "rule", "value", "search", "rows"])
+        if rows and not batch:
+            raise DriftdeskError("--row needs --batch: rows are numbered within their batch.")
+        name = batch_id(batch) if batch else None
+        return cls.model_validate(
+            options | {"batch": name, "rows": [(name, n) for n in rows] or None}
+        )
 
-class Replay(Value):
-    """Change the contract, record repairs, and judge rows again: any of the three, at once."""
+
+class EditContract(Value):
+    """Make one new version of a contract, from edits or from a whole new text."""
 
     source: str
-    fix: Fix = Field(default_factory=Fix)
+    edits: list[Edit] = Field(default=[])
     text: str | None = None
-    """A whole new contract, written over the version whose hash is `based_on`."""
     based_on: str | None = None
-    replay: bool = True
-    """False to change the contract and leave the rows where they are."""
+    """The hash of the version that `text` was written over."""
+    replay: bool = False
+    """Also replay the source's quarantined rows and held batches."""
+    landed: list[str] = Field(default=[])
+    """The batches whose landed rows get the edits too."""
+
+    @property
+    def name(self) -> str:
+        """For the audit log."""
+        return "approve" if {edit.op for edit in self.edits} == {"approve"} else "edit"
+
+
+class RepairRows(Value):
+    source: str
+    repairs: dict[str, list[Repair]]
+    """By batch."""
+    edits: list[Edit] = Field(default=[])
+    """Changes to the contract that belong to the same fix."""
+    onward: bool = False
+    """Give the first batch's repairs to every later one, those still to come included."""
+
+    @property
+    def steps(self) -> list[Repair]:
+        return list(dict.fromkeys(step for steps in self.repairs.values() for step in steps))
+
+
+class Accept(Value):
+    source: str
+    batches: list[str]
+    policy: BaselinePolicy = "join"
+
+
+class Replay(Value):
+    source: str
     batches: list[str] | None = None
-    """By default, every batch that is held or has rows in quarantine. Repairs need them named."""
+    """By default, every batch that is held or has rows in quarantine."""
     selection: Selection | None = None
     """Of a held batch, any selected row brings all of them."""
-    onward: bool = False
-    """Repair the first batch and every later one, those still to come included."""
     whole: bool = False
-    """Judge landed rows again too. A repair always does."""
-    accept: BaselinePolicy | None = None
+    """Validate landed rows again too."""
+
+    @classmethod
+    def of(cls, source: str, chosen: Selection, whole: bool) -> Self:
+        batches, some = [chosen.batch] if chosen.batch else None, chosen != Selection()
+        return cls(source=source, batches=batches, selection=chosen if some else None, whole=whole)
 
 
 class Discard(Value):
@@ -51,6 +97,12 @@ class Discard(Value):
 
     source: str
     selection: Selection
+
+    @classmethod
+    def of(cls, source: str, chosen: Selection, everything: bool) -> Self:
+        if chosen == Selection() and not everything:
+            raise DriftdeskError("Say which rows, such as --batch ID or --field NAME, or --all.")
+        return cls(source=source, selection=chosen)
 
 
 class Retract(Value):
@@ -74,7 +126,12 @@ class Respond(Value):
     until: datetime | None = None
 
 
-Action: TypeAlias = Replay | Discard | Retract | Undo | StopRepair | Respond
+Revalidating: TypeAlias = EditContract | RepairRows | Accept | Replay
+"""The actions that can read rows from the archive and validate them again."""
+Action: TypeAlias = Revalidating | Discard | Retract | Undo | StopRepair | Respond
+
+UNDOABLE = ("approve", "edit", "replay", "repair", "accept", "discard", "retract")
+"""By their names in the audit log."""
 
 
 class BatchChange(Value):
@@ -105,7 +162,7 @@ class Outcome(Value):
     """Those that read a field the action touches."""
     resolved: list[str] = Field(default=[])
     """Incidents."""
-    basis: int = 0
+    basis: int = Field(default=0, exclude=True)
     """The last commit that an operator made on the source before this one."""
 
     def gained(self, state: State) -> int:
@@ -120,3 +177,9 @@ class Outcome(Value):
         """Equal for a preview and its confirmation, unless things changed in between."""
         moved = [(c.report.batch, c.report.status, [*map(c.gained, STATES)]) for c in self.batches]
         return hashlib.sha256(repr((self.basis, self.diff, moved)).encode()).hexdigest()[:16]
+
+
+def baseline_policy(new_normal: bool, once: bool) -> BaselinePolicy:
+    if new_normal and once:
+        raise DriftdeskError("A batch is the new normal or a one-off, not both. Choose one.")
+    return "new_normal" if new_normal else "once" if once else "join"

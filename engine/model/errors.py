@@ -30,6 +30,10 @@ class StalePreview(DriftdeskError):
     exit_code = 75
 
 
+class ConcurrentChange(Exception):
+    """What was worked out before taking the lock no longer holds, so the work starts again."""
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """A sentence that points from a mistyped name to the nearest known one, or lists them."""
     names = {name.lower(): name for name in known}
@@ -39,3 +43,9 @@ def suggest(word: str, known: Iterable[str]) -> str:
         return "There are none yet."
     listed = list(names.values())
     return f"Choose from: {', '.join(listed[:20])}{', ...' if len(listed) > 20 else ''}."
+
+
+def refuse_unknown(options: Iterable[str], known: list[str]) -> None:
+    for name in options:
+        if name not in known:
+            raise DriftdeskError(f"There is no option {name!r}. {suggest(name, known)}")

@@ -1,9 +1,11 @@
 """What an operator can do about a finding: edit the contract, or repair the rows."""
 
-from typing import Annotated, Literal, TypeAlias
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Literal, TypeAlias, get_args
 
 from pydantic import Field
 
+from driftdesk.engine.model.errors import DriftdeskError, refuse_unknown
 from driftdesk.engine.model.values import Value
 from driftdesk.engine.model.wording import quoted
 
@@ -125,3 +127,48 @@ class Fix(Value):
     def describe(self) -> str:
         steps = [edit.describe() for edit in self.edits] + [r.describe() for r in self.repairs]
         return "; ".join(steps)
+
+
+def as_text(value: object) -> str:
+    """A value as a contract spells it."""
+    if value is None:
+        raise DriftdeskError("Null is not a value to approve. Make the field optional instead.")
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+_EDITS: dict[str, Callable[..., Edit]] = {
+    "adopt": lambda field, kind: Adopt(field=field, settings={"type": kind}),
+    "approve": lambda field, value: Approve(field=field, values=[as_text(value)]),
+    "map": lambda field, value, to: MapValue(field=field, value=as_text(value), to=as_text(to)),
+    "alias": lambda field, name: Alias(field=field, name=name),
+    "format": lambda field, format: AllowFormat(field=field, format=format),
+    "null_token": lambda field, token: AllowNullToken(field=field, token=token),
+    "set": lambda field, setting, value: SetOption(field=field, setting=setting, value=value),
+    "option": lambda setting, value: SetOption(setting=setting, value=value),
+}
+
+
+def edits_from(options: Mapping[str, Any]) -> list[Edit]:
+    """From the options of `edit`. Each has a tuple of arguments, or a list of such tuples."""
+    refuse_unknown(options, [*_EDITS, "key"])
+    edits = []
+    for name, make in _EDITS.items():
+        given = options.get(name) or []
+        edits += [
+            make(*each) for each in ([given] if given and isinstance(given[0], str) else given)
+        ]
+    if isinstance(key := options.get("key"), str):
+        key = [name.strip() for name in key.split(",") if name.strip()]
+    return edits if key is None else [*edits, SetKey(fields=key)]
+
+
+def repair_from(field: str, options: Mapping[str, Any]) -> Repair:
+    """From the options of `repair`."""
+    known = get_args(Repair.model_fields["op"].annotation)
+    refuse_unknown(options, [*known, "where", "round"])
+    if len(ops := [op for op in known if options.get(op) is not None]) != 1:
+        raise DriftdeskError("Give one of --scale, --shift, --zone, --set, --sql and --swap.")
+    more = {"where": options.get("where"), "round": bool(options.get("round"))}
+    return Repair.model_validate(
+        {"op": ops[0], "field": field, "argument": as_text(options[ops[0]])} | more
+    )

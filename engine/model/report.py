@@ -1,7 +1,7 @@
 """What driftdesk says about a batch. These models are public, and stored in the ledger."""
 
 from datetime import datetime
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from pydantic import Field
 
@@ -17,8 +17,15 @@ BaselinePolicy: TypeAlias = Literal["join", "new_normal", "once"]
 
 CHECK_RULE = "rule:"
 """In a quarantined row's reason, what comes before the name of one of the contract's checks."""
+LIVE: tuple[Status, ...] = ("landed", "held")
+"""The statuses of a batch that has been neither discarded nor retracted."""
 SEVERITIES: tuple[Severity, ...] = ("info", "warn", "critical")
 STATES: tuple[State, ...] = ("landed", "quarantined", "held", "discarded", "retracted")
+
+
+def batch_id(name: str | int) -> str:
+    """`42` and `b-42` also name b-000042."""
+    return f"b-{str(name).removeprefix('b-').zfill(6)}"
 
 
 class Rows(Value):
@@ -42,6 +49,19 @@ class Segment(Value):
 class Example(Value):
     row: int
     values: dict[str, str | None]
+
+
+class Cause(NamedTuple):
+    """Equal for the findings, across batches, that make one incident."""
+
+    kind: str
+    check: str | None
+    fields: tuple[str, ...]
+
+    def describe(self) -> str:
+        named = self.kind == "violation" and self.check
+        what = f"{self.check} violation" if named else self.kind.replace("_", " ")
+        return f"{what} in {', '.join(self.fields)}" if self.fields else what
 
 
 class Finding(Value):
@@ -83,9 +103,8 @@ class Finding(Value):
         return self.severity == "critical" and not self.accepted
 
     @property
-    def cause(self) -> str:
-        """Equal for the findings, across batches, that make one incident."""
-        return "\x1f".join([self.kind, self.check or "", *self.fields])
+    def cause(self) -> Cause:
+        return Cause(self.kind, self.check, tuple(self.fields))
 
 
 class Violation(Value):

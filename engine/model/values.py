@@ -1,6 +1,8 @@
 """The base of the engine's immutable, serialisable values."""
 
-from typing import Any, Self
+import json
+from collections.abc import Callable
+from typing import Any, Self, TypeAlias
 
 from pydantic import BaseModel, ConfigDict
 
@@ -15,3 +17,15 @@ class Value(BaseModel):
     def but(self, **changes: Any) -> Self:
         """A copy with some fields changed."""
         return self.model_copy(update=changes)
+
+    def to_ledger(self) -> str:
+        return self.model_dump_json(context=STORED)
+
+    @classmethod
+    def from_ledger(cls, row: dict[str, Any], *json_columns: str) -> Self:
+        parsed = {name: json.loads(row[name]) for name in json_columns if row[name] is not None}
+        return cls.model_validate(row | parsed, context=STORED)
+
+
+Progress: TypeAlias = Callable[[float], None]
+"""Is told what share of some work is done."""

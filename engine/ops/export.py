@@ -9,14 +9,16 @@ from pathlib import Path
 import duckdb
 import pyarrow as pa
 
-from driftdesk.engine.ledger import commits, contracts
-from driftdesk.engine.ledger.store import Store, plain_errors
+from driftdesk.engine.ledger import commits, contracts, moves
+from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.errors import DriftdeskError
+from driftdesk.engine.model.report import State
 from driftdesk.engine.model.values import Value
 from driftdesk.engine.system import sql
+from driftdesk.engine.system.failures import plain_errors
 from driftdesk.engine.system.files import replacing
 from driftdesk.engine.system.locks import holding
-from driftdesk.engine.tables import warehouse as tables
+from driftdesk.engine.tables.rows import landing, quarantine
 
 _FORMULA = r"^[-=+@\t\r]"
 _COPY_OPTIONS = {
@@ -119,7 +121,7 @@ def _snapshot(
                     f"There is no commit {since}: the last is {commit}. If the workspace was"
                     " restored from a backup, export it all again, to a new place."
                 )
-            table = (tables.quarantine if extract.quarantined else tables.landing)(source)
+            table = (quarantine if extract.quarantined else landing)(db, source)
             columns = {name.lower() for name, *_ in sql.rows(db, f"DESCRIBE {table}")}
             if since is not None and (taken := columns & {"_change", "_as_of"}):
                 raise DriftdeskError(
@@ -132,22 +134,15 @@ def _snapshot(
 
 def _changes(extract: Extract, table: str, since: int, commit: int) -> str:
     """The net change: a row that came and went in between is not mentioned."""
-    state = "quarantined" if extract.quarantined else "landed"
-    recent = f"""ledger.moves WHERE commit > {since:d} AND batch IN (
-        SELECT batch FROM ledger.batches WHERE source = {sql.literal(extract.source)})"""
-    each_row = "batch AS _batch, unnest(generate_series(first_row, last_row)) AS _row"
+    state: State = "quarantined" if extract.quarantined else "landed"
+    entered, were_there = moves.since(extract.source, since, state)
     changed = f"{table} WHERE _commit > {since:d}"
     if extract.quarantined:  # Undo puts rows back in quarantine with the `_commit` they had.
-        entered = f"SELECT {each_row} FROM {recent} AND to_state = '{state}'"
-        changed = f"{table} SEMI JOIN ({entered}) USING (_batch, _row)"
-    moved = f"""SELECT {each_row}, commit, step, coalesce(from_state, 'new') AS origin
-        FROM {recent} AND batch IN (SELECT batch FROM {recent} AND from_state = '{state}')"""
-    were_there = f"""SELECT _batch, _row, max(commit) AS _commit FROM ({moved}) GROUP BY ALL
-        HAVING arg_min(origin, (commit, step)) = '{state}'"""
+        changed = f"{table} SEMI JOIN {entered} USING (_batch, _row)"
     as_of = f"{commit:d}::BIGINT AS _as_of"
     return f"""SELECT *, 'upsert' AS _change, {as_of} FROM {changed}
         UNION ALL BY NAME SELECT *, 'delete' AS _change, {as_of}
-        FROM ({were_there}) ANTI JOIN {table} USING (_batch, _row)"""
+        FROM {were_there} ANTI JOIN {table} USING (_batch, _row)"""
 
 
 def _write(db: sql.Connection, extract: Extract, format: str, target: Path) -> None:

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from driftdesk.engine.inputs.controls import SIDECAR
-from driftdesk.engine.inputs.delivery import time_in_name
+from driftdesk.engine.model.times import time_in_name
 
 # What uploaders and editors call a file until it is complete.
 _UNFINISHED = (".tmp", ".temp", ".part", ".partial", ".filepart", ".crdownload", ".swp", "~")

@@ -3,36 +3,44 @@
 from collections.abc import Set
 from datetime import UTC, datetime, timedelta
 
+from driftdesk.engine.alerts.send import send
 from driftdesk.engine.ledger import commits, incidents
 from driftdesk.engine.ledger.commits import Author, Commit
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.report import Finding
 from driftdesk.engine.model.wording import span
-from driftdesk.engine.views.status import SourceStatus, statuses
+from driftdesk.engine.views.status import SourceStatus, statuses_in
 
 KIND = "overdue"
 
 
-def raise_overdue(store: Store, arriving: Set[str]) -> None:
-    """Open it for each overdue source, but for those whose file is `arriving` right now."""
+def run_due_tasks(store: Store, arriving: Set[str] = frozenset()) -> None:
+    """Open incidents for overdue sources, but not those whose file is `arriving`, and alert."""
+    if store.warehouse.writable:
+        _raise_overdue(store, arriving)
+        send(store)
 
+
+def _raise_overdue(store: Store, arriving: Set[str]) -> None:
     def out_of_step(status: SourceStatus) -> bool:
         raised = any(incident.finding.kind == KIND for incident in status.incidents)
         return status.overdue != raised and status.source not in arriving
 
     with store.session() as db:
         with store.reading(db):
-            if not any(map(out_of_step, statuses(store, db, datetime.now(UTC)))):
+            if not any(map(out_of_step, statuses_in(store, db, datetime.now(UTC)))):
                 return
         with store.writing(db):  # A batch may have arrived since, so look again.
-            for status in filter(out_of_step, statuses(store, db, datetime.now(UTC))):
+            for status in filter(out_of_step, statuses_in(store, db, datetime.now(UTC))):
                 _record(commits.begin(db, status.source, Author()), status)
 
 
 def _record(commit: Commit, status: SourceStatus) -> None:
-    if standing := incidents.standing(commit, KIND):  # Its cadence was changed, or it was retired.
-        incidents.resolve(commit, standing[0])
-        commit.finish(KIND, f"{standing[0]} resolved: no batch is due")
+    if known := incidents.without_batch(
+        commit, KIND
+    ):  # Its cadence was changed, or it was retired.
+        incidents.resolve(commit, known)
+        commit.finish(KIND, f"{known.incident} resolved: no batch is due")
         return
     every = span(timedelta(seconds=status.cadence_seconds or 0))
     finding = Finding(
@@ -42,5 +50,5 @@ def _record(commit: Commit, status: SourceStatus) -> None:
         f" and one is expected every {every}.",
         action="Ask the producer whether the feed is running. The next batch resolves this.",
     )
-    incident = incidents.report(commit, finding, status.overdue_at or commit.at)
+    incident = incidents.report(commit, None, finding, status.overdue_at or commit.at)
     commit.finish(KIND, f"{incident} opened: no batch since {status.last_batch}")

@@ -1,11 +1,15 @@
 """Health as Prometheus text. Labels hold names and fixed words only, never data."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from datetime import datetime
+from pathlib import Path
 
-from driftdesk.engine.ledger.outbox import Entry
+from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.report import STATES
+from driftdesk.engine.system.failures import plain_errors
+from driftdesk.engine.system.files import replacing
+from driftdesk.engine.views.lookup import undelivered_alerts
 from driftdesk.engine.views.status import SourceStatus
 
 # All are gauges: a retraction or an undo can lower any count.
@@ -25,7 +29,15 @@ _HELP = {
 }
 
 
-def metrics_text(found: list[SourceStatus], routes: Iterable[str], undelivered: list[Entry]) -> str:
+def write_metrics(store: Store, found: list[SourceStatus], target: Path) -> None:
+    store.refuse_own_file(target)
+    with plain_errors(), replacing(target) as draft:
+        draft.write_text(metrics_text(store, found))
+        draft.chmod(0o644)  # The collector runs as another user.
+
+
+def metrics_text(store: Store, found: list[SourceStatus]) -> str:
+    routes, undelivered = store.settings.routes, undelivered_alerts(store)
     # Names of sources and routes are letters, digits, _ and -, so no label needs escaping.
     samples: dict[str, list[tuple[str, float]]] = {name: [] for name in _HELP}
     for status in sorted(found, key=lambda each: each.source):

@@ -1,4 +1,4 @@
-"""Retention: removing the old files and settled quarantine that nothing open still needs."""
+"""Retention: removing the old files and former quarantine rows that nothing open still needs."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -8,24 +8,16 @@ from pathlib import Path
 from pydantic import Field
 
 from driftdesk.engine.detect.inputs import HISTORY
-from driftdesk.engine.ledger import batches, commits
+from driftdesk.engine.ledger import batches, commits, retention
 from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.ledger.commits import Author, Commit
-from driftdesk.engine.ledger.store import Store, plain_errors
+from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.model.sections import duration_of
 from driftdesk.engine.model.values import Value
 from driftdesk.engine.model.wording import counted
 from driftdesk.engine.system import sql
-
-_OPEN = """SELECT batch FROM ledger.batches WHERE status = 'held' OR quarantined > 0
-    UNION SELECT f.batch FROM ledger.findings f JOIN ledger.incidents i USING (incident)
-    WHERE i.state <> 'resolved'"""
-# A batch is as old as its arrival or, so that a recent action can be undone, its last change.
-_OLD = """SELECT batch FROM ledger.batches b WHERE arrived_at < $1 AND NOT EXISTS (
-    FROM (SELECT batch, commit FROM ledger.moves UNION SELECT batch, commit FROM ledger.reports) m
-    JOIN ledger.commits c USING (commit)
-    WHERE m.batch = b.batch AND m.commit > b.commit AND c.made_at >= $1)"""
+from driftdesk.engine.system.failures import plain_errors
 
 
 class Pruned(Value):
@@ -38,6 +30,7 @@ class Pruned(Value):
     landed_rows: int = 0
     """Theirs. They stay in landing."""
     settled_rows: int = 0
+    """Rows that had left quarantine, and were kept for undo."""
     kept_open: list[str] = Field(default=[])
     """Batches that are old enough, but still open."""
 
@@ -49,7 +42,7 @@ class _Plan:
     old: set[str]
     doomed: dict[str, int]
     """The size of each file to remove, by hash."""
-    settled_before: datetime | None
+    released_before: datetime | None
 
 
 def prune(
@@ -58,18 +51,18 @@ def prune(
     period: timedelta | None,
     author: Author,
     *,
-    keep: bool,
+    dry_run: bool,
 ) -> list[Pruned]:
-    retention = store.settings.retention
-    files_before = _cutoff(period, retention.archive)
-    settled_before = _cutoff(period, retention.quarantine)
-    if not (files_before or settled_before):
+    periods = store.settings.retention
+    files_before = _cutoff(period, periods.archive)
+    released_before = _cutoff(period, periods.quarantine)
+    if not (files_before or released_before):
         raise DriftdeskError(
             "No retention period is set. Use --older-than 90d, or [retention] in driftdesk.toml."
         )
     with plain_errors(), store.archive_lock(shared=False), store.session() as db:
-        with store.writing(db, keep=keep):
-            plan = _plan(store, db, source, files_before, settled_before)
+        with store.writing(db, dry_run=dry_run):
+            plan = _plan(store, db, source, files_before, released_before)
             sources = sorted({b.source for b in plan.every if source in (None, b.source)})
             if source and not sources:
                 store.contracts.load(source)
@@ -83,7 +76,7 @@ def prune(
                 commits.begin(db, "", author).finish("prune", summary)
                 paths += strays
         # Only after the commit: a crash here leaves files for the next prune, not unexplained gaps.
-        for path in paths if keep else ():
+        for path in () if dry_run else paths:
             path.unlink(missing_ok=True)
     return done
 
@@ -98,17 +91,17 @@ def _plan(
     db: sql.Connection,
     source: str | None,
     files_before: datetime | None,
-    settled_before: datetime | None,
+    released_before: datetime | None,
 ) -> _Plan:
-    every = batches.find(db, "true")
-    still_open = {batch for (batch,) in sql.rows(db, _OPEN)}
-    old = {batch for (batch,) in sql.rows(db, _OLD, [files_before])} if files_before else set()
+    every = batches.find(db)
+    still_open = retention.open_batches(db)
+    old = retention.batches_older_than(db, files_before) if files_before else set()
     expired = old - still_open
     # Batches with the same bytes share one file.
     needed = _hashes(b for b in every if b.batch not in expired or source not in (None, b.source))
     paths = {digest: store.archive.path(digest) for digest in _hashes(every) - needed}
     doomed = {digest: path.stat().st_size for digest, path in paths.items() if path.exists()}
-    return _Plan(every, still_open, old, doomed, settled_before)
+    return _Plan(every, still_open, old, doomed, released_before)
 
 
 def _hashes(some: Iterable[Batch]) -> set[str]:
@@ -119,20 +112,13 @@ def _prune_source(commit: Commit, plan: _Plan, uncounted: dict[str, int]) -> Pru
     db, own = commit.db, [batch for batch in plan.every if batch.source == commit.source]
     losing = [batch for batch in own if any(file.hash in plan.doomed for file in batch.files)]
     sizes = [uncounted.pop(digest) for digest in _hashes(losing) if digest in uncounted]
-    settled = sql.scalar(
-        db,
-        f"""DELETE FROM ledger.settled
-        WHERE _batch IN ({_names(batch for batch in own if batch.batch not in plan.open)})
-        AND left_in IN (SELECT commit FROM ledger.commits WHERE made_at < ?::TIMESTAMPTZ)""",
-        [plan.settled_before],
-    )
-    if losing or settled:
-        marking = f"UPDATE ledger.batches SET pruned_in = ? WHERE batch IN ({_names(losing)})"
-        db.execute(marking, [commit.number])
-        db.execute(f"DELETE FROM ledger.evidence WHERE batch IN ({_names(_forgotten(own, plan))})")
+    closed = [batch.batch for batch in own if batch.batch not in plan.open]
+    released = retention.delete_left_quarantine(db, closed, plan.released_before)
+    if losing or released:
+        retention.mark_pruned(commit, [batch.batch for batch in losing], _forgotten(own, plan))
         archived = counted(len(losing), "batch", "batches")
         commit.finish(
-            "prune", f"prune the files of {archived}, and {counted(settled, 'settled row')}"
+            "prune", f"prune the files of {archived}, and {counted(released, 'old quarantine row')}"
         )
     return Pruned(
         source=commit.source,
@@ -140,12 +126,12 @@ def _prune_source(commit: Commit, plan: _Plan, uncounted: dict[str, int]) -> Pru
         bytes=sum(sizes),
         batches=[batch.batch for batch in losing],
         landed_rows=sum(batch.rows.landed for batch in losing),
-        settled_rows=settled,
+        settled_rows=released,
         kept_open=[b.batch for b in own if b.batch in plan.old and b.batch in plan.open],
     )
 
 
-def _forgotten(own: list[Batch], plan: _Plan) -> list[Batch]:
+def _forgotten(own: list[Batch], plan: _Plan) -> list[str]:
     """Old batches that are in the baseline neither of the next batch nor of one that is kept."""
     expired = plan.old - plan.open
     baseline: list[str] = []
@@ -156,11 +142,7 @@ def _forgotten(own: list[Batch], plan: _Plan) -> list[Batch]:
         if batch.status == "landed":
             baseline.append(batch.batch)
     unneeded = expired - needed - set(baseline[-HISTORY:])
-    return [batch for batch in own if batch.batch in unneeded]
-
-
-def _names(some: Iterable[Batch]) -> str:
-    return sql.literals(["", *(batch.batch for batch in some)])
+    return sorted(unneeded & {batch.batch for batch in own})
 
 
 def _strays(store: Store, plan: _Plan, before: datetime) -> list[Path]:

@@ -10,11 +10,13 @@ from pydantic import Field
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.exchange.settings import contract_text
 from driftdesk.engine.inputs.controls import control_totals
+from driftdesk.engine.inputs.protocol import Delivery
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.errors import InputError
 from driftdesk.engine.model.report import Finding, Report
 from driftdesk.engine.model.values import Value
-from driftdesk.engine.pipeline.ingest import Arrival, ingest
+from driftdesk.engine.pipeline.ingest import ingest
+from driftdesk.engine.pipeline.receive import Arrival
 from driftdesk.engine.views.masking import mask_report
 
 
@@ -48,7 +50,9 @@ def try_files(
                 skipped = _out_of_reach(contract, control_totals(contract, file, control))
                 text = contract_text(_without(contract, skipped))
                 store.contracts.path(contract.source).write_text(text, encoding="utf-8")
-                report = ingest(store, contract.source, file, Arrival(keep=False, control=control))
+                report = ingest(
+                    store, contract.source, Delivery(file), Arrival(dry_run=True, control=control)
+                )
                 report = mask_report(report, contract.sensitive_fields)
                 cases = _cases(contract, report, skipped)
             except InputError as error:

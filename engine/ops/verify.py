@@ -5,17 +5,18 @@ from collections.abc import Iterator
 from pydantic import Field
 
 from driftdesk.engine.inputs.archive import hash_of
-from driftdesk.engine.ledger import batches, commits, moves
+from driftdesk.engine.ledger import batches, commits, contracts, moves
 from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.errors import InputError
 from driftdesk.engine.model.report import STATES
 from driftdesk.engine.model.values import Value
 from driftdesk.engine.model.wording import counted, listed
+from driftdesk.engine.pipeline.rebuild import make_rows, plan_rebuild
 from driftdesk.engine.system import sql
 from driftdesk.engine.tables import parquet
-from driftdesk.engine.tables import warehouse as tables
-from driftdesk.engine.triage.rebuild import make_rows, plan_rebuild
+from driftdesk.engine.tables.columns import OWN_COLUMNS, columns_after
+from driftdesk.engine.tables.rows import landing, quarantine
 
 
 class Verification(Value):
@@ -27,11 +28,17 @@ class Verification(Value):
     notes: list[str] = Field(default=[])
 
 
-def verify(store: Store, source: str) -> Verification:
+def verify(store: Store, source: str | None) -> list[Verification]:
+    with store.query() as db:
+        sources = [source] if source else list(contracts.heads(db))
+    return [_verify(store, name) for name in sources]
+
+
+def _verify(store: Store, source: str) -> Verification:
     with store.session() as db:
         with store.reading(db):
             found, versions = plan_rebuild(store, db, source, commits.last_commit(db))
-            every = batches.find(db, "source = ?", source)
+            every = batches.find(db, source=source)
             problems = list(_accounting(db, source, every))
             problems += [
                 f"{stray.batch}: {stray.folder} is missing, and another workspace's files are read."
@@ -39,12 +46,12 @@ def verify(store: Store, source: str) -> Verification:
                 if stray.source == source and not stray.folder.is_dir()
             ]
             # A copy, so that the slow part runs without the lock.
-            db.execute(f"CREATE TEMP TABLE live AS FROM {tables.landing(source)}")
+            db.execute(f"CREATE TEMP TABLE live AS FROM {landing(db, source)}")
         pruned = {batch.batch for batch in every if _is_pruned(store, batch)}
         damaged = dict(_archive(store, [batch for batch in every if batch.batch not in pruned]))
         problems += damaged.values()
         damaged |= dict.fromkeys(pruned, "")
-        intact = [recipe for recipe in found if recipe.batch.batch not in damaged]
+        intact = [group for group in found if group.batch.batch not in damaged]
         try:
             rebuilt = make_rows(store, db, intact, versions)
         except InputError as error:
@@ -52,7 +59,7 @@ def verify(store: Store, source: str) -> Verification:
                 source=source, batches=len(every), rows=0, problems=[*problems, str(error)]
             )
         live = f"(FROM live WHERE _batch NOT IN ({sql.literals(['', *damaged])}))"
-        names = [*tables.columns_after(versions), *tables.OWN_COLUMNS]
+        names = [*columns_after(versions), *OWN_COLUMNS]
         ours, theirs = (
             f"SELECT {', '.join(map(sql.ident, names))} FROM {t}" for t in (rebuilt, live)
         )
@@ -64,7 +71,7 @@ def verify(store: Store, source: str) -> Verification:
             f" {counted(rows, 'row')}, first at row {first}."
             for batch, rows, first in sql.rows(db, differing)
         ]
-    compared = sum(len(recipe.rows) for recipe in intact)
+    compared = sum(len(group.rows) for group in intact)
     notes = [f"Pruned, so counted but not rebuilt: {listed(sorted(pruned))}."] if pruned else []
     return Verification(
         source=source, batches=len(every), rows=compared, problems=problems, notes=notes
@@ -80,8 +87,8 @@ def _accounting(db: sql.Connection, source: str, every: list[Batch]) -> Iterator
     stored = {
         state: dict(sql.rows(db, f"SELECT _batch, count(*) FROM {table} GROUP BY 1"))
         for state, table in (
-            ("landed", tables.landing(source)),
-            ("quarantined", tables.quarantine(source)),
+            ("landed", landing(db, source)),
+            ("quarantined", quarantine(db, source)),
         )
     }
     for batch in every:

@@ -6,36 +6,42 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
-from driftdesk.engine.desk import Desk
 from driftdesk.engine.inputs.archive import hash_of
-from driftdesk.engine.inputs.writers import is_open_for_writing
-from driftdesk.engine.ledger.store import plain_errors
+from driftdesk.engine.inputs.protocol import Delivery
+from driftdesk.engine.inputs.writers import writers_of
+from driftdesk.engine.ledger import inbox
+from driftdesk.engine.ledger.inbox import Taken
+from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.errors import DriftdeskError, InputError, WorkspaceBusy
 from driftdesk.engine.model.report import Report
 from driftdesk.engine.model.sections import duration_of
 from driftdesk.engine.model.settings import FILE
 from driftdesk.engine.ops.inbox import InboxFile, files_in, stamp_of
-from driftdesk.engine.ops.taken import Taken, recall, remember
-from driftdesk.engine.pipeline.ingest import Arrival
+from driftdesk.engine.ops.overdue import run_due_tasks
+from driftdesk.engine.ops.run import run_load
+from driftdesk.engine.ops.unloaded import remember
+from driftdesk.engine.pipeline.receive import Arrival
+from driftdesk.engine.system.failures import plain_errors
 from driftdesk.engine.system.locks import holding
+from driftdesk.engine.views import lookup
 
-_TEND_EVERY = 5.0
+_DUE_TASKS_EVERY = 5.0
 _RETRY_AFTER = 5.0
 # A file that is still being written keeps its place in line for this long.
 _PLACE_KEPT = 600.0
 
 
 def watch(
-    desk: Desk, stopping: Callable[[], bool], *, once: bool = False
+    store: Store, stopping: Callable[[], bool], *, once: bool = False
 ) -> Iterator[Report | DriftdeskError]:
     """Yields each batch's report, and each problem that it carries on after."""
-    root = desk.store.root
+    root = store.root
     busy = f"Another `driftdesk watch` is running on {root}. Stop it first."
     with plain_errors(), holding(root / "watch.lock", 0, busy):
-        watcher = _Watcher(desk, stopping, recall(desk.store), stamp_of(root / FILE))
+        watcher = _Watcher(store, stopping, _taken(store), stamp_of(root / FILE))
         if once:
             watcher.look()
-            _pause(watcher.settle if watcher.waiting else 0, stopping)
+            _pause(watcher.quiet_period if watcher.waiting else 0, stopping)
             yield from watcher.turn()
             return
         trouble = None
@@ -47,14 +53,19 @@ def watch(
                 if str(error) != trouble:
                     yield error
                 trouble = str(error)
-            _pause(duration_of(watcher.desk.store.settings.watch.poll).total_seconds(), stopping)
+            _pause(duration_of(watcher.store.settings.watch.poll).total_seconds(), stopping)
 
 
-def backlog(desk: Desk) -> list[tuple[str, str]]:
+def backlog(store: Store) -> list[tuple[str, str]]:
     """What a watch would load, by source, in order."""
-    watcher = _Watcher(desk, lambda: False, recall(desk.store), "")
+    watcher = _Watcher(store, lambda: False, _taken(store), "")
     watcher.look()
     return [(each.source, each.file.name) for each in watcher.line()]
+
+
+def _taken(store: Store) -> dict[tuple[str, str], Taken]:
+    with store.query() as db:
+        return inbox.taken(db)
 
 
 def _pause(seconds: float, stopping: Callable[[], bool]) -> None:
@@ -73,18 +84,18 @@ class _Waiting:
 
 @dataclass
 class _Watcher:
-    desk: Desk
+    store: Store
     stopping: Callable[[], bool]
     taken: dict[tuple[str, str], Taken]
     settings_stamp: str
     waiting: dict[tuple[str, str], _Waiting] = field(default_factory=dict)
     unreadable: set[tuple[str, str]] = field(default_factory=set)
     """Not kept across a restart or a change of settings, either of which may be the cure."""
-    tended: tuple[str, float] = ("", float("-inf"))
+    last_due_run: tuple[str, float] = ("", float("-inf"))
 
     @property
-    def settle(self) -> float:
-        return duration_of(self.desk.store.settings.watch.settle).total_seconds()
+    def quiet_period(self) -> float:
+        return duration_of(self.store.settings.watch.settle).total_seconds()
 
     def turn(self) -> Iterator[Report | DriftdeskError]:
         self._reload_settings()
@@ -101,17 +112,19 @@ class _Watcher:
             key = each.source, each.file.name
             if key in self.waiting and (self._has_failed(key) or _keeps_its_place(each)):
                 blocked.add(each.source)
-        marker, at = self.tended
-        if marker != self.desk.marker() or time.monotonic() - at >= _TEND_EVERY:
-            self.tended = self.desk.marker(), time.monotonic()
-            self.desk.tend({w.source for w in self.waiting.values() if _keeps_its_place(w)})
+        marker, at = self.last_due_run
+        if marker != self.store.warehouse.marker() or time.monotonic() - at >= _DUE_TASKS_EVERY:
+            self.last_due_run = self.store.warehouse.marker(), time.monotonic()
+            run_due_tasks(
+                self.store, {w.source for w in self.waiting.values() if _keeps_its_place(w)}
+            )
 
     def line(self) -> list[_Waiting]:
         return sorted(self.waiting.values(), key=lambda each: (each.noticed, each.file.order))
 
     def look(self) -> list[tuple[str, str]]:
         """Bring `waiting` up to date, and return the failed files that have gone."""
-        store, now = self.desk.store, time.monotonic()
+        store, now = self.store, time.monotonic()
         present = {
             (source, file.name): file
             for source, patterns in store.settings.inboxes.items()
@@ -122,9 +135,9 @@ class _Watcher:
             known = self.taken.get(key)
             if known and known.stamp == file.stamp and (known.batch or key in self.unreadable):
                 continue
-            each = before.get(key) or _Waiting(key[0], file, now, now + self.settle)
+            each = before.get(key) or _Waiting(key[0], file, now, now + self.quiet_period)
             if each.file.stamp != file.stamp:
-                each.file, each.ready_at = file, now + self.settle
+                each.file, each.ready_at = file, now + self.quiet_period
             self.waiting[key] = each
         return [key for key, known in self.taken.items() if known.problem and key not in present]
 
@@ -137,7 +150,9 @@ class _Watcher:
         self.unreadable.discard(key)
         try:
             if not (batch := self._loaded_as(key, file)):
-                report = self.desk.ingest(source, file.path, Arrival(at=self._arrival(each)))
+                report = run_load(
+                    self.store, source, Delivery(file.path), Arrival(at=self._arrival(each))
+                )
                 batch = report.batch
                 yield report
         except WorkspaceBusy:
@@ -168,18 +183,20 @@ class _Watcher:
         known = self.taken.get(key)
         if known and known.batch and file.path.is_file():
             with suppress(OSError):  # The ingest says why it cannot be read.
-                if hash_of(file.path) == self.desk.batch(known.batch).hash:
+                if hash_of(file.path) == lookup.batch(self.store, known.batch).hash:
                     return known.batch
         return None
 
     def _arrival(self, each: _Waiting) -> datetime:
         """A backlog keeps the times that it really arrived at, but not at the cost of its order."""
         tick = timedelta(microseconds=1)
-        after = [batch.arrived_at + tick for batch in self.desk.batches(each.source, last=1)]
+        after = [
+            batch.arrived_at + tick for batch in lookup.batches_of(self.store, each.source, last=1)
+        ]
         return min(max([each.file.arrived, *after]), datetime.now(UTC))
 
     def _remember(self, source: str, name: str, taken: Taken | None) -> None:
-        remember(self.desk.store, source, name, taken)
+        remember(self.store, source, name, taken)
         if taken:
             self.taken[source, name] = taken
         else:
@@ -187,10 +204,10 @@ class _Watcher:
 
     def _reload_settings(self) -> None:
         """A file with a mistake is reported once, and the settings before it stay in force."""
-        root = self.desk.store.root
+        root = self.store.root
         if (stamp := stamp_of(root / FILE)) != self.settings_stamp:
             self.settings_stamp = stamp
-            self.desk = Desk(root)
+            self.store = Store.open(root)
             self.unreadable.clear()
 
 
@@ -199,4 +216,4 @@ def _keeps_its_place(each: _Waiting) -> bool:
 
 
 def _is_complete(file: InboxFile) -> bool:
-    return stamp_of(file.path) == file.stamp and not is_open_for_writing(file.path)
+    return stamp_of(file.path) == file.stamp and not writers_of(file.path)

@@ -1,75 +1,72 @@
-"""The work on a batch that needs no warehouse: the gate, then the detectors."""
+"""Steps 2 and 3, validate and analyse: the work on a batch that needs no warehouse."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 
 from driftdesk.engine.contract.load import Document
+from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.detect.diagnose import diagnose
 from driftdesk.engine.detect.inputs import Diagnosis, EarlierBatch, Observed
 from driftdesk.engine.gate.measure import violations_in
 from driftdesk.engine.gate.repairs import fields_changed
-from driftdesk.engine.gate.run import Gate, GateResult, Part, validate
+from driftdesk.engine.gate.run import GateResult
 from driftdesk.engine.ledger.batches import Batch
-from driftdesk.engine.ledger.moves import RowNumbers
-from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.fixes import Repair
-from driftdesk.engine.model.report import Violation
+from driftdesk.engine.pipeline.executor import Output
 from driftdesk.engine.system import sql
-
-Progress = Callable[[float], None]
 
 
 @dataclass(frozen=True)
-class Assessed:
+class Analysis:
+    observed: Observed
+    diagnosis: Diagnosis
+
+
+@dataclass(frozen=True)
+class Validated:
+    """A batch's rows, as the gate found them."""
+
     batch: Batch
     document: Document
     repairs: dict[int, Repair]
-    gate: Gate
-    parts: list[Part]
-    judged: GateResult
-    violations: list[Violation] | None = None
-    diagnosis: Diagnosis | None = None
-    """None where only some quarantined rows of a landed batch were judged."""
+    output: Output
+    analysis: Analysis | None = None
+    """None where only some rows of a landed batch were validated again."""
 
     @property
-    def whole(self) -> bool:
-        return self.diagnosis is not None
+    def contract(self) -> Contract:
+        return self.document.contract
+
+    @property
+    def table(self) -> str:
+        return self.output.result.table
 
 
-def run_gate(
-    store: Store,
-    db: sql.Connection,
-    batch: Batch,
-    parts: list[Part],
-    document: Document,
-    repairs: dict[int, Repair],
-    *,
-    only: RowNumbers | None = None,
-    whole: bool = True,
-    on_progress: Progress | None = None,
-    elsewhere: Callable[[Gate], GateResult] | None = None,
-) -> Assessed:
-    gate = Gate(document.contract, list(repairs.values()), store.settings.limits, on_progress)
-    judged = elsewhere(gate) if elsewhere else validate(db, gate, parts, only=only, profiled=whole)
-    parts = [replace(p, layout=layout) for p, layout in zip(parts, judged.layouts, strict=True)]
-    violations = violations_in(db, judged.table) if whole else None
-    return Assessed(batch, document, repairs, gate, parts, judged, violations)
-
-
-def observe(assessed: Assessed) -> Observed:
-    measured = assessed.judged.measured
-    assert measured is not None
-    return Observed(
-        contract=assessed.document.contract,
-        at=assessed.batch.arrived_at,
-        layout=assessed.judged.layouts[0],
-        profile=measured.profile,
-        sample=measured.sample,
-        violations=assessed.violations or [],
-        repaired=frozenset(n for r in assessed.repairs.values() for n in fields_changed(r)),
-        timed=assessed.batch.timed,
+def analyse(db: sql.Connection, validated: Validated, history: Sequence[EarlierBatch]) -> Validated:
+    """Compare the batch with its history."""
+    batch, repairs = validated.batch, validated.repairs.values()
+    observed = replace(
+        observe(db, validated.contract, validated.output.result, batch.arrived_at),
+        repaired=frozenset(name for repair in repairs for name in fields_changed(repair)),
+        timed=batch.timed,
     )
+    return replace(validated, analysis=Analysis(observed, diagnose(observed, history)))
 
 
-def run_detectors(assessed: Assessed, history: Sequence[EarlierBatch]) -> Assessed:
-    return replace(assessed, diagnosis=diagnose(observe(assessed), history))
+def observe(db: sql.Connection, contract: Contract, result: GateResult, at: datetime) -> Observed:
+    assert result.measured is not None
+    profile, sample = result.measured.profile, result.measured.sample
+    violations = violations_in(db, result.table)
+    return Observed(contract, at, result.layouts[0], profile, sample, violations, timed=False)
+
+
+def newest_event(contract: Contract, result: GateResult) -> datetime | None:
+    events = result.measured and result.measured.profile.fields.get(contract.event_time or "")
+    if not (events and events.quantiles):
+        return None
+    try:
+        # Not the very last one, which could be a stray far in the future.
+        return datetime.fromtimestamp(events.quantiles[-2], UTC)
+    except (OverflowError, ValueError):
+        return None

@@ -1,15 +1,24 @@
-"""A batch's final findings: the diagnosis, and the quarantined rows that it does not explain.
+"""A batch's findings, put together from the detectors', the checks' and its quarantined rows."""
 
-This runs under the warehouse's lock, and again whenever rows leave quarantine, so it is cheap
-and needs nothing but what the ledger stores.
-"""
+from collections.abc import Iterator, Sequence
 
-from collections.abc import Sequence
-
+from driftdesk.engine.checks.references import still_unmatched
 from driftdesk.engine.contract.model import Contract
+from driftdesk.engine.detect.inputs import Observed
 from driftdesk.engine.detect.violations import finding_for
-from driftdesk.engine.model.report import SEVERITIES, Finding, Violation
-from driftdesk.engine.model.wording import percent
+from driftdesk.engine.ledger.batches import Batch
+from driftdesk.engine.ledger.reports import BatchRecord
+from driftdesk.engine.model import sentence
+from driftdesk.engine.model.report import (
+    SEVERITIES,
+    BaselinePolicy,
+    Finding,
+    Report,
+    Rows,
+    Violation,
+)
+from driftdesk.engine.model.wording import counted, listed, percent
+from driftdesk.engine.pipeline.analyse import Validated
 
 # A finding of these kinds is the cause of whatever its fields' rows are quarantined for.
 _CAUSES = {
@@ -29,7 +38,91 @@ _ALSO_CAUSES = {
 }
 
 
-def conclude(
+def first_record(
+    validated: Validated, checked: list[Finding], violations: list[Violation], rows: Rows
+) -> BatchRecord:
+    """For a batch that was analysed whole. `checked` are the findings of the contract's checks."""
+    assert validated.analysis is not None
+    batch, contract, diagnosis = validated.batch, validated.contract, validated.analysis.diagnosis
+    diagnosed, dropped = [*diagnosis.findings, *checked], rows.discarded
+    if dropped and not any(finding.kind in ("duplicates", "stale") for finding in diagnosed):
+        message = f"{counted(dropped, 'row')} only repeated a key's row, and did not land twice."
+        diagnosed.append(Finding(kind="duplicates", severity="info", rows=dropped, message=message))
+    if not any(finding.holds for finding in diagnosed):
+        diagnosed += _implausible(batch, validated.analysis.observed, rows.read)
+    halted = rows.quarantined > contract.halt_share * rows.read * (1 + 1e-12)
+    report = Report(
+        batch=batch.batch,
+        source=batch.source,
+        status="held",
+        rows=rows,
+        findings=_combined(diagnosed, violations, contract, read=rows.read, halted=halted),
+        violations=violations,
+        metrics=diagnosis.metrics,
+        file=batch.name,
+        arrived_at=batch.arrived_at,
+        contract_version=contract.version,
+        repairs=[repair.describe() for repair in validated.repairs.values()],
+        learning=diagnosis.learning,
+    )
+    return BatchRecord(
+        contract=validated.document.hash,
+        repairs=validated.repairs,
+        diagnosed=diagnosed,
+        report=report,
+    )
+
+
+def with_violations(
+    record: BatchRecord, contract: Contract, violations: list[Violation]
+) -> BatchRecord:
+    """The record after rows have left quarantine. A finding goes when all its rows have."""
+    report, read = record.report, record.report.rows.read
+    bad = max((violation.rows for violation in violations), default=0)
+    was_held = report.status == "held" or record.baseline_policy is not None
+    halted = was_held and bad > contract.halt_share * read
+
+    def combined(diagnosed: list[Finding]) -> list[Finding]:
+        return _combined(diagnosed, violations, contract, read=read, halted=halted)
+
+    had_rows = {finding.cause for finding in report.findings if finding.quarantined}
+    has_rows = {finding.cause for finding in combined(record.diagnosed) if finding.quarantined}
+    over = had_rows - has_rows if report.status == "landed" else set()
+    left = [still_unmatched(f, violations, read) for f in record.diagnosed if f.cause not in over]
+    record = record.but(diagnosed=left).reporting(findings=combined(left), violations=violations)
+    return accepted(record, record.baseline_policy)
+
+
+def accepted(record: BatchRecord, policy: BaselinePolicy | None) -> BatchRecord:
+    if policy is None:
+        return record
+    waived = [finding.but(accepted=True) for finding in record.report.findings]
+    return record.but(baseline_policy=policy).reporting(findings=waived)
+
+
+def _implausible(batch: Batch, observed: Observed, read: int) -> Iterator[Finding]:
+    """What no row rule can catch, and what needs no history to be wrong."""
+    profile = observed.profile
+    if batch.replaces and not read:
+        yield Finding(
+            kind="volume",
+            severity="critical",
+            message=f"This correction has no rows, and would leave none of {batch.replaces}.",
+            action="Accept it if that is right, or discard it.",
+        )
+    absent = all(field.absent == profile.rows for field in profile.fields.values())
+    if profile.rows and absent and not observed.violations:
+        yield Finding(
+            kind="missing_field",
+            severity="critical",
+            message="No row has any of the contract's fields.",
+            observed=listed(list(profile.undeclared)),
+            rows=profile.rows,
+            action="Alias the fields if they were renamed, or discard the batch.",
+        )
+
+
+def _combined(
     diagnosed: Sequence[Finding],
     violations: Sequence[Violation],
     contract: Contract,
@@ -65,8 +158,9 @@ def _halting(finding: Finding, contract: Contract) -> Finding:
     if finding.severity == "critical":
         return finding
     limit = f"The batch is held above {percent(contract.halt_share)} of bad rows."
-    update = {"severity": "critical", "action": f"{finding.action or ''} {limit}".strip()}
-    return finding.model_copy(update=update)
+    return finding.but(
+        severity="critical", action=sentence.join(" ", [finding.action or "", limit])
+    )
 
 
 def _explains(finding: Finding, violation: Violation) -> bool:
@@ -75,7 +169,7 @@ def _explains(finding: Finding, violation: Violation) -> bool:
         return (finding.kind in ("duplicates", "stale") and finding.severity != "info") or (
             finding.kind in _CAUSES and violation.field in finding.fields
         )
-    if violation.rule.startswith("rule:") and finding.check == violation.rule[5:]:
+    if violation.check and finding.check == violation.check:
         return violation.field in finding.fields or not finding.fields
     if finding.kind == "bad_element":
         return finding.check == violation.field

@@ -1,11 +1,11 @@
 """Whether a delivery is new, a retry of an earlier one, or its correction."""
 
 from driftdesk.engine.contract.model import Contract
-from driftdesk.engine.ledger import batches
+from driftdesk.engine.ledger import batches, reports
 from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.errors import DriftdeskError
-from driftdesk.engine.model.report import Finding, Report, Rows
+from driftdesk.engine.model.report import LIVE, Finding, Report, Rows
 from driftdesk.engine.system import sql
 
 
@@ -15,29 +15,19 @@ def replaced(
     """The batch that this delivery corrects, if any. `named` is the one that the caller gave."""
     if named:
         old = batches.get(db, named, batch.source)
-        again = batches.find(db, "replaces = ? AND hash = ?", old.batch, batch.hash)
-        if old.status not in ("landed", "held") and not again:
+        if old.status not in LIVE and not batches.find(db, replaces=old.batch, hash=batch.hash):
             raise DriftdeskError(f"{old.batch} is already {old.status}. Ingest without --replaces.")
         return old.batch
-    # A control total that comes late gives a held delivery a second try.
-    held = "source = ? AND delivery = ? AND status = 'held'"
-    for first in batches.find(db, held, batch.source, batch.delivery) if batch.context else ():
-        if first.context != batch.context:
-            return first.batch
     by_id = batch.delivery.startswith("id:")
-    same, value = ("delivery", batch.delivery) if by_id else ("name", batch.name)
-    earlier = sql.rows(
-        db,
-        f"""SELECT batch, hash FROM ledger.batches WHERE source = ? AND {same} = ?
-        AND status IN ('landed', 'held') ORDER BY commit DESC LIMIT 1""",
-        [batch.source, value],
-    )
-    for name, digest in earlier:
-        if digest != batch.hash and (
-            contract.redelivery == "replace" or _completes(store, digest, batch.hash)
-        ):
-            return str(name)
-    return None
+    same = {"delivery": batch.delivery} if by_id else {"name": batch.name or ""}
+    if not (last := batches.last_loaded(db, source=batch.source, status=LIVE, **same)):
+        last = batches.last_loaded(db, source=batch.source, status="held", delivery=batch.delivery)
+    if last and last.hash != batch.hash:
+        corrects = contract.redelivery == "replace" or _completes(store, last.hash, batch.hash)
+        return last.batch if corrects else None
+    # A control total that comes late gives a held delivery a second try.
+    retried = last and last.status == "held" and batch.context not in ({}, last.context)
+    return last.batch if last and retried else None
 
 
 def _completes(store: Store, old: str, new: str) -> bool:
@@ -54,16 +44,14 @@ def _completes(store: Store, old: str, new: str) -> bool:
         return last not in b"\r\n" and second.read(1) not in b"\r\n"
 
 
+def delivered(db: sql.Connection, source: str, identity: str) -> list[Batch]:
+    return batches.find(db, source=source, delivery=identity, status=(*LIVE, "discarded"))
+
+
 def skipped(db: sql.Connection, batch: Batch, replaces: str | None) -> Report | None:
-    same = sql.rows(
-        db,
-        """SELECT batch FROM ledger.batches WHERE source = ? AND delivery = ?
-        AND status <> 'retracted' ORDER BY hash = ? DESC, commit DESC LIMIT 1""",
-        [batch.source, batch.delivery, batch.hash],
-    )
-    if not same:
+    if not (same := delivered(db, batch.source, batch.delivery)):
         return None
-    earlier = batches.get(db, same[0][0])
+    earlier = max(same, key=lambda each: (each.hash == batch.hash, each.commit))
     if replaces and (earlier.hash != batch.hash or earlier.batch == replaces):
         return None
     report = skip_report(db, earlier, batch.name)
@@ -79,7 +67,7 @@ def skipped(db: sql.Connection, batch: Batch, replaces: str | None) -> Report | 
 
 
 def skip_report(db: sql.Connection, earlier: Batch, name: str | None) -> Report:
-    report = batches.report(db, earlier)
+    report = reports.of(db, earlier)
     return report.model_copy(
         update={
             "status": "skipped",

@@ -1,202 +1,117 @@
-"""Ingest and check: archive, read, validate, profile, detect, decide, and for ingest, commit."""
+"""A batch's way, top to bottom: receive, validate, analyse, decide, commit."""
 
-from collections.abc import Mapping
-from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
-from driftdesk.engine.contract.model import Contract
-from driftdesk.engine.gate.profile import Profile
-from driftdesk.engine.gate.run import Gate, GateResult
+from driftdesk.engine.contract.load import Document
+from driftdesk.engine.gate.run import Gate
 from driftdesk.engine.inputs import controls
-from driftdesk.engine.inputs.delivery import Data, Delivery, receive, time_in_name
-from driftdesk.engine.ledger import batches, commits, contracts, incidents, repairs
+from driftdesk.engine.inputs.protocol import Delivery
+from driftdesk.engine.ledger import batches, contracts, repairs
 from driftdesk.engine.ledger.batches import Batch
-from driftdesk.engine.ledger.commits import Author
-from driftdesk.engine.ledger.store import Store, plain_errors
-from driftdesk.engine.model.errors import InputError, WorkspaceBusy
-from driftdesk.engine.model.report import Report
-from driftdesk.engine.model.wording import counted
+from driftdesk.engine.ledger.store import Store
+from driftdesk.engine.model.errors import ConcurrentChange, InputError, WorkspaceBusy
+from driftdesk.engine.model.fixes import Repair
+from driftdesk.engine.model.report import LIVE, Report
 from driftdesk.engine.pipeline import identity, versions
-from driftdesk.engine.pipeline.analyse import Assessed, Progress, run_detectors, run_gate
-from driftdesk.engine.pipeline.commit import place_new
-from driftdesk.engine.pipeline.decide import settle
-from driftdesk.engine.pipeline.spark.staging import staging
+from driftdesk.engine.pipeline.analyse import Validated, analyse, newest_event
+from driftdesk.engine.pipeline.commit import commit_new
+from driftdesk.engine.pipeline.decide import decide
+from driftdesk.engine.pipeline.receive import Arrival, Received, declared_identity, receive
 from driftdesk.engine.system import sql
+from driftdesk.engine.system.failures import plain_errors
 
-if TYPE_CHECKING:
-    from driftdesk.engine.pipeline.spark.cluster import Cluster
-
-ATTEMPTS = 20
+Result = TypeVar("Result")
+_ATTEMPTS = 20
 
 
 @dataclass(frozen=True)
-class Arrival:
-    """How a delivery comes in."""
+class _Plan:
+    """What the ledger says of a new batch. It must still hold when the batch is committed."""
 
-    at: datetime | None = None
-    id: str | None = None
-    name: str | None = None
-    """For data that has no file name of its own."""
-    replaces: str | None = None
-    timed: bool = True
-    """False where `at` is the period that the data is for, and not when it came."""
-    backfill: bool = False
-    context: dict[str, Any] = field(default_factory=dict)
-    control: Mapping[str, object] = field(default_factory=dict)
-    """The producer's totals, by the name of their check."""
-    author: Author = field(default_factory=Author)
-    keep: bool = True
-    """False for a check."""
-    on_progress: Progress | None = None
-    cluster: "Cluster | None" = None
+    batch: Batch
+    document: Document
+    repairs: dict[int, Repair]
 
 
-def ingest(store: Store, source: str, data: Data, arrival: Arrival) -> Report:
+def ingest(store: Store, source: str, delivery: Delivery, arrival: Arrival) -> Report:
+    store.refuse_newer_format()
     contract = store.contracts.load(source).contract  # Before a large file is copied for nothing.
-    if totals := controls.control_totals(contract, data, arrival.control):
-        arrival = replace(arrival, context=arrival.context | {controls.CONTEXT: totals})
-    archive, cluster = store.archive if arrival.keep else None, arrival.cluster
-    with plain_errors(), receive(data, archive, cluster.archive if cluster else None) as delivery:
-        if arrival.name:
-            delivery = replace(delivery, name=arrival.name)
-        for _ in range(ATTEMPTS):
-            try:
-                with store.session() as db, ExitStack() as afterwards:
-                    return _attempt(store, db, source, delivery, arrival, afterwards)
-            except versions.ConcurrentChange:
-                continue
-    raise WorkspaceBusy(f"{source} kept changing while the batch was judged. Try again.")
-
-
-def _attempt(
-    store: Store,
-    db: sql.Connection,
-    source: str,
-    delivery: Delivery,
-    arrival: Arrival,
-    afterwards: ExitStack,
-) -> Report:
-    batch = _describe(source, delivery, arrival)
-    dated = not arrival.backfill or bool(arrival.at or time_in_name(delivery.name or ""))
-    with store.reading(db):
-        document = store.contracts.load(source)
-        recorded = contracts.head_hash(db, source) == document.hash
-        replaces = identity.replaced(store, db, batch, document.contract, arrival.replaces)
-        if skipped := identity.skipped(db, batch, replaces):
-            return skipped
-        batch = batch.model_copy(update={"replaces": replaces})
-        last_added = batches.last_added(db, source)
-        known = repairs.recorded(db, source)
-        history = store.history.before(db, batch) if dated else []
-
-    def on_cluster(gate: Gate) -> GateResult:
-        assert arrival.cluster is not None
-        folder = afterwards.enter_context(staging(store, source))
-        return arrival.cluster.validate(store, db, gate, delivery.parts, folder)
-
-    def gate(batch: Batch) -> Assessed:
-        applying = repairs.applying(known, batch)
-        return run_gate(
-            store,
-            db,
-            batch,
-            delivery.parts,
-            document,
-            applying,
-            on_progress=arrival.on_progress,
-            elsewhere=on_cluster if arrival.cluster else None,
-        )
-
-    assessed = gate(batch)
-    if not dated:
-        batch = batch.model_copy(update={"arrived_at": _event_arrival(assessed)})
-        same = repairs.applying(known, batch) == assessed.repairs
-        assessed = replace(assessed, batch=batch) if same else gate(batch)
-        with store.reading(db):
-            history = store.history.before(db, batch)
-    assessed = run_detectors(assessed, history)
-
-    # A check writes nothing, but must see the tables as an unrecorded contract would make them.
+    totals = controls.control_totals(contract, delivery.data, arrival.control)
+    if delivery.version:
+        with store.query() as db:
+            if same := identity.delivered(db, source, declared_identity(delivery, arrival) or ""):
+                return identity.skip_report(db, same[0], delivery.name)
+            earlier = batches.last_loaded(db, source=source, name=delivery.name or "", status=LIVE)
+        arrival = replace(arrival, replaces=earlier.batch if earlier else None)
     with (
-        store.reading(db) if recorded and not arrival.keep else store.writing(db, keep=arrival.keep)
+        plain_errors(),
+        nullcontext() if arrival.dry_run else store.archive_lock(shared=True),
+        receive(source, delivery, arrival, None if arrival.dry_run else store.archive) as received,
     ):
-        if store.contracts.load(source).hash != document.hash:
-            raise versions.ConcurrentChange
-        if arrival.keep or not recorded:
-            versions.current(store, db, source, arrival.author)
-        if not arrival.keep:
-            return settle(db, assessed).judgement.report.model_copy(update={"batch": None})
-        if repairs.recorded(db, source) != known:
-            raise versions.ConcurrentChange
-        if batches.last_added(db, source) != last_added:
-            if skipped := identity.skipped(db, batch, replaces):
-                return skipped
-            if identity.replaced(store, db, batch, document.contract, arrival.replaces) != replaces:
-                raise versions.ConcurrentChange
-        return _commit(db, assessed, replace(arrival.author, quiet=arrival.backfill))
+        batch = received.batch.but(context={controls.CONTEXT: totals} if totals else {})
+        if received.undated:
+            batch = _dated_by_events(store, received, batch, arrival)
+        return retrying(lambda: _load(store, batch, received, arrival))
 
 
-def _commit(db: sql.Connection, assessed: Assessed, author: Author) -> Report:
-    batch = assessed.batch.model_copy(update={"batch": batches.next_id(db)})
-    assessed = replace(assessed, batch=batch)
-    commit = commits.begin(db, batch.source, author)
-    settled = settle(db, assessed)
-    place_new(commit, assessed, settled)
-    incidents.reconcile(commit)
-    if overdue := incidents.standing(commit, "overdue"):
-        incidents.resolve(commit, overdue[0])
-    report = settled.judgement.report
-    said = [f"{batch.batch} {report.status}: {counted(report.rows.read, 'row')}"]
-    said += [f" from {batch.name}"] if batch.name else []
-    said += [f", {report.rows.quarantined:,} quarantined"] if report.rows.quarantined else []
-    said += [f", to replace {batch.replaces}"] if batch.replaces else []
-    commit.finish("ingest", "".join(said))
-    return report
+def _load(store: Store, batch: Batch, received: Received, arrival: Arrival) -> Report:
+    with store.session() as db:
+        with store.reading(db):
+            if isinstance(plan := _plan(store, db, batch, arrival), Report):
+                return plan
+            history = store.history.before(db, plan.batch)
+            recorded = contracts.head_hash(db, batch.source) == plan.document.hash
+        steps, limits = list(plan.repairs.values()), store.settings.limits
+        gate = Gate(plan.document.contract, steps, limits, arrival.on_progress)
+        with arrival.executor.validate(store, db, gate, received.parts) as output:
+            validated = Validated(plan.batch, plan.document, plan.repairs, output)
+            analysed = analyse(db, validated, history)
+            # A check writes nothing, but must see the tables as a new contract would make them.
+            looking = arrival.dry_run and recorded
+            with store.reading(db) if looking else store.writing(db, dry_run=arrival.dry_run):
+                if _plan(store, db, batch, arrival) != plan:
+                    raise ConcurrentChange
+                if not looking:
+                    versions.current(store, db, batch.source, arrival.author)
+                decision = decide(db, analysed)
+                if arrival.dry_run:
+                    return decision.record.report.but(batch=None)
+                author = replace(arrival.author, quiet=arrival.backfill)
+                return commit_new(db, analysed, decision, author)
 
 
-def _describe(source: str, delivery: Delivery, arrival: Arrival) -> Batch:
-    now = datetime.now(UTC)
-    at = arrival.at or (time_in_name(delivery.name or "") if arrival.backfill else None) or now
-    return Batch(
-        batch="this batch",
-        source=source,
-        name=delivery.name,
-        hash=delivery.hash,
-        delivery=f"id:{arrival.id}" if arrival.id else f"{delivery.hash}:{delivery.name or ''}",
-        files=delivery.files,
-        arrived_at=in_utc(at),
-        timed=arrival.timed and not arrival.backfill,
-        received_at=now,
-        context=arrival.context,
-    )
+def _plan(store: Store, db: sql.Connection, batch: Batch, arrival: Arrival) -> _Plan | Report:
+    """A Report where the delivery came before, and is skipped."""
+    document = store.contracts.load(batch.source)
+    replaces = identity.replaced(store, db, batch, document.contract, arrival.replaces)
+    if skipped := identity.skipped(db, batch, replaces):
+        return skipped
+    applying = repairs.applying(repairs.recorded(db, batch.source), batch)
+    return _Plan(batch.but(replaces=replaces), document, applying)
 
 
-def in_utc(moment: datetime) -> datetime:
-    """A time without a zone is UTC, so that the machine's zone changes nothing."""
-    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
-
-
-def newest_event(contract: Contract, profile: Profile) -> datetime | None:
-    events = profile.fields.get(contract.event_time or "")
-    try:
-        # Not the very last one, which could be a stray far in the future.
-        return (
-            datetime.fromtimestamp(events.quantiles[-2], UTC)
-            if events and events.quantiles
-            else None
-        )
-    except (OverflowError, ValueError):
-        return None
-
-
-def _event_arrival(assessed: Assessed) -> datetime:
-    measured = assessed.judged.measured
-    if measured and (newest := newest_event(assessed.document.contract, measured.profile)):
-        return newest
+def _dated_by_events(store: Store, received: Received, batch: Batch, arrival: Arrival) -> Batch:
+    """The arrival decides which repairs and which history apply, so it takes a reading first."""
+    gate = Gate(store.contracts.load(batch.source).contract, limits=store.settings.limits)
+    with (
+        store.session() as db,
+        arrival.executor.validate(store, db, gate, received.parts) as output,
+    ):
+        if newest := newest_event(gate.contract, output.result):
+            return batch.but(arrived_at=newest)
     raise InputError(
-        f"Cannot tell when {assessed.batch.name or 'the data'} arrived: its name has no date like"
-        " 2025-03-04, and its rows have no event time. Set"
-        " `event_time` in the contract, or use --at."
+        f"Cannot tell when {batch.name or 'the data'} arrived: its name has no date like"
+        " 2025-03-04, and its rows have no event time. Set `event_time` in the contract, or use"
+        " --at."
     )
+
+
+def retrying(work: Callable[[], Result]) -> Result:
+    """Rows are validated outside the lock, so another command can get in between."""
+    for _ in range(_ATTEMPTS):
+        with suppress(ConcurrentChange):
+            return work()
+    raise WorkspaceBusy("The source kept changing while its rows were validated. Try again.")

@@ -2,62 +2,53 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from datetime import UTC, datetime
 
 from driftdesk.engine.contract import edits as editing
 from driftdesk.engine.contract.load import Document, parse
 from driftdesk.engine.detect.diagnose import remember
-from driftdesk.engine.detect.inputs import HISTORY, Observed
+from driftdesk.engine.detect.inputs import HISTORY
 from driftdesk.engine.draft.draft import draft_contract
 from driftdesk.engine.gate.run import Gate, validate
-from driftdesk.engine.inputs.delivery import Data, receive, time_in_name
+from driftdesk.engine.inputs.protocol import Delivery
 from driftdesk.engine.ledger import commits, contracts, history
 from driftdesk.engine.ledger.commits import Author
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.errors import ContractError, InputError
+from driftdesk.engine.model.times import time_in_name
+from driftdesk.engine.model.values import Progress
 from driftdesk.engine.model.wording import counted
 from driftdesk.engine.pipeline import versions
-from driftdesk.engine.pipeline.analyse import Progress
-from driftdesk.engine.pipeline.ingest import newest_event
+from driftdesk.engine.pipeline.analyse import newest_event, observe
+from driftdesk.engine.pipeline.receive import Arrival, receive
 
 
 def infer(
     store: Store,
     source: str,
-    samples: Sequence[Data],
+    samples: Sequence[Delivery],
     author: Author,
     *,
     overwrite: bool = False,
-    keep: bool = True,
+    dry_run: bool = False,
     on_progress: Progress | None = None,
 ) -> Document:
-    if keep:
+    if not dry_run:
         _refuse_overwrite(store, source, overwrite)
     if not samples:
         raise InputError("Give at least one sample file.")
     file = str(store.contracts.path(source))
-    with store.session() as db, ExitStack() as held:
-        deliveries = [held.enter_context(receive(sample, None)) for sample in samples]
-        parts = [part for delivery in deliveries for part in delivery.parts]
+    with store.session() as db, ExitStack() as stack:
+        received = [stack.enter_context(receive(source, each, Arrival(), None)) for each in samples]
+        parts = [part for each in received for part in each.parts]
         document = parse(draft_contract(db, source, parts, store.settings.limits), file)
-        if not keep:
+        if dry_run:
             return document
         contract, seen = document.contract, {}
-        for done, delivery in enumerate(recent := deliveries[-HISTORY:], 1):
-            judged = validate(db, Gate(contract, limits=store.settings.limits), delivery.parts)
-            assert judged.measured is not None
-            profile, sample = judged.measured.profile, judged.measured.sample
-            at = time_in_name(delivery.name or "") or newest_event(contract, profile)
-            observed = Observed(
-                contract,
-                at or datetime.now(UTC),
-                judged.layouts[0],
-                profile,
-                sample,
-                [],
-                timed=False,
-            )
-            seen[delivery.hash] = observed, remember(observed)
+        for done, each in enumerate(recent := received[-HISTORY:], 1):
+            result = validate(db, Gate(contract, limits=store.settings.limits), each.parts)
+            at = time_in_name(each.batch.name or "") or newest_event(contract, result)
+            observed = observe(db, contract, result, at or each.batch.received_at)
+            seen[each.batch.hash] = observed, remember(observed)
             if on_progress:
                 on_progress(done / len(recent))
         with store.writing(db):

@@ -10,14 +10,9 @@ from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.fixes import Edit, Fix
 from driftdesk.engine.model.report import Finding
 from driftdesk.engine.system import sql
-from driftdesk.engine.tables import parquet
-from driftdesk.engine.tables import warehouse as tables
+from driftdesk.engine.tables.rows import tables_of
 
 REVERTED = "reverted_edit"
-
-
-class ConcurrentChange(Exception):
-    """What was judged outside the lock no longer holds inside it, and must be judged again."""
 
 
 def current(store: Store, db: sql.Connection, source: str, author: Author) -> Document:
@@ -32,20 +27,17 @@ def current(store: Store, db: sql.Connection, source: str, author: Author) -> Do
     return document
 
 
-def publish(
-    store: Store, commit: Commit, document: Document, edits: Sequence[Edit], *, keep: bool
-) -> None:
+def publish(commit: Commit, document: Document, edits: Sequence[Edit]) -> None:
     """Record a version made here. Its file is replaced once the transaction has committed."""
     record(commit, document, edits)
     _track_dropped(commit, document, [])
-    if keep:
-        store.contracts.stage(commit.source, document.text)
+    commit.contract_text = document.text
 
 
 def record(commit: Commit, document: Document, edits: Sequence[Edit] | None) -> None:
+    earlier = list(contracts.models(commit.db, commit.source).values())
     contracts.record(commit, document, edits)
-    if tables.has_parquet(commit.db, commit.source):
-        parquet.define_views(commit.db, commit.source)
+    tables_of(commit.db, commit.source).follow(earlier, document.contract)
 
 
 def _local_edits(versions: list[contracts.Version]) -> list[Edit]:
@@ -58,8 +50,8 @@ def _local_edits(versions: list[contracts.Version]) -> list[Edit]:
 
 
 def _track_dropped(commit: Commit, document: Document, expected: list[Edit]) -> None:
-    standing = incidents.standing(commit, REVERTED)
-    earlier = standing[1].fix.edits if standing and standing[1].fix else []
+    known = incidents.without_batch(commit, REVERTED)
+    earlier = known.finding.fix.edits if known and known.finding.fix else []
     unique = {edit.model_dump_json(): edit for edit in [*earlier, *expected]}
     dropped = [edit for edit in unique.values() if not editing.in_effect(document.contract, edit)]
     if dropped:
@@ -72,21 +64,6 @@ def _track_dropped(commit: Commit, document: Document, expected: list[Edit]) -> 
             f" {commit.source}`. If it was meant to go, acknowledge this.",
             fix=fix,
         )
-        incidents.report(commit, finding, commit.at)
-    elif standing:
-        incidents.resolve(commit, standing[0])
-
-
-def local_patch(store: Store, source: str) -> str:
-    """What was edited here since the file last came from outside, for `git apply`."""
-    with store.query() as db:
-        versions = contracts.versions(db, source)
-        document = store.contracts.load(source)
-    if not versions or versions[-1].hash != document.hash:
-        return ""
-    deployed = next((v for v in reversed(versions) if v.edits is None), versions[0])
-    path = store.contracts.path(source).resolve()
-    top = next(
-        (folder for folder in path.parents if (folder / ".git").exists()), path.parent.parent
-    )
-    return editing.diff(deployed.text, document.text, str(path.relative_to(top)))
+        incidents.report(commit, known, finding, commit.at)
+    elif known:
+        incidents.resolve(commit, known)

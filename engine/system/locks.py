@@ -1,10 +1,10 @@
 """Locks between processes, for the jobs that must not overlap. A crash releases them."""
 
-import fcntl
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+import portalocker
 
 from driftdesk.engine.model.errors import WorkspaceBusy
 from driftdesk.engine.system import files
@@ -16,14 +16,9 @@ def holding(path: Path, wait: float, busy: str, *, shared: bool = False) -> Iter
     if not path.exists():
         path.touch(0o600)
         files.share(path)
-    deadline = time.monotonic() + wait
-    with path.open("rb") as lock:
-        while True:
-            try:
-                fcntl.flock(lock, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
-                break
-            except BlockingIOError:
-                if time.monotonic() >= deadline:
-                    raise WorkspaceBusy(busy) from None
-                time.sleep(0.01)
-        yield
+    flags = (portalocker.LOCK_SH if shared else portalocker.LOCK_EX) | portalocker.LOCK_NB
+    try:
+        with portalocker.Lock(path, "rb", timeout=wait, check_interval=0.01, flags=flags):
+            yield
+    except portalocker.AlreadyLocked:
+        raise WorkspaceBusy(busy) from None

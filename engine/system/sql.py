@@ -45,6 +45,11 @@ def literals(texts: Iterable[str]) -> str:
     return ", ".join(map(literal, texts))
 
 
+def one_of(column: str, texts: Iterable[str]) -> str:
+    listed = literals(texts)
+    return f"{column} IN ({listed})" if listed else "false"
+
+
 def among(column: str, numbers: Iterable[int]) -> str:
     """With the range spelt out, so that DuckDB skips the rest of a long table."""
     wanted = sorted(set(numbers))
@@ -63,6 +68,14 @@ def rows(db: Connection, query: str, parameters: Sequence[Any] = ()) -> list[tup
 def scalar(db: Connection, query: str, parameters: Sequence[Any] = ()) -> Any:
     found = rows(db, query, parameters)
     return found[0][0] if found else None
+
+
+def column(db: Connection, query: str, parameters: Sequence[Any] = ()) -> list[Any]:
+    return [row[0] for row in rows(db, query, parameters)]
+
+
+def exists(db: Connection, relation: str) -> bool:
+    return bool(rows(db, f"SELECT 1 FROM {relation} LIMIT 1"))
 
 
 def records(db: Connection, query: str, parameters: Sequence[Any] = ()) -> list[dict[str, Any]]:

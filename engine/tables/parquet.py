@@ -1,36 +1,81 @@
-"""A source loaded through Spark, whose tables are views over the Parquet that the ledger lists.
+"""Rows in the Parquet files that Spark wrote, behind views with the usual names.
 
-The files never change. A row that leaves one is listed in `ledger.withdrawn`, and a row that a
-replay or an undo places goes into an ordinary table beside the view, named `<source>.local`.
+The files never change. A row that leaves one is listed in the ledger as withdrawn, and a row that
+a replay or an undo places goes into an ordinary table beside the view, named `<source>.local`.
 """
 
 import glob
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.gate.compile import value_columns
 from driftdesk.engine.gate.keys import key_hash
-from driftdesk.engine.ledger import batches, contracts
+from driftdesk.engine.ledger import contracts, parquet_files
 from driftdesk.engine.ledger.commits import Commit
+from driftdesk.engine.ledger.moves import RowNumbers
+from driftdesk.engine.ledger.parquet_files import Folder
+from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.system import sql
 from driftdesk.engine.system.sql import ident, literal
-from driftdesk.engine.tables import warehouse as tables
+from driftdesk.engine.tables.columns import columns_after, key_types
+from driftdesk.engine.tables.protocol import Place
+from driftdesk.engine.tables.warehouse import WarehouseTables, of_batch
+
+_PLACES: tuple[Place, ...] = ("landing", "quarantine")
+_LOCAL = ".local"
 
 
 @dataclass(frozen=True)
-class LandedKeys:
-    folders: list[Path]
-    as_of: int | None
-    """None where the stored hashes are of another key, and so prove nothing."""
+class ParquetTables(WarehouseTables):
+    def table(self, place: Place) -> str:
+        return f"{place}.{ident(self.source + _LOCAL)}"
 
+    def delete(self, place: Place, batch: str, rows: RowNumbers | None = None) -> None:
+        super().delete(place, batch, rows)
+        if place == "landing" and rows is None:  # Without listing each row.
+            for entry in parquet_files.find(self.db, self.source):
+                if entry.batch == batch:
+                    parquet_files.update(self.db, entry.but(landing=False))
+            self.define_views()
+        else:
+            these = of_batch(self.db, batch, rows)
+            parquet_files.withdraw(self.db, f"FROM {self.relation(place)} WHERE {these}")
 
-@dataclass(frozen=True)
-class Stray:
-    source: str
-    batch: str
-    folder: Path
-    """Where this workspace should have the batch's files."""
+    def follow(self, earlier: list[Contract], contract: Contract) -> None:
+        super().follow(earlier, contract)
+        self.define_views()
+
+    def add_files(
+        self, commit: Commit, batch: str, folder: Path, contract: str, landed: bool
+    ) -> None:
+        if not parquet_files.find(self.db, self.source):
+            for place in _PLACES:
+                local = ident(self.source + _LOCAL)
+                self.db.execute(f"ALTER TABLE {self.relation(place)} RENAME TO {local}")
+        parquet_files.add(commit, batch, folder, contract, landed)
+        self.define_views()
+
+    def define_views(self) -> None:
+        versions = list(contracts.models(self.db, self.source).values())
+        contract_of = cache(lambda digest: contracts.by_hash(self.db, digest))
+        arms = {place: [f"FROM {self.table(place)}"] for place in _PLACES}
+        for each in parquet_files.find(self.db, self.source):
+            own = f"{literal(each.batch)} AS _batch, _row, {each.commit}::BIGINT AS _commit"
+            current = f"WHERE _row NOT IN ({parquet_files.withdrawn(each.batch)})"
+            arms["quarantine"].append(
+                f"SELECT {own}, _raw AS raw, _payload AS payload, _reasons AS reasons"
+                f" FROM {scan(each.folder, 'quarantine')} {current}"
+            )
+            if each.landing:
+                columns = _landed_columns(contract_of(each.contract), versions, own)
+                arms["landing"].append(
+                    f"SELECT {columns} FROM {scan(each.folder, 'landing')} {current}"
+                )
+        for place in _PLACES:
+            union = " UNION ALL BY NAME ".join(arms[place])
+            self.db.execute(f"CREATE OR REPLACE VIEW {self.relation(place)} AS {union}")
 
 
 def scan(folder: Path, name: str) -> str:
@@ -38,103 +83,39 @@ def scan(folder: Path, name: str) -> str:
     return f"read_parquet({literal(pattern)}, hive_partitioning = false)"
 
 
-def publish(commit: Commit, batch: str, folder: Path, contract: str, landed: bool) -> None:
-    db, source = commit.db, commit.source
-    if not tables.has_parquet(db, source):
-        for table in (tables.landing(source), tables.quarantine(source)):
-            db.execute(f"ALTER TABLE {table} RENAME TO {ident(source + tables.LOCAL)}")
-    db.execute(
-        "INSERT INTO ledger.parquet VALUES (?, ?, ?, ?, ?, ?)",
-        [commit.number, source, batch, str(folder), contract, landed],
-    )
-    define_views(db, source)
+def _landed_columns(written_by: Contract, versions: list[Contract], own: str) -> str:
+    """The columns of one batch's files, as the table has come to have them."""
+    stored = {name.lower(): column for name, column in value_columns(written_by).items()}
+    values = {
+        name: f"try_cast({stored.get(name.lower(), 'NULL')} AS {spec.sql_type})"
+        for name, spec in columns_after(versions).items()
+    }
+    same_key = key_types(written_by) == key_types(versions[-1])
+    hashed = "_key_hash" if same_key else key_hash(versions[-1], values)
+    columns = ", ".join(f"{value} AS {ident(name)}" for name, value in values.items())
+    return f"{columns}, {own}, {hashed} AS _key_hash"
 
 
-def unpublish(commit: Commit, batch: str) -> None:
-    """Take all of a batch's landed files out of the view, without listing each row."""
-    update = "UPDATE ledger.parquet SET landing = false WHERE batch = ? AND landing"
-    if sql.scalar(commit.db, update, [batch]):
-        define_views(commit.db, commit.source)
-
-
-def elsewhere(db: sql.Connection, root: Path) -> list[Stray]:
-    """The batches whose files are recorded outside this workspace, as after a move or a copy."""
-    recorded = sql.rows(db, "SELECT source, batch, folder FROM ledger.parquet")
+def elsewhere(db: sql.Connection, root: Path) -> list[Folder]:
+    """The batches whose files are recorded outside this workspace, with where they should be."""
     return [
-        Stray(source, batch, own)
-        for source, batch, folder in recorded
-        if (own := root / "parquet" / source / Path(folder).name).resolve()
-        != Path(folder).resolve()
+        each.but(folder=own)
+        for each in parquet_files.find(db)
+        if (own := root / "parquet" / each.source / each.folder.name).resolve()
+        != each.folder.resolve()
     ]
 
 
-def relocate(db: sql.Connection, strays: list[Stray]) -> None:
-    update = "UPDATE ledger.parquet SET folder = ? WHERE batch = ?"
-    db.executemany(update, [(str(stray.folder), stray.batch) for stray in strays])
-    for source in {stray.source for stray in strays}:
-        define_views(db, source)
-
-
-def define_views(db: sql.Connection, source: str) -> None:
-    versions = list(contracts.models(db, source).values())
-    landing = [f"FROM {tables.landing(source + tables.LOCAL)}"]
-    quarantine = [f"FROM {tables.quarantine(source + tables.LOCAL)}"]
-    judged_by: dict[str, Contract] = {}
-    for commit, batch, folder, digest, landed in sql.rows(
-        db,
-        "SELECT commit, batch, folder, contract, landing FROM"
-        " ledger.parquet WHERE source = ? ORDER BY 1",
-        [source],
-    ):
-        own = f"{literal(batch)} AS _batch, _row, {commit}::BIGINT AS _commit"
-        current = (
-            f"WHERE _row NOT IN (SELECT _row FROM ledger.withdrawn WHERE _batch = {literal(batch)})"
-        )
-        failed = scan(Path(folder), "quarantine")
-        quarantine.append(
-            f"SELECT {own}, _raw AS raw, _payload AS payload, _reasons AS"
-            f" reasons FROM {failed} {current}"
-        )
-        if landed:
-            contract = judged_by.get(digest) or judged_by.setdefault(
-                digest, contracts.by_hash(db, digest)
-            )
-            landing.append(
-                _landed(contract, versions, own, f"{scan(Path(folder), 'landing')} {current}")
-            )
-    for view, arms in ((tables.landing(source), landing), (tables.quarantine(source), quarantine)):
-        db.execute(f"CREATE OR REPLACE VIEW {view} AS {' UNION ALL BY NAME '.join(arms)}")
-
-
-def _landed(judged_by: Contract, versions: list[Contract], own: str, files: str) -> str:
-    """One batch's files, in the columns that the table has come to have."""
-    stored = {name.lower(): column for name, column in value_columns(judged_by).items()}
-    values = {
-        name: f"try_cast({stored.get(name.lower(), 'NULL')} AS {spec.sql_type})"
-        for name, spec in tables.columns_after(versions).items()
-    }
-    same_key = tables.key_types(judged_by) == tables.key_types(versions[-1])
-    hashed = "_key_hash" if same_key else key_hash(versions[-1], values)
-    columns = ", ".join(f"{value} AS {ident(name)}" for name, value in values.items())
-    return f"SELECT {columns}, {own}, {hashed} AS _key_hash FROM {files}"
-
-
-def landed_keys(db: sql.Connection, contract: Contract, folder: Path) -> LandedKeys:
-    """Where Spark finds the landed key hashes. Those of ordinary rows are written to `folder`."""
-    source, head = contract.source, contracts.head_hash(db, contract.source)
-    rivals = head is not None and contract.key_scope == "source"
-    local = (
-        tables.writable(db, "landing", source)
-        if rivals
-        else "(SELECT 0::BIGINT AS _key_hash LIMIT 0)"
-    )
-    target = literal(str(folder / "local-0.parquet"))
-    db.execute(f"COPY (SELECT _key_hash AS key FROM {local}) TO {target} (FORMAT parquet)")
-    query = "SELECT folder, contract FROM ledger.parquet WHERE source = ? AND landing"
-    found = sql.rows(db, query, [source]) if rivals else []
-    digests = {digest for _, digest in found} | ({head} if head else set())
-    same_key = all(
-        tables.key_types(contracts.by_hash(db, d)) == tables.key_types(contract) for d in digests
-    )
-    as_of = batches.last_changed(db, source) if same_key else None
-    return LandedKeys([Path(path) for path, _ in found], as_of)
+def follow_move(store: Store) -> None:
+    """A view names its files by absolute path, which a move or a copy of the workspace outdates."""
+    if not (store.root / "parquet").is_dir() or not store.warehouse.writable:
+        return
+    with store.query() as db:
+        moved = any(each.folder.is_dir() for each in elsewhere(db, store.root))
+    if moved:
+        with store.session() as db, store.writing(db):
+            found = [each for each in elsewhere(db, store.root) if each.folder.is_dir()]
+            for each in found:
+                parquet_files.update(db, each)
+            for source in {each.source for each in found}:
+                ParquetTables(db, source).define_views()

@@ -1,11 +1,9 @@
 """A Selection as SQL over a quarantine table."""
 
-import numpy as np
-
-from driftdesk.engine.ledger import batches, moves
+from driftdesk.engine.ledger import batches, contracts, moves
 from driftdesk.engine.model.actions import Selection
 from driftdesk.engine.system import sql
-from driftdesk.engine.tables import warehouse as tables
+from driftdesk.engine.tables.rows import quarantine
 
 
 def reason_condition(selection: Selection, reason: str) -> str:
@@ -41,13 +39,6 @@ def selected_rows(
     db: sql.Connection, source: str, selection: Selection
 ) -> dict[str, moves.RowNumbers]:
     """By batch."""
-    if not sql.rows(db, "SELECT 1 FROM ledger.contracts WHERE source = ? LIMIT 1", [source]):
+    if not contracts.head_hash(db, source):
         return {}
-    found = db.sql(
-        f"""SELECT _batch, list(_row) AS rows FROM {tables.quarantine(source)}
-        WHERE {condition(db, source, selection)} GROUP BY 1 ORDER BY 1"""
-    ).to_arrow_table()
-    return {
-        batch.as_py(): np.sort(rows.values.to_numpy())
-        for batch, rows in zip(found["_batch"], found["rows"], strict=True)
-    }
+    return moves.by_batch(db, f"{quarantine(db, source)} WHERE {condition(db, source, selection)}")

@@ -4,15 +4,14 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from driftdesk.engine.contract.model import Contract
-from driftdesk.engine.ledger import batches, commits, incidents
+from driftdesk.engine.ledger import batches, commits, incidents, moves, reports
 from driftdesk.engine.ledger.commits import Commit
 from driftdesk.engine.model.actions import BatchChange, Outcome
 from driftdesk.engine.model.errors import StalePreview
 from driftdesk.engine.model.report import Rows
 from driftdesk.engine.model.wording import counted
+from driftdesk.engine.pipeline.incidents import update_incidents
 from driftdesk.engine.system import sql
-
-_MACHINE_ACTIONS = "('ingest', 'overdue', 'inbox', 'prune')"
 
 
 def close(
@@ -29,23 +28,17 @@ def close(
     db = commit.db
     changes = _changes(commit, considered)
     summary = "; ".join(filter(None, [request, _movement(changes)]))
-    basis = sql.scalar(
-        db,
-        f"""SELECT coalesce(max(commit), 0) FROM ledger.commits
-        WHERE source = ? AND action NOT IN {_MACHINE_ACTIONS}""",
-        [commit.source],
-    )
+    basis = commits.last_by_operator(db, commit.source)
     if changed:
-        incidents.reconcile(commit)
+        update_incidents(commit)
         commit.finish(action, summary, undoes)
-    resolved = "SELECT incident FROM ledger.incident_events WHERE commit = ? AND event = 'resolved'"
     return Outcome(
         source=commit.source,
         summary=summary if changed else f"{summary}; nothing changed".removeprefix("; "),
         commit=commit.number if changed else None,
         changed=changed,
         batches=changes,
-        resolved=[incident for (incident,) in sql.rows(db, resolved, [commit.number])],
+        resolved=incidents.resolved_by(commit),
         basis=basis,
         **details,
     )
@@ -62,30 +55,21 @@ def confirm(db: sql.Connection, outcome: Outcome, token: str | None) -> None:
     """Refuse, inside the transaction, an outcome that is not the one that was previewed."""
     if token is None or token == outcome.token:
         return
-    others = commits.entries(
-        db, "source = ? AND commit <> ?", outcome.source, outcome.commit or 0, limit=1
-    )
+    others = [e for e in commits.recent(db, outcome.source, 2) if e.commit != outcome.commit]
     last = f" (last: {others[0].actor}, {others[0].summary})" if others else ""
     raise StalePreview(f"{outcome.source} changed since the preview{last}. Preview it again.")
 
 
 def _changes(commit: Commit, considered: Iterable[str]) -> list[BatchChange]:
-    moved = sql.rows(
-        commit.db,
-        """SELECT batch, from_state, to_state, sum(last_row - first_row + 1) FROM ledger.moves
-        WHERE commit = ? GROUP BY ALL""",
-        [commit.number],
-    )
-    names = sql.literals({"", *considered, *(batch for batch, *_ in moved)})
-    changes = []
-    for batch in batches.find(commit.db, f"batch IN ({names}) OR reported_in = ?", commit.number):
-        before = batch.rows.model_dump()
-        for name, left, entered, rows in moved:
-            if name == batch.batch:
-                before[left] += rows
-                before[entered] -= rows
-        changes.append(BatchChange(before=Rows(**before), report=batches.report(commit.db, batch)))
-    return changes
+    db = commit.db
+    names = [*considered, *(batch.batch for batch in batches.changed_in(db, commit.number))]
+    found = batches.find(db, batch=names)
+    before = {batch.batch: batch.rows.model_dump() for batch in found}
+    for name, left, entered, rows in moves.counts(db, commit.number):
+        before[name][left or "read"] += rows
+        before[name][entered] -= rows
+    now = reports.current(db, found)
+    return [BatchChange(before=Rows(**rows), report=now[name]) for name, rows in before.items()]
 
 
 def _movement(changes: Sequence[BatchChange]) -> str:

@@ -1,25 +1,35 @@
-"""Running an operator's action. A preview is the very same work, rolled back."""
+"""An action's way: plan, validate, then one transaction. A dry run is the same, rolled back."""
 
-from driftdesk.engine.ledger import batches, commits, incidents
-from driftdesk.engine.ledger.commits import Author
+from collections.abc import Callable
+from typing import Any
+
+from driftdesk.engine.ledger import batches, commits, contracts, incidents
+from driftdesk.engine.ledger.commits import Author, Commit
 from driftdesk.engine.ledger.store import Store
-from driftdesk.engine.model.actions import (
-    Action,
-    Discard,
-    Outcome,
-    Replay,
-    Respond,
-    Retract,
-    StopRepair,
-    Undo,
-)
-from driftdesk.engine.model.errors import DriftdeskError, WorkspaceBusy
+from driftdesk.engine.model import actions
+from driftdesk.engine.model.actions import Action, Outcome
+from driftdesk.engine.model.errors import DriftdeskError
+from driftdesk.engine.model.values import Progress
 from driftdesk.engine.pipeline import versions
-from driftdesk.engine.pipeline.analyse import Progress
-from driftdesk.engine.pipeline.ingest import ATTEMPTS
+from driftdesk.engine.pipeline.ingest import retrying
 from driftdesk.engine.system import sql
-from driftdesk.engine.triage import remove, replay, respond, undo
+from driftdesk.engine.triage import accept, discard, edit, repair, replay, respond, retract, undo
 from driftdesk.engine.triage.outcome import confirm
+from driftdesk.engine.triage.revalidate import Plan, carry_out, validate_again
+
+_PLANNED: dict[type, Callable[[Store, sql.Connection, Any], Plan]] = {
+    actions.Accept: accept.plan_accept,
+    actions.EditContract: edit.plan_edit,
+    actions.RepairRows: repair.plan_repair,
+    actions.Replay: replay.plan_replay,
+}
+# These read nothing from the archive, and work even while the contract file is broken.
+_IMMEDIATE: dict[type, Callable[[Commit, Any], Outcome]] = {
+    actions.Discard: discard.discard,
+    actions.Respond: respond.respond,
+    actions.Retract: retract.retract,
+    actions.StopRepair: repair.stop_repair,
+}
 
 
 def perform(
@@ -27,55 +37,48 @@ def perform(
     action: Action,
     author: Author,
     *,
-    keep: bool = True,
+    dry_run: bool = False,
     token: str | None = None,
     on_progress: Progress | None = None,
 ) -> Outcome:
     """With a preview's `token`, refuse if the result would no longer be the same."""
-    if keep and isinstance(action, Discard | Retract) and not (author.why or "").strip():
+    needs_reason = isinstance(action, actions.Discard | actions.Retract) and not dry_run
+    if needs_reason and not (author.why or "").strip():
         raise DriftdeskError("Say why, for the audit log: these rows will not be in landing.")
-    for _ in range(ATTEMPTS):
-        try:
-            with store.session() as db:
-                step = (
-                    replay.prepare(store, db, action, on_progress)
-                    if isinstance(action, Replay)
-                    else None
-                )
-                with store.writing(db, keep=keep):
-                    outcome = (
-                        step(author, keep) if step else _in_place(store, db, action, author, keep)
-                    )
-                    confirm(db, outcome, token)
-                return outcome if keep else outcome.model_copy(update={"commit": None})
-        except versions.ConcurrentChange:
-            continue
-    raise WorkspaceBusy("The source kept changing while its rows were judged. Try again.")
+
+    def attempt() -> Outcome:
+        with store.session() as db:
+            if planner := _PLANNED.get(type(action)):
+                with store.reading(db):
+                    plan = planner(store, db, action)
+                validated = validate_again(store, db, plan, on_progress)
+            with store.writing(db, dry_run=dry_run):
+                source, immediate = _source_of(store, db, action), _IMMEDIATE.get(type(action))
+                if not immediate:
+                    versions.current(store, db, source, author)
+                commit = commits.begin(db, source, author)
+                if immediate:
+                    outcome = immediate(commit, action)
+                elif isinstance(action, actions.Undo):
+                    outcome = undo.undo(store, commit, action)
+                else:
+                    outcome = carry_out(store, commit, plan, validated)
+                confirm(db, outcome, token)
+                if commit.contract_text and not dry_run:
+                    store.contracts.stage(source, commit.contract_text)
+        return outcome.but(commit=None) if dry_run else outcome
+
+    return retrying(attempt)
 
 
-def _in_place(
-    store: Store, db: sql.Connection, action: Action, author: Author, keep: bool
-) -> Outcome:
-    """The actions that judge nothing beforehand. Only undo needs the contract file to be sound."""
+def _source_of(store: Store, db: sql.Connection, action: Action) -> str:
     match action:
-        case Discard():
-            return remove.discard(commits.begin(db, _known(store, action.source), author), action)
-        case Retract():
-            batch = batches.get(db, action.batch)
-            return remove.retract(commits.begin(db, batch.source, author), batch)
-        case StopRepair():
-            return respond.stop_repair(commits.begin(db, action.source, author), action)
-        case Respond():
-            incident = incidents.get(db, action.incident)
-            return respond.respond(commits.begin(db, incident.source, author), incident, action)
-    assert isinstance(action, Undo)
-    entry = undo.entry_to_undo(db, action.commit)
-    source = entry.source or ""
-    document = versions.current(store, db, source, author)
-    return undo.undo(store, commits.begin(db, source, author), entry, document, keep)
-
-
-def _known(store: Store, source: str) -> str:
-    if not store.contracts.path(source).exists():
-        store.contracts.load(source)
-    return source
+        case actions.Retract():
+            return batches.get(db, action.batch).source
+        case actions.Respond():
+            return incidents.get(db, action.incident).source
+        case actions.Undo():
+            return undo.entry_to_undo(db, action.commit).source or ""
+    if not contracts.head_hash(db, action.source):
+        store.contracts.load(action.source)  # Raises the error for an unknown source.
+    return action.source

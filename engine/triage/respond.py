@@ -1,16 +1,16 @@
-"""Actions that move no rows: answering an incident, and ending a repair."""
+"""Answering an incident: acknowledge, snooze and note."""
 
-from driftdesk.engine.ledger import incidents, repairs
+from driftdesk.engine.ledger import incidents
 from driftdesk.engine.ledger.commits import Commit
-from driftdesk.engine.ledger.incidents import Incident
-from driftdesk.engine.model.actions import Outcome, Respond, StopRepair
+from driftdesk.engine.model.actions import Outcome, Respond
 from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.pipeline.versions import REVERTED
 from driftdesk.engine.triage.outcome import close
 
 
-def respond(commit: Commit, incident: Incident, action: Respond) -> Outcome:
-    db, name = commit.db, incident.incident
+def respond(commit: Commit, action: Respond) -> Outcome:
+    incident = incidents.get(commit.db, action.incident)
+    name = incident.incident
     if action.response == "noted":
         if not commit.author.why:
             raise DriftdeskError("A note needs its text.")
@@ -21,34 +21,11 @@ def respond(commit: Commit, incident: Incident, action: Respond) -> Outcome:
     if action.response == "snoozed":
         if not action.until or action.until <= commit.at:
             raise DriftdeskError("A snooze must end in the future.")
-        update = "UPDATE ledger.incidents SET snoozed_until = ? WHERE incident = ?"
-        db.execute(update, [action.until, name])
-        incidents.note(commit, name, "snoozed")
+        incidents.note(commit, name, "snoozed", snoozed_until=action.until)
         return close(commit, "snooze", f"snooze {name} until {action.until:%Y-%m-%d %H:%M %Z}")
     if incident.state == "open":
-        db.execute(
-            "UPDATE ledger.incidents SET state = 'acknowledged',"
-            " acknowledged_by = ? WHERE incident = ?",
-            [commit.author.name, name],
-        )
-        incidents.note(commit, name, "acknowledged")
+        answered = {"state": "acknowledged", "acknowledged_by": commit.author.name}
+        incidents.note(commit, name, "acknowledged", **answered)
         if incident.finding.kind == REVERTED:  # The edit was meant to go.
-            incidents.resolve(commit, name)
+            incidents.resolve(commit, incident)
     return close(commit, "acknowledge", f"acknowledge {name}", changed=incident.state == "open")
-
-
-def stop_repair(commit: Commit, action: StopRepair) -> Outcome:
-    known = {each.id: each for each in repairs.recorded(commit.db, action.source)}
-    if action.repair not in known:
-        raise DriftdeskError(
-            f"{action.source} has no repair {action.repair}. `driftdesk"
-            f" repairs {action.source}` lists them."
-        )
-    chosen = known[action.repair]
-    commit.db.execute(
-        "UPDATE ledger.repairs SET stopped_in = ? WHERE source = ?"
-        " AND id = ? AND stopped_in IS NULL",
-        [commit.number, action.source, chosen.id],
-    )
-    request = f"stop repair {chosen.id} ({chosen.repair.describe()})"
-    return close(commit, "stop-repair", request, changed=not chosen.stopped)

@@ -5,12 +5,12 @@ from contextlib import suppress
 from dataclasses import replace
 
 from driftdesk.engine.contract.load import read_text
+from driftdesk.engine.ledger import findings
 from driftdesk.engine.ledger.commits import Author
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.actions import Replay, Selection
 from driftdesk.engine.model.errors import ContractError, DriftdeskError
 from driftdesk.engine.model.report import Finding
-from driftdesk.engine.system import sql
 from driftdesk.engine.triage.perform import perform
 
 
@@ -50,12 +50,6 @@ def _references_to(store: Store, arrived: str) -> Iterator[tuple[str, str]]:
 
 def _waiting_batches(store: Store, source: str, check: str) -> list[str]:
     with store.query() as db:
-        found = sql.rows(
-            db,
-            """SELECT DISTINCT batch FROM ledger.findings f JOIN ledger.batches USING (batch)
-            WHERE f.source = ? AND split_part(cause, chr(31), 2) = ? AND (
-                status = 'held' AND f.severity <> 'info' OR status = 'landed' AND f.quarantined > 0)
-            ORDER BY 1""",
-            [source, check],
-        )
-    return [batch for (batch,) in found]
+        entries = [each for each in findings.of_source(db, source) if each.cause.check == check]
+    waiting = (e for e in entries if e.status == "held" or (e.status == "landed" and e.quarantined))
+    return sorted({each.batch for each in waiting})

@@ -7,13 +7,12 @@ from pathlib import Path
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.draft.types import Values, guess_type
 from driftdesk.engine.gate.profile import FieldProfile
-from driftdesk.engine.ledger import batches, profiles
+from driftdesk.engine.ledger import batches, contracts, profiles, totals
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.read.records import Kind
 from driftdesk.engine.system import sql
-from driftdesk.engine.tables import warehouse as tables
-from driftdesk.engine.views.masking import is_sensitive
-from driftdesk.engine.views.rows import has_tables, with_carriers
+from driftdesk.engine.tables.rows import quarantine
+from driftdesk.engine.views.masking import is_sensitive, sensitive_fields
 
 _RECENT = 5
 _VALUES_PER_FIELD = 200
@@ -28,16 +27,21 @@ class Choices:
     """The fields that recent batches have and the contract lacks, each with a likely type."""
 
 
-def choices(db: sql.Connection, contract: Contract, sensitive: Set[str]) -> Choices:
-    source = contract.source
-    if not has_tables(db, source):
-        return Choices(contract, {}, {})
-    sensitive = with_carriers(db, source, sensitive)
+def edit_choices(store: Store, source: str) -> Choices:
+    contract = store.contracts.load(source).contract
+    with store.query() as db:
+        if not contracts.head_hash(db, source):
+            return Choices(contract, {}, {})
+        rejected = _rejected(db, source, sensitive_fields(store, source, db))
+        return Choices(contract, rejected, _undeclared(db, contract))
+
+
+def _rejected(db: sql.Connection, source: str, sensitive: Set[str]) -> dict[str, dict[str, int]]:
     rejected: dict[str, dict[str, int]] = {}
     for field, value, rows in sql.rows(
         db,
         f"""SELECT r.field, r.value, count(*) AS n
-        FROM (SELECT unnest(reasons) AS r FROM {tables.quarantine(source)})
+        FROM (SELECT unnest(reasons) AS r FROM {quarantine(db, source)})
         WHERE r.value IS NOT NULL AND r.rule IN ('values', 'type', 'pattern', 'min', 'max')
         GROUP BY 1, 2
         QUALIFY row_number() OVER (PARTITION BY r.field ORDER BY n DESC) <= {_VALUES_PER_FIELD}
@@ -45,8 +49,12 @@ def choices(db: sql.Connection, contract: Contract, sensitive: Set[str]) -> Choi
     ):
         if not is_sensitive(field, sensitive):
             rejected.setdefault(field, {})[value] = rows
-    recent = batches.find(db, "source = ? AND status = 'held'", source, last=_RECENT)
-    recent += batches.find(db, "source = ?", source, last=_RECENT)
+    return rejected
+
+
+def _undeclared(db: sql.Connection, contract: Contract) -> dict[str, str]:
+    recent = batches.find(db, source=contract.source, status="held", last=_RECENT)
+    recent += batches.find(db, source=contract.source, last=_RECENT)
     known = {name for field, spec in contract.fields.items() for name in (field, *spec.aliases)}
     arriving = {
         name: field
@@ -54,7 +62,7 @@ def choices(db: sql.Connection, contract: Contract, sensitive: Set[str]) -> Choi
         for name, field in profile.undeclared.items()
         if name not in known
     }
-    return Choices(contract, rejected, {n: _likely_type(db, n, f) for n, f in arriving.items()})
+    return {name: _likely_type(db, name, field) for name, field in arriving.items()}
 
 
 def _likely_type(db: sql.Connection, name: str, field: FieldProfile) -> str:
@@ -67,10 +75,9 @@ def _likely_type(db: sql.Connection, name: str, field: FieldProfile) -> str:
     return str(settings["type"]) if len(settings) == 1 else "string"
 
 
-def waiting_files(store: Store, db: sql.Connection, source: str) -> list[Path]:
+def waiting_files(store: Store, source: str) -> list[Path]:
     """Files in a folder of the workspace that is named after the source, and not yet loaded."""
-    loaded = {
-        n for (n,) in sql.rows(db, "SELECT name FROM ledger.batches WHERE source = ?", [source])
-    }
+    with store.query() as db:
+        loaded = {line["name"] for line in totals.by_batch(db, source)}
     found = (path for depth in ("", "*/") for path in store.root.glob(f"{depth}{source}/*.*"))
     return sorted(path for path in found if path.name not in loaded)

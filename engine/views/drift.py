@@ -6,15 +6,13 @@ from typing import Literal
 from driftdesk.engine.contract.model import NUMERIC, Contract
 from driftdesk.engine.detect.inputs import HISTORY
 from driftdesk.engine.gate.profile import FieldProfile, merge_fields
-from driftdesk.engine.ledger import batches, contracts
-from driftdesk.engine.ledger.batches import Batch
+from driftdesk.engine.ledger import batches, contracts, reports
+from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.report import Report
 from driftdesk.engine.model.values import Value
-from driftdesk.engine.system import sql
 from driftdesk.engine.views.distributions import Distribution, distribution
 from driftdesk.engine.views.history import Profiled, baselines, profiled
-from driftdesk.engine.views.masking import is_sensitive, mask_report
-from driftdesk.engine.views.rows import with_carriers
+from driftdesk.engine.views.masking import is_sensitive, mask_report, sensitive_fields
 
 _MOST_UNFLAGGED = 40
 
@@ -51,18 +49,21 @@ class DriftReport(Report):
     """The fields that findings name come first."""
 
 
-def drift_report(db: sql.Connection, batch: Batch, sensitive: Set[str]) -> DriftReport:
-    where = "source = ? AND status = 'landed' AND arrived_at <= ? AND batch <> ?"
-    earlier = batches.find(db, where, batch.source, batch.arrived_at, batch.batch, last=HISTORY)
-    history = profiled(db, [*earlier, batch])
-    contract = contracts.by_hash(db, batches.judgement(db, batch.batch, batch.reported_in).contract)
-    report = history[-1].report.model_copy(update={"rows": batch.rows})
+def drift_report(store: Store, name: str) -> DriftReport:
+    with store.query() as db:
+        batch = batches.get(db, name)
+        landed = batches.find(
+            db, source=batch.source, status="landed", arrived_by=batch.arrived_at, last=HISTORY + 1
+        )
+        history = profiled(db, [*(each for each in landed if each != batch), batch][-HISTORY - 1 :])
+        contract = contracts.by_hash(db, reports.record(db, batch).contract)
+        hidden = sensitive_fields(store, batch.source, db)
+    report = history[-1].report
     renames = {
         finding.fields[0]: finding.fields[1]
         for finding in report.findings
         if finding.kind == "renamed_field" and len(finding.fields) == 2
     }
-    hidden = with_carriers(db, batch.source, sensitive)
     named = [n for f in report.findings if f.severity != "info" for n in (*f.fields, *f.also)]
     others = [name for name in contract.fields if name not in named][:_MOST_UNFLAGGED]
     compared = [

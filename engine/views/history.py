@@ -1,5 +1,6 @@
 """A source's batches over time, and each field's measures along them."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
 from datetime import datetime
@@ -8,13 +9,13 @@ from statistics import median
 from driftdesk.engine.contract.model import NUMERIC, Contract
 from driftdesk.engine.detect.inputs import HISTORY
 from driftdesk.engine.gate.profile import FieldProfile, Profile
-from driftdesk.engine.ledger import batches, contracts
+from driftdesk.engine.ledger import batches, contracts, findings, reports, totals
 from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.ledger.profiles import of as profiles_of
+from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.report import Finding, Report, Severity, Status
 from driftdesk.engine.system import sql
-from driftdesk.engine.views.masking import is_sensitive
-from driftdesk.engine.views.rows import with_carriers
+from driftdesk.engine.views.masking import is_sensitive, sensitive_fields
 
 _MEMORY = 28
 _FEWEST_FOR_BAND = 4
@@ -128,32 +129,22 @@ class SourceHistory:
     fields: list[FieldHistory]
 
 
-def batch_lines(db: sql.Connection, source: str) -> list[BatchLine]:
-    found = sql.records(
-        db,
-        """SELECT batch, arrived_at, name, status, severity, lesson IS NOT NULL AS accepted, read,
-            quarantined, coalesce(causes, []) AS causes
-        FROM ledger.batches LEFT JOIN (
-            SELECT batch, list(cause ORDER BY severity = 'info', severity, cause) AS causes
-            FROM ledger.findings WHERE source = $1 GROUP BY batch) USING (batch)
-        WHERE source = $1 ORDER BY arrived_at DESC, commit DESC""",
-        [source],
-    )
-    for row in found:
-        row["causes"] = [*map(_in_words, row["causes"])]
-    return [BatchLine(**row) for row in found]
+def batch_lines(store: Store, source: str) -> list[BatchLine]:
+    """Newest first."""
+    with store.query() as db:
+        return _lines(db, source)
 
 
-def _in_words(cause: str) -> str:
-    kind, check, *fields = cause.split("\x1f")
-    what = f"{check} violation" if kind == "violation" and check else kind.replace("_", " ")
-    return f"{what} in {', '.join(fields)}" if fields else what
+def _lines(db: sql.Connection, source: str) -> list[BatchLine]:
+    causes = defaultdict(list)
+    for entry in findings.of_source(db, source, info=True):
+        causes[entry.batch].append(entry.cause.describe())
+    return [BatchLine(**row, causes=causes[row["batch"]]) for row in totals.by_batch(db, source)]
 
 
 def profiled(db: sql.Connection, found: list[Batch]) -> list[Profiled]:
-    profiles = profiles_of(db, found)
-    reports = batches.reports(db, found)
-    return [Profiled(b, reports[b.batch], profiles.get(b.batch, Profile())) for b in found]
+    profiles, current = profiles_of(db, found), reports.current(db, found)
+    return [Profiled(b, current[b.batch], profiles.get(b.batch, Profile())) for b in found]
 
 
 def baselines(history: Sequence[Profiled], field: str | None) -> list[list[int]]:
@@ -162,20 +153,23 @@ def baselines(history: Sequence[Profiled], field: str | None) -> list[list[int]]
     sound: list[int] = []
     for index, each in enumerate(history):
         found.append(sound[-_MEMORY:])
-        findings = [f for f in each.findings_on(field) if f.kind not in _ABOUT_SOME_ROWS]
-        if each.batch.status != "landed" or each.batch.lesson == "once":
+        against = [f for f in each.findings_on(field) if f.kind not in _ABOUT_SOME_ROWS]
+        if each.batch.status != "landed" or each.batch.baseline_policy == "once":
             continue
-        if findings and each.batch.lesson == "new_normal":
+        if against and each.batch.baseline_policy == "new_normal":
             sound = []
-        if not any(finding.alarming for finding in findings):
+        if not any(finding.alarming for finding in against):
             sound.append(index)
     return found
 
 
-def source_history(db: sql.Connection, source: str, sensitive: Set[str]) -> SourceHistory:
-    lines = batch_lines(db, source)
-    history = profiled(db, batches.find(db, "source = ?", source, last=HISTORY))
-    head, hidden = contracts.head_hash(db, source), with_carriers(db, source, sensitive)
+def source_history(store: Store, source: str) -> SourceHistory:
+    with store.query() as db:
+        lines, history = (
+            _lines(db, source),
+            profiled(db, batches.find(db, source=source, last=HISTORY)),
+        )
+        head, hidden = contracts.head(db, source), sensitive_fields(store, source, db)
     new_versions: dict[str, int] = {}
     highest = history[0].report.contract_version if history else 0
     for each in history:
@@ -191,7 +185,7 @@ def source_history(db: sql.Connection, source: str, sensitive: Set[str]) -> Sour
             baselines(history, None),
             least_margin=1,
         ),
-        fields=_fields(history, contracts.by_hash(db, head), hidden) if head else [],
+        fields=_fields(history, head, hidden) if head else [],
     )
 
 

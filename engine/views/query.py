@@ -3,10 +3,10 @@
 import duckdb
 import pyarrow as pa
 
+from driftdesk.engine.ledger import contracts
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.read.delimited import unique_names
-from driftdesk.engine.system import sql
 
 
 def run_query(store: Store, query: str) -> pa.Table:
@@ -23,9 +23,7 @@ def run_query(store: Store, query: str) -> pa.Table:
             return result.rename_columns(unique_names(result.column_names))
         except (duckdb.ProgrammingError, duckdb.DataError, duckdb.IOException) as error:
             said = " ".join(str(error).split("\n\nLINE")[0].split())
-            tables = sql.rows(db, "SELECT DISTINCT 'landing.' || source FROM ledger.contracts")
+            tables = [f"landing.{source}" for source in contracts.heads(db)]
             missing = isinstance(error, duckdb.CatalogException) and "Table with name" in said
-            hint = f" Tables: {', '.join(sorted(t for (t,) in tables)[:10])}." * bool(
-                missing and tables
-            )
+            hint = f" Tables: {', '.join(tables[:10])}." if missing and tables else ""
             raise DriftdeskError(said.split(" Did you mean")[0] + hint if hint else said) from None

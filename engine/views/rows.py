@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from driftdesk.engine.contract import paths
+from driftdesk.engine.contract import expression, paths
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.gate.compile import Verdict
 from driftdesk.engine.gate.run import Gate, Part, raw_records, validate
-from driftdesk.engine.ledger import batches, contracts, moves
+from driftdesk.engine.ledger import batches, contracts, moves, reports
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.actions import Selection
-from driftdesk.engine.model.report import State
+from driftdesk.engine.model.report import CHECK_RULE, State
 from driftdesk.engine.model.sentence import MASK
 from driftdesk.engine.model.values import Value
 from driftdesk.engine.system import sql
-from driftdesk.engine.tables import warehouse as tables
+from driftdesk.engine.tables.rows import quarantine
 from driftdesk.engine.tables.selection import condition
-from driftdesk.engine.views.masking import is_sensitive
+from driftdesk.engine.views.masking import is_sensitive, sensitive_fields
 
 _VALUES_PER_RULE = 12
 
@@ -56,6 +56,8 @@ class Record(Value):
     cells: dict[str, str] = Field(default={})
     """The payload by field, to show beside the reasons. Empty for a malformed record."""
     reasons: list[Reason] = Field(default=[])
+    checked: list[str] = Field(default=[], exclude=True)
+    """The fields that its broken row rules read."""
 
 
 class Page(Value):
@@ -64,41 +66,10 @@ class Page(Value):
     records: list[Record]
 
 
-def has_tables(db: sql.Connection, source: str) -> bool:
-    return contracts.head_hash(db, source) is not None
-
-
-def with_carriers(db: sql.Connection, source: str, sensitive: Set[str]) -> Set[str]:
-    """With the fields in which sensitive values have arrived, through a rename or a swap."""
-    if not sensitive:
-        return sensitive
-    moved = """SELECT DISTINCT cause FROM ledger.findings
-        WHERE source = ? AND kind IN ('renamed_field', 'swapped_fields')"""
-    pairs = [cause.split("\x1f")[2:] for (cause,) in sql.rows(db, moved, [source])]
-    return {*sensitive}.union(*(p for p in pairs if any(is_sensitive(n, sensitive) for n in p)))
-
-
-def reason_groups(
-    db: sql.Connection, source: str, selection: Selection, sensitive: Set[str]
-) -> list[ReasonGroup]:
-    if not has_tables(db, source):
-        return []
-    sensitive = with_carriers(db, source, sensitive)
-    found = sql.records(
-        db,
-        f"""WITH each AS MATERIALIZED (
-            SELECT r.field, r.rule, CASE WHEN NOT prefix(r.rule, 'rule:') THEN r.value END AS value,
-                _batch, min(r.message) AS message, count(*) AS n
-            FROM (SELECT _batch, unnest(reasons) AS r FROM {tables.quarantine(source)}
-                WHERE {condition(db, source, selection)}) GROUP BY ALL),
-        spread AS (SELECT field, rule, count(DISTINCT value) AS kinds FROM each GROUP BY ALL)
-        SELECT each.field, each.rule, CASE WHEN kinds <= {_VALUES_PER_RULE} THEN value END AS value,
-            CASE WHEN kinds <= {_VALUES_PER_RULE} THEN 1 ELSE kinds END AS "distinct",
-            min(message) AS message, sum(n) AS rows, count(DISTINCT _batch) AS batches
-        FROM each JOIN spread ON each.field IS NOT DISTINCT FROM spread.field
-            AND each.rule = spread.rule
-        GROUP BY ALL ORDER BY rows DESC, 1, 2, 3 LIMIT 500""",
-    )
+def reason_groups(store: Store, source: str, selection: Selection) -> list[ReasonGroup]:
+    with store.query() as db:
+        sensitive = sensitive_fields(store, source, db)
+        found = _reason_counts(db, source, selection) if contracts.head_hash(db, source) else []
     groups: dict[object, dict[str, Any]] = {}
     for group in found:
         if group["value"] is not None and is_sensitive(group["field"], sensitive):
@@ -109,52 +80,60 @@ def reason_groups(
     return [ReasonGroup(**group) for group in groups.values()]
 
 
-def quarantined(
-    db: sql.Connection,
-    source: str,
-    selection: Selection,
-    offset: int,
-    limit: int,
-    sensitive: Set[str],
-) -> Page:
+def _reason_counts(db: sql.Connection, source: str, selection: Selection) -> list[dict[str, Any]]:
+    return sql.records(
+        db,
+        f"""WITH each AS MATERIALIZED (
+            SELECT r.field, r.rule, CASE WHEN NOT prefix(r.rule, 'rule:') THEN r.value END AS value,
+                _batch, min(r.message) AS message, count(*) AS n
+            FROM (SELECT _batch, unnest(reasons) AS r FROM {quarantine(db, source)}
+                WHERE {condition(db, source, selection)}) GROUP BY ALL),
+        spread AS (SELECT field, rule, count(DISTINCT value) AS kinds FROM each GROUP BY ALL)
+        SELECT each.field, each.rule, CASE WHEN kinds <= {_VALUES_PER_RULE} THEN value END AS value,
+            CASE WHEN kinds <= {_VALUES_PER_RULE} THEN 1 ELSE kinds END AS "distinct",
+            min(message) AS message, sum(n) AS rows, count(DISTINCT _batch) AS batches
+        FROM each JOIN spread ON each.field IS NOT DISTINCT FROM spread.field
+            AND each.rule = spread.rule
+        GROUP BY ALL ORDER BY rows DESC, 1, 2, 3 LIMIT 500""",
+    )
+
+
+def quarantined(store: Store, source: str, selection: Selection, offset: int, limit: int) -> Page:
     """Newest batch first."""
-    if not has_tables(db, source):
-        return Page(total=0, offset=offset, records=[])
-    table, sensitive = tables.quarantine(source), with_carriers(db, source, sensitive)
-    chosen = f"FROM {table} WHERE {condition(db, source, selection)}"
-    order = "ORDER BY _batch DESC, _row"
-    # The page is chosen first, so that only its own payloads are read.
-    page = sql.rows(db, f"SELECT _batch, _row {chosen} {order} LIMIT {limit:d} OFFSET {offset:d}")
-    these = condition(db, source, Selection(rows=page))
-    found = sql.rows(
-        db, f"SELECT _batch, _row, payload, reasons FROM {table} WHERE {these} {order}"
-    )
-    total = sql.scalar(db, f"SELECT count(*) {chosen}")
-    return Page(
-        total=total, offset=offset, records=[_record(*row, sensitive=sensitive) for row in found]
-    )
+    with store.query() as db:
+        sensitive = sensitive_fields(store, source, db)
+        if not contracts.head_hash(db, source):
+            return Page(total=0, offset=offset, records=[])
+        table, order = quarantine(db, source), "ORDER BY _batch DESC, _row"
+        chosen = f"FROM {table} WHERE {condition(db, source, selection)}"
+        # The page is chosen first, so that only its own payloads are read.
+        page = sql.rows(
+            db, f"SELECT _batch, _row {chosen} {order} LIMIT {limit:d} OFFSET {offset:d}"
+        )
+        these = condition(db, source, Selection(rows=page))
+        found = sql.rows(
+            db, f"SELECT _batch, _row, payload, reasons FROM {table} WHERE {these} {order}"
+        )
+        total, contract = sql.scalar(db, f"SELECT count(*) {chosen}"), contracts.head(db, source)
+    assert contract is not None
+    records = [_record(contract, sensitive, *row) for row in found]
+    return Page(total=total, offset=offset, records=records)
 
 
 def archived(
-    store: Store,
-    name: str,
-    state: State,
-    search: str | None,
-    offset: int,
-    limit: int,
-    sensitive: Set[str],
+    store: Store, name: str, state: State, offset: int, limit: int, search: str | None = None
 ) -> Page:
     """A batch's rows in any state, read again from its file. Those that break a rule lead."""
     with store.session() as db:
         with store.reading(db):
             batch = batches.get(db, name)
-            sensitive = with_carriers(db, batch.source, sensitive)
+            sensitive = sensitive_fields(store, batch.source, db)
             rows = moves.states(db, batch.batch).rows_in(state)
-            judgement = batches.judgement(db, batch.batch, batch.reported_in)
-            contract = contracts.by_hash(db, judgement.contract)
-        gate = Gate(contract, list(judgement.repairs.values()), store.settings.limits)
+            stored = reports.record(db, batch)
+            contract = contracts.by_hash(db, stored.contract)
+        gate = Gate(contract, list(stored.repairs.values()), store.settings.limits)
         parts, broken = store.unchecked_parts(batch), {}
-        if any(finding.kind == "broken_rule" for finding in judgement.report.findings):
+        if any(finding.kind == "broken_rule" for finding in stored.report.findings):
             broken = _broken_rules(db, gate, parts, rows)
             at_fault = np.isin(rows, moves.union(broken.values()))
             rows = np.concatenate([rows[at_fault], rows[~at_fault]])
@@ -165,7 +144,7 @@ def archived(
         found = sql.rows(db, f"SELECT _row, _payload {chosen} ORDER BY _row {paging}")
         total = sql.scalar(db, f"SELECT count(*) {chosen}") if search else len(rows)
     records = [
-        _record(batch.batch, row, payload, _reasons(contract, broken, row), sensitive=sensitive)
+        _record(contract, sensitive, batch.batch, row, payload, _reasons(contract, broken, row))
         for row, payload in found
     ]
     records.sort(key=lambda record: not record.reasons)
@@ -175,7 +154,7 @@ def archived(
 def _broken_rules(
     db: sql.Connection, gate: Gate, parts: list[Part], rows: moves.RowNumbers
 ) -> dict[str, moves.RowNumbers]:
-    """A rule that warns or holds leaves no reason on a row, so the rows are judged again."""
+    """A rule that warns or holds leaves no reason on a row, so the rows are validated again."""
     table = validate(db, gate, parts, only=rows, profiled=False).table
     return {
         name: moves.numbers(db, f"SELECT _row FROM {table} WHERE r{index} = {Verdict.FAILED}")
@@ -194,7 +173,12 @@ def _reasons(
 
 
 def _record(
-    batch: str, row: int, payload: str, reasons: list[dict[str, Any]], *, sensitive: Set[str]
+    contract: Contract,
+    sensitive: Set[str],
+    batch: str,
+    row: int,
+    payload: str,
+    reasons: list[dict[str, Any]],
 ) -> Record:
     cells = {} if any(each["rule"] == "malformed" for each in reasons) else _cells(payload)
     if sensitive:
@@ -204,8 +188,15 @@ def _record(
         for reason in reasons:
             if reason["value"] is not None and is_sensitive(reason["field"], sensitive):
                 reason["value"] = MASK
+    rules = {each["rule"] for each in reasons}
+    broken = [rule.check for name, rule in contract.rules.items() if CHECK_RULE + name in rules]
     return Record(
-        batch=batch, row=row, payload=payload, cells=cells, reasons=[Reason(**r) for r in reasons]
+        batch=batch,
+        row=row,
+        payload=payload,
+        cells=cells,
+        reasons=[Reason(**each) for each in reasons],
+        checked=[name for check in broken for name in expression.fields_in(check, contract.fields)],
     )
 
 

@@ -2,27 +2,27 @@
 
 import json
 from collections import defaultdict
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any, Literal, TypeAlias
 
 from pydantic import Field
 
 from driftdesk.engine.contract.load import parse, read_text, text_hash
 from driftdesk.engine.contract.model import Owner
-from driftdesk.engine.detect.cadence import ARRIVALS, cadence_of
-from driftdesk.engine.ledger import incidents
+from driftdesk.engine.detect.cadence import cadence_of
+from driftdesk.engine.ledger import contracts, incidents
 from driftdesk.engine.ledger.incidents import Incident
 from driftdesk.engine.ledger.store import Store
+from driftdesk.engine.ledger.totals import by_source
 from driftdesk.engine.model.errors import ContractError
 from driftdesk.engine.model.report import Rows
 from driftdesk.engine.model.sections import duration_of
 from driftdesk.engine.model.values import Value
 from driftdesk.engine.system import sql
-from driftdesk.engine.views.masking import mask_finding
+from driftdesk.engine.views.masking import mask_incident, sensitive_fields
 
 Health: TypeAlias = Literal["broken", "held", "overdue", "warn", "ok", "new"]
 HEALTHS: tuple[Health, ...] = ("broken", "held", "overdue", "warn", "ok", "new")
-_RECENT = 30
 
 
 class SourceStatus(Value):
@@ -48,46 +48,26 @@ class SourceStatus(Value):
     """Unresolved, worst first."""
 
 
-def statuses(store: Store, db: sql.Connection, now: datetime) -> list[SourceStatus]:
-    totals = {row["source"]: row for row in sql.records(db, _TOTALS)}
-    recorded = {
-        source: (digest, model)
-        for source, digest, model in sql.rows(
-            db,
-            """SELECT source, arg_max(hash, commit), arg_max(model, commit) FROM ledger.contracts
-            GROUP BY source""",
-        )
-    }
+def statuses(store: Store, now: datetime | None = None) -> list[SourceStatus]:
+    with store.query() as db:
+        return statuses_in(store, db, now or datetime.now(UTC))
+
+
+def statuses_in(store: Store, db: sql.Connection, now: datetime) -> list[SourceStatus]:
+    totals, recorded = by_source(db), contracts.heads(db)
     unresolved: dict[str, list[Incident]] = defaultdict(list)
-    for incident in incidents.find(db, "state <> 'resolved'"):
+    for incident in incidents.find(db):
         unresolved[incident.source].append(incident)
-    found = [
-        _status(
-            source,
-            *_contract(store, source, recorded.get(source)),
-            totals.get(source),
-            unresolved[source],
-            now,
-        )
-        for source in {*store.contracts.sources(), *totals}
-    ]
+    found = []
+    for source in {*store.contracts.sources(), *totals}:
+        contract, problem = _contract(store, source, recorded.get(source))
+        specs = [*contract.get("fields", {}).values(), *contract.get("elements", {}).values()]
+        # Parsing every contract would slow a workspace of many sources.
+        masking = unresolved[source] and any(spec.get("sensitive") for spec in specs)
+        sensitive = sensitive_fields(store, source, db) if masking else set()
+        shown = [mask_incident(incident, sensitive) for incident in unresolved[source]]
+        found.append(_status(source, contract, problem, totals.get(source), shown, now))
     return sorted(found, key=lambda status: (HEALTHS.index(status.health), status.source))
-
-
-_TOTALS = f"""
-SELECT source, count(*) AS batches, sum(read) AS read, sum(landed) AS landed, sum(held) AS held,
-    sum(quarantined) AS quarantined, sum(discarded) AS discarded, sum(retracted) AS retracted,
-    count_if(status = 'held') AS held_batches,
-    min(arrived_at) FILTER (WHERE status = 'held') AS oldest_hold,
-    arg_max(batch, (arrived_at, commit)) AS last_batch, max(arrived_at) AS last_arrival,
-    -- History that was backfilled today does not make a source overdue today.
-    max(CASE WHEN timed THEN arrived_at ELSE greatest(arrived_at, received_at) END) AS last_heard,
-    max(epoch_us(arrived_at), {ARRIVALS}) AS arrivals,
-    list_reverse(arg_max(read, (arrived_at, commit), {_RECENT})) AS volumes,
-    list_reverse(arg_max(quarantined / greatest(read, 1), (arrived_at, commit), {_RECENT}))
-        AS quarantine_rates
-FROM ledger.batches GROUP BY source
-"""
 
 
 def _contract(
@@ -117,18 +97,12 @@ def _status(
     unresolved: list[Incident],
     now: datetime,
 ) -> SourceStatus:
-    sensitive = {
-        name
-        for field, spec in contract.get("fields", {}).items()
-        if spec.get("sensitive")
-        for name in (field, *spec.get("aliases", ()))
-    }
     facts: dict[str, Any] = {
         "source": source,
         "problem": problem,
         "contract_version": contract.get("version", 1) if contract else None,
         "owner": contract.get("owner", {}),
-        "incidents": [masked(incident, sensitive) for incident in unresolved],
+        "incidents": unresolved,
     }
     if totals:
         facts |= totals | {"rows": totals}
@@ -156,9 +130,3 @@ def _status(
     return SourceStatus(
         health=next(h for h, sign in zip(HEALTHS, signs, strict=True) if sign), **facts
     )
-
-
-def masked(incident: Incident, sensitive: set[str]) -> Incident:
-    if not sensitive:
-        return incident
-    return incident.model_copy(update={"finding": mask_finding(incident.finding, sensitive)})

@@ -39,6 +39,9 @@ fields:
   currency: {{type: string, values: [EUR, USD]}}
   note: {{type: string}}
 """
+_COPIED = (
+    "commits batches reports profiles findings incidents incident_batches incident_events".split()
+)
 # What is done, its key, and a text that only the filled screen has.
 STEPS = [
     ("next source", "j", "feed_001 ·"),
@@ -91,7 +94,7 @@ def copy_source(db, root, names):
         "batch": f"printf('b-%06d', batch[3:]::INT + n * {BATCHES - 1})",
         "incident": f"printf('i-%06d', incident[3:]::INT + n * {incidents})",
     } | {name: f"{name} + n * {commits}" for name in ("commit", "reported_in", "profiled_in")}
-    for name in "commits batches reports profiles findings incidents incident_events".split():
+    for name in _COPIED:
         columns = db.table(f"ledger.{name}").columns
         chosen = ", ".join(changes.get(column, f'"{column}"') for column in columns)
         db.execute(

@@ -17,7 +17,9 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from driftdesk import DriftdeskError, Workspace
-from driftdesk.engine import Desk, Fix, Replay, SetOption
+from driftdesk.engine.model.actions import EditContract
+from driftdesk.engine.model.fixes import SetOption
+from driftdesk.engine.views import lookup
 
 SAMPLES = 7
 SOURCE = "reports"
@@ -33,10 +35,10 @@ def edits_for(report, contract):
 
 
 def settle(workspace, report, yesterday):
-    desk = Desk(workspace.path)
-    if edits := edits_for(report, desk.contract(SOURCE).contract):
+    workspace = Workspace(workspace.path)
+    if edits := edits_for(report, workspace.view(lookup.contract, SOURCE).contract):
         try:
-            desk.perform(Replay(source=SOURCE, batches=[report.batch], fix=Fix(edits=edits)))
+            workspace.perform(EditContract(source=SOURCE, edits=edits, replay=True))
         except DriftdeskError as error:
             print(f"    could not fix: {error}")
     alarms = {f.cause for f in workspace.report(report.batch).findings if f.alarming}

@@ -1,7 +1,7 @@
 import pytest
 
-from driftdesk.engine import ContractError
 from driftdesk.engine.contract.load import parse
+from driftdesk.engine.model.errors import ContractError
 
 BASE = "source: a\nfields:\n  id: {type: integer}\n"
 

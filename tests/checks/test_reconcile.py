@@ -1,6 +1,6 @@
 import pytest
 
-from driftdesk.engine import InputError
+from driftdesk.engine.model.errors import InputError
 from support import run, write_jsonl
 
 FIELDS = """

@@ -1,6 +1,6 @@
 import pytest
 
-from driftdesk.engine import Replay
+from driftdesk.engine.model.actions import Replay
 from support import assert_sound, column
 
 CUSTOMERS = "key: id\nfields: {id: {type: integer}, region: {type: string}}"
@@ -44,13 +44,13 @@ def test_three_percent_of_orders_with_no_customer(declare, send, of_check):
     assert "3 rows (3%)" in finding.message
 
 
-def test_rows_replay_as_a_late_dimension_arrives(workspace, desk, declare, send, of_check):
+def test_rows_replay_as_a_late_dimension_arrives(workspace, declare, send, of_check):
     declare("orders", ORDERS + "    on_fail: quarantine\n")
     send("customers", customers(range(97)))
     first = send("orders", orders())
     assert (first.rows.landed, first.rows.quarantined) == (97, 3)
     assert '"customer_id": 99' in column(workspace, "SELECT payload FROM quarantine.orders")[-1]
-    assert desk.preview(Replay(source="orders")).gained("landed") == 0
+    assert workspace.perform(Replay(source="orders"), dry_run=True).gained("landed") == 0
 
     late = send("customers", customers([97, 98]))
 

@@ -8,6 +8,7 @@ import click
 import pytest
 
 from driftdesk.cli import cli
+from driftdesk.engine.views import lookup
 from support import CONTRACT, column, orders, run, write_contract, write_csv
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -167,13 +168,15 @@ def test_sensitive_values_are_masked(workspace, ask, deliver):
         assert "secret" not in ask(line)[1]
 
 
-def test_the_editor_is_checked_on_return(desk, ask, monkeypatch):
+def test_the_editor_is_checked_on_return(workspace, ask, monkeypatch):
     monkeypatch.setenv("VISUAL", "sed -i.bak s/30%/10%/")
     assert ask("edit orders")[0] == 0
     monkeypatch.setenv("VISUAL", "sed -i.bak s/halt_above/halt/")
     code, _, errors = ask("edit orders")
     assert (code, "orders.yaml:5" in errors) == (2, True)
-    assert desk.contract("orders").text == CONTRACT.replace("30%", "10%").replace("n: 1", "n: 2")
+    assert workspace.view(lookup.contract, "orders").text == CONTRACT.replace("30%", "10%").replace(
+        "n: 1", "n: 2"
+    )
 
 
 def test_no_output_can_replace_the_warehouse(workspace, ask, deliver):

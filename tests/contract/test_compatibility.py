@@ -2,7 +2,7 @@ from datetime import date
 
 import pytest
 
-from driftdesk.engine import compare_contracts
+from driftdesk.engine.contract.compatibility import compare_contracts
 from driftdesk.engine.contract.load import parse
 
 TODAY = date(2030, 6, 30)

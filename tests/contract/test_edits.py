@@ -3,7 +3,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from driftdesk import ContractError
-from driftdesk.engine import (
+from driftdesk.engine.contract import edits
+from driftdesk.engine.contract.load import parse
+from driftdesk.engine.model.fixes import (
     Adopt,
     Alias,
     AllowFormat,
@@ -13,8 +15,6 @@ from driftdesk.engine import (
     SetKey,
     SetOption,
 )
-from driftdesk.engine.contract import edits
-from driftdesk.engine.contract.load import parse
 
 TEXT = """\
 source:   s   # odd spacing stays

@@ -4,7 +4,7 @@ import pytest
 from detect import shop
 from detect.shop import alarms, changed, every, in_india, later, renamed
 
-from driftdesk.engine import Desk
+from driftdesk import Workspace
 
 FIXES = {
     "cents to dollars": ("unit_change", changed("price", lambda cents: f"{cents / 100:.2f}")),
@@ -44,8 +44,8 @@ def test_the_fix_restores_the_batch(own, ingest, name):
     report = ingest(spoil)
     (finding,) = alarms(report)
     assert finding.kind == kind
-    desk = Desk(own.path)
-    desk.perform(desk.suggested_fix(report.batch))
+    workspace = Workspace(own.path)
+    workspace.fix(report.batch)
     assert alarms(own.report(report.batch)) == []
     landed = own.sql(
         f"""SELECT id, strftime(placed_at AT TIME ZONE 'UTC', '%Y-%m-%dT%H:%M:%SZ') AS placed_at,

@@ -7,7 +7,6 @@ from detect import shop
 from detect.shop import alarms
 
 from driftdesk import Workspace
-from driftdesk.engine import Desk
 from support import write_csv, write_jsonl
 
 DAYS = 10
@@ -88,8 +87,8 @@ def test_a_temperature_is_converted_back(feed, tmp_path):
         row | {"air": row["air"] | {"temp": row["air"]["temp"] * 1.8 + 32}} for row in rows(DAYS)
     ]
     report = workspace.ingest("feed", write_jsonl(tmp_path / "today.jsonl", today))
-    desk = Desk(workspace.path)
-    desk.perform(desk.suggested_fix(report.batch))
+    workspace = Workspace(workspace.path)
+    workspace.fix(report.batch)
     landed = workspace.sql('SELECT "air.temp" AS temp FROM landing.feed ORDER BY _row')
     assert landed["temp"].to_pylist() == [row["air"]["temp"] for row in rows(DAYS)]
 
@@ -114,8 +113,8 @@ def test_dots_between_thousands_are_no_fractions(tmp_path, columns, fixable):
     (finding,) = alarms(workspace.ingest("feed", table(1, lambda n: f"{n:,}".replace(",", "."))))
     assert "dots between thousands" in finding.message and bool(finding.fix) == fixable
     if fixable:
-        desk = Desk(workspace.path)
-        desk.perform(desk.suggested_fix("b-000001"))
+        workspace = Workspace(workspace.path)
+        workspace.fix("b-000001")
         landed = workspace.sql("SELECT visits FROM landing.feed ORDER BY _row")
         assert landed["visits"].to_pylist() == [row["visits"] for row in rows(1)]
 
@@ -125,8 +124,8 @@ def test_quoted_numbers_are_offered_a_repair(tmp_path):
     workspace.infer("feed", write_jsonl(tmp_path / "0.jsonl", rows(0)))
     quoted = [row | {"visits": str(row["visits"])} for row in rows(1)]
     report = workspace.ingest("feed", write_jsonl(tmp_path / "1.jsonl", quoted))
-    desk = Desk(workspace.path)
-    desk.perform(desk.suggested_fix(report.batch))
+    workspace = Workspace(workspace.path)
+    workspace.fix(report.batch)
     landed = workspace.sql("SELECT visits FROM landing.feed ORDER BY _row")
     assert landed["visits"].to_pylist() == [row["visits"] for row in rows(1)]
     assert alarms(workspace.report(report.batch)) == []

@@ -10,8 +10,9 @@ from pydantic import BaseModel, Field
 from ruamel.yaml import YAML
 
 import driftdesk.engine.exchange
-from driftdesk.engine import editor_schema, import_contract
 from driftdesk.engine.contract.load import parse
+from driftdesk.engine.exchange.convert import import_contract
+from driftdesk.engine.exchange.editor_schema import editor_schema
 from support import column, write_contract, write_jsonl
 
 

@@ -7,8 +7,10 @@ import jsonschema
 import pytest
 import yaml
 
-from driftdesk.engine import ContractError, export_odcs, import_contract, load_contract
+from driftdesk.engine.contract.load import load as load_contract
 from driftdesk.engine.contract.load import parse
+from driftdesk.engine.exchange.convert import export_odcs, import_contract
+from driftdesk.engine.model.errors import ContractError
 
 SCHEMAS = {
     "3.1": gzip.decompress(

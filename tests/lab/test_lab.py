@@ -5,7 +5,6 @@ from statistics import fmean
 import pytest
 
 from driftdesk import Workspace
-from driftdesk.engine import Desk
 from driftdesk.fixtures.lab import inventory
 from driftdesk.fixtures.lab.rehearsal import rehearse
 from support import run, write_csv, write_jsonl
@@ -60,16 +59,16 @@ def with_one_batch(folder, write, suffix):
 
 
 def test_a_rehearsal_shows_what_a_source_would_miss_and_writes_nothing(tmp_path):
-    desk = Desk(with_one_batch(tmp_path, write_jsonl, ".jsonl").path)
-    log = desk.log()
-    attempts = {each.fault: each for each in rehearse(desk, "costs", ["cost"]).attempts}
+    workspace = Workspace(with_one_batch(tmp_path, write_jsonl, ".jsonl").path)
+    log = workspace.log()
+    attempts = {each.fault: each for each in rehearse(workspace, "costs", ["cost"]).attempts}
     assert (attempts["x100"].finding.kind, attempts["x100"].by_rules) == ("unit_change", False)
     assert (attempts["renamed"].finding.kind, attempts["renamed"].by_rules) == (
         "renamed_field",
         True,
     )
     assert attempts["x1.2"].finding is None
-    assert desk.log() == log
+    assert workspace.log() == log
 
 
 def test_the_command_rehearses_on_a_source(tmp_path):

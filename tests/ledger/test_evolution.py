@@ -3,11 +3,12 @@ import shutil
 import pytest
 
 from driftdesk import ContractError, DriftdeskError, Workspace
-from driftdesk.engine import Replay
+from driftdesk.engine.model.actions import Replay
+from driftdesk.engine.views import lookup
 from support import CONTRACT, assert_sound, column, orders, query, write_contract, write_csv
 
 
-def test_a_hand_edit_is_recorded_and_evolves_the_table(workspace, desk, deliver):
+def test_a_hand_edit_is_recorded_and_evolves_the_table(workspace, deliver):
     deliver(orders(1, 5))
     widened = CONTRACT.replace("amount: {type: integer", "amount: {type: decimal, scale: 2")
     widened = widened.replace("id: {type: integer", "id: {type: decimal, scale: 0")
@@ -16,7 +17,7 @@ def test_a_hand_edit_is_recorded_and_evolves_the_table(workspace, desk, deliver)
     assert (report.rows.landed, report.rows.quarantined) == (4, 1)
     shown = "SELECT amount::VARCHAR, note, gift FROM landing.orders WHERE id IN (1, 6) ORDER BY id"
     assert query(workspace, shown) == [("537.00", "n1", None), ("700.50", None, True)]
-    assert len(desk.contract_versions("orders")) == 2
+    assert len(workspace.view(lookup.contract_versions, "orders")) == 2
     assert_sound(workspace)
 
 
@@ -81,8 +82,8 @@ def test_a_workspace_works_after_it_is_moved(workspace, deliver, tmp_path):
     assert moved.replay("orders")[0].rows.landed == 10
 
 
-def test_a_removed_fields_values_are_not_lost_to_a_replay(workspace, desk, deliver):
+def test_a_removed_fields_values_are_not_lost_to_a_replay(workspace, deliver):
     deliver(orders(1, 5))
     write_contract(workspace, CONTRACT.replace("  note: {type: string}\n", ""))
     with pytest.raises(DriftdeskError, match="Put the field back"):
-        desk.perform(Replay(source="orders", whole=True))
+        workspace.perform(Replay(source="orders", whole=True))

@@ -14,7 +14,7 @@ import pytest
 
 import faults
 from driftdesk import Workspace, WorkspaceBusy
-from driftdesk.engine import Desk
+from driftdesk.engine.views import lookup
 from support import (
     assert_sound,
     column,
@@ -41,19 +41,22 @@ def finish(process):
 
 
 def state(workspace):
-    desk = Desk(workspace.path)
-    log = [(entry.action, entry.summary) for entry in desk.log()]
-    assert desk.contract_versions("orders")[-1].text == desk.contract("orders").text
+    workspace = Workspace(workspace.path)
+    log = [(entry.action, entry.summary) for entry in workspace.log()]
+    assert (
+        workspace.view(lookup.contract_versions, "orders")[-1].text
+        == workspace.view(lookup.contract, "orders").text
+    )
     rows = [
         query(workspace, f"FROM {table}.orders ORDER BY ALL") for table in ("landing", "quarantine")
     ]
-    return log, desk.contract("orders").text, rows
+    return log, workspace.view(lookup.contract, "orders").text, rows
 
 
 @pytest.mark.parametrize("action", faults.ACTIONS)
 def test_a_kill_at_any_point_leaves_all_or_nothing(workspace, deliver, tmp_path, action):
     deliver(orders(1, 10, currency={3: "CAD", 4: "MXN"}))
-    Desk(workspace.path).perform(faults.approval("MXN", replay=action == "undo"))
+    Workspace(workspace.path).perform(faults.approval("MXN", replay=action == "undo"))
     file = write_csv(tmp_path / "next.csv", orders(11, 10, amount={12: -1}))
     before = state(workspace)
     done = Workspace(shutil.copytree(workspace.path, tmp_path / "done"))
@@ -102,11 +105,13 @@ def test_eight_ingests_two_consoles_and_a_replay_at_once(workspace, deliver, tmp
     assert_sound(workspace)
 
 
-def test_operators_edits_never_overwrite_each_other(workspace, desk):
+def test_operators_edits_never_overwrite_each_other(
+    workspace,
+):
     values = ["CAD", "CHF", "GBP", "JPY", "MXN"]
     processes = [start(faults.approve, workspace.path, value) for value in values]
     assert [finish(process) for process in processes] == [0] * 5
-    contract = desk.contract("orders").contract
+    contract = workspace.view(lookup.contract, "orders").contract
     assert (contract.version, sorted(contract.fields["currency"].values[2:])) == (6, values)
 
 

@@ -5,10 +5,10 @@ from datetime import UTC, datetime, timedelta
 import duckdb
 import pytest
 
-from driftdesk import DriftdeskError
-from driftdesk.engine import Desk, Discard, Respond, Selection
+from driftdesk import DriftdeskError, Workspace
 from driftdesk.engine.alerts import services
 from driftdesk.engine.alerts.owed import owed
+from driftdesk.engine.model.actions import Discard, Respond, Selection
 from driftdesk.engine.model.alert import Alert
 from driftdesk.engine.model.routes import Route
 from support import COMMAND, CONTRACT, column, orders, run, write_contract, write_csv
@@ -24,11 +24,11 @@ def foreign(first, rows=6, value="CAD"):
 
 
 def respond(workspace, response, **more):
-    Desk(workspace.path).perform(Respond(incident="i-000001", response=response, **more))
+    Workspace(workspace.path).perform(Respond(incident="i-000001", response=response, **more))
 
 
 def owed_after(workspace, wait):
-    store = Desk(workspace.path).store
+    store = Workspace(workspace.path)._store
     with store.query() as db:
         return [alert.event for _, alert, _ in owed(store, db, datetime.now(UTC) + wait)]
 
@@ -93,8 +93,8 @@ def test_a_reminder_that_is_due_goes_out_with_no_batch(workspace, configure, ser
     deliver(foreign(1))
     with duckdb.connect(workspace.path / "warehouse.duckdb") as client:
         client.execute("UPDATE ledger.outbox SET tried_at = tried_at - INTERVAL 25 HOURS")
-    Desk(workspace.path).tend()
-    Desk(workspace.path).tend()
+    Workspace(workspace.path).status()
+    Workspace(workspace.path).status()
     assert service.events == ["opened", "reminder"]
 
 
@@ -111,7 +111,7 @@ def test_checks_and_previews_tell_nobody(workspace, configure, service, deliver,
     workspace.check("orders", write_csv(tmp_path / "a.csv", foreign(1)))
     assert service.requests == []
     held = Selection(batch=deliver(foreign(1)).batch)
-    Desk(workspace.path).preview(Discard(source="orders", selection=held))
+    Workspace(workspace.path).perform(Discard(source="orders", selection=held), dry_run=True)
     assert (service.events, states(workspace)) == (["opened"], ["sent"])
 
 
@@ -121,7 +121,7 @@ def test_a_new_route_hears_of_open_incidents_only(workspace, configure, service,
     workspace.replay("orders")
     deliver(foreign(11, value="GBP"))
     configure(HOOK)
-    Desk(workspace.path).tend()
+    Workspace(workspace.path).status()
     assert [(body["event"], body["incident"]) for body in service.accepted] == [
         ("opened", "i-000002")
     ]
@@ -132,14 +132,14 @@ def test_an_outage_delays_alerts_and_keeps_their_order(workspace, configure, ser
     service.answers = [503, 429, (500, {"Retry-After": "3600"})]
     assert deliver(foreign(1)).status == "held"
     respond(workspace, "acknowledged")
-    desk = Desk(workspace.path)
-    assert [(e.attempts, e.problem) for e in desk.undelivered_alerts()] == [
+    workspace = Workspace(workspace.path)
+    assert [(e.attempts, e.problem) for e in workspace.alerts()] == [
         (3, "HTTP 500 Internal Server Error"),
         (0, None),
     ]
     assert owed_after(workspace, DAY) == []
-    desk.retry_alerts()
-    assert (service.events, desk.undelivered_alerts()) == (["trigger", "acknowledge"], [])
+    workspace.retry_alerts()
+    assert (service.events, workspace.alerts()) == (["trigger", "acknowledge"], [])
 
 
 @pytest.mark.parametrize("answer", [400, (302, {"Location": "/elsewhere"})])
@@ -147,15 +147,15 @@ def test_a_rejection_is_shown_and_not_retried(workspace, configure, service, del
     configure(PAGER)
     service.answers = [answer]
     deliver(foreign(1))
-    desk = Desk(workspace.path)
-    desk.tend()
-    assert (len(service.requests), [e.state for e in desk.undelivered_alerts()]) == (
+    workspace = Workspace(workspace.path)
+    workspace.status()
+    assert (len(service.requests), [e.state for e in workspace.alerts()]) == (
         1,
         ["rejected"],
     )
     workspace.approve("orders", "currency", ["CAD"])
     workspace.replay("orders")
-    desk.retry_alerts()  # Must not open a page for what is over.
+    workspace.retry_alerts()  # Must not open a page for what is over.
     assert (service.events, states(workspace)) == (["resolve"], ["superseded", "sent"])
 
 
@@ -177,13 +177,15 @@ def test_those_without_the_secret_leave_it_to_one_sender(
     configure(PAGER)
     monkeypatch.delenv("PAGER_KEY")
     deliver(foreign(1))
-    desk = Desk(workspace.path)
-    assert [entry.problem for entry in desk.undelivered_alerts()] == ["$PAGER_KEY is not set"]
+    workspace = Workspace(workspace.path)
+    assert [entry.problem for entry in workspace.alerts()] == ["$PAGER_KEY is not set"]
     monkeypatch.setenv("PAGER_KEY", "s3cret-key")
     seen = []
-    service.on_request = lambda: seen.append(len(desk.status()))  # So the warehouse is not locked.
+    service.on_request = lambda: seen.append(
+        len(workspace.status())
+    )  # So the warehouse is not locked.
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda _: Desk(workspace.path).send_alerts(), range(4)))
+        list(pool.map(lambda _: Workspace(workspace.path).status(), range(4)))
     assert (service.events, seen) == (["trigger"], [1])
 
 
@@ -198,8 +200,8 @@ def test_secrets_are_neither_stored_nor_printed(workspace, configure, service, d
     assert "s3cret" not in shown
     stored = [path.read_bytes() for path in workspace.path.rglob("*") if path.is_file()]
     assert not any(b"s3cret" in content for content in stored)
-    assert len(Desk(workspace.path).dismiss_alerts(None, "wrong keys")) == 2
-    assert Desk(workspace.path).log()[0].summary == "dismiss 2 undelivered alerts"
+    assert len(Workspace(workspace.path).dismiss_alerts(why="wrong keys")) == 2
+    assert Workspace(workspace.path).log()[0].summary == "dismiss 2 undelivered alerts"
     assert states(workspace) == ["dismissed", "dismissed"]
 
 
@@ -216,12 +218,12 @@ def test_slack_gets_escaped_text_and_its_retry_after(workspace, configure, servi
     service.answers = [(429, {"Retry-After": "600"})]
     before = datetime.now(UTC)
     deliver(foreign(1, value="<!channel>&"))
-    desk = Desk(workspace.path)
-    desk.tend()
+    workspace = Workspace(workspace.path)
+    workspace.status()
     (request,) = service.requests
     assert "&lt;!channel&gt;&amp;" in request["text"]
     assert "<" not in request["text"]
-    assert desk.undelivered_alerts()[0].retry_at >= before + timedelta(seconds=600)
+    assert workspace.alerts()[0].retry_at >= before + timedelta(seconds=600)
 
 
 def test_a_pagerduty_summary_fits_and_is_one_line(service):
@@ -248,19 +250,19 @@ def test_a_misplaced_workspace_is_not_ignored(workspace, configure, service, tmp
 def test_trying_routes(workspace, configure, service, monkeypatch):
     mail = '[routes.mail]\ntype = "apprise"\nurl_env = "MAIL_URL"\n'
     configure(f'{PAGER}{HOOK}token_env = "PAGER_KEY"\n{mail}')
-    desk = Desk(workspace.path)
+    workspace = Workspace(workspace.path)
     monkeypatch.setenv("MAIL_URL", service.url.replace("http", "json"))
-    assert [desk.try_route(name) for name in ("pager", "hook")] == [None, None]
+    assert [workspace.test_route(name) for name in ("pager", "hook")] == [None, None]
     assert service.events == ["trigger", "resolve", "opened"]
     assert service.headers[-1]["Authorization"] == "Bearer s3cret-key"
-    assert desk.try_route("mail") is None
+    assert workspace.test_route("mail") is None
     assert "is testing the route mail" in service.accepted[-1]["message"]
     service.answers = [500]
-    assert desk.try_route("mail") == "Apprise could not deliver it"
+    assert workspace.test_route("mail") == "Apprise could not deliver it"
     monkeypatch.setenv("HOOK_URL", "s3cret")
-    assert "must start with http" in desk.try_route("hook")
+    assert "must start with http" in workspace.test_route("hook")
     with pytest.raises(DriftdeskError, match="Did you mean 'pager'"):
-        desk.try_route("pagr")
+        workspace.test_route("pagr")
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,9 @@ import pyarrow.parquet
 import pytest
 
 from driftdesk import DriftdeskError
-from driftdesk.engine import Discard, Extract, Fix, Repair, Replay, Retract, Selection, Undo
+from driftdesk.engine.model.actions import Discard, RepairRows, Retract, Selection, Undo
+from driftdesk.engine.model.fixes import Fix, Repair
+from driftdesk.engine.ops.export import Extract
 from support import CONTRACT, orders, run, write_contract, write_csv
 
 
@@ -15,7 +17,7 @@ def by_row(table):
 
 
 @pytest.mark.parametrize("quarantined", [False, True])
-def test_applying_the_changes_gives_the_table(workspace, desk, deliver, quarantined):
+def test_applying_the_changes_gives_the_table(workspace, deliver, quarantined):
     copy, since = {}, 0
 
     def catch_up():
@@ -36,27 +38,28 @@ def test_applying_the_changes_gives_the_table(workspace, desk, deliver, quaranti
     workspace.approve("orders", "currency", ["CAD"])
     workspace.replay("orders")
     assert catch_up() == (2 if quarantined else 1)  # The row left behind has a new reason.
-    discarded = desk.perform(Discard(source="orders", selection=Selection(value="GBP")), "no")
+    discarded = workspace.perform(Discard(source="orders", selection=Selection(value="GBP")), "no")
     catch_up()
-    desk.perform(Undo(commit=discarded.commit))
+    workspace.perform(Undo(commit=discarded.commit))
     catch_up()
-    desk.perform(
+    workspace.perform(
         Retract(batch=deliver(orders(11, 10, currency={12: "GBP"})).batch), "came and went"
     )
     assert catch_up() == 0
     fix = Fix(repairs=[Repair(op="scale", field="amount", argument="10")])
-    desk.perform(Replay(source="orders", batches=["1"], fix=fix, accept="once"))
+    workspace.perform(RepairRows(source="orders", repairs={"1": fix.repairs}))
+    workspace.accept("1", once=True)
     catch_up()
-    retracted = desk.perform(Retract(batch="1"), "wrong")
+    retracted = workspace.perform(Retract(batch="1"), "wrong")
     assert (catch_up(), copy) == (1 if quarantined else 9, {})
-    desk.perform(Undo(commit=retracted.commit))
+    workspace.perform(Undo(commit=retracted.commit))
     assert catch_up() == (1 if quarantined else 9)
 
 
-def test_a_superseded_row_is_a_delete(workspace, desk, deliver):
+def test_a_superseded_row_is_a_delete(workspace, deliver):
     write_contract(workspace, CONTRACT + "on_repeat: latest\n")
     deliver(orders(1, 10))
-    since = desk.log()[0].commit
+    since = workspace.log()[0].commit
     deliver(orders(1, 1, note={1: "corrected"}))
     changes = workspace.export("orders", since=since).to_pylist()
     assert [(row["_batch"], row["_change"], row["note"]) for row in changes] == [
@@ -65,15 +68,15 @@ def test_a_superseded_row_is_a_delete(workspace, desk, deliver):
     ]
 
 
-def test_a_folder_keeps_its_place(desk, deliver, tmp_path):
+def test_a_folder_keeps_its_place(workspace, deliver, tmp_path):
     def export():
-        done = desk.export(Extract("orders"), tmp_path / "out", incremental=True)
+        done = workspace.export_to("orders", tmp_path / "out", incremental=True)
         return done.rows, done.deletes, bool(done.file)
 
     deliver(orders(1, 10))
     assert [export(), export()] == [(10, 0, True), (0, 0, False)]
     deliver(orders(11, 5))
-    desk.perform(Retract(batch="1"), "wrong")
+    workspace.perform(Retract(batch="1"), "wrong")
     assert export() == (5, 10, True)
     current = duckdb.sql(
         f"""SELECT id FROM '{tmp_path}/out/orders.[0-9]*.parquet'
@@ -85,7 +88,7 @@ def test_a_folder_keeps_its_place(desk, deliver, tmp_path):
     assert export() == (0, 0, False)
 
 
-def test_each_format_keeps_the_values(workspace, desk, tmp_path):
+def test_each_format_keeps_the_values(workspace, tmp_path):
     fields = "{price: {type: decimal, precision: 30, scale: 3}, note: {type: string}}"
     write_contract(workspace, f"source: orders\nhalt_above: 90%\nfields: {fields}\n")
     price, note = "12345678901234567890123.456", '=1+1,"é"'
@@ -98,16 +101,16 @@ def test_each_format_keeps_the_values(workspace, desk, tmp_path):
     }
     for suffix, read in readers.items():
         file = tmp_path / f"it's.{suffix}"
-        desk.export(Extract("orders", verbatim=True), file)
+        workspace.export_to("orders", file, verbatim=True)
         assert [(str(row["price"]), row["note"]) for row in read(file)] == [(price, note)]
-        desk.export(Extract("orders", quarantined=True), file)
+        workspace.export_to("orders", file, quarantined=True)
         assert "free" in str(read(file)[0]["reasons"])
     done = run("export", "orders", "-o", "s.csv", workspace=workspace, cwd=tmp_path)
     assert done.stdout == "s.csv: 1 row, as of commit 2\n"
     assert readers["csv"](tmp_path / "s.csv")[0]["note"] == f"'{note}"
 
 
-def test_bad_requests_are_refused(workspace, desk, deliver, tmp_path):
+def test_bad_requests_are_refused(workspace, deliver, tmp_path):
     with pytest.raises(DriftdeskError, match="no rows yet"):
         workspace.export("orders")
     deliver(orders(1, 10))
@@ -119,4 +122,4 @@ def test_bad_requests_are_refused(workspace, desk, deliver, tmp_path):
         (Extract("orders", format="csv"), "workspace/warehouse.duckdb", "Name another"),
     ]:
         with pytest.raises(DriftdeskError, match=said):
-            desk.export(extract, tmp_path / target)
+            workspace.export_to(out=tmp_path / target, **vars(extract))

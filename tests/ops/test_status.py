@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from driftdesk.engine import Desk
+from driftdesk import Workspace
 from support import CONTRACT, orders, run, write_contract
 
 
@@ -16,26 +16,26 @@ def test_an_overdue_source_pages_once_until_it_delivers(workspace, configure, se
     go_silent(workspace, deliver)
     late = run("status", workspace=workspace)
     assert (late.returncode, "one is expected every 60m" in late.stdout) == (1, True)
-    Desk(workspace.path).tend()
+    Workspace(workspace.path).status()
     assert service.events == ["trigger"]
     deliver(orders(11, 10))
     assert service.events == ["trigger", "resolve"]
 
 
-def test_a_longer_cadence_resolves_it(workspace, desk, deliver):
+def test_a_longer_cadence_resolves_it(workspace, deliver):
     go_silent(workspace, deliver)
-    desk.tend()
-    assert desk.incident("1").state == "open"
+    workspace.status()
+    assert workspace.incident("1").state == "open"
     write_contract(workspace, CONTRACT + "cadence: 1d\n")
-    desk.tend()
-    assert desk.incident("1").state == "resolved"
+    workspace.status()
+    assert workspace.incident("1").state == "resolved"
 
 
-def test_status_works_on_a_read_only_workspace(workspace, desk, deliver, monkeypatch):
+def test_status_works_on_a_read_only_workspace(workspace, deliver, monkeypatch):
     go_silent(workspace, deliver)
     monkeypatch.setattr("os.access", lambda *_: False)  # File modes do not stop root.
-    desk.tend()
-    assert [(each.overdue, each.incidents) for each in desk.status()] == [(True, [])]
+    workspace.status()
+    assert [(each.overdue, each.incidents) for each in workspace.status()] == [(True, [])]
 
 
 def test_metrics_parse_and_hold_no_data(workspace, configure, service, deliver, tmp_path):

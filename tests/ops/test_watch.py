@@ -6,8 +6,10 @@ from contextlib import closing
 
 import pytest
 
-from driftdesk import Report, WorkspaceBusy
-from driftdesk.engine import Desk, Retract
+from driftdesk import Report, Workspace, WorkspaceBusy
+from driftdesk.engine.model.actions import Retract
+from driftdesk.engine.ops.watch import backlog
+from driftdesk.engine.views import lookup
 from driftdesk.tui.app import Console
 from driftdesk.tui.backend import Backend
 from support import COMMAND, CONTRACT, assert_sound, orders, write_contract, write_csv
@@ -24,7 +26,7 @@ def inbox(workspace, configure):
 
 def once(workspace):
     """One start of the watcher: the names of the files it loaded, and its complaints."""
-    results = Desk(workspace.path).watch(lambda: False, once=True)
+    results = Workspace(workspace.path).watch(lambda: False, once=True)
     return [each.file if isinstance(each, Report) else str(each) for each in results]
 
 
@@ -38,11 +40,11 @@ def test_files_load_once_and_in_order(workspace, inbox):
     for name in ("a.csv.part", ".hidden.csv", "2025-03-01.csv.control.json", "_SUCCESS"):
         (inbox / name).write_text("{}")
     in_order = ["2025-03-01.csv", "2025-03-02.csv", "2025-03-03.csv"]
-    desk = Desk(workspace.path)
-    assert desk.inbox_backlog() == [("orders", f"inbox/{name}") for name in in_order]
+    workspace = Workspace(workspace.path)
+    assert workspace.view(backlog) == [("orders", f"inbox/{name}") for name in in_order]
     assert once(workspace) == in_order
-    assert [batch.name for batch in desk.batches("orders")] == in_order
-    desk.perform(Retract(batch="1"), "wrong day")
+    assert [batch.name for batch in workspace.view(lookup.batches_of, "orders")] == in_order
+    workspace.perform(Retract(batch="1"), "wrong day")
     (inbox / "2025-03-01.csv").touch()
     assert once(workspace) == []
     drop(inbox, "2025-03-01.csv", orders(90, 10))
@@ -73,7 +75,7 @@ def test_a_file_that_grows_while_it_settles_is_left(workspace, inbox):
         with (inbox / "a.csv").open("a") as file:
             file.write("1")
 
-    assert list(Desk(workspace.path).watch(grow, once=True)) == []
+    assert list(Workspace(workspace.path).watch(grow, once=True)) == []
 
 
 def test_a_bad_file_pages_and_stops_nothing(workspace, inbox, service):
@@ -103,7 +105,7 @@ def test_it_outlives_a_mistake_in_its_settings_and_takes_new_ones(workspace, inb
     settings = workspace.path / "driftdesk.toml"
     drop(inbox, "1.csv", orders(1, 10))
     write_csv(workspace.path / "2.csv", orders(11, 10))
-    with closing(Desk(workspace.path).watch(lambda: False)) as results:
+    with closing(Workspace(workspace.path).watch(lambda: False)) as results:
         assert next(results).file == "1.csv"
         settings.write_text("[inboxes")
         assert "not valid TOML" in str(next(results))
@@ -123,13 +125,13 @@ def test_it_raises_an_overdue_source(workspace, inbox, service, deliver):
 
 def test_a_second_watcher_is_refused(workspace, inbox):
     drop(inbox, "1.csv", orders(1, 10))
-    first = Desk(workspace.path).watch(lambda: False)
+    first = Workspace(workspace.path).watch(lambda: False)
     assert next(first).file == "1.csv"
     with pytest.raises(WorkspaceBusy, match="Another `driftdesk watch`"):
         once(workspace)
     first.close()  # As if killed between the batch's commit and remembering its file.
     once(workspace)
-    assert len(Desk(workspace.path).batches("orders")) == 1
+    assert len(Workspace(workspace.path).view(lookup.batches_of, "orders")) == 1
 
 
 def screen_text(app):
@@ -169,16 +171,16 @@ def test_a_rename_pages_once_and_the_console_resolves_it(workspace, inbox, servi
             await pilot.press("y")
             await until_shown(pilot, "Resolved i-000001")
 
-    desk, service.answers = Desk(workspace.path), [500, 429]
+    workspace, service.answers = Workspace(workspace.path), [500, 429]
     drop(inbox, "0.csv", orders(1, 50))
     watcher = subprocess.Popen([*COMMAND, "watch", "-w", workspace.path], stdout=subprocess.PIPE)
     try:
-        eventually(lambda: desk.batches("orders"))
+        eventually(lambda: workspace.view(lookup.batches_of, "orders"))
         drop(inbox, "1.csv", renamed(51))
         eventually(lambda: service.accepted)
         drop(inbox, "2.csv", renamed(101))
         drop(inbox, "3.csv", renamed(151))
-        eventually(lambda: desk.status()[0].held_batches == 3)
+        eventually(lambda: workspace.status()[0].held_batches == 3)
         assert (len(service.requests), service.events) == (3, ["trigger"])
         asyncio.run(alias())
         eventually(lambda: len(service.accepted) > 1)
@@ -188,5 +190,5 @@ def test_a_rename_pages_once_and_the_console_resolves_it(workspace, inbox, servi
     assert (watcher.returncode, printed.count(b"  held  ")) == (0, 3)
     assert service.events == ["trigger", "resolve"]
     assert len({body["dedup_key"] for body in service.requests}) == 1
-    assert [batch.rows.landed for batch in desk.batches("orders")] == [50] * 4
+    assert [batch.rows.landed for batch in workspace.view(lookup.batches_of, "orders")] == [50] * 4
     assert_sound(workspace)

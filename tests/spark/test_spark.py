@@ -15,7 +15,9 @@ import pyspark
 import pytest
 
 from driftdesk import DriftdeskError, Workspace
-from driftdesk.engine import Adopt, Desk, Fix, Replay, Retract, Selection, SetKey, Undo
+from driftdesk.engine.model.actions import EditContract, Retract, Selection, Undo
+from driftdesk.engine.model.fixes import Adopt, Fix, SetKey
+from driftdesk.engine.views.rows import quarantined
 from support import COMMAND, CONTRACT, assert_sound, orders, query, run, write_contract, write_csv
 
 LOOPBACK = "127.0.0.1"
@@ -135,27 +137,31 @@ def test_spark_gives_the_local_result_through_the_whole_loop(cluster, tmp_path):
     assert query(spark, 'SELECT count(*) FROM landing."orders.local"') == [(100,)]
 
     def everywhere(step):
-        results = [step(workspace, Desk(workspace.path)) for workspace in both]
+        results = [step(workspace, Workspace(workspace.path)) for workspace in both]
         assert results[0] == results[1]
         assert tables(spark) == tables(local)
 
-    everywhere(lambda _, desk: desk.quarantined("orders", Selection(value="CAD"), 2, 5))
+    everywhere(
+        lambda _, workspace: workspace.view(quarantined, "orders", Selection(value="CAD"), 2, 5)
+    )
     everywhere(lambda workspace, _: workspace.approve("orders", "currency", ["CAD"]))
     everywhere(lambda workspace, _: workspace.replay("orders"))
-    everywhere(lambda _, desk: desk.perform(Undo(commit=desk.log()[0].commit)))
+    everywhere(lambda _, workspace: workspace.perform(Undo(commit=workspace.log()[0].commit)))
     evolve = Fix(edits=[Adopt(field="gift"), SetKey(fields=["id", "currency"])])
-    everywhere(lambda _, desk: desk.perform(Replay(source="orders", fix=evolve, replay=False)))
-    everywhere(lambda _, desk: desk.perform(Retract(batch="3"), "testing"))
-    everywhere(lambda _, desk: desk.perform(Undo(commit=desk.log()[0].commit)))
+    everywhere(
+        lambda _, workspace: workspace.perform(EditContract(source="orders", edits=evolve.edits))
+    )
+    everywhere(lambda _, workspace: workspace.perform(Retract(batch="3"), "testing"))
+    everywhere(lambda _, workspace: workspace.perform(Undo(commit=workspace.log()[0].commit)))
     assert_sound(spark)
 
     partial = shutil.copytree(spark.path, tmp_path / "partial", ignore=lambda *_: ["parquet"])
-    assert "is missing" in Desk(partial).verify()[0].problems[0]
+    assert "is missing" in Workspace(partial).verify()[0].problems[0]
     moved = Workspace(spark.path.rename(tmp_path / "moved"))
-    assert Desk(moved.path).verify()[0].problems == []
+    assert Workspace(moved.path).verify()[0].problems == []
     assert tables(moved) == tables(local)
     with pytest.raises(DriftdeskError, match="Restore the workspace's parquet/"):
-        Desk(partial).verify()
+        Workspace(partial).verify()
 
 
 def test_an_executor_killed_midway_changes_nothing(cluster, tmp_path):

@@ -8,7 +8,10 @@ import duckdb
 import pytest
 
 from driftdesk import DriftdeskError, InputError
-from driftdesk.engine import Discard, Replay, Retract, Selection, Undo, time_in_name
+from driftdesk.engine.model.actions import Discard, Replay, Retract, Selection, Undo
+from driftdesk.engine.model.times import time_in_name
+from driftdesk.engine.views import lookup
+from driftdesk.engine.views.status import statuses
 from support import CONTRACT, assert_sound, column, orders, query, run, write_contract, write_csv
 
 BAD = {"amount": dict.fromkeys(range(1, 8), -1)}
@@ -34,11 +37,11 @@ def test_check_gives_the_same_report_and_writes_nothing(workspace, deliver, tmp_
     assert workspace.ingest("orders", file, at).model_copy(update={"batch": None}) == checked
 
 
-def test_the_same_delivery_is_skipped_unless_it_was_retracted(workspace, desk, tmp_path):
+def test_the_same_delivery_is_skipped_unless_it_was_retracted(workspace, tmp_path):
     file = write_csv(tmp_path / "a.csv", orders(1, 10))
     first, again = workspace.ingest("orders", file), workspace.ingest("orders", file)
-    assert (again.status, again.batch, desk.status()[0].batches) == ("skipped", first.batch, 1)
-    desk.perform(Retract(batch=first.batch), "testing")
+    assert (again.status, again.batch, workspace.status()[0].batches) == ("skipped", first.batch, 1)
+    workspace.perform(Retract(batch=first.batch), "testing")
     assert workspace.ingest("orders", file).rows.landed == 10
 
 
@@ -91,12 +94,12 @@ def test_the_latest_row_can_supersede_and_a_late_replay_cannot(workspace, delive
     assert_sound(workspace)
 
 
-def test_a_correction_swaps_rows_only_once_it_lands(workspace, desk, deliver):
+def test_a_correction_swaps_rows_only_once_it_lands(workspace, deliver):
     first = deliver(orders(1, 10))
     held = deliver(orders(1, 10, **BAD), replaces=first.batch)
     assert (held.status, workspace.report(first.batch).status) == ("held", "landed")
     assert deliver(orders(1, 9, note={1: "fixed"}), replaces=held.batch).rows.landed == 9
-    assert [batch.status for batch in desk.batches("orders")] == [
+    assert [batch.status for batch in workspace.view(lookup.batches_of, "orders")] == [
         "retracted",
         "retracted",
         "landed",
@@ -104,10 +107,10 @@ def test_a_correction_swaps_rows_only_once_it_lands(workspace, desk, deliver):
     assert_sound(workspace)
 
 
-def test_accepting_a_correction_can_be_undone(workspace, desk, deliver):
+def test_accepting_a_correction_can_be_undone(workspace, deliver):
     first = deliver(orders(1, 10))
     workspace.accept(deliver(orders(1, 10, **BAD), replaces=first.batch).batch)
-    desk.perform(Undo(commit=desk.log()[0].commit))
+    workspace.perform(Undo(commit=workspace.log()[0].commit))
     assert query(workspace, "SELECT _batch, count(*) FROM landing.orders GROUP BY 1") == [
         (first.batch, 10)
     ]
@@ -157,7 +160,7 @@ def test_the_time_in_a_name(name, expected):
     assert time_in_name(name) == (expected and datetime.fromisoformat(expected + "Z"))
 
 
-def test_backfill_falls_back_on_the_event_time(workspace, desk, deliver):
+def test_backfill_falls_back_on_the_event_time(workspace, deliver):
     with pytest.raises(InputError, match="event_time"):
         deliver(orders(1, 3), backfill=True)
     write_contract(workspace, "source: orders\nevent_time: at\nfields:\n  at: {type: timestamp}")
@@ -165,12 +168,12 @@ def test_backfill_falls_back_on_the_event_time(workspace, desk, deliver):
     assert report.arrived_at == datetime(2020, 1, 1, 10, tzinfo=UTC)
 
 
-def test_a_source_goes_overdue_by_its_learned_cadence(desk, deliver):
+def test_a_source_goes_overdue_by_its_learned_cadence(workspace, deliver):
     start = datetime(2025, 3, 1, 6, tzinfo=UTC)
     for day in range(5):
         deliver(orders(day * 10 + 1, 10), at=start + timedelta(days=day))
-    assert not desk.status(start + timedelta(days=5, hours=3))[0].overdue
-    assert desk.status(start + timedelta(days=6))[0].health == "overdue"
+    assert not workspace.view(statuses, start + timedelta(days=5, hours=3))[0].overdue
+    assert workspace.view(statuses, start + timedelta(days=6))[0].health == "overdue"
 
 
 def test_a_users_own_table_is_loaded_once_and_again_where_it_changed(workspace, tmp_path):
@@ -202,11 +205,11 @@ def test_a_users_own_table_is_loaded_once_and_again_where_it_changed(workspace, 
     assert shop.read_bytes() == content
 
 
-def test_a_later_correction_supersedes_a_held_one(workspace, desk, deliver):
+def test_a_later_correction_supersedes_a_held_one(workspace, deliver):
     first = deliver(orders(1, 10))
     deliver(orders(1, 10, **BAD), replaces=first.batch)
     deliver(orders(1, 9), replaces=first.batch)
-    assert [batch.status for batch in desk.batches("orders")] == [
+    assert [batch.status for batch in workspace.view(lookup.batches_of, "orders")] == [
         "retracted",
         "retracted",
         "landed",
@@ -229,12 +232,12 @@ def test_an_identical_repeat_counts_as_the_latest(workspace, deliver):
     assert column(workspace, "SELECT currency FROM landing.orders WHERE id = 1") == ["USD"]
 
 
-def test_rows_that_gave_way_land_again_once_their_keys_are_free(workspace, desk, deliver):
+def test_rows_that_gave_way_land_again_once_their_keys_are_free(workspace, deliver):
     first = deliver(orders(1, 10))
     deliver(orders(10, 10, currency={11: "XXX"}))
-    desk.perform(Discard(source="orders", selection=Selection(value="XXX")), "a test order")
-    assert "--whole" in desk.perform(Retract(batch=first.batch), "from staging").summary
-    desk.perform(Replay(source="orders", whole=True))
+    workspace.perform(Discard(source="orders", selection=Selection(value="XXX")), "a test order")
+    assert "--whole" in workspace.perform(Retract(batch=first.batch), "from staging").summary
+    workspace.perform(Replay(source="orders", whole=True))
     assert counts(workspace.report("2")) == (9, 0, 1)
     assert_sound(workspace)
 
@@ -249,9 +252,9 @@ def test_a_control_total_that_comes_late_frees_its_held_batch(workspace, tmp_pat
     assert (statuses, workspace.report("1").status) == (["held", "landed", "skipped"], "retracted")
 
 
-def test_replay_refuses_a_damaged_archive(workspace, desk, deliver):
-    path = desk.store.archive.path(
-        desk.batch(deliver(orders(1, 10, currency={10: "CAD"})).batch).hash
+def test_replay_refuses_a_damaged_archive(workspace, deliver):
+    path = workspace._store.archive.path(
+        workspace.view(lookup.batch, deliver(orders(1, 10, currency={10: "CAD"})).batch).hash
     )
     path.chmod(0o600)
     path.write_bytes(path.read_bytes()[:-20])

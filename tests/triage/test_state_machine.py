@@ -10,7 +10,18 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from driftdesk import Workspace
-from driftdesk.engine import Approve, Desk, Discard, Fix, Repair, Replay, Retract, Selection, Undo
+from driftdesk.engine.model.actions import (
+    Accept,
+    Discard,
+    EditContract,
+    RepairRows,
+    Replay,
+    Retract,
+    Selection,
+    Undo,
+)
+from driftdesk.engine.model.fixes import Approve, Fix, Repair
+from driftdesk.engine.views import lookup
 from support import assert_sound, query, write_contract, write_csv
 
 # The model knows the row rules and keys. What detectors make of random rows is not its business.
@@ -51,7 +62,7 @@ class Model:
     values: set = field(default_factory=lambda: {"EUR"})
     batches: list = field(default_factory=list)
 
-    def validate(self, batch, whole=False, accept=False):
+    def judge(self, batch, whole=False, accept=False):
         whole = whole or batch.status == "held"
         judged = batch.being("quarantined", *(("held", "landed") if whole else ()))
         for index in judged:
@@ -83,7 +94,7 @@ class Triage(RuleBasedStateMachine):
         self.folder = tempfile.TemporaryDirectory()
         self.workspace = Workspace.create(Path(self.folder.name, "workspace"))
         write_contract(self.workspace, CONTRACT)
-        self.desk, self.model, self.undoable = Desk(self.workspace.path), Model(), None
+        self.workspace, self.model, self.undoable = Workspace(self.workspace.path), Model(), None
         self.ingest([(1, 1, "EUR"), (2, 1, "EUR"), (3, 1, "CAD")])
 
     def teardown(self):
@@ -92,7 +103,7 @@ class Triage(RuleBasedStateMachine):
 
     def perform(self, action):
         """Call this before changing the model, which it remembers for an undo."""
-        outcome = self.desk.perform(action, "testing")
+        outcome = self.workspace.perform(action, "testing")
         if outcome.commit:
             self.undoable = outcome.commit, copy.deepcopy(self.model)
 
@@ -116,7 +127,7 @@ class Triage(RuleBasedStateMachine):
     @rule(value=CURRENCIES, replay=st.booleans())
     def approve(self, value, replay):
         fix = Fix(edits=[Approve(field="currency", values=[value])])
-        self.perform(Replay(source="orders", fix=fix, replay=replay))
+        self.perform(EditContract(source="orders", edits=fix.edits, replay=replay))
         self.model.values.add(value)
         for _, batch in self.having("landed", "held") if replay else ():
             self.model.judge(batch)
@@ -125,7 +136,7 @@ class Triage(RuleBasedStateMachine):
     @rule(index=PICK, accept=st.booleans())
     def replay_or_accept(self, index, accept):
         name, batch = self.pick(index, "landed", "held")
-        self.perform(Replay(source="orders", batches=[name], accept="join" if accept else None))
+        self.perform((Accept if accept else Replay)(source="orders", batches=[name]))
         self.model.judge(batch, accept=accept)
 
     @precondition(lambda self: self.having("landed", "held"))
@@ -133,7 +144,7 @@ class Triage(RuleBasedStateMachine):
     def repair(self, index):
         name, batch = self.pick(index, "landed", "held")
         fix = Fix(repairs=[Repair(op="sql", field="amount", argument="abs(amount)")])
-        self.perform(Replay(source="orders", fix=fix, batches=[name]))
+        self.perform(RepairRows(source="orders", repairs={name: fix.repairs}))
         first, batch.repaired = not batch.repaired, True
         self.model.judge(batch, whole=first)
 
@@ -158,11 +169,13 @@ class Triage(RuleBasedStateMachine):
     @rule()
     def undo(self):
         (commit, self.model), self.undoable = self.undoable, None
-        self.desk.perform(Undo(commit=commit))
+        self.workspace.perform(Undo(commit=commit))
 
     @invariant()
     def every_row_is_where_the_model_says(self):
-        for found, batch in zip(self.desk.batches("orders"), self.model.batches, strict=True):
+        for found, batch in zip(
+            self.workspace.view(lookup.batches_of, "orders"), self.model.batches, strict=True
+        ):
             counts = found.rows.model_dump()
             assert (found.status, counts.pop("read")) == (batch.status, len(batch.rows))
             assert counts == {state: len(batch.being(state)) for state in counts}

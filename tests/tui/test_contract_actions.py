@@ -5,16 +5,17 @@ import sys
 
 import pytest
 
+from driftdesk.engine.views import lookup
 from support import CONTRACT, assert_sound, column, orders, query, write_contract
 
 LANDED = "SELECT count(*) FROM landing.orders"
 
 
-def contract(desk):
-    return desk.contract("orders").contract
+def contract(workspace):
+    return workspace.view(lookup.contract, "orders").contract
 
 
-async def test_two_keys_approve_a_value_and_land_its_rows(console, workspace, desk, deliver):
+async def test_two_keys_approve_a_value_and_land_its_rows(console, workspace, deliver):
     deliver(orders(1, 20, currency={3: "CAD", 4: "CAD"}))
     async with console() as ui:
         await ui.sees("currency has a new value, 'CAD'", "f approve 'CAD' in currency")
@@ -22,11 +23,11 @@ async def test_two_keys_approve_a_value_and_land_its_rows(console, workspace, de
         await ui.confirm("2 rows would land", "+ - CAD", "read by finance", "no collisions")
         await ui.sees("Resolved i-000001", "Nothing here needs you")
     assert column(workspace, "SELECT id FROM landing.orders WHERE currency = 'CAD'") == [3, 4]
-    assert "# never a refund" in desk.contract("orders").text
+    assert "# never a refund" in workspace.view(lookup.contract, "orders").text
     assert_sound(workspace)
 
 
-async def test_marked_values_are_approved_together(console, workspace, desk, deliver):
+async def test_marked_values_are_approved_together(console, workspace, deliver):
     deliver(orders(1, 30, currency={1: "CAD", 2: "CAD", 3: "MXN", 4: "XXX"}))
     async with console() as ui:
         await ui.press("4", " ", " ", "a")
@@ -34,26 +35,26 @@ async def test_marked_values_are_approved_together(console, workspace, desk, del
         await ui.press("w")
         await ui.answer("new markets")
         await ui.confirm("why new markets")
-    assert (contract(desk).version, contract(desk).fields["currency"].values[2:]) == (
+    assert (contract(workspace).version, contract(workspace).fields["currency"].values[2:]) == (
         2,
         ["CAD", "MXN"],
     )
     assert column(workspace, "SELECT _row FROM quarantine.orders") == [5]
-    assert desk.log("orders")[0].why == "new markets"
+    assert workspace.log("orders")[0].why == "new markets"
 
 
-async def test_staged_edits_become_one_version(console, workspace, desk, deliver):
+async def test_staged_edits_become_one_version(console, workspace, deliver):
     deliver(orders(1, 30, currency={1: "CAD", 2: "usd"}))
     async with console() as ui:
         await ui.press("4", "a", "s")
         await ui.sees("1 edit staged")
-        assert contract(desk).version == 1
+        assert contract(workspace).version == 1
         await ui.press("q")
         await ui.sees("1 staged edit would be lost")
         await ui.press("b", "j", "m", "enter")
         await ui.confirm("approve 'CAD' in currency; map 'usd' to 'USD'", "2 rows would land")
         assert "staged" not in ui.text
-    assert contract(desk).version == 2
+    assert contract(workspace).version == 2
     assert column(workspace, "SELECT currency FROM landing.orders WHERE id < 3 ORDER BY id") == [
         "CAD",
         "USD",
@@ -71,7 +72,7 @@ async def test_an_edit_can_leave_the_rows_for_a_later_replay(console, workspace,
     assert column(workspace, LANDED) == [20]
 
 
-async def test_alias_and_adopt_offer_the_names_that_arrive(console, workspace, desk, deliver):
+async def test_alias_and_adopt_offer_the_names_that_arrive(console, workspace, deliver):
     deliver([{"id": n, "cost": 500 + n, "currency": "EUR", "zone": n % 3} for n in range(20)])
     async with console() as ui:
         await ui.press("e", "r", "enter")
@@ -98,7 +99,7 @@ async def test_a_date_format_and_a_null_token(console, workspace, deliver):
     assert landed == ["2025-01-31", "2025-01-31", None]
 
 
-async def test_a_key_change_shows_its_collisions(console, workspace, desk, deliver):
+async def test_a_key_change_shows_its_collisions(console, workspace, deliver):
     deliver(orders(1, 20, id={2: 1}))
     async with console() as ui:
         await ui.press("e", "K")
@@ -106,7 +107,7 @@ async def test_a_key_change_shows_its_collisions(console, workspace, desk, deliv
         await ui.sees("rows collide")
         await ui.press("escape", "e", "K", "tab", "tab", "enter")
         await ui.confirm("set the key to id, amount", "1 row would land", "no collisions")
-    assert contract(desk).key == ["id", "amount"]
+    assert contract(workspace).key == ["id", "amount"]
     assert column(workspace, LANDED) == [20]
 
 
@@ -127,16 +128,14 @@ def editor(tmp_path, monkeypatch):
     return editor
 
 
-async def test_the_editor_keeps_a_mistake_for_another_try(
-    console, workspace, desk, deliver, editor
-):
+async def test_the_editor_keeps_a_mistake_for_another_try(console, workspace, deliver, editor):
     deliver(orders(1, 20, amount={3: -5}))
     editor(("min: 0", "mni: -10"), ("mni", "min"))
     async with console() as ui:
         await ui.press("E")
         await ui.sees("Did you mean", "E edit again")
         assert "y confirm" not in ui.text
-        assert contract(desk).version == 1
+        assert contract(workspace).version == 1
         await ui.press("E")
         await ui.confirm("1 row would land")
         await ui.press("5")
@@ -144,7 +143,7 @@ async def test_the_editor_keeps_a_mistake_for_another_try(
     assert column(workspace, "SELECT min(amount) FROM landing.orders") == [-5]
 
 
-async def test_a_broken_contract_can_be_mended(console, workspace, desk, deliver, editor):
+async def test_a_broken_contract_can_be_mended(console, workspace, deliver, editor):
     deliver(orders(1, 5))
     write_contract(workspace, CONTRACT.replace("halt_above", "halt_abov"))
     editor(("halt_abov:", "halt_above:"))
@@ -152,10 +151,10 @@ async def test_a_broken_contract_can_be_mended(console, workspace, desk, deliver
         await ui.sees("■ broken", "E open the contract in $EDITOR")
         await ui.press("E")
         await ui.sees("sound again", "● ok")
-    assert desk.contract("orders").text == CONTRACT
+    assert workspace.view(lookup.contract, "orders").text == CONTRACT
 
 
-async def test_a_fix_in_quarantine_is_for_the_selected_value(console, workspace, desk, deliver):
+async def test_a_fix_in_quarantine_is_for_the_selected_value(console, workspace, deliver):
     debris = {1: "usd", 2: "usd", 3: "CAD", 4: "\x1b[2J", 5: "M" * 5000}
     (finding,) = deliver(orders(1, 30, currency=debris)).findings
     assert finding.fix.describe() == "map 'usd' to 'USD' in currency; approve 'CAD' in currency"
@@ -164,5 +163,5 @@ async def test_a_fix_in_quarantine_is_for_the_selected_value(console, workspace,
         await ui.confirm("2 rows would land")
         await ui.press("G", "f")
         await ui.sees("looks like debris")
-    currency = contract(desk).fields["currency"]
+    currency = contract(workspace).fields["currency"]
     assert (currency.values, currency.map) == (["EUR", "USD"], {"usd": "USD"})

@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from driftdesk import DriftdeskError, Workspace
-from driftdesk.engine import Desk
+from driftdesk.engine.views import status
 from driftdesk.fixtures.demo.build import build, is_free
 from support import CONTRACT, column, write_contract
 
@@ -11,7 +11,7 @@ from support import CONTRACT, column, write_contract
 async def test_every_demo_incident_is_fixed_from_the_console(console, tmp_path):
     root = tmp_path / "demo"
     build(root)
-    demo, statuses = Workspace(root), Desk(root).status()
+    demo, statuses = Workspace(root), Workspace(root).view(status.statuses)
     assert {s.source: (s.health, [i.finding.kind for i in s.incidents]) for s in statuses} == {
         "payments": ("held", ["unit_change"]),
         "shipments": ("held", ["renamed_field"]),

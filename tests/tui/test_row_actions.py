@@ -2,7 +2,8 @@
 
 from datetime import UTC, datetime, timedelta
 
-from driftdesk.engine import Desk
+from driftdesk import Workspace
+from driftdesk.engine.views import lookup
 from support import CONTRACT, assert_sound, column, orders, query, write_contract, write_csv
 
 SMALLEST = "SELECT min(amount) FROM landing.payments WHERE _batch = 'b-{:06d}'"
@@ -54,7 +55,7 @@ async def test_accept_lands_a_held_batch_as_it_came(console, payments):
         await ui.press("escape", "A", "o")
         await ui.confirm("as a one-off", "200 rows would land")
     assert column(payments.workspace, SMALLEST.format(9))[0] < 100
-    assert Desk(payments.workspace.path).batch("9").lesson == "once"
+    assert Workspace(payments.workspace.path).view(lookup.batch, "9").baseline_policy == "once"
 
 
 async def test_a_lasting_change_offers_the_new_normal(console, payments):
@@ -121,7 +122,7 @@ async def test_retract_then_an_undo_that_is_refused(console, workspace, deliver)
     assert column(workspace, "SELECT count(*) FROM landing.orders") == [20]
 
 
-async def test_acknowledge_snooze_and_note(console, desk, deliver, monkeypatch):
+async def test_acknowledge_snooze_and_note(console, workspace, deliver, monkeypatch):
     monkeypatch.setenv("DRIFTDESK_USER", "night-shift")
     deliver(orders(1, 20, currency={3: "CAD"}))
     async with console() as ui:
@@ -129,7 +130,7 @@ async def test_acknowledge_snooze_and_note(console, desk, deliver, monkeypatch):
         await ui.answer("asked checkout")
         await ui.confirm()
         await ui.sees("night-shift is on it, snoozed until", "note asked checkout")
-    incident = desk.incident("1")
+    incident = workspace.incident("1")
     assert (incident.state, incident.acknowledged_by) == ("acknowledged", "night-shift")
     assert incident.snoozed_until > datetime.now(UTC) + timedelta(hours=7)
 

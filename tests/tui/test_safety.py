@@ -6,8 +6,10 @@ import duckdb
 import pytest
 from rich.cells import cell_len
 
-from driftdesk.engine import Desk
+from driftdesk import Workspace
 from driftdesk.engine.system import sql
+from driftdesk.engine.views import lookup
+from driftdesk.engine.views.drift import drift_report
 from driftdesk.tui.commands import COMMANDS
 from support import CONTRACT, column, orders, write_contract, write_jsonl
 
@@ -19,25 +21,25 @@ def new_value(deliver):
     deliver(orders(1, 20, currency={3: "CAD"}))
 
 
-def version(desk):
-    return desk.contract("orders").contract.version
+def version(workspace):
+    return workspace.view(lookup.contract, "orders").contract.version
 
 
 @pytest.mark.usefixtures("new_value")
-async def test_enter_and_a_repeated_key_do_not_confirm(console, desk):
+async def test_enter_and_a_repeated_key_do_not_confirm(console, workspace):
     async with console() as ui:
         await ui.press("f", "f", "enter", "enter", " ", "a")
         await ui.sees("y confirm")
         await ui.press("n")
-    assert version(desk) == 1
+    assert version(workspace) == 1
     assert "y" not in {command.keys for command in COMMANDS}
 
 
 @pytest.mark.usefixtures("new_value")
-async def test_a_y_held_since_before_the_preview_does_not_confirm(console, desk, monkeypatch):
+async def test_a_y_held_since_before_the_preview_does_not_confirm(console, workspace, monkeypatch):
     monkeypatch.setattr("driftdesk.tui.dialogs.preview._REPEAT_SECONDS", 3600)
-    release, preview = threading.Event(), Desk.preview
-    monkeypatch.setattr(Desk, "preview", lambda *a, **k: release.wait(60) and preview(*a, **k))
+    release, preview = threading.Event(), Workspace.perform
+    monkeypatch.setattr(Workspace, "perform", lambda *a, **k: release.wait(60) and preview(*a, **k))
     async with console() as ui:
         ui.strike("f")
         await ui.sees("Running the gate")
@@ -47,25 +49,28 @@ async def test_a_y_held_since_before_the_preview_does_not_confirm(console, desk,
         await ui.sees("y confirm")
         await ui.press("y")
         await ui.sees("A repeated y does not confirm")
-    assert version(desk) == 1
+    assert version(workspace) == 1
 
 
 @pytest.mark.usefixtures("new_value")
-async def test_a_change_since_the_preview_is_previewed_again(console, workspace, desk):
+async def test_a_change_since_the_preview_is_previewed_again(
+    console,
+    workspace,
+):
     async with console() as ui:
         await ui.press("f")
         await ui.sees("becomes v2")
         workspace.approve("orders", "currency", ["MXN"])
         await ui.press("y")
         await ui.sees("orders changed since the preview", "becomes v3")
-        assert version(desk) == 2
+        assert version(workspace) == 2
         await ui.press("down")
         await ui.confirm()
     assert column(workspace, "SELECT id FROM landing.orders WHERE currency = 'CAD'") == [3]
 
 
 @pytest.mark.usefixtures("new_value")
-async def test_read_only_offers_and_takes_no_action(console, desk):
+async def test_read_only_offers_and_takes_no_action(console, workspace):
     async with console(read_only=True) as ui:
         await ui.sees("read-only", "new value")
         assert "f fix" not in ui.text
@@ -73,7 +78,7 @@ async def test_read_only_offers_and_takes_no_action(console, desk):
         await ui.sees("This console is read-only")
         await ui.press("y", ":")
         assert "Approve" not in ui.text
-    assert version(desk) == 1
+    assert version(workspace) == 1
 
 
 @pytest.mark.usefixtures("new_value")
@@ -92,12 +97,12 @@ async def test_a_busy_warehouse_keeps_the_last_state(console, workspace, monkeyp
 
 @pytest.mark.usefixtures("new_value")
 async def test_the_engine_is_never_called_on_the_ui_thread(console, monkeypatch):
-    threads, marker, scratch = set(), Desk.marker, sql.scratch
+    threads, marker, scratch = set(), lookup.marker, sql.scratch
 
     def noting(function):
         return lambda *given: threads.add(threading.current_thread()) or function(*given)
 
-    monkeypatch.setattr(Desk, "marker", noting(marker))
+    monkeypatch.setattr(lookup, "marker", noting(marker))
     monkeypatch.setattr(sql, "scratch", noting(scratch))
     async with console(size=(150, 40)) as ui:
         await ui.press("2", "enter", "3", "4", "a", "y", "5", "6")
@@ -121,7 +126,7 @@ async def test_hostile_payloads_show_as_text(console, workspace, tmp_path):
         assert "m" * 1_000_000 in ui.app.clipboard
 
 
-async def test_sensitive_values_are_on_no_screen(console, workspace, desk, deliver):
+async def test_sensitive_values_are_on_no_screen(console, workspace, deliver):
     spec = "note: {type: string, sensitive: true, pattern: 'n[0-9]+'}"
     write_contract(workspace, CONTRACT.replace("note: {type: string}", spec))
     deliver(orders(1, 20, note={2: SECRET}))
@@ -132,4 +137,4 @@ async def test_sensitive_values_are_on_no_screen(console, workspace, desk, deliv
             assert SECRET not in ui.text + ui.app.clipboard
         await ui.press("escape")
         await ui.sees("note ***")
-    assert SECRET not in desk.drift_report("2").model_dump_json()
+    assert SECRET not in workspace.view(drift_report, "2").model_dump_json()

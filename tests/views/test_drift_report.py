@@ -4,7 +4,10 @@ import json
 
 import pytest
 
-from driftdesk.engine import Selection, as_markdown
+from driftdesk.engine.model.actions import Selection
+from driftdesk.engine.views.drift import drift_report
+from driftdesk.engine.views.markdown import as_markdown
+from driftdesk.engine.views.rows import quarantined
 from support import CONTRACT, orders, run, write_contract
 
 
@@ -13,11 +16,11 @@ def shares(report, field):
     return {share.label: (share.usual, share.batch) for share in found.distribution.shares}
 
 
-def test_values_and_histograms_share_their_bins(desk, deliver):
+def test_values_and_histograms_share_their_bins(workspace, deliver):
     deliver(orders(1, 100))
     dearer = {row["id"]: row["amount"] + 1000 for row in orders(101, 100)}
     deliver(orders(101, 100, amount=dearer, currency={102: "CAD"}))
-    report = desk.drift_report("2")
+    report = workspace.view(drift_report, "2")
     assert shares(report, "currency") == {"USD": (0.5, 0.5), "EUR": (0.5, 0.49), "CAD": (0, 0.01)}
     usual, batch = zip(*shares(report, "amount").values(), strict=True)
     assert (sum(usual), sum(batch)) == pytest.approx((1, 1))
@@ -25,16 +28,16 @@ def test_values_and_histograms_share_their_bins(desk, deliver):
     assert batch[-1] > 0 == usual[-1]
 
 
-def test_the_baseline_leaves_out_held_and_later_batches(desk, deliver):
+def test_the_baseline_leaves_out_held_and_later_batches(workspace, deliver):
     deliver(orders(1, 20))
     assert deliver(orders(21, 20, currency=dict.fromkeys(range(21, 41), "CAD"))).status == "held"
     deliver(orders(41, 20))
     deliver(orders(61, 20))
-    assert {each.batches for each in desk.drift_report("3").comparisons} == {1}
-    assert desk.drift_report("1").comparisons == []
+    assert {each.batches for each in workspace.view(drift_report, "3").comparisons} == {1}
+    assert workspace.view(drift_report, "1").comparisons == []
 
 
-def test_a_sensitive_field_stays_masked_under_a_new_name(workspace, desk, deliver):
+def test_a_sensitive_field_stays_masked_under_a_new_name(workspace, deliver):
     spec = "note: {type: string, required: true, sensitive: true}"
     write_contract(workspace, CONTRACT.replace("note: {type: string}", spec))
     notes = {n: f"secret {n % 4}" for n in range(1, 101)}
@@ -45,17 +48,17 @@ def test_a_sensitive_field_stays_masked_under_a_new_name(workspace, desk, delive
         for row in orders(1, 100, note=notes)
     ]
     deliver(renamed)
-    report = desk.drift_report("2")
+    report = workspace.view(drift_report, "2")
     assert [(each.change, each.field) for each in report.schema_changes] == [("renamed", "note")]
-    page = desk.quarantined("orders", Selection(), 0, 5)
+    page = workspace.view(quarantined, "orders", Selection(), 0, 5)
     assert page.records[0].cells["note_text"] == "***"
     assert "secret" not in report.model_dump_json() + page.model_dump_json()
 
 
-def test_markdown_treats_data_as_text(desk, deliver):
+def test_markdown_treats_data_as_text(workspace, deliver):
     deliver(orders(1, 20))
     deliver(orders(21, 20, currency={21: "a|b <img> [x](y) @all \x1b"}))
-    text = as_markdown(desk.drift_report("2"))
+    text = as_markdown(workspace.view(drift_report, "2"))
     assert r"| a\|b \<img\> \[x\](y) \@all \\x1b | 0% | 5% |" in text
     assert "<img>" not in text
 

@@ -9,7 +9,8 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.message import Message
 
-from driftdesk.engine import DriftdeskError, Outcome, Replay, StalePreview, WorkspaceBusy
+from driftdesk.engine.model.actions import EditContract, Outcome, RepairRows
+from driftdesk.engine.model.errors import DriftdeskError, StalePreview, WorkspaceBusy
 from driftdesk.tui.backend import Backend, Request
 from driftdesk.tui.dialogs.dialog import Dialog
 from driftdesk.tui.dialogs.picker import Picker
@@ -89,15 +90,13 @@ class Preview(Dialog[Verdict]):
         request = self.proposal.request
         keys = {"y": "confirm"} if self.outcome and self.outcome.changed else {}
         keys |= {"t": "try again"} if self._problem else {}
-        if isinstance(request, Replay):
-            if request.text is not None:
-                keys["E"] = "edit again"
-            if request.fix.repairs:
-                keys["o"] = "these only" if request.onward else "later batches too"
-            elif request.fix.edits or request.text is not None:
-                keys["l"] = "edit only" if request.replay else "replay too"
-                keys |= {"s": "stage"} if self.outcome and request.text is None else {}
-            keys |= {"x": "drop staged"} if self.staged else {}
+        if isinstance(request, RepairRows):
+            keys["o"] = "these only" if request.onward else "later batches too"
+        if isinstance(request, EditContract):
+            keys |= {"E": "edit again"} if request.text is not None else {}
+            keys["l"] = "edit only" if request.replay else "replay too"
+            keys |= {"s": "stage"} if self.outcome and request.text is None else {}
+        keys |= {"x": "drop staged"} if self.staged else {}
         return {} if self.committing else keys | {"w": "why"}
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
@@ -157,7 +156,7 @@ class Preview(Dialog[Verdict]):
 
     def action_flip(self, setting: str) -> None:
         request = self.proposal.request
-        assert isinstance(request, Replay)
+        assert isinstance(request, EditContract | RepairRows)
         changed = request.model_copy(update={setting: not getattr(request, setting)})
         self.proposal = replace(self.proposal, request=changed)
         self.action_retry()
@@ -195,11 +194,10 @@ class Preview(Dialog[Verdict]):
 
     def _settings(self) -> list[tuple[str, str]]:
         request = self.proposal.request
-        if not isinstance(request, Replay):
-            return []
         settings = [("staged", f"{self.staged} of these edits" if self.staged else "")]
-        if request.fix.repairs and request.batches:
-            first, more = request.batches[0], len(request.batches) - 1
+        if isinstance(request, RepairRows):
+            first, more = next(iter(request.repairs)), len(request.repairs) - 1
             these = f"{first}{f' and {more} more' * bool(more)}, and no batch still to come"
             settings.append(("for", f"{first} and every later batch" if request.onward else these))
-        return [*settings, ("replay", "no: rows stay where they are" * (not request.replay))]
+        stays = isinstance(request, EditContract) and not request.replay
+        return [*settings, ("replay", "no: rows stay where they are" * stays)]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from rich.text import Text
 
-from driftdesk.engine import Trend
+from driftdesk.engine.views.history import Trend
 from driftdesk.tui.drawing.words import BAD, DIM, KEY, line
 
 # Without the tallest blocks, which would run into the sparkline in the row above.

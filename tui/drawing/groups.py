@@ -7,7 +7,10 @@ from typing import TypeAlias
 
 from rich.text import Text
 
-from driftdesk.engine import BatchLine, ReasonGroup, Record, Selection, shorten
+from driftdesk.engine.model.actions import Selection
+from driftdesk.engine.model.wording import shorten
+from driftdesk.engine.views.history import BatchLine
+from driftdesk.engine.views.rows import ReasonGroup, Record
 from driftdesk.tui.drawing.history import causes
 from driftdesk.tui.drawing.words import BAD, DIM, clipped, line, widest
 from driftdesk.tui.widgets.listing import Column

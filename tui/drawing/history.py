@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from rich.text import Text
 
-from driftdesk.engine import BatchLine, FieldHistory, SourceHistory, Trend
+from driftdesk.engine.views.history import BatchLine, FieldHistory, SourceHistory, Trend
 from driftdesk.tui.drawing.charts import Cell, sparkline, timeline
 from driftdesk.tui.drawing.words import BAD, DIM, count, line, rate, state, when, widest
 from driftdesk.tui.widgets.listing import Column

@@ -4,7 +4,9 @@ from collections import Counter
 
 from rich.text import Text
 
-from driftdesk.engine import Outcome, Report, counted, quoted
+from driftdesk.engine.model.actions import Outcome
+from driftdesk.engine.model.report import Report
+from driftdesk.engine.model.wording import counted, quoted
 from driftdesk.text import plain
 from driftdesk.tui.drawing.comparison import metric_facts
 from driftdesk.tui.drawing.report import row_counts

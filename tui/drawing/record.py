@@ -1,10 +1,8 @@
 """One record that did not land: every reason, and its payload with the offending values marked."""
 
-import re
-
 from rich.text import Text
 
-from driftdesk.engine import Record
+from driftdesk.engine.views.rows import Record
 from driftdesk.text import plain
 from driftdesk.tui.drawing.words import BAD, DIM, clipped, fit, hanging, line, widest, wrap
 
@@ -36,8 +34,7 @@ def _cells(record: Record, search: str, width: int) -> list[Text]:
         for reason in record.reasons
         if reason.field
     }
-    checks = [r.message for r in record.reasons if r.rule.startswith("rule:")]
-    faulty |= {name for check in checks for name in re.findall(r"[\w.]+", check)[2:]}
+    faulty |= set(record.checked)
     absent = {r.field: "(absent)" for r in record.reasons if r.rule == "absent" and r.field}
     values = {reason.value for reason in record.reasons if reason.field not in record.cells}
     faulty |= {name for name, value in record.cells.items() if value and value in values}

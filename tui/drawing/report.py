@@ -2,7 +2,9 @@
 
 from rich.text import Text
 
-from driftdesk.engine import DriftReport, Finding, Rows, counted
+from driftdesk.engine.model.report import Finding, Rows
+from driftdesk.engine.model.wording import counted
+from driftdesk.engine.views.drift import DriftReport
 from driftdesk.text import plain
 from driftdesk.tui.drawing.comparison import comparison, metric_facts
 from driftdesk.tui.drawing.words import (

@@ -9,7 +9,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from driftdesk.engine import span
+from driftdesk.engine.model.wording import span
 from driftdesk.text import plain, printable
 
 ACCENT = "cyan"

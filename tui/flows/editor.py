@@ -4,7 +4,9 @@ import asyncio
 from contextlib import nullcontext
 from pathlib import Path
 
-from driftdesk.engine import ContractError, DriftdeskError, Outcome, Replay
+from driftdesk.engine.model.actions import EditContract, Outcome
+from driftdesk.engine.model.errors import ContractError, DriftdeskError
+from driftdesk.engine.views import lookup
 from driftdesk.tui.dialogs.preview import Proposal
 from driftdesk.tui.flows.operator import Cancelled, Operator
 from driftdesk.tui.subject import Subject
@@ -14,15 +16,15 @@ from driftdesk.tui.terminal import run_editor, write_draft
 async def edit_text(user: Operator, subject: Subject) -> Outcome:
     source = subject.source
     try:
-        document = await user.read(lambda desk: desk.contract(source))
+        document = await user.view(lookup.contract, source)
     except ContractError:
         # No gate runs under a broken contract, so there is nothing to preview against.
-        _in_editor(user, await user.read(lambda desk: desk.contract_path(source)))
-        await user.read(lambda desk: desk.contract(source))
+        _in_editor(user, await user.view(lookup.contract_path, source))
+        await user.view(lookup.contract, source)
         raise Cancelled(f"The contract of {source} is sound again.") from None
     draft = await asyncio.to_thread(write_draft, source, document.text)
     while (text := _in_editor(user, draft)) != document.text:
-        action = Replay(source=source, text=text, based_on=document.hash)
+        action = EditContract(source=source, text=text, based_on=document.hash, replay=True)
         try:
             verdict = await user.review(Proposal(f"{source}: save the edited contract", action))
         except Cancelled:

@@ -3,24 +3,23 @@
 from collections.abc import Awaitable, Callable, Iterable
 from typing import get_args
 
-from driftdesk.engine import (
+from driftdesk.engine.contract.model import Type as FieldType
+from driftdesk.engine.model.actions import EditContract
+from driftdesk.engine.model.errors import DriftdeskError
+from driftdesk.engine.model.fixes import (
     Adopt,
     Alias,
     AllowFormat,
     AllowNullToken,
     Approve,
-    Choices,
-    DriftdeskError,
     Edit,
-    FieldType,
-    Fix,
     MapValue,
-    ReasonGroup,
-    Replay,
     SetKey,
     SetOption,
-    counted,
 )
+from driftdesk.engine.model.wording import counted
+from driftdesk.engine.views.choices import Choices, edit_choices
+from driftdesk.engine.views.rows import ReasonGroup
 from driftdesk.tui.dialogs.picker import Picker
 from driftdesk.tui.dialogs.preview import Proposal
 from driftdesk.tui.flows.operator import Operator, proposing
@@ -155,6 +154,6 @@ async def edit(user: Operator, subject: Subject, key: str | None = None) -> Prop
     """`key` names one of EDITS. Without it, they are offered."""
     names = {key: name for key, (name, _) in EDITS.items()}
     key = key or await user.choose(f"Change the contract of {subject.source}", names)
-    choices = await user.read(lambda desk: desk.edit_choices(subject.source))
+    choices = await user.view(edit_choices, subject.source)
     edits = await EDITS[key][1](user, subject, choices)
-    return proposing(Replay(source=subject.source, fix=Fix(edits=edits)))
+    return proposing(EditContract(source=subject.source, edits=edits, replay=True))

@@ -2,10 +2,16 @@
 
 from datetime import UTC, datetime
 
-from driftdesk.engine import DriftdeskError, Edit, Fix, Replay, Respond, duration_of, fix_for_values
+from driftdesk.engine.detect.violations import fix_for_values
+from driftdesk.engine.model.actions import EditContract, Respond
+from driftdesk.engine.model.errors import DriftdeskError
+from driftdesk.engine.model.fixes import Edit
+from driftdesk.engine.model.sections import duration_of
+from driftdesk.engine.triage.fix import suggested_fix
+from driftdesk.engine.views import lookup
 from driftdesk.tui.dialogs.preview import Proposal
 from driftdesk.tui.drawing.words import when
-from driftdesk.tui.flows import settle
+from driftdesk.tui.flows import rows
 from driftdesk.tui.flows.edits import edit, named_values
 from driftdesk.tui.flows.operator import Operator, proposing
 from driftdesk.tui.flows.repair import repair
@@ -40,21 +46,21 @@ async def fix(user: Operator, subject: Subject) -> Proposal:
     if incident.finding.kind == "overdue" if incident else subject.overdue:
         ways = {"l": "Load the late file", "c": "Change the cadence: it now comes less often"}
         way = await user.choose(f"{subject.source} is overdue", ways)
-        return await (settle.load(user, subject) if way == "l" else edit(user, subject, "c"))
+        return await (rows.load(user, subject) if way == "l" else edit(user, subject, "c"))
     if edits := await _edits_for_values(user, subject):
-        return proposing(Replay(source=subject.source, fix=Fix(edits=edits)))
+        return proposing(EditContract(source=subject.source, edits=edits, replay=True))
     target = incident.incident if incident else subject.batch
-    if target and (action := await user.read(lambda desk: desk.suggested_fix(target))):
+    if target and (action := await user.view(suggested_fix, target)):
         return proposing(action)
-    flows = {"e": edit, "r": settle.replay}
+    flows = {"e": edit, "r": rows.replay}
     ways = {"e": "Change the contract", "r": "Replay under the contract as it is now"}
     if subject.batch:
-        flows |= {"R": repair, "A": settle.accept, "d": settle.discard}
+        flows |= {"R": repair, "A": rows.accept, "d": rows.discard}
         ways |= {"R": "Repair the values", "A": "Accept the batch: the data is right"}
         if subject.batch_status == "held":
             ways["d"] = "Discard the batch"
         else:
-            flows["X"] = settle.retract
+            flows["X"] = rows.retract
             ways |= {"d": "Discard its quarantined rows"} if subject.quarantined else {}
             ways["X"] = "Retract the batch: the data is wrong"
     return await flows[await user.choose("No one fix is certain. What do you want?", ways)](
@@ -67,7 +73,10 @@ async def _edits_for_values(user: Operator, subject: Subject) -> list[Edit]:
     if not (named := named_values(subject.reasons)) or not (batch := subject.batch):
         return []
     contract, report = await user.read(
-        lambda desk: (desk.contract(subject.source).contract, desk.report(batch))
+        lambda workspace: (
+            workspace.view(lookup.contract, subject.source).contract,
+            workspace.report(batch),
+        )
     )
     causes = [f for f in report.findings if f.fix and named.keys() & set(f.fields)]
     if any(finding.kind not in ("new_value", "respelled_value") for finding in causes):

@@ -6,7 +6,8 @@ from typing import TypeVar
 
 from textual.app import App
 
-from driftdesk.engine import Edit, Fix, Outcome, Replay
+from driftdesk.engine.model.actions import EditContract, Outcome, RepairRows, Replay
+from driftdesk.engine.model.fixes import Edit, Fix
 from driftdesk.tui.backend import Backend
 from driftdesk.tui.dialogs.dialog import Dialog
 from driftdesk.tui.dialogs.menu import Menu
@@ -23,7 +24,7 @@ class Cancelled(Exception):
 class Operator:
     def __init__(self, app: App[None], backend: Backend) -> None:
         self.app = app
-        self.read = backend.read
+        self.read, self.view = backend.read, backend.view
         self.staged: dict[str, list[Edit]] = {}
         """By source, edits that wait to go into one version with the next."""
         self._backend = backend
@@ -51,28 +52,23 @@ class Operator:
     async def review(self, proposal: Proposal) -> Verdict:
         """Preview it together with what is staged. An Outcome means that it was committed."""
         request = proposal.request
-        if not isinstance(request, Replay):
+        waiting: list[Edit] = []
+        if isinstance(request, Replay) and request == Replay(source=request.source):
+            if request.source in self.staged:
+                request = EditContract(source=request.source, replay=True)
+        elif not isinstance(request, EditContract | RepairRows) or not request.edits:
             return await self.ask(Preview(self._backend, proposal))
-        joins = request.text is None and (
-            request.fix.edits or request == Replay(source=request.source)
-        )
-        waiting = self.staged.get(request.source, []) if joins else []
-        if waiting:
-            edits = [*waiting, *(edit for edit in request.fix.edits if edit not in waiting)]
-            fix = Fix(edits=edits, repairs=request.fix.repairs)
-            request = request.model_copy(update={"fix": fix})
-            proposal = replace(proposal, title=titled(request), request=request)
+        if not isinstance(request, Replay) and (waiting := self.staged.get(request.source, [])):
+            request = request.but(edits=[*waiting, *(e for e in request.edits if e not in waiting)])
+            proposal = replace(proposing(request), why=proposal.why)
         verdict = await self.ask(Preview(self._backend, proposal, staged=len(waiting)))
-        if verdict == "stage":
-            self.staged[request.source] = request.fix.edits
+        if verdict == "stage" and isinstance(request, EditContract):
+            self.staged[request.source] = request.edits
         elif waiting and (verdict == "unstage" or isinstance(verdict, Outcome)):
             del self.staged[request.source]
         return verdict
 
 
-def titled(action: Replay) -> str:
-    return f"{action.source}: {action.fix.describe()}"
-
-
-def proposing(action: Replay) -> Proposal:
-    return Proposal(titled(action), action)
+def proposing(action: EditContract | RepairRows) -> Proposal:
+    fix = Fix(edits=action.edits, repairs=action.steps if isinstance(action, RepairRows) else [])
+    return Proposal(f"{action.source}: {fix.describe()}", action)

@@ -1,6 +1,8 @@
 """Building a repair, starting from the one that a finding suggests."""
 
-from driftdesk.engine import Fix, Repair, Replay
+from driftdesk.engine.model.actions import RepairRows
+from driftdesk.engine.model.fixes import Repair
+from driftdesk.engine.views.choices import edit_choices
 from driftdesk.tui.dialogs.preview import Proposal
 from driftdesk.tui.flows.edits import pick_field
 from driftdesk.tui.flows.operator import Operator, proposing
@@ -19,7 +21,7 @@ _KINDS: dict[str, tuple[str, str, str, str, tuple[str, ...]]] = {
 
 
 async def repair(user: Operator, subject: Subject) -> Proposal:
-    choices = await user.read(lambda desk: desk.edit_choices(subject.source))
+    choices = await user.view(edit_choices, subject.source)
     specs = choices.contract.fields
     field = await pick_field(user, subject, choices, "Repair which field?", specs)
     fixes = [finding.fix for finding in subject.findings if finding.fix]
@@ -41,5 +43,7 @@ async def repair(user: Operator, subject: Subject) -> Proposal:
         (known and known.where) or "",
     )
     step = {"op": op, "field": field, "argument": argument, "where": where or None}
-    fix = Fix(repairs=[Repair.model_validate(step | {"round": bool(known and known.round)})])
-    return proposing(Replay(source=subject.source, fix=fix, batches=subject.batches))
+    steps = [Repair.model_validate(step | {"round": bool(known and known.round)})]
+    return proposing(
+        RepairRows(source=subject.source, repairs=dict.fromkeys(subject.batches, steps))
+    )

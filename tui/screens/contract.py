@@ -7,7 +7,13 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
-from driftdesk.engine import ContractError, Desk, Fix, RecordedRepair, Version, text_diff
+from driftdesk.engine.api import Workspace
+from driftdesk.engine.contract.edits import diff as text_diff
+from driftdesk.engine.ledger.contracts import Version
+from driftdesk.engine.ledger.repairs import RecordedRepair
+from driftdesk.engine.model.errors import ContractError
+from driftdesk.engine.model.fixes import Fix
+from driftdesk.engine.views import lookup
 from driftdesk.text import plain
 from driftdesk.tui.drawing.words import (
     ACCENT,
@@ -68,7 +74,7 @@ class ContractScreen(View):
         return Subject(self.source)
 
     def load(self) -> None:
-        self.fetch("contract", lambda desk: _read(desk, self.source), self._show)
+        self.fetch("contract", lambda workspace: _read(workspace, self.source), self._show)
 
     def _show(self, contract: _Contract) -> None:
         follow = self.versions.cursor == 0
@@ -108,19 +114,19 @@ class ContractScreen(View):
             self.console.copy(shown.text, "the contract")
 
 
-def _read(desk: Desk, source: str) -> _Contract:
+def _read(workspace: Workspace, source: str) -> _Contract:
     revisions: list[_Revision] = []
-    for version in desk.contract_versions(source):
+    for version in workspace.view(lookup.contract_versions, source):
         revisions.append(
             _Revision(version.text, revisions[-1].text if revisions else None, version)
         )
     latest, problem = revisions[-1].text if revisions else None, None
     try:
-        if (text := desk.contract(source).text) != latest:
+        if (text := workspace.view(lookup.contract, source).text) != latest:
             revisions.append(_Revision(text, latest))
     except ContractError as error:
         problem = str(error)
-    return _Contract(revisions[::-1], desk.repairs(source), problem)
+    return _Contract(revisions[::-1], workspace.repairs(source), problem)
 
 
 def _highlighted(text: str) -> Text:

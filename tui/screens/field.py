@@ -8,7 +8,7 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
-from driftdesk.engine import BatchLine, SourceHistory, Trend
+from driftdesk.engine.views.history import BatchLine, SourceHistory, Trend, source_history
 from driftdesk.text import number
 from driftdesk.tui.drawing.charts import band_chart
 from driftdesk.tui.drawing.history import LEGEND, batch_state, causes, marks
@@ -58,7 +58,9 @@ class FieldScreen(View):
         return batch_subject(self.source, batch, self.field) if batch else Subject(self.source)
 
     def load(self) -> None:
-        self.fetch("history", lambda desk: desk.source_history(self.source), self._show)
+        self.fetch(
+            "history", lambda workspace: workspace.view(source_history, self.source), self._show
+        )
 
     def _show(self, history: SourceHistory) -> None:
         self._history, self._measures = history, []

@@ -9,20 +9,16 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Vertical
 
-from driftdesk.engine import (
-    BatchLine,
-    Desk,
-    DriftdeskError,
-    DriftReport,
-    FieldHistory,
-    Incident,
-    LogEntry,
-    OutboxEntry,
-    SourceHistory,
-    SourceStatus,
-    WorkspaceBusy,
-    counted,
-)
+from driftdesk.engine.api import Workspace
+from driftdesk.engine.ledger.commits import LogEntry
+from driftdesk.engine.ledger.incidents import Incident
+from driftdesk.engine.ledger.outbox import Entry as OutboxEntry
+from driftdesk.engine.model.errors import DriftdeskError, WorkspaceBusy
+from driftdesk.engine.model.wording import counted
+from driftdesk.engine.views import lookup
+from driftdesk.engine.views.drift import DriftReport, drift_report
+from driftdesk.engine.views.history import BatchLine, FieldHistory, SourceHistory, source_history
+from driftdesk.engine.views.status import SourceStatus
 from driftdesk.tui.drawing import incident as cards
 from driftdesk.tui.drawing.charts import sparkline
 from driftdesk.tui.drawing.history import batch_columns, field_columns
@@ -109,10 +105,14 @@ class Home(View):
     def load(self) -> None:
         statuses = self.console.backend.statuses
         if name := self._asked_for:
-            self.fetch("status", lambda desk: (statuses(desk), _named(desk, name)), self._arrive)
+            self.fetch(
+                "status",
+                lambda workspace: (statuses(workspace), _named(workspace, name)),
+                self._arrive,
+            )
         else:
             self.fetch("status", statuses, self._show)
-        self.fetch("alerts", Desk.undelivered_alerts, self._show_undelivered)
+        self.fetch("alerts", Workspace.alerts, self._show_undelivered)
 
     def _show_undelivered(self, entries: list[OutboxEntry]) -> None:
         said = ""
@@ -178,10 +178,10 @@ class Home(View):
     def _selected(self) -> None:
         if incident := self.incident:
             self._chosen = incident.incident
-            self.fetch("detail", lambda desk: _detail(desk, incident), self._show_detail)
+            self.fetch("detail", lambda workspace: _detail(workspace, incident), self._show_detail)
         if self.fields.display and (status := self.sources.current):
             show = partial(self._show_history, status.source)
-            self.fetch("history", lambda desk: _history(desk, status), show)
+            self.fetch("history", lambda workspace: _history(workspace, status), show)
         self._show_detail(self._detail)
         self.update_bars()
 
@@ -256,22 +256,24 @@ class Home(View):
             self.console.copy(said, "the incident")
 
 
-def _named(desk: Desk, name: str) -> Incident | None:
+def _named(workspace: Workspace, name: str) -> Incident | None:
     try:
-        return desk.incident(name)
+        return workspace.incident(name)
     except WorkspaceBusy:
         raise
     except DriftdeskError:
         return None
 
 
-def _detail(desk: Desk, incident: Incident) -> _Detail:
-    report = desk.drift_report(incident.batch) if incident.batch else None
-    return _Detail(incident.incident, report, desk.incident_log(incident.incident))
+def _detail(workspace: Workspace, incident: Incident) -> _Detail:
+    report = workspace.view(drift_report, incident.batch) if incident.batch else None
+    return _Detail(
+        incident.incident, report, workspace.view(lookup.incident_log, incident.incident)
+    )
 
 
-def _history(desk: Desk, status: SourceStatus) -> SourceHistory | None:
-    return desk.source_history(status.source) if status.batches else None
+def _history(workspace: Workspace, status: SourceStatus) -> SourceHistory | None:
+    return workspace.view(source_history, status.source) if status.batches else None
 
 
 def _arrival(status: SourceStatus, width: int) -> Text:

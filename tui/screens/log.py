@@ -6,7 +6,8 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
-from driftdesk.engine import LogEntry
+from driftdesk.engine.ledger.commits import LogEntry
+from driftdesk.engine.views import lookup
 from driftdesk.tui.drawing.words import DIM, ago, clipped, facts, line, when
 from driftdesk.tui.screens.view import SEARCH, View, described
 from driftdesk.tui.subject import Subject
@@ -46,7 +47,7 @@ class LogScreen(View):
         source, text = None if self._everywhere else self.source, self.search
         self.fetch(
             "log",
-            lambda desk: desk.search_log(source, text, loads=self._loads, limit=self._limit),
+            lambda workspace: workspace.view(lookup.log, source, self._limit, text, self._loads),
             self._show,
         )
 

@@ -9,7 +9,18 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Container
 
-from driftdesk.engine import BatchLine, Desk, Page, ReasonGroup, Record, Selection, counted
+from driftdesk.engine.api import Workspace
+from driftdesk.engine.model.actions import Selection
+from driftdesk.engine.model.wording import counted
+from driftdesk.engine.views.history import BatchLine, batch_lines
+from driftdesk.engine.views.rows import (
+    Page,
+    ReasonGroup,
+    Record,
+    archived,
+    quarantined,
+    reason_groups,
+)
 from driftdesk.tui.dialogs.picker import Picker
 from driftdesk.tui.drawing.groups import Group, group_columns, group_key, in_words, record_columns
 from driftdesk.tui.drawing.record import record_card
@@ -86,8 +97,10 @@ class QuarantineScreen(View):
     def load(self) -> None:
         narrowed = self._narrowed(Selection())
 
-        def query(desk: Desk) -> tuple[list[ReasonGroup], list[BatchLine]]:
-            return desk.reason_groups(self.source, narrowed), desk.batch_lines(self.source)
+        def query(workspace: Workspace) -> tuple[list[ReasonGroup], list[BatchLine]]:
+            return workspace.view(reason_groups, self.source, narrowed), workspace.view(
+                batch_lines, self.source
+            )
 
         self.fetch("groups", query, self._show_groups)
 
@@ -122,10 +135,10 @@ class QuarantineScreen(View):
             self._narrowed(group.selection) if isinstance(group, ReasonGroup) else Selection()
         )
 
-        def query(desk: Desk) -> Page:
+        def query(workspace: Workspace) -> Page:
             if isinstance(group, BatchLine):
-                return desk.archived(group.batch, "held", start, PAGE, search)
-            return desk.quarantined(self.source, selection, start, PAGE)
+                return workspace.view(archived, group.batch, "held", start, PAGE, search)
+            return workspace.view(quarantined, self.source, selection, start, PAGE)
 
         def show(page: Page) -> None:
             self._page, self._paged = page, paged

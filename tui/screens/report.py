@@ -8,7 +8,10 @@ from textual import work
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
-from driftdesk.engine import BatchLine, Desk, DriftReport, as_markdown
+from driftdesk.engine.api import Workspace
+from driftdesk.engine.views.drift import DriftReport, drift_report
+from driftdesk.engine.views.history import BatchLine, batch_lines
+from driftdesk.engine.views.markdown import as_markdown
 from driftdesk.tui.dialogs.menu import Menu
 from driftdesk.tui.drawing.report import comparisons, summary
 from driftdesk.tui.drawing.words import DIM
@@ -53,9 +56,11 @@ class ReportScreen(View):
     def load(self) -> None:
         wanted = self.wanted
 
-        def query(desk: Desk) -> tuple[list[BatchLine], DriftReport | None]:
-            batches = desk.batch_lines(self.source)
-            return batches, desk.drift_report(wanted or batches[0].batch) if batches else None
+        def query(workspace: Workspace) -> tuple[list[BatchLine], DriftReport | None]:
+            batches = workspace.view(batch_lines, self.source)
+            return batches, workspace.view(
+                drift_report, wanted or batches[0].batch
+            ) if batches else None
 
         self.fetch("report", query, self._show)
 

@@ -5,7 +5,8 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
-from driftdesk.engine import BatchLine, FieldHistory, SourceHistory, counted
+from driftdesk.engine.model.wording import counted
+from driftdesk.engine.views.history import BatchLine, FieldHistory, SourceHistory, source_history
 from driftdesk.tui.drawing.history import LEGEND, batch_columns, field_columns
 from driftdesk.tui.screens.field import FieldScreen
 from driftdesk.tui.screens.report import ReportScreen
@@ -47,7 +48,9 @@ class SourceScreen(View):
         return Subject(self.source, field=field.name if field else None)
 
     def load(self) -> None:
-        self.fetch("history", lambda desk: desk.source_history(self.source), self._show)
+        self.fetch(
+            "history", lambda workspace: workspace.view(source_history, self.source), self._show
+        )
 
     def _show(self, history: SourceHistory) -> None:
         self.history = history

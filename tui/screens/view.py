@@ -11,7 +11,10 @@ from textual.binding import Binding, BindingType
 from textual.containers import Container
 from textual.screen import Screen
 
-from driftdesk.engine import Desk, DriftdeskError, WorkspaceBusy, counted
+from driftdesk.engine.api import Workspace
+from driftdesk.engine.model.errors import DriftdeskError, WorkspaceBusy
+from driftdesk.engine.model.wording import counted
+from driftdesk.engine.views import lookup
 from driftdesk.tui.commands import BY_KEYS, COMMANDS
 from driftdesk.tui.dialogs.picker import Picker
 from driftdesk.tui.drawing.words import BAD, line
@@ -49,7 +52,7 @@ class View(Screen[None]):
         """Whether its first queries have come back."""
         self._tabs, self._keys = TabBar(self.TAB), KeyBar()
         self._message, self._trouble = Notice("message"), Notice("trouble")
-        self._wanted: dict[str, tuple[Callable[[Desk], Any], Callable[[Any], None]]] = {}
+        self._wanted: dict[str, tuple[Callable[[Workspace], Any], Callable[[Any], None]]] = {}
         self._markers: dict[str, str | None] = {}
         self._loaded_at = 0.0
 
@@ -133,7 +136,7 @@ class View(Screen[None]):
         return f" · matching '{self.search}' (esc clears)" if self.search else ""
 
     def fetch(
-        self, topic: str, query: Callable[[Desk], Answer], show: Callable[[Answer], None]
+        self, topic: str, query: Callable[[Workspace], Answer], show: Callable[[Answer], None]
     ) -> None:
         """One query a topic runs at a time, and only the answer to the latest is shown."""
         running = topic in self._wanted
@@ -145,7 +148,7 @@ class View(Screen[None]):
         while wanted := self._wanted[topic]:
             marker, failure = None, None
             try:
-                marker = await self.console.backend.read(Desk.marker)
+                marker = await self.console.backend.view(lookup.marker)
                 answer = await self.console.backend.read(wanted[0])
             except DriftdeskError as error:
                 failure = error

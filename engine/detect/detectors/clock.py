@@ -7,9 +7,9 @@ import numpy as np
 
 from driftdesk.engine.detect.context import DetectionContext
 from driftdesk.engine.detect.detectors.unreadable import refused_rows
-from driftdesk.engine.detect.frame import Field
 from driftdesk.engine.detect.stats.arrays import Mask, at_shares, middle, share, thinned
 from driftdesk.engine.detect.stats.cycle import Cycle
+from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.segments import Slice
 from driftdesk.engine.detect.stats.significance import spread
 from driftdesk.engine.model.fixes import Fix, Repair

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from driftdesk.engine.detect.context import DetectionContext, datum
-from driftdesk.engine.detect.frame import Field
 from driftdesk.engine.detect.stats.arrays import commonest, middle
+from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.segments import Rise
 from driftdesk.engine.model.report import Finding
 from driftdesk.engine.model.sentence import sentence

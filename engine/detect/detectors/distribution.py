@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftdesk.engine.detect.context import DetectionContext, datum
-from driftdesk.engine.detect.frame import Field
 from driftdesk.engine.detect.stats.arrays import Floats, at_shares, middle
+from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.segments import Rise
 from driftdesk.engine.detect.stats.significance import jensen_shannon, spread
 from driftdesk.engine.model.report import Finding

@@ -6,8 +6,8 @@ from datetime import timedelta
 import numpy as np
 
 from driftdesk.engine.detect.context import DetectionContext
-from driftdesk.engine.detect.frame import Field
 from driftdesk.engine.detect.stats.arrays import middle, share
+from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.significance import spread
 from driftdesk.engine.model.report import Finding
 from driftdesk.engine.model.wording import percent, span

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from driftdesk.engine.detect.context import DetectionContext
-from driftdesk.engine.detect.frame import UNKNOWN, Field
 from driftdesk.engine.detect.stats.arrays import Mask, share
+from driftdesk.engine.detect.stats.frame import UNKNOWN, Field
 from driftdesk.engine.detect.stats.segments import Rise
 from driftdesk.engine.detect.stats.significance import excess
 from driftdesk.engine.model.fixes import AllowNullToken, Fix

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from driftdesk.engine.detect.context import DetectionContext
-from driftdesk.engine.detect.encode import STEPS
-from driftdesk.engine.detect.frame import Field
 from driftdesk.engine.detect.stats.arrays import Mask
+from driftdesk.engine.detect.stats.encode import STEPS
+from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.segments import Rise
 from driftdesk.engine.model.report import Finding
 from driftdesk.engine.model.sentence import sentence

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftdesk.engine.detect.context import DetectionContext
-from driftdesk.engine.detect.frame import Field
 from driftdesk.engine.detect.stats.arrays import at_shares, middle, share, thinned
+from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.relations import Relation
 from driftdesk.engine.detect.stats.segments import Rise
 from driftdesk.engine.detect.stats.significance import spread

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from driftdesk.engine.detect.context import DetectionContext, datum
-from driftdesk.engine.detect.encode import HASHES, spelling_of
-from driftdesk.engine.detect.frame import Field
 from driftdesk.engine.detect.stats.arrays import Mask, changes, share
+from driftdesk.engine.detect.stats.encode import HASHES, spelling_of
+from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.model.fixes import Fix, MapValue, Repair
 from driftdesk.engine.model.report import Finding
 from driftdesk.engine.model.sentence import sentence

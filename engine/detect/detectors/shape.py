@@ -7,9 +7,9 @@ import numpy as np
 
 from driftdesk.engine.contract import paths
 from driftdesk.engine.detect.context import DetectionContext, datum
-from driftdesk.engine.detect.encode import encode
-from driftdesk.engine.detect.frame import UNKNOWN, Field
 from driftdesk.engine.detect.stats.arrays import Mask, share
+from driftdesk.engine.detect.stats.encode import encode
+from driftdesk.engine.detect.stats.frame import UNKNOWN, Field
 from driftdesk.engine.detect.stats.likeness import by_chance, unlike
 from driftdesk.engine.detect.stats.significance import excess
 from driftdesk.engine.draft.types import guess_from_texts

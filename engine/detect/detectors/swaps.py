@@ -6,9 +6,9 @@ from itertools import combinations
 import numpy as np
 
 from driftdesk.engine.detect.context import DetectionContext
-from driftdesk.engine.detect.encode import encode
-from driftdesk.engine.detect.frame import Field
 from driftdesk.engine.detect.stats.arrays import at_shares, middle, share
+from driftdesk.engine.detect.stats.encode import encode
+from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.likeness import by_chance, unlike
 from driftdesk.engine.detect.stats.relations import Relation
 from driftdesk.engine.detect.stats.significance import spread

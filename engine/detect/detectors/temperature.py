@@ -6,8 +6,8 @@ from itertools import permutations
 import numpy as np
 
 from driftdesk.engine.detect.context import DetectionContext, datum
-from driftdesk.engine.detect.frame import Field
 from driftdesk.engine.detect.stats.arrays import Floats, at_shares, middle, present
+from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.segments import Slice
 from driftdesk.engine.model.fixes import Fix, Repair
 from driftdesk.engine.model.report import Finding

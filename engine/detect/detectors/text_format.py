@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from driftdesk.engine.detect.context import DetectionContext, datum
-from driftdesk.engine.detect.encode import Trait
-from driftdesk.engine.detect.frame import Field
 from driftdesk.engine.detect.stats.arrays import Ints, Mask, commonest, share
+from driftdesk.engine.detect.stats.encode import Trait
+from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.segments import Rise
 from driftdesk.engine.model.fixes import Fix, Repair
 from driftdesk.engine.model.report import Finding, Severity

@@ -7,8 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftdesk.engine.detect.context import DetectionContext, datum
-from driftdesk.engine.detect.encode import loose_numbers
-from driftdesk.engine.detect.frame import Field
 from driftdesk.engine.detect.stats import factors
 from driftdesk.engine.detect.stats.arrays import (
     Floats,
@@ -19,7 +17,9 @@ from driftdesk.engine.detect.stats.arrays import (
     present,
     share,
 )
+from driftdesk.engine.detect.stats.encode import loose_numbers
 from driftdesk.engine.detect.stats.factors import Factor
+from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.grid import common_step, off_grid
 from driftdesk.engine.detect.stats.scaling import Ratios, Shift
 from driftdesk.engine.detect.stats.segments import Slice

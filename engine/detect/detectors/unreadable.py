@@ -9,8 +9,8 @@ import numpy as np
 
 from driftdesk.engine.contract.model import NUMERIC, TEMPORAL
 from driftdesk.engine.detect.context import DetectionContext, datum
-from driftdesk.engine.detect.encode import LOCAL_TIME, Trait
 from driftdesk.engine.detect.stats.arrays import Mask, share
+from driftdesk.engine.detect.stats.encode import LOCAL_TIME, Trait
 from driftdesk.engine.draft.types import Guess, guess_from_texts
 from driftdesk.engine.gate import casts
 from driftdesk.engine.model.fixes import (

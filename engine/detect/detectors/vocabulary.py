@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from driftdesk.engine.detect.context import DetectionContext, datum
-from driftdesk.engine.detect.encode import HASHED, canonical, label
-from driftdesk.engine.detect.frame import Field
 from driftdesk.engine.detect.stats.arrays import Ints, Mask, middle
+from driftdesk.engine.detect.stats.encode import HASHED, canonical, label
+from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.significance import excess, spread
 from driftdesk.engine.model.fixes import Fix, MapValue
 from driftdesk.engine.model.report import Finding

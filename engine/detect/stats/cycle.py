@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from driftdesk.engine.detect.frame import Field
 from driftdesk.engine.detect.stats.arrays import Floats, Ints, Mask, changes, middle
+from driftdesk.engine.detect.stats.frame import Field
 
 _BINS = 48
 _ROLLS = (np.arange(_BINS) - np.arange(_BINS)[:, None]) % _BINS

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from driftdesk.engine.detect.encode import STEPS, millionths
-from driftdesk.engine.detect.frame import Field
 from driftdesk.engine.detect.stats import factors
 from driftdesk.engine.detect.stats.arrays import Floats, Mask, share
+from driftdesk.engine.detect.stats.encode import STEPS, millionths
 from driftdesk.engine.detect.stats.factors import Factor
+from driftdesk.engine.detect.stats.frame import Field
 
 
 def common_step(field: Field, numbers: Floats) -> float | None:

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from driftdesk.engine.detect.encode import Cells
-from driftdesk.engine.detect.frame import Field
 from driftdesk.engine.detect.stats.arrays import Floats, Ints, middle, share, thinned
+from driftdesk.engine.detect.stats.encode import Cells
+from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.significance import largest_gap
 from driftdesk.engine.read.records import Kind
 

@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 
-from driftdesk.engine.detect.frame import Field, Frame
 from driftdesk.engine.detect.stats.arrays import (
     Floats,
     Ints,
@@ -17,6 +16,7 @@ from driftdesk.engine.detect.stats.arrays import (
     share,
     thinned,
 )
+from driftdesk.engine.detect.stats.frame import Field, Frame
 
 _WINDOW = 5000
 _PAIRS = 300

@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 
-from driftdesk.engine.detect.frame import Field
 from driftdesk.engine.detect.stats.arrays import (
     Floats,
     Mask,
@@ -16,6 +15,7 @@ from driftdesk.engine.detect.stats.arrays import (
     share,
     thinned,
 )
+from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.relations import Relation
 from driftdesk.engine.detect.stats.significance import spread, surprise
 

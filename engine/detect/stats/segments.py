@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from driftdesk.engine.detect.frame import Field, Frame
 from driftdesk.engine.detect.stats.arrays import Mask, share
+from driftdesk.engine.detect.stats.frame import Field, Frame
 from driftdesk.engine.detect.stats.significance import Budget, Excess, excess, surprise
 
 _MOST_VALUES = 60

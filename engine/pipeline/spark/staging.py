@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from driftdesk.engine.ledger import parquet_files
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.errors import DriftdeskError
-from driftdesk.engine.system import files, sql
+from driftdesk.engine.system import files
 
 _ABANDONED_AFTER = 2 * 24 * 3600
 
@@ -28,8 +29,7 @@ def staging(store: Store, source: str) -> Iterator[Path]:
 
 def _tidy(store: Store, own: Path) -> None:
     with store.query() as db:
-        found = sql.rows(db, "SELECT folder, landing FROM ledger.parquet")
-    committed = {Path(folder).name: landing for folder, landing in found}
+        committed = {each.folder.name: each.landing for each in parquet_files.find(db)}
     for folder in own.parent.iterdir():
         old = time.time() - folder.stat().st_mtime > _ABANDONED_AFTER
         if folder.name not in committed and (folder == own or old):

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from driftdesk.engine.gate.run import Gate, Measured, Part, validate_part
 from driftdesk.engine.inputs.archive import Archive
-from driftdesk.engine.inputs.delivery import keep_file
-from driftdesk.engine.ledger.store import plain_errors
+from driftdesk.engine.inputs.files import keep_file
 from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.read.records import Layout
 from driftdesk.engine.system import files, sql
+from driftdesk.engine.system.failures import plain_errors
 
 _UNSTORED = "_texts, _kinds, _structure, _hash"
 
@@ -34,8 +34,8 @@ def gate_part(gate: Gate, part: Part, position: int, folder: Path) -> PartResult
     try:
         with plain_errors(), sql.scratch() as db:
             db.execute("SET threads = 1")  # Spark runs one task per core.
-            judged = validate_part(db, gate, part, position, None, True)
-            table = judged.table
+            result = validate_part(db, gate, part, position, None, True)
+            table = result.table
             outputs = {
                 "landing": f"""SELECT * EXCLUDE ({_UNSTORED}, _reasons, _raw, _payload)
                     FROM {table} WHERE _reasons IS NULL""",
@@ -48,8 +48,8 @@ def gate_part(gate: Gate, part: Part, position: int, folder: Path) -> PartResult
                 _write(db, query, folder / f"{name}-{position:06d}.parquet")
     except DriftdeskError as error:
         return error
-    assert judged.measured is not None
-    return PartResult(judged.layouts[0], judged.measured)
+    assert result.measured is not None
+    return PartResult(result.layouts[0], result.measured)
 
 
 def _write(db: sql.Connection, query: str, path: Path) -> None:

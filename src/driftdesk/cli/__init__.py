@@ -30,7 +30,7 @@ SECTIONS = {
     "Load": [load.ingest, load.check],
     "Look": [inspect.status, inspect.report, inspect.quarantine, inspect.log, inspect.sql],
     "Change the contract": [edit.approve, edit.edit, contract.contract],
-    "Settle rows": [
+    "Mend rows": [
         triage.fix,
         triage.replay,
         triage.repair,
@@ -71,6 +71,15 @@ def cli() -> None:
     """
 
 
+class WithoutPandas:
+    """pyarrow imports pandas if it can. No command needs it, and each would wait for it."""
+
+    @staticmethod
+    def find_spec(name: str, *_: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("driftdesk's commands run without pandas", name=name)
+
+
 def main() -> None:
     arguments = sys.argv[1:]
     if not arguments or (arguments[0].startswith("-") and not _about_driftdesk(arguments)):
@@ -79,6 +88,7 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Data outside the locale is no crash.
+    sys.meta_path.insert(0, WithoutPandas)
     gc.set_threshold(100_000)  # Imports make many objects and no garbage.
     outcome: list[int] = []
     atexit.register(_leave, outcome)  # First in, so that it runs after every other handler.
@@ -119,7 +129,7 @@ def _run(arguments: list[str]) -> int:
 
 
 def _report(error: Exception) -> int:
-    from driftdesk.engine import DriftdeskError
+    from driftdesk.engine.model.errors import DriftdeskError
 
     if isinstance(error, DriftdeskError):
         return _fail(str(error), error.exit_code)

@@ -8,10 +8,10 @@ import click
 from click.core import ParameterSource
 
 from driftdesk.cli import options
-from driftdesk.cli.options import examples, open_desk
+from driftdesk.cli.options import examples, open_workspace
 
 if TYPE_CHECKING:
-    from driftdesk.engine import Desk
+    from driftdesk.engine.api import Workspace
 
 _NO_ROUTES = "driftdesk.toml has no routes, so nobody is alerted. Add a [routes.NAME] section."
 
@@ -19,34 +19,34 @@ _NO_ROUTES = "driftdesk.toml has no routes, so nobody is alerted. Add a [routes.
 @click.group(invoke_without_command=True, epilog=examples("alerts", "alerts test pager"))
 @options.reporting
 @click.pass_context
-def alerts(context: click.Context, workspace: Path, as_json: bool) -> int:
+def alerts(context: click.Context, folder: Path, as_json: bool) -> int:
     """Show the alert routes, and the alerts that are undelivered (exit 1)."""
     if context.invoked_subcommand:
         # Ignoring a -w here would page through another workspace's routes.
         if ParameterSource.COMMANDLINE in map(context.get_parameter_source, context.params):
             raise click.UsageError(f"Put the options after `{context.invoked_subcommand}`.")
         return 0
-    desk = open_desk(workspace)
+    workspace = open_workspace(folder)
     if not as_json:
-        _print_routes(desk)
-    return _print_undelivered(desk, as_json)
+        _print_routes(workspace)
+    return _print_undelivered(workspace, as_json)
 
 
 @alerts.command("test", epilog=examples("alerts test pager", "alerts test"))
 @click.argument("routes", nargs=-1, metavar="[ROUTE]...")
 @options.reporting
-def try_routes(routes: tuple[str, ...], workspace: Path, as_json: bool) -> int:
+def try_routes(routes: tuple[str, ...], folder: Path, as_json: bool) -> int:
     """Send a test alert to each route named, or to all. Exits 1 if one fails.
 
     On PagerDuty this is a real page, which is resolved at once.
     """
     from driftdesk.cli.output import say
 
-    desk, code = open_desk(workspace), 0
-    if not desk.store.settings.routes:
+    workspace, code = open_workspace(folder), 0
+    if not workspace.settings.routes:
         raise click.ClickException(_NO_ROUTES)
-    for name in routes or desk.store.settings.routes:
-        problem = desk.try_route(name)
+    for name in routes or workspace.settings.routes:
+        problem = workspace.test_route(name)
         code = max(code, int(bool(problem)))
         if as_json:
             click.echo(json.dumps({"route": name, "delivered": not problem, "problem": problem}))
@@ -58,37 +58,36 @@ def try_routes(routes: tuple[str, ...], workspace: Path, as_json: bool) -> int:
 @alerts.command(epilog=examples("alerts retry", "alerts retry pager"))
 @click.argument("route", required=False)
 @options.reporting
-def retry(route: str | None, workspace: Path, as_json: bool) -> int:
+def retry(route: str | None, folder: Path, as_json: bool) -> int:
     """Try undelivered alerts again now, even those that a service rejected."""
-    desk = open_desk(workspace)
-    desk.retry_alerts(route)
-    return _print_undelivered(desk, as_json)
+    workspace = open_workspace(folder)
+    workspace.retry_alerts(route)
+    return _print_undelivered(workspace, as_json)
 
 
 @alerts.command(epilog=examples("alerts dismiss chat --why 'channel archived'"))
 @click.argument("route", required=False)
 @options.writing
-def dismiss(
-    route: str | None, why: str | None, dry_run: bool, workspace: Path, as_json: bool
-) -> None:
+def dismiss(route: str | None, why: str | None, dry_run: bool, folder: Path, as_json: bool) -> None:
     """Give up on undelivered alerts. Their incidents stay open, and go on reminding."""
     from driftdesk.cli.output import say
-    from driftdesk.engine import counted
+    from driftdesk.engine.model.wording import counted
 
-    entries = open_desk(workspace).dismiss_alerts(route, why, keep=not dry_run)
+    entries = open_workspace(folder).dismiss_alerts(route, why=why, dry_run=dry_run)
     if not as_json:
         say(f"{'Would dismiss' if dry_run else 'Dismissed'} {counted(len(entries), 'alert')}.")
     for entry in entries if as_json else ():
         click.echo(entry.model_dump_json())
 
 
-def _print_routes(desk: "Desk") -> None:
+def _print_routes(workspace: "Workspace") -> None:
     from driftdesk.cli.output import say, state, table
+    from driftdesk.engine.views.status import statuses
 
-    if not (routes := desk.store.settings.routes):
+    if not (routes := workspace.settings.routes):
         say(_NO_ROUTES)
         return
-    owners = {each.source: each.owner.team for each in desk.status()}
+    owners = {each.source: each.owner.team for each in workspace.view(statuses)}
     covered = {
         name: [source for source, team in owners.items() if route.takes(source, team, "critical")]
         for name, route in routes.items()
@@ -101,10 +100,10 @@ def _print_routes(desk: "Desk") -> None:
         say(state("warn"), f" No route takes {', '.join(missed)}.")
 
 
-def _print_undelivered(desk: "Desk", as_json: bool) -> int:
+def _print_undelivered(workspace: "Workspace", as_json: bool) -> int:
     from driftdesk.cli.output import ago, say, table
 
-    entries = desk.undelivered_alerts()
+    entries = workspace.alerts()
     if as_json:
         for entry in entries:
             click.echo(entry.model_dump_json())
@@ -120,6 +119,6 @@ def _print_undelivered(desk: "Desk", as_json: bool) -> int:
             ],
         )
         say(("Once the cause is put right: driftdesk alerts retry", "dim"))
-    elif desk.store.settings.routes:
+    elif workspace.settings.routes:
         say("No alert is undelivered.")
     return int(bool(entries))

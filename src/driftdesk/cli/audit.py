@@ -5,21 +5,21 @@ from pathlib import Path
 import click
 
 from driftdesk.cli import options
-from driftdesk.cli.options import examples, open_desk
+from driftdesk.cli.options import examples, open_workspace
 
 
 @click.command(epilog=examples("verify", "verify orders --json"))
 @click.argument("source", required=False)
 @options.reporting
-def verify(source: str | None, workspace: Path, as_json: bool) -> int:
+def verify(source: str | None, folder: Path, as_json: bool) -> int:
     """Check the archive's hashes, the row accounting, and landing against a rebuild.
 
     Exits 1 if anything disagrees.
     """
     from driftdesk.cli.output import say, state
-    from driftdesk.engine import counted
+    from driftdesk.engine.model.wording import counted
 
-    results = open_desk(workspace).verify(source)
+    results = open_workspace(folder).verify(source)
     for result in results:
         if as_json:
             click.echo(result.model_dump_json())
@@ -44,15 +44,13 @@ def verify(source: str | None, workspace: Path, as_json: bool) -> int:
     "-o", "--out", "--output", type=click.Path(path_type=Path), help="Default: SOURCE.parquet."
 )
 @options.reporting
-def rebuild(
-    source: str, as_of: str | None, out: Path | None, workspace: Path, as_json: bool
-) -> None:
+def rebuild(source: str, as_of: str | None, out: Path | None, folder: Path, as_json: bool) -> None:
     """Write the landing table as it once stood, from the archive and the ledger, to Parquet."""
     from driftdesk.cli.output import say
-    from driftdesk.engine import counted
+    from driftdesk.engine.model.wording import counted
 
-    point = int(as_of) if as_of and as_of.isdigit() else options.moment(as_of)
-    done = open_desk(workspace).rebuild(source, out or Path(f"{source}.parquet"), point)
+    point = int(as_of) if as_of and as_of.isdigit() else as_of
+    done = open_workspace(folder).rebuild(source, out or Path(f"{source}.parquet"), as_of=point)
     if as_json:
         click.echo(done.model_dump_json())
     else:

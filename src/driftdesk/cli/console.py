@@ -23,24 +23,24 @@ def _in_terminal() -> bool:
 @click.option("--read-only", is_flag=True, help="Look, with every action turned off.")
 @_ascii
 @options.workspace
-def tui(workspace: Path, ascii: bool, read_only: bool, incident: str | None) -> int:
+def tui(folder: Path, ascii: bool, read_only: bool, incident: str | None) -> int:
     """Open the console."""
     if not _in_terminal():
-        options.open_desk(workspace)
+        options.open_workspace(folder)
         raise click.ClickException(
             "The console needs a terminal. Over SSH, add -t. In a script, use `driftdesk status`."
         )
     gc.disable()  # Imports make no garbage. The console turns it on again.
     from driftdesk.tui.launch import launch
 
-    return launch(workspace, ascii=ascii, read_only=read_only, incident=incident)
+    return launch(folder, ascii=ascii, read_only=read_only, incident=incident)
 
 
 @click.command(epilog=examples("demo", "demo -w /tmp/playground --no-open"))
 @click.option("--no-open", is_flag=True, help="Only build it.")
 @_ascii
 @click.option(
-    *("-w", "--workspace"),
+    *("-w", "--workspace", "folder"),
     type=click.Path(path_type=Path),
     default=_DEMO_FOLDER,
     envvar="DRIFTDESK_WORKSPACE",
@@ -48,7 +48,7 @@ def tui(workspace: Path, ascii: bool, read_only: bool, incident: str | None) -> 
     help=f"A new folder, or an earlier demo's. Default: ./{_DEMO_FOLDER}.",
 )
 @click.pass_context
-def demo(context: click.Context, workspace: Path, ascii: bool, no_open: bool) -> int:
+def demo(context: click.Context, folder: Path, ascii: bool, no_open: bool) -> int:
     """Build a demo workspace with incidents to fix, and open it.
 
     An earlier demo in the folder is replaced. Anything else is left alone.
@@ -56,12 +56,12 @@ def demo(context: click.Context, workspace: Path, ascii: bool, no_open: bool) ->
     from driftdesk.cli import output
     from driftdesk.fixtures.demo.build import build, is_free
 
-    from_shell = context.get_parameter_source("workspace") is ParameterSource.ENVIRONMENT
-    if from_shell and not is_free(workspace):
-        workspace = Path(_DEMO_FOLDER)
+    from_shell = context.get_parameter_source("folder") is ParameterSource.ENVIRONMENT
+    if from_shell and not is_free(folder):
+        folder = Path(_DEMO_FOLDER)
     with output.progress("Loading weeks of history") as advance:
-        build(workspace, advance)
-    output.say(f"The demo is in {workspace}. To open it: driftdesk tui -w {workspace}")
+        build(folder, advance)
+    output.say(f"The demo is in {folder}. To open it: driftdesk tui -w {folder}")
     if no_open or not _in_terminal():
         return 0
-    return int(context.invoke(tui, workspace=workspace, ascii=ascii))
+    return int(context.invoke(tui, folder=folder, ascii=ascii))

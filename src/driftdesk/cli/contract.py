@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Literal
 import click
 
 from driftdesk.cli import options
-from driftdesk.cli.options import examples, open_desk
+from driftdesk.cli.options import examples, open_workspace
 
 if TYPE_CHECKING:
-    from driftdesk.engine import Contract, ContractDiff, Trial
+    from driftdesk.engine.contract.compatibility import ContractDiff
+    from driftdesk.engine.contract.model import Contract
+    from driftdesk.engine.ops.trial import Trial
 
 _path = click.Path(path_type=Path, dir_okay=False)
 _output = click.option("-o", "--output", type=_path, help="Write to this file, not to stdout.")
@@ -49,16 +51,17 @@ def contract(context: click.Context) -> None:
 )
 @options.reporting
 def diff(
-    contracts: tuple[str, ...], every: bool, require: str | None, workspace: Path, as_json: bool
+    contracts: tuple[str, ...], every: bool, require: str | None, folder: Path, as_json: bool
 ) -> int:
     """Say what changed and whom it breaks. Exit 1 where consumers of OLD would break."""
-    from driftdesk.engine import compare_contracts
+    from driftdesk.engine.contract.compatibility import compare_contracts
+    from driftdesk.engine.views import lookup
 
     if len(contracts) < (1 if every else 2):
         raise click.UsageError("Name the OLD contract and the NEW one.")
-    *earlier, new = (_load(name, workspace) for name in contracts)
+    *earlier, new = (_load(name, folder) for name in contracts)
     if every:
-        recorded = open_desk(workspace).contract_versions(new.source)
+        recorded = open_workspace(folder).view(lookup.contract_versions, new.source)
         earlier = [version.document.contract for version in recorded] + earlier
     if not earlier:
         raise click.UsageError(f"The workspace has recorded no version of {new.source}. Name OLD.")
@@ -88,15 +91,16 @@ def test(
     files: tuple[str, ...],
     junit: Path | None,
     control: dict[str, str],
-    workspace: Path,
+    folder: Path,
     as_json: bool,
 ) -> int:
     """Test files against a contract, as its producer. Exit 1 if anything in them breaks it."""
-    from driftdesk.engine import junit_xml, try_files
+    from driftdesk.engine.ops.junit import junit_xml
+    from driftdesk.engine.ops.trial import try_files
 
     paths = [Path(file) for file in options.data_files(files, control)]
     trials = []
-    for trial in try_files(_load(name, workspace), paths, control):
+    for trial in try_files(_load(name, folder), paths, control):
         trials.append(trial)
         if as_json:
             click.echo(trial.model_dump_json())
@@ -111,11 +115,11 @@ def test(
 @click.argument("name", metavar="CONTRACT")
 @_output
 @options.workspace
-def show(name: str, output: Path | None, workspace: Path) -> None:
+def show(name: str, output: Path | None, folder: Path) -> None:
     """Write a Markdown page of what is consumed, and by whom."""
-    from driftdesk.engine import page_of
+    from driftdesk.engine.exchange.page import page_of
 
-    _write(page_of(_load(name, workspace)), output)
+    _write(page_of(_load(name, folder)), output)
 
 
 @contract.command(
@@ -139,14 +143,14 @@ def import_(
     output: Path | None,
     force: bool,
     dry_run: bool,
-    workspace: Path,
+    folder: Path,
     as_json: bool,
 ) -> None:
     """Make a contract from ODCS or JSON Schema.
 
     Each rule that cannot be carried over is listed, on stderr and at the top of the contract.
     """
-    from driftdesk.engine import import_contract
+    from driftdesk.engine.exchange.convert import import_contract
     from driftdesk.text import printable
 
     if output and output.exists() and not force:
@@ -174,19 +178,19 @@ def import_(
 )
 @_output
 @options.workspace
-def export(name: str, odcs: Literal["3.1", "3.2"], output: Path | None, workspace: Path) -> None:
+def export(name: str, odcs: Literal["3.1", "3.2"], output: Path | None, folder: Path) -> None:
     """Write a contract in the Open Data Contract Standard. Importing it loses no setting."""
-    from driftdesk.engine import export_odcs
+    from driftdesk.engine.exchange.convert import export_odcs
 
-    _write(export_odcs(_load(name, workspace), odcs), output)
+    _write(export_odcs(_load(name, folder), odcs), output)
 
 
 @contract.command(epilog=examples("contract schema -o contracts/contract.schema.json"))
 @_output
 @options.workspace
-def schema(output: Path | None, workspace: Path) -> None:
+def schema(output: Path | None, folder: Path) -> None:
     """Write the JSON Schema of the contract format, for editors."""
-    from driftdesk.engine import editor_schema
+    from driftdesk.engine.exchange.editor_schema import editor_schema
 
     _write(editor_schema(), output)
 
@@ -194,9 +198,11 @@ def schema(output: Path | None, workspace: Path) -> None:
 @contract.command(epilog=examples("contract patch orders | git apply"))
 @click.argument("source")
 @options.workspace
-def patch(source: str, workspace: Path) -> None:
+def patch(source: str, folder: Path) -> None:
     """Print the edits made in this workspace, for git apply."""
-    if text := open_desk(workspace).contract_patch(source):
+    from driftdesk.engine.views.patch import local_patch
+
+    if text := open_workspace(folder).view(local_patch, source):
         _write(text, None)
         return
     click.echo(
@@ -206,13 +212,14 @@ def patch(source: str, workspace: Path) -> None:
     )
 
 
-def _load(name: str, workspace: Path) -> "Contract":
-    from driftdesk.engine import load_contract
+def _load(name: str, folder: Path) -> "Contract":
+    from driftdesk.engine.contract.load import load as load_contract
+    from driftdesk.engine.views import lookup
 
     path = Path(name)
     if path.suffix or len(path.parts) > 1 or path.is_file():
         return load_contract(path).contract
-    return open_desk(workspace).contract(name).contract
+    return open_workspace(folder).view(lookup.contract, name).contract
 
 
 def _write(text: str, output: Path | None) -> None:
@@ -244,7 +251,7 @@ def _print_diff(result: "ContractDiff") -> None:
 
 def _print_trial(trial: "Trial") -> None:
     from driftdesk.cli.output import print_finding, say
-    from driftdesk.engine import counted
+    from driftdesk.engine.model.wording import counted
     from driftdesk.text import printable
 
     if trial.report is None:

@@ -7,7 +7,7 @@ import click
 
 from driftdesk.cli import options
 from driftdesk.cli.acting import act
-from driftdesk.cli.options import examples, open_desk
+from driftdesk.cli.options import examples, open_workspace
 
 _replay = click.option("--replay", is_flag=True, help="Replay waiting rows in the same commit.")
 
@@ -22,10 +22,15 @@ _replay = click.option("--replay", is_flag=True, help="Replay waiting rows in th
 @options.writing
 def approve(source: str, field: str, values: tuple[str, ...], replay: bool, **given: Any) -> int:
     """Add values to a field's list, as a new contract version."""
-    from driftdesk.engine import Approve, Fix, Replay
+    from driftdesk.engine.model.actions import EditContract
+    from driftdesk.engine.model.fixes import Approve
 
-    fix = Fix(edits=[Approve(field=field, values=list(values))])
-    return act(open_desk(given["workspace"]), Replay(source=source, fix=fix, replay=replay), given)
+    edits: list[Any] = [Approve(field=field, values=list(values))]
+    return act(
+        open_workspace(given["folder"]),
+        EditContract(source=source, edits=edits, replay=replay),
+        given,
+    )
 
 
 def _step(name: str, metavar: str, help: str) -> Callable[[options.Function], options.Function]:
@@ -57,33 +62,24 @@ def edit(source: str, replay: bool, **given: Any) -> int:
 
     With no edit given, opens the contract in $EDITOR and checks it on return.
     """
-    from driftdesk import engine
+    from driftdesk.engine.model.actions import EditContract
+    from driftdesk.engine.model.errors import DriftdeskError
+    from driftdesk.engine.model.fixes import edits_from
+    from driftdesk.engine.views import lookup
 
-    desk = open_desk(given["workspace"])
-    edits: list[engine.Edit] = [
-        *(engine.Adopt(field=f, settings={"type": kind}) for f, kind in given["adopt"]),
-        *(engine.Approve(field=f, values=[value]) for f, value in given["approve"]),
-        *(engine.MapValue(field=f, value=value, to=to) for f, value, to in given["map"]),
-        *(engine.Alias(field=f, name=name) for f, name in given["alias"]),
-        *(engine.AllowFormat(field=f, format=text) for f, text in given["format"]),
-        *(engine.AllowNullToken(field=f, token=token) for f, token in given["null_token"]),
-        *(engine.SetOption(field=f, setting=s, value=_typed(v)) for f, s, v in given["set"]),
-        *(engine.SetOption(setting=s, value=_typed(v)) for s, v in given["option"]),
-    ]
-    if given["key"] is not None:
-        edits.append(
-            engine.SetKey(fields=[n.strip() for n in given["key"].split(",") if n.strip()])
-        )
-    if edits:
-        return act(
-            desk, engine.Replay(source=source, fix=engine.Fix(edits=edits), replay=replay), given
-        )
-    document = desk.contract(source)
+    workspace = open_workspace(given["folder"])
+    named = {
+        n: given[n] for n in ("adopt", "approve", "map", "alias", "format", "null_token", "key")
+    }
+    named |= {n: [(*where, _typed(value)) for *where, value in given[n]] for n in ("set", "option")}
+    if edits := edits_from(named):
+        return act(workspace, EditContract(source=source, edits=edits, replay=replay), given)
+    document = workspace.view(lookup.contract, source)
     text = _in_editor(document.text)
-    action = engine.Replay(source=source, text=text, based_on=document.hash, replay=replay)
+    action = EditContract(source=source, text=text, based_on=document.hash, replay=replay)
     try:
-        return act(desk, action, given)
-    except engine.DriftdeskError as error:
+        return act(workspace, action, given)
+    except DriftdeskError as error:
         from tempfile import NamedTemporaryFile
 
         with NamedTemporaryFile("w", prefix=f"{source}-", suffix=".yaml", delete=False) as kept:

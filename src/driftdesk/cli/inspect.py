@@ -9,7 +9,7 @@ import click
 
 from driftdesk.cli import options
 from driftdesk.cli.acting import selection
-from driftdesk.cli.options import examples, open_desk
+from driftdesk.cli.options import examples, open_workspace
 
 
 @click.command(
@@ -24,7 +24,7 @@ from driftdesk.cli.options import examples, open_desk
     help="Print metrics instead, or replace that file with them atomically.",
 )
 @options.reporting
-def status(sources: tuple[str, ...], prometheus: str | None, workspace: Path, as_json: bool) -> int:
+def status(sources: tuple[str, ...], prometheus: str | None, folder: Path, as_json: bool) -> int:
     """Show each source's health and open incidents.
 
     Also opens an incident for each overdue source and sends the alerts that are due, so it can run
@@ -32,18 +32,19 @@ def status(sources: tuple[str, ...], prometheus: str | None, workspace: Path, as
     """
     from driftdesk.cli import output
     from driftdesk.cli.output import Count, ago, say, state
+    from driftdesk.engine.ops.prometheus import metrics_text, write_metrics
+    from driftdesk.engine.views import lookup
 
     if prometheus not in (None, "-") and not str(prometheus).endswith(".prom"):
         raise click.UsageError("The textfile collector reads only files that end in .prom.")
-    desk = open_desk(workspace)
-    desk.tend()
-    found = [each for each in desk.status() if not sources or each.source in sources]
+    workspace = open_workspace(folder)
+    found = [each for each in workspace.status() if not sources or each.source in sources]
     for unknown in set(sources) - {each.source for each in found}:
-        desk.contract(unknown)
+        workspace.view(lookup.contract, unknown)
     if prometheus == "-":
-        click.echo(desk.prometheus(found), nl=False)
+        click.echo(workspace.view(metrics_text, found), nl=False)
     elif prometheus:
-        desk.prometheus(found, Path(prometheus))
+        workspace.view(write_metrics, found, Path(prometheus))
     elif as_json:
         for each in found:
             click.echo(each.model_dump_json())
@@ -72,7 +73,7 @@ def status(sources: tuple[str, ...], prometheus: str | None, workspace: Path, as
                     *(state(incident.severity, 9), (f" {incident.incident}", "bold")),
                     f" {each.source}{where}: {incident.finding.message}{answered}",
                 )
-        if undelivered := len(desk.undelivered_alerts()):
+        if undelivered := len(workspace.alerts()):
             say(state("warn", 9), f" Undelivered alerts: {undelivered:,}. See `driftdesk alerts`.")
     if any(each.problem for each in found):
         return 2
@@ -85,23 +86,24 @@ def status(sources: tuple[str, ...], prometheus: str | None, workspace: Path, as
 @click.argument("batch")
 @click.option("--markdown", is_flag=True, help="Print Markdown, for a ticket.")
 @options.reporting
-def report(batch: str, markdown: bool, workspace: Path, as_json: bool) -> None:
+def report(batch: str, markdown: bool, folder: Path, as_json: bool) -> None:
     """Show a batch's report as it stands now.
 
     --markdown and --json add the schema diff, and each field against its baseline.
     """
     from driftdesk.cli import output
-    from driftdesk.engine import as_markdown
+    from driftdesk.engine.views.drift import drift_report
+    from driftdesk.engine.views.markdown import as_markdown
 
     if markdown and as_json:
         raise click.UsageError("Choose one of --markdown and --json.")
-    desk = open_desk(workspace)
+    workspace = open_workspace(folder)
     if as_json:
-        click.echo(desk.drift_report(batch).model_dump_json())
+        click.echo(workspace.view(drift_report, batch).model_dump_json())
     elif markdown:
-        click.echo(as_markdown(desk.drift_report(batch)), nl=False)
+        click.echo(as_markdown(workspace.view(drift_report, batch)), nl=False)
     else:
-        output.print_report(desk.report(batch), full=True)
+        output.print_report(workspace.report(batch), full=True)
 
 
 @click.command(
@@ -115,11 +117,12 @@ def quarantine(source: str, limit: int, **given: Any) -> None:
     """Show why a source's rows are in quarantine, and some of the rows."""
     from driftdesk.cli import output
     from driftdesk.cli.output import Count, say
-    from driftdesk.engine import shorten
+    from driftdesk.engine.model.wording import shorten
+    from driftdesk.engine.views.rows import quarantined, reason_groups
 
-    desk = open_desk(given["workspace"])
-    chosen = selection(desk, given)
-    page = desk.quarantined(source, chosen, 0, limit)
+    workspace = open_workspace(given["folder"])
+    chosen = selection(given)
+    page = workspace.view(quarantined, source, chosen, 0, limit)
     if given["as_json"]:
         for record in page.records:
             click.echo(record.model_dump_json(exclude={"cells"}))
@@ -135,7 +138,7 @@ def quarantine(source: str, limit: int, **given: Any) -> None:
                 f"({g.distinct:,} values)" if g.distinct > 1 else shorten(g.value or "", 30),
                 g.message,
             )
-            for g in desk.reason_groups(source, chosen)
+            for g in workspace.view(reason_groups, source, chosen)
         ],
     )
     for record in page.records:
@@ -157,14 +160,15 @@ def quarantine(source: str, limit: int, **given: Any) -> None:
 @click.argument("source", required=False)
 @click.option("-n", "--limit", type=click.IntRange(1), default=50, help="Default: 50.")
 @options.reporting
-def log(source: str | None, limit: int, workspace: Path, as_json: bool) -> None:
+def log(source: str | None, limit: int, folder: Path, as_json: bool) -> None:
     """Show the audit log, newest first: who did what, when and why."""
     from driftdesk.cli import output
+    from driftdesk.engine.views import lookup
 
-    desk = open_desk(workspace)
-    entries = desk.log(source, limit)
+    workspace = open_workspace(folder)
+    entries = workspace.log(source, limit=limit)
     if source and not entries:
-        desk.contract(source)
+        workspace.view(lookup.contract, source)
     if as_json:
         for entry in entries:
             click.echo(entry.model_dump_json())
@@ -187,11 +191,11 @@ def log(source: str | None, limit: int, workspace: Path, as_json: bool) -> None:
 )
 @click.argument("query")
 @options.reporting
-def sql(query: str, workspace: Path, as_json: bool) -> None:
+def sql(query: str, folder: Path, as_json: bool) -> None:
     """Run a read-only query on the warehouse, taking its lock as driftdesk does."""
     from driftdesk.cli import output
 
-    result = open_desk(workspace).sql(query)
+    result = open_workspace(folder).sql(query)
     if as_json:
         for chunk in result.to_batches(10_000):
             for row in _rows(chunk):

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from driftdesk.cli.options import examples, open_desk, reporting
+from driftdesk.cli.options import examples, open_workspace, reporting
 
 if TYPE_CHECKING:
-    from driftdesk.engine import Finding
+    from driftdesk.engine.model.report import Finding
     from driftdesk.fixtures.lab.experiments import Results, Trial
     from driftdesk.fixtures.lab.rehearsal import Rehearsal
 
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 )
 @reporting
 def lab(
-    source: str | None, fields: tuple[str, ...], clean_files: int, workspace: Path, as_json: bool
+    source: str | None, fields: tuple[str, ...], clean_files: int, folder: Path, as_json: bool
 ) -> None:
     """See which kinds of drift are caught, and which are missed.
 
@@ -42,7 +42,7 @@ def lab(
         from driftdesk.fixtures.lab.rehearsal import rehearse
 
         with progress("Checking faulty copies") as advance:
-            rehearsal = rehearse(open_desk(workspace), source, list(fields), advance)
+            rehearsal = open_workspace(folder).view(rehearse, source, list(fields), advance)
         if as_json:
             return _print_json(rehearsal)
         return _print_rehearsal(source, rehearsal)

@@ -1,21 +1,18 @@
 """Starting a workspace and loading batches."""
 
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from datetime import UTC, datetime
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from driftdesk.cli import options
-from driftdesk.cli.options import examples, open_desk
+from driftdesk.cli.options import examples, open_workspace
 
 if TYPE_CHECKING:
-    from driftdesk.engine import Arrival, Data, Desk
+    from driftdesk.engine.inputs.protocol import Input
+    from driftdesk.engine.pipeline.receive import Arrival
 
 
 def _files(command: options.Function) -> options.Function:
@@ -33,26 +30,21 @@ def _files(command: options.Function) -> options.Function:
     return command
 
 
-_at = click.option(
-    "--at",
-    metavar="TIME",
-    callback=lambda _, __, text: options.moment(text),
-    help="When it arrived (UTC). Default: now.",
-)
+_at = click.option("--at", metavar="TIME", help="When it arrived (UTC). Default: now.")
 
 
 @click.command(epilog=examples("init", "init -w /srv/gate"))
 @options.dry_run
 @options.workspace
-def init(workspace: Path, dry_run: bool) -> None:
+def init(folder: Path, dry_run: bool) -> None:
     """Make a folder a workspace."""
     from driftdesk.cli.output import say
 
     if dry_run:
-        say(f"Would make {workspace.absolute()} a workspace.")
+        say(f"Would make {folder.absolute()} a workspace.")
         return
-    desk = open_desk(workspace, create=True)
-    say(f"{desk.store.root} is a workspace. Next: driftdesk infer SOURCE FILE...")
+    workspace = open_workspace(folder, create=True)
+    say(f"{workspace.path} is a workspace. Next: driftdesk infer SOURCE FILE...")
 
 
 @click.command(epilog=examples("infer orders samples/*.csv", "infer orders new.jsonl --dry-run"))
@@ -70,14 +62,14 @@ def infer(source: str, files: tuple[str, ...], force: bool, dry_run: bool, **giv
     from tempfile import TemporaryDirectory
 
     from driftdesk.cli.output import progress, say
-    from driftdesk.engine import counted
+    from driftdesk.engine.model.wording import counted
+    from driftdesk.engine.views import lookup
 
     with TemporaryDirectory() as unused, progress("Reading samples") as advance:
-        desk = open_desk(Path(unused) if dry_run else given["workspace"], create=True)
-        with _deliveries(desk, files, given) as samples:
-            document = desk.infer(
-                source, samples, overwrite=force, keep=not dry_run, on_progress=advance
-            )
+        workspace = open_workspace(Path(unused) if dry_run else given["folder"], create=True)
+        document = workspace.draft(
+            source, _input(files, given), overwrite=force, dry_run=dry_run, on_progress=advance
+        )
     if dry_run:
         click.echo(document.text, nl=False)
         return
@@ -87,7 +79,9 @@ def infer(source: str, files: tuple[str, ...], force: bool, dry_run: bool, **giv
         f"key {', '.join(contract.key)}" if contract.key else "no key",
         f"event time {contract.event_time}" if contract.event_time else "no event time",
     ]
-    say("Drafted ", (desk.contract_path(source), "bold"), f": {', '.join(facts)}.")
+    say(
+        "Drafted ", (workspace.view(lookup.contract_path, source), "bold"), f": {', '.join(facts)}."
+    )
     say(f"Read it over, then: driftdesk ingest {source} FILE...")
 
 
@@ -106,33 +100,27 @@ def infer(source: str, files: tuple[str, ...], force: bool, dry_run: bool, **giv
 @click.option("--backfill", is_flag=True, help="Date each file by its name or events. No alerts.")
 @click.option("--id", "id_", help="Identifies the delivery, so that a retry is skipped.")
 @click.option("--replaces", metavar="BATCH", help="Swap that batch's rows for these, atomically.")
-@click.option("--spark", metavar="MASTER", help="Judge a folder's parts on this Spark cluster.")
+@click.option("--spark", metavar="MASTER", help="Validate a folder's parts on this Spark cluster.")
 @options.control
 @options.writing
 def ingest(
     source: str, files: tuple[str, ...], dry_run: bool, why: str | None, **given: Any
 ) -> int:
-    """Judge each file as one batch, and commit it.
+    """Validate each file as one batch, and commit it.
 
     Good rows land, bad rows go to quarantine, and a batch with a critical finding is held (exit
     1). A FILE can be CSV, JSON, JSON Lines, Parquet or Arrow, plain, gzip or zstd; a folder of
     parts; or - for standard input.
     """
-    from driftdesk.engine import Arrival, Author
+    from driftdesk.engine.ledger.commits import Author
+    from driftdesk.engine.pipeline.receive import Arrival
 
     if (len(files) > 1 or given["database"]) and (given["id_"] or given["replaces"]):
         raise click.UsageError("--id and --replaces are about one delivery: give one file.")
     if given["at"] and given["backfill"]:
         raise click.UsageError("--backfill takes each file's own time: leave out --at.")
-    arrival = Arrival(
-        at=given["at"],
-        id=given["id_"],
-        replaces=given["replaces"],
-        backfill=given["backfill"],
-        author=Author(why),
-        keep=not dry_run,
-    )
-    return _load(source, files, arrival, given)
+    options = {"id": given["id_"], "replaces": given["replaces"], "backfill": given["backfill"]}
+    return _load(source, files, Arrival(**options, author=Author(why), dry_run=dry_run), given)
 
 
 @click.command(epilog=examples("check orders today.csv", "check orders today.csv --json"))
@@ -143,60 +131,48 @@ def ingest(
 @options.reporting
 def check(source: str, files: tuple[str, ...], **given: Any) -> int:
     """Give the report that ingest would, and write nothing."""
-    from driftdesk.engine import Arrival
+    from driftdesk.engine.pipeline.receive import Arrival
 
-    return _load(source, files, Arrival(at=given["at"], keep=False), given)
+    return _load(source, files, Arrival(dry_run=True), given)
 
 
-@contextmanager
-def _deliveries(
-    desk: "Desk", files: tuple[str, ...], given: dict[str, Any]
-) -> Iterator[list["Data"]]:
-    from driftdesk.engine import time_in_name
+def _input(files: tuple[str, ...], given: dict[str, Any]) -> "Input":
+    from driftdesk.engine.inputs.database import DatabaseTable
+    from driftdesk.engine.inputs.files import Files
 
     if given["database"]:
         if files or not given["table"]:
             raise click.UsageError("--from takes --table, and no FILE.")
-        with desk.slices(given["database"], given["table"], given["batch_by"]) as slices:
-            yield list(slices)
-        return
+        return DatabaseTable(given["database"], given["table"], given["batch_by"])
     if given["table"] or given["batch_by"]:
         raise click.UsageError("--table and --batch-by need --from DB.")
     if not files:
         raise click.UsageError("Name at least one FILE.")
-    if given.get("backfill"):
-        undated = datetime.max.replace(tzinfo=UTC)
-        files = tuple(sorted(files, key=lambda file: time_in_name(Path(file).name) or undated))
-    yield [sys.stdin.buffer if file == "-" else Path(file) for file in files]
-
-
-def _within(advance: Callable[[float], None], files_done: int, read: float) -> None:
-    advance(files_done + 0.9 * read)  # The rest is the commit.
+    paths = [sys.stdin.buffer if file == "-" else Path(file) for file in files]
+    return Files(paths, by_date=bool(given.get("backfill")))
 
 
 def _load(source: str, files: tuple[str, ...], arrival: "Arrival", given: dict[str, Any]) -> int:
     from collections import Counter
 
     from driftdesk.cli import output
-    from driftdesk.engine import InputError, Rows, counted
+    from driftdesk.engine.model.errors import InputError
+    from driftdesk.engine.model.report import Rows
+    from driftdesk.engine.model.times import in_utc
+    from driftdesk.engine.model.wording import counted
     from driftdesk.text import printable
 
-    files = options.data_files(files, given["control"])
-    arrival = replace(arrival, control=given["control"])
-    desk, code = open_desk(given["workspace"]), 0
+    input, at = _input(options.data_files(files, given["control"]), given), given["at"]
+    workspace, code = open_workspace(given["folder"]), 0
     statuses: Counter[str] = Counter()
     rows: Counter[str] = Counter()
-    with (
-        _deliveries(desk, files, given) as deliveries,
-        desk.cluster(given["spark"]) if given.get("spark") else nullcontext() as cluster,
-        output.progress(f"Loading {source}", len(deliveries)) as advance,
-    ):
-        for done, data in enumerate(deliveries):
-            each = replace(arrival, cluster=cluster, on_progress=partial(_within, advance, done))
-            try:
-                report = desk.ingest(source, data, each)
-            except InputError as error:  # One unreadable file must not stop the others.
-                click.echo(f"error: {printable(error)}", err=True)
+    with output.progress(f"Loading {source}") as advance:
+        arrival = replace(
+            arrival, at=at and in_utc(at), control=given["control"], on_progress=advance
+        )
+        for report in workspace.load(source, input, arrival, given.get("spark")):
+            if isinstance(report, InputError):
+                click.echo(f"error: {printable(report)}", err=True)
                 statuses["unreadable"] += 1
                 code = 2
                 continue
@@ -207,7 +183,6 @@ def _load(source: str, files: tuple[str, ...], arrival: "Arrival", given: dict[s
             statuses[report.status] += 1
             rows.update(report.rows.model_dump())
             code = max(code, int(any(finding.holds for finding in report.findings)))
-            advance(done + 1)
     if statuses.total() > 1 and not given["as_json"]:
         batches = ", ".join(f"{count:,} {status}" for status, count in statuses.items())
         total = counted(statuses.total(), "batch", "batches")

@@ -1,20 +1,20 @@
 """The options and help layout that commands share."""
 
 from collections.abc import Callable
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 if TYPE_CHECKING:
-    from driftdesk.engine import Desk
+    from driftdesk.engine.api import Workspace
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 workspace = click.option(
     "-w",
     "--workspace",
+    "folder",
     type=click.Path(path_type=Path),
     default=".",
     envvar="DRIFTDESK_WORKSPACE",
@@ -42,7 +42,7 @@ def _named_total(text: str) -> tuple[str, str]:
 
 def data_files(files: tuple[str, ...], totals: dict[str, str]) -> tuple[str, ...]:
     """Without the sidecars that a glob picks up beside them."""
-    from driftdesk.engine import SIDECAR
+    from driftdesk.engine.inputs.controls import SIDECAR
 
     data = tuple(f for f in files if not (f.endswith(SIDECAR) and f.removesuffix(SIDECAR) in files))
     if totals and len(data) > 1:
@@ -76,18 +76,10 @@ def examples(*lines: str) -> str:
     return "\b\nExamples:\n" + "\n".join(f"  driftdesk {line}" for line in lines)
 
 
-def open_desk(folder: Path, *, create: bool = False) -> "Desk":
-    from driftdesk.engine import Desk
+def open_workspace(folder: Path, *, create: bool = False) -> "Workspace":
+    from driftdesk.engine.api import Workspace
 
-    return Desk(folder, create=create)
-
-
-def moment(text: str | None) -> datetime | None:
-    try:
-        at = None if text is None else datetime.fromisoformat(text)
-    except ValueError:
-        raise click.BadParameter(f"{text!r} is not a time like 2025-03-04T06:00:00Z.") from None
-    return at.replace(tzinfo=UTC) if at and not at.tzinfo else at
+    return Workspace.create(folder) if create else Workspace(folder)
 
 
 class Sections(click.Group):

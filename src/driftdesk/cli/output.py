@@ -9,7 +9,9 @@ from functools import cache
 from rich.console import Console
 from rich.text import Text
 
-from driftdesk.engine import Finding, Outcome, Report, Rows, counted, span
+from driftdesk.engine.model.actions import Outcome
+from driftdesk.engine.model.report import Finding, Report, Rows
+from driftdesk.engine.model.wording import counted, span
 from driftdesk.text import number, plain
 
 STYLES = {
@@ -162,8 +164,8 @@ def print_outcome(outcome: Outcome, *, dry_run: bool) -> None:
 
 
 @contextmanager
-def progress(label: str, total: int = 1) -> Iterator[Callable[[float], None]]:
-    """A bar on a terminal's stderr, and nothing elsewhere. It takes how much is done."""
+def progress(label: str) -> Iterator[Callable[[float], None]]:
+    """A bar on a terminal's stderr, and nothing elsewhere. It takes the share that is done."""
     if not sys.stderr.isatty():
         yield lambda done: None
         return
@@ -177,5 +179,5 @@ def progress(label: str, total: int = 1) -> Iterator[Callable[[float], None]]:
         transient=True,
         redirect_stdout=False,
     ) as bar:
-        task = bar.add_task(label, total=total)
+        task = bar.add_task(label, total=1)
         yield lambda done: bar.update(task, completed=done)

@@ -1,4 +1,4 @@
-"""Settling rows and batches, and answering incidents."""
+"""Mending rows and batches, and answering incidents."""
 
 from datetime import UTC, datetime
 from typing import Any
@@ -7,7 +7,7 @@ import click
 
 from driftdesk.cli import options
 from driftdesk.cli.acting import act, selection
-from driftdesk.cli.options import examples, open_desk
+from driftdesk.cli.options import examples, open_workspace
 
 _onward = click.option(
     "--onward", is_flag=True, help="Repair every later batch too, until the repair is stopped."
@@ -20,14 +20,10 @@ _onward = click.option(
 @options.writing
 def fix(target: str, onward: bool, **given: Any) -> int:
     """Apply the fix that a batch's or an incident's findings suggest, and replay."""
-    from driftdesk.engine import DriftdeskError
+    from driftdesk.engine.triage.fix import fix_for
 
-    desk = open_desk(given["workspace"])
-    if not (action := desk.suggested_fix(target)):
-        raise DriftdeskError(
-            f"{target} has no suggested fix. `driftdesk status` says what is open."
-        )
-    return act(desk, action.model_copy(update={"onward": onward}), given)
+    workspace = open_workspace(given["folder"])
+    return act(workspace, workspace.view(fix_for, target, onward), given)
 
 
 @click.command(
@@ -37,24 +33,17 @@ def fix(target: str, onward: bool, **given: Any) -> int:
 )
 @click.argument("source")
 @options.selecting
-@click.option("--whole", is_flag=True, help="Judge landed rows again too, as after --adopt.")
+@click.option("--whole", is_flag=True, help="Validate landed rows again too, as after --adopt.")
 @options.writing
 def replay(source: str, whole: bool, **given: Any) -> int:
-    """Judge quarantined rows and held batches again, under the current contract.
+    """Validate quarantined rows and held batches again, under the current contract.
 
     Rows that pass land in their own batch. Exits 1 if a batch is still held.
     """
-    from driftdesk.engine import Replay, Selection
+    from driftdesk.engine.model.actions import Replay
 
-    desk = open_desk(given["workspace"])
-    chosen = selection(desk, given)
-    action = Replay(
-        source=source,
-        batches=[chosen.batch] if chosen.batch else None,
-        selection=None if chosen == Selection() else chosen,
-        whole=whole,
-    )
-    return act(desk, action, given | {"per_batch": True})
+    action = Replay.of(source, selection(given), whole)
+    return act(open_workspace(given["folder"]), action, given | {"per_batch": True})
 
 
 @click.command(
@@ -82,17 +71,17 @@ def repair(batch: str, field: str, onward: bool, **given: Any) -> int:
 
     The archived file is never changed.
     """
-    from driftdesk.engine import Fix, Repair, Replay
+    from driftdesk.engine.model.actions import RepairRows
+    from driftdesk.engine.model.fixes import repair_from
+    from driftdesk.engine.views import lookup
 
-    ops = [op for op in ("scale", "shift", "zone", "set", "sql", "swap") if given[op] is not None]
-    if len(ops) != 1:
-        raise click.UsageError("Give one of --scale, --shift, --zone, --set, --sql and --swap.")
-    desk = open_desk(given["workspace"])
-    step = Repair.model_validate(given | {"op": ops[0], "field": field, "argument": given[ops[0]]})
-    source = desk.batch(batch).source
-    return act(
-        desk, Replay(source=source, fix=Fix(repairs=[step]), batches=[batch], onward=onward), given
+    names = ("scale", "shift", "zone", "set", "sql", "swap", "where", "round")
+    step, workspace = (
+        repair_from(field, {name: given[name] for name in names}),
+        open_workspace(given["folder"]),
     )
+    source = workspace.view(lookup.batch, batch).source
+    return act(workspace, RepairRows(source=source, repairs={batch: [step]}, onward=onward), given)
 
 
 @click.command(epilog=examples("repairs orders", "repairs orders --stop 1"))
@@ -102,13 +91,12 @@ def repair(batch: str, field: str, onward: bool, **given: Any) -> int:
 def repairs(source: str, stop: int | None, **given: Any) -> int:
     """List a source's repairs, or stop one."""
     from driftdesk.cli import output
-    from driftdesk.engine import StopRepair
+    from driftdesk.engine.model.actions import StopRepair
 
-    desk = open_desk(given["workspace"])
-    desk.sensitive(source)  # Refuses an unknown source.
+    workspace = open_workspace(given["folder"])
     if stop is not None:
-        return act(desk, StopRepair(source=source, repair=stop), given)
-    found = desk.repairs(source)
+        return act(workspace, StopRepair(source=source, repair=stop), given)
+    found = workspace.repairs(source)
     if given["as_json"]:
         for each in found:
             click.echo(each.model_dump_json())
@@ -140,13 +128,14 @@ def accept(batch: str, new_normal: bool, once: bool, **given: Any) -> int:
 
     Its good rows land. Rows that break the contract stay in quarantine.
     """
-    from driftdesk.engine import Replay, lesson
+    from driftdesk.engine.model.actions import Accept, baseline_policy
+    from driftdesk.engine.views import lookup
 
-    desk = open_desk(given["workspace"])
-    action = Replay(
-        source=desk.batch(batch).source, batches=[batch], accept=lesson(new_normal, once)
+    workspace, policy = open_workspace(given["folder"]), baseline_policy(new_normal, once)
+    action = Accept(
+        source=workspace.view(lookup.batch, batch).source, batches=[batch], policy=policy
     )
-    return act(desk, action, given | {"per_batch": True})
+    return act(workspace, action, given | {"per_batch": True})
 
 
 @click.command(
@@ -161,13 +150,11 @@ def accept(batch: str, new_normal: bool, once: bool, **given: Any) -> int:
 @options.writing
 def discard(source: str, everything: bool, **given: Any) -> int:
     """Give up on quarantined rows, or on a held batch. They are kept, and undo restores them."""
-    from driftdesk.engine import Discard, Selection
+    from driftdesk.engine.model.actions import Discard
 
-    desk = open_desk(given["workspace"])
-    chosen = selection(desk, given)
-    if chosen == Selection() and not everything:
-        raise click.UsageError("Say which rows, such as --batch ID or --field NAME, or --all.")
-    return act(desk, Discard(source=source, selection=chosen), given)
+    return act(
+        open_workspace(given["folder"]), Discard.of(source, selection(given), everything), given
+    )
 
 
 @click.command(epilog=examples("retract b-000042 --why 'loaded from staging'"))
@@ -175,9 +162,9 @@ def discard(source: str, everything: bool, **given: Any) -> int:
 @options.writing
 def retract(batch: str, **given: Any) -> int:
     """Take a batch that proved bad out of landing, and free its keys."""
-    from driftdesk.engine import Retract
+    from driftdesk.engine.model.actions import Retract
 
-    return act(open_desk(given["workspace"]), Retract(batch=batch), given)
+    return act(open_workspace(given["folder"]), Retract(batch=batch), given)
 
 
 @click.command(epilog=examples("undo 57", "undo 57 --dry-run"))
@@ -188,9 +175,9 @@ def undo(commit: int, **given: Any) -> int:
 
     Refuses, saying why, where later work depends on it.
     """
-    from driftdesk.engine import Undo
+    from driftdesk.engine.model.actions import Undo
 
-    return act(open_desk(given["workspace"]), Undo(commit=commit), given)
+    return act(open_workspace(given["folder"]), Undo(commit=commit), given)
 
 
 @click.command(epilog=examples("ack i-000007"))
@@ -198,10 +185,10 @@ def undo(commit: int, **given: Any) -> int:
 @options.writing
 def ack(incident: str, **given: Any) -> int:
     """Acknowledge an incident: someone is on it."""
-    from driftdesk.engine import Respond
+    from driftdesk.engine.model.actions import Respond
 
     action = Respond(incident=incident, response="acknowledged")
-    return act(open_desk(given["workspace"]), action, given)
+    return act(open_workspace(given["folder"]), action, given)
 
 
 @click.command(epilog=examples("snooze i-000007 8h"))
@@ -210,14 +197,12 @@ def ack(incident: str, **given: Any) -> int:
 @options.writing
 def snooze(incident: str, duration: str, **given: Any) -> int:
     """Stop an incident's reminders for a time, unless it gets worse."""
-    from driftdesk.engine import Respond, duration_of
+    from driftdesk.engine.model.actions import Respond
+    from driftdesk.engine.model.times import length_of
 
-    try:
-        until = datetime.now(UTC) + duration_of(duration)
-    except ValueError as error:
-        raise click.UsageError(str(error)) from None
+    until = datetime.now(UTC) + length_of(duration)
     action = Respond(incident=incident, response="snoozed", until=until)
-    return act(open_desk(given["workspace"]), action, given)
+    return act(open_workspace(given["folder"]), action, given)
 
 
 @click.command(epilog=examples("note i-000007 'checkout will resend at 09:00'"))
@@ -227,7 +212,7 @@ def snooze(incident: str, duration: str, **given: Any) -> int:
 @options.reporting
 def note(incident: str, text: str, **given: Any) -> int:
     """Add a note to an incident."""
-    from driftdesk.engine import Respond
+    from driftdesk.engine.model.actions import Respond
 
     action = Respond(incident=incident, response="noted")
-    return act(open_desk(given["workspace"]), action, given | {"why": text})
+    return act(open_workspace(given["folder"]), action, given | {"why": text})

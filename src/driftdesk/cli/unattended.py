@@ -4,44 +4,45 @@ import json
 import re
 import signal
 import sys
-from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from driftdesk.cli import options
-from driftdesk.cli.options import examples, open_desk
+from driftdesk.cli.options import examples, open_workspace
 
 if TYPE_CHECKING:
-    from driftdesk.engine import Desk, Pruned
+    from driftdesk.engine.api import Workspace
+    from driftdesk.engine.ops.prune import Pruned
 
 
 @click.command(epilog=examples("watch", "watch --once", "watch --json -w /srv/gate"))
 @click.option("--once", is_flag=True, help="Load what is there now, then exit as ingest would.")
 @options.dry_run
 @options.reporting
-def watch(once: bool, dry_run: bool, workspace: Path, as_json: bool) -> int:
+def watch(once: bool, dry_run: bool, folder: Path, as_json: bool) -> int:
     """Ingest files as they arrive in the inboxes, raise overdue sources, and send alerts.
 
     Inboxes are globs in driftdesk.toml, by source. Files are left where they are, and are loaded
     once. SIGTERM or ctrl+c stops it after the file in hand.
     """
     from driftdesk.cli import output
-    from driftdesk.engine import Report
+    from driftdesk.engine.model.report import Report
+    from driftdesk.engine.views import lookup
     from driftdesk.text import printable
 
-    desk, code = open_desk(workspace), 0
-    inboxes = desk.store.settings.inboxes
+    workspace, code = open_workspace(folder), 0
+    inboxes = workspace.settings.inboxes
     for source, patterns in inboxes.items():
-        if not desk.contract_path(source).exists():
-            desk.contract(source)
+        if not workspace.view(lookup.contract_path, source).exists():
+            workspace.view(lookup.contract, source)
         for pattern in patterns:
             fixed = re.split(r"[*?[]", pattern)[0].rpartition("/")[0]
-            if not (desk.store.root / Path(fixed).expanduser()).is_dir():
+            if not (workspace.path / Path(fixed).expanduser()).is_dir():
                 click.echo(printable(f"The inbox folder {fixed} does not exist yet."), err=True)
     if dry_run:
-        _print_waiting(desk, as_json)
+        _print_waiting(workspace, as_json)
         return 0
     signals: list[int] = []
 
@@ -56,7 +57,7 @@ def watch(once: bool, dry_run: bool, workspace: Path, as_json: bool) -> int:
             click.echo(printable(f"Watching {', '.join(patterns)} for {source}."), err=True)
     if not inboxes:
         click.echo("driftdesk.toml has no [inboxes], so no files will be loaded.", err=True)
-    for result in desk.watch(lambda: bool(signals), once=once):
+    for result in workspace.watch(lambda: bool(signals), once=once):
         if not isinstance(result, Report):
             click.echo(f"error: {printable(result)}", err=True)
             code = 2
@@ -70,10 +71,11 @@ def watch(once: bool, dry_run: bool, workspace: Path, as_json: bool) -> int:
     return code if once else 0
 
 
-def _print_waiting(desk: "Desk", as_json: bool) -> None:
+def _print_waiting(workspace: "Workspace", as_json: bool) -> None:
     from driftdesk.cli.output import say
+    from driftdesk.engine.ops.watch import backlog
 
-    for source, file in desk.inbox_backlog():
+    for source, file in workspace.view(backlog):
         say(json.dumps({"source": source, "file": file}) if as_json else f"{source}  {file}")
 
 
@@ -97,22 +99,19 @@ def _print_waiting(desk: "Desk", as_json: bool) -> None:
 @click.option("--incremental", is_flag=True, help="Add a file of new changes to the folder --out.")
 @click.option("--verbatim", is_flag=True, help="In CSV, put no ' before text like a formula.")
 @options.reporting
-def export(
-    out: Path | None, incremental: bool, workspace: Path, as_json: bool, **what: Any
-) -> None:
+def export(out: Path | None, incremental: bool, folder: Path, as_json: bool, **what: Any) -> None:
     """Write a source's rows to Parquet, CSV or JSON Lines, for readers that must not lock it.
 
     Changes have the column _change: an upsert or a delete of the row with that _batch and _row.
     Sensitive fields are not masked.
     """
     from driftdesk.cli.output import say
-    from driftdesk.engine import Extract, counted
+    from driftdesk.engine.model.wording import counted
 
-    extract = Extract(**what)
-    if incremental and (extract.since is not None or not out):
+    if incremental and (what["since"] is not None or not out):
         raise click.UsageError("--incremental keeps its place in a folder: give --out, no --since.")
-    name = f"{extract.source}{'.quarantine' * extract.quarantined}.{extract.format or 'parquet'}"
-    done = open_desk(workspace).export(extract, out or Path(name), incremental=incremental)
+    name = f"{what['source']}{'.quarantine' * what['quarantined']}.{what['format'] or 'parquet'}"
+    done = open_workspace(folder).export_to(out=out or name, incremental=incremental, **what)
     if as_json:
         click.echo(done.model_dump_json())
     elif not done.file:
@@ -122,32 +121,22 @@ def export(
         say(f"{done.file}: {counted(done.rows, 'row')}{deletes}, as of commit {done.commit}")
 
 
-def _period(text: str | None) -> timedelta | None:
-    from driftdesk.engine import duration_of
-
-    try:
-        return None if text is None else duration_of(text)
-    except ValueError as error:
-        raise click.BadParameter(str(error)) from None
-
-
 @click.command(epilog=examples("prune --dry-run", "prune orders --older-than 90d"))
 @click.argument("source", required=False)
 @click.option(
     "--older-than",
     metavar="PERIOD",
-    callback=lambda _, __, text: _period(text),
     help="Such as 90d. Default: [retention] in driftdesk.toml.",
 )
 @options.writing
-def prune(source: str | None, older_than: timedelta | None, dry_run: bool, **given: Any) -> None:
+def prune(source: str | None, older_than: str | None, dry_run: bool, **given: Any) -> None:
     """Remove old files from the archive, and old rows that have left quarantine.
 
     Landed rows stay, and so does all of a batch that is held, has rows in quarantine or is part of
     an open incident. This cannot be undone.
     """
-    desk = open_desk(given["workspace"])
-    for each in desk.prune(source, older_than, given["why"], keep=not dry_run):
+    workspace = open_workspace(given["folder"])
+    for each in workspace.prune(source, older_than=older_than, why=given["why"], dry_run=dry_run):
         if given["as_json"]:
             click.echo(each.model_dump_json())
         else:
@@ -158,14 +147,14 @@ def _print_pruned(pruned: "Pruned", verb: str) -> None:
     from rich.filesize import decimal
 
     from driftdesk.cli.output import say
-    from driftdesk.engine import counted, listed
+    from driftdesk.engine.model.wording import counted, listed
 
     files = f"{counted(pruned.files, 'archived file')} ({decimal(pruned.bytes)})"
     if pruned.source is None:
         say(f"Never a batch: {verb} {files}.")
         return
-    settled = counted(pruned.settled_rows, "settled quarantine row")
-    say((pruned.source, "bold"), f": {verb} {files} and {settled}.")
+    released = counted(pruned.settled_rows, "old quarantine row")
+    say((pruned.source, "bold"), f": {verb} {files} and {released}.")
     if pruned.batches:
         say(
             f"  {listed(pruned.batches)} can no longer be rebuilt, repaired or replayed."

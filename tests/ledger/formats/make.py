@@ -1,44 +1,62 @@
-"""Store a small workspace in today's format, for later releases to prove that they open it.
+"""Store a workspace in the installed release's format, for later ones to prove that they open it.
 
-Run it once when a format is new, and never again for that format.
+Run it once when a format is new, and never again for that format. It needs the spark extra.
 """
 
+import csv
 import os
+import subprocess
 import sys
 import tarfile
 import tempfile
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from random import Random
 
-sys.path.insert(0, str(Path(__file__).parents[2]))
+import duckdb
 
-from driftdesk import Workspace
-from driftdesk.engine import Desk, Discard, Fix, Repair, Replay, Respond, Retract, Selection
-from driftdesk.engine.ledger.schema import FORMAT
-from support import CONTRACT, orders, write_contract, write_csv, write_jsonl
+SOURCE = """\
+source: {}
+key: [id]
+halt_above: 30%
+fields:
+  id: {{type: integer, required: true}}
+  salary: {{type: integer}}
+  currency: {{type: string, values: [EUR, USD]}}
+"""
 
 
-def build(root, inbox):
-    workspace, desk = Workspace.create(root), Desk(root)
-    (root / "driftdesk.toml").write_text('wait = 30\n\n[retention]\narchive = "90d"\n')
-    workspace.infer("sampled", write_jsonl(inbox / "sample.jsonl", orders(1, 30)))
-    write_contract(workspace, CONTRACT + "metrics:\n  revenue: sum(amount) / 100\n")
-    batches = [
-        orders(1, 20, currency={3: "CAD", 4: "XXX", 5: "MXN"}),
-        orders(21, 20),
-        [row | {"amount": row["amount"] / 100} for row in orders(41, 20)],
-        orders(61, 20, currency=dict.fromkeys(range(61, 71), "MXN")),
-    ]
-    for day, rows in enumerate(batches):
-        at = datetime(2025, 3, 1, tzinfo=UTC) + timedelta(days=day)
-        workspace.ingest("orders", write_csv(inbox / f"{day}.csv", rows), at)
-    workspace.approve("orders", "currency", ["CAD"], why="launch in Canada")
-    workspace.replay("orders", "1")
-    desk.perform(Discard(source="orders", selection=Selection(value="XXX")), "a test order")
-    to_cents = Fix(repairs=[Repair(op="scale", field="amount", argument="100")])
-    desk.perform(Replay(source="orders", fix=to_cents, batches=["3"]))
-    desk.perform(Retract(batch="2"), "from staging")
-    desk.perform(Respond(incident="i-1", response="noted"), "asked checkout")
+def driftdesk(command):
+    done = subprocess.run([sys.executable, "-m", "driftdesk.cli", *command.split()])
+    assert done.returncode in (0, 1), command
+
+
+def write(name, first, factor=1, strange=()):
+    random = Random(first)
+    Path(name).parent.mkdir(exist_ok=True)
+    with Path(name).open("w", newline="") as file:
+        rows = csv.writer(file)
+        rows.writerow(["id", "salary", "currency", "note"])
+        for n in range(100):
+            currency = strange[n] if n < len(strange) else random.choice(["EUR", "USD"])
+            rows.writerow([first + n, round(random.gauss(51_000, 4000)) * factor, currency, "n"])
+    return name
+
+
+def build():
+    driftdesk("init")
+    for source in ("staff", "sparked"):
+        Path(f"workspace/contracts/{source}.yaml").write_text(SOURCE.format(source))
+    for day in range(1, 12):  # Batches 1 to 11. The last two are held.
+        file = write(f"{day}.csv", day * 100, 100 if day > 9 else 1, ["CAD", "MXN"] * (day == 2))
+        driftdesk(f"ingest staff {file} --at 2025-03-{day:02d}")
+    driftdesk("approve staff currency CAD --replay")
+    driftdesk("repair 10 salary --scale 0.01")
+    driftdesk("repairs staff --stop 1")
+    for day in (1, 2):  # Batches 12 and 13.
+        for part in (0, 1):
+            write(f"day-{day}/{part}.csv", day * 1000 + part * 100, strange=["CAD", "MXN"])
+        driftdesk(f"ingest sparked day-{day} --spark local[1] --at 2025-03-0{day}")
+    driftdesk("approve sparked currency CAD --replay")
 
 
 def anonymous(member):
@@ -47,9 +65,12 @@ def anonymous(member):
 
 
 if __name__ == "__main__":
-    os.environ["DRIFTDESK_USER"] = "on-call"
-    target = Path(__file__).with_name(f"format-{FORMAT}.tar.xz")
+    here = Path(__file__).absolute().parent
+    os.environ |= {"DRIFTDESK_USER": "on-call", "DRIFTDESK_WORKSPACE": "workspace"}
     with tempfile.TemporaryDirectory() as folder:
-        build(Path(folder, "workspace"), Path(folder))
-        with tarfile.open(target, "x:xz") as archive:
-            archive.add(Path(folder, "workspace"), "workspace", filter=anonymous)
+        os.chdir(folder)
+        build()
+        with duckdb.connect("workspace/warehouse.duckdb", read_only=True) as db:
+            [(version,)] = db.sql("FROM ledger.format").fetchall()
+        with tarfile.open(here / f"format-{version}-spark.tar.xz", "x:xz") as archive:
+            archive.add("workspace", filter=anonymous)

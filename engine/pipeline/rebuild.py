@@ -12,14 +12,14 @@ from driftdesk.engine.gate.compile import value_columns
 from driftdesk.engine.gate.keys import key_hash
 from driftdesk.engine.gate.run import Gate, validate
 from driftdesk.engine.inputs.archive import hash_of
-from driftdesk.engine.ledger import batches, contracts, moves
+from driftdesk.engine.ledger import batches, commits, contracts, moves, reports
 from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.model.values import Value
 from driftdesk.engine.system import sql
 from driftdesk.engine.system.files import replacing
-from driftdesk.engine.tables import warehouse as tables
+from driftdesk.engine.tables.columns import OWN_COLUMNS, columns_after, named_columns
 
 
 class Rebuilt(Value):
@@ -31,8 +31,8 @@ class Rebuilt(Value):
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """Some landed rows of a batch, and how they were judged."""
+class LandedRows:
+    """Some landed rows of a batch, and the gate that gave them their values."""
 
     batch: Batch
     gate: Gate
@@ -40,53 +40,51 @@ class Recipe:
     commits: moves.RowNumbers
 
 
-def recipes(
+def landed_rows(
     store: Store, db: sql.Connection, batch: Batch, states: moves.RowStates, wanted: moves.Mask
-) -> list[Recipe]:
+) -> list[LandedRows]:
     found = []
-    for judged_in in np.unique(states.judged_in[wanted]).tolist():
-        judgement = batches.judgement(db, batch.batch, judged_in)
-        contract = contracts.by_hash(db, judgement.contract)
-        gate = Gate(contract, list(judgement.repairs.values()), store.settings.limits)
-        these = wanted & (states.judged_in == judged_in)
+    for validated_in in np.unique(states.validated_in[wanted]).tolist():
+        record = reports.record(db, batch, validated_in)
+        contract = contracts.by_hash(db, record.contract)
+        gate = Gate(contract, list(record.repairs.values()), store.settings.limits)
+        these = wanted & (states.validated_in == validated_in)
         found.append(
-            Recipe(batch, gate, states.rows[these], states.moved_in[these].astype(np.int64))
+            LandedRows(batch, gate, states.rows[these], states.moved_in[these].astype(np.int64))
         )
     return found
 
 
 def make_rows(
-    store: Store, db: sql.Connection, found: list[Recipe], versions: list[Contract]
+    store: Store, db: sql.Connection, found: list[LandedRows], versions: list[Contract]
 ) -> str:
     """A relation with the landing table's columns under the last of these versions."""
-    columns, table = tables.columns_after(versions), sql.unique_name("rebuilt")
-    types = {name: spec.sql_type for name, spec in columns.items()} | tables.OWN_COLUMNS
+    columns, table = columns_after(versions), sql.unique_name("rebuilt")
+    types = {name: spec.sql_type for name, spec in columns.items()} | OWN_COLUMNS
     del types["_key_hash"]
     db.execute(
         f"CREATE TEMP TABLE {table} ({', '.join(f'{sql.ident(n)} {t}' for n, t in types.items())})"
     )
-    for recipe in found:
-        judged = validate(
-            db, recipe.gate, store.parts(recipe.batch), only=recipe.rows, profiled=False
-        )
-        values = value_columns(recipe.gate.contract)
-        db.register("placed", pa.table({"_row": recipe.rows, "_commit": recipe.commits}))
+    for group in found:
+        result = validate(db, group.gate, store.parts(group.batch), only=group.rows, profiled=False)
+        values = value_columns(group.gate.contract)
+        db.register("placed", pa.table({"_row": group.rows, "_commit": group.commits}))
         db.execute(
             f"""INSERT INTO {table} ({", ".join(map(sql.ident, values))}, _batch, _row, _commit)
             SELECT {", ".join(values.values())}, ?, _row, _commit
-            FROM {judged.table} JOIN placed USING (_row) ORDER BY _row""",
-            [recipe.batch.batch],
+            FROM {result.table} JOIN placed USING (_row) ORDER BY _row""",
+            [group.batch.batch],
         )
         db.unregister("placed")
-        if len(recipe.batch.files) == 1:
-            db.execute(f"DROP TABLE {judged.table}")
-    hashed = key_hash(versions[-1], tables.named_columns(versions[-1]))
+        if len(group.batch.files) == 1:
+            db.execute(f"DROP TABLE {result.table}")
+    hashed = key_hash(versions[-1], named_columns(versions[-1]))
     return f"(SELECT *, {hashed} AS _key_hash FROM {table})"
 
 
 def plan_rebuild(
     store: Store, db: sql.Connection, source: str, commit: int
-) -> tuple[list[Recipe], list[Contract]]:
+) -> tuple[list[LandedRows], list[Contract]]:
     versions = list(contracts.models(db, source, commit).values())
     if not versions:
         store.contracts.load(source)
@@ -94,9 +92,9 @@ def plan_rebuild(
             f"{source} had no table yet at that point. See `driftdesk log {source}`."
         )
     found = []
-    for batch in batches.find(db, "source = ? AND commit <= ?", source, commit):
+    for batch in batches.find(db, source=source):
         states = moves.states(db, batch.batch, commit)
-        found += recipes(store, db, batch, states, states.being("landed"))
+        found += landed_rows(store, db, batch, states, states.being("landed"))
     return found, versions
 
 
@@ -107,11 +105,8 @@ def rebuild(store: Store, source: str, target: Path, as_of: datetime | int | Non
     store.refuse_own_file(target)
     with store.session() as db, replacing(target) as draft:
         with store.reading(db):
-            limit = (
-                "made_at <= ?" if isinstance(as_of, datetime) else "commit <= coalesce(?, commit)"
-            )
-            query = f"SELECT coalesce(max(commit), 0) FROM ledger.commits WHERE {limit}"
-            commit = sql.scalar(db, query, [as_of])
+            commit = commits.last_commit(db, as_of if isinstance(as_of, datetime) else None)
+            commit = min(as_of, commit) if isinstance(as_of, int) else commit
             found, versions = plan_rebuild(store, db, source, commit)
         rows = make_rows(store, db, found, versions)
         written = 0

@@ -9,16 +9,23 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.gate.profile import Profile
-from driftdesk.engine.gate.run import Gate, GateResult, Measured, Part, Staged, combine
+from driftdesk.engine.gate.run import Gate, GateResult, Measured, Part, combine
 from driftdesk.engine.gate.sample import Sample, merge_samples, sample_size
 from driftdesk.engine.inputs.archive import Archive
+from driftdesk.engine.ledger import batches, contracts, moves, parquet_files
+from driftdesk.engine.ledger.commits import Commit
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.errors import DriftdeskError
+from driftdesk.engine.pipeline.executor import LocalOutput, Routing
 from driftdesk.engine.pipeline.spark import tasks
+from driftdesk.engine.pipeline.spark.staging import staging
 from driftdesk.engine.read.records import Layout
 from driftdesk.engine.system import sql
 from driftdesk.engine.tables import parquet
+from driftdesk.engine.tables.columns import key_types
+from driftdesk.engine.tables.warehouse import WarehouseTables
 
 Result = TypeVar("Result")
 
@@ -32,7 +39,35 @@ class _Merged:
 
 
 @dataclass(frozen=True)
-class Cluster:
+class SparkOutput(LocalOutput):
+    """In Parquet files, which the gate's result is a view of."""
+
+    folder: Path
+    repeated: str | None
+    keys_as_of: int | None
+    """The commit at which `repeated` was worked out."""
+
+    def repeated_hashes(self, db: sql.Connection, valid: str, landed: str) -> str | None:
+        current = self.keys_as_of == batches.last_changed(db, self.gate.contract.source)
+        return self.repeated if current else super().repeated_hashes(db, valid, landed)
+
+    def write(
+        self, commit: Commit, batch: str, routing: Routing, failing: moves.RowNumbers
+    ) -> None:
+        db, head = commit.db, contracts.head_hash(commit.db, commit.source) or ""
+        tables = parquet.ParquetTables(db, commit.source)
+        tables.add_files(commit, batch, self.folder, head, "landed" in routing.places)
+        if routing.amended:  # The files have these rows in the wrong place, or for other reasons.
+            gated = f"SELECT _row, _reasons FROM {self.result.table} WHERE _reasons IS NOT NULL"
+            amended = moves.numbers(db, f"SELECT _row FROM (FROM {routing.failing} EXCEPT {gated})")
+            gone = moves.union([amended, routing.places.get("discarded", moves.NO_ROWS)])
+            rows = f"SELECT {sql.literal(batch)} AS _batch, _row FROM {moves.as_table(db, gone)}"
+            parquet_files.withdraw(db, rows)
+            self.quarantine(commit, batch, routing, amended)
+
+
+@dataclass(frozen=True)
+class SparkExecutor:
     session: Any
 
     def archive(self, paths: Sequence[Path], archive: Archive | None) -> list[tuple[str, Path]]:
@@ -41,50 +76,75 @@ class Cluster:
             each = self.session.sparkContext.parallelize(absolute, len(paths))
             return _unless_failed(each.map(lambda p: tasks.archive_part(p, archive)).collect())
 
+    @contextmanager
     def validate(
-        self, store: Store, db: sql.Connection, gate: Gate, parts: Sequence[Part], folder: Path
-    ) -> GateResult:
+        self, store: Store, db: sql.Connection, gate: Gate, parts: list[Part]
+    ) -> Iterator[SparkOutput]:
+        with staging(store, gate.contract.source) as folder:
+            yield self._validate(store, db, gate, parts, folder)
+
+    def _validate(
+        self, store: Store, db: sql.Connection, gate: Gate, parts: list[Part], folder: Path
+    ) -> SparkOutput:
         contract, size = gate.contract, sample_size(gate.contract)
         gate = replace(gate, on_progress=None)
         with _spark_errors():
             each = self.session.sparkContext.parallelize(enumerate(parts), len(parts))
-            judged = each.map(lambda item: _judged(gate, item[0], item[1], folder))
-            merged = judged.treeReduce(lambda a, b: _merged(a, b, size))
+            validated = each.map(lambda item: _validate_part(gate, item[0], item[1], folder))
+            merged = validated.treeReduce(lambda a, b: _merged(a, b, size))
             results = _unless_failed([merged.parts[position] for position in range(len(parts))])
             keys = self._keys([folder])
             duplicates = keys.count() - keys.select("content").distinct().count()
             with store.reading(db):
-                landed = parquet.landed_keys(db, contract, folder)
+                landed, as_of = _landed_keys(db, contract, folder)
             suspects = self._suspects(keys, landed, folder) if contract.key else None
-        table = sql.unique_name("judged")
+        table = sql.unique_name("validated")
         db.execute(
             f"""CREATE TEMP VIEW {table} AS FROM {parquet.scan(folder, "quarantine")}
             UNION ALL BY NAME FROM {parquet.scan(folder, "landing")}"""
         )
         profile = combine(db, table, contract, [profile for _, profile in results], duplicates)
-        staged = Staged(folder, suspects, landed.as_of)
-        return GateResult(
-            table, [layout for layout, _ in results], Measured(profile, merged.sample), staged
-        )
+        layouts = [layout for layout, _ in results]
+        result = GateResult(table, layouts, Measured(profile, merged.sample))
+        return SparkOutput(gate, parts, result, folder, suspects, as_of)
 
     def _keys(self, folders: Sequence[Path], name: str = "keys") -> Any:
         patterns = [f"{_address(folder)}/{name}-*.parquet" for folder in folders]
         return self.session.read.schema("key long, content long").parquet(*patterns)
 
-    def _suspects(self, keys: Any, landed: parquet.LandedKeys, folder: Path) -> str:
+    def _suspects(self, keys: Any, landed: list[Path], folder: Path) -> str:
         """A relation of the key hashes that repeat, within the batch or of a landed row."""
         own = keys.select("key").dropna()
         repeated = own.groupBy("key").count().where("count > 1").select("key")
         others = self._keys([folder], "local")
-        if landed.folders:
-            others = others.union(self._keys(landed.folders))
+        if landed:
+            others = others.union(self._keys(landed))
         repeated = repeated.union(own.join(others, "key", "left_semi"))
         target = folder / "suspects"
         repeated.write.mode("overwrite").parquet(f"file:{target}")
         return f"(SELECT key AS _key_hash FROM {parquet.scan(target, 'part')})"
 
 
-def _judged(gate: Gate, position: int, part: Part, folder: Path) -> _Merged:
+def _landed_keys(
+    db: sql.Connection, contract: Contract, folder: Path
+) -> tuple[list[Path], int | None]:
+    """The folders with landed key hashes. Those of ordinary rows are first written to `folder`.
+
+    Also the commit that they stand at: None where they are of another key, and so prove nothing.
+    """
+    source, head = contract.source, contracts.head_hash(db, contract.source)
+    files, local = parquet_files.find(db, source), "(SELECT 0::BIGINT AS _key_hash LIMIT 0)"
+    if head and contract.key_scope == "source":
+        local = (parquet.ParquetTables if files else WarehouseTables)(db, source).table("landing")
+    target = sql.literal(str(folder / "local-0.parquet"))
+    db.execute(f"COPY (SELECT _key_hash AS key FROM {local}) TO {target} (FORMAT parquet)")
+    found = [each for each in files if each.landing and contract.key_scope == "source"]
+    digests = filter(None, {head, *(each.contract for each in found)})
+    same_key = all(key_types(contracts.by_hash(db, d)) == key_types(contract) for d in digests)
+    return [each.folder for each in found], batches.last_changed(db, source) if same_key else None
+
+
+def _validate_part(gate: Gate, position: int, part: Part, folder: Path) -> _Merged:
     result = tasks.gate_part(gate, part, position, folder)
     if isinstance(result, DriftdeskError):
         return _Merged({position: result}, None)
@@ -108,7 +168,7 @@ def _address(folder: Path) -> str:
 
 
 @contextmanager
-def connect(master: str) -> Iterator[Cluster]:
+def connect(master: str) -> Iterator[SparkExecutor]:
     try:
         from pyspark.sql import SparkSession
     except ImportError:
@@ -121,7 +181,7 @@ def connect(master: str) -> Iterator[Cluster]:
         builder.config("spark.log.level", "ERROR").config("spark.ui.showConsoleProgress", "false")
         session = builder.getOrCreate()
     try:
-        yield Cluster(session)
+        yield SparkExecutor(session)
     finally:
         session.stop()
 

@@ -12,8 +12,8 @@ from functools import lru_cache
 import numpy as np
 import pyarrow as pa
 
-from driftdesk.engine.detect.encode import Cells, encode, family_of
 from driftdesk.engine.detect.inputs import HISTORY, Observed
+from driftdesk.engine.detect.stats.encode import Cells, encode, family_of
 
 _VERSION = b"\x01"
 _KEPT_CELLS = 24_000

@@ -5,45 +5,36 @@ from dataclasses import dataclass
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.gate.compile import reason, value_columns
 from driftdesk.engine.gate.keys import key_text
-from driftdesk.engine.gate.run import Staged
 from driftdesk.engine.ledger import batches, moves
-from driftdesk.engine.ledger.batches import Batch
+from driftdesk.engine.pipeline.analyse import Validated
 from driftdesk.engine.system import sql
-from driftdesk.engine.tables import warehouse as tables
+from driftdesk.engine.tables.columns import named_columns
+from driftdesk.engine.tables.rows import landing
 
 
 @dataclass(frozen=True)
 class Repeats:
-    table: str
-    """`_batch`, `_row`, `_reasons`, and `fate`: quarantined, discarded, or for a landed row that
-    is superseded, retracted."""
+    conflicts: str
+    """A relation of the rows to quarantine, with `_row` and `_reasons`."""
+    dropped: moves.RowNumbers
+    """The rows that add nothing, and are discarded."""
+    superseded: dict[str, moves.RowNumbers]
 
-    def having(self, fate: str) -> str:
-        return f"(SELECT _batch, _row, _reasons FROM {self.table} WHERE fate = '{fate}')"
 
-
-def find_repeats(
-    db: sql.Connection,
-    contract: Contract,
-    batch: Batch,
-    judged: str,
-    whole: bool,
-    staged: Staged | None,
-) -> Repeats | None:
-    """`whole` says that the batch's own landed rows are among those being judged."""
+def find_repeats(db: sql.Connection, validated: Validated, candidates: str) -> Repeats | None:
+    batch, contract = validated.batch, validated.contract
     if not contract.key:
         return None
     name = sql.literal(batch.batch)
     rivals = [f"_batch = {name}"] * (contract.key_scope == "batch")
-    rivals += [f"_batch <> {name}"] * whole
+    rivals += [f"_batch <> {name}"] * bool(validated.analysis)  # Its rows are all in here.
     rivals += [f"_batch <> {sql.literal(old.batch)}" for old in batches.replaced_by(db, batch)]
-    valid = f"{judged} WHERE _reasons IS NULL"
-    landed = f"{tables.landing(contract.source)} WHERE {' AND '.join(rivals) or 'true'}"
-    shuffled = staged and staged.keys_as_of == batches.last_changed(db, contract.source)
-    suspects = (staged.suspects if staged and shuffled else None) or _suspects(db, valid, landed)
-    if not suspects or not sql.scalar(db, f"SELECT count(*) FROM {suspects}"):
+    valid = f"{candidates} WHERE _reasons IS NULL"
+    landed = f"{landing(db, contract.source)} WHERE {' AND '.join(rivals) or 'true'}"
+    suspects = validated.output.repeated_hashes(db, valid, landed)
+    if not suspects or not sql.exists(db, suspects):
         return None
-    new, old = value_columns(contract), tables.named_columns(contract)
+    new, old = value_columns(contract), named_columns(contract)
     contenders = f"""
         SELECT {name} AS _batch, _row, false AS landed, $1 AS arrived_at,
             {batch.commit or 2**62} AS commit,
@@ -53,28 +44,15 @@ def find_repeats(
         SELECT _batch, _row, true, arrived_at, commit, key, content
         FROM (SELECT _batch, _row, {key_text(contract, old)} AS key, {_content(old)} AS content
             FROM {landed} AND _key_hash IN (FROM {suspects}))
-        JOIN ledger.batches ON batch = _batch"""
+        JOIN {batches.ARRIVALS} USING (_batch)"""
     table = sql.unique_name("repeats")
     fates = _latest_wins if contract.on_repeat == "latest" else _first_wins
     db.execute(f"CREATE TEMP TABLE {table} AS {fates(contract, contenders)}", [batch.arrived_at])
-    return Repeats(table)
-
-
-def _suspects(db: sql.Connection, valid: str, landed: str) -> str | None:
-    """A table of the hashes that repeat. No other column is read until one is known to."""
-    hashes = moves.numbers(db, f"SELECT _key_hash FROM {valid}")
-    if not len(hashes):
-        return None
-    repeated = moves.as_table(db, hashes[1:][hashes[1:] == hashes[:-1]])
-    near = f"{landed} AND _key_hash BETWEEN {hashes[0]} AND {hashes[-1]}"
-    if not sql.rows(db, f"SELECT 1 FROM {near} LIMIT 1"):
-        return repeated
-    table = sql.unique_name("suspects")
-    db.execute(
-        f"""CREATE TEMP TABLE {table} AS FROM {repeated} UNION ALL
-        SELECT _key_hash FROM {near} AND _key_hash IN (SELECT _key_hash FROM {valid})"""
+    return Repeats(
+        f"(SELECT _row, _reasons FROM {table} WHERE fate = 'quarantined')",
+        moves.numbers(db, f"SELECT _row FROM {table} WHERE fate = 'discarded'"),
+        moves.by_batch(db, f"{table} WHERE fate = 'retracted'"),
     )
-    return table
 
 
 def _content(columns: dict[str, str]) -> str:
@@ -108,7 +86,7 @@ def landed_collisions(db: sql.Connection, contract: Contract) -> int:
     """How many landed rows repeat a key, as they can once the key is changed."""
     if not contract.key:
         return 0
-    key = key_text(contract, tables.named_columns(contract))
+    key = key_text(contract, named_columns(contract))
     scoped = f"(_batch, {key})" if contract.key_scope == "batch" else key
-    table = tables.landing(contract.source)
+    table = landing(db, contract.source)
     return int(sql.scalar(db, f"SELECT count(*) - count(DISTINCT {scoped}) FROM {table}"))

@@ -2,18 +2,21 @@
 
 from pathlib import Path
 
-from driftdesk.engine import (
+from driftdesk.engine.model.actions import (
+    Accept,
     Discard,
-    DriftdeskError,
     Replay,
     Retract,
     Selection,
     StopRepair,
     Undo,
-    lesson,
-    listed,
-    new_normal_for,
+    baseline_policy,
 )
+from driftdesk.engine.model.errors import DriftdeskError
+from driftdesk.engine.model.wording import listed
+from driftdesk.engine.triage.fix import new_normal_for
+from driftdesk.engine.views import lookup
+from driftdesk.engine.views.choices import waiting_files
 from driftdesk.tui.backend import Load
 from driftdesk.tui.dialogs.preview import Proposal
 from driftdesk.tui.flows.operator import Operator
@@ -44,8 +47,8 @@ async def accept(user: Operator, subject: Subject) -> Proposal:
     }
     names = listed(subject.batches, 3)
     way = await user.choose(f"Waive the findings of {names}", ways)
-    taught = lesson(way == "n", way == "o")
-    action = Replay(source=subject.source, batches=subject.batches, accept=taught)
+    policy = baseline_policy(way == "n", way == "o")
+    action = Accept(source=subject.source, batches=subject.batches, policy=policy)
     return Proposal(
         f"{subject.source}: accept {names}{ways[way].removeprefix('Accept it')}", action
     )
@@ -82,7 +85,7 @@ async def retract(user: Operator, subject: Subject) -> Proposal:
 
 async def load(user: Operator, subject: Subject) -> Proposal:
     source = subject.source
-    waiting = await user.read(lambda desk: desk.waiting_files(source))
+    waiting = await user.view(waiting_files, source)
     named = {f"{path.parent.name}/{path.name}": path for path in waiting}
     offered = dict.fromkeys(named, "not loaded yet")
     typed = await user.pick(f"The path of a file to load into {source}", offered, free=True)
@@ -93,7 +96,7 @@ async def load(user: Operator, subject: Subject) -> Proposal:
 
 
 async def undo(user: Operator, subject: Subject) -> Proposal:
-    entry = subject.entry or await user.read(lambda desk: desk.last_undoable(subject.source))
+    entry = subject.entry or await user.view(lookup.last_undoable, subject.source)
     if not entry:
         raise DriftdeskError(f"Nothing was done to {subject.source} that could be undone.")
     title = f"{entry.source}: undo commit {entry.commit}, by {entry.actor}: {entry.summary}"
@@ -101,7 +104,7 @@ async def undo(user: Operator, subject: Subject) -> Proposal:
 
 
 async def stop_repair(user: Operator, subject: Subject) -> Proposal:
-    recorded = await user.read(lambda desk: desk.repairs(subject.source))
+    recorded = await user.read(lambda workspace: workspace.repairs(subject.source))
     running = {f"{r.id}: {r.repair.describe()}": r for r in recorded if r.onward and not r.stopped}
     if not running:
         raise DriftdeskError(f"No repair applies to the later batches of {subject.source}.")

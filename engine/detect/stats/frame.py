@@ -11,10 +11,10 @@ from functools import cached_property
 import numpy as np
 
 from driftdesk.engine.detect.baseline import Baseline
-from driftdesk.engine.detect.encode import Cells
-from driftdesk.engine.detect.evidence import Evidence, unpack
 from driftdesk.engine.detect.inputs import EarlierBatch
 from driftdesk.engine.detect.stats.arrays import Floats, Ints, Mask, grouped, middle, share, thinned
+from driftdesk.engine.detect.stats.encode import Cells
+from driftdesk.engine.detect.stats.evidence import Evidence, unpack
 from driftdesk.engine.draft.types import words
 
 UNKNOWN = 255

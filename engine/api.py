@@ -1,0 +1,342 @@
+"""Workspace: the one door to the engine, for programs, the command line and the console."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+import pyarrow as pa
+
+from driftdesk.engine.alerts import manage
+from driftdesk.engine.alerts.send import send
+from driftdesk.engine.contract.load import Document
+from driftdesk.engine.inputs.files import Files
+from driftdesk.engine.inputs.protocol import Data, Delivery, Input
+from driftdesk.engine.ledger.commits import Author, LogEntry
+from driftdesk.engine.ledger.incidents import Incident
+from driftdesk.engine.ledger.outbox import Entry
+from driftdesk.engine.ledger.repairs import RecordedRepair
+from driftdesk.engine.ledger.store import Store
+from driftdesk.engine.model import actions
+from driftdesk.engine.model.actions import Outcome, Selection
+from driftdesk.engine.model.errors import DriftdeskError, InputError
+from driftdesk.engine.model.fixes import Approve, as_text, edits_from, repair_from
+from driftdesk.engine.model.report import Report
+from driftdesk.engine.model.settings import Settings
+from driftdesk.engine.model.times import in_utc, length_of
+from driftdesk.engine.model.values import Progress
+from driftdesk.engine.ops.export import Exported, Extract, as_arrow, to_file, to_folder
+from driftdesk.engine.ops.overdue import run_due_tasks
+from driftdesk.engine.ops.prune import Pruned, prune
+from driftdesk.engine.ops.run import run_action, run_load, run_loads
+from driftdesk.engine.ops.verify import Verification, verify
+from driftdesk.engine.ops.watch import watch
+from driftdesk.engine.pipeline.rebuild import Rebuilt, rebuild
+from driftdesk.engine.pipeline.receive import Arrival
+from driftdesk.engine.tables.parquet import follow_move
+from driftdesk.engine.triage.fix import fix_for
+from driftdesk.engine.views import lookup, rows
+from driftdesk.engine.views.query import run_query
+from driftdesk.engine.views.status import SourceStatus, statuses
+
+Arguments = ParamSpec("Arguments")
+Answer = TypeVar("Answer")
+
+
+class Workspace:
+    """A folder of contracts with its warehouse and archive. Its methods mirror the commands.
+
+    It holds nothing open between calls, so it needs no closing, and any number of threads and
+    processes can use the same folder. The values of sensitive fields are masked in all that it
+    returns, except by `sql` and `export`.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], *, wait: float | None = None) -> None:
+        """`wait` is how many seconds to wait for a busy warehouse."""
+        self._store = Store.open(Path(path), wait=wait)
+        follow_move(self._store)
+
+    @classmethod
+    def create(cls, path: str | os.PathLike[str]) -> Self:
+        """Make the folder a workspace, unless it is one already, and open it."""
+        Store.open(Path(path), create=True)
+        return cls(path)
+
+    @property
+    def path(self) -> Path:
+        return self._store.root
+
+    def infer(self, source: str, files: Iterable[Data] | Data, *, overwrite: bool = False) -> Path:
+        """Draft the source's contract from samples, and return its file."""
+        self.draft(source, Files.of_samples(files), overwrite=overwrite)
+        return self._store.contracts.path(source)
+
+    def ingest(
+        self,
+        source: str,
+        file: Data,
+        at: date | str | None = None,
+        *,
+        id: str | None = None,
+        replaces: str | None = None,
+        backfill: bool = False,
+        control: Mapping[str, object] | None = None,
+        why: str | None = None,
+    ) -> Report:
+        """Validate a file, a folder of parts or rows in memory as one batch, and commit it."""
+        when = in_utc(at) if at else None
+        arrival = Arrival(when, id, replaces, backfill, control or {}, Author(why))
+        return run_load(self._store, source, Delivery(file), arrival)
+
+    def check(
+        self,
+        source: str,
+        file: Data,
+        at: date | str | None = None,
+        *,
+        control: Mapping[str, object] | None = None,
+    ) -> Report:
+        """The report that `ingest` would give, with nothing written."""
+        arrival = Arrival(in_utc(at) if at else None, control=control or {}, dry_run=True)
+        return run_load(self._store, source, Delivery(file), arrival)
+
+    def watch(
+        self, stopping: Callable[[], bool] = lambda: False, *, once: bool = False
+    ) -> Iterator[Report | DriftdeskError]:
+        """Ingest the inboxes' files as they arrive. Yields each report, and each problem."""
+        return watch(self._store, stopping, once=once)
+
+    def approve(
+        self, source: str, field: str, values: Iterable[object], *, why: str | None = None
+    ) -> int:
+        """Add values to a field's list, and return the contract's version. Then `replay`."""
+        texts = [*map(as_text, [values] if isinstance(values, str) else values)]
+        action = actions.EditContract(source=source, edits=[Approve(field=field, values=texts)])
+        return self.perform(action, why).contract_version or 0
+
+    def edit(
+        self,
+        source: str,
+        *,
+        replay: bool = False,
+        why: str | None = None,
+        dry_run: bool = False,
+        **edits: Any,
+    ) -> Outcome:
+        """Make one version from edits such as `alias=[("amount", "sum")]` or `key=["id"]`."""
+        action = actions.EditContract(source=source, edits=edits_from(edits), replay=replay)
+        return self.perform(action, why, dry_run=dry_run)
+
+    def fix(
+        self, batch: str, *, onward: bool = False, why: str | None = None, dry_run: bool = False
+    ) -> Outcome:
+        """Apply the fix that the findings of a batch, or of an incident, suggest."""
+        return self.perform(fix_for(self._store, batch, onward), why, dry_run=dry_run)
+
+    def replay(
+        self,
+        source: str,
+        batch: str | None = None,
+        *,
+        whole: bool = False,
+        why: str | None = None,
+        dry_run: bool = False,
+        **only: Any,
+    ) -> list[Report]:
+        """Validate quarantined rows and held batches again, and return each batch's new report."""
+        action = actions.Replay.of(source, Selection.of(batch, **only), whole)
+        return self.perform(action, why, dry_run=dry_run).reports
+
+    def accept(
+        self,
+        batch: str,
+        *,
+        new_normal: bool = False,
+        once: bool = False,
+        why: str | None = None,
+        dry_run: bool = False,
+    ) -> Report:
+        """Waive a batch's findings. Its rows must still pass the contract's rules."""
+        found, policy = lookup.batch(self._store, batch), actions.baseline_policy(new_normal, once)
+        action = actions.Accept(source=found.source, batches=[found.batch], policy=policy)
+        reports = self.perform(action, why, dry_run=dry_run).reports
+        return next(report for report in reports if report.batch == found.batch)
+
+    def repair(
+        self,
+        batch: str,
+        field: str,
+        *,
+        onward: bool = False,
+        why: str | None = None,
+        dry_run: bool = False,
+        **how: Any,
+    ) -> Outcome:
+        """Takes one of `scale`, `shift`, `zone`, `set`, `sql` or `swap`; `where`; `round`."""
+        source, repairs = (
+            lookup.batch(self._store, batch).source,
+            {str(batch): [repair_from(field, how)]},
+        )
+        action = actions.RepairRows(source=source, repairs=repairs, onward=onward)
+        return self.perform(action, why, dry_run=dry_run)
+
+    def stop_repair(self, source: str, repair: int, *, why: str | None = None) -> Outcome:
+        return self.perform(actions.StopRepair(source=source, repair=repair), why)
+
+    def discard(
+        self,
+        source: str,
+        batch: str | None = None,
+        *,
+        why: str,
+        all: bool = False,
+        dry_run: bool = False,
+        **only: Any,
+    ) -> Outcome:
+        """Give up on a held batch, or on quarantined rows chosen as for `quarantine`."""
+        action = actions.Discard.of(source, Selection.of(batch, **only), all)
+        return self.perform(action, why, dry_run=dry_run)
+
+    def retract(self, batch: str, *, why: str, dry_run: bool = False) -> Outcome:
+        return self.perform(actions.Retract(batch=str(batch)), why, dry_run=dry_run)
+
+    def undo(self, commit: int, *, why: str | None = None, dry_run: bool = False) -> Outcome:
+        return self.perform(actions.Undo(commit=commit), why, dry_run=dry_run)
+
+    def ack(self, incident: str, *, why: str | None = None) -> Outcome:
+        return self.perform(actions.Respond(incident=incident, response="acknowledged"), why)
+
+    def snooze(
+        self, incident: str, duration: timedelta | str, *, why: str | None = None
+    ) -> Outcome:
+        until = datetime.now(UTC) + length_of(duration)
+        return self.perform(
+            actions.Respond(incident=incident, response="snoozed", until=until), why
+        )
+
+    def note(self, incident: str, text: str) -> Outcome:
+        return self.perform(actions.Respond(incident=incident, response="noted"), text)
+
+    def status(self) -> list[SourceStatus]:
+        """Each source's health. It also raises overdue sources, and sends the alerts due."""
+        run_due_tasks(self._store)
+        return statuses(self._store)
+
+    def incident(self, incident: str) -> Incident:
+        return lookup.incident(self._store, incident)
+
+    def report(self, batch: str) -> Report:
+        """A batch's report as it stands now."""
+        return lookup.report(self._store, batch)
+
+    def quarantine(
+        self, source: str, batch: str | None = None, *, limit: int = 100, **only: Any
+    ) -> list[rows.Record]:
+        """Narrow it with `field`, `rule`, `value`, `search`, or a batch's `rows`."""
+        return rows.quarantined(self._store, source, Selection.of(batch, **only), 0, limit).records
+
+    def repairs(self, source: str) -> list[RecordedRepair]:
+        return lookup.repairs_of(self._store, source)
+
+    def log(self, source: str | None = None, *, limit: int = 100) -> list[LogEntry]:
+        """Newest first."""
+        return lookup.log(self._store, source, limit)
+
+    def sql(self, query: str) -> pa.Table:
+        """Run one read-only query on the warehouse."""
+        return run_query(self._store, query)
+
+    def export(
+        self, source: str, *, quarantined: bool = False, since: int | None = None
+    ) -> pa.Table:
+        """The landed or quarantined rows, or their changes since a commit.
+
+        The next call's `since` is `int(table.schema.metadata[b"commit"])`.
+        """
+        return as_arrow(self._store, Extract(source, quarantined, since))
+
+    def export_to(
+        self, source: str, out: str | os.PathLike[str], *, incremental: bool = False, **what: Any
+    ) -> Exported:
+        """Write them to a file or folder. Takes `quarantined`, `since`, `format` and `verbatim`."""
+        write = to_folder if incremental else to_file
+        return write(self._store, Extract(source, **what), Path(out))
+
+    def prune(
+        self,
+        source: str | None = None,
+        *,
+        older_than: timedelta | str | None = None,
+        why: str | None = None,
+        dry_run: bool = False,
+    ) -> list[Pruned]:
+        period = None if older_than is None else length_of(older_than)
+        return prune(self._store, source, period, Author(why), dry_run=dry_run)
+
+    def verify(self, source: str | None = None) -> list[Verification]:
+        return verify(self._store, source)
+
+    def rebuild(
+        self, source: str, out: str | os.PathLike[str], *, as_of: date | str | int | None = None
+    ) -> Rebuilt:
+        """Write the landing table to Parquet, as it stood at a time or a commit."""
+        point = in_utc(as_of) if isinstance(as_of, date | str) else as_of
+        return rebuild(self._store, source, Path(out), point)
+
+    def alerts(self) -> list[Entry]:
+        """Those that are undelivered."""
+        return lookup.undelivered_alerts(self._store)
+
+    def test_route(self, route: str) -> str | None:
+        """Send a test alert, and return what went wrong, if anything."""
+        return manage.try_route(self._store, route)
+
+    def retry_alerts(self, route: str | None = None) -> None:
+        manage.retry(self._store, route)
+
+    def dismiss_alerts(
+        self, route: str | None = None, *, why: str | None = None, dry_run: bool = False
+    ) -> list[Entry]:
+        return manage.dismiss(self._store, route, Author(why), dry_run=dry_run)
+
+    # The rest serves the command line and the console. It takes the engine's own types, and so is
+    # not part of the public API.
+
+    @property
+    def settings(self) -> Settings:
+        return self._store.settings
+
+    def view(
+        self,
+        view: Callable[Concatenate[Store, Arguments], Answer],
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
+    ) -> Answer:
+        """Ask one of the read models in `views`."""
+        return view(self._store, *args, **kwargs)
+
+    def perform(
+        self,
+        action: actions.Action,
+        why: str | None = None,
+        *,
+        dry_run: bool = False,
+        previewed: Outcome | None = None,
+        on_progress: Progress | None = None,
+    ) -> Outcome:
+        """Raises StalePreview if the result would differ from the one `previewed`."""
+        return run_action(self._store, action, why, dry_run, previewed, on_progress)
+
+    def draft(self, source: str, samples: Input, **options: Any) -> Document:
+        from driftdesk.engine.pipeline.onboard import infer
+
+        with samples.open() as deliveries:
+            document = infer(self._store, source, deliveries, Author(), **options)
+        send(self._store)
+        return document
+
+    def load(
+        self, source: str, input: Input, arrival: Arrival, spark: str | None = None
+    ) -> Iterator[Report | InputError]:
+        return run_loads(self._store, source, input, arrival, spark)

@@ -1,0 +1,69 @@
+"""A load or an action, with all that follows its commit: waiting rows, alerts and masking."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import replace
+
+from driftdesk.engine.alerts.send import send
+from driftdesk.engine.inputs.protocol import Delivery, Input
+from driftdesk.engine.ledger.commits import Author
+from driftdesk.engine.ledger.store import Store
+from driftdesk.engine.model.actions import Action, Outcome
+from driftdesk.engine.model.errors import InputError
+from driftdesk.engine.model.report import Report
+from driftdesk.engine.model.values import Progress
+from driftdesk.engine.pipeline.ingest import ingest
+from driftdesk.engine.pipeline.receive import Arrival
+from driftdesk.engine.triage.perform import perform
+from driftdesk.engine.triage.waiting import replay_waiting
+from driftdesk.engine.views.masking import mask_outcome, mask_report, sensitive_fields
+
+
+def run_loads(
+    store: Store, source: str, input: Input, arrival: Arrival, spark: str | None
+) -> Iterator[Report | InputError]:
+    """Load all that an input offers. One delivery that cannot be read does not stop the others."""
+    with input.open() as deliveries, ExitStack() as stack:
+        if spark:
+            from driftdesk.engine.pipeline.spark.executor import connect
+
+            arrival = replace(arrival, executor=stack.enter_context(connect(spark)))
+        tell = arrival.on_progress or (lambda share: None)
+        for done, delivery in enumerate(deliveries):
+
+            def advance(read: float, done: int = done) -> None:
+                tell((done + 0.9 * read) / len(deliveries))  # The rest is the commit.
+
+            try:
+                yield run_load(store, source, delivery, replace(arrival, on_progress=advance))
+            except InputError as error:
+                yield error
+
+
+def run_load(store: Store, source: str, delivery: Delivery, arrival: Arrival) -> Report:
+    report = ingest(store, source, delivery, arrival)
+    if not arrival.dry_run:
+        if report.status == "landed":
+            notes = replay_waiting(store, source, replace(arrival.author, quiet=arrival.backfill))
+            report = report.but(findings=[*report.findings, *notes])
+        send(store)
+    return mask_report(report, sensitive_fields(store, source))
+
+
+def run_action(
+    store: Store,
+    action: Action,
+    why: str | None,
+    dry_run: bool,
+    previewed: Outcome | None,
+    on_progress: Progress | None,
+) -> Outcome:
+    token = previewed.token if previewed else None
+    done = perform(
+        store, action, Author(why), dry_run=dry_run, token=token, on_progress=on_progress
+    )
+    if not dry_run:
+        if done.gained("landed") > 0:
+            replay_waiting(store, done.source, Author())
+        send(store)
+    return mask_outcome(done, sensitive_fields(store, done.source))

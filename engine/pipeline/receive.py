@@ -1,0 +1,103 @@
+"""Step 1, receive: archive a delivery, and describe the batch that it would be."""
+
+import hashlib
+import io
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from driftdesk.engine.gate.run import Part
+from driftdesk.engine.inputs.archive import Archive
+from driftdesk.engine.inputs.files import files_in, name_of
+from driftdesk.engine.inputs.memory import write_rows
+from driftdesk.engine.inputs.protocol import Delivery
+from driftdesk.engine.ledger.batches import ArchivedFile, Batch
+from driftdesk.engine.ledger.commits import Author
+from driftdesk.engine.model.times import time_in_name
+from driftdesk.engine.model.values import Progress
+from driftdesk.engine.pipeline.executor import Executor, LocalExecutor
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """How a delivery comes in: the options of `ingest`."""
+
+    at: datetime | None = None
+    id: str | None = None
+    replaces: str | None = None
+    backfill: bool = False
+    control: Mapping[str, object] = field(default_factory=dict)
+    """The producer's totals, by the name of their check."""
+    author: Author = field(default_factory=Author)
+    dry_run: bool = False
+    on_progress: Progress | None = None
+    executor: Executor = field(default_factory=LocalExecutor)
+
+
+@dataclass(frozen=True)
+class Received:
+    batch: Batch
+    """It has no number or commit yet."""
+    parts: list[Part]
+    undated: bool
+    """Whether it is a backfill that only its rows can date."""
+
+
+@contextmanager
+def receive(
+    source: str, delivery: Delivery, arrival: Arrival, archive: Archive | None
+) -> Iterator[Received]:
+    """With no archive, nothing is kept: files are read where they lie."""
+    name, now = delivery.name or name_of(delivery.data), datetime.now(UTC)
+    at = arrival.at or delivery.period or (time_in_name(name or "") if arrival.backfill else None)
+    with tempfile.TemporaryDirectory(prefix="driftdesk-") as scratch:
+        kept = _keep(delivery.data, arrival.executor, archive, Path(scratch))
+        hashes = [digest for _, digest, _ in kept]
+        digest = hashlib.sha256(" ".join(hashes).encode()).hexdigest() if kept[1:] else hashes[0]
+        batch = Batch(
+            batch="this batch",
+            source=source,
+            name=name,
+            hash=digest,
+            delivery=declared_identity(delivery, arrival) or f"{digest}:{name or ''}",
+            files=[ArchivedFile(name=label, hash=digest) for label, digest, _ in kept],
+            arrived_at=at or now,
+            timed=not arrival.backfill and bool(arrival.at or not delivery.period),
+            received_at=now,
+        )
+        parts = [Part(path, label) for label, _, path in kept]
+        yield Received(batch, parts, undated=arrival.backfill and not at)
+
+
+def declared_identity(delivery: Delivery, arrival: Arrival) -> str | None:
+    """What identifies a delivery in place of its hash."""
+    own = f"{delivery.name} {delivery.version}" if delivery.version else arrival.id
+    return f"id:{own}" if own else None
+
+
+def _keep(
+    data: Any, executor: Executor, archive: Archive | None, scratch: Path
+) -> list[tuple[str, str, Path]]:
+    """Each file's name, its hash, and where to read it from."""
+    is_path = isinstance(data, str | os.PathLike)
+    if is_path and (found := files_in(Path(data)))[0][1].is_file():
+        kept = executor.archive([path for _, path in found], archive)
+        return [(label, *each) for (label, _), each in zip(found, kept, strict=True)]
+    # A stream or a pipe can be read only once, so even a check needs a copy.
+    label, copies = name_of(data) or "the input", archive or Archive(scratch)
+    if not is_path and not _is_stream(data):
+        write_rows(data, scratch / "rows")
+        label, data, is_path = "the table", scratch / "rows", True
+    with Path(data).open("rb") if is_path else nullcontext(data) as stream:
+        digest = copies.keep(stream)
+    return [(label, digest, copies.path(digest))]
+
+
+def _is_stream(data: object) -> bool:
+    binary = hasattr(data, "read") and not isinstance(data, io.TextIOBase)
+    return binary and not hasattr(data, "__arrow_c_stream__")

@@ -1,0 +1,34 @@
+"""Approve and edit: make a new version of a contract."""
+
+from driftdesk.engine.contract import edits as editing
+from driftdesk.engine.ledger.store import Store
+from driftdesk.engine.model.actions import EditContract, Replay
+from driftdesk.engine.model.errors import DriftdeskError
+from driftdesk.engine.model.fixes import Edit
+from driftdesk.engine.system import sql
+from driftdesk.engine.triage.replay import add_replay
+from driftdesk.engine.triage.revalidate import Plan, new_plan
+
+
+def plan_edit(store: Store, db: sql.Connection, action: EditContract) -> Plan:
+    source, file = action.source, str(store.contracts.path(action.source))
+    plan = new_plan(store, db, action.name, source)
+    if action.text is not None and action.text != plan.before.text:
+        if action.based_on not in (None, plan.before.hash):
+            raise DriftdeskError(
+                f"Someone changed {file} while you edited it. Edit the new version instead."
+            )
+        plan.after = editing.next_version(plan.before, action.text, file)
+        store.contracts.refuse_other_source(source, plan.after)
+        plan.request.append("edit the contract")
+    add_edits(store, plan, action.edits)
+    if action.replay:
+        replay = Replay(source=source, batches=action.landed or None, whole=bool(action.landed))
+        add_replay(store, db, plan, replay)
+    return plan
+
+
+def add_edits(store: Store, plan: Plan, edits: list[Edit]) -> None:
+    file = str(store.contracts.path(plan.before.contract.source))
+    plan.after, plan.edits = editing.apply(plan.after, edits, file), edits
+    plan.request += [edit.describe() for edit in edits]

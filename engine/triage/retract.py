@@ -1,0 +1,24 @@
+"""Retract: take a batch out of landing. Its rows are kept, and undo restores them."""
+
+from driftdesk.engine.ledger import batches, contracts
+from driftdesk.engine.ledger.commits import Commit
+from driftdesk.engine.model.actions import Outcome, Retract
+from driftdesk.engine.model.errors import DriftdeskError
+from driftdesk.engine.pipeline.commit import remove_batch
+from driftdesk.engine.triage.outcome import close
+
+
+def retract(commit: Commit, action: Retract) -> Outcome:
+    db, batch = commit.db, batches.get(commit.db, action.batch)
+    if batch.status == "held":
+        raise DriftdeskError(
+            f"{batch.batch} is held, so nothing of it has landed. Discard it instead."
+        )
+    if changed := batch.status == "landed":
+        remove_batch(commit, batch, "retracted")
+    request, contract = f"retract {batch.batch}", contracts.head(db, batch.source)
+    assert contract is not None
+    others = batches.find(db, source=batch.source, status="landed") if contract.key else []
+    if any(other.rows.discarded or other.rows.retracted for other in others):
+        request += " (to land rows that gave way to its keys: replay --whole)"
+    return close(commit, "retract", request, changed=changed, consumers=list(contract.consumers))
