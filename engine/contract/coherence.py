@@ -38,6 +38,9 @@ _ONLY_FOR = {
     "scale": ("decimal",),
     "timezone": ("timestamp",),
     "formats": TEMPORAL,
+    "year_pivot": TEMPORAL,
+    "month_names": TEMPORAL,
+    "number_format": NUMERIC,
 }
 
 
@@ -65,6 +68,9 @@ def mistakes(contract: Contract) -> Iterator[Mistake]:
         yield ("csv", "header_row"), "a file without a header needs csv.columns to name them."
     if contract.csv.thousands and contract.csv.thousands == contract.csv.decimal:
         yield ("csv", "thousands"), "must differ from csv.decimal."
+    for pattern in contract.csv.skip_lines:
+        if problem := _pattern_problem(pattern):
+            yield ("csv", "skip_lines"), problem
 
 
 def _names(contract: Contract) -> Iterator[Mistake]:
@@ -97,6 +103,8 @@ def _elements(contract: Contract) -> Iterator[Mistake]:
             )
         elif spec.map:
             yield ("fields", name, "map"), "a list lands as it arrived, so it cannot be mapped."
+        elif spec.number_format:
+            yield ("fields", name, "number_format"), "a list lands as it arrived, as its own text."
         elif spec.aliases:
             yield ("fields", name, "aliases"), "a list lands as it arrived, under its own keys."
 
@@ -180,10 +188,12 @@ def _constant(text: str, spec: FieldSpec, exact: bool) -> tuple[Decimal] | None:
 def _spellings(spec: FieldSpec) -> Iterator[tuple[str, str]]:
     if spec.timezone and (problem := zone_problem(spec.timezone)):
         yield "timezone", problem
-    if spec.pattern and (
-        problem := _refusal(f"SELECT regexp_full_match('', {sql.literal(spec.pattern)})")
-    ):
-        yield "pattern", f"not a valid RE2 pattern: {problem}"
+    if spec.pattern and (problem := _pattern_problem(spec.pattern)):
+        yield "pattern", problem
+    if (form := spec.number_format) and form.thousands and form.thousands == form.decimal:
+        yield "number_format", "thousands must differ from decimal."
+    if form and re.search(r"\d|^[-+.,()\s]+$", form.symbol or ""):
+        yield "number_format", "a symbol is text such as $, EUR or %, with no digit in it."
     if sum(name.startswith("epoch_") for name in set(spec.formats)) > 1:
         yield "formats", "two epoch units would read the same number as two times. Keep one."
     for text in spec.formats:
@@ -202,6 +212,11 @@ def _spellings(spec: FieldSpec) -> Iterator[tuple[str, str]]:
             yield "formats", f"{text} and {swapped} would read 03/04 as two dates. Keep one."
         elif problem := _refusal(f"SELECT try_strptime('', {sql.literal(text)})"):
             yield "formats", problem
+
+
+def _pattern_problem(pattern: str) -> str | None:
+    problem = _refusal(f"SELECT regexp_full_match('', {sql.literal(pattern)})")
+    return problem and f"not a valid RE2 pattern: {problem}"
 
 
 def zone_problem(name: str) -> str | None:

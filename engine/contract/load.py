@@ -1,6 +1,7 @@
 """From YAML text to a Contract, with each mistake reported by file and line."""
 
 import hashlib
+import re
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import count
@@ -18,7 +19,10 @@ from driftdesk.engine.model.errors import ContractError
 from driftdesk.engine.model.explain import explain
 
 # These hold data, so `007`, `1.10` and `null` mean the text as written.
-_VERBATIM = {"values", "map", "aliases", "formats", "null_tokens", "key", "columns", "pattern"}
+_VERBATIM = {
+    *("values", "map", "aliases", "formats", "null_tokens", "key", "columns", "pattern"),
+    *("skip_lines", "sheet", "records", "month_names"),
+}
 _MOST_NODES = 1_000_000
 
 
@@ -99,6 +103,8 @@ def to_data(root: MappingNode, file: str) -> dict[str, Any]:
         if next(visited) > _MOST_NODES or depth > 50:
             raise ContractError(f"{file}: its YAML aliases expand without bound. Write them out.")
         if isinstance(node, ScalarNode):
+            if re.search("[\ud800-\udfff]", node.value):
+                return _joined_surrogates(node, file)
             return node.value if verbatim and (node.value or node.style) else _scalar(node)
         if isinstance(node, SequenceNode):
             return [convert(item, verbatim, depth + 1) for item in node.value]
@@ -121,12 +127,21 @@ def to_data(root: MappingNode, file: str) -> dict[str, Any]:
     return dict(convert(root, False, 0))
 
 
+def _joined_surrogates(node: ScalarNode, file: str) -> str:
+    """JSON writes an emoji as two escapes. One alone is not text, and no query could hold it."""
+    try:
+        return str(node.value.encode("utf-16", "surrogatepass").decode("utf-16"))
+    except UnicodeError:
+        place = f"{file}:{node.start_mark.line + 1}"
+        raise ContractError(f"{place}: an escape is half a character. Remove it.") from None
+
+
 def _scalar(node: ScalarNode) -> Any:
     kind, text = str(node.tag).rsplit(":", 1)[-1], node.value
     if kind == "null":
         return None
     if kind == "bool":
-        return text.lower() == "true"
+        return text.lower() in ("true", "yes", "y", "on")  # All but the first are YAML 1.1.
     try:
         if kind == "int":
             return int(text)

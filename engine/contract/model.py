@@ -14,11 +14,14 @@ FORMAT = 1
 SOURCE_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_-]{0,99}")
 EACH = "[]"
 """In a field's name, every element of the list before it."""
-NAMED_FORMATS = ("epoch_s", "epoch_ms", "epoch_us", "iso_ns")
+NAMED_FORMATS = ("epoch_s", "epoch_ms", "epoch_us", "iso_ns", "rfc3339")
 
 Type: TypeAlias = Literal[
     "string", "integer", "number", "decimal", "boolean", "date", "timestamp", "list", "json"
 ]
+DecimalMark: TypeAlias = Literal[".", ","]
+ThousandsMark: TypeAlias = Literal[".", ",", " ", "'"]
+Negative: TypeAlias = Literal["parentheses", "trailing_minus", "unicode_minus"]
 NUMERIC: tuple[Type, ...] = ("integer", "number", "decimal")
 TEMPORAL: tuple[Type, ...] = ("date", "timestamp")
 
@@ -59,6 +62,17 @@ Pairs: TypeAlias = Annotated[
 """Fields of this source, each with its name in another. A list means that they are the same."""
 
 
+class NumberFormat(Section):
+    """How a field's numbers are written, where that is more than digits and a point."""
+
+    decimal: DecimalMark | None = None
+    thousands: ThousandsMark | None = None
+    symbol: str | None = Field(default=None, min_length=1, max_length=20)
+    negatives: Annotated[
+        list[Negative], BeforeValidator(one_or_many, Negative | list[Negative])
+    ] = Field(default=[])
+
+
 class FieldSpec(Section):
     type: Type
     description: str | None = None
@@ -77,6 +91,9 @@ class FieldSpec(Section):
     scale: int | None = Field(default=None, ge=0, le=38)
     timezone: str | None = None
     formats: Names = Field(default=[])
+    year_pivot: int | None = Field(default=None, ge=1000, le=9900)
+    month_names: list[str] | None = Field(default=None, min_length=12, max_length=12)
+    number_format: NumberFormat | None = None
     null_tokens: Names | None = None
     sensitive: bool = False
     deprecated: Annotated[date, BeforeValidator(_day)] | None = None
@@ -112,14 +129,20 @@ class Owner(Section):
 
 
 class CsvOptions(Section):
-    """Each is detected from the file unless it is set here."""
+    """How a table is laid out, in a CSV file or a worksheet."""
 
-    delimiter: str | None = Field(default=None, min_length=1, max_length=1)
+    delimiter: str | None = Field(default=None, min_length=1, max_length=4)
+    quote: Literal['"', "'", ""] | None = None
+    escape: Literal["\\"] | None = None
     encoding: str | None = None
     header_row: int | None = Field(default=None, ge=0)
     columns: list[str] | None = None
-    decimal: Literal[".", ","] | None = None
-    thousands: Literal[".", ",", " ", "'"] | None = None
+    skip_lines: Names = Field(default=[])
+    total_row: Literal[False] | str | None = None
+    allow_short_rows: bool = False
+    formula_text: bool = False
+    decimal: DecimalMark | None = None
+    thousands: ThousandsMark | None = None
 
 
 class Check(Section):
@@ -210,6 +233,8 @@ class Contract(Section):
     halt_above: Share = "5%"
     null_tokens: Names = Field(default=[])
     csv: CsvOptions = Field(default_factory=CsvOptions)
+    sheet: str | None = None
+    records: str | None = None
     fields: dict[str, FieldSpec] = Field(min_length=1)
     elements: dict[str, Element] = Field(default={})
     """Written among the fields."""
