@@ -6,7 +6,7 @@ is guarded by the spelling. The commonest spelling is tested first, and cheaply.
 
 import re
 
-from driftdesk.engine.contract.model import NAMED_FORMATS, FieldSpec, Type
+from driftdesk.engine.contract.model import NAMED_FORMATS, FieldSpec, NumberFormat, Type
 from driftdesk.engine.read.records import Kind
 from driftdesk.engine.system.sql import literal
 
@@ -32,6 +32,9 @@ _SHORT_NUMBER = (
 _DAY = r"[1-9]\d{3}-\d\d-\d\d"
 _CLOCK = r"[Tt ](?:[01]\d|2[0-3]):\d\d(?::\d\d(?:\.{fraction})?)?"
 _OFFSET = r"(?:[Zz]| ?UTC|[+-](?:0\d|1[0-5])(?::?[0-5]\d)?)"
+_GROUPS = {",": ",", ".": r"\.", " ": "[ \u00a0\u202f\u2009]", "'": "['\u2019]"}
+_LAKHS = r"[1-9]\d?(?:,\d\d)+,\d{3}"
+_MONTHS = "January February March April May June July August September October November December"
 _MICROS_PER = {"epoch_s": 1_000_000, "epoch_ms": 1000, "epoch_us": 1}
 
 
@@ -95,6 +98,36 @@ def plain_number(text: str, decimal: str | None, thousands: str | None) -> str:
         THEN replace({bare}, '{decimal}', '.') ELSE {text} END"""
 
 
+def formatted_number(text: str, form: NumberFormat, decimal: str | None) -> str:
+    """The text as a plain number, where it is written in this format. Any other stays as it is.
+
+    `decimal` is the file's mark, for a format that does not say.
+    """
+    decimal = decimal_of(form, decimal) or "."
+    gap = "[\\s\u00a0\u202f]*"
+    group = _GROUPS.get(form.thousands or "", "")
+    whole = rf"(?:\d*|[1-9]\d{{0,2}}(?:{group}\d{{3}})+|{_LAKHS.replace(',', group)})"
+    digits = (whole if group else r"\d*") + rf"(?:{re.escape(decimal)}\d*)?"
+    symbol = "".join(f"\\x{{{ord(c):x}}}" for c in form.symbol or "")
+    before, after = (f"(?:{symbol}{gap})?", f"(?:{gap}{symbol})?") if symbol else ("", "")
+    minus = "-\u2212" if "unicode_minus" in form.negatives else "-"
+    shapes = [f"[{minus}+]?{before}{digits}{after}", f"{before}[{minus}]{digits}"]
+    if "parentheses" in form.negatives:
+        shapes += [rf"\({gap}{before}{digits}{after}{gap}\)", rf"{before}\({digits}\){after}"]
+    if "trailing_minus" in form.negatives:
+        shapes += [f"{before}{digits}[{minus}]{after}", f"{digits}{after}[{minus}]"]
+    bare = f"replace({text}, {literal(form.symbol)}, '')" if form.symbol else text
+    sign = f"CASE WHEN regexp_matches({bare}, '[({minus[1:]}-]') THEN '-' ELSE '' END"
+    number = f"replace(regexp_replace({bare}, '[^0-9{decimal}]', '', 'g'), '{decimal}', '.')"
+    shape = literal(f"{gap}(?:{'|'.join(shapes)}){gap}")
+    return f"""CASE WHEN regexp_full_match({text}, {shape}) AND regexp_matches({bare}, '\\d')
+        THEN {sign} || {number} ELSE {text} END"""
+
+
+def decimal_of(form: NumberFormat, otherwise: str | None) -> str | None:
+    return form.decimal or {".": ",", ",": "."}.get(form.thousands or "", otherwise)
+
+
 def ambiguous_number(text: str, decimal: str | None, thousands: str | None) -> str | None:
     """A condition for `1.234` where that could be a thousand. None where it could not."""
     if decimal == "." or thousands == ".":
@@ -111,6 +144,7 @@ def _fits_scale(text: str, scale: int) -> str:
             * (NOT regexp_matches({text}, '\\.0*[1-9]'))::INTEGER"""
     exponent = f"coalesce(try_cast(regexp_extract({text}, '[eE](\\S+)', 1) AS INTEGER), 0)"
     return f"""CASE WHEN regexp_full_match({text}, '{plain}') THEN true
+        WHEN regexp_full_match({text}, '-?0[eE]-\\d+') THEN true
         WHEN regexp_full_match({text}, '{NUMBER}') THEN {decimals} - {exponent} <= {scale} END"""
 
 
@@ -120,7 +154,7 @@ def _date(spec: FieldSpec, text: str) -> str:
         f"CASE WHEN regexp_full_match({text}, '{iso}') THEN try_cast({text} AS DATE) END",
         *(
             f"CASE WHEN epoch_us({moment}) % 86400000000 = 0 THEN {moment}::DATE END"
-            for moment in _other_spellings(spec.formats, text, "UTC")
+            for moment in _other_spellings(spec, text, "UTC")
         ),
     ]
     return f"coalesce({', '.join(readings)})"
@@ -132,20 +166,20 @@ def timestamp(spec: FieldSpec, text: str) -> str:
     clock = f"try_cast({text} AS TIMESTAMP)"
     naive = (
         f"WHEN regexp_full_match({text}, '\\s*{local}\\s*') THEN "
-        + _placed(f"try_cast(upper({text}) AS TIMESTAMP)", spec.timezone)
+        + in_zone(f"try_cast(upper({text}) AS TIMESTAMP)", spec.timezone)
         if spec.timezone
         else ""
     )
     iso = f"""CASE WHEN regexp_full_match({text}, '{local.replace("Tt", "T")}Z')
-        THEN {_placed(clock, "UTC")} {naive}
+        THEN {in_zone(clock, "UTC")} {naive}
         WHEN regexp_full_match({text}, '\\s*{local}{_OFFSET}\\s*')
         THEN try_cast(regexp_replace(upper({text}), ' ?UTC', 'Z') AS TIMESTAMPTZ) END"""
-    return f"coalesce({', '.join([iso, *_other_spellings(spec.formats, text, spec.timezone)])})"
+    return f"coalesce({', '.join([iso, *_other_spellings(spec, text, spec.timezone)])})"
 
 
-def _other_spellings(formats: list[str], text: str, zone: str | None) -> list[str]:
+def _other_spellings(spec: FieldSpec, text: str, zone: str | None) -> list[str]:
     readings = []
-    for spelling in formats:
+    for spelling in spec.formats:
         if per_unit := _MICROS_PER.get(spelling):
             digits = len(str(per_unit)) - 1
             shape = rf"\s*-?\d{{1,{17 - digits}}}(?:\.\d{{0,{digits}}}0*)?\s*"
@@ -154,20 +188,48 @@ def _other_spellings(formats: list[str], text: str, zone: str | None) -> list[st
                 f"CASE WHEN regexp_full_match({text}, '{shape}') "
                 f"THEN make_timestamptz({micros}) END"
             )
+        elif spelling == "rfc3339":
+            readings.append(_rfc3339(text))
         elif spelling not in NAMED_FORMATS:
-            parsed = f"try_strptime(trim({text}), {literal(spelling)})"
+            parsed = _strptime(spec, text, spelling)
             zoned = "%z" in spelling
             if zoned or zone:
                 # %Y would read `20` as the year 20, and strptime takes `infinity` and `epoch`.
                 readings.append(
                     f"""CASE WHEN {parsed} BETWEEN '1000-01-01' AND '9999-12-31 23:59:59'
                     AND lower(trim({text})) <> 'epoch'
-                    THEN {parsed if zoned else _placed(parsed, zone or "UTC")} END"""
+                    THEN {parsed if zoned else in_zone(parsed, zone or "UTC")} END"""
                 )
     return readings
 
 
-def _placed(clock: str, zone: str) -> str:
+def _strptime(spec: FieldSpec, text: str, spelling: str) -> str:
+    text = f"trim({text})"
+    if spec.month_names:
+        names = ", ".join(literal(name.lower()) for name in spec.month_names)
+        words = rf"regexp_extract_all({text}, '\pL[\pL\pM]*\.?')"
+        word = f"list_filter({words}, lambda w: list_contains([{names}], lower(w)))[1]"
+        english = f"string_split('{_MONTHS}', ' ')[list_position([{names}], lower({word}))]"
+        text = f"coalesce(replace({text}, {word}, {english}), {text})"
+        spelling = spelling.replace("%b", "%B")
+    parsed = f"try_strptime({text}, {literal(spelling)})"
+    if spec.year_pivot is None or "%y" not in spelling:
+        return parsed
+    centuries = f"ceil(({spec.year_pivot} - year({parsed})) / 100)::INTEGER"
+    return f"({parsed} + to_years(100 * {centuries}))"
+
+
+def _rfc3339(text: str) -> str:
+    """With any number of decimals, any year, and a leap second as the second after it."""
+    shape = r"\d{4}-\d\d-\d\d[Tt ]([01]\d|2[0-3]):\d\d:\d\d(\.\d+)?([Zz]|[+-]\d\d:\d\d)"
+    leap = f"(substr({text}, 18, 2) = '60')"
+    usual = rf"regexp_replace(upper({text}), '^(.{{17}})60', '\159')"
+    return f"""CASE WHEN regexp_full_match({text}, '{shape}') AND NOT prefix({text}, '0000')
+        THEN try_cast({usual} AS TIMESTAMPTZ) + to_seconds({leap}::INTEGER) END"""
+
+
+def in_zone(clock: str, zone: str) -> str:
+    """A time with no zone as the moment that it is in this one."""
     if zone == "UTC":
         return f"make_timestamptz(epoch_us({clock}))"  # Several times faster than the calendar.
     # A time that daylight saving skips comes back as another.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from driftdesk.engine.contract import expression
-from driftdesk.engine.contract.model import NUMERIC, Contract
+from driftdesk.engine.contract.model import NUMERIC, Contract, NumberFormat, ThousandsMark
 from driftdesk.engine.gate import casts, repairs
 from driftdesk.engine.model.fixes import Repair
 from driftdesk.engine.read.records import Cell, Fault, Kind, Layout
@@ -45,7 +45,7 @@ def field_cells(
     contract: Contract, found: dict[str, list[Cell]], layout: Layout, query: Layers
 ) -> dict[str, Cell]:
     query.begin()
-    untyped = layout.format == "csv"
+    untyped = layout.untyped
     cells = {
         name: query.keep(_first([nulled(contract, name, cell, untyped) for cell in options]))
         for name, options in found.items()
@@ -55,17 +55,43 @@ def field_cells(
         cell = cells[name]
         if spec.map:
             cell = _mapped(cell, spec.map)
-        if spec.type in NUMERIC and untyped:
-            cell = _as_number(cell, layout.decimal, contract.csv.thousands)
+        if spec.type in NUMERIC and (untyped or spec.number_format):
+            cell = _as_number(cell, spec.number_format, layout, contract.csv.thousands)
+        elif untyped and Kind.NUMBER in cell.kinds:
+            # A worksheet makes a number of any code that is all digits.
+            kind = f"CASE WHEN {cell.kind} = {Kind.NUMBER} THEN {Kind.TEXT} ELSE {cell.kind} END"
+            cell = Cell(cell.text, kind, cell.kinds - {Kind.NUMBER})
         cells[name] = cell if cell == cells[name] else query.keep(cell)
     return cells
 
 
-def _as_number(cell: Cell, decimal: str | None, thousands: str | None) -> Cell:
-    text = casts.plain_number(cell.text, decimal, thousands)
-    if not (ambiguous := casts.ambiguous_number(cell.text, decimal, thousands)):
+def _as_number(
+    cell: Cell, form: NumberFormat | None, layout: Layout, thousands: ThousandsMark | None
+) -> Cell:
+    """The cell with a written number made plain. One that arrived as a number is plain already."""
+    decimal = layout.decimal if layout.untyped else "."
+    if form:
+        if not (form.thousands or form.decimal):
+            form = form.model_copy(update={"thousands": thousands})
+        text = casts.formatted_number(cell.text, form, decimal)
+        decimal, thousands = casts.decimal_of(form, decimal), form.thousands
+    else:
+        text = casts.plain_number(cell.text, decimal, thousands)
+    if form and Kind.STRING in cell.kinds:
+        # With a format declared, a string is read by its spelling, as a CSV file's text is.
+        kind = f"CASE WHEN {cell.kind} = {Kind.STRING} THEN {Kind.TEXT} ELSE {cell.kind} END"
+        cell = Cell(cell.text, kind, cell.kinds - {Kind.STRING} | {Kind.TEXT})
+    written = f"{cell.kind} NOT IN ({Kind.INTEGER}, {Kind.NUMBER})"
+    if mixed := Kind.NUMBER in cell.kinds and text != cell.text:
+        text = f"CASE WHEN {written} THEN {text} ELSE {cell.text} END"
+    if not (
+        ambiguous := casts.ambiguous_number(
+            text if form and not decimal else cell.text, decimal, thousands
+        )
+    ):
         return replace(cell, text=text)
     # It keeps its text, and as a string it fails the type.
+    ambiguous += f" AND {written}" if mixed else ""
     kind = f"CASE WHEN {ambiguous} THEN {Kind.STRING} ELSE {cell.kind} END"
     return Cell(text, kind, cell.kinds | {Kind.STRING})
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from driftdesk.engine.contract.model import FieldSpec
 from driftdesk.engine.gate import casts
 from driftdesk.engine.model.wording import shorten
-from driftdesk.engine.read.records import Cell, Fault, Kind
+from driftdesk.engine.read.records import LOCAL_TIMESTAMP, Cell, Fault, Kind
 from driftdesk.engine.system.sql import literal, literals
 
 _COMPARED_IN_TURN = 16
@@ -17,6 +17,13 @@ def typed(spec: FieldSpec, cell: Cell, plain: str | None = None) -> str:
         value = f"{cell.native}::{spec.sql_type}"
         finite = spec.type in ("number", "date", "timestamp")
         return f"CASE WHEN isfinite({value}) THEN {value} END" if finite else value
+    if (
+        cell.native
+        and cell.native_type == LOCAL_TIMESTAMP
+        and spec.type == "timestamp"
+        and spec.timezone
+    ):
+        return casts.in_zone(f"{cell.native}::TIMESTAMP", spec.timezone)
     valued = cell.kinds - {Kind.ABSENT, Kind.NULL}
     accepted = valued & casts.accepted_kinds(spec)
     if not accepted:
@@ -29,7 +36,7 @@ def typed(spec: FieldSpec, cell: Cell, plain: str | None = None) -> str:
 
 
 def field_faults(name: str, spec: FieldSpec, cell: Cell, value: str) -> Iterator[Fault]:
-    """`value` is null after a failed cast, so no other rule is judged on such a cell."""
+    """`value` is null after a failed cast, so no other rule is checked on such a cell."""
 
     def fault(condition: str, rule: str, message: str) -> Fault:
         return Fault(condition, name, rule, message, cell.text)
@@ -63,6 +70,8 @@ def field_faults(name: str, spec: FieldSpec, cell: Cell, value: str) -> Iterator
 def _outside(spec: FieldSpec, value: str, allowed: list[str]) -> str:
     """Without IN, which DuckDB turns into a join: hundreds of those take minutes to plan."""
     if len(allowed) > _COMPARED_IN_TURN and spec.type == "string":
+        if any("\0" in each for each in allowed):  # An ENUM takes only plain literals.
+            return f"NOT list_contains([{literals(allowed)}], {value})"
         return f"{value} IS NOT NULL AND try_cast({value} AS ENUM({literals(allowed)})) IS NULL"
     others = [f"{value} <> {casts.constant(spec, each)}" for each in allowed]
     return " AND ".join(others) or f"{value} IS NOT NULL"

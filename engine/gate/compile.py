@@ -1,4 +1,4 @@
-"""A contract and a file's layout, compiled to the one query that judges every record.
+"""A contract and a file's layout, compiled to the one query that validates every record.
 
 The query's result has the same columns for every format:
 
@@ -65,7 +65,7 @@ def compile_gate(
     fewest_lines: int = 0,
 ) -> Compiled:
     layout = records.layout()
-    untyped = layout.format == "csv"
+    untyped = layout.untyped
     columns = match_columns(contract, records.cells, header=not layout.format.startswith("json"))
     taken = {column for names in columns.values() for column in names}
     undeclared = [name for name in records.cells if name not in taken]

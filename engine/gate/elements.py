@@ -1,4 +1,4 @@
-"""Elements of lists, such as `lines[].sku`, judged by the same rules as any field."""
+"""Elements of lists, such as `lines[].sku`, checked by the same rules as any field."""
 
 from dataclasses import replace
 

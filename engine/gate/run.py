@@ -68,25 +68,25 @@ def validate(
     only: NDArray[np.int64] | None = None,
     profiled: bool = True,
 ) -> GateResult:
-    """Judge a batch, or just the rows in `only`, which are in order."""
+    """Validate a batch, or just the rows in `only`, which are in order."""
     each = [
         validate_part(db, gate, part, index, only, profiled) for index, part in enumerate(parts)
     ]
     table = each[0].table
     if len(each) > 1:
-        table = sql.unique_name("judged")
-        union = " UNION ALL ".join(f"FROM {judged.table}" for judged in each)
+        table = sql.unique_name("validated")
+        union = " UNION ALL ".join(f"FROM {result.table}" for result in each)
         db.execute(f"CREATE TEMP VIEW {table} AS {union}")
     measured = None
     if profiled:
-        measures = [judged.measured for judged in each if judged.measured]
+        measures = [result.measured for result in each if result.measured]
         across = f"SELECT count(*) - count(DISTINCT _hash) FROM {table} WHERE _parsed"
         duplicates = sql.scalar(db, across) if len(each) > 1 else measures[0].profile.duplicates
         measured = Measured(
             combine(db, table, gate.contract, [m.profile for m in measures], duplicates),
             merge_samples([m.sample for m in measures], sample_size(gate.contract)),
         )
-    return GateResult(table, [judged.layouts[0] for judged in each], measured)
+    return GateResult(table, [result.layouts[0] for result in each], measured)
 
 
 def combine(
@@ -108,7 +108,7 @@ def validate_part(
     contract, first_row = gate.contract, position * ROWS_PER_PART
     stream = Stream(part.path, part.name, gate.limits, gate.on_progress)
     records = open_records(stream, contract, part.layout)
-    table, size = sql.unique_name("judged"), sample_size(contract) if profiled else 0
+    table, size = sql.unique_name("validated"), sample_size(contract) if profiled else 0
     with scanning(db, records, None if only is None else only - first_row) as source:
         compiled = compile_gate(
             contract,
@@ -135,8 +135,8 @@ def validate_part(
 
 def _refuse_foreign_line(part: Part, layout: Layout, undeclared: list[str]) -> None:
     """An error message saved in place of the data would pass for a header with no rows."""
-    if layout.format == "csv" and layout.columns and set(layout.columns) <= set(undeclared):
-        line = shorten((layout.delimiter or "").join(layout.columns))
+    if layout.untyped and layout.columns and set(layout.columns) <= set(undeclared):
+        line = shorten((layout.delimiter or ",").join(layout.columns))
         raise InputError(
             f"{part.name} has only the line {line!r}, which names none of the contract's fields."
             " Ask for it again, or if it has no header, set csv.header_row and csv.columns."

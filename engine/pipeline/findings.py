@@ -19,6 +19,7 @@ from driftdesk.engine.model.report import (
 )
 from driftdesk.engine.model.wording import counted, listed, percent
 from driftdesk.engine.pipeline.analyse import Validated
+from driftdesk.engine.read.findings import reading_findings
 
 # A finding of these kinds is the cause of whatever its fields' rows are quarantined for.
 _CAUSES = {
@@ -44,7 +45,8 @@ def first_record(
     """For a batch that was analysed whole. `checked` are the findings of the contract's checks."""
     assert validated.analysis is not None
     batch, contract, diagnosis = validated.batch, validated.contract, validated.analysis.diagnosis
-    diagnosed, dropped = [*diagnosis.findings, *checked], rows.discarded
+    of_files = reading_findings(validated.output.result.layouts, contract)
+    diagnosed, dropped = [*of_files, *diagnosis.findings, *checked], rows.discarded
     if dropped and not any(finding.kind in ("duplicates", "stale") for finding in diagnosed):
         message = f"{counted(dropped, 'row')} only repeated a key's row, and did not land twice."
         diagnosed.append(Finding(kind="duplicates", severity="info", rows=dropped, message=message))

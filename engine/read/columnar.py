@@ -1,32 +1,39 @@
 """Parquet and Arrow, whose columns keep their own types."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any, Literal
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from driftdesk.engine.contract import paths
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.model.errors import InputError
+from driftdesk.engine.read.arrow_values import odd_values, plain, row_sizes, too_precise
+from driftdesk.engine.read.lines import fault_column
 from driftdesk.engine.read.nested import Keys
-from driftdesk.engine.read.records import Cell, Kind, Layout, Records
+from driftdesk.engine.read.records import LOCAL_TIMESTAMP, REVISION, Cell, Kind, Layout, Records
 from driftdesk.engine.read.stream import Stream
 from driftdesk.engine.system.sql import ROW_GROUP, literal
 
 _CELLS_PER_CHUNK = 2_000_000
+_BYTES_PER_CHUNK = 32 * 2**20
+_LONG_VALUE = 1024
 
 
-def read(stream: Stream, contract: Contract | None, form: Literal["parquet", "arrow"]) -> Records:
-    specs = contract.fields.items() if contract else ()
-    whole = {paths.split(n) for name, spec in specs for n in (name, *spec.aliases)}
+def read(stream: Stream, contract: Contract, pinned: Layout | None, parquet: bool) -> Records:
+    whole = {paths.split(n) for name, s in contract.fields.items() for n in (name, *s.aliases)}
+    revision = pinned.revision if pinned else REVISION
+    # A file that has been loaded must stay readable, so only a new one is measured.
+    limited = None if pinned else stream
     try:
-        given, batches, rows = _open(stream, form)
+        source = stream.seekable() if stream.compression else pa.OSFile(str(stream.path))
+        opened = _open_parquet(source, revision, limited) if parquet else _open_ipc(source, stream)
+        given, batches, rows = opened
         empty = pa.RecordBatch.from_arrays([pa.nulls(0, f.type) for f in given], schema=given)
-        columns = list(_flatten(empty, whole))
+        columns = [(keys, plain(array)) for keys, array in _flatten(empty, whole)]
     except (pa.ArrowException, OSError) as error:
-        raise _damaged(stream, form, error) from None
+        raise _damaged(stream, parquet, error) from None
     names = [paths.join(keys) for keys, _ in columns]
     if len(set(names)) < len(names):
         twice = next(name for name in names if names.count(name) > 1)
@@ -39,53 +46,74 @@ def read(stream: Stream, contract: Contract | None, form: Literal["parquet", "ar
     def chunks() -> Iterator[pa.RecordBatch]:
         first = 1
         try:
-            for batch in batches:
+            for batch in _bounded(batches, limited):
                 numbers = pa.array(np.arange(first, first + len(batch)))
-                arrays = [array for _, array in _flatten(batch, whole)]
-                faults = pa.nulls(len(batch), pa.string())
-                yield pa.RecordBatch.from_arrays([numbers, faults, *arrays], schema=schema)
+                arrays = _checked(list(_flatten(batch, whole)), len(batch), revision)
+                yield pa.RecordBatch.from_arrays([numbers, *arrays], schema=schema)
                 first += len(batch)
         except (pa.ArrowException, OSError) as error:
-            raise _damaged(stream, form, error) from None
+            raise _damaged(stream, parquet, error) from None
 
-    layout = Layout(format=form, compression=stream.compression, columns=names)
+    layout = Layout(
+        format="parquet" if parquet else "arrow",
+        revision=revision,
+        compression=stream.compression,
+        columns=names,
+    )
     pairs = ", ".join(f"{literal(name)}, c{index}" for index, name in enumerate(names))
     return Records(
         layout=lambda: layout,
         schema=schema,
         chunks=chunks(),
-        cells={name: _cell(f"c{i}", columns[i][1].type) for i, name in enumerate(names)},
+        cells={name: _cell(f"c{i}", columns[i][1].type, revision) for i, name in enumerate(names)},
         raw=f"encode(json_object({pairs})::VARCHAR)",
         payload=f"json_object({pairs})::VARCHAR",
         fewest_lines=rows,
     )
 
 
-def _damaged(stream: Stream, form: str, error: Exception) -> InputError:
+def _checked(columns: list[tuple[Keys, pa.Array]], size: int, revision: int) -> list[pa.Array]:
+    """Each row's fault, then the columns with null in place of any odd value."""
+    faults, arrays = [], []
+    for keys, array in columns:
+        wide = too_precise(array) if pa.types.is_nested(array.type) else ()
+        for mask, what in [*odd_values(array, times=revision > 1), *wide]:
+            if mask.any():
+                faults.append((mask, f"{paths.join(keys)} has {what}"))
+                if pa.types.is_dictionary(array.type):
+                    array = array.dictionary_decode()
+                array = array.take(pa.array(np.arange(size), mask=mask))
+        arrays.append(plain(array))
+    return [fault_column(size, *faults), *arrays]
+
+
+def _damaged(stream: Stream, parquet: bool, error: Exception) -> InputError:
     reason = str(error).splitlines()[0].rstrip(".")
-    return InputError(
-        f"{stream.name} is not a complete {form.title()} file ({reason}). Ask for it again."
-    )
+    if isinstance(error, MemoryError):
+        return InputError(f"{stream.name} expands past the memory there is. Ask for smaller parts.")
+    form = "Parquet" if parquet else "Arrow"
+    return InputError(f"{stream.name} is not a complete {form} file ({reason}). Ask for it again.")
 
 
-def _open(stream: Stream, form: str) -> tuple[pa.Schema, Iterable[pa.RecordBatch], int]:
-    """Last comes the number of rows, or zero where the file does not say."""
-    if stream.compression:
-        import tempfile
+def _bounded(batches: Iterable[pa.RecordBatch], limited: Stream | None) -> Iterator[pa.RecordBatch]:
+    """The batches within the limits, in pieces that stay small once dictionaries are decoded."""
+    total = rows = 0
+    for batch in batches:
+        size, cuts = batch.nbytes, [0, len(batch)]
+        small = min(_BYTES_PER_CHUNK, limited.limits.record_bytes if limited else size)
+        if len(batch) and (size > small or "dictionary" in str(batch.schema.types).lower()):
+            sizes = sum(map(row_sizes, batch.columns), np.zeros(len(batch), np.int64))
+            pieces = np.cumsum(sizes) // _BYTES_PER_CHUNK
+            size, cuts = sizes.sum(), [0, *np.flatnonzero(np.diff(pieces)) + 1, len(batch)]
+            if limited:
+                limited.refuse_long_record(rows + int(sizes.argmax()) + 1, sizes.max())
+        total, rows = total + size, rows + len(batch)
+        if limited:
+            limited.refuse_expansion(total)
+        yield from (batch[start:stop] for start, stop in zip(cuts, cuts[1:], strict=False))
 
-        # Both formats are read from their end, which a compressed stream cannot do.
-        source = tempfile.TemporaryFile()  # noqa: SIM115 (the reader owns it)
-        source.writelines(stream.blocks())
-        source.seek(0)
-    else:
-        source = pa.OSFile(str(stream.path))
-    if form == "parquet":
-        import pyarrow.parquet
 
-        file = pyarrow.parquet.ParquetFile(source, pre_buffer=False)
-        _refuse_oversized(stream, file.metadata)
-        size = min(ROW_GROUP, _CELLS_PER_CHUNK // max(file.metadata.num_columns, 1) + 1)
-        return file.schema_arrow, file.iter_batches(size, use_threads=False), file.metadata.num_rows
+def _open_ipc(source: IO[bytes], stream: Stream) -> tuple[pa.Schema, Iterable[pa.RecordBatch], int]:
     if stream.head.startswith(b"ARROW1"):
         reader = pa.ipc.open_file(source)
         return reader.schema, map(reader.get_batch, range(reader.num_record_batches)), 0
@@ -93,15 +121,67 @@ def _open(stream: Stream, form: str) -> tuple[pa.Schema, Iterable[pa.RecordBatch
     return reader.schema, reader, 0
 
 
-def _refuse_oversized(stream: Stream, metadata: Any) -> None:
-    groups = map(metadata.row_group, range(metadata.num_row_groups))
-    # Runs of one value take no room even unpacked, so each cell counts as a byte at least.
-    size = max(sum(g.total_byte_size for g in groups), metadata.num_rows * metadata.num_columns)
-    if size > stream.limits.decompressed_bytes:
-        raise InputError(
-            f"{stream.name} expands to {size // 2**20:,} MB. If that is right, raise"
-            " limits.decompressed_bytes in driftdesk.toml."
-        )
+def _open_parquet(
+    source: IO[bytes], revision: int, limited: Stream | None
+) -> tuple[pa.Schema, Iterable[pa.RecordBatch], int]:
+    """The schema, the batches and the number of rows."""
+    import pyarrow.parquet as pq
+
+    # As nanoseconds, which is how revision 1 read them, INT96 times wrap outside 1677 to 2262.
+    options = {"pre_buffer": False, "coerce_int96_timestamp_unit": "us" if revision > 1 else None}
+    metadata = pq.ParquetFile(source, **options).metadata
+    groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
+    chunks = [[group.column(i) for i in range(group.num_columns)] for group in groups]
+    # Runs of one value take no room even unpacked, so each value counts as a byte at least.
+    size = sum(max(c.total_uncompressed_size, c.num_values) for each in chunks for c in each)
+    if limited:
+        limited.refuse_expansion(size)
+    long = _with_long_values(source, metadata, chunks)
+    file = pq.ParquetFile(source, metadata=metadata, read_dictionary=long, **options)
+    rows = min(_CELLS_PER_CHUNK // max(metadata.num_columns, 1), ROW_GROUP - 1)
+    rows = min(rows, 4 * _BYTES_PER_CHUNK * metadata.num_rows // max(size, 1)) + 1
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        # A batch cannot hold the dictionaries of two row groups.
+        for each in [[index] for index in range(len(groups))] if long else [None]:
+            yield from file.iter_batches(rows, each, use_threads=False)
+
+    if limited and long:
+        for _ in _bounded(batches(), limited):
+            pass  # Meeting the limits by measuring alone is far quicker than validating as well.
+    return file.schema_arrow, batches(), metadata.num_rows
+
+
+def _with_long_values(source: IO[bytes], metadata: Any, chunks: list[list[Any]]) -> list[str]:
+    """The columns with a long value in a dictionary, which repeats could expand without bound."""
+    import pyarrow.parquet as pq
+
+    long = set()
+    for group, columns in enumerate(chunks):
+        for chunk in columns:
+            could = chunk.total_uncompressed_size * chunk.num_values > 8 * _BYTES_PER_CHUNK
+            name = chunk.path_in_schema
+            if could and chunk.physical_type == "BYTE_ARRAY" and chunk.has_dictionary_page:
+                file = pq.ParquetFile(
+                    source,
+                    metadata=metadata,
+                    read_dictionary=[name],
+                    buffer_size=2**16,
+                    pre_buffer=False,
+                )
+                first = next(file.iter_batches(1, [group], [name], use_threads=False))
+                long |= {name} if any(map(_has_long_value, first.columns)) else set()
+    return sorted(long)
+
+
+def _has_long_value(array: pa.Array) -> bool:
+    if pa.types.is_dictionary(array.type):
+        sizes = row_sizes(array.dictionary)
+        # A dictionary is read with the first value, so a first null leaves it unseen.
+        return not len(sizes) or sizes.max() > _LONG_VALUE
+    if pa.types.is_struct(array.type):
+        return any(map(_has_long_value, array.flatten()))
+    return hasattr(array, "values") and _has_long_value(array.values)
 
 
 def _flatten(batch: pa.RecordBatch, whole: set[Keys]) -> Iterator[tuple[Keys, pa.Array]]:
@@ -110,7 +190,7 @@ def _flatten(batch: pa.RecordBatch, whole: set[Keys]) -> Iterator[tuple[Keys, pa
     def walk(keys: Keys, array: pa.Array) -> Iterator[tuple[Keys, pa.Array]]:
         nested = pa.types.is_struct(array.type)
         if keys in whole or not nested:
-            yield keys, _plain(array)
+            yield keys, array
         if nested and (keys not in whole or keys in wanted_inside):
             for field, child in zip(array.type, array.flatten(), strict=True):
                 yield from walk((*keys, field.name), child)
@@ -119,24 +199,7 @@ def _flatten(batch: pa.RecordBatch, whole: set[Keys]) -> Iterator[tuple[Keys, pa
         yield from walk((name,), column)
 
 
-def _plain(array: pa.Array) -> pa.Array:
-    """The array in a type that DuckDB takes without loss."""
-    kind = array.type
-    if pa.types.is_dictionary(kind):
-        return _plain(array.dictionary_decode())
-    if pa.types.is_null(kind):
-        return array.cast(pa.string())
-    if pa.types.is_decimal256(kind):  # As JSON text, which is judged by its spelling.
-        return array.cast(pa.string()).cast(pa.json_())
-    if pa.types.is_float16(kind):
-        return array.cast(pa.float32())
-    if pa.types.is_timestamp(kind) and kind.tz and kind.unit == "ns":
-        text = array.view(pa.timestamp("ns")).cast(pa.string())
-        return pc.binary_join_element_wise(text, "Z", "")
-    return array
-
-
-def _cell(column: str, kind: pa.DataType) -> Cell:
+def _cell(column: str, kind: pa.DataType, revision: int) -> Cell:
     types, name = pa.types, str(kind)
     if "string" in name and not types.is_nested(kind):
         return Cell(
@@ -159,6 +222,8 @@ def _cell(column: str, kind: pa.DataType) -> Cell:
     elif types.is_timestamp(kind) or types.is_date(kind):
         arrived = Kind.TIME
         native = "date" if types.is_date(kind) else "timestamp" if kind.tz else None
+        if not native and kind.unit != "ns" and revision > 1:
+            native = LOCAL_TIMESTAMP
     elif types.is_nested(kind):
         arrived = Kind.OBJECT if types.is_struct(kind) or types.is_map(kind) else Kind.LIST
         text = f"to_json({column})::VARCHAR"

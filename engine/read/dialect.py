@@ -1,20 +1,31 @@
-"""Settling how a delimited file is written, once, from its first lines."""
+"""Sniffing how a delimited file is written, once, from its first lines."""
 
 import csv
 import io
 import re
-from collections import Counter
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import islice
 
 from driftdesk.engine.contract import paths
 from driftdesk.engine.contract.model import Contract, CsvOptions
+from driftdesk.engine.read.header import (
+    LATEST_HEADER,
+    Body,
+    Header,
+    Row,
+    find_header,
+    header_at,
+    known_names,
+    usual_width,
+)
+from driftdesk.engine.read.quoting import one_byte
+from driftdesk.engine.read.records import Layout
 
+ROWS_SEEN = 200
 _DELIMITERS = ",;\t|"
+# These also stand inside values, so they count only where every line has as many.
+_RARE_DELIMITERS = ("~|~", "|~|", "::", "\x01", "\x1f", "^", "~", "¦", "§", "þ", ":", " ")
 _LINES_SEEN = 1000
-_ROWS_SEEN = 200
-_LATEST_HEADER = 20
 # The group is set where the comma cannot be one that marks thousands.
 _WITH_COMMA = re.compile(r"[+-]?(?:[1-9]\d{0,2},\d{3}|(\d+,\d+)(?:[eE][+-]?\d+)?)")
 _DECIMAL_POINT = re.compile(r"[+-]?(?![1-9]\d{0,2}\.\d{3}$)\d+\.\d+")
@@ -23,49 +34,88 @@ _DECIMAL_POINT = re.compile(r"[+-]?(?![1-9]\d{0,2}\.\d{3}$)\d+\.\d+")
 @dataclass(frozen=True)
 class Dialect:
     delimiter: str
-    header_row: int
-    """The line that the header ends on, or 0 where there is none."""
-    header: list[str]
+    quote: str
+    escape: str | None
     decimal: str | None
     padded: bool
-    strays: list[int]
-    """Lines above the header that look like records and not like titles."""
+    header: Header
+    rows: list[Row]
+    """The first rows that are not blank, from the top of the file."""
 
 
-@dataclass(frozen=True)
-class _Row:
-    line: int
-    cells: list[str]
-
-    @cached_property
-    def filled(self) -> int:
-        return sum(map(bool, map(str.strip, self.cells)))
-
-
-def settle(head: str, options: CsvOptions, contract: Contract | None) -> Dialect:
+def sniff_dialect(head: str, contract: Contract, pinned: Layout | None, file: str) -> Dialect:
+    options = contract.csv
     lines = list(islice(io.StringIO(head, newline=""), _LINES_SEEN))
-    declared = re.fullmatch(r'"?sep=(.)"?[,;\t|]*\s*', lines[0]) if lines else None
-    if declared:
+    announced = re.fullmatch(r'"?sep=(.)"?[,;\t|]*\s*', lines[0]) if lines else None
+    if announced:
         lines[0] = "\n"
-    present = [each for each in _DELIMITERS if each == "," or each in head]
-    candidates = options.delimiter or (declared[1] if declared else present)
-    fields = contract.fields.items() if contract else ()
-    known = {paths.loose(paths.flat(n)) for name, spec in fields for n in (name, *spec.aliases)}
-    readings = [(delimiter, _rows(lines, delimiter)) for delimiter in candidates]
-    delimiter, rows = readings[0]
-    if len(readings) > 1:
-        delimiter, rows = max(readings, key=lambda reading: _fit(reading[1], known))
-    header = _header(rows, known, options.header_row)
+    if pinned:
+        delimiter, quote, escape = pinned.delimiter or ",", pinned.quote, pinned.escape
+        rows = _rows(lines, delimiter, quote, escape)
+        header = header_at(rows, pinned.header_row or 0, pinned.stacked_header)
+    else:
+        escape = options.escape
+        delimiter, quote, rows = _split(lines, contract, announced[1] if announced else None)
+        header = find_header(rows, contract, file)
     body = [row for row in rows if row.line > header.line]
-    decimal = options.decimal or _decimal(body, header.cells, delimiter, options, contract)
-    padded = header.line > 0 and all(
-        _padded(lines[row.line - 1], delimiter) for row in [header, *body[:1]] if row.cells
-    )
-    above = [row for row in rows if row.line < header.line and options.header_row is None]
-    width = header.filled
-    strays = [row.line for row in above if len(row.cells) >= width and _tabular(row, width)]
-    names = options.columns or header.cells
-    return Dialect(delimiter, header.line, names, decimal, padded, strays)
+    decimal = options.decimal or _decimal(body, header.names, delimiter, contract)
+    first = [row for row in rows if row.line == header.line] + body[:1]
+    padded = header.line > 0 and all(_padded(lines[row.line - 1], delimiter) for row in first)
+    return Dialect(delimiter, quote, escape, decimal, padded, header, rows)
+
+
+def _split(
+    lines: list[str], contract: Contract, announced: str | None
+) -> tuple[str, str, list[Row]]:
+    """The delimiter, the quote, and the rows that they give."""
+    options, known, head = contract.csv, known_names(contract), "".join(lines[:ROWS_SEEN])
+    quote = '"' if options.quote is None else options.quote
+
+    def reading(delimiter: str, quote: str = quote) -> tuple[str, str, list[Row]]:
+        return delimiter, quote, _rows(lines, delimiter, quote, options.escape)
+
+    def named(rows: list[Row]) -> int:
+        return max((row.naming(known) for row in rows[:LATEST_HEADER]), default=0)
+
+    def fit(rows: list[Row]) -> tuple[int, bool, int, int]:
+        width, agreeing = usual_width(rows)
+        return named(rows), width > 1, agreeing, width
+
+    if declared := options.delimiter or announced:
+        best = reading(declared)
+        if not known or options.columns or _has_names(best[2], known):
+            return best
+    readings = [reading(each) for each in _DELIMITERS if each == "," or each in head]
+    found = max(readings, key=lambda each: fit(each[2])) if readings[1:] else readings[0]
+    if _has_names(found[2], known):
+        return found
+    if declared:
+        return best
+    for rare in (each for each in _RARE_DELIMITERS if each in head):
+        rows = (other := reading(rare))[2]
+        (width, agreeing), before = usual_width(rows), usual_width(found[2])
+        even = width > 1 and agreeing >= 0.95 * len(rows) and len(rows[0].cells) == width
+        unsplit = before[0] == 1 or before[1] < 0.8 * agreeing or found[0] in rare
+        plausible = rare not in ": " or (len(rows) > 2 and _has_header(rows))
+        if named(rows) > named(found[2]) or (not known and even and unsplit and plausible):
+            found = other
+            break
+    if options.quote is None and "'" in head:
+        single = reading(found[0], "'")
+        cells = [cell for row in found[2] for cell in row.values]
+        wrapped = sum(len(cell) > 1 and cell[0] == cell[-1] == "'" for cell in cells)
+        if named(single[2]) > named(found[2]) or (not known and wrapped >= len(found[2]) > 0):
+            return single
+    return found
+
+
+def _has_names(rows: list[Row], known: set[str]) -> bool:
+    return any(row.naming(known) * 2 > len(known) for row in rows[:LATEST_HEADER])
+
+
+def _has_header(rows: list[Row]) -> bool:
+    body = Body(rows)
+    return body.typed and not body.is_record(rows[0])
 
 
 def _padded(line: str, delimiter: str) -> bool:
@@ -73,71 +123,35 @@ def _padded(line: str, delimiter: str) -> bool:
     return 0 < bare.count(delimiter + " ") == bare.rstrip(delimiter).count(delimiter)
 
 
-def _rows(lines: list[str], delimiter: str) -> list[_Row]:
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
+def _rows(lines: list[str], delimiter: str, quote: str, escape: str | None) -> list[Row]:
+    short = one_byte(delimiter)
+    reader = csv.reader(
+        lines if short == delimiter else (line.replace(delimiter, short) for line in lines),
+        delimiter=short,
+        quotechar=quote if quote not in ("", short) else None,
+        escapechar=escape,
+        skipinitialspace=delimiter != " ",
+    )
     rows = []
     try:
-        for cells in islice(reader, _ROWS_SEEN):
-            rows.append(_Row(reader.line_num, cells))
+        for cells in islice(reader, ROWS_SEEN):
+            rows.append(Row(reader.line_num, cells))
     except csv.Error:
         pass  # An enormous cell: the rows before it are enough to go by.
     return [row for row in rows if row.filled]
 
 
-def _named(row: _Row, known: set[str]) -> int:
-    return len({paths.loose(cell) for cell in row.cells} & known)
-
-
-def _usual_width(rows: list[_Row]) -> tuple[int, int]:
-    widths = Counter(len(row.cells) for row in rows)
-    return max(widths.items(), key=lambda item: (item[1], item[0]), default=(0, 0))
-
-
-def _fit(rows: list[_Row], known: set[str]) -> tuple[int, bool, int, int]:
-    width, agreeing = _usual_width(rows)
-    return (
-        max((_named(row, known) for row in rows[:_LATEST_HEADER]), default=0),
-        width > 1,
-        agreeing,
-        width,
-    )
-
-
-def _header(rows: list[_Row], known: set[str], declared: int | None) -> _Row:
-    if declared is not None:
-        return next((row for row in rows if row.line == declared), _Row(declared, []))
-    if not rows:
-        return _Row(0, [])
-    for row in rows[:_LATEST_HEADER]:
-        if _named(row, known) * 2 > len(known):
-            return row
-    widest = max(row.filled for row in rows[: max(len(rows) // 2, 10)])
-    usual = min(widest, _usual_width(rows)[0])
-    return next(row for row in rows if _tabular(row, usual) or row.filled >= widest)
-
-
-def _tabular(row: _Row, width: int) -> bool:
-    """A title fills a few cells from the left. A header can start with unnamed columns."""
-    return row.filled * 2 > width or any(cell.strip() for cell in row.cells[width - 1 :][:1])
-
-
-def _decimal(
-    body: list[_Row],
-    header: list[str],
-    delimiter: str,
-    options: CsvOptions,
-    contract: Contract | None,
-) -> str | None:
+def _decimal(body: list[Row], header: list[str], delimiter: str, contract: Contract) -> str | None:
     """A comma only where numbers prove it, since `1,234` could be a thousand.
 
     Semicolons come from places that write a thousand as `1.000`, so there a point needs proof too.
     """
-    if options.thousands in (".", ","):
-        return "," if options.thousands == "." else "."
-    if contract is None and delimiter == ",":
+    if implied := implied_decimal(contract.csv):
+        return implied
+    if not contract.fields and delimiter == ",":
         return "."
-    fields = contract.fields.items() if contract else ()
-    text = {paths.loose(name) for name, spec in fields if spec.type == "string"}
+    fields = contract.fields.items()
+    text = {paths.loose(n) for n, spec in fields if spec.type == "string" or spec.number_format}
     numeric = [index for index, name in enumerate(header) if paths.loose(name) not in text]
     cells = [row.cells[i].strip() for row in body for i in numeric if i < len(row.cells)]
     commas = [bool(m[1]) for cell in cells if "," in cell and (m := _WITH_COMMA.fullmatch(cell))]
@@ -148,3 +162,7 @@ def _decimal(
     if commas.count(True) > points + doubtful:
         return ","
     return "." if points or delimiter != ";" else None
+
+
+def implied_decimal(options: CsvOptions) -> str | None:
+    return options.decimal or {".": ",", ",": "."}.get(options.thousands or "")

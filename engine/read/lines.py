@@ -8,8 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from driftdesk.engine.model.errors import InputError
-from driftdesk.engine.model.settings import Limits
+from driftdesk.engine.read.stream import Stream
 
 Offsets: TypeAlias = NDArray[np.int64]
 Mask: TypeAlias = NDArray[np.bool_]
@@ -69,14 +68,9 @@ def split_lines(block: bytes, first_number: int, final: bool) -> Spans:
     return Spans(block, np.concatenate([[0], ends]), numbers)
 
 
-def refuse_oversized(spans: Spans, name: str, next_number: int, limits: Limits) -> None:
+def refuse_oversized(spans: Spans, stream: Stream, next_number: int) -> None:
     sizes = np.diff(np.append(spans.offsets, len(spans.block)))
-    if sizes.max() > limits.record_bytes:
-        number = np.append(spans.numbers, next_number)[sizes.argmax()]
-        raise InputError(
-            f"{name}: record {number} is longer than {limits.record_bytes:,} bytes."
-            " If that is right, raise limits.record_bytes in driftdesk.toml."
-        )
+    stream.refuse_long_record(np.append(spans.numbers, next_number)[sizes.argmax()], sizes.max())
 
 
 def matches(records: pa.Array, pattern: str) -> Mask:

@@ -4,15 +4,24 @@ Looking at a record's whole structure costs several parses. It is needed only wh
 holds something that was not extracted, and counting quotes tells: each key adds two.
 """
 
-import json
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 from driftdesk.engine.contract import paths
 from driftdesk.engine.contract.model import Contract
-from driftdesk.engine.read import json_records
-from driftdesk.engine.read.records import LINE_TEXT, RAW_LINE, Cell, Fault, Kind, Layout, Records
+from driftdesk.engine.read import avro, json_arrays, json_records
+from driftdesk.engine.read.json_records import JsonText
+from driftdesk.engine.read.records import (
+    LINE_TEXT,
+    RAW_LINE,
+    REVISION,
+    Cell,
+    Fault,
+    Kind,
+    Layout,
+    Records,
+)
 from driftdesk.engine.read.stream import HEAD, Stream
 from driftdesk.engine.system.sql import literal, literals
 
@@ -26,34 +35,75 @@ _MARK = "\ue000"
 _BEFORE_NUMBER = r'((?:[^"\d-]|"(?:[^"\\]|\\.)*")*)(-?\d[\d.eE+-]*|-Infinity)'
 
 
-def read(stream: Stream, contract: Contract | None, extra: list[str] | None = None) -> Records:
-    """`extra` names paths to extract beyond the contract's and those in the first records."""
+def open_text(stream: Stream, contract: Contract, pinned: Layout | None) -> JsonText:
+    if stream.head.startswith(b"Obj\x01"):
+        return JsonText(stream, partial(avro.json_lines, stream), document=False)
     stream.encoding = stream.marked_encoding() or "utf-8"
-    document = json_records.is_document(next(stream.utf8(HEAD), b""))
-    specs = contract.fields.items() if contract else ()
+    if pinned:
+        return JsonText(stream, stream.utf8, pinned.format == "json", pinned.records)
+    head = next(stream.utf8(HEAD), b"")
+    path = contract.records if head.lstrip().startswith(b"{") else None
+    return JsonText(stream, stream.utf8, bool(path) or json_records.is_document(head), path)
+
+
+def read(
+    stream: Stream,
+    contract: Contract,
+    pinned: Layout | None,
+    extra: Sequence[str],
+    whole: Sequence[str],
+) -> Records:
+    source = open_text(stream, contract, pinned)
+    first = source.first_records(_RECORDS_SEEN, _ALIKE_SEEN)
+    layout = Layout(
+        format="json" if source.document else "jsonl" if stream.encoding else "avro",
+        revision=pinned.revision if pinned else REVISION,
+        compression=stream.compression,
+        encoding=stream.encoding,
+        records=source.path,
+    )
+    arrays = sum(isinstance(record, list) for _, record in first) * 2 > len(first)
+    if pinned.header_row is not None if pinned else arrays:
+        return _read_arrays(source, contract, pinned or layout, first)
+    specs = contract.fields.items()
     declared = {paths.split(n): spec for name, spec in specs for n in (name, *spec.aliases)}
     parents = {keys[:depth] for keys in declared for depth in range(1, len(keys))}
-    seen = dict.fromkeys(
-        [*_first_paths(stream, document, set(declared)), *map(paths.split, extra or ())]
-    )
+    seen: dict[Keys, None] = {}
+    for _, record in first:
+        found = list(leaves(record, {*declared, *map(paths.split, whole)}))
+        stream.refuse_too_wide(len(found))
+        seen |= dict.fromkeys(found)
+    seen |= dict.fromkeys(map(paths.split, extra))
     others = [keys for keys in seen if keys not in declared and keys not in parents]
-    wanted = [*declared, *others[: MOST_UNDECLARED if contract else stream.limits.fields + 1]]
+    wanted = [*declared, *others[: MOST_UNDECLARED if declared else stream.limits.fields + 1]]
     exact = [
         index
         for index, keys in enumerate(wanted)
-        if not contract
+        if not declared
         or (keys in declared and declared[keys].type in ("integer", "decimal", "list", "json"))
     ]
-    layout = Layout(
-        format="json" if document else "jsonl",
-        compression=stream.compression,
-        encoding=stream.encoding,
-        columns=[paths.join(keys) for keys in seen][: stream.limits.fields],
-    )
+    layout = layout.but(columns=[paths.join(keys) for keys in seen][: stream.limits.fields])
+    records = _records(source, layout, wanted, exact)
+    records.faults = [_not_an_object(keys) for keys in sorted(parents - set(declared))]
+    return records
+
+
+def _read_arrays(source: JsonText, contract: Contract, layout: Layout, first: list[Any]) -> Records:
+    if layout.header_row is None:
+        names, header = json_arrays.column_names(source, first, contract)
+        layout = layout.but(columns=[paths.join([name]) for name in names], header_row=header)
+        layout = layout.but(skipped={"title": list(range(1, header))} if header > 1 else {})
+    source.stream.refuse_too_wide(len(layout.columns))
+    positions = list(range(len(layout.columns)))
+    records = _records(source, layout, [(str(index),) for index in positions], positions)
+    return json_arrays.by_position(records, layout)
+
+
+def _records(source: JsonText, layout: Layout, wanted: list[Keys], exact: list[int]) -> Records:
     return Records(
-        layout=lambda: layout,
+        layout=lambda: layout.but(cut_off=source.cut_off),
         schema=json_records.SCHEMA,
-        chunks=json_records.chunks(stream, document),
+        chunks=json_records.chunks(source),
         cells={
             paths.join(keys): Cell(f"jt{index}", f"jk{index}", _KINDS)
             for index, keys in enumerate(wanted)
@@ -62,8 +112,7 @@ def read(stream: Stream, contract: Contract | None, extra: list[str] | None = No
         payload=LINE_TEXT,
         layers=_layers(wanted, exact),
         fault=_fault(wanted),
-        faults=[_not_an_object(keys) for keys in sorted(parents - set(declared))],
-        fewest_lines=0 if document else stream.fewest_lines(),
+        fewest_lines=source.stream.fewest_lines() if layout.format == "jsonl" else 0,
         structure="CASE WHEN _unusual THEN json_structure(_text)::VARCHAR END",
     )
 
@@ -76,23 +125,6 @@ def leaves(record: Any, whole: set[Keys], above: Keys = ()) -> Iterator[Keys]:
             yield from leaves(value, whole, keys)
         elif all(k.isprintable() for k in keys):
             yield keys
-
-
-def _first_paths(stream: Stream, document: bool, whole: set[Keys]) -> Iterator[Keys]:
-    chunk = next(json_records.chunks(stream, document, HEAD), None)
-    records = chunk.select(["_text", "_quotes"])[:_RECORDS_SEEN].to_pylist() if chunk else []
-    seen: Counter[int] = Counter()
-    for record in records:
-        # Records with as many quotes nearly always have the same keys, so a few of each will do.
-        seen[record["_quotes"]] += 1
-        if seen[record["_quotes"]] > _ALIKE_SEEN:
-            continue
-        try:
-            found = list(leaves(json.loads(record["_text"] or ""), whole))
-        except (ValueError, RecursionError):
-            continue
-        stream.refuse_too_wide(len(found))
-        yield from found
 
 
 def _pointer(keys: Keys) -> str:

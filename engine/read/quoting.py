@@ -14,7 +14,17 @@ import pyarrow.compute as pc
 from driftdesk.engine.read.lines import Mask, Offsets, Spans, matches
 
 MOST_LINES = 1000
-_QUOTED = r'"(?:[^"]|"")*"'
+NO_QUOTE = "\x02"
+"""For a file whose quotes are plain text: a control character that starts no cell."""
+
+
+def one_byte(delimiter: str) -> str:
+    """The parsers take one byte, so the unit separator stands in for a longer delimiter."""
+    return delimiter if len(delimiter.encode()) == 1 else "\x1f"
+
+
+def _in_pattern(character: str | None) -> str:
+    return f"\\x{ord(character):02x}" if character else ""
 
 
 @dataclass(frozen=True)
@@ -23,29 +33,63 @@ class Grammar:
     width: int
     padded: bool = False
     """Spaces after a delimiter belong to it, as in `a, "b, c"`."""
+    quote: str = '"'
+    escape: str | None = None
+    short_rows: bool = False
 
     @property
     def separator(self) -> str:
-        return f"\\x{ord(self.delimiter):02x}"
+        return _in_pattern(self.delimiter)
+
+    @property
+    def _quoted(self) -> str:
+        q, e = _in_pattern(self.quote), _in_pattern(self.escape)
+        return rf"{q}(?:[^{q}{e}]|{q}{q}{f'|{e}(?s:.)' if e else ''})*{q}"
 
     def well_formed(self, records: pa.Array) -> Mask:
-        d = self.separator
+        d, q, e = self.separator, _in_pattern(self.quote), _in_pattern(self.escape)
         pad, space = (" *", " ") if self.padded else ("", "")
-        cell = rf'{pad}(?:{_QUOTED}|[^"{space}{d}\r\n][^{d}\r\n]*|)'
+        pair = rf"|{e}[^\r\n]" if e else ""
+        bare = rf"(?:[^{q}{e}{space}{d}\r\n]{pair})(?:[^{e}{d}\r\n]{pair})*"
+        cell = rf"{pad}(?:{self._quoted}|{bare}|)"
         return matches(records, rf"\A{cell}(?:{d}{cell})*\r?\n?\z")
 
     def unpadded(self, records: pa.Array) -> pa.Array:
         if not self.padded:
             return records
         return pc.replace_substring_regex(
-            records, rf"(\A{_QUOTED})|({self.separator}) *({_QUOTED})?", r"\1\2\3"
+            records, rf"(\A{self._quoted})|({self.separator}) *({self._quoted})?", r"\1\2\3"
         )
+
+    def escaped(self, records: pa.Array) -> pa.Array:
+        """For Arrow, which drops every escape character. Here `\\N` and `C:\\temp` keep theirs."""
+        if not (e := _in_pattern(self.escape)):
+            return records
+        special = f"{e}{_in_pattern(self.quote)}{self.separator}"
+        return pc.replace_substring_regex(records, f"({e}[{special}])|({e})", r"\1\2\2")
+
+    def _unescaped(self, records: pa.Array) -> pa.Array:
+        if not self.escape:
+            return records
+        return pc.replace_substring_regex(records, _in_pattern(self.escape) + ".", "_")
+
+    def without_trailing_delimiters(self, records: pa.Array) -> pa.Array:
+        end = rf"{self.separator}*\r?\n?\z"
+        if e := _in_pattern(self.escape):
+            return pc.replace_substring_regex(records, f"({e}.)|{end}", r"\1")
+        return pc.replace_substring_regex(records, end, "", max_replacements=1)
 
     def widths(self, records: pa.Array) -> Offsets:
         """How many cells each well-formed record has."""
-        records = self.unpadded(records)
-        bare = pc.replace_substring_regex(records, rf"(\A|{self.separator}){_QUOTED}", r"\1")
+        records = self._unescaped(self.unpadded(records))
+        bare = pc.replace_substring_regex(records, rf"(\A|{self.separator}){self._quoted}", r"\1")
         return np.asarray(pc.count_substring(bare, self.delimiter).to_numpy() + 1)
+
+    def quotes(self, lines: Spans) -> Offsets:
+        """How many quotes each line has that are not escaped."""
+        if not self.escape:
+            return lines.count(self.quote.encode())
+        return np.asarray(pc.count_substring(self._unescaped(lines.array()), self.quote))
 
 
 def rejoin(lines: Spans, grammar: Grammar, final: bool) -> tuple[Spans, Mask]:
@@ -56,7 +100,7 @@ def rejoin(lines: Spans, grammar: Grammar, final: bool) -> tuple[Spans, Mask]:
     broken = ~grammar.well_formed(lines.array())
     if not broken.any():
         return lines, broken
-    openers, closers = _candidates(lines, broken)
+    openers, closers = _candidates(lines, grammar, broken)
     sound = _sound(lines, grammar, openers, closers)
     starts, stop, reached = np.ones(len(lines), bool), len(lines), -1
     for opener, closer, joins in zip(openers.tolist(), closers.tolist(), sound, strict=True):
@@ -72,11 +116,11 @@ def rejoin(lines: Spans, grammar: Grammar, final: bool) -> tuple[Spans, Mask]:
     return Spans(lines.block, offsets, lines.numbers[kept]), broken[kept]
 
 
-def _candidates(lines: Spans, broken: Mask) -> tuple[Offsets, Offsets]:
+def _candidates(lines: Spans, grammar: Grammar, broken: Mask) -> tuple[Offsets, Offsets]:
     """Each broken line that leaves a quote open, and the next line that would close it."""
     openers = np.flatnonzero(broken)
     # Inside quotes, a line closes the record if it ends the cell and opens no other.
-    odd = np.append(np.flatnonzero(lines.count(b'"') % 2 == 1), len(lines))
+    odd = np.append(np.flatnonzero(grammar.quotes(lines) % 2 == 1), len(lines))
     return openers, odd[np.searchsorted(odd, openers, side="right")]
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import pyarrow as pa
 from pydantic import Field
@@ -22,7 +22,7 @@ class Kind(IntEnum):
     NULL = 1
     EMPTY = 2
     TEXT = 3
-    """From a format without types, so only its spelling can be judged."""
+    """From a format without types, so only its spelling can be checked."""
     STRING = 4
     INTEGER = 5
     NUMBER = 6
@@ -33,18 +33,59 @@ class Kind(IntEnum):
     BINARY = 11
 
 
-class Layout(Value):
-    """How a file was read. A replay reads it the same way, so its row numbers hold."""
+Skipped: TypeAlias = Literal["title", "header", "listed", "total", "trailer"]
+"""Why a line is not a record. `listed` is by `csv.skip_lines`."""
 
-    format: Literal["csv", "jsonl", "json", "parquet", "arrow"]
+LOCAL_TIMESTAMP = "local timestamp"
+"""A cell's `native_type` for times with no zone, which take that of the field."""
+REVISION = 2
+"""Raised when a reader comes to read the same bytes as other values."""
+
+
+class Control(Value):
+    """A sum or a count that the file states, beside what its records come to."""
+
+    line: int
+    column: int | None = None
+    """The position of the column that is summed. None for a count of the records."""
+    stated: str
+    found: str
+    agrees: bool
+
+
+class Layout(Value):
+    """How a file was read. A replay reads it the same way, so its rows and their numbers hold."""
+
+    format: Literal["csv", "excel", "jsonl", "json", "parquet", "arrow", "avro"]
+    revision: int = 1
     compression: str | None = None
     encoding: str | None = None
     delimiter: str | None = None
+    quote: str = '"'
+    escape: str | None = None
     decimal: str | None = None
+    sheet: str | None = None
+    other_sheets: list[str] = Field(default=[])
+    """Those that have the same header, and were not read."""
+    records: str | None = None
+    """The path of the records in a JSON document."""
     header_row: int | None = None
+    """In JSON, set only where the records are arrays."""
+    stacked_header: bool = False
     strays: list[int] = Field(default=[])
     """Lines above the header that count as records."""
     columns: list[str] = Field(default=[])
+    skipped: dict[Skipped, list[int]] = Field(default={})
+    controls: list[Control] = Field(default=[])
+    total_label: str | None = None
+    """How the closing total row starts, if there is one."""
+    cut_off: bool = False
+    """Whether a JSON array was never closed."""
+
+    @property
+    def untyped(self) -> bool:
+        """Whether cells are text, so that an empty one is null and `42` can be a number."""
+        return self.format in ("csv", "excel")
 
 
 @dataclass(frozen=True)
@@ -62,7 +103,7 @@ class Cell:
 
 @dataclass(frozen=True)
 class Fault:
-    """A way in which a record is unsound before any field is judged."""
+    """A way in which a record is unsound before any field is checked."""
 
     condition: str
     field: str | None

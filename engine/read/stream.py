@@ -2,20 +2,29 @@
 
 import codecs
 import re
+import tempfile
+import zipfile
+import zlib
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 import pyarrow as pa
 
 from driftdesk.engine.model.errors import InputError
 from driftdesk.engine.model.settings import Limits
+from driftdesk.engine.model.wording import listed
 
 BLOCK = 4 * 2**20
 HEAD = 256 * 2**10
+ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError)
 _ORDINARY_RATIO = 40
 
-_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
+_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"PK\x03\x04": "zip"}
+_OFFICE_PARTS = {"[Content_Types].xml", "xl/workbook.xml", "mimetype"}
+_NOT_DATA = re.compile(r"(?i)(^|/)(\.[^./]|__MACOSX|_SUCCESS|readme|licen[cs]e)|(/|\.pdf|\.md)$")
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -23,9 +32,8 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
     (codecs.BOM_UTF8, "utf-8"),
 )
-_UTF8_CHARACTER = re.compile(rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xf4][\x80-\xbf]{2}")
-# Undefined in Windows-1252, or letters so rare that damage is the likelier cause.
-_UNLIKELY_1252 = re.compile(rb"[\x81\x8d\x8f\x90\x9d\xfe\xff]")
+# A valid UTF-8 character, or an undecodable byte that Windows-1252 text would not have.
+_NOT_1252 = re.compile("[^\0-\x7f\udc80-\udcff]|[\udc81\udc8d\udc8f\udc90\udc9d\udcfe\udcff]")
 
 
 @dataclass
@@ -35,48 +43,103 @@ class Stream:
     limits: Limits
     on_progress: Callable[[float], None] | None = None
     encoding: str | None = None
-    """None until the first byte outside ASCII settles it."""
+    """None while no setting names it, and every byte so far is ASCII."""
 
     def __post_init__(self) -> None:
         with self.path.open("rb") as file:
             magic = file.read(4)
+        self.size = max(self.path.stat().st_size, 1)
         self.compression = next((c for m, c in _COMPRESSIONS.items() if magic.startswith(m)), None)
+        self.member = self._zip_member() if self.compression == "zip" else None
+        if self.compression == "zip" and not self.member:
+            self.compression = None
         self.head = next(self.blocks(HEAD), b"")
-        if self.compression:
+        if self.compression and not self.member:
             self._unpack_if_suspect()
 
+    def _zip_member(self) -> str | None:
+        """The archive's one data file. None for a workbook, which is a zip archive too."""
+        try:
+            with zipfile.ZipFile(self.path) as archive:
+                entries = archive.infolist()
+        except ZIP_ERRORS as error:
+            raise self.damaged(error) from None
+        if _OFFICE_PARTS & {entry.filename for entry in entries}:
+            return None
+        files = [entry for entry in entries if not _NOT_DATA.search(entry.filename)]
+        if len(files) != 1:
+            names = listed([entry.filename for entry in files]) or "no data file"
+            raise InputError(
+                f"{self.name} is a zip archive with {names}, and only one with a single data file"
+                " is read. Unpack it, then give one file, or the folder for a batch of several."
+            )
+        if files[0].flag_bits & 1:
+            raise InputError(f"{self.name} is protected by a password. Unpack it first.")
+        self.refuse_expansion(files[0].file_size)
+        return files[0].filename
+
     def _unpack_if_suspect(self) -> None:
-        """Meet the limits by unpacking alone, which is far quicker than judging as well."""
+        """Meet the limits by unpacking alone, which is far quicker than validating as well."""
         for _ in self.blocks(BLOCK):
             if self._unpacked > 2 * BLOCK and self._unpacked < _ORDINARY_RATIO * self._packed:
                 return
 
     def blocks(self, size: int | None = None) -> Iterator[bytes]:
-        stored, total = max(self.path.stat().st_size, 1), 0
-        ceiling = max(stored * self.limits.compression_ratio, 256 * 2**20)
-        ceiling = min(ceiling, self.limits.decompressed_bytes)
-        with pa.OSFile(str(self.path)) as file:
-            source = pa.CompressedInputStream(file, self.compression) if self.compression else file
-            while block := self._read(source, size or BLOCK):
-                total += len(block)
-                self._unpacked, self._packed = total, file.tell()
-                if self.compression and total > ceiling:
-                    raise InputError(
-                        f"{self.name} expands past {ceiling // 2**20:,} MB. If that is right,"
-                        " raise limits.compression_ratio or limits.decompressed_bytes in"
-                        " driftdesk.toml."
-                    )
-                if self.on_progress and size is None:
-                    self.on_progress(file.tell() / stored)
-                yield block
-
-    def _read(self, source: pa.NativeFile, size: int) -> bytes:
+        total = 0
         try:
-            return bytes(source.read(size))
-        except OSError as error:
+            with ExitStack() as opened:
+                source: IO[bytes]
+                source = file = opened.enter_context(self.path.open("rb"))
+                if self.member:
+                    source = opened.enter_context(zipfile.ZipFile(file).open(self.member))
+                elif self.compression:
+                    file = opened.enter_context(pa.OSFile(str(self.path)))
+                    source = pa.CompressedInputStream(file, self.compression)
+                while block := source.read(size or BLOCK):
+                    total += len(block)
+                    self._unpacked, self._packed = total, file.tell()
+                    if self.compression:
+                        self.refuse_expansion(total)
+                    if self.on_progress and size is None:
+                        self.on_progress(file.tell() / self.size)
+                    yield block
+        except (OSError, *ZIP_ERRORS) as error:
+            raise self.damaged(error) from None
+
+    def seekable(self) -> IO[bytes]:
+        """The decompressed bytes as a file, for the formats that are read from their end."""
+        if not self.compression:
+            return self.path.open("rb")
+        copy = tempfile.TemporaryFile()  # noqa: SIM115 (the caller owns it)
+        copy.writelines(self.blocks())
+        copy.seek(0)
+        return copy
+
+    def damaged(self, error: Exception) -> InputError:
+        reason = (str(error) or type(error).__name__).splitlines()[0].rstrip(".")
+        return InputError(
+            f"{self.name} is damaged or cut off ({reason}). Ask for it to be sent again."
+        )
+
+    @property
+    def largest_expansion(self) -> int:
+        by_ratio = max(self.size * self.limits.compression_ratio, 256 * 2**20)
+        return min(by_ratio, self.limits.decompressed_bytes)
+
+    def refuse_expansion(self, size: int) -> None:
+        if size > self.largest_expansion:
             raise InputError(
-                f"{self.name} is damaged or cut off ({error}). Ask for it to be sent again."
-            ) from None
+                f"{self.name} expands past {self.largest_expansion // 2**20:,} MB. If that is"
+                " right, raise limits.compression_ratio or limits.decompressed_bytes in"
+                " driftdesk.toml."
+            )
+
+    def refuse_long_record(self, number: int, size: int) -> None:
+        if size > self.limits.record_bytes:
+            raise InputError(
+                f"{self.name}: record {number} is longer than {self.limits.record_bytes:,} bytes."
+                " If that is right, raise limits.record_bytes in driftdesk.toml."
+            )
 
     def refuse_too_wide(self, fields: int) -> None:
         if fields > self.limits.fields:
@@ -87,8 +150,7 @@ class Stream:
 
     def fewest_lines(self) -> int:
         """A low estimate, going by the first lines. Zero for a file small enough to read whole."""
-        size = self.path.stat().st_size
-        return int(0.7 * self.head.count(b"\n") * size / HEAD) if size > 16 * 2**20 else 0
+        return int(0.7 * self.head.count(b"\n") * self.size / HEAD) if self.size > 2**24 else 0
 
     def marked_encoding(self) -> str | None:
         """The encoding that a byte order mark, or the zero bytes of UTF-16, give away."""
@@ -104,23 +166,23 @@ class Stream:
     def utf8(self, size: int | None = None) -> Iterator[bytes]:
         """The blocks as UTF-8 without a byte order mark. Undecodable bytes stay invalid."""
         decoder = None
-        for number, block in enumerate(self.blocks(size)):
-            if self.encoding is None and not block.isascii():
-                self.encoding = _guess(block)
-            if self.encoding and codecs.lookup(self.encoding).name not in ("utf-8", "utf-8-sig"):
-                decoder = decoder or codecs.getincrementaldecoder(self.encoding)("driftdesk-keep")
-                block = decoder.decode(block).encode("utf-8", "surrogateescape")
-            yield block.removeprefix(codecs.BOM_UTF8) if number == 0 else block
-        if decoder and (rest := decoder.decode(b"", final=True)):
-            yield rest.encode("utf-8", "surrogateescape")
+        try:
+            for number, block in enumerate(self.blocks(size)):
+                if self.encoding is None and not block.isascii():
+                    self.encoding = self._default_encoding()
+                if self.encoding and not codecs.lookup(self.encoding).name.startswith("utf-8"):
+                    decoder = decoder or codecs.getincrementaldecoder(self.encoding)(_KEEP_INVALID)
+                    block = decoder.decode(block).encode("utf-8", "surrogateescape")
+                yield block.removeprefix(codecs.BOM_UTF8) if number == 0 else block
+            if decoder and (rest := decoder.decode(b"", final=True)):
+                yield rest.encode("utf-8", "surrogateescape")
+        except UnicodeError:
+            raise InputError(f"{self.name} is not {self.encoding}. Check csv.encoding.") from None
 
-
-def _guess(block: bytes) -> str:
-    # The end of a block can cut a UTF-8 character in two, which proves nothing.
-    body = block if len(block) < HEAD else block.rstrip(bytes(range(0x80, 0x100)))
-    if body.isascii() or _UTF8_CHARACTER.search(body) or _UNLIKELY_1252.search(body):
-        return "utf-8"
-    return "cp1252"
+    def _default_encoding(self) -> str:
+        """UTF-8, but a file with no UTF-8 in it loads as Windows-1252, with a finding."""
+        texts = codecs.iterdecode(self.blocks(HEAD), "utf-8", "surrogateescape")
+        return "utf-8" if any(not t.isascii() and _NOT_1252.search(t) for t in texts) else "cp1252"
 
 
 def _keep_invalid(error: UnicodeError) -> tuple[str, int]:
@@ -129,4 +191,5 @@ def _keep_invalid(error: UnicodeError) -> tuple[str, int]:
     return "\udcff", error.end
 
 
-codecs.register_error("driftdesk-keep", _keep_invalid)
+_KEEP_INVALID = "driftdesk-keep"
+codecs.register_error(_KEEP_INVALID, _keep_invalid)

@@ -6,7 +6,7 @@ import pyarrow as pa
 from driftdesk.engine.ledger import contracts
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.errors import DriftdeskError
-from driftdesk.engine.read.delimited import unique_names
+from driftdesk.engine.read.table import unique_names
 
 
 def run_query(store: Store, query: str) -> pa.Table:

@@ -24,6 +24,7 @@ def zipped():
     file = io.BytesIO()
     with zipfile.ZipFile(file, "w") as archive:
         archive.writestr("a.csv", "id\n1\n")
+        archive.writestr("b.csv", "id\n2\n")
     return file.getvalue()
 
 
@@ -92,9 +93,9 @@ def test_standard_input_and_a_folder_of_parts(workspace, tmp_path):
 @pytest.mark.parametrize(
     ("content", "said"),
     [
-        (zipped(), "ZIP archive or an Excel"),
+        (zipped(), "zip archive with a.csv and b.csv"),
         (b"<!DOCTYPE html><title>502</title>", "HTML page"),
-        (b"Obj\x01\x04", "Avro"),
+        (b"Obj\x01\x04", "damaged"),
         (bytes(range(8)) * 99, "binary file"),
         (parquet(id=range(1000))[:-20], "not a complete Parquet"),
         (gzip.compress(b"id\n" + b"1\n" * 9999)[:-12], "cut off"),
