@@ -4,13 +4,12 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
 import pyarrow as pa
 
 from driftdesk.engine.alerts import manage
 from driftdesk.engine.alerts.send import send
-from driftdesk.engine.contract.load import Document
 from driftdesk.engine.inputs.files import Files
 from driftdesk.engine.inputs.protocol import Data, Delivery, Input
 from driftdesk.engine.ledger.commits import Author, LogEntry
@@ -40,6 +39,9 @@ from driftdesk.engine.views import lookup, rows
 from driftdesk.engine.views.query import run_query
 from driftdesk.engine.views.status import SourceStatus, statuses
 
+if TYPE_CHECKING:
+    from driftdesk.engine.pipeline.onboard import Drafted
+
 Arguments = ParamSpec("Arguments")
 Answer = TypeVar("Answer")
 
@@ -67,9 +69,23 @@ class Workspace:
     def path(self) -> Path:
         return self._store.root
 
-    def infer(self, source: str, files: Iterable[Data] | Data, *, overwrite: bool = False) -> Path:
-        """Draft the source's contract from samples, and return its file."""
-        self.draft(source, Files.of_samples(files), overwrite=overwrite)
+    def infer(
+        self,
+        source: str,
+        files: Iterable[Data] | Data,
+        *,
+        overwrite: bool = False,
+        encoding: str | None = None,
+        records: str | None = None,
+        sheet: str | None = None,
+    ) -> Path:
+        """Draft the source's contract from samples, and return its file.
+
+        `encoding` is for CSV, `records` is the path of the records inside a JSON document, and
+        `sheet` names a worksheet.
+        """
+        given = {"encoding": encoding, "records": records, "sheet": sheet}
+        self.draft(source, Files.of_samples(files), given, overwrite=overwrite)
         return self._store.contracts.path(source)
 
     def ingest(
@@ -328,13 +344,16 @@ class Workspace:
         """Raises StalePreview if the result would differ from the one `previewed`."""
         return run_action(self._store, action, why, dry_run, previewed, on_progress)
 
-    def draft(self, source: str, samples: Input, **options: Any) -> Document:
+    def draft(
+        self, source: str, samples: Input, hints: Mapping[str, str | None], **options: Any
+    ) -> "Drafted":
+        from driftdesk.engine.draft.layout import Hints
         from driftdesk.engine.pipeline.onboard import infer
 
         with samples.open() as deliveries:
-            document = infer(self._store, source, deliveries, Author(), **options)
+            drafted = infer(self._store, source, deliveries, Author(), Hints(**hints), **options)
         send(self._store)
-        return document
+        return drafted
 
     def load(
         self, source: str, input: Input, arrival: Arrival, spark: str | None = None

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from driftdesk.engine.contract import paths
+from driftdesk.engine.draft.layout import LayoutDraft
 from driftdesk.engine.gate import casts
 from driftdesk.engine.gate.cells import Layers
 from driftdesk.engine.gate.measure import unseen_paths
@@ -13,7 +14,7 @@ from driftdesk.engine.gate.run import Part, scanning
 from driftdesk.engine.model.errors import InputError
 from driftdesk.engine.model.settings import Limits
 from driftdesk.engine.read.formats import open_records
-from driftdesk.engine.read.records import Kind, Records
+from driftdesk.engine.read.records import Kind, Layout, Records
 from driftdesk.engine.read.stream import Stream
 from driftdesk.engine.system import sql
 
@@ -28,9 +29,12 @@ class Census:
     files: int
     decimals: dict[str, tuple[int, int]]
     """Precision and scale, where the file declares them."""
+    layouts: list[Layout]
 
 
-def take_census(db: sql.Connection, parts: Sequence[Part], limits: Limits) -> Census:
+def take_census(
+    db: sql.Connection, parts: Sequence[Part], limits: Limits, drafted: LayoutDraft
+) -> Census:
     counts, table = sql.unique_name("counts"), sql.unique_name("census")
     db.execute(
         f"""CREATE TEMP TABLE {counts} (name VARCHAR, kind UTINYINT, text VARCHAR, number VARCHAR,
@@ -39,19 +43,23 @@ def take_census(db: sql.Connection, parts: Sequence[Part], limits: Limits) -> Ce
     names: dict[str, str] = {}
     decimals: dict[str, tuple[int, int]] = {}
     total = files = 0
+    layouts = []
     for part in parts:
-        records, cells = _read(db, part, limits, [])
-        if extra := [name for name in unseen_paths(db, cells, set()) if name not in records.cells]:
-            records, cells = _read(db, part, limits, extra)
-        layout = records.layout()
-        header = layout.format == "csv"
+        records, cells = _read(db, part, limits, drafted, [])
+        unseen = unseen_paths(db, cells, set(map(paths.split, drafted.maps)))
+        if extra := [name for name in unseen if name not in records.cells]:
+            records, cells = _read(db, part, limits, drafted, extra)
+        layouts.append(layout := records.layout())
+        header = layout.untyped
         own = [_same_as(name, names, header, records) for name in records.cells]
         number = casts.plain_number("text", layout.decimal, None)
         if header and (ambiguous := casts.ambiguous_number("text", layout.decimal, None)):
             number = f"CASE WHEN NOT {ambiguous} THEN {number} END"
+        # A worksheet's numbers may be codes, as a CSV file's may.
+        kind = f"least(unnest(kinds), {Kind.TEXT})" if header else "unnest(kinds)"
         db.execute(
             f"""INSERT INTO {counts} SELECT name, kind, text, {number}, count(*), count_if(fresh)
-            FROM (SELECT unnest(?::VARCHAR[]) AS name, unnest(kinds) AS kind, unnest(texts) AS text,
+            FROM (SELECT unnest(?::VARCHAR[]) AS name, {kind} AS kind, unnest(texts) AS text,
                     text IS DISTINCT FROM unnest(before) AS fresh
                 FROM (SELECT kinds, texts, lag(texts) OVER () AS before
                     FROM {cells} WHERE _parsed))
@@ -62,8 +70,11 @@ def take_census(db: sql.Connection, parts: Sequence[Part], limits: Limits) -> Ce
         total, files = total + rows, files + bool(rows)
         db.execute(f"DROP TABLE {cells}")
         for index, name in enumerate(own if layout.format in ("parquet", "arrow") else ()):
-            if pa.types.is_decimal(kind := records.schema.field(f"c{index}").type):
-                decimals[name] = (min(kind.precision, 38), min(kind.scale, 38))
+            if pa.types.is_decimal(given := records.schema.field(f"c{index}").type):
+                decimals[name] = (
+                    min(given.precision, 38),
+                    min(given.scale, 38 if given.precision <= 38 else 18),
+                )
     if not total:
         raise InputError(
             f"{parts[0].name} has no records that can be read. Give a sample with some rows,"
@@ -74,7 +85,7 @@ def take_census(db: sql.Connection, parts: Sequence[Part], limits: Limits) -> Ce
         sum(rows)::BIGINT AS rows, count(*) AS files, sum(runs)::BIGINT AS runs
         FROM {counts} GROUP BY ALL"""
     )
-    return Census(table, list(names.values()), total, files, decimals)
+    return Census(table, list(names.values()), total, files, decimals, layouts)
 
 
 def _same_as(name: str, names: dict[str, str], header: bool, records: Records) -> str:
@@ -84,8 +95,12 @@ def _same_as(name: str, names: dict[str, str], header: bool, records: Records) -
     return names.setdefault(loose if unique else f"={name}", name)
 
 
-def _read(db: sql.Connection, part: Part, limits: Limits, extra: list[str]) -> tuple[Records, str]:
-    records = open_records(Stream(part.path, part.name, limits), None, extra=extra)
+def _read(
+    db: sql.Connection, part: Part, limits: Limits, drafted: LayoutDraft, extra: list[str]
+) -> tuple[Records, str]:
+    records = open_records(
+        Stream(part.path, part.name, limits), drafted.reading(), None, extra, drafted.maps
+    )
     table, cells = sql.unique_name("cells"), records.cells.values()
     with scanning(db, records) as source:
         db.execute(

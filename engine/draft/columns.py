@@ -6,12 +6,22 @@ from typing import Any
 
 from driftdesk.engine.contract import paths
 from driftdesk.engine.draft.census import Census
-from driftdesk.engine.draft.types import ID_WORDS, Guess, Values, guess_type, words
+from driftdesk.engine.draft.column_type import Traits, guess_column
+from driftdesk.engine.draft.numbers import proven_decimal
+from driftdesk.engine.draft.types import ID_WORDS, Guess, Values, words
 from driftdesk.engine.read.records import Kind
 from driftdesk.engine.system import sql
 
+_ZERO_TIMES = (
+    "0000-00-00",
+    "0000-00-00 00:00:00",
+    "0001-01-01",
+    "0001-01-01T00:00:00",
+    "0001-01-01T00:00:00Z",
+    "0001-01-01 00:00:00",
+)
 _SURE_NULLS = ("NULL", "null", "\\N", "#N/A", "N/A", "n/a")
-_NULLS = (*_SURE_NULLS, "NA", "NaN", "nan", "None", "nil", "-", "?", " ")
+_NULLS = (*_SURE_NULLS, "NA", "NaN", "nan", "None", "nil", "-", "?", " ", *_ZERO_TIMES)
 _LARGEST_VOCABULARY = 30
 _FEWEST_ROWS = 20
 _OPEN_ENDED = {"name", "email", "url", "version", "ver", "build", "release", "date", "time"}
@@ -37,12 +47,13 @@ class ColumnDraft:
 def draft_columns(db: sql.Connection, census: Census) -> tuple[list[ColumnDraft], list[str]]:
     """The columns, and the null tokens of the whole file."""
     parents = {keys[:n] for keys in map(paths.split, census.names) for n in range(1, len(keys))}
-    drafts = [_typed(db, census, name) for name in census.names]
+    traits = _traits(db, census)
+    drafts = [_typed(db, census, name, traits) for name in census.names]
     # A token is proved by standing among numbers or times.
     proved = {t for d in drafts if d.settings["type"] != "string" for t in d.tokens}
     for draft in drafts:
         if draft.settings["type"] == "string":
-            _settle_text_tokens(db, draft, proved)
+            _choose_text_tokens(db, draft, proved)
     shared = [t for t in _NULLS if any(t in draft.tokens for draft in drafts)]
     for draft in drafts:
         _describe(db, census, draft, shared)
@@ -56,7 +67,22 @@ def _is_field(db: sql.Connection, draft: ColumnDraft, parents: set[tuple[str, ..
     return bool(draft.filled) or not draft.name.startswith("column ")
 
 
-def _typed(db: sql.Connection, census: Census, name: str) -> ColumnDraft:
+def _traits(db: sql.Connection, census: Census) -> Traits:
+    formats = {layout.format for layout in census.layouts}
+    return Traits(
+        # A worksheet's own numbers have a point, whatever its texts have.
+        decimal=proven_decimal(db, census.table)
+        or (
+            "."
+            if formats == {"excel"} and not Values(db, census.table).any("contains(text, ',')")
+            else None
+        ),
+        comma_delimited=all(layout.delimiter == "," for layout in census.layouts),
+        has_floats=formats <= {"parquet", "arrow"},
+    )
+
+
+def _typed(db: sql.Connection, census: Census, name: str, traits: Traits) -> ColumnDraft:
     table = sql.unique_name("column")
     db.execute(f"CREATE TEMP TABLE {table} AS FROM {census.table} WHERE name = ?", [name])
     token = (
@@ -68,14 +94,16 @@ def _typed(db: sql.Connection, census: Census, name: str) -> ColumnDraft:
         precision, scale = census.decimals[name]
         guess = Guess({"type": "decimal", "precision": precision, "scale": scale})
     elif values.any("true"):
-        guess = guess_type(name, values)
+        guess = guess_column(name, values, traits)
     else:
         untyped = sql.scalar(db, f"SELECT bool_or(kind = {Kind.TEXT}) FROM {census.table}")
         guess = Guess({"type": "string" if untyped else "json"}, ["always null in the samples"])
+    if guess.settings["type"] != "string" and (zeros := [t for t in tokens if t in _ZERO_TIMES]):
+        guess.notes.append(f"{zeros[0]} is read as null (null_tokens)")
     return ColumnDraft(name, guess, tokens, table)
 
 
-def _settle_text_tokens(db: sql.Connection, draft: ColumnDraft, proved: set[str]) -> None:
+def _choose_text_tokens(db: sql.Connection, draft: ColumnDraft, proved: set[str]) -> None:
     """`NA` is Namibia among country codes, and North America beside EMEA and APAC."""
     two_letters, regions, untyped = sql.rows(
         db,
@@ -91,7 +119,7 @@ def _settle_text_tokens(db: sql.Connection, draft: ColumnDraft, proved: set[str]
         nulls.add("NA")
     draft.tokens = [token for token in draft.tokens if token in nulls]
     if two_letters:
-        draft.settings["null_tokens"] = None  # Settled once the file's tokens are known.
+        draft.settings["null_tokens"] = None  # Filled in once the file's tokens are known.
 
 
 def _describe(db: sql.Connection, census: Census, draft: ColumnDraft, shared: list[str]) -> None:
@@ -123,7 +151,7 @@ def _closed_vocabulary(db: sql.Connection, census: Census, draft: ColumnDraft) -
         return []
     found = sql.rows(db, f"SELECT text, rows, runs, files FROM {draft.relation} ORDER BY text")
     fewest_files = max(min(census.files, 2), census.files // 4)
-    settled = all(
+    closed = all(
         len(text) <= 40
         and not _VERSION.fullmatch(text)
         and rows >= 5
@@ -131,4 +159,4 @@ def _closed_vocabulary(db: sql.Connection, census: Census, draft: ColumnDraft) -
         and files >= fewest_files
         for text, rows, runs, files in found
     )
-    return [text for text, *_ in found] if settled else []
+    return [text for text, *_ in found] if closed else []

@@ -1,11 +1,13 @@
 """Writing the draft: the columns as fields, with a key and an event time where they show."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from driftdesk.engine.contract import paths
 from driftdesk.engine.contract.yaml_text import render
 from driftdesk.engine.draft.census import Census, take_census
 from driftdesk.engine.draft.columns import ColumnDraft, draft_columns
+from driftdesk.engine.draft.layout import Hints, LayoutDraft, draft_layout
 from driftdesk.engine.draft.types import ID_WORDS, words
 from driftdesk.engine.gate.run import Part
 from driftdesk.engine.model.settings import Limits
@@ -17,9 +19,22 @@ _EVENT_WORDS = {"event", "time", "timestamp", "ts", "created", "occurred", "plac
 _OTHER_TIMES = {"birth", "born", "dob", "expires", "expiry", "due", "valid", "until", "deadline"}
 
 
-def draft_contract(db: sql.Connection, source: str, parts: Sequence[Part], limits: Limits) -> str:
-    census = take_census(db, parts, limits)
+@dataclass(frozen=True)
+class Draft:
+    text: str
+    notes: list[str]
+    """What was decided about the layout and the fields, and what could not be."""
+
+
+def draft_contract(
+    db: sql.Connection, source: str, parts: Sequence[Part], limits: Limits, hints: Hints
+) -> Draft:
+    layout = draft_layout(parts, limits, hints)
+    census = take_census(db, parts, limits, layout)
     columns, null_tokens = draft_columns(db, census)
+    for column in columns:
+        if column.name in layout.maps:
+            column.guess.notes[:] = ["its keys are data, so it is kept whole"]
     names = _field_names(columns)
     lines = [
         f"# Drafted from {counted(census.rows, 'row')} in {counted(len(parts), 'file')}."
@@ -36,10 +51,32 @@ def draft_contract(db: sql.Connection, source: str, parts: Sequence[Part], limit
     lines.append("halt_above: 5%")
     if null_tokens:
         lines.append(f"null_tokens: {render(null_tokens)}")
-    lines.append("fields:")
+    lines += [*_layout_lines(layout), "fields:"]
     for column in columns:
         lines += _field_lines(names[column.name], column)
-    return "\n".join(lines) + "\n"
+    notes = [
+        f"{name}: {render(value)}" + (f" ({reason})" if (reason := layout.reasons[name]) else "")
+        for name, value in layout.settings.items()
+    ]
+    notes += layout.notes
+    notes += [f"{names[c.name]}: {'; '.join(c.guess.notes)}" for c in columns if c.guess.notes]
+    return Draft("\n".join(lines) + "\n", notes)
+
+
+def _comment(text: str) -> str:
+    """A note can quote a value, and a line break in that would end the comment."""
+    shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    return f"  # {shown}" if text else ""
+
+
+def _layout_lines(layout: LayoutDraft) -> list[str]:
+    lines = {
+        name: f"{name.removeprefix('csv.')}: {render(value)}{_comment(layout.reasons[name])}"
+        for name, value in layout.settings.items()
+    }
+    csv = [f"  {lines.pop(name)}" for name in layout.settings if name.startswith("csv.")]
+    notes = [_comment(note).lstrip() for note in layout.notes]
+    return [*notes, *lines.values(), *["csv:"] * bool(csv), *csv]
 
 
 def _field_names(columns: list[ColumnDraft]) -> dict[str, str]:
@@ -59,7 +96,7 @@ def _field_lines(name: str, column: ColumnDraft) -> list[str]:
     settings = dict(column.settings)
     if name != column.name:
         settings["aliases"] = [column.name]
-    note = f"  # {'; '.join(column.guess.notes)}" if column.guess.notes else ""
+    note = _comment("; ".join(column.guess.notes))
     values = settings.pop("values", None)
     if not values:
         return [f"  {render(name)}: {render(settings)}{note}"]

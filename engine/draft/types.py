@@ -1,10 +1,10 @@
 """Finding a column's type by trying the gate's own casts on its values."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from driftdesk.engine.contract.model import FieldSpec
+from driftdesk.engine.contract.model import FieldSpec, NumberFormat
 from driftdesk.engine.gate import casts
 from driftdesk.engine.read.records import Kind
 from driftdesk.engine.system import sql
@@ -12,15 +12,17 @@ from driftdesk.engine.system import sql
 _DAYS = (
     *("%m/%d/%Y", "%d/%m/%Y", "%m/%d/%y", "%d/%m/%y", "%d.%m.%Y", "%d.%m.%y", "%d-%m-%Y"),
     *("%m-%d-%Y", "%Y/%m/%d", "%d-%b-%Y", "%d-%b-%y", "%d %b %Y", "%b %d, %Y", "%d %B %Y"),
-    "%B %d, %Y",
+    *("%B %d, %Y", "%d-%m-%y", "%m-%d-%y", "%Y.%m.%d", "%d/%b/%Y", "%d%b%Y", "%b %d %Y"),
 )
 _CLOCKS = ("", " %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p")
 SPELLINGS = (
     *(day + clock for clock in _CLOCKS for day in _DAYS),
     *("%Y-%m-%d %H:%M:%S %z", "%a, %d %b %Y %H:%M:%S %z", "%d/%b/%Y:%H:%M:%S %z"),
+    *("%a, %d %b %Y %H:%M:%S GMT", "%Y-%m-%d %H:%M:%S.%f %z", "%a %b %d %H:%M:%S %z %Y"),
+    *("%Y-%m-%d %I:%M:%S %p", "%Y-%m-%d %I:%M %p", "%Y%m%dT%H%M%SZ"),
 )
 _EPOCHS = {"epoch_s": 1, "epoch_ms": 1e3, "epoch_us": 1e6}
-_TIME_WORDS = {"time", "timestamp", "ts", "at", "date", "datetime", "epoch", "created", "updated"}
+TIME_WORDS = {"time", "timestamp", "ts", "at", "date", "datetime", "epoch", "created", "updated"}
 _CODE_WORDS = {"zip", "zipcode", "postal", "postcode", "phone", "fips", "isbn", "ean", "upc"}
 ID_WORDS = {"id", "uuid", "guid", "key"}
 
@@ -43,20 +45,58 @@ class Values:
 
     db: sql.Connection
     relation: str
+    spare: int = 0
+    """How many rows may fail a type that still fits."""
 
     def any(self, condition: str) -> bool:
         return bool(sql.rows(self.db, f"SELECT 1 FROM {self.relation} WHERE {condition} LIMIT 1"))
 
+    def where(self, condition: str) -> "Values":
+        return replace(self, relation=f"(FROM {self.relation} WHERE {condition})")
+
+    def rows(self) -> int:
+        return int(sql.scalar(self.db, f"SELECT coalesce(sum(rows), 0) FROM {self.relation}"))
+
+    def texts(self, most: int) -> list[str]:
+        """Some of the values: always the same ones, from all over the column."""
+        query = f"SELECT text FROM {self.relation} ORDER BY hash(text) LIMIT {most}"
+        return [text for (text,) in sql.rows(self.db, query)]
+
+    def read_as(self, form: dict[str, Any]) -> "Values":
+        """The values with `number` as the gate would read it under this `number_format`."""
+        number = casts.formatted_number("text", NumberFormat(**form), None)
+        written = f"kind IN ({Kind.TEXT}, {Kind.STRING})"
+        table = sql.unique_name("formatted")
+        self.db.execute(
+            f"""CREATE TEMP TABLE {table} AS SELECT * REPLACE (
+                CASE WHEN {written} THEN {number} ELSE number END AS number,
+                CASE WHEN {written} THEN {Kind.TEXT} ELSE kind END AS kind) FROM {self.relation}"""
+        )
+        return replace(self, relation=table)
+
     def without(self, **settings: Any) -> "Values":
         """The values that are not of this type."""
-        spec = FieldSpec(**settings)
-        kinds = ", ".join(str(int(kind)) for kind in casts.accepted_kinds(spec))
-        text = "number" if spec.type in ("integer", "number", "decimal") else "text"
-        wrong = f"kind NOT IN ({kinds}) OR ({casts.cast(spec, text, 'kind')}) IS NULL"
-        return Values(self.db, f"(FROM {self.relation} WHERE {wrong})")
+        return self.where(_fails(FieldSpec(**settings)))
+
+    def fitting(self, **settings: Any) -> "Values":
+        return self.where(f"NOT ({_fails(FieldSpec(**settings))})")
 
     def fit(self, **settings: Any) -> bool:
-        return not self.without(**settings).any("true")
+        return self.without(**settings).few()
+
+    def few(self) -> bool:
+        return self.rows() <= self.spare if self.spare else not self.any("true")
+
+
+def _fails(spec: FieldSpec) -> str:
+    kinds = ", ".join(str(int(kind)) for kind in casts.accepted_kinds(spec))
+    text = "number" if spec.type in ("integer", "number", "decimal") else "text"
+    if spec.type in ("date", "timestamp"):
+        # A time that arrives typed may have any year, where in text 0025 would be a slip.
+        text = (
+            f"CASE WHEN kind = {Kind.TIME} AND prefix(text, '0') THEN '2' || text[2:] ELSE text END"
+        )
+    return f"kind NOT IN ({kinds}) OR ({casts.cast(spec, text, 'kind')}) IS NULL"
 
 
 def guess_type(name: str, values: Values) -> Guess:
@@ -77,7 +117,7 @@ def _number(name: str, values: Values) -> Guess:
     named = words(name)
     if _CODE_WORDS & set(named) and values.fit(type="string"):
         return Guess({"type": "string"})
-    if named[-1] in _TIME_WORDS or named[0] in _TIME_WORDS:
+    if named[-1] in TIME_WORDS or named[0] in TIME_WORDS:
         for spelling, unit in _EPOCHS.items():
             settings = {"type": "timestamp", "formats": [spelling]}
             outside = f"try_cast(number AS DOUBLE) / {unit} NOT BETWEEN 6e8 AND 4e9"
@@ -120,15 +160,21 @@ def guess_time(values: Values) -> Guess | None:
     ]
     if not covers:
         return None
+    if covers[0] in (["%d-%m-%y"], ["%m-%d-%y"]) and values.fit(**base, formats=["%y-%m-%d"]):
+        covers = [*covers[: 1 + (covers[0] != covers[-1])], ["%y-%m-%d"]]
     if set(covers[0]) != set(covers[-1]):
         options = " or ".join(f"`formats: {cover}`" for cover in covers)
         return Guess(
-            {"type": "string"}, [f"day or month first? Set `type: {base['type']}` with {options}"]
+            {"type": "string"},
+            [f"which of day, month and year is first? Set `type: {base['type']}` with {options}"],
         )
     settings = base | ({"formats": covers[0]} if covers[0] else {})
+    in_utc = bool(covers[0]) and all(each.endswith(("GMT", "Z")) for each in covers[0])
     if timed and values.fit(type="timestamp", formats=covers[0]):
         return Guess({"type": "timestamp", "formats": covers[0]})
-    return Guess(settings, ["the samples have no offset: set the real zone"] * timed)
+    return Guess(
+        settings, ["the samples have no offset: set the real zone"] * (timed and not in_utc)
+    )
 
 
 def _cover(
@@ -139,13 +185,15 @@ def _cover(
     rival = "%d" if first == "%m" else "%m"
     allowed = [s for s in SPELLINGS if not re.match(f"{rival}[/-]%[dm]", s)]
     while len(formats) <= 4:
-        unread = values.without(**base, formats=formats).relation
-        text = sql.scalar(values.db, f"SELECT trim(text) FROM {unread} LIMIT 1")
-        if text is None:
+        unread = values.without(**base, formats=formats)
+        if unread.few():
             return formats
-        years = ", ".join(f"year(try_strptime($1, {sql.literal(s)}))" for s in allowed)
-        read = zip(allowed, sql.rows(values.db, f"SELECT {years}", [text])[0], strict=True)
-        spelling = next((s for s, year in read if year and year >= 1000), None)
+        years = ", ".join(f"year(try_strptime(trim($1), {sql.literal(s)}))" for s in allowed)
+        tried = (
+            zip(allowed, sql.rows(values.db, f"SELECT {years}", [text])[0], strict=True)
+            for text in unread.texts(1 + min(values.spare, 4))
+        )
+        spelling = next((s for read in tried for s, year in read if year and year >= 1000), None)
         if spelling is None or spelling in formats:
             return None
         formats.append(spelling)

@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
 
 from driftdesk.engine.contract import edits as editing
 from driftdesk.engine.contract.load import Document, parse
 from driftdesk.engine.detect.diagnose import remember
 from driftdesk.engine.detect.inputs import HISTORY
 from driftdesk.engine.draft.draft import draft_contract
+from driftdesk.engine.draft.layout import Hints
+from driftdesk.engine.draft.trial import trial_notes
 from driftdesk.engine.gate.run import Gate, validate
 from driftdesk.engine.inputs.protocol import Delivery
 from driftdesk.engine.ledger import commits, contracts, history
@@ -22,16 +25,26 @@ from driftdesk.engine.pipeline.analyse import newest_event, observe
 from driftdesk.engine.pipeline.receive import Arrival, receive
 
 
+@dataclass(frozen=True)
+class Drafted:
+    document: Document
+    decisions: list[str]
+    """What was decided about the layout and the fields, and what could not be."""
+    problems: list[str]
+    """What the draft does to its own samples, other than land them."""
+
+
 def infer(
     store: Store,
     source: str,
     samples: Sequence[Delivery],
     author: Author,
+    hints: Hints,
     *,
     overwrite: bool = False,
     dry_run: bool = False,
     on_progress: Progress | None = None,
-) -> Document:
+) -> Drafted:
     if not dry_run:
         _refuse_overwrite(store, source, overwrite)
     if not samples:
@@ -40,17 +53,22 @@ def infer(
     with store.session() as db, ExitStack() as stack:
         received = [stack.enter_context(receive(source, each, Arrival(), None)) for each in samples]
         parts = [part for each in received for part in each.parts]
-        document = parse(draft_contract(db, source, parts, store.settings.limits), file)
-        if dry_run:
-            return document
-        contract, seen = document.contract, {}
-        for done, each in enumerate(recent := received[-HISTORY:], 1):
-            result = validate(db, Gate(contract, limits=store.settings.limits), each.parts)
-            at = time_in_name(each.batch.name or "") or newest_event(contract, result)
-            observed = observe(db, contract, result, at or each.batch.received_at)
-            seen[each.batch.hash] = observed, remember(observed)
+        draft = draft_contract(db, source, parts, store.settings.limits, hints)
+        document = parse(draft.text, file)
+        contract, seen, problems = document.contract, {}, []
+        gate = Gate(contract, limits=store.settings.limits)
+        for done, each in enumerate(received, 1):
+            remembered = not dry_run and done > len(received) - HISTORY
+            result = validate(db, gate, each.parts, profiled=remembered)
+            problems += trial_notes(db, contract, each.parts, result)
+            if remembered:
+                at = time_in_name(each.batch.name or "") or newest_event(contract, result)
+                observed = observe(db, contract, result, at or each.batch.received_at)
+                seen[each.batch.hash] = observed, remember(observed)
             if on_progress:
-                on_progress(done / len(recent))
+                on_progress(done / len(received))
+        if dry_run:
+            return Drafted(document, draft.notes, problems)
         with store.writing(db):
             _refuse_overwrite(store, source, overwrite)
             if earlier := contracts.versions(db, source):
@@ -64,7 +82,7 @@ def infer(
                 f"version {document.contract.version}, drafted from {counted(len(parts), 'file')}"
             )
             commit.finish("infer", drafted)
-    return document
+    return Drafted(document, draft.notes, problems)
 
 
 def _refuse_overwrite(store: Store, source: str, overwrite: bool) -> None:

@@ -45,7 +45,7 @@ def test_a_draft_reads_the_samples_as_meant_and_passes_tomorrow(workspace, draft
     contract = draft(day(1), day(2), day(3))
     assert {name: spec.type for name, spec in contract.fields.items()} == {
         **dict.fromkeys(["order_id", "zip", "account", "country", "courier", "city"], "string"),
-        **{"customer_id": "integer", "delay": "integer", "price": "number", "gift": "boolean"},
+        **{"customer_id": "integer", "delay": "integer", "price": "decimal", "gift": "boolean"},
         **{"born": "date", "placed_at": "timestamp"},
     }
     assert {name: spec.values for name, spec in contract.fields.items() if spec.values} == {

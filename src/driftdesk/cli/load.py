@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from driftdesk.engine.inputs.protocol import Input
     from driftdesk.engine.pipeline.receive import Arrival
 
+_MOST_DECISIONS = 12
+
 
 def _files(command: options.Function) -> options.Function:
     for option in (
@@ -50,6 +52,9 @@ def init(folder: Path, dry_run: bool) -> None:
 @click.command(epilog=examples("infer orders samples/*.csv", "infer orders new.jsonl --dry-run"))
 @click.argument("source")
 @_files
+@click.option("--encoding", metavar="NAME", help="The encoding of CSV that is not UTF-8.")
+@click.option("--records", metavar="PATH", help="Where the records are inside a JSON document.")
+@click.option("--sheet", metavar="NAME", help="The worksheet to read.")
 @click.option("--force", is_flag=True, help="Replace the source's contract.")
 @options.dry_run
 @options.workspace
@@ -64,16 +69,25 @@ def infer(source: str, files: tuple[str, ...], force: bool, dry_run: bool, **giv
     from driftdesk.cli.output import progress, say
     from driftdesk.engine.model.wording import counted
     from driftdesk.engine.views import lookup
+    from driftdesk.text import plain
 
+    hints = {name: given[name] for name in ("encoding", "records", "sheet")}
     with TemporaryDirectory() as unused, progress("Reading samples") as advance:
         workspace = open_workspace(Path(unused) if dry_run else given["folder"], create=True)
-        document = workspace.draft(
-            source, _input(files, given), overwrite=force, dry_run=dry_run, on_progress=advance
+        drafted = workspace.draft(
+            source,
+            _input(files, given),
+            hints,
+            overwrite=force,
+            dry_run=dry_run,
+            on_progress=advance,
         )
     if dry_run:
-        click.echo(document.text, nl=False)
+        click.echo(drafted.document.text, nl=False)
+        for problem in drafted.problems:
+            click.echo(plain(problem).plain, err=True)
         return
-    contract = document.contract
+    contract = drafted.document.contract
     facts = [
         counted(len(contract.fields), "field"),
         f"key {', '.join(contract.key)}" if contract.key else "no key",
@@ -82,6 +96,14 @@ def infer(source: str, files: tuple[str, ...], force: bool, dry_run: bool, **giv
     say(
         "Drafted ", (workspace.view(lookup.contract_path, source), "bold"), f": {', '.join(facts)}."
     )
+    for decision in drafted.decisions[:_MOST_DECISIONS]:
+        say(f"  {decision}")
+    if more := len(drafted.decisions[_MOST_DECISIONS:]):
+        say(f"  and {more} more, as comments in the draft")
+    for problem in drafted.problems:
+        say((problem, "yellow"))
+    if not drafted.problems:
+        say("Every record of the samples passes the draft.")
     say(f"Read it over, then: driftdesk ingest {source} FILE...")
 
 

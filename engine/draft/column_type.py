@@ -1,0 +1,171 @@
+"""A sample column's type as people write it: with number formats, codes and a few bad cells."""
+
+import re
+from dataclasses import dataclass, replace
+from datetime import date
+from typing import Any
+
+from driftdesk.engine.draft import numbers
+from driftdesk.engine.draft.types import TIME_WORDS, Guess, Values, guess_time, guess_type, words
+from driftdesk.engine.model.wording import counted, percent, quoted
+from driftdesk.engine.read.header import cell_type
+from driftdesk.engine.read.records import Kind
+
+MOST_BAD = 0.05
+"""The share of a column's cells that may be bad while it keeps its type."""
+_ERROR = r"regexp_full_match(text, '#(DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!|SPILL!|CALC!)')"
+_WRITTEN = f"kind IN ({Kind.TEXT}, {Kind.STRING})"
+_UNTYPED = ("string", "json")
+_BIRTH_WORDS = {"birth", "born", "dob", "birthday", "birthdate", "geburtsdatum"}
+_FUTURE_WORDS = {"expires", "expiry", "expiration", "due", "until", "maturity", "deadline", "end"}
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What the files as a whole show about their numbers."""
+
+    decimal: str | None
+    comma_delimited: bool
+    has_floats: bool
+    """Whether the format itself declares a column to be a float."""
+
+
+def guess_column(name: str, values: Values, traits: Traits) -> Guess:
+    sound = values.where(f"NOT {_ERROR}")
+    sound = sound if sound.any("true") else values
+    try:
+        guess, fitting = _best(name, sound, traits)
+    except numbers.AmbiguousMark as doubt:
+        return Guess({"type": "string"}, [str(doubt)])
+    if guess.settings["type"] in _UNTYPED and fitting is sound:
+        return guess if guess.notes else replace(guess, notes=_near_miss(sound))
+    if bad := values.rows() - fitting.rows():
+        texts = values.where(f"text NOT IN (SELECT text FROM {fitting.relation})").texts(4)
+        guess.notes.append(f"{counted(bad, 'bad cell')}, to be quarantined: {quoted(texts, 3)}")
+    return _with_pivot(name, guess)
+
+
+def _best(name: str, values: Values, traits: Traits) -> tuple[Guess, Values]:
+    """The type, and the values that fit it."""
+    plain = guess_type(name, values)
+    texts = values.where(_WRITTEN).texts(2000)
+    doubtful = traits.decimal != "." and numbers.may_be_thousands(
+        texts, traits.comma_delimited and not traits.decimal
+    )
+    if plain.settings["type"] not in _UNTYPED and not (
+        doubtful and not values.any(f"kind <> {Kind.TEXT}")
+    ):
+        return _refined(name, values, plain, {}, traits), values
+    if plain.settings["type"] == "string" and (plain.notes or _is_code(name)):
+        return plain, values
+    form = numbers.number_format(texts, traits.decimal, traits.comma_delimited) if texts else {}
+    # In JSON, a string of plain digits was sent as a string on purpose.
+    if form == {"decimal": "."} and not values.any("number IS NULL"):
+        form = form if numbers.named_as_money(name) and values.any(f"kind = {Kind.STRING}") else {}
+    spare = max(int(values.rows() * MOST_BAD), int(values.rows() >= 10))
+    readings = [(form, values.read_as(form))] * bool(form) + [({}, values)] * (not doubtful)
+    for each, read in sorted(
+        readings, key=lambda r: (r[1].without(type="number").rows(), len(r[0]))
+    ):
+        bad = read.without(type="number")
+        if bad.rows() <= spare and not _look_like_codes(bad, read):
+            good = read.fitting(type="number")
+            return _refined(name, good, guess_type(name, good), each, traits), good
+    for kind in ("boolean", "string") if plain.settings["type"] == "json" else ("boolean",):
+        if values.without(type=kind).rows() <= spare and not values.any(
+            f"kind IN ({Kind.LIST}, {Kind.OBJECT})"
+        ):
+            return guess_type(name, good := values.fitting(type=kind)), good
+    dated = values.where(r"regexp_matches(text, '\d.*\d.*\d')")
+    if (left := spare - values.rows() + dated.rows()) >= 0 and spare:
+        tries = (guess_time(replace(dated, spare=allowed)) for allowed in dict.fromkeys([0, left]))
+        if time := next(filter(None, tries), None):
+            typed = time.settings["type"] != "string"
+            return time, values.fitting(**time.settings) if typed else values
+    return plain, values
+
+
+def _is_code(name: str) -> bool:
+    return bool(
+        {words(name)[-1], words(name)[0]} & numbers.CODE_WORDS
+    ) and not numbers.named_as_money(name)
+
+
+def _look_like_codes(bad: Values, every: Values) -> bool:
+    """`C536379` or `007` among whole numbers shows that the others are codes too."""
+    if bad.any(r"regexp_full_match(text, '0\d+(\.\d+)?')"):
+        return True
+    coded = bad.where(r"regexp_full_match(text, '[A-Z]{1,4}-?\d{2,}|\d{2,}-?[A-Za-z]{1,2}')")
+    return len(coded.texts(2)) > 1 and not every.any(r"regexp_matches(number, '\d\.\d')")
+
+
+def _refined(
+    name: str, values: Values, guess: Guess, form: dict[str, Any], traits: Traits
+) -> Guess:
+    if guess.settings["type"] not in ("integer", "number", "decimal"):
+        return guess
+    as_text = not form and not values.any(f"kind <> {Kind.TEXT}")
+    if as_text and (why := numbers.why_code(name, values)):
+        return Guess({"type": "string"}, [f"kept as text: {why}"])
+    if guess.settings["type"] == "integer" and not form and TIME_WORDS & set(words(name)):
+        compact = {"type": "date", "formats": ["%Y%m%d"]}
+        if not values.any(r"NOT regexp_full_match(text, '(19|20|99)\d{6}')") and values.fit(
+            **compact
+        ):
+            return Guess(compact)
+        if not values.any("try_cast(number AS DOUBLE) NOT BETWEEN 30000 AND 60000"):
+            guess.notes.append("these may be a spreadsheet's day numbers: export them as dates")
+    if form or not traits.has_floats:
+        guess = numbers.as_money(name, values, guess, form)
+    if form:
+        guess.settings["number_format"] = form
+    if form.get("symbol") == "%":
+        guess.settings["unit"] = "percent"
+        guess.notes.append("1.5% lands as 1.5")
+    return guess
+
+
+def _with_pivot(name: str, guess: Guess) -> Guess:
+    if any("%y" in each for each in guess.settings.get("formats", ())):
+        named = set(words(name))
+        ahead = 0 if named & _BIRTH_WORDS else 50 if named & _FUTURE_WORDS else 10
+        last = date.today().year + ahead
+        guess.settings["year_pivot"] = last - 99
+        guess.notes.append(f"two-digit years are read as {last - 99} to {last} (year_pivot)")
+    return guess
+
+
+def _near_miss(values: Values) -> list[str]:
+    """Why a column that mostly looks like numbers or times stays text."""
+    texts = values.texts(200)
+    looks = [cell_type(text) for text in texts]
+    dates = [
+        t
+        for t, look in zip(texts, looks, strict=True)
+        if look == "time" and re.search(r"\d\d.*\d\d\d\d|\d{4}|([-/.])\d+\1", t)
+    ]
+    if len(dates) * 2 > len(texts):
+        unread = (
+            values.without(type="timestamp", timezone="UTC").without(type="date").texts(1) or dates
+        )
+        how = "`formats`"
+        if re.search(r"\d [A-Z]{2,5}$", unread[0]):
+            how = "a `timezone`, and `formats` that spell out each zone name"
+        elif re.search(r"[^\W\dTZ]{3}", unread[0]):
+            how = "`formats` and `month_names`"
+        return [
+            f"looks like times, but no known format reads {quoted(unread)}: set its type with {how}"
+        ]
+    if looks.count("number") * 2 <= len(texts):
+        return []
+    if not values.any(f"kind <> {Kind.STRING}"):
+        fits = values.read_as({"decimal": "."}).fit(type="number")
+        return ["numbers sent as strings: to read them, set a type and `number_format: {}`"] * fits
+    bad = values.without(type="number")
+    if not (unread := bad.texts(2)) or not bad.any(r"NOT regexp_full_match(text, '0\d+')"):
+        return ["kept as text: a number would lose the leading zeros"] * bool(unread)
+    share = percent(bad.rows() / values.rows())
+    return [
+        f"looks like numbers, but {share} are not plain, such as {quoted(unread)}:"
+        " see `number_format`"
+    ]

@@ -1,0 +1,277 @@
+"""Deciding how the samples are laid out, as the contract's settings and a reason for each."""
+
+import codecs
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from driftdesk.engine.contract.model import Contract, CsvOptions
+from driftdesk.engine.draft import json_layout
+from driftdesk.engine.draft.survey import Survey, survey
+from driftdesk.engine.gate.run import Part
+from driftdesk.engine.model.errors import InputError
+from driftdesk.engine.model.settings import Limits
+from driftdesk.engine.model.wording import counted, listed, quoted, shorten
+from driftdesk.engine.read.findings import describe_skipped
+from driftdesk.engine.read.formats import recognise, without_fields
+from driftdesk.engine.read.header import Body, Row, cell_type, is_units
+from driftdesk.engine.read.stream import Stream
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the user has said about the samples."""
+
+    encoding: str | None = None
+    records: str | None = None
+    sheet: str | None = None
+
+
+@dataclass
+class LayoutDraft:
+    settings: dict[str, Any] = field(default_factory=dict)
+    """By dotted name, such as `csv.delimiter`."""
+    reasons: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    """What was decided and needs no setting."""
+    maps: list[str] = field(default_factory=list)
+    """The JSON objects whose keys are data."""
+
+    def decide(self, setting: str, value: Any, reason: str) -> None:
+        self.settings[setting] = value
+        self.reasons.setdefault(setting, reason)
+
+    def reading(self, **changes: Any) -> Contract:
+        """The settings for reading a sample. Each file's own header and total are found again."""
+        csv = {name[4:]: v for name, v in self.settings.items() if name.startswith("csv.")}
+        again = {
+            "delimiter",
+            "decimal",
+            "total_row",
+            *(["header_row"] * bool(csv.get("header_row"))),
+        }
+        options = CsvOptions(**{name: v for name, v in csv.items() if name not in again} | changes)
+        return without_fields(
+            csv=options, sheet=self.settings.get("sheet"), records=self.settings.get("records")
+        )
+
+
+def draft_layout(parts: Sequence[Part], limits: Limits, hints: Hints) -> LayoutDraft:
+    draft, tables, forms = LayoutDraft(), [], set()
+    if hints.encoding:
+        try:
+            "a".encode(hints.encoding)
+        except LookupError:
+            raise InputError(
+                f"{hints.encoding!r} is not an encoding. Try utf-8, cp1252, cp1251 or shift_jis."
+            ) from None
+        draft.decide("csv.encoding", hints.encoding, "as given")
+    if hints.sheet:
+        draft.decide("sheet", hints.sheet, "as given")
+    for part in parts:
+        stream = Stream(part.path, part.name, limits)
+        forms.add(form := recognise(stream))
+        if form in ("csv", "excel"):
+            tables.append(_table(draft, part, limits))
+        elif form in ("jsonl", "avro"):
+            _json(draft, stream, hints.records if form == "jsonl" else "$")
+    for flag, form, what in (
+        ("encoding", "csv", "CSV"),
+        ("records", "jsonl", "JSON"),
+        ("sheet", "excel", "Excel"),
+    ):
+        given = getattr(hints, flag)
+        if given and form not in forms and not (flag == "encoding" and _is_utf8(given)):
+            raise InputError(f"--{flag} is for {what} files, and no sample is one. Leave it out.")
+    if tables := [each for each in tables if each.layout.columns]:
+        _in_common(draft, tables)
+    return draft
+
+
+def _is_utf8(encoding: str) -> bool:
+    return codecs.lookup(encoding).name.startswith("utf-8")
+
+
+def _json(draft: LayoutDraft, stream: Stream, given: str | None) -> None:
+    if "records" not in draft.settings and (found := json_layout.records_path(stream, given)):
+        draft.decide("records", *found)
+    maps = json_layout.maps(stream, draft.reading())
+    draft.maps += [name for name in maps if name not in draft.maps]
+    if names := json_layout.unnamed_columns(stream, draft.reading()):
+        _no_header(draft, names)
+
+
+def _table(draft: LayoutDraft, part: Part, limits: Limits) -> Survey:
+    """Add the settings that one sample needs, keeping each only if fewer lines are malformed."""
+    seen = survey(part, limits, draft.reading())
+    if "csv.encoding" not in draft.settings:
+        _encoding(draft, seen)
+    trials: list[tuple[str, Any, bool, str]] = [
+        (
+            "escape",
+            "\\",
+            seen.any_odd(r"\\[\"',;|\t]"),
+            "a backslash escapes quotes and delimiters",
+        ),
+        ("quote", "'", seen.any_odd(r"(^|[,;|\t])'.*'([,;|\t]|$)"), "cells are in single quotes"),
+        ("quote", "", seen.layout.delimiter == "\t" and not seen.quotes_cells, "quotes are text"),
+    ]
+    for setting, value, likely, reason in trials:
+        if likely and seen.malformed and f"csv.{setting}" not in draft.settings:
+            other = survey(part, limits, draft.reading(**{setting: value}))
+            if other.malformed < seen.malformed and not (setting == "quote" and seen.quotes_cells):
+                seen = other
+                draft.decide(f"csv.{setting}", value, reason)
+    if _ragged(draft, seen):
+        seen = survey(part, limits, draft.reading())
+    _refuse_fixed_width(seen)
+    _skip_lines(draft, seen)
+    if any(re.fullmatch(r'=".*"', value) for row in seen.head for value in row.values):
+        draft.decide("csv.formula_text", True, 'cells are written ="01001" to keep Excel off them')
+    return seen
+
+
+def _encoding(draft: LayoutDraft, seen: Survey) -> None:
+    encoding = seen.layout.encoding or "utf-8"
+    texts = [*seen.layout.columns, *(value for row in seen.head for value in row.values)]
+    foreign = [text for text in texts if not text.isascii()]
+    # Western text has an accent here and there. Another script has nothing else.
+    garbled = [text for text in foreign if re.search(r"[^\0-\x7f]{4}|^[^\0-\x7f]{3}|\ufffd", text)]
+    undecodable = seen.undecodable > max(len(foreign), 1) or "\ufffd" in "".join(
+        seen.layout.columns
+    )
+    if undecodable or (encoding == "cp1252" and len(garbled) * 2 > len(foreign)):
+        raise InputError(
+            f"{seen.name} is not UTF-8. Name its encoding with --encoding, such as cp1252"
+            " (Western), cp1250, cp1251 (Cyrillic), shift_jis or gbk. The draft keeps it as"
+            " csv.encoding."
+        )
+    if encoding == "cp1252":
+        reads = f", which reads {quoted(foreign[:1])}" if foreign else ""
+        reason = f"not UTF-8, so taken for Windows-1252{reads}; if that is wrong, use --encoding"
+        draft.decide("csv.encoding", encoding, reason)
+    elif encoding != "utf-8":
+        draft.decide("csv.encoding", encoding, "the samples are not UTF-8")
+
+
+def _ragged(draft: LayoutDraft, seen: Survey) -> bool:
+    """Whether rows of another width than the header's are how the file is written."""
+    names, widths = seen.layout.columns, seen.odd_widths
+    short = sum(rows for width, rows in widths.items() if 1 < width < len(names))
+    widest, rows = max(widths.items(), key=lambda each: each[1], default=(0, 0))
+    if widest > len(names) and rows > 0.9 * seen.rows and rows > 1:
+        extra = [f"column_{n}" for n in range(len(names) + 1, widest + 1)]
+        # R writes row names with no name above them, and quotes both them and the header.
+        first = len(extra) == 1 and all(re.match(r'"[^"]*"\W', row.cells[0]) for row in seen.odd)
+        reason = f"rows have {widest} cells and the header {len(names)}: check which has no name"
+        draft.decide("csv.columns", ["column_1", *names] if first else names + extra, reason)
+        return True
+    if short > max(0.05 * seen.rows, 2):
+        reason = f"{counted(short, 'row')} leave out their last cells, which are read as empty"
+        draft.decide("csv.allow_short_rows", True, reason)
+        return True
+    return False
+
+
+def _refuse_fixed_width(seen: Survey) -> None:
+    lines = [row.cells[0] for row in seen.head] if len(seen.layout.columns) == 1 else []
+    if len(lines) > 1 and sum(bool(re.search(r"\S {2,}\S", each)) for each in lines) * 2 > len(
+        lines
+    ):
+        raise InputError(
+            f"{seen.name} has no delimiter, and looks like fixed-width text, which is not read."
+            " Export it as CSV. If it has a delimiter, write a contract with csv.delimiter."
+        )
+
+
+def _skip_lines(draft: LayoutDraft, seen: Survey) -> None:
+    """Patterns for the rows of units, the comments and the notes below the table."""
+    body, width = Body(seen.head), len(seen.layout.columns)
+    if width < 2:
+        return
+    firsts = Counter(cell_type(row.cells[0]) for row in seen.head)
+
+    def is_note(row: Row) -> bool:
+        """A record that was cut short starts as the others do. A note does not."""
+        start = cell_type(re.split(r"[,;\t|]", row.cells[0])[0])
+        sparse = row.filled == 1 or (
+            row.filled * 2 <= width and body.typed and not body.votes(row)[1]
+        )
+        unlike = firsts[start] <= max(len(seen.head) // 20, 2) < len(seen.head) / 2
+        alone = seen.is_malformed(row) and not re.search(r"[,;\t|]", row.cells[0])
+        prose = start not in ("number", "time", "none") and (body.typed or seen.is_malformed(row))
+        return sparse and prose and (unlike or (alone and " " in row.cells[0].strip()))
+
+    found: dict[int, str] = {}
+    for row in seen.head[:3] if seen.layout.header_row else ():
+        names, values = body.votes(row)
+        if seen.is_malformed(row) or values or not (names > 1 or (names and is_units(row))):
+            break
+        found[row.line] = _literal(seen.text(row))
+    ends = [seen.tail[::-1], [] if seen.layout.header_row else seen.head]
+    for rows in ends:
+        for row in rows:
+            if not is_note(row):
+                break
+            found[row.line] = _opening_words(seen.text(row))
+    for row in seen.odd:
+        if mark := re.match("#|//|--", seen.text(row)):
+            found[row.line] = mark[0] + ".*"
+    records = [seen.text(row) for row in seen.head if row.line not in found and not is_note(row)]
+    patterns = [p for p in found.values() if not any(re.fullmatch(p, text) for text in records)]
+    if patterns:
+        known = draft.settings.get("csv.skip_lines", [])
+        lines = listed([str(line) for line in sorted(found) if found[line] in patterns], 3)
+        reason = f"units or notes, not records (line {lines})"
+        draft.decide("csv.skip_lines", list(dict.fromkeys(known + patterns)), reason)
+
+
+def _literal(text: str) -> str:
+    return re.sub(r"([\\.+*?()|\[\]{}^$])", r"\\\1", text)
+
+
+def _opening_words(text: str) -> str:
+    """`Generated on .*` for `Generated on 4 March`, since the rest will differ tomorrow."""
+    text = text.strip('"')
+    start = re.match(r"[^\d:\r\n]{3,40}:?", text)
+    if not start:
+        return re.sub(r"\d+", r"\\d+", _literal(text))
+    return _literal(start[0]) + (".*" if start[0] != text else "")
+
+
+def _no_header(draft: LayoutDraft, names: list[str]) -> None:
+    draft.decide("csv.header_row", 0, "there is no header: the first row is a record")
+    draft.decide("csv.columns", names, "rename them here and under `fields`")
+
+
+def _in_common(draft: LayoutDraft, tables: list[Survey]) -> None:
+    """What is found anew in each file is written out where the samples agree on it."""
+    first, layout = tables[0], tables[0].layout
+
+    def shared(name: str) -> bool:
+        return all(getattr(each.layout, name) == getattr(layout, name) for each in tables)
+
+    if bare := [each.name for each in tables if not each.layout.header_row]:
+        if len(bare) < len(tables):
+            raise InputError(f"{bare[0]} has no header, and other samples do. Leave it out.")
+        _no_header(draft, layout.columns)
+    elif shared("header_row") and layout.skipped.get("title"):
+        reason = f"the header is {shorten(', '.join(layout.columns), 50)}, below the titles"
+        draft.decide("csv.header_row", layout.header_row, reason)
+    if shared("delimiter") and layout.delimiter not in (None, ","):
+        draft.decide("csv.delimiter", layout.delimiter, "")
+    if shared("quote") and layout.quote == "'":
+        draft.decide("csv.quote", "'", "cells are in single quotes")
+    if shared("decimal") and layout.decimal and (layout.decimal == "," or layout.delimiter == ";"):
+        draft.decide("csv.decimal", layout.decimal, "")
+    if shared("total_label") and layout.total_label is not None:
+        reason = "the last row is a total: it is checked, and never lands (false if it is a record)"
+        draft.decide("csv.total_row", layout.total_label, reason)
+    if layout.stacked_header:
+        draft.notes.append("The names are taken from two header rows. csv.columns sets others.")
+    if layout.sheet and "sheet" not in draft.settings:
+        draft.notes.append(f"Read the sheet {layout.sheet!r}. --sheet or `sheet` names another.")
+    if layout.skipped.keys() & {"header", "trailer"} or len(layout.skipped.get("total", ())) > 1:
+        draft.notes.append(f"In {first.name}, {describe_skipped(layout)}")
