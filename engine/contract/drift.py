@@ -1,13 +1,18 @@
-"""A contract's `drift` section: what to mute, and fixed bands in place of learned ones."""
+"""A contract's `drift` section: its calendar, what to mute, and bands in place of learned ones."""
 
+from collections.abc import Mapping
+from datetime import date
+from functools import lru_cache
 from typing import Annotated, Literal, TypeAlias
+from zoneinfo import ZoneInfo
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from driftdesk.engine.model.sections import Section, Share, one_or_many
 
 DriftKind: TypeAlias = Literal[
     "broken_relation",
+    "changed_rows",
     "constant",
     "distribution",
     "duplicates",
@@ -18,6 +23,7 @@ DriftKind: TypeAlias = Literal[
     "new_field",
     "new_value",
     "null_rate",
+    "outlier",
     "precision_loss",
     "renamed_field",
     "respelled_value",
@@ -32,6 +38,33 @@ DriftKind: TypeAlias = Literal[
 Muted: TypeAlias = Annotated[
     list[DriftKind], BeforeValidator(one_or_many, DriftKind | list[DriftKind])
 ]
+
+
+@lru_cache(maxsize=16)
+def holidays_of(country: str) -> Mapping[date, str]:
+    """The public holidays of `US`, or of a part of a country such as `DE-BY`."""
+    import holidays  # It is slow to load, and most contracts name no country.
+
+    code, _, part = country.partition("-")
+    try:
+        return holidays.country_holidays(code, subdiv=part or None, language="en_US")
+    except NotImplementedError:
+        raise ValueError(
+            f"No holidays are known for {country!r}. Write an ISO 3166 code, like US or DE-BY."
+        ) from None
+
+
+def _checked_country(country: str) -> str:
+    holidays_of(country)
+    return country
+
+
+def _checked_zone(zone: str) -> str:
+    try:
+        ZoneInfo(zone)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"{zone!r} is not a time zone. Write it like Europe/Berlin.") from None
+    return zone
 
 
 class Band(Section):
@@ -56,6 +89,8 @@ class Drift(Section):
     """A band takes the place of the learned threshold for its metric."""
 
     sensitivity: Literal["low", "normal", "high"] = "normal"
+    holidays: Annotated[str, AfterValidator(_checked_country)] | None = None
+    timezone: Annotated[str, AfterValidator(_checked_zone)] | None = None
     mute: Muted = Field(default=[])
     rows: Band | None = None
     fields: dict[str, FieldDrift] = Field(default={})

@@ -228,6 +228,7 @@ class Contract(Section):
     key_scope: Literal["source", "batch"] = "source"
     on_repeat: Literal["quarantine", "latest"] = "quarantine"
     redelivery: Literal["new", "replace"] = "new"
+    snapshot: bool = False
     event_time: str | None = None
     cadence: Duration | None = None
     halt_above: Share = "5%"

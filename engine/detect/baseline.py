@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TypeAlias
 
+from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.inputs import EarlierBatch, Observed
 from driftdesk.engine.model.report import Finding
 
@@ -12,24 +13,31 @@ Topic: TypeAlias = tuple[str, str]
 VOLUME: Topic = ("volume", "")
 DUPLICATES: Topic = ("duplicates", "")
 OVERLAP: Topic = ("stale", "")
-LEARNING = 7
-"""With fewer batches than this, only gross changes stand out."""
 
 _ABOUT_PRESENCE = {"missing_field", "null_rate", "renamed_field"}
-_ABOUT_SOME_ROWS = {"new_field", "new_value", "violation"}
+_ABOUT_SOME_ROWS = {"new_field", "new_value", "outlier", "violation"}
 
 
 class Baseline:
     def __init__(self, batch: Observed, history: Sequence[EarlierBatch]) -> None:
+        self._outlines = [past for past in history if not past.profile.fields]
+        history = [past for past in history if past.profile.fields]
         self.landed = [past for past in history if past.batch is not None]
+        own = [index for index, past in enumerate(history) if past.same_file]
+        self.is_sample = bool(own)
+        """Whether the contract was drafted from this very batch, among others."""
+        if self.is_sample:  # The later samples are its future, and would make growth a fault.
+            history = [past for i, past in enumerate(history) if past.batch or i < own[0]]
         # A sample that was ingested since, or is the batch under test, must not count twice.
         seen = {tuple(p.fingerprint) for p in (batch.profile, *(p.profile for p in self.landed))}
+        seen.discard(())  # The elements of a list have no fingerprint.
         self.batches = [
             past
             for past in history
             if past.lesson != "once"
             and (past.batch is not None or tuple(past.profile.fingerprint) not in seen)
         ]
+        self.learning = len(self.batches) < thresholds.LEARNING_BATCHES
         self._flagged: dict[Topic, set[int]] = {}
         self._restarts: dict[Topic, int] = {}
         for index, past in enumerate(self.batches):
@@ -40,11 +48,20 @@ class Baseline:
                 elif past.lesson == "new_normal" and finding.severity != "info":
                     self._restarts |= dict.fromkeys(_topics(finding), index)
 
-    def includes(self, index: int, topic: Topic) -> bool:
-        return index >= self._restarts.get(topic, 0) and index not in self._flagged.get(topic, ())
+    def excluded(self, topic: Topic) -> set[int]:
+        """The positions of the batches that this topic may not learn from."""
+        return {*range(self._restarts.get(topic, 0)), *self._flagged.get(topic, ())}
 
     def about(self, topic: Topic) -> list[EarlierBatch]:
-        return [past for index, past in enumerate(self.batches) if self.includes(index, topic)]
+        excluded = self.excluded(topic)
+        return [past for index, past in enumerate(self.batches) if index not in excluded]
+
+    def sizes(self) -> list[EarlierBatch]:
+        """The batches whose size counts, with those of which nothing else is known."""
+        full = self.about(VOLUME)
+        since = self.batches[self._restarts[VOLUME]].at if VOLUME in self._restarts else None
+        outlines = [past for past in self._outlines if since is None or past.at > since]
+        return sorted([*outlines, *full], key=lambda past: past.at)
 
 
 def fields_of(finding: Finding) -> list[str]:

@@ -1,33 +1,84 @@
-"""When a source's next batch is due."""
+"""When a source's next batch is due, counting only the time in which it ever delivers."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
-from itertools import pairwise
-from statistics import median
+from datetime import UTC, datetime, timedelta
 
-ARRIVALS = 60
-"""How many recent arrivals a cadence is learned from."""
-_FEWEST_GAPS = 4
-# Files loaded in one go are one arrival, and say nothing about a schedule.
-_ONE_GO = timedelta(seconds=45)
+import numpy as np
+
+from driftdesk.engine.detect import thresholds
+from driftdesk.engine.detect.stats.arrays import Floats, Mask, middle
+from driftdesk.engine.detect.stats.calendar import DAY, Calendar
+
+ARRIVALS = 1000
+"""How many recent arrivals a cadence is learned from: some weeks of an hourly feed."""
+_LATEST_GAPS = 60
+_HOUR, _DAY = 3600, 86400
+_ONE_GO = 45
+"""Files loaded within these seconds are one arrival, and say nothing about a schedule."""
+_HORIZON = 15
+"""The days that a weekend and holidays can add to a wait, at most."""
 
 
 @dataclass(frozen=True)
 class Cadence:
     every: timedelta
-    allowed: timedelta
-    """The longest silence that is still ordinary."""
-    declared: bool
+    overdue_at: datetime
 
 
-def cadence_of(declared: timedelta | None, arrivals: Sequence[datetime]) -> Cadence | None:
-    """None while there are too few arrivals to tell."""
-    if declared:
-        return Cadence(declared, declared * 1.25, declared=True)
-    gaps = sorted(gap for a, b in pairwise(sorted(arrivals)) if (gap := b - a) >= _ONE_GO)
-    if len(gaps) < _FEWEST_GAPS:
+def cadence_of(
+    declared: timedelta | None, arrivals: Sequence[float], last: datetime, calendar: Calendar
+) -> Cadence | None:
+    """From arrivals in seconds since 1970, or None if too few. The wait is counted from `last`."""
+    times = np.sort(calendar.clocks(np.array(arrivals)))
+    times = times[np.diff(times, prepend=-np.inf) >= _ONE_GO]
+    if not declared and len(times) < thresholds.RHYTHM_BATCHES:
         return None
-    every = timedelta(seconds=median(gap.total_seconds() for gap in gaps))
-    # A pause that recurs, such as a weekend, is ordinary. The single longest may be an outage.
-    return Cadence(every, gaps[-2 if len(gaps) >= 12 else -1] + every / 2, declared=False)
+    every = declared.total_seconds() if declared else middle(np.diff(times)[-_LATEST_GAPS:])
+    if every > 1.5 * _DAY or len(times) < 2:
+        wait = _allowed(every, np.diff(times), bool(declared))
+        return Cadence(timedelta(seconds=every), last + timedelta(seconds=wait))
+    # From here on, time is counted in open hours.
+    times, now = times[times > times[-1] - 100 * _DAY], calendar.clock(last)
+    first = min(times[0], now) // _DAY * _DAY
+    longest = max(times[-1], now) + np.diff(times).max(initial=0) + _HORIZON * _DAY
+    hours = np.arange(first, longest, _HOUR)
+    elapsed = np.append(0, np.cumsum(_open(hours, times, every, calendar))[:-1]) * _HOUR
+    wait = _allowed(every, np.diff(np.interp(times, hours, elapsed)), bool(declared))
+    due = np.interp(now, hours, elapsed) + wait
+    before = int(np.searchsorted(elapsed, due)) - 1
+    moment = hours[before] + due - elapsed[before]
+    local = datetime.fromtimestamp(moment, UTC).replace(tzinfo=calendar.zone)
+    return Cadence(timedelta(seconds=every), local.astimezone(UTC))
+
+
+def _allowed(every: float, gaps: Floats, declared: bool) -> float:
+    """The longest silence that is still ordinary."""
+    if declared:
+        return every * thresholds.DECLARED_GRACE
+    # A pause that recurs is ordinary. The single longest may be an outage.
+    gaps = np.sort(gaps[-_LATEST_GAPS:])
+    return max(float(gaps[-2 if len(gaps) >= 12 else -1]), every) + every / 2
+
+
+def _open(hours: Floats, times: Floats, every: float, calendar: Calendar) -> Mask:
+    """Which of these hours, which start at a midnight, the feed may deliver in."""
+    days, arrived = (hours // _DAY).astype(int), (times // _DAY).astype(int)
+    passed = np.arange(arrived[0], arrived[-1])
+    # A weekday is closed once it has passed twice, and hardly ever with a batch.
+    seen, used = (np.bincount((d + 3) % 7, minlength=7) for d in (passed, np.unique(arrived)))
+    closed = (seen >= 2) & (used <= seen // 5)
+    is_open = ~closed[(days + 3) % 7]
+    if every < _DAY / 4 and len(passed) >= thresholds.FEWEST_BATCHES:
+        used = np.bincount((times // _HOUR % 24).astype(int), minlength=24)
+        near = np.convolve(np.tile(used, 3), np.ones(int(every // _HOUR) + 1), "same")[24:48]
+        is_open &= (near > len(passed) // 10)[(hours // _HOUR % 24).astype(int)]
+    if calendar.country:
+        # A feed that comes from Tuesday to Saturday reports on the day before.
+        delay = DAY * bool(closed[0] and not closed[5])
+        dates = {d: datetime.fromtimestamp(d * _DAY, UTC).date() for d in np.unique(days).tolist()}
+        off = [day for day, date in dates.items() if calendar.holiday(date - delay)]
+        earlier = [day for day in off if arrived[0] <= day <= arrived[-1]]
+        if np.isin(earlier, arrived).sum() <= len(earlier) / 2:
+            is_open &= ~np.isin(days, off)
+    return np.asarray(is_open)

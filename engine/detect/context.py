@@ -6,19 +6,21 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from driftdesk.engine.detect.baseline import VOLUME, Baseline, fields_of
+from driftdesk.engine.detect.baseline import Baseline, fields_of
 from driftdesk.engine.detect.inputs import EarlierBatch, Observed
 from driftdesk.engine.detect.stats.arrays import Floats, Mask
 from driftdesk.engine.detect.stats.encode import Family, canonical
+from driftdesk.engine.detect.stats.entities import Entity, find_entity
 from driftdesk.engine.detect.stats.evidence import Evidence
-from driftdesk.engine.detect.stats.forecast import Forecast, forecast
 from driftdesk.engine.detect.stats.frame import Field, Frame
 from driftdesk.engine.detect.stats.relations import Relations
+from driftdesk.engine.detect.stats.rhythm import Rhythm
 from driftdesk.engine.detect.stats.segments import Rise, Scanner, Slice
 from driftdesk.engine.detect.stats.significance import Budget
+from driftdesk.engine.detect.stats.size import Size, size_of
 from driftdesk.engine.draft.types import words
 from driftdesk.engine.model.report import Example, Finding, Segment, Severity
-from driftdesk.engine.model.sentence import Datum, sentence
+from driftdesk.engine.model.sentence import Datum, join, sentence
 from driftdesk.engine.model.wording import percent, shorten
 from driftdesk.engine.system import sql
 
@@ -30,16 +32,23 @@ def datum(field: str, value: Sequence[str] | float) -> Datum:
     return Datum(field=field, value=list(value) if isinstance(value, Sequence) else float(value))
 
 
+def since(rise: Rise) -> str:
+    """When a change began, where it took several batches to show."""
+    first = rise.since
+    return f" since {first.batch} of {first.at:%Y-%m-%d %H:%M} UTC" if first else ""
+
+
 class DetectionContext:
     def __init__(
         self, batch: Observed, evidence: Evidence, history: Sequence[EarlierBatch]
     ) -> None:
         self.batch, self.contract = batch, batch.contract
         self.baseline = Baseline(batch, history)
-        self.frame = Frame(evidence, self.baseline, batch.at)
+        self.rhythm = Rhythm(batch, self.baseline.batches)
+        self.frame = Frame(evidence, self.baseline, self.rhythm)
         self.past, self.now = self.frame.past, self.frame.now
         self.budget = Budget(self.contract.drift.sensitivity, len(self.contract.fields))
-        self.sensitive = self.contract.sensitive_fields
+        self.sensitive = batch.sensitive
         self.findings: list[Finding] = []
         self.explained: set[str] = set()
         """The fields whose change has its cause, so that no later detector reports a symptom."""
@@ -55,30 +64,30 @@ class DetectionContext:
         return any(f.kind in kinds and f.severity != "info" for f in self.findings)
 
     @cached_property
+    def entity(self) -> Field | None:
+        return find_entity(self.frame, self.contract)
+
+    @cached_property
     def scanner(self) -> Scanner:
-        return Scanner(self.frame, self.budget, self.sensitive, self.explained)
+        return Scanner(self.frame, self.budget, self.sensitive, self.explained, self.entity)
 
     @cached_property
     def relations(self) -> Relations:
-        return Relations(self.frame)
+        if not self.entity:
+            return Relations(self.frame, [])
+        # A shop's Saturday is more like its last Saturday than like its Friday.
+        members = [self.frame.fields[name] for name in self.entity.members]
+        seasonal = Entity(members, self.rhythm.slots(self.frame.batches))
+        return Relations(self.frame, [self.entity, seasonal][: 1 if self.contract.snapshot else 2])
 
     @cached_property
-    def expected_size(self) -> Forecast | None:
-        return forecast(self.baseline.about(VOLUME), self.batch.at, self.batch.profile.rows)
+    def size(self) -> Size:
+        return size_of(self.batch, self.rhythm.size(self.baseline.sizes()), self.frame, self.budget)
 
-    @cached_property
+    @property
     def resized(self) -> bool:
         """Whether the batch has unusually few or many rows, which alone changes their mix."""
-        if (expected := self.expected_size) is None:
-            return False
-        rows = self.batch.profile.rows + self.batch.profile.malformed
-        least = self.budget.effect(0.12 if rows < expected.rows else 0.25)
-        if not rows and expected.rows >= 10:
-            return all(past.profile.rows for past in self.baseline.about(VOLUME))
-        # Busy days have a long tail, and lose no data.
-        limit = self.budget.batch_limit(expected.batches) * (1 if rows < expected.rows else 1.5)
-        unlikely = abs(expected.deviations(rows)) >= limit
-        return unlikely and abs(rows - expected.rows) >= max(least * expected.rows, 5)
+        return self.size.unusual
 
     def unexplained(self, *families: Family) -> Iterator[Field]:
         """The fields of these families, or of all, that no finding accounts for yet."""
@@ -107,30 +116,42 @@ class DetectionContext:
         return str(self.batch.sample.columns[name].text[index].as_py())
 
     def segment(self, where: Slice | None) -> Segment | None:
-        if where is None:
+        """None also for an entity of several fields, which only the message can name."""
+        if where is None or len(where.fields) > 1:
             return None
-        family = self.frame.fields[where.field].family
-        text = canonical(self.batch.sample.columns[where.field], family)
-        return Segment(field=where.field, value=text[where.rows[self.frame.now].argmax()].as_py())
+        return Segment(field=where.fields[0], value=self._labels(where)[where.fields[0]] or "")
+
+    def _labels(self, where: Slice) -> dict[str, str | None]:
+        row, columns = int(where.rows[self.now].argmax()), self.batch.sample.columns
+        return {
+            name: canonical(columns[name], self.frame.fields[name].family)[row].as_py()
+            for name in where.fields
+        }
 
     def place(self, where: Slice | None) -> str:
         """The end of a sentence that says where in the batch a change is."""
-        if (segment := self.segment(where)) is None:
-            return ""
-        value = Datum(field=segment.field, value=shorten(segment.value, 40), style="bare")
-        return sentence(f", only where {segment.field} = ", value)
+        return sentence(", only where ", self.naming(where)) if where else ""
+
+    def naming(self, where: Slice) -> str:
+        """Such as `station = 7 and parameter = o3`."""
+        values = (
+            Datum(field=name, value=shorten(text or "null", 40), style="bare")
+            for name, text in self._labels(where).items()
+        )
+        return join(" and ", [sentence(f"{value.field} = ", value) for value in values])
 
     def extent(self, rise: Rise) -> str:
         """The end of a sentence that says how many rows have changed, and where."""
         now, usual = percent(rise.excess.share), percent(rise.excess.usual)
-        return sentence(
-            f" in {now} of rows", self.place(rise.where), f", against {usual} as a rule"
-        )
+        against = f", against {usual} as a rule"
+        return sentence(f" in {now} of rows{since(rise)}", self.place(rise.where), against)
 
     def predicate(self, where: Slice | None) -> str | None:
-        if (segment := self.segment(where)) is None:
-            return None
-        return f"{sql.ident(segment.field)} = {sql.literal(segment.value)}"
+        tests = [
+            f"{sql.ident(name)} {'IS NULL' if text is None else f'= {sql.literal(text)}'}"
+            for name, text in (self._labels(where) if where else {}).items()
+        ]
+        return " AND ".join(tests) or None
 
     def finding(
         self,

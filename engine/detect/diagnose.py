@@ -1,37 +1,46 @@
 """Running the detectors over a batch."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from statistics import median
 
 import numpy as np
 
-from driftdesk.engine.detect.baseline import LEARNING
+from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext, Detector
 from driftdesk.engine.detect.detectors import (
     bands,
     clock,
     constant,
     distribution,
+    entities,
     freshness,
+    intervals,
     layout,
     nulls,
+    outliers,
     precision,
     relation,
     resend,
     respelled,
     shape,
     sign,
+    snapshot,
     swaps,
     temperature,
     text_format,
+    trend,
     units,
     unreadable,
     vocabulary,
     volume,
 )
 from driftdesk.engine.detect.inputs import Diagnosis, EarlierBatch, Observed
-from driftdesk.engine.detect.stats.evidence import gather, pack
-from driftdesk.engine.model.report import Metric
+from driftdesk.engine.detect.lists import elements_of
+from driftdesk.engine.detect.stats.evidence import Evidence, bundle, gather, pack, unbundle
+from driftdesk.engine.gate.profile import Profile
+from driftdesk.engine.model.report import Finding, Metric
+from driftdesk.engine.model.sentence import sentence
 
 # Causes come before their symptoms: a detector skips the fields that an earlier one explained.
 _OF_ROWS: tuple[Detector, ...] = (
@@ -43,45 +52,98 @@ _OF_ROWS: tuple[Detector, ...] = (
     temperature.detect,
     sign.detect,
     units.detect,
+    intervals.shifted,
     clock.detect,
     unreadable.types,
     nulls.detect,
     text_format.detect,
     respelled.detect,
     precision.detect,
+    entities.stuck,
     constant.defaulted,
     nulls.fewer,
     resend.duplicates,
     vocabulary.vanished,
+    entities.silent,
     relation.of_any,
+    intervals.broken,
+    snapshot.detect,
     freshness.detect,
     distribution.detect,
+    trend.detect,
+    outliers.detect,
     vocabulary.new_values,
     text_format.harmless,
 )
+_MOST_LISTS = 8
+_INFERRED = {"constant", "swapped_fields", "time_shift", "unit_change"}
+"""The causes that are inferred from values, and that chance can imitate in a few rows."""
+_USUAL_ON_HOLIDAYS = {"distribution", "vanished_value"}
 
 
 def remember(batch: Observed) -> bytes:
     """What later batches need to know of this one, beyond its profile."""
-    return pack(gather(batch), batch)
+    return _kept(batch, gather(batch), _lists(batch, []))
 
 
 def diagnose(batch: Observed, history: Sequence[EarlierBatch]) -> Diagnosis:
     """`history` is oldest first."""
-    evidence = gather(batch)
+    evidence, lists = gather(batch), _lists(batch, history)
     context = DetectionContext(batch, evidence, history)
     _run(context, layout.detect, resend.earlier_batch)
     # Whatever else is odd about old data was reported when it was new.
     if not any(finding.holds for finding in context.findings):
+        for name, (elements, own) in lists.items():
+            for finding in _of_elements(context, name, elements, own):
+                context.record(finding)
+                context.explained.update([name] if finding.alarming else [])
         _run(context, *(_OF_ROWS if evidence.rows else ()), volume.detect)
     _run(context, bands.detect)
-    drift = batch.contract.drift
+    found, drift = context.findings, batch.contract.drift
+    if context.found("time_shift"):  # Readings that are shifted onto earlier hours can match them.
+        found = [finding for finding in found if finding.kind != "stale" or finding.fields]
     return Diagnosis(
-        [finding for finding in context.findings if not drift.mutes(finding.kind, finding.fields)],
+        [_weighed(context, f) for f in found if not drift.mutes(f.kind, f.fields)],
         _metrics(context),
-        len(context.baseline.batches) < LEARNING,
-        pack(evidence, batch),
+        context.baseline.learning,
+        _kept(batch, evidence, lists),
     )
+
+
+def _lists(
+    batch: Observed, history: Sequence[EarlierBatch]
+) -> dict[str, tuple[Observed, Evidence]]:
+    names = [name for name, spec in batch.contract.fields.items() if spec.type == "list"]
+    last = unbundle(history[-1].evidence)[1] if history else {}
+    found = {
+        name: elements_of(batch, name, last[name][0] if name in last else Profile())
+        for name in names[:_MOST_LISTS]
+    }
+    return {name: (each, gather(each)) for name, each in found.items() if each}
+
+
+def _kept(
+    batch: Observed, evidence: Evidence, lists: dict[str, tuple[Observed, Evidence]]
+) -> bytes:
+    inner = {name: (each.profile, pack(own, each)) for name, (each, own) in lists.items()}
+    return bundle(pack(evidence, batch), inner)
+
+
+def _of_elements(
+    outer: DetectionContext, name: str, elements: Observed, evidence: Evidence
+) -> list[Finding]:
+    history = [
+        replace(past, profile=kept[0], evidence=kept[1])
+        for past in outer.baseline.batches
+        if (kept := unbundle(past.evidence)[1].get(name))
+    ]
+    if not history:
+        return []
+    context = DetectionContext(elements, evidence, history)
+    _run(context, *_OF_ROWS)
+    # Repairs and aliases apply to fields. An element can only be mended by its producer.
+    action = "Ask the producer for a corrected file, or accept the batch."
+    return [f.but(fix=None, action=action) if f.fix else f for f in context.findings]
 
 
 def _run(context: DetectionContext, *detectors: Detector) -> None:
@@ -89,6 +151,24 @@ def _run(context: DetectionContext, *detectors: Detector) -> None:
         for detect in detectors:
             for finding in detect(context):
                 context.record(finding)
+
+
+def _weighed(context: DetectionContext, finding: Finding) -> Finding:
+    """The finding with no more weight than its evidence can carry."""
+    holiday = context.rhythm.holiday
+    if finding.check or finding.severity == "info":
+        return finding  # A band is the contract's own word.
+    if holiday and finding.kind in _USUAL_ON_HOLIDAYS and not finding.fix and not finding.holds:
+        return finding.but(severity="info", message=sentence(finding.message, f" It is {holiday}."))
+    few_rows = finding.kind in _INFERRED and (finding.rows or 0) < thresholds.HOLD_ROWS
+    if not few_rows and not context.baseline.is_sample:
+        return finding
+    if finding.fix and finding.fix.repairs:
+        action = "There is too little evidence to repair it. Ask the producer whether it is real."
+        finding = finding.but(fix=None, action=action)
+    # The first samples say what is usual, and there is nothing yet that could contradict them.
+    defining = context.baseline.is_sample and context.baseline.learning
+    return finding.but(severity="info" if defining else "warn")
 
 
 def _metrics(context: DetectionContext) -> list[Metric]:

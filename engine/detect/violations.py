@@ -1,16 +1,59 @@
 """The finding for rows that break a contract rule, where no detector has named their cause."""
 
 from driftdesk.engine.contract.model import Contract
+from driftdesk.engine.detect.loosen import loosening
 from driftdesk.engine.model.fixes import Approve, Edit, Fix, MapValue
 from driftdesk.engine.model.report import Finding, Violation
-from driftdesk.engine.model.sentence import Datum, sentence
+from driftdesk.engine.model.sentence import Datum, join, sentence
 from driftdesk.engine.model.wording import counted, percent
 
+_DRAFTED = "The rule was only drafted from samples, and may be too strict."
+_DRAFTED_SETTINGS = {
+    "null": ("required", "nullable"),
+    "absent": ("required", "may_be_absent"),
+    "type": ("type", "precision", "scale"),
+    "values": ("values",),
+}
+_MAY_BE_RIGHT = {"violation", "null_rate", "missing_field", "duplicates", "new_value"}
+"""Any other finding names a fault in the rows, which a looser rule would only let in."""
 _MOST_NEW_VALUES = 20
 _LONGEST_LABEL = 200
 
 
+def mark_drafted(
+    violations: list[Violation], contract: Contract, draft: Contract
+) -> list[Violation]:
+    """With `drafted` set where the broken rule is still as `infer` wrote it in `draft`."""
+
+    def unchanged(violation: Violation) -> bool:
+        if violation.rule == "key":
+            return (contract.key, contract.key_scope) == (draft.key, draft.key_scope)
+        now, then = (each.fields.get(violation.field or "") for each in (contract, draft))
+        settings = _DRAFTED_SETTINGS.get(violation.rule)
+        return bool(now and then and settings) and all(
+            getattr(now, setting) == getattr(then, setting) for setting in settings or ()
+        )
+
+    return [violation.but(drafted=unchanged(violation)) for violation in violations]
+
+
 def finding_for(violation: Violation, contract: Contract, read: int) -> Finding:
+    return with_rule_edit(_described(violation, contract, read), violation, contract)
+
+
+def with_rule_edit(finding: Finding, violation: Violation, contract: Contract) -> Finding:
+    """The finding with the contract edit that would let the rows in, unless it has a fix."""
+    if finding.kind not in _MAY_BE_RIGHT:
+        return finding
+    if not finding.fix and (fix := loosening(violation, contract)):
+        offer = "If the rows are right, apply the fix, which loosens the contract."
+        finding = finding.but(fix=fix, action=join(" ", [finding.action or "", offer]))
+    if violation.drafted and _DRAFTED not in (finding.action or ""):
+        finding = finding.but(action=join(" ", [finding.action or "", _DRAFTED]))
+    return finding
+
+
+def _described(violation: Violation, contract: Contract, read: int) -> Finding:
     name, values, demand = violation.field or "", list(violation.values), violation.message
     rows = f"{counted(violation.rows, 'row')} ({percent(violation.rows / max(read, 1))})"
     shown = sentence(Datum(field=name, value=values, total=violation.distinct))

@@ -35,6 +35,8 @@ DESCRIPTIONS = {
     "metrics": "SQL aggregates to report for each batch, by name.",
     "drift": "How batches are compared with the source's own history.",
     "sensitivity": "How unusual a batch must be to give a finding.",
+    "holidays": "The country whose public holidays the feed keeps, such as US or DE-BY.",
+    "Drift.timezone": "The zone of the feed's days and hours. Default: UTC.",
     "mute": "The kinds of finding to leave out.",
     "rows": "A fixed band for a batch's row count, in place of the learned one.",
     "Drift.fields": "Mutes and fixed bands, by field.",

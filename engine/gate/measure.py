@@ -40,16 +40,21 @@ class _Tally:
     kinds: NDArray[np.int64] = field(default_factory=lambda: np.zeros(len(Kind), np.int64))
     sketch: Sketch = field(default_factory=Sketch)
     typed: int = 0
-    low: float = math.inf
-    high: float = -math.inf
+    low: tuple[float, int] = (math.inf, 0)
+    high: tuple[float, int] = (-math.inf, 0)
+    """Each extreme with its row."""
     total: float = 0
 
-    def add(self, kinds: pa.Array, hashes: pa.Array, values: pa.Array | None) -> None:
+    def add(
+        self, kinds: pa.Array, hashes: pa.Array, values: pa.Array | None, rows: pa.Array
+    ) -> None:
         self.kinds += np.bincount(kinds.to_numpy(), minlength=len(Kind))
         self.typed += len(hashes) - hashes.null_count
         self.sketch.add(hashes.drop_null().to_numpy())
         if values is not None and len(numbers := as_numbers(values.drop_null())):
-            self.low, self.high = min(self.low, numbers.min()), max(self.high, numbers.max())
+            own = rows.filter(values.is_valid()) if values.null_count else rows
+            low, high = ((numbers[i], own[i].as_py()) for i in (numbers.argmin(), numbers.argmax()))
+            self.low, self.high = min(self.low, low), max(self.high, high)
             with np.errstate(over="ignore", invalid="ignore"):
                 self.total += numbers.sum()
 
@@ -62,12 +67,13 @@ def profile_of(db: sql.Connection, table: str, contract: Contract, sample: Sampl
         for i in range(len(tallies))
     )
     hashes = [np.empty(0, np.uint64)]
-    for chunk in db.sql(f"SELECT _hash, {columns} FROM {table} WHERE _parsed").to_arrow_reader(
-        min(max(4_000_000 // len(tallies), 2048), 65_536)
-    ):
+    for chunk in db.sql(
+        f"SELECT _row, _hash, {columns} FROM {table} WHERE _parsed"
+    ).to_arrow_reader(min(max(4_000_000 // len(tallies), 2048), 65_536)):
         hashes.append(chunk["_hash"].to_numpy().copy())
         for i, tally in enumerate(tallies):
-            tally.add(chunk[f"k{i}"], chunk[f"h{i}"], chunk[f"f{i}"] if ordered[i] else None)
+            values = chunk[f"f{i}"] if ordered[i] else None
+            tally.add(chunk[f"k{i}"], chunk[f"h{i}"], values, chunk["_row"])
     every = np.concatenate(hashes)
     hashes.clear()
     every.sort()
@@ -93,10 +99,11 @@ def _field(column: Column, tally: _Tally, weight: float) -> FieldProfile:
     top = zip(counts.field("values").take(order).to_pylist(), tallied[order].tolist(), strict=True)
     numbers = column.numbers[~np.isnan(column.numbers)]
     quantiles: list[float] = []
-    if tally.low <= tally.high:
-        ranked = np.sort(numbers) if len(numbers) else np.array([tally.low])
+    (low, low_row), (high, high_row) = tally.low, tally.high
+    if low <= high:
+        ranked = np.sort(numbers) if len(numbers) else np.array([low])
         inner = ranked[(QUANTILES[1:-1] * len(ranked)).astype(int)]
-        quantiles = [float(tally.low), *inner.tolist(), float(tally.high)]
+        quantiles = [float(low), *inner.tolist(), float(high)]
     hours: NDArray[Any] = np.empty(0)
     if pa.types.is_timestamp(column.value.type):
         hours = np.bincount((numbers // 3600 % 24).astype(int), minlength=24) * weight
@@ -108,6 +115,7 @@ def _field(column: Column, tally: _Tally, weight: float) -> FieldProfile:
         sketch=tally.sketch.packed(),
         top={shorten(value, 100): round(count * weight) for value, count in top},
         quantiles=quantiles,
+        extreme_rows=[low_row, high_row] if quantiles and weight > 1 else [],
         mean=tally.total / tally.typed if quantiles and math.isfinite(tally.total) else None,
         hours=hours.round().astype(int).tolist(),
     )
@@ -164,7 +172,10 @@ def violations_in(db: sql.Connection, failing: str) -> list[Violation]:
     groups = sql.rows(
         db,
         f"""SELECT field, rule, arg_max(message, n), sum(n) AS total, count(value),
-            min_by({{value: value, n: n, first: first}}, (-n, first), {MOST_VALUES})
+            min_by({{value: value, n: n, first: first}}, (-n, first), {MOST_VALUES}),
+            -- A limit can only be widened if the value furthest beyond it is known.
+            arg_max({{value: value, n: n}}, try_cast(value AS DOUBLE)
+                * CASE rule WHEN 'min' THEN -1 WHEN 'max' THEN 1 END)
         FROM (SELECT r.field, r.rule, r.value, min(r.message) AS message, count(*) AS n,
                 min(_row) AS first,
                 CASE r.rule WHEN 'malformed' THEN regexp_replace(r.message, '\\d+$', '')
@@ -180,11 +191,11 @@ def violations_in(db: sql.Connection, failing: str) -> list[Violation]:
             message=message,
             rows=total,
             distinct=distinct,
-            values={top["value"]: top["n"] for top in tops if top["value"] is not None},
+            values={t["value"]: t["n"] for t in [*tops, furthest] if t and t["value"] is not None},
             examples=[
                 Example(row=top["first"], values={name: top["value"]} if name else {})
                 for top in tops[:EXAMPLES]
             ],
         )
-        for name, rule, message, total, distinct, tops in groups
+        for name, rule, message, total, distinct, tops, furthest in groups
     ]

@@ -30,6 +30,8 @@ class FieldProfile(Value):
     top: dict[str, int] = Field(default={})
     quantiles: list[float] = Field(default=[])
     """From the minimum to the maximum in even steps. Times are in seconds since 1970."""
+    extreme_rows: list[int] = Field(default=[])
+    """The rows of the minimum and the maximum, where the sample may lack them."""
     mean: float | None = None
     hours: list[int] = Field(default=[])
     """For a timestamp, rows by UTC hour."""
@@ -138,9 +140,17 @@ def merge_fields(parts: Sequence[FieldProfile]) -> FieldProfile:
         sketch=sketch.packed(),
         top=dict(top.most_common(TOP_VALUES)),
         quantiles=_mixed(numeric) if numeric else [],
+        extreme_rows=_extreme_rows(numeric),
         mean=sum((p.mean or 0) * (p.typed / weight) for p in numeric) if numeric else None,
         hours=[sum(hour) for hour in zip(*(p.hours for p in parts if p.hours), strict=True)],
     )
+
+
+def _extreme_rows(parts: list[FieldProfile]) -> list[int]:
+    if not parts or not all(part.extreme_rows for part in parts):
+        return []
+    lowest = min(parts, key=lambda part: part.quantiles[0])
+    return [lowest.extreme_rows[0], max(parts, key=lambda p: p.quantiles[-1]).extreme_rows[1]]
 
 
 def _added(counts: Iterable[dict[str, int]]) -> Counter[str]:

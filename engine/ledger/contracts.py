@@ -118,6 +118,14 @@ def head(db: sql.Connection, source: str) -> Contract | None:
     return by_hash(db, digest) if digest else None
 
 
+def drafted(db: sql.Connection, source: str) -> Contract | None:
+    """The latest version that `infer` wrote."""
+    query = """SELECT arg_max(model, commit) FROM ledger.contracts WHERE source = $1
+        AND commit IN (SELECT commit FROM ledger.samples WHERE source = $1)"""
+    model = sql.scalar(db, query, [source])
+    return Contract.model_validate_json(model) if model else None
+
+
 def heads(db: sql.Connection) -> dict[str, tuple[str, str]]:
     """For every source, the hash and the JSON of its latest version."""
     query = """SELECT source, arg_max(hash, commit), arg_max(model, commit) FROM ledger.contracts

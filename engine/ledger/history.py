@@ -1,8 +1,16 @@
 """The earlier batches that a batch is compared with."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 
-from driftdesk.engine.detect.inputs import ECHOES, HISTORY, EarlierBatch, Observed
+from driftdesk.engine.detect.inputs import (
+    HISTORY,
+    SIZES,
+    SPAN,
+    EarlierBatch,
+    Observed,
+    choose_history,
+)
 from driftdesk.engine.gate.profile import Profile
 from driftdesk.engine.ledger import batches, profiles, reports
 from driftdesk.engine.ledger.batches import Batch
@@ -22,37 +30,31 @@ class History:
     def before(self, db: sql.Connection, batch: Batch) -> list[EarlierBatch]:
         """Oldest first, without the batch itself or the one that it replaces."""
         own = sql.literals(each.batch for each in [batch, *batches.replaced_by(db, batch)])
-        landed = batches.select(
+        recent = sql.rows(
             db,
-            f"source = ? AND status = 'landed' AND arrived_at <= ? AND batch NOT IN ({own})",
-            *(batch.source, batch.arrived_at),
-            last=HISTORY,
-        )
-        if len(landed) == HISTORY:
-            echoes = _echoes(db, batch, landed)
-            landed = echoes + landed[len(echoes) :]
+            f"""SELECT batch, epoch(arrived_at), read, coalesce(baseline_policy <> 'once',
+                    severity IS NULL OR severity = 'info')
+            FROM ledger.batches
+            WHERE source = ? AND status = 'landed' AND arrived_at <= ? AND batch NOT IN ({own})
+            ORDER BY arrived_at DESC, commit DESC LIMIT {SIZES}""",
+            [batch.source, batch.arrived_at],
+        )[::-1]
+        now = batch.arrived_at.timestamp()
+        chosen = {recent[i][0] for i in choose_history([each[1] for each in recent], now)}
+        landed = batches.find(db, source=batch.source, batch=chosen) if chosen else []
         known = self._cache.pop(batch.source, {})
-        found = _landed(db, landed, known)
+        found: dict[tuple[object, ...], EarlierBatch] = {
+            (name, at, rows): known.get((name, at, rows))
+            or EarlierBatch.outline(name, datetime.fromtimestamp(at, UTC), rows)
+            for name, at, rows, usual in recent
+            if usual and name not in chosen and now - at <= SPAN.total_seconds()
+        } | _landed(db, landed, known)
         if len(landed) < HISTORY:
             found = _samples(db, batch, HISTORY - len(landed), known) | found
         self._cache[batch.source] = found
         for source in list(self._cache)[:-_SOURCES_CACHED]:
             self._cache.pop(source, None)
         return sorted(found.values(), key=lambda past: past.at)
-
-
-def _echoes(db: sql.Connection, batch: Batch, landed: list[Batch]) -> list[Batch]:
-    """For a frequent feed, the batches from the same time of an earlier day or week."""
-    slack = (landed[-1].arrived_at - landed[0].arrived_at) / (2 * len(landed))
-    moments = [batch.arrived_at - echo + slack for echo in reversed(ECHOES)]
-    where = "source = ? AND status = 'landed' AND arrived_at <= ?"
-    found = {
-        each.batch: each
-        for moment in moments
-        if moment < landed[0].arrived_at
-        for each in batches.select(db, where, batch.source, moment, last=1)
-    }
-    return list(found.values())
 
 
 def _landed(
@@ -87,11 +89,12 @@ def _samples(
     """The latest inference's samples, less those that have since been delivered as batches."""
     wanted = sql.rows(
         db,
-        f"""SELECT commit, hash FROM ledger.samples WHERE source = $1 AND hash <> $2
+        f"""SELECT commit, hash FROM ledger.samples WHERE source = $1
             AND commit = (SELECT max(commit) FROM ledger.samples WHERE source = $1)
-            AND hash NOT IN (SELECT hash FROM ledger.batches WHERE source = $1 AND arrived_at <= $3)
+            AND hash NOT IN (SELECT hash FROM ledger.batches
+                WHERE source = $1 AND batch <> $2 AND arrived_at <= $3)
         ORDER BY dated DESC, hash LIMIT {most:d}""",
-        [batch.source, batch.hash, batch.arrived_at],
+        [batch.source, batch.batch, batch.arrived_at],
     )
     if new := [digest for commit, digest in wanted if (commit, digest) not in known]:
         for commit, digest, dated, layout, profile, evidence in sql.rows(
@@ -104,7 +107,7 @@ def _samples(
                 *(None, dated, False, Layout.model_validate_json(layout)),
                 *(Profile.model_validate_json(profile), evidence, [], None),
             )
-    return {key: known[key] for key in reversed(wanted)}
+    return {key: replace(known[key], same_file=key[1] == batch.hash) for key in reversed(wanted)}
 
 
 def add_sample(commit: Commit, digest: str, sample: Observed, evidence: bytes) -> None:

@@ -14,7 +14,7 @@ SELECT source, count(*) AS batches, sum(read) AS read, sum(landed) AS landed, su
     arg_max(batch, (arrived_at, commit)) AS last_batch, max(arrived_at) AS last_arrival,
     -- History that was backfilled today does not make a source overdue today.
     max(CASE WHEN timed THEN arrived_at ELSE greatest(arrived_at, received_at) END) AS last_heard,
-    max(epoch_us(arrived_at), {ARRIVALS}) AS arrivals,
+    max(epoch(arrived_at), {ARRIVALS}) AS arrivals,
     list_reverse(arg_max(read, (arrived_at, commit), {_RECENT})) AS volumes,
     list_reverse(arg_max(quarantined / greatest(read, 1), (arrived_at, commit), {_RECENT}))
         AS quarantine_rates

@@ -116,6 +116,8 @@ class Violation(Value):
     rows: int
     values: dict[str, int] = Field(default={})
     distinct: int = 0
+    drafted: bool = False
+    """Whether `infer` wrote the rule, and nobody has changed it since."""
     examples: list[Example] = Field(default=[])
 
     @property

@@ -6,10 +6,11 @@ import numpy as np
 
 from driftdesk.engine.checks.run import check_findings, findings_on_replay, refused_rows
 from driftdesk.engine.checks.subject import Subject
+from driftdesk.engine.detect.violations import mark_drafted
 from driftdesk.engine.gate.measure import violations_in
-from driftdesk.engine.ledger import moves, reports
+from driftdesk.engine.ledger import contracts, moves, reports
 from driftdesk.engine.ledger.reports import BatchRecord
-from driftdesk.engine.model.report import BaselinePolicy, Rows, State
+from driftdesk.engine.model.report import BaselinePolicy, Rows, State, Violation
 from driftdesk.engine.pipeline import findings
 from driftdesk.engine.pipeline.analyse import Validated
 from driftdesk.engine.pipeline.executor import Routing
@@ -45,6 +46,7 @@ def decide(
 
     if analysis:
         violations = violations_in(db, failing) if amended else analysis.observed.violations
+        violations = _marked(subject, violations)
         counts = Rows(read=len(every), quarantined=len(bad), discarded=len(dropped))
         record = findings.first_record(validated, check_findings(subject), violations, counts)
     else:
@@ -75,4 +77,9 @@ def _revised_record(subject: Subject, validated: Validated, failing: str) -> Bat
         repairs=validated.repairs,
     ).reporting(contract_version=subject.contract.version)
     violations = violations_in(db, f"({failing} UNION ALL {others})")
-    return findings.with_violations(record, subject.contract, violations)
+    return findings.with_violations(record, subject.contract, _marked(subject, violations))
+
+
+def _marked(subject: Subject, violations: list[Violation]) -> list[Violation]:
+    draft = contracts.drafted(subject.db, subject.batch.source) if violations else None
+    return mark_drafted(violations, subject.contract, draft) if draft else violations

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from driftdesk.engine.checks.references import still_unmatched
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.detect.inputs import Observed
-from driftdesk.engine.detect.violations import finding_for
+from driftdesk.engine.detect.violations import finding_for, with_rule_edit
 from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.ledger.reports import BatchRecord
 from driftdesk.engine.model import sentence
@@ -139,7 +139,7 @@ def _combined(
         if index is None:
             findings.append(finding_for(violation, contract, read))
         else:
-            cause = findings[index]
+            cause = with_rule_edit(findings[index], violation, contract)
             rows = max(cause.quarantined, violation.rows)
             severity = max(cause.severity, "warn", key=SEVERITIES.index)
             findings[index] = cause.model_copy(update={"quarantined": rows, "severity": severity})

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from driftdesk.engine.contract import edits as editing
 from driftdesk.engine.contract.load import Document
-from driftdesk.engine.detect.inputs import HISTORY, EarlierBatch
+from driftdesk.engine.detect.inputs import EarlierBatch, trimmed
 from driftdesk.engine.gate.repairs import fields_changed
 from driftdesk.engine.gate.run import Gate, validate
 from driftdesk.engine.ledger import batches, contracts, moves, repairs, reports
@@ -127,7 +127,7 @@ def validate_again(
             again = {each.batch.batch for each in done if each.analysis}
             history = [past for past in target.history if past.batch not in again]
             history += [past for each in done if not plan.accept and (past := _if_it_lands(each))]
-            validated = analyse(db, validated, sorted(history, key=lambda past: past.at)[-HISTORY:])
+            validated = analyse(db, validated, trimmed(history, batch.arrived_at))
         done.append(validated)
         if on_progress:
             on_progress(len(done) / len(plan.targets))

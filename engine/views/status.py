@@ -2,14 +2,16 @@
 
 import json
 from collections import defaultdict
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Any, Literal, TypeAlias
 
 from pydantic import Field
 
+from driftdesk.engine.contract.drift import Drift
 from driftdesk.engine.contract.load import parse, read_text, text_hash
 from driftdesk.engine.contract.model import Owner
 from driftdesk.engine.detect.cadence import cadence_of
+from driftdesk.engine.detect.stats.calendar import Calendar
 from driftdesk.engine.ledger import contracts, incidents
 from driftdesk.engine.ledger.incidents import Incident
 from driftdesk.engine.ledger.store import Store
@@ -107,12 +109,10 @@ def _status(
     if totals:
         facts |= totals | {"rows": totals}
         declared = duration_of(contract["cadence"]) if "cadence" in contract else None
-        start = datetime.min
-        arrivals = [
-            start + timedelta(microseconds=t - totals["arrivals"][-1]) for t in totals["arrivals"]
-        ]
-        if not contract.get("retired") and (cadence := cadence_of(declared, arrivals)):
-            due = totals["last_heard"] + cadence.allowed
+        calendar = Calendar.of(Drift.model_validate(contract.get("drift", {})))
+        cadence = cadence_of(declared, totals["arrivals"], totals["last_heard"], calendar)
+        if cadence and not contract.get("retired"):
+            due = cadence.overdue_at
             facts |= {"cadence_seconds": cadence.every.total_seconds()}
             facts |= {"overdue_at": due, "overdue": now > due}
     # Such as a file in the inbox that cannot be read, for which no batch is held.

@@ -6,7 +6,6 @@ import pytest
 from detect import shop
 from detect.shop import alarms, changed, every, in_india, later
 
-from driftdesk.engine.views.masking import mask_report
 from support import write_contract
 
 FAULTS = {
@@ -29,9 +28,11 @@ WORDS = {"message", "expected", "observed", "action", "examples", "values", "seg
 @pytest.mark.parametrize("name", FAULTS)
 def test_masking_finds_every_value(own, ingest, name):
     spoil, secret = FAULTS[name]
-    write_contract(own, shop.CONTRACT.replace(", sensitive: true", ""), "shop")
+    public = shop.CONTRACT.replace(", sensitive: true", "")
+    write_contract(own, public, "shop")
     report = ingest(spoil)
-    masked = mask_report(report, set(shop.lines(0)[0]))
+    write_contract(own, public.replace("{type:", "{sensitive: true, type:"), "shop")
+    masked = own.report(report.batch)
     before, after = (alarms(each)[0].model_dump_json(include=WORDS) for each in (report, masked))
     assert re.search(secret, before)
     assert not re.search(secret, after)

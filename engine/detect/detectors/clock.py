@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext
 from driftdesk.engine.detect.detectors.unreadable import refused_rows
-from driftdesk.engine.detect.stats.arrays import Mask, at_shares, middle, share, thinned
+from driftdesk.engine.detect.stats.arrays import Mask, at_shares, middle, present, share, thinned
 from driftdesk.engine.detect.stats.cycle import Cycle
 from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.segments import Slice
@@ -21,22 +22,22 @@ _MOST_SEGMENTS = 24
 
 
 @dataclass(frozen=True)
-class _Shift:
+class Shift:
     hours: float
     certain: bool
     where: Slice | None = None
 
 
 def detect(context: DetectionContext) -> Iterator[Finding]:
-    shifted: dict[tuple[float, str], list[tuple[Field, _Shift]]] = {}
+    shifted: dict[tuple[float, str], list[tuple[Field, Shift]]] = {}
     for field in context.comparable("time"):
         if context.contract.fields[field.name].type != "timestamp" or field.per_batch:
             continue
         if not np.any(field.current % 86400):
             continue  # The time of day is gone, not moved.
         lag = _lag(context, field)
-        cycle = Cycle(field)
-        shift = _by_cycle(context, field, cycle, lag)
+        cycle = Cycle(field) if _spans_days(context, field) else None
+        shift = _by_cycle(context, field, cycle, lag) if cycle else None
         if lag and lag.certain and not (shift and shift.certain):
             if not lag.hours:
                 context.on_time.add(field.name)
@@ -44,11 +45,17 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
                 shift = lag
         if shift := shift or _lagging_segment(context, field):
             shifted.setdefault((shift.hours, context.place(shift.where)), []).append((field, shift))
-        elif finding := _odd_hours(context, field, cycle):
+        elif cycle and (finding := _odd_hours(context, field, cycle)):
             context.on_time.discard(field.name)
             yield finding
     for same in shifted.values():
-        yield _finding(context, [field for field, _ in same], same[0][1])
+        yield shift_finding(context, [field for field, _ in same], same[0][1])
+
+
+def _spans_days(context: DetectionContext, field: Field) -> bool:
+    """Batches that each hold an hour or two of the day cannot show its cycle one by one."""
+    starts = present(context.frame.quantiles(field.values, None, [0.5])[:-1, 0])
+    return len(starts) < 3 or not 0 < middle(np.diff(starts)) < 13 * 3600
 
 
 def _odd_hours(context: DetectionContext, field: Field, cycle: Cycle) -> Finding | None:
@@ -71,8 +78,8 @@ def _odd_hours(context: DetectionContext, field: Field, cycle: Cycle) -> Finding
 
 
 def _by_cycle(
-    context: DetectionContext, field: Field, cycle: Cycle, lag: _Shift | None
-) -> _Shift | None:
+    context: DetectionContext, field: Field, cycle: Cycle, lag: Shift | None
+) -> Shift | None:
     if (whole := cycle.fit()) is None:
         return None
     slices = sorted(context.scanner.slices, key=lambda s: -np.count_nonzero(s.rows[context.now]))
@@ -85,7 +92,7 @@ def _by_cycle(
     if shifted and not context.resized:
         fit, where = max(shifted, key=lambda pair: pair[0].gain * np.sqrt(pair[1].rows.sum()))
         if (rest := cycle.fit(~where.rows)) and rest.pinned:
-            return _Shift(fit.hours, fit.certain, where)
+            return Shift(fit.hours, fit.certain, where)
     if not whole.gain:
         if whole.pinned:
             context.on_time.add(field.name)
@@ -94,10 +101,10 @@ def _by_cycle(
         return None
     # The cycle cannot tell 14 hours ahead from 10 behind. The lag can.
     days = round((lag.hours - whole.hours) / 24) if lag and abs(lag.hours) <= 26 else 0
-    return _Shift(whole.hours + 24 * days, whole.certain)
+    return Shift(whole.hours + 24 * days, whole.certain)
 
 
-def _lagging_segment(context: DetectionContext, field: Field) -> _Shift | None:
+def _lagging_segment(context: DetectionContext, field: Field) -> Shift | None:
     ahead = context.ahead_of_arrival(field)
     if not context.batch.timed or len(usual := thinned(ahead[context.past])) < 100:
         return None
@@ -108,62 +115,72 @@ def _lagging_segment(context: DetectionContext, field: Field) -> _Shift | None:
         return None
     lag, rest = (_lag(context, field, rows) for rows in (rise.where.rows, ~rise.where.rows))
     moved = lag and lag.certain and abs(lag.hours) > 1 and rest and not rest.hours
-    return _Shift(lag.hours, True, rise.where) if lag and moved else None
+    return Shift(lag.hours, True, rise.where) if lag and moved else None
 
 
-def _lag(context: DetectionContext, field: Field, rows: Mask | None = None) -> _Shift | None:
+def _lag(context: DetectionContext, field: Field, rows: Mask | None = None) -> Shift | None:
     """How far the batch's span of time has moved against its arrival."""
-    *parts, now = context.frame.split(field.values, rows)
-    timed = [
-        (part, past.at)
-        for part, past in zip(parts, context.frame.batches, strict=True)
-        if past.batch and past.timed and len(part) >= 10
-    ]
-    if not context.batch.timed or len(timed) < 5 or len(now) < 10:
+    spans = context.frame.quantiles(context.ahead_of_arrival(field), rows, [0.02, 0.5, 0.98]) / 3600
+    counts = context.frame.count(field.filled if rows is None else field.filled & rows)
+    usable = (counts >= 10) & ~np.isnan(spans[:, 0])
+    if not context.batch.timed or not usable[-1] or usable[:-1].sum() < thresholds.RHYTHM_BATCHES:
         return None
-    spans = np.array(
-        [
-            (at_shares(np.sort(part), [0.02, 0.5, 0.98]) - at.timestamp()) / 3600
-            for part, at in (*timed, (now, context.batch.at))
-        ]
-    )
+    spans, counts = spans[usable], counts[usable]
     if spans[-1, 0] == spans[-1, 2]:
         return None  # One stamp for the whole file says when it was made, which may change.
     moved = spans - np.median(spans[-8:-1], axis=0)
     errors = np.array([max(spread(moved[:-1, edge]), 0.05) for edge in range(3)])
-    errors *= max(1, np.sqrt(middle([len(part) for part, _ in timed]) / len(now)))
+    errors[1] = max(errors[1], (spans[-1, 2] - spans[-1, 0]) / 16)  # Hourly stamps make it jump.
+    errors *= max(1, np.sqrt(middle(counts[:-1]) / counts[-1]))
     if errors[1] > 4:
         return None
     hours = float(np.average(moved[-1], weights=errors**-2))
     whole = round(hours) if abs(hours - round(hours)) < 0.35 else round(hours * 2) / 2
     agree = np.all(np.abs(moved[-1] - whole) <= 3.5 * errors) and errors[[0, 2]].max() < 0.6
-    return _Shift(whole, bool(agree and np.sum(errors**-2) ** -0.5 <= 0.2))
+    return Shift(whole, bool(agree and np.sum(errors**-2) ** -0.5 <= 0.2))
 
 
 def _only_late(context: DetectionContext, field: Field, hours: float) -> bool:
     """Whether the events follow on from the last batch's, so that it is the delivery that moved."""
     if hours > 0 and middle(field.current) > context.batch.at.timestamp():
         return False  # No delivery comes before its events.
-    medians = [middle(part) / 3600 for part in context.frame.split(field.values) if len(part)]
-    steps = np.diff(medians)
+    steps = np.diff(present(context.frame.quantiles(field.values, None, [0.02, 0.5, 0.98]).mean(1)))
+    steps /= 3600
     usual, tolerance = middle(steps[:-1]), min(abs(hours) / 2, max(3 * spread(steps[:-1]), 0.3))
     if usual <= 0 or abs(steps[-1] - usual) <= tolerance:
         return True
     # With no day between them, a whole number of days is a gap or a backlog and no clock.
     return abs(hours) > 14 or (
-        abs(hours) < usual and abs(steps[-1] - usual * round(steps[-1] / usual)) <= tolerance
+        abs(hours) < usual
+        and abs(steps[-1] - usual * max(round(steps[-1] / usual), 1)) <= tolerance
     )
 
 
-def _finding(context: DetectionContext, fields: list[Field], shift: _Shift) -> Finding:
+def offset(context: DetectionContext, field: Field, rows: Mask | None) -> list[float]:
+    """By how many hours its middle is off: against the batch before, and against the arrival."""
+    edges = context.frame.quantiles(field.values, rows, [0.02, 0.5, 0.98])
+    arrivals = [past.at.timestamp() if past.timed else np.nan for past in context.frame.batches]
+    arrivals.append(context.batch.at.timestamp() if context.batch.timed else np.nan)
+    offsets = []
+    for series in (np.diff(edges, axis=0), edges - np.array(arrivals)[:, None]):
+        usual = series[:-1][~np.isnan(series[:-1, 0])][-7:]
+        offsets.append(middle(series[-1] - np.median(usual, 0)) / 3600 if len(usual) else np.nan)
+    return offsets
+
+
+def shift_finding(
+    context: DetectionContext, fields: list[Field], shift: Shift, against: str = ""
+) -> Finding:
     names = [field.name for field in fields]
     rows: Mask = (fields[0].filled & shift.where.rows if shift.where else fields[0].filled)[
         context.now
     ]
     local = refused_rows(context, names[0]).any()
     cause = "local time, with its offset dropped" if local else "written in another zone"
-    size = f"{'' if shift.certain else 'about '}{abs(shift.hours):g} hours"
+    size = f"{'' if shift.certain else 'about '}{abs(shift.hours):g} hour"
+    size += "s" * (abs(shift.hours) != 1)
     verb = f"run{'s' * (len(names) == 1)} {size} {'ahead of' if shift.hours > 0 else 'behind'}"
+    usual = f"its usual distance from {against}" if against else "the usual clock"
     repairs = []
     for name in names:
         if refused_rows(context, name).any():
@@ -176,13 +193,11 @@ def _finding(context: DetectionContext, fields: list[Field], shift: _Shift) -> F
         "time_shift",
         "critical",
         names,
-        sentence(
-            f"{listed(names)} {verb} the usual clock", context.place(shift.where), f": {cause}?"
-        ),
+        sentence(f"{listed(names)} {verb} {usual}", context.place(shift.where), f": {cause}?"),
         rows=rows,
         where=shift.where,
         hours=shift.hours if shift.certain else None,
-        expected="the usual hours of the day",
+        expected=usual if against else "the usual hours of the day",
         observed=f"{size} {'later' if shift.hours > 0 else 'earlier'}",
         action="Shift the times back, and replay."
         if shift.certain

@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import numpy as np
 
+from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext
 from driftdesk.engine.detect.stats.arrays import middle, share
 from driftdesk.engine.detect.stats.frame import Field
@@ -34,10 +35,11 @@ def _future(context: DetectionContext, field: Field) -> Finding | None:
         return None
     if (ahead > slack)[frame.past].any() and not context.scanner.rise(ahead > slack, known, 0.05):
         return None
+    many = share(rows) >= 0.002 and rows.sum() >= min(thresholds.FEWEST_ROWS, len(rows))
     furthest = span(timedelta(seconds=float(ahead[frame.now][rows].max())))
     return context.finding(
         "future_time",
-        "warn" if known[frame.past].any() and share(rows) >= 0.002 else "info",
+        "warn" if known[frame.past].any() and many else "info",
         [field.name],
         f"{field.name} is in the future in {percent(share(rows))} of rows, by up to {furthest}.",
         rows=rows,
@@ -54,12 +56,14 @@ def _old(context: DetectionContext, field: Field) -> Finding | None:
         if past.batch and past.timed and (profile := past.profile.fields.get(field.name))
         if profile.quantiles
     ]
-    if len(pairs) < 5 or context.resized:
+    if len(pairs) < 5 or context.resized or (context.contract.snapshot and not field.per_batch):
         return None
     arrivals, newest = np.array(pairs).T
     lags, step = arrivals - newest, middle(np.diff(newest))
     latest = (context.batch.profile.fields[field.name].quantiles or field.current.tolist())[-1]
     lag, usual = context.batch.at.timestamp() - latest, max(middle(lags), middle(lags[-3:]))
+    # The last of a few events can be well before the end of their period.
+    step *= max(1, 8 / len(field.current))
     late = lag - usual > max(context.budget.batch_limit(len(lags)) * spread(lags), 0.75 * step, 60)
     # A late delivery still brings new events. That it was late is the schedule's business.
     advanced = latest - newest[-1] >= step / 2

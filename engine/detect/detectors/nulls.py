@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from driftdesk.engine.detect.context import DetectionContext
+from driftdesk.engine.detect.context import DetectionContext, since
 from driftdesk.engine.detect.stats.arrays import Mask, share
 from driftdesk.engine.detect.stats.frame import UNKNOWN, Field
 from driftdesk.engine.detect.stats.segments import Rise
@@ -65,6 +65,8 @@ def _rise(context: DetectionContext, field: Field, state: Kind, others: list[Fie
     # A cancelled flight lacks several fields at once, and a storm cancels many. That takes a larger
     # rise to matter than a field that goes missing on its own.
     alone = _plain_rise(context, field, hit & ~joint)
+    if alone and alone.since:
+        return alone
     if alone and alone.where:
         return Rise(alone.excess, alone.where, (hit & alone.where.rows)[context.now])
     if alone:
@@ -75,6 +77,7 @@ def _rise(context: DetectionContext, field: Field, state: Kind, others: list[Fie
 
 def _plain_rise(context: DetectionContext, field: Field, hit: Mask) -> Rise | None:
     rise = context.scanner.rise(hit, field.kinds != UNKNOWN, 0.03, inside=0.4, of=field.name)
+    rise = rise or context.scanner.lasting_rise(hit, field.kinds != UNKNOWN, 0.03, field.name)
     # A segment that always had some gaps has more whenever its own mix of rows changes.
     partly = rise and rise.where and rise.excess.share < 0.9 and rise.excess.usual > 0.03
     return None if partly else rise
@@ -116,7 +119,9 @@ def _finding(context: DetectionContext, fields: list[Field], state: Kind, rise: 
         "critical" if emptied else "warn",
         names,
         sentence(
-            f"{what} in {percent(found.share)} of rows", context.place(rise.where), f", {usual}."
+            f"{what} in {percent(found.share)} of rows{since(rise)}",
+            context.place(rise.where),
+            f", {usual}.",
         ),
         rise=rise,
         action="Read the empty string as null, and replay."

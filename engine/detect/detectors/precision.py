@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from driftdesk.engine.detect.context import DetectionContext
-from driftdesk.engine.detect.stats.arrays import Mask
+from driftdesk.engine.detect.stats.arrays import Mask, share
 from driftdesk.engine.detect.stats.encode import STEPS
 from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.segments import Rise
@@ -49,7 +49,8 @@ def _steps(context: DetectionContext, field: Field, among: Mask) -> Iterator[tup
     if field.family == "time":
         seconds = np.where(among, field.values, 1).astype(np.int64)
         for unit, length in _CLOCK_STEPS.items():
-            yield f"whole {unit}", seconds % length == 0
+            if share((whole := seconds % length == 0)[context.past], among[context.past]) <= 0.6:
+                yield f"whole {unit}", whole
         return
     if field.calendar:
         return

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.baseline import DUPLICATES, OVERLAP
 from driftdesk.engine.detect.context import DetectionContext
 from driftdesk.engine.detect.stats.significance import excess
@@ -16,18 +17,20 @@ _WHOLE = 0.9
 
 def earlier_batch(context: DetectionContext) -> Iterator[Finding]:
     profile, landed = context.batch.profile, context.baseline.landed
-    if not landed or len(profile.fingerprint) < 3:
+    if not landed or not profile.fingerprint:
         return
     own = set(profile.fingerprint)
     original = max(reversed(landed), key=lambda p: len(own.intersection(p.profile.fingerprint)))
     shared, compared = _overlap(profile, original.profile)
-    if shared < 3:
+    if shared < min(3, len(own)):
         return
     # Snapshots repeat most rows every time, so the overlap is compared with its own history.
     history = [past.profile for past in context.baseline.about(OVERLAP)]
     counts = [_overlap(later, before) for before, later in zip(history, history[1:], strict=False)]
     found = excess(*np.array([*counts, (shared, compared)]).T)
     whole = found.share >= _WHOLE
+    if context.contract.snapshot and (not found.batches or found.highest >= thresholds.QUIET_TABLE):
+        return
     corrections = context.contract.redelivery == "replace" or context.contract.on_repeat == "latest"
     if found.batches:
         unlikely = found.deviations >= context.budget.batch_limit(found.batches)
@@ -58,7 +61,7 @@ def _overlap(profile: Profile, other: Profile) -> tuple[int, int]:
 
 def duplicates(context: DetectionContext) -> Iterator[Finding]:
     profile = context.batch.profile
-    if profile.duplicates < 3 or context.found("constant", "missing_field"):
+    if profile.duplicates < 2 or context.found("constant", "missing_field"):
         return
     profiles = [*(past.profile for past in context.baseline.about(DUPLICATES)), profile]
     found = excess(*np.array([(each.duplicates, each.rows) for each in profiles]).T)

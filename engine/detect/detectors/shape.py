@@ -156,10 +156,10 @@ def _missing(context: DetectionContext) -> Iterator[Finding]:
     for field in context.unexplained():
         if context.batch.profile.fields[field.name].absent < rows:
             continue
-        counts = (
+        absent, known = (
             context.frame.count(m) for m in (field.kinds == Kind.ABSENT, field.kinds != UNKNOWN)
         )
-        found = excess(*counts)
+        found = excess(absent, known)
         usually_there = found.highest < 0.9 and (found.deviations >= 4 or found.usual == 0)
         if usually_there or not context.contract.fields[field.name].allows_absent:
             gone.append(field)

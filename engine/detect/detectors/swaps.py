@@ -5,8 +5,9 @@ from itertools import combinations
 
 import numpy as np
 
+from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext
-from driftdesk.engine.detect.stats.arrays import at_shares, middle, share
+from driftdesk.engine.detect.stats.arrays import Mask, at_shares, changes, middle, share
 from driftdesk.engine.detect.stats.encode import encode
 from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.likeness import by_chance, unlike
@@ -17,6 +18,7 @@ from driftdesk.engine.model.report import Finding
 from driftdesk.engine.read.records import Kind
 
 _MOST_SUSPECTS = 12
+_MOST_LABELS = 24
 
 
 def detect(context: DetectionContext) -> Iterator[Finding]:
@@ -25,7 +27,12 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
         for field in context.unexplained()
         if not field.per_batch and np.count_nonzero(field.now.kinds >= Kind.TEXT) >= 8
     }
-    for pairs in (_by_content(context, gaps), _by_relation(context, gaps), _by_date(context)):
+    for pairs in (
+        _by_content(context, gaps),
+        _by_relation(context, gaps),
+        _by_shares(context),
+        _by_date(context),
+    ):
         for one, other in pairs:
             if not {one.name, other.name} & context.explained:
                 first, second = sorted([one.name, other.name], key=[*context.contract.fields].index)
@@ -62,15 +69,10 @@ def _by_content(
 
 def _belongs(context: DetectionContext, source: Field, target: Field, own_gap: float) -> bool:
     """Whether the source's content is the target's."""
-    if source.family == target.family == "number" and (_wanders(source) or _wanders(target)):
+    if source.family == target.family == "number" and (source.wanders or target.wanders):
         level = middle(source.current) if len(source.current) else np.nan
         return _off_level(target, level) <= 4 and _off_level(source, level) >= 6
     return _gap(context, source, target) <= min(own_gap / 2, 0.3 + by_chance(source.now))
-
-
-def _wanders(field: Field) -> bool:
-    """Whether its level moves between batches, as weather does, so that none is like the rest."""
-    return len(field.levels) >= 7 and spread(field.levels) > 0.5 * spread(field.usual)
 
 
 def _off_level(field: Field, level: float) -> float:
@@ -89,7 +91,9 @@ def _by_relation(
             yield from ((field, other) for other in _now_related(context, relation, list(gaps)))
             if gap < 0.05 + by_chance(field.now):
                 break
-            tried.add(relation.predictor.name)  # Its best predictor may be the other of the two.
+            tried.update(
+                relation.predictor.members
+            )  # Its best predictor may be the other of the two.
 
 
 def _now_related(
@@ -104,7 +108,7 @@ def _now_related(
     misses = np.abs(field.now.values - relation.expected[now]) > tolerance
     if usual < 0.4 or rows.sum() < 20 or share(misses, rows) < 1 - usual / 2 - 0.05:
         return
-    if field.family == "number" and _wanders(field):
+    if field.family == "number" and field.wanders:
         return  # On any day another field may pass through the level that this one had.
     for other in fields:
         if other is field or other.family != field.family:
@@ -113,7 +117,53 @@ def _now_related(
         moved = share(matches[now], rows) >= 0.7 * usual
         was_apart = share(matches[past], relation.known[past]) <= usual / 2
         if moved and was_apart and _gap(context, field, other) <= 0.5:
-            yield other
+            back = context.relations.between(other, relation.predictor)
+            if back and _keeps_to(back, field, rows):
+                yield other
+
+
+def _keeps_to(relation: Relation, field: Field, rows: Mask) -> bool:
+    """Whether the field now has what is expected of the target. A shuffled one does not."""
+    if not len(relation.usual_gaps):
+        return True
+    tolerance = at_shares(relation.usual_gaps, 0.6) if field.family == "number" else 0
+    near = np.abs(field.now.values - relation.expected[field.frame.now]) <= tolerance
+    return share(near, rows) >= share(relation.usual_gaps <= tolerance) / 2
+
+
+def _by_shares(context: DetectionContext) -> Iterator[tuple[Field, Field]]:
+    """Two labels with the same values in other shares, such as where trips start and end."""
+    labels = [
+        field
+        for field in context.comparable("text", "code")
+        if not field.per_batch and share(field.novel[context.now]) < 0.5
+    ]
+    labels = labels if len(labels) > 1 else []
+    known = {field: _counts(field) for field in labels[:_MOST_LABELS]}
+    for one, other in combinations(known, 2):
+        shared = len(known[one].keys() & known[other].keys())
+        if shared < max(2, min(len(known[one]), len(known[other])) / 2):
+            continue
+        values = np.array(sorted(known[one].keys() | known[other].keys()), np.float32)
+        counts = np.array([[known[f].get(v, 0) + 1 for v in values.tolist()] for f in (one, other)])
+        odds = np.log(counts[1] / counts[1].sum()) - np.log(counts[0] / counts[0].sum())
+        now = np.interp(one.now.values, values, odds) - np.interp(other.now.values, values, odds)
+        if np.nansum(now) <= 0:
+            continue
+        own = [np.interp(f.values, values, odds) for f in (one, other)]
+        # For each row, the log odds that its two values have changed places.
+        *earlier, now = context.frame.split(np.clip(own[0] - own[1], -3, 3))
+        usual = [part.mean() for part in earlier if len(part) >= min(len(now), 20)]
+        if len(usual) < thresholds.LEARNING_BATCHES or max(usual) >= 0:
+            continue  # Commuters do go the other way in the evening.
+        if now.sum() >= thresholds.SWAP_ODDS and now.mean() >= -middle(usual) / 3:
+            yield one, other
+
+
+def _counts(field: Field) -> dict[float, int]:
+    starts = np.flatnonzero(changes(field.usual))
+    rows = np.diff(starts, append=len(field.usual))
+    return dict(zip(field.usual[starts].tolist(), rows.tolist(), strict=True))
 
 
 def _by_date(context: DetectionContext) -> Iterator[tuple[Field, Field]]:

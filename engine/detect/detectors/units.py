@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext, datum
 from driftdesk.engine.detect.stats import factors
 from driftdesk.engine.detect.stats.arrays import (
     Floats,
     Mask,
     at_shares,
-    commonest,
     middle,
     present,
     share,
@@ -27,7 +27,7 @@ from driftdesk.engine.detect.stats.significance import largest_gap
 from driftdesk.engine.model.fixes import Fix, Repair
 from driftdesk.engine.model.report import Finding
 from driftdesk.engine.model.sentence import sentence
-from driftdesk.engine.model.wording import listed, percent
+from driftdesk.engine.model.wording import figure, listed, percent
 from driftdesk.engine.system import sql
 
 # The least changes that count as one of unit, as logarithms.
@@ -50,6 +50,8 @@ class _Change:
     scattered: bool = False
     rough: bool = False
     """The factor is an estimate, and too rough to repair with."""
+    against: str = ""
+    """The amount that it has moved against, where the factor is too rough even to name."""
 
 
 def detect(context: DetectionContext) -> Iterator[Finding]:
@@ -59,18 +61,18 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
         if (
             field.measure
             and (change := _examine(context, field, changed))
-            and not _back_at_mode(change)
+            and not _familiar(change)
         ):
             changed.add(field.name)
             changes.setdefault(
                 (f"{change.factor.value:.2g}", context.place(change.where)), []
             ).append(change)
     for same in changes.values():
-        yield _finding(context, same)
+        yield _out_of_proportion(context, same[0]) if same[0].against else _finding(context, same)
 
 
 def _examine(context: DetectionContext, field: Field, changed: set[str]) -> _Change | None:
-    relation = context.relations.of(field, changed)
+    relation = context.relations.of(field, changed) or context.relations.in_row(field, changed)
     for basis in (relation, None) if relation else (None,):
         ratios = Ratios(field, basis)
         if len(ratios.usual) < 20 or np.count_nonzero(ratios.known[context.now]) < 5:
@@ -79,18 +81,24 @@ def _examine(context: DetectionContext, field: Field, changed: set[str]) -> _Cha
         if context.resized and not basis and not common_step(field, _numbers(context, field)):
             continue
         if change := _in_all(context, field, ratios, None) or _in_some(context, field, ratios):
-            return change
+            plain = change.against and _in_all(context, field, Ratios(field, None), None)
+            return plain or change
         if basis and share(ratios.known[context.now]) >= 0.5 and _unmoved(context, ratios):
             return None
     return _by_grid(context, field)
 
 
-def _back_at_mode(change: _Change) -> bool:
-    """Whether the rows are back at the field's commonest value, after a spell away."""
+def _familiar(change: _Change) -> bool:
+    """Whether the rows have only moved to another of a few usual values, as from rate 1 to 2."""
     field = change.field
-    value, rows = commonest(field.usual)
-    mostly = share(field.values[field.frame.now] == value, change.rows) >= 0.5
-    return mostly and rows >= len(field.usual) / 2
+    values, rows = np.unique(field.usual, return_counts=True)
+    common = values[rows >= 0.05 * len(field.usual)]
+    few = share(np.isin(field.usual, common)) >= 0.8 or rows.max() >= len(field.usual) / 2
+    return (
+        bool(few)
+        and share(np.isin(field.now.values, values if len(values) <= 10 else common), change.rows)
+        >= 0.5
+    )
 
 
 def _by_grid(context: DetectionContext, field: Field) -> _Change | None:
@@ -133,7 +141,7 @@ def _in_all(
     if shift is None or abs(shift.size) < (least if shift.exact else rough):
         return None
     rows = (field.filled & where.rows if where else field.filled)[context.now]
-    step = common_step(field, _numbers(context, field)[rows])
+    step = common_step(field, _numbers(context, field)[rows], where.rows if where else None)
     tolerance = min(4 * shift.error + 0.05, abs(shift.size) / 2)
     if step and abs(math.log(step) - shift.size) <= tolerance:
         return _Change(field, factors.nearest(step, 0.001) or Factor(step), rows, where)
@@ -146,8 +154,11 @@ def _in_all(
         return None  # It is the predictor that has changed, and these values are as they were.
     if factor := _name(shift):
         return _Change(field, factor, rows, where)
-    if ratios.related and shift.error <= 0.04 and not where:
-        return _Change(field, Factor(float(f"{math.exp(shift.size):.2g}")), rows, where, rough=True)
+    estimate = Factor(float(f"{math.exp(shift.size):.2g}"))
+    if ratios.relation and shift.error <= 0.04 and not where:
+        return _Change(field, estimate, rows, rough=True)
+    if ratios.relation and ratios.relation.predictor.measure and not where:
+        return _Change(field, estimate, rows, against=ratios.relation.predictor.name)
     return None
 
 
@@ -200,19 +211,33 @@ def _of_strays(
     # Past the halfway mark a row is nearer to the new unit than to the old.
     rows = (ratios.logs[now] - ratios.centre) / shift.size > 0.5
     where = context.scanner.locate(rows, among, field.name)
+    if not everywhere.restored(rows, shift.size) or everywhere.seen_before(rows):
+        return None
+    if np.count_nonzero(rows) < thresholds.HOLD_ROWS and not _a_step(ratios, where, shift):
+        return None
     if where and (factor.meaning or shift.exact):
         return _Change(field, factor, (where.rows & field.filled)[now], where)
     steady = ratios.related and share(np.abs(ratios.usual) <= ratios.width) >= 0.9
-    if factor.meaning and (abs(shift.size) >= _SMALLEST_SCATTERED or (steady and shift.exact)):
+    plain = abs(shift.size) >= _SMALLEST_SCATTERED and ratios.added_values(rows)
+    if factor.meaning and (plain or (steady and shift.exact)):
         return _Change(field, factor, rows, scattered=True)
     return None
+
+
+def _a_step(ratios: Ratios, where: Slice | None, shift: Shift) -> bool:
+    """Whether these rows have moved far more than any ever did, so that it is no mere spike."""
+    own = ratios.within(where.rows) if where else ratios
+    if len(own.usual) < thresholds.USUAL_VALUES:
+        return False
+    furthest = float(np.abs(own.usual - own.centre).max())
+    return abs(shift.size) >= thresholds.GROWTH_MARGIN * furthest
 
 
 def _finding(context: DetectionContext, same: list[_Change]) -> Finding:
     first, names = same[0], [change.field.name for change in same]
     field, factor = first.field, first.factor
     ratio = max(factor.value, 1 / factor.value)
-    times = f"{ratio:,.0f}" if ratio >= 1000 else f"{ratio:.{2 if first.rough else 4}g}"
+    times = figure(float(f"{ratio:.2g}") if first.rough else ratio)
     what = f"{listed(names)} {'is' if len(names) == 1 else 'are'} {'about ' * first.rough}{times}"
     what += f" times {'larger' if factor.value > 1 else 'smaller'}"
     part = (
@@ -221,11 +246,12 @@ def _finding(context: DetectionContext, same: list[_Change]) -> Finding:
         else context.place(first.where)
     )
     repairs = [_repair(context, change) for change in same]
-    fix = Fix(repairs=list(filter(None, repairs))) if all(repairs) else None
+    proven = len(field.usual) >= thresholds.HOLD_HISTORY_ROWS
+    fix = Fix(repairs=list(filter(None, repairs))) if all(repairs) and proven else None
     typical = middle(present(field.values[context.now][first.rows]))
     return context.finding(
         "unit_change",
-        "critical" if factor.meaning else "warn",
+        "critical" if factor.meaning and proven else "warn",
         names,
         sentence(what, part, f": {_meaning(context, first)}?" if factor.meaning else "."),
         rows=first.rows,
@@ -237,6 +263,20 @@ def _finding(context: DetectionContext, same: list[_Change]) -> Finding:
         if fix
         else "Ask the producer which rows changed and by what, repair them, and replay.",
         fix=fix,
+    )
+
+
+def _out_of_proportion(context: DetectionContext, change: _Change) -> Finding:
+    name, times = change.field.name, f"about {figure(change.factor.value)} times"
+    return context.finding(
+        "broken_relation",
+        "warn",
+        [name, change.against],
+        f"{name} is {times} what is usual for its {change.against}: another unit, or a new rate?",
+        rows=change.rows,
+        expected=f"in proportion to {change.against}",
+        observed=f"{times} that",
+        action="Ask the producer whether the unit has changed, and by what factor.",
     )
 
 

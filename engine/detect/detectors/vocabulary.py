@@ -10,8 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext, datum
-from driftdesk.engine.detect.stats.arrays import Ints, Mask, middle
+from driftdesk.engine.detect.stats.arrays import Floats, Ints, middle
 from driftdesk.engine.detect.stats.encode import HASHED, canonical, label
 from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.significance import excess, spread
@@ -49,9 +50,7 @@ def vanished(context: DetectionContext) -> Iterator[Finding]:
 
 
 def _explains_size(context: DetectionContext, gone: _Gone, lost: float) -> bool:
-    missing = (
-        context.expected_size.rows - context.batch.profile.rows if context.expected_size else 0
-    )
+    missing = context.size.missing
     return len(gone.usual) <= 5 and 0 < 0.6 * missing <= lost
 
 
@@ -63,7 +62,8 @@ def _gone(context: DetectionContext, field: Field) -> _Gone | None:
         for index, cells in enumerate(field.parts[:-1])
         # Labels from before the field was marked sensitive, or unmarked, do not compare.
         if cells and (not cells.counts or next(iter(cells.counts)).startswith(HASHED) == hidden)
-    ][-_RECENT:]
+    ]
+    kept = kept[: len(kept) - _still_silent(context, field)][-_RECENT:]
     earlier = [cells.counts for i in kept if (cells := field.parts[i])]
     if len(earlier) < 3:
         return None
@@ -80,35 +80,53 @@ def _gone(context: DetectionContext, field: Field) -> _Gone | None:
         if now[value] > 0.1 * earlier[-1][value]:
             continue
         counts = np.array([each.get(value, 0) for each in earlier], float)
-        if not len(had := _steady(counts > 0)):
+        if not len(had := _steady(counts)):
             continue
+        if context.contract.snapshot and counts[-1] < thresholds.SEGMENT_ROWS:
+            continue  # Its rows are followed by their keys.
         expected = middle((counts / totals)[had][-7:]) * size
         by_share = excess(
-            np.append((totals - counts)[had], size - now[value]), np.append(totals[had], size)
+            np.append((totals - counts)[had], size - now[value]),
+            np.append(totals[had], size),
+            [np.flatnonzero(np.isin(np.take(kept, had), group)) for group in frame.peers],
         )
         # A timetable or a snapshot has steadier counts than chance would give.
         rows = (counts * weights)[had][-14:] / weight
+        quiet_hour = not context.resized and expected < middle(rows) / 2
         by_count = (middle(rows) - now[value]) / max(spread(rows), 0.7 * float(rows.std()), 1.2)
-        if max(by_share.deviations, by_count * (len(had) >= 7)) >= limit:
+        if max(by_share.deviations, by_count * (len(had) >= _STREAK and not quiet_hour)) >= limit:
             usual[value] = middle(rows) if context.resized else expected
-    if not context.resized:
+    if not context.resized and not context.contract.snapshot:
         usual = (
-            _missing_together(context, earlier, {*now, *_absent_on_this_weekday(context, field)})
+            _missing_together(context, earlier, {*now, *absent_on_this_weekday(context, field)})
             | usual
         )
     usual = dict(sorted(usual.items(), key=lambda item: -item[1]))
     return _Gone(field, usual, _moves(context, field, usual)) if usual else None
 
 
-def _steady(had: Mask) -> Ints:
+def _steady(counts: Floats) -> Ints:
     """The batches that had a value: all but a rare gap, or a long run, or else none at all."""
+    had = counts > 0
     if np.count_nonzero(~had) <= len(had) // 12:
         return np.flatnonzero(had)
     run = int(had[::-1].argmin())
-    return np.arange(len(had) - run if run >= 14 else len(had), len(had))
+    scheduled = run >= _STREAK and np.median(counts[-run:]) >= 5 * max(spread(counts[-run:]), 1)
+    return np.arange(len(had) - run if run >= 2 * _STREAK or scheduled else len(had), len(had))
 
 
-def _absent_on_this_weekday(context: DetectionContext, field: Field) -> set[str]:
+def _still_silent(context: DetectionContext, field: Field) -> int:
+    """How many of the last batches were accepted with a silence that is under a day old."""
+    count = 0
+    for past in reversed(context.frame.batches[-thresholds.SILENT_BATCHES :]):
+        lost = any(f.kind == "vanished_value" and f.fields == [field.name] for f in past.findings)
+        if not lost or past.lesson != "join" or context.batch.at - past.at > timedelta(hours=20):
+            break
+        count += 1
+    return count if context.entity and count < thresholds.SILENT_BATCHES else 0
+
+
+def absent_on_this_weekday(context: DetectionContext, field: Field) -> set[str]:
     """The values that were missing a week ago too, and have been back since."""
     batches = context.frame.batches
     for index, past in enumerate(batches):
@@ -190,6 +208,19 @@ def _finding(context: DetectionContext, gone: _Gone, rows: int) -> Finding:
         message = sentence(message, ": ", new, verb, old)
         action = "Map the new value onto the old one if they are the same thing, and replay."
         fix = Fix(edits=[MapValue(field=name, value=v, to=to) for to, v in gone.moved.items()])
+    replaced = not context.resized and len(values) >= 3 and len(gone.moved) < len(values)
+    if replaced and rows >= thresholds.NEW_MEANING * context.batch.profile.rows:
+        now = datum(name, list(dict.fromkeys(context.texts(name, gone.field.filled[context.now]))))
+        return context.finding(
+            "vanished_value",
+            "critical",
+            [name],
+            sentence(f"{name} holds something else: ", now, " in place of ", lost, "."),
+            rows=gone.field.novel[context.now],
+            expected=sentence(lost),
+            observed=sentence(now),
+            action="Ask the producer what the field means now, or accept the batch.",
+        )
     return Finding(
         kind="vanished_value",
         severity="warn",

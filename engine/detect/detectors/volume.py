@@ -2,34 +2,33 @@
 
 from collections.abc import Iterator
 
+from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext
 from driftdesk.engine.model.report import Finding
 from driftdesk.engine.model.wording import counted, percent
 
 
 def detect(context: DetectionContext) -> Iterator[Finding]:
-    if (
-        context.contract.drift.rows
-        or not context.resized
-        or (expected := context.expected_size) is None
-    ):
+    size = context.size
+    if context.contract.drift.rows or not size.unusual or (expected := size.expected) is None:
         return
-    rows = context.batch.profile.rows + context.batch.profile.malformed
-    gap = rows - expected.rows
-    cause = "duplicates" if gap > 0 else "vanished_value"
+    fewer = size.missing > 0
+    cause = "vanished_value" if fewer else "duplicates"
     accounted = sum(finding.rows or 0 for finding in context.findings if finding.kind == cause)
-    if accounted >= 0.6 * abs(gap):
+    if accounted >= thresholds.EXPLAINED_SIZE * abs(size.missing):
         return
-    size = f"{percent(rows / expected.rows)} of" if gap < 0 else "more than"
+    part = f"{percent(size.rows / expected.rows)} of" if fewer else "more than"
+    when = context.batch.at.astimezone(context.rhythm.calendar.zone).strftime(expected.when)
+    early = f" They cover {percent(size.covered)} of the usual time." if size.covered else ""
     yield Finding(
         kind="volume",
         severity="warn",
-        message=f"The batch has {counted(rows, 'row')}, {size} the {expected.rows:,.0f}"
-        f" that usually arrive{expected.when}.",
+        message=f"The batch has {counted(size.rows, 'row')}, {part} the {expected.rows:,.0f}"
+        f" that usually arrive{when}.{early}",
         expected=f"about {expected.rows:,.0f} rows",
-        observed=counted(rows, "row"),
-        rows=round(abs(gap)),
+        observed=counted(size.rows, "row"),
+        rows=round(abs(size.missing)),
         action="Ask the producer whether the load was cut short."
-        if gap < 0
+        if fewer
         else "Ask the producer whether it holds a backlog, or has changed its grain.",
     )

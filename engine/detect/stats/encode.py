@@ -132,6 +132,11 @@ def roundness(numbers: Floats) -> Ints:
     return np.where(whole == 0, 0, level).astype(np.uint8)
 
 
+def hash_of(text: str) -> int:
+    """What `Cells.values` has for this text."""
+    return zlib.crc32(text.strip().lower().encode()) >> 8
+
+
 def spelling_of(text: str) -> int:
     return zlib.crc32(text.encode()) & 0xFF
 

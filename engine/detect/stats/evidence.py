@@ -3,6 +3,9 @@
 1 byte    the format's version
 4 bytes   the size of the rest, unpacked
 zstd      a line of JSON, then the five arrays of `Cells`, each for every field in turn
+
+A batch with lists has a second version: its own evidence and that of each list's elements, packed
+as above one after another, behind a line of JSON with their names and sizes.
 """
 
 import json
@@ -14,8 +17,10 @@ import pyarrow as pa
 
 from driftdesk.engine.detect.inputs import HISTORY, Observed
 from driftdesk.engine.detect.stats.encode import Cells, encode, family_of
+from driftdesk.engine.gate.profile import Profile
 
 _VERSION = b"\x01"
+_WITH_LISTS = b"\x02"
 _KEPT_CELLS = 24_000
 _ARRAYS = ("values", "kinds", "sizes", "traits", "spellings")
 
@@ -29,10 +34,10 @@ class Evidence:
 
 
 def gather(batch: Observed) -> Evidence:
-    contract, columns = batch.contract, batch.sample.columns
+    contract, columns, sensitive = batch.contract, batch.sample.columns, batch.sensitive
     fields = {
-        name: encode(columns[name], family_of(contract, name), spec.sensitive)
-        for name, spec in contract.fields.items()
+        name: encode(columns[name], family_of(contract, name), name in sensitive)
+        for name in contract.fields
     }
     return Evidence(len(batch.sample), len(batch.sample), fields)
 
@@ -48,9 +53,30 @@ def pack(evidence: Evidence, batch: Observed) -> bytes:
     return _VERSION + len(body).to_bytes(4) + bytes(pa.compress(body, "zstd", asbytes=True))
 
 
+def bundle(own: bytes, lists: dict[str, tuple[Profile, bytes]]) -> bytes:
+    if not lists:
+        return own
+    index = {name: [p.model_dump(exclude_defaults=True), len(b)] for name, (p, b) in lists.items()}
+    return b"".join(
+        [_WITH_LISTS, json.dumps(index).encode(), b"\n", *(b for _, b in lists.values()), own]
+    )
+
+
 @lru_cache(maxsize=2 * HISTORY)
+def unbundle(packed: bytes) -> tuple[bytes, dict[str, tuple[Profile, bytes]]]:
+    if packed[:1] != _WITH_LISTS:
+        return packed, {}
+    index, _, rest = packed[1:].partition(b"\n")
+    lists = {}
+    for name, (profile, size) in json.loads(index).items():
+        lists[name], rest = (Profile.model_validate(profile), rest[:size]), rest[size:]
+    return rest, lists
+
+
+@lru_cache(maxsize=4 * HISTORY)
 def unpack(packed: bytes) -> Evidence:
     """Empty where nothing was kept, or it was kept in a format that this version cannot read."""
+    packed = unbundle(packed)[0]
     if packed[:1] != _VERSION:
         return Evidence(0, 0, {})
     body = pa.decompress(packed[5:], int.from_bytes(packed[1:5]), "zstd", asbytes=True)

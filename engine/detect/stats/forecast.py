@@ -1,17 +1,18 @@
 """How many rows a batch should have, from whichever rhythm has best predicted the earlier ones."""
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
-from statistics import median
 
 import numpy as np
 
-from driftdesk.engine.detect.inputs import ECHOES, EarlierBatch
-from driftdesk.engine.detect.stats.arrays import at_shares
+from driftdesk.engine.detect import thresholds
+from driftdesk.engine.detect.stats.arrays import Floats, Ints, at_shares, middle, present
+from driftdesk.engine.detect.stats.calendar import Occasion
 
-_DAY = timedelta(days=1)
+_HOUR, _DAY, _WEEK = 3600, 86400, 7 * 86400
+_TESTED = 48
+"""A rhythm's error is measured on this many of the latest batches."""
 
 
 @dataclass(frozen=True)
@@ -20,80 +21,130 @@ class Forecast:
     error: float
     """The standard deviation of the logarithm."""
     when: str
-    """The rhythm that was used, such as ` on a Monday`."""
+    """The rhythm that was used, as a format for the arrival time, such as ` on a %A`."""
     batches: int
+    ever_empty: bool
 
     def deviations(self, rows: int) -> float:
         return math.log((rows + 1) / (self.rows + 1)) / self.error
 
 
 @dataclass(frozen=True)
-class _Rhythm:
-    slot: Callable[[datetime], Hashable]
-    memory: int
-    when: str = ""
-    follows: bool = False
-    """Whether a batch is expected to be as far off its slot's size as the one before was."""
+class _Fit:
+    levels: Floats
+    """For each batch, the logarithm of the size that the ones before it predict."""
+    error: float
+    when: str
 
 
-_RHYTHMS = (
-    _Rhythm(lambda at: 0, 14),
-    _Rhythm(lambda at: 0, 3),
-    _Rhythm(lambda at: at.weekday() > 4, 5),
-    _Rhythm(lambda at: at.weekday() in (0, 6), 5),  # A weekend's data, delivered the morning after.
-    _Rhythm(lambda at: at.weekday(), 3, " on a %A"),
-    _Rhythm(lambda at: at.hour, 3, " at %H:00"),
-    _Rhythm(lambda at: at.hour, 3, " at %H:00", follows=True),
-    _Rhythm(lambda at: (at.weekday(), at.hour), 3, " on a %A at %H:00"),
-)
-
-
-def forecast(history: Sequence[EarlierBatch], at: datetime, rows: int) -> Forecast | None:
-    """Where two forecasts are as good, it is the one that is nearer to `rows`."""
-    if not history:
+def forecast(
+    rows: Sequence[int], times: Floats, occasions: Sequence[Occasion | None], snapshot: bool
+) -> Forecast | None:
+    """Each has the batch under test last. `times` are on the local clock, and NaN for a sample."""
+    if (batches := len(rows) - 1) < 1:
         return None
-    sizes = [math.log(past.profile.rows + past.profile.malformed + 1) for past in history]
-    # A sample has no arrival time, so it can only show the general level.
-    times = [past.at if past.batch else None for past in history]
-    tried = [found for each in _RHYTHMS if (found := _follow(each, sizes, times, at))]
-    if tried:
-        level, error, when = min(tried, key=lambda found: found[1])
+    sizes = np.log(np.array(rows) + 1.0)
+    ordinary = np.where([each == "holiday" for each in occasions], np.nan, sizes)
+    ordinary[-1] = np.nan
+    if fits := sorted(_fits(ordinary, times), key=lambda fit: fit.error):
+        # Of rhythms that have predicted about as well, the batch need only fit one.
+        rivals = [fit for fit in fits if fit.error <= 1.15 * fits[0].error]
+        best = min(rivals, key=lambda fit: abs(fit.levels[-1] - sizes[-1]))
+        level = float(best.levels[-1])
+        error, when = best.error * float(_noise(best.levels[-1:])[0]), best.when
+        low, high = _plausible(sizes, times, occasions, best.levels)
+        level = min(max(float(sizes[-1]), low), high)
     else:
-        level, error, when = median(sizes), max(sizes) - min(sizes), ""
-    landed = [(time, size) for time, size in zip(times, sizes, strict=True) if time]
+        level, error, when = middle(sizes[:-1]), float(np.ptp(sizes[:-1])), ""
+    landed = present(times[:-1])
     if len(landed) < 14:
         # A short history can look steady by luck, but hardly five times over and to the percent.
-        steady = len(sizes) >= 5 and max(sizes) - min(sizes) < 0.02
-        error = max(error, (0.25 if steady else 0.6) / len(sizes))
-    if landed and at.weekday() in (0, 5, 6) and _DAY < at - landed[0][0] < 7 * _DAY:
-        error = max(error, 0.2)  # The first weekend may be a quiet one.
-    if len(landed) > 14 and landed[-1][0] - landed[-14][0] < 7 * _DAY:
-        # A frequent feed's history is too short to learn its week from, but has these in it.
-        hour = timedelta(minutes=40)
-        same = [size for time, size in landed if any(abs(at - time - d) < hour for d in ECHOES[1:])]
-        level = min([level, *same], key=lambda each: abs(each - math.log(rows + 1)))
+        steady = batches >= thresholds.RHYTHM_BATCHES and np.ptp(sizes[:-1]) < 0.02
+        error = max(error, (0.6 if not steady else 0.05 if snapshot else 0.25) / batches)
+    if len(landed) and _weekday(times[-1:])[0] in (0, 5, 6) and not snapshot:
+        first_weekend = _DAY < times[-1] - landed[0] < _WEEK
+        error = max(error, first_weekend * (0.4 if len(landed) > 14 else 0.2))
     usual = math.exp(level) - 1
-    return Forecast(usual, max(error, 0.015, 0.5 / math.sqrt(usual + 1)), when, len(sizes))
+    # Events come by chance, with at least some of Poisson's noise. The rows of a table do not.
+    floor = max(0.003, 0.5 / (usual + 1)) if snapshot else max(0.015, 0.5 / math.sqrt(usual + 1))
+    return Forecast(usual, max(error, floor), when, batches, not all(rows[:-1]))
 
 
-def _follow(
-    rhythm: _Rhythm, sizes: list[float], times: list[datetime | None], at: datetime
-) -> tuple[float, float, str] | None:
-    """Its forecast, and how far off it would have been for the earlier batches."""
-    slots: dict[Hashable, list[float]] = {}
-    misses, carried = [], 0.0
-    for size, time in zip(sizes, times, strict=True):
-        if time is None and rhythm is not _RHYTHMS[0]:
-            continue
-        earlier = slots.setdefault(rhythm.slot(time or at), [])
-        if earlier:
-            off = size - median(earlier[-rhythm.memory :])
-            misses.append(abs(off - carried))
-            carried = off * rhythm.follows
-        earlier.append(size)
-    own = slots.get(rhythm.slot(at))
-    if not own or len(misses) < 5 or (rhythm.follows and len(slots) < 6):
-        return None
-    typical, high = at_shares(np.sort(misses[-42:]), [0.68, 0.89]).tolist()
-    level = median(own[-rhythm.memory :]) + carried
-    return level, max(typical, high / 1.6), at.strftime(rhythm.when) if len(slots) > 1 else ""
+def _plausible(
+    sizes: Floats, times: Floats, occasions: Sequence[Occasion | None], levels: Floats
+) -> tuple[float, float]:
+    """The range of the forecast, widened by what the rhythm cannot know of this day."""
+    level, today = float(levels[-1]), occasions[-1]
+    options = [level]
+    if today:
+        alike = present((sizes - levels)[:-1][np.array([each == today for each in occasions[:-1]])])
+        options += (level + alike).tolist()
+        if len(alike) >= thresholds.FEWEST_BATCHES and today != "holiday":
+            options.remove(level)
+    ago = times[-1] - times[:-1]
+    same_time = np.abs((ago + _DAY / 2) % _DAY - _DAY / 2) < _HOUR * 2 / 3
+    if today == "holiday":
+        quietest = min([level, *sizes[:-1][same_time & (ago < 2 * _WEEK)].tolist()])
+        options.append(quietest + math.log(thresholds.HOLIDAY_SIZE))
+    if np.count_nonzero(ago < _WEEK) > 14 and not np.any(ago > 3 * _WEEK):
+        # A frequent feed needs weeks to show its week. Until then, one example has to do.
+        weeks_ago = same_time & (np.rint(ago / _DAY) % 7 == 0) & (ago > _DAY)
+        options += sizes[:-1][weeks_ago].tolist()
+    return min(options), max(options)
+
+
+def _fits(sizes: Floats, times: Floats) -> Iterator[_Fit]:
+    everything = np.zeros(len(sizes), int)
+    yield from _fit(sizes, everything, 14, "")
+    # A sample has no arrival time, so it can only show the general level.
+    sizes = np.where(np.isnan(times), np.nan, sizes)
+    times = np.where(np.isnan(times), times[-1], times)
+    yield from _fit(sizes, everything, 3, "")
+    step = middle(np.diff(times)[-_TESTED:])
+    if step > _DAY / 2 + _HOUR:
+        # A weekend's data may be delivered the morning after.
+        for delay in (0, _DAY):
+            yield from _fit(sizes, (_weekday(times - delay) > 4).astype(int), 5, "")
+        yield from _fit(sizes, _weekday(times), 3, " on a %A")
+        return
+    # Slots are counted back from this arrival, so that one at 05:59 is like one at 06:01.
+    unit = 900 if step < _HOUR / 2 else _HOUR
+    back = np.rint((times[-1] - times) / unit).astype(int)
+    hour = back % (_DAY // unit)
+    rhythms = [(hour, " at %H:00"), (back % (_WEEK // unit), " on a %A at %H:00")]
+    for delay in (-8, 0, 8):  # Where no zone is declared, the weekend starts at an unknown hour.
+        rhythms.append((2 * hour + (_weekday(times - delay * _HOUR) > 4), " on a %A at %H:00"))
+    for slots, when in rhythms:
+        yield from _fit(sizes, slots, 3, when, carried=(0, 0.5, 1))
+
+
+def _fit(
+    sizes: Floats, slots: Ints, memory: int, when: str, carried: Sequence[float] = (0,)
+) -> Iterator[_Fit]:
+    """The median of the slot's last sizes, plus a `carried` part of the last batch's miss."""
+    rows = np.append(np.flatnonzero(~np.isnan(sizes)), len(sizes) - 1)
+    rows = rows[np.argsort(slots[rows], kind="stable")]
+    back = np.arange(len(rows))[:, None] - np.arange(1, memory + 1)
+    same = (back >= 0) & (slots[rows][np.maximum(back, 0)] == slots[rows][:, None])
+    earlier, count = np.sort(np.where(same, sizes[rows][np.maximum(back, 0)], np.nan)), same.sum(1)
+    each = np.arange(len(rows))
+    usual = (earlier[each, (count - 1) // 2] + earlier[each, count // 2]) / 2
+    base = np.full(len(sizes), np.nan)
+    base[rows] = usual
+    if np.isnan(base[-1]):
+        return
+    for part in carried:
+        levels = base + part * np.nan_to_num(np.append(0, (sizes - base)[:-1]))
+        misses = present(np.abs(sizes - levels) / _noise(levels))[-_TESTED:]
+        if len(misses) >= thresholds.RHYTHM_BATCHES:
+            typical, high = at_shares(np.sort(misses), [0.68, 0.89]).tolist()
+            yield _Fit(levels, max(typical, high / 1.6), when)
+
+
+def _noise(levels: Floats) -> Floats:
+    """How much noisier than a large batch one of each size is: the night's six rows say little."""
+    return np.asarray(np.sqrt(1 + 30 * np.exp(-levels)))
+
+
+def _weekday(times: Floats) -> Ints:
+    return np.asarray((times // _DAY + 3) % 7, int)

@@ -4,17 +4,28 @@ Any property of a row can so be counted batch by batch, and the batch under test
 how much that count usually varies.
 """
 
-from collections.abc import Iterator
-from datetime import datetime
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
 
+from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.baseline import Baseline
 from driftdesk.engine.detect.inputs import EarlierBatch
-from driftdesk.engine.detect.stats.arrays import Floats, Ints, Mask, grouped, middle, share, thinned
+from driftdesk.engine.detect.stats.arrays import (
+    Floats,
+    Ints,
+    Mask,
+    grouped,
+    middle,
+    present,
+    share,
+    thinned,
+)
 from driftdesk.engine.detect.stats.encode import Cells
 from driftdesk.engine.detect.stats.evidence import Evidence, unpack
+from driftdesk.engine.detect.stats.rhythm import Rhythm
+from driftdesk.engine.detect.stats.significance import spread
 from driftdesk.engine.draft.types import words
 
 UNKNOWN = 255
@@ -27,14 +38,22 @@ _LABELS = set("no nr num number code seq sequence index idx version zip".split()
 
 
 class Frame:
-    def __init__(self, now: Evidence, baseline: Baseline, at: datetime) -> None:
-        self._at = at
-        kept: list[tuple[int, Evidence]] = []
-        for index in reversed(range(len(baseline.batches))):
-            if len(kept) >= _BATCHES and sum(each.rows for _, each in kept) >= _ENOUGH_ROWS:
+    def __init__(self, now: Evidence, baseline: Baseline, rhythm: Rhythm) -> None:
+        self._at = rhythm.at
+        peers = rhythm.peers(baseline.batches)
+        alike = {index for group in peers for index in group}
+        chosen: dict[int, Evidence] = {}
+        rows = 0
+        for index in sorted(range(len(baseline.batches)), key=lambda i: (i not in alike, -i)):
+            if len(chosen) >= _BATCHES and rows >= _ENOUGH_ROWS:
                 break
             if (evidence := unpack(baseline.batches[index].evidence)).rows:
-                kept.insert(0, (index, evidence))
+                chosen[index], rows = evidence, rows + evidence.rows
+        kept = sorted(chosen.items())
+        self.peers: list[Ints] = [
+            np.flatnonzero([index in group for index, _ in kept]) for group in peers
+        ]
+        """Groups of batches from the same point of the day, the week or the month."""
         self.batches: list[EarlierBatch] = [baseline.batches[index] for index, _ in kept]
         self.sampled = [each.sampled for _, each in kept] + [now.sampled]
         self.lengths = [each.rows for _, each in kept] + [now.rows]
@@ -43,21 +62,12 @@ class Frame:
         self.batch_start: Ints = np.repeat(self.starts, self.lengths)
         self.past = slice(0, int(self.starts[-1]))
         self.now = slice(int(self.starts[-1]), len(self.batch))
-        self.fields = {
-            name: Field(
-                name,
-                self,
-                *(
-                    [
-                        each.fields.get(name) if baseline.includes(index, (aspect, name)) else None
-                        for index, each in kept
-                    ]
-                    for aspect in ("presence", "values")
-                ),
-                now=cells,
-            )
-            for name, cells in now.fields.items()
-        }
+        self.fields: dict[str, Field] = {}
+        for name, cells in now.fields.items():
+            parts = [(index, each.fields.get(name)) for index, each in kept]
+            excluded = (baseline.excluded((aspect, name)) for aspect in ("presence", "values"))
+            own = ([None if i in out else part for i, part in parts] for out in excluded)
+            self.fields[name] = Field(name, self, *own, now=cells)
 
     @cached_property
     def steps_since_last(self) -> float:
@@ -70,12 +80,21 @@ class Frame:
         """Rows per batch. The last is the batch under test."""
         return np.add.reduceat(hit, self.starts, dtype=np.int32)
 
+    def quantiles(self, values: Floats, rows: Mask | None, shares: Sequence[float]) -> Floats:
+        """A row of them for each batch, with NaN for one that has no such values."""
+        known = ~np.isnan(values) if rows is None else ~np.isnan(values) & rows
+        found, counts = np.append(values[known], np.nan), self.count(known)
+        ends = np.cumsum(counts)
+        for start, end in zip((ends - counts).tolist(), ends.tolist(), strict=True):
+            found[start:end].sort()
+        picks = (ends - counts)[:, None] + (np.asarray(shares) * counts[:, None]).astype(int)
+        return np.asarray(found[np.where(counts[:, None] > 0, picks, -1)])
+
     def split(self, values: Floats, rows: Mask | None = None) -> Iterator[Floats]:
         """The values that are there in these rows, batch by batch."""
-        values = values if rows is None else np.where(rows, values, np.nan)
-        for start, length in zip(self.starts.tolist(), self.lengths, strict=True):
-            part = values[start : start + length]
-            yield part[~np.isnan(part)]
+        known = ~np.isnan(values) if rows is None else ~np.isnan(values) & rows
+        found, ends = values[known], np.cumsum(self.count(known)).tolist()
+        return (found[start:end] for start, end in zip([0, *ends], ends, strict=False))
 
 
 class Field:
@@ -91,6 +110,8 @@ class Field:
         now: Cells,
     ) -> None:
         self.name, self.frame, self.now, self.family = name, frame, now, now.family
+        self.members: tuple[str, ...] = (name,)
+        """The fields that it is made of, where it is an entity."""
         self._for_presence = [*for_presence, now]
         self.parts = [c if c and c.family == now.family else None for c in (*for_values, now)]
 
@@ -145,8 +166,13 @@ class Field:
     @cached_property
     def levels(self) -> Floats:
         """The median of each earlier batch that has values."""
-        *earlier, _ = self.frame.split(self.values)
-        return np.array([middle(part) for part in earlier if len(part)])
+        return present(self.frame.quantiles(self.values, None, [0.5])[:-1, 0])
+
+    @cached_property
+    def wanders(self) -> bool:
+        """Whether its level moves between batches, as weather does, so none is like the rest."""
+        known = len(self.levels) >= thresholds.LEARNING_BATCHES
+        return known and spread(self.levels) > 0.5 * spread(self.usual)
 
     @cached_property
     def groups(self) -> tuple[Ints, Mask]:
@@ -175,6 +201,12 @@ class Field:
         usual = (before + 1) * len(self.current) / len(self.usual)
         gains = (counts - usual) / np.sqrt(usual + 2)
         return [float(values[i]) for i in np.argsort(-gains)[:2] if gains[i] >= 2]
+
+    @cached_property
+    def varied(self) -> bool:
+        """Whether it has values, and no one of them fills nearly every row."""
+        usual, few = self.usual, len(self.usual) // 25
+        return len(usual) > 1 and bool(usual[few] != usual[-1 - few])
 
     def delivered(self, index: int) -> Cells | None:
         """An earlier batch's cells, even where a finding keeps its values out of the baseline."""

@@ -5,23 +5,25 @@ from collections.abc import Iterator
 import numpy as np
 
 from driftdesk.engine.detect.stats import factors
-from driftdesk.engine.detect.stats.arrays import Floats, Mask, share
+from driftdesk.engine.detect.stats.arrays import Floats, Mask, present, share
 from driftdesk.engine.detect.stats.encode import STEPS, millionths
 from driftdesk.engine.detect.stats.factors import Factor
 from driftdesk.engine.detect.stats.frame import Field
 
 
-def common_step(field: Field, numbers: Floats) -> float | None:
-    """How much coarser or finer these numbers' grid is than the field's usual one, if it is."""
+def common_step(field: Field, numbers: Floats, rows: Mask | None = None) -> float | None:
+    """How much coarser or finer these numbers' grid is than usual in such `rows`, if it is."""
     whole = np.unique(millionths(numbers))
     if len(whole) < 6:
         return None
-    finest, divisor = _finest(field), np.gcd.reduce(whole)
+    finest, divisor = _finest(field, rows), np.gcd.reduce(whole)
     step = float(divisor / STEPS[finest])
     if finest == 0 or divisor == 1 or 0.2 < step < 2:
         return None
     # Converted readings have a grid of their own: a tenth of a degree Celsius is 0.18 Fahrenheit.
-    usual = np.rint(field.usual[field.usual != 0] / (STEPS[finest] / 1e6))
+    past = field.frame.past
+    usual = field.usual if rows is None else present(field.values[past][rows[past]])
+    usual = np.rint(usual[usual != 0] / (STEPS[finest] / 1e6))
     return None if step > 1 and share(usual % step == 0) >= 0.9 else step
 
 
@@ -41,8 +43,9 @@ def off_grid(field: Field, among: Mask) -> Iterator[tuple[Factor, Mask]]:
             yield factor, steps % factor.value == 0
 
 
-def _finest(field: Field) -> int:
+def _finest(field: Field, rows: Mask | None = None) -> int:
     """The step that all usual values but a few are multiples of, as an index of STEPS."""
     past = field.frame.past
-    levels = np.bincount(field.sizes[past][np.abs(field.values[past]) > 0], minlength=1)
+    among = (np.abs(field.values[past]) > 0) & (True if rows is None else rows[past])
+    levels = np.bincount(field.sizes[past][among], minlength=1)
     return int(np.searchsorted(np.cumsum(levels), 0.02 * levels.sum()))

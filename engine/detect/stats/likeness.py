@@ -26,14 +26,13 @@ def unlike(cells: Cells, field: Field) -> float | None:
     earlier = slice(max(frame.past.stop - _ROWS, 0), frame.past.stop)
     if not field.filled[earlier].any():
         earlier = frame.past
-    sizes, traits = (
-        _shares(now[written]) - _shares(before[earlier][field.filled[earlier]])
-        for now, before in ((cells.sizes, field.sizes), (cells.traits, field.traits))
-    )
+    known_rows = field.filled[earlier]
+    sizes = _shares(cells.sizes[written]) - _shares(field.sizes[earlier][known_rows])
     gap = float(np.abs(np.cumsum(sizes)).max())
     if field.family == "number":
         unreadable = share(np.isnan(cells.values[written]))
         return max(gap, largest_gap(thinned(cells.values), field.usual), unreadable)
+    traits = _shares(cells.traits[written]) - _shares(field.traits[earlier][known_rows])
     gap = max(gap, float(np.abs(traits).sum()) / 2)
     if field.family == "time":
         return gap

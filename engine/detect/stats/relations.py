@@ -6,18 +6,22 @@ from functools import cached_property
 
 import numpy as np
 
+from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.stats.arrays import (
     Floats,
     Ints,
     Mask,
+    at_shares,
     changes,
     grouped,
+    medians,
     middle,
     share,
     thinned,
 )
 from driftdesk.engine.detect.stats.frame import Field, Frame
 
+CORRELATED_ROWS = 1500
 _WINDOW = 5000
 _PAIRS = 300
 _MOST_PREDICTORS = 40
@@ -30,6 +34,10 @@ class Relation:
     predictor: Field
     expected: Floats
     """For each row, the middle of what its entity had in its last three batches before."""
+    latest: Floats
+    """What it had in the last of them."""
+    proportional: bool = False
+    """Whether it is expected from another amount in its own row instead."""
 
     @cached_property
     def known(self) -> Mask:
@@ -43,39 +51,105 @@ class Relation:
 
     @cached_property
     def agreement(self) -> float:
-        """The share of earlier rows that had exactly that value."""
-        return share(self.usual_gaps == 0)
+        """The share of earlier rows that had that very value, but for rounding."""
+        if not self.proportional:
+            return share(self.usual_gaps == 0)
+        past = self.target.frame.past
+        close = np.abs(self.target.values[past] / self.expected[past] - 1) <= 0.01
+        return share(close, self.known[past])
 
 
 class Relations:
-    def __init__(self, frame: Frame) -> None:
+    def __init__(self, frame: Frame, entities: list[Field]) -> None:
         self._frame = frame
-        self.predictors = _learn(frame)
+        self._fields = frame.fields | {entity.name: entity for entity in entities}
+        self.predictors = _learn(frame, list(self._fields.values()), entities)
         self._visits: dict[str, _Visits | None] = {}
         self._relations: dict[tuple[str, str], Relation] = {}
 
     def of(self, target: Field, without: Collection[str] = ()) -> Relation | None:
         """Its best relation to a field that still has its usual values."""
         for name in self.predictors.get(target.name, ()):
-            if name in without:
+            predictor = self._fields[name]
+            if any(member in without for member in predictor.members):
                 continue
-            predictor = self._frame.fields[name]
-            if name not in self._visits:
-                self._visits[name] = _visits(predictor)
-            if (visits := self._visits[name]) is None:
-                continue
-            if (pair := (target.name, name)) not in self._relations:
-                self._relations[pair] = Relation(target, predictor, visits.expected(target))
-            return self._relations[pair]
+            if relation := self.between(target, predictor):
+                return relation
         return None
 
+    def between(self, target: Field, predictor: Field) -> Relation | None:
+        if predictor.name not in self._visits:
+            self._visits[predictor.name] = _visits(predictor)
+        if (visits := self._visits[predictor.name]) is None:
+            return None
+        if (pair := (target.name, predictor.name)) not in self._relations:
+            self._relations[pair] = Relation(target, predictor, *visits.expected(target))
+        return self._relations[pair]
+
     def tells_a_label(self, name: str) -> bool:
-        fields = self._frame.fields
+        fields = self._fields
         return any(name in own and fields[t].family == "text" for t, own in self.predictors.items())
 
     def linked(self, name: str, others: Collection[str]) -> bool:
-        own = self.predictors.get(name, ())
-        return any(other in own or name in self.predictors.get(other, ()) for other in others)
+        def sources(target: str) -> set[str]:
+            own = self.predictors.get(target, ())
+            return {member for each in own for member in self._fields[each].members}
+
+        return any(other in sources(name) or name in sources(other) for other in others)
+
+    @cached_property
+    def amounts(self) -> list[Field]:
+        return [field for field in self._frame.fields.values() if field.measure][:_MOST_PREDICTORS]
+
+    @cached_property
+    def usual_correlations(self) -> Floats:
+        past = self._frame.past
+        return correlations(self.amounts, slice(max(past.stop - CORRELATED_ROWS, 0), past.stop))
+
+    def in_row(self, target: Field, without: Collection[str] = ()) -> Relation | None:
+        """Its relation to the amount that it rises with most closely, as a fare with a distance."""
+        if target not in self.amounts:
+            return None
+        strengths = self.usual_correlations[self.amounts.index(target)]
+        for index in np.argsort(-strengths).tolist():
+            other = self.amounts[index]
+            if strengths[index] < thresholds.PROPORTIONAL:
+                break
+            if other is not target and other.name not in without:
+                if (pair := (target.name, f"*{other.name}")) not in self._relations:
+                    expected = _power_law(target, other)
+                    self._relations[pair] = Relation(target, other, expected, expected, True)
+                return self._relations[pair]
+        return None
+
+
+def _power_law(target: Field, other: Field) -> Floats:
+    """The target as a power of the other, fitted to quantiles so that outliers do not count."""
+    past = target.frame.past
+    both = (target.values[past] > 0) & (other.values[past] > 0)
+    expected = np.full(len(target.values), np.nan, np.float32)
+    if np.count_nonzero(both) < thresholds.USUAL_VALUES:
+        return expected
+    own, its = (
+        np.log(at_shares(thinned(f.values[past][both]), [0.25, 0.5, 0.75])) for f in (target, other)
+    )
+    if its[2] > its[0]:
+        power = (own[2] - own[0]) / (its[2] - its[0])
+        logs = np.log(np.where(other.values > 0, other.values, expected))
+        expected = np.exp(own[1] + power * (logs - its[1]))
+    return expected
+
+
+def correlations(fields: list[Field], rows: slice) -> Floats:
+    """Of ranks among the usual values, so that outliers do not count."""
+    ranks = np.zeros((len(fields), len(fields[0].values[rows])), np.float32)
+    for index, field in enumerate(fields):
+        if (filled := field.filled[rows]).any():
+            edges = field.usual[:: len(field.usual) // 32 + 1]
+            found = np.searchsorted(edges, field.values[rows][filled])
+            ranks[index, filled] = found - found.mean()
+    ranks /= np.maximum(np.linalg.norm(ranks, axis=1, keepdims=True), 1e-9)
+    return np.asarray(ranks @ ranks.T)
 
 
 @dataclass(frozen=True)
@@ -84,14 +158,16 @@ class _Visits:
 
     of_row: Ints
     earlier: list[Ints]
-    """For each visit, a row of each of the entity's last three before it, else -1."""
+    """For each visit, each of the entity's last three before it, else -1."""
 
-    def expected(self, target: Field) -> Floats:
-        values = np.append(target.values, np.float32("nan"))
-        last, second, third = (values.take(rows) for rows in self.earlier)
+    def expected(self, target: Field) -> tuple[Floats, Floats]:
+        """For each row, the median of its entity's last three visits, and that of the last one."""
+        values = medians(target.values, self.of_row, len(self.earlier[0]))
+        values[-1] = np.nan  # It stands for rows with no entity, and for no visit.
+        last, second, third = (values.take(visits) for visits in self.earlier)
         median = np.maximum(np.minimum(last, second), np.minimum(np.maximum(last, second), third))
         usual = np.where(np.isnan(median), np.where(np.isnan(last), second, last), median)
-        return usual.take(self.of_row)
+        return usual.take(self.of_row), last.take(self.of_row)
 
 
 def _visits(predictor: Field) -> _Visits | None:
@@ -102,20 +178,22 @@ def _visits(predictor: Field) -> _Visits | None:
         return None
     rows, entity_starts = predictor.groups
     starts = entity_starts | changes(frame.batch.take(rows))
-    first_rows, entity = rows[starts], np.cumsum(entity_starts[starts])
-    of_row = np.full(len(frame.batch), len(first_rows))
+    entity = np.cumsum(entity_starts[starts])
+    of_row = np.full(len(frame.batch), len(entity))
     of_row[rows] = np.cumsum(starts) - 1
     earlier: list[Ints] = []
     for back in (1, 2, 3):
-        before = np.full(len(first_rows) + 1, -1)
-        before[back:-1] = np.where(entity[back:] == entity[:-back], first_rows[:-back], -1)
+        before = np.full(len(entity) + 1, -1)
+        before[back:-1] = np.where(
+            entity[back:] == entity[:-back], np.arange(len(entity))[:-back], -1
+        )
         earlier.append(before)
     return _Visits(of_row, earlier)
 
 
-def _learn(frame: Frame) -> dict[str, list[str]]:
+def _learn(frame: Frame, every: list[Field], entities: list[Field]) -> dict[str, list[str]]:
     """For each field, up to three that predict it, best first."""
-    fields = [f for f in frame.fields.values() if not f.per_batch and f.family != "time"]
+    fields = [f for f in every if not f.per_batch and f.family != "time"]
     if len(frame.batches) < 2 or len(fields) < 2:
         return {}
     window = slice(min(max(frame.past.stop - _WINDOW, 0), frame.starts[-3]), frame.past.stop)
@@ -123,9 +201,13 @@ def _learn(frame: Frame) -> dict[str, list[str]]:
     numbers = np.array([field.family == "number" for field in fields])
     # One row for each row: its values, then the logarithms of those that are numbers.
     wide = np.vstack([table, np.arcsinh(table[numbers] * np.float32(10))]).T.copy()
-    candidates = sorted(range(len(fields)), key=lambda index: fields[index].measure)
+    candidates = sorted(
+        range(len(fields)), key=lambda i: (fields[i].measure, fields[i] not in entities)
+    )
     scores = np.zeros((len(fields), len(fields)))
     for index in candidates[:_MOST_PREDICTORS]:
+        if not fields[index].varied:
+            continue
         rows, starts = grouped(table[index])
         again = np.flatnonzero(~starts & changes(batch[rows]))
         if len(again) < 12:
@@ -145,6 +227,9 @@ def _learn(frame: Frame) -> dict[str, list[str]]:
             (strength >= _WEAKEST) & (coverage >= 0.1), strength * weight, 0
         )
     np.fill_diagonal(scores, 0)
+    for index, entity in enumerate(fields):
+        if entity.name not in frame.fields:  # It is no target, and tells its own members trivially.
+            scores[index] = scores[[field.name in entity.members for field in fields], index] = 0
     return {
         field.name: [fields[i].name for i in np.argsort(-row)[:3] if row[i]]
         for field, row in zip(fields, scores, strict=True)

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.stats.arrays import (
     Floats,
     Mask,
@@ -40,7 +41,7 @@ class Ratios:
     """The logarithm of each value over its entity's usual one, or with no relation over 1."""
 
     def __init__(self, field: Field, relation: Relation | None, rows: Mask | None = None) -> None:
-        self.frame, self._field, self._relation = field.frame, field, relation
+        self.frame, self._field, self.relation = field.frame, field, relation
         with np.errstate(all="ignore"):
             logs = np.log(np.abs(field.values / relation.expected if relation else field.values))
         self.known: Mask = np.isfinite(logs) & (True if rows is None else rows)
@@ -66,20 +67,29 @@ class Ratios:
 
     def within(self, rows: Mask) -> "Ratios":
         """Those of one segment, which may have a level of its own."""
-        return Ratios(self._field, self._relation, rows)
+        return Ratios(self._field, self.relation, rows)
 
     def whole_shift(self, rows: Mask | None = None) -> Shift | None:
         """The shift of all these rows, if they have kept the shape of their distribution."""
-        *earlier, now = self.frame.split(self.logs, rows)
-        shapes = np.array([at_shares(np.sort(part), _SHARES) for part in earlier if len(part) >= 3])
+        known = self.known if rows is None else self.known & rows
+        now = self._now[known[self.frame.now]]
+        counts = self.frame.count(known)[:-1]
+        shapes = self.frame.quantiles(self.logs, rows, _SHARES)[:-1][counts >= 3]
         if len(now) < 5 or not len(shapes):
             return None
         usual = np.median(shapes, axis=0)
         gaps = np.vstack([shapes, at_shares(np.sort(now), _SHARES)]) - usual
-        sizes = gaps[:, 2] if self.exact else gaps.mean(1)
+        sizes = (
+            gaps[:, 2] if self.exact else gaps[:, 1:-1].mean(1) if self.related else gaps.mean(1)
+        )
         misfits = np.abs(gaps - sizes[:, None]).mean(1)
         noise = 1.2 * float(usual[-1] - usual[0]) / 2 / math.sqrt(len(now))
-        size, error = float(sizes[-1]), max(spread(sizes[:-1]), 0.002, 0.6 / len(shapes) ** 2)
+        # Much smaller batches are noisier than this one, and would hide its shift.
+        alike = sizes[:-1][counts[counts >= 3] >= min(len(now), middle(counts)) / 2]
+        size, error = (
+            float(sizes[-1]),
+            max(spread(alike if len(alike) else sizes[:-1]), 0.002, 0.6 / len(shapes) ** 2),
+        )
         if min(abs(size - middle(sizes[:-1][-last:])) for last in (1, 3)) < abs(size) / 2:
             return None  # A trend, or a change that has been accepted already.
         if self.related and abs(self.centre) * self.frame.steps_since_last > abs(size) / 4:
@@ -131,6 +141,34 @@ class Ratios:
         stayed = abs(middle(rest) - self.centre) <= self.width if len(rest) else True
         error = math.hypot(between, 0.75 * self.width / math.sqrt(len(near)), 0.01)
         return Shift(size, error, False, 0) if stayed else None
+
+    def restored(self, rows: Mask, size: float) -> bool:
+        """Whether scaling these rows back leaves the batch as usual. A shuffled one stays odd."""
+        low, high = at_shares(self.usual, [0.005, 0.995]) + np.array([-EXACT, EXACT])
+        before, after = (
+            share((logs < low) | (logs > high), ~np.isnan(logs))
+            for logs in (self._now, self._now - size * rows)
+        )
+        return after <= thresholds.LEFT_AFTER_REPAIR * before + 0.03
+
+    def seen_before(self, rows: Mask) -> bool:
+        """Whether most of these rows are in the range that their own entity has had."""
+        if self.relation is None or self.relation.proportional:
+            return False
+        past, now, values = self.frame.past, self.frame.now, self._field.values
+        entities = self.relation.predictor.first_rows
+        low, high = np.full((2, len(values)), np.nan, np.float32)
+        np.fmin.at(low, entities[past], values[past])
+        np.fmax.at(high, entities[past], values[past])
+        inside = (values[now] >= low[entities[now]]) & (values[now] <= high[entities[now]])
+        return share(inside, rows) >= 0.5
+
+    def added_values(self, rows: Mask) -> bool:
+        """Whether values like these rows' are more common now, which a shuffle cannot cause."""
+        now, usual = np.abs(self._field.now.values), np.abs(self._field.usual)
+        low, high = at_shares(np.sort(now[rows]), [0.1, 0.9])
+        had, has = (share((v >= low) & (v <= high), ~np.isnan(v)) for v in (usual, now))
+        return has - had >= 0.4 * share(rows, ~np.isnan(now))
 
     def bridged(self, size: float) -> bool:
         """Whether rows fill the gap that two units leave: fog takes visibility down by degrees."""

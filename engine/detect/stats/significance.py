@@ -1,18 +1,15 @@
 """How unlikely a measurement is, given sampling noise and the variation between batches."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from statistics import NormalDist
 
 import numpy as np
 
+from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.stats.arrays import Floats, Ints, middle
-
-_FALSE_ALARMS = {"low": 0.00002, "normal": 0.002, "high": 0.03}
-_EFFECTS = {"low": 1.5, "normal": 1.0, "high": 0.5}
-_TESTS_PER_FIELD = 12
-_TESTS_PER_BATCH = 4
 
 
 @dataclass(frozen=True)
@@ -24,20 +21,27 @@ class Budget:
 
     def limit(self, batches: int, segments: int = 1) -> float:
         """The deviations that a test of one field must reach, with this much history."""
-        return _limit(self.sensitivity, self.fields * _TESTS_PER_FIELD * segments, batches)
+        return _limit(
+            self.sensitivity, self.fields * thresholds.TESTS_PER_FIELD * segments, batches
+        )
 
     def batch_limit(self, batches: int) -> float:
         """The same for a test of the delivery. There are few, however wide the feed."""
-        return _limit(self.sensitivity, 2 * _TESTS_PER_BATCH, batches)
+        return _limit(self.sensitivity, thresholds.TESTS_PER_BATCH, batches)
+
+    def chance(self, tests: int = 1) -> float:
+        """The probability that a test of one field must be below, where it is exact."""
+        budget = thresholds.FALSE_ALARMS[self.sensitivity]
+        return budget / (self.fields * thresholds.TESTS_PER_FIELD * tests)
 
     def effect(self, least: float) -> float:
         """The smallest change that matters."""
-        return least * _EFFECTS[self.sensitivity]
+        return least * thresholds.EFFECT_SCALES[self.sensitivity]
 
 
 @lru_cache(maxsize=1024)
 def _limit(sensitivity: str, tests: int, batches: int) -> float:
-    normal = -NormalDist().inv_cdf(_FALSE_ALARMS[sensitivity] / tests)
+    normal = -NormalDist().inv_cdf(thresholds.FALSE_ALARMS[sensitivity] / tests)
     # The first term of Student's correction, since the spread is itself an estimate.
     return normal * (1 + (normal**2 + 1) / (4 * max(batches, 10)))
 
@@ -57,8 +61,12 @@ class Excess:
         return self.share - self.usual >= least and self.share - self.highest >= least / 2
 
 
-def excess(hits: Ints | Floats, totals: Ints | Floats) -> Excess:
-    """Both are counts per batch, with the batch under test last."""
+def excess(hits: Ints | Floats, totals: Ints | Floats, peers: Sequence[Ints] = ()) -> Excess:
+    """Both are counts per batch, with the batch under test last.
+
+    The usual share is the highest of the overall one, the latest one, and that of each group of
+    `peers`: the batches from the same hour or weekday.
+    """
     size, had = float(totals[-1]), totals[:-1] > 0
     now = float(hits[-1]) / max(size, 1)
     found, rows = hits[:-1][had].astype(float), totals[:-1][had].astype(float)
@@ -77,6 +85,10 @@ def excess(hits: Ints | Floats, totals: Ints | Floats) -> Excess:
     between = 1.3 * max(float((squares - 1 / rows) @ weights / weights.sum()), 0)
     between += (0.25 / batches) ** 2
     usual = max(pooled, recent)
+    for group in peers:
+        if len(group := group[had[group]]):
+            shares = np.sort((hits[group] + pooled) / (totals[group] + 1))
+            usual = max(usual, float(shares[(len(shares) - 1) // 2]))
     noise = surprise(now, max(usual, 0.5 / (rows.sum() + 1)), size)
     deviations = noise / math.sqrt(1 + size / rows.sum() + size * between)
     return Excess(now, usual, float(steadied[kept[-1]]), deviations, batches)

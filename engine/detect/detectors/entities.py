@@ -1,0 +1,165 @@
+"""One of the things that a feed reports on has gone silent, or is stuck on one reading."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from driftdesk.engine.detect import thresholds
+from driftdesk.engine.detect.context import DetectionContext, datum
+from driftdesk.engine.detect.detectors.vocabulary import absent_on_this_weekday
+from driftdesk.engine.detect.stats.arrays import Ints, Mask, at_shares, changes
+from driftdesk.engine.detect.stats.encode import HASHED, hash_of
+from driftdesk.engine.detect.stats.frame import Field
+from driftdesk.engine.detect.stats.segments import Slice
+from driftdesk.engine.model.report import Finding
+from driftdesk.engine.model.sentence import Datum, join, sentence
+from driftdesk.engine.model.wording import counted
+
+_NAMED = 3
+
+
+def silent(context: DetectionContext) -> Iterator[Finding]:
+    """An entity with a row or two in each batch is missed only by its perfect attendance."""
+    entity, frame = context.entity, context.frame
+    if (
+        not entity
+        or context.contract.snapshot
+        or context.resized
+        or context.found("vanished_value")
+    ):
+        return
+    whole = len(context.batch.sample) == context.batch.profile.rows
+    if not whole or not context.explained.isdisjoint(entity.members):
+        return
+    rows, starts = entity.groups
+    cells, width = (np.cumsum(starts) - 1) * len(frame.lengths), len(frame.lengths)
+    counts = np.bincount(cells + frame.batch[rows], minlength=starts.sum() * width).reshape(
+        -1, width
+    )
+    complete = np.equal(frame.lengths, [*(past.profile.rows for past in frame.batches), 0])
+    usual = counts[:, complete & counts.any(0)]
+    earlier = usual > 0
+    if earlier.shape[1] < 2 * thresholds.LEARNING_BATCHES:
+        return
+    # One that has lacked some of its rows before may lack them all.
+    gone = np.flatnonzero((usual.min(1) > 0.75 * usual.max(1)) & (counts[:, -1] == 0))
+    for member in (frame.fields[name] for name in entity.members if len(gone)):
+        day_off = [hash_of(text) for text in absent_on_this_weekday(context, member)]
+        gone = gone[~np.isin(member.values[rows[starts][gone]], day_off)]
+    # Good and Turing: those that missed just once say how often a first miss happens.
+    lapses = np.count_nonzero(earlier[:, :-1] & ~earlier[:, 1:], axis=1)
+    once = earlier[(lapses == 1) & earlier[:, : thresholds.LEARNING_BATCHES].all(1)]
+    bursts = np.bincount(once.argmin(1), minlength=1)
+    steady = np.count_nonzero(bursts) <= thresholds.ROSTER_LAPSES * earlier.shape[1]
+    if len(gone) and (steady or len(gone) > 2 * bursts.max() + 1):
+        yield _silent(context, entity, rows[starts][gone], earlier.shape[1])
+
+
+def _silent(context: DetectionContext, entity: Field, rows: Ints, batches: int) -> Finding:
+    """`rows` has an earlier row of each entity."""
+    members = [context.frame.fields[name] for name in entity.members]
+    # A line that has left every account is told by its own name alone.
+    lost = [field for field in members if not np.isin(field.values[rows], field.current).any()]
+    members = lost[:1] or members
+    labels = [_labels(field, rows) for field in members]
+    names = list(dict.fromkeys(zip(*labels, strict=True)))
+    shown = counted(len(rows), "regular")
+    if all(all(name) for name in names):
+        each = [
+            join(" / ", [sentence(datum(f.name, [v])) for f, v in zip(members, name, strict=True)])
+            for name in names[:_NAMED]
+        ]
+        more = f" and {len(names) - _NAMED:,} more" * (len(names) > _NAMED)
+        shown = sentence(join(", ", each), more)
+    what = " / ".join(field.name for field in members)
+    usual = np.isin(entity.values[context.past], entity.values[rows]).sum() / batches
+    return context.finding(
+        "vanished_value",
+        "warn",
+        [field.name for field in members],
+        sentence(
+            f"{what} has lost ", shown, f", which came in each of the last {batches} batches."
+        ),
+        values=list(dict.fromkeys(labels[0])) if len(members) == 1 and all(labels[0]) else None,
+        expected=f"about {counted(round(usual), 'row')}",
+        observed="none",
+        action="Ask the producer for the missing rows, or accept the batch.",
+    ).but(rows=round(usual))
+
+
+def _labels(field: Field, rows: Ints) -> list[str]:
+    """The text of earlier rows, which is kept only of frequent values. Empty where it was not."""
+    values = field.values[rows].tolist()
+    if field.family == "number":
+        return [f"{value:.0f}" for value in values]
+    counted_values = next((cells.counts for cells in reversed(field.parts[:-1]) if cells), {})
+    known = {hash_of(text): text for text in counted_values if not text.startswith(HASHED)}
+    return ["null" if np.isnan(value) else known.get(int(value), "") for value in values]
+
+
+def stuck(context: DetectionContext) -> Iterator[Finding]:
+    """A reading that used to change nearly every time repeats for longer than any ever has."""
+    entity = context.entity
+    if not entity or context.contract.snapshot or not context.explained.isdisjoint(entity.members):
+        return
+    for field in context.comparable("number"):
+        if field.measure and (runs := _stuck_runs(context, entity, field)):
+            yield _stuck(context, entity, field, runs)
+
+
+def _stuck_runs(context: DetectionContext, entity: Field, field: Field) -> list[Ints]:
+    """The rows of each such run of equal readings, longest first."""
+    rows = entity.groups[0]
+    rows = rows[field.filled[rows]]
+    values, first = field.values[rows], changes(entity.values[rows])
+    begins = np.flatnonzero(first | changes(values))
+    lengths, owner = np.diff(begins, append=len(rows)), np.cumsum(first)[begins] - 1
+    last = np.append(first[begins[1:]], True)
+    readings = np.bincount(owner, lengths * ~last)
+    repeats = (readings - np.bincount(owner, ~last) + 1) / (readings + 2)
+    lively: Mask = ((repeats <= thresholds.LIVELY) & (readings >= thresholds.USUAL_VALUES))[owner]
+    ongoing = lively & last & (rows[begins + lengths - 1] >= context.now.start)
+    runs = []
+    for index in np.flatnonzero(ongoing & (lengths >= thresholds.STUCK_READINGS)).tolist():
+        begin, own = begins[index], owner[index]
+        value, before = values[begin], values[begin - int(readings[own]) : begin]
+        step = at_shares(np.sort(np.abs(np.diff(before))), 0.9)
+        jumped = abs(value - before[-1]) > 2 * step and not before.min() <= value <= before.max()
+        if (not jumped and value == 0) or np.mean(np.diff(before) >= 0) >= 0.9:
+            continue  # Rain sinks to nothing and rests there, and a running total may stand still.
+        others = ~last & ((values[begins] == value) | (lively & (values[begins] != 0)))
+        needed = max(
+            thresholds.STUCK_READINGS,
+            0 if jumped else 2 * lengths[others].max(initial=0),
+            1 + np.log(context.budget.chance(len(readings))) / np.log(repeats[own]),
+        )
+        run = rows[begin : begin + lengths[index]]
+        # A run that was already long enough is in the baseline because it was accepted.
+        if np.count_nonzero(run < context.now.start) < needed <= len(run):
+            runs.append(run)
+    return sorted(runs, key=len, reverse=True)
+
+
+def _stuck(context: DetectionContext, entity: Field, field: Field, runs: list[Ints]) -> Finding:
+    frame, run = context.frame, runs[0]
+    rows = np.isin(np.arange(len(field.values)), np.concatenate(runs))[context.now]
+    where = context.scanner.locate(rows, field.filled[context.now], field.name)
+    one = Slice(entity.members, entity.values == entity.values[run[0]], True)
+    began = frame.batches[frame.batch[run[0]] :][:1]
+    since = f" since {began[0].batch}" if began and began[0].batch else ""
+    others = f", and so are {len(runs) - 1:,} more" if len(runs) > 1 and not where else ""
+    value = Datum(field=field.name, value=float(field.values[run[0]]))
+    return context.finding(
+        "constant",
+        "warn",
+        [field.name],
+        sentence(
+            *(f"{field.name} is stuck at ", value, " where ", context.naming(where or one)),
+            f", for {len(run):,} readings in a row{since}{others}.",
+        ),
+        rows=rows,
+        where=where,
+        expected="a reading that changes",
+        observed=sentence("always ", value),
+        action="Ask the producer whether the sensor or the job behind it has stopped.",
+    )

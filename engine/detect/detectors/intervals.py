@@ -1,0 +1,128 @@
+"""Two times of a row, such as a start and an end, that no longer keep their usual distance."""
+
+from collections.abc import Iterator
+from itertools import combinations
+
+import numpy as np
+
+from driftdesk.engine.detect import thresholds
+from driftdesk.engine.detect.context import DetectionContext
+from driftdesk.engine.detect.detectors.clock import Shift, offset, shift_finding
+from driftdesk.engine.detect.stats.arrays import Floats, Mask, at_shares, middle, share, thinned
+from driftdesk.engine.detect.stats.frame import Field
+from driftdesk.engine.detect.stats.segments import Slice
+from driftdesk.engine.detect.stats.significance import spread
+from driftdesk.engine.model.report import Finding
+from driftdesk.engine.model.sentence import sentence
+
+_HOUR = 3600
+_BINS_AN_HOUR = 12
+_REACH = 48 * _BINS_AN_HOUR
+_HOURS = np.arange(-24, 25)
+_MOST_TIMES = 6
+_ZONE_WORDS = {"local", "utc", "gmt"}
+
+
+def shifted(context: DetectionContext) -> Iterator[Finding]:
+    """One of the two has moved by whole hours, which shows even where it is just one."""
+    for start, end, gaps in _pairs(context):
+        if any(context.contract.fields[f.name].type != "timestamp" for f in (start, end)):
+            continue
+        where, hours = None, _hours(context, gaps, None)
+        if not hours:
+            odd, known = _odd(context, gaps), ~np.isnan(gaps)
+            rise = context.scanner.rise(odd, known, 1, inside=thresholds.IN_SEGMENT)
+            if not (where := rise.where if rise else None):
+                continue
+            hours = _hours(context, gaps, where.rows)
+        zones = _ZONE_WORDS & (context.name_words(start) | context.name_words(end))
+        if hours and not (zones and abs(hours) == 1):  # That is daylight saving.
+            yield _blame(context, start, end, hours, where)
+
+
+def broken(context: DetectionContext) -> Iterator[Finding]:
+    for start, end, gaps in _pairs(context):
+        odd, known = _odd(context, gaps), ~np.isnan(gaps)
+        if context.name_words(start) & _ZONE_WORDS or context.name_words(end) & _ZONE_WORDS:
+            odd &= np.abs(gaps - middle(thinned(gaps[context.past]))) != _HOUR
+        if rise := context.scanner.rise(odd, known, thresholds.BROKEN_RELATION):
+            what = f"{end.name} is unusually far from {start.name}, or on its other side,"
+            yield context.finding(
+                "broken_relation",
+                "warn",
+                [end.name, start.name],
+                sentence(what, context.extent(rise), "."),
+                rise=rise,
+                action="Ask the producer which of the two times has changed.",
+            )
+
+
+def _pairs(context: DetectionContext) -> Iterator[tuple[Field, Field, Floats]]:
+    times = [field for field in context.comparable("time") if not field.per_batch]
+    for start, end in combinations(times[:_MOST_TIMES], 2):
+        if context.explained.isdisjoint([start.name, end.name]):
+            gaps = end.values - start.values
+            known = ~np.isnan(gaps)
+            enough = np.count_nonzero(known[context.past]) >= thresholds.HOLD_HISTORY_ROWS
+            if enough and np.count_nonzero(known[context.now]) >= thresholds.FEWEST_ROWS:
+                yield start, end, gaps
+
+
+def _odd(context: DetectionContext, gaps: Floats) -> Mask:
+    """The rows far outside the usual distances, or in an order that hardly any had."""
+    low, high = at_shares(thinned(gaps[context.past]), [0.005, 0.995]).tolist()
+    slack = max((high - low) / 2, 60)
+    lowest = max(low - slack, -1) if low >= 0 else low - slack
+    return np.asarray((gaps < lowest) | (gaps > high + slack))
+
+
+def _hours(context: DetectionContext, gaps: Floats, rows: Mask | None) -> int:
+    """The shift that makes the distances as likely as they usually are, and that no other does."""
+    *earlier, now = context.frame.split(gaps, rows)
+    if len(usual := np.concatenate(earlier)) < thresholds.USUAL_VALUES or not len(now):
+        return 0
+    centre = middle(usual)
+
+    def bins(values: Floats) -> np.ndarray:
+        steps = np.rint((values - centre) * _BINS_AN_HOUR / _HOUR)
+        return np.asarray(np.clip(steps, -_REACH, _REACH).astype(int) + _REACH)
+
+    counts = np.bincount(bins(usual), minlength=2 * _REACH + 1)
+    # The floor keeps a few wild rows from deciding.
+    logs = np.log(np.convolve(counts / len(usual), [0.2, 0.6, 0.2], "same") + 1e-4)
+    some = now[:: len(now) // 200 + 1]
+    scores = logs[bins(some - _HOUR * _HOURS[:, None])].sum(1)
+    second, best = np.argsort(scores)[-2:]
+    typical = logs[bins(usual)]
+    fits = scores[best] / len(some) >= typical.mean() - 0.3 - 3 * typical.std() / len(some) ** 0.5
+    stayed = share(logs[bins(some)] > logs[bins(some - _HOUR * _HOURS[best])] + 3) > 0.1
+    clear = scores[best] - scores[second] >= thresholds.INTERVAL_ODDS + 0.1 * len(some)
+    if not (_HOURS[best] and clear and fits and not stayed):
+        return 0
+    # At night every flight is a long one. No earlier batch may have leaned that way.
+    gains = [
+        (logs[bins(part - _HOUR * _HOURS[best])] - logs[bins(part)]) for part in (*earlier, now)
+    ]
+    apart = gains[-1].sum() > 2 * max(gain.sum() for gain in gains[:-1])
+    known = len(earlier) >= 2 * thresholds.LEARNING_BATCHES or spread(usual) < _HOUR / 4
+    return int(_HOURS[best]) if apart and known else 0
+
+
+def _blame(
+    context: DetectionContext, start: Field, end: Field, hours: int, where: Slice | None
+) -> Finding:
+    """The one that has moved is the one that has also moved against the batches before."""
+    rows = where.rows if where else None
+    votes = {
+        abs(of_start) < abs(of_start + hours)
+        for of_start, of_end in zip(*(offset(context, f, rows) for f in (start, end)), strict=True)
+        if min(abs(of_start), abs(of_start + hours)) < abs(hours) / 3
+        and abs(of_end - of_start - hours) < abs(hours) / 2
+    }
+    if votes == {False}:
+        return shift_finding(context, [start], Shift(-hours, True, where), against=end.name)
+    finding = shift_finding(context, [end], Shift(hours, True, where), against=start.name)
+    if votes == {True}:
+        return finding
+    action = "Ask the producer which of the two has moved, shift it back, and replay."
+    return finding.but(fields=[end.name, start.name], hours=None, fix=None, action=action)

@@ -1,0 +1,98 @@
+"""A whole table against the one before, by key: rows added, removed and changed."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from driftdesk.engine.detect import thresholds
+from driftdesk.engine.detect.context import DetectionContext
+from driftdesk.engine.detect.stats.arrays import Ints, Mask, share
+from driftdesk.engine.detect.stats.frame import UNKNOWN, Field
+from driftdesk.engine.model.report import Finding
+from driftdesk.engine.model.sentence import sentence
+from driftdesk.engine.model.wording import counted, listed
+
+
+def detect(context: DetectionContext) -> Iterator[Finding]:
+    key = context.entity
+    if not context.contract.snapshot or not key or not context.explained.isdisjoint(key.members):
+        return
+    rows, starts = key.groups
+    before = np.full(len(key.values), -1)
+    before[rows[1:]] = np.where(starts[1:], -1, rows[:-1])
+    paired = (before >= 0) & (context.frame.batch[before] == context.frame.batch - 1)
+    changed = {
+        name: _changes(field, before, paired)
+        for name, field in context.frame.fields.items()
+        if name not in key.members and not field.per_batch
+    }
+    rises = [
+        (name, rise)
+        for name, (hit, among) in changed.items()
+        if name not in context.explained
+        and (rise := context.scanner.rise(hit, among, thresholds.REWRITTEN))
+    ]
+    if rises:
+        names, rise = [name for name, _ in rises], rises[0][1]
+        what = f"{listed(names)} {'has' if len(names) == 1 else 'have'} changed"
+        yield context.finding(
+            "changed_rows",
+            "warn",
+            names,
+            sentence(f"{what} since the last snapshot", context.extent(rise), "."),
+            rise=rise,
+            action="Check that the field still means the same, then accept the batch.",
+        )
+    else:
+        yield from _summary(context, key, paired, {n: hit for n, (hit, _) in changed.items()})
+
+
+def _changes(field: Field, before: Ints, paired: Mask) -> tuple[Mask, Mask]:
+    """The rows that differ from their key's row in the batch before, and those that have one."""
+    values, old = field.values, field.values[before]
+    kept = np.repeat([cells is not None for cells in field.parts], field.frame.lengths)
+    kept &= field.kinds != UNKNOWN
+    # A kept time is exact to seven digits of its distance from the batch's middle.
+    slack = 2e-7 * np.abs(values - field.now.origin) if field.family == "time" else 0
+    differs = (np.abs(values - old) > slack) | (field.filled != field.filled[before])
+    among = paired & kept & kept[before]
+    return (differs | (field.spellings != field.spellings[before])) & among, among
+
+
+def _summary(
+    context: DetectionContext, key: Field, paired: Mask, changed: dict[str, Mask]
+) -> Iterator[Finding]:
+    frame, now = context.frame, context.now
+    last = frame.batches[-1]
+    if not key.filled[frame.starts[-2] : now.start].any():
+        return
+    # The kept rows of a large table are a sample by key, so each stands for several.
+    weight = last.profile.rows / frame.lengths[-2]
+    removed = round(max(frame.lengths[-2] - int(paired[now].sum()), 0) * weight)
+    added = max(context.batch.profile.rows - last.profile.rows + removed, 0)
+    rows = np.any([hit[now] for hit in changed.values()] or [np.zeros(1, bool)], axis=0)
+    by_field = {name: round(np.count_nonzero(hit[now]) * weight) for name, hit in changed.items()}
+    fields = sorted((name for name in by_field if by_field[name]), key=lambda n: -by_field[n])
+    if not (added or removed or fields):
+        return
+    total = round(np.count_nonzero(rows) * weight)
+    detail = listed([f"{name} in {by_field[name]:,}" for name in fields])
+    # New keys for most of the same rows are no turnover: the key itself is written another way.
+    replaced = min(added, removed) >= thresholds.REPLACED * last.profile.rows and _keys_last(
+        context, paired
+    )
+    yield context.finding(
+        "changed_rows",
+        "warn" if replaced else "info",
+        key.members if replaced else [],
+        f"Since {last.batch or 'the last sample'}, {'about ' * (weight > 1)}"
+        f"{counted(added, 'row')} added, {removed:,} removed and {total:,} changed"
+        + (f": {detail}." if detail else "."),
+        action="Ask the producer whether its keys have changed." if replaced else "Nothing to do.",
+    ).but(rows=added + removed + total)
+
+
+def _keys_last(context: DetectionContext, paired: Mask) -> bool:
+    """Whether the keys of earlier snapshots mostly stayed."""
+    frame = context.frame
+    return share(paired[frame.starts[1] : context.now.start]) > 1 - thresholds.REPLACED / 3

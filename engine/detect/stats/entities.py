@@ -1,0 +1,96 @@
+"""The things that a feed reports on again and again, such as a station's parameter."""
+
+from functools import cached_property
+
+import numpy as np
+
+from driftdesk.engine.contract.model import Contract
+from driftdesk.engine.detect import thresholds
+from driftdesk.engine.detect.stats.arrays import Floats, Ints, present, share
+from driftdesk.engine.detect.stats.encode import HASHES
+from driftdesk.engine.detect.stats.frame import Field, Frame
+from driftdesk.engine.model.wording import listed
+
+_MOST_MEMBERS = 4
+_MOST_CANDIDATES = 12
+
+
+class Entity(Field):
+    """Several fields as one, whose value is a hash of theirs. The most varied comes first."""
+
+    def __init__(self, members: list[Field], slots: Floats | None = None) -> None:
+        """With `slots`, which has each batch's weekday or hour, it is another entity in each."""
+        self._slots = [] if slots is None else [np.repeat(slots, members[0].frame.lengths)]
+        self._members, self.frame, self.family = members, members[0].frame, "code"
+        self.members = tuple(each.name for each in members)
+        self.name = listed(self.members) + " at such a time" * bool(self._slots)
+        every = zip(*(each.parts for each in members), strict=True)
+        self.parts = [cells[0] if all(cells) else None for cells in every]
+        self.per_batch = self.calendar = self.measure = False
+
+    @cached_property
+    def values(self) -> Floats:
+        hashes = _combined([*(each.values for each in self._members), *self._slots]) % (HASHES - 3)
+        # A null can be part of a name. A batch that is left out of the baseline names nothing.
+        left_out = [cells is None for cells in self.parts]
+        unknown = np.repeat(left_out, self.frame.lengths)
+        return np.where(unknown, np.float32("nan"), hashes.astype(np.float32))
+
+
+def find_entity(frame: Frame, contract: Contract) -> Field | None:
+    """The fields that name a recurring thing, which has one row for each time or batch."""
+    if len(frame.batches) < 2:
+        return None
+    keys = [frame.fields[name] for name in contract.key]
+    members = [field for field in keys if not field.calendar] or _learn(frame, contract)
+    if not members:
+        return None
+    members.sort(key=lambda field: -len(np.unique(field.usual)))
+    entity = members[0] if len(members) == 1 else Entity(members)
+    return entity if contract.snapshot or _recurs(entity) else None
+
+
+def _learn(frame: Frame, contract: Contract) -> list[Field]:
+    """Labels are added, the most telling first, until no two rows of a batch are alike."""
+    last = slice(frame.starts[-2], frame.past.stop)
+    times = [f for f in frame.fields.values() if f.family == "time" and not f.per_batch]
+    columns = [f.values[last] for f in times if f.name == contract.event_time]
+    rows, distinct = frame.lengths[-2], len(np.unique(_combined(columns))) if columns else 1
+    if distinct >= thresholds.ENTITY_UNIQUE * rows:
+        return []
+    labels = [f for f in frame.fields.values() if _is_label(f) and _recurs(f)][:_MOST_CANDIDATES]
+    members: list[Field] = []
+    while labels and distinct < rows and len(members) < _MOST_MEMBERS:
+        counts = [len(np.unique(_combined([*columns, f.values[last]]))) for f in labels]
+        if max(counts) == distinct:
+            break
+        distinct = max(counts)
+        members.append(labels.pop(counts.index(distinct)))
+        columns.append(members[-1].values[last])
+    return members if distinct >= thresholds.ENTITY_UNIQUE * rows else []
+
+
+def _is_label(field: Field) -> bool:
+    return not field.calendar and not field.measure and field.parts[-2] is not None
+
+
+def _recurs(field: Field) -> bool:
+    """Whether a batch has mostly the values of the one before. Of a sample, any earlier will do."""
+    frame = field.frame
+    known = [index for index, cells in enumerate(field.parts[:-1]) if cells][-2:]
+    if len(known) < 2:
+        return False
+    before, last = (slice(frame.starts[i], frame.starts[i + 1]) for i in known)
+    if frame.lengths[known[0]] < frame.batches[known[0]].profile.rows:
+        before = slice(0, before.stop)
+    values = present(field.values[last])
+    return share(np.isin(values, field.values[before])) >= thresholds.ENTITY_RECURS
+
+
+def _combined(columns: list[Floats]) -> Ints:
+    total = np.zeros(len(columns[0]), np.uint64)
+    for column in columns:
+        bits = np.nan_to_num(column, nan=-0.5).astype(np.float64).view(np.uint64)
+        total = (total ^ bits ^ bits >> 29) * np.uint64(0x9E3779B97F4A7C15)
+        total ^= total >> 32
+    return total
