@@ -20,6 +20,14 @@ from driftdesk.engine.system import sql
 
 
 @dataclass(frozen=True)
+class SampleCells:
+    table: str
+    """Each row has its `texts`, in the order of `names`."""
+    names: list[str]
+    rows: int
+
+
+@dataclass(frozen=True)
 class Census:
     table: str
     """One row per column, kind and value: `name`, `kind`, `text`, the same as a plain `number`,
@@ -30,6 +38,8 @@ class Census:
     decimals: dict[str, tuple[int, int]]
     """Precision and scale, where the file declares them."""
     layouts: list[Layout]
+    samples: list[SampleCells]
+    """Of each file that has rows."""
 
 
 def take_census(
@@ -42,6 +52,7 @@ def take_census(
     )
     names: dict[str, str] = {}
     decimals: dict[str, tuple[int, int]] = {}
+    kept: list[SampleCells] = []
     total = files = 0
     layouts = []
     for part in parts:
@@ -68,7 +79,7 @@ def take_census(
         )
         rows = sql.scalar(db, f"SELECT count(*) FROM {cells} WHERE _parsed")
         total, files = total + rows, files + bool(rows)
-        db.execute(f"DROP TABLE {cells}")
+        kept += [SampleCells(cells, own, rows)] if rows else []
         for index, name in enumerate(own if layout.format in ("parquet", "arrow") else ()):
             if pa.types.is_decimal(given := records.schema.field(f"c{index}").type):
                 decimals[name] = (
@@ -85,7 +96,7 @@ def take_census(
         sum(rows)::BIGINT AS rows, count(*) AS files, sum(runs)::BIGINT AS runs
         FROM {counts} GROUP BY ALL"""
     )
-    return Census(table, list(names.values()), total, files, decimals, layouts)
+    return Census(table, list(names.values()), total, files, decimals, layouts, kept)
 
 
 def _same_as(name: str, names: dict[str, str], header: bool, records: Records) -> str:

@@ -1,6 +1,5 @@
 """What the samples show about each column: its type, its nulls and its vocabulary."""
 
-import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +7,9 @@ from driftdesk.engine.contract import paths
 from driftdesk.engine.draft.census import Census
 from driftdesk.engine.draft.column_type import Traits, guess_column
 from driftdesk.engine.draft.numbers import proven_decimal
-from driftdesk.engine.draft.types import ID_WORDS, Guess, Values, words
+from driftdesk.engine.draft.types import Guess, Values
+from driftdesk.engine.draft.vocabulary import closed_vocabulary
+from driftdesk.engine.model.wording import quoted
 from driftdesk.engine.read.records import Kind
 from driftdesk.engine.system import sql
 
@@ -22,10 +23,7 @@ _ZERO_TIMES = (
 )
 _SURE_NULLS = ("NULL", "null", "\\N", "#N/A", "N/A", "n/a")
 _NULLS = (*_SURE_NULLS, "NA", "NaN", "nan", "None", "nil", "-", "?", " ", *_ZERO_TIMES)
-_LARGEST_VOCABULARY = 30
 _FEWEST_ROWS = 20
-_OPEN_ENDED = {"name", "email", "url", "version", "ver", "build", "release", "date", "time"}
-_VERSION = re.compile(r"v?\d+(\.\d+)+")
 
 
 @dataclass
@@ -139,24 +137,8 @@ def _describe(db: sql.Connection, census: Census, draft: ColumnDraft, shared: li
     # The contract's own tokens do not reach a typed column's NaN.
     if kept or (draft.tokens and seen.any(f"kind = {Kind.NUMBER}")):
         settings["null_tokens"] = [token for token in shared if token not in kept]
-    if settings["type"] == "string" and (values := _closed_vocabulary(db, census, draft)):
-        settings["values"] = values
-
-
-def _closed_vocabulary(db: sql.Connection, census: Census, draft: ColumnDraft) -> list[str]:
-    """The values, if even the rarest keeps coming back. A rare one promises more to come."""
-    if not 2 <= draft.distinct <= _LARGEST_VOCABULARY or draft.guess.notes:
-        return []
-    if words(draft.name)[-1] in ID_WORDS | _OPEN_ENDED:
-        return []
-    found = sql.rows(db, f"SELECT text, rows, runs, files FROM {draft.relation} ORDER BY text")
-    fewest_files = max(min(census.files, 2), census.files // 4)
-    closed = all(
-        len(text) <= 40
-        and not _VERSION.fullmatch(text)
-        and rows >= 5
-        and runs >= 3
-        and files >= fewest_files
-        for text, rows, runs, files in found
-    )
-    return [text for text, *_ in found] if closed else []
+    is_text = settings["type"] == "string" and not draft.guess.notes
+    if is_text and (found := closed_vocabulary(db, census, draft.name, draft.relation)):
+        settings["values"] = found.values
+        if found.strays:
+            draft.guess.notes.append(f"left out of its values as stray: {quoted(found.strays)}")

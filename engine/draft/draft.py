@@ -7,14 +7,14 @@ from driftdesk.engine.contract import paths
 from driftdesk.engine.contract.yaml_text import render
 from driftdesk.engine.draft.census import Census, take_census
 from driftdesk.engine.draft.columns import ColumnDraft, draft_columns
+from driftdesk.engine.draft.keys import draft_key
 from driftdesk.engine.draft.layout import Hints, LayoutDraft, draft_layout
-from driftdesk.engine.draft.types import ID_WORDS, words
+from driftdesk.engine.draft.types import words
 from driftdesk.engine.gate.run import Part
 from driftdesk.engine.model.settings import Limits
 from driftdesk.engine.model.wording import counted
 from driftdesk.engine.system import sql
 
-_KEY_WORDS = ID_WORDS | {"no", "number", "ref", "code", "sku"}
 _EVENT_WORDS = {"event", "time", "timestamp", "ts", "created", "occurred", "placed", "recorded"}
 _OTHER_TIMES = {"birth", "born", "dob", "expires", "expiry", "due", "valid", "until", "deadline"}
 
@@ -42,11 +42,15 @@ def draft_contract(
         f"source: {render(source)}",
         "version: 1",
     ]
-    if key := _key(census, columns):
-        lines.append(f"key: {render([names[key.name]])}")
-        if why := _why_batch_scope(db, census, key):
-            lines.append(f"key_scope: batch  # {why}")
-    if event_time := _event_time(census, columns):
+    if key := draft_key(db, census, columns):
+        lines.append(f"key: {render([names[name] for name in key.columns])}")
+        if key.snapshot:
+            lines.append("snapshot: true  # each sample has most of the rows of the one before")
+        if key.why_batch_scope:
+            lines.append(f"key_scope: batch  # {key.why_batch_scope}")
+    # The times in a whole table are its rows' own, and do not move on with each delivery.
+    times = [c for c in columns if not (key and key.snapshot) or c.distinct <= census.files]
+    if event_time := _event_time(census, times):
         lines.append(f"event_time: {render(names[event_time.name])}")
     lines.append("halt_above: 5%")
     if null_tokens:
@@ -106,35 +110,6 @@ def _field_lines(name: str, column: ColumnDraft) -> list[str]:
         "    values:",
         *(f"      - {render(value)}" for value in values),
     ]
-
-
-def _key(census: Census, columns: list[ColumnDraft]) -> ColumnDraft | None:
-    """A column that is unique and is named like an identifier. Either alone can be chance."""
-    candidates = [
-        column
-        for column in columns
-        if column.settings["type"] in ("string", "integer")
-        and column.filled == census.rows >= 10
-        and not column.repeats_in_a_file
-        and words(column.name)[-1] in _KEY_WORDS
-    ]
-    return min(
-        candidates,
-        key=lambda c: (words(c.name)[-1] not in ID_WORDS, len(words(c.name)) > 1, "." in c.name),
-        default=None,
-    )
-
-
-def _why_batch_scope(db: sql.Connection, census: Census, key: ColumnDraft) -> str | None:
-    if key.distinct < key.filled:
-        return "the samples repeat keys from one file to the next"
-    if census.files == 1 and key.settings["type"] == "integer":
-        low, high = sql.rows(
-            db, f"SELECT min(number::BIGINT), max(number::BIGINT) FROM {key.relation}"
-        )[0]
-        if low in (0, 1) and high - low + 1 == key.distinct:
-            return "it counts the sample's rows; use `source` if the next file counts on"
-    return None
 
 
 def _event_time(census: Census, columns: list[ColumnDraft]) -> ColumnDraft | None:
