@@ -41,8 +41,8 @@ def finding(name: str, check: Check, kind: str, *, minor: bool = False, **detail
     )
 
 
-def tolerated(check: RowCheck, failing: int, judged: int) -> bool:
-    return failing <= share_of(check.tolerance) * judged * (1 + 1e-12)
+def tolerated(check: RowCheck, failing: int, checked: int) -> bool:
+    return failing <= share_of(check.tolerance) * checked * (1 + 1e-12)
 
 
 def rows_of(part: int, whole: int) -> str:

@@ -1,1 +1,1 @@
-"""The one validator: a contract compiled to SQL, and what it measures while it judges a file."""
+"""The one validator: a contract compiled to SQL, and what it measures while it validates a file."""

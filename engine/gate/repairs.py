@@ -1,4 +1,4 @@
-"""Repairs as SQL over a cell's text. What a repair gives is then judged like any other value."""
+"""Repairs as SQL over a cell's text. What a repair gives is then validated like any other value."""
 
 import math
 from collections.abc import Mapping

@@ -93,7 +93,7 @@ Edit: TypeAlias = Annotated[
 
 
 class Repair(Value):
-    """A change to one field's values before they are judged. The archive is never touched.
+    """A change to one field's values before they are validated. The archive is never touched.
 
     `argument` is the factor, the hours, the zone, the value, the SQL expression or the other
     field, according to `op`. `where` is a SQL predicate over the row as it arrived.

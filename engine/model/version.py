@@ -1,3 +1,3 @@
-"""The release of driftdesk, which each judgement of a batch records."""
+"""The release of driftdesk, which each report of a batch records."""
 
 VERSION = "0.1.0"

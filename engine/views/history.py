@@ -124,7 +124,7 @@ class SourceHistory:
     charted: list[BatchLine]
     """Those that the trends cover, oldest first."""
     new_versions: dict[str, int]
-    """The first batch that each contract version judged."""
+    """The first batch that each contract version validated."""
     volume: Trend
     fields: list[FieldHistory]
 

@@ -16,7 +16,7 @@ def _blocks(report: DriftReport) -> Iterator[str]:
     yield f"# {_text(report.source)}: {report.batch} is {report.status}"
     yield (
         f"{_text(report.file or 'The batch')} arrived {report.arrived_at:%Y-%m-%d %H:%M} UTC"
-        f" and was judged by contract version {report.contract_version}."
+        f" and was validated by contract version {report.contract_version}."
     )
     counts = report.rows.model_dump()
     yield _table([*counts], [[f"{count:,}" for count in counts.values()]])

@@ -44,7 +44,7 @@ def summary(report: DriftReport, width: int) -> list[Text]:
         line(state(report.status), "  ", (row_counts(report.rows), "bold")),
         *facts(
             [
-                ("arrived", f"{arrived}, judged by contract v{report.contract_version}"),
+                ("arrived", f"{arrived}, validated by contract v{report.contract_version}"),
                 ("file", report.file),
                 *(("repaired", repair) for repair in report.repairs),
                 *metric_facts(report.metrics),
