@@ -62,7 +62,7 @@ def test_rows_replay_as_a_late_dimension_arrives(workspace, declare, send, of_ch
 
     done = workspace.report(first.batch)
     assert (done.rows.landed, of_check(done, "has_customer")) == (100, [])
-    states = "SELECT state FROM ledger.incidents WHERE contains(cause, 'has_customer')"
+    states = "SELECT state FROM ledger.incidents WHERE finding ->> 'check' = 'has_customer'"
     assert column(workspace, states) == ["resolved"]
     assert_sound(workspace)
 

@@ -1,3 +1,4 @@
+import re
 import tarfile
 from pathlib import Path
 
@@ -14,15 +15,62 @@ COLUMNS = """SELECT table_name, column_name, data_type FROM duckdb_columns()
     WHERE schema_name = 'ledger' ORDER BY table_name, column_index"""
 
 
+def unpacked(name, folder):
+    with tarfile.open(FORMATS / f"{name}.tar.xz") as archive:
+        archive.extractall(folder / "old", filter="tar")
+    return Workspace(folder / "old/workspace")
+
+
+def staff(first, count):
+    return [
+        {"id": n, "salary": 47_000 + n * 7919 % 8000, "currency": ("EUR", "USD")[n % 2]}
+        for n in range(first, first + count)
+    ]
+
+
 @pytest.mark.parametrize("version", [1])
 def test_a_workspace_of_every_format_opens_whole(workspace, tmp_path, version):
-    with tarfile.open(FORMATS / f"format-{version}.tar.xz") as archive:
-        archive.extractall(tmp_path / "old", filter="tar")
-    old = Workspace(tmp_path / "old/workspace")
+    old = unpacked(f"format-{version}-spark", tmp_path)
+    landed = {each.source: each.rows.landed for each in old.status()}
+    assert landed == {"staff": 999, "sparked": 396}
+    assert query(old, COLUMNS) == query(workspace, COLUMNS)
+    assert_sound(old)
+    [incident] = [each for each in old.status()[0].incidents if each.held]
+    assert (incident.finding.kind, incident.held) == ("unit_change", ["b-000011"])
+
+    old.fix(incident.incident)
+    for source in landed:
+        old.approve(source, "currency", ["MXN"])
+        old.replay(source)
+    old.edit("staff", adopt=("note", "string"))
+    old.replay("staff", whole=True)
+    old.undo(old.retract("12", why="a test").commit)
+    old.ingest("sparked", staff(9000, 100))
+    assert {each.source: each.rows.landed for each in old.status()} == {
+        "staff": 1100,
+        "sparked": 500,
+    }
+    assert query(old, "SELECT count(note), max(salary) < 99000 FROM landing.staff") == [
+        (1100, True)
+    ]
+    assert_sound(old)
+
+
+def test_stored_findings_display_and_are_masked_once_their_field_is_sensitive(tmp_path):
+    old = unpacked("format-1-spark", tmp_path)
+    [finding] = old.report("11").findings
+    assert "salary is 100 times larger" in finding.message
+    assert re.search(r"about 5\d,\d{3}", finding.expected)
+    old.edit("staff", set=("salary", "sensitive", True))
+    for shown in (old.report("11"), *old.status()):
+        assert not re.search(r"about \d", shown.model_dump_json())
+
+
+def test_format_1_keeps_its_log_and_what_can_be_undone(tmp_path):
+    old = unpacked("format-1", tmp_path)
     workspace = Workspace(old.path)
     rows = workspace.status()[0].rows
     assert list(rows.model_dump().values()) == [80, 38, 11, 10, 1, 20]
-    assert query(old, COLUMNS) == query(workspace, COLUMNS)
     assert "launch in Canada" in [entry.why for entry in workspace.log()]
     assert workspace.report("4").findings[0].values == ["MXN"]
     assert_sound(old)
