@@ -13,7 +13,8 @@ from pydantic import ValidationError
 
 from driftdesk.engine.contract.coherence import Location, mistakes
 from driftdesk.engine.contract.load import parse
-from driftdesk.engine.contract.model import EACH, Contract
+from driftdesk.engine.contract.model import EACH, NUMERIC, TEMPORAL, Contract
+from driftdesk.engine.exchange.patterns import from_ecma
 from driftdesk.engine.exchange.settings import Settings, contract_text
 from driftdesk.engine.model.errors import ContractError
 from driftdesk.engine.model.values import Value
@@ -23,7 +24,12 @@ from driftdesk.engine.system.sql import ident, literal
 Node: TypeAlias = dict[str, Any]
 
 _UUID = "[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
-_ANYTHING = "(?s:.*)"
+_APPLIES_TO = {
+    **dict.fromkeys(["minLength", "maxLength"], ("string",)),
+    **dict.fromkeys(["minItems", "maxItems"], ("list",)),
+    **dict.fromkeys(["exclusiveMinimum", "exclusiveMaximum"], NUMERIC + TEMPORAL),
+    "multipleOf": NUMERIC,
+}
 _AS_RULES = {
     "exclusiveMinimum": ("above", "{field} > {limit}"),
     "exclusiveMaximum": ("below", "{field} < {limit}"),
@@ -31,6 +37,7 @@ _AS_RULES = {
         "step",
         "abs({field} / {limit} - round({field} / {limit})) < 1e-9 + abs({field} / {limit}) * 1e-15",
     ),
+    "pattern": ("pattern", "regexp_full_match({field}, {limit})"),
     "minLength": ("min_length", "length({field}) >= {limit}"),
     "maxLength": ("max_length", "length({field}) <= {limit}"),
     "minItems": ("min_items", "json_array_length({field}) >= {limit}"),
@@ -70,25 +77,28 @@ class Draft:
 
     def allow_only(self, name: str, values: list[Any]) -> None:
         texts = [v if isinstance(v, str) else json.dumps(v) for v in values if v is not None]
-        self.settings["fields"][name]["values"] = texts
+        spec = self.settings["fields"][name]
+        spec["values"] = [text for text in spec.get("values", texts) if text in texts]
 
     def constrain(self, name: str, keyword: str, value: Any) -> None:
         spec = self.settings["fields"][name]
         whole = spec["type"] == "integer" and isinstance(value, int)
-        if keyword in ("minimum", "maximum"):
+        if (keyword, value, spec["type"]) == ("format", "uuid", "string"):
+            keyword, value = "pattern", f"^{_UUID}$"
+        if keyword == "pattern":
+            value = from_ecma(value)
+        if spec["type"] not in _APPLIES_TO.get(keyword, [spec["type"]]):
+            self.leave(name, keyword, value, f"has no equivalent for the type {spec['type']}")
+        elif keyword in ("minimum", "maximum"):
             _tighten(spec, keyword[:3], value)
-        elif keyword in ("exclusiveMinimum", "exclusiveMaximum") and isinstance(value, bool):
-            self.leave(name, keyword, value, "is from an old draft: the limit itself is allowed")
         elif keyword == "exclusiveMinimum" and whole:
             _tighten(spec, "min", value + 1)
         elif keyword == "exclusiveMaximum" and whole:
             _tighten(spec, "max", value - 1)
         elif keyword in ("minLength", "minItems") and value in (0, 1):
             spec.update({"may_be_empty": False} if value else {})
-        elif keyword == "pattern":
-            spec["pattern"] = _full_match(value)
-        elif (keyword, value) == ("format", "uuid") and spec["type"] == "string":
-            spec.setdefault("pattern", _UUID)
+        elif keyword == "pattern" and spec.get("pattern", value) == value:
+            spec["pattern"] = value
         elif keyword in _AS_RULES and EACH in name:
             self.leave(name, keyword, value, "has no equivalent inside a list")
         elif keyword in _AS_RULES:
@@ -129,6 +139,15 @@ class Draft:
         self.leave(where, taken[-1], holder.pop(taken[-1]), f"was refused: {message.rstrip('.')}")
 
 
+def with_exclusive_limits(node: Node) -> Node:
+    """ODCS 3.0 and JSON Schema draft 4 make a limit exclusive with a flag beside it."""
+    node = dict(node)
+    for limit, flag in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
+        if isinstance(node.get(flag), bool) and node.pop(flag) and limit in node:
+            node[flag] = node.pop(limit)
+    return node
+
+
 def source_name(title: str) -> str:
     words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", title)
     return re.sub(r"[^a-z0-9_-]+", "_", words.lower()).strip("_-")[:100]
@@ -143,16 +162,3 @@ def _first_mistake(settings: Settings) -> tuple[Location, str] | None:
 
 def _tighten(spec: Settings, setting: str, limit: Any) -> None:
     spec[setting] = (max if setting == "min" else min)(spec.get(setting, limit), limit)
-
-
-def _full_match(pattern: str) -> str:
-    """Their patterns match anywhere in a value, and ours match all of it."""
-    shape = re.sub(r"\\.|\[(?:\\.|[^\]\\])*\]", "x", pattern)
-    while "(" in shape and (flatter := re.sub(r"\([^()]*\)", "x", shape)) != shape:
-        shape = flatter
-    if shape == "^x$" and pattern.startswith("^(?:"):
-        return pattern[4:-2]
-    if "|" in shape:
-        return f"{_ANYTHING}(?:{pattern}){_ANYTHING}"
-    start = pattern[1:] if shape.startswith("^") else _ANYTHING + pattern
-    return start[:-1] if shape.endswith("$") else start + _ANYTHING

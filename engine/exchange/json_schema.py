@@ -5,7 +5,7 @@ from urllib.parse import unquote
 
 from driftdesk.engine.contract import paths
 from driftdesk.engine.contract.model import EACH
-from driftdesk.engine.exchange.draft import Draft, Node, source_name
+from driftdesk.engine.exchange.draft import Draft, Node, source_name, with_exclusive_limits
 
 _TYPES = {"array": "list", "object": "json"}
 _FORMATS = {"date": "date", "date-time": "timestamp"}
@@ -66,6 +66,8 @@ class _Reader:
             self.properties(f"{name}.", node, seen, certain)
             return
         spec = self.draft.add_field(name, kind)
+        if kind in _FORMATS.values():
+            spec["formats"] = ["rfc3339"]
         if "description" in node:
             spec["description"] = node["description"]
         if present and not nullable:
@@ -74,9 +76,11 @@ class _Reader:
             spec["may_be_absent"] = False
         elif not nullable:
             spec["nullable"] = False
-        for keyword, value in node.items():
+        for keyword, value in with_exclusive_limits(node).items():
             if keyword == "enum":
                 self.draft.allow_only(name, value)
+            elif keyword == "items" and "prefixItems" in node:
+                self.draft.leave(name, keyword, value, "only applies after prefixItems")
             elif keyword == "items" and kind == "list" and isinstance(value, dict):
                 if value:
                     self.field(name + EACH, value, seen, present=True)
@@ -87,7 +91,8 @@ class _Reader:
         """The field's type, and whether it can be null."""
         declared = node.get("type") or {_OF_VALUES.get(type(v)) for v in node.get("enum", ())}
         kinds = {declared} if isinstance(declared, str) else set(declared)
-        nullable = bool(node.pop("nullable", False)) or "null" in kinds or not kinds
+        typed_null = ("null" in kinds or not kinds) and None in node.get("enum", [None])
+        nullable = bool(node.pop("nullable", False)) or typed_null
         kinds -= {"null", None, "integer"} if "number" in kinds else {"null", None}
         if len(kinds) > 1 or (kinds == {"object"} and not node.get("properties")):
             self.draft.leave(name, "type", sorted(kinds), "is read as json, which takes any value")

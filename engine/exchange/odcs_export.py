@@ -19,7 +19,14 @@ from driftdesk.engine.contract.model import (
 )
 from driftdesk.engine.exchange import odcs_import
 from driftdesk.engine.exchange.draft import Node
-from driftdesk.engine.exchange.odcs_terms import FIELD_ORDER, OURS, SEVERITIES, TYPES
+from driftdesk.engine.exchange.odcs_terms import (
+    FIELD_ORDER,
+    NULL_IS_UNKNOWN,
+    OURS,
+    SEVERITIES,
+    TYPES,
+)
+from driftdesk.engine.exchange.patterns import to_ecma
 from driftdesk.engine.exchange.settings import Settings, patch_between, settings_of
 
 Release: TypeAlias = Literal["3.1", "3.2"]
@@ -39,6 +46,8 @@ def document_of(contract: Contract, release: Release) -> Node:
         nodes["fields"][name] |= {"primaryKey": True, "primaryKeyPosition": position}
     _require_parents(table)
     nodes["rules"] = {name: _quality(name, rule) for name, rule in contract.rules.items()}
+    for node in nodes["rules"].values():
+        _keep(node, {NULL_IS_UNKNOWN: True})
     links = {name: _relationship(contract, each) for name, each in contract.references.items()}
     nodes["references"] = {name: link for name, link in links.items() if link}
     for name, link in nodes["references"].items():
@@ -113,8 +122,8 @@ def _require_parents(node: Node) -> bool:
 def _property(spec: FieldSpec, release: Release) -> Node:
     limits = {"minimum": spec.min, "maximum": spec.max}
     options = {k: _limit(spec, limit) for k, limit in limits.items() if limit is not None}
-    if spec.pattern:
-        options["pattern"] = f"^(?:{spec.pattern})$" if "|" in spec.pattern else f"^{spec.pattern}$"
+    if pattern := spec.pattern and to_ecma(spec.pattern):
+        options["pattern"] = pattern
     if spec.may_be_empty is False:
         options["minItems" if spec.type == "list" else "minLength"] = 1
     if spec.type == "timestamp":

@@ -6,8 +6,9 @@ from typing import Any
 from driftdesk.engine.contract import paths
 from driftdesk.engine.contract.model import EACH, NUMERIC
 from driftdesk.engine.exchange import odcs_quality
-from driftdesk.engine.exchange.draft import Draft, Node, source_name
+from driftdesk.engine.exchange.draft import Draft, Node, source_name, with_exclusive_limits
 from driftdesk.engine.exchange.odcs_terms import FIELD_ORDER, TYPES, our_settings
+from driftdesk.engine.exchange.patterns import from_ecma, to_ecma
 from driftdesk.engine.exchange.settings import Settings, apply_patch
 from driftdesk.engine.model.errors import ContractError, suggest
 
@@ -15,10 +16,28 @@ _TYPES = {theirs: ours for ours, theirs in TYPES.items() if ours != "decimal"}
 _NEAREST = {"time": "string", "vector": "list"}
 _DURATION = r"s|sec(ond)?s?|min(ute)?s?|h|hours?|d|days?|w|weeks?"
 _SENSITIVE = {"confidential", "restricted", "sensitive", "pii", "secret"}
-_WIDTHS = {"i64": None, "f64": None, "f32": None} | {
+_WIDTHS = {
     f"{sign}{bits}": (low, low + 2**bits - 1)
-    for bits in (8, 16, 32)
+    for bits in (8, 16, 32, 64)
     for sign, low in (("i", -(2 ** (bits - 1))), ("u", 0))
+} | {"i64": None, "f64": None, "f32": None}
+_PHYSICAL = {
+    r"(tiny|small|medium|big)?int(eger|\d+)?|long|(big)?serial": "integer",
+    r"decimal|numeric|number|double|float\d*|real": "number",
+    r"bool(ean)?": "boolean",
+    r"timestamp\w*|(small)?datetime\w*": "timestamp",
+    r"date": "date",
+    r"time\w*": "time",
+    r"n?(var)?char\w*|text|string|uuid": "string",
+    r"array|list": "array",
+    r"jsonb?|variant|struct|map|object|record": "object",
+}
+_JAVA_CODES = {
+    **{"yyyy": "%Y", "uuuu": "%Y", "yy": "%y", "uu": "%y", "M": "%m", "MM": "%m", "MMM": "%b"},
+    **{"MMMM": "%B", "d": "%d", "dd": "%d", "EEE": "%a", "EEEE": "%A", "H": "%H", "HH": "%H"},
+    **{"h": "%I", "hh": "%I", "a": "%p", "mm": "%M", "ss": "%S", "SSS": "%g", "SSSSSS": "%f"},
+    **dict.fromkeys(["X", "XX", "XXX", "x", "xx", "xxx", "Z"], "%z"),
+    **{"T": "T", "%": "%%"},
 }
 
 
@@ -94,7 +113,7 @@ def _property(
     unique: list[str],
 ) -> None:
     """`certain` is false inside an object that is optional."""
-    options, ours = dict(node.get("logicalTypeOptions", {})), our_settings(node)
+    options, ours = with_exclusive_limits(node.get("logicalTypeOptions", {})), our_settings(node)
     children, required = node.get("properties", ()), bool(node.get("required"))
     if required and not certain:
         draft.leave(name, "required", True, "only applies where its parent is set")
@@ -127,7 +146,7 @@ def _property(
 
 
 def _unless_edited(ours: Settings, standard: Settings) -> Settings:
-    """We keep a limit's exact digits. They are stale once the standard's number is another."""
+    """We keep a limit's exact digits and a pattern's own spelling, until theirs is edited."""
     stale = [
         limit
         for limit in ("min", "max")
@@ -135,11 +154,21 @@ def _unless_edited(ours: Settings, standard: Settings) -> Settings:
         and None not in (ours.get(limit), standard.get(limit))
         and float(ours[limit]) != float(standard[limit])
     ]
+    exported = to_ecma(ours["pattern"]) if ours.get("pattern") else None
+    if exported and standard.get("pattern") not in (None, from_ecma(exported)):
+        stale.append("pattern")
     return {name: value for name, value in ours.items() if name not in stale}
 
 
 def _type(draft: Draft, name: str, node: Node) -> str:
-    logical = node.get("logicalType")
+    word = re.split(r"\W", str(node.get("physicalType")).lower())[0]
+    physical = next((kind for names, kind in _PHYSICAL.items() if re.fullmatch(names, word)), None)
+    logical = node.get("logicalType") or physical
+    if logical == "date":
+        # Before 3.1 this was the only type of time.
+        spelling = re.sub("'[^']*'", "", node.get("logicalTypeOptions", {}).get("format", ""))
+        clock = "timestamp" if re.search("[Hh]", spelling) else "date"
+        logical = physical if physical in ("timestamp", "time") else clock
     if logical in _TYPES:
         return _TYPES[logical]
     nearest = _NEAREST.get(logical or "", "json" if logical else "string")
@@ -163,9 +192,11 @@ def _describe(draft: Draft, name: str, spec: Settings, node: Node) -> None:
 
 def _options(draft: Draft, name: str, spec: Settings, options: Node) -> None:
     zoned = options.pop("timezone", None)
-    zone = options.pop("defaultTimezone", "UTC" if zoned is False else None)
-    if spec["type"] == "timestamp" and zone and not zoned:
+    zone = options.pop("defaultTimezone", "UTC")
+    if spec["type"] == "timestamp" and not zoned:
         spec["timezone"] = zone
+    if spec["type"] == "integer" and options.get("format") in ("u64", "i128", "u128"):
+        spec |= {"type": "decimal", "precision": 38, "scale": 0}
     for keyword, value in options.items():
         if keyword == "format" and value in _WIDTHS:
             for limit, bound in zip(("minimum", "maximum"), _WIDTHS[value] or (), strict=False):
@@ -177,14 +208,12 @@ def _options(draft: Draft, name: str, spec: Settings, options: Node) -> None:
 
 
 def _time_format(draft: Draft, name: str, spec: Settings, java: str) -> None:
-    """The standard spells formats as Java's DateTimeFormatter does."""
-    codes = {"yyyy": "%Y", "yy": "%y", "MM": "%m", "MMM": "%b", "dd": "%d", "HH": "%H"}
-    codes |= {"mm": "%M", "ss": "%S", "SSS": "%g", "SSSSSS": "%f", "XXX": "%z", "Z": "%z", "T": "T"}
+    """The standard spells formats as Java's DateTimeFormatter does, where `yy` is 20xx."""
     tokens = [match[0] for match in re.finditer(r"'[^']*'|([A-Za-z])\1*|.", java)]
-    if any(token.isalpha() and token not in codes for token in tokens):
+    if any((token.isalpha() or token == "[") and token not in _JAVA_CODES for token in tokens):
         draft.leave(name, "format", java)
-    elif (spelling := "".join(codes.get(t, t.strip("'")) for t in tokens)) != "%Y-%m-%d":
-        spec["formats"] = [spelling]
+    elif (spelling := "".join(_JAVA_CODES.get(t, t.strip("'")) for t in tokens)) != "%Y-%m-%d":
+        spec |= {"formats": [spelling]} | ({"year_pivot": 2000} if "%y" in spelling else {})
 
 
 def _service_levels(draft: Draft, document: Node, table: str) -> None:
@@ -194,7 +223,7 @@ def _service_levels(draft: Draft, document: Node, table: str) -> None:
         unit = str(level.get("unit", "")).lower()
         if str(level.get("element")).partition(".")[0] in others:
             continue
-        if level["property"] == "frequency" and re.fullmatch(_DURATION, unit):
+        if level["property"].lower() in ("frequency", "fy") and re.fullmatch(_DURATION, unit):
             draft.settings["cadence"] = f"{value}{unit[0]}"
         else:
             draft.leave("slaProperties", level["property"], f"{value} {unit}".strip())

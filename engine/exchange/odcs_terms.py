@@ -18,6 +18,8 @@ SEVERITIES = {"info": "info", "warn": "warning", "quarantine": "error", "hold": 
 OURS = "driftdesk"
 """The custom property for settings that the standard has no word for, as a merge patch."""
 FIELD_ORDER = "field_order"
+NULL_IS_UNKNOWN = "null_is_unknown"
+"""Marks a rule of ours, which reports a null. The standard's query just does not count one."""
 
 
 def our_settings(node: Node) -> Settings:

@@ -149,7 +149,8 @@ def _fits_scale(text: str, scale: int) -> str:
 
 
 def _date(spec: FieldSpec, text: str) -> str:
-    iso = rf"\s*{_DAY}(?:[T ]00:00(?::00(?:\.0+)?)?)?\s*"
+    day = r"(?:[1-9]\d{3}|0[1-9]\d\d|00[1-9]\d|000[1-9])-\d\d-\d\d"
+    iso = rf"\s*{day if 'rfc3339' in spec.formats else _DAY}(?:[T ]00:00(?::00(?:\.0+)?)?)?\s*"
     readings = [
         f"CASE WHEN regexp_full_match({text}, '{iso}') THEN try_cast({text} AS DATE) END",
         *(

@@ -123,7 +123,7 @@ def test_a_foreign_contract_lists_each_rule_it_leaves(tmp_path):
     assert (fields["state"].values, fields["state"].required) == (["in", "out"], True)
     assert (fields["weight"].sql_type, fields["depot"].aliases) == ("DECIMAL(6,3)", ["dpt"])
     assert (fields["floor"].min, fields["floor"].max, fields["day"].formats) == (0, 9, ["%d/%m/%Y"])
-    assert contract.rules["weight_rule"].check == 'NOT ("weight" > 30)'
+    assert contract.rules["weight_rule"].check == '("weight" > 30) IS NOT TRUE'
     assert contract.references["in_depots"].match == {"depot": "code"}
     left = ["email", "text", "time", "second key", "rowCount", "retention", "RE2", "joins"]
     assert len(result.not_carried) == len(left)
