@@ -3,12 +3,17 @@
 import re
 from contextlib import suppress
 from http.client import responses
+from typing import Any
+from urllib.parse import unquote, unquote_to_bytes, urlsplit
 
 import requests
+from requests.auth import HTTPBasicAuth
 from urllib3.exceptions import InvalidHeader
 from urllib3.util import Retry
 
+from driftdesk.engine.model.urls import without_passwords
 from driftdesk.engine.model.version import VERSION
+from driftdesk.engine.model.wording import shorten
 
 TIMEOUT = 5.0
 
@@ -33,12 +38,20 @@ class NotSetUp(Undelivered):
     """This process lacks what the route needs. Another process may have it."""
 
 
-def post(url: str, body: object, headers: dict[str, str] | None = None) -> None:
+def post(url: str, body: dict[str, Any], headers: dict[str, str] | None = None) -> None:
     headers = {"User-Agent": f"driftdesk/{VERSION}"} | (headers or {})
     try:
+        parts = urlsplit(url)
+        # As bytes, since requests would refuse a password outside Latin-1.
+        login = [unquote_to_bytes(each or "") for each in (parts.username, parts.password)]
         # A redirect would be followed with a GET, and the alert would seem to have been delivered.
         answer = requests.post(
-            url, json=body, headers=headers, timeout=TIMEOUT, allow_redirects=False
+            parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl(),
+            json=body,
+            headers=headers,
+            auth=HTTPBasicAuth(*login) if any(login) else None,
+            timeout=TIMEOUT,
+            allow_redirects=False,
         )
     except ValueError:
         raise NotSetUp(
@@ -54,6 +67,23 @@ def post(url: str, body: object, headers: dict[str, str] | None = None) -> None:
         with suppress(InvalidHeader):
             wait = Retry().parse_retry_after(answer.headers.get("Retry-After", "0"))
         raise Unavailable(said, wait)
-    # Slack answers with a code such as channel_is_archived. Other bodies may echo the request.
-    code = re.fullmatch(r"[a-z]+(_[a-z]+)+", answer.text) and answer.text not in url
-    raise Rejected(f"{said}: {answer.text}" if code else said)
+    credential = str(answer.request.headers.get("Authorization", "")).partition(" ")[2]
+    secrets = [*re.split("[/?&=]", f"{parts.path}?{parts.query}"), parts.password or ""]
+    reason = _reason(answer, [*secrets, credential, body.get("routing_key", "")])
+    raise Rejected(f"{said}: {reason}" if reason else said)
+
+
+def _reason(answer: requests.Response, secrets: list[str]) -> str:
+    """What the service said, on one line. It may echo the request, secrets and all."""
+    text = answer.text
+    with suppress(ValueError, AttributeError):
+        said = [answer.json().get(key) for key in ("message", "error", "errors", "detail")]
+        listed = [each if isinstance(each, list) else [each] for each in said if each]
+        text = ": ".join(", ".join(map(str, each)) for each in listed) or text
+    if "html" in answer.headers.get("Content-Type", ""):
+        text = re.sub(r"<[^<>]*>", " ", text)
+    for secret in sorted({*secrets, *map(unquote, secrets)} - {""}, key=len, reverse=True):
+        # A short one, such as a path's `v2`, is hidden only where it stands alone.
+        alone = r"(?<![^\W_]){}(?![^\W_])" if len(secret) < 8 else "{}"
+        text = re.sub(alone.format(re.escape(secret)), "***", text)
+    return shorten(without_passwords(" ".join(text.split())), 300)

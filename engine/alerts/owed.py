@@ -16,6 +16,7 @@ from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.alert import PAGES, Alert, Event
 from driftdesk.engine.model.errors import ContractError
 from driftdesk.engine.model.routes import Route
+from driftdesk.engine.model.urls import without_passwords
 from driftdesk.engine.system import sql
 from driftdesk.engine.views.masking import mask_finding, sensitive_fields
 
@@ -109,7 +110,7 @@ def _alert(
         rows_held=sum(batch.rows.held for batch in batches.find(db, batch=incident.held)),
         rows_quarantined=incident.quarantined,
         held_batches=incident.held,
-        runbook=finding.runbook or owner.runbook,
+        runbook=without_passwords(finding.runbook or owner.runbook or "") or None,
         command=shlex.join(["driftdesk", "tui", "-w", str(store.root), "--incident", name]),
         by=incident.acknowledged_by,
     )

@@ -10,6 +10,7 @@ from driftdesk.engine.alerts.owed import enqueue, owed
 from driftdesk.engine.ledger import outbox
 from driftdesk.engine.ledger.outbox import Entry
 from driftdesk.engine.ledger.store import Store
+from driftdesk.engine.model.alert import CLOSE
 from driftdesk.engine.model.errors import DriftdeskError, WorkspaceBusy
 from driftdesk.engine.model.routes import Route
 from driftdesk.engine.system.failures import plain_errors
@@ -53,8 +54,15 @@ def sole_sender(store: Store) -> Iterator[None]:
         yield
 
 
+def _left_closed(entry: Entry) -> bool:
+    """Whether a page was resolved in order to be raised again. Until then nobody is paged."""
+    return CLOSE in entry.done and entry.attempts < 2 * _QUICK_TRIES
+
+
 def _worth_waiting_for(entry: Entry) -> bool:
     patience = _QUICK_WAIT if entry.attempts < _QUICK_TRIES else timedelta(0)
+    if _left_closed(entry):
+        patience = timedelta(seconds=_BUDGET)
     return entry.retry_at is None or entry.retry_at <= datetime.now(UTC) + patience
 
 
@@ -73,44 +81,80 @@ def _drain(store: Store) -> None:
         if not due:
             break
         entry = min(due, key=turn)
-        pause = min(turn(entry) - datetime.now(UTC), _QUICK_WAIT)
+        pause = min(turn(entry) - datetime.now(UTC), timedelta(seconds=_BUDGET))
         time.sleep(max(pause.total_seconds(), 0))
         route = routes[entry.route]
-        after = _attempt(route, entry)
-        if after != entry:
-            with store.session() as db, store.writing(db):
-                outbox.update(db, after)
+        after = _attempt(store, route, entry)
         if route.type == "slack":
             free_at[entry.route] = datetime.now(UTC) + timedelta(seconds=_SLACK_PACE)
-        if after.state == "pending" and not entry.attempts < after.attempts < _QUICK_TRIES:
+        again = after.attempts < _QUICK_TRIES or _left_closed(after)
+        if after.state == "pending" and not (again and after.attempts > entry.attempts):
             del routes[entry.route]
         if after.state == "sent":
             failed.pop(entry.route, None)
         elif after != entry:
             failed[entry.route] = after
+    _overtake(store)
     for name, entry in failed.items():
         _log.warning(
             "An alert to %s is undelivered: %s. See `driftdesk alerts`.", name, entry.problem
         )
 
 
-def _attempt(route: Route, entry: Entry) -> Entry:
-    """The entry after one try."""
-    from driftdesk.engine.alerts.http import NotSetUp, Rejected, Unavailable
-    from driftdesk.engine.alerts.services import deliver
+def _overtake(store: Store) -> None:
+    """While one of a route's Apprise URLs is down, the others get the alerts behind it too."""
+    for name, route in store.settings.routes.items():
+        if route.type == "apprise":
+            with store.query() as db:
+                line = [each for each in outbox.undelivered(db, [name]) if each.state == "pending"]
+            working = set(line[0].done) if line else set()
+            for entry in line[1:]:
+                if working - set(entry.done):
+                    working &= set(_attempt(store, route, entry, working).done)
 
-    result: dict[str, object] = {"state": "sent", "problem": None, "retry_at": None}
+
+def _attempt(store: Store, route: Route, entry: Entry, only: set[str] | None = None) -> Entry:
+    """The entry after one try at the steps that are left, or at `only` those."""
+    from driftdesk.engine.alerts.http import NotSetUp, Rejected, Unavailable
+    from driftdesk.engine.alerts.services import steps
+
+    failure: Exception | None = None
     try:
-        deliver(route, entry.alert)
-    except NotSetUp as error:  # Not a try: a process that has the secret may send it at once.
-        return entry.model_copy(update={"problem": str(error)})
-    except Rejected as error:
-        result |= {"state": "rejected", "problem": str(error)}
+        left = {name: s for name, s in steps(route, entry.alert).items() if name not in entry.done}
     except Exception as error:
+        left, failure = {}, error
+    for name, step in left.items():
+        if only is not None and name not in only:
+            continue
+        try:
+            step()
+        except Exception as error:
+            failure = error
+            if route.type != "apprise":  # Only its steps do not depend on each other.
+                break
+        else:
+            entry = entry.but(done=[*entry.done, name])
+            if only is not None or len(left) > 1:
+                _save(store, entry)
+    if only is not None:
+        return entry
+    if isinstance(failure, NotSetUp):  # Not a try: a process with the secret may send it at once.
+        problem = str(failure)
+        return entry if entry.problem == problem else _save(store, entry.but(problem=problem))
+    result: dict[str, object] = {"state": "sent", "problem": None, "retry_at": None}
+    if isinstance(failure, Rejected):
+        result |= {"state": "rejected", "problem": str(failure)}
+    elif failure:
         # The message of a library's own error could quote the secret.
-        failure = error if isinstance(error, Unavailable) else Unavailable(type(error).__name__)
+        safe = failure if isinstance(failure, Unavailable) else Unavailable(type(failure).__name__)
         backoff = min(_FIRST_BACKOFF * 2 ** min(entry.attempts, 20), _LONGEST_BACKOFF)
-        retry_at = datetime.now(UTC) + timedelta(seconds=max(backoff, failure.retry_after))
-        result = {"problem": str(failure), "retry_at": retry_at}
+        retry_at = datetime.now(UTC) + timedelta(seconds=max(backoff, safe.retry_after))
+        result = {"problem": str(safe), "retry_at": retry_at}
     tried = {"attempts": entry.attempts + 1, "tried_at": datetime.now(UTC)}
-    return entry.model_copy(update=result | tried)
+    return _save(store, entry.model_copy(update=result | tried))
+
+
+def _save(store: Store, entry: Entry) -> Entry:
+    with store.session() as db, store.writing(db):
+        outbox.update(db, entry)
+    return entry

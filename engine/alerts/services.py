@@ -2,9 +2,12 @@
 
 import html
 import os
+from collections.abc import Callable
+from functools import partial
+from typing import TypeAlias
 
 from driftdesk.engine.alerts.http import NotSetUp, Unavailable, post
-from driftdesk.engine.model.alert import Alert
+from driftdesk.engine.model.alert import CLOSE, Alert
 from driftdesk.engine.model.routes import Route
 from driftdesk.engine.model.wording import shorten
 
@@ -12,10 +15,19 @@ _PAGERDUTY = "https://events.pagerduty.com/v2/enqueue"
 _PAGERDUTY_SUMMARY = 1024
 
 
-def deliver(route: Route, alert: Alert) -> None:
-    """Raises Undelivered."""
+Steps: TypeAlias = dict[str, Callable[[], None]]
+"""The requests that deliver an alert, by name. One that went through is never repeated."""
+
+
+def steps(route: Route, alert: Alert) -> Steps:
+    """This, and each step, can raise Undelivered."""
     senders = {"pagerduty": _pagerduty, "slack": _slack, "webhook": _webhook, "apprise": _apprise}
-    senders[route.type](route, alert)
+    return senders[route.type](route, alert)
+
+
+def deliver(route: Route, alert: Alert) -> None:
+    for step in steps(route, alert).values():
+        step()
 
 
 def _secret(variable: str | None) -> str:
@@ -24,16 +36,16 @@ def _secret(variable: str | None) -> str:
     return value
 
 
-def _pagerduty(route: Route, alert: Alert) -> None:
+def _pagerduty(route: Route, alert: Alert) -> Steps:
     url = route.url or _PAGERDUTY
     event = {"routing_key": _secret(route.key_env), "dedup_key": alert.key}
     if not alert.pages:
         action = "resolve" if alert.event == "resolved" else "acknowledge"
-        post(url, event | {"event_action": action})
-        return
+        return {action: partial(post, url, event | {"event_action": action})}
+    first: Steps = {}
     if alert.event == "worsened" or alert.previous in ("acknowledged", "snoozed"):
         # A trigger on an alert that is still open is only logged, and wakes nobody.
-        post(url, event | {"event_action": "resolve"})
+        first[CLOSE] = partial(post, url, event | {"event_action": "resolve"})
     payload = {
         # The limit is in characters. Counting bytes keeps within it however they are counted.
         "summary": _cut(alert.title, _PAGERDUTY_SUMMARY),
@@ -46,7 +58,7 @@ def _pagerduty(route: Route, alert: Alert) -> None:
     linked = (alert.runbook or "").startswith(("http://", "https://"))
     links = [{"href": alert.runbook, "text": "Runbook"}] if linked else []
     trigger = {"event_action": "trigger", "client": "driftdesk", "payload": payload, "links": links}
-    post(url, event | trigger)
+    return first | {"trigger": partial(post, url, event | trigger)}
 
 
 def _cut(text: str, size: int) -> str:
@@ -54,21 +66,23 @@ def _cut(text: str, size: int) -> str:
     return text if len(encoded) <= size else encoded[: size - 3].decode(errors="ignore") + "..."
 
 
-def _slack(route: Route, alert: Alert) -> None:
+def _slack(route: Route, alert: Alert) -> Steps:
     # Slack asks for 4,000 characters at most. The title gives way, so that the command is kept.
     title = shorten(alert.title, max(300, 3900 - len(alert.body)))
     text = html.escape(f"{title}\n{alert.body}".strip(), quote=False)
-    post(_secret(route.url_env), {"text": text, "mrkdwn": False, "unfurl_links": False})
+    body = {"text": text, "mrkdwn": False, "unfurl_links": False}
+    return {"post": partial(post, _secret(route.url_env), body)}
 
 
-def _webhook(route: Route, alert: Alert) -> None:
+def _webhook(route: Route, alert: Alert) -> Steps:
     headers = {"Idempotency-Key": f"{alert.key}-{alert.event}-{alert.at:%Y%m%d%H%M%S%f}"}
     if route.token_env:
         headers["Authorization"] = f"Bearer {_secret(route.token_env)}"
-    post(route.url or _secret(route.url_env), alert.model_dump(mode="json"), headers)
+    url = route.url or _secret(route.url_env)
+    return {"post": partial(post, url, alert.model_dump(mode="json"), headers)}
 
 
-def _apprise(route: Route, alert: Alert) -> None:
+def _apprise(route: Route, alert: Alert) -> Steps:
     try:
         import apprise
     except ImportError:
@@ -77,10 +91,12 @@ def _apprise(route: Route, alert: Alert) -> None:
     if not services.add(_secret(route.url_env)):
         raise NotSetUp(f"${route.url_env} is not a URL that Apprise knows")
     alarm = "failure" if alert.severity == "critical" else "warning"
-    if not services.notify(
-        title=shorten(alert.title, 200),
-        body=f"{alert.title}\n{alert.body}".strip(),
-        notify_type=alarm if alert.pages else "success" if alert.event == "resolved" else "info",
-        body_format="text",
-    ):
-        raise Unavailable("Apprise could not deliver it")
+    kind = alarm if alert.pages else "success" if alert.event == "resolved" else "info"
+
+    def notify(position: int) -> None:
+        one, body = apprise.Apprise(services[position]), f"{alert.title}\n{alert.body}".strip()
+        if not one.notify(body, shorten(alert.title, 200), notify_type=kind, body_format="text"):
+            which = f" to URL {position + 1} of {len(services)}" if len(services) > 1 else ""
+            raise Unavailable(f"Apprise could not deliver it{which}")
+
+    return {f"url {n + 1}": partial(notify, n) for n in range(len(services))}

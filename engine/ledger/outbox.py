@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Literal
 
+from pydantic import Field
+
 from driftdesk.engine.model.alert import Alert
 from driftdesk.engine.model.values import Value
 from driftdesk.engine.system import sql
@@ -20,6 +22,8 @@ class Entry(Value):
     tried_at: datetime | None = None
     retry_at: datetime | None = None
     problem: str | None = None
+    done: list[str] = Field(default=[])
+    """The steps of its delivery that went through."""
 
 
 def add(db: sql.Connection, route: str, alert: Alert, raised_in: int) -> None:
@@ -32,9 +36,13 @@ def add(db: sql.Connection, route: str, alert: Alert, raised_in: int) -> None:
 
 def update(db: sql.Connection, entry: Entry) -> None:
     db.execute(
-        """UPDATE ledger.outbox SET state = ?, attempts = ?, tried_at = ?, retry_at = ?, problem = ?
+        """UPDATE ledger.outbox
+        SET state = ?, attempts = ?, tried_at = ?, retry_at = ?, problem = ?, done = ?::VARCHAR[]
         WHERE id = ?""",
-        [entry.state, entry.attempts, entry.tried_at, entry.retry_at, entry.problem, entry.id],
+        [
+            *(entry.state, entry.attempts, entry.tried_at, entry.retry_at, entry.problem),
+            *(entry.done, entry.id),
+        ],
     )
     if entry.state == "sent" and (entry.alert.pages or entry.alert.event == "resolved"):
         # Sending an older one after this would open a page that nothing closes.
@@ -64,4 +72,4 @@ def latest_alerts(db: sql.Connection, routes: Iterable[str]) -> list[Entry]:
 def _find(db: sql.Connection, routes: Iterable[str], where: str) -> list[Entry]:
     named = sql.literals(["", *routes])
     found = sql.records(db, f"FROM ledger.outbox WHERE route IN ({named}) AND {where} ORDER BY id")
-    return [Entry.from_ledger(row, "alert") for row in found]
+    return [Entry.from_ledger(row | {"done": row["done"] or []}, "alert") for row in found]

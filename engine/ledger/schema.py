@@ -81,7 +81,8 @@ CREATE TABLE ledger.incident_events (commit BIGINT, incident VARCHAR, event VARC
 -- Each alert for each route, from when it falls due until it is sent.
 CREATE TABLE ledger.outbox (
     id BIGINT, route VARCHAR, incident VARCHAR, event VARCHAR, raised_in BIGINT, alert VARCHAR,
-    state VARCHAR, attempts INTEGER, tried_at TIMESTAMPTZ, retry_at TIMESTAMPTZ, problem VARCHAR);
+    state VARCHAR, attempts INTEGER, tried_at TIMESTAMPTZ, retry_at TIMESTAMPTZ, problem VARCHAR,
+    done VARCHAR[]);
 
 -- The inbox files that `watch` has taken, each with its batch or the reason that it has none.
 CREATE TABLE ledger.inbox (

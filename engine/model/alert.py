@@ -12,6 +12,8 @@ from driftdesk.engine.model.wording import counted, listed, shorten
 Event: TypeAlias = Literal["opened", "worsened", "reminder", "acknowledged", "snoozed", "resolved"]
 PAGES: tuple[Event, ...] = ("opened", "worsened", "reminder")
 """The events that ask for a person."""
+CLOSE = "close"
+"""The step of a delivery that ends a page, so that the next trigger wakes somebody."""
 
 _HEADINGS = {"opened": "{}", "worsened": "now {}", "reminder": "still {}"}
 

@@ -3,11 +3,16 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from driftdesk.engine.model.urls import without_passwords
+
 
 class DriftdeskError(Exception):
     """A request that cannot be carried out. Nothing was changed."""
 
     exit_code = 2
+
+    def __str__(self) -> str:
+        return without_passwords(super().__str__())
 
 
 class ContractError(DriftdeskError):
@@ -32,6 +37,14 @@ class StalePreview(DriftdeskError):
 
 class ConcurrentChange(Exception):
     """What was worked out before taking the lock no longer holds, so the work starts again."""
+
+
+def needs_extra(
+    what: str, extra: str, kind: type[DriftdeskError] = DriftdeskError
+) -> DriftdeskError:
+    return kind(
+        f"{what} needs the {extra} extra: in driftdesk's folder, run pip install '.[{extra}]'."
+    )
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

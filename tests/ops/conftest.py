@@ -18,7 +18,7 @@ class Service(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.answers, self.requests, self.accepted, self.headers = [], [], [], []
-        self.on_request = lambda: None
+        self.on_request, self.reason = lambda: None, ""
 
     @property
     def events(self):
@@ -40,7 +40,8 @@ class Handler(BaseHTTPRequestHandler):
         for name, value in headers.items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(f"{self.path} {body}".encode())  # As careless servers do, secret and all.
+        # As careless servers do, secrets and all.
+        self.wfile.write(f"{service.reason} {self.path} {body}".encode())
 
     def log_message(self, *_):
         pass

@@ -1,3 +1,4 @@
+import base64
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
@@ -281,3 +282,57 @@ def test_a_mistake_in_the_settings_is_explained(configure, settings, said):
     with pytest.raises(DriftdeskError, match=said) as raised:
         configure(settings)
     assert "s3cret" not in str(raised.value)
+
+
+@pytest.mark.parametrize("failures", [[500, 500], [429] * 4])
+def test_a_retried_page_is_resolved_once_and_ends_open(configure, service, deliver, failures):
+    configure(PAGER + 'severity = "warn"')
+    deliver(foreign(1, rows=1))
+    service.answers = [200, *failures]
+    deliver(foreign(11))
+    sent = [body["event_action"] for body in service.requests]
+    assert (sent.count("resolve"), service.events) == (1, ["trigger", "resolve", "trigger"])
+
+
+def test_a_failing_apprise_url_neither_repeats_nor_holds_up_the_others(
+    workspace, configure, service, deliver, monkeypatch
+):
+    configure('[routes.both]\ntype = "apprise"\nurl_env = "URLS"\n')
+    url = service.url.replace("http", "json")
+    monkeypatch.setattr("apprise.URLBase.throttle", lambda *_, **__: None)
+    monkeypatch.setenv("URLS", f"{url}/a?:to=down {url}/b?:to=up")
+    service.answers = [500, 200, 500, 500]
+    deliver(foreign(1))
+    (entry,) = workspace.alerts()
+    assert entry.problem == "Apprise could not deliver it to URL 1 of 2"
+    with duckdb.connect(workspace.path / "warehouse.duckdb") as client:
+        client.execute("UPDATE ledger.outbox SET retry_at = now() + INTERVAL 1 HOUR")
+    respond(workspace, "acknowledged")
+    assert [body["to"] for body in service.accepted] == ["up", "up"]
+    workspace.retry_alerts()
+    assert [body["to"] for body in service.accepted] == ["up", "up", "down", "down"]
+
+
+def test_a_webhook_logs_in_and_shows_why_it_was_refused(workspace, configure, service, monkeypatch):
+    configure(HOOK)
+    monkeypatch.setenv("HOOK_URL", service.url.replace("//", "//ann:p%40ss€s3cret@") + "/in")
+    assert workspace.test_route("hook") is None
+    login = service.headers[0]["Authorization"].removeprefix("Basic ")
+    assert base64.b64decode(login).decode() == "ann:p@ss€s3cret"
+    service.answers, service.reason = [400], f"The field is too long. {login} p@ss€s3cret"
+    assert workspace.test_route("hook").startswith(
+        "HTTP 400 Bad Request: The field is too long. *** ***"
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        ("postgresql://ann:s3@cr/et@db:5432/shop", "postgresql://ann:***@db:5432/shop"),
+        ("no file https:/ann:s3 cret@host/a.csv.", "no file https:/ann:***@host/a.csv."),
+        ("postgresql://db/shop?password=s3cret&x=1", "postgresql://db/shop?password=***&x=1"),
+        ("https://wiki:8080/@ann, s3://b/t=06:00@1", "https://wiki:8080/@ann, s3://b/t=06:00@1"),
+    ],
+)
+def test_no_error_shows_a_password(text, shown):
+    assert str(DriftdeskError(text)) == shown

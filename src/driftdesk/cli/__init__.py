@@ -142,8 +142,10 @@ def _report(error: Exception) -> int:
 
 
 def _fail(message: str, code: int) -> int:
+    from driftdesk.engine.model.urls import without_passwords
     from driftdesk.text import printable
 
+    message = without_passwords(message)
     here = f"{Path.cwd()}{os.sep}"
     click.echo(
         f"error: {printable(message.replace(here, '') if len(here) > 2 else message)}", err=True
