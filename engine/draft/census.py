@@ -80,7 +80,8 @@ def take_census(
         rows = sql.scalar(db, f"SELECT count(*) FROM {cells} WHERE _parsed")
         total, files = total + rows, files + bool(rows)
         kept += [SampleCells(cells, own, rows)] if rows else []
-        for index, name in enumerate(own if layout.format in ("parquet", "arrow") else ()):
+        typed = own[: len(layout.columns)] if layout.format in ("parquet", "arrow") else ()
+        for index, name in enumerate(typed):
             if pa.types.is_decimal(given := records.schema.field(f"c{index}").type):
                 decimals[name] = (
                     min(given.precision, 38),

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.model.errors import InputError, suggest
+from driftdesk.engine.model.urls import is_url
+from driftdesk.engine.system import stores
 
 SIDECAR = ".control.json"
 CONTEXT = "control"
@@ -25,16 +27,17 @@ def control_totals(contract: Contract, data: object, given: Mapping[str, object]
             )
     totals = {name: _number(name, value, "") for name, value in given.items()}
     if len(totals) < len(wanted) and isinstance(data, str | os.PathLike):
-        sidecar = Path(f"{Path(data).absolute()}{SIDECAR}")
+        sidecar = f"{data.rstrip('/') if is_url(data) else Path(data).absolute()}{SIDECAR}"
         for name, value in _read(sidecar).items():
             if name in wanted and name not in totals:
                 totals[name] = _number(name, value, f"{sidecar}: ")
     return totals
 
 
-def _read(sidecar: Path) -> dict[str, object]:
+def _read(sidecar: str) -> dict[str, object]:
     try:
-        totals = json.loads(sidecar.read_bytes(), parse_float=str)
+        content = stores.content(sidecar) if is_url(sidecar) else Path(sidecar).read_bytes()
+        totals = {} if content is None else json.loads(content, parse_float=str)
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except (ValueError, RecursionError):

@@ -1,25 +1,31 @@
-"""Files, folders of parts and streams as input, and copying them to the archive."""
+"""Files, folders of parts and streams as input, here or in an object store."""
 
+import glob
 import os
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
+from driftdesk.engine.inputs import logs, names
 from driftdesk.engine.inputs.archive import Archive, hash_of
+from driftdesk.engine.inputs.controls import SIDECAR
 from driftdesk.engine.inputs.protocol import Data, Delivery
 from driftdesk.engine.inputs.writers import refuse_open_for_writing
 from driftdesk.engine.model.errors import InputError
-from driftdesk.engine.model.times import time_in_name
+from driftdesk.engine.model.urls import is_url, without_passwords
+from driftdesk.engine.system import stores
+
+File = TypeVar("File")
 
 
 @dataclass(frozen=True)
 class Files:
     given: Sequence[Data]
     by_date: bool = False
-    """Offer those with a date in their name first, oldest first."""
+    """Offer those with a date in their path first, oldest first."""
 
     @classmethod
     def of_samples(cls, given: Any) -> Self:
@@ -30,37 +36,74 @@ class Files:
         items = list(given)
         return cls([items] if items and isinstance(items[0], Mapping) else items)
 
-    def open(self) -> AbstractContextManager[list[Delivery]]:
+    @contextmanager
+    def open(self) -> Iterator[list[Delivery]]:
         def date(data: Data) -> datetime:
-            dated = time_in_name(name_of(data) or "") if self.by_date else None
+            dated = names.time_in_path(name_of(data)) if self.by_date else None
             return dated or datetime.max.replace(tzinfo=UTC)
 
-        return nullcontext([Delivery(data) for data in sorted(self.given, key=date)])
+        found = [each for data in self.given for each in _expanded(data)]
+        yield [Delivery(data) for data in sorted(found, key=date)]
 
 
-def name_of(data: Data) -> str | None:
-    return _printable(Path(data).absolute().name) if isinstance(data, str | os.PathLike) else None
+def _expanded(data: Data) -> Sequence[Data]:
+    """No shell can expand a glob in a store."""
+    if not (is_url(data) and glob.has_magic(data)):
+        return [data]
+    found = [url for url in stores.matching(data) if not names.is_marker(names.base(url))]
+    if not found:
+        raise InputError(f"Nothing matches {data}. Check the URL.")
+    return [url for url in found if not url.endswith(SIDECAR)]
 
 
-def _printable(name: str) -> str:
-    return os.fsencode(name).decode(errors="backslashreplace")
+def name_of(data: Data, workspace: Path | None = None) -> str | None:
+    """The folders that also hold the workspace say nothing about one delivery."""
+    if is_url(data):
+        *folders, file = without_passwords(data).rstrip("/").split("/")[2:]
+        return names.qualified(folders[1:], file)
+    if not isinstance(data, str | os.PathLike):
+        return None
+    path = Path(data).absolute()
+    folder = Path(os.path.normpath(path.parent))
+    shared = os.path.commonpath([folder, workspace or folder.anchor])
+    return names.qualified(folder.relative_to(shared).parts, path.name)
 
 
 def files_in(path: Path) -> list[tuple[str, Path]]:
+    """The folder's parts, each with its path from there. A file is its own part, ""."""
     if not path.exists():
         raise InputError(f"There is no file {path}. Check the path.")
+    for above in path.absolute().parents:
+        if (above / logs.DELTA_LOG).is_dir():
+            raise logs.loose_delta(str(path), str(above))
     if not path.is_dir():
-        return [(_printable(path.name), path)]
-    # Names that start with _ or . are a writer's markers, such as _SUCCESS and checksums.
-    found = sorted(
-        (_printable(str(file.relative_to(path))), file)
-        for file in path.rglob("*")
-        if file.is_file()
-        and not any(p.startswith(("_", ".")) for p in file.relative_to(path).parts)
-    )
+        return [("", path)]
+    inside = {f.relative_to(path).as_posix(): f for f in path.rglob("*") if f.is_file()}
+    return _parts(str(path), inside)
+
+
+def fetch(url: str, scratch: Path) -> list[tuple[str, Path]]:
+    """As `files_in`, for an object or a prefix, copied to a scratch folder."""
+    if not (inside := stores.listing(url)):
+        raise InputError(f"There is no object or prefix {url}. Check the URL.")
+    # Delta keeps its files in the table's own folder, or in partition folders under it.
+    above = url.rstrip("/").rpartition("/")[0]
+    while "=" in names.base(above):
+        above = above.rpartition("/")[0]
+    if above.count("/") > 1 and stores.exists(f"{above}/{logs.DELTA_LOG}"):
+        raise logs.loose_delta(url, above)
+    parts = [("", inside[""])] if "" in inside else _parts(url, inside)
+    for position, (_, each) in enumerate(parts):
+        stores.download(each, scratch / str(position))
+    return [(relative, scratch / str(position)) for position, (relative, _) in enumerate(parts)]
+
+
+def _parts(folder: str, inside: Mapping[str, File]) -> list[tuple[str, File]]:
+    logs.refuse_logged(folder, inside)
+    found = {names.printable(n): file for n, file in inside.items() if not names.is_marker(n)}
     if not found:
-        raise InputError(f"The folder {path} has no data files.")
-    return found
+        raise InputError(f"The folder {folder} has no data files.")
+    return [(name, found[name]) for name in sorted(found)]
 
 
 def keep_file(path: Path, archive: Archive | None) -> tuple[str, Path]:

@@ -105,6 +105,12 @@ def _having(wanted: dict[str, str | Iterable[str]]) -> str:
     return " AND ".join(each) or "true"
 
 
+def in_any_folder(db: sql.Connection, source: str, name: str) -> list[Batch]:
+    """The live batches whose name is this one after some folders."""
+    where = f"source = ? AND {sql.one_of('status', LIVE)} AND suffix(name, ?)"
+    return select(db, where, source, f"/{name}")
+
+
 def waiting(db: sql.Connection, source: str) -> list[Batch]:
     """The batches that are held, or have rows in quarantine."""
     return select(db, "source = ? AND (status = 'held' OR quarantined > 0)", source)

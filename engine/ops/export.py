@@ -164,7 +164,8 @@ def _write(db: sql.Connection, extract: Extract, format: str, target: Path) -> N
 def _neutral(name: str, kind: str) -> str:
     """The column with a ' before any text, its heading included, that could be a formula."""
     column = sql.ident(name)
-    value = f"regexp_replace({column}, '{_FORMULA}', '''\\0')" if kind == "VARCHAR" else column
+    guarded = f"regexp_replace({column}::VARCHAR, '{_FORMULA}', '''\\0')"
+    value = guarded if kind in ("VARCHAR", "BLOB") else column
     heading = f"'{name}" if re.match(_FORMULA, name) else name
     return f"{value} AS {sql.ident(heading)}"
 

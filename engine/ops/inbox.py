@@ -1,6 +1,7 @@
 """Looking into an inbox: which files are deliveries, and how to tell that one has changed."""
 
 import glob
+import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import suppress
@@ -8,58 +9,88 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+from driftdesk.engine.inputs import names
 from driftdesk.engine.inputs.controls import SIDECAR
-from driftdesk.engine.model.times import time_in_name
+from driftdesk.engine.inputs.logs import DELTA_LOG
+from driftdesk.engine.model.urls import is_url, without_passwords
+from driftdesk.engine.system import stores
 
 # What uploaders and editors call a file until it is complete.
 _UNFINISHED = (".tmp", ".temp", ".part", ".partial", ".filepart", ".crdownload", ".swp", "~")
+_MARKERS = ("_SUCCESS", DELTA_LOG)
 
 
 @dataclass(frozen=True)
 class InboxFile:
-    path: Path
+    location: Path | str
+    """A path, or a URL."""
     name: str
     """As the glob gives it, so that it still holds after the workspace has moved."""
     stamp: str
-    """Changes whenever the file or its sidecar does."""
+    """Changes whenever the file, a part of the folder or its sidecar does."""
     written: datetime
     arrived: datetime
     """When it got its name here. A copy can keep an old `written`, but not this."""
 
     @property
     def order(self) -> tuple[datetime, datetime, str]:
-        return time_in_name(self.path.name) or self.written, self.written, self.name
+        return names.time_in_path(self.name) or self.written, self.written, self.name
 
 
-def files_in(root: Path, patterns: list[str]) -> Iterator[InboxFile]:
-    """The files that match, and the folders of parts that have a _SUCCESS marker."""
-    names = {
-        name
-        for pattern in patterns
-        # Unlike Path.glob, this takes absolute patterns, and leaves out hidden files.
-        for name in glob.glob(os.path.expanduser(pattern), root_dir=root, recursive=True)  # noqa: PTH111, PTH207
-    }
-    for name in names:
+def files_in(root: Path, pattern: str) -> list[InboxFile]:
+    """The files that match, the folders of parts that have a _SUCCESS marker, and Delta tables."""
+    found = list(_in_store(pattern) if is_url(pattern) else _on_disk(root, pattern))
+    whole = {each.name.rstrip("/") for each in found}
+    return [each for each in found if whole.isdisjoint(_folders_of(each.name.rstrip("/")))]
+
+
+def _folders_of(name: str) -> Iterator[str]:
+    while name := name.rpartition("/")[0]:
+        yield name
+
+
+def _is_delivery(name: str) -> bool:
+    return not (names.is_marker(name) or name.lower().endswith((SIDECAR, *_UNFINISHED)))
+
+
+def _on_disk(root: Path, pattern: str) -> Iterator[InboxFile]:
+    # Unlike Path.glob, this takes absolute patterns, and leaves out hidden files.
+    for name in glob.glob(os.path.expanduser(pattern), root_dir=root, recursive=True):  # noqa: PTH111, PTH207
         path = root / name
-        if path.name.startswith(("_", ".")) or path.name.lower().endswith((SIDECAR, *_UNFINISHED)):
-            continue
         with suppress(OSError):  # It has gone since it was listed.
-            marker = path / "_SUCCESS" if path.is_dir() else path
-            if marker.is_file():
+            marks = [path / marker for marker in _MARKERS] if path.is_dir() else [path]
+            marker = next((each for each in marks if each.is_file() or each.is_dir()), None)
+            if marker and _is_delivery(path.name):
                 found = marker.stat()
                 yield InboxFile(
-                    path=path,
-                    name=os.fsencode(name).decode(errors="backslashreplace"),
+                    location=path,
+                    name=names.printable(name),
                     stamp=stamp_of(path),
                     written=datetime.fromtimestamp(found.st_mtime, UTC),
                     arrived=datetime.fromtimestamp(found.st_ctime, UTC),
                 )
 
 
+def _in_store(pattern: str) -> Iterator[InboxFile]:
+    found = stores.matching(pattern)
+    sidecars = stores.matching(f"{pattern.rstrip('/')}{SIDECAR}") if found else {}
+    for url, inside in found.items():
+        complete = any(name.partition("/")[0] in ("", *_MARKERS) for name in inside)
+        if complete and _is_delivery(names.base(url)):
+            every = [*inside.values(), *sidecars.get(f"{url}{SIDECAR}", {}).values()]
+            stamp = _digest([f"{each.url} {each.version}" for each in every])
+            written = max(each.modified for each in inside.values())
+            yield InboxFile(url, without_passwords(url), stamp, written, written)
+
+
 def stamp_of(path: Path) -> str:
     stamps = []
-    for each in (path / "_SUCCESS" if path.is_dir() else path, Path(f"{path}{SIDECAR}")):
+    for each in (*(sorted(path.rglob("*")) if path.is_dir() else [path]), Path(f"{path}{SIDECAR}")):
         with suppress(OSError):
             found = each.stat()
             stamps.append(f"{found.st_size}:{found.st_mtime_ns}:{found.st_ctime_ns}")
-    return " ".join(stamps)
+    return _digest(stamps) if path.is_dir() else " ".join(stamps)
+
+
+def _digest(stamps: list[str]) -> str:
+    return hashlib.sha256(" ".join(stamps).encode()).hexdigest()

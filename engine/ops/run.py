@@ -5,6 +5,8 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from driftdesk.engine.alerts.send import send
+from driftdesk.engine.inputs import delta
+from driftdesk.engine.inputs.files import name_of
 from driftdesk.engine.inputs.protocol import Delivery, Input
 from driftdesk.engine.ledger.commits import Author
 from driftdesk.engine.ledger.store import Store
@@ -41,7 +43,8 @@ def run_loads(
 
 
 def run_load(store: Store, source: str, delivery: Delivery, arrival: Arrival) -> Report:
-    report = ingest(store, source, delivery, arrival)
+    with delta.through_log(delivery, name_of(delivery.data, store.root)) as readable:
+        report = ingest(store, source, readable, arrival)
     if not arrival.dry_run:
         if report.status == "landed":
             notes = replay_waiting(store, source, replace(arrival.author, quiet=arrival.backfill))

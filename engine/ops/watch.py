@@ -5,17 +5,22 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
+from driftdesk.engine.inputs import files
 from driftdesk.engine.inputs.archive import hash_of
 from driftdesk.engine.inputs.protocol import Delivery
 from driftdesk.engine.inputs.writers import writers_of
 from driftdesk.engine.ledger import inbox
+from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.ledger.inbox import Taken
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.errors import DriftdeskError, InputError, WorkspaceBusy
-from driftdesk.engine.model.report import Report
+from driftdesk.engine.model.report import LIVE, Report
 from driftdesk.engine.model.sections import duration_of
 from driftdesk.engine.model.settings import FILE
+from driftdesk.engine.model.urls import without_passwords
 from driftdesk.engine.ops.inbox import InboxFile, files_in, stamp_of
 from driftdesk.engine.ops.overdue import run_due_tasks
 from driftdesk.engine.ops.run import run_load
@@ -91,6 +96,10 @@ class _Watcher:
     waiting: dict[tuple[str, str], _Waiting] = field(default_factory=dict)
     unreadable: set[tuple[str, str]] = field(default_factory=set)
     """Not kept across a restart or a change of settings, either of which may be the cure."""
+    unlisted: dict[tuple[str, str], str] = field(default_factory=dict)
+    """By source and glob, why a store could not be listed."""
+    told: set[tuple[str, str]] = field(default_factory=set)
+    """The outages that have been reported."""
     last_due_run: tuple[str, float] = ("", float("-inf"))
 
     @property
@@ -101,6 +110,11 @@ class _Watcher:
         self._reload_settings()
         for key in self.look():
             self._remember(*key, None)
+        for (source, pattern), problem in self.unlisted.items():
+            if (source, pattern) not in self.told:
+                self._remember(source, pattern, Taken("", problem=problem))
+                yield InputError(f"{source}: {problem}")
+        self.told = set(self.unlisted)
         blocked: set[str] = set()
         for each in self.line():
             if self.stopping():
@@ -124,12 +138,16 @@ class _Watcher:
 
     def look(self) -> list[tuple[str, str]]:
         """Bring `waiting` up to date, and return the failed files that have gone."""
-        store, now = self.store, time.monotonic()
-        present = {
-            (source, file.name): file
-            for source, patterns in store.settings.inboxes.items()
-            for file in files_in(store.root, patterns)
-        }
+        now, self.unlisted = time.monotonic(), {}
+        present: dict[tuple[str, str], InboxFile] = {}
+        for source, patterns in self.store.settings.inboxes.items():
+            for pattern in patterns:
+                try:
+                    found = files_in(self.store.root, pattern)
+                except DriftdeskError as error:  # One store's outage must not stop the others.
+                    self.unlisted[source, without_passwords(pattern)] = str(error)
+                    continue
+                present |= {(source, file.name): file for file in found}
         before, self.waiting = self.waiting, {}
         for key, file in present.items():
             known = self.taken.get(key)
@@ -139,7 +157,9 @@ class _Watcher:
             if each.file.stamp != file.stamp:
                 each.file, each.ready_at = file, now + self.quiet_period
             self.waiting[key] = each
-        return [key for key, known in self.taken.items() if known.problem and key not in present]
+        down = {source for source, _ in self.unlisted}
+        failed = [key for key, known in self.taken.items() if known.problem]
+        return [key for key in failed if key not in present and key[0] not in down]
 
     def _has_failed(self, key: tuple[str, str]) -> bool:
         known = self.taken.get(key)
@@ -149,10 +169,15 @@ class _Watcher:
         source, file, key = each.source, each.file, (each.source, each.file.name)
         self.unreadable.discard(key)
         try:
-            if not (batch := self._loaded_as(key, file)):
-                report = run_load(
-                    self.store, source, Delivery(file.path), Arrival(at=self._arrival(each))
-                )
+            known = self.taken.get(key)
+            before = lookup.batch(self.store, known.batch) if known and known.batch else None
+            if before and _is_unchanged(file, before):
+                batch: str | None = before.batch
+            else:
+                # Under the name that its batch has, so that it can correct that batch.
+                name = before.name if before and before.status in LIVE else None
+                delivery = Delivery(file.location, name)
+                report = run_load(self.store, source, delivery, Arrival(at=self._arrival(each)))
                 batch = report.batch
                 yield report
         except WorkspaceBusy:
@@ -177,15 +202,6 @@ class _Watcher:
         if its_own_fault:
             self.unreadable.add(key)
             del self.waiting[key]
-
-    def _loaded_as(self, key: tuple[str, str], file: InboxFile) -> str | None:
-        """A file that was only touched or restored must not bring a retracted batch back."""
-        known = self.taken.get(key)
-        if known and known.batch and file.path.is_file():
-            with suppress(OSError):  # The ingest says why it cannot be read.
-                if hash_of(file.path) == lookup.batch(self.store, known.batch).hash:
-                    return known.batch
-        return None
 
     def _arrival(self, each: _Waiting) -> datetime:
         """A backlog keeps the times that it really arrived at, but not at the cost of its order."""
@@ -215,5 +231,21 @@ def _keeps_its_place(each: _Waiting) -> bool:
     return time.monotonic() - each.noticed < _PLACE_KEPT
 
 
+def _is_unchanged(file: InboxFile, batch: Batch) -> bool:
+    """A file that was only touched or restored must not bring a retracted batch back."""
+    if batch.status in LIVE and not isinstance(file.location, Path):
+        return False  # The ingest skips it, and would otherwise fetch it a second time.
+    # Where it cannot be read, the ingest says why.
+    with suppress(OSError, InputError), TemporaryDirectory(prefix="driftdesk-") as scratch:
+        where = file.location
+        parts = (
+            files.files_in(where) if isinstance(where, Path) else files.fetch(where, Path(scratch))
+        )
+        return [hash_of(path) for _, path in parts] == [each.hash for each in batch.files]
+    return False
+
+
 def _is_complete(file: InboxFile) -> bool:
-    return stamp_of(file.path) == file.stamp and not writers_of(file.path)
+    """An object in a store is complete once it is listed."""
+    path = file.location
+    return not isinstance(path, Path) or (stamp_of(path) == file.stamp and not writers_of(path))

@@ -8,6 +8,7 @@ from typing import TypeVar
 from driftdesk.engine.contract.load import Document
 from driftdesk.engine.gate.run import Gate
 from driftdesk.engine.inputs import controls
+from driftdesk.engine.inputs.names import time_in_path
 from driftdesk.engine.inputs.protocol import Delivery
 from driftdesk.engine.ledger import batches, contracts, repairs
 from driftdesk.engine.ledger.batches import Batch
@@ -46,10 +47,11 @@ def ingest(store: Store, source: str, delivery: Delivery, arrival: Arrival) -> R
                 return identity.skip_report(db, same[0], delivery.name)
             earlier = batches.last_loaded(db, source=source, name=delivery.name or "", status=LIVE)
         arrival = replace(arrival, replaces=earlier.batch if earlier else None)
+    archive = None if arrival.dry_run else store.archive
     with (
         plain_errors(),
         nullcontext() if arrival.dry_run else store.archive_lock(shared=True),
-        receive(source, delivery, arrival, None if arrival.dry_run else store.archive) as received,
+        receive(source, delivery, arrival, archive, store.root) as received,
     ):
         batch = received.batch.but(context={controls.CONTEXT: totals} if totals else {})
         if received.undated:
@@ -87,7 +89,7 @@ def _plan(store: Store, db: sql.Connection, batch: Batch, arrival: Arrival) -> _
     """A Report where the delivery came before, and is skipped."""
     document = store.contracts.load(batch.source)
     replaces = identity.replaced(store, db, batch, document.contract, arrival.replaces)
-    if skipped := identity.skipped(db, batch, replaces):
+    if skipped := identity.skipped(db, batch, document.contract, replaces):
         return skipped
     applying = repairs.applying(repairs.recorded(db, batch.source), batch)
     return _Plan(batch.but(replaces=replaces), document, applying)
@@ -100,7 +102,7 @@ def _dated_by_events(store: Store, received: Received, batch: Batch, arrival: Ar
         store.session() as db,
         arrival.executor.validate(store, db, gate, received.parts) as output,
     ):
-        if newest := newest_event(gate.contract, output.result):
+        if newest := newest_event(gate.contract, output.result) or time_in_path(batch.name):
             return batch.but(arrived_at=newest)
     raise InputError(
         f"Cannot tell when {batch.name or 'the data'} arrived: its name has no date like"

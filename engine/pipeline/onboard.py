@@ -22,7 +22,7 @@ from driftdesk.engine.model.values import Progress
 from driftdesk.engine.model.wording import counted
 from driftdesk.engine.pipeline import versions
 from driftdesk.engine.pipeline.analyse import newest_event, observe
-from driftdesk.engine.pipeline.receive import Arrival, receive
+from driftdesk.engine.pipeline.receive import receive_sample
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def infer(
         raise InputError("Give at least one sample file.")
     file = str(store.contracts.path(source))
     with store.session() as db, ExitStack() as stack:
-        received = [stack.enter_context(receive(source, each, Arrival(), None)) for each in samples]
+        received = [stack.enter_context(receive_sample(source, s, store.root)) for s in samples]
         parts = [part for each in received for part in each.parts]
         draft = draft_contract(db, source, parts, store.settings.limits, hints)
         document = parse(draft.text, file)

@@ -12,13 +12,15 @@ from pathlib import Path
 from typing import Any
 
 from driftdesk.engine.gate.run import Part
+from driftdesk.engine.inputs import delta, names
 from driftdesk.engine.inputs.archive import Archive
-from driftdesk.engine.inputs.files import files_in, name_of
+from driftdesk.engine.inputs.files import fetch, files_in, name_of
 from driftdesk.engine.inputs.memory import write_rows
 from driftdesk.engine.inputs.protocol import Delivery
 from driftdesk.engine.ledger.batches import ArchivedFile, Batch
 from driftdesk.engine.ledger.commits import Author
 from driftdesk.engine.model.times import time_in_name
+from driftdesk.engine.model.urls import is_url
 from driftdesk.engine.model.values import Progress
 from driftdesk.engine.pipeline.executor import Executor, LocalExecutor
 
@@ -45,18 +47,20 @@ class Received:
     """It has no number or commit yet."""
     parts: list[Part]
     undated: bool
-    """Whether it is a backfill that only its rows can date."""
+    """Whether it is a backfill that only its rows or its folder can date."""
 
 
 @contextmanager
 def receive(
-    source: str, delivery: Delivery, arrival: Arrival, archive: Archive | None
+    source: str, delivery: Delivery, arrival: Arrival, archive: Archive | None, workspace: Path
 ) -> Iterator[Received]:
     """With no archive, nothing is kept: files are read where they lie."""
-    name, now = delivery.name or name_of(delivery.data), datetime.now(UTC)
-    at = arrival.at or delivery.period or (time_in_name(name or "") if arrival.backfill else None)
+    path = name_of(delivery.data, workspace)
+    name, now = delivery.name or path, datetime.now(UTC)
+    dated = time_in_name(names.base(name)) if arrival.backfill else None
+    at = arrival.at or delivery.period or dated
     with tempfile.TemporaryDirectory(prefix="driftdesk-") as scratch:
-        kept = _keep(delivery.data, arrival.executor, archive, Path(scratch))
+        kept = _keep(delivery.data, path, arrival.executor, archive, Path(scratch))
         hashes = [digest for _, digest, _ in kept]
         digest = hashlib.sha256(" ".join(hashes).encode()).hexdigest() if kept[1:] else hashes[0]
         batch = Batch(
@@ -74,6 +78,15 @@ def receive(
         yield Received(batch, parts, undated=arrival.backfill and not at)
 
 
+@contextmanager
+def receive_sample(source: str, sample: Delivery, workspace: Path) -> Iterator[Received]:
+    with (
+        delta.through_log(sample, name_of(sample.data, workspace)) as delivery,
+        receive(source, delivery, Arrival(), None, workspace) as received,
+    ):
+        yield received
+
+
 def declared_identity(delivery: Delivery, arrival: Arrival) -> str | None:
     """What identifies a delivery in place of its hash."""
     own = f"{delivery.name} {delivery.version}" if delivery.version else arrival.id
@@ -81,15 +94,19 @@ def declared_identity(delivery: Delivery, arrival: Arrival) -> str | None:
 
 
 def _keep(
-    data: Any, executor: Executor, archive: Archive | None, scratch: Path
+    data: Any, name: str | None, executor: Executor, archive: Archive | None, scratch: Path
 ) -> list[tuple[str, str, Path]]:
     """Each file's name, its hash, and where to read it from."""
     is_path = isinstance(data, str | os.PathLike)
-    if is_path and (found := files_in(Path(data)))[0][1].is_file():
-        kept = executor.archive([path for _, path in found], archive)
-        return [(label, *each) for (label, _), each in zip(found, kept, strict=True)]
+    found = fetch(data, scratch) if is_url(data) else files_in(Path(data)) if is_path else []
+    if found and found[0][1].is_file():
+        # A copy in this machine's scratch folder is out of a cluster's reach.
+        keeper = LocalExecutor() if is_url(data) else executor
+        kept = keeper.archive([path for _, path in found], archive)
+        labels = [names.of_part(name or "", relative) for relative, _ in found]
+        return [(label, *each) for label, each in zip(labels, kept, strict=True)]
     # A stream or a pipe can be read only once, so even a check needs a copy.
-    label, copies = name_of(data) or "the input", archive or Archive(scratch)
+    label, copies = name or "the input", archive or Archive(scratch)
     if not is_path and not _is_stream(data):
         write_rows(data, scratch / "rows")
         label, data, is_path = "the table", scratch / "rows", True

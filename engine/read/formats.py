@@ -9,6 +9,7 @@ from driftdesk.engine.contract import paths
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.model.errors import ContractError, InputError
 from driftdesk.engine.read import columnar, delimited, excel, nested
+from driftdesk.engine.read.partitions import with_partition
 from driftdesk.engine.read.records import Layout, Records
 from driftdesk.engine.read.stream import Stream
 from driftdesk.engine.read.table import refuse_ambiguous
@@ -57,7 +58,7 @@ def open_records(
     if not pinned:
         _refuse_paths_into_lists(contract, records)
     stream.refuse_too_wide(len(records.cells))
-    return records
+    return with_partition(records, stream.name, pinned)
 
 
 def _refuse_paths_into_lists(contract: Contract, records: Records) -> None:

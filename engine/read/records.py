@@ -58,6 +58,8 @@ class Layout(Value):
 
     format: Literal["csv", "excel", "jsonl", "json", "parquet", "arrow", "avro"]
     revision: int = 1
+    partition: dict[str, str | None] = Field(default={})
+    """The columns that its Hive-style folders gave it."""
     compression: str | None = None
     encoding: str | None = None
     delimiter: str | None = None

@@ -170,7 +170,7 @@ def _input(files: tuple[str, ...], given: dict[str, Any]) -> "Input":
         raise click.UsageError("--table and --batch-by need --from DB.")
     if not files:
         raise click.UsageError("Name at least one FILE.")
-    paths = [sys.stdin.buffer if file == "-" else Path(file) for file in files]
+    paths = [sys.stdin.buffer if file == "-" else file for file in files]
     return Files(paths, by_date=bool(given.get("backfill")))
 
 

@@ -29,6 +29,7 @@ def watch(once: bool, dry_run: bool, folder: Path, as_json: bool) -> int:
     """
     from driftdesk.cli import output
     from driftdesk.engine.model.report import Report
+    from driftdesk.engine.model.urls import is_url, without_passwords
     from driftdesk.engine.views import lookup
     from driftdesk.text import printable
 
@@ -39,7 +40,7 @@ def watch(once: bool, dry_run: bool, folder: Path, as_json: bool) -> int:
             workspace.view(lookup.contract, source)
         for pattern in patterns:
             fixed = re.split(r"[*?[]", pattern)[0].rpartition("/")[0]
-            if not (workspace.path / Path(fixed).expanduser()).is_dir():
+            if not is_url(pattern) and not (workspace.path / Path(fixed).expanduser()).is_dir():
                 click.echo(printable(f"The inbox folder {fixed} does not exist yet."), err=True)
     if dry_run:
         _print_waiting(workspace, as_json)
@@ -54,7 +55,8 @@ def watch(once: bool, dry_run: bool, folder: Path, as_json: bool) -> int:
         signal.signal(signal.SIGINT, stop)
         signal.signal(signal.SIGTERM, stop)
         for source, patterns in inboxes.items():
-            click.echo(printable(f"Watching {', '.join(patterns)} for {source}."), err=True)
+            shown = ", ".join(map(without_passwords, patterns))
+            click.echo(printable(f"Watching {shown} for {source}."), err=True)
     if not inboxes:
         click.echo("driftdesk.toml has no [inboxes], so no files will be loaded.", err=True)
     for result in workspace.watch(lambda: bool(signals), once=once):

@@ -1,0 +1,71 @@
+"""A delivery's name: that of its file, after the folders that say which data it is."""
+
+import os
+import re
+from collections.abc import Iterable
+from datetime import datetime
+
+from driftdesk.engine.model.times import time_in_name
+from driftdesk.engine.read.partitions import PARTITION
+
+_YEAR = r"(?:19|20)\d\d"
+_PERIOD = re.compile(
+    rf"""{_YEAR} | 1\d{{9}}(\d{{3}})?
+    | (.*[-_ ])? ({_YEAR}[-_.]?(0[1-9]|1[0-2]|W\d\d|Q[1-4]) | \d\d?[-_.]\d\d?[-_.]{_YEAR})""",
+    re.VERBOSE,
+)
+_REST_OF_A_DATE = re.compile(r"T?\d\d?([-_:.]?\d\d){0,2}Z?")
+
+
+def qualified(folders: Iterable[str], file: str) -> str:
+    """`2025-03-01/data.csv` or `dt=2025-03-01/origin=EWR`. Plain folders are left out."""
+    kept, after_date = [], False
+    for folder in folders:
+        after_date = bool(
+            time_in_name(folder)
+            or _PERIOD.fullmatch(folder)
+            or (after_date and _REST_OF_A_DATE.fullmatch(folder))
+        )
+        if after_date or PARTITION.fullmatch(folder):
+            kept.append(folder)
+    return printable("/".join([*kept, file]))
+
+
+def of_part(delivery: str, relative: str) -> str:
+    """A part's name in its batch, with the partition folders above the batch's own."""
+    partitions = filter(PARTITION.fullmatch, delivery.split("/"))
+    return "/".join([*partitions, relative]) if relative else delivery
+
+
+def printable(name: str) -> str:
+    return os.fsencode(name).decode(errors="backslashreplace")
+
+
+def base(name: str | None) -> str:
+    return (name or "").rpartition("/")[2]
+
+
+def alike(one: str | None, other: str | None) -> bool:
+    """Whether they are the same, but for outer folders that only one of them has."""
+    shorter, longer = sorted([one or "", other or ""], key=len)
+    return longer == shorter or longer.endswith(f"/{shorter}")
+
+
+def time_in_path(name: str | None) -> datetime | None:
+    """The file's own date, else that of its folders, such as `year=2025/month=3/day=1`."""
+    values = [part.rpartition("=")[2] for part in (name or "").split("/")]
+    return time_in_name(base(name)) or time_in_name(
+        re.sub(r"(?<=\d{4}/\d\d/\d\d)/|(?<=\d{4}-\d\d-\d\d)/", "T", "/".join(map(_padded, values)))
+    )
+
+
+def _padded(value: str) -> str:
+    return value.zfill(2) if value.isdigit() else value
+
+
+def is_marker(relative: str) -> bool:
+    """Names that start with _ or . are a writer's own, such as _SUCCESS and checksums."""
+    return any(
+        part.startswith(".") or (part.startswith("_") and not PARTITION.fullmatch(part))
+        for part in relative.split("/")
+    )

@@ -1,0 +1,136 @@
+"""Object stores, through fsspec. Each store's own library finds its credentials and endpoint."""
+
+import glob
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from driftdesk.engine.model.errors import DriftdeskError, InputError, needs_extra
+
+# s3fs tries five times by itself. With botocore's tries on top, an outage would take minutes.
+_OPTIONS = {"s3": {"config_kwargs": {"retries": {"total_max_attempts": 1}}}}
+
+
+@dataclass(frozen=True)
+class Object:
+    url: str
+    size: int
+    version: str
+    """Changes when the object does."""
+    modified: datetime
+
+
+@contextmanager
+def connected(url: str, verb: str = "read") -> Iterator[tuple[Any, str]]:
+    """The URL's file system, and its path there. A failure in the block gets a clear error."""
+    protocol = url.partition("://")[0]
+    try:
+        import fsspec
+
+        options = _OPTIONS.get(protocol, {})
+        system, path = fsspec.url_to_fs(url, use_listings_cache=False, **options)
+    except ImportError as error:
+        if protocol == "s3" or error.name == "fsspec":
+            raise needs_extra(f"{protocol}://", "s3") from None
+        raise DriftdeskError(f"Cannot {verb} {url}: {error}.") from None
+    except ValueError:
+        raise InputError(
+            f"{url} is not in a store that fsspec knows. For a database, use --from and --table."
+        ) from None
+    try:
+        yield system, path.rstrip("/")
+    except DriftdeskError:
+        raise
+    except Exception as error:  # Each store's library has errors of its own.
+        raise _explained(error, url, verb) from None
+
+
+def _explained(error: Exception, url: str, verb: str) -> DriftdeskError:
+    reason = str(error).partition("\n")[0].rstrip(".") or type(error).__name__
+    if isinstance(error, FileNotFoundError):
+        what = "no bucket for" if "bucket" in reason.lower() else "no object"
+        return InputError(f"There is {what} {url}. Check the URL.")
+    if isinstance(error, PermissionError) or "credential" in reason.lower():
+        return DriftdeskError(f"Cannot {verb} {url}: {reason}. Check the credentials and rights.")
+    return DriftdeskError(
+        f"Cannot {verb} {url}: {reason}. Nothing is lost: check the connection, and try again."
+    )
+
+
+def listing(url: str) -> dict[str, Object]:
+    """All that is under a prefix, by its path from there. The object of that name itself is ""."""
+    with connected(url) as (system, path):
+        found = _objects(url, system.find(path, detail=True))
+    return {name[len(path) :].lstrip("/"): each for name, each in found.items()}
+
+
+def matching(pattern: str) -> dict[str, dict[str, Object]]:
+    """The objects and prefixes that a glob matches, each with its `listing`."""
+    from fnmatch import fnmatchcase
+
+    def matches(parts: list[str], wanted: list[str]) -> bool:
+        if wanted[:1] == ["**"]:
+            return any(matches(parts[skip:], wanted[1:]) for skip in range(len(parts) + 1))
+        if not (parts and wanted):
+            return parts == wanted
+        return fnmatchcase(parts[0], wanted[0]) and matches(parts[1:], wanted[1:])
+
+    # One listing of the fixed prefix serves both the glob and the parts of each match.
+    segments = pattern.rstrip("/").split("/")
+    fixed = next((n for n, each in enumerate(segments) if glob.has_magic(each)), len(segments))
+    top, found = "/".join(segments[:fixed]), dict[str, dict[str, Object]]()
+    for name, each in listing(top).items():
+        parts = name.split("/") if name else []
+        for depth in range(len(parts) + 1):
+            if matches(parts[:depth], segments[fixed:]):
+                found.setdefault("/".join([top, *parts[:depth]]), {})["/".join(parts[depth:])] = (
+                    each
+                )
+    return found
+
+
+def _objects(url: str, found: dict[str, dict[str, Any]]) -> dict[str, Object]:
+    protocol, now = url.partition("://")[0], datetime.now(UTC)
+    return {
+        name: Object(
+            url=f"{protocol}://{name}",
+            size=info["size"],
+            version=" ".join(str(info.get(key)) for key in ("size", "ETag", "etag", "mtime")),
+            modified=info.get("LastModified") or now,
+        )
+        for name, info in sorted(found.items())
+        if info["type"] == "file" and not name.endswith("/")  # A console's empty "folder".
+    }
+
+
+def exists(url: str) -> bool:
+    with connected(url) as (system, path):
+        return bool(system.exists(path))
+
+
+def content(url: str) -> bytes | None:
+    """None if there is no such object."""
+    with connected(url) as (system, path):
+        try:
+            return bytes(system.cat_file(path))
+        except FileNotFoundError:
+            return None
+
+
+def download(source: Object, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with connected(source.url) as (system, path):
+        with system.open(path, "rb") as remote, target.open("wb") as local:
+            while block := remote.read(8 * 2**20):
+                local.write(block)
+        if target.stat().st_size != source.size:
+            raise OSError("it changed, or was cut off, while it was read")
+
+
+def upload(source: Path, url: str) -> None:
+    """The object appears whole, or not at all."""
+    with connected(url, "write") as (system, path):
+        system.put_file(str(source), path)
