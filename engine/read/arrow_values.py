@@ -102,6 +102,10 @@ def nested_type(kind: pa.DataType) -> pa.DataType:
         return nested_type(kind.value_type)
     if types.is_decimal256(kind):
         return pa.decimal128(38, min(kind.scale, 38 if kind.precision <= 38 else 18))
+    # Arrow cannot filter views, which Polars and Delta write.
+    plainer = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+    if types.is_string_view(kind) or types.is_binary_view(kind):
+        return plainer[kind]
     return pa.float32() if types.is_float16(kind) else kind
 
 
