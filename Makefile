@@ -5,7 +5,7 @@ READY := .venv/.ready
 # Compiling the modules again at each start would slow every command.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-spark bench lint format smoke screenshots
+.PHONY: demo test test-spark test-postgres bench lint format smoke screenshots
 
 demo: $(READY)
 	$(BIN)/driftdesk demo
@@ -15,6 +15,9 @@ test: $(READY)
 
 test-spark: .venv/.spark
 	$(BIN)/pytest -q tests/spark/test_spark.py
+
+test-postgres: $(READY)
+	$(BIN)/pytest -q tests/postgres/*.py
 
 bench: .venv/.bench
 	$(BIN)/python tests/benchmarks/speed.py

@@ -5,6 +5,8 @@ import pytest
 from driftdesk import Workspace
 from support import CONTRACT, write_contract, write_csv
 
+pytest_plugins = ["servers"]
+
 
 @pytest.fixture
 def workspace(tmp_path):

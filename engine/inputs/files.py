@@ -12,7 +12,7 @@ from typing import Any, Self, TypeVar
 from driftdesk.engine.inputs import logs, names
 from driftdesk.engine.inputs.archive import Archive, hash_of
 from driftdesk.engine.inputs.controls import SIDECAR
-from driftdesk.engine.inputs.protocol import Data, Delivery
+from driftdesk.engine.inputs.protocol import Cursors, Data, Delivery, no_cursors
 from driftdesk.engine.inputs.writers import refuse_open_for_writing
 from driftdesk.engine.model.errors import InputError
 from driftdesk.engine.model.urls import is_url, without_passwords
@@ -37,7 +37,7 @@ class Files:
         return cls([items] if items and isinstance(items[0], Mapping) else items)
 
     @contextmanager
-    def open(self) -> Iterator[list[Delivery]]:
+    def open(self, cursors: Cursors = no_cursors) -> Iterator[list[Delivery]]:
         def date(data: Data) -> datetime:
             dated = names.time_in_path(name_of(data)) if self.by_date else None
             return dated or datetime.max.replace(tzinfo=UTC)

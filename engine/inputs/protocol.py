@@ -1,11 +1,15 @@
 """The interface to where batches come from."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, BinaryIO, Protocol, TypeAlias
+
+from pydantic import Field
+
+from driftdesk.engine.model.values import Value
 
 
 class Frame(Protocol):
@@ -23,6 +27,31 @@ Data: TypeAlias = (
 )
 
 
+class Cursor(Value):
+    """How far a table has been read."""
+
+    input: str
+    """The database, the table and the column."""
+    value: str | None = None
+    """The highest that was read."""
+    seen: list[int] = Field(default=[])
+    """A digest of each row that was taken with that value, or with none."""
+    columns: list[str] = Field(default=[])
+    """Those that the digests are of."""
+    below: int = 0
+    """How many rows had a lower value."""
+    batch: str | None = None
+    """The last one that the ledger had when the table was read."""
+
+
+Cursors: TypeAlias = Callable[[str], Cursor | None]
+"""Gives the source's cursor on an input."""
+
+
+def no_cursors(input: str) -> None:
+    return None
+
+
 @dataclass(frozen=True)
 class Delivery:
     """The data for one batch, and what its input knows of it without reading it."""
@@ -35,8 +64,12 @@ class Delivery:
     name is a correction."""
     period: datetime | None = None
     """The time that the data is for."""
+    id: str | None = None
+    """Identifies it in place of its name and hash."""
+    cursor: Cursor | None = None
+    """Committed together with its batch."""
 
 
 class Input(Protocol):
-    def open(self) -> AbstractContextManager[list[Delivery]]:
+    def open(self, cursors: Cursors = no_cursors) -> AbstractContextManager[list[Delivery]]:
         """The deliveries on offer, in the order to load them. They can be read inside the block."""

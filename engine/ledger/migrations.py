@@ -11,6 +11,7 @@ ALTER TABLE ledger.reports RENAME lesson TO baseline_policy;
 ALTER TABLE ledger.settled RENAME TO left_quarantine;
 ALTER TABLE ledger.incidents DROP cause;
 ALTER TABLE ledger.outbox ADD done VARCHAR[];
+CREATE TABLE ledger.cursors (batch VARCHAR, input VARCHAR, cursor VARCHAR);
 
 CREATE TABLE ledger.incident_batches AS
 SELECT incident, f.batch, max(if(state = 'resolved', 0, quarantined)) AS quarantined,

@@ -88,6 +88,9 @@ CREATE TABLE ledger.outbox (
 CREATE TABLE ledger.inbox (
     source VARCHAR, file VARCHAR, stamp VARCHAR, batch VARCHAR, problem VARCHAR);
 
+-- For a batch of a table's new rows: how far the table has been read with it.
+CREATE TABLE ledger.cursors (batch VARCHAR, input VARCHAR, cursor VARCHAR);
+
 -- `onward` extends a repair from its batch to all that arrive after it.
 CREATE TABLE ledger.repairs (
     id INTEGER, commit BIGINT, source VARCHAR, batch VARCHAR, onward BOOLEAN, repair VARCHAR,

@@ -7,7 +7,8 @@ from dataclasses import replace
 from driftdesk.engine.alerts.send import send
 from driftdesk.engine.inputs import delta
 from driftdesk.engine.inputs.files import name_of
-from driftdesk.engine.inputs.protocol import Delivery, Input
+from driftdesk.engine.inputs.protocol import Cursor, Delivery, Input
+from driftdesk.engine.ledger import cursors
 from driftdesk.engine.ledger.commits import Author
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.actions import Action, Outcome
@@ -25,7 +26,12 @@ def run_loads(
     store: Store, source: str, input: Input, arrival: Arrival, spark: str | None
 ) -> Iterator[Report | InputError]:
     """Load all that an input offers. One delivery that cannot be read does not stop the others."""
-    with input.open() as deliveries, ExitStack() as stack:
+
+    def reached(table: str) -> Cursor | None:
+        with store.query() as db:
+            return cursors.last(db, source, table)
+
+    with input.open(reached) as deliveries, ExitStack() as stack:
         if spark:
             from driftdesk.engine.pipeline.spark.executor import connect
 

@@ -10,7 +10,7 @@ from driftdesk.engine.gate.run import Gate
 from driftdesk.engine.inputs import controls
 from driftdesk.engine.inputs.names import time_in_path
 from driftdesk.engine.inputs.protocol import Delivery
-from driftdesk.engine.ledger import batches, contracts, repairs
+from driftdesk.engine.ledger import batches, contracts, cursors, repairs
 from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.errors import ConcurrentChange, InputError, WorkspaceBusy
@@ -82,7 +82,10 @@ def _load(store: Store, batch: Batch, received: Received, arrival: Arrival) -> R
                 if arrival.dry_run:
                     return decision.record.report.but(batch=None)
                 author = replace(arrival.author, quiet=arrival.backfill)
-                return commit_new(db, analysed, decision, author)
+                report = commit_new(db, analysed, decision, author)
+                if received.cursor and report.batch:
+                    cursors.advance(db, batch.source, report.batch, received.cursor)
+                return report
 
 
 def _plan(store: Store, db: sql.Connection, batch: Batch, arrival: Arrival) -> _Plan | Report:

@@ -16,7 +16,7 @@ from driftdesk.engine.inputs import delta, names
 from driftdesk.engine.inputs.archive import Archive
 from driftdesk.engine.inputs.files import fetch, files_in, name_of
 from driftdesk.engine.inputs.memory import write_rows
-from driftdesk.engine.inputs.protocol import Delivery
+from driftdesk.engine.inputs.protocol import Cursor, Delivery
 from driftdesk.engine.ledger.batches import ArchivedFile, Batch
 from driftdesk.engine.ledger.commits import Author
 from driftdesk.engine.model.times import time_in_name
@@ -48,6 +48,7 @@ class Received:
     parts: list[Part]
     undated: bool
     """Whether it is a backfill that only its rows or its folder can date."""
+    cursor: Cursor | None
 
 
 @contextmanager
@@ -75,7 +76,7 @@ def receive(
             received_at=now,
         )
         parts = [Part(path, label) for label, _, path in kept]
-        yield Received(batch, parts, undated=arrival.backfill and not at)
+        yield Received(batch, parts, arrival.backfill and not at, delivery.cursor)
 
 
 @contextmanager
@@ -90,6 +91,7 @@ def receive_sample(source: str, sample: Delivery, workspace: Path) -> Iterator[R
 def declared_identity(delivery: Delivery, arrival: Arrival) -> str | None:
     """What identifies a delivery in place of its hash."""
     own = f"{delivery.name} {delivery.version}" if delivery.version else arrival.id
+    own = own or delivery.id
     return f"id:{own}" if own else None
 
 

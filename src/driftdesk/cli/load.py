@@ -24,7 +24,10 @@ def _files(command: options.Function) -> options.Function:
         ),
         click.option("--table", help="The table or view to read from it."),
         click.option(
-            "--from", "database", type=Path, metavar="DB", help="Read a DuckDB file, not files."
+            "--from",
+            "database",
+            metavar="DB",
+            help="Read a DuckDB file, a postgresql:// URL or a Delta table, not files.",
         ),
         click.argument("files", nargs=-1, metavar="FILE..."),
     ):
@@ -32,6 +35,9 @@ def _files(command: options.Function) -> options.Function:
     return command
 
 
+_cursor = click.option(
+    "--cursor", metavar="COLUMN", help="Take the rows that are new by this rising column."
+)
 _at = click.option("--at", metavar="TIME", help="When it arrived (UTC). Default: now.")
 
 
@@ -114,10 +120,13 @@ def infer(source: str, files: tuple[str, ...], force: bool, dry_run: bool, **giv
         "ingest orders corrected.csv --replaces b-000042",
         "ingest orders - --id run-1187 < today.jsonl",
         "ingest orders --from shop.duckdb --table orders --batch-by 'placed_at::date'",
+        "ingest orders --from postgresql://app@db/shop --table orders --cursor id",
+        "ingest orders s3://drop/orders/dt=2025-03-04",
     )
 )
 @click.argument("source")
 @_files
+@_cursor
 @_at
 @click.option("--backfill", is_flag=True, help="Date each file by its name or events. No alerts.")
 @click.option("--id", "id_", help="Identifies the delivery, so that a retry is skipped.")
@@ -132,7 +141,7 @@ def ingest(
 
     Good rows land, bad rows go to quarantine, and a batch with a critical finding is held (exit
     1). A FILE can be CSV, JSON, JSON Lines, Parquet or Arrow, plain, gzip or zstd; a folder of
-    parts; or - for standard input.
+    parts or a Delta table; any of them at an s3:// URL; or - for standard input.
     """
     from driftdesk.engine.ledger.commits import Author
     from driftdesk.engine.pipeline.receive import Arrival
@@ -148,6 +157,7 @@ def ingest(
 @click.command(epilog=examples("check orders today.csv", "check orders today.csv --json"))
 @click.argument("source")
 @_files
+@_cursor
 @_at
 @options.control
 @options.reporting
@@ -159,15 +169,23 @@ def check(source: str, files: tuple[str, ...], **given: Any) -> int:
 
 
 def _input(files: tuple[str, ...], given: dict[str, Any]) -> "Input":
-    from driftdesk.engine.inputs.database import DatabaseTable
     from driftdesk.engine.inputs.files import Files
 
-    if given["database"]:
-        if files or not given["table"]:
+    database, by, cursor = given["database"], given["batch_by"], given.get("cursor")
+    if database:
+        from driftdesk.engine.inputs import delta
+        from driftdesk.engine.inputs.database import DatabaseTable
+
+        table = given["table"]
+        if not table and not database.startswith("postgres") and delta.is_table(database):
+            table = Path(database).name
+        if files or not table:
             raise click.UsageError("--from takes --table, and no FILE.")
-        return DatabaseTable(given["database"], given["table"], given["batch_by"])
-    if given["table"] or given["batch_by"]:
-        raise click.UsageError("--table and --batch-by need --from DB.")
+        if by and cursor:
+            raise click.UsageError("Give --batch-by or --cursor, not both.")
+        return DatabaseTable(database, table, by, cursor)
+    if given["table"] or by or cursor:
+        raise click.UsageError("--table, --batch-by and --cursor need --from DB.")
     if not files:
         raise click.UsageError("Name at least one FILE.")
     paths = [sys.stdin.buffer if file == "-" else file for file in files]
@@ -205,6 +223,8 @@ def _load(source: str, files: tuple[str, ...], arrival: "Arrival", given: dict[s
             statuses[report.status] += 1
             rows.update(report.rows.model_dump())
             code = max(code, int(any(finding.holds for finding in report.findings)))
+    if given["cursor"] and not statuses and not given["as_json"]:
+        output.say("No new rows.")
     if statuses.total() > 1 and not given["as_json"]:
         batches = ", ".join(f"{count:,} {status}" for status, count in statuses.items())
         total = counted(statuses.total(), "batch", "batches")

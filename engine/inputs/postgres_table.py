@@ -1,0 +1,105 @@
+"""Rows from Postgres, copied to DuckDB as text and given their types without loss."""
+
+import tempfile
+from typing import Any
+
+from driftdesk.engine.system import postgres, sql
+
+_TYPES = {
+    "bool": "BOOLEAN",
+    "int2": "SMALLINT",
+    "int4": "INTEGER",
+    "int8": "BIGINT",
+    "float4": "FLOAT",
+    "float8": "DOUBLE",
+    "date": "DATE",
+    "timestamp": "TIMESTAMP",
+    "timestamptz": "TIMESTAMPTZ",
+    "json": "JSON",
+    "jsonb": "JSON",
+}
+_WIDEST = 38
+
+
+class Postgres:
+    def __init__(self, connection: postgres.Connection) -> None:
+        self._connection, self.name = connection, str(connection.info.dbname)
+        connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+
+    def relations(self) -> dict[str, str]:
+        found = self.rows(
+            """SELECT nspname, relname, pg_table_is_visible(c.oid)
+            FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+            WHERE relkind IN ('r', 'p', 'v', 'm', 'f')
+                AND nspname !~ '^pg_' AND nspname <> 'information_schema'"""
+        )
+        return {
+            key: f"{sql.ident(schema)}.{sql.ident(name)}"
+            for schema, name, visible in found
+            for key in [*([name] if visible else []), f"{schema}.{name}"]
+        }
+
+    def rows(self, query: str) -> list[tuple[Any, ...]]:
+        return list(self._connection.execute(query).fetchall())
+
+    def finish(self) -> None:
+        self._connection.close()
+
+    def local(self, db: sql.Connection, query: str) -> str:
+        columns = self._connection.execute(f"SELECT * FROM ({query}) q LIMIT 0").description
+        listed = ", ".join(str(column.type_code) for column in columns)
+        # Arrays and composite values travel as JSON.
+        kinds = dict(
+            self.rows(
+                f"""SELECT oid, CASE WHEN typcategory IN ('A', 'C') THEN 'nested' ELSE typname END
+                FROM pg_type WHERE oid IN ({listed})"""
+            )
+        )
+        forms = {"nested": "to_json({})", "money": "{}::numeric"}
+        sent = [forms.get(kinds[c.type_code], "{}").format(sql.ident(c.name)) for c in columns]
+        texts = self._copy(db, f"SELECT 0, {', '.join(sent)} FROM ({query}) q", len(columns))
+        typed = ", ".join(
+            f"{_typed(db, texts, f'c{n}', kinds[c.type_code], c)} AS {sql.ident(c.name)}"
+            for n, c in enumerate(columns, 1)
+        )
+        table = sql.unique_name("theirs")
+        db.execute(f"CREATE TEMP TABLE {table} AS SELECT {typed} FROM {texts}; DROP TABLE {texts}")
+        return table
+
+    def _copy(self, db: sql.Connection, query: str, width: int) -> str:
+        """A table of text. Its first column is filler, so that no row is a blank line."""
+        table, names = sql.unique_name("texts"), [f"c{n}" for n in range(width + 1)]
+        with tempfile.NamedTemporaryFile(prefix="driftdesk-") as file:
+            longest = 2**21
+            with self._connection.cursor().copy(f"COPY ({query}) TO STDOUT (FORMAT csv)") as copy:
+                for row in copy:
+                    longest = max(longest, file.write(row))
+            file.flush()
+            db.execute(
+                f"""CREATE TEMP TABLE {table} AS FROM read_csv({sql.literal(file.name)},
+                    columns = {dict.fromkeys(names, "VARCHAR")}, auto_detect = false,
+                    header = false, delim = ',', quote = '"', escape = '"', new_line = '\\n',
+                    allow_quoted_nulls = false, parallel = false, max_line_size = {2 * longest})"""
+            )
+        return table
+
+
+def _typed(db: sql.Connection, texts: str, text: str, kind: str, column: Any) -> str:
+    """A column with a value that its type cannot hold stays text, for the gate to judge."""
+    if kind == "bytea":
+        return f"unhex({text}[3:])"
+    target, otherwise = _TYPES.get("json" if kind == "nested" else kind), text
+    if kind in ("numeric", "money"):
+        target, otherwise = _decimal(db, texts, text, column), f"{text}::JSON"
+    if target and not sql.exists(
+        db, f"{texts} WHERE {text} IS NOT NULL AND try_cast({text} AS {target}) IS NULL"
+    ):
+        return f"{text}::{target}"
+    return otherwise
+
+
+def _decimal(db: sql.Connection, texts: str, text: str, column: Any) -> str | None:
+    if column.precision and 0 <= column.scale <= column.precision <= _WIDEST:
+        return f"DECIMAL({column.precision}, {column.scale})"
+    scale = sql.scalar(db, f"SELECT max(length(split_part({text}, '.', 2))) FROM {texts}") or 0
+    return f"DECIMAL({_WIDEST}, {scale})" if scale <= _WIDEST else None

@@ -1,0 +1,148 @@
+"""A user's own table, read-only and as DuckDB can query it: in DuckDB, Postgres or Delta."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import duckdb
+import pyarrow as pa
+
+from driftdesk.engine.contract.coherence import first_line
+from driftdesk.engine.inputs import delta, postgres_table
+from driftdesk.engine.model.errors import InputError, WorkspaceBusy, suggest
+from driftdesk.engine.model.urls import is_url
+from driftdesk.engine.system import postgres, sql
+
+# Arrow has no integers this wide, and no time of day with an offset.
+_LOSSLESS = {
+    "HUGEINT": "DECIMAL(38,0)",
+    "UHUGEINT": "DECIMAL(38,0)",
+    "TIME WITH TIME ZONE": "VARCHAR",
+}
+
+
+class Database(Protocol):
+    """It does not change while it is open. Its SQL is what DuckDB and Postgres share."""
+
+    @property
+    def name(self) -> str: ...
+
+    def relations(self) -> dict[str, str]:
+        """The SQL for each table and view, by its name: with its schema, unless that is implied."""
+
+    def rows(self, query: str) -> list[tuple[Any, ...]]: ...
+
+    def finish(self) -> None:
+        """Let go of the server, once the rows are local."""
+
+    def local(self, db: sql.Connection, query: str) -> str:
+        """The query's rows as a relation of `db`."""
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Some rows of a table, as the data of a delivery."""
+
+    db: sql.Connection
+    relation: str
+    where: str = "true"
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        types = column_types(self.db, self.relation)
+        columns = ", ".join(
+            f"{sql.ident(name)}{f'::{_LOSSLESS[kind]}' if kind in _LOSSLESS else ''}"
+            f" AS {sql.ident(name)}"
+            for name, kind in types.items()
+        )
+        query = f"SELECT {columns} FROM {self.relation} WHERE {self.where}"
+        reader = self.db.sql(query).to_arrow_reader(sql.ROW_GROUP)
+        schema = pa.schema(
+            field.with_type(pa.json_()) if types[field.name] == "JSON" else field
+            for field in reader.schema
+        )
+        return reader.cast(schema).__arrow_c_stream__(requested_schema)
+
+
+def column_types(db: sql.Connection, relation: str) -> dict[str, str]:
+    return {name: kind for name, kind, *_ in sql.rows(db, f"DESCRIBE FROM {relation}")}
+
+
+def relation_of(database: Database, table: str) -> str:
+    known = database.relations()
+    for wanted in (table, table.removeprefix("main.").removeprefix("public.")):
+        for name in (wanted, *(name for name in known if name.lower() == wanted.lower())):
+            if name in known:
+                return known[name]
+    raise InputError(f"The database has no table {table!r}. {suggest(table, known)}")
+
+
+@contextmanager
+def opened(location: str | Path, db: sql.Connection) -> Iterator[Database]:
+    """`location` is a DuckDB file, a postgresql:// URL or a Delta table."""
+    if postgres.is_postgres(location):
+        with postgres.connected(str(location), "read") as connection:
+            yield postgres_table.Postgres(connection)
+    elif delta.is_table(location):
+        with delta.opened(str(location)) as table:
+            name, copy = Path(location).name, sql.unique_name("delta")
+            db.from_arrow(pa.RecordBatchReader.from_stream(table)).create_view(f"{copy}_scan")
+            db.execute(f"CREATE TEMP TABLE {copy} AS FROM {copy}_scan; DROP VIEW {copy}_scan")
+            yield _DuckDB(db, name, {name: copy})
+    elif is_url(location):
+        raise InputError(
+            f"Cannot read {location}. Name a DuckDB file, a postgresql:// URL or a Delta table."
+        )
+    else:
+        with _attached(Path(location), db) as relations:
+            yield _DuckDB(db, Path(location).name, relations)
+
+
+@dataclass(frozen=True)
+class _DuckDB:
+    db: sql.Connection
+    name: str
+    known: dict[str, str]
+
+    def relations(self) -> dict[str, str]:
+        return self.known
+
+    def rows(self, query: str) -> list[tuple[Any, ...]]:
+        return sql.rows(self.db, query)
+
+    def finish(self) -> None:
+        """Its rows are read where they lie."""
+
+    def local(self, db: sql.Connection, query: str) -> str:
+        return f"({query})"
+
+
+@contextmanager
+def _attached(path: Path, db: sql.Connection) -> Iterator[dict[str, str]]:
+    if path.name == "warehouse.duckdb" and path.with_name("warehouse.lock").exists():
+        raise InputError("That is driftdesk's own warehouse. Name another database.")
+    if not path.is_file():
+        raise InputError(f"There is no database {path}. Check the path.")
+    alias = sql.unique_name("theirs")
+    try:
+        db.execute(f"ATTACH {sql.literal(str(path))} AS {alias} (TYPE duckdb, READ_ONLY)")
+    except duckdb.Error as error:
+        if holder := sql.lock_holder(error):
+            raise WorkspaceBusy(f"{holder} has {path} open. Close it and try again.") from None
+        raise InputError(f"Cannot open {path} as a DuckDB file: {first_line(error)}") from None
+    try:
+        db.execute(f"USE {alias}")
+        found = sql.rows(
+            db,
+            """SELECT table_schema, table_name FROM information_schema.tables
+            WHERE table_catalog = current_database()""",
+        )
+        yield {
+            name
+            if schema == "main"
+            else f"{schema}.{name}": f"{sql.ident(schema)}.{sql.ident(name)}"
+            for schema, name in found
+        }
+    finally:
+        db.execute(f"USE memory; DETACH {alias}")

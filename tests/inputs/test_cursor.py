@@ -1,0 +1,68 @@
+"""Taking only a table's new rows."""
+
+from dataclasses import replace
+
+import duckdb
+import pyarrow as pa
+import pytest
+from deltalake import write_deltalake
+
+from driftdesk import WorkspaceBusy
+from driftdesk.engine.inputs.database import DatabaseTable
+from driftdesk.engine.ops.run import run_load
+from driftdesk.engine.pipeline.receive import Arrival
+from support import assert_sound, column, run, write_contract
+
+EVENTS = "source: events\nfields: {n: {type: integer}, v: {type: string}}"
+
+
+@pytest.fixture
+def table(workspace, tmp_path):
+    write_contract(workspace, EVENTS, "events")
+    return DatabaseTable(tmp_path / "app.duckdb", "events", cursor="N")
+
+
+def change(table, statement):
+    with duckdb.connect(table.location) as db:
+        db.execute(f"CREATE TABLE IF NOT EXISTS events (n INT, v TEXT); {statement}")
+
+
+def add(workspace, table, values):
+    change(table, f"INSERT INTO events (n, v) VALUES {values}" if values else "")
+    return [report.rows.read for report in workspace.load("events", table, Arrival())]
+
+
+def test_ties_repeats_and_nulls_are_each_taken_once(workspace, table, caplog):
+    assert add(workspace, table, "(1, 'a'), (2, 'a'), (NULL, 'a')") == [3]
+    assert add(workspace, table, "") == []
+    assert add(workspace, table, "(2, 'a')") == add(workspace, table, "(2, 'a')") == [1]
+    change(table, "ALTER TABLE events ADD extra INT")
+    assert add(workspace, table, "(2, 'b'), (10, 'a'), (NULL, 'a')") == [3]
+    workspace.retract("4", why="to read it again")
+    change(table, "ALTER TABLE events DROP extra")
+    assert add(workspace, table, "") == [3]
+    assert column(workspace, "SELECT count(*) FROM landing.events") == [8]
+    assert caplog.text == ""
+    assert add(workspace, table, "(5, 'late')") == []
+    assert "1 new row behind the cursor" in caplog.text
+    assert_sound(workspace)
+
+
+def test_two_runs_cannot_both_take_a_row(workspace, table):
+    change(table, "INSERT INTO events VALUES (1, 'a')")
+    with table.open() as (stale,):
+        rows = pa.table(stale.data)
+    assert add(workspace, table, "(2, 'a')") == [2]
+    with pytest.raises(WorkspaceBusy, match="took these rows"):
+        workspace.view(run_load, "events", replace(stale, data=rows), Arrival())
+    assert column(workspace, "SELECT n FROM landing.events") == [1, 2]
+
+
+def test_a_delta_table_has_a_cursor_too(workspace, table, tmp_path):
+    for rows in (3, 2):
+        more = pa.table({"n": [10 - rows] * rows, "v": ["a"] * rows})
+        write_deltalake(tmp_path / "lake", more, mode="append")
+        done = run(
+            "ingest", "events", "--from", tmp_path / "lake", "--cursor", "n", workspace=workspace
+        )
+        assert f"{rows} rows: {rows} landed" in done.stdout, done.stderr
