@@ -5,7 +5,7 @@ READY := .venv/.ready
 # Compiling the modules again at each start would slow every command.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-spark test-postgres bench lint format smoke screenshots
+.PHONY: demo test test-spark test-postgres test-s3 test-dbt bench lint format smoke screenshots
 
 demo: $(READY)
 	$(BIN)/driftdesk demo
@@ -18,6 +18,20 @@ test-spark: .venv/.spark
 
 test-postgres: $(READY)
 	$(BIN)/pytest -q tests/postgres/*.py
+
+test-s3: .venv/.s3 .venv/seaweedfs
+	PATH="$(CURDIR)/.venv/seaweedfs/bin:$$PATH" $(BIN)/pytest -q tests/s3/*.py
+
+test-dbt: $(READY) .venv/dbt
+	PATH="$(CURDIR)/.venv/dbt/bin:$$PATH" $(BIN)/pytest -q tests/dbt/*.py
+
+.venv/seaweedfs: | $(READY)
+	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --override-channels -c conda-forge seaweedfs
+
+# dbt pins libraries of its own, so it gets an environment of its own.
+.venv/dbt: | $(READY)
+	$(PYTHON) -m venv $@
+	$@/bin/pip install --quiet --disable-pip-version-check dbt-duckdb 'dbt-core<1.12' || { rm -r $@; exit 1; }
 
 bench: .venv/.bench
 	$(BIN)/python tests/benchmarks/speed.py
@@ -45,6 +59,6 @@ $(READY): pyproject.toml constraints.txt
 	$(BIN)/python -m compileall -q src/driftdesk src/driftdesk/engine/ src/driftdesk/tui/
 	touch $@
 
-.venv/.spark .venv/.bench: .venv/.%: $(READY)
+.venv/.spark .venv/.bench .venv/.s3: .venv/.%: $(READY)
 	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[$*]'
 	touch $@

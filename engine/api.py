@@ -21,13 +21,16 @@ from driftdesk.engine.model import actions
 from driftdesk.engine.model.actions import Outcome, Selection
 from driftdesk.engine.model.errors import DriftdeskError, InputError
 from driftdesk.engine.model.fixes import Approve, as_text, edits_from, repair_from
+from driftdesk.engine.model.publication import Published
 from driftdesk.engine.model.report import Report
 from driftdesk.engine.model.settings import Settings
 from driftdesk.engine.model.times import in_utc, length_of
+from driftdesk.engine.model.urls import is_url
 from driftdesk.engine.model.values import Progress
-from driftdesk.engine.ops.export import Exported, Extract, as_arrow, to_file, to_folder
+from driftdesk.engine.ops.export import Exported, Extract, as_arrow, to_disk, to_store
 from driftdesk.engine.ops.overdue import run_due_tasks
 from driftdesk.engine.ops.prune import Pruned, prune
+from driftdesk.engine.ops.publish.follow import publish_now
 from driftdesk.engine.ops.run import run_action, run_load, run_loads
 from driftdesk.engine.ops.verify import Verification, verify
 from driftdesk.engine.ops.watch import watch
@@ -275,9 +278,15 @@ class Workspace:
     def export_to(
         self, source: str, out: str | os.PathLike[str], *, incremental: bool = False, **what: Any
     ) -> Exported:
-        """Write them to a file or folder. Takes `quarantined`, `since`, `format` and `verbatim`."""
-        write = to_folder if incremental else to_file
-        return write(self._store, Extract(source, **what), Path(out))
+        """Write them to a path or URL. Takes `quarantined`, `since`, `format` and `verbatim`."""
+        write = to_store if is_url(out) else to_disk
+        return write(self._store, Extract(source, **what), os.fspath(out), incremental)
+
+    def publish(
+        self, source: str, to: str | os.PathLike[str] | None = None, *, whole: bool = False
+    ) -> list[Published]:
+        """Bring a copy in a folder, a bucket or Postgres up to date. Default: those configured."""
+        return publish_now(self._store, source, os.fspath(to) if to else None, whole)
 
     def prune(
         self,

@@ -93,3 +93,30 @@ def assert_sound(workspace):
     assert [
         problem for each in Workspace(workspace.path).verify() for problem in each.problems
     ] == []
+
+
+def changes_of_every_kind(workspace, deliver):
+    """Make each kind of change that a published copy must follow, and yield its name."""
+    first = deliver(orders(1, 10, currency={3: "CAD"}, note={4: 'a,"b"\n€', 5: "\\."})).batch
+    yield "a load"
+    held = deliver(orders(11, 10, amount=dict.fromkeys(range(11, 18), -1))).batch
+    last = deliver(orders(21, 10)).batch
+    yield "a held batch"
+    workspace.accept(held)
+    yield "an accept"
+    workspace.edit("orders", approve=[("currency", "CAD")], replay=True)
+    yield "a replay"
+    workspace.repair(first, "amount", scale=2)
+    yield "a repair"
+    workspace.undo(workspace.log()[0].commit)
+    yield "an undo"
+    path = workspace.path / "contracts" / "orders.yaml"
+    wider = "  day: {type: date}\n  price: {type: decimal, scale: 2}\nconsumers"
+    path.write_text(path.read_text().replace("consumers", wider) + "on_repeat: latest\n")
+    deliver([row | {"day": "2025-03-01", "price": "1.50"} for row in orders(30, 3)])
+    yield "new fields, and a key that is taken over"
+    workspace.retract(last, why="testing")
+    yield "a retraction"
+    for batch in column(workspace, "SELECT DISTINCT _batch FROM landing.orders"):
+        workspace.retract(batch, why="testing")
+    yield "an empty table"

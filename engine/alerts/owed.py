@@ -93,8 +93,9 @@ def _alert(
     )
     finding = mask_finding(incident.finding, sensitive)
     name = incident.incident
+    key = f"driftdesk-{incident.source}-{name}-{incident.opened_at:%Y%m%d%H%M%S%f}"
     return Alert(
-        key=f"driftdesk-{incident.source}-{name}-{incident.opened_at:%Y%m%d%H%M%S%f}",
+        key=last.alert.key if last else key,
         event=event,
         previous=last.alert.event if last else None,
         at=now,

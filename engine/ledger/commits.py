@@ -112,7 +112,8 @@ def in_effect(
 
 
 def last_by_operator(db: sql.Connection, source: str) -> int:
-    where = "source = ? AND action NOT IN ('ingest', 'overdue', 'inbox', 'prune')"
+    unattended = ["ingest", "overdue", "inbox", "prune", "publish", "blocked"]
+    where = f"source = ? AND NOT {sql.one_of('action', unattended)}"
     return max((entry.commit for entry in select(db, where, source, limit=1)), default=0)
 
 

@@ -82,6 +82,12 @@ def without_batch(commit: Commit, kind: str) -> Incident | None:
     return next((each for each in found if each.finding.kind == kind), None)
 
 
+def of_kind(db: sql.Connection, kind: str) -> list[Incident]:
+    """As `without_batch`, for every source."""
+    found = _select(db, "state <> 'resolved' AND batch IS NULL")
+    return [each for each in found if each.finding.kind == kind]
+
+
 def report(
     commit: Commit,
     known: Incident | None,

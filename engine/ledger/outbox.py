@@ -26,11 +26,13 @@ class Entry(Value):
     """The steps of its delivery that went through."""
 
 
-def add(db: sql.Connection, route: str, alert: Alert, raised_in: int) -> None:
+def add(
+    db: sql.Connection, route: str, alert: Alert, raised_in: int, state: str = "pending"
+) -> None:
     db.execute(
         """INSERT INTO ledger.outbox (id, route, incident, event, raised_in, alert, state, attempts)
-        SELECT coalesce(max(id), 0) + 1, ?, ?, ?, ?, ?, 'pending', 0 FROM ledger.outbox""",
-        [route, alert.incident, alert.event, raised_in, alert.model_dump_json()],
+        SELECT coalesce(max(id), 0) + 1, ?, ?, ?, ?, ?, ?, 0 FROM ledger.outbox""",
+        [route, alert.incident, alert.event, raised_in, alert.model_dump_json(), state],
     )
 
 

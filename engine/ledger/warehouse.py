@@ -15,7 +15,7 @@ from pathlib import Path
 import duckdb
 
 from driftdesk.engine.ledger import migrations, schema
-from driftdesk.engine.model.errors import DriftdeskError, WorkspaceBusy
+from driftdesk.engine.model.errors import DriftdeskError, WarehouseHeldOpen
 from driftdesk.engine.system import files, sql
 from driftdesk.engine.system.locks import holding
 
@@ -152,9 +152,7 @@ def _using(db: sql.Connection, path: str, options: str, wait: float = 0) -> Iter
                 reason = str(error).splitlines()[0]
                 raise DriftdeskError(f"Cannot open {path}: {reason}") from None
             if time.monotonic() > deadline:
-                raise WorkspaceBusy(
-                    f"{holder} has the warehouse open. Close that connection and try again."
-                ) from None
+                raise WarehouseHeldOpen(holder) from None
             time.sleep(_POLL)
     try:
         yield

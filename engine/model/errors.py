@@ -29,6 +29,20 @@ class WorkspaceBusy(DriftdeskError):
     exit_code = 75
 
 
+class WarehouseHeldOpen(WorkspaceBusy):
+    """The process in the way is not driftdesk's, and may never let go."""
+
+    def __init__(self, holder: str) -> None:
+        super().__init__(holder)
+        self.holder = holder
+
+    def __str__(self) -> str:
+        return (
+            f"{self.holder} has the warehouse open. Close that connection and try again. To read"
+            " without blocking loads, use a copy made by `driftdesk publish`."
+        )
+
+
 class StalePreview(DriftdeskError):
     """The source changed between a preview and its confirmation."""
 

@@ -44,6 +44,8 @@ class Settings(Section):
     limits: Limits = Field(default_factory=Limits)
     inboxes: dict[str, Names] = Field(default={})
     """Globs, by source."""
+    publish: dict[str, Names] = Field(default={})
+    """Folders and URLs, by source. `*` stands for every source."""
     watch: Watching = Field(default_factory=Watching)
     routes: dict[RouteName, Route] = Field(default={})
     retention: Retention = Field(default_factory=Retention)

@@ -1,6 +1,7 @@
 """A source's landed or quarantined rows, whole or as the changes since a commit."""
 
 import re
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,8 +14,9 @@ from driftdesk.engine.ledger import commits, contracts, moves
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.model.report import State
+from driftdesk.engine.model.urls import without_passwords
 from driftdesk.engine.model.values import Value
-from driftdesk.engine.system import sql
+from driftdesk.engine.system import sql, stores
 from driftdesk.engine.system.failures import plain_errors
 from driftdesk.engine.system.files import replacing
 from driftdesk.engine.system.locks import holding
@@ -58,19 +60,52 @@ def as_arrow(store: Store, extract: Extract) -> pa.Table:
     return table.replace_schema_metadata({"commit": str(commit)})
 
 
-def to_file(store: Store, extract: Extract, target: Path) -> Exported:
+def to_disk(store: Store, extract: Extract, out: str, incremental: bool) -> Exported:
+    return (_to_folder if incremental else _to_file)(store, extract, Path(out))
+
+
+def to_store(store: Store, extract: Extract, url: str, incremental: bool) -> Exported:
+    """As `to_disk`, by way of a scratch folder."""
+    with tempfile.TemporaryDirectory(prefix="driftdesk-") as scratch:
+        if not incremental:
+            done = _to_file(store, extract, Path(scratch, url.rpartition("/")[2] or "export"), url)
+            stores.upload(Path(done.file or ""), url)
+            return done.but(file=without_passwords(url))
+        url, cursor = url.rstrip("/"), Path(scratch, f".{_stem(extract)}.cursor")
+        busy = f"Another export is writing to {url}. Try again when it ends."
+        with plain_errors(), holding(store.root / "export.lock", 60, busy):
+            for name in stores.listing(url):
+                if name.startswith(f"{extract.source}.") and "/" not in name:
+                    Path(scratch, name).touch()
+            if reached := stores.content(f"{url}/{cursor.name}"):
+                cursor.write_bytes(reached)
+            if not (done := _to_folder(store, extract, Path(scratch))).file:
+                return done
+            file = Path(done.file or "")
+            for each in (file, cursor):
+                stores.upload(each, f"{url}/{each.name}")
+        return done.but(file=without_passwords(f"{url}/{file.name}"))
+
+
+def _stem(extract: Extract) -> str:
+    return extract.source + (".quarantine" if extract.quarantined else "")
+
+
+def _to_file(store: Store, extract: Extract, target: Path, shown: str | None = None) -> Exported:
     format = extract.format or target.suffix.removeprefix(".").lower()
     if format not in _COPY_OPTIONS:
-        raise DriftdeskError(f"{target} does not end in .parquet, .csv or .jsonl. Use --format.")
+        raise DriftdeskError(
+            f"{shown or target} does not end in .parquet, .csv or .jsonl. Use --format."
+        )
     store.refuse_own_file(target)
     with _snapshot(store, extract, extract.since) as (db, commit):
         _write(db, extract, format, target)
         return _summary(db, extract.source, target, extract.since, commit)
 
 
-def to_folder(store: Store, extract: Extract, folder: Path) -> Exported:
+def _to_folder(store: Store, extract: Extract, folder: Path) -> Exported:
     """Add one file, of the changes since the last export to this folder."""
-    stem = extract.source + (".quarantine" if extract.quarantined else "")
+    stem = _stem(extract)
     format, cursor = extract.format or "parquet", folder / f".{stem}.cursor"
     store.contracts.path(extract.source)  # Refuses a name that is not safe in a path.
     if folder.exists() and not folder.is_dir():

@@ -9,15 +9,20 @@ from driftdesk.engine.ledger.commits import Author, Commit
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.report import Finding
 from driftdesk.engine.model.wording import span
+from driftdesk.engine.ops.blocked import record_blockages
+from driftdesk.engine.ops.publish.follow import catch_up
 from driftdesk.engine.views.status import SourceStatus, statuses_in
 
 KIND = "overdue"
 
 
 def run_due_tasks(store: Store, arriving: Set[str] = frozenset()) -> None:
-    """Open incidents for overdue sources, but not those whose file is `arriving`, and alert."""
+    """Open incidents for overdue sources, but not those whose file is `arriving`. Then
+    publish and alert."""
     if store.warehouse.writable:
+        record_blockages(store)
         _raise_overdue(store, arriving)
+        catch_up(store)
         send(store)
 
 

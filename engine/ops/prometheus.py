@@ -1,5 +1,6 @@
 """Health as Prometheus text. Labels hold names and fixed words only, never data."""
 
+import re
 import time
 from collections.abc import Iterator
 from datetime import datetime
@@ -24,6 +25,8 @@ _HELP = {
     "last_batch_quarantined_ratio": "The share of the latest batch that is in quarantine.",
     "last_arrival_timestamp_seconds": "When the latest batch arrived.",
     "oldest_hold_timestamp_seconds": "When the oldest held batch arrived.",
+    "publish_lag_commits": "Commits that a published copy lacks.",
+    "publish_lag_seconds": "The age of the oldest of them.",
     "undelivered_alerts": "Alerts that are pending or were rejected.",
     "status_timestamp_seconds": "When these metrics were written.",
 }
@@ -38,7 +41,7 @@ def write_metrics(store: Store, found: list[SourceStatus], target: Path) -> None
 
 def metrics_text(store: Store, found: list[SourceStatus]) -> str:
     routes, undelivered = store.settings.routes, undelivered_alerts(store)
-    # Names of sources and routes are letters, digits, _ and -, so no label needs escaping.
+    # Names of sources and routes are letters, digits, _ and -, so they need no escaping.
     samples: dict[str, list[tuple[str, float]]] = {name: [] for name in _HELP}
     for status in sorted(found, key=lambda each: each.source):
         for name, label, value in _samples(status):
@@ -63,6 +66,11 @@ def _samples(status: SourceStatus) -> Iterator[tuple[str, str, float | None]]:
     for severity in ("warn", "critical"):
         count = sum(incident.severity == severity for incident in status.incidents)
         yield "open_incidents", f',severity="{severity}"', count
+    for copy in status.published:
+        escaped = re.sub(r'([\\"])', r"\\\1", copy.destination).replace("\n", r"\n")
+        since, label = _seconds(copy.behind_since), f',destination="{escaped}"'
+        yield "publish_lag_commits", label, copy.commits_behind
+        yield "publish_lag_seconds", label, max(round(time.time()) - since, 0) if since else 0
     yield "batches", "", status.batches
     yield "held_batches", "", status.held_batches
     yield "overdue", "", int(status.overdue)

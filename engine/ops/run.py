@@ -1,4 +1,4 @@
-"""A load or an action, with all that follows its commit: waiting rows, alerts and masking."""
+"""A load or an action, with all that follows its commit: waiting rows, copies and alerts."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -15,6 +15,8 @@ from driftdesk.engine.model.actions import Action, Outcome
 from driftdesk.engine.model.errors import InputError
 from driftdesk.engine.model.report import Report
 from driftdesk.engine.model.values import Progress
+from driftdesk.engine.ops.blocked import noting_blockage, record_blockages
+from driftdesk.engine.ops.publish.follow import catch_up
 from driftdesk.engine.pipeline.ingest import ingest
 from driftdesk.engine.pipeline.receive import Arrival
 from driftdesk.engine.triage.perform import perform
@@ -28,7 +30,7 @@ def run_loads(
     """Load all that an input offers. One delivery that cannot be read does not stop the others."""
 
     def reached(table: str) -> Cursor | None:
-        with store.query() as db:
+        with noting_blockage(store, source, arrival.dry_run), store.query() as db:
             return cursors.last(db, source, table)
 
     with input.open(reached) as deliveries, ExitStack() as stack:
@@ -49,12 +51,17 @@ def run_loads(
 
 
 def run_load(store: Store, source: str, delivery: Delivery, arrival: Arrival) -> Report:
-    with delta.through_log(delivery, name_of(delivery.data, store.root)) as readable:
+    with (
+        noting_blockage(store, source, arrival.dry_run),
+        delta.through_log(delivery, name_of(delivery.data, store.root)) as readable,
+    ):
         report = ingest(store, source, readable, arrival)
     if not arrival.dry_run:
         if report.status == "landed":
             notes = replay_waiting(store, source, replace(arrival.author, quiet=arrival.backfill))
             report = report.but(findings=[*report.findings, *notes])
+        record_blockages(store, loaded=source)
+        catch_up(store)
         send(store)
     return mask_report(report, sensitive_fields(store, source))
 
@@ -74,5 +81,6 @@ def run_action(
     if not dry_run:
         if done.gained("landed") > 0:
             replay_waiting(store, done.source, Author())
+        catch_up(store)
         send(store)
     return mask_outcome(done, sensitive_fields(store, done.source))

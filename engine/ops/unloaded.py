@@ -1,11 +1,11 @@
 """Recording inbox files as they are taken, and the incident for those that could not be loaded."""
 
-from driftdesk.engine.ledger import commits, inbox, incidents
-from driftdesk.engine.ledger.commits import Author
+from driftdesk.engine.ledger import inbox
 from driftdesk.engine.ledger.inbox import Taken
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.report import Finding
 from driftdesk.engine.model.wording import counted
+from driftdesk.engine.ops.standing import keep_incident
 from driftdesk.engine.system import sql
 
 KIND = "unloaded_file"
@@ -19,8 +19,7 @@ def remember(store: Store, source: str, file: str, taken: Taken | None) -> None:
 
 
 def _update_incident(db: sql.Connection, source: str) -> None:
-    commit = commits.begin(db, source, Author())
-    known = incidents.without_batch(commit, KIND)
+    finding = None
     if failed := inbox.failed(db, source):
         file, problem = failed[0]
         others = f" and {counted(len(failed) - 1, 'more file')}" if failed[1:] else ""
@@ -30,9 +29,4 @@ def _update_incident(db: sql.Connection, source: str) -> None:
             message=f"{file}{others} could not be loaded: {problem}",
             action="Put that right, or take the file out of the inbox. Either resolves this.",
         )
-        if not known or known.finding != finding:
-            incident = incidents.report(commit, known, finding, commit.at)
-            commit.finish("inbox", f"{incident}: {counted(len(failed), 'file')} not loaded")
-    elif known:
-        incidents.resolve(commit, known)
-        commit.finish("inbox", f"{known.incident} resolved: no failed file is left")
+    keep_incident(db, source, KIND, finding, "inbox")

@@ -21,6 +21,7 @@ from driftdesk.engine.model.report import LIVE, Report
 from driftdesk.engine.model.sections import duration_of
 from driftdesk.engine.model.settings import FILE
 from driftdesk.engine.model.urls import without_passwords
+from driftdesk.engine.ops.blocked import noting_blockage
 from driftdesk.engine.ops.inbox import InboxFile, files_in, stamp_of
 from driftdesk.engine.ops.overdue import run_due_tasks
 from driftdesk.engine.ops.run import run_load
@@ -122,7 +123,8 @@ class _Watcher:
             if each.source in blocked:
                 continue
             if time.monotonic() >= each.ready_at and _is_complete(each.file):
-                yield from self._load(each)
+                with noting_blockage(self.store, each.source):
+                    yield from self._load(each)
             key = each.source, each.file.name
             if key in self.waiting and (self._has_failed(key) or _keeps_its_place(each)):
                 blocked.add(each.source)

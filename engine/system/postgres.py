@@ -49,6 +49,8 @@ def connected(url: str, verb: str) -> Iterator[Connection]:
         advice = "Nothing is lost: check the connection, and try again."
         if "password" in reason or isinstance(error, psycopg.errors.InsufficientPrivilege):
             advice = "Check the user, its rights and its password (in the URL or $PGPASSWORD)."
+        elif isinstance(error, psycopg.errors.LockNotAvailable):
+            advice = "Another session holds a lock on the table. Try again when it ends."
         elif not isinstance(error, psycopg.OperationalError):
             advice = "Nothing was changed."
         raise DriftdeskError(f"Cannot {verb} {shown}: {reason.rstrip('.')}. {advice}") from None

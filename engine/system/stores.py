@@ -1,7 +1,7 @@
 """Object stores, through fsspec. Each store's own library finds its credentials and endpoint."""
 
 import glob
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -10,7 +10,7 @@ from typing import Any
 
 from driftdesk.engine.model.errors import DriftdeskError, InputError, needs_extra
 
-# s3fs tries five times by itself. With botocore's tries on top, an outage would take minutes.
+# s3fs tries five times by itself. With botocore's tries on top, an outage would take a minute.
 _OPTIONS = {"s3": {"config_kwargs": {"retries": {"total_max_attempts": 1}}}}
 
 
@@ -128,6 +128,17 @@ def download(source: Object, target: Path) -> None:
                 local.write(block)
         if target.stat().st_size != source.size:
             raise OSError("it changed, or was cut off, while it was read")
+
+
+def put(url: str, content: bytes, *, only_new: bool = False) -> None:
+    with connected(url, "write") as (system, path):
+        system.pipe_file(path, content, mode="create" if only_new else "overwrite")
+
+
+def remove(prefix: str, names: Collection[str]) -> None:
+    with connected(prefix, "write") as (system, path):
+        for name in names:
+            system.rm_file(f"{path}/{name}")
 
 
 def upload(source: Path, url: str) -> None:

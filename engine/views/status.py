@@ -12,16 +12,18 @@ from driftdesk.engine.contract.load import parse, read_text, text_hash
 from driftdesk.engine.contract.model import Owner
 from driftdesk.engine.detect.cadence import cadence_of
 from driftdesk.engine.detect.stats.calendar import Calendar
-from driftdesk.engine.ledger import contracts, incidents
+from driftdesk.engine.ledger import blockages, contracts, incidents
 from driftdesk.engine.ledger.incidents import Incident
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.ledger.totals import by_source
 from driftdesk.engine.model.errors import ContractError
+from driftdesk.engine.model.publication import Publication
 from driftdesk.engine.model.report import Rows
 from driftdesk.engine.model.sections import duration_of
 from driftdesk.engine.model.values import Value
 from driftdesk.engine.system import sql
 from driftdesk.engine.views.masking import mask_incident, sensitive_fields
+from driftdesk.engine.views.publications import publications_in
 
 Health: TypeAlias = Literal["broken", "held", "overdue", "warn", "ok", "new"]
 HEALTHS: tuple[Health, ...] = ("broken", "held", "overdue", "warn", "ok", "new")
@@ -48,6 +50,9 @@ class SourceStatus(Value):
     quarantine_rates: list[float] = Field(default=[])
     incidents: list[Incident] = Field(default=[])
     """Unresolved, worst first."""
+    published: list[Publication] = Field(default=[])
+    blocked: str | None = None
+    """About a client that stopped a load, until the ledger is free to take its incident."""
 
 
 def statuses(store: Store, now: datetime | None = None) -> list[SourceStatus]:
@@ -60,7 +65,7 @@ def statuses_in(store: Store, db: sql.Connection, now: datetime) -> list[SourceS
     unresolved: dict[str, list[Incident]] = defaultdict(list)
     for incident in incidents.find(db):
         unresolved[incident.source].append(incident)
-    found = []
+    found, copies, blocked = [], publications_in(store, db), blockages.find(store.root)
     for source in {*store.contracts.sources(), *totals}:
         contract, problem = _contract(store, source, recorded.get(source))
         specs = [*contract.get("fields", {}).values(), *contract.get("elements", {}).values()]
@@ -68,7 +73,12 @@ def statuses_in(store: Store, db: sql.Connection, now: datetime) -> list[SourceS
         masking = unresolved[source] and any(spec.get("sensitive") for spec in specs)
         sensitive = sensitive_fields(store, source, db) if masking else set()
         shown = [mask_incident(incident, sensitive) for incident in unresolved[source]]
-        found.append(_status(source, contract, problem, totals.get(source), shown, now))
+        status = _status(source, contract, problem, totals.get(source), shown, now)
+        if source in copies:
+            status = status.but(published=list(copies[source].values()))
+        if source in blocked and not blocked[source].recorded:
+            status = status.but(health="broken", blocked=blocked[source].alert.diagnosis)
+        found.append(status)
     return sorted(found, key=lambda status: (HEALTHS.index(status.health), status.source))
 
 

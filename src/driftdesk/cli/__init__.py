@@ -41,7 +41,13 @@ SECTIONS = {
         triage.undo,
     ],
     "Answer an incident": [triage.ack, triage.snooze, triage.note],
-    "Run unattended": [unattended.watch, alerts.alerts, unattended.export, unattended.prune],
+    "Run unattended": [
+        unattended.watch,
+        alerts.alerts,
+        unattended.publish,
+        unattended.export,
+        unattended.prune,
+    ],
     "Keep it sound": [audit.verify, audit.rebuild, lab.lab],
 }
 

@@ -32,6 +32,7 @@ def status(sources: tuple[str, ...], prometheus: str | None, folder: Path, as_js
     """
     from driftdesk.cli import output
     from driftdesk.cli.output import Count, ago, say, state
+    from driftdesk.engine.model.wording import counted
     from driftdesk.engine.ops.prometheus import metrics_text, write_metrics
     from driftdesk.engine.views import lookup
 
@@ -64,6 +65,16 @@ def status(sources: tuple[str, ...], prometheus: str | None, folder: Path, as_js
         for each in found:
             if each.problem:
                 say(state("broken", 9), f" {each.problem}")
+            if each.blocked:
+                say(state("critical", 9), f" {each.source}: {each.blocked}")
+            for copy in each.published:
+                behind = f"{counted(copy.commits_behind, 'commit')} behind"
+                lag = (
+                    f"{behind}, the first {ago(copy.behind_since)}"
+                    if copy.commits_behind
+                    else "current"
+                )
+                say(("published", "dim"), f" {each.source} at {copy.destination}: {lag}")
             for incident in each.incidents:
                 where = f" ({incident.batch})" if incident.batch else ""
                 answered = f" [{incident.acknowledged_by} is on it]" * bool(
@@ -77,7 +88,7 @@ def status(sources: tuple[str, ...], prometheus: str | None, folder: Path, as_js
             say(state("warn", 9), f" Undelivered alerts: {undelivered:,}. See `driftdesk alerts`.")
     if any(each.problem for each in found):
         return 2
-    return int(any(each.held_batches or each.overdue for each in found))
+    return int(any(each.held_batches or each.overdue or each.blocked for each in found))
 
 
 @click.command(

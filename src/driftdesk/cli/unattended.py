@@ -1,4 +1,4 @@
-"""The commands that a scheduler runs: watch, export and prune."""
+"""The commands that a scheduler runs: watch, publish, export and prune."""
 
 import json
 import re
@@ -91,7 +91,7 @@ def _print_waiting(workspace: "Workspace", as_json: bool) -> None:
 )
 @click.argument("source")
 @click.option(
-    "-o", "--out", "--output", type=click.Path(path_type=Path), help="Default: SOURCE.parquet."
+    "-o", "--out", "--output", type=click.Path(), help="A path or URL. Default: SOURCE.parquet."
 )
 @click.option(
     "--format", type=click.Choice(["parquet", "csv", "jsonl"]), help="Default: as --out ends."
@@ -101,7 +101,7 @@ def _print_waiting(workspace: "Workspace", as_json: bool) -> None:
 @click.option("--incremental", is_flag=True, help="Add a file of new changes to the folder --out.")
 @click.option("--verbatim", is_flag=True, help="In CSV, put no ' before text like a formula.")
 @options.reporting
-def export(out: Path | None, incremental: bool, folder: Path, as_json: bool, **what: Any) -> None:
+def export(out: str | None, incremental: bool, folder: Path, as_json: bool, **what: Any) -> None:
     """Write a source's rows to Parquet, CSV or JSON Lines, for readers that must not lock it.
 
     Changes have the column _change: an upsert or a delete of the row with that _batch and _row.
@@ -121,6 +121,35 @@ def export(out: Path | None, incremental: bool, folder: Path, as_json: bool, **w
     else:
         deletes = f" and {counted(done.deletes, 'delete')}" if done.deletes else ""
         say(f"{done.file}: {counted(done.rows, 'row')}{deletes}, as of commit {done.commit}")
+
+
+@click.command(
+    epilog=examples(
+        "publish orders --to published",
+        "publish orders --to s3://lake/clean",
+        "publish orders --to postgresql://loader@db/analytics",
+    )
+)
+@click.argument("source")
+@click.option("--to", metavar="FOLDER|URL", help="Default: as [publish] in driftdesk.toml says.")
+@click.option("--whole", is_flag=True, help="Write every row again, not only what has changed.")
+@options.reporting
+def publish(source: str, to: str | None, whole: bool, folder: Path, as_json: bool) -> None:
+    """Keep a copy of the landed rows current, in a folder, a bucket or Postgres.
+
+    A folder also gets catalog.duckdb, which readers can keep open without blocking a load.
+    Sensitive fields are not masked.
+    """
+    from driftdesk.cli.output import say
+    from driftdesk.engine.model.wording import counted
+
+    for done in open_workspace(folder).publish(source, to, whole=whole):
+        written = f"{counted(done.rows, 'row')} written"
+        said = "already current" if done.since == done.commit and not done.rows else written
+        if as_json:
+            click.echo(done.model_dump_json())
+        else:
+            say(f"{source} at {done.destination}: {said}, as of commit {done.commit}")
 
 
 @click.command(epilog=examples("prune --dry-run", "prune orders --older-than 90d"))

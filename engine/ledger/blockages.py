@@ -1,0 +1,35 @@
+"""Notes of the loads that a client blocked, kept in files because the ledger was closed to them."""
+
+from pathlib import Path
+
+from pydantic import Field
+
+from driftdesk.engine.model.alert import Alert
+from driftdesk.engine.model.values import Value
+from driftdesk.engine.system import files
+
+
+class Blockage(Value):
+    alert: Alert
+    told: list[str] = Field(default=[])
+    """The routes that have it."""
+    recorded: bool = False
+    """Whether the ledger has its incident."""
+
+
+def find(root: Path) -> dict[str, Blockage]:
+    """By source."""
+    notes = root.glob("warehouse.*.blocked")
+    found = [Blockage.model_validate_json(path.read_bytes()) for path in notes]
+    return {each.alert.source: each for each in found}
+
+
+def keep(root: Path, source: str, blockage: Blockage | None) -> None:
+    """None forgets it."""
+    path = root / f"warehouse.{source}.blocked"
+    if not blockage:
+        path.unlink(missing_ok=True)
+        return
+    with files.replacing(path) as draft:
+        draft.write_text(blockage.model_dump_json())
+        files.share(draft)

@@ -1,0 +1,77 @@
+"""A copy in an object store: Parquet files, and a Delta log that makes each commit atomic."""
+
+import json
+import re
+import time
+from datetime import timedelta
+from pathlib import Path
+
+from driftdesk.engine.inputs.logs import DELTA_LOG
+from driftdesk.engine.ops.publish import delta_log
+from driftdesk.engine.ops.publish.parts import Manifest, Part, write_parts
+from driftdesk.engine.ops.publish.protocol import Change, Mark, not_ours
+from driftdesk.engine.system import sql, stores
+
+_CHECKPOINT_EVERY = 50
+_OUR_PART = re.compile(r"part-\d+-[0-9a-f]{12}\.parquet")
+
+
+class Bucket:
+    def __init__(self, url: str, source: str, keep: timedelta, staging: Path) -> None:
+        """`keep` is how long a file stays after it has left the table."""
+        self._url, self._keep, self._staging = f"{url.rstrip('/')}/{source}", keep, staging
+        self._present = set(stores.listing(self._url))
+        self._log = {
+            name: int(found[1])
+            for name in self._present
+            if (found := re.fullmatch(rf"{DELTA_LOG}/(\d{{20}})\..*", name))
+        }
+        self._version = max(self._log.values(), default=-1)
+        self._old: Manifest | None = None
+        self._retired: dict[str, float] = {}
+        self._next: tuple[Manifest, list[Part]]
+        if self._log:
+            entry = stores.content(self._entry(self._version, "json")) or b""
+            if not (own := delta_log.own_notes(entry)):
+                raise not_ours(self._url)
+            self._old, self._retired = Manifest(**own["manifest"]), own["retired"]
+        elif not all(map(_OUR_PART.fullmatch, self._present)):
+            raise not_ours(self._url)
+
+    @property
+    def mark(self) -> Mark | None:
+        return self._old.mark if self._old else None
+
+    def _entry(self, version: int, suffix: str) -> str:
+        return f"{self._url}/{DELTA_LOG}/{version:020d}.{suffix}"
+
+    def stage(self, db: sql.Connection, change: Change) -> int:
+        self._next = write_parts(db, change, self._old, self._present, self._staging)
+        return sum(part.rows for part in self._next[1])
+
+    def commit(self, db: sql.Connection, change: Change) -> None:
+        (manifest, new), now = self._next, time.time()
+        for part in new:
+            stores.upload(self._staging / part.name, f"{self._url}/{part.name}")
+        left = dict.fromkeys(self._old.names - manifest.names if self._old else (), now)
+        oldest = now - self._keep.total_seconds()
+        retired = {name: at for name, at in (self._retired | left).items() if at > oldest}
+        # This also takes what a killed run uploaded and never logged.
+        doomed = set(filter(_OUR_PART.fullmatch, self._present)) - manifest.names - set(retired)
+        if manifest != self._old:
+            version = self._version + 1
+            notes = {"manifest": manifest.model_dump(mode="json"), "retired": retired}
+            entry = delta_log.entry(self._url, self._old, manifest, notes)
+            stores.put(self._entry(version, "json"), entry, only_new=True)
+            if version and version % _CHECKPOINT_EVERY == 0:
+                doomed |= self._checkpoint(version, manifest)
+        stores.remove(self._url, doomed)
+
+    def _checkpoint(self, version: int, manifest: Manifest) -> set[str]:
+        """Returns the entries from before the previous one, which no reader needs any more."""
+        content, size = delta_log.checkpoint(self._url, manifest)
+        stores.put(self._entry(version, "checkpoint.parquet"), content)
+        pointer = json.dumps({"version": version, "size": size}).encode()
+        stores.put(f"{self._url}/{DELTA_LOG}/_last_checkpoint", pointer)
+        previous = max((v for name, v in self._log.items() if "checkpoint" in name), default=0)
+        return {name for name, each in self._log.items() if each < previous}

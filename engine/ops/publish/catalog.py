@@ -1,0 +1,106 @@
+"""`catalog.duckdb`: views on a published folder, which show each commit without being changed."""
+
+import glob
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import duckdb
+
+from driftdesk.engine.ledger.schema import STORAGE_VERSION
+from driftdesk.engine.model.errors import WorkspaceBusy
+from driftdesk.engine.ops.publish.protocol import Change
+from driftdesk.engine.system import files, sql
+from driftdesk.engine.system.locks import holding
+
+NAME = "catalog.duckdb"
+_FILE = "_driftdesk_file"
+
+
+def point_at(db: sql.Connection, own: Path, generation: str) -> None:
+    """Make the view read this generation, which is complete."""
+    head, noted = own / "head", own / "head.name"
+    if not (head.exists() and noted.exists() and noted.read_text() == generation):
+        with files.replacing(head) as draft:
+            db.execute(
+                f"""COPY (SELECT {{{sql.literal(generation)}: true}} AS generation)
+                TO {sql.literal(str(draft))} (FORMAT parquet, USE_TMP_FILE false)"""
+            )
+        noted.write_text(generation)
+
+
+def _view(own: Path, change: Change) -> str:
+    """A view cannot take its files from a query, but it can from a type: the head's names the
+    generation. That is known before the files are listed and any is read, so the list has all of
+    that generation, and the others are skipped."""
+    folder, columns = glob.escape(str(own)), change.mark.columns
+    json = [sql.ident(name) for name, kind in columns.items() if kind == "JSON"]
+    return rf"""CREATE SCHEMA IF NOT EXISTS landing;
+        CREATE OR REPLACE VIEW landing.{sql.ident(change.source)} AS
+        SELECT published.* EXCLUDE ({_FILE})
+            {f"REPLACE ({', '.join(f'{c}::JSON AS {c}' for c in json)})" if json else ""}
+        FROM read_parquet({sql.literal(f"{folder}/head")}, hive_partitioning = false) head,
+            read_parquet({sql.literal(f"{folder}/[0-9]*/*.parquet")},
+                hive_partitioning = false, filename = '{_FILE}') published
+        WHERE contains(published.{_FILE},
+            '/' || regexp_extract(typeof(head.generation), '\d+') || '/part-')"""
+
+
+def define(db: sql.Connection, root: Path, own: Path, change: Change) -> None:
+    """Give the catalog the source's view. It may hold a user's own models, and be open."""
+    path, noted, view = root / NAME, own / "view.sql", _view(own, change)
+    before = noted.read_text() if noted.exists() and path.exists() else ""
+    if before == view:
+        return
+    busy = f"Another driftdesk command is changing {path}. Try again when it ends."
+    with holding(own.parent / "catalog.lock", 15, busy):
+        if not path.exists():  # The other sources' views went with it.
+            for other in own.parent.glob("*/view.sql"):
+                view = f"{other.read_text()};\n{view}"
+        try:
+            _change(db, path, view)
+        except duckdb.Error as error:
+            if not (holder := sql.lock_holder(error)):
+                raise
+            if sql.literal(f"{glob.escape(str(own))}/head") in before:
+                return  # The view that it has follows new columns by itself.
+            raise WorkspaceBusy(
+                f"{holder} has {path} open for writing, so it cannot be given a view of"
+                f" {change.source}. Close that connection once, or open it read-only."
+            ) from None
+    noted.write_text(_view(own, change))
+
+
+def _change(db: sql.Connection, path: Path, statements: str) -> None:
+    options = f"STORAGE_VERSION '{STORAGE_VERSION}'"
+    if path.exists():
+        with suppress(duckdb.IOException, duckdb.BinderException), _using(db, path, "TYPE duckdb"):
+            db.execute(statements)
+            return
+    # Readers keep the file that they opened, so a changed copy can take its place.
+    draft = path.with_name(f".{NAME}.draft")
+    for leftover in (draft, Path(f"{draft}.wal")):
+        leftover.unlink(missing_ok=True)
+    if not path.exists():
+        with _using(db, draft, options):
+            db.execute(statements)
+        files.publish(draft, path)
+        return
+    with _using(db, path, "READ_ONLY") as old:  # Fails if a writer has it, and keeps them out.
+        with _using(db, draft, options) as new:
+            db.execute(f"COPY FROM DATABASE {old} TO {new}")
+            db.execute(statements)
+        shutil.copymode(path, draft)
+        Path(f"{path}.wal").unlink(missing_ok=True)
+        files.publish(draft, path)
+
+
+@contextmanager
+def _using(db: sql.Connection, path: Path, options: str) -> Iterator[str]:
+    name = sql.unique_name("catalog")
+    db.execute(f"ATTACH {sql.literal(str(path))} AS {name} ({options}); USE {name}")
+    try:
+        yield name
+    finally:
+        db.execute(f"USE memory; DETACH {name}")

@@ -1,0 +1,89 @@
+"""Entries and checkpoints of a Delta log, at the protocol's first reader version."""
+
+import json
+import time
+import uuid
+from typing import Any
+
+import pyarrow as pa
+
+from driftdesk.engine.model.version import VERSION
+from driftdesk.engine.ops.publish.parts import Manifest, Part
+
+Action = dict[str, Any]
+
+_PROTOCOL = {"protocol": {"minReaderVersion": 1, "minWriterVersion": 2}}
+_TYPES = {
+    "VARCHAR": "string",
+    "JSON": "string",
+    "BIGINT": "long",
+    "TIMESTAMP WITH TIME ZONE": "timestamp",
+}
+
+
+def entry(url: str, old: Manifest | None, new: Manifest, notes: dict[str, Any]) -> bytes:
+    now, before = _now(), old.names if old else set()
+    info = {"timestamp": now, "operation": "WRITE", "engineInfo": f"driftdesk/{VERSION}"}
+    actions: list[Action] = [{"commitInfo": info | {"driftdesk": notes}}]
+    if not old or old.mark.columns != new.mark.columns:
+        actions += [_PROTOCOL, _metadata(url, new)]
+    actions += [
+        {"remove": {"path": name, "deletionTimestamp": now, "dataChange": True}}
+        for name in sorted(before - new.names)
+    ]
+    actions += [_add(part) for part in new.parts if part.name not in before]
+    return "".join(json.dumps(action) + "\n" for action in actions).encode()
+
+
+def own_notes(content: bytes) -> dict[str, Any] | None:
+    """The `notes` of an entry, if driftdesk wrote it."""
+    try:
+        return dict(json.loads(content.partition(b"\n")[0])["commitInfo"]["driftdesk"])
+    except (ValueError, KeyError):
+        return None
+
+
+def checkpoint(url: str, manifest: Manifest) -> tuple[bytes, int]:
+    """With the number of its actions."""
+    import pyarrow.parquet
+
+    text, texts, long = pa.string(), pa.map_(pa.string(), pa.string()), pa.int64()
+    format = pa.struct({"provider": text, "options": texts})
+    schema = {
+        "protocol": {"minReaderVersion": pa.int32(), "minWriterVersion": pa.int32()},
+        "metaData": {"id": text, "format": format, "schemaString": text}
+        | {"partitionColumns": pa.list_(text), "configuration": texts},
+        "add": {"path": text, "partitionValues": texts, "size": long}
+        | {"modificationTime": long, "dataChange": pa.bool_(), "stats": text},
+        "remove": {"path": text, "deletionTimestamp": long, "dataChange": pa.bool_()},
+    }
+    actions = [_PROTOCOL, _metadata(url, manifest), *map(_add, manifest.parts)]
+    table = pa.Table.from_pylist(actions, pa.schema({k: pa.struct(v) for k, v in schema.items()}))
+    content = pa.BufferOutputStream()
+    pyarrow.parquet.write_table(table, content)
+    return content.getvalue().to_pybytes(), len(actions)
+
+
+def _metadata(url: str, manifest: Manifest) -> Action:
+    fields = [
+        {"name": name, "type": _TYPES.get(kind, kind.lower()), "nullable": True, "metadata": {}}
+        for name, kind in manifest.mark.columns.items()
+    ]
+    return {
+        "metaData": {
+            "id": str(uuid.uuid5(uuid.NAMESPACE_URL, url)),
+            "format": {"provider": "parquet", "options": {}},
+            "schemaString": json.dumps({"type": "struct", "fields": fields}),
+            "partitionColumns": [],
+            "configuration": {},
+        }
+    }
+
+
+def _add(part: Part) -> Action:
+    file = {"path": part.name, "size": part.bytes, "stats": json.dumps({"numRecords": part.rows})}
+    return {"add": file | {"partitionValues": {}, "modificationTime": _now(), "dataChange": True}}
+
+
+def _now() -> int:
+    return time.time_ns() // 10**6

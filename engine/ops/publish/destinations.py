@@ -1,0 +1,45 @@
+"""Opening the destination that a path or a URL names."""
+
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import unquote
+
+from driftdesk.engine.ledger.store import Store
+from driftdesk.engine.model.errors import DriftdeskError, refuse_unknown
+from driftdesk.engine.model.times import length_of
+from driftdesk.engine.model.urls import is_url
+from driftdesk.engine.ops.publish.bucket import Bucket
+from driftdesk.engine.ops.publish.folder import Folder
+from driftdesk.engine.ops.publish.postgres import PostgresTable
+from driftdesk.engine.ops.publish.protocol import Destination
+from driftdesk.engine.system import postgres
+
+
+@contextmanager
+def opened(store: Store, source: str, to: str) -> Iterator[Destination]:
+    if not is_url(to):
+        store.refuse_own_file(Path(to, source, "part"))
+        if Path(to).exists() and not Path(to).is_dir():
+            raise DriftdeskError(f"{to} is a file. Publish to a folder.")
+        yield Folder(Path(to), source)
+        return
+    address, options = split(to)
+    with tempfile.TemporaryDirectory(prefix="driftdesk-") as staging:
+        if postgres.is_postgres(to):
+            schema = unquote(options.pop("schema", "landing"))
+            rest = "&".join(f"{name}={value}" for name, value in options.items())
+            with postgres.connected(f"{address}?{rest}".rstrip("?"), "publish to") as connection:
+                yield PostgresTable(connection, schema, source, Path(staging))
+        else:
+            refuse_unknown(options, ["keep"])
+            yield Bucket(address, source, length_of(options.get("keep", "0s")), Path(staging))
+
+
+def split(url: str) -> tuple[str, dict[str, str]]:
+    """The address, and the options after its `?`, which are still percent-encoded."""
+    found = re.fullmatch(r"(.*?)\?(\w+=.*)", url, re.DOTALL)
+    address, query = found.groups() if found else (url, "")
+    return address, dict(each.partition("=")[::2] for each in query.split("&") if each)

@@ -1,0 +1,87 @@
+"""A copy in a folder. `<source>/` links to a generation: a folder of exactly the current files.
+
+A commit that only adds a file renames it into place. Any other makes a new generation, with hard
+links to the files that stay. Older ones are kept a while, for the queries that are reading them.
+"""
+
+import os
+import shutil
+import time
+from pathlib import Path
+
+from driftdesk.engine.ops.publish import catalog
+from driftdesk.engine.ops.publish.parts import Manifest, Part, write_parts
+from driftdesk.engine.ops.publish.protocol import Change, Mark, not_ours
+from driftdesk.engine.system import files, sql
+
+_MANIFEST = "_manifest.json"
+_GRACE = 15 * 60
+# Generations count down, since DuckDB takes a glob's columns from its first file.
+_FIRST_GENERATION = 10**9 - 1
+
+
+class Folder:
+    def __init__(self, root: Path, source: str) -> None:
+        self._root, self._link, self._own = root, root / source, root / ".driftdesk" / source
+        self._staging = self._own / "staging"
+        ours = self._link.is_symlink() and self._link.resolve().parent == self._own.resolve()
+        if not ours and (self._link.exists() or self._link.is_symlink()):
+            raise not_ours(self._link)
+        manifest = self._link / _MANIFEST
+        self._old = (
+            Manifest.model_validate_json(manifest.read_bytes()) if manifest.exists() else None
+        )
+        self._present = {path.name for path in self._link.glob("*.parquet")}
+        self._next: tuple[Manifest, list[Part]]
+
+    @property
+    def mark(self) -> Mark | None:
+        return self._old.mark if self._old else None
+
+    def stage(self, db: sql.Connection, change: Change) -> int:
+        shutil.rmtree(self._staging, ignore_errors=True)
+        self._staging.mkdir(parents=True)
+        self._next = write_parts(db, change, self._old, self._present, self._staging)
+        return sum(part.rows for part in self._next[1])
+
+    def commit(self, db: sql.Connection, change: Change) -> None:
+        manifest, new = self._next
+        (self._staging / _MANIFEST).write_text(manifest.model_dump_json())
+        for path in self._staging.iterdir():
+            files.sync(path)
+        if self._old and len(new) <= 1 and self._present <= manifest.names:
+            # After a crash between the two, the file is not in the manifest, and is replaced.
+            for name in (*(part.name for part in new), _MANIFEST):
+                files.publish(self._staging / name, self._link / name)
+            self._staging.rmdir()
+        else:
+            self._begin_generation(manifest.names & self._present)
+        catalog.point_at(db, self._own, self._link.resolve().name)
+        self._remove_old_generations()
+        catalog.define(db, self._root, self._own, change)
+
+    def _generations(self) -> list[Path]:
+        """Newest first."""
+        return sorted(self._own.glob("[0-9]*"))
+
+    def _begin_generation(self, staying: set[str]) -> None:
+        for name in staying:
+            os.link(self._link / name, self._staging / name)
+        files.sync(self._staging)
+        numbers = [int(each.name) - 1 for each in self._generations()]
+        generation = self._own / str(min([_FIRST_GENERATION, *numbers]))
+        files.publish(self._staging, generation)
+        (generation / "_begun").touch()
+        (link := self._own / "link").unlink(missing_ok=True)
+        link.symlink_to(generation.relative_to(self._root))
+        files.publish(link, self._link)
+
+    def _remove_old_generations(self) -> None:
+        generations = self._generations()
+        for newer, older in zip(generations, generations[1:], strict=False):
+            begun = newer / "_begun"
+            if begun.exists() and time.time() - begun.stat().st_mtime > _GRACE:
+                for each in generations[generations.index(older) :]:
+                    if each.resolve() != self._link.resolve():
+                        shutil.rmtree(each)
+                return

@@ -1,0 +1,109 @@
+"""Publishing after every commit, as driftdesk.toml asks. A failure here never fails the commit."""
+
+import logging
+import time
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from driftdesk.engine.alerts.send import send
+from driftdesk.engine.ledger import incidents, publications
+from driftdesk.engine.ledger.store import Store
+from driftdesk.engine.model.errors import DriftdeskError
+from driftdesk.engine.model.publication import Publication, Published
+from driftdesk.engine.model.report import Finding
+from driftdesk.engine.model.settings import FILE
+from driftdesk.engine.ops.standing import keep_incident
+from driftdesk.engine.views.publications import destinations_of, located, publications_in
+
+_log = logging.getLogger("driftdesk")
+
+KIND = "unpublished"
+_CRITICAL_AFTER = timedelta(minutes=15)
+_WAIT_FOR_PUBLISHER = 5.0
+# A destination that is slow to fail is left alone for a while, so that loads keep their pace.
+_SLOW, _REST_FACTOR, _LONGEST_REST = 3.0, 10, 300.0
+
+
+def publish_now(store: Store, source: str, to: str | None, whole: bool) -> list[Published]:
+    """Unlike `catch_up`, this raises a failure, once the other destinations have had their turn."""
+    from driftdesk.engine.ops.publish.run import publish
+
+    if not (places := [located(to, Path.cwd())] if to else destinations_of(store, source)):
+        store.contracts.load(source)
+        raise DriftdeskError(f"Say where with --to, or add {source} to [publish] in {FILE}.")
+    done, failures = [], []
+    for place in places:
+        try:
+            done.append(publish(store, source, place, whole=whole, wait=120))
+        except DriftdeskError as error:
+            failures.append(error)
+    if not to or places[0] in destinations_of(store, source):
+        catch_up(store)
+        send(store)
+    if failures:
+        raise failures[0]
+    return done
+
+
+def catch_up(store: Store) -> None:
+    if not (store.settings.publish and store.warehouse.writable):
+        return
+    try:
+        with store.query() as db:
+            copies = publications_in(store, db)
+            raised = {each.source: each for each in incidents.of_kind(db, KIND)}
+        for source in {*copies, *raised}:
+            after = [
+                _publish(store, source, to, each) for to, each in copies.get(source, {}).items()
+            ]
+            finding, known = _finding(after), raised.get(source)
+            if finding != (known.finding if known else None):
+                with store.session() as db, store.writing(db):
+                    keep_incident(db, source, KIND, finding, "publish")
+    except DriftdeskError as error:
+        _log.warning("Publishing is left for later: %s", error)
+
+
+def _publish(store: Store, source: str, to: str, copy: Publication) -> Publication:
+    last = publications.last_attempt(store.root, source, to)
+    if not (copy.commits_behind or copy.problem) or time.time() < last.rest_until:
+        return copy
+    from driftdesk.engine.ops.publish.run import publish
+
+    began = time.monotonic()
+    try:
+        publish(store, source, to, whole=False, wait=_WAIT_FOR_PUBLISHER)
+    except Exception as error:
+        if publications.is_being_published(store.root, source, to):
+            return copy
+        # The message of a library's own error could quote a secret.
+        expected = isinstance(error, DriftdeskError)
+        problem = str(error) if expected else f"internal error ({type(error).__name__})."
+        took = time.monotonic() - began
+        rest = min(took * _REST_FACTOR, _LONGEST_REST) if took > _SLOW else 0
+        failed = last.but(problem=problem, rest_until=time.time() + rest)
+        publications.note(store.root, source, to, failed)
+        if problem != copy.problem:
+            _log.warning("%s is not published yet: %s", source, problem)
+        return copy.but(problem=problem)
+    return copy.but(problem=None)
+
+
+def _finding(copies: list[Publication]) -> Finding | None:
+    if not (failing := [copy for copy in copies if copy.problem]):
+        return None
+    now = datetime.now(UTC)
+    since = min(copy.behind_since or now for copy in failing)
+    said = [
+        f"The copy at {copy.destination} is behind"
+        + (f" since {copy.behind_since:%Y-%m-%d %H:%M} UTC" if copy.behind_since else "")
+        + f": {copy.problem}"
+        for copy in failing
+    ]
+    return Finding(
+        kind=KIND,
+        severity="critical" if now - since > _CRITICAL_AFTER else "warn",
+        message=" ".join(said),
+        action="Loads go on. Put that right, and the next load, `watch` or `driftdesk publish`"
+        " catches up and resolves this.",
+    )

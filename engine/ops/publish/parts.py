@@ -1,0 +1,114 @@
+"""A table as Parquet files that hold exactly its rows, each file a run of whole batches.
+
+A new batch is a new file. A change to an older one rewrites the file that holds it.
+"""
+
+import uuid
+from bisect import bisect_left
+from collections.abc import Container, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from driftdesk.engine.ledger import publications
+from driftdesk.engine.ledger.publications import LandedBatch
+from driftdesk.engine.model.values import Value
+from driftdesk.engine.ops.publish.protocol import Change, Mark
+from driftdesk.engine.system import sql
+
+MOST_ROWS = 500_000
+"""In a file of several batches. It bounds the cost of mending one of them."""
+MERGED_AT_ONCE = 8
+
+
+class Part(Value):
+    name: str
+    last: int
+    """It holds the batches after the previous part's, up to this number."""
+    rows: int
+    bytes: int
+
+
+class Manifest(Value):
+    mark: Mark
+    parts: list[Part]
+
+    @property
+    def names(self) -> set[str]:
+        return {part.name for part in self.parts}
+
+
+@dataclass(frozen=True)
+class _Run:
+    batches: list[LandedBatch]
+    written: Part | None = None
+
+    @property
+    def rows(self) -> int:
+        return sum(batch.rows for batch in self.batches)
+
+
+def write_parts(
+    db: sql.Connection, change: Change, old: Manifest | None, present: Container[str], folder: Path
+) -> tuple[Manifest, list[Part]]:
+    """The next manifest, and those of its parts that are new in `folder`."""
+    kept = old.parts if old and change.since is not None else []
+    touched = publications.changed_batches(db, change.source, change.since or 0) if kept else []
+    ends = [part.last for part in kept]
+    stale = {bisect_left(ends, number) for number in touched}
+    groups: list[list[LandedBatch]] = [[] for _ in range(len(kept) + 1)]
+    for batch in publications.landed_batches(db, change.source):
+        groups[bisect_left(ends, batch.number)].append(batch)
+    runs: list[_Run] = []
+    for index, group in enumerate(groups):
+        intact = index < len(kept) and index not in stale and kept[index].name in present
+        runs += [_Run(group, kept[index])] if intact and group else _split(group)
+    # Even an empty table has a file, so that a reader finds its columns.
+    runs = _compacted(runs) or [_Run([])]
+    parts = [run.written or _write(db, change, run, folder) for run in runs]
+    new = [part for part, run in zip(parts, runs, strict=True) if not run.written]
+    return Manifest(mark=change.mark, parts=parts), new
+
+
+def _split(batches: list[LandedBatch]) -> Iterator[_Run]:
+    run: list[LandedBatch] = []
+    rows = 0
+    for batch in batches:
+        if run and rows + batch.rows > MOST_ROWS:
+            yield _Run(run)
+            run, rows = [], 0
+        run.append(batch)
+        rows += batch.rows
+    if run:
+        yield _Run(run)
+
+
+def _compacted(runs: list[_Run]) -> list[_Run]:
+    """Merge the newest files once none of them outweighs the rest, so that a row is rewritten
+    only a few times however many batches follow it."""
+    while len(runs) >= MERGED_AT_ONCE:
+        sizes = [run.rows for run in runs[-MERGED_AT_ONCE:]]
+        if not 2 * max(sizes) <= sum(sizes) <= MOST_ROWS:
+            break
+        merged = _Run([batch for run in runs[-MERGED_AT_ONCE:] for batch in run.batches])
+        runs = [*runs[:-MERGED_AT_ONCE], merged]
+    return runs
+
+
+def _write(db: sql.Connection, change: Change, run: _Run, folder: Path) -> Part:
+    names, last = [each.name for each in run.batches], run.batches[-1].number if run.batches else 0
+    # With the range spelt out, DuckDB skips the rest of the table.
+    where = sql.one_of("_batch", names)
+    if names:
+        where += f" AND _batch BETWEEN {sql.literal(min(names))} AND {sql.literal(max(names))}"
+    # Not every engine has a JSON type.
+    columns = ", ".join(
+        f"{sql.ident(name)}{'::VARCHAR' if kind == 'JSON' else ''} AS {sql.ident(name)}"
+        for name, kind in change.mark.columns.items()
+    )
+    path = folder / f"part-{last:06d}-{uuid.uuid4().hex[:12]}.parquet"
+    rows = sql.scalar(
+        db,
+        f"""COPY (SELECT {columns} FROM {change.table} WHERE {where})
+        TO {sql.literal(str(path))} (FORMAT parquet, USE_TMP_FILE false)""",
+    )
+    return Part(name=path.name, last=last, rows=rows, bytes=path.stat().st_size)

@@ -1,0 +1,111 @@
+"""A copy in a Postgres table. Its rows and its mark change in one transaction."""
+
+from pathlib import Path
+
+from driftdesk.engine.ledger import moves
+from driftdesk.engine.model.errors import DriftdeskError
+from driftdesk.engine.ops.publish.protocol import Change, Mark, not_ours
+from driftdesk.engine.system import postgres, sql
+from driftdesk.engine.system.sql import ident
+
+_MARKS = "_driftdesk_published"
+_LONGEST_NAME = 63
+_TYPES = {"VARCHAR": "text", "DOUBLE": "double precision"}
+
+
+class PostgresTable:
+    def __init__(
+        self, connection: postgres.Connection, schema: str, source: str, staging: Path
+    ) -> None:
+        self._connection, self._schema, self._source = connection, schema, source
+        self._table, self._marks = (f"{ident(schema)}.{ident(name)}" for name in (source, _MARKS))
+        self._rows, self._gone = staging / "rows.csv", staging / "gone.csv"
+        # A load must not wait long behind a reader's lock.
+        connection.execute("SET lock_timeout = '5s'")
+        connection.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [self._table])
+        self.mark: Mark | None = None
+        if self._exists(self._table):
+            query = f"SELECT mark FROM {self._marks} WHERE source = {sql.literal(source)}"
+            found = self._exists(self._marks) and connection.execute(query).fetchone()
+            if not found:
+                raise not_ours(f"The table {schema}.{source}")
+            self.mark = Mark.model_validate_json(found[0])
+
+    def _exists(self, name: str, lookup: str = "to_regclass") -> bool:
+        return bool(self._connection.execute(f"SELECT {lookup}(%s)::text", [name]).fetchone()[0])
+
+    def stage(self, db: sql.Connection, change: Change) -> int:
+        # Postgres cannot store the character 0.
+        columns = ", ".join(
+            f"replace({ident(name)}, chr(0), chr(65533))" if kind == "VARCHAR" else ident(name)
+            for name, kind in change.mark.columns.items()
+        )
+        rows = f"SELECT {columns} FROM {change.table}"
+        if change.since is not None:
+            rows += f" WHERE _commit > {change.since:d}"
+            _, left = moves.since(change.source, change.since, "landed")
+            _to_csv(db, f"SELECT _batch, _row FROM {left}", self._gone)
+        return _to_csv(db, rows, self._rows)
+
+    def commit(self, db: sql.Connection, change: Change) -> None:
+        execute, columns = self._connection.execute, change.mark.columns
+        if change.since is None:
+            self._start_again(columns)
+        elif self._gone.stat().st_size:
+            execute("CREATE TEMP TABLE gone (_batch text, _row bigint) ON COMMIT DROP")
+            self._copy("gone", self._gone)
+            execute("ANALYZE gone")
+            execute(
+                f"""DELETE FROM {self._table} t USING gone g
+                WHERE t._batch = g._batch AND t._row = g._row"""
+            )
+        self._copy(f"{self._table} ({', '.join(map(ident, columns))})", self._rows)
+        execute(
+            f"""INSERT INTO {self._marks} VALUES ({sql.literal(self._source)},
+                {sql.literal(change.mark.model_dump_json())})
+            ON CONFLICT (source) DO UPDATE SET mark = excluded.mark"""
+        )
+        self._connection.commit()
+
+    def _start_again(self, columns: dict[str, str]) -> None:
+        """An empty table with these columns. One that exists keeps its grants and its views."""
+        execute, table = self._connection.execute, self._table
+        if long := [
+            name for name in (self._source, *columns) if len(name.encode()) > _LONGEST_NAME
+        ]:
+            raise DriftdeskError(
+                f"Postgres cuts the name {long[0]} to {_LONGEST_NAME} bytes. Give the contract a"
+                " shorter one, with this as its alias."
+            )
+        types = {name: _TYPES.get(kind, kind) for name, kind in columns.items()}
+        if not self.mark:
+            # Asking first, since even IF NOT EXISTS needs the right to create.
+            if not self._exists(ident(self._schema), "to_regnamespace"):
+                execute(f"CREATE SCHEMA {ident(self._schema)}")
+            execute(
+                f"CREATE TABLE IF NOT EXISTS {self._marks} (source text PRIMARY KEY, mark text)"
+            )
+            listed = ", ".join(f"{ident(name)} {kind}" for name, kind in types.items())
+            execute(f"CREATE TABLE {table} ({listed}, PRIMARY KEY (_batch, _row))")
+            return
+        execute(f"DELETE FROM {table}")  # After TRUNCATE, an older snapshot would see no rows.
+        before = self.mark.columns
+        for name in before.keys() - columns.keys():
+            execute(f"ALTER TABLE {table} DROP {ident(name)}")
+        for name, kind in types.items():
+            if name not in before:
+                execute(f"ALTER TABLE {table} ADD {ident(name)} {kind}")
+            elif before[name] != columns[name]:
+                execute(f"ALTER TABLE {table} ALTER {ident(name)} TYPE {kind} USING NULL")
+
+    def _copy(self, target: str, path: Path) -> None:
+        statement = f"COPY {target} FROM STDIN (FORMAT csv)"
+        with self._connection.cursor().copy(statement) as copy, path.open("rb") as file:
+            while block := file.read(2**20):
+                copy.write(block)
+
+
+def _to_csv(db: sql.Connection, query: str, path: Path) -> int:
+    """Every value is quoted, which is how Postgres tells empty text from null."""
+    options = "FORMAT csv, HEADER false, FORCE_QUOTE *, USE_TMP_FILE false"
+    return int(sql.scalar(db, f"COPY ({query}) TO {sql.literal(str(path))} ({options})"))

@@ -1,0 +1,52 @@
+"""The interface to where rows are published."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Protocol
+
+from driftdesk.engine.model.errors import DriftdeskError
+from driftdesk.engine.model.values import Value
+from driftdesk.engine.system import sql
+
+
+class Mark(Value):
+    """What a copy holds. It is kept with the copy, and changes together with its rows."""
+
+    workspace: datetime
+    """When its first commit was made, which tells workspaces apart."""
+    commit: int
+    made_at: datetime
+    """Tells this commit from another of its number, in a workspace restored from a backup."""
+    columns: dict[str, str]
+    key: list[str]
+
+
+@dataclass(frozen=True)
+class Change:
+    source: str
+    table: str
+    """The landed rows, as a relation."""
+    since: int | None
+    """The commit that the copy holds. None where all of it must be written."""
+    mark: Mark
+
+
+class Destination(Protocol):
+    """One source's copy."""
+
+    @property
+    def mark(self) -> Mark | None:
+        """None if there is no copy yet."""
+
+    def stage(self, db: sql.Connection, change: Change) -> int:
+        """Write the change to local files, under the warehouse's lock. Returns their rows."""
+
+    def commit(self, db: sql.Connection, change: Change) -> None:
+        """Show all of it to readers at once. The warehouse is closed by now."""
+
+
+def not_ours(what: object) -> DriftdeskError:
+    return DriftdeskError(
+        f"{what} exists, and driftdesk was not the last to write it. Publish somewhere else, or"
+        " remove it."
+    )

@@ -1,0 +1,61 @@
+"""Bringing one copy up to date."""
+
+from driftdesk.engine.inputs.tables import column_types
+from driftdesk.engine.ledger import commits, contracts, publications
+from driftdesk.engine.ledger.publications import Attempt
+from driftdesk.engine.ledger.store import Store
+from driftdesk.engine.model.errors import DriftdeskError
+from driftdesk.engine.model.publication import Published
+from driftdesk.engine.model.urls import without_passwords
+from driftdesk.engine.ops.publish import destinations
+from driftdesk.engine.ops.publish.protocol import Change, Mark
+from driftdesk.engine.system import sql
+from driftdesk.engine.system.failures import plain_errors
+from driftdesk.engine.system.locks import holding
+from driftdesk.engine.tables.rows import landing
+
+
+def publish(store: Store, source: str, to: str, *, whole: bool, wait: float) -> Published:
+    """`to` is a URL or an absolute path. `whole` writes every row again, even over the copy of
+    another workspace."""
+    shown = without_passwords(to)
+    store.contracts.path(source)  # Refuses a name that is not safe in a path.
+    busy = f"Another driftdesk command is publishing {source} to {shown}. Try again when it ends."
+    with (
+        plain_errors(),
+        holding(publications.lock(store.root, source, to), wait, busy),
+        destinations.opened(store, source, to) as copy,
+        store.session() as db,
+    ):
+        with store.reading(db):
+            change = _change(store, db, source, None if whole else copy.mark, shown)
+            rows = copy.stage(db, change)
+        copy.commit(db, change)
+        publications.note(store.root, source, to, Attempt(commit=change.mark.commit))
+    return Published(
+        source=source, destination=shown, since=change.since, commit=change.mark.commit, rows=rows
+    )
+
+
+def _change(store: Store, db: sql.Connection, source: str, old: Mark | None, shown: str) -> Change:
+    if not (contract := contracts.head(db, source)):
+        store.contracts.load(source)
+        raise DriftdeskError(f"{source} has no rows yet. Ingest a batch first.")
+    table, commit = landing(db, source), publications.changes(db, source, 0).last
+    mark = Mark(
+        workspace=commits.get(db, 1).at,
+        commit=commit,
+        made_at=commits.get(db, commit).at,
+        columns=column_types(db, table),
+        key=contract.key,
+    )
+    if old and old.workspace != mark.workspace:
+        raise DriftdeskError(
+            f"{shown} has another workspace's copy of {source}. Publish somewhere else, or replace"
+            " it with `driftdesk publish --whole`."
+        )
+    # Every file must have the same columns, and a new key gives each row a new hash.
+    if old and (old.columns, old.key) == (mark.columns, mark.key) and old.commit <= commit:
+        same_history = commits.get(db, old.commit).at == old.made_at
+        return Change(source, table, old.commit if same_history else None, mark)
+    return Change(source, table, None, mark)

@@ -1,0 +1,42 @@
+"""How far the copies that driftdesk.toml asks for are behind."""
+
+from pathlib import Path
+
+from driftdesk.engine.ledger import commits, contracts, publications
+from driftdesk.engine.ledger.store import Store
+from driftdesk.engine.model.publication import Publication
+from driftdesk.engine.model.urls import is_url, without_passwords
+from driftdesk.engine.system import sql
+
+
+def located(to: str, start: Path) -> str:
+    """A URL as it is, or a folder as an absolute path."""
+    return to if is_url(to) else str((start / Path(to).expanduser()).resolve())
+
+
+def destinations_of(store: Store, source: str) -> list[str]:
+    given = [*store.settings.publish.get(source, []), *store.settings.publish.get("*", [])]
+    return list(dict.fromkeys(located(to, store.root) for to in given))
+
+
+def publications_in(store: Store, db: sql.Connection) -> dict[str, dict[str, Publication]]:
+    """By source and destination."""
+    sources = contracts.heads(db) if store.settings.publish else {}
+    return {
+        source: {to: _publication(store, db, source, to) for to in destinations_of(store, source)}
+        for source in sources
+    }
+
+
+def _publication(store: Store, db: sql.Connection, source: str, to: str) -> Publication:
+    attempt = publications.last_attempt(store.root, source, to)
+    # A note from beyond the last commit is of a warehouse that was since restored from a backup.
+    commit = attempt.commit if (attempt.commit or 0) <= commits.last_commit(db) else None
+    since = publications.changes(db, source, commit or 0)
+    return Publication(
+        destination=without_passwords(to),
+        commit=commit,
+        commits_behind=since.commits,
+        behind_since=since.first_at,
+        problem=attempt.problem,
+    )

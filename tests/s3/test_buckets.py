@@ -1,0 +1,152 @@
+import io
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from deltalake import DeltaTable, write_deltalake
+
+from driftdesk import DriftdeskError, InputError, Report, Workspace
+from driftdesk.engine.ops.publish import bucket as publishing
+from support import (
+    CONTRACT,
+    assert_sound,
+    changes_of_every_kind,
+    column,
+    orders,
+    run,
+    write_contract,
+)
+
+ORDER = [("_batch", "ascending"), ("_row", "ascending")]
+
+
+def csv(first, count):
+    rows = orders(first, count)
+    return "".join(
+        ",".join(map(str, line)) + "\n" for line in [rows[0], *map(dict.values, rows)]
+    ).encode()
+
+
+def configured(workspace, settings):
+    (workspace.path / "driftdesk.toml").write_text(f'{settings}\n[watch]\nsettle = "0s"')
+    Workspace.__init__(workspace, workspace.path)
+
+
+def watch(workspace):
+    return [
+        each.file if isinstance(each, Report) else str(each) for each in workspace.watch(once=True)
+    ]
+
+
+def landed(workspace):
+    return workspace.sql("FROM landing.orders").sort_by(ORDER).to_pylist()
+
+
+def test_objects_prefixes_and_globs_work_as_paths_do(workspace, bucket):
+    for day in (1, 2):
+        bucket.put(f"in/dt=2025-03-0{day}/shop=a/part 0.csv", csv(day * 100, 10))
+        bucket.put(f"in/dt=2025-03-0{day}/_SUCCESS", b"")
+    other = bucket.put("in/dt=2025-03-01-other/x.csv", csv(1, 3))
+    assert "shop:" in workspace.infer("drafted", f"{bucket.url}/in/dt=2025-03-0?").read_text()
+    write_contract(workspace, CONTRACT.replace("consumers", "  dt: {type: date}\nconsumers"))
+    assert workspace.check("orders", other).rows.read == 3
+    assert workspace.ingest("orders", f"{bucket.url}/in/dt=2025-03-01/").rows.landed == 10
+    done = run("ingest", "orders", f"{bucket.url}/in/dt=2025-03-0?", workspace=workspace)
+    assert "1 skipped, 1 landed" in done.stdout, done.stderr
+    assert column(workspace, "SELECT count(DISTINCT dt) FROM landing.orders") == [2]
+    assert_sound(workspace)
+
+
+def test_an_inbox_is_listed_to_its_end_and_waits_for_its_marker(workspace, bucket):
+    write_contract(workspace, CONTRACT + "reconcile:\n  rows: {on_fail: hold}\n")
+    configured(workspace, f'[inboxes]\norders = "{bucket.url}/in/*"')
+    bucket.files.pipe({f"{bucket.url}/in/{n}.tmp": b"" for n in range(1001)})
+    bucket.put("in/run/part-0.csv", csv(1, 10))
+    bucket.put("in/run.control.json", b'{"rows": 10}')
+    assert watch(workspace) == []
+    bucket.put("in/run/_SUCCESS", b"")
+    assert (watch(workspace), watch(workspace)) == (["run"], [])
+    bucket.put("in/run/part-1.csv", csv(11, 2))
+    bucket.put("in/run.control.json", b'{"rows": 12}')
+    bucket.relay.cuts = lambda data: True
+    (complaint,) = watch(workspace)
+    assert ("check the connection" in complaint, workspace.status()[0].health) == (True, "broken")
+    bucket.relay.cuts = lambda data: False
+    assert (watch(workspace), len(landed(workspace))) == (["run"], 12)
+    assert workspace.status()[0].incidents == []
+
+
+def test_failures_are_named_and_lose_nothing(workspace, bucket):
+    url = bucket.put("a.csv", csv(1, 20_000))
+    for missing in (f"{url}x", "s3://no-such-bucket/a.csv"):
+        with pytest.raises(InputError, match="There is no"):
+            workspace.ingest("orders", missing)
+    refused = run("ingest", "orders", url, workspace=workspace, env={"AWS_SECRET_ACCESS_KEY": "x"})
+    assert (refused.returncode, "Check the credentials" in refused.stderr) == (2, True)
+    bucket.relay.cuts = lambda data: b",n15000\n" in data or b",n15001\n" in data
+    with pytest.raises(DriftdeskError, match="Nothing is lost"):
+        workspace.ingest("orders", url)
+    bucket.relay.cuts = lambda data: False
+    assert [workspace.ingest("orders", url).rows.landed for _ in "ab"] == [20_000, 0]
+
+
+def test_a_delta_table_in_a_bucket(workspace, bucket, tmp_path):
+    write_deltalake(tmp_path / "t", pa.Table.from_pylist(orders(1, 20)), partition_by="currency")
+    DeltaTable(tmp_path / "t").delete("id > 15")
+    bucket.files.put(str(tmp_path / "t"), f"{bucket.url}/t", recursive=True)
+    assert workspace.ingest("orders", f"{bucket.url}/t").rows.landed == 15
+    with pytest.raises(InputError, match="is a Delta table"):
+        workspace.ingest("orders", f"{bucket.url}/t/currency=EUR")
+    with pytest.raises(DriftdeskError, match="not the last to write it"):
+        bucket.files.put(str(tmp_path / "t"), f"{bucket.url}/orders", recursive=True)
+        workspace.publish("orders", bucket.url)
+
+
+def test_exports(workspace, bucket, deliver):
+    deliver(orders(1, 10))
+    workspace.export_to("orders", f"{bucket.url}/all.parquet")
+    assert len(pq.read_table(io.BytesIO(bucket.files.cat(f"{bucket.url}/all.parquet")))) == 10
+    sent = [workspace.export_to("orders", f"{bucket.url}/out", incremental=True).rows]
+    deliver(orders(11, 5))
+    sent += [
+        workspace.export_to("orders", f"{bucket.url}/out", incremental=True).rows for _ in "ab"
+    ]
+    assert (sent, len(bucket.files.glob(f"{bucket.url}/out/*.parquet"))) == ([10, 5, 0], 2)
+
+
+def as_delta(bucket):
+    return (
+        pa.table(DeltaTable(f"{bucket.url}/orders").scan())
+        .cast(DeltaTable(f"{bucket.url}/orders").to_pyarrow_dataset().schema)
+        .sort_by(ORDER)
+        .to_pylist()
+    )
+
+
+def as_parquet(bucket):
+    files = bucket.files.glob(f"{bucket.url}/orders/*.parquet")
+    return pq.read_table(files, filesystem=bucket.files).sort_by(ORDER).to_pylist()
+
+
+def test_delta_and_parquet_readers_follow_every_change(workspace, bucket, deliver, monkeypatch):
+    monkeypatch.setattr(publishing, "_CHECKPOINT_EVERY", 3)
+    configured(workspace, f'[publish]\norders = "{bucket.url}"')
+    for step in changes_of_every_kind(workspace, deliver):
+        assert as_delta(bucket) == as_parquet(bucket) == landed(workspace), step
+    assert not bucket.files.exists(f"{bucket.url}/orders/_delta_log/{0:020d}.json")
+
+
+def test_a_commit_that_is_cut_off_is_not_seen_and_is_made_good(workspace, bucket, deliver):
+    configured(workspace, f'[publish]\norders = "{bucket.url}"')
+    deliver(orders(1, 10))
+    bucket.relay.cuts = lambda data: data.startswith(b"PUT") and b"_delta_log" in data
+    assert deliver(orders(11, 10)).status == "landed"
+    assert len(as_delta(bucket)) == 10
+    bucket.relay.cuts = lambda data: False
+    workspace.publish("orders")
+    assert as_delta(bucket) == as_parquet(bucket) == landed(workspace)
+    assert workspace.status()[0].incidents == []
+    reading = DeltaTable(f"{bucket.url}/orders")
+    configured(workspace, f'[publish]\norders = "{bucket.url}?keep=1h"')
+    workspace.retract("1", why="testing")
+    assert (len(pa.table(reading.scan())), len(as_delta(bucket))) == (20, 10)
