@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import pyarrow as pa
-
 from driftdesk.engine.contract import paths
 from driftdesk.engine.draft.layout import LayoutDraft
 from driftdesk.engine.gate import casts
@@ -80,13 +78,8 @@ def take_census(
         rows = sql.scalar(db, f"SELECT count(*) FROM {cells} WHERE _parsed")
         total, files = total + rows, files + bool(rows)
         kept += [SampleCells(cells, own, rows)] if rows else []
-        typed = own[: len(layout.columns)] if layout.format in ("parquet", "arrow") else ()
-        for index, name in enumerate(typed):
-            if pa.types.is_decimal(given := records.schema.field(f"c{index}").type):
-                decimals[name] = (
-                    min(given.precision, 38),
-                    min(given.scale, 38 if given.precision <= 38 else 18),
-                )
+        for name, (precision, scale) in records.decimals.items():
+            decimals[name] = (min(precision, 38), min(scale, 38 if precision <= 38 else 18))
     if not total:
         raise InputError(
             f"{parts[0].name} has no records that can be read. Give a sample with some rows,"

@@ -3,8 +3,10 @@
 import re
 from dataclasses import dataclass, replace
 from datetime import date
+from itertools import cycle
 from typing import Any
 
+from driftdesk.engine.contract.model import NUMERIC
 from driftdesk.engine.draft import numbers
 from driftdesk.engine.draft.types import TIME_WORDS, Guess, Values, guess_time, guess_type, words
 from driftdesk.engine.model.wording import counted, percent, quoted
@@ -14,6 +16,7 @@ from driftdesk.engine.read.records import Kind
 MOST_BAD = 0.05
 """The share of a column's cells that may be bad while it keeps its type."""
 _ERROR = r"regexp_full_match(text, '#(DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!|SPILL!|CALC!)')"
+_ACCOUNTING_ZERO = r"regexp_full_match(text, '\s*([$€£¥]\s*-|-\s*[$€£¥])\s*')"
 _WRITTEN = f"kind IN ({Kind.TEXT}, {Kind.STRING})"
 _UNTYPED = ("string", "json")
 _BIRTH_WORDS = {"birth", "born", "dob", "birthday", "birthdate", "geburtsdatum"}
@@ -31,6 +34,9 @@ class Traits:
 
 
 def guess_column(name: str, values: Values, traits: Traits) -> Guess:
+    dashes = values.where(_ACCOUNTING_ZERO).texts(5)
+    given, values = values, values.where(f"NOT {_ACCOUNTING_ZERO}")
+    values = values if values.any("true") else given
     sound = values.where(f"NOT {_ERROR}")
     sound = sound if sound.any("true") else values
     try:
@@ -38,10 +44,13 @@ def guess_column(name: str, values: Values, traits: Traits) -> Guess:
     except numbers.AmbiguousMark as doubt:
         return Guess({"type": "string"}, [str(doubt)])
     if guess.settings["type"] in _UNTYPED and fitting is sound:
-        return guess if guess.notes else replace(guess, notes=_near_miss(sound))
+        return guess if guess.notes or _is_code(name) else replace(guess, notes=_near_miss(sound))
     if bad := values.rows() - fitting.rows():
         texts = values.where(f"text NOT IN (SELECT text FROM {fitting.relation})").texts(4)
         guess.notes.append(f"{counted(bad, 'bad cell')}, to be quarantined: {quoted(texts, 3)}")
+    if dashes and guess.settings["type"] in NUMERIC:
+        guess.settings["map"] = dict.fromkeys(dashes, "0")
+        guess.notes.append(f"{quoted(dashes[:1])} is read as 0")
     return _with_pivot(name, guess)
 
 
@@ -107,7 +116,7 @@ def _refined(
     as_text = not form and not values.any(f"kind <> {Kind.TEXT}")
     if as_text and (why := numbers.why_code(name, values)):
         return Guess({"type": "string"}, [f"kept as text: {why}"])
-    if guess.settings["type"] == "integer" and not form and TIME_WORDS & set(words(name)):
+    if not form and {*TIME_WORDS, "day"} & set(words(name)):
         compact = {"type": "date", "formats": ["%Y%m%d"]}
         if not values.any(r"NOT regexp_full_match(text, '(19|20|99)\d{6}')") and values.fit(
             **compact
@@ -121,8 +130,16 @@ def _refined(
         guess.settings["number_format"] = form
     if form.get("symbol") == "%":
         guess.settings["unit"] = "percent"
-        guess.notes.append("1.5% lands as 1.5")
+    if form and (example := values.where("text <> number").example()):
+        text, number = map(_with_other_digits, example)
+        guess.notes.append(f"{quoted([text])} is read as {number} (number_format)")
     return guess
+
+
+def _with_other_digits(text: str) -> str:
+    """A draft goes into git, so it shows how an amount is written and not the amount."""
+    digits = cycle("123456789")
+    return re.sub(r"\d", lambda _: next(digits), text)
 
 
 def _with_pivot(name: str, guess: Guess) -> Guess:
@@ -156,7 +173,8 @@ def _near_miss(values: Values) -> list[str]:
         return [
             f"looks like times, but no known format reads {quoted(unread)}: set its type with {how}"
         ]
-    if looks.count("number") * 2 <= len(texts):
+    suffixed = sum(bool(re.fullmatch(r"[\d.,]+ ?(CR|DR|[kKMB])", text)) for text in texts)
+    if (looks.count("number") + suffixed) * 2 <= len(texts):
         return []
     if not values.any(f"kind <> {Kind.STRING}"):
         fits = values.read_as({"decimal": "."}).fit(type="number")
@@ -167,5 +185,5 @@ def _near_miss(values: Values) -> list[str]:
     share = percent(bad.rows() / values.rows())
     return [
         f"looks like numbers, but {share} are not plain, such as {quoted(unread)}:"
-        " see `number_format`"
+        " set its type, with `number_format` or `null_tokens`"
     ]

@@ -22,7 +22,22 @@ _ZERO_TIMES = (
     "0001-01-01 00:00:00",
 )
 _SURE_NULLS = ("NULL", "null", "\\N", "#N/A", "N/A", "n/a")
-_NULLS = (*_SURE_NULLS, "NA", "NaN", "nan", "None", "nil", "-", "?", " ", *_ZERO_TIMES)
+_NULLS = (
+    *_SURE_NULLS,
+    "NA",
+    "NaN",
+    "nan",
+    "None",
+    "nil",
+    "-",
+    "--",
+    "?",
+    ".",
+    "..",
+    ":",
+    " ",
+    *_ZERO_TIMES,
+)
 _FEWEST_ROWS = 20
 
 

@@ -62,7 +62,7 @@ def draft_contract(
         f"{name}: {render(value)}" + (f" ({reason})" if (reason := layout.reasons[name]) else "")
         for name, value in layout.settings.items()
     ]
-    notes += layout.notes
+    notes += [*layout.notes, *[f"null_tokens: {render(null_tokens)}"] * bool(null_tokens)]
     notes += [f"{names[c.name]}: {'; '.join(c.guess.notes)}" for c in columns if c.guess.notes]
     return Draft("\n".join(lines) + "\n", notes)
 

@@ -9,8 +9,8 @@ from driftdesk.engine.contract import paths
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.model.errors import InputError
 from driftdesk.engine.model.wording import listed
-from driftdesk.engine.read import envelope, nested
-from driftdesk.engine.read.formats import open_records, without_fields
+from driftdesk.engine.read import avro, envelope, nested
+from driftdesk.engine.read.formats import open_records, recognise, without_fields
 from driftdesk.engine.read.nested import Keys
 from driftdesk.engine.read.stream import BLOCK, Stream
 
@@ -27,7 +27,9 @@ def records_path(stream: Stream, given: str | None) -> tuple[str, str] | None:
     head = next(nested.open_text(stream, without_fields(), None).blocks(BLOCK), b"")
     document = envelope.parse_start(head)
     if given:
-        return _as_given(given.removeprefix("$.").removesuffix("[]").removesuffix("[*]"), document)
+        return _as_given(re.sub(r"^\$\.|(?<=\w)\[\*?\]$", "", given), document)
+    if isinstance(document, list) and [*map(type, document)] == [dict, list]:
+        return envelope.EVERY_ITEM, "the records are the inner array"
     if not isinstance(document, dict):
         return None
     _, depth, _ = envelope.scan(head.strip())
@@ -81,8 +83,26 @@ def _keyed_by_id(members: dict[str, Any]) -> bool:
     return alike * 2 > shared.total() and (named or len(objects) > 3)
 
 
+def doubt(stream: Stream, reading: Contract) -> str | None:
+    """A note, where what is read as a record looks like something that holds many."""
+    first = [record for _, record in nested.open_text(stream, reading, None).first_records(2, 2)]
+    if not first or not isinstance(first[0], dict):
+        return None
+    if pages := [keys for keys, _ in _collections(first[0], ()) if keys[0] in _USUAL_NAMES[:5]]:
+        path = paths.join(pages[0])
+        return f"Each record has a list, {path}. For a row per item, use --records {path}."
+    if not first[1:] and any(isinstance(value, dict | list) for value in first[0].values()):
+        return (
+            f"{stream.name} is read as one record. If it holds many, name them with --records."
+            " A table that is stored column by column has to be exported as records."
+        )
+    return None
+
+
 def maps(stream: Stream, reading: Contract) -> list[str]:
     """The objects that would give new fields without end, such as quantities by product."""
+    if recognise(stream) == "avro":
+        return avro.maps(stream)
     records = nested.open_text(stream, reading, None).first_records(2000, 2000)
     return [paths.join(keys) for keys in _maps([record for _, record in records], ())]
 

@@ -18,6 +18,7 @@ from driftdesk.engine.read.findings import describe_skipped
 from driftdesk.engine.read.formats import recognise, without_fields
 from driftdesk.engine.read.header import Body, Row, cell_type, is_units
 from driftdesk.engine.read.stream import Stream
+from driftdesk.engine.read.totals import is_labelled_total
 
 
 @dataclass(frozen=True)
@@ -97,6 +98,9 @@ def _is_utf8(encoding: str) -> bool:
 def _json(draft: LayoutDraft, stream: Stream, given: str | None) -> None:
     if "records" not in draft.settings and (found := json_layout.records_path(stream, given)):
         draft.decide("records", *found)
+    undecided = not given and "records" not in draft.settings and not draft.notes
+    if undecided and (doubt := json_layout.doubt(stream, draft.reading())):
+        draft.notes.append(doubt)
     maps = json_layout.maps(stream, draft.reading())
     draft.maps += [name for name in maps if name not in draft.maps]
     if names := json_layout.unnamed_columns(stream, draft.reading()):
@@ -216,6 +220,16 @@ def _skip_lines(draft: LayoutDraft, seen: Survey) -> None:
             if not is_note(row):
                 break
             found[row.line] = _opening_words(seen.text(row))
+    if body.types[:1] in (["number"], ["time"]) and width > 2:
+        for row in seen.head + seen.tail:
+            words = re.fullmatch(r"[^\W\d]{3,}[ :][^,;\t|]*", text := seen.text(row))
+            if words and row.filled == 1 and text == row.cells[0].strip():
+                found[row.line] = _opening_words(text)
+    marks = {row.cells[0] for row in seen.head if not seen.is_malformed(row)}
+    for row in seen.head[:1] + seen.tail[-1:] if len(marks) == 1 else ():
+        # Each line starts with its record type, such as HDR, DTL and TRL.
+        if (mark := re.match(r"(\w{1,8})[,;\t|]", seen.text(row))) and mark[1] not in marks:
+            found[row.line] = _literal(mark[0]) + ".*"
     for row in seen.odd:
         if mark := re.match("#|//|--", seen.text(row)):
             found[row.line] = mark[0] + ".*"
@@ -224,7 +238,7 @@ def _skip_lines(draft: LayoutDraft, seen: Survey) -> None:
     if patterns:
         known = draft.settings.get("csv.skip_lines", [])
         lines = listed([str(line) for line in sorted(found) if found[line] in patterns], 3)
-        reason = f"units or notes, not records (line {lines})"
+        reason = f"not records: line{'s' * (len(found) > 1)} {lines}"
         draft.decide("csv.skip_lines", list(dict.fromkeys(known + patterns)), reason)
 
 
@@ -258,7 +272,8 @@ def _in_common(draft: LayoutDraft, tables: list[Survey]) -> None:
             raise InputError(f"{bare[0]} has no header, and other samples do. Leave it out.")
         _no_header(draft, layout.columns)
     elif shared("header_row") and layout.skipped.get("title"):
-        reason = f"the header is {shorten(', '.join(layout.columns), 50)}, below the titles"
+        names = [name for name in layout.columns if not re.fullmatch(r"column \d+", name)]
+        reason = f"below the titles: {shorten(', '.join(names), 50)}"
         draft.decide("csv.header_row", layout.header_row, reason)
     if shared("delimiter") and layout.delimiter not in (None, ","):
         draft.decide("csv.delimiter", layout.delimiter, "")
@@ -267,11 +282,23 @@ def _in_common(draft: LayoutDraft, tables: list[Survey]) -> None:
     if shared("decimal") and layout.decimal and (layout.decimal == "," or layout.delimiter == ";"):
         draft.decide("csv.decimal", layout.decimal, "")
     if shared("total_label") and layout.total_label is not None:
-        reason = "the last row is a total: it is checked, and never lands (false if it is a record)"
+        reason = "a total is checked, and never lands; set false if that row is a record"
         draft.decide("csv.total_row", layout.total_label, reason)
+    if layout.total_label is None and first.tail and is_labelled_total(first.tail[-1]):
+        draft.notes.append(
+            f"Line {first.tail[-1].line} of {first.name} is labelled as a total, but is no sum of"
+            " the others, so it lands. If it is one, set csv.total_row to its label."
+        )
+    body = Body(first.head)
+    if layout.header_row and not body.typed and body.votes(Row(0, layout.columns))[1]:
+        draft.notes.append(
+            "The header looks like the rows below it. If it is a record, set csv.header_row: 0,"
+            " and name the columns in csv.columns."
+        )
     if layout.stacked_header:
         draft.notes.append("The names are taken from two header rows. csv.columns sets others.")
     if layout.sheet and "sheet" not in draft.settings:
         draft.notes.append(f"Read the sheet {layout.sheet!r}. --sheet or `sheet` names another.")
-    if layout.skipped.keys() & {"header", "trailer"} or len(layout.skipped.get("total", ())) > 1:
+    unsaid = len(layout.skipped.get("total", ())) > ("csv.total_row" in draft.settings)
+    if unsaid or layout.skipped.keys() & {"header", "trailer"}:
         draft.notes.append(f"In {first.name}, {describe_skipped(layout)}")

@@ -62,6 +62,11 @@ class Values:
         query = f"SELECT text FROM {self.relation} ORDER BY hash(text) LIMIT {most}"
         return [text for (text,) in sql.rows(self.db, query)]
 
+    def example(self) -> list[str]:
+        """The longest value and its number, if there are any values."""
+        query = f"SELECT text, number FROM {self.relation} ORDER BY -strlen(text), text LIMIT 1"
+        return [part for row in sql.rows(self.db, query) for part in row]
+
     def read_as(self, form: dict[str, Any]) -> "Values":
         """The values with `number` as the gate would read it under this `number_format`."""
         number = casts.formatted_number("text", NumberFormat(**form), None)

@@ -69,6 +69,11 @@ def read(stream: Stream, contract: Contract, pinned: Layout | None, parquet: boo
         raw=f"encode(json_object({pairs})::VARCHAR)",
         payload=f"json_object({pairs})::VARCHAR",
         fewest_lines=rows,
+        decimals={
+            paths.join(keys): (array.type.precision, array.type.scale)
+            for keys, array in _flatten(empty, whole)
+            if pa.types.is_decimal(array.type)
+        },
     )
 
 

@@ -72,6 +72,7 @@ def read(stream: Stream, contract: Contract, pinned: Layout | None) -> Records:
             revision=pinned.revision if pinned else REVISION,
             compression=stream.compression,
             encoding=stream.encoding or "utf-8",
+            valid_utf8=stream.encoding == contract.csv.encoding and stream.could_be_utf8(),
             delimiter=delimiter,
             quote=dialect.quote,
             escape=dialect.escape,

@@ -16,6 +16,8 @@ from driftdesk.engine.read.stream import Stream
 
 EVERY_KEY = "*"
 """At the end of a path: the records are an object's values, each under its id."""
+EVERY_ITEM = "[]"
+"""A step in a path: each item of an array."""
 _STEPS = np.zeros(256, np.int8)
 _STEPS[list(b"[{")], _STEPS[list(b"]}")] = 1, -1
 
@@ -48,7 +50,7 @@ def unwrap(blocks: Iterable[bytes], path: str, stream: Stream) -> Iterator[bytes
     """The members at the path, of one document or of several in a row, as the text of one array."""
     wanted, keyed = steps(path)
     level, opener = len(wanted) + 1, ord("{" if keyed else "[")
-    keys: list[str | None] = []
+    keys: list[str] = []
     carried, base, inside, found = b"", 0, False, False
     yield b"["
     for block in chain(blocks, [b""]):
@@ -87,9 +89,9 @@ def unwrap(blocks: Iterable[bytes], path: str, stream: Stream) -> Iterator[bytes
     yield b"]"
 
 
-def _key(before: bytes) -> str | None:
-    """The key in the text before a bracket. None inside an array."""
+def _key(before: bytes) -> str:
+    """The key in the text before a bracket."""
     try:
         return str(json.loads(before.rstrip().removesuffix(b":")))
     except ValueError:
-        return None
+        return EVERY_ITEM

@@ -51,6 +51,20 @@ def _of_file(layout: Layout, contract: Contract) -> Iterator[Finding]:
             message="The file is not UTF-8, and with no csv.encoding it was read as Windows-1252.",
             action="Check its accented letters, and set csv.encoding to cp1252 or its real one.",
         )
+    if layout.valid_utf8:
+        yield Finding(
+            kind="encoding",
+            severity="critical",
+            message=f"The file is valid UTF-8, and csv.encoding has it read as {layout.encoding}.",
+            action="If its letters are garbled, correct csv.encoding and replay the batch.",
+        )
+    if layout.fields_inside:
+        yield Finding(
+            kind="nested_records",
+            severity="critical",
+            message=f"The contract's fields are inside the list {layout.fields_inside}.",
+            action=f"Set `records: {layout.fields_inside}`, discard the batch and ingest it again.",
+        )
     if layout.skipped:
         yield Finding(
             kind="skipped_lines",

@@ -17,7 +17,7 @@ NUMBER_LIKE = re.compile(
 _TIME_LIKE = re.compile(
     r"\d{1,4}([-/.])\d\d?\1\d{2,4}(?:[T ].*)?|\d\d?:\d\d.*|\d\d?\.?[ -]\w{3,}\.?[ -]\d{2,4}.*"
 )
-_NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", "-", "?"}
+_NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", "-", "--", "?", ".", "..", ":"}
 _UNIT = re.compile(
     r"(?i)[(\[].*[)\]]|.*[°%µ²³$€£].*|\w{1,4}/\w{1,4}|deg\w*|[kmcnu]?(?:m|g|s|l|w|wh|v|a|j|pa|hz)"
     r"|hpa|m?bar|psi|pp[mb]|rpm|db|ft|lbs?|mph|min|h|[cfk]|utc|gmt|usd|eur|gbp|chf|pcs|percent"
@@ -110,7 +110,9 @@ class Body:
             if usual in ("time", "number"):
                 fits = kind == usual and not numbered
                 names, values = names + (not fits), values + fits
-            elif (kind == usual and re.search("[9@]", kind)) or column.count(cell.strip()) > 1:
+            elif kind == usual and re.search("@|://|9.+9", kind):
+                values += 2  # No column is named like an address or a code in several parts.
+            elif (kind == usual and "9" in kind) or column.count(cell.strip()) > 1:
                 values += 1
         return names, values
 
@@ -252,7 +254,8 @@ def _likeliest(rows: list[Row], body: Body) -> Header:
 
 
 def is_units(row: Row) -> bool:
-    return sum(bool(_UNIT.fullmatch(value)) for value in row.values) * 2 > row.filled
+    given = [value for value in row.values if cell_type(value) != "none"]
+    return sum(bool(_UNIT.fullmatch(value)) for value in given) * 2 > len(given)
 
 
 def _describes(row: Row, upper: Row, body: Body) -> bool:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from driftdesk.engine.contract import paths
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.read import envelope
-from driftdesk.engine.read.header import Row, find_header
+from driftdesk.engine.read.header import Row, find_header, usual_width
 from driftdesk.engine.read.json_records import JsonText
 from driftdesk.engine.read.records import LINE_TEXT, Layout, Records
 from driftdesk.engine.read.stream import HEAD
@@ -21,28 +21,27 @@ _NAME_LISTS = ("columns", "fields", "header", "headers", "column_names", "column
 
 def column_names(source: JsonText, first: list[Any], contract: Contract) -> tuple[list[str], int]:
     """The names by position, and the number of the record that has them, or 0."""
-    if not contract.csv.columns and (beside := _names_beside(source)):
-        return unique_names(beside), 0
     rows = [
         Row(number, [cell if isinstance(cell, str) else json.dumps(cell) for cell in record])
         for number, record in first
         if isinstance(record, list)
     ]
+    if not contract.csv.columns and (beside := _names_beside(source, usual_width(rows)[0])):
+        return unique_names(beside), 0
     header = find_header(rows, contract, source.stream.name)
     return unique_names(Table(header, rows, contract, None).given_names), header.line
 
 
-def _names_beside(source: JsonText) -> list[str]:
-    if not source.path:
-        return []
-    holder = envelope.parse_start(next(source.blocks(16 * HEAD), b""))
-    for key in envelope.steps(source.path)[0][:-1]:
-        holder = holder.get(key) if isinstance(holder, dict) else None
-    for key in _NAME_LISTS if isinstance(holder, dict) else ():
-        if isinstance(given := holder.get(key), list):
-            names = [each.get("name") if isinstance(each, dict) else each for each in given]
-            if names and all(isinstance(name, str) for name in names):
-                return [str(name) for name in names]
+def _names_beside(source: JsonText, width: int) -> list[str]:
+    holders = [envelope.parse_start(next(source.blocks(16 * HEAD), b""))] if source.path else []
+    for holder in holders:  # Breadth first, so the list grows on the way.
+        for key, given in holder.items() if isinstance(holder, dict) else ():
+            if isinstance(given, dict):
+                holders.append(given)
+            elif key in _NAME_LISTS and isinstance(given, list) and len(given) == width:
+                names = [each.get("name") if isinstance(each, dict) else each for each in given]
+                if all(isinstance(name, str) for name in names):
+                    return [str(name) for name in names]
     return []
 
 

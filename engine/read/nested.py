@@ -5,12 +5,14 @@ holds something that was not extracted, and counting quotes tells: each key adds
 """
 
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import partial, reduce
+from operator import getitem
 from typing import Any, TypeAlias
 
 from driftdesk.engine.contract import paths
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.read import avro, json_arrays, json_records
+from driftdesk.engine.read.envelope import EVERY_ITEM
 from driftdesk.engine.read.json_records import JsonText
 from driftdesk.engine.read.records import (
     LINE_TEXT,
@@ -42,7 +44,9 @@ def open_text(stream: Stream, contract: Contract, pinned: Layout | None) -> Json
     if pinned:
         return JsonText(stream, stream.utf8, pinned.format == "json", pinned.records)
     head = next(stream.utf8(HEAD), b"")
-    path = contract.records if head.lstrip().startswith(b"{") else None
+    # A bare array, where the contract expects an object around it, holds the records itself.
+    inside = head.lstrip().startswith(b"{") or (contract.records or "").startswith(EVERY_ITEM)
+    path = contract.records if inside else None
     return JsonText(stream, stream.utf8, bool(path) or json_records.is_document(head), path)
 
 
@@ -83,9 +87,22 @@ def read(
         or (keys in declared and declared[keys].type in ("integer", "decimal", "list", "json"))
     ]
     layout = layout.but(columns=[paths.join(keys) for keys in seen][: stream.limits.fields])
+    if first and declared and not source.path and not seen.keys() & {*declared, *parents}:
+        above = EVERY_ITEM if source.document and stream.head.lstrip()[:1] == b"[" else None
+        layout = layout.but(fields_inside=_list_with(first[0][1], set(declared), above))
     records = _records(source, layout, wanted, exact)
     records.faults = [_not_an_object(keys) for keys in sorted(parents - set(declared))]
+    if layout.format == "avro":
+        records.decimals = avro.decimals(stream)
     return records
+
+
+def _list_with(record: Any, declared: set[Keys], above: str | None) -> str | None:
+    for keys in leaves(record, set()):
+        items = reduce(getitem, keys, record)
+        if isinstance(items, list) and items and declared & {*leaves(items[0], declared)}:
+            return f"{above}.{paths.join(keys)}" if above else paths.join(keys)
+    return None
 
 
 def _read_arrays(source: JsonText, contract: Contract, layout: Layout, first: list[Any]) -> Records:

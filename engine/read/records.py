@@ -81,6 +81,10 @@ class Layout(Value):
     controls: list[Control] = Field(default=[])
     total_label: str | None = None
     """How the closing total row starts, if there is one."""
+    valid_utf8: bool = False
+    """Whether the file is valid UTF-8, and was read in the contract's other encoding."""
+    fields_inside: str | None = None
+    """The path of a list whose items have the contract's fields, where the records have none."""
     cut_off: bool = False
     """Whether a JSON array was never closed."""
 
@@ -137,5 +141,7 @@ class Records:
     faults: list[Fault] = field(default_factory=list)
     fewest_lines: int = 0
     """A low estimate of the file's length, so that few rows are set aside for the sample."""
+    decimals: dict[str, tuple[int, int]] = field(default_factory=dict)
+    """Precision and scale, for the cells where the file declares them."""
     structure: str = "NULL"
     """For a record that may have fields beyond `cells`: its JSON structure."""

@@ -179,6 +179,13 @@ class Stream:
         except UnicodeError:
             raise InputError(f"{self.name} is not {self.encoding}. Check csv.encoding.") from None
 
+    def could_be_utf8(self) -> bool:
+        """Whether a file read in another encoding starts with text that only UTF-8 gives."""
+        if codecs.lookup(self.encoding or "utf-8").name.startswith("utf"):
+            return False
+        text = self.head.decode(errors="replace").removesuffix("\ufffd")
+        return not text.isascii() and "\ufffd" not in text
+
     def _default_encoding(self) -> str:
         """UTF-8, but a file with no UTF-8 in it loads as Windows-1252, with a finding."""
         texts = codecs.iterdecode(self.blocks(HEAD), "utf-8", "surrogateescape")

@@ -29,6 +29,8 @@ _WORDS = (
 )
 _EXACT = re.compile(rf"(?i)\W*({_WORDS})\W*")
 _LOOSE = re.compile(rf"(?i)\W*({_WORDS})\b.*|.* ({_WORDS})\W*")
+_AVERAGE = re.compile(r"(?i)\W*(average|avg|mean|durchschnitt|mittelwert|moyenne|promedio)\W*")
+_STATISTIC = re.compile(rf"{_AVERAGE.pattern}|(median|min(imum)?|max(imum)?|count|std\.? ?dev)\W*")
 LONGEST_FOOTER = 30
 _MOST_TOTALS = 20_000
 _ROWS_SEEN = 1000
@@ -55,11 +57,15 @@ def suspected(chunk: pa.RecordBatch, last: list[Row], contract: Contract) -> boo
     """A test that costs a clean file nothing. `last` is the file's last two rows, if it ends."""
     if last and (not contract.fields or contract.csv.total_row is not None or _has_gaps(last)):
         return True
-    if any(_EXACT.fullmatch(value) for row in last[-1:] for value in row.values):
+    if last and (is_labelled_total(last[-1]) or _AVERAGE.fullmatch(_label(last[-1]))):
         return True
     ends = (chunk["c0"][:_ROWS_SEEN], chunk["c0"][-30:])
     starts = rf"(?i)\A\W*(?:{_WORDS})(?:\W|\z)|\s(?:{_WORDS})\W*\z"
     return any(pc.any(pc.match_substring_regex(each, starts)).as_py() for each in ends)
+
+
+def is_labelled_total(row: Row) -> bool:
+    return bool(_EXACT.fullmatch(_label(row)))
 
 
 def _has_gaps(last: list[Row]) -> bool:
@@ -80,12 +86,16 @@ def find_totals(body: Body, contract: Contract) -> list[Total]:
     if not candidates or len(candidates) > _MOST_TOTALS:
         return []
     sums = _Sums(body, [row.line for row in candidates], columns)
+    footer = [row for row in candidates if row.line > last.line]
+    sums.unlabelled = [row for row in footer if not _LOOSE.fullmatch(_label(row))]
     totals = []
     for position, row in enumerate(candidates):
         sums.advance(position)
         label, closing = _label(row), row.line > last.line
         adding, controls = sums.compare(row, closing)
-        if _is_total(row, last, adding, controls, sums, contract):
+        if closing and _is_statistic(row, footer, last, sums):
+            totals.append(Total(row.line, label, False, []))
+        elif _is_total(row, last, adding, controls, sums, contract):
             word = _LOOSE.fullmatch(label)
             start = word[1] if word and word[1] else re.split(r"\d", label)[0].strip()
             totals.append(Total(row.line, start, closing, controls))
@@ -110,6 +120,11 @@ def _candidates(body: Body, contract: Contract) -> tuple[list[Row], Row]:
         tail = rows_of(chunk[-LONGEST_FOOTER:]) if is_last else []
         # Notes below the table have no numbers.
         tail = [row for row in tail if row.line in found or _numbers_in(row)]
+        for row in reversed(tail):
+            if _STATISTIC.fullmatch(row.values[0]):
+                found[row.line] = row
+            elif row.line not in found:
+                break
         if tail and tail[-1].line not in found and _may_close(tail[-1], contract):
             found[tail[-1].line] = tail[-1]
         last = next((row for row in reversed(tail) if row.line not in found), last)
@@ -126,6 +141,14 @@ def _is_declared(row: Row, contract: Contract) -> bool:
     if not isinstance(declared, str):
         return False
     return label.startswith(declared.casefold()) if declared else not (label or row.cells[0])
+
+
+def _is_statistic(row: Row, footer: list[Row], last: Row, sums: "_Sums") -> bool:
+    """Max and Mean are names too, so it takes a total beside it, or the right average."""
+    if not _STATISTIC.fullmatch(row.values[0]) or not last.values:
+        return False
+    average = _AVERAGE.fullmatch(row.values[0]) and sums.is_average(row)
+    return bool(average) or any(map(is_labelled_total, footer))
 
 
 def _is_total(
@@ -190,6 +213,7 @@ class _Sums:
                     self.between[:, place, mark] += np.bincount(stretch, each, len(self.counts))
         self.running, self.rows = np.zeros(shape), 0
         self.at_totals = [self.running.copy()]
+        self.unlabelled: list[Row] = []
 
     def advance(self, position: int) -> None:
         self.running += self.between[position]
@@ -205,6 +229,10 @@ class _Sums:
     def _stated(self, row: Row) -> Floats:
         return _read_numbers(pa.array([row.cells[c] for c in self.columns], pa.string())).T
 
+    def is_average(self, row: Row) -> bool:
+        mean, stated = self.running / max(self.rows, 1), self._stated(row)
+        return self.rows > 3 and bool((abs(mean - stated) <= 0.005 * abs(mean) + 0.005).any())
+
     def exceeds(self, row: Row) -> bool:
         """Whether it has a number beyond those of every record, as a sum usually is."""
         stated, places = self._stated(row), np.arange(len(self.columns))
@@ -214,7 +242,9 @@ class _Sums:
     def compare(self, row: Row, closing: bool) -> tuple[int, list[Control]]:
         """How many of its numbers are sums, and each number beside the sum that it should be."""
         starts = np.array([self.at_totals[0], *self.at_totals[-50:]])
-        sums = np.array([*(self.running - starts), self.between.sum(axis=0)])
+        # A total at the top sums the rows below it, of which the last is a candidate itself.
+        last = [np.nan_to_num(self._stated(each)) for each in self.unlabelled if not closing]
+        sums = np.array([*(self.running - starts), sum(last, self.between.sum(axis=0))])
         stated, results = self._stated(row), []
         for column in _numbers_in(row):
             place, text = self.columns.index(column), row.cells[column].strip()
