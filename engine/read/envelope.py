@@ -51,7 +51,7 @@ def unwrap(blocks: Iterable[bytes], path: str, stream: Stream) -> Iterator[bytes
     wanted, keyed = steps(path)
     level, opener = len(wanted) + 1, ord("{" if keyed else "[")
     keys: list[str] = []
-    carried, base, inside, found = b"", 0, False, False
+    carried, base, inside, found, missing = b"", 0, False, False, False
     yield b"["
     for block in chain(blocks, [b""]):
         text = carried + block
@@ -73,6 +73,9 @@ def unwrap(blocks: Iterable[bytes], path: str, stream: Stream) -> Iterator[bytes
             if inside:
                 pieces += [text[start:at], b","]
             inside, keys = False, keys[:-1]
+            if not keys:
+                # Each of several documents is a page, and one with no records is an error.
+                missing, found = missing or not found, False
         if inside:
             pieces.append(text[start:end])
         yield b"".join(pieces)
@@ -80,7 +83,7 @@ def unwrap(blocks: Iterable[bytes], path: str, stream: Stream) -> Iterator[bytes
         stream.refuse_long_record(1, len(carried))
     if base or carried.strip():
         raise InputError(f"{stream.name} is not valid JSON, or is cut off. Ask for it again.")
-    if not found:
+    if missing:
         what = "object" if keyed else "array"
         raise InputError(
             f"{stream.name} has no {what} at {path!r}, where the contract's `records` looks for"
