@@ -138,7 +138,7 @@ def _rows(lines: list[str], delimiter: str, quote: str, escape: str | None) -> l
             rows.append(Row(reader.line_num, cells))
     except csv.Error:
         pass  # An enormous cell: the rows before it are enough to go by.
-    return [row for row in rows if row.filled]
+    return [row for row in rows if any(map(str.strip, row.cells))]
 
 
 def _decimal(body: list[Row], header: list[str], delimiter: str, contract: Contract) -> str | None:

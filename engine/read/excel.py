@@ -11,6 +11,7 @@ from itertools import islice
 from typing import Any, TypeAlias
 
 import pyarrow as pa
+import python_calamine as calamine
 
 from driftdesk.engine.contract import paths
 from driftdesk.engine.contract.model import Contract
@@ -86,8 +87,6 @@ def read(stream: Stream, contract: Contract, pinned: Layout | None) -> Records:
 
 def _load(stream: Stream, contract: Contract, pinned: Layout | None) -> tuple[str, Grid, list[str]]:
     """The sheet's name and cells, and the other sheets that have the same header."""
-    import python_calamine as calamine
-
     try:
         with stream.seekable() as file:
             inspect = workbook.inspector(stream, file)

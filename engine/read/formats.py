@@ -8,7 +8,7 @@ from typing import Any
 from driftdesk.engine.contract import paths
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.model.errors import ContractError, InputError
-from driftdesk.engine.read import columnar, delimited, excel, nested
+from driftdesk.engine.read import columnar, delimited, nested
 from driftdesk.engine.read.partitions import with_partition
 from driftdesk.engine.read.records import Layout, Records
 from driftdesk.engine.read.stream import Stream
@@ -48,13 +48,18 @@ def open_records(
     """
     contract = contract or without_fields()
     form = pinned.format if pinned else recognise(stream)
-    if form in ("csv", "excel"):
-        records = (delimited.read if form == "csv" else excel.read)(stream, contract, pinned)
-        refuse_ambiguous(list(records.cells), contract, stream.name)
+    if form == "csv":
+        records = delimited.read(stream, contract, pinned)
+    elif form == "excel":
+        from driftdesk.engine.read import excel  # With its libraries, it would slow every start.
+
+        records = excel.read(stream, contract, pinned)
     elif form in ("parquet", "arrow"):
         records = columnar.read(stream, contract, pinned, form == "parquet")
     else:
         records = nested.read(stream, contract, pinned, extra, whole)
+    if form in ("csv", "excel"):
+        refuse_ambiguous(list(records.cells), contract, stream.name)
     if not pinned:
         _refuse_paths_into_lists(contract, records)
     stream.refuse_too_wide(len(records.cells))

@@ -27,6 +27,8 @@ _WORDS = (
     f"{_SUBTOTAL}|grand totals?|total général|totals?|totale|totaal|totalt|sum|summe|summa|suma"
     "|gesamt(?:summe|ergebnis)?|insgesamt|razem|toplam|итого|всего|合計|合计|总计|총계|합계"
 )
+_STEMS = "tot sum gesamt razem toplam итого всего 計 计 계".split()
+"""Each of the words has one of these, and they are far quicker to look for."""
 _EXACT = re.compile(rf"(?i)\W*({_WORDS})\W*")
 _LOOSE = re.compile(rf"(?i)\W*({_WORDS})\b.*|.* ({_WORDS})\W*")
 _AVERAGE = re.compile(r"(?i)\W*(average|avg|mean|durchschnitt|mittelwert|moyenne|promedio)\W*")
@@ -59,9 +61,9 @@ def suspected(chunk: pa.RecordBatch, last: list[Row], contract: Contract) -> boo
         return True
     if last and (is_labelled_total(last[-1]) or _AVERAGE.fullmatch(_label(last[-1]))):
         return True
-    ends = (chunk["c0"][:_ROWS_SEEN], chunk["c0"][-30:])
-    starts = rf"(?i)\A\W*(?:{_WORDS})(?:\W|\z)|\s(?:{_WORDS})\W*\z"
-    return any(pc.any(pc.match_substring_regex(each, starts)).as_py() for each in ends)
+    firsts = chunk["c0"][:_ROWS_SEEN].to_pylist() + chunk["c0"][-LONGEST_FOOTER:].to_pylist()
+    text = "\n".join(filter(None, firsts)).lower()
+    return any(stem in text for stem in _STEMS) and any(map(_LOOSE.fullmatch, text.split("\n")))
 
 
 def is_labelled_total(row: Row) -> bool:
