@@ -13,6 +13,7 @@ from driftdesk import InputError
 from driftdesk.engine.model.settings import Limits
 from driftdesk.engine.read import stream
 from driftdesk.engine.read.formats import open_records
+from driftdesk.engine.read.records import Layout
 
 FIELDS = [
     "id: {type: integer, required: true}",
@@ -150,3 +151,50 @@ def test_a_point_or_a_comma_that_could_mark_thousands_is_not_guessed(load):
 def test_a_header_that_cannot_be_ours_is_refused(load, content, said):
     with pytest.raises(InputError, match=said):
         load(content, FIELDS)
+
+
+def findings(report):
+    return {finding.kind: finding.severity for finding in report.findings if finding.alarming}
+
+
+def test_an_encoding_that_may_be_wrong_is_a_finding(load):
+    report, _, _ = load(RESAVED["windows-1252"], FIELDS)
+    assert findings(report) == {"encoding": "warn"}
+    assert "csv.encoding" in report.findings[0].message
+    assert findings(load(CLEAN, FIELDS, extra="csv: {encoding: cp1252}")[0]) == {
+        "encoding": "critical"
+    }
+
+
+def test_an_early_stray_byte_does_not_garble_later_utf8(load):
+    content = CLEAN.encode().replace(b"\n", b"\n0,caf\xe9,1\n" + b"\n" * 300_000, 1)
+    _, landed, failed = load(content, FIELDS)
+    assert (landed, [row for row, _, _ in failed]) == (ROWS, [2])
+
+
+def test_a_day_without_the_header_is_not_taken_for_renames(load):
+    with pytest.raises(InputError, match="seems to have no header"):
+        load(CLEAN.split("\n", 1)[1], FIELDS)
+
+
+def test_a_total_row_is_a_control_total(load):
+    total = "csv: {total_row: Total}"
+    for ending, found in (
+        ("Total,,21.75\n", {}),
+        ("Total,,30.00\n", {"control_total": "warn"}),
+        ("", {"cut_off": "warn"}),
+    ):
+        report, landed, _ = load(CLEAN + ending, FIELDS, extra=total)
+        assert (landed, report.rows.read, findings(report)) == (ROWS, 2, found)
+
+
+def test_a_file_is_read_again_as_it_was_whatever_the_rules_are_now(tmp_path):
+    (path := tmp_path / "a.csv").write_text(CLEAN + "Total,,21.75\n")
+
+    def read(layout):
+        records = open_records(stream.Stream(path, "a.csv", Limits()), None, layout)
+        return [n for chunk in records.chunks for n in chunk["_row"].to_pylist()], records.layout()
+
+    rows, layout = read(None)
+    assert rows == read(layout)[0] == [2, 3]
+    assert read(Layout(format="csv", delimiter=",", header_row=1))[0] == [2, 3, 4]

@@ -4,11 +4,12 @@ import zipfile
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from driftdesk import InputError, Workspace
+from driftdesk import ContractError, InputError, Workspace
 from support import column, orders, run, write_contract, write_csv
 
 ID = ["id: {type: integer}"]
@@ -137,4 +138,46 @@ def test_wide_floats_and_decimals_keep_their_value(load):
 
 
 def test_records_with_none_of_the_fields_are_held(load):
-    assert load('{"data": [{"id": 1}]}', ID, "data.json")[0].status == "held"
+    assert load('{"other": 1}', ID, "data.json")[0].status == "held"
+    report = load('{"data": [{"id": 1}]}', ID, "data.json")[0]
+    assert report.status == "held"
+    assert "records: data" in report.findings[0].action
+
+
+def test_int96_times_keep_their_year(load):
+    times = [datetime(9999, 12, 31, tzinfo=UTC), datetime(1, 1, 1, tzinfo=UTC)]
+    pq.write_table(
+        pa.table({"a": times}), file := io.BytesIO(), use_deprecated_int96_timestamps=True
+    )
+    landed = load(file.getvalue(), ["a: {type: timestamp, timezone: UTC}"], "data.parquet")[1]
+    assert [time for (time,) in landed] == times
+
+
+def test_an_odd_parquet_value_is_one_quarantined_row(load):
+    content = parquet(
+        a=pa.array([b"\xff", b"a", b"a", b"a"]).view(pa.string()),
+        b=pa.array([[], [("k", 1), ("k", 2)], [], []], pa.map_(pa.string(), pa.int8())),
+        c=pa.array([0, 0, 2**62, 0], pa.timestamp("us", "UTC")),
+        d=pa.array([Decimal(0)] * 4, pa.decimal256(76, 20)),
+    )
+    fields = ["a: {type: string}", "b: {type: json}", "c: {type: timestamp}"]
+    _, landed, failed = load(content, [*fields, "d: {type: decimal, scale: 2}"], "data.parquet")
+    assert ([row[-1] for row in landed], [row for row, _, _ in failed]) == ([0], [1, 2, 3])
+
+
+def test_what_a_small_file_expands_to_is_limited(load):
+    repeated = pa.DictionaryArray.from_arrays([0] * 300, ["a" * 2**22])
+    pq.write_table(
+        pa.table({"v": repeated}), file := io.BytesIO(), compression="zstd", store_schema=False
+    )
+    book = openpyxl.Workbook()
+    book.active["A1"], book.active["ZZ1000000"] = "id", 1
+    book.save(sparse := io.BytesIO())
+    for content in (file, sparse):
+        with pytest.raises(InputError, match="expands past"):
+            load(content.getvalue(), ID)
+
+
+def test_a_path_into_a_list_is_an_error(load):
+    with pytest.raises(ContractError, match=r"items\[\]\.qty"):
+        load('{"items": [{"qty": 1}]}', ["items: {type: list}", "items.qty: {type: integer}"])
