@@ -37,8 +37,8 @@ from driftdesk.engine.ops.watch import watch
 from driftdesk.engine.pipeline.rebuild import Rebuilt, rebuild
 from driftdesk.engine.pipeline.receive import Arrival
 from driftdesk.engine.tables.parquet import follow_move
-from driftdesk.engine.triage.fix import fix_for
 from driftdesk.engine.views import lookup, rows
+from driftdesk.engine.views.fix import fix_for
 from driftdesk.engine.views.query import run_query
 from driftdesk.engine.views.status import SourceStatus, statuses
 
@@ -139,12 +139,15 @@ class Workspace:
         source: str,
         *,
         replay: bool = False,
+        landed: bool = False,
         why: str | None = None,
         dry_run: bool = False,
         **edits: Any,
     ) -> Outcome:
         """Make one version from edits such as `alias=[("amount", "sum")]` or `key=["id"]`."""
-        action = actions.EditContract(source=source, edits=edits_from(edits), replay=replay)
+        action = actions.EditContract(
+            source=source, edits=edits_from(edits), replay=replay, landed=landed
+        )
         return self.perform(action, why, dry_run=dry_run)
 
     def fix(
@@ -237,10 +240,23 @@ class Workspace:
     def note(self, incident: str, text: str) -> Outcome:
         return self.perform(actions.Respond(incident=incident, response="noted"), text)
 
+    def dismiss(self, incident: str, *, why: str, dry_run: bool = False) -> Outcome:
+        """Close an incident, and leave its rows as they are."""
+        action = actions.Respond(incident=incident, response="dismissed")
+        return self.perform(action, why, dry_run=dry_run)
+
     def status(self) -> list[SourceStatus]:
         """Each source's health. It also raises overdue sources, and sends the alerts due."""
         run_due_tasks(self._store)
         return statuses(self._store)
+
+    def incidents(
+        self, source: str | None = None, *, all: bool = False, since: date | str | None = None
+    ) -> list[Incident]:
+        """The unresolved ones, worst first. `all` adds the others, and `since` the recent ones."""
+        return lookup.incidents_of(
+            self._store, source, all=all, since=in_utc(since) if since else None
+        )
 
     def incident(self, incident: str) -> Incident:
         return lookup.incident(self._store, incident)
@@ -351,6 +367,14 @@ class Workspace:
         on_progress: Progress | None = None,
     ) -> Outcome:
         """Raises StalePreview if the result would differ from the one `previewed`."""
+        if (
+            isinstance(action, actions.Replay | actions.Discard)
+            and action.selection
+            and action.selection.search
+        ):
+            with self._store.query() as db:
+                chosen = rows.searched(self._store, db, action.source, action.selection)
+            action = action.but(selection=chosen)
         return run_action(self._store, action, why, dry_run, previewed, on_progress)
 
     def draft(

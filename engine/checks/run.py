@@ -1,6 +1,6 @@
 """Running a contract's checks over a validated batch, under the warehouse's lock."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import timedelta
 
 from driftdesk.engine.checks import agreement, late, reconcile, references, rows
@@ -16,6 +16,7 @@ from driftdesk.engine.contract.model import (
     RowCheck,
     Rule,
 )
+from driftdesk.engine.ledger import moves
 from driftdesk.engine.model.report import Finding
 from driftdesk.engine.model.sentence import sentence
 from driftdesk.engine.model.wording import listed
@@ -52,15 +53,23 @@ def findings_on_replay(subject: Subject, known: Sequence[Finding]) -> list[Findi
     ]
 
 
-def refused_rows(subject: Subject) -> str | None:
-    """A table of `_row` and `_reasons` for the rows that another source sends to quarantine."""
-    queries = [
-        references.refused_rows(subject, name, check)
-        if isinstance(check, Reference)
-        else agreement.refused_rows(subject, name, check)
-        for name, check in subject.contract.checks.items()
-        if isinstance(check, Reference | Agreement) and check.on_fail == "quarantine"
-    ]
+def refused_rows(subject: Subject, exempt: Mapping[str, moves.RowNumbers]) -> str | None:
+    """A table of `_row` and `_reasons` for the rows that another source sends to quarantine.
+
+    `exempt` has, by check, the rows that it must leave alone.
+    """
+    queries = []
+    for name, check in subject.contract.checks.items():
+        if isinstance(check, Reference | Agreement) and check.on_fail == "quarantine":
+            query = (
+                references.refused_rows(subject, name, check)
+                if isinstance(check, Reference)
+                else agreement.refused_rows(subject, name, check)
+            )
+            if query and name in exempt:
+                spared = moves.as_table(subject.db, exempt[name])
+                query = f"FROM ({query}) ANTI JOIN {spared} USING (_row)"
+            queries.append(query)
     if not any(queries):
         return None
     table = sql.unique_name("refused")

@@ -66,6 +66,8 @@ def mistakes(contract: Contract) -> Iterator[Mistake]:
         yield ("csv", "encoding"), "unknown encoding. Try utf-8, utf-16 or cp1252."
     if contract.csv.header_row == 0 and not contract.csv.columns:
         yield ("csv", "header_row"), "a file without a header needs csv.columns to name them."
+    if contract.order_by and contract.on_repeat != "latest":
+        yield ("order_by",), "says which row `on_repeat: latest` keeps. Set that too."
     if contract.csv.thousands and contract.csv.thousands == contract.csv.decimal:
         yield ("csv", "thousands"), "must differ from csv.decimal."
     for pattern in contract.csv.skip_lines:
@@ -241,6 +243,8 @@ def _mentions(contract: Contract) -> Iterator[Mistake]:
                 fields = [named] if isinstance(named, str) else named
                 mentions += [((section, name, setting), field) for field in fields]
     mentions += [(("drift", "fields", name), name) for name in contract.drift.fields]
+    if contract.order_by:
+        mentions.append((("order_by",), contract.order_by))
     if contract.event_time:
         mentions.append((("event_time",), contract.event_time))
     for location, name in mentions:

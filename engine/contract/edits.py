@@ -1,6 +1,7 @@
 """Applying an operator's edits to a contract's text."""
 
 import difflib
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,6 +20,7 @@ from driftdesk.engine.model.fixes import (
     SetKey,
     SetOption,
 )
+from driftdesk.engine.model.sentence import MASK
 from driftdesk.engine.model.wording import listed
 
 
@@ -154,3 +156,18 @@ def field_spec(contract: Contract, name: str) -> FieldSpec:
     if name not in specs:
         raise ContractError(f"{contract.source} has no field {name!r}. {suggest(name, specs)}")
     return specs[name]
+
+
+def without_secrets(text: str, *versions: Contract) -> str:
+    """A contract's text or diff, with the values masked that it lists for sensitive fields."""
+    sensitive = set().union(*(each.sensitive_fields for each in versions))
+    specs = [s for each in versions for n, s in each.fields_and_elements.items() if n in sensitive]
+    values = {
+        v for spec in specs for v in (*(spec.values or ()), *spec.map, *spec.map.values()) if v
+    }
+    either = "|".join(map(re.escape, sorted(values, key=len, reverse=True)))
+    return re.sub(rf"(?<!\w)(?:{either})(?!\w)", MASK, text) if values else text
+
+
+def shown_diff(old: Document, new: Document, file: str) -> str:
+    return without_secrets(diff(old.text, new.text, file), old.contract, new.contract)

@@ -229,6 +229,7 @@ class Contract(Section):
     on_repeat: Literal["quarantine", "latest"] = "quarantine"
     redelivery: Literal["new", "replace"] = "new"
     snapshot: bool = False
+    order_by: str | None = None
     event_time: str | None = None
     cadence: Duration | None = None
     halt_above: Share = "5%"
@@ -260,6 +261,13 @@ class Contract(Section):
             "fields": {name: written.get(name, {"type": "list"}) for name in holders},
             "elements": {name: spec for name, spec in written.items() if EACH in name},
         }
+
+    @model_validator(mode="before")
+    @classmethod
+    def _scope_snapshots(cls, data: Any) -> Any:
+        """Each snapshot repeats the keys of the last."""
+        whole = isinstance(data, dict) and data.get("snapshot") is True
+        return data | {"key_scope": "batch"} if whole else data
 
     @property
     def fields_and_elements(self) -> dict[str, FieldSpec]:

@@ -19,6 +19,8 @@ DESCRIPTIONS = {
     "key_scope": "Whether keys are unique across the source, or only within a batch.",
     "on_repeat": "Whether a repeated key is quarantined, or supersedes the landed row.",
     "redelivery": "Whether a known file name with new bytes is a new batch, or a correction.",
+    "order_by": "With on_repeat: latest, the field whose highest value marks the row to keep.",
+    "snapshot": "Each batch is the whole table, and current.<source> shows the latest.",
     "event_time": "The field that says when a row happened.",
     "cadence": "How often a batch is due, such as 1d.",
     "halt_above": "A batch is held above this share of bad rows.",

@@ -3,11 +3,14 @@
 from collections.abc import Mapping
 
 from driftdesk.engine.contract.model import Contract, FieldSpec
+from driftdesk.engine.system.sql import literal
 
 
 def key_text(contract: Contract, columns: Mapping[str, str]) -> str:
     """Null, absent and empty parts all compare equal."""
-    parts = [_part(contract.fields[name], columns[name]) for name in contract.key]
+    parts = [
+        _part(contract.fields[name], value_of(contract, name, columns)) for name in contract.key
+    ]
     return parts[0] if len(parts) == 1 else f"to_json([{', '.join(parts)}])::VARCHAR"
 
 
@@ -16,8 +19,37 @@ def key_hash(contract: Contract, columns: Mapping[str, str]) -> str:
         return "NULL::BIGINT"
     if [contract.fields[name].type for name in contract.key] == ["integer"]:
         # Kept in order, so that a look-up of rising keys skips nearly all of the table.
-        return f"coalesce({columns[contract.key[0]]}, 0)::BIGINT"
+        return f"coalesce({value_of(contract, contract.key[0], columns)}, 0)::BIGINT"
     return f"(md5_number_lower({key_text(contract, columns)}) >> 1)::BIGINT"
+
+
+def is_empty(contract: Contract, columns: Mapping[str, str]) -> str:
+    """Whether no part of the key has a value."""
+    parts = [
+        _part(contract.fields[name], value_of(contract, name, columns)) for name in contract.key
+    ]
+    return f"({' || '.join(parts)} = '')"
+
+
+def in_repeated_hour(contract: Contract, columns: Mapping[str, str]) -> str:
+    """Whether a local time in the key comes twice, on the night that its clocks go back."""
+    twice = ["false"]
+    for name in contract.key:
+        if (zone := contract.fields[name].timezone) and zone != "UTC":
+            moment = f"epoch_us({value_of(contract, name, columns)})"
+            own, before, after = (
+                f"timezone({literal(zone)}, make_timestamptz({moment} + {hours * 3_600_000_000}))"
+                for hours in (0, -1, 1)
+            )
+            twice.append(f"coalesce({own} IN ({before}, {after}), false)")
+    return f"({' OR '.join(twice)})"
+
+
+def value_of(contract: Contract, field: str, columns: Mapping[str, str]) -> str:
+    """In rows that landed before the field did, the value of the one that it has replaced."""
+    spec = contract.fields[field]
+    earlier = [f"try_cast({columns[n]} AS {spec.sql_type})" for n in spec.aliases if n in columns]
+    return f"coalesce({', '.join([columns[field], *earlier])})" if earlier else columns[field]
 
 
 def _part(spec: FieldSpec, column: str) -> str:

@@ -19,8 +19,10 @@ def match_columns(contract: Contract, columns: Iterable[str], header: bool) -> d
         spellings.append(lambda name: paths.loose(paths.flat(name)))
     for spell in spellings:
         by_spelling = {spell(column): column for column in reversed(free)}
+        # A field that has left the contract shares its name with the alias of its successor.
+        taken: dict[str, str | None] = {}
         for field, name in names:
-            if (column := by_spelling.pop(spell(name), None)) is not None:
+            if (column := taken.setdefault(name, by_spelling.pop(spell(name), None))) is not None:
                 matched[field].append(column)
-                del free[column]
+                free.pop(column, None)
     return matched

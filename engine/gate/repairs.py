@@ -18,11 +18,11 @@ _TYPES_FOR = {"scale": NUMERIC, "shift": ("timestamp",), "zone": ("timestamp",)}
 
 
 def refuse_invalid(repair: Repair, contract: Contract) -> None:
-    if problem := _problem(repair, contract):
+    if problem := problem_with(repair, contract):
         raise DriftdeskError(f"Cannot {repair.describe()}: {problem}")
 
 
-def _problem(repair: Repair, contract: Contract) -> str | None:
+def problem_with(repair: Repair, contract: Contract) -> str | None:
     spec = field_spec(contract, repair.field)
     if spec.type not in _TYPES_FOR.get(repair.op, (spec.type,)):
         return f"{repair.field} has the type {spec.type}. Use a SQL expression instead."
@@ -59,6 +59,15 @@ def fields_read(repair: Repair, contract: Contract) -> list[str]:
 
 def fields_changed(repair: Repair) -> list[str]:
     return [repair.field, repair.argument] if repair.op == "swap" else [repair.field]
+
+
+def same_change(one: Repair, other: Repair) -> bool:
+    """Whatever rows each is for, and however its number is spelt."""
+    if (one.op, {*fields_changed(one)}) != (other.op, {*fields_changed(other)}):
+        return False
+    if one.op in ("scale", "shift"):
+        return _amount(one.argument) == _amount(other.argument)
+    return one.op == "swap" or one.argument == other.argument
 
 
 def loose_value(spec: FieldSpec, cell: Cell) -> str:

@@ -62,6 +62,19 @@ class Batch(Value):
     rows: Rows = Field(default_factory=Rows)
 
 
+def latest_landed(source: str) -> str:
+    """SQL for the name of the source's landed batch that arrived last."""
+    return f"""(SELECT batch FROM ledger.batches WHERE source = {sql.literal(source)}
+        AND status = 'landed' ORDER BY arrived_at DESC, "commit" DESC LIMIT 1)"""
+
+
+def sequence(db: sql.Connection, source: str) -> dict[str, int]:
+    """The batches that are landed or held, in order of arrival, each with its landed rows."""
+    query = f"""SELECT batch, landed FROM ledger.batches
+        WHERE source = ? AND {sql.one_of("status", LIVE)} ORDER BY arrived_at, commit"""
+    return dict(sql.rows(db, query, [source]))
+
+
 def next_id(db: sql.Connection) -> str:
     return f"b-{sql.scalar(db, 'SELECT count(*) + 1 FROM ledger.batches'):06d}"
 

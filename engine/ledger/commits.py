@@ -1,12 +1,15 @@
 """Numbered commits: the audit log that every write belongs to."""
 
 import getpass
+import json
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
+from driftdesk.engine.model.diff import LandedDiff
 from driftdesk.engine.model.errors import DriftdeskError
+from driftdesk.engine.model.sentence import Text
 from driftdesk.engine.model.values import Value
 from driftdesk.engine.system import sql
 
@@ -19,10 +22,16 @@ class LogEntry(Value):
     actor: str
     action: str
     source: str | None
-    summary: str
+    summary: Text
     why: str | None
     undoes: int | None = None
     undone: bool = False
+    landed_diff: LandedDiff | None = None
+
+
+class _Details(Value):
+    summary: Text
+    landed_diff: LandedDiff | None = None
 
 
 @dataclass(frozen=True)
@@ -56,12 +65,18 @@ class Commit:
     """How many moves of rows it has logged."""
     contract_text: str | None = None
     """The contract's new version, which goes to its file unless this is a dry run."""
+    rekeyed: bool = False
+    left_landing: str | None = None
+    """A temporary table of the rows that it has taken out of landing."""
 
-    def finish(self, action: str, summary: str, undoes: int | None = None) -> None:
-        author, source = self.author, self.source or None
+    def finish(
+        self, action: str, summary: str, undoes: int | None = None, diff: LandedDiff | None = None
+    ) -> None:
+        who = self.number, self.at, self.author.name, action, self.source or None
+        details = _Details(summary=summary, landed_diff=diff or None).to_ledger()
         self.db.execute(
-            "INSERT INTO ledger.commits VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            [self.number, self.at, author.name, action, source, summary, author.why, undoes],
+            "INSERT INTO ledger.commits VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            [*who, str(summary), self.author.why, undoes, details],
         )
 
 
@@ -85,7 +100,7 @@ def select(
         FROM ledger.commits WHERE {where} ORDER BY commit DESC LIMIT {limit:d}""",
         parameters,
     )
-    return [LogEntry(**entry) for entry in found]
+    return [LogEntry.from_ledger(row | json.loads(row["details"] or "{}")) for row in found]
 
 
 def get(db: sql.Connection, number: int) -> LogEntry:

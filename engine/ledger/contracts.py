@@ -156,6 +156,13 @@ def models(db: sql.Connection, source: str, as_of: int | None = None) -> dict[in
     return {commit: Contract.model_validate_json(model) for commit, model in found}
 
 
+def with_sensitive_fields(db: sql.Connection, source: str) -> list[Contract]:
+    """Every version, oldest first, or none if no version has marked a field sensitive."""
+    marked = f"""ledger.contracts WHERE source = {sql.literal(source)}
+        AND contains(model, '"sensitive":true')"""
+    return list(models(db, source).values()) if sql.exists(db, marked) else []
+
+
 def by_hash(db: sql.Connection, digest: str) -> Contract:
     query = "SELECT model FROM ledger.contracts WHERE hash = ? LIMIT 1"
     return Contract.model_validate_json(sql.scalar(db, query, [digest]))

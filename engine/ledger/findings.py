@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from driftdesk.engine.ledger.batches import Batch
+from driftdesk.engine.ledger.commits import UNDONE, Commit
 from driftdesk.engine.model.report import Cause, Finding, Severity, Status
 from driftdesk.engine.system import sql
 
@@ -17,6 +18,10 @@ class Entry:
     accepted: bool
     quarantined: int
     cause: Cause
+    subjects: list[str]
+    """Less those that were dismissed."""
+    dismissed: bool
+    reported_in: int
 
     @property
     def alarming(self) -> bool:
@@ -29,7 +34,7 @@ def replace(db: sql.Connection, batch: Batch, findings: list[Finding]) -> None:
     rows = [
         [
             *(batch.batch, batch.source, f.kind, f.severity, f.accepted, f.quarantined),
-            *(str(f.message), f.check, f.fields),
+            *(str(f.message), f.check, f.fields, f.subjects),
         ]
         for f in findings
     ]
@@ -43,9 +48,36 @@ def of_source(db: sql.Connection, source: str, *, info: bool = False) -> list[En
     found = sql.rows(
         db,
         """SELECT batch, status, arrived_at, f.severity, accepted, f.quarantined, kind, check_name,
-            fields
+            fields, subjects, reported_in
         FROM ledger.findings f JOIN ledger.batches USING (batch)
         WHERE f.source = ? AND (? OR f.severity <> 'info') ORDER BY arrived_at, commit, f.rowid""",
         [source, info],
     )
-    return [Entry(*row[:6], Cause(row[6], row[7], tuple(row[8]))) for row in found]  # type: ignore[call-arg]
+    answered = _dismissed(db, source) if found else {}
+    entries = []
+    for *facts, kind, check, fields, subjects, reported_in in found:
+        cause = Cause(kind, check, tuple(fields))
+        gone = answered.get((facts[0], cause), set())
+        left = [value for value in subjects if value not in gone]
+        dismissed = None in gone or bool(gone and not left)
+        entries.append(Entry(*facts, cause, left, dismissed, reported_in))  # type: ignore[call-arg]
+    return entries
+
+
+def _dismissed(db: sql.Connection, source: str) -> dict[tuple[str, Cause], set[str | None]]:
+    found: dict[tuple[str, Cause], set[str | None]] = {}
+    query = f"""SELECT batch, kind, check_name, fields, value FROM ledger.dismissed
+        WHERE NOT {UNDONE} AND batch IN (SELECT batch FROM ledger.batches WHERE source = ?)"""
+    for batch, kind, check, fields, value in sql.rows(db, query, [source]):
+        found.setdefault((batch, Cause(kind, check, tuple(fields))), set()).add(value)
+    return found
+
+
+def dismiss(commit: Commit, batches: list[str], finding: Finding) -> None:
+    """These batches keep the finding, and it needs nobody any more."""
+    values: list[str | None] = [*finding.subjects] or [None]
+    commit.db.execute(
+        """INSERT INTO ledger.dismissed SELECT $1, batch, $2, $3, $4, value
+        FROM unnest($5::VARCHAR[]) a(batch), unnest($6::VARCHAR[]) b(value)""",
+        [commit.number, *finding.cause[:2], finding.fields, batches, values],
+    )

@@ -13,7 +13,9 @@ from driftdesk.engine.model.report import SEVERITIES, Finding, Severity
 from driftdesk.engine.model.values import Value
 from driftdesk.engine.system import sql
 
-Event: TypeAlias = Literal["opened", "worsened", "acknowledged", "snoozed", "noted", "resolved"]
+Event: TypeAlias = Literal[
+    "opened", "worsened", "acknowledged", "snoozed", "noted", "dismissed", "resolved"
+]
 
 
 class Incident(Value):
@@ -71,7 +73,7 @@ def get(db: sql.Connection, incident: str) -> Incident:
     """`7` and `i-7` also name i-000007."""
     if found := named(db, [f"i-{str(incident).removeprefix('i-').zfill(6)}"]):
         return found[0]
-    raise DriftdeskError(f"There is no incident {incident!r}. `driftdesk status` lists them.")
+    raise DriftdeskError(f"There is no incident {incident!r}. `driftdesk incidents` lists them.")
 
 
 def without_batch(commit: Commit, kind: str) -> Incident | None:
@@ -94,6 +96,8 @@ def report(
     finding: Finding,
     since: datetime,
     batch: str | None = None,
+    *,
+    recurred: bool = False,
 ) -> str:
     """Open an incident for the finding, or bring the `known` one up to date."""
     if known is None:
@@ -104,10 +108,15 @@ def report(
         )
         note(commit, name, "opened")
         return name
-    if (known.finding, known.batch) != (finding, batch):
-        shown = {"severity": finding.severity, "finding": finding.to_ledger(), "batch": batch}
+    if (known.finding, known.batch) != (finding, batch) or since < known.since:
+        shown: dict[str, Any] = {
+            "severity": finding.severity,
+            "finding": finding.to_ledger(),
+            "batch": batch,
+        }
+        shown["since"] = min(since, known.since)
         _update(commit, known.incident, shown)
-    if SEVERITIES.index(finding.severity) > SEVERITIES.index(known.severity):
+    if recurred or SEVERITIES.index(finding.severity) > SEVERITIES.index(known.severity):
         note(
             commit,
             known.incident,

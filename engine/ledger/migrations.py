@@ -19,9 +19,38 @@ SELECT incident, f.batch, max(if(state = 'resolved', 0, quarantined)) AS quarant
 FROM ledger.findings f JOIN ledger.incidents USING (incident) GROUP BY ALL;
 
 CREATE OR REPLACE TABLE ledger.findings AS
-SELECT * EXCLUDE (cause, incident), nullif(split_part(cause, chr(31), 2), '') AS check_name,
-    string_split(cause, chr(31))[3:] AS fields
-FROM ledger.findings;
+SELECT f.* EXCLUDE (cause, incident), nullif(split_part(cause, chr(31), 2), '') AS check_name,
+    string_split(cause, chr(31))[3:] AS fields,
+    coalesce(if(kind IN ('new_value', 'vanished_value'), (
+        SELECT any_value(x.values) FROM (
+            SELECT unnest(from_json(report -> 'findings',
+                '[{"kind": "VARCHAR", "message": "VARCHAR", "values": ["VARCHAR"]}]')) AS x
+            FROM ledger.reports r WHERE r.batch = f.batch AND r.commit = b.reported_in)
+        WHERE x.kind = f.kind AND x.message = f.message), NULL), []) AS subjects
+FROM ledger.findings f JOIN ledger.batches b USING (batch) ORDER BY f.rowid;
+
+-- Format 1 closed a warning once a later batch came. An upgrade must not page for those again.
+CREATE TABLE ledger.dismissed AS
+SELECT 0::BIGINT AS commit, batch, kind, check_name, fields, NULL::VARCHAR AS value
+FROM ledger.findings f JOIN ledger.batches b USING (batch)
+WHERE f.severity <> 'info' AND status = 'landed' AND f.quarantined = 0 AND batch NOT IN (
+    SELECT arg_max(batch, (arrived_at, commit)) FROM ledger.batches
+    WHERE status IN ('landed', 'held') GROUP BY source);
+
+-- Rows got their values from the contract and the repairs in the report that validated them.
+CREATE TEMP TABLE made_with AS
+SELECT batch, r.commit, '{"contract":' || model || ',"repairs":' || repairs || '}' AS recipe,
+    (md5_number_lower(recipe) >> 1)::BIGINT AS id
+FROM ledger.reports r JOIN (SELECT DISTINCT hash, model FROM ledger.contracts) ON hash = contract;
+CREATE TABLE ledger.recipes AS SELECT DISTINCT id, recipe FROM made_with;
+CREATE OR REPLACE TABLE ledger.moves AS
+SELECT m.*, if(to_state = 'landed', id, if(from_state = 'landed' AND undoes > 0, 0, NULL)) AS recipe
+FROM ledger.moves m LEFT JOIN made_with w ON w.batch = m.batch AND w.commit = validated_in
+LEFT JOIN ledger.commits c ON c.commit = m.commit ORDER BY m.commit, step, first_row;
+DROP TABLE made_with;
+
+CREATE SCHEMA IF NOT EXISTS "current";
+ALTER TABLE ledger.commits ADD COLUMN details VARCHAR;
 """
 
 MIGRATIONS = {1: _FROM_FORMAT_1}

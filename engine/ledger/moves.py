@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from driftdesk.engine.ledger.commits import Commit
+from driftdesk.engine.ledger.commits import UNDONE, Commit
 from driftdesk.engine.model.report import STATES, State
 from driftdesk.engine.system import sql
 
@@ -29,6 +29,8 @@ class RowStates:
     states: NDArray[np.uint8]
     moved_in: NDArray[np.int32]
     validated_in: NDArray[np.int32]
+    recipes: NDArray[np.int64]
+    """The one that it last landed with, or 0."""
 
     def being(self, *states: State) -> Mask:
         return np.isin(self.states, [STATES.index(state) for state in states])
@@ -67,6 +69,7 @@ def record(
     before: State | None,
     after: State,
     validated_in: int | None = None,
+    recipe: int | None = None,
 ) -> None:
     """Log the move, and keep the batch's counts in step. New rows have no state `before`."""
     if not len(rows):
@@ -76,8 +79,8 @@ def record(
     commit.steps += 1
     commit.db.register("runs", runs)
     commit.db.execute(
-        "INSERT INTO ledger.moves SELECT ?, ?, ?, low, high, ?, ?, ? FROM runs",
-        [commit.number, commit.steps, batch, before, after, validated_in or commit.number],
+        "INSERT INTO ledger.moves SELECT ?, ?, ?, low, high, ?, ?, ?, ? FROM runs",
+        [commit.number, commit.steps, batch, before, after, validated_in or commit.number, recipe],
     )
     commit.db.unregister("runs")
     if before and before != after:
@@ -90,10 +93,11 @@ def record(
 
 def states(db: sql.Connection, batch: str, as_of: int | None = None) -> RowStates:
     steps = db.sql(
-        f"""SELECT commit, validated_in, to_state, from_state IS NULL AS new,
+        f"""SELECT commit, validated_in, recipe, to_state, from_state IS NULL AS new,
             list(first_row ORDER BY first_row) AS lows, list(last_row ORDER BY first_row) AS highs
         FROM ledger.moves WHERE batch = ? {"" if as_of is None else f"AND commit <= {as_of:d}"}
-        GROUP BY commit, step, validated_in, to_state, new ORDER BY commit, step""",
+        GROUP BY commit, step, validated_in, recipe, to_state, new
+        ORDER BY commit, step""",
         params=[batch],
     ).to_arrow_table()
     moved = [
@@ -102,11 +106,14 @@ def states(db: sql.Connection, batch: str, as_of: int | None = None) -> RowState
     ]
     facts = steps.drop_columns(["lows", "highs"]).to_pylist()
     rows = union(rows for rows, step in zip(moved, facts, strict=True) if step["new"])
-    found = RowStates(rows, np.zeros(len(rows), np.uint8), *np.zeros((2, len(rows)), np.int32))
+    moved_in, validated_in = np.zeros((2, len(rows)), np.int32)
+    found = RowStates(rows, np.zeros(len(rows), np.uint8), moved_in, validated_in, rows * 0)
     for step_rows, step in zip(moved, facts, strict=True):
         at = np.searchsorted(rows, step_rows)
         found.states[at] = STATES.index(step["to_state"])
         found.moved_in[at], found.validated_in[at] = step["commit"], step["validated_in"]
+        if step["recipe"] is not None:
+            found.recipes[at] = step["recipe"]
     return found
 
 
@@ -139,3 +146,12 @@ def since(source: str, commit: int, state: State) -> tuple[str, str]:
         f"""(SELECT _batch, _row, max(commit) AS _commit FROM ({moved}) GROUP BY ALL
         HAVING arg_min(origin, (commit, step)) = '{state}')""",
     )
+
+
+def recipes_used(db: sql.Connection, source: str) -> dict[str, list[int]]:
+    """By batch, each recipe that it has landed rows with, in a commit that still stands."""
+    query = f"""SELECT batch, list(DISTINCT recipe) FROM ledger.moves
+        WHERE to_state = 'landed' AND NOT {UNDONE}
+            AND commit NOT IN (SELECT commit FROM ledger.commits WHERE undoes IS NOT NULL)
+            AND batch IN (SELECT batch FROM ledger.batches WHERE source = ?) GROUP BY batch"""
+    return dict(sql.rows(db, query, [source]))

@@ -1,8 +1,8 @@
 """Repairs in the ledger, and which of them apply to a batch."""
 
-from collections.abc import Container
 from datetime import datetime
 
+from driftdesk.engine.gate.recipe import with_repairs
 from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.ledger.commits import Commit
 from driftdesk.engine.model.fixes import Repair
@@ -18,6 +18,8 @@ class RecordedRepair(Value):
     since: datetime
     """When its batch arrived."""
     stopped: bool = False
+    made_in: int = 0
+    """Its commit."""
 
     def reaches(self, batch: Batch) -> bool:
         return batch.batch == self.batch or (self.onward and batch.arrived_at >= self.since)
@@ -28,22 +30,20 @@ def recorded(db: sql.Connection, source: str) -> list[RecordedRepair]:
         return []
     found = sql.records(
         db,
-        """SELECT id, repair, batch, onward, arrived_at AS since, stopped_in IS NOT NULL AS stopped
+        """SELECT id, repair, batch, onward, arrived_at AS since, stopped_in IS NOT NULL AS stopped,
+            r.commit AS made_in
         FROM ledger.repairs r JOIN ledger.batches USING (batch) WHERE r.source = ? ORDER BY id""",
         [source],
     )
     return [RecordedRepair.from_ledger(row, "repair") for row in found]
 
 
-def applying(
-    repairs: list[RecordedRepair], batch: Batch, landed_with: Container[int] = ()
-) -> dict[int, Repair]:
-    """A stopped repair still applies to the stragglers of a batch that landed with it."""
-    return {
-        each.id: each.repair
-        for each in repairs
-        if each.reaches(batch) and (not each.stopped or each.id in landed_with)
+def applying(repairs: list[RecordedRepair], batch: Batch) -> dict[int, Repair]:
+    """Those that have not been stopped. Rows that landed with one that has, keep it."""
+    reaching = {
+        each.id: each.repair for each in repairs if each.reaches(batch) and not each.stopped
     }
+    return with_repairs({}, reaching)
 
 
 def add(commit: Commit, each: RecordedRepair) -> None:

@@ -16,19 +16,23 @@ QUARANTINE_COLUMNS = f"""_batch VARCHAR, _row BIGINT, _commit BIGINT, raw BLOB, 
 _TABLES = f"""
 CREATE SCHEMA landing;
 CREATE SCHEMA quarantine;
+CREATE SCHEMA "current";
 CREATE SCHEMA ledger;
 CREATE TABLE ledger.format AS SELECT {FORMAT} AS version;
 
--- The audit log. Every write is one commit.
+-- The audit log. Every write is one commit. `details` has its summary with the values typed, and
+-- what it did to landed rows.
 CREATE TABLE ledger.commits (
     commit BIGINT, made_at TIMESTAMPTZ, actor VARCHAR, action VARCHAR, source VARCHAR,
-    summary VARCHAR, why VARCHAR, undoes BIGINT);
+    summary VARCHAR, why VARCHAR, undoes BIGINT, details VARCHAR);
 
--- Each run of rows that changed state. `validated_in` is the commit whose report records the
--- contract and the repairs that gave the rows their values.
+-- Each run of rows that changed state. `validated_in` is the commit that decided on that state.
+-- `recipe` is the one that they last landed with: 0 for none, and null where it stays the same.
 CREATE TABLE ledger.moves (
     commit BIGINT, step INTEGER, batch VARCHAR, first_row BIGINT, last_row BIGINT,
-    from_state VARCHAR, to_state VARCHAR, validated_in BIGINT);
+    from_state VARCHAR, to_state VARCHAR, validated_in BIGINT, recipe BIGINT);
+
+CREATE TABLE ledger.recipes (id BIGINT, recipe VARCHAR);
 
 -- `edits` is null for a version that was written by hand.
 CREATE TABLE ledger.contracts (
@@ -64,12 +68,18 @@ CREATE TABLE ledger.samples (
 -- The findings of each batch's latest report.
 CREATE TABLE ledger.findings (
     batch VARCHAR, source VARCHAR, kind VARCHAR, severity VARCHAR, accepted BOOLEAN,
-    quarantined BIGINT, message VARCHAR, check_name VARCHAR, fields VARCHAR[]);
+    quarantined BIGINT, message VARCHAR, check_name VARCHAR, fields VARCHAR[],
+    subjects VARCHAR[]);
 
 CREATE TABLE ledger.incidents (
     incident VARCHAR, source VARCHAR, severity VARCHAR, finding VARCHAR,
     state VARCHAR, batch VARCHAR, since TIMESTAMPTZ, opened_at TIMESTAMPTZ,
     resolved_at TIMESTAMPTZ, acknowledged_by VARCHAR, snoozed_until TIMESTAMPTZ);
+
+-- The findings that a person has answered by dismissing their incident.
+CREATE TABLE ledger.dismissed (
+    commit BIGINT, batch VARCHAR, kind VARCHAR, check_name VARCHAR, fields VARCHAR[],
+    value VARCHAR);
 
 -- The batches that an incident is about, each until the commit `ended_in` freed it of the finding.
 CREATE TABLE ledger.incident_batches (

@@ -104,6 +104,10 @@ class Store:
         busy = f"{'A prune' if shared else 'An ingest'} is running. Try again when it ends."
         return holding(self.root / "raw.lock", wait, busy, shared=shared)
 
+    def is_pruned(self, batch: Batch) -> bool:
+        paths = (self.archive.path(file.hash) for file in batch.files)
+        return bool(batch.pruned_in) and not all(path.exists() for path in paths)
+
     def parts(self, batch: Batch) -> list[Part]:
         """The batch's archived files, checked against their hashes."""
         parts = self.unchecked_parts(batch)

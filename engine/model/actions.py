@@ -7,9 +7,11 @@ from typing import Literal, Self, TypeAlias
 
 from pydantic import Field
 
+from driftdesk.engine.model.diff import LandedDiff
 from driftdesk.engine.model.errors import DriftdeskError, refuse_unknown
 from driftdesk.engine.model.fixes import Edit, Repair
 from driftdesk.engine.model.report import STATES, BaselinePolicy, Report, Rows, State, batch_id
+from driftdesk.engine.model.sentence import Text
 from driftdesk.engine.model.values import Value
 
 
@@ -48,8 +50,10 @@ class EditContract(Value):
     """The hash of the version that `text` was written over."""
     replay: bool = False
     """Also replay the source's quarantined rows and held batches."""
-    landed: list[str] = Field(default=[])
-    """The batches whose landed rows get the edits too."""
+    landed: bool = False
+    """Give the edits to landed rows too."""
+    since: datetime | None = None
+    """Only to those that arrived from then on."""
 
     @property
     def name(self) -> str:
@@ -119,10 +123,10 @@ class StopRepair(Value):
 
 
 class Respond(Value):
-    """To an incident. A note's text is the action's `why`."""
+    """To an incident. A note's text, or the reason to dismiss it, is the action's `why`."""
 
     incident: str
-    response: Literal["acknowledged", "snoozed", "noted"]
+    response: Literal["acknowledged", "snoozed", "noted", "dismissed"]
     until: datetime | None = None
 
 
@@ -130,7 +134,17 @@ Revalidating: TypeAlias = EditContract | RepairRows | Accept | Replay
 """The actions that can read rows from the archive and validate them again."""
 Action: TypeAlias = Revalidating | Discard | Retract | Undo | StopRepair | Respond
 
-UNDOABLE = ("approve", "edit", "replay", "repair", "accept", "discard", "retract")
+UNDOABLE = (
+    "ingest",
+    "approve",
+    "edit",
+    "replay",
+    "repair",
+    "accept",
+    "discard",
+    "retract",
+    "dismiss",
+)
 """By their names in the audit log."""
 
 
@@ -146,14 +160,17 @@ class Outcome(Value):
     """What an action did, or in a preview would do."""
 
     source: str
-    summary: str
+    summary: Text
     commit: int | None = None
     """None in a preview, and where there was nothing to do."""
     changed: bool = True
     contract_version: int | None = None
     diff: str = ""
     """Of the contract."""
-    repairs: list[str] = Field(default=[])
+    repairs: list[Text] = Field(default=[])
+    landed_diff: LandedDiff = Field(default_factory=LandedDiff)
+    notes: list[str] = Field(default=[])
+    """What it left as it was, and how to reach that too."""
     batches: list[BatchChange] = Field(default=[])
     """Each with its report, which says which rows stay behind and why."""
     collisions: int = 0
@@ -165,18 +182,24 @@ class Outcome(Value):
     basis: int = Field(default=0, exclude=True)
     """The last commit that an operator made on the source before this one."""
 
+    contract_hash: str = Field(default="", exclude=True)
+
     def gained(self, state: State) -> int:
         return sum(change.gained(state) for change in self.batches)
 
     @property
     def reports(self) -> list[Report]:
-        return [change.report for change in self.batches]
+        return [change.report.with_diff(self.landed_diff) for change in self.batches]
 
     @property
     def token(self) -> str:
         """Equal for a preview and its confirmation, unless things changed in between."""
         moved = [(c.report.batch, c.report.status, [*map(c.gained, STATES)]) for c in self.batches]
-        return hashlib.sha256(repr((self.basis, self.diff, moved)).encode()).hexdigest()[:16]
+        landed = self.landed_diff.describe()
+        return (
+            hashlib.sha256(repr((self.basis, moved, landed)).encode()).hexdigest()[:16]
+            + self.contract_hash
+        )
 
 
 def baseline_policy(new_normal: bool, once: bool) -> BaselinePolicy:

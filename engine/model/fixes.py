@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal, TypeAlias, get_args
 from pydantic import Field
 
 from driftdesk.engine.model.errors import DriftdeskError, refuse_unknown
+from driftdesk.engine.model.sentence import Datum, join, sentence
 from driftdesk.engine.model.values import Value
-from driftdesk.engine.model.wording import quoted
 
 
 class Approve(Value):
@@ -16,7 +16,9 @@ class Approve(Value):
     values: list[str]
 
     def describe(self) -> str:
-        return f"approve {quoted(self.values)} in {self.field}"
+        return sentence(
+            "approve ", Datum(field=self.field, value=self.values, most=5), f" in {self.field}"
+        )
 
 
 class MapValue(Value):
@@ -26,7 +28,8 @@ class MapValue(Value):
     to: str
 
     def describe(self) -> str:
-        return f"map {quoted([self.value])} to {quoted([self.to])} in {self.field}"
+        old, new = (Datum(field=self.field, value=each) for each in (self.value, self.to))
+        return sentence("map ", old, " to ", new, f" in {self.field}")
 
 
 class Alias(Value):
@@ -62,7 +65,8 @@ class AllowNullToken(Value):
     token: str
 
     def describe(self) -> str:
-        return f"read {quoted([self.token])} as null in {self.field}"
+        token = Datum(field=self.field, value=self.token)
+        return sentence("read ", token, f" as null in {self.field}")
 
 
 class SetKey(Value):
@@ -83,7 +87,11 @@ class SetOption(Value):
 
     def describe(self) -> str:
         value = str(self.value).lower() if isinstance(self.value, bool) else self.value
-        return f"set {self.setting} to {value}" + (f" on {self.field}" if self.field else "")
+        if not self.field:
+            return f"set {self.setting} to {value}"
+        is_data = self.setting in ("min", "max", "values", "null_tokens")
+        shown = Datum(field=self.field, value=str(value), style="bare") if is_data else str(value)
+        return sentence(f"set {self.setting} to ", shown, f" on {self.field}")
 
 
 Edit: TypeAlias = Annotated[
@@ -106,18 +114,21 @@ class Repair(Value):
     round: bool = False
 
     def describe(self) -> str:
+        field, argument = self.field, self.argument
         action = {
-            "scale": "multiply {0} by {1}",
-            "shift": "shift {0} by {1} hours",
-            "zone": "read {0} as {1} time",
-            "set": "set {0} to '{1}'",
-            "sql": "set {0} to {1}",
-            "swap": "swap {0} and {1}",
-        }[self.op].format(self.field, self.argument)
-        if self.op == "sql" and self.argument.strip('"') == self.field:
-            action = f"read {self.field} by its spelling, quoted or not"
-        rounded = ", rounded" if self.round else ""
-        return action + rounded + (f" where {self.where}" if self.where else "")
+            "scale": f"multiply {field} by {argument}",
+            "shift": f"shift {field} by {argument} hours",
+            "zone": f"read {field} as {argument} time",
+            "set": sentence(
+                f"set {field} to '", Datum(field=field, value=argument, style="bare"), "'"
+            ),
+            "sql": sentence(f"set {field} to ", Datum(field=field, value=argument, style="sql")),
+            "swap": f"swap {field} and {argument}",
+        }[self.op]
+        if self.op == "sql" and argument.strip('"') == field:
+            action = f"read {field} by its spelling, quoted or not"
+        where = self.where and sentence(" where ", Datum(field="", value=self.where, style="sql"))
+        return sentence(action, ", rounded" * self.round, where or "")
 
 
 class Fix(Value):
@@ -126,7 +137,7 @@ class Fix(Value):
 
     def describe(self) -> str:
         steps = [edit.describe() for edit in self.edits] + [r.describe() for r in self.repairs]
-        return "; ".join(steps)
+        return join("; ", steps)
 
 
 def as_text(value: object) -> str:

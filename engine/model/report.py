@@ -1,10 +1,11 @@
 """What driftdesk says about a batch. These models are public, and stored in the ledger."""
 
 from datetime import datetime
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, NamedTuple, Self, TypeAlias
 
 from pydantic import Field
 
+from driftdesk.engine.model.diff import LandedDiff
 from driftdesk.engine.model.fixes import Fix
 from driftdesk.engine.model.sentence import Text
 from driftdesk.engine.model.values import Value
@@ -103,6 +104,11 @@ class Finding(Value):
         return self.severity == "critical" and not self.accepted
 
     @property
+    def subjects(self) -> list[str]:
+        """The values that each have their own start, and so their own incident."""
+        return (self.values or []) if self.kind in ("new_value", "vanished_value") else []
+
+    @property
     def cause(self) -> Cause:
         return Cause(self.kind, self.check, tuple(self.fields))
 
@@ -146,6 +152,11 @@ class Report(Value):
     file: str | None = None
     arrived_at: datetime
     contract_version: int
-    repairs: list[str] = Field(default=[])
+    repairs: list[Text] = Field(default=[])
+    landed_diff: LandedDiff | None = None
+    """Of the whole commit that last changed the batch, if landed rows left or changed in it."""
     learning: bool = False
     """True while the history is too short for some detectors."""
+
+    def with_diff(self, diff: LandedDiff | None) -> Self:
+        return self.but(landed_diff=diff if diff and (diff.left or diff.changed) else None)

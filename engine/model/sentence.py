@@ -4,6 +4,7 @@ A finding is stored with its values typed, and is put into words each time it is
 that is marked `sensitive` later is masked in the findings that were made before.
 """
 
+import re
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, TypeAlias
 
@@ -20,7 +21,7 @@ class Datum(Value):
 
     field: str
     value: list[str] | str | float
-    style: Literal["quoted", "bare"] = "quoted"
+    style: Literal["quoted", "bare", "sql"] = "quoted"
     most: int = 3
     """How many of a list to show."""
     total: int = 0
@@ -31,7 +32,14 @@ class Datum(Value):
             return figure(self.value)
         if isinstance(self.value, list):
             return quoted(self.value, self.most, self.total)
+        if self.style == "sql":
+            return self.value
         return quoted([self.value]) if self.style == "quoted" else shorten(self.value, 200)
+
+    def is_from(self, wanted: Callable[[str], bool]) -> bool:
+        """SQL can hold a value of any field that it names."""
+        names = re.findall(r'"([^"]+)"|([\w.]+)', self.text()) if self.style == "sql" else []
+        return any(map(wanted, [self.field, *map("".join, names)]))
 
 
 class Sentence(str):
@@ -62,7 +70,7 @@ def join(separator: str, sentences: list[str]) -> str:
 def masked(text: str, is_hidden: Callable[[str], bool]) -> str:
     """Plain text, with the data of hidden fields replaced."""
     return "".join(
-        part if isinstance(part, str) else MASK if is_hidden(part.field) else part.text()
+        part if isinstance(part, str) else MASK if part.is_from(is_hidden) else part.text()
         for part in getattr(text, "parts", [str(text)])
     )
 

@@ -1,17 +1,18 @@
-"""Proving a workspace sound: the archive's hashes, the row accounting, and a rebuild."""
+"""Proving a workspace sound: the archive's hashes, the row accounting, a rebuild, and damage."""
 
 from collections.abc import Iterator
 
 from pydantic import Field
 
 from driftdesk.engine.inputs.archive import hash_of
-from driftdesk.engine.ledger import batches, commits, contracts, moves
+from driftdesk.engine.ledger import batches, commits, contracts, incidents, moves
 from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.errors import InputError
 from driftdesk.engine.model.report import STATES
 from driftdesk.engine.model.values import Value
 from driftdesk.engine.model.wording import counted, listed
+from driftdesk.engine.ops.damage import damage
 from driftdesk.engine.pipeline.rebuild import make_rows, plan_rebuild
 from driftdesk.engine.system import sql
 from driftdesk.engine.tables import parquet
@@ -39,7 +40,8 @@ def _verify(store: Store, source: str) -> Verification:
         with store.reading(db):
             found, versions = plan_rebuild(store, db, source, commits.last_commit(db))
             every = batches.find(db, source=source)
-            problems = list(_accounting(db, source, every))
+            problems = [*_accounting(db, source, every), *damage(db, source, every, found)]
+            unresolved = [each.incident for each in incidents.find(db, source)]
             problems += [
                 f"{stray.batch}: {stray.folder} is missing, and another workspace's files are read."
                 for stray in parquet.elsewhere(db, store.root)
@@ -47,7 +49,7 @@ def _verify(store: Store, source: str) -> Verification:
             ]
             # A copy, so that the slow part runs without the lock.
             db.execute(f"CREATE TEMP TABLE live AS FROM {landing(db, source)}")
-        pruned = {batch.batch for batch in every if _is_pruned(store, batch)}
+        pruned = {batch.batch for batch in every if store.is_pruned(batch)}
         damaged = dict(_archive(store, [batch for batch in every if batch.batch not in pruned]))
         problems += damaged.values()
         damaged |= dict.fromkeys(pruned, "")
@@ -73,14 +75,10 @@ def _verify(store: Store, source: str) -> Verification:
         ]
     compared = sum(len(group.rows) for group in intact)
     notes = [f"Pruned, so counted but not rebuilt: {listed(sorted(pruned))}."] if pruned else []
+    notes += [f"Still open: {listed(unresolved)}."] if unresolved else []
     return Verification(
         source=source, batches=len(every), rows=compared, problems=problems, notes=notes
     )
-
-
-def _is_pruned(store: Store, batch: Batch) -> bool:
-    paths = (store.archive.path(file.hash) for file in batch.files)
-    return bool(batch.pruned_in) and not all(path.exists() for path in paths)
 
 
 def _accounting(db: sql.Connection, source: str, every: list[Batch]) -> Iterator[str]:

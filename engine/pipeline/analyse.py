@@ -6,13 +6,16 @@ from datetime import UTC, datetime
 
 from driftdesk.engine.contract.load import Document
 from driftdesk.engine.contract.model import Contract
+from driftdesk.engine.contract.scope import Scope
 from driftdesk.engine.detect.diagnose import diagnose
 from driftdesk.engine.detect.inputs import Diagnosis, EarlierBatch, Observed
 from driftdesk.engine.gate.measure import violations_in
+from driftdesk.engine.gate.recipe import Recipe
 from driftdesk.engine.gate.repairs import fields_changed
 from driftdesk.engine.gate.run import GateResult
+from driftdesk.engine.ledger import moves
 from driftdesk.engine.ledger.batches import Batch
-from driftdesk.engine.model.fixes import Repair
+from driftdesk.engine.ledger.reports import BatchRecord
 from driftdesk.engine.pipeline.executor import Output
 from driftdesk.engine.system import sql
 
@@ -24,19 +27,36 @@ class Analysis:
 
 
 @dataclass(frozen=True)
+class Revision:
+    """What an action keeps of a batch that has landed, when it reads the landed rows again."""
+
+    before: BatchRecord
+    landed: moves.RowNumbers
+    scope: Scope
+    changed: frozenset[str]
+    """The fields whose values can differ now."""
+    repaired: frozenset[str]
+    """Those of them that have a new repair."""
+
+
+@dataclass(frozen=True)
 class Validated:
     """A batch's rows, as the gate found them."""
 
     batch: Batch
     document: Document
-    repairs: dict[int, Repair]
+    recipe: Recipe
+    """For rows that have never landed."""
     output: Output
     analysis: Analysis | None = None
     """None where only some rows of a landed batch were validated again."""
+    groups: Sequence[tuple[Recipe, moves.RowNumbers]] = ()
+    """Where rows were read again, the recipe that each got. All have the same columns."""
+    revision: Revision | None = None
 
     @property
     def contract(self) -> Contract:
-        return self.document.contract
+        return self.recipe.contract
 
     @property
     def table(self) -> str:
@@ -45,7 +65,7 @@ class Validated:
 
 def analyse(db: sql.Connection, validated: Validated, history: Sequence[EarlierBatch]) -> Validated:
     """Compare the batch with its history."""
-    batch, repairs = validated.batch, validated.repairs.values()
+    batch, repairs = validated.batch, validated.recipe.steps
     observed = replace(
         observe(db, validated.contract, validated.output.result, batch.arrived_at),
         repaired=frozenset(name for repair in repairs for name in fields_changed(repair)),

@@ -4,10 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from driftdesk.engine.ledger import batches, commits, moves, profiles, reports
+from driftdesk.engine.gate.compile import value_columns
+from driftdesk.engine.ledger import batches, commits, moves, profiles, recipes, reports
 from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.ledger.commits import Author, Commit
 from driftdesk.engine.ledger.reports import BatchRecord
+from driftdesk.engine.model.diff import LandedDiff
 from driftdesk.engine.model.report import Report, State
 from driftdesk.engine.model.wording import counted
 from driftdesk.engine.pipeline.analyse import Validated
@@ -15,7 +17,8 @@ from driftdesk.engine.pipeline.decide import Decision
 from driftdesk.engine.pipeline.executor import Routing
 from driftdesk.engine.pipeline.incidents import end_overdue, update_incidents
 from driftdesk.engine.system import sql
-from driftdesk.engine.tables.rows import quarantine, remove_landed, remove_quarantined
+from driftdesk.engine.tables.diff import landed_diff
+from driftdesk.engine.tables.rows import landing, quarantine, remove_landed, remove_quarantined
 
 Origins = dict[State, moves.RowNumbers]
 """Where the rows that were validated again are now."""
@@ -38,7 +41,8 @@ def commit_new(
     )
     _save(commit, validated, record)
     for state, rows in routing.places.items():
-        moves.record(commit, batch.batch, rows, None, state)
+        recipe = recipes.save(db, validated.recipe) if state == "landed" else None
+        moves.record(commit, batch.batch, rows, None, state, recipe=recipe)
     _write_rows(commit, validated, routing, routing.places["quarantined"])
     update_incidents(commit)
     end_overdue(commit)
@@ -46,8 +50,19 @@ def commit_new(
     said += [f" from {batch.name}"] if batch.name else []
     said += [f", {report.rows.quarantined:,} quarantined"] if report.rows.quarantined else []
     said += [f", to replace {batch.replaces}"] if batch.replaces else []
-    commit.finish("ingest", "".join(said))
-    return report
+    diff = landed_diff(commit) if commit.left_landing else None
+    said += [f"; in landing, {diff.describe()}"] if diff else []
+    commit.finish("ingest", "".join(said), diff=diff or LandedDiff(entered=report.rows.landed))
+    return report.with_diff(diff)
+
+
+def preview_new(db: sql.Connection, validated: Validated, decision: Decision) -> Report:
+    """The report of a check, which counts the landed rows that would give way."""
+    report, routing = decision.record.report.but(batch=None), decision.routing
+    leaving = sum(old.rows.landed for old in batches.replaced_by(db, validated.batch))
+    leaving += sum(map(len, routing.superseded.values()))
+    diff = LandedDiff(entered=report.rows.landed, left=leaving)
+    return report.with_diff(diff if report.status == "landed" else None)
 
 
 def commit_again(
@@ -61,6 +76,12 @@ def commit_again(
         WHERE _batch = ? AND _reasons = reasons""",
         batch.batch,
     )
+    if _landed_rows_stand(db, validated, routing):
+        staying = origins["landed"]
+        unchanged, rest = moves.union([unchanged, staying]), routing.places["landed"]
+        places = routing.places.copy()
+        places["landed"] = rest[~np.isin(rest, staying)]
+        routing = replace(routing, places=places, amended=True)
     for before, rows in origins.items():
         rows = np.setdiff1d(rows, unchanged, assume_unique=True)
         if before == "quarantined":
@@ -71,7 +92,10 @@ def commit_again(
             # A landed or quarantined row that stays is written afresh. The others just stay.
             if before != after or before in ("landed", "quarantined"):
                 moved = np.intersect1d(rows, placed, assume_unique=True)
-                moves.record(commit, batch.batch, moved, before, after)
+                if after == "landed":
+                    _record_landing(commit, validated, moved, before)
+                else:
+                    moves.record(commit, batch.batch, moved, before, after)
     if commit.steps == steps and _verdict(reports.record(db, batch)) == _verdict(decision.record):
         return False
     _save(commit, validated, decision.record.reporting(rows=batches.get(db, batch.batch).rows))
@@ -80,11 +104,37 @@ def commit_again(
     return True
 
 
-def remove_batch(commit: Commit, batch: Batch, state: State) -> None:
-    """Discard or retract all of its rows."""
+def _landed_rows_stand(db: sql.Connection, validated: Validated, routing: Routing) -> bool:
+    """Whether the landed rows were read again to no effect, so that they need not be written."""
+    revision, contract = validated.revision, validated.contract
+    if not revision or revision.repaired or "landed" not in routing.places:
+        return False
+    if not np.isin(revision.landed, routing.places["landed"]).all():
+        return False
+    differs = " OR ".join(
+        f"n.{column}::VARCHAR IS DISTINCT FROM l.{sql.ident(name)}::VARCHAR"
+        for name, column in value_columns(contract).items()
+    )
+    both = f"{validated.table} n JOIN {landing(db, contract.source)} l USING (_row)"
+    own = f"l._batch = {sql.literal(validated.batch.batch)}"
+    return not sql.exists(db, f"{both} WHERE {own} AND ({differs})")
+
+
+def _record_landing(
+    commit: Commit, validated: Validated, rows: moves.RowNumbers, before: State
+) -> None:
+    for recipe, group in validated.groups:
+        if len(these := np.intersect1d(rows, group, assume_unique=True)):
+            id = recipes.save(commit.db, recipe)
+            moves.record(commit, validated.batch.batch, these, before, "landed", recipe=id)
+
+
+def remove_batch(commit: Commit, batch: Batch, state: State, *, compare: bool = False) -> None:
+    """Discard or retract all of its rows. `compare` them where others may take their keys."""
     db, name = commit.db, batch.batch
     now = moves.states(db, name)
-    remove_landed(commit, name)
+    if batch.rows.landed:
+        remove_landed(commit, name, compare=compare)
     remove_quarantined(commit, name, now.rows_in("quarantined"))
     for before in moves.OPEN:
         moves.record(commit, name, now.rows_in(before), before, state)
@@ -110,7 +160,7 @@ def _write_rows(
 ) -> None:
     if "landed" in routing.places:
         for old in batches.replaced_by(commit.db, validated.batch):
-            remove_batch(commit, old, "retracted")
+            remove_batch(commit, old, "retracted", compare=bool(validated.contract.key))
         for name, rows in routing.superseded.items():
             remove_landed(commit, name, rows)
             moves.record(commit, name, rows, "landed", "retracted")

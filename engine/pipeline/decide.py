@@ -34,7 +34,7 @@ def decide(
 
     failing = f"(SELECT _row, _reasons FROM {table} WHERE _reasons IS NOT NULL)"
     candidates = table
-    if refused := refused_rows(subject):
+    if refused := refused_rows(subject, _not_checked_again(validated)):
         candidates = f"(FROM {table} ANTI JOIN {refused} USING (_row))"
         failing = f"""(SELECT _row, flatten(list(_reasons ORDER BY _reasons)) AS _reasons
             FROM ({failing} UNION ALL FROM {refused}) GROUP BY _row)"""
@@ -48,7 +48,8 @@ def decide(
         violations = violations_in(db, failing) if amended else analysis.observed.violations
         violations = _marked(subject, violations)
         counts = Rows(read=len(every), quarantined=len(bad), discarded=len(dropped))
-        record = findings.first_record(validated, check_findings(subject), violations, counts)
+        checked = [*check_findings(subject), *(repeats.findings if repeats else ())]
+        record = findings.whole_record(validated, checked, violations, counts)
     else:
         record = _revised_record(subject, validated, failing)
     record = findings.accepted(record, accept)
@@ -64,6 +65,14 @@ def decide(
     )
 
 
+def _not_checked_again(validated: Validated) -> dict[str, moves.RowNumbers]:
+    """By check. A landed row stays, whatever another source has lost, unless it is named."""
+    if not (revision := validated.revision):
+        return {}
+    contract, scope = validated.contract, revision.scope
+    return {n: revision.landed for n in contract.checks if not scope.covers_check(contract, n)}
+
+
 def _revised_record(subject: Subject, validated: Validated, failing: str) -> BatchRecord:
     """A landed batch's record, once some of its rows have been validated again."""
     db, batch = subject.db, validated.batch
@@ -74,7 +83,7 @@ def _revised_record(subject: Subject, validated: Validated, failing: str) -> Bat
     record = record.but(
         diagnosed=record.diagnosed + findings_on_replay(subject, record.diagnosed),
         contract=validated.document.hash,
-        repairs=validated.repairs,
+        repairs=validated.recipe.repairs,
     ).reporting(contract_version=subject.contract.version)
     violations = violations_in(db, f"({failing} UNION ALL {others})")
     return findings.with_violations(record, subject.contract, _marked(subject, violations))

@@ -6,12 +6,14 @@ from driftdesk.engine.checks.references import still_unmatched
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.detect.inputs import Observed
 from driftdesk.engine.detect.violations import finding_for, with_rule_edit
+from driftdesk.engine.gate.recipe import Recipe
 from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.ledger.reports import BatchRecord
 from driftdesk.engine.model import sentence
 from driftdesk.engine.model.report import (
     SEVERITIES,
     BaselinePolicy,
+    Cause,
     Finding,
     Report,
     Rows,
@@ -39,7 +41,7 @@ _ALSO_CAUSES = {
 }
 
 
-def first_record(
+def whole_record(
     validated: Validated, checked: list[Finding], violations: list[Violation], rows: Rows
 ) -> BatchRecord:
     """For a batch that was analysed whole. `checked` are the findings of the contract's checks."""
@@ -47,12 +49,16 @@ def first_record(
     batch, contract, diagnosis = validated.batch, validated.contract, validated.analysis.diagnosis
     of_files = reading_findings(validated.output.result.layouts, contract)
     diagnosed, dropped = [*of_files, *diagnosis.findings, *checked], rows.discarded
+    diagnosed += _unusable_repairs(validated.recipe)
     if dropped and not any(finding.kind in ("duplicates", "stale") for finding in diagnosed):
         message = f"{counted(dropped, 'row')} only repeated a key's row, and did not land twice."
         diagnosed.append(Finding(kind="duplicates", severity="info", rows=dropped, message=message))
     if not any(finding.holds for finding in diagnosed):
         diagnosed += _implausible(batch, validated.analysis.observed, rows.read)
     halted = rows.quarantined > contract.halt_share * rows.read * (1 + 1e-12)
+    if revision := validated.revision:
+        diagnosed = revised(validated, diagnosed)
+        halted &= rows.quarantined > batch.rows.quarantined
     report = Report(
         batch=batch.batch,
         source=batch.source,
@@ -64,35 +70,90 @@ def first_record(
         file=batch.name,
         arrived_at=batch.arrived_at,
         contract_version=contract.version,
-        repairs=[repair.describe() for repair in validated.repairs.values()],
+        repairs=[repair.describe() for repair in validated.recipe.steps],
         learning=diagnosis.learning,
     )
-    return BatchRecord(
+    record = BatchRecord(
         contract=validated.document.hash,
-        repairs=validated.repairs,
+        repairs=validated.recipe.repairs,
         diagnosed=diagnosed,
         report=report,
     )
+    return _following(revision.before, record, contract, halted) if revision else record
+
+
+def revised(validated: Validated, found: list[Finding]) -> list[Finding]:
+    """A landed batch's findings: new ones for what the action names, and the old for the rest."""
+    if not (revision := validated.revision):
+        return found
+    contract, waived = validated.contract, _waived(revision.before)
+
+    def named(finding: Finding) -> bool:
+        if finding.check and finding.check != "band":
+            return revision.scope.covers_check(contract, finding.check)
+        return not revision.changed.isdisjoint(finding.fields)
+
+    def muted(finding: Finding) -> bool:
+        return revision.scope.fields is None and contract.drift.mutes(finding.kind, finding.fields)
+
+    def over(finding: Finding) -> bool:
+        """One about the file, such as its encoding, is as good today as it was then."""
+        of_file = not finding.fields and finding.kind not in ("volume", "stale", "duplicates")
+        return of_file and not finding.check and finding.cause not in {f.cause for f in found}
+
+    kept = [f for f in revision.before.diagnosed if not (named(f) or muted(f) or over(f))]
+    # Only a repair, or a check that nobody has waived, takes a landed batch out of landing again.
+    strict = not revision.before.baseline_policy
+    new = [
+        f
+        if not f.holds or (f.check and strict) or revision.repaired & {*f.fields}
+        else f.but(severity="warn")
+        for f in filter(named, found)
+    ]
+    return [f.but(accepted=f.cause in waived) for f in [*kept, *new]]
 
 
 def with_violations(
     record: BatchRecord, contract: Contract, violations: list[Violation]
 ) -> BatchRecord:
-    """The record after rows have left quarantine. A finding goes when all its rows have."""
-    report, read = record.report, record.report.rows.read
+    """The record after rows have left quarantine."""
     bad = max((violation.rows for violation in violations), default=0)
-    was_held = report.status == "held" or record.baseline_policy is not None
-    halted = was_held and bad > contract.halt_share * read
+    halted = record.report.status == "held" and bad > contract.halt_share * record.report.rows.read
+    return _following(record, record.reporting(violations=violations), contract, halted)
+
+
+def _following(
+    before: BatchRecord, record: BatchRecord, contract: Contract, halted: bool
+) -> BatchRecord:
+    """A finding goes when all its rows have left quarantine, and what was accepted stays so."""
+    violations, read = record.report.violations, record.report.rows.read
 
     def combined(diagnosed: list[Finding]) -> list[Finding]:
         return _combined(diagnosed, violations, contract, read=read, halted=halted)
 
-    had_rows = {finding.cause for finding in report.findings if finding.quarantined}
+    had_rows = {finding.cause for finding in before.report.findings if finding.quarantined}
     has_rows = {finding.cause for finding in combined(record.diagnosed) if finding.quarantined}
-    over = had_rows - has_rows if report.status == "landed" else set()
-    left = [still_unmatched(f, violations, read) for f in record.diagnosed if f.cause not in over]
-    record = record.but(diagnosed=left).reporting(findings=combined(left), violations=violations)
-    return accepted(record, record.baseline_policy)
+    over = had_rows - has_rows if before.report.status == "landed" else set()
+    stale = [f for f in before.diagnosed if f.cause in over]
+    left = [
+        still_unmatched(f, violations, read)
+        for f in record.diagnosed
+        if not any(f.but(accepted=False) == each.but(accepted=False) for each in stale)
+    ]
+    # Rows that were in quarantine when their batch was accepted stay so under a new reason.
+    waived, known = _waived(before), sum(each.rows for each in before.report.violations)
+    no_more = before.baseline_policy and sum(each.rows for each in violations) <= known
+    found = [
+        f.but(accepted=bool(f.cause in waived or (no_more and f.quarantined)))
+        for f in combined(left)
+    ]
+    return record.but(diagnosed=left, baseline_policy=before.baseline_policy).reporting(
+        findings=found
+    )
+
+
+def _waived(record: BatchRecord) -> set[Cause]:
+    return {finding.cause for finding in record.report.findings if finding.accepted}
 
 
 def accepted(record: BatchRecord, policy: BaselinePolicy | None) -> BatchRecord:
@@ -100,6 +161,22 @@ def accepted(record: BatchRecord, policy: BaselinePolicy | None) -> BatchRecord:
         return record
     waived = [finding.but(accepted=True) for finding in record.report.findings]
     return record.but(baseline_policy=policy).reporting(findings=waived)
+
+
+def _unusable_repairs(recipe: Recipe) -> Iterator[Finding]:
+    for id in recipe.unusable:
+        yield Finding(
+            kind="unusable_repair",
+            severity="critical",
+            fields=[recipe.repairs[id].field],
+            message=sentence.sentence(
+                f"Repair {id} (",
+                recipe.repairs[id].describe(),
+                ") does not fit the contract's fields any more, and was not applied.",
+            ),
+            action=f"Stop it with `driftdesk repairs {recipe.contract.source} --stop {id}`, make"
+            " a new one if the rows still need it, and replay.",
+        )
 
 
 def _implausible(batch: Batch, observed: Observed, read: int) -> Iterator[Finding]:
@@ -166,9 +243,10 @@ def _halting(finding: Finding, contract: Contract) -> Finding:
 
 
 def _explains(finding: Finding, violation: Violation) -> bool:
+    if finding.severity == "info" and not finding.check:
+        return False  # It is about rows that landed, and says that there is nothing to do.
     if violation.rule == "key":
-        # A note about harmless repeats does not explain the rows that conflict.
-        return (finding.kind in ("duplicates", "stale") and finding.severity != "info") or (
+        return finding.kind in ("duplicates", "stale") or (
             finding.kind in _CAUSES and violation.field in finding.fields
         )
     if violation.check and finding.check == violation.check:

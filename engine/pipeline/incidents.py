@@ -1,39 +1,179 @@
 """Opening and resolving a source's incidents to match its batches' findings."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 
+from driftdesk.engine.checks.findings import UNEVALUATED
 from driftdesk.engine.ledger import batches, findings, incidents, reports
 from driftdesk.engine.ledger.commits import Commit
-from driftdesk.engine.model.report import LIVE, Cause
+from driftdesk.engine.ledger.findings import Entry
+from driftdesk.engine.ledger.incidents import Incident
+from driftdesk.engine.model.fixes import Approve, Fix, MapValue
+from driftdesk.engine.model.report import LIVE, Cause, Finding, Report
+from driftdesk.engine.model.sentence import Datum, sentence
+from driftdesk.engine.model.wording import counted
+from driftdesk.engine.pipeline.keys import landed_collisions
+
+_PASSING = ("distribution", "late_arrivals", "layout_change", "skew", UNEVALUATED)
+"""These do not say that a landed row is wrong or missing, so a later batch can clear them."""
+_BLINDING = ("missing_field", "renamed_field")
+"""A batch with one of these shows nothing about that field."""
+_MOST_PER_CAUSE = 10
+"""Further values join the newest incident, so that a field of junk cannot flood the list."""
+COLLISIONS = "repeated_keys"
 
 
 def update_incidents(commit: Commit) -> None:
     db, source = commit.db, commit.source
-    known = {each.finding.cause: each for each in incidents.find(db, source) if each.batch}
-    for cause, entries in _needing_a_person(commit).items():
-        incident, members = known.pop(cause, None), {e.batch: e.quarantined for e in entries}
-        worst = max(reversed(entries), key=lambda entry: entry.severity == "critical").batch
-        report = reports.of(db, batches.get(db, worst))
-        finding = next(each for each in report.findings if each.cause == cause and each.alarming)
-        name = incidents.report(commit, incident, finding, entries[0].arrived_at, worst)
-        incidents.link(commit, name, members)
-    for incident in known.values():
+    unresolved, known = incidents.find(db, source), defaultdict[Cause, list[Incident]](list)
+    for each in (each for each in unresolved if each.batch):
+        known[each.finding.cause].append(each)
+    entries = [each for each in findings.of_source(db, source) if each.status in LIVE]
+    sequence = batches.sequence(db, source) if entries else {}
+    for cause, same in _needing_a_person(entries, sequence).items():
+        for incident, values in _by_value(known[cause], same):
+            own = [each for each in same if not values or set(values) & set(each.subjects)]
+            _update(commit, incident, own, values, list(sequence))
+            known[cause] = [each for each in known[cause] if each is not incident]
+    for incident in (each for left in known.values() for each in left):
         incidents.resolve(commit, incident)
+    if commit.rekeyed or any(each.finding.kind == COLLISIONS for each in unresolved):
+        update_collisions(commit)
 
 
-def _needing_a_person(commit: Commit) -> dict[Cause, list[findings.Entry]]:
-    """A finding does while its batch is held or is the latest, or its rows are in quarantine."""
-    found = defaultdict(list)
-    if alarming := [each for each in findings.of_source(commit.db, commit.source) if each.alarming]:
-        latest = [
-            b.batch for b in batches.find(commit.db, source=commit.source, status=LIVE, last=1)
-        ]
-        for each in alarming:
-            if each.status in LIVE and (
-                each.status == "held" or each.quarantined or each.batch in latest
-            ):
-                found[each.cause].append(each)
+def _needing_a_person(entries: list[Entry], sequence: dict[str, int]) -> dict[Cause, list[Entry]]:
+    """Damage does until it is mended, accepted or dismissed, whatever later batches bring."""
+    found, position = defaultdict(list), {batch: index for index, batch in enumerate(sequence)}
+    cleared = {
+        cause: position.get(_last_without(cause, entries, sequence), -1)
+        for cause in {each.cause for each in entries}
+        if cause.kind in _PASSING and cause.check != "band"
+    }
+    for each in entries:
+        waiting = each.status == "held" or each.quarantined
+        passed = not waiting and position[each.batch] < cleared.get(each.cause, -1)
+        if each.alarming and not passed and (each.status == "held" or not each.dismissed):
+            found[each.cause].append(each)
     return found
+
+
+def _last_without(cause: Cause, entries: list[Entry], sequence: dict[str, int]) -> str:
+    """The last batch that landed rows, could have shown the finding, and did not."""
+    doubtful = {
+        each.batch
+        for each in entries
+        if (each.cause == cause and each.alarming)
+        or (each.cause.kind in _BLINDING and set(each.cause.fields) & set(cause.fields))
+        or (each.cause.kind == UNEVALUATED and each.cause.check == cause.check)
+        or (each.cause.kind == "stale" and each.severity == "critical")  # No other detector ran.
+    }
+    return next((b for b, landed in reversed(sequence.items()) if landed and b not in doubtful), "")
+
+
+def _by_value(
+    known: list[Incident], entries: list[Entry]
+) -> Iterator[tuple[Incident | None, list[str]]]:
+    """Each incident that a cause needs, with its values: those that came first in one batch."""
+    first = {value: each.batch for each in reversed(entries) for value in each.subjects}
+    if not first:
+        yield next(iter(known), None), []
+        return
+    groups: list[tuple[Incident | None, list[str]]] = [
+        (each, own)
+        for each in known
+        if (own := [v for v in each.finding.subjects if first.pop(v, None)])
+    ]
+    for entry in entries:
+        if new := [value for value in entry.subjects if first.pop(value, None)]:
+            if len(groups) < _MOST_PER_CAUSE:
+                groups.append((None, []))
+            groups[-1][1].extend(new)
+    yield from groups
+
+
+def _update(
+    commit: Commit,
+    known: Incident | None,
+    entries: list[Entry],
+    values: list[str],
+    order: list[str],
+) -> None:
+    db, members = commit.db, {each.batch: each.quarantined for each in entries}
+    untouched = all(each.reported_in != commit.number for each in entries)
+    if known and untouched and (known.batches, known.finding.subjects) == ([*members], values):
+        return
+    worst = max(
+        reversed(entries),
+        key=lambda each: (each.severity == "critical", len(set(values) & set(each.subjects))),
+    )
+    mixed = [each.batch for each in entries if not set(each.subjects) <= set(values)]
+    found = reports.current(db, batches.find(db, batch=[worst.batch, *mixed]))
+    shown = {name: _finding(report, worst.cause, values) for name, report in found.items()}
+    members |= {name: shown[name].quarantined for name in mixed}
+    # Damage that comes back after a good batch is news, though its incident never closed.
+    before = order[: order.index(entries[-1].batch)][-1:]
+    recurred = bool(known and before and not (known.held or known.quarantined))
+    recurred &= (
+        entries[-1].batch not in (known.batches if known else ()) and not members.keys() & before
+    )
+    name = incidents.report(
+        commit, known, shown[worst.batch], entries[0].arrived_at, worst.batch, recurred=recurred
+    )
+    incidents.link(commit, name, members)
+
+
+def _finding(report: Report, cause: Cause, values: list[str]) -> Finding:
+    """The report's finding, as far as it is about these values."""
+    finding = next(each for each in report.findings if each.cause == cause and each.alarming)
+    if set(finding.subjects) == set(values):
+        return finding.but(values=values) if values else finding
+    field, own = finding.fields[0], [value for value in finding.subjects if value in values]
+    counts = [v.values for v in report.violations if (v.field, v.rule) == (field, "values")]
+    rows = sum(each.get(value, 0) for each in counts for value in own)
+    edits = [
+        edit.but(values=[v for v in edit.values if v in values])
+        if isinstance(edit, Approve)
+        else edit
+        for edit in (finding.fix.edits if finding.fix else ())
+        if not isinstance(edit, MapValue) or {edit.value, edit.to} & set(values)
+    ]
+    edits = [edit for edit in edits if not isinstance(edit, Approve) or edit.values]
+    verb = (
+        "lost"
+        if finding.kind == "vanished_value"
+        else "a new value,"
+        if len(own) == 1
+        else "new values,"
+    )
+    shown = Datum(field=field, value=own, most=5)
+    return finding.but(
+        message=sentence(
+            f"{field} has {verb} ", shown, f", in {counted(rows, 'row')}." if rows else "."
+        ),
+        observed=sentence(shown),
+        values=values,
+        rows=rows or None,
+        quarantined=rows,
+        examples=[each for each in finding.examples if each.values.get(field) in values],
+        fix=Fix(edits=edits) if edits else None,
+    )
+
+
+def update_collisions(commit: Commit) -> None:
+    """Rows that landed under one key can repeat another."""
+    known = incidents.without_batch(commit, COLLISIONS)
+    if rows := landed_collisions(commit.db, commit.source):
+        finding = Finding(
+            kind=COLLISIONS,
+            severity="warn",
+            message=f"Since the key was changed, it repeats in {counted(rows, 'landed row')}.",
+            rows=rows,
+            action="Change the key back, or apply it to those rows with"
+            f" `driftdesk replay {commit.source} --whole`.",
+        )
+        incidents.report(commit, known, finding, commit.at)
+    elif known:
+        incidents.resolve(commit, known)
 
 
 def end_overdue(commit: Commit) -> None:

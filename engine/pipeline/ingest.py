@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from driftdesk.engine.contract.load import Document
+from driftdesk.engine.gate.recipe import Recipe
 from driftdesk.engine.gate.run import Gate
 from driftdesk.engine.inputs import controls
 from driftdesk.engine.inputs.names import time_in_path
@@ -14,15 +15,15 @@ from driftdesk.engine.ledger import batches, contracts, cursors, repairs
 from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.errors import ConcurrentChange, InputError, WorkspaceBusy
-from driftdesk.engine.model.fixes import Repair
 from driftdesk.engine.model.report import LIVE, Report
 from driftdesk.engine.pipeline import identity, versions
 from driftdesk.engine.pipeline.analyse import Validated, analyse, newest_event
-from driftdesk.engine.pipeline.commit import commit_new
+from driftdesk.engine.pipeline.commit import commit_new, preview_new
 from driftdesk.engine.pipeline.decide import decide
 from driftdesk.engine.pipeline.receive import Arrival, Received, declared_identity, receive
 from driftdesk.engine.system import sql
 from driftdesk.engine.system.failures import plain_errors
+from driftdesk.engine.tables.columns import columns_after
 
 Result = TypeVar("Result")
 _ATTEMPTS = 20
@@ -34,7 +35,7 @@ class _Plan:
 
     batch: Batch
     document: Document
-    repairs: dict[int, Repair]
+    recipe: Recipe
 
 
 def ingest(store: Store, source: str, delivery: Delivery, arrival: Arrival) -> Report:
@@ -66,10 +67,9 @@ def _load(store: Store, batch: Batch, received: Received, arrival: Arrival) -> R
                 return plan
             history = store.history.before(db, plan.batch)
             recorded = contracts.head_hash(db, batch.source) == plan.document.hash
-        steps, limits = list(plan.repairs.values()), store.settings.limits
-        gate = Gate(plan.document.contract, steps, limits, arrival.on_progress)
+        gate = plan.recipe.gate(store.settings.limits, arrival.on_progress)
         with arrival.executor.validate(store, db, gate, received.parts) as output:
-            validated = Validated(plan.batch, plan.document, plan.repairs, output)
+            validated = Validated(plan.batch, plan.document, plan.recipe, output)
             analysed = analyse(db, validated, history)
             # A check writes nothing, but must see the tables as a new contract would make them.
             looking = arrival.dry_run and recorded
@@ -80,7 +80,7 @@ def _load(store: Store, batch: Batch, received: Received, arrival: Arrival) -> R
                     versions.current(store, db, batch.source, arrival.author)
                 decision = decide(db, analysed)
                 if arrival.dry_run:
-                    return decision.record.report.but(batch=None)
+                    return preview_new(db, analysed, decision)
                 author = replace(arrival.author, quiet=arrival.backfill)
                 report = commit_new(db, analysed, decision, author)
                 if received.cursor and report.batch:
@@ -95,7 +95,9 @@ def _plan(store: Store, db: sql.Connection, batch: Batch, arrival: Arrival) -> _
     if skipped := identity.skipped(db, batch, document.contract, replaces):
         return skipped
     applying = repairs.applying(repairs.recorded(db, batch.source), batch)
-    return _Plan(batch.but(replaces=replaces), document, applying)
+    columns = columns_after(contracts.models(db, batch.source).values()) if applying else {}
+    recipe = Recipe.of(document.contract, applying, columns)
+    return _Plan(batch.but(replaces=replaces), document, recipe)
 
 
 def _dated_by_events(store: Store, received: Received, batch: Batch, arrival: Arrival) -> Batch:

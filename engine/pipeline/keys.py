@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.gate.compile import reason, value_columns
-from driftdesk.engine.gate.keys import key_text
-from driftdesk.engine.ledger import batches, moves
+from driftdesk.engine.gate.keys import in_repeated_hour, is_empty, key_text, value_of
+from driftdesk.engine.ledger import batches, contracts, moves
+from driftdesk.engine.model.report import Finding
 from driftdesk.engine.pipeline.analyse import Validated
+from driftdesk.engine.pipeline.key_findings import key_findings
 from driftdesk.engine.system import sql
 from driftdesk.engine.tables.columns import named_columns
 from driftdesk.engine.tables.rows import landing
@@ -19,10 +21,11 @@ class Repeats:
     dropped: moves.RowNumbers
     """The rows that add nothing, and are discarded."""
     superseded: dict[str, moves.RowNumbers]
+    findings: list[Finding]
 
 
 def find_repeats(db: sql.Connection, validated: Validated, candidates: str) -> Repeats | None:
-    batch, contract = validated.batch, validated.contract
+    batch, contract, revision = validated.batch, validated.contract, validated.revision
     if not contract.key:
         return None
     name = sql.literal(batch.batch)
@@ -34,15 +37,21 @@ def find_repeats(db: sql.Connection, validated: Validated, candidates: str) -> R
     suspects = validated.output.repeated_hashes(db, valid, landed)
     if not suspects or not sql.exists(db, suspects):
         return None
-    new, old = value_columns(contract), named_columns(contract)
+    new = value_columns(contract)
+    old = named_columns(*contracts.models(db, contract.source).values())
+    # A landed row that is read again keeps its place, unless the action names its key.
+    owner = "false"
+    if revision:
+        rekeyed = revision.scope.covers(*contract.key)
+        owner = f"_row IN (FROM {moves.as_table(db, revision.landed)})"
+        owner += f" AND {is_empty(contract, new)}" if rekeyed else ""
     contenders = f"""
-        SELECT {name} AS _batch, _row, false AS landed, $1 AS arrived_at,
-            {batch.commit or 2**62} AS commit,
-            {key_text(contract, new)} AS key, {_content(new)} AS content
+        SELECT {name} AS _batch, _row, {owner} AS landed, false AS stored, $1 AS arrived_at,
+            {batch.commit or 2**62} AS commit, {_compared(contract, new, old)}
         FROM {valid} AND _key_hash IN (FROM {suspects})
-        UNION ALL
-        SELECT _batch, _row, true, arrived_at, commit, key, content
-        FROM (SELECT _batch, _row, {key_text(contract, old)} AS key, {_content(old)} AS content
+        UNION ALL BY NAME
+        SELECT *, true AS landed, true AS stored
+        FROM (SELECT _batch, _row, {_compared(contract, old, old)}
             FROM {landed} AND _key_hash IN (FROM {suspects}))
         JOIN {batches.ARRIVALS} USING (_batch)"""
     table = sql.unique_name("repeats")
@@ -52,13 +61,19 @@ def find_repeats(db: sql.Connection, validated: Validated, candidates: str) -> R
         f"(SELECT _row, _reasons FROM {table} WHERE fate = 'quarantined')",
         moves.numbers(db, f"SELECT _row FROM {table} WHERE fate = 'discarded'"),
         moves.by_batch(db, f"{table} WHERE fate = 'retracted'"),
+        list(key_findings(db, validated, table)) if validated.analysis else [],
     )
 
 
-def _content(columns: dict[str, str]) -> str:
-    return (
-        f"md5_number(to_json([{', '.join(f'{column}::VARCHAR' for column in columns.values())}]))"
-    )
+def _compared(contract: Contract, columns: dict[str, str], known: dict[str, str]) -> str:
+    """What decides between rows with one key. `places` is how many of them can land."""
+    departed = {alias for spec in contract.fields.values() for alias in spec.aliases} & known.keys()
+    values = {n: value_of(contract, n, columns) for n in contract.fields if n not in departed}
+    texts = ", ".join(f"{value}::VARCHAR" for value in values.values())
+    ordinal = values.get(contract.order_by or contract.event_time or "", "NULL")
+    return f"""{key_text(contract, columns)} AS key, md5_number(to_json([{texts}])) AS content,
+        {is_empty(contract, columns)} AS empty, {ordinal} AS ordinal,
+        1 + {in_repeated_hour(contract, columns)}::INTEGER AS places"""
 
 
 def _first_wins(contract: Contract, contenders: str) -> str:
@@ -66,27 +81,46 @@ def _first_wins(contract: Contract, contenders: str) -> str:
     sensitive = any(contract.fields[name].sensitive for name in contract.key[1:])
     shown = "NULL" if sensitive else "key"
     return f"""
-        SELECT _batch, _row, [{reason(contract.key[0], "key", shown, message)}] AS _reasons,
-            CASE WHEN content = owner.content THEN 'discarded' ELSE 'quarantined' END AS fate
-        FROM (SELECT *, first({{_batch: _batch, _row: _row, content: content, landed: landed}})
-                OVER (PARTITION BY key ORDER BY NOT landed, _row) AS owner FROM ({contenders}))
-        WHERE NOT landed AND (owner.landed OR owner._row <> _row)"""
+        SELECT *, [{reason(contract.key[0], "key", shown, message)}] AS _reasons,
+            CASE WHEN landed OR place <= places THEN NULL
+                WHEN content IN (owner.content, CASE WHEN places > 1 THEN second END)
+                THEN 'discarded' ELSE 'quarantined' END AS fate
+        FROM (SELECT *, row_number() OVER same_key AS place,
+                first({{_batch: _batch, _row: _row, content: content, stored: stored}})
+                    OVER same_key AS owner,
+                nth_value(content, 2) OVER same_key AS second
+            FROM ({contenders})
+            WINDOW same_key AS (PARTITION BY key ORDER BY NOT landed, arrived_at, commit, _row))"""
 
 
 def _latest_wins(contract: Contract, contenders: str) -> str:
     """Even an identical row takes over, or an older one replayed later would seem the newest."""
+    declared = "ordinal DESC NULLS LAST," if contract.order_by else ""
     return f"""
-        SELECT _batch, _row, NULL AS _reasons,
-            CASE WHEN landed THEN 'retracted' ELSE 'discarded' END AS fate
-        FROM ({contenders}) QUALIFY 1 < row_number() OVER (
-            PARTITION BY key ORDER BY arrived_at DESC, commit DESC, _row DESC)"""
+        SELECT *, NULL AS _reasons, CASE WHEN place <= places OR empty OR undisturbed THEN NULL
+            WHEN stored THEN 'retracted' ELSE 'discarded' END AS fate
+        FROM (SELECT *, row_number() OVER same_key AS place,
+                first({{ordinal: ordinal, stored: stored}}) OVER same_key AS owner,
+                bool_and(landed) OVER (PARTITION BY key) AS undisturbed
+            FROM ({contenders}) WINDOW same_key AS (
+                PARTITION BY key ORDER BY {declared} arrived_at DESC, commit DESC, _row DESC))"""
 
 
-def landed_collisions(db: sql.Connection, contract: Contract) -> int:
-    """How many landed rows repeat a key, as they can once the key is changed."""
-    if not contract.key:
+def landed_collisions(db: sql.Connection, source: str, *, under_key: bool = False) -> int:
+    """How many landed rows repeat a key, as they can once the key is changed.
+
+    `under_key` counts only the keys of batches that were loaded since, which none should repeat.
+    """
+    versions = contracts.models(db, source)
+    if not (contract := versions[max(versions)]).key:
         return 0
-    key = key_text(contract, named_columns(contract))
-    scoped = f"(_batch, {key})" if contract.key_scope == "batch" else key
-    table = landing(db, contract.source)
-    return int(sql.scalar(db, f"SELECT count(*) - count(DISTINCT {scoped}) FROM {table}"))
+    columns, own = named_columns(*versions.values()), (contract.key, contract.key_scope)
+    others = [commit for commit, each in versions.items() if (each.key, each.key_scope) != own]
+    since = min(commit for commit in versions if commit > max(others, default=0))
+    query = f"""SELECT count(*) - 1 AS repeats
+        FROM (SELECT _batch, {key_text(contract, columns)} AS key FROM {landing(db, source)}
+            WHERE NOT ({is_empty(contract, columns)} OR {in_repeated_hour(contract, columns)}))
+        JOIN {batches.ARRIVALS} USING (_batch)
+        GROUP BY key {", _batch" * (contract.key_scope == "batch")}
+        HAVING max(commit) > {since * under_key}"""
+    return int(sql.scalar(db, f"SELECT coalesce(sum(repeats), 0) FROM ({query})"))

@@ -10,9 +10,10 @@ import pyarrow as pa
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.gate.compile import value_columns
 from driftdesk.engine.gate.keys import key_hash
-from driftdesk.engine.gate.run import Gate, validate
+from driftdesk.engine.gate.recipe import Recipe
+from driftdesk.engine.gate.run import validate
 from driftdesk.engine.inputs.archive import hash_of
-from driftdesk.engine.ledger import batches, commits, contracts, moves, reports
+from driftdesk.engine.ledger import batches, commits, contracts, moves, recipes
 from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.errors import DriftdeskError
@@ -32,25 +33,22 @@ class Rebuilt(Value):
 
 @dataclass(frozen=True)
 class LandedRows:
-    """Some landed rows of a batch, and the gate that gave them their values."""
+    """Some landed rows of a batch, and the recipe that gave them their values."""
 
     batch: Batch
-    gate: Gate
+    recipe: Recipe
     rows: moves.RowNumbers
     commits: moves.RowNumbers
 
 
 def landed_rows(
-    store: Store, db: sql.Connection, batch: Batch, states: moves.RowStates, wanted: moves.Mask
+    db: sql.Connection, batch: Batch, states: moves.RowStates, wanted: moves.Mask
 ) -> list[LandedRows]:
     found = []
-    for validated_in in np.unique(states.validated_in[wanted]).tolist():
-        record = reports.record(db, batch, validated_in)
-        contract = contracts.by_hash(db, record.contract)
-        gate = Gate(contract, list(record.repairs.values()), store.settings.limits)
-        these = wanted & (states.validated_in == validated_in)
+    for id, recipe in recipes.get(db, np.unique(states.recipes[wanted]).tolist()).items():
+        these = wanted & (states.recipes == id)
         found.append(
-            LandedRows(batch, gate, states.rows[these], states.moved_in[these].astype(np.int64))
+            LandedRows(batch, recipe, states.rows[these], states.moved_in[these].astype(np.int64))
         )
     return found
 
@@ -66,8 +64,9 @@ def make_rows(
         f"CREATE TEMP TABLE {table} ({', '.join(f'{sql.ident(n)} {t}' for n, t in types.items())})"
     )
     for group in found:
-        result = validate(db, group.gate, store.parts(group.batch), only=group.rows, profiled=False)
-        values = value_columns(group.gate.contract)
+        gate = group.recipe.gate(store.settings.limits)
+        result = validate(db, gate, store.parts(group.batch), only=group.rows, profiled=False)
+        values = value_columns(gate.contract)
         db.register("placed", pa.table({"_row": group.rows, "_commit": group.commits}))
         db.execute(
             f"""INSERT INTO {table} ({", ".join(map(sql.ident, values))}, _batch, _row, _commit)
@@ -78,7 +77,7 @@ def make_rows(
         db.unregister("placed")
         if len(group.batch.files) == 1:
             db.execute(f"DROP TABLE {result.table}")
-    hashed = key_hash(versions[-1], named_columns(versions[-1]))
+    hashed = key_hash(versions[-1], named_columns(*versions))
     return f"(SELECT *, {hashed} AS _key_hash FROM {table})"
 
 
@@ -94,7 +93,7 @@ def plan_rebuild(
     found = []
     for batch in batches.find(db, source=source):
         states = moves.states(db, batch.batch, commit)
-        found += landed_rows(store, db, batch, states, states.being("landed"))
+        found += landed_rows(db, batch, states, states.being("landed"))
     return found, versions
 
 

@@ -9,6 +9,8 @@ from driftdesk.engine.ledger.commits import Author, Commit
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.fixes import Edit, Fix
 from driftdesk.engine.model.report import Finding
+from driftdesk.engine.model.sentence import sentence
+from driftdesk.engine.pipeline.incidents import update_collisions
 from driftdesk.engine.system import sql
 from driftdesk.engine.tables.rows import tables_of
 
@@ -23,6 +25,8 @@ def current(store: Store, db: sql.Connection, source: str, author: Author) -> Do
         earlier = contracts.versions(db, source)
         record(commit, document, None)
         _track_dropped(commit, document, _local_edits(earlier))
+        if commit.rekeyed:
+            update_collisions(commit)
         commit.finish("contract", f"version {document.contract.version}, as found in its file")
     return document
 
@@ -38,6 +42,8 @@ def record(commit: Commit, document: Document, edits: Sequence[Edit] | None) -> 
     earlier = list(contracts.models(commit.db, commit.source).values())
     contracts.record(commit, document, edits)
     tables_of(commit.db, commit.source).follow(earlier, document.contract)
+    keys = {(*each.key, each.key_scope) for each in [*earlier[-1:], document.contract]}
+    commit.rekeyed = len(keys) > 1
 
 
 def _local_edits(versions: list[contracts.Version]) -> list[Edit]:
@@ -59,7 +65,9 @@ def _track_dropped(commit: Commit, document: Document, expected: list[Edit]) -> 
         finding = Finding(
             kind=REVERTED,
             severity="warn",
-            message=f"The contract file no longer has what was changed here: {fix.describe()}.",
+            message=sentence(
+                "The contract file no longer has what was changed here: ", fix.describe(), "."
+            ),
             action="Apply it again, then carry it into git with `driftdesk contract patch"
             f" {commit.source}`. If it was meant to go, acknowledge this.",
             fix=fix,

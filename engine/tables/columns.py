@@ -8,8 +8,8 @@ from driftdesk.engine.system.sql import ident
 OWN_COLUMNS = {"_batch": "VARCHAR", "_row": "BIGINT", "_commit": "BIGINT", "_key_hash": "BIGINT"}
 
 
-def named_columns(contract: Contract) -> dict[str, str]:
-    return {name: ident(name) for name in contract.fields}
+def named_columns(*versions: Contract) -> dict[str, str]:
+    return {name: ident(name) for name in columns_after(versions)}
 
 
 def columns_after(versions: Iterable[Contract]) -> dict[str, FieldSpec]:
@@ -22,5 +22,23 @@ def columns_after(versions: Iterable[Contract]) -> dict[str, FieldSpec]:
     return dict(columns.values())
 
 
-def key_types(contract: Contract) -> list[tuple[str, str]]:
-    return [(name, contract.fields[name].sql_type) for name in contract.key]
+def key_types(contract: Contract) -> list[tuple[str, str, list[str]]]:
+    """All that the key's hash depends on."""
+    specs = {name: contract.fields[name] for name in contract.key}
+    return [(name, spec.sql_type, spec.aliases) for name, spec in specs.items()]
+
+
+def spoiled(column: str, old: FieldSpec, new: FieldSpec) -> str:
+    """A condition for the values of the old field that would not be the same in the new one."""
+    back = f"try_cast(try_cast({column} AS {new.sql_type}) AS {old.sql_type})"
+    return f"{back} IS DISTINCT FROM {column}" if _widens(old, new) else f"{column} IS NOT NULL"
+
+
+def _widens(old: FieldSpec, new: FieldSpec) -> bool:
+    if old.unit and new.unit and old.unit != new.unit:
+        return False
+    if old.type == new.type == "decimal":
+        digits = (new.precision or 38) >= (old.precision or 38)
+        return digits and (new.scale or 0) >= (old.scale or 0)
+    widenings = {("integer", "decimal"), ("integer", "number"), ("list", "json")}
+    return old.type == new.type or (old.type, new.type) in widenings

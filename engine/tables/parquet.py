@@ -44,7 +44,7 @@ class ParquetTables(WarehouseTables):
             parquet_files.withdraw(self.db, f"FROM {self.relation(place)} WHERE {these}")
 
     def follow(self, earlier: list[Contract], contract: Contract) -> None:
-        super().follow(earlier, contract)
+        self._follow_fields(earlier, contract)
         self.define_views()
 
     def add_files(
@@ -76,6 +76,7 @@ class ParquetTables(WarehouseTables):
         for place in _PLACES:
             union = " UNION ALL BY NAME ".join(arms[place])
             self.db.execute(f"CREATE OR REPLACE VIEW {self.relation(place)} AS {union}")
+        self._define_current(versions[-1])
 
 
 def scan(folder: Path, name: str) -> str:

@@ -4,12 +4,18 @@ from dataclasses import dataclass
 
 from driftdesk.engine.contract.model import Contract, FieldSpec
 from driftdesk.engine.gate.keys import key_hash
-from driftdesk.engine.ledger import moves
+from driftdesk.engine.ledger import batches, moves
 from driftdesk.engine.ledger.schema import QUARANTINE_COLUMNS
 from driftdesk.engine.model.errors import ContractError
 from driftdesk.engine.system import sql
 from driftdesk.engine.system.sql import ident
-from driftdesk.engine.tables.columns import OWN_COLUMNS, columns_after, key_types, named_columns
+from driftdesk.engine.tables.columns import (
+    OWN_COLUMNS,
+    columns_after,
+    key_types,
+    named_columns,
+    spoiled,
+)
 from driftdesk.engine.tables.protocol import Place
 
 
@@ -32,6 +38,19 @@ class WarehouseTables:
         self.db.execute(f"DELETE FROM {self.table(place)} WHERE {of_batch(self.db, batch, rows)}")
 
     def follow(self, earlier: list[Contract], contract: Contract) -> None:
+        self._follow_fields(earlier, contract)
+        self._define_current(contract)
+
+    def _define_current(self, contract: Contract) -> None:
+        view = f'"current".{ident(self.source)}'
+        self.db.execute(f"DROP VIEW IF EXISTS {view}")
+        if contract.snapshot:
+            latest = batches.latest_landed(self.source)
+            self.db.execute(
+                f"CREATE VIEW {view} AS FROM {self.relation('landing')} WHERE _batch = {latest}"
+            )
+
+    def _follow_fields(self, earlier: list[Contract], contract: Contract) -> None:
         db, table = self.db, self.table("landing")
         if not earlier:
             types = {name: spec.sql_type for name, spec in contract.fields.items()} | OWN_COLUMNS
@@ -49,7 +68,7 @@ class WarehouseTables:
                 db.execute(f"ALTER TABLE {table} RENAME {ident(old_name)} TO {ident(name)}")
             self._change_column(name, old, spec)
         if key_types(earlier[-1]) != key_types(contract):
-            hashed = key_hash(contract, named_columns(contract))
+            hashed = key_hash(contract, named_columns(*earlier, contract))
             db.execute(f"ALTER TABLE {table} ALTER _key_hash TYPE BIGINT USING {hashed}")
 
     def _change_column(self, name: str, old: FieldSpec, new: FieldSpec) -> None:
@@ -62,9 +81,7 @@ class WarehouseTables:
         if not sql.exists(db, landed):
             db.execute(f"{retype} USING NULL")
             return
-        back = f"try_cast(try_cast({column} AS {new.sql_type}) AS {old.sql_type})"
-        lossy = f"{landed} AND {back} IS DISTINCT FROM {column}"
-        if new_unit or not _widens(old, new) or sql.exists(db, lossy):
+        if sql.exists(db, f"{landed} AND {spoiled(column, old, new)}"):
             before, after = (old.unit, new.unit) if new_unit else (_spelled(old), _spelled(new))
             raise ContractError(
                 f"{self.source}: {name} has landed as {before}, and those rows cannot become"
@@ -82,11 +99,3 @@ def of_batch(db: sql.Connection, batch: str, rows: moves.RowNumbers | None) -> s
 
 def _spelled(spec: FieldSpec) -> str:
     return spec.sql_type.lower() if spec.type == "decimal" else spec.type
-
-
-def _widens(old: FieldSpec, new: FieldSpec) -> bool:
-    if old.type == new.type == "decimal":
-        return (new.scale or 0) >= (old.scale or 0) and (new.precision or 38) >= (
-            old.precision or 38
-        )
-    return (old.type, new.type) in {("integer", "decimal"), ("integer", "number"), ("list", "json")}

@@ -3,8 +3,8 @@
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.actions import Accept, Replay
 from driftdesk.engine.system import sql
+from driftdesk.engine.triage.plan import Plan, new_plan
 from driftdesk.engine.triage.replay import add_replay
-from driftdesk.engine.triage.revalidate import Plan, new_plan
 
 _VERBS = {"join": "accept", "once": "accept once", "new_normal": "accept as the new normal"}
 

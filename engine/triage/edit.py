@@ -1,13 +1,15 @@
 """Approve and edit: make a new version of a contract."""
 
 from driftdesk.engine.contract import edits as editing
+from driftdesk.engine.contract.scope import Scope
+from driftdesk.engine.ledger import batches
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.actions import EditContract, Replay
 from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.model.fixes import Edit
 from driftdesk.engine.system import sql
-from driftdesk.engine.triage.replay import add_replay
-from driftdesk.engine.triage.revalidate import Plan, new_plan
+from driftdesk.engine.triage.plan import Plan, every_batch, new_plan
+from driftdesk.engine.triage.replay import add_landed, add_replay, still_archived
 
 
 def plan_edit(store: Store, db: sql.Connection, action: EditContract) -> Plan:
@@ -22,13 +24,26 @@ def plan_edit(store: Store, db: sql.Connection, action: EditContract) -> Plan:
         store.contracts.refuse_other_source(source, plan.after)
         plan.request.append("edit the contract")
     add_edits(store, plan, action.edits)
-    if action.replay:
-        replay = Replay(source=source, batches=action.landed or None, whole=bool(action.landed))
-        add_replay(store, db, plan, replay)
+    if action.landed:
+        if not action.edits:
+            plan.scope = Scope.between(plan.before.contract, plan.after.contract)
+        since = action.since
+        recent = [
+            batch for batch in every_batch(db, plan) if not since or batch.arrived_at >= since
+        ]
+        for batch in still_archived(store, plan, recent):
+            add_landed(store, db, plan, batch)
+    elif {"adopt", "map"} & {edit.op for edit in action.edits} and batches.find(
+        db, source=source, status="landed", last=1
+    ):
+        plan.notes.append("Landed rows stay as they are. The same edit with --landed reaches them.")
+    if action.replay or action.landed:
+        add_replay(store, db, plan, Replay(source=source))
     return plan
 
 
 def add_edits(store: Store, plan: Plan, edits: list[Edit]) -> None:
     file = str(store.contracts.path(plan.before.contract.source))
     plan.after, plan.edits = editing.apply(plan.after, edits, file), edits
+    plan.scope = Scope.of(edits)
     plan.request += [edit.describe() for edit in edits]

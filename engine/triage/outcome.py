@@ -4,14 +4,17 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from driftdesk.engine.contract.model import Contract
-from driftdesk.engine.ledger import batches, commits, incidents, moves, reports
+from driftdesk.engine.ledger import batches, commits, contracts, incidents, moves, reports
 from driftdesk.engine.ledger.commits import Commit
 from driftdesk.engine.model.actions import BatchChange, Outcome
+from driftdesk.engine.model.diff import LandedDiff
 from driftdesk.engine.model.errors import StalePreview
 from driftdesk.engine.model.report import Rows
+from driftdesk.engine.model.sentence import join
 from driftdesk.engine.model.wording import counted
 from driftdesk.engine.pipeline.incidents import update_incidents
 from driftdesk.engine.system import sql
+from driftdesk.engine.tables.diff import landed_diff
 
 
 def close(
@@ -27,17 +30,20 @@ def close(
     """`considered` names batches to report on even if none of their rows moved."""
     db = commit.db
     changes = _changes(commit, considered)
-    summary = "; ".join(filter(None, [request, _movement(changes)]))
+    diff = landed_diff(commit) if commit.steps else LandedDiff()
+    lost = f"in landing, {diff.describe()}" if diff.left or diff.changed else ""
+    summary = join("; ", [request, _movement(changes), lost])
     basis = commits.last_by_operator(db, commit.source)
     if changed:
+        commit.finish(action, summary, undoes, diff)
         update_incidents(commit)
-        commit.finish(action, summary, undoes)
     return Outcome(
         source=commit.source,
-        summary=summary if changed else f"{summary}; nothing changed".removeprefix("; "),
+        summary=summary if changed else join("; ", [summary, "nothing changed"]),
         commit=commit.number if changed else None,
         changed=changed,
         batches=changes,
+        landed_diff=diff,
         resolved=incidents.resolved_by(commit),
         basis=basis,
         **details,
@@ -56,7 +62,8 @@ def confirm(db: sql.Connection, outcome: Outcome, token: str | None) -> None:
     if token is None or token == outcome.token:
         return
     others = [e for e in commits.recent(db, outcome.source, 2) if e.commit != outcome.commit]
-    last = f" (last: {others[0].actor}, {others[0].summary})" if others else ""
+    secret = contracts.with_sensitive_fields(db, outcome.source)
+    last = "".join(f" (last: {e.actor}, {e.action if secret else e.summary})" for e in others[:1])
     raise StalePreview(f"{outcome.source} changed since the preview{last}. Preview it again.")
 
 

@@ -15,7 +15,8 @@ from driftdesk.engine.pipeline.ingest import retrying
 from driftdesk.engine.system import sql
 from driftdesk.engine.triage import accept, discard, edit, repair, replay, respond, retract, undo
 from driftdesk.engine.triage.outcome import confirm
-from driftdesk.engine.triage.revalidate import Plan, carry_out, validate_again
+from driftdesk.engine.triage.plan import Plan
+from driftdesk.engine.triage.revalidate import carry_out, validate_again
 
 _PLANNED: dict[type, Callable[[Store, sql.Connection, Any], Plan]] = {
     actions.Accept: accept.plan_accept,
@@ -45,6 +46,9 @@ def perform(
     needs_reason = isinstance(action, actions.Discard | actions.Retract) and not dry_run
     if needs_reason and not (author.why or "").strip():
         raise DriftdeskError("Say why, for the audit log: these rows will not be in landing.")
+    dismissing = isinstance(action, actions.Respond) and action.response == "dismissed"
+    if dismissing and not (dry_run or (author.why or "").strip()):
+        raise DriftdeskError("Say why, for the audit log: the rows stay as they are.")
 
     def attempt() -> Outcome:
         with store.session() as db:

@@ -1,20 +1,28 @@
 """Repair: record a fix to a field's values and apply it, or stop one."""
 
-from driftdesk.engine.gate.repairs import refuse_invalid
-from driftdesk.engine.ledger import batches, moves, repairs
+from driftdesk.engine.contract.scope import Scope
+from driftdesk.engine.gate.recipe import with_repairs
+from driftdesk.engine.gate.repairs import fields_changed, refuse_invalid, same_change
+from driftdesk.engine.ledger import batches, repairs
 from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.ledger.commits import Commit
 from driftdesk.engine.ledger.repairs import RecordedRepair
 from driftdesk.engine.ledger.store import Store
-from driftdesk.engine.model.actions import Outcome, RepairRows, Selection, StopRepair
+from driftdesk.engine.model.actions import Outcome, RepairRows, StopRepair
 from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.model.fixes import Repair
-from driftdesk.engine.model.report import LIVE
+from driftdesk.engine.model.sentence import sentence
 from driftdesk.engine.system import sql
-from driftdesk.engine.tables.selection import selected_rows
 from driftdesk.engine.triage.edit import add_edits
 from driftdesk.engine.triage.outcome import close
-from driftdesk.engine.triage.revalidate import Plan, add_waiting, add_whole, named_batches, new_plan
+from driftdesk.engine.triage.plan import (
+    Plan,
+    add_whole,
+    every_batch,
+    named_batches,
+    new_plan,
+    repairs_of,
+)
 
 
 def plan_repair(store: Store, db: sql.Connection, action: RepairRows) -> Plan:
@@ -23,36 +31,48 @@ def plan_repair(store: Store, db: sql.Connection, action: RepairRows) -> Plan:
     if not (chosen := named_batches(db, source, list(action.repairs))):
         raise DriftdeskError("A repair needs a batch: name the one it is for, or starts from.")
     steps = {batches.get(db, name).batch: own for name, own in action.repairs.items()}
-    for batch in chosen[:1] if action.onward else chosen:
+    plan.scope = Scope.of(action.edits, (n for step in action.steps for n in fields_changed(step)))
+    first = chosen[0]
+    for batch in [first] if action.onward else chosen:
         for repair in steps[batch.batch]:
-            _add(plan, repair, batch, action.onward)
+            _add(db, plan, repair, batch, action.onward)
     if action.onward:
-        every = batches.find(db, source=source, status=LIVE)
-        chosen = [batch for batch in every if batch.arrived_at >= chosen[0].arrived_at]
-    quarantined = selected_rows(db, source, Selection())
+        chosen = [batch for batch in every_batch(db, plan) if batch.arrived_at >= first.arrived_at]
+        _refuse_overlap(db, plan, first, chosen)
     for batch in chosen:
-        if any(repair.reaches(batch) for repair in plan.added):
-            add_whole(store, db, plan, batch, {})
-        else:
-            add_waiting(store, db, plan, batch, quarantined.get(batch.batch, moves.NO_ROWS))
+        add_whole(store, db, plan, batch, {})
     plan.request += [repair.describe() for repair in action.steps]
-    plan.request.append(f"replay {plan.scope}{' onward' * action.onward}")
+    plan.request.append(f"replay {plan.batch_names}{' onward' * action.onward}")
     return plan
 
 
-def _add(plan: Plan, repair: Repair, batch: Batch, onward: bool) -> None:
+def _add(db: sql.Connection, plan: Plan, repair: Repair, batch: Batch, onward: bool) -> None:
+    """Unless the batch has it already: running the same command twice must change nothing."""
     refuse_invalid(repair, plan.after.contract)
-    # Running the same command twice must not scale twice.
-    same = [r for r in plan.known if r.repair == repair and not r.stopped and r.reaches(batch)]
-    if same and onward and not any(each.onward for each in same):
-        raise DriftdeskError(
-            f"{batch.batch} already has this repair. Start it from the next batch instead."
-        )
-    if not same:
+    running = [each for each in plan.known if each.onward]
+    has = repairs.applying(running, batch) if onward else repairs_of(db, plan.known, batch)
+    if set(with_repairs(has, {0: repair}).values()) != set(has.values()):
         id, since = len(plan.known) + len(plan.added) + 1, batch.arrived_at
         plan.added.append(
             RecordedRepair(id=id, repair=repair, batch=batch.batch, onward=onward, since=since)
         )
+
+
+def _refuse_overlap(db: sql.Connection, plan: Plan, first: Batch, later: list[Batch]) -> None:
+    """A repair may build on those of the batch that it was made for, and on no others."""
+    seen = repairs_of(db, plan.known, first).values()
+    for batch in later:
+        for id, other in repairs_of(db, plan.known, batch).items():
+            clashes = (
+                set(fields_changed(other)) & set(fields_changed(new.repair)) for new in plan.added
+            )
+            alike = (same_change(other, each) for each in [*seen, *(a.repair for a in plan.added)])
+            if any(clashes) and not any(alike):
+                raise DriftdeskError(
+                    f"{batch.batch} already has repair {id} of {other.field}, and this one would"
+                    " come on top of it. Undo that one first, or repair the other batches"
+                    " without --onward."
+                )
 
 
 def stop_repair(commit: Commit, action: StopRepair) -> Outcome:
@@ -64,5 +84,5 @@ def stop_repair(commit: Commit, action: StopRepair) -> Outcome:
         )
     chosen = known[action.repair]
     repairs.stop(commit, id=chosen.id)
-    request = f"stop repair {chosen.id} ({chosen.repair.describe()})"
+    request = sentence(f"stop repair {chosen.id} (", chosen.repair.describe(), ")")
     return close(commit, "stop-repair", request, changed=not chosen.stopped)

@@ -1,27 +1,67 @@
 """Replay: validate quarantined rows and held batches again."""
 
+import shlex
+
 import numpy as np
 
+from driftdesk.engine.contract.edits import field_spec
+from driftdesk.engine.contract.scope import Scope
 from driftdesk.engine.ledger import batches, commits, moves
 from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.actions import Replay, Selection
 from driftdesk.engine.model.report import LIVE, State
+from driftdesk.engine.model.wording import listed
 from driftdesk.engine.pipeline.commit import Origins
 from driftdesk.engine.system import sql
 from driftdesk.engine.tables.selection import selected_rows
-from driftdesk.engine.triage.revalidate import Plan, add_waiting, add_whole, named_batches, new_plan
+from driftdesk.engine.triage.plan import (
+    Plan,
+    add_waiting,
+    add_whole,
+    every_batch,
+    named_batches,
+    new_plan,
+)
+from driftdesk.engine.triage.recipes import kept_settings
 
 
 def plan_replay(store: Store, db: sql.Connection, action: Replay) -> Plan:
     plan = new_plan(store, db, "replay", action.source)
-    add_replay(store, db, plan, action)
+    if not action.whole:
+        add_replay(store, db, plan, action)
+        return plan
+    # With --whole, --field names what may change. It does not look for rows in quarantine.
+    selection = action.selection or Selection()
+    if selection.field:
+        field_spec(plan.after.contract, selection.field)
+        plan.scope, selection = Scope.as_today(selection.field), selection.but(field=None)
+    if action.batches is not None:
+        chosen = named_batches(db, action.source, action.batches)
+    elif selection != Selection():
+        chosen = batches.find(db, batch=selected_rows(db, action.source, selection), status=LIVE)
+    else:
+        chosen = still_archived(store, plan, every_batch(db, plan))
+    for batch in chosen:
+        add_landed(store, db, plan, batch)
+    plan.request.append(f"replay {plan.batch_names}")
+    every = (recipe for target in plan.targets for recipe, _ in target.groups)
+    kept = dict.fromkeys(
+        pair for each in every for pair in kept_settings(each, plan.after.contract)
+    )
+    plan.notes += [
+        f"Landed rows keep the `{setting}` of {name} that they were read with. To use today's:"
+        f" driftdesk replay {action.source} --whole --field {shlex.quote(name)}"
+        for name, setting in kept
+        if plan.scope.covers(name)
+    ]
     return plan
 
 
 def add_replay(
     store: Store, db: sql.Connection, plan: Plan, action: Replay, verb: str = "replay"
 ) -> None:
+    """Plan for the rows that wait, in the batches that the plan does not have yet."""
     source, selection = action.source, action.selection
     quarantined = selected_rows(db, source, selection or Selection())
     if action.batches is not None:
@@ -29,16 +69,24 @@ def add_replay(
     elif selection:
         named = [batches.get(db, selection.batch).batch] if selection.batch else []
         chosen = batches.find(db, status=LIVE, batch=[*named, *quarantined])
-    elif action.whole:
-        chosen = batches.find(db, source=source, status=LIVE)
     else:
         chosen = batches.waiting(db, source)
-    for batch in chosen:
-        if action.whole and batch.status == "landed":
-            add_whole(store, db, plan, batch, _superseded(db, batch))
-        else:
-            add_waiting(store, db, plan, batch, quarantined.get(batch.batch, moves.NO_ROWS))
-    plan.request.append(f"{verb} {plan.scope}")
+    planned = {target.batch.batch for target in plan.targets}
+    for batch in (batch for batch in chosen if batch.batch not in planned):
+        add_waiting(store, db, plan, batch, quarantined.get(batch.batch, moves.NO_ROWS))
+    plan.targets.sort(key=lambda target: (target.batch.arrived_at, target.batch.commit))
+    plan.request.append(f"{verb} {plan.batch_names}")
+
+
+def add_landed(store: Store, db: sql.Connection, plan: Plan, batch: Batch) -> None:
+    rekeyed = batch.status == "landed" and plan.scope.covers(*plan.after.contract.key)
+    add_whole(store, db, plan, batch, _superseded(db, batch) if rekeyed else {})
+
+
+def still_archived(store: Store, plan: Plan, chosen: list[Batch]) -> list[Batch]:
+    if pruned := [batch.batch for batch in chosen if store.is_pruned(batch)]:
+        plan.notes.append(f"Pruned from the archive, and so left as they are: {listed(pruned)}.")
+    return [batch for batch in chosen if batch.batch not in pruned]
 
 
 def _superseded(db: sql.Connection, batch: Batch) -> Origins:

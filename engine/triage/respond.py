@@ -1,9 +1,11 @@
-"""Answering an incident: acknowledge, snooze and note."""
+"""Answering an incident: acknowledge, snooze, note and dismiss."""
 
-from driftdesk.engine.ledger import incidents
+from driftdesk.engine.ledger import findings, incidents
 from driftdesk.engine.ledger.commits import Commit
+from driftdesk.engine.ledger.incidents import Incident
 from driftdesk.engine.model.actions import Outcome, Respond
 from driftdesk.engine.model.errors import DriftdeskError
+from driftdesk.engine.model.wording import listed
 from driftdesk.engine.pipeline.versions import REVERTED
 from driftdesk.engine.triage.outcome import close
 
@@ -16,6 +18,8 @@ def respond(commit: Commit, action: Respond) -> Outcome:
             raise DriftdeskError("A note needs its text.")
         incidents.note(commit, name, "noted")
         return close(commit, "note", f"note on {name}")
+    if action.response == "dismissed":
+        return _dismiss(commit, incident)
     if incident.state == "resolved":
         raise DriftdeskError(f"{name} is already resolved.")
     if action.response == "snoozed":
@@ -29,3 +33,19 @@ def respond(commit: Commit, action: Respond) -> Outcome:
         if incident.finding.kind == REVERTED:  # The edit was meant to go.
             incidents.resolve(commit, incident)
     return close(commit, "acknowledge", f"acknowledge {name}", changed=incident.state == "open")
+
+
+def _dismiss(commit: Commit, incident: Incident) -> Outcome:
+    name = incident.incident
+    if incident.state == "resolved":
+        return close(commit, "dismiss", f"dismiss {name}", changed=False)
+    if incident.held:
+        raise DriftdeskError(
+            f"{name} holds {listed(incident.held)}. Fix, accept or discard what is held first."
+        )
+    if incident.finding.kind in ("overdue", "unloaded_file"):
+        raise DriftdeskError(f"{name} would open again at once, as its cause lasts. Snooze it.")
+    findings.dismiss(commit, incident.batches, incident.finding)
+    incidents.note(commit, name, "dismissed")
+    incidents.resolve(commit, incident)
+    return close(commit, "dismiss", f"dismiss {name}")

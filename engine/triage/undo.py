@@ -1,12 +1,15 @@
 """Undo: a new commit that puts back what an earlier one changed, unless later work needs it."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from driftdesk.engine.contract import edits as editing
 from driftdesk.engine.contract.load import Document
-from driftdesk.engine.contract.model import Contract
+from driftdesk.engine.contract.model import Contract, FieldSpec
+from driftdesk.engine.contract.scope import Scope
 from driftdesk.engine.gate.compile import value_columns
-from driftdesk.engine.gate.run import Gate, validate
+from driftdesk.engine.gate.run import validate
 from driftdesk.engine.ledger import (
     batches,
     commits,
@@ -23,21 +26,23 @@ from driftdesk.engine.model.actions import UNDOABLE, Outcome, Undo
 from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.model.report import STATES
 from driftdesk.engine.pipeline import versions
+from driftdesk.engine.pipeline.commit import remove_batch
 from driftdesk.engine.pipeline.keys import landed_collisions
 from driftdesk.engine.pipeline.rebuild import LandedRows, landed_rows, make_rows
 from driftdesk.engine.system import sql
+from driftdesk.engine.tables.columns import columns_after, spoiled
 from driftdesk.engine.tables.rows import landing, remove_landed, remove_quarantined, tables_of
 from driftdesk.engine.triage.outcome import close, consumers_of
+from driftdesk.engine.triage.recipes import Today, carried_forward
 
 _INSTEAD = {
-    "ingest": "Retract or discard its batch instead.",
     "contract": "It was made in the file, so change the file back.",
     "undo": "Do the original again instead.",
 }
 
 
 def entry_to_undo(db: sql.Connection, number: int) -> LogEntry:
-    if (entry := commits.get(db, number)).action not in UNDOABLE:
+    if (entry := commits.get(db, number)).action not in UNDOABLE or not entry.source:
         raise _refusal(
             entry, f"it is of the kind '{entry.action}'. {_INSTEAD.get(entry.action, '')}"
         )
@@ -53,22 +58,25 @@ def undo(store: Store, commit: Commit, action: Undo) -> Outcome:
     touched = batches.changed_in(db, entry.commit)
     _refuse_if_built_on(db, entry, touched)
     took_landed = any(left == "landed" for _, left, _, _ in moves.counts(db, entry.commit))
-    collisions = landed_collisions(db, document.contract) if took_landed else None
+    collisions = landed_collisions(db, commit.source) if took_landed else None
     relanding = [group for batch in touched for group in _put_back(store, commit, entry, batch)]
     if relanding:
-        rows = make_rows(store, db, relanding, list(contracts.models(db, commit.source).values()))
+        history = list(contracts.models(db, commit.source).values())
+        _refuse_if_inexact(store, db, entry, relanding, columns_after(history))
+        rows = make_rows(store, db, relanding, history)
         relanded = f"SELECT * REPLACE ({commit.number} AS _commit) FROM {rows}"
         tables_of(db, commit.source).insert("landing", relanded)
-    if collisions is not None and landed_collisions(db, document.contract) > collisions:
+    if collisions is not None and landed_collisions(db, commit.source) > collisions:
         raise _refusal(entry, "rows that landed since have taken its keys. Retract those first.")
     repairs.stop(commit, made_in=entry.commit)
     restored = _restore_contract(store, commit, entry, document)
-    diff = editing.diff(document.text, restored.text, store.contracts.path(commit.source).name)
+    diff = editing.shown_diff(document, restored, store.contracts.path(commit.source).name)
     return close(
         commit,
         "undo",
         request,
         undoes=entry.commit,
+        contract_hash=restored.hash,
         diff=diff,
         contract_version=restored.contract.version,
         consumers=consumers_of(document.contract, restored.contract),
@@ -89,6 +97,9 @@ def _refuse_if_built_on(db: sql.Connection, entry: LogEntry, touched: list[Batch
 def _put_back(store: Store, commit: Commit, entry: LogEntry, batch: Batch) -> list[LandedRows]:
     """Return the batch to how it stood before the entry, but for the rows to land again."""
     db, name = commit.db, batch.batch
+    if batch.commit == entry.commit:
+        remove_batch(commit, batch, "retracted", compare=True)
+        return []
     before, now = moves.states(db, name, entry.commit - 1), moves.states(db, name)
     moved = moves.states(db, name, entry.commit).moved_in == entry.commit
     if batch.pruned_in and (moved & before.being("held", "quarantined")).any():
@@ -99,12 +110,47 @@ def _put_back(store: Store, commit: Commit, entry: LogEntry, batch: Batch) -> li
     released = left_quarantine.released_by(entry.commit, name)
     if tables_of(db, commit.source).insert("quarantine", released) != len(wanted):
         raise _refusal(entry, f"the quarantined rows of {name} have been pruned.")
-    steps = np.stack([now.states, before.states, before.validated_in], axis=1)
+    steps = np.stack([now.states, before.states, before.validated_in, before.recipes], axis=1)
     for step in np.unique(steps[moved], axis=0):
         rows = now.rows[moved & (steps == step).all(axis=1)]
-        moves.record(commit, name, rows, STATES[step[0]], STATES[step[1]], int(step[2]))
+        moves.record(commit, name, rows, STATES[step[0]], STATES[step[1]], *step[2:].tolist())
     reports.save(commit, batch, reports.record(db, batch, entry.commit - 1))
-    return landed_rows(store, db, batch, before, moved & before.being("landed"))
+    return landed_rows(db, batch, before, moved & before.being("landed"))
+
+
+def _refuse_if_inexact(
+    store: Store,
+    db: sql.Connection,
+    entry: LogEntry,
+    relanding: list[LandedRows],
+    columns: dict[str, FieldSpec],
+) -> None:
+    """While rows were out of landing, nothing made their columns or repairs allow for them."""
+    now, known = (
+        {n.lower(): spec for n, spec in columns.items()},
+        repairs.recorded(db, entry.source or ""),
+    )
+    for group in relanding:
+        recipe, batch = group.recipe, group.batch
+        for missed in (r for r in known if r.reaches(batch) and r.id not in recipe.repairs):
+            if not missed.stopped and missed.made_in > entry.commit:
+                raise _refusal(
+                    entry,
+                    f"{batch.batch} would miss repair {missed.id}, made since. Undo commit"
+                    f" {missed.made_in} first, or ingest its file again.",
+                )
+        for name, column in value_columns(recipe.contract).items():
+            old, new = recipe.contract.fields[name], now[name.lower()]
+            if (old.sql_type, old.unit or new.unit) == (new.sql_type, new.unit):
+                continue
+            gate = recipe.gate(store.settings.limits)
+            table = validate(db, gate, store.parts(batch), only=group.rows, profiled=False).table
+            if sql.exists(db, f"{table} WHERE {spoiled(column, old, new)}"):
+                raise _refusal(
+                    entry,
+                    f"the type or unit of {name} has changed since, and the values of {batch.batch}"
+                    " would not be the same. Change it back first, or ingest the file again.",
+                )
 
 
 def _restore_contract(
@@ -120,7 +166,7 @@ def _restore_contract(
     restored = editing.next_version(document, history[index - 1].text, file)
     for batch in batches.find(commit.db, source=commit.source, status="landed"):
         later = batch.reported_in > entry.commit
-        if needs := later and _landed_through(store, commit.db, batch, entry, restored.contract):
+        if needs := later and _landed_through(store, commit.db, batch, entry, document, restored):
             raise _refusal(
                 entry,
                 f"{batch.batch} has rows that landed through it, in commit"
@@ -135,18 +181,29 @@ def _meaning(contract: Contract) -> Contract:
 
 
 def _landed_through(
-    store: Store, db: sql.Connection, batch: Batch, entry: LogEntry, old: Contract
+    store: Store,
+    db: sql.Connection,
+    batch: Batch,
+    entry: LogEntry,
+    edited: Document,
+    restored: Document,
 ) -> int | None:
     """A later commit that landed rows which the old contract would fail, or read differently."""
-    now = moves.states(db, batch.batch)
+    now, old = moves.states(db, batch.batch), restored.contract
+    scope = Scope.between(edited.contract, old)
+    columns = columns_after([*contracts.models(db, batch.source).values(), old])
     for group in landed_rows(
-        store, db, batch, now, now.being("landed") & (now.validated_in > entry.commit)
+        db, batch, now, now.being("landed") & (now.validated_in > entry.commit)
     ):
-        gate = Gate(old, group.gate.repairs, group.gate.limits)
+        today = Today(old, {}, columns, [n for n in columns if n not in old.fields])
+        gate = carried_forward(group.recipe, today, scope, landed=True).gate(store.settings.limits)
+        if not scope.fields:  # The edit was to the contract's own settings.
+            gate = replace(gate, contract=old)
         result = validate(db, gate, store.parts(batch), only=group.rows, profiled=False)
         differs = [
             f"j.{column}::VARCHAR IS DISTINCT FROM l.{sql.ident(name)}::VARCHAR"
             for name, column in value_columns(old).items()
+            if name not in group.recipe.unread
         ]
         query = f"""SELECT max(l._commit) FROM {result.table} j
             JOIN {landing(db, batch.source)} l USING (_row)

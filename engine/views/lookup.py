@@ -1,5 +1,6 @@
 """Looking up one thing, or a plain list: batches, reports, incidents, contracts and the log."""
 
+from datetime import datetime
 from pathlib import Path
 
 from driftdesk.engine.contract.load import Document
@@ -7,7 +8,14 @@ from driftdesk.engine.ledger import batches, commits, contracts, incidents, outb
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.actions import UNDOABLE
 from driftdesk.engine.model.report import Report
-from driftdesk.engine.views.masking import mask_incident, mask_report, sensitive_fields
+from driftdesk.engine.system import sql
+from driftdesk.engine.views.masking import (
+    mask_incident,
+    mask_log,
+    mask_repair,
+    mask_report,
+    sensitive_fields,
+)
 
 
 def marker(store: Store) -> str:
@@ -27,7 +35,8 @@ def batches_of(store: Store, source: str, last: int | None = None) -> list[batch
 
 def report(store: Store, name: str) -> Report:
     with store.query() as db:
-        found = reports.of(db, batches.get(db, name))
+        wanted = batches.get(db, name)
+        found = reports.of(db, wanted).with_diff(commits.get(db, wanted.reported_in).landed_diff)
         return mask_report(found, sensitive_fields(store, found.source, db))
 
 
@@ -37,21 +46,51 @@ def incident(store: Store, name: str) -> incidents.Incident:
         return mask_incident(found, sensitive_fields(store, found.source, db))
 
 
+def incidents_of(
+    store: Store, source: str | None, *, all: bool = False, since: datetime | None = None
+) -> list[incidents.Incident]:
+    """Worst first. `since` leaves out those that were over by then, and brings in the others."""
+    with store.query() as db:
+        found = incidents.find(db, source, all=all or bool(since))
+        sources = {each.source for each in found} | ({source} if source else set())
+        sensitive = {name: sensitive_fields(store, name, db) for name in sources}
+    return [
+        mask_incident(each, sensitive[each.source])
+        for each in found
+        if not (since and each.resolved_at and each.resolved_at < since)
+    ]
+
+
 def incident_log(store: Store, name: str) -> list[commits.LogEntry]:
     with store.query() as db:
-        return incidents.log(db, incidents.get(db, name).incident)
+        return _masked(store, db, incidents.log(db, incidents.get(db, name).incident))
 
 
 def log(
     store: Store, source: str | None, limit: int, text: str = "", loads: bool = True
 ) -> list[commits.LogEntry]:
     with store.query() as db:
-        return commits.recent(db, source, limit, text=text, loads=loads)
+        found = _masked(store, db, commits.recent(db, source, limit, text=text, loads=loads))
+    # A search must not find what is masked.
+    return [
+        e
+        for e in found
+        if text.lower() in f"{e.actor} {e.action} {e.source} {e.summary} {e.why}".lower()
+    ]
+
+
+def _masked(
+    store: Store, db: sql.Connection, log: list[commits.LogEntry]
+) -> list[commits.LogEntry]:
+    sources = {each.source for each in log if each.source} & {*contracts.heads(db)}
+    sensitive = {source: sensitive_fields(store, source, db) for source in sources}
+    return [mask_log(each, sensitive.get(each.source or "", set())) for each in log]
 
 
 def last_undoable(store: Store, source: str) -> commits.LogEntry | None:
     with store.query() as db:
-        return next(iter(commits.in_effect(db, source, UNDOABLE, limit=1)), None)
+        by_operator = [action for action in UNDOABLE if action != "ingest"]
+        return next(iter(_masked(store, db, commits.in_effect(db, source, by_operator, 1))), None)
 
 
 def contract(store: Store, source: str) -> Document:
@@ -69,8 +108,10 @@ def contract_versions(store: Store, source: str) -> list[contracts.Version]:
 
 def repairs_of(store: Store, source: str) -> list[repairs.RecordedRepair]:
     with store.query() as db:
-        sensitive_fields(store, source, db)  # Refuses an unknown source.
-        return repairs.recorded(db, source)
+        sensitive = sensitive_fields(store, source, db)
+        return [
+            r.but(repair=mask_repair(r.repair, sensitive)) for r in repairs.recorded(db, source)
+        ]
 
 
 def undelivered_alerts(store: Store) -> list[outbox.Entry]:

@@ -1,16 +1,19 @@
 """Hiding the values of fields that the contract marks `sensitive`, wherever they are shown."""
 
-from collections.abc import Set
+from collections.abc import Callable, Set
 from contextlib import nullcontext, suppress
 
 from driftdesk.engine.contract import paths
 from driftdesk.engine.ledger import contracts, findings
+from driftdesk.engine.ledger.commits import LogEntry
 from driftdesk.engine.ledger.incidents import Incident
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.actions import Outcome
+from driftdesk.engine.model.diff import LandedDiff, RowChange
 from driftdesk.engine.model.errors import ContractError
+from driftdesk.engine.model.fixes import Fix, Repair
 from driftdesk.engine.model.report import Example, Finding, Report, Violation
-from driftdesk.engine.model.sentence import MASK, UntypedText, masked
+from driftdesk.engine.model.sentence import MASK, Datum, UntypedText, masked
 from driftdesk.engine.system import sql
 
 
@@ -26,33 +29,97 @@ def is_sensitive(name: str | None, sensitive: Set[str]) -> bool:
 def sensitive_fields(store: Store, source: str, db: sql.Connection | None = None) -> set[str]:
     """With the fields in which their values have arrived, through a rename or a swap."""
     with suppress(ContractError):
-        if not store.contracts.load(source).contract.sensitive_fields:
+        if not (db or store.contracts.load(source).contract.sensitive_fields):
             return set()
     with nullcontext(db) if db else store.query() as db:
-        try:
-            sensitive = store.contracts.load(source).contract.sensitive_fields
-        except ContractError:  # A broken file must not unmask anything, nor hide the source.
-            if (
-                not (recorded := contracts.head(db, source))
-                and source not in store.contracts.sources()
-            ):
-                raise
-            sensitive = recorded.sensitive_fields if recorded else set()
-        causes = {each.cause for each in findings.of_source(db, source)}
-    pairs = [cause.fields for cause in causes if cause.kind in ("renamed_field", "swapped_fields")]
-    return sensitive.union(*(p for p in pairs if any(is_sensitive(n, sensitive) for n in p)))
+        sensitive = _declared(store, db, source)
+        entries = findings.of_source(db, source, info=True) if sensitive else []
+    related = [e for e in entries if any(is_sensitive(name, sensitive) for name in e.cause.fields)]
+    moved = [e for e in related if e.cause.kind in ("renamed_field", "swapped_fields")]
+    # A new field that comes just as a sensitive one goes may be that one, though nothing shows it.
+    lacking = {e.batch for e in related if e.cause.kind in ("missing_field", "null_rate")}
+    moved += [e for e in entries if e.cause.kind == "new_field" and e.batch in lacking]
+    return sensitive.union(*(each.cause.fields for each in moved))
+
+
+def _declared(store: Store, db: sql.Connection, source: str) -> set[str]:
+    """A field that has left the contract stays as it last was."""
+    versions = contracts.with_sensitive_fields(db, source)
+    try:
+        versions.append(store.contracts.load(source).contract)
+    except ContractError:  # A broken file must not unmask anything, nor hide the source.
+        if not contracts.head_hash(db, source) and source not in store.contracts.sources():
+            raise
+    sensitive: set[str] = set()
+    for contract in versions:
+        sensitive = (sensitive - contract.fields_and_elements.keys()) | contract.sensitive_fields
+    return sensitive
+
+
+def mask_text(text: str, sensitive: Set[str]) -> str:
+    if isinstance(text, UntypedText):
+        return (
+            MASK
+            if Datum(field="", value=text, style="sql").is_from(_among(sensitive))
+            else str(text)
+        )
+    return masked(text, _among(sensitive))
+
+
+def _among(sensitive: Set[str]) -> Callable[[str], bool]:
+    return lambda field: is_sensitive(field, sensitive)
+
+
+def mask_repair(repair: Repair, sensitive: Set[str]) -> Repair:
+    parts = getattr(repair.describe(), "parts", ())
+    hidden = {p.value for p in parts if isinstance(p, Datum) and p.is_from(_among(sensitive))}
+    return repair.but(**{n: MASK for n in ("argument", "where") if getattr(repair, n) in hidden})
+
+
+def safe_fix(finding: Finding, sensitive: Set[str]) -> Fix | None:
+    """Its fix, unless that would write a sensitive value into the contract."""
+    edits = Fix(edits=finding.fix.edits).describe() if finding.fix else ""
+    return finding.fix if mask_text(edits, sensitive) == edits else None
+
+
+def mask_log(entry: LogEntry, sensitive: Set[str]) -> LogEntry:
+    diff = entry.landed_diff and mask_diff(entry.landed_diff, sensitive)
+    return entry.but(summary=mask_text(entry.summary, sensitive), landed_diff=diff)
+
+
+def mask_diff(diff: LandedDiff, sensitive: Set[str]) -> LandedDiff:
+    # Values that a swap moves show under the other field's name, before or after.
+    def shown(change: RowChange) -> RowChange:
+        sides = {"before": change.before or {}, "after": change.after or {}}
+        secret = {
+            v for side in sides.values() for n, v in side.items() if is_sensitive(n, sensitive)
+        }
+        return change.but(
+            **{
+                name: {n: MASK if v is not None and v in secret else v for n, v in side.items()}
+                for name, side in sides.items()
+                if side
+            }
+        )
+
+    return diff.but(examples=[*map(shown, diff.examples)])
 
 
 def mask_report(report: Report, sensitive: Set[str]) -> Report:
     return report.but(
         findings=[mask_finding(finding, sensitive) for finding in report.findings],
         violations=[_mask_violation(each, sensitive) for each in report.violations],
+        repairs=[mask_text(each, sensitive) for each in report.repairs],
+        landed_diff=report.landed_diff and mask_diff(report.landed_diff, sensitive),
     )
 
 
 def mask_outcome(outcome: Outcome, sensitive: Set[str]) -> Outcome:
     return outcome.but(
-        batches=[c.but(report=mask_report(c.report, sensitive)) for c in outcome.batches]
+        batches=[c.but(report=mask_report(c.report, sensitive)) for c in outcome.batches],
+        summary=mask_text(outcome.summary, sensitive),
+        repairs=[mask_text(each, sensitive) for each in outcome.repairs],
+        landed_diff=mask_diff(outcome.landed_diff, sensitive),
     )
 
 
@@ -67,14 +134,14 @@ def mask_finding(finding: Finding, sensitive: Set[str]) -> Finding:
     names = {*sensitive, *finding.fields} if hidden else sensitive
     if in_segment := bool(finding.segment and is_sensitive(finding.segment.field, sensitive)):
         finding = finding.but(segment=None)
-    if hidden:
-        carries_values = finding.fix and any(e.op in ("approve", "map") for e in finding.fix.edits)
-        finding = finding.but(values=None, fix=None if carries_values else finding.fix)
+    if fix := safe_fix(finding, names):
+        fix = fix.but(repairs=[mask_repair(repair, names) for repair in fix.repairs])
+    finding = finding.but(values=None if hidden else finding.values, fix=fix)
 
     def words(text: str | None, instead: str | None = None) -> str | None:
         if isinstance(text, UntypedText) and (hidden or in_segment):
             return instead
-        return text and masked(text, lambda field: is_sensitive(field, names))
+        return text and masked(text, _among(names))
 
     return finding.but(
         message=words(

@@ -10,6 +10,7 @@ from pydantic import Field
 from driftdesk.engine.contract import expression, paths
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.gate.compile import Verdict
+from driftdesk.engine.gate.matching import match_columns
 from driftdesk.engine.gate.run import Gate, Part, raw_records, validate
 from driftdesk.engine.ledger import batches, contracts, moves, reports
 from driftdesk.engine.ledger.store import Store
@@ -66,9 +67,41 @@ class Page(Value):
     records: list[Record]
 
 
+def searched(store: Store, db: sql.Connection, source: str, selection: Selection) -> Selection:
+    """With its search narrowed to the rows in which the text can be seen, once they are masked."""
+    contract = contracts.head(db, source) if selection.search else None
+    if not (contract and (sensitive := sensitive_fields(store, source, db))):
+        return selection
+    where = condition(db, source, selection)
+    found = sql.rows(
+        db, f"SELECT _batch, _row, payload FROM {quarantine(db, source)} WHERE {where}"
+    )
+    text = selection.search or ""
+    return selection.but(
+        rows=[(b, n) for b, n, each in found if _shows(contract, sensitive, each, text)]
+    )
+
+
+def _shows(contract: Contract, sensitive: Set[str], payload: str, text: str) -> bool:
+    cells = _masked_cells(contract, sensitive, _cells(payload))
+    return text.lower() in json.dumps(cells, ensure_ascii=False, separators=(",", ":")).lower()
+
+
+def _masked_cells(contract: Contract, sensitive: Set[str], cells: dict[str, str]) -> dict[str, str]:
+    """Where a sensitive field is absent, any cell that the contract lacks could be that field."""
+    matched = match_columns(contract, cells, header=True)
+    known = {name for names in matched.values() for name in names}
+    lacking = any(spec.sensitive and not matched[name] for name, spec in contract.fields.items())
+    return {
+        name: MASK if is_sensitive(name, sensitive) or (lacking and name not in known) else value
+        for name, value in cells.items()
+    }
+
+
 def reason_groups(store: Store, source: str, selection: Selection) -> list[ReasonGroup]:
     with store.query() as db:
         sensitive = sensitive_fields(store, source, db)
+        selection = searched(store, db, source, selection)
         found = _reason_counts(db, source, selection) if contracts.head_hash(db, source) else []
     groups: dict[object, dict[str, Any]] = {}
     for group in found:
@@ -104,6 +137,7 @@ def quarantined(store: Store, source: str, selection: Selection, offset: int, li
         sensitive = sensitive_fields(store, source, db)
         if not contracts.head_hash(db, source):
             return Page(total=0, offset=offset, records=[])
+        selection = searched(store, db, source, selection)
         table, order = quarantine(db, source), "ORDER BY _batch DESC, _row"
         chosen = f"FROM {table} WHERE {condition(db, source, selection)}"
         # The page is chosen first, so that only its own payloads are read.
@@ -140,6 +174,10 @@ def archived(
         wanted = rows if search else rows[offset : offset + limit]
         table = raw_records(db, gate, parts, np.sort(wanted))
         chosen = f"FROM {table} WHERE contains(lower(_payload), lower({sql.literal(search or '')}))"
+        if search and sensitive:
+            every = sql.rows(db, f"SELECT _row, _payload {chosen}")
+            shown = [row for row, text in every if _shows(contract, sensitive, text, search)]
+            chosen += f" AND _row IN ({', '.join(map(str, [-1, *shown]))})"
         paging = f"LIMIT {limit:d} OFFSET {offset if search else 0:d}"
         found = sql.rows(db, f"SELECT _row, _payload {chosen} ORDER BY _row {paging}")
         total = sql.scalar(db, f"SELECT count(*) {chosen}") if search else len(rows)
@@ -182,7 +220,7 @@ def _record(
 ) -> Record:
     cells = {} if any(each["rule"] == "malformed" for each in reasons) else _cells(payload)
     if sensitive:
-        cells = {name: MASK if is_sensitive(name, sensitive) else v for name, v in cells.items()}
+        cells = _masked_cells(contract, sensitive, cells)
         hidden = "(hidden: the record is malformed, and could hold sensitive values)"
         payload = json.dumps(cells, ensure_ascii=False) if cells else hidden
         for reason in reasons:

@@ -68,9 +68,11 @@ def statuses_in(store: Store, db: sql.Connection, now: datetime) -> list[SourceS
     found, copies, blocked = [], publications_in(store, db), blockages.find(store.root)
     for source in {*store.contracts.sources(), *totals}:
         contract, problem = _contract(store, source, recorded.get(source))
-        specs = [*contract.get("fields", {}).values(), *contract.get("elements", {}).values()]
         # Parsing every contract would slow a workspace of many sources.
-        masking = unresolved[source] and any(spec.get("sensitive") for spec in specs)
+        masking = unresolved[source] and (
+            '"sensitive": true' in json.dumps(contract, default=str)
+            or contracts.with_sensitive_fields(db, source)
+        )
         sensitive = sensitive_fields(store, source, db) if masking else set()
         shown = [mask_incident(incident, sensitive) for incident in unresolved[source]]
         status = _status(source, contract, problem, totals.get(source), shown, now)

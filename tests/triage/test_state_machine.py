@@ -1,197 +1,261 @@
-"""Random sequences of every action, against a model of where each row must be."""
+"""Seeded random sequences of every action, against a model that knows every landed value.
+
+For a long run: SEQUENCES=0-2000 pytest tests/triage/test_state_machine.py
+"""
 
 import copy
-import tempfile
-from dataclasses import dataclass, field
-from pathlib import Path
+import os
+from datetime import UTC, datetime
+from random import Random
 
-from hypothesis import HealthCheck, settings
-from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+import pytest
+from triage.model import EVERY, WHERE, Batch, Contract, Model, Repair, Row
 
-from driftdesk import Workspace
-from driftdesk.engine.model.actions import (
-    Accept,
-    Discard,
-    EditContract,
-    RepairRows,
-    Replay,
-    Retract,
-    Selection,
-    Undo,
-)
-from driftdesk.engine.model.fixes import Approve, Fix, Repair
+from driftdesk import DriftdeskError, Workspace
 from driftdesk.engine.views import lookup
-from support import assert_sound, query, write_contract, write_csv
+from support import assert_sound, write_contract, write_csv
 
-# The model knows the row rules and keys. What detectors make of random rows is not its business.
+# What detectors make of random rows is not the model's business. A rule holds batches instead.
 CONTRACT = """\
 source: orders
 key: [id]
-halt_above: 50%
+on_repeat: {}
+halt_above: 100%
 drift:
-  mute: [constant, distribution, duplicates, null_rate, precision_loss, stale, swapped_fields,
-         unit_change, vanished_value, volume]
+  mute: [broken_relation, constant, distribution, duplicates, missing_field, null_rate,
+         precision_loss, renamed_field, stale, swapped_fields, unit_change, vanished_value, volume]
 fields:
-  id: {type: integer, required: true}
-  amount: {type: integer, min: 0}
-  currency: {type: string, values: [EUR]}
+  id: {{type: integer, required: true}}
+  amount: {{type: integer, min: 0}}
+  currency: {{type: string, aliases: [ccy], values: [EUR]}}
+rules:
+  lucky: {{check: amount <> 7, on_fail: hold}}
 """
-CURRENCIES = st.sampled_from(["EUR", "EUR", "CAD", "MXN"])
-ROWS = st.tuples(st.integers(1, 9), st.sampled_from([1, 1, 1, 2, -1]), CURRENCIES)
-PICK = st.integers(0, 99)
+STEPS = 14
+FIRST, LAST = map(int, os.environ.get("SEQUENCES", "0-6").split("-"))
+CURRENCIES = ["EUR", "EUR", "EUR", "CAD", "eur"]
 
 
-@dataclass
-class Batch:
-    rows: list
-    states: list
-    status: str = "held"
-    repaired: bool = False
+class Machine:
+    """Each step does one thing to the workspace, then to the model, and returns its result."""
 
-    def row(self, index):
-        key, amount, currency = self.rows[index]
-        return key, abs(amount) if self.repaired else amount, currency
+    def __init__(self, folder, seed):
+        self.folder, self.random, self.done = folder, Random(seed), []
+        self.model = Model(Contract(latest=self.random.random() < 0.5))
+        self.workspace = Workspace.create(folder / "workspace")
+        on_repeat = "latest" if self.model.contract.latest else "quarantine"
+        self.file = write_contract(self.workspace, CONTRACT.format(on_repeat))
 
-    def being(self, *states):
-        return [index for index, state in enumerate(self.states) if state in states]
+    def maybe(self, chance=0.5):
+        return self.random.random() < chance
 
+    def pick(self, *statuses):
+        batch = self.random.choice(self.model.live(*statuses))
+        return str(batch.arrival[1] + 1), batch
 
-@dataclass
-class Model:
-    values: set = field(default_factory=lambda: {"EUR"})
-    batches: list = field(default_factory=list)
+    def archived(self):
+        """The live batches whose files have not been pruned."""
+        found = self.workspace.view(lookup.batches_of, "orders")
+        gone = {int(b.batch[2:]) - 1 for b in found if b.pruned_in}
+        return [batch for batch in self.model.live() if batch.arrival[1] not in gone]
 
-    def judge(self, batch, whole=False, accept=False):
-        whole = whole or batch.status == "held"
-        judged = batch.being("quarantined", *(("held", "landed") if whole else ()))
-        for index in judged:
-            batch.states[index] = None
-        owners = {b.row(i)[0]: b.row(i) for b in self.batches for i in b.being("landed")}
-        for index in judged:
-            key, amount, currency = row = batch.row(index)
-            if amount < 0 or currency not in self.values:
-                batch.states[index] = "quarantined"
-            elif key in owners:
-                batch.states[index] = "discarded" if owners[key] == row else "quarantined"
-            else:
-                batch.states[index], owners[key] = "landed", row
-        bad = [index for index in judged if batch.states[index] == "quarantined"]
-        batch.status = "held" if whole and not accept and len(bad) * 2 > len(judged) else "landed"
-        if batch.status == "held":
-            for index in set(judged) - set(bad):
-                batch.states[index] = "held"
+    def ingest(self):
+        choice, model, number = self.random.choice, self.model, len(self.model.batches)
+        sent = [
+            {
+                "id": choice(range(1, 9)),
+                "amount": choice([1, 1, 1, 2, 2, 2, -1, -1, 7]),
+                "currency": choice(CURRENCIES),
+                "note": choice("ab"),
+            }
+            for _ in range(choice(range(1, 6)))
+        ]
+        day, header = choice(range(1, 4)) if self.maybe(0.2) else number + 3, model.contract.header
+        old = self.pick()[1].arrival[1] if model.live() and self.maybe(0.2) else None
+        rows = [
+            {header if k == "currency" else k: v for k, v in row.items()} | {"file": number}
+            for row in sent
+        ]
+        report = self.workspace.ingest(
+            *(
+                "orders",
+                write_csv(self.folder / f"{number}.csv", rows),
+                datetime(2025, 3, day, tzinfo=UTC),
+            ),
+            replaces=None if old is None else str(old + 1),
+            backfill=day < number + 3,
+        )
+        model.batches.append(Batch([Row(each) for each in sent], (day, number), header, old))
+        model.replay(model.batches[-1])
+        return report
 
-    def remove(self, batch, state):
-        for index in batch.being("landed", "held", "quarantined"):
-            batch.states[index] = state
-        batch.status = state
+    def edit(self):
+        contract, landed, replay = self.model.contract, self.maybe(), self.maybe()
+        value, key = (
+            self.random.choice(["CAD", "eur"]),
+            self.random.choice([("id",), ("id", "currency")]),
+        )
+        edits, named, changes = self.random.choice(
+            [
+                (
+                    {"approve": ("currency", value)},
+                    {"currency"},
+                    {"values": contract.values | {value}},
+                ),
+                ({"map": ("currency", "eur", "EUR")}, {"currency"}, {"mapped": True}),
+                ({"adopt": ("note", "string")}, {"note"}, {"adopted": True}),
+                ({"key": list(key)}, set(key), {"key": key}),
+                ({"set": ("amount", "type", "number")}, {"amount"}, {}),
+                ({"set": ("amount", "type", "integer")}, {"amount"}, {}),
+            ]
+        )
+        outcome = self.workspace.edit("orders", replay=replay, landed=landed, **edits)
+        vars(contract).update(changes)
+        for batch in self.archived() if landed else self.model.live() * replay:
+            if landed:
+                self.model.rewrite(batch, named, superseded=True)
+            elif batch.status == "held" or batch.being("quarantined"):
+                self.model.replay(batch)
+        return outcome
 
+    def deploy(self):
+        """The feed renames a column, and the contract follows it and forgets the old name."""
+        self.file.write_text(self.file.read_text().replace("[ccy]", "[money]"))
+        self.model.contract.header = "money"
 
-class Triage(RuleBasedStateMachine):
-    def __init__(self):
-        super().__init__()
-        self.folder = tempfile.TemporaryDirectory()
-        self.workspace = Workspace.create(Path(self.folder.name, "workspace"))
-        write_contract(self.workspace, CONTRACT)
-        self.workspace, self.model, self.undoable = Workspace(self.workspace.path), Model(), None
-        self.ingest([(1, 1, "EUR"), (2, 1, "EUR"), (3, 1, "CAD")])
+    def replay(self):
+        name, batch = self.pick()
+        reports = self.workspace.replay("orders", name)
+        self.model.replay(batch)
+        return reports[0]
 
-    def teardown(self):
-        assert_sound(self.workspace)
-        self.folder.cleanup()
+    def accept(self):
+        name, batch = self.pick("held")
+        report = self.workspace.accept(name)
+        self.model.replay(batch, accept=True)
+        return report
 
-    def perform(self, action):
-        """Call this before changing the model, which it remembers for an undo."""
-        outcome = self.workspace.perform(action, "testing")
-        if outcome.commit:
-            self.undoable = outcome.commit, copy.deepcopy(self.model)
+    def whole(self):
+        self.pick()
+        reports = self.workspace.replay("orders", whole=True)
+        for batch in self.archived():
+            self.model.rewrite(batch, EVERY, superseded=True)
+        return next(iter(reports), None)
 
-    def having(self, *statuses):
-        named = enumerate(self.model.batches, 1)
-        return [(str(number), batch) for number, batch in named if batch.status in statuses]
+    def repair(self):
+        (name, first), model = self.pick(), self.model
+        op, where = (
+            self.random.choice(["scale", "scale", "abs"]),
+            self.random.choice([None, *WHERE]),
+        )
+        how, onward = {"scale": 10} if op == "scale" else {"sql": "abs(amount)"}, self.maybe()
+        outcome = self.workspace.repair(name, "amount", where=where, onward=onward, **how)
+        for each in self.workspace.repairs("orders"):
+            model.repairs.setdefault(each.id, Repair(op, where, first.arrival[1], onward))
+        for batch in model.live():
+            if batch is first or (onward and batch.arrival[0] >= first.arrival[0]):
+                model.rewrite(batch, {"amount"})
+        return outcome
 
-    def pick(self, index, *statuses):
-        return self.having(*statuses)[index % len(self.having(*statuses))]
+    def stop(self):
+        number = self.random.choice(list(self.model.repairs))
+        outcome = self.workspace.stop_repair("orders", number)
+        self.model.repairs[number].stopped = True
+        return outcome
 
-    @rule(rows=st.lists(ROWS, min_size=1, max_size=5))
-    def ingest(self, rows):
-        file = Path(self.folder.name, f"{len(self.model.batches)}.csv")
-        write_csv(file, [dict(zip(("id", "amount", "currency"), row, strict=True)) for row in rows])
-        self.workspace.ingest("orders", file)
-        assert self.workspace.ingest("orders", file).status == "skipped"
-        self.model.batches.append(Batch(rows, ["held"] * len(rows)))
-        self.model.judge(self.model.batches[-1])
-        self.undoable = None
-
-    @rule(value=CURRENCIES, replay=st.booleans())
-    def approve(self, value, replay):
-        fix = Fix(edits=[Approve(field="currency", values=[value])])
-        self.perform(EditContract(source="orders", edits=fix.edits, replay=replay))
-        self.model.values.add(value)
-        for _, batch in self.having("landed", "held") if replay else ():
-            self.model.judge(batch)
-
-    @precondition(lambda self: self.having("landed", "held"))
-    @rule(index=PICK, accept=st.booleans())
-    def replay_or_accept(self, index, accept):
-        name, batch = self.pick(index, "landed", "held")
-        self.perform((Accept if accept else Replay)(source="orders", batches=[name]))
-        self.model.judge(batch, accept=accept)
-
-    @precondition(lambda self: self.having("landed", "held"))
-    @rule(index=PICK)
-    def repair(self, index):
-        name, batch = self.pick(index, "landed", "held")
-        fix = Fix(repairs=[Repair(op="sql", field="amount", argument="abs(amount)")])
-        self.perform(RepairRows(source="orders", repairs={name: fix.repairs}))
-        first, batch.repaired = not batch.repaired, True
-        self.model.judge(batch, whole=first)
-
-    @precondition(lambda self: self.having("landed", "held"))
-    @rule(index=PICK)
-    def discard(self, index):
-        name, batch = self.pick(index, "landed", "held")
-        self.perform(Discard(source="orders", selection=Selection(batch=name)))
+    def discard(self):
+        name, batch = self.pick()
+        outcome = self.workspace.discard("orders", name, why="testing")
         if batch.status == "held":
             self.model.remove(batch, "discarded")
         for row in batch.being("quarantined"):
-            batch.states[row] = "discarded"
+            row.state, row.given_up = "discarded", True
+        return outcome
 
-    @precondition(lambda self: self.having("landed"))
-    @rule(index=PICK)
-    def retract(self, index):
-        name, batch = self.pick(index, "landed")
-        self.perform(Retract(batch=name))
+    def retract(self):
+        name, batch = self.pick("landed")
+        outcome = self.workspace.retract(name, why="testing")
         self.model.remove(batch, "retracted")
+        return outcome
 
-    @precondition(lambda self: self.undoable)
-    @rule()
+    def prune(self):
+        self.workspace.prune("orders", older_than="0.001s")
+
     def undo(self):
-        (commit, self.model), self.undoable = self.undoable, None
-        self.workspace.perform(Undo(commit=commit))
+        commit, before, after = self.random.choice(self.done[-1:] * 3 + self.done)
+        outcome, model = self.workspace.undo(commit), self.model
+        self.done = [each for each in self.done if each[0] != commit]
+        for index, batch in enumerate(after.batches):
+            if index >= len(before.batches):
+                model.remove(model.batches[index], "retracted")
+            elif batch != before.batches[index]:
+                model.batches[index] = copy.deepcopy(before.batches[index])
+        for number in after.repairs.keys() - before.repairs.keys():
+            model.repairs[number].stopped = True
+        old, new = vars(before.contract), vars(after.contract)
+        vars(model.contract).update({name: old[name] for name in old if old[name] != new[name]})
+        return outcome
 
-    @invariant()
-    def every_row_is_where_the_model_says(self):
-        for found, batch in zip(
-            self.workspace.view(lookup.batches_of, "orders"), self.model.batches, strict=True
-        ):
-            counts = found.rows.model_dump()
-            assert (found.status, counts.pop("read")) == (batch.status, len(batch.rows))
-            assert counts == {state: len(batch.being(state)) for state in counts}
-        landed = sorted(b.row(i) for b in self.model.batches for i in b.being("landed"))
-        assert (
-            query(self.workspace, "SELECT id, amount, currency FROM landing.orders ORDER BY id")
-            == landed
-        )
+    def step(self, action):
+        before, head = copy.deepcopy(self.model), self.workspace.log(limit=1)
+        try:
+            result = action()
+        except IndexError:  # There is nothing to do it to.
+            return
+        except DriftdeskError as error:
+            expected = ("Cannot undo", "was pruned", "would come on top", "has landed as")
+            assert any(each in str(error) for each in expected), error
+            result = None
+        print(action.__name__, getattr(result, "summary", None) or getattr(result, "rows", ""))
+        [entry] = self.workspace.log(limit=1)
+        if [entry] != head and entry.action not in ("undo", "prune", "contract", "stop-repair"):
+            self.done.append((entry.commit, before, copy.deepcopy(self.model)))
+        self.compare()
+        if result:
+            self.compare_diff(before, result.landed_diff)
+
+    def compare(self):
+        for found in self.workspace.view(lookup.batches_of, "orders"):
+            batch, counts = self.model.batches[int(found.batch[2:]) - 1], found.rows.model_dump()
+            assert (found.status, counts.pop("read")) == (batch.status, len(batch.rows)), (
+                found.batch
+            )
+            assert counts == {state: len(batch.being(state)) for state in counts}, found.batch
+        rows = self.workspace.sql("FROM landing.orders").to_pylist()
+        landed = {(r["_batch"], r["_row"]): {n: r.get(n) for n in EVERY} for r in rows}
+        assert (len(rows), landed) == (len(landed), self.model.landed())
+
+    def compare_diff(self, before, diff):
+        """No row leaves or changes unless the diff says so."""
+        old, new = before.landed(), self.model.landed()
+        changed = sum(old[row] != new[row] for row in old.keys() & new.keys())
+        if diff is None:  # A report has one only where rows left or changed.
+            assert all(value in new.values() for value in old.values())
+            return
+        assert diff.entered - diff.left == len(new) - len(old)
+        assert diff.changed >= changed
+        if old.keys() <= new.keys():
+            assert (diff.left, diff.changed) == (0, changed)
+
+    def run(self):
+        weights = {
+            self.ingest: 8,
+            self.edit: 5,
+            self.repair: 5,
+            self.undo: 4,
+            self.whole: 2,
+            self.accept: 2,
+        }
+        weights |= dict.fromkeys([self.stop, self.retract], 2)
+        weights |= dict.fromkeys([self.replay, self.discard, self.deploy, self.prune], 1)
+        for action in [self.ingest, *self.random.choices([*weights], [*weights.values()], k=STEPS)]:
+            self.step(action)
+        keys = [self.model.key(value) for value in self.model.landed().values()]
+        kinds = [each.finding.kind for each in self.workspace.incidents()]
+        assert ("repeated_keys" in kinds) == (len(set(keys)) < len(keys))
+        assert_sound(self.workspace)
 
 
-TestTriage = Triage.TestCase
-TestTriage.settings = settings(
-    max_examples=8,
-    stateful_step_count=14,
-    deadline=None,
-    derandomize=True,
-    database=None,
-    suppress_health_check=list(HealthCheck),
-)
+@pytest.mark.parametrize("seed", range(FIRST, LAST))
+def test_every_row_and_value_is_as_the_model_says(tmp_path, seed):
+    Machine(tmp_path, seed).run()

@@ -8,8 +8,8 @@ from rich.text import Text
 from driftdesk.engine.ledger.commits import LogEntry
 from driftdesk.engine.ledger.incidents import Incident
 from driftdesk.engine.model.wording import counted, span
-from driftdesk.engine.triage.fix import new_normal_for
 from driftdesk.engine.views.drift import DriftReport
+from driftdesk.engine.views.fix import new_normal_for
 from driftdesk.engine.views.status import SourceStatus
 from driftdesk.text import plain
 from driftdesk.tui.drawing.comparison import comparison, metric_facts

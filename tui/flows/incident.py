@@ -7,8 +7,8 @@ from driftdesk.engine.model.actions import EditContract, Respond
 from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.model.fixes import Edit
 from driftdesk.engine.model.sections import duration_of
-from driftdesk.engine.triage.fix import suggested_fix
 from driftdesk.engine.views import lookup
+from driftdesk.engine.views.fix import suggested_fix
 from driftdesk.tui.dialogs.preview import Proposal
 from driftdesk.tui.drawing.words import when
 from driftdesk.tui.flows import rows

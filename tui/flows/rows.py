@@ -14,9 +14,9 @@ from driftdesk.engine.model.actions import (
 )
 from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.model.wording import listed
-from driftdesk.engine.triage.fix import new_normal_for
 from driftdesk.engine.views import lookup
 from driftdesk.engine.views.choices import waiting_files
+from driftdesk.engine.views.fix import new_normal_for
 from driftdesk.tui.backend import Load
 from driftdesk.tui.dialogs.preview import Proposal
 from driftdesk.tui.flows.operator import Operator

@@ -17,6 +17,7 @@ from driftdesk.cli import (
     console,
     contract,
     edit,
+    incidents,
     inspect,
     lab,
     load,
@@ -40,7 +41,14 @@ SECTIONS = {
         triage.retract,
         triage.undo,
     ],
-    "Answer an incident": [triage.ack, triage.snooze, triage.note],
+    "Answer an incident": [
+        incidents.incidents,
+        incidents.incident,
+        incidents.ack,
+        incidents.snooze,
+        incidents.note,
+        incidents.dismiss,
+    ],
     "Run unattended": [
         unattended.watch,
         alerts.alerts,

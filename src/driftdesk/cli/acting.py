@@ -20,12 +20,16 @@ def act(workspace: "Workspace", action: "Action", given: dict[str, Any]) -> int:
         )
     if given["as_json"] and given.get("per_batch"):
         for report in outcome.reports:
-            click.echo(report.model_dump_json())
+            click.echo(report.but(landed_diff=outcome.landed_diff).model_dump_json())
     elif given["as_json"]:
         click.echo(outcome.model_dump_json())
     else:
         output.print_outcome(outcome, dry_run=given["dry_run"])
-        if isinstance(action, EditContract) and not action.replay and outcome.commit:
+        if (
+            isinstance(action, EditContract)
+            and not (action.replay or action.landed)
+            and outcome.commit
+        ):
             output.say((f"To validate waiting rows again: driftdesk replay {action.source}", "dim"))
     return int(
         isinstance(action, Revalidating)

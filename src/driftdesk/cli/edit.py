@@ -40,7 +40,7 @@ def _step(name: str, metavar: str, help: str) -> Callable[[options.Function], op
 @click.command(
     epilog=examples(
         "edit orders --alias amount amount_cents --replay",
-        "edit orders --map currency usd USD --adopt coupon string --dry-run",
+        "edit orders --map currency usd USD --adopt coupon string --landed --dry-run",
         "edit orders --set note required false",
         "edit orders",
     )
@@ -56,8 +56,9 @@ def _step(name: str, metavar: str, help: str) -> Callable[[options.Function], op
 @_step("--option", "SETTING VALUE", "Set one of the contract's own, such as csv.decimal.")
 @click.option("--key", metavar="FIELD,...", help="Change the key. Empty for none.")
 @_replay
+@click.option("--landed", is_flag=True, help="Give the edits to landed rows too, and replay.")
 @options.writing
-def edit(source: str, replay: bool, **given: Any) -> int:
+def edit(source: str, replay: bool, landed: bool, **given: Any) -> int:
     """Make any number of edits to a contract, as one version.
 
     With no edit given, opens the contract in $EDITOR and checks it on return.
@@ -73,10 +74,14 @@ def edit(source: str, replay: bool, **given: Any) -> int:
     }
     named |= {n: [(*where, _typed(value)) for *where, value in given[n]] for n in ("set", "option")}
     if edits := edits_from(named):
-        return act(workspace, EditContract(source=source, edits=edits, replay=replay), given)
+        return act(
+            workspace, EditContract(source=source, edits=edits, replay=replay, landed=landed), given
+        )
     document = workspace.view(lookup.contract, source)
     text = _in_editor(document.text)
-    action = EditContract(source=source, text=text, based_on=document.hash, replay=replay)
+    action = EditContract(
+        source=source, text=text, based_on=document.hash, replay=replay, landed=landed
+    )
     try:
         return act(workspace, action, given)
     except DriftdeskError as error:

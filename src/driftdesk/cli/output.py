@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.text import Text
 
 from driftdesk.engine.model.actions import Outcome
+from driftdesk.engine.model.diff import LandedDiff
 from driftdesk.engine.model.report import Finding, Report, Rows
 from driftdesk.engine.model.wording import counted, span
 from driftdesk.text import number, plain
@@ -103,6 +104,8 @@ def print_report(report: Report, *, full: bool = False, hints: bool = True) -> N
         )
     for repair in report.repairs:
         say("  ", state("repair", 9), repair)
+    if report.landed_diff:
+        print_landed_diff(report.landed_diff)
     for finding in report.findings:
         print_finding(finding, full=full)
         if hints and finding.alarming and finding.action:
@@ -136,6 +139,12 @@ def print_finding(finding: Finding, *, full: bool = False) -> None:
             say((f"{'':11}{label + ':':10}", "dim"), f" {text}")
 
 
+def print_landed_diff(diff: LandedDiff) -> None:
+    say("  ", ("landing  ", "yellow" if diff.left or diff.changed else "dim"), diff.describe())
+    for each in diff.examples if diff.left or diff.changed else ():
+        say((f"{'':11}{each.batch} row {each.row} ", "dim"), each.describe())
+
+
 def print_diff(diff: str) -> None:
     for line in diff.splitlines()[2:]:
         say((line, {"+": "green", "-": "red"}.get(line[:1], "dim")))
@@ -148,11 +157,13 @@ def print_outcome(outcome: Outcome, *, dry_run: bool) -> None:
         alarming = [
             f for f in report.findings if f.alarming and report.status in ("landed", "held")
         ]
-        print_report(
-            report.model_copy(update={"findings": alarming, "learning": False}), hints=False
-        )
+        print_report(report.but(findings=alarming, learning=False, landed_diff=None), hints=False)
     if more := len(outcome.reports) - len(shown):
         say((f"and {counted(more, 'more batch', 'more batches')}", "dim"))
+    if outcome.landed_diff:
+        print_landed_diff(outcome.landed_diff)
+    for note in outcome.notes:
+        say("  ", state("note", 9), note)
     if outcome.collisions:
         say(state("warn"), f" Keys collide in {counted(outcome.collisions, 'row')}.")
     if outcome.consumers:

@@ -1,6 +1,5 @@
-"""Mending rows and batches, and answering incidents."""
+"""Mending rows and batches."""
 
-from datetime import UTC, datetime
 from typing import Any
 
 import click
@@ -20,7 +19,7 @@ _onward = click.option(
 @options.writing
 def fix(target: str, onward: bool, **given: Any) -> int:
     """Apply the fix that a batch's or an incident's findings suggest, and replay."""
-    from driftdesk.engine.triage.fix import fix_for
+    from driftdesk.engine.views.fix import fix_for
 
     workspace = open_workspace(given["folder"])
     return act(workspace, workspace.view(fix_for, target, onward), given)
@@ -33,7 +32,11 @@ def fix(target: str, onward: bool, **given: Any) -> int:
 )
 @click.argument("source")
 @options.selecting
-@click.option("--whole", is_flag=True, help="Validate landed rows again too, as after --adopt.")
+@click.option(
+    "--whole",
+    is_flag=True,
+    help="Validate landed rows again too. With --field, only that can change.",
+)
 @options.writing
 def replay(source: str, whole: bool, **given: Any) -> int:
     """Validate quarantined rows and held batches again, under the current contract.
@@ -171,48 +174,10 @@ def retract(batch: str, **given: Any) -> int:
 @click.argument("commit", type=int)
 @options.writing
 def undo(commit: int, **given: Any) -> int:
-    """Reverse a contract edit, replay, discard or retraction, by its number in the log.
+    """Reverse a load or an operator's action, by its number in the log.
 
     Refuses, saying why, where later work depends on it.
     """
     from driftdesk.engine.model.actions import Undo
 
     return act(open_workspace(given["folder"]), Undo(commit=commit), given)
-
-
-@click.command(epilog=examples("ack i-000007"))
-@click.argument("incident")
-@options.writing
-def ack(incident: str, **given: Any) -> int:
-    """Acknowledge an incident: someone is on it."""
-    from driftdesk.engine.model.actions import Respond
-
-    action = Respond(incident=incident, response="acknowledged")
-    return act(open_workspace(given["folder"]), action, given)
-
-
-@click.command(epilog=examples("snooze i-000007 8h"))
-@click.argument("incident")
-@click.argument("duration")
-@options.writing
-def snooze(incident: str, duration: str, **given: Any) -> int:
-    """Stop an incident's reminders for a time, unless it gets worse."""
-    from driftdesk.engine.model.actions import Respond
-    from driftdesk.engine.model.times import length_of
-
-    until = datetime.now(UTC) + length_of(duration)
-    action = Respond(incident=incident, response="snoozed", until=until)
-    return act(open_workspace(given["folder"]), action, given)
-
-
-@click.command(epilog=examples("note i-000007 'checkout will resend at 09:00'"))
-@click.argument("incident")
-@click.argument("text")
-@options.dry_run
-@options.reporting
-def note(incident: str, text: str, **given: Any) -> int:
-    """Add a note to an incident."""
-    from driftdesk.engine.model.actions import Respond
-
-    action = Respond(incident=incident, response="noted")
-    return act(open_workspace(given["folder"]), action, given | {"why": text})

@@ -1,0 +1,84 @@
+"""What an action names, and so may change in rows that have landed."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+from driftdesk.engine.contract import expression
+from driftdesk.engine.contract.model import (
+    Agreement,
+    Contract,
+    LateArrivals,
+    Reconciliation,
+    Reference,
+    Rule,
+    list_of,
+)
+from driftdesk.engine.contract.reading import OF_FIELD, spec_of
+from driftdesk.engine.model.fixes import Edit, MapValue, SetKey, SetOption
+
+KEY = "key"
+"""The `check` of a finding about repeated keys."""
+
+
+@dataclass(frozen=True)
+class Scope:
+    fields: frozenset[str] | None = None
+    """None for all of them."""
+    replacing: frozenset[tuple[str | None, str]] = frozenset()
+    """The settings, each with its field, whose old value is to go. Others are only added to."""
+
+    @classmethod
+    def of(cls, edits: Iterable[Edit], repaired: Iterable[str] = ()) -> Self:
+        fields: set[str | None] = set(repaired)
+        replacing: set[tuple[str | None, str]] = set()
+        for edit in edits:
+            fields |= {*edit.fields} if isinstance(edit, SetKey) else {edit.field}
+            if isinstance(edit, SetOption | MapValue):
+                replacing.add((edit.field, edit.setting if isinstance(edit, SetOption) else "map"))
+        named = None if None in fields else frozenset(list_of(name) for name in fields if name)
+        return cls(named, frozenset(replacing))
+
+    @classmethod
+    def between(cls, old: Contract, new: Contract) -> Self:
+        """The fields in which two versions differ, with the settings that do."""
+        specs = {name: spec_of(new, name) for name in new.fields}
+        before = {name: spec_of(old, name) for name in old.fields}
+        named = {name for name, spec in specs.items() if before.get(name) != spec}
+        replacing = {
+            (name, setting)
+            for name in named & before.keys()
+            for setting in OF_FIELD
+            if getattr(before[name], setting) != getattr(specs[name], setting)
+        }
+        return cls(frozenset(named.union(new.key * (old.key != new.key))), frozenset(replacing))
+
+    @classmethod
+    def as_today(cls, *fields: str) -> Self:
+        return cls(frozenset(fields), frozenset((f, name) for f in fields for name in OF_FIELD))
+
+    def covers(self, *fields: str) -> bool:
+        return self.fields is None or not self.fields.isdisjoint(fields)
+
+    def covers_check(self, contract: Contract, name: str) -> bool:
+        return self.fields is None or self.covers(*_read_by(contract, name))
+
+    def replaced_in(self, field: str | None) -> set[str]:
+        return {setting for owner, setting in self.replacing if owner == field}
+
+
+def _read_by(contract: Contract, name: str) -> list[str]:
+    if name == KEY:
+        return contract.key
+    match contract.checks.get(name):
+        case Rule() as rule:
+            return expression.fields_in(rule.check, contract.fields)
+        case Reference() as reference:
+            return [*reference.match]
+        case Agreement() as agreement:
+            return [*agreement.match, *agreement.compare]
+        case Reconciliation() as sums:
+            return [*sums.match, *expression.fields_in(sums.total, contract.fields, aggregate=True)]
+        case LateArrivals() as late:
+            return [late.time or contract.event_time or "", late.count or ""]
+    return [list_of(name)]

@@ -1,0 +1,79 @@
+"""Damage that the ledger shows, though landing is just what the ledger says it should be."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import combinations
+
+from driftdesk.engine.gate.repairs import same_change
+from driftdesk.engine.ledger import commits, incidents, moves, recipes, repairs
+from driftdesk.engine.ledger.batches import Batch
+from driftdesk.engine.model.wording import counted, listed
+from driftdesk.engine.pipeline.keys import landed_collisions
+from driftdesk.engine.pipeline.rebuild import LandedRows
+from driftdesk.engine.system import sql
+
+
+def damage(
+    db: sql.Connection, source: str, every: list[Batch], groups: list[LandedRows]
+) -> list[str]:
+    landed = [batch for batch in every if batch.status == "landed"]
+    found = [*_missed_repairs(db, source, groups), *_wiped(db, landed), *_doubled(landed)]
+    if rows := landed_collisions(db, source, under_key=True):
+        found.append(f"The key repeats in {counted(rows, 'landed row')}.")
+    for incident in incidents.find(db, source):
+        finding, names = incident.finding, [b for b in incident.batches if b not in incident.held]
+        is_wrong = finding.severity == "critical" or (finding.fix and finding.fix.repairs)
+        if names and is_wrong and not (finding.quarantined or incident.held):
+            found.append(
+                f"{listed(names)}: landed with a {finding.cause.describe()}, which is neither"
+                f" mended nor dismissed. See {incident.incident}."
+            )
+    return list(dict.fromkeys(found))
+
+
+def _missed_repairs(db: sql.Connection, source: str, groups: list[LandedRows]) -> Iterator[str]:
+    if not (known := repairs.recorded(db, source)):
+        return
+    had = moves.recipes_used(db, source)
+    earlier = recipes.get(db, {id for ids in had.values() for id in ids})
+    for group in groups:
+        batch, recipe = group.batch, group.recipe
+        once = {id for each in had.get(batch.batch, ()) for id in earlier[each].repairs}
+        for each in (r for r in known if r.id in once or (r.reaches(batch) and not r.stopped)):
+            field = each.repair.field
+            readers = [
+                n for n, spec in recipe.contract.fields.items() if field in (n, *spec.aliases)
+            ]
+            wanted = [each.repair.but(field=name) for name in readers if name not in recipe.unread]
+            applied = any(same_change(step, one) for step in recipe.steps for one in wanted)
+            if wanted and not applied and each.id not in recipe.unusable:
+                yield (
+                    f"{batch.batch}: landed rows lack repair {each.id}, of {field}. Repair"
+                    " the batch again."
+                )
+
+
+def _wiped(db: sql.Connection, landed: list[Batch]) -> Iterator[str]:
+    """A row can take the place of one other. More than that needs a person's word."""
+    taken = Counter[int]()
+    for batch in (batch for batch in landed if batch.rows.retracted):
+        now = moves.states(db, batch.batch)
+        taken.update(now.validated_in[now.being("retracted")].tolist())
+    for number, rows in taken.items():
+        came = sum(n for _, _, after, n in moves.counts(db, number) if after == "landed")
+        if rows > came and commits.get(db, number).action == "ingest":
+            yield (
+                f"Commit {number} landed {counted(came, 'row')} and retracted {rows:,} by their"
+                f" keys. To bring those back: driftdesk undo {number}"
+            )
+
+
+def _doubled(landed: list[Batch]) -> Iterator[str]:
+    folders: dict[str | None, list[Batch]] = {}
+    for batch in (batch for batch in landed if batch.rows.landed):
+        folders.setdefault(batch.name, []).append(batch)
+    for same in (same for same in folders.values() if any(batch.files[1:] for batch in same)):
+        for one, other in combinations(same, 2):
+            parts = [{(file.name, file.hash) for file in batch.files} for batch in (one, other)]
+            if parts[0] < parts[1] and other.rows.landed == other.rows.read:
+                yield f"{other.batch} landed the parts of {one.batch} again. Retract the first."

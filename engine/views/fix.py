@@ -1,0 +1,69 @@
+"""Fix: the action that findings suggest, ready to preview or perform."""
+
+from collections.abc import Iterable
+
+from driftdesk.engine.ledger import batches, incidents, reports
+from driftdesk.engine.ledger.incidents import Incident
+from driftdesk.engine.ledger.store import Store
+from driftdesk.engine.model.actions import Accept, EditContract, RepairRows
+from driftdesk.engine.model.errors import DriftdeskError
+from driftdesk.engine.model.fixes import Fix
+from driftdesk.engine.model.report import Finding
+from driftdesk.engine.views.masking import safe_fix, sensitive_fields
+
+_LASTING = 3
+# No baseline can make these normal: their rows break the contract, or nothing arrived.
+_NOT_DRIFT = ("violation", "new_value", "missing_field", "renamed_field", "overdue")
+
+
+def fix_for(store: Store, target: str, onward: bool = False) -> EditContract | RepairRows:
+    if not (action := suggested_fix(store, target)):
+        raise DriftdeskError(
+            f"{target} has no suggested fix. `driftdesk status` says what is open."
+        )
+    return action.but(onward=onward) if isinstance(action, RepairRows) else action
+
+
+def suggested_fix(store: Store, target: str) -> EditContract | RepairRows | None:
+    """For a batch, or for an incident and whatever else holds its batch."""
+    with store.query() as db:
+        incident = incidents.get(db, target) if str(target).startswith("i-") else None
+        name = incident.batch if incident else target
+        report = reports.of(db, batches.get(db, name)) if name else None
+        source = incident.source if incident else report.source if report else ""
+        sensitive = sensitive_fields(store, source, db)
+        names = incident.batches if incident else [report.batch or ""] if report else []
+        found = {each.batch: each for each in batches.find(db, batch=names)}
+        own = reports.current(db, list(found.values()))
+
+    def fixes(findings: Iterable[Finding]) -> list[Fix]:
+        return [fix for f in findings if f.alarming and (fix := safe_fix(f, sensitive))]
+
+    findings = [incident.finding] if incident else report.findings if report else []
+    if (incident and incident.state == "resolved") or not (main := fixes(findings)):
+        return None
+    edits, steps = [edit for fix in main for edit in fix.edits], {}
+    for name in names:
+        # Each batch gets the repair that was diagnosed in it, and no other batch's.
+        alike = [f for f in own[name].findings if not incident or f.cause == incident.finding.cause]
+        holding = [f for f in own[name].findings if f.holds and f not in alike]
+        edits += [edit for fix in fixes(holding) for edit in fix.edits]
+        steps[name] = [*dict.fromkeys(r for fix in fixes(alike + holding) for r in fix.repairs)]
+    edits = list({edit.model_dump_json(): edit for edit in edits}.values())
+    if any(steps.values()):
+        return RepairRows(source=source, repairs=steps, edits=edits)
+    # An edit for rows that landed, such as a map of a new spelling, must reach those rows too.
+    landed = bool(names) and any(
+        f.severity == "warn" and f.fix and f.fix.edits and not f.quarantined for f in findings
+    )
+    of_fields = all(getattr(edit, "field", None) for edit in edits)
+    since = min((batch.arrived_at for batch in found.values() if of_fields), default=None)
+    return EditContract(source=source, edits=edits, replay=True, landed=landed, since=since)
+
+
+def new_normal_for(incident: Incident) -> Accept | None:
+    """Offered once a change has lasted for several batches."""
+    finding = incident.finding
+    if len(incident.batches) < _LASTING or finding.kind in _NOT_DRIFT or finding.check:
+        return None
+    return Accept(source=incident.source, batches=incident.batches, policy="new_normal")

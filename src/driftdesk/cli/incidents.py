@@ -1,0 +1,121 @@
+"""Listing incidents, and answering them."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import click
+
+from driftdesk.cli import options
+from driftdesk.cli.acting import act
+from driftdesk.cli.options import examples, open_workspace
+
+
+@click.command(epilog=examples("incidents", "incidents orders --since 2025-03-04 --json"))
+@click.argument("source", required=False)
+@click.option("--all", "everything", is_flag=True, help="The resolved ones too.")
+@click.option("--since", metavar="TIME", help="Those too that were resolved after this time.")
+@options.reporting
+def incidents(
+    source: str | None, everything: bool, since: str | None, folder: Path, as_json: bool
+) -> None:
+    """List the incidents that need a person, worst first."""
+    from driftdesk.cli.output import say, state, table
+
+    found = open_workspace(folder).incidents(source, all=everything, since=since)
+    if as_json:
+        for each in found:
+            click.echo(each.model_dump_json())
+    elif found:
+        table(
+            ("incident", "source", "severity", "state", "since", "what"),
+            [
+                (
+                    i.incident,
+                    i.source,
+                    state(i.severity),
+                    i.state,
+                    f"{i.since:%Y-%m-%d %H:%M}",
+                    i.finding.message,
+                )
+                for i in found
+            ],
+        )
+    else:
+        say("No incidents." if everything or since else "No open incidents.")
+
+
+@click.command(epilog=examples("incident i-000007"))
+@click.argument("name", metavar="INCIDENT")
+@options.reporting
+def incident(name: str, folder: Path, as_json: bool) -> None:
+    """Show an incident: its finding, its batches, and who has done what."""
+    from driftdesk.cli.output import print_finding, say
+    from driftdesk.engine.model.wording import listed
+    from driftdesk.engine.views import lookup
+
+    workspace = open_workspace(folder)
+    found = workspace.incident(name)
+    if as_json:
+        return click.echo(found.model_dump_json())
+    say(
+        (found.incident, "bold"),
+        f"  {found.source}  {found.state}, since {found.since:%Y-%m-%d %H:%M} UTC",
+    )
+    print_finding(found.finding, full=True)
+    if found.batches:
+        say(f"  batches: {listed(found.batches, 10)}")
+    for entry in reversed(workspace.view(lookup.incident_log, name)):
+        why = f": {entry.why}" if entry.why else ""
+        say((f"  {entry.at:%Y-%m-%d %H:%M}  {entry.actor}  ", "dim"), f"{entry.summary}{why}")
+    return None
+
+
+@click.command(epilog=examples("dismiss i-000007 --why 'the shop was closed that day'"))
+@click.argument("incident")
+@options.writing
+def dismiss(incident: str, **given: Any) -> int:
+    """Close an incident, and leave its rows as they are. The baseline learns nothing from it."""
+    from driftdesk.engine.model.actions import Respond
+
+    return act(
+        open_workspace(given["folder"]), Respond(incident=incident, response="dismissed"), given
+    )
+
+
+@click.command(epilog=examples("ack i-000007"))
+@click.argument("incident")
+@options.writing
+def ack(incident: str, **given: Any) -> int:
+    """Acknowledge an incident: someone is on it."""
+    from driftdesk.engine.model.actions import Respond
+
+    action = Respond(incident=incident, response="acknowledged")
+    return act(open_workspace(given["folder"]), action, given)
+
+
+@click.command(epilog=examples("snooze i-000007 8h"))
+@click.argument("incident")
+@click.argument("duration")
+@options.writing
+def snooze(incident: str, duration: str, **given: Any) -> int:
+    """Stop an incident's reminders for a time, unless it gets worse."""
+    from driftdesk.engine.model.actions import Respond
+    from driftdesk.engine.model.times import length_of
+
+    until = datetime.now(UTC) + length_of(duration)
+    action = Respond(incident=incident, response="snoozed", until=until)
+    return act(open_workspace(given["folder"]), action, given)
+
+
+@click.command(epilog=examples("note i-000007 'checkout will resend at 09:00'"))
+@click.argument("incident")
+@click.argument("text")
+@options.dry_run
+@options.reporting
+def note(incident: str, text: str, **given: Any) -> int:
+    """Add a note to an incident."""
+    from driftdesk.engine.model.actions import Respond
+
+    action = Respond(incident=incident, response="noted")
+    return act(open_workspace(given["folder"]), action, given | {"why": text})
