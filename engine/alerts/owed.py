@@ -18,6 +18,7 @@ from driftdesk.engine.model.errors import ContractError
 from driftdesk.engine.model.routes import Route
 from driftdesk.engine.model.urls import without_passwords
 from driftdesk.engine.system import sql
+from driftdesk.engine.views.consumers import with_consumers
 from driftdesk.engine.views.masking import mask_finding, sensitive_fields
 
 
@@ -111,6 +112,7 @@ def _alert(
         rows_held=sum(batch.rows.held for batch in batches.find(db, batch=incident.held)),
         rows_quarantined=incident.quarantined,
         held_batches=incident.held,
+        consumers=with_consumers(store, incident).consumers,
         runbook=without_passwords(finding.runbook or owner.runbook or "") or None,
         command=shlex.join(["driftdesk", "tui", "-w", str(store.root), "--incident", name]),
         by=incident.acknowledged_by,

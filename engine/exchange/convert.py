@@ -1,12 +1,13 @@
 """Importing and exporting contracts, from and to files."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
 from driftdesk.engine.contract.load import compose, read_text, to_data
 from driftdesk.engine.contract.model import Contract
-from driftdesk.engine.exchange import json_schema, odcs_import
+from driftdesk.engine.exchange import dbt_import, json_schema, odcs_import, pydantic_model
 from driftdesk.engine.exchange.draft import Imported
 from driftdesk.engine.exchange.odcs_export import Release, document_of
 from driftdesk.engine.exchange.settings import yaml_of
@@ -18,16 +19,20 @@ def export_odcs(contract: Contract, release: Release = "3.1") -> str:
 
 
 def import_contract(path: Path, source: str | None = None, table: str | None = None) -> Imported:
-    """From the Open Data Contract Standard or JSON Schema, whichever the file is."""
+    """From the Open Data Contract Standard, JSON Schema, dbt's properties, or `FILE.py:MODEL`."""
+    if python := re.fullmatch(r"(.*\.py)(?::(\w+))?", str(path)):
+        return pydantic_model.read(Path(python[1]), python[2] or table, source).finish(str(path))
     document, file = _document(path), str(path)
     try:
         if document.get("kind") == "DataContract" or "apiVersion" in document:
             draft = odcs_import.read(document, file, source, table)
         elif document.keys() & {"properties", "$schema", "$ref", "allOf", "items"}:
             draft = json_schema.read(document, source, path.name.partition(".")[0])
+        elif any(isinstance(document.get(section), list) for section in dbt_import.SECTIONS):
+            draft = dbt_import.read(document, file, source, table)
         else:
             raise ContractError(
-                f"{file} is neither an ODCS contract nor a JSON Schema."
+                f"{file} is neither an ODCS contract nor a JSON Schema, nor dbt's schema.yml."
                 " To draft a contract from data, use driftdesk infer."
             )
         return draft.finish(file)

@@ -23,6 +23,7 @@ from driftdesk.engine.system.sql import ident, literal
 
 Node: TypeAlias = dict[str, Any]
 
+_ANY_SCALE = 18
 _UUID = "[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 _APPLIES_TO = {
     **dict.fromkeys(["minLength", "maxLength"], ("string",)),
@@ -74,6 +75,11 @@ class Draft:
             name += "_"
         checks[name] = check
         return name
+
+    def guess_scale(self, name: str) -> None:
+        """For a decimal that may have any number of places."""
+        self.settings["fields"][name]["scale"] = _ANY_SCALE
+        self.leave(name, "type", "decimal", f"has no scale, so is given {_ANY_SCALE} places")
 
     def allow_only(self, name: str, values: list[Any]) -> None:
         texts = [v if isinstance(v, str) else json.dumps(v) for v in values if v is not None]

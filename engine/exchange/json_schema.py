@@ -1,5 +1,6 @@
 """A contract from the JSON Schema of one record, such as a Pydantic model's."""
 
+import re
 from typing import Any
 from urllib.parse import unquote
 
@@ -15,11 +16,16 @@ _ANNOTATIONS = {
     *("description", "examples", "example", "readOnly", "writeOnly"),
 }
 _MOST_FIELDS = 2000
+SETTINGS = "x-driftdesk"
+"""A keyword for the settings of a field that JSON Schema cannot state."""
+DECIMAL: Node = {"type": "decimal", "number_format": {"decimal": "."}}
+"""Pydantic writes one as a string, which only a field with a format reads as a number."""
 
 
-def read(schema: Node, source: str | None, fallback: str) -> Draft:
+def read(schema: Node, source: str | None, fallback: str, *, exact: bool = False) -> Draft:
+    """`exact` says that the schema marks its decimals, so that none has to be recognised."""
     draft = Draft({})
-    reader = _Reader(schema, draft)
+    reader = _Reader(schema, draft, exact)
     record, seen = reader.flatten("record", schema, ("#",))
     if record.get("type") == "array" and isinstance(record.get("items"), dict):
         items = record.pop("items")
@@ -32,9 +38,25 @@ def read(schema: Node, source: str | None, fallback: str) -> Draft:
     return draft
 
 
+def _as_decimal(node: Node) -> Node:
+    """Pydantic writes a Decimal as a number or a string, with its limits on the number."""
+    options = [each for each in node.get("anyOf", ()) if each != {"type": "null"}]
+    if [isinstance(each, dict) and each.get("type") for each in options] != ["number", "string"]:
+        return node
+    number, text = options
+    if text.keys() - {"type", "pattern"} or not ("title" in node or len(number) > 1):
+        return node
+    if "pattern" in text and not text["pattern"].startswith("^(?!^[-+.]*$)"):
+        return node
+    places = re.search(r"\\\.\\d\{0,(\d+)\}0\*\$", text.get("pattern", ""))
+    settings = DECIMAL | ({"scale": int(places[1])} if places else {})
+    others = [each for each in node["anyOf"] if each not in options]
+    return node | {"anyOf": [number | {SETTINGS: settings}, *others]}
+
+
 class _Reader:
-    def __init__(self, root: Node, draft: Draft) -> None:
-        self.root, self.draft = root, draft
+    def __init__(self, root: Node, draft: Draft, exact: bool) -> None:
+        self.root, self.draft, self.exact = root, draft, exact
 
     def properties(self, prefix: str, node: Node, seen: tuple[str, ...], certain: bool) -> None:
         """`certain` is false inside an object that may itself be null or absent."""
@@ -68,6 +90,11 @@ class _Reader:
         spec = self.draft.add_field(name, kind)
         if kind in _FORMATS.values():
             spec["formats"] = ["rfc3339"]
+        spec |= node.pop(SETTINGS, {})
+        if spec["type"] == "decimal" and "scale" not in spec:
+            self.draft.guess_scale(name)
+        if node.get("format") == "password":
+            spec["sensitive"] = bool(node.pop("format"))
         if "description" in node:
             spec["description"] = node["description"]
         if present and not nullable:
@@ -112,6 +139,7 @@ class _Reader:
         if schema is False:
             self.draft.leave(name, "schema", False)
         node: Node = dict(schema) if isinstance(schema, dict) else {}
+        node = node if self.exact else _as_decimal(node)
         parts, nullable = list(node.pop("allOf", ())), False
         for keyword in ("anyOf", "oneOf"):
             others = [option for option in node.get(keyword, ()) if option != {"type": "null"}]

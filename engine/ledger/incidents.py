@@ -35,6 +35,8 @@ class Incident(Value):
     resolved_at: datetime | None = None
     acknowledged_by: str | None = None
     snoozed_until: datetime | None = None
+    consumers: list[str] = Field(default=[])
+    """Those that it reaches. The read models fill this in."""
 
 
 def _select(db: sql.Connection, where: str, *parameters: object) -> list[Incident]:

@@ -38,6 +38,7 @@ class Alert(Value):
     rows_held: int = 0
     rows_quarantined: int = 0
     held_batches: list[str] = Field(default=[])
+    consumers: list[str] = Field(default=[])
     runbook: str | None = None
     command: str
     by: str | None = None
@@ -68,6 +69,7 @@ class Alert(Value):
         details = {
             "Rows": ", ".join(rows),
             "Held": f"{batches}: {listed(self.held_batches)}" if self.held_batches else None,
+            "Reaches": listed(self.consumers, 10),
             "Next": self.action,
             "Owner": self.owner,
             "Runbook": self.runbook,

@@ -49,6 +49,10 @@ class Settings(Section):
     watch: Watching = Field(default_factory=Watching)
     routes: dict[RouteName, Route] = Field(default={})
     retention: Retention = Field(default_factory=Retention)
+    dbt_manifest: str | None = None
+
+    def destinations_of(self, source: str) -> list[str]:
+        return [*self.publish.get(source, []), *self.publish.get("*", [])]
 
 
 def load_settings(root: Path) -> Settings:

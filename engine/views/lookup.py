@@ -9,6 +9,7 @@ from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.actions import UNDOABLE
 from driftdesk.engine.model.report import Report
 from driftdesk.engine.system import sql
+from driftdesk.engine.views.consumers import with_consumers
 from driftdesk.engine.views.masking import (
     mask_incident,
     mask_log,
@@ -43,7 +44,8 @@ def report(store: Store, name: str) -> Report:
 def incident(store: Store, name: str) -> incidents.Incident:
     with store.query() as db:
         found = incidents.get(db, name)
-        return mask_incident(found, sensitive_fields(store, found.source, db))
+        shown = mask_incident(found, sensitive_fields(store, found.source, db))
+    return with_consumers(store, shown)
 
 
 def incidents_of(

@@ -15,7 +15,7 @@ def located(to: str, start: Path) -> str:
 
 
 def destinations_of(store: Store, source: str) -> list[str]:
-    given = [*store.settings.publish.get(source, []), *store.settings.publish.get("*", [])]
+    given = store.settings.destinations_of(source)
     return list(dict.fromkeys(located(to, store.root) for to in given))
 
 

@@ -22,6 +22,7 @@ from driftdesk.engine.model.report import Rows
 from driftdesk.engine.model.sections import duration_of
 from driftdesk.engine.model.values import Value
 from driftdesk.engine.system import sql
+from driftdesk.engine.views.consumers import with_consumers
 from driftdesk.engine.views.masking import mask_incident, sensitive_fields
 from driftdesk.engine.views.publications import publications_in
 
@@ -75,6 +76,7 @@ def statuses_in(store: Store, db: sql.Connection, now: datetime) -> list[SourceS
         )
         sensitive = sensitive_fields(store, source, db) if masking else set()
         shown = [mask_incident(incident, sensitive) for incident in unresolved[source]]
+        shown = [with_consumers(store, each, declared="consumers" in contract) for each in shown]
         status = _status(source, contract, problem, totals.get(source), shown, now)
         if source in copies:
             status = status.but(published=list(copies[source].values()))

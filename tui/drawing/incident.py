@@ -7,7 +7,7 @@ from rich.text import Text
 
 from driftdesk.engine.ledger.commits import LogEntry
 from driftdesk.engine.ledger.incidents import Incident
-from driftdesk.engine.model.wording import counted, span
+from driftdesk.engine.model.wording import counted, listed, span
 from driftdesk.engine.views.drift import DriftReport
 from driftdesk.engine.views.fix import new_normal_for
 from driftdesk.engine.views.status import SourceStatus
@@ -48,6 +48,7 @@ def incident_card(
         [
             ("since", ", ".join([f"{when(incident.since)} UTC ({age(incident.since)})", *waiting])),
             ("next", None if finding.fix and writable else finding.action),
+            ("reaches", listed(incident.consumers)),
             ("owner", finding.owner or _owner(status)),
             ("runbook", finding.runbook or owner.runbook),
             ("state", _answered(incident)),

@@ -1,6 +1,5 @@
 """Opening the destination that a path or a URL names."""
 
-import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +9,7 @@ from urllib.parse import unquote
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.errors import DriftdeskError, refuse_unknown
 from driftdesk.engine.model.times import length_of
-from driftdesk.engine.model.urls import is_url
+from driftdesk.engine.model.urls import is_url, split_options
 from driftdesk.engine.ops.publish.bucket import Bucket
 from driftdesk.engine.ops.publish.folder import Folder
 from driftdesk.engine.ops.publish.postgres import PostgresTable
@@ -26,7 +25,7 @@ def opened(store: Store, source: str, to: str) -> Iterator[Destination]:
             raise DriftdeskError(f"{to} is a file. Publish to a folder.")
         yield Folder(Path(to), source)
         return
-    address, options = split(to)
+    address, options = split_options(to)
     with tempfile.TemporaryDirectory(prefix="driftdesk-") as staging:
         if postgres.is_postgres(to):
             schema = unquote(options.pop("schema", "landing"))
@@ -36,10 +35,3 @@ def opened(store: Store, source: str, to: str) -> Iterator[Destination]:
         else:
             refuse_unknown(options, ["keep"])
             yield Bucket(address, source, length_of(options.get("keep", "0s")), Path(staging))
-
-
-def split(url: str) -> tuple[str, dict[str, str]]:
-    """The address, and the options after its `?`, which are still percent-encoded."""
-    found = re.fullmatch(r"(.*?)\?(\w+=.*)", url, re.DOTALL)
-    address, query = found.groups() if found else (url, "")
-    return address, dict(each.partition("=")[::2] for each in query.split("&") if each)

@@ -127,11 +127,13 @@ def show(name: str, output: Path | None, folder: Path) -> None:
     epilog=examples(
         "contract import orders.odcs.yaml -o contracts/orders.yaml",
         "contract import order.schema.json --source orders",
+        "contract import models/schema.yml --table orders",
+        "contract import app/events.py:Order",
     ),
 )
 @click.argument("file", type=_path)
 @click.option("--source", help="The source's name. Default: the table's, or the schema's title.")
-@click.option("--table", help="Which table, for an ODCS contract that has several.")
+@click.option("--table", help="Which table, for an ODCS or dbt file that has several.")
 @_output
 @click.option("--force", is_flag=True, help="Replace the output file if it exists.")
 @options.dry_run
@@ -146,7 +148,7 @@ def import_(
     folder: Path,
     as_json: bool,
 ) -> None:
-    """Make a contract from ODCS or JSON Schema.
+    """Make a contract from ODCS, JSON Schema, dbt's schema.yml or a Pydantic model, which is run.
 
     Each rule that cannot be carried over is listed, on stderr and at the top of the contract.
     """
@@ -167,7 +169,12 @@ def import_(
         click.echo(f"not carried over: {printable(note)}", err=True)
 
 
-@contract.command(epilog=examples("contract export orders --odcs 3.2 -o orders.odcs.yaml"))
+@contract.command(
+    epilog=examples(
+        "contract export orders --odcs 3.2 -o orders.odcs.yaml",
+        "contract export orders --dbt -o models/sources.yml",
+    )
+)
 @click.argument("name", metavar="CONTRACT")
 @click.option(
     "--odcs",
@@ -176,13 +183,23 @@ def import_(
     show_default=True,
     help="The standard's version.",
 )
+@click.option("--dbt", is_flag=True, help="Write dbt's sources.yml for the published copy instead.")
 @_output
 @options.workspace
-def export(name: str, odcs: Literal["3.1", "3.2"], output: Path | None, folder: Path) -> None:
+def export(
+    name: str, odcs: Literal["3.1", "3.2"], dbt: bool, output: Path | None, folder: Path
+) -> None:
     """Write a contract in the Open Data Contract Standard. Importing it loses no setting."""
     from driftdesk.engine.exchange.convert import export_odcs
+    from driftdesk.engine.exchange.dbt_export import sources_yaml
+    from driftdesk.engine.model.settings import load_settings
 
-    _write(export_odcs(_load(name, folder), odcs), output)
+    found = _load(name, folder)
+    if dbt:
+        places = load_settings(folder).destinations_of(found.source)
+        _write(sources_yaml(found, *places[:1]), output)
+    else:
+        _write(export_odcs(found, odcs), output)
 
 
 @contract.command(epilog=examples("contract schema -o contracts/contract.schema.json"))

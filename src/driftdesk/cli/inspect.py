@@ -32,7 +32,7 @@ def status(sources: tuple[str, ...], prometheus: str | None, folder: Path, as_js
     """
     from driftdesk.cli import output
     from driftdesk.cli.output import Count, ago, say, state
-    from driftdesk.engine.model.wording import counted
+    from driftdesk.engine.model.wording import counted, listed
     from driftdesk.engine.ops.prometheus import metrics_text, write_metrics
     from driftdesk.engine.views import lookup
 
@@ -84,6 +84,8 @@ def status(sources: tuple[str, ...], prometheus: str | None, folder: Path, as_js
                     *(state(incident.severity, 9), (f" {incident.incident}", "bold")),
                     f" {each.source}{where}: {incident.finding.message}{answered}",
                 )
+                if incident.consumers:
+                    say((f"{'':9} Reaches {listed(incident.consumers, 10)}.", "dim"))
         if undelivered := len(workspace.alerts()):
             say(state("warn", 9), f" Undelivered alerts: {undelivered:,}. See `driftdesk alerts`.")
     if any(each.problem for each in found):
