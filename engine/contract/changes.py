@@ -210,6 +210,7 @@ def _settings(name: str, old: Any, new: Any) -> Iterator[Difference]:
         for inner in old | new:
             yield from _settings(f"{name}.{inner}", old.get(inner), new.get(inner))
     elif old != new:
-        stricter = name == "source" or (name.startswith("csv.") and new is not None)
-        reread = name.startswith("csv.") and None not in (old, new)
+        of_files = name.startswith("csv.") or name in ("sheet", "records")
+        stricter = name == "source" or (of_files and new is not None)
+        reread = of_files and None not in (old, new)
         yield Difference("setting", moved(name, old, new), name == "source" or reread, stricter)

@@ -6,7 +6,8 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
-from driftdesk.engine.contract.model import NUMERIC, TEMPORAL, Element, FieldSpec
+from driftdesk.engine.contract.model import NUMERIC, TEMPORAL, Element, FieldSpec, NumberFormat
+from driftdesk.engine.contract.yaml_text import render
 from driftdesk.engine.model.wording import quoted, shorten
 
 _BIGINT_DIGITS = 19
@@ -29,6 +30,8 @@ def moved(setting: str, old: Any, new: Any) -> str:
     def shown(value: Any) -> str:
         if value is None or value in ([], {}):
             return "none"
+        if isinstance(value, NumberFormat):
+            value = render(value.model_dump(exclude_defaults=True))
         text = ", ".join(map(str, value)) if isinstance(value, list) else str(value)
         return shorten(text.lower() if isinstance(value, bool) else text)
 
@@ -85,6 +88,10 @@ def _other(setting: str, old: Any, new: Any, spec: FieldSpec) -> Difference:
         exchanged = setting == "formats" and bool(had - has and has - had)
         refused = setting == "formats" or not spec.allows_absent
         return Difference(setting, message, exchanged, not had <= has, refused and not has <= had)
+    if setting in ("number_format", "month_names", "year_pivot"):
+        # With no pivot, two-digit years are still read, as other years.
+        reread = bool(old and new) or setting == "year_pivot"
+        return Difference(setting, message, reread, bool(old), bool(new))
     if setting == "map":
         redirected = any(new.get(value, to) != to for value, to in old.items())
         had, has = set(old), set(new)

@@ -8,7 +8,7 @@ event_time: placed_at
 cadence: 90m
 halt_above: 2%
 null_tokens: [NA]
-csv: {delimiter: ";", decimal: ","}
+csv: {delimiter: ";", decimal: ",", total_row: Total, skip_lines: ["#.*"]}
 fields:
   order_id: {type: string, required: true, pattern: "o-[0-9]{8}|test"}
   ship_to.country: {type: string, required: true, values: [NO, SE, "007"], map: {Norway: NO}}
@@ -18,7 +18,8 @@ fields:
   net: {type: number, nullable: false, description: Before tax}
   gift: {type: boolean, values: [true], deprecated: 2030-06-30}
   placed_at: {type: timestamp, timezone: Europe/Oslo, formats: [epoch_ms], min: 2020-01-01}
-  due: {type: date, formats: ["%d/%m/%Y"]}
+  due: {type: date, formats: ["%d/%m/%y"], year_pivot: 1990}
+  fee: {type: number, number_format: {thousands: ",", symbol: $, negatives: parentheses}}
   extra: {type: json}
   extra.note: {type: string, required: true}
   a\.b: {type: string}
