@@ -118,7 +118,8 @@ def with_violations(
 ) -> BatchRecord:
     """The record after rows have left quarantine."""
     bad = max((violation.rows for violation in violations), default=0)
-    halted = record.report.status == "held" and bad > contract.halt_share * record.report.rows.read
+    was_held = record.report.status == "held" or record.baseline_policy is not None
+    halted = was_held and bad > contract.halt_share * record.report.rows.read
     return _following(record, record.reporting(violations=violations), contract, halted)
 
 
