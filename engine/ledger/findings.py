@@ -75,7 +75,7 @@ def _dismissed(db: sql.Connection, source: str) -> dict[tuple[str, Cause], set[s
 
 def dismiss(commit: Commit, batches: list[str], finding: Finding) -> None:
     """These batches keep the finding, and it needs nobody any more."""
-    values: list[str | None] = [*finding.subjects] or [None]
+    values: list[str | None] = [*finding.subjects] if finding.kind == "new_value" else [None]
     commit.db.execute(
         """INSERT INTO ledger.dismissed SELECT $1, batch, $2, $3, $4, value
         FROM unnest($5::VARCHAR[]) a(batch), unnest($6::VARCHAR[]) b(value)""",

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import TypeAlias
 
 from driftdesk.engine.checks.findings import UNEVALUATED
 from driftdesk.engine.ledger import batches, findings, incidents, reports
@@ -22,6 +23,9 @@ _MOST_PER_CAUSE = 10
 """Further values join the newest incident, so that a field of junk cannot flood the list."""
 COLLISIONS = "repeated_keys"
 
+_Share: TypeAlias = tuple[Incident | None, list[Entry], list[str]]
+"""An incident, or None for a new one, with its findings and the new values that it is about."""
+
 
 def update_incidents(commit: Commit) -> None:
     db, source = commit.db, commit.source
@@ -31,8 +35,8 @@ def update_incidents(commit: Commit) -> None:
     entries = [each for each in findings.of_source(db, source) if each.status in LIVE]
     sequence = batches.sequence(db, source) if entries else {}
     for cause, same in _needing_a_person(entries, sequence).items():
-        for incident, values in _by_value(known[cause], same):
-            own = [each for each in same if not values or set(values) & set(each.subjects)]
+        split = _by_new_value if cause.kind == "new_value" else _by_overlap
+        for incident, own, values in list(split(known[cause], same)):
             _update(commit, incident, own, values, list(sequence))
             known[cause] = [each for each in known[cause] if each is not incident]
     for incident in (each for left in known.values() for each in left):
@@ -70,25 +74,40 @@ def _last_without(cause: Cause, entries: list[Entry], sequence: dict[str, int]) 
     return next((b for b, landed in reversed(sequence.items()) if landed and b not in doubtful), "")
 
 
-def _by_value(
-    known: list[Incident], entries: list[Entry]
-) -> Iterator[tuple[Incident | None, list[str]]]:
-    """Each incident that a cause needs, with its values: those that came first in one batch."""
-    first = {value: each.batch for each in reversed(entries) for value in each.subjects}
-    if not first:
-        yield next(iter(known), None), []
-        return
-    groups: list[tuple[Incident | None, list[str]]] = [
-        (each, own)
-        for each in known
-        if (own := [v for v in each.finding.subjects if first.pop(v, None)])
-    ]
+def _by_overlap(known: list[Incident], entries: list[Entry]) -> Iterator[_Share]:
+    """One incident, unless the findings are about values and have none in common."""
+    groups: list[tuple[set[str], set[str]]] = []
     for entry in entries:
-        if new := [value for value in entry.subjects if first.pop(value, None)]:
-            if len(groups) < _MOST_PER_CAUSE:
-                groups.append((None, []))
-            groups[-1][1].extend(new)
-    yield from groups
+        values, members = set(entry.subjects or [""]), {entry.batch}
+        for other in [group for group in groups if group[0] & values]:
+            groups.remove(other)
+            values, members = values | other[0], members | other[1]
+        groups.append((values, members))
+    free = list(known)
+    for values, members in groups:
+        incident = next((i for i in free if values & set(i.finding.subjects or [""])), None)
+        free = [each for each in free if each is not incident]
+        yield incident, [each for each in entries if each.batch in members], []
+
+
+def _by_new_value(known: list[Incident], entries: list[Entry]) -> Iterator[_Share]:
+    """An incident for the values that came first in one batch."""
+    unclaimed = {value for each in entries for value in each.subjects}
+
+    def claim(values: list[str]) -> list[str]:
+        own = [value for value in values if value in unclaimed]
+        unclaimed.difference_update(own)
+        return own
+
+    groups: list[tuple[Incident | None, list[str]]] = [
+        (each, own) for each in known if (own := claim(each.finding.subjects))
+    ]
+    for new in filter(None, (claim(each.subjects) for each in entries)):
+        if len(groups) < _MOST_PER_CAUSE:
+            groups.append((None, []))
+        groups[-1][1].extend(new)
+    for incident, values in groups:
+        yield incident, [each for each in entries if set(values) & set(each.subjects)], values
 
 
 def _update(
@@ -100,13 +119,14 @@ def _update(
 ) -> None:
     db, members = commit.db, {each.batch: each.quarantined for each in entries}
     untouched = all(each.reported_in != commit.number for each in entries)
-    if known and untouched and (known.batches, known.finding.subjects) == ([*members], values):
+    same_values = not values or (known and known.finding.values == values)
+    if known and untouched and same_values and known.batches == [*members]:
         return
     worst = max(
         reversed(entries),
         key=lambda each: (each.severity == "critical", len(set(values) & set(each.subjects))),
     )
-    mixed = [each.batch for each in entries if not set(each.subjects) <= set(values)]
+    mixed = [each.batch for each in entries if values and not set(each.subjects) <= set(values)]
     found = reports.current(db, batches.find(db, batch=[worst.batch, *mixed]))
     shown = {name: _finding(report, worst.cause, values) for name, report in found.items()}
     members |= {name: shown[name].quarantined for name in mixed}
@@ -125,7 +145,7 @@ def _update(
 def _finding(report: Report, cause: Cause, values: list[str]) -> Finding:
     """The report's finding, as far as it is about these values."""
     finding = next(each for each in report.findings if each.cause == cause and each.alarming)
-    if set(finding.subjects) == set(values):
+    if not values or set(finding.subjects) == set(values):
         return finding.but(values=values) if values else finding
     field, own = finding.fields[0], [value for value in finding.subjects if value in values]
     counts = [v.values for v in report.violations if (v.field, v.rule) == (field, "values")]
@@ -135,24 +155,16 @@ def _finding(report: Report, cause: Cause, values: list[str]) -> Finding:
         if isinstance(edit, Approve)
         else edit
         for edit in (finding.fix.edits if finding.fix else ())
-        if not isinstance(edit, MapValue) or {edit.value, edit.to} & set(values)
+        if not isinstance(edit, MapValue) or edit.value in values
     ]
     edits = [edit for edit in edits if not isinstance(edit, Approve) or edit.values]
-    verb = (
-        "lost"
-        if finding.kind == "vanished_value"
-        else "a new value,"
-        if len(own) == 1
-        else "new values,"
-    )
+    noun = "a new value" if len(own) == 1 else "new values"
     shown = Datum(field=field, value=own, most=5)
     return finding.but(
-        message=sentence(
-            f"{field} has {verb} ", shown, f", in {counted(rows, 'row')}." if rows else "."
-        ),
+        message=sentence(f"{field} has {noun}, ", shown, f", in {counted(rows, 'row')}."),
         observed=sentence(shown),
         values=values,
-        rows=rows or None,
+        rows=rows,
         quarantined=rows,
         examples=[each for each in finding.examples if each.values.get(field) in values],
         fix=Fix(edits=edits) if edits else None,

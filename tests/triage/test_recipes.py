@@ -30,7 +30,8 @@ def landed(workspace, columns="id, v"):
 
 
 def test_a_repair_leaves_other_fields_as_they_were_read(workspace, declare, send):
-    text = "fields:\n  v: {type: integer}\n  cur: {type: string%s}\n  t: {type: timestamp, timezone: %s}\n"
+    text = "fields:\n  v: {type: integer}\n  cur: {type: string%s}\n"
+    text += "  t: {type: timestamp, timezone: %s}\n"
     declare(text % (", aliases: [ccy]", "UTC"))
     send("v ccy t", (5, "USD", "2020-01-01 12:00:00"))
     declare(text % (", required: true, values: [EUR]", "Asia/Tokyo"))
@@ -183,7 +184,8 @@ def test_a_change_feed_is_advised_and_keeps_the_newest_state(workspace, declare,
 @pytest.mark.parametrize("on_repeat", ["quarantine", "latest"])
 def test_the_repeated_hour_has_two_readings(workspace, declare, send, on_repeat):
     declare(
-        f"key: [t]\non_repeat: {on_repeat}\nfields:\n  t: {{type: timestamp, timezone: Europe/Berlin}}\n  v: {{type: integer}}\n"
+        f"key: [t]\non_repeat: {on_repeat}\n{NUMBERS}"
+        "  t: {type: timestamp, timezone: Europe/Berlin}\n"
     )
     hours = [(f"2025-10-26 0{hour}:30:00", 5) for hour in (1, 2, 2, 3, 3)]
     report = send("t v", *hours)
