@@ -35,8 +35,8 @@ class Revision:
     scope: Scope
     changed: frozenset[str]
     """The fields whose values can differ now."""
-    repaired: frozenset[str]
-    """Those of them that have a new repair."""
+    rewritten: frozenset[str]
+    """Those of them that have a new repair, or a setting such as their zone replaced."""
 
 
 @dataclass(frozen=True)

@@ -107,7 +107,7 @@ def commit_again(
 def _landed_rows_stand(db: sql.Connection, validated: Validated, routing: Routing) -> bool:
     """Whether the landed rows were read again to no effect, so that they need not be written."""
     revision, contract = validated.revision, validated.contract
-    if not revision or revision.repaired or "landed" not in routing.places:
+    if not revision or revision.rewritten or "landed" not in routing.places:
         return False
     if not np.isin(revision.landed, routing.places["landed"]).all():
         return False

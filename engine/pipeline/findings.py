@@ -102,14 +102,18 @@ def revised(validated: Validated, found: list[Finding]) -> list[Finding]:
         return of_file and not finding.check and finding.cause not in {f.cause for f in found}
 
     kept = [f for f in revision.before.diagnosed if not (named(f) or muted(f) or over(f))]
-    # Only a repair, or a check that nobody has waived, takes a landed batch out of landing again.
-    strict = not revision.before.baseline_policy
-    new = [
-        f
-        if not f.holds or (f.check and strict) or revision.repaired & {*f.fields}
-        else f.but(severity="warn")
-        for f in filter(named, found)
-    ]
+    # Filling a field or mapping a value mends what history showed, and is no new drift. Only a
+    # repair, or a check that nobody has waived, takes a landed batch out of landing again.
+    known, strict = (
+        {f.cause for f in revision.before.diagnosed},
+        not revision.before.baseline_policy,
+    )
+    new = []
+    for finding in filter(named, found):
+        rewritten = not revision.rewritten.isdisjoint(finding.fields)
+        if rewritten or finding.check or finding.cause in known:
+            may_hold = rewritten or (finding.check and strict)
+            new.append(finding.but(severity="warn") if finding.holds and not may_hold else finding)
     return [f.but(accepted=f.cause in waived) for f in [*kept, *new]]
 
 

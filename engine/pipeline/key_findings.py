@@ -92,7 +92,7 @@ def _advice(
             f" {edit} snapshot true --replay. If this one corrects {last[0].batch},"
             f" ingest it with --replaces {last[0].batch}."
         )
-    elif conflicts and (time := _update_time(contract)):
+    elif conflicts and contract.key_scope == "source" and (time := _update_time(contract)):
         action = (
             "If each row is a newer state of its key, it is a change feed:"
             f" {edit} on_repeat latest --option order_by {time} --replay."

@@ -148,6 +148,7 @@ def _target(
             groups.append((after := carried_forward(before, today, plan.scope, landed=True), rows))
             changed |= read_differently(before, after)
             repaired |= newly_repaired(before, after)
+    repaired |= changed & {name for name, setting in plan.scope.replacing if setting != "map"}
     revision = None
     if batch.status == "landed" and "landed" in origins:
         revision = Revision(

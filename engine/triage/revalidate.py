@@ -17,10 +17,11 @@ from driftdesk.engine.ledger import batches, contracts, moves, repairs
 from driftdesk.engine.ledger.commits import Commit
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.actions import Outcome
-from driftdesk.engine.model.errors import ConcurrentChange
-from driftdesk.engine.model.report import STATES
+from driftdesk.engine.model.errors import ConcurrentChange, DriftdeskError
+from driftdesk.engine.model.report import STATES, Report
 from driftdesk.engine.model.sentence import join
 from driftdesk.engine.model.values import Progress
+from driftdesk.engine.model.wording import listed
 from driftdesk.engine.pipeline import versions
 from driftdesk.engine.pipeline.analyse import Validated, analyse
 from driftdesk.engine.pipeline.commit import Origins, commit_again
@@ -124,8 +125,10 @@ def carry_out(store: Store, commit: Commit, plan: Plan, validated: list[Validate
         repairs.add(commit, repair)
     for target, each in zip(plan.targets, validated, strict=True):
         if batches.get(db, target.batch.batch).status != "retracted":  # By its replacement.
-            origins = _without_superseded(commit, target)
-            changed |= commit_again(commit, each, decide(db, each, plan.accept), origins)
+            decision = decide(db, each, plan.accept)
+            if plan.action in ("approve", "edit") and target.revision:
+                _refuse_to_hold(decision.record.report)
+            changed |= commit_again(commit, each, decision, _without_superseded(commit, target))
     steps = list(dict.fromkeys(each.repair for each in plan.added))
     outcome = close(
         commit,
@@ -144,6 +147,17 @@ def carry_out(store: Store, commit: Commit, plan: Plan, validated: list[Validate
     if (old.key, old.key_scope) != (new.key, new.key_scope):
         collisions += landed_collisions(db, source)
     return outcome.but(collisions=collisions)
+
+
+def _refuse_to_hold(report: Report) -> None:
+    """An edit that a landed batch cannot meet is more likely wrong than the batch is."""
+    if causes := [
+        f.cause.describe() for f in report.findings if f.holds and report.status == "held"
+    ]:
+        raise DriftdeskError(
+            f"This edit would take {report.batch} out of landing, for a {listed(causes)}. Nothing"
+            " was changed. Choose a type or a rule that its rows meet, or leave out --landed."
+        )
 
 
 def _without_superseded(commit: Commit, target: Target) -> Origins:
