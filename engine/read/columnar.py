@@ -32,7 +32,7 @@ def read(stream: Stream, contract: Contract, pinned: Layout | None, parquet: boo
         given, batches, rows = opened
         empty = pa.RecordBatch.from_arrays([pa.nulls(0, f.type) for f in given], schema=given)
         columns = [(keys, plain(array)) for keys, array in _flatten(empty, whole)]
-    except (pa.ArrowException, OSError) as error:
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise _damaged(stream, parquet, error) from None
     names = [paths.join(keys) for keys, _ in columns]
     if len(set(names)) < len(names):
@@ -51,7 +51,7 @@ def read(stream: Stream, contract: Contract, pinned: Layout | None, parquet: boo
                 arrays = _checked(list(_flatten(batch, whole)), len(batch), revision)
                 yield pa.RecordBatch.from_arrays([numbers, *arrays], schema=schema)
                 first += len(batch)
-        except (pa.ArrowException, OSError) as error:
+        except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
             raise _damaged(stream, parquet, error) from None
 
     layout = Layout(
@@ -136,6 +136,9 @@ def _open_parquet(
     options = {"pre_buffer": False, "coerce_int96_timestamp_unit": "us" if revision > 1 else None}
     metadata = pq.ParquetFile(source, **options).metadata
     groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
+    if limited:
+        limited.refuse_expansion(sum(group.total_byte_size for group in groups))
+        _check_metadata(pq.ParquetFile(source, metadata=metadata, pre_buffer=True))
     chunks = [[group.column(i) for i in range(group.num_columns)] for group in groups]
     # Runs of one value take no room even unpacked, so each value counts as a byte at least.
     size = sum(max(c.total_uncompressed_size, c.num_values) for each in chunks for c in each)
@@ -155,6 +158,14 @@ def _open_parquet(
         for _ in _bounded(batches(), limited):
             pass  # Meeting the limits by measuring alone is far quicker than validating as well.
     return file.schema_arrow, batches(), metadata.num_rows
+
+
+def _check_metadata(file: Any) -> None:
+    """pyarrow aborts the process on a look at damaged column metadata, but raises on a read."""
+    if any(column.max_repetition_level for column in file.schema):
+        file.scan_contents()  # Even one row of lists can be huge, and this keeps no values.
+    else:
+        next(file.iter_batches(1, use_threads=False), None)
 
 
 def _with_long_values(source: IO[bytes], metadata: Any, chunks: list[list[Any]]) -> list[str]:

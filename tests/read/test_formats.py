@@ -181,3 +181,10 @@ def test_what_a_small_file_expands_to_is_limited(load):
 def test_a_path_into_a_list_is_an_error(load):
     with pytest.raises(ContractError, match=r"items\[\]\.qty"):
         load('{"items": [{"qty": 1}]}', ["items: {type: list}", "items.qty: {type: integer}"])
+
+
+def test_damaged_parquet_metadata_is_refused(load):
+    content = parquet(id=[1, None])
+    optional = b"\x25\x02\x18\x02id"
+    with pytest.raises(InputError, match="not a complete Parquet"):
+        load(content.replace(optional, b"\x25\x00\x18\x02id"), ID)
