@@ -29,6 +29,7 @@ class Traits:
 
     decimal: str | None
     comma_delimited: bool
+    files: int
     has_floats: bool
     """Whether the format itself declares a column to be a float."""
 
@@ -46,12 +47,22 @@ def guess_column(name: str, values: Values, traits: Traits) -> Guess:
     if guess.settings["type"] in _UNTYPED and fitting is sound:
         return guess if guess.notes or _is_code(name) else replace(guess, notes=_near_miss(sound))
     if bad := values.rows() - fitting.rows():
-        texts = values.where(f"text NOT IN (SELECT text FROM {fitting.relation})").texts(4)
+        unfit = values.where(f"text NOT IN (SELECT text FROM {fitting.relation})")
+        texts = unfit.texts(4)
+        if _in_every_file(unfit, traits.files):
+            why = f"every sample has {quoted(texts, 3)}; the rest fit {guess.settings['type']}"
+            return Guess({"type": "string"}, [f"kept as text: {why}"])
         guess.notes.append(f"{counted(bad, 'bad cell')}, to be quarantined: {quoted(texts, 3)}")
     if dashes and guess.settings["type"] in NUMERIC:
         guess.settings["map"] = dict.fromkeys(dashes, "0")
         guess.notes.append(f"{quoted(dashes[:1])} is read as 0")
     return _with_pivot(name, guess)
+
+
+def _in_every_file(unfit: Values, files: int) -> bool:
+    """Whether the same few rows come with each delivery, with a value such as a bare year."""
+    standing = f"kind = {Kind.TEXT} AND rows = files AND files >= {max(files, 3)}"
+    return not unfit.any(f"NOT ({standing} AND regexp_matches(text, '\\d\\d'))")
 
 
 def _best(name: str, values: Values, traits: Traits) -> tuple[Guess, Values]:

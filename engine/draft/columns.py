@@ -91,6 +91,7 @@ def _traits(db: sql.Connection, census: Census) -> Traits:
             else None
         ),
         comma_delimited=all(layout.delimiter == "," for layout in census.layouts),
+        files=census.files,
         has_floats=formats <= {"parquet", "arrow"},
     )
 

@@ -107,3 +107,8 @@ def test_infer_never_overwrites_unasked_and_needs_rows(workspace, tmp_path):
     (tmp_path / "empty.csv").write_text("a,b\n")
     with pytest.raises(InputError, match="no records"):
         workspace.infer("feed", tmp_path / "empty.csv")
+
+
+def test_an_odd_value_that_every_delivery_has_keeps_its_column_text(draft):
+    rows = [{"added": f"2020-01-{n:02d}"} for n in range(1, 29)] + [{"added": "2009"}]
+    assert draft(rows, rows[1:], rows[2:]).fields["added"].type == "string"
