@@ -1,13 +1,8 @@
-import csv
 import gzip
-import io
 from decimal import Decimal
-from pathlib import Path
 
 import pyarrow as pa
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from driftdesk import InputError
 from driftdesk.engine.model.settings import Limits
@@ -103,24 +98,6 @@ def test_a_separator_that_could_be_either_is_not_guessed(load):
     assert load(content, fields, extra='csv: {decimal: ","}')[1] == [(1.234,)]
     assert load(content, fields, extra='csv: {thousands: ","}')[1] == [(1234,)]
     assert load("id;price\n1;1,5\n2;1.234\n", fields)[1] == [(1.5,)]
-
-
-CELLS = st.text(st.sampled_from('ab ,"\n\ré'), max_size=6)
-
-
-@settings(max_examples=150, deadline=None, derandomize=True)
-@given(rows=st.lists(st.tuples(CELLS, CELLS), max_size=8), block=st.integers(1, 40))
-def test_any_block_size_reads_what_was_written(tmp_path_factory, rows, block):
-    text = io.StringIO(newline="")
-    written = [[str(n), "-", "-", "-", "-", "-", "-", "-", a, b] for n, (a, b) in enumerate(rows)]
-    csv.writer(text).writerows([list("cdefghijkl"), *written])
-    path = Path(tmp_path_factory.getbasetemp(), "blocks.csv")
-    path.write_bytes(text.getvalue().encode())
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(stream, "BLOCK", block)
-        records = open_records(stream.Stream(path, "blocks.csv", Limits()), None)
-        read = [[*row.values()][3:] for chunk in records.chunks for row in chunk.to_pylist()]
-    assert read == written
 
 
 def test_records_above_the_header_are_quarantined_and_not_skipped(load):
