@@ -30,6 +30,10 @@ class Unavailable(Undelivered):
         self.retry_after = retry_after
 
 
+class Unanswered(Unavailable):
+    """The request went out, so the service may well have acted on it."""
+
+
 class Rejected(Undelivered):
     """The service will never take this request."""
 
@@ -57,6 +61,8 @@ def post(url: str, body: dict[str, Any], headers: dict[str, str] | None = None) 
         raise NotSetUp(
             "its URL or token is malformed. The URL must start with http or https"
         ) from None
+    except requests.ReadTimeout:
+        raise Unanswered("no answer (ReadTimeout)") from None
     except requests.RequestException as error:
         raise Unavailable(f"no answer ({type(error).__name__})") from None
     if answer.status_code < 300:

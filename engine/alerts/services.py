@@ -3,10 +3,11 @@
 import html
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import TypeAlias
 
-from driftdesk.engine.alerts.http import NotSetUp, Unavailable, post
+from driftdesk.engine.alerts.http import NotSetUp, Unanswered, Unavailable, post
 from driftdesk.engine.model.alert import CLOSE, Alert
 from driftdesk.engine.model.routes import Route
 from driftdesk.engine.model.wording import shorten
@@ -45,7 +46,7 @@ def _pagerduty(route: Route, alert: Alert) -> Steps:
     first: Steps = {}
     if alert.event == "worsened" or alert.previous in ("acknowledged", "snoozed"):
         # A trigger on an alert that is still open is only logged, and wakes nobody.
-        first[CLOSE] = partial(post, url, event | {"event_action": "resolve"})
+        first[CLOSE] = partial(_close, url, event | {"event_action": "resolve"})
     payload = {
         # The limit is in characters. Counting bytes keeps within it however they are counted.
         "summary": _cut(alert.title, _PAGERDUTY_SUMMARY),
@@ -59,6 +60,12 @@ def _pagerduty(route: Route, alert: Alert) -> Steps:
     links = [{"href": alert.runbook, "text": "Runbook"}] if linked else []
     trigger = {"event_action": "trigger", "client": "driftdesk", "payload": payload, "links": links}
     return first | {"trigger": partial(post, url, event | trigger)}
+
+
+def _close(url: str, event: dict[str, str]) -> None:
+    """A slow PagerDuty may have resolved the page, so the trigger must follow all the same."""
+    with suppress(Unanswered):
+        post(url, event)
 
 
 def _cut(text: str, size: int) -> str:

@@ -3,6 +3,7 @@
 import glob
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -27,10 +28,13 @@ class Object:
 def connected(url: str, verb: str = "read") -> Iterator[tuple[Any, str]]:
     """The URL's file system, and its path there. A failure in the block gets a clear error."""
     protocol = url.partition("://")[0]
+    if protocol in ("http", "https"):  # fsspec would take the links of a page for its parts.
+        raise InputError(f"Cannot {verb} {url}. Use a file, an s3:// URL, or a pipe from curl.")
     try:
         import fsspec
 
-        options = _OPTIONS.get(protocol, {})
+        # botocore changes its options, after which fsspec would not reuse the client.
+        options = deepcopy(_OPTIONS.get(protocol, {}))
         system, path = fsspec.url_to_fs(url, use_listings_cache=False, **options)
     except ImportError as error:
         if protocol == "s3" or error.name == "fsspec":
@@ -38,7 +42,8 @@ def connected(url: str, verb: str = "read") -> Iterator[tuple[Any, str]]:
         raise DriftdeskError(f"Cannot {verb} {url}: {error}.") from None
     except ValueError:
         raise InputError(
-            f"{url} is not in a store that fsspec knows. For a database, use --from and --table."
+            f"{protocol}:// is not a store that fsspec knows. Tables are read with --from, and"
+            " only from DuckDB, Postgres and Delta."
         ) from None
     try:
         yield system, path.rstrip("/")

@@ -15,7 +15,7 @@ import duckdb
 
 from driftdesk import Workspace
 
-RUNS, BEFORE = 5, 2_000_000
+RUNS, BEFORE = 5, 1_000_000
 ROWS = """SELECT range AS id, TIMESTAMPTZ '2025-03-01' + to_seconds(range) AS at,
     md5(range::VARCHAR)[:12] AS customer,
     ['EUR', 'USD', 'GBP'][1 + (hash(range, 1) % 3)::INT] AS currency,
@@ -43,7 +43,7 @@ def main(folder: Path, places: list[str]) -> None:
     (folder / "driftdesk.toml").write_text("\n".join(["[publish]", *settings]))
     workspace, first = Workspace.create(folder), 0
     for source in sources.values():
-        contract = f"source: {source}\nkey: [id]\ndrift: {{ignore: [volume]}}\nfields: {FIELDS}"
+        contract = f"source: {source}\nkey: [id]\ndrift: {{mute: [volume]}}\nfields: {FIELDS}"
         (folder / "contracts" / f"{source}.yaml").write_text(contract)
     for rows, runs in ((BEFORE, 1), (1_000, RUNS), (100_000, RUNS)):
         times: dict[str, list[float]] = {place: [] for place in sources}

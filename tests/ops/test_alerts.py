@@ -7,7 +7,7 @@ import duckdb
 import pytest
 
 from driftdesk import DriftdeskError, Workspace
-from driftdesk.engine.alerts import services
+from driftdesk.engine.alerts import http, services
 from driftdesk.engine.alerts.owed import owed
 from driftdesk.engine.model.actions import Discard, Respond, Selection
 from driftdesk.engine.model.alert import Alert
@@ -292,6 +292,21 @@ def test_a_retried_page_is_resolved_once_and_ends_open(configure, service, deliv
     deliver(foreign(11))
     sent = [body["event_action"] for body in service.requests]
     assert (sent.count("resolve"), service.events) == (1, ["trigger", "resolve", "trigger"])
+
+
+def test_a_slow_pagerduty_ends_with_the_page_open(configure, service, deliver, monkeypatch):
+    configure(PAGER + 'severity = "warn"')
+    deliver(foreign(1, rows=1))
+    post = http.requests.post
+
+    def answered_too_late(*arguments, **options):
+        post(*arguments, **options)
+        raise http.requests.ReadTimeout
+
+    monkeypatch.setattr(http.requests, "post", answered_too_late)
+    deliver(foreign(11))
+    assert service.events[:2] == ["trigger", "resolve"]
+    assert set(service.events[2:]) == {"trigger"}
 
 
 def test_a_failing_apprise_url_neither_repeats_nor_holds_up_the_others(

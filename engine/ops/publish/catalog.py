@@ -9,22 +9,24 @@ from pathlib import Path
 import duckdb
 
 from driftdesk.engine.ledger.schema import STORAGE_VERSION
-from driftdesk.engine.model.errors import WorkspaceBusy
+from driftdesk.engine.model.errors import DriftdeskError, WorkspaceBusy
 from driftdesk.engine.ops.publish.protocol import Change
+from driftdesk.engine.read.partitions import values_in
 from driftdesk.engine.system import files, sql
 from driftdesk.engine.system.locks import holding
 
 NAME = "catalog.duckdb"
-_FILE = "_driftdesk_file"
+GENERATION = "_generation"
 
 
 def point_at(db: sql.Connection, own: Path, generation: str) -> None:
     """Make the view read this generation, which is complete."""
     head, noted = own / "head", own / "head.name"
     if not (head.exists() and noted.exists() and noted.read_text() == generation):
+        number = sql.literal(generation.partition("=")[2])
         with files.replacing(head) as draft:
             db.execute(
-                f"""COPY (SELECT {{{sql.literal(generation)}: true}} AS generation)
+                f"""COPY (SELECT {{{number}: true}} AS generation)
                 TO {sql.literal(str(draft))} (FORMAT parquet, USE_TMP_FILE false)"""
             )
         noted.write_text(generation)
@@ -35,16 +37,22 @@ def _view(own: Path, change: Change) -> str:
     generation. That is known before the files are listed and any is read, so the list has all of
     that generation, and the others are skipped."""
     folder, columns = glob.escape(str(own)), change.mark.columns
+    # DuckDB makes a column of every folder on the way that is named like env=prod.
+    added = [GENERATION, *values_in(f"{own}/")]
+    if taken := {*map(str.lower, columns)} & {*map(str.lower, added)}:
+        raise DriftdeskError(
+            f"The catalog cannot show the field {min(taken)}, since a folder above the copy is"
+            " named after it. Publish to another folder."
+        )
     json = [sql.ident(name) for name, kind in columns.items() if kind == "JSON"]
     return rf"""CREATE SCHEMA IF NOT EXISTS landing;
         CREATE OR REPLACE VIEW landing.{sql.ident(change.source)} AS
-        SELECT published.* EXCLUDE ({_FILE})
+        SELECT published.* EXCLUDE ({", ".join(map(sql.ident, added))})
             {f"REPLACE ({', '.join(f'{c}::JSON AS {c}' for c in json)})" if json else ""}
         FROM read_parquet({sql.literal(f"{folder}/head")}, hive_partitioning = false) head,
-            read_parquet({sql.literal(f"{folder}/[0-9]*/*.parquet")},
-                hive_partitioning = false, filename = '{_FILE}') published
-        WHERE contains(published.{_FILE},
-            '/' || regexp_extract(typeof(head.generation), '\d+') || '/part-')"""
+            read_parquet({sql.literal(f"{folder}/{GENERATION}=*/*.parquet")},
+                hive_partitioning = true) published
+        WHERE published.{GENERATION} = regexp_extract(typeof(head.generation), '\d+')::BIGINT"""
 
 
 def define(db: sql.Connection, root: Path, own: Path, change: Change) -> None:

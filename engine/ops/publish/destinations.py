@@ -11,6 +11,7 @@ from driftdesk.engine.model.errors import DriftdeskError, refuse_unknown
 from driftdesk.engine.model.times import length_of
 from driftdesk.engine.model.urls import is_url, split_options
 from driftdesk.engine.ops.publish.bucket import Bucket
+from driftdesk.engine.ops.publish.catalog import NAME
 from driftdesk.engine.ops.publish.folder import Folder
 from driftdesk.engine.ops.publish.postgres import PostgresTable
 from driftdesk.engine.ops.publish.protocol import Destination
@@ -20,7 +21,7 @@ from driftdesk.engine.system import postgres
 @contextmanager
 def opened(store: Store, source: str, to: str) -> Iterator[Destination]:
     if not is_url(to):
-        store.refuse_own_file(Path(to, source, "part"))
+        store.refuse_own_file(Path(to, NAME))
         if Path(to).exists() and not Path(to).is_dir():
             raise DriftdeskError(f"{to} is a file. Publish to a folder.")
         yield Folder(Path(to), source)

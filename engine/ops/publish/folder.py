@@ -62,14 +62,14 @@ class Folder:
 
     def _generations(self) -> list[Path]:
         """Newest first."""
-        return sorted(self._own.glob("[0-9]*"))
+        return sorted(self._own.glob(f"{catalog.GENERATION}=*"))
 
     def _begin_generation(self, staying: set[str]) -> None:
         for name in staying:
             os.link(self._link / name, self._staging / name)
         files.sync(self._staging)
-        numbers = [int(each.name) - 1 for each in self._generations()]
-        generation = self._own / str(min([_FIRST_GENERATION, *numbers]))
+        numbers = [int(each.name.partition("=")[2]) - 1 for each in self._generations()]
+        generation = self._own / f"{catalog.GENERATION}={min([_FIRST_GENERATION, *numbers])}"
         files.publish(self._staging, generation)
         (generation / "_begun").touch()
         (link := self._own / "link").unlink(missing_ok=True)
