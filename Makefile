@@ -17,13 +17,13 @@ test-spark: .venv/.spark
 	$(BIN)/pytest -q tests/spark/test_spark.py
 
 test-postgres: $(READY)
-	$(BIN)/pytest -q tests/postgres/*.py
+	$(BIN)/pytest -q tests/postgres/test_*.py
 
 test-s3: .venv/.s3 .venv/seaweedfs
-	PATH="$(CURDIR)/.venv/seaweedfs/bin:$$PATH" $(BIN)/pytest -q tests/s3/*.py
+	PATH="$(CURDIR)/.venv/seaweedfs/bin:$$PATH" $(BIN)/pytest -q tests/s3/test_*.py
 
 test-dbt: $(READY) .venv/dbt
-	PATH="$(CURDIR)/.venv/dbt/bin:$$PATH" $(BIN)/pytest -q tests/dbt/*.py
+	PATH="$(CURDIR)/.venv/dbt/bin:$$PATH" $(BIN)/pytest -q tests/dbt/test_*.py
 
 .venv/seaweedfs: | $(READY)
 	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --override-channels -c conda-forge seaweedfs

@@ -21,10 +21,13 @@ def sources_yaml(contract: Contract, destination: str = "") -> str:
     if not _is_plain(contract.source):
         table["quoting"] = {"identifier": True}
     source: Settings = {"name": "driftdesk", "database": "catalog", "schema": "landing"}
+    if contract.snapshot and not is_url(destination):
+        source["schema"], source["quoting"] = "current", {"schema": True}
     address, options = split_options(destination)
     if is_postgres(destination):
         source["database"] = unquote(PurePath(address).name)
         source["schema"] = unquote(options.get("schema", "landing"))
+        table |= {"identifier": f"{contract.source}_current"} if contract.snapshot else {}
     elif is_url(destination):
         location = literal(f"{address.rstrip('/')}/{contract.source}")
         table["config"] = {"meta": {"external_location": f"delta_scan({location})"}}

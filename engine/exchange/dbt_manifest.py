@@ -27,7 +27,7 @@ def reached(path: Path, source: str, fields: Sequence[str]) -> list[str]:
         key: node
         for key, node in nodes.items()
         if node["resource_type"] == "source"
-        and node.get("identifier", "").lower() == source.lower()
+        and source.lower() in (node["name"].lower(), node.get("identifier", "").lower())
     }
     # Other databases may have a table of that name too.
     ours = [k for k, n in tables.items() if "driftdesk" in k.split(".") or n["schema"] == "landing"]

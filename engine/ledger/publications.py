@@ -9,6 +9,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
+from driftdesk.engine.ledger import batches
 from driftdesk.engine.model.errors import WorkspaceBusy
 from driftdesk.engine.model.urls import without_passwords
 from driftdesk.engine.model.values import Value
@@ -45,6 +46,10 @@ def landed_batches(db: sql.Connection, source: str) -> list[LandedBatch]:
     return [LandedBatch(*row) for row in sql.rows(db, query, [source])]
 
 
+def latest_batch(db: sql.Connection, source: str) -> str | None:
+    return sql.scalar(db, f"SELECT {batches.latest_landed(source)}") or None
+
+
 def changed_batches(db: sql.Connection, source: str, since: int) -> list[int]:
     """The numbers of those whose landed rows have changed after a commit."""
     return sql.column(
@@ -55,7 +60,11 @@ def changed_batches(db: sql.Connection, source: str, since: int) -> list[int]:
 def changes(db: sql.Connection, source: str, since: int) -> Changes:
     query = f"""SELECT count(*), coalesce(max(commit), 0), min(made_at) FROM ledger.commits
         WHERE commit IN (SELECT commit FROM {_LANDED_MOVES}
-            UNION ALL SELECT commit FROM ledger.contracts WHERE source = $1 AND commit > $2)"""
+            UNION ALL SELECT commit FROM ledger.contracts WHERE source = $1 AND commit > $2
+            -- A batch that lands no rows moves none, yet can be the latest snapshot.
+            UNION ALL SELECT reported_in FROM ledger.batches
+            WHERE source = $1 AND reported_in > $2 AND landed = 0
+                AND status IN ('landed', 'retracted'))"""
     return Changes(*sql.rows(db, query, [source, since])[0])
 
 

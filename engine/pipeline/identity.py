@@ -96,7 +96,7 @@ def _same_bytes(db: sql.Connection, batch: Batch) -> list[Batch]:
 
 def _changes_back(db: sql.Connection, earlier: Batch, contract: Contract) -> bool:
     """Whether a later delivery under its name has taken its rows' place, as in on, off, on."""
-    if not (contract.on_repeat == "latest" and earlier.rows.retracted):
+    if not (contract.snapshot or (contract.on_repeat == "latest" and earlier.rows.retracted)):
         return False
     landed = batches.find(db, source=earlier.source, status="landed")
     return any(old.name == earlier.name and old.commit > earlier.commit for old in landed)

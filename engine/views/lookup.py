@@ -56,11 +56,12 @@ def incidents_of(
         found = incidents.find(db, source, all=all or bool(since))
         sources = {each.source for each in found} | ({source} if source else set())
         sensitive = {name: sensitive_fields(store, name, db) for name in sources}
-    return [
+    shown = [
         mask_incident(each, sensitive[each.source])
         for each in found
         if not (since and each.resolved_at and each.resolved_at < since)
     ]
+    return [each if each.resolved_at else with_consumers(store, each) for each in shown]
 
 
 def incident_log(store: Store, name: str) -> list[commits.LogEntry]:

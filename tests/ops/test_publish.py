@@ -49,6 +49,16 @@ def test_an_open_catalog_and_plain_parquet_follow_every_change(workspace, config
     assert [copy.commits_behind for copy in workspace.status()[0].published] == [0]
 
 
+def test_the_catalog_shows_the_latest_snapshot(workspace, configure, deliver):
+    configure('[publish]\norders = "out"')
+    write_contract(workspace, CONTRACT + "snapshot: true\n")
+    deliver(orders(1, 10), at="2025-03-02")
+    with catalog_of(workspace.path / "out") as catalog:
+        for rows, at, shown in ((9, "2025-03-03", 9), (11, "2025-03-01", 9)):
+            deliver(orders(1, rows), at=at)
+            assert catalog.execute("SELECT count(*) FROM current.orders").fetchall() == [(shown,)]
+
+
 def test_a_batch_costs_its_own_rows_and_small_files_merge(
     workspace, deliver, tmp_path, monkeypatch
 ):

@@ -6,7 +6,7 @@ import pytest
 
 from driftdesk import DriftdeskError, Workspace
 from servers import PASSWORD
-from support import COMMAND, changes_of_every_kind, orders, query, run, write_contract
+from support import COMMAND, CONTRACT, changes_of_every_kind, orders, query, run, write_contract
 
 ROWS = "SELECT * FROM landing.orders ORDER BY _batch, _row"
 
@@ -21,6 +21,15 @@ def test_the_table_follows_every_change_under_a_view(workspace, postgres, delive
     for step in changes_of_every_kind(workspace, deliver):
         assert postgres.execute(ROWS) == query(workspace, ROWS), step
         postgres.execute("CREATE OR REPLACE VIEW theirs AS SELECT id FROM landing.orders")
+
+
+def test_a_snapshot_has_a_view_of_the_latest(workspace, postgres, deliver):
+    follow(workspace, postgres.url)
+    for rows, kind in ((10, "integer"), (9, "number")):
+        text = CONTRACT.replace("amount: {type: integer", f"amount: {{type: {kind}")
+        write_contract(workspace, text + "snapshot: true\n")
+        deliver(orders(1, rows))
+        assert postgres.execute("SELECT count(*) FROM landing.orders_current") == [(rows,)]
 
 
 def test_every_type_arrives(workspace, postgres):

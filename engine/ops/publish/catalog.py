@@ -19,17 +19,17 @@ NAME = "catalog.duckdb"
 GENERATION = "_generation"
 
 
-def point_at(db: sql.Connection, own: Path, generation: str) -> None:
-    """Make the view read this generation, which is complete."""
+def point_at(db: sql.Connection, own: Path, generation: str, latest: str | None) -> None:
+    """Make the views read this generation, which is complete, and this snapshot."""
     head, noted = own / "head", own / "head.name"
-    if not (head.exists() and noted.exists() and noted.read_text() == generation):
-        number = sql.literal(generation.partition("=")[2])
+    name = f"{generation.partition('=')[2]} {latest or ''}"
+    if not (head.exists() and noted.exists() and noted.read_text() == name):
         with files.replacing(head) as draft:
             db.execute(
-                f"""COPY (SELECT {{{number}: true}} AS generation)
+                f"""COPY (SELECT {{{sql.literal(name)}: true}} AS state)
                 TO {sql.literal(str(draft))} (FORMAT parquet, USE_TMP_FILE false)"""
             )
-        noted.write_text(generation)
+        noted.write_text(name)
 
 
 def _view(own: Path, change: Change) -> str:
@@ -45,14 +45,19 @@ def _view(own: Path, change: Change) -> str:
             " named after it. Publish to another folder."
         )
     json = [sql.ident(name) for name, kind in columns.items() if kind == "JSON"]
-    return rf"""CREATE SCHEMA IF NOT EXISTS landing;
-        CREATE OR REPLACE VIEW landing.{sql.ident(change.source)} AS
-        SELECT published.* EXCLUDE ({", ".join(map(sql.ident, added))})
+    rows = rf"""SELECT published.* EXCLUDE ({", ".join(map(sql.ident, added))})
             {f"REPLACE ({', '.join(f'{c}::JSON AS {c}' for c in json)})" if json else ""}
         FROM read_parquet({sql.literal(f"{folder}/head")}, hive_partitioning = false) head,
             read_parquet({sql.literal(f"{folder}/{GENERATION}=*/*.parquet")},
                 hive_partitioning = true) published
-        WHERE published.{GENERATION} = regexp_extract(typeof(head.generation), '\d+')::BIGINT"""
+        WHERE published.{GENERATION} = regexp_extract(typeof(head.state), '\d+')::BIGINT"""
+    latest = rf"{rows} AND _batch = regexp_extract(typeof(head.state), 'b-\d+')"
+    views = {"landing": rows} | ({'"current"': latest} if change.mark.snapshot else {})
+    return f'DROP VIEW IF EXISTS "current".{sql.ident(change.source)};' + ";".join(
+        f"""CREATE SCHEMA IF NOT EXISTS {schema};
+        CREATE OR REPLACE VIEW {schema}.{sql.ident(change.source)} AS {query}"""
+        for schema, query in views.items()
+    )
 
 
 def define(db: sql.Connection, root: Path, own: Path, change: Change) -> None:
@@ -71,8 +76,9 @@ def define(db: sql.Connection, root: Path, own: Path, change: Change) -> None:
         except duckdb.Error as error:
             if not (holder := sql.lock_holder(error)):
                 raise
-            if sql.literal(f"{glob.escape(str(own))}/head") in before:
-                return  # The view that it has follows new columns by itself.
+            head = sql.literal(f"{glob.escape(str(own))}/head")
+            if before.count(head) == view.count(head):
+                return  # The views that it has follow new columns by themselves.
             raise WorkspaceBusy(
                 f"{holder} has {path} open for writing, so it cannot be given a view of"
                 f" {change.source}. Close that connection once, or open it read-only."

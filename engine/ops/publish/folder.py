@@ -56,7 +56,7 @@ class Folder:
             self._staging.rmdir()
         else:
             self._begin_generation(manifest.names & self._present)
-        catalog.point_at(db, self._own, self._link.resolve().name)
+        catalog.point_at(db, self._own, self._link.resolve().name, change.mark.latest)
         self._remove_old_generations()
         catalog.define(db, self._root, self._own, change)
 

@@ -19,6 +19,7 @@ class PostgresTable:
     ) -> None:
         self._connection, self._schema, self._source = connection, schema, source
         self._table, self._marks = (f"{ident(schema)}.{ident(name)}" for name in (source, _MARKS))
+        self._current = f"{ident(schema)}.{ident(f'{source}_current')}"
         self._rows, self._gone = staging / "rows.csv", staging / "gone.csv"
         # A load must not wait long behind a reader's lock.
         connection.execute("SET lock_timeout = '5s'")
@@ -50,7 +51,17 @@ class PostgresTable:
     def commit(self, db: sql.Connection, change: Change) -> None:
         execute, columns = self._connection.execute, change.mark.columns
         if change.since is None:
+            before, view = self.mark.columns if self.mark else {}, self._current
+            was_snapshot = self.mark and self.mark.snapshot
+            if was_snapshot and not (change.mark.snapshot and before.items() <= columns.items()):
+                execute(f"DROP VIEW IF EXISTS {view}")
             self._start_again(columns)
+            if change.mark.snapshot:
+                execute(
+                    f"""CREATE OR REPLACE VIEW {view} AS SELECT * FROM {self._table}
+                    WHERE _batch = (SELECT mark::json ->> 'latest' FROM {self._marks}
+                        WHERE source = {sql.literal(self._source)})"""
+                )
         elif self._gone.stat().st_size:
             execute("CREATE TEMP TABLE gone (_batch text, _row bigint) ON COMMIT DROP")
             self._copy("gone", self._gone)

@@ -19,6 +19,9 @@ class Mark(Value):
     """Tells this commit from another of its number, in a workspace restored from a backup."""
     columns: dict[str, str]
     key: list[str]
+    snapshot: bool = False
+    latest: str | None = None
+    """For a snapshot, the batch that `current` shows."""
 
 
 @dataclass(frozen=True)

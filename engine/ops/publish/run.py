@@ -48,6 +48,8 @@ def _change(store: Store, db: sql.Connection, source: str, old: Mark | None, sho
         made_at=commits.get(db, commit).at,
         columns=column_types(db, table),
         key=contract.key,
+        snapshot=contract.snapshot,
+        latest=publications.latest_batch(db, source) if contract.snapshot else None,
     )
     if old and old.workspace != mark.workspace:
         raise DriftdeskError(
@@ -55,7 +57,9 @@ def _change(store: Store, db: sql.Connection, source: str, old: Mark | None, sho
             " it with `driftdesk publish --whole`."
         )
     # Every file must have the same columns, and a new key gives each row a new hash.
-    if old and (old.columns, old.key) == (mark.columns, mark.key) and old.commit <= commit:
+    shape = {"columns", "key", "snapshot"}
+    alike = old and old.model_dump(include=shape) == mark.model_dump(include=shape)
+    if old and alike and old.commit <= commit:
         same_history = commits.get(db, old.commit).at == old.made_at
         return Change(source, table, old.commit if same_history else None, mark)
     return Change(source, table, None, mark)

@@ -65,6 +65,8 @@ def incident(name: str, folder: Path, as_json: bool) -> None:
     print_finding(found.finding, full=True)
     if found.batches:
         say(f"  batches: {listed(found.batches, 10)}")
+    if found.consumers:
+        say(f"  reaches: {', '.join(found.consumers)}")
     for entry in reversed(workspace.view(lookup.incident_log, name)):
         why = f": {entry.why}" if entry.why else ""
         say((f"  {entry.at:%Y-%m-%d %H:%M}  {entry.actor}  ", "dim"), f"{entry.summary}{why}")
