@@ -63,7 +63,7 @@ def _of_file(layout: Layout, contract: Contract) -> Iterator[Finding]:
             kind="nested_records",
             severity="critical",
             message=f"The contract's fields are inside the list {layout.fields_inside}.",
-            action=f"Set `records: {layout.fields_inside}`, discard the batch and ingest it again.",
+            action=f"Set `records: {layout.fields_inside}`, and ingest the file with --replaces.",
         )
     if layout.skipped:
         yield Finding(

@@ -137,11 +137,13 @@ def test_wide_floats_and_decimals_keep_their_value(load):
     assert load(content, fields, "data.parquet")[1] == [(2**30, 2**60, wide)]
 
 
-def test_records_with_none_of_the_fields_are_held(load):
+def test_records_with_none_of_the_fields_are_held(load, workspace, tmp_path):
     assert load('{"other": 1}', ID, "data.json")[0].status == "held"
     report = load('{"data": [{"id": 1}]}', ID, "data.json")[0]
     assert report.status == "held"
     assert "records: data" in report.findings[0].action
+    write_contract(workspace, f"source: s2\nrecords: data\nfields: {{{ID[0]}}}", "s2")
+    assert workspace.ingest("s2", tmp_path / "data.json", replaces=report.batch).rows.landed == 1
 
 
 def test_int96_times_keep_their_year(load):
