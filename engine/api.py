@@ -28,6 +28,7 @@ from driftdesk.engine.model.times import in_utc, length_of
 from driftdesk.engine.model.urls import is_url
 from driftdesk.engine.model.values import Progress
 from driftdesk.engine.ops.export import Exported, Extract, as_arrow, to_disk, to_store
+from driftdesk.engine.ops.monitor import run_monitor
 from driftdesk.engine.ops.overdue import run_due_tasks
 from driftdesk.engine.ops.prune import Pruned, prune
 from driftdesk.engine.ops.publish.follow import publish_now
@@ -119,6 +120,24 @@ class Workspace:
         """The report that `ingest` would give, with nothing written."""
         arrival = Arrival(in_utc(at) if at else None, control=control or {}, dry_run=True)
         return run_load(self._store, source, Delivery(file), arrival)
+
+    def monitor(
+        self,
+        source: str,
+        database: str | os.PathLike[str] | None = None,
+        *,
+        from_: str | os.PathLike[str] | None = None,
+        table: str | None = None,
+        batch_by: str | None = None,
+        quarantine_table: str | None = None,
+        write: bool = False,
+        full: bool = False,
+    ) -> list[Report]:
+        """Check the new and changed batches of your own table, in `database` (or `from_`)."""
+        given = {"database": database or from_, "table": table, "batch_by": batch_by}
+        more = {"quarantine_table": quarantine_table, "write": write}
+        found = run_monitor(self._store, source, given | more, full=full)
+        return [r for each in found for r in ([each] if isinstance(each, Report) else each.reports)]
 
     def watch(
         self, stopping: Callable[[], bool] = lambda: False, *, once: bool = False

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from driftdesk.engine.checks.findings import Unevaluable
 from driftdesk.engine.contract.model import NUMERIC, Contract
 from driftdesk.engine.gate.compile import value_columns
-from driftdesk.engine.ledger import batches, contracts
+from driftdesk.engine.ledger import batches, contracts, monitors
 from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.model.errors import suggest
 from driftdesk.engine.system import sql
@@ -35,6 +35,11 @@ class Subject:
 
     def landed(self, source: str) -> str:
         """A source's landed rows, without those that this batch is about to replace."""
+        if monitors.exists(self.db, source):
+            raise Unevaluable(
+                f"{source} is monitored, and this check needs a copy of its rows",
+                "Load that table with `driftdesk ingest --from`, or remove the check.",
+            )
         leaving = [old.batch for old in batches.replaced_by(self.db, self.batch)]
         leaving.append(self.batch.batch if self.whole else "")
         return f"(FROM {landing(self.db, source)} WHERE _batch NOT IN ({sql.literals(leaving)}))"

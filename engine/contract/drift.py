@@ -27,11 +27,13 @@ DriftKind: TypeAlias = Literal[
     "precision_loss",
     "renamed_field",
     "respelled_value",
+    "rewritten_rows",
     "stale",
     "swapped_fields",
     "time_shift",
     "type_change",
     "unit_change",
+    "vanished_rows",
     "vanished_value",
     "volume",
 ]

@@ -95,7 +95,7 @@ def opened(location: str | Path, db: sql.Connection) -> Iterator[Database]:
             f"Cannot read {location}. Name a DuckDB file, a postgresql:// URL or a Delta table."
         )
     else:
-        with _attached(Path(location), db) as relations:
+        with attached(Path(location), db) as relations:
             yield _DuckDB(db, Path(location).name, relations)
 
 
@@ -119,14 +119,16 @@ class _DuckDB:
 
 
 @contextmanager
-def _attached(path: Path, db: sql.Connection) -> Iterator[dict[str, str]]:
+def attached(path: Path, db: sql.Connection, *, read_only: bool = True) -> Iterator[dict[str, str]]:
     if path.name == "warehouse.duckdb" and path.with_name("warehouse.lock").exists():
         raise InputError("That is driftdesk's own warehouse. Name another database.")
     if not path.is_file():
         raise InputError(f"There is no database {path}. Check the path.")
     alias = sql.unique_name("theirs")
     try:
-        db.execute(f"ATTACH {sql.literal(str(path))} AS {alias} (TYPE duckdb, READ_ONLY)")
+        db.execute(
+            f"ATTACH {sql.literal(str(path))} AS {alias} (TYPE duckdb, READ_ONLY {read_only})"
+        )
     except duckdb.Error as error:
         if holder := sql.lock_holder(error):
             raise WorkspaceBusy(f"{holder} has {path} open. Close it and try again.") from None

@@ -21,6 +21,7 @@ from driftdesk.engine.model.values import Value
 from driftdesk.engine.read.records import Layout
 from driftdesk.engine.system import sql
 
+OBSERVED = "observed"
 ARRIVALS = "(SELECT batch AS _batch, arrived_at, commit FROM ledger.batches)"
 """To join to rows, for their order of arrival."""
 LANDED = "(SELECT source, arrived_at FROM ledger.batches WHERE status = 'landed')"
@@ -60,6 +61,11 @@ class Batch(Value):
     pruned_in: int | None = None
     """The commit that removed its file from the archive."""
     rows: Rows = Field(default_factory=Rows)
+
+    @property
+    def observed(self) -> bool:
+        """Whether it is part of a monitored table, and so has no file in the archive."""
+        return OBSERVED in self.context
 
 
 def latest_landed(source: str) -> str:
@@ -164,3 +170,10 @@ def add(commit: Commit, batch: Batch) -> None:
         f"INSERT INTO ledger.batches ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})",
         list(row.values()),
     )
+
+
+def recount(db: sql.Connection, batch: str, rows: Rows) -> None:
+    """For a monitored batch, whose rows are moved by its own loader and not in the log."""
+    counts = rows.model_dump()
+    columns = ", ".join(f"{name} = ?" for name in counts)
+    db.execute(f"UPDATE ledger.batches SET {columns} WHERE batch = ?", [*counts.values(), batch])

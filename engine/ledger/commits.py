@@ -113,7 +113,7 @@ def recent(
     db: sql.Connection, source: str | None, limit: int, *, text: str = "", loads: bool = True
 ) -> list[LogEntry]:
     """Only those that mention `text`. Without `loads`, ingests are left out."""
-    where = """($1::VARCHAR IS NULL OR source = $1) AND ($2 OR action <> 'ingest')
+    where = """($1::VARCHAR IS NULL OR source = $1) AND ($2 OR action NOT IN ('ingest', 'monitor'))
         AND contains(lower(concat_ws(' ', actor, action, source, summary, why)), lower($3))"""
     return select(db, where, source, loads, text, limit=limit)
 
@@ -127,7 +127,7 @@ def in_effect(
 
 
 def last_by_operator(db: sql.Connection, source: str) -> int:
-    unattended = ["ingest", "overdue", "inbox", "prune", "publish", "blocked"]
+    unattended = ["ingest", "monitor", "overdue", "inbox", "prune", "publish", "blocked"]
     where = f"source = ? AND NOT {sql.one_of('action', unattended)}"
     return max((entry.commit for entry in select(db, where, source, limit=1)), default=0)
 

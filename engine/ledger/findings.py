@@ -73,6 +73,15 @@ def _dismissed(db: sql.Connection, source: str) -> dict[tuple[str, Cause], set[s
     return found
 
 
+def reopen(db: sql.Connection, batch: str, cause: Cause) -> None:
+    """A dismissal was about the damage of that time, and does not cover more."""
+    db.execute(
+        """DELETE FROM ledger.dismissed WHERE batch = ? AND kind = ?
+        AND check_name IS NOT DISTINCT FROM ? AND fields = ?::VARCHAR[]""",
+        [batch, cause.kind, cause.check, list(cause.fields)],
+    )
+
+
 def dismiss(commit: Commit, batches: list[str], finding: Finding) -> None:
     """These batches keep the finding, and it needs nobody any more."""
     values: list[str | None] = [*finding.subjects] if finding.kind == "new_value" else [None]

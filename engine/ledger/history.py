@@ -49,7 +49,8 @@ class History:
             for name, at, rows, usual in recent
             if usual and name not in chosen and now - at <= SPAN.total_seconds()
         } | _landed(db, landed, known)
-        if len(landed) < HISTORY:
+        # A monitored table holds its own history, of which any samples were a part.
+        if len(landed) < HISTORY and not batch.observed:
             found = _samples(db, batch, HISTORY - len(landed), known) | found
         self._cache[batch.source] = found
         for source in list(self._cache)[:-_SOURCES_CACHED]:

@@ -53,7 +53,7 @@ CREATE SCHEMA IF NOT EXISTS "current";
 ALTER TABLE ledger.commits ADD COLUMN details VARCHAR;
 """
 
-MIGRATIONS = {1: _FROM_FORMAT_1}
+MIGRATIONS = {1: _FROM_FORMAT_1 + schema.MONITOR_TABLES}
 """By the format that each one leaves. They run in order, in one transaction."""
 
 

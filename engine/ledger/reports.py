@@ -33,7 +33,7 @@ def save(commit: Commit, batch: Batch, record: BatchRecord) -> None:
     db, report = commit.db, record.report
     severities = [finding.severity for finding in report.findings if not finding.accepted]
     state = {
-        "status": report.status,
+        "status": "landed" if batch.observed else report.status,
         "severity": max(severities, key=SEVERITIES.index, default=None),
         "baseline_policy": record.baseline_policy,
         "reported_in": commit.number,

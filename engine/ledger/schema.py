@@ -13,6 +13,18 @@ STORAGE_VERSION = "v1.4.0"
 QUARANTINE_COLUMNS = f"""_batch VARCHAR, _row BIGINT, _commit BIGINT, raw BLOB, payload VARCHAR,
     reasons {REASONS}"""
 
+MONITOR_TABLES = """
+-- Where each monitored source's rows are, and how its tables stood when they were last read.
+CREATE TABLE ledger.monitors (source VARCHAR, monitor VARCHAR, progress VARCHAR);
+
+-- For each batch of such a source: which rows of the table it is, and a short digest of each.
+CREATE TABLE ledger.slices (
+    source VARCHAR, batch VARCHAR, slice VARCHAR, digests BLOB USING COMPRESSION uncompressed);
+
+-- Changes to its tables, from when their SQL is made. `commit` is null until they are seen there.
+CREATE TABLE ledger.patches (source VARCHAR, id VARCHAR, patch VARCHAR, commit BIGINT);
+"""
+
 _TABLES = f"""
 CREATE SCHEMA landing;
 CREATE SCHEMA quarantine;
@@ -120,4 +132,4 @@ CREATE TABLE ledger.left_quarantine (left_in BIGINT, {QUARANTINE_COLUMNS});
 
 
 def create(db: sql.Connection) -> None:
-    db.execute(_TABLES)
+    db.execute(_TABLES + MONITOR_TABLES)

@@ -11,7 +11,7 @@ from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.ledger.contracts import ContractFiles
 from driftdesk.engine.ledger.history import History
 from driftdesk.engine.ledger.warehouse import Warehouse, transaction
-from driftdesk.engine.model.errors import DriftdeskError
+from driftdesk.engine.model.errors import DriftdeskError, NotCopied
 from driftdesk.engine.model.settings import FILE, Settings, load_settings
 from driftdesk.engine.system import files, sql
 from driftdesk.engine.system.failures import plain_errors
@@ -26,6 +26,8 @@ class Store:
     archive: Archive
     contracts: ContractFiles
     history: History = field(default_factory=History)
+    urls: dict[str, str] = field(default_factory=dict, repr=False)
+    """Those that this process was given with a password, by the form that is stored."""
 
     @classmethod
     def open(cls, root: Path, *, create: bool = False, wait: float | None = None) -> "Store":
@@ -120,6 +122,8 @@ class Store:
         return parts
 
     def unchecked_parts(self, batch: Batch) -> list[Part]:
+        if batch.observed:
+            raise NotCopied(batch.source)
         parts = [Part(self.archive.path(file.hash), file.name, file.layout) for file in batch.files]
         if gone := next((part.path for part in parts if not part.path.exists()), None):
             pruned = f"was pruned in commit {batch.pruned_in}, so its rows cannot be read again"

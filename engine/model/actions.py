@@ -171,6 +171,10 @@ class Outcome(Value):
     landed_diff: LandedDiff = Field(default_factory=LandedDiff)
     notes: list[str] = Field(default=[])
     """What it left as it was, and how to reach that too."""
+    sql: str | None = None
+    """For a monitored source, the statements that make the change in its database."""
+    sql_file: str | None = None
+    """Where they were saved, if it is left to a person to run them."""
     batches: list[BatchChange] = Field(default=[])
     """Each with its report, which says which rows stay behind and why."""
     collisions: int = 0

@@ -23,6 +23,16 @@ class InputError(DriftdeskError):
     """A file cannot be read as a batch."""
 
 
+class NotCopied(DriftdeskError):
+    """What was asked for needs a copy of rows that are only monitored."""
+
+    def __init__(self, source: str) -> None:
+        super().__init__(
+            f"{source} is monitored, so its rows are only in its own database. Read them there, or"
+            " keep a copy under another source with `driftdesk ingest --from`."
+        )
+
+
 class WorkspaceBusy(DriftdeskError):
     """Another process kept the warehouse for longer than the wait allows."""
 

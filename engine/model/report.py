@@ -11,13 +11,15 @@ from driftdesk.engine.model.sentence import Text
 from driftdesk.engine.model.values import Value
 
 Severity: TypeAlias = Literal["info", "warn", "critical"]
-Status: TypeAlias = Literal["landed", "held", "skipped", "discarded", "retracted"]
+Status: TypeAlias = Literal["landed", "held", "skipped", "discarded", "retracted", "observed"]
 State: TypeAlias = Literal["landed", "quarantined", "held", "discarded", "retracted"]
 BaselinePolicy: TypeAlias = Literal["join", "new_normal", "once"]
 """What the baseline does with an accepted batch: take it in, restart from it, or leave it out."""
 
 CHECK_RULE = "rule:"
 """In a quarantined row's reason, what comes before the name of one of the contract's checks."""
+REJECTED = "their reason"
+"""Stands for the field, in the reason that a team's own quarantine table gives for a row."""
 LIVE: tuple[Status, ...] = ("landed", "held")
 """The statuses of a batch that has been neither discarded nor retracted."""
 SEVERITIES: tuple[Severity, ...] = ("info", "warn", "critical")

@@ -37,6 +37,23 @@ class Retention(Section):
     quarantine: Duration | None = None
 
 
+class Monitor(Section):
+    """Where a monitored source's rows are."""
+
+    model_config = ConfigDict(populate_by_name=True)
+
+    database: str = Field(validation_alias="from", serialization_alias="from")
+    """A DuckDB file or a postgresql:// URL."""
+    table: str
+    batch_by: str | None = None
+    """Found by looking, unless it is given. Empty where the whole table is one batch."""
+    quarantine_table: str | None = None
+    write: bool = False
+    """Whether fixes are run there, and not only given as SQL."""
+    every: Duration = "1m"
+    """How often `watch` looks."""
+
+
 class Settings(Section):
     contracts: str = "contracts"
     wait: float | None = Field(default=None, ge=0)
@@ -44,6 +61,8 @@ class Settings(Section):
     limits: Limits = Field(default_factory=Limits)
     inboxes: dict[str, Names] = Field(default={})
     """Globs, by source."""
+    monitors: dict[str, Monitor] = Field(default={})
+    """By source."""
     publish: dict[str, Names] = Field(default={})
     """Folders and URLs, by source. `*` stands for every source."""
     watch: Watching = Field(default_factory=Watching)

@@ -74,10 +74,15 @@ def run_action(
     previewed: Outcome | None,
     on_progress: Progress | None,
 ) -> Outcome:
+    from driftdesk.engine.monitor.actions import monitored, perform_in_place
+
     token = previewed.token if previewed else None
-    done = perform(
-        store, action, Author(why), dry_run=dry_run, token=token, on_progress=on_progress
-    )
+    if found := monitored(store, action):
+        done = perform_in_place(store, *found, action, Author(why), dry_run=dry_run, token=token)
+    else:
+        done = perform(
+            store, action, Author(why), dry_run=dry_run, token=token, on_progress=on_progress
+        )
     if not dry_run:
         if done.gained("landed") > 0:
             replay_waiting(store, done.source, Author())

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from pydantic import Field
 
 from driftdesk.engine.inputs.archive import hash_of
-from driftdesk.engine.ledger import batches, commits, contracts, incidents, moves
+from driftdesk.engine.ledger import batches, commits, contracts, incidents, monitors, moves
 from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.errors import InputError
 from driftdesk.engine.model.report import STATES
 from driftdesk.engine.model.values import Value
 from driftdesk.engine.model.wording import counted, listed
+from driftdesk.engine.monitor.audit import differences
 from driftdesk.engine.ops.damage import damage
 from driftdesk.engine.pipeline.rebuild import make_rows, plan_rebuild
 from driftdesk.engine.system import sql
@@ -32,7 +33,20 @@ class Verification(Value):
 def verify(store: Store, source: str | None) -> list[Verification]:
     with store.query() as db:
         sources = [source] if source else list(contracts.heads(db))
-    return [_verify(store, name) for name in sources]
+        monitored = monitors.every(db)
+    return [(_verify_monitored if n in monitored else _verify)(store, n) for n in sources]
+
+
+def _verify_monitored(store: Store, source: str) -> Verification:
+    """There is no archive to rebuild from, so the ledger is held against the table itself."""
+    with store.query() as db:
+        every, unresolved = batches.find(db, source=source), incidents.find(db, source)
+    problems, notes = differences(store, source)
+    notes += [f"Still open: {listed([each.incident for each in unresolved])}."] * bool(unresolved)
+    rows = sum(batch.rows.landed for batch in every)
+    return Verification(
+        source=source, batches=len(every), rows=rows, problems=problems, notes=notes
+    )
 
 
 def _verify(store: Store, source: str) -> Verification:

@@ -1,4 +1,4 @@
-"""Loading each inbox's files as they become complete, and keeping alerts moving in between."""
+"""Loading each inbox's files as they become complete, polling tables, and keeping alerts moving."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -23,6 +23,7 @@ from driftdesk.engine.model.settings import FILE
 from driftdesk.engine.model.urls import without_passwords
 from driftdesk.engine.ops.blocked import noting_blockage
 from driftdesk.engine.ops.inbox import InboxFile, files_in, stamp_of
+from driftdesk.engine.ops.monitor import Polling
 from driftdesk.engine.ops.overdue import run_due_tasks
 from driftdesk.engine.ops.run import run_load
 from driftdesk.engine.ops.unloaded import remember
@@ -101,6 +102,7 @@ class _Watcher:
     """By source and glob, why a store could not be listed."""
     told: set[tuple[str, str]] = field(default_factory=set)
     """The outages that have been reported."""
+    tables: Polling = field(default_factory=Polling)
     last_due_run: tuple[str, float] = ("", float("-inf"))
 
     @property
@@ -128,6 +130,7 @@ class _Watcher:
             key = each.source, each.file.name
             if key in self.waiting and (self._has_failed(key) or _keeps_its_place(each)):
                 blocked.add(each.source)
+        yield from self.tables.turn(self.store, self.stopping)
         marker, at = self.last_due_run
         if marker != self.store.warehouse.marker() or time.monotonic() - at >= _DUE_TASKS_EVERY:
             self.last_due_run = self.store.warehouse.marker(), time.monotonic()

@@ -64,7 +64,7 @@ def whole_record(
         source=batch.source,
         status="held",
         rows=rows,
-        findings=_combined(diagnosed, violations, contract, read=rows.read, halted=halted),
+        findings=combine_findings(diagnosed, violations, contract, read=rows.read, halted=halted),
         violations=violations,
         metrics=diagnosis.metrics,
         file=batch.name,
@@ -134,7 +134,7 @@ def _following(
     violations, read = record.report.violations, record.report.rows.read
 
     def combined(diagnosed: list[Finding]) -> list[Finding]:
-        return _combined(diagnosed, violations, contract, read=read, halted=halted)
+        return combine_findings(diagnosed, violations, contract, read=read, halted=halted)
 
     had_rows = {finding.cause for finding in before.report.findings if finding.quarantined}
     has_rows = {finding.cause for finding in combined(record.diagnosed) if finding.quarantined}
@@ -206,7 +206,7 @@ def _implausible(batch: Batch, observed: Observed, read: int) -> Iterator[Findin
         )
 
 
-def _combined(
+def combine_findings(
     diagnosed: Sequence[Finding],
     violations: Sequence[Violation],
     contract: Contract,

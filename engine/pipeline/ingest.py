@@ -11,10 +11,15 @@ from driftdesk.engine.gate.run import Gate
 from driftdesk.engine.inputs import controls
 from driftdesk.engine.inputs.names import time_in_path
 from driftdesk.engine.inputs.protocol import Delivery
-from driftdesk.engine.ledger import batches, contracts, cursors, repairs
+from driftdesk.engine.ledger import batches, contracts, cursors, monitors, repairs
 from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.ledger.store import Store
-from driftdesk.engine.model.errors import ConcurrentChange, InputError, WorkspaceBusy
+from driftdesk.engine.model.errors import (
+    ConcurrentChange,
+    DriftdeskError,
+    InputError,
+    WorkspaceBusy,
+)
 from driftdesk.engine.model.report import LIVE, Report
 from driftdesk.engine.pipeline import identity, versions
 from driftdesk.engine.pipeline.analyse import Validated, analyse, newest_event
@@ -90,6 +95,11 @@ def _load(store: Store, batch: Batch, received: Received, arrival: Arrival) -> R
 
 def _plan(store: Store, db: sql.Connection, batch: Batch, arrival: Arrival) -> _Plan | Report:
     """A Report where the delivery came before, and is skipped."""
+    if monitors.exists(db, batch.source):
+        raise DriftdeskError(
+            f"{batch.source} is monitored, so its own loader fills it. Run `driftdesk monitor"
+            f" {batch.source}`, or load this under another source."
+        )
     document = store.contracts.load(batch.source)
     replaces = identity.replaced(store, db, batch, document.contract, arrival.replaces)
     if skipped := identity.skipped(db, batch, document.contract, replaces):

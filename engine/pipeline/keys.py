@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.gate.compile import reason, value_columns
 from driftdesk.engine.gate.keys import in_repeated_hour, is_empty, key_text, value_of
-from driftdesk.engine.ledger import batches, contracts, moves
+from driftdesk.engine.ledger import batches, contracts, monitors, moves
 from driftdesk.engine.model.report import Finding
 from driftdesk.engine.pipeline.analyse import Validated
 from driftdesk.engine.pipeline.key_findings import key_findings
@@ -112,7 +112,7 @@ def landed_collisions(db: sql.Connection, source: str, *, under_key: bool = Fals
     `under_key` counts only the keys of batches that were loaded since, which none should repeat.
     """
     versions = contracts.models(db, source)
-    if not (contract := versions[max(versions)]).key:
+    if not (contract := versions[max(versions)]).key or monitors.exists(db, source):
         return 0
     columns, own = named_columns(*versions.values()), (contract.key, contract.key_scope)
     others = [commit for commit, each in versions.items() if (each.key, each.key_scope) != own]

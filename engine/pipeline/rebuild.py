@@ -13,10 +13,10 @@ from driftdesk.engine.gate.keys import key_hash
 from driftdesk.engine.gate.recipe import Recipe
 from driftdesk.engine.gate.run import validate
 from driftdesk.engine.inputs.archive import hash_of
-from driftdesk.engine.ledger import batches, commits, contracts, moves, recipes
+from driftdesk.engine.ledger import batches, commits, contracts, monitors, moves, recipes
 from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.ledger.store import Store
-from driftdesk.engine.model.errors import DriftdeskError
+from driftdesk.engine.model.errors import DriftdeskError, NotCopied
 from driftdesk.engine.model.values import Value
 from driftdesk.engine.system import sql
 from driftdesk.engine.system.files import replacing
@@ -90,6 +90,8 @@ def plan_rebuild(
         raise DriftdeskError(
             f"{source} had no table yet at that point. See `driftdesk log {source}`."
         )
+    if monitors.exists(db, source):
+        raise NotCopied(source)
     found = []
     for batch in batches.find(db, source=source):
         states = moves.states(db, batch.batch, commit)

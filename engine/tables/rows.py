@@ -1,8 +1,9 @@
 """Finding a source's tables, and taking rows out of them on the record."""
 
-from driftdesk.engine.ledger import left_quarantine, moves, parquet_files
+from driftdesk.engine.ledger import left_quarantine, monitors, moves, parquet_files
 from driftdesk.engine.ledger.commits import Commit
 from driftdesk.engine.system import sql
+from driftdesk.engine.tables.monitored import MonitoredTables
 from driftdesk.engine.tables.parquet import ParquetTables
 from driftdesk.engine.tables.protocol import Tables
 from driftdesk.engine.tables.warehouse import WarehouseTables, of_batch
@@ -12,6 +13,8 @@ EXAMPLES = 3
 
 
 def tables_of(db: sql.Connection, source: str) -> Tables:
+    if monitors.exists(db, source):
+        return MonitoredTables(db, source)
     return (ParquetTables if parquet_files.find(db, source) else WarehouseTables)(db, source)
 
 

@@ -18,7 +18,7 @@ from driftdesk.engine.triage.outcome import confirm
 from driftdesk.engine.triage.plan import Plan
 from driftdesk.engine.triage.revalidate import carry_out, validate_again
 
-_PLANNED: dict[type, Callable[[Store, sql.Connection, Any], Plan]] = {
+PLANNED: dict[type, Callable[[Store, sql.Connection, Any], Plan]] = {
     actions.Accept: accept.plan_accept,
     actions.EditContract: edit.plan_edit,
     actions.RepairRows: repair.plan_repair,
@@ -43,21 +43,17 @@ def perform(
     on_progress: Progress | None = None,
 ) -> Outcome:
     """With a preview's `token`, refuse if the result would no longer be the same."""
-    needs_reason = isinstance(action, actions.Discard | actions.Retract) and not dry_run
-    if needs_reason and not (author.why or "").strip():
-        raise DriftdeskError("Say why, for the audit log: these rows will not be in landing.")
-    dismissing = isinstance(action, actions.Respond) and action.response == "dismissed"
-    if dismissing and not (dry_run or (author.why or "").strip()):
-        raise DriftdeskError("Say why, for the audit log: the rows stay as they are.")
+    if not dry_run:
+        refuse_without_reason(action, author)
 
     def attempt() -> Outcome:
         with store.session() as db:
-            if planner := _PLANNED.get(type(action)):
+            if planner := PLANNED.get(type(action)):
                 with store.reading(db):
                     plan = planner(store, db, action)
                 validated = validate_again(store, db, plan, on_progress)
             with store.writing(db, dry_run=dry_run):
-                source, immediate = _source_of(store, db, action), _IMMEDIATE.get(type(action))
+                source, immediate = source_of(store, db, action), _IMMEDIATE.get(type(action))
                 if not immediate:
                     versions.current(store, db, source, author)
                 commit = commits.begin(db, source, author)
@@ -75,7 +71,16 @@ def perform(
     return retrying(attempt)
 
 
-def _source_of(store: Store, db: sql.Connection, action: Action) -> str:
+def refuse_without_reason(action: Action, author: Author) -> None:
+    if (author.why or "").strip():
+        return
+    if isinstance(action, actions.Discard | actions.Retract):
+        raise DriftdeskError("Say why, for the audit log: these rows will not be in landing.")
+    if isinstance(action, actions.Respond) and action.response == "dismissed":
+        raise DriftdeskError("Say why, for the audit log: the rows stay as they are.")
+
+
+def source_of(store: Store, db: sql.Connection, action: Action) -> str:
     match action:
         case actions.Retract():
             return batches.get(db, action.batch).source

@@ -70,7 +70,9 @@ def add_replay(
         named = [batches.get(db, selection.batch).batch] if selection.batch else []
         chosen = batches.find(db, status=LIVE, batch=[*named, *quarantined])
     else:
-        chosen = batches.waiting(db, source)
+        # A monitored batch keeps rows that have landed and break a rule, and does not count them.
+        waiting = [batch.batch for batch in batches.waiting(db, source)]
+        chosen = batches.find(db, batch=[*waiting, *quarantined])
     planned = {target.batch.batch for target in plan.targets}
     for batch in (batch for batch in chosen if batch.batch not in planned):
         add_waiting(store, db, plan, batch, quarantined.get(batch.batch, moves.NO_ROWS))

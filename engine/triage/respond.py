@@ -43,7 +43,7 @@ def _dismiss(commit: Commit, incident: Incident) -> Outcome:
         raise DriftdeskError(
             f"{name} holds {listed(incident.held)}. Fix, accept or discard what is held first."
         )
-    if incident.finding.kind in ("overdue", "unloaded_file"):
+    if incident.finding.kind in ("overdue", "unloaded_file", "unreadable_table"):
         raise DriftdeskError(f"{name} would open again at once, as its cause lasts. Snooze it.")
     findings.dismiss(commit, incident.batches, incident.finding)
     incidents.note(commit, name, "dismissed")

@@ -36,6 +36,8 @@ from driftdesk.engine.triage.outcome import close, consumers_of
 from driftdesk.engine.triage.recipes import Today, carried_forward
 
 _INSTEAD = {
+    "monitor": "It only recorded what the table has.",
+    "sql": "It only saved SQL. Once that has run, undo the commit that records it.",
     "contract": "It was made in the file, so change the file back.",
     "undo": "Do the original again instead.",
 }
@@ -69,7 +71,7 @@ def undo(store: Store, commit: Commit, action: Undo) -> Outcome:
     if collisions is not None and landed_collisions(db, commit.source) > collisions:
         raise _refusal(entry, "rows that landed since have taken its keys. Retract those first.")
     repairs.stop(commit, made_in=entry.commit)
-    restored = _restore_contract(store, commit, entry, document)
+    restored = restore_contract(store, commit, entry, document)
     diff = editing.shown_diff(document, restored, store.contracts.path(commit.source).name)
     return close(
         commit,
@@ -153,9 +155,7 @@ def _refuse_if_inexact(
                 )
 
 
-def _restore_contract(
-    store: Store, commit: Commit, entry: LogEntry, document: Document
-) -> Document:
+def restore_contract(store: Store, commit: Commit, entry: LogEntry, document: Document) -> Document:
     history = contracts.versions(commit.db, commit.source)
     index = next((i for i, version in enumerate(history) if version.commit == entry.commit), None)
     if index is None:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from driftdesk.engine.contract.load import read_text
-from driftdesk.engine.ledger import findings
+from driftdesk.engine.ledger import findings, monitors
 from driftdesk.engine.ledger.commits import Author
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.actions import Replay, Selection
@@ -50,6 +50,8 @@ def _references_to(store: Store, arrived: str) -> Iterator[tuple[str, str]]:
 
 def _waiting_batches(store: Store, source: str, check: str) -> list[str]:
     with store.query() as db:
+        if monitors.exists(db, source):
+            return []  # Its rows are moved only when a person asks.
         entries = [each for each in findings.of_source(db, source) if each.cause.check == check]
     waiting = (e for e in entries if e.status == "held" or (e.status == "landed" and e.quarantined))
     return sorted({each.batch for each in waiting})

@@ -12,9 +12,11 @@ from driftdesk.engine.model.actions import Outcome
 from driftdesk.engine.model.diff import LandedDiff, RowChange
 from driftdesk.engine.model.errors import ContractError
 from driftdesk.engine.model.fixes import Fix, Repair
-from driftdesk.engine.model.report import Example, Finding, Report, Violation
+from driftdesk.engine.model.report import REJECTED, Example, Finding, Report, Violation
 from driftdesk.engine.model.sentence import MASK, Datum, UntypedText, masked
 from driftdesk.engine.system import sql
+
+_HIDDEN_SQL = "-- Not shown, as it can hold the values of sensitive fields."
 
 
 def is_sensitive(name: str | None, sensitive: Set[str]) -> bool:
@@ -39,7 +41,8 @@ def sensitive_fields(store: Store, source: str, db: sql.Connection | None = None
     # A new field that comes just as a sensitive one goes may be that one, though nothing shows it.
     lacking = {e.batch for e in related if e.cause.kind in ("missing_field", "null_rate")}
     moved += [e for e in entries if e.cause.kind == "new_field" and e.batch in lacking]
-    return sensitive.union(*(each.cause.fields for each in moved))
+    # A team's own words about a row can quote any of its values.
+    return sensitive.union(*(each.cause.fields for each in moved), [REJECTED] * bool(sensitive))
 
 
 def _declared(store: Store, db: sql.Connection, source: str) -> set[str]:
@@ -120,6 +123,7 @@ def mask_outcome(outcome: Outcome, sensitive: Set[str]) -> Outcome:
         summary=mask_text(outcome.summary, sensitive),
         repairs=[mask_text(each, sensitive) for each in outcome.repairs],
         landed_diff=mask_diff(outcome.landed_diff, sensitive),
+        sql=_HIDDEN_SQL if outcome.sql and sensitive else outcome.sql,
     )
 
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Set
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from driftdesk.engine.model.actions import Selection
 from driftdesk.engine.model.report import CHECK_RULE, State
 from driftdesk.engine.model.sentence import MASK
 from driftdesk.engine.model.values import Value
+from driftdesk.engine.monitor.audit import landed_now
 from driftdesk.engine.system import sql
 from driftdesk.engine.tables.rows import quarantine
 from driftdesk.engine.tables.selection import condition
@@ -158,7 +160,7 @@ def archived(
     store: Store, name: str, state: State, offset: int, limit: int, search: str | None = None
 ) -> Page:
     """A batch's rows in any state, read again from its file. Those that break a rule lead."""
-    with store.session() as db:
+    with store.session() as db, ExitStack() as stack:
         with store.reading(db):
             batch = batches.get(db, name)
             sensitive = sensitive_fields(store, batch.source, db)
@@ -166,7 +168,11 @@ def archived(
             stored = reports.record(db, batch)
             contract = contracts.by_hash(db, stored.contract)
         gate = Gate(contract, list(stored.repairs.values()), store.settings.limits)
-        parts, broken = store.unchecked_parts(batch), {}
+        if batch.observed:
+            parts, rows = stack.enter_context(landed_now(store, db, batch, contract, state))
+        else:
+            parts = store.unchecked_parts(batch)
+        broken = {}
         if any(finding.kind == "broken_rule" for finding in stored.report.findings):
             broken = _broken_rules(db, gate, parts, rows)
             at_fault = np.isin(rows, moves.union(broken.values()))

@@ -26,8 +26,9 @@ from driftdesk.engine.views.consumers import with_consumers
 from driftdesk.engine.views.masking import mask_incident, sensitive_fields
 from driftdesk.engine.views.publications import publications_in
 
-Health: TypeAlias = Literal["broken", "held", "overdue", "warn", "ok", "new"]
-HEALTHS: tuple[Health, ...] = ("broken", "held", "overdue", "warn", "ok", "new")
+Health: TypeAlias = Literal["broken", "held", "critical", "overdue", "warn", "ok", "new"]
+HEALTHS: tuple[Health, ...] = ("broken", "held", "critical", "overdue", "warn", "ok", "new")
+_STUCK = ("unloaded_file", "unreadable_table")
 
 
 class SourceStatus(Value):
@@ -130,12 +131,11 @@ def _status(
             facts |= {"cadence_seconds": cadence.every.total_seconds()}
             facts |= {"overdue_at": due, "overdue": now > due}
     # Such as a file in the inbox that cannot be read, for which no batch is held.
-    stuck = any(
-        each.severity == "critical" and each.finding.kind == "unloaded_file" for each in unresolved
-    )
+    stuck = any(each.severity == "critical" and each.finding.kind in _STUCK for each in unresolved)
     signs = (
         problem or stuck,
         facts.get("held_batches"),
+        any(each.severity == "critical" and each.batch for each in unresolved),  # And has landed.
         facts.get("overdue"),
         unresolved,
         totals,

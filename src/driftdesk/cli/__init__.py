@@ -21,6 +21,7 @@ from driftdesk.cli import (
     inspect,
     lab,
     load,
+    monitor,
     triage,
     unattended,
 )
@@ -28,7 +29,7 @@ from driftdesk.cli.options import Sections
 
 SECTIONS = {
     "Start": [console.tui, console.demo, load.init, load.infer],
-    "Load": [load.ingest, load.check],
+    "Load": [load.ingest, load.check, monitor.monitor],
     "Look": [inspect.status, inspect.report, inspect.quarantine, inspect.log, inspect.sql],
     "Change the contract": [edit.approve, edit.edit, contract.contract],
     "Mend rows": [

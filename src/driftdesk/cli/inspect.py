@@ -90,7 +90,8 @@ def status(sources: tuple[str, ...], prometheus: str | None, folder: Path, as_js
             say(state("warn", 9), f" Undelivered alerts: {undelivered:,}. See `driftdesk alerts`.")
     if any(each.problem for each in found):
         return 2
-    return int(any(each.held_batches or each.overdue or each.blocked for each in found))
+    critical = any(each.health == "critical" for each in found)
+    return int(critical or any(s.held_batches or s.overdue or s.blocked for s in found))
 
 
 @click.command(

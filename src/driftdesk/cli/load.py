@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from driftdesk.cli import options
+from driftdesk.cli.monitor import infer_tables, next_command, table_samples
 from driftdesk.cli.options import examples, open_workspace
 
 if TYPE_CHECKING:
@@ -55,17 +56,26 @@ def init(folder: Path, dry_run: bool) -> None:
     say(f"{workspace.path} is a workspace. Next: driftdesk infer SOURCE FILE...")
 
 
-@click.command(epilog=examples("infer orders samples/*.csv", "infer orders new.jsonl --dry-run"))
-@click.argument("source")
+@click.command(
+    epilog=examples(
+        "infer orders samples/*.csv",
+        "infer orders new.jsonl --dry-run",
+        "infer --from shop.duckdb --schema shop",
+    )
+)
+@click.argument("source", required=False)
 @_files
+@click.option("--schema", help="With --from and no SOURCE: draft the tables of this schema only.")
 @click.option("--encoding", metavar="NAME", help="The encoding of CSV that is not UTF-8.")
 @click.option("--records", metavar="PATH", help="Where the records are inside a JSON document.")
 @click.option("--sheet", metavar="NAME", help="The worksheet to read.")
 @click.option("--force", is_flag=True, help="Replace the source's contract.")
 @options.dry_run
 @options.workspace
-def infer(source: str, files: tuple[str, ...], force: bool, dry_run: bool, **given: Any) -> None:
-    """Draft contracts/SOURCE.yaml from sample files.
+def infer(
+    source: str | None, files: tuple[str, ...], force: bool, dry_run: bool, **given: Any
+) -> int:
+    """Draft contracts/SOURCE.yaml from sample files, or one for each table of a database.
 
     The samples also stand in for history until the source has its own. A few weeks of ordinary
     batches give the best draft.
@@ -77,12 +87,19 @@ def infer(source: str, files: tuple[str, ...], force: bool, dry_run: bool, **giv
     from driftdesk.engine.views import lookup
     from driftdesk.text import plain
 
+    if not source and given["database"] and not (given["table"] or given["batch_by"]):
+        return infer_tables(given["database"], given["schema"], given["folder"], force, dry_run)
+    if not source or given["schema"]:
+        raise click.UsageError(
+            "Name a SOURCE with its samples, or only --from DB and any --schema."
+        )
+    samples = table_samples(_input(files, given))
     hints = {name: given[name] for name in ("encoding", "records", "sheet")}
     with TemporaryDirectory() as unused, progress("Reading samples") as advance:
         workspace = open_workspace(Path(unused) if dry_run else given["folder"], create=True)
         drafted = workspace.draft(
             source,
-            _input(files, given),
+            samples,
             hints,
             overwrite=force,
             dry_run=dry_run,
@@ -92,7 +109,7 @@ def infer(source: str, files: tuple[str, ...], force: bool, dry_run: bool, **giv
         click.echo(drafted.document.text, nl=False)
         for problem in drafted.problems:
             click.echo(plain(problem).plain, err=True)
-        return
+        return 0
     contract = drafted.document.contract
     facts = [
         counted(len(contract.fields), "field"),
@@ -110,7 +127,8 @@ def infer(source: str, files: tuple[str, ...], force: bool, dry_run: bool, **giv
         say((problem, "yellow"))
     if not drafted.problems:
         say("Every record of the samples passes the draft.")
-    say(f"Read it over, then: driftdesk ingest {source} FILE...")
+    say(f"Read it over, then: {next_command(source, samples)}")
+    return 0
 
 
 @click.command(

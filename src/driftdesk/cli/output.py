@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import cache
+from itertools import groupby
 
 from rich.console import Console
 from rich.text import Text
@@ -22,6 +23,7 @@ STYLES = {
     "overdue": "bold red",
     "warn": "yellow",
     "landed": "green",
+    "observed": "green",
     "ok": "green",
 }
 _MOST_BATCHES = 10
@@ -88,9 +90,11 @@ def print_report(report: Report, *, full: bool = False, hints: bool = True) -> N
     counts = "already delivered" if report.status == "skipped" else row_counts(report.rows)
     learning = "  (learning)" * (report.learning and report.status != "skipped")
     verb = {"landed": "would land", "held": "would be held"} if report.batch is None else {}
+    damaged = report.status == "observed" and any(f.holds for f in report.findings)
+    tone = "critical" if damaged else report.status
     say(
         (f"{report.batch or 'check'}  ", "bold"),
-        (verb.get(report.status, report.status), STYLES.get(report.status, "dim")),
+        (verb.get(report.status, report.status), STYLES.get(tone, "dim")),
         f"  {report.file + '  ' if report.file else ''}{counts}",
         (learning, "dim"),
     )
@@ -150,18 +154,31 @@ def print_diff(diff: str) -> None:
         say((line, {"+": "green", "-": "red"}.get(line[:1], "dim")))
 
 
+def print_sql(script: str, file: str | None) -> None:
+    """A terminal gets the first rows of each list. A pipe gets all of it."""
+    lines = script.splitlines()
+    for listed, run in groupby(lines, lambda line: line.startswith("  (") and "SELECT" not in line):
+        rows = list(run)
+        cut = listed and sys.stdout.isatty() and len(rows) > _MOST_BATCHES
+        for line in [*rows[:3], f"  ... and {len(rows) - 3:,} more rows"] if cut else rows:
+            say((line, "cyan"))
+    if file:
+        say("  ", state("saved", 9), file)
+
+
 def print_outcome(outcome: Outcome, *, dry_run: bool) -> None:
     print_diff(outcome.diff)
     shown = sorted(outcome.reports, key=lambda report: report.status != "held")[:_MOST_BATCHES]
     for report in (report for report in outcome.reports if report in shown):
-        alarming = [
-            f for f in report.findings if f.alarming and report.status in ("landed", "held")
-        ]
+        live = report.status in ("landed", "held", "observed")
+        alarming = [f for f in report.findings if f.alarming and live]
         print_report(report.but(findings=alarming, learning=False, landed_diff=None), hints=False)
     if more := len(outcome.reports) - len(shown):
         say((f"and {counted(more, 'more batch', 'more batches')}", "dim"))
     if outcome.landed_diff:
         print_landed_diff(outcome.landed_diff)
+    if outcome.sql and (dry_run or outcome.sql_file):
+        print_sql(outcome.sql, outcome.sql_file)
     for note in outcome.notes:
         say("  ", state("note", 9), note)
     if outcome.collisions:

@@ -57,7 +57,11 @@ def watch(once: bool, dry_run: bool, folder: Path, as_json: bool) -> int:
         for source, patterns in inboxes.items():
             shown = ", ".join(map(without_passwords, patterns))
             click.echo(printable(f"Watching {shown} for {source}."), err=True)
-    if not inboxes:
+        for source, each in workspace.settings.monitors.items():
+            click.echo(
+                printable(f"Polling {each.table} for {source}, every {each.every}."), err=True
+            )
+    if not (inboxes or workspace.settings.monitors):
         click.echo("driftdesk.toml has no [inboxes], so no files will be loaded.", err=True)
     for result in workspace.watch(lambda: bool(signals), once=once):
         if not isinstance(result, Report):

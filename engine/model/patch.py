@@ -1,0 +1,56 @@
+"""A change to a monitored source's own tables, row by row, so that it can be checked and undone."""
+
+import hashlib
+from typing import Self, TypeAlias
+
+from pydantic import Field
+
+from driftdesk.engine.model.diff import LandedDiff
+from driftdesk.engine.model.fixes import Repair
+from driftdesk.engine.model.sentence import Text
+from driftdesk.engine.model.values import Value
+
+Row: TypeAlias = list[str | None]
+
+
+class Step(Value):
+    """An update has rows `before` and `after`, a delete only the first, an insert the second."""
+
+    table: str
+    scope: str = "true"
+    """A condition that all of these rows meet, which spares the rest of the table."""
+    types: dict[str, str]
+    """The columns of each row, with their types in that database."""
+    before: list[Row] = Field(default=[])
+    after: list[Row] = Field(default=[])
+
+
+class Patch(Value):
+    action: str
+    """Its name in the audit log."""
+    summary: Text
+    steps: list[Step]
+    diff: LandedDiff = Field(default_factory=LandedDiff)
+    batches: list[str] = Field(default=[])
+    repairs: list[tuple[str, Repair]] = Field(default=[])
+    """Each with its batch."""
+    discarded: dict[str, int] = Field(default={})
+    """By batch."""
+    undoes: int | None = None
+    actor: str | None = None
+    why: str | None = None
+
+    @property
+    def id(self) -> str:
+        steps = "".join(step.model_dump_json() for step in self.steps)
+        return hashlib.sha256(steps.encode()).hexdigest()[:12]
+
+    def reversed(self) -> Self:
+        diff = self.diff
+        examples = [each.but(before=each.after, after=each.before) for each in diff.examples]
+        return self.but(
+            steps=[step.but(before=step.after, after=step.before) for step in self.steps[::-1]],
+            diff=diff.but(entered=diff.left, left=diff.entered, examples=examples),
+            repairs=[],
+            discarded={batch: -rows for batch, rows in self.discarded.items()},
+        )

@@ -1,0 +1,1 @@
+"""Watching the landing and quarantine tables that a team already has, in place."""

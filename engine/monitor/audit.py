@@ -1,0 +1,68 @@
+"""Looking at a monitored table as it is now, with nothing recorded."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from driftdesk.engine.contract.model import Contract
+from driftdesk.engine.gate.run import Part
+from driftdesk.engine.ledger import monitors, moves
+from driftdesk.engine.ledger.batches import Batch
+from driftdesk.engine.ledger.monitors import Progress, Slice
+from driftdesk.engine.ledger.store import Store
+from driftdesk.engine.model.errors import DriftdeskError
+from driftdesk.engine.model.report import State
+from driftdesk.engine.model.settings import Monitor
+from driftdesk.engine.model.wording import counted
+from driftdesk.engine.monitor.reading import read_batches
+from driftdesk.engine.monitor.source import settings_of, their_tables
+from driftdesk.engine.monitor.survey import survey
+from driftdesk.engine.system import sql
+
+
+def _known(
+    store: Store, db: sql.Connection, source: str
+) -> tuple[Monitor, dict[str | None, Slice]]:
+    with store.reading(db):
+        recorded, slices = monitors.every(db)[source][0], monitors.slices(db, source)
+    return settings_of(store, source, recorded) or recorded, slices
+
+
+def differences(store: Store, source: str) -> tuple[list[str], list[str]]:
+    """Problems and notes, from comparing the checksum of every batch with the ledger's."""
+    with store.session() as db:
+        monitor, known = _known(store, db, source)
+        try:
+            with their_tables(store, db, monitor) as theirs:
+                found = survey(theirs.landing, known, Progress(), full=True).found
+        except DriftdeskError as error:
+            return [str(error)], []
+    live = {value if monitor.batch_by else None: each for value, each in known.items() if each.rows}
+    problems = [
+        f"{each.batch} has changed in {monitor.table} since it was read. To see how:"
+        f" driftdesk monitor {source} --full"
+        for value, each in live.items()
+        if found.get(value) != (each.rows, each.checksum)
+    ]
+    notes = [f"Monitored, so compared with {monitor.table} and not rebuilt."]
+    if unread := len(found.keys() - live.keys()):
+        notes.append(f"Not read yet: {counted(unread, 'batch', 'batches')}.")
+    return problems, notes
+
+
+@contextmanager
+def landed_now(
+    store: Store, db: sql.Connection, batch: Batch, contract: Contract, state: State
+) -> Iterator[tuple[list[Part], moves.RowNumbers]]:
+    """A temporary file of the batch's rows, and their numbers. Only landed rows are there."""
+    monitor, known = _known(store, db, batch.source)
+    own = [v for v, each in known.items() if each.batch == batch.batch and each.rows]
+    with TemporaryDirectory(prefix="driftdesk-") as folder:
+        with their_tables(store, db, monitor) as theirs:
+            wanted = own if state == "landed" else []
+            found = read_batches(db, theirs.landing, contract, wanted, Path(folder)).values()
+        rows = sum(len(each.digests) for each in found)
+        yield [each.part for each in found], np.arange(1, rows + 1)

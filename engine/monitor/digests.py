@@ -1,0 +1,98 @@
+"""A short digest of each row, which tells what became of a batch's rows without a copy of them.
+
+A digest has 32 bits for the row's key, and 16 for all its values.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from driftdesk.engine.ledger import moves
+from driftdesk.engine.system import sql
+
+Digests: TypeAlias = NDArray[np.int64]
+"""In rising order."""
+
+_VALUE_BITS = 16
+
+
+def scheme(key: Sequence[str]) -> str:
+    """DuckDB's hash is quick, and is not promised to stay the same between its versions."""
+    return " ".join([duckdb.__version__, *key])
+
+
+def row_hash(types: Mapping[str, str]) -> str:
+    """DuckDB's SQL. A column that is added to the table leaves it as it is, while that is null."""
+
+    def cell(name: str) -> str:
+        value = sql.ident(name)
+        if types[name] == "numeric":  # The scale that it is read with depends on the other rows.
+            value = f"try_cast({value} AS DOUBLE)"
+        salted = f"hash(xor(hash({value}), hash({sql.literal(name)})))"
+        return f"if({sql.ident(name)} IS NULL, 0::UBIGINT, {salted})"
+
+    def combined(names: list[str]) -> str:
+        if not (half := len(names) // 2):
+            return cell(names[0])
+        return f"xor({combined(names[:half])}, {combined(names[half:])})"
+
+    return combined(list(types))
+
+
+def of_rows(db: sql.Connection, rows: str, types: Mapping[str, str], key: Sequence[str]) -> Digests:
+    identity = row_hash({name: types[name] for name in key or types})
+    digest = f"({identity} >> 32 << {_VALUE_BITS}) + {row_hash(types)} % {2**_VALUE_BITS}"
+    return moves.numbers(db, f"SELECT ({digest})::BIGINT FROM {rows}")
+
+
+def pack(digests: Digests) -> bytes:
+    """As gaps, byte by byte, so that their empty high bytes take no room."""
+    gaps = np.diff(digests, prepend=0).astype("<i8").view(np.uint8).reshape(-1, 8)
+    packed: bytes = pa.compress(gaps.T.tobytes(), "zstd", asbytes=True)
+    return len(digests).to_bytes(8, "little") + packed
+
+
+def unpack(packed: bytes) -> Digests:
+    count = int.from_bytes(packed[:8], "little")
+    planes = np.frombuffer(pa.decompress(packed[8:], 8 * count, "zstd"), np.uint8)
+    return np.cumsum(planes.reshape(8, count).T.copy().view("<i8").ravel())
+
+
+@dataclass(frozen=True)
+class Difference:
+    """What became of a batch's rows."""
+
+    lost: Digests
+    changed_from: Digests
+    changed_to: Digests
+    gained: Digests
+
+
+def compare(before: Digests, now: Digests, *, keyed: bool) -> Difference:
+    gone, came = before[~_paired(before, now)], now[~_paired(now, before)]
+    # With no key, a row that went and one that came are taken for one that changed.
+    old, new = (keys(each) if keyed else each * 0 for each in (gone, came))
+    was, became = _paired(old, new), _paired(new, old)
+    return Difference(gone[~was], gone[was], came[became], came[~became])
+
+
+def keys(digests: Digests) -> Digests:
+    return digests >> _VALUE_BITS
+
+
+def without(digests: Digests, others: Digests) -> Digests:
+    return digests[~_paired(digests, others)]
+
+
+def _paired(these: Digests, those: Digests) -> moves.Mask:
+    """Which of these have one of those, where each of those counts once."""
+    repeats = np.arange(len(these)) - np.searchsorted(these, these)
+    found: moves.Mask = repeats < np.searchsorted(those, these, "right") - np.searchsorted(
+        those, these
+    )
+    return found

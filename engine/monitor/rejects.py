@@ -1,0 +1,185 @@
+"""A team's own quarantine table: its records, its reasons, and the batch that each belongs to."""
+
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import duckdb
+import numpy as np
+
+from driftdesk.engine.contract.model import Contract
+from driftdesk.engine.gate.compile import REASONS, reason
+from driftdesk.engine.gate.recipe import Recipe
+from driftdesk.engine.gate.run import ROWS_PER_PART, Part, raw_records, validate
+from driftdesk.engine.ledger.monitors import Slice
+from driftdesk.engine.model.errors import InputError
+from driftdesk.engine.model.report import REJECTED
+from driftdesk.engine.model.settings import Limits
+from driftdesk.engine.model.wording import listed
+from driftdesk.engine.monitor.reading import (
+    TEXTS,
+    copied,
+    data_columns,
+    local_texts,
+    texts_of,
+    write_part,
+)
+from driftdesk.engine.monitor.table import Table
+from driftdesk.engine.system import sql
+
+RULE = "rejected"
+_REASON = re.compile(r"reason|error|violat|fail|message|cause|rule|problem", re.IGNORECASE)
+_PAYLOAD = re.compile(r"payload|record|raw|data|row|body|json", re.IGNORECASE)
+_UNQUOTED = re.compile(r"\w*int(eger)?$|numeric|decimal|double|float|real|bool", re.IGNORECASE)
+_TEXT = re.compile(r"json|text|varchar|character", re.IGNORECASE)
+
+
+@dataclass
+class Rejects:
+    table: Table
+    payload: str | None
+    """The column that holds each record as JSON. None where the table has the landing columns."""
+    rows: str
+    """A table of `line`, `digest`, `reason`, `batch` and `texts`."""
+    part: Part
+    limits: Limits
+    _validated: dict[str, str] = field(default_factory=dict)
+
+    def validated(self, db: sql.Connection, recipe: Recipe, digests: Sequence[int]) -> str:
+        """A relation of these records: the gate's columns, with `raw`, `payload` and `reasons`.
+
+        Their numbers are those of a second file in their batch. `reasons` has the team's and ours.
+        """
+        if (name := recipe.to_ledger()) not in self._validated:
+            gate, table = recipe.gate(self.limits), sql.unique_name("rejects")
+            result = validate(db, gate, [self.part], profiled=False).table
+            lines = np.array(sql.column(db, f"SELECT line FROM {self.rows} ORDER BY 1"), np.int64)
+            theirs = reason(REJECTED, RULE, "reason", sql.literal("was rejected by the loader"))
+            db.execute(
+                f"""CREATE TEMP TABLE {table} AS
+                SELECT v.* EXCLUDE (_row), digest, texts, r._raw AS raw, r._payload AS payload,
+                    list_append(coalesce(_reasons, []), {theirs})::{REASONS} AS reasons
+                FROM {result} v JOIN {raw_records(db, gate, [self.part], lines)} r USING (_row)
+                JOIN {self.rows} ON line = v._row"""
+            )
+            self._validated[name] = table
+        chosen = sql.unique_name("chosen")
+        db.execute(
+            f"""CREATE TEMP TABLE {chosen} AS SELECT * FROM {self._validated[name]} JOIN (
+                SELECT unnest($1::BIGINT[]) AS digest,
+                    generate_subscripts($1::BIGINT[], 1) + {ROWS_PER_PART} AS _row)
+                USING (digest)""",
+            [list(digests)],
+        )
+        return chosen
+
+    def by_batch(
+        self, db: sql.Connection, known: Mapping[str | None, Slice], values: Sequence[str | None]
+    ) -> dict[str | None, list[int]]:
+        """A record stays with its batch. A new one that names none goes to the last of `values`."""
+        found = dict(sql.rows(db, f"SELECT digest, batch FROM {self.rows} ORDER BY line"))
+        placed: dict[str | None, list[int]] = {value: [] for value in values}
+        for value, slice in known.items():
+            placed[value] = [digest for digest in slice.rejects if digest in found]
+        taken = {digest for digests in placed.values() for digest in digests}
+        for digest, value in found.items():
+            if digest not in taken:
+                placed[value if value is not None and value in placed else values[-1]].append(
+                    digest
+                )
+        return placed
+
+
+def read_rejects(
+    db: sql.Connection,
+    landing: Table,
+    table: Table,
+    contract: Contract,
+    limits: Limits,
+    folder: Path,
+) -> Rejects:
+    shared = [name for name in table.types if landing.column(name)]
+    payload = _payload_column(landing, table, shared)
+    reasons = [n for n in table.types if _REASON.search(n) and n not in (*shared, payload)]
+    every = copied(db, table, f"SELECT *, {texts_of(table)} AS {TEXTS} FROM {table.relation}")
+    texts = local_texts(table)
+    if payload:
+        path = _write_lines(db, every, payload, folder)
+    else:
+        wanted = {name.lower() for name in data_columns(landing, contract)}
+        columns = [name for name in shared if name.lower() in wanted] or shared
+        cells = ", ".join(_as_spelt(landing, table, name) for name in columns)
+        path = write_part(db, f"(SELECT {cells} FROM {every})", columns, folder)
+    said = ", ".join(["NULL", *(f"{sql.ident(name)}::VARCHAR" for name in reasons)])
+    rows = sql.unique_name("rejects")
+    db.execute(
+        f"""CREATE TEMP TABLE {rows} AS SELECT line, reason, NULL::VARCHAR AS batch, texts,
+            (md5_number_lower(named || row_number() OVER (PARTITION BY named)) >> 1)::BIGINT
+                AS digest
+        FROM (SELECT rowid + {2 if payload else 1} AS line, {texts} AS texts,
+            concat_ws(chr(31), {texts}) AS named,
+            coalesce(nullif(concat_ws('; ', {said}), ''), 'none given') AS reason FROM {every})"""
+    )
+    _find_batches(db, landing, table, payload, every, rows)
+    return Rejects(table, payload, rows, Part(path, path.name), limits)
+
+
+def _as_spelt(landing: Table, table: Table, name: str) -> str:
+    """A quarantine table keeps numbers as text, so that it can hold those that are none."""
+    column, kind = sql.ident(name), landing.types[landing.column(name) or name]
+    if not (_UNQUOTED.match(kind) and re.match("text|varchar|char", table.types[name], re.I)):
+        return column
+    plain = rf"regexp_full_match({column}, '-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?|true|false')"
+    return f"CASE WHEN {plain} THEN {column}::JSON ELSE to_json({column}) END AS {column}"
+
+
+def _payload_column(landing: Table, table: Table, shared: list[str]) -> str | None:
+    if 2 * len(set(table.data_columns()) & set(shared)) > len(landing.data_columns()):
+        return None
+    others = [
+        name
+        for name, kind in table.types.items()
+        if name not in shared and _TEXT.match(kind) and not _REASON.search(name)
+    ]
+    ranked = sorted(others, key=lambda name: "json" not in table.types[name].lower())
+    for name in [*filter(_PAYLOAD.search, ranked), *ranked]:
+        if _PAYLOAD.search(name) or "json" in table.types[name].lower():
+            return name
+    raise InputError(
+        f"{table.name} has neither the columns of {landing.name} nor a JSON column such as"
+        f" `payload`. It has {listed(list(table.types), 8)}. Name another --quarantine-table."
+    )
+
+
+def _write_lines(db: sql.Connection, rows: str, payload: str, folder: Path) -> Path:
+    """An empty record leads, so that the file reads as JSON Lines whatever the first one is."""
+    path = folder / f"{sql.unique_name('rejects')}.jsonl"
+    texts = sql.column(db, f"SELECT {sql.ident(payload)}::VARCHAR FROM {rows}")
+    lines = (re.sub(r"[\r\n]", " ", (text or "").strip("\x1a \t\r\n") or "null") for text in texts)
+    path.write_text("".join(f"{line}\n" for line in ["{}", *lines]), encoding="utf-8")
+    return path
+
+
+def _find_batches(
+    db: sql.Connection, landing: Table, table: Table, payload: str | None, every: str, rows: str
+) -> None:
+    """By the batch expression, where a record has the columns that it reads."""
+    kinds = {"date": "DATE", "timestamp with time zone": "TIMESTAMPTZ", "timestamp": "TIMESTAMP"}
+
+    def cell(name: str, kind: str) -> str:
+        path = sql.literal("/" + name.replace("~", "~0").replace("/", "~1"))
+        text = f"try({sql.ident(payload)}::VARCHAR ->> {path})" if payload else "NULL"
+        text = f"{sql.ident(own)}::VARCHAR" if (own := table.column(name)) else text
+        typed = kinds.get(kind.lower().removesuffix(" without time zone"), "VARCHAR")
+        return f"try_cast({text} AS {typed}) AS {sql.ident(name)}"
+
+    cells = ", ".join(cell(name, kind) for name, kind in landing.types.items())
+    with suppress(duckdb.BinderException):  # It reads a column of another type.
+        db.execute(
+            f"""UPDATE {rows} SET batch = _dd_batch FROM (
+                SELECT _dd_line, try({landing.batch})::VARCHAR AS _dd_batch
+                FROM (SELECT rowid + {2 if payload else 1} AS _dd_line, {cells} FROM {every}))
+            WHERE line = _dd_line"""
+        )

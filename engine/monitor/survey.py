@@ -1,0 +1,132 @@
+"""Finding which batches of a table are new or have changed, while reading as little as possible.
+
+The database is asked what has been written since the last look, and only the batches there get a
+checksum. Where its answer leaves doubt, or the rows do not add up, every batch does.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from driftdesk.engine.inputs.database import MOST_BATCHES
+from driftdesk.engine.inputs.tables import Database
+from driftdesk.engine.ledger.monitors import Activity, Progress, Slice
+from driftdesk.engine.model.errors import InputError
+from driftdesk.engine.monitor.digests import row_hash
+from driftdesk.engine.monitor.table import Table
+from driftdesk.engine.system import postgres, sql
+
+# Postgres can be some seconds late in counting writes, so a small table is always compared whole.
+_SMALL_BYTES = 32 * 2**20
+
+
+@dataclass(frozen=True)
+class Survey:
+    found: dict[str | None, tuple[int, str]]
+    """The rows and the checksum of each batch that was compared, in the order of their values."""
+    complete: bool
+    """Whether that was every batch, so that any other has gone."""
+    activity: Activity
+    rows: int
+
+
+def stamp_of(database: Database, location: str) -> str:
+    """The same for as long as nothing is written to the database."""
+    if postgres.is_postgres(location):
+        return str(database.rows("SELECT pg_current_snapshot()::TEXT")[0][0])
+    files = [path.stat() for end in ("", ".wal") if (path := Path(location + end)).exists()]
+    return " ".join(f"{each.st_ino}:{each.st_size}:{each.st_mtime_ns}" for each in files)
+
+
+def survey(
+    table: Table, known: Mapping[str | None, Slice], progress: Progress, *, full: bool
+) -> Survey:
+    activity, written = Activity(), None
+    if table.stored:
+        activity, written = (_in_postgres if table.in_postgres else _in_duckdb)(table, progress)
+    if written and not full:
+        if written == "false":
+            found = {}
+        elif table.batch_by:
+            found = _checksums(table, written)
+        else:
+            return _whole(table, activity)
+        rows = sum(count for count, _ in found.values())
+        rows += sum(each.rows for value, each in known.items() if value not in found)
+        if activity.tally - rows == progress.activity.tally - progress.rows:
+            return Survey(found, False, activity, rows)
+    return _whole(table, activity)
+
+
+def checksum_of(table: Table) -> str:
+    """Of a table that is one batch."""
+    return repr(_checksums(table, "true"))
+
+
+def _whole(table: Table, activity: Activity) -> Survey:
+    found = _checksums(table, "true")
+    return Survey(found, True, activity, sum(count for count, _ in found.values()))
+
+
+def _checksums(table: Table, where: str) -> dict[str | None, tuple[int, str]]:
+    each = row_hash(table.types)
+    if table.in_postgres:
+        # Any write gives a row a new xmin, which is far quicker to read than its values.
+        text = "_dd_row.xmin::TEXT" if table.stored else "_dd_row::TEXT"
+        each = f"hashtextextended({text}, 0)"
+    found = table.database.rows(
+        f"""SELECT CAST(batch AS TEXT) AS value, count(*), CAST(sum(each) AS TEXT) FROM (
+            SELECT {table.batch} AS batch, {each} AS each
+            FROM {table.relation} _dd_row WHERE {where}) q
+        GROUP BY batch ORDER BY batch NULLS FIRST LIMIT {MOST_BATCHES + 1}"""
+    )
+    if len(found) > MOST_BATCHES:
+        raise InputError(
+            f"{table.batch_by} has over {MOST_BATCHES:,} values. Batch by day, or by load."
+        )
+    return {value: (rows, checksum) for value, rows, checksum in found}
+
+
+def _in_duckdb(table: Table, progress: Progress) -> tuple[Activity, str | None]:
+    """A row group that is written to moves within the file. Deletes show in the count."""
+    groups = table.database.rows(
+        f"""SELECT sum(count) FILTER (column_id = 0 AND column_path = '[0]'),
+            bit_xor(hash(column_name, column_path, segment_id, count, compression, stats, block_id,
+                block_offset)),
+            bool_or(has_updates OR NOT persistent)
+        FROM pragma_storage_info({sql.literal(table.relation)})
+        GROUP BY row_group_id ORDER BY row_group_id"""
+    )
+    # What is still only in the write-ahead log has no place in the file yet.
+    marks = ["" if logged else f"{rows} {place:x}" for rows, place, logged in groups]
+    [(tally,)] = table.database.rows(f"SELECT count(*) FROM {table.relation}")
+    activity, first = Activity(marks=marks, tally=tally), 0
+    for mark, before in zip(marks, [*progress.activity.marks, *[""] * len(marks)], strict=False):
+        if not mark or mark != before:
+            if not first or table.column("rowid"):
+                return activity, None
+            touched = table.database.rows(
+                f"""SELECT DISTINCT CAST({table.batch} AS TEXT) FROM {table.relation}
+                WHERE rowid >= {first} LIMIT {MOST_BATCHES + 1}"""
+            )
+            return activity, table.holding([value for (value,) in touched])
+        first += int(mark.split()[0].replace("None", "0"))
+    return activity, "false"
+
+
+def _in_postgres(table: Table, progress: Progress) -> tuple[Activity, str | None]:
+    """Its statistics count each table's updates, deletes and inserts, though not on a standby."""
+    own = f"{sql.literal(table.relation)}::regclass"
+    [(mark, tally, size, counting)] = table.database.rows(
+        f"""SELECT concat_ws(' ', sum(pg_relation_filenode(t)::BIGINT),
+                sum(pg_stat_get_tuples_updated(t)), sum(pg_stat_get_tuples_deleted(t))),
+            sum(pg_stat_get_tuples_inserted(t)), sum(pg_relation_size(t)),
+            current_setting('track_counts')::BOOLEAN AND NOT pg_is_in_recovery()
+        FROM (SELECT {own} UNION SELECT relid FROM pg_partition_tree({own})) parts(t)"""
+    )
+    activity = Activity(marks=[mark], tally=int(tally))
+    if not counting or size < _SMALL_BYTES or activity.marks != progress.activity.marks:
+        return activity, None
+    if progress.highest is None:
+        return activity, None
+    return activity, f"{table.batch} >= {sql.literal(progress.highest)} OR {table.batch} IS NULL"

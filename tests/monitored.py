@@ -1,0 +1,240 @@
+"""What must hold of a monitored table in any database. A `shop` fixture says which."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from driftdesk import DriftdeskError, Workspace
+from support import query, run
+
+TABLES = """CREATE TABLE orders (id BIGINT, amount BIGINT, currency TEXT, note TEXT, load_id TEXT);
+    CREATE TABLE rejects (id INT, amount TEXT, currency TEXT, note TEXT, load_id TEXT, error TEXT);
+    CREATE TABLE letters (payload JSON, reason TEXT)"""
+
+
+def load(shop, number, rows=20, amount="500 + n * 37 % 900"):
+    """Ids start at a hundred times the load's number."""
+    shop.execute(
+        f"""INSERT INTO orders SELECT n, {amount}, CASE n % 2 WHEN 0 THEN 'EUR' ELSE 'USD' END,
+        'n' || n, 'load-{number:02}'
+        FROM generate_series({number * 1000}, {number * 1000 + rows - 1}) s(n)"""
+    )
+
+
+def start(workspace, shop, loads=2, **options):
+    shop.execute(TABLES)
+    for number in range(1, loads + 1):
+        load(shop, number)
+    return workspace.monitor("orders", shop.url, table="orders", batch_by="load_id", **options)
+
+
+def kinds(workspace):
+    return sorted(each.finding.kind for each in workspace.incidents())
+
+
+def everything(shop):
+    casts = {"orders": "*", "rejects": "*", "letters": "CAST(payload AS TEXT), reason"}
+    return [sorted(shop.execute(f"SELECT {c} FROM {t}"), key=repr) for t, c in casts.items()]
+
+
+def test_only_new_batches_are_read_and_rows_that_break_a_rule_have_landed(workspace, shop):
+    first = start(workspace, shop)
+    assert [(r.status, r.file, r.rows.landed) for r in first] == [
+        ("observed", "orders load-01", 20),
+        ("observed", "orders load-02", 20),
+    ]
+    assert workspace.monitor("orders") == []
+    load(shop, 3)
+    shop.execute("UPDATE orders SET currency = 'CAD' WHERE id = 3001")
+    shop.execute("INSERT INTO orders VALUES (1000, 5, 'EUR', 'again', 'load-03')")
+    [report] = workspace.monitor("orders")
+    assert (report.rows.read, report.rows.landed, report.rows.quarantined) == (21, 21, 0)
+    assert kinds(workspace) == ["duplicates", "new_value"]
+    assert all("have already landed in orders" in f.action for f in report.findings if f.alarming)
+    kept = {r.cells["id"]: r.reasons[0].message for r in workspace.quarantine("orders")}
+    assert kept.keys() == {"1000", "3001"} and all("already landed" in m for m in kept.values())
+    assert not (workspace.path / "raw").exists()
+
+    before = everything(shop)
+    approved = workspace.edit("orders", approve=("currency", "CAD"), replay=True)
+    assert (kinds(workspace), approved.sql, everything(shop)) == (["duplicates"], None, before)
+    workspace.undo(approved.commit)
+    assert kinds(workspace) == ["duplicates", "new_value"]
+    # Mending a row by hand ends its incident, and is not damage in its turn.
+    shop.execute("DELETE FROM orders WHERE note = 'again'")
+    workspace.monitor("orders")
+    shop.execute("UPDATE orders SET currency = 'EUR' WHERE id = 3001")
+    workspace.monitor("orders")
+    assert (kinds(workspace), workspace.quarantine("orders")) == ([], [])
+
+
+def test_rows_that_vanish_or_change_stay_an_incident_until_mended_or_dismissed(workspace, shop):
+    start(workspace, shop)
+    shop.execute("CREATE TABLE kept AS SELECT * FROM orders WHERE id < 1003")
+    shop.execute("DELETE FROM orders WHERE id < 1003; UPDATE orders SET note = 'x' WHERE id = 2005")
+    assert len(workspace.verify()[0].problems) == 2
+    load(shop, 3)
+    found = {f.kind: f.rows for r in workspace.monitor("orders") for f in r.findings if f.alarming}
+    assert found == {"vanished_rows": 3, "rewritten_rows": 1}
+    assert workspace.status()[0].health == "critical"
+    assert workspace.verify()[0].problems == []
+    load(shop, 4)
+    workspace.monitor("orders")
+    assert kinds(workspace) == ["rewritten_rows", "vanished_rows"]
+
+    shop.execute("INSERT INTO orders SELECT * FROM kept")
+    workspace.monitor("orders")
+    [left] = workspace.incidents()
+    workspace.dismiss(left.incident, why="a correction")
+    assert workspace.status()[0].health == "ok"
+    shop.execute("UPDATE orders SET note = 'x' WHERE id = 2006")
+    workspace.monitor("orders")
+    assert kinds(workspace) == ["rewritten_rows"]
+
+
+def test_a_merge_is_quiet_and_does_not_hide_a_delete(workspace, shop):
+    start(workspace, shop)
+    load(shop, 3, rows=15)
+    shop.execute("UPDATE orders SET amount = amount + 1, load_id = 'load-03' WHERE id < 1005")
+    assert [r.file for r in workspace.monitor("orders")] == ["orders load-03"]
+    assert (kinds(workspace), workspace.status()[0].rows.landed) == ([], 55)
+    load(shop, 4, rows=15)
+    shop.execute("UPDATE orders SET load_id = 'load-04' WHERE id < 1010 AND id > 1004")
+    shop.execute("DELETE FROM orders WHERE id = 1011")
+    workspace.monitor("orders")
+    assert [(i.finding.kind, i.finding.rows) for i in workspace.incidents()] == [
+        ("vanished_rows", 1)
+    ]
+
+
+def test_a_repair_is_sql_that_is_safe_to_run_twice_and_is_recorded_once_it_has_run(workspace, shop):
+    start(workspace, shop)
+    before = everything(shop)
+    preview = workspace.repair("b-2", "amount", scale=100, where="currency = 'EUR'", dry_run=True)
+    assert (preview.landed_diff.fields, preview.sql_file) == ({"amount": 10}, None)
+    done = workspace.repair("b-2", "amount", scale=100, where="currency = 'EUR'", why="cents")
+    assert everything(shop) == before
+    assert Path(done.sql_file).read_text() == done.sql == preview.sql
+    for _ in range(2):
+        shop.execute(done.sql)
+    wanted = [(r[0], r[1] * (100 if r[0] >= 2000 and r[2] == "EUR" else 1)) for r in before[0]]
+    assert shop.execute("SELECT id, amount FROM orders ORDER BY id") == wanted
+
+    workspace.monitor("orders")
+    entry = workspace.log()[0]
+    assert (entry.action, entry.why, entry.landed_diff.changed) == ("repair", "cents", 10)
+    assert "rewritten_rows" not in kinds(workspace)
+    assert workspace.repair("b-2", "amount", scale=100, where="currency = 'EUR'").sql is None
+    assert workspace.repair("b-2", "amount", scale=100, dry_run=True).landed_diff.changed == 10
+    shop.execute(workspace.undo(entry.commit).sql)
+    workspace.monitor("orders")
+    assert (everything(shop), kinds(workspace)) == (before, [])
+
+
+@pytest.fixture(params=["rejects", "letters"])
+def rejecting(request, workspace, shop):
+    """Two records that only lack an approval, one that is wrong, and one that only they refuse."""
+    start(workspace, shop)
+    for id, amount, currency, why in [
+        (1, 5, "CAD", "unknown currency"),
+        (2, 6, "CAD", "unknown currency"),
+        (3, "n/a", "EUR", "bad amount"),
+        (4, 7, "EUR", "it's fraud"),
+    ]:
+        record = {"id": id, "amount": amount, "currency": currency, "note": "a\\b"}
+        cells = f"{id}, '{amount}', '{currency}', 'a\\b', 'load-01'"
+        cells = cells if request.param == "rejects" else f"'{json.dumps(record, indent=1)}'"
+        said = why.replace("'", "''")
+        shop.execute(f"INSERT INTO {request.param} VALUES ({cells}, '{said}')")
+    [report] = workspace.monitor("orders", quarantine_table=request.param, write=True)
+    # A record that does not name its batch goes with the newest.
+    assert report.batch == ("b-000001" if request.param == "rejects" else "b-000002")
+    return request.param
+
+
+def test_their_rejects_are_the_quarantine_and_move_once_and_back(workspace, shop, rejecting):
+    assert workspace.status()[0].rows.quarantined == 4
+    said = {
+        r.cells["id"]: [(x.rule, x.value) for x in r.reasons]
+        for r in workspace.quarantine("orders")
+    }
+    assert said["1"] == [("values", "CAD"), ("rejected", "unknown currency")]
+    assert said["4"] == [("rejected", "it's fraud")]
+    before = everything(shop)
+    preview = workspace.edit("orders", approve=("currency", "CAD"), replay=True, dry_run=True)
+    assert (preview.gained("landed"), len(preview.resolved), everything(shop)) == (2, 1, before)
+    done = workspace.edit("orders", approve=("currency", "CAD"), replay=True)
+    assert (done.landed_diff.entered, done.gained("landed")) == (2, 2)
+    moved = "SELECT id, amount, note FROM orders WHERE id < 10 AND load_id IS NOT NULL ORDER BY id"
+    shop.execute(done.sql)
+    assert shop.execute(moved) == [(1, 5, "a\\b"), (2, 6, "a\\b")]
+    assert workspace.monitor("orders", write=True) == []
+    assert (len(workspace.quarantine("orders")), kinds(workspace)) == (2, ["violation"] * 2)
+
+    discarded = workspace.discard("orders", field="amount", why="junk")
+    assert shop.execute(f"SELECT count(*) FROM {rejecting}") == [(1,)]
+    workspace.undo(discarded.commit)
+    assert workspace.undo(done.commit).landed_diff.left == 2
+    assert everything(shop) == before
+    assert "vanished_rows" not in kinds(workspace)
+    assert workspace.status()[0].rows.model_dump(exclude_defaults=True) == {
+        "read": 44,
+        "landed": 40,
+        "quarantined": 4,
+    }
+    # Leave to write lasts only until a run does not give it.
+    workspace.monitor("orders")
+    workspace.replay("orders")
+    assert everything(shop) == before
+
+
+KILLED = """
+import os, signal, sys
+from driftdesk import Workspace
+from driftdesk.engine.monitor import patches
+
+def run(*arguments, real=patches.run):
+    if sys.argv[2] == "after":
+        real(*arguments)
+    os.kill(os.getpid(), signal.SIGKILL)
+
+patches.run = run
+Workspace(sys.argv[1]).replay("orders")
+"""
+
+
+@pytest.mark.parametrize("moment", ["before", "after"])
+@pytest.mark.parametrize("rejecting", ["letters"], indirect=True)
+def test_a_kill_beside_their_commit_moves_a_record_once(workspace, shop, rejecting, moment):
+    before, command = everything(shop), [sys.executable, "-c", KILLED, workspace.path, moment]
+    assert subprocess.run(command, env=os.environ | shop.env).returncode == -signal.SIGKILL
+    workspace.replay("orders")
+    assert shop.execute("SELECT id FROM orders WHERE id < 10") == [(4,)]
+    assert (workspace.status()[0].rows.landed, len(workspace.quarantine("orders"))) == (41, 3)
+    [entry] = [each for each in workspace.log() if each.landed_diff]
+    workspace.undo(entry.commit)
+    assert everything(shop) == before
+
+
+def test_the_command_exits_1_on_a_critical_finding_and_2_on_a_wrong_name(workspace, shop):
+    shop.execute(TABLES)
+    load(shop, 1, amount="-1")
+    given = {"database": shop.url, "table": "orders"}
+    for wrong, said in [
+        ({"table": "order"}, "no table 'order'. Did you mean 'orders'"),
+        ({"batch_by": "load"}, "no field 'load'. Did you mean 'load_id'"),
+        ({"batch_by": "year(note)"}, "Cannot read"),
+        ({"quarantine_table": "orders"}, "is the landing table"),
+    ]:
+        with pytest.raises(DriftdeskError, match=said):
+            workspace.monitor("orders", **given | wrong)
+    result = run("monitor", "orders", "--from", shop.url, "--table", "orders", workspace=workspace)
+    assert (result.returncode, result.stderr) == (1, "")
+    assert "observed  orders load-01  20 rows: 20 landed" in result.stdout
+    assert Workspace(workspace.path).status()[0].health == "critical"
+    assert query(workspace, "SELECT count(*) FROM quarantine.orders") == [(20,)]
