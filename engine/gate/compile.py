@@ -63,6 +63,7 @@ def compile_gate(
     first_row: int = 0,
     sample_size: int = 0,
     fewest_lines: int = 0,
+    passing_on: Sequence[str] = (),
 ) -> Compiled:
     layout = records.layout()
     untyped = layout.untyped
@@ -116,6 +117,7 @@ def compile_gate(
         f"CASE WHEN _sampled THEN [{texts}] END AS _texts",
         f"CASE WHEN _sampled THEN [{', '.join(c.kind for c in every)}]::UTINYINT[] END AS _kinds",
         f"({records.structure})::VARCHAR AS _structure",
+        *passing_on,
     ]
     return Compiled(f"SELECT {', '.join(selected)} FROM {query.over(source)}", undeclared)
 

@@ -124,13 +124,20 @@ def validate_part(
             db.execute(f"CREATE TEMP TABLE {table} AS {compiled.query}")
     measured = None
     if profiled:
-        last = sql.scalar(db, f"SELECT max(_row) FROM {table}") or first_row
-        if last == first_row:
+        last = (sql.scalar(db, f"SELECT max(_row) FROM {table}") or first_row) - first_row
+        if not last:
             _refuse_foreign_line(part, records.layout(), compiled.undeclared)
-        lines = max(last - first_row, records.fewest_lines)
-        sample = take_sample(db, table, contract, compiled.undeclared, lines, size)
-        measured = Measured(measure.profile_of(db, table, contract, sample), sample)
+        measured = measure_part(
+            db, table, contract, compiled.undeclared, max(last, records.fewest_lines)
+        )
     return GateResult(table, [records.layout()], measured)
+
+
+def measure_part(
+    db: sql.Connection, table: str, contract: Contract, undeclared: list[str], lines: int
+) -> Measured:
+    sample = take_sample(db, table, contract, undeclared, lines, sample_size(contract))
+    return Measured(measure.profile_of(db, table, contract, sample), sample)
 
 
 def _refuse_foreign_line(part: Part, layout: Layout, undeclared: list[str]) -> None:
@@ -161,6 +168,17 @@ def raw_records(
     return table
 
 
+def chunks_of(records: Records, only: NDArray[np.int64] | None) -> Iterator[pa.RecordBatch]:
+    for chunk in records.chunks:
+        if only is None:
+            yield chunk
+        elif len(numbers := chunk["_row"].to_numpy()):
+            if not len(only) or numbers[0] > only[-1]:
+                return
+            nearest = only[np.minimum(np.searchsorted(only, numbers), len(only) - 1)]
+            yield chunk.filter(pa.array(nearest == numbers))
+
+
 @contextmanager
 def scanning(
     db: sql.Connection, records: Records, only: NDArray[np.int64] | None = None
@@ -170,14 +188,7 @@ def scanning(
 
     def chunks() -> Iterator[pa.RecordBatch]:
         try:
-            for chunk in records.chunks:
-                if only is None:
-                    yield chunk
-                elif len(numbers := chunk["_row"].to_numpy()):
-                    if not len(only) or numbers[0] > only[-1]:
-                        return
-                    nearest = only[np.minimum(np.searchsorted(only, numbers), len(only) - 1)]
-                    yield chunk.filter(pa.array(nearest == numbers))
+            yield from chunks_of(records, only)
         except BaseException as error:
             failures.append(error)  # DuckDB would wrap it in an error of its own.
             raise

@@ -3,11 +3,13 @@
 import os
 import time
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from driftdesk.engine.model.errors import InputError
 
 _PAUSE = 0.5
+_CLOCK_TICK = 0.02
 # Listing every process's files takes a while, so it is not done for a file at rest this long.
 _AT_REST = 24 * 3600
 
@@ -31,14 +33,29 @@ def refuse_open_for_writing(path: Path) -> None:
 def writers_of(path: Path) -> set[int]:
     """The ids of the processes that have the file open for writing."""
     with suppress(OSError):
-        if time.time() - path.stat().st_ctime < _AT_REST:
-            import psutil
-
-            target = str(path.resolve())
-            return {
-                process.pid
-                for process in psutil.process_iter(["open_files"])
-                for file in process.info["open_files"] or ()
-                if file.path == target and getattr(file, "mode", "r") != "r"
-            }
+        changed, target = path.stat().st_ctime, str(path.resolve())
+        if time.time() - changed < _AT_REST:
+            # A list made since the file last changed has whoever changed it.
+            if not changed + _CLOCK_TICK < _listing.made_at or target in _listing.writers:
+                _listing.renew()
+            return _listing.writers.get(target, set())
     return set()
+
+
+@dataclass
+class _Listing:
+    made_at: float = 0
+    writers: dict[str, set[int]] = field(default_factory=dict)
+
+    def renew(self) -> None:
+        import psutil
+
+        began, found = time.time(), dict[str, set[int]]()
+        for process in psutil.process_iter(["open_files"]):
+            for file in process.info["open_files"] or ():
+                if getattr(file, "mode", "r") != "r":
+                    found.setdefault(file.path, set()).add(process.pid)
+        self.writers, self.made_at = found, began
+
+
+_listing = _Listing()

@@ -113,6 +113,13 @@ def find(
     return select(db, where, arrived_by, last=last)
 
 
+def any_resembles(db: sql.Connection, batch: Batch, file_name: str) -> bool:
+    """Whether an earlier batch has its content, its identity or its file's name."""
+    query = """SELECT 1 FROM ledger.batches
+        WHERE source = ? AND (hash = ? OR delivery = ? OR suffix(name, ?)) LIMIT 1"""
+    return bool(sql.rows(db, query, [batch.source, batch.hash, batch.delivery, file_name]))
+
+
 def last_loaded(db: sql.Connection, **wanted: str | Iterable[str]) -> Batch | None:
     """Of those that `find` would give, the one that was ingested last."""
     where = f"commit = (SELECT max(commit) FROM ledger.batches WHERE {_having(wanted)})"

@@ -67,6 +67,14 @@ def find(db: sql.Connection, source: str | None = None, *, all: bool = False) ->
     return _select(db, "source = coalesce(?, source) AND (? OR state <> 'resolved')", source, all)
 
 
+def open_kinds(db: sql.Connection, source: str) -> set[str]:
+    """The kinds of the findings of its unresolved incidents."""
+    query = (
+        "SELECT finding ->> 'kind' FROM ledger.incidents WHERE source = ? AND state <> 'resolved'"
+    )
+    return set(sql.column(db, query, [source]))
+
+
 def named(db: sql.Connection, names: Iterable[str]) -> list[Incident]:
     return _select(db, sql.one_of("incident", names))
 

@@ -6,10 +6,11 @@ a fresh descriptor.
 """
 
 import os
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import duckdb
@@ -31,6 +32,8 @@ class Warehouse:
     wait: float | None = None
     verified: bool = False
     """Whether its format has been seen to be ours."""
+    _kept: threading.local = field(default_factory=threading.local)
+    """In a thread that keeps it open, its `name`."""
 
     @property
     def path(self) -> Path:
@@ -49,7 +52,9 @@ class Warehouse:
 
     def locked(self) -> AbstractContextManager[None]:
         path = self.root / "warehouse.lock"
-        if not (path.exists() or self.path.exists() or os.access(self.root, os.W_OK)):
+        if getattr(self._kept, "name", None) or not (
+            path.exists() or self.path.exists() or os.access(self.root, os.W_OK)
+        ):
             return nullcontext()
         busy = f"Another driftdesk command is using {self.root}. Try again when it ends."
         return holding(path, _WAIT_FOR_LOCK if self.wait is None else self.wait, busy)
@@ -57,6 +62,13 @@ class Warehouse:
     @contextmanager
     def attached(self, db: sql.Connection, *, writable: bool) -> Iterator[None]:
         """Make the warehouse the connection's default database. The lock must be held."""
+        if name := getattr(self._kept, "name", None):
+            db.execute(f"USE {name}")
+            try:
+                yield
+            finally:
+                db.execute("USE memory")
+            return
         if not self.path.exists():
             if not writable:
                 with _using(db, "':memory:'", ""):
@@ -83,6 +95,16 @@ class Warehouse:
             migrations.migrate(db, found)
         with self._open(db, writable):
             yield
+
+    @contextmanager
+    def kept_open(self) -> Iterator[None]:
+        """For a run of this thread's commits: to close the file after each costs more than they do."""
+        with sql.scratch() as db, self.locked(), self.attached(db, writable=True):
+            self._kept.name = sql.scalar(db, "SELECT current_database()")
+            try:
+                yield
+            finally:
+                self._kept.name = None
 
     def announce(self) -> None:
         path = self.root / "warehouse.changed"

@@ -1,8 +1,10 @@
 """A load or an action, with all that follows its commit: waiting rows, copies and alerts."""
 
+import time
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
+from itertools import groupby
 
 from driftdesk.engine.alerts.send import send
 from driftdesk.engine.inputs import delta
@@ -12,16 +14,22 @@ from driftdesk.engine.ledger import cursors
 from driftdesk.engine.ledger.commits import Author
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.actions import Action, Outcome
-from driftdesk.engine.model.errors import InputError
+from driftdesk.engine.model.errors import DriftdeskError, InputError
 from driftdesk.engine.model.report import Report
 from driftdesk.engine.model.values import Progress
 from driftdesk.engine.ops.blocked import noting_blockage, record_blockages
 from driftdesk.engine.ops.publish.follow import catch_up
 from driftdesk.engine.pipeline.ingest import ingest
+from driftdesk.engine.pipeline.lookahead import is_small, looking_ahead
 from driftdesk.engine.pipeline.receive import Arrival
+from driftdesk.engine.system.failures import plain_errors
 from driftdesk.engine.triage.perform import perform
 from driftdesk.engine.triage.waiting import replay_waiting
 from driftdesk.engine.views.masking import mask_outcome, mask_report, sensitive_fields
+
+_AHEAD = 32
+_TURN, _PAUSE = 1.0, 0.02
+"""In seconds: how long a run of loads keeps the warehouse, and then leaves it to others."""
 
 
 def run_loads(
@@ -38,32 +46,77 @@ def run_loads(
             from driftdesk.engine.pipeline.spark.executor import connect
 
             arrival = replace(arrival, executor=stack.enter_context(connect(spark)))
-        tell = arrival.on_progress or (lambda share: None)
-        for done, delivery in enumerate(deliveries):
+        tell, done = arrival.on_progress or (lambda share: None), 0
+        # The last tenth of a batch is its commit.
+        arrival = replace(
+            arrival, on_progress=lambda read: tell((done + 0.9 * read) / len(deliveries))
+        )
+        for small, run in groupby(deliveries, is_small):
+            alike, share = list(run), small and not (spark or arrival.dry_run)
+            for start in range(0, len(alike), size := _AHEAD if share else 1):
+                for result in _load_some(store, source, alike[start : start + size], arrival):
+                    tell((done := done + 1) / len(deliveries))
+                    yield result
 
-            def advance(read: float, done: int = done) -> None:
-                tell((done + 0.9 * read) / len(deliveries))  # The rest is the commit.
 
+def _load_some(
+    store: Store, source: str, deliveries: list[Delivery], arrival: Arrival
+) -> Iterator[Report | InputError]:
+    """Each is its own commit. Several share a run of the gate, and turns at the warehouse."""
+    with ExitStack() as stack:
+        if sharing := len(deliveries) > 1:
+            ahead = stack.enter_context(looking_ahead(store, deliveries))
+            arrival = replace(arrival, executor=ahead)
+        waiting = list(deliveries)
+        while waiting:
+            results: list[Report | InputError] = []
             try:
-                yield run_load(store, source, delivery, replace(arrival, on_progress=advance))
-            except InputError as error:
-                yield error
+                with (
+                    noting_blockage(store, source, arrival.dry_run),
+                    plain_errors(),
+                    store.warehouse.kept_open() if sharing else nullcontext(),
+                ):
+                    ending = time.monotonic() + _TURN
+                    while waiting and not (results and time.monotonic() > ending):
+                        try:
+                            results.append(_load(store, source, waiting.pop(0), arrival))
+                        except InputError as error:
+                            results.append(error)
+            except DriftdeskError:
+                yield from _followed_up(store, source, results, arrival)  # These are committed.
+                raise
+            yield from _followed_up(store, source, results, arrival)
+            time.sleep(_PAUSE * sharing)
 
 
 def run_load(store: Store, source: str, delivery: Delivery, arrival: Arrival) -> Report:
-    with (
-        noting_blockage(store, source, arrival.dry_run),
-        delta.through_log(delivery, name_of(delivery.data, store.root)) as readable,
-    ):
+    [result] = _load_some(store, source, [delivery], arrival)
+    if isinstance(result, InputError):
+        raise result
+    return result
+
+
+def _load(store: Store, source: str, delivery: Delivery, arrival: Arrival) -> Report:
+    with delta.through_log(delivery, name_of(delivery.data, store.root)) as readable:
         report = ingest(store, source, readable, arrival)
+    if report.status != "landed" or arrival.dry_run:
+        return report
+    notes = replay_waiting(store, source, replace(arrival.author, quiet=arrival.backfill))
+    return report.but(findings=[*report.findings, *notes])
+
+
+def _followed_up(
+    store: Store, source: str, results: list[Report | InputError], arrival: Arrival
+) -> list[Report | InputError]:
+    """The warehouse is closed by now, as what follows can wait on the network."""
+    if not any(isinstance(each, Report) for each in results):
+        return results
     if not arrival.dry_run:
-        if report.status == "landed":
-            notes = replay_waiting(store, source, replace(arrival.author, quiet=arrival.backfill))
-            report = report.but(findings=[*report.findings, *notes])
         record_blockages(store, loaded=source)
         catch_up(store)
         send(store)
-    return mask_report(report, sensitive_fields(store, source))
+    sensitive = sensitive_fields(store, source)
+    return [mask_report(each, sensitive) if isinstance(each, Report) else each for each in results]
 
 
 def run_action(

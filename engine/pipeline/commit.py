@@ -15,7 +15,7 @@ from driftdesk.engine.model.wording import counted
 from driftdesk.engine.pipeline.analyse import Validated
 from driftdesk.engine.pipeline.decide import Decision
 from driftdesk.engine.pipeline.executor import Routing
-from driftdesk.engine.pipeline.incidents import end_overdue, update_incidents
+from driftdesk.engine.pipeline.incidents import update_after_load
 from driftdesk.engine.system import sql
 from driftdesk.engine.tables.diff import landed_diff
 from driftdesk.engine.tables.rows import landing, quarantine, remove_landed, remove_quarantined
@@ -44,8 +44,7 @@ def commit_new(
         recipe = recipes.save(db, validated.recipe) if state == "landed" else None
         moves.record(commit, batch.batch, rows, None, state, recipe=recipe)
     _write_rows(commit, validated, routing, routing.places["quarantined"])
-    update_incidents(commit)
-    end_overdue(commit)
+    update_after_load(commit, report, replacing=bool(batch.replaces))
     said = [f"{batch.batch} {report.status}: {counted(report.rows.read, 'row')}"]
     said += [f" from {batch.name}"] if batch.name else []
     said += [f", {report.rows.quarantined:,} quarantined"] if report.rows.quarantined else []

@@ -188,6 +188,11 @@ def update_collisions(commit: Commit) -> None:
         incidents.resolve(commit, known)
 
 
-def end_overdue(commit: Commit) -> None:
-    if overdue := incidents.without_batch(commit, "overdue"):
+def update_after_load(commit: Commit, report: Report, replacing: bool) -> None:
+    """Most batches are clean, and can only end an incident that a later batch may."""
+    kinds = incidents.open_kinds(commit.db, commit.source)
+    troubled = any(finding.alarming for finding in report.findings)
+    if troubled or replacing or kinds & {*_PASSING, COLLISIONS}:
+        update_incidents(commit)
+    if "overdue" in kinds and (overdue := incidents.without_batch(commit, "overdue")):
         incidents.resolve(commit, overdue)

@@ -9,7 +9,7 @@ from driftdesk.engine.contract.load import Document
 from driftdesk.engine.gate.recipe import Recipe
 from driftdesk.engine.gate.run import Gate
 from driftdesk.engine.inputs import controls
-from driftdesk.engine.inputs.names import time_in_path
+from driftdesk.engine.inputs.names import base, time_in_path
 from driftdesk.engine.inputs.protocol import Delivery
 from driftdesk.engine.ledger import batches, contracts, cursors, monitors, repairs
 from driftdesk.engine.ledger.batches import Batch
@@ -101,9 +101,11 @@ def _plan(store: Store, db: sql.Connection, batch: Batch, arrival: Arrival) -> _
             f" {batch.source}`, or load this under another source."
         )
     document = store.contracts.load(batch.source)
-    replaces = identity.replaced(store, db, batch, document.contract, arrival.replaces)
-    if skipped := identity.skipped(db, batch, document.contract, replaces):
-        return skipped
+    replaces = None
+    if arrival.replaces or batches.any_resembles(db, batch, base(batch.name)):
+        replaces = identity.replaced(store, db, batch, document.contract, arrival.replaces)
+        if skipped := identity.skipped(db, batch, document.contract, replaces):
+            return skipped
     applying = repairs.applying(repairs.recorded(db, batch.source), batch)
     columns = columns_after(contracts.models(db, batch.source).values()) if applying else {}
     recipe = Recipe.of(document.contract, applying, columns)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from driftdesk.engine.gate.together import together
 from driftdesk.engine.ledger import batches, commits, contracts, incidents
 from driftdesk.engine.ledger.commits import Author, Commit
 from driftdesk.engine.ledger.store import Store
@@ -47,11 +48,11 @@ def perform(
         refuse_without_reason(action, author)
 
     def attempt() -> Outcome:
-        with store.session() as db:
+        with store.session() as db, together() as shared:
             if planner := PLANNED.get(type(action)):
                 with store.reading(db):
                     plan = planner(store, db, action)
-                validated = validate_again(store, db, plan, on_progress)
+                validated = validate_again(store, db, shared, plan, on_progress)
             with store.writing(db, dry_run=dry_run):
                 source, immediate = source_of(store, db, action), _IMMEDIATE.get(type(action))
                 if not immediate:

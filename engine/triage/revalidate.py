@@ -9,10 +9,12 @@ from dataclasses import replace
 import numpy as np
 
 from driftdesk.engine.contract import edits as editing
+from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.detect.inputs import EarlierBatch, trimmed
 from driftdesk.engine.gate.repairs import fields_changed
-from driftdesk.engine.gate.run import GateResult, Measured, combine, validate
+from driftdesk.engine.gate.run import GateResult, Measured, combine
 from driftdesk.engine.gate.sample import merge_samples, sample_size
+from driftdesk.engine.gate.together import Job, Together
 from driftdesk.engine.ledger import batches, contracts, moves, repairs
 from driftdesk.engine.ledger.commits import Commit
 from driftdesk.engine.ledger.store import Store
@@ -35,11 +37,14 @@ from driftdesk.engine.triage.plan import Plan, Target, newest_batch
 
 
 def validate_again(
-    store: Store, db: sql.Connection, plan: Plan, on_progress: Progress | None
+    store: Store, db: sql.Connection, shared: Together, plan: Plan, on_progress: Progress | None
 ) -> list[Validated]:
     done: list[Validated] = []
-    for target in plan.targets:
-        output = _validate(store, db, target)
+    jobs = [_jobs(store, target) for target in plan.targets]
+    shared.run(db, [job for own in jobs for job in own])
+    for target, own in zip(plan.targets, jobs, strict=True):
+        result = _as_one(db, target.recipe.contract, [shared.result(db, job) for job in own])
+        output = LocalOutput(target.recipe.gate(store.settings.limits), [*own[0].parts], result)
         validated = Validated(
             *(target.batch, plan.after, target.recipe, output),
             groups=target.groups,
@@ -57,38 +62,35 @@ def validate_again(
     return done
 
 
-def _validate(store: Store, db: sql.Connection, target: Target) -> LocalOutput:
-    """Each group of rows with its own recipe, as one result."""
-    parts, limits, whole = (
-        store.parts(target.batch),
-        store.settings.limits,
-        target.history is not None,
-    )
-    results = [
-        validate(
-            *(db, recipe.gate(limits), parts),
-            only=None if len(rows) == target.batch.rows.read else rows,
-            profiled=whole,
+def _jobs(store: Store, target: Target) -> list[Job]:
+    """One for each group of rows, with its own recipe."""
+    parts, read = store.parts(target.batch), target.batch.rows.read
+    return [
+        Job(
+            recipe.gate(store.settings.limits),
+            parts,
+            None if len(rows) == read else rows,
+            target.history is not None,
         )
         for recipe, rows in target.groups
     ]
-    result, contract = results[0], target.recipe.contract
-    if len(results) > 1:
-        table, measured = sql.unique_name("validated"), None
-        union = " UNION ALL ".join(f"FROM {each.table}" for each in results)
-        db.execute(f"CREATE TEMP VIEW {table} AS {union}")
-        if measures := [each.measured for each in results if each.measured]:
-            # Each sample was drawn at the rate for the whole file, which must count once.
-            lines = max(each.sample.lines for each in measures) // len(measures)
-            profiles = [each.profile for each in measures]
-            measured = Measured(
-                combine(db, table, contract, profiles, sum(each.duplicates for each in profiles)),
-                merge_samples(
-                    [replace(m.sample, lines=lines) for m in measures], sample_size(contract)
-                ),
-            )
-        result = GateResult(table, result.layouts, measured)
-    return LocalOutput(target.recipe.gate(limits), parts, result)
+
+
+def _as_one(db: sql.Connection, contract: Contract, results: list[GateResult]) -> GateResult:
+    if len(results) == 1:
+        return results[0]
+    table, measured = f"({' UNION ALL '.join(f'FROM {each.table}' for each in results)})", None
+    if measures := [each.measured for each in results if each.measured]:
+        # Each sample was drawn at the rate for the whole file, which must count once.
+        lines = max(each.sample.lines for each in measures) // len(measures)
+        profiles = [each.profile for each in measures]
+        measured = Measured(
+            combine(db, table, contract, profiles, sum(each.duplicates for each in profiles)),
+            merge_samples(
+                [replace(m.sample, lines=lines) for m in measures], sample_size(contract)
+            ),
+        )
+    return GateResult(table, results[0].layouts, measured)
 
 
 def _if_it_lands(validated: Validated) -> EarlierBatch | None:
