@@ -1,4 +1,4 @@
-"""Measuring a judged table: its profile, its violations and the contract's metrics."""
+"""Measuring a validated table: its profile, its violations and the contract's metrics."""
 
 import json
 import math
@@ -59,7 +59,28 @@ class _Tally:
                 self.total += numbers.sum()
 
 
-def profile_of(db: sql.Connection, table: str, contract: Contract, sample: Sample) -> Profile:
+@dataclass(frozen=True)
+class RowIndex:
+    """The numbers of a validated table's rows, in order."""
+
+    rows: NDArray[np.int64]
+    failing: NDArray[np.int64]
+    malformed: int
+    unusual: bool
+    """Whether any record may hold more than was extracted."""
+
+
+def index_of(scan: sql.Scan) -> RowIndex:
+    flags = "_reasons IS NOT NULL AS bad, _parsed, _structure IS NOT NULL AS unusual"
+    found = scan(f"_row, {flags}", "true", sql.ROW_GROUP).read_all()
+    rows, bad, parsed, unusual = (column.to_numpy() for column in found.columns)
+    return RowIndex(np.sort(rows), np.sort(rows[bad]), int((~parsed).sum()), bool(unusual.any()))
+
+
+def profile_of(
+    scan: sql.Scan, contract: Contract, sample: Sample, malformed: int, unseen: dict[str, int]
+) -> Profile:
+    """`unseen` has the paths that were not extracted, with their counts."""
     tallies = [_Tally() for _ in contract.fields]
     ordered = [spec.type in NUMERIC + TEMPORAL for spec in contract.fields.values()]
     columns = ", ".join(
@@ -67,9 +88,8 @@ def profile_of(db: sql.Connection, table: str, contract: Contract, sample: Sampl
         for i in range(len(tallies))
     )
     hashes = [np.empty(0, np.uint64)]
-    for chunk in db.sql(
-        f"SELECT _row, _hash, {columns} FROM {table} WHERE _parsed"
-    ).to_arrow_reader(min(max(4_000_000 // len(tallies), 2048), 65_536)):
+    size = min(max(4_000_000 // len(tallies), 2048), 65_536)
+    for chunk in scan(f"_row, _hash, {columns}", "_parsed", size):
         hashes.append(chunk["_hash"].to_numpy().copy())
         for i, tally in enumerate(tallies):
             values = chunk[f"f{i}"] if ordered[i] else None
@@ -81,12 +101,12 @@ def profile_of(db: sql.Connection, table: str, contract: Contract, sample: Sampl
     weight = len(every) / max(len(sample), 1)
     return Profile(
         rows=len(every),
-        malformed=sql.scalar(db, f"SELECT count(*) FROM {table}") - len(every),
+        malformed=malformed,
         fields={
             name: _field(sample.columns[name], tally, weight)
             for name, tally in zip(contract.fields, tallies, strict=True)
         },
-        undeclared=_undeclared(db, table, contract, sample, weight),
+        undeclared=_undeclared(contract, sample, weight, unseen),
         duplicates=len(every) - len(distinct),
         fingerprint=distinct[:FINGERPRINT].tolist(),
     )
@@ -122,7 +142,7 @@ def _field(column: Column, tally: _Tally, weight: float) -> FieldProfile:
 
 
 def _undeclared(
-    db: sql.Connection, table: str, contract: Contract, sample: Sample, weight: float
+    contract: Contract, sample: Sample, weight: float, unseen: dict[str, int]
 ) -> dict[str, FieldProfile]:
     found = {}
     for name, column in sample.columns.items():
@@ -130,15 +150,18 @@ def _undeclared(
         if not column.declared and not unnamed:
             kinds = (np.bincount(column.kinds, minlength=len(Kind)) * weight).round().astype(int)
             found[name] = _field(column, _Tally(kinds, typed=kinds[Kind.EMPTY :].sum()), weight)
-    names = [name for field, spec in contract.fields.items() for name in (field, *spec.aliases)]
-    declared = {paths.split(name) for name in names}
+    declared = declared_paths(contract) if unseen else set()
     known = {keys[:depth] for keys in declared for depth in range(1, len(keys) + 1)}
-    for name, rows in unseen_paths(db, table, declared).items():
+    for name, rows in unseen.items():
         new = name not in sample.columns and paths.split(name) not in known
         if new and len(found) < 2 * MOST_UNDECLARED:  # An object keyed by ids has no end of paths.
             absent = max(round(len(sample) * weight) - rows, 0)
             found[name] = FieldProfile(kinds={"text": rows, "absent": absent})
     return found
+
+
+def declared_paths(contract: Contract) -> set[tuple[str, ...]]:
+    return {paths.split(n) for name, spec in contract.fields.items() for n in (name, *spec.aliases)}
 
 
 def unseen_paths(db: sql.Connection, table: str, whole: set[tuple[str, ...]]) -> dict[str, int]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import duckdb
@@ -58,6 +58,8 @@ class GateResult:
     """A temporary table or view with the columns that `compile` lists."""
     layouts: list[Layout]
     measured: Measured | None
+    index: measure.RowIndex | None = None
+    """Where it is at hand."""
 
 
 def validate(
@@ -86,7 +88,9 @@ def validate(
             combine(db, table, gate.contract, [m.profile for m in measures], duplicates),
             merge_samples([m.sample for m in measures], sample_size(gate.contract)),
         )
-    return GateResult(table, [result.layouts[0] for result in each], measured)
+    return GateResult(
+        table, [result.layouts[0] for result in each], measured, None if each[1:] else each[0].index
+    )
 
 
 def combine(
@@ -122,22 +126,30 @@ def validate_part(
         rows = records.fewest_lines if only is None else len(only)
         with sql.in_any_order(db, large=rows * len(contract.fields) > _MANY_CELLS):
             db.execute(f"CREATE TEMP TABLE {table} AS {compiled.query}")
-    measured = None
-    if profiled:
-        last = (sql.scalar(db, f"SELECT max(_row) FROM {table}") or first_row) - first_row
-        if not last:
-            _refuse_foreign_line(part, records.layout(), compiled.undeclared)
-        measured = measure_part(
-            db, table, contract, compiled.undeclared, max(last, records.fewest_lines)
-        )
-    return GateResult(table, [records.layout()], measured)
+    if not profiled:
+        return GateResult(table, [records.layout()], None)
+    scan = sql.scanner(db, table)
+    if not len((index := measure.index_of(scan)).rows):
+        _refuse_foreign_line(part, records.layout(), compiled.undeclared)
+    lines = max(int(index.rows.max(initial=first_row)) - first_row, records.fewest_lines)
+    result = GateResult(table, [records.layout()], None, index)
+    return with_measures(db, result, scan, contract, compiled.undeclared, lines)
 
 
-def measure_part(
-    db: sql.Connection, table: str, contract: Contract, undeclared: list[str], lines: int
-) -> Measured:
-    sample = take_sample(db, table, contract, undeclared, lines, sample_size(contract))
-    return Measured(measure.profile_of(db, table, contract, sample), sample)
+def with_measures(
+    db: sql.Connection,
+    result: GateResult,
+    scan: sql.Scan,
+    contract: Contract,
+    undeclared: list[str],
+    lines: int,
+) -> GateResult:
+    assert result.index is not None
+    sample, unseen = take_sample(scan, contract, undeclared, lines), {}
+    if result.index.unusual:
+        unseen = measure.unseen_paths(db, result.table, measure.declared_paths(contract))
+    profile = measure.profile_of(scan, contract, sample, result.index.malformed, unseen)
+    return replace(result, measured=Measured(profile, sample))
 
 
 def _refuse_foreign_line(part: Part, layout: Layout, undeclared: list[str]) -> None:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.gate.compile import LONGEST_VALUE, PRIORITY, value_columns
 from driftdesk.engine.read.records import Kind
-from driftdesk.engine.system.sql import Connection
+from driftdesk.engine.system.sql import ROW_GROUP, Scan
 
 MOST_ROWS = 20_000
 
@@ -65,15 +65,12 @@ def as_numbers(values: pa.Array) -> NDArray[np.float64]:
     return np.asarray(floats / per_second)
 
 
-def take_sample(
-    db: Connection, table: str, contract: Contract, undeclared: list[str], lines: int, size: int
-) -> Sample:
+def take_sample(scan: Scan, contract: Contract, undeclared: list[str], lines: int) -> Sample:
     values = value_columns(contract)
-    found = db.sql(
-        f"""SELECT _row, {PRIORITY} AS priority, _texts, _kinds, {", ".join(values.values())}
-        FROM {table} WHERE _parsed AND _texts IS NOT NULL AND {PRIORITY} * {lines} < {size}"""
-    ).to_arrow_table()
-    found = found.take(np.argsort(found["_row"].to_numpy(), kind="stable"))
+    wanted = f"_row, {PRIORITY} AS priority, _texts, _kinds, {', '.join(values.values())}"
+    found = scan(wanted, "_parsed AND _texts IS NOT NULL", ROW_GROUP).read_all()
+    drawn = np.flatnonzero(found["priority"].to_numpy() * lines < sample_size(contract))
+    found = found.take(drawn[np.argsort(found["_row"].to_numpy()[drawn], kind="stable")])
     names = [*values, *undeclared]
     texts = pc.utf8_slice_codeunits(whole(found["_texts"]).flatten(), 0, LONGEST_VALUE)
     kinds = whole(found["_kinds"]).flatten().to_numpy().reshape(-1, len(names))

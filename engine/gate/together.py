@@ -7,22 +7,22 @@ compile to the same query share one run of it, and each result is a slice of one
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from driftdesk.engine.gate.compile import compile_gate
+from driftdesk.engine.gate.measure import index_of
 from driftdesk.engine.gate.run import (
     Gate,
     GateResult,
-    Measured,
     Part,
     chunks_of,
     combine,
-    measure_part,
     validate,
+    with_measures,
 )
 from driftdesk.engine.gate.sample import sample_size
 from driftdesk.engine.model.errors import DriftdeskError
@@ -47,31 +47,51 @@ class Job:
 
 
 @dataclass(frozen=True)
-class _Slice:
-    table: str
+class _Read:
+    """A job's records, and what it takes to measure them afterwards."""
+
+    job: Job
     layout: Layout
     undeclared: list[str]
     lines: int
 
 
+@dataclass(frozen=True)
+class _Shared:
+    """The gate's result for several jobs, numbered in `_job`."""
+
+    table: str
+    """In the process's own database, so that every connection sees it."""
+    scanned: dict[tuple[str, str], pa.Table] = field(default_factory=dict)
+
+    def scanner(self, db: sql.Connection, number: int) -> sql.Scan:
+        """Each query runs once, for all the jobs."""
+
+        def scan(columns: str, where: str, _: int) -> pa.RecordBatchReader:
+            if (columns, where) not in self.scanned:
+                query = f"SELECT _job, {columns} FROM {self.table} WHERE {where}"
+                self.scanned[columns, where] = db.sql(query).to_arrow_table().combine_chunks()
+            found = self.scanned[columns, where]
+            start, end = np.searchsorted(found["_job"].to_numpy(), [number, number + 1])
+            return found.slice(start, end - start).drop_columns("_job").to_reader()
+
+        return scan
+
+
 @dataclass
 class Together:
-    """Its tables are in the process's own database, so that every connection sees them."""
-
-    _slices: dict[int, _Slice] = field(default_factory=dict)
-    _tables: list[str] = field(default_factory=list)
-    _jobs: list[Job] = field(default_factory=list)
+    _done: dict[int, tuple[_Read, _Shared, int]] = field(default_factory=dict)
+    """By the job's id."""
 
     def run(self, db: sql.Connection, jobs: Sequence[Job]) -> None:
         """Validate those that can share. Any other, or any that fails, is left for `result`."""
-        waiting: dict[tuple[str, pa.Schema], list[tuple[Job, _Slice, pa.Table]]] = defaultdict(list)
-        self._jobs += jobs  # So that their ids stay their own.
+        waiting: dict[tuple[str, pa.Schema], list[tuple[_Read, pa.Table]]] = defaultdict(list)
         size = 0
         for job in jobs if jobs[1:] else ():
             with suppress(DriftdeskError):
-                if read := _read(job):
-                    query, own, rows = read
-                    waiting[query, rows.schema].append((job, own, rows))
+                if found := _read(job):
+                    query, read, rows = found
+                    waiting[query, rows.schema].append((read, rows))
                     size += rows.nbytes
             if size > _MOST_AT_ONCE or job is jobs[-1]:
                 for (query, _), alike in waiting.items():
@@ -79,34 +99,36 @@ class Together:
                 waiting, size = defaultdict(list), 0
 
     def _run_alike(
-        self, db: sql.Connection, query: str, alike: list[tuple[Job, _Slice, pa.Table]]
+        self, db: sql.Connection, query: str, alike: list[tuple[_Read, pa.Table]]
     ) -> None:
-        table = f"memory.main.{sql.unique_name('together')}"
+        shared = _Shared(f"memory.main.{sql.unique_name('together')}")
         numbered = [
             rows.append_column("_job", pa.array(np.full(len(rows), number, np.int32)))
-            for number, (_, _, rows) in enumerate(alike)
+            for number, (_, rows) in enumerate(alike)
         ]
         db.register("records", pa.concat_tables(numbered).combine_chunks())
-        db.execute(f"CREATE TABLE {table} AS {query}")
+        db.execute(f"CREATE TABLE {shared.table} AS {query}")
         db.unregister("records")
-        self._tables.append(table)
-        for number, (job, own, _) in enumerate(alike):
-            relation = f"(SELECT * EXCLUDE (_job) FROM {table} WHERE _job = {number})"
-            self._slices[id(job)] = _Slice(relation, own.layout, own.undeclared, own.lines)
+        self._done |= {id(read.job): (read, shared, n) for n, (read, _) in enumerate(alike)}
 
     def result(self, db: sql.Connection, job: Job) -> GateResult:
         """Just what `validate` gives."""
-        if not (own := self._slices.get(id(job))):
+        if id(job) not in self._done:
             return validate(db, job.gate, job.parts, only=job.only, profiled=job.profiled)
-        measured, contract = None, job.gate.contract
-        if job.profiled:
-            part = measure_part(db, own.table, contract, own.undeclared, own.lines)
-            profile = combine(db, own.table, contract, [part.profile], part.profile.duplicates)
-            measured = Measured(profile, part.sample)
-        return GateResult(own.table, [own.layout], measured)
+        read, shared, number = self._done[id(job)]
+        scan, contract = shared.scanner(db, number), job.gate.contract
+        table = f"(SELECT * EXCLUDE (_job) FROM {shared.table} WHERE _job = {number})"
+        result = GateResult(table, [read.layout], None, index_of(scan))
+        if not job.profiled:
+            return result
+        result = with_measures(db, result, scan, contract, read.undeclared, read.lines)
+        part = result.measured
+        assert part is not None
+        profile = combine(db, table, contract, [part.profile], part.profile.duplicates)
+        return replace(result, measured=replace(part, profile=profile))
 
     def drop(self, db: sql.Connection) -> None:
-        for table in self._tables:
+        for table in {shared.table for _, shared, _ in self._done.values()}:
             db.execute(f"DROP TABLE {table}")
 
 
@@ -121,7 +143,7 @@ def together() -> Iterator[Together]:
             shared.drop(db)
 
 
-def _read(job: Job) -> tuple[str, _Slice, pa.Table] | None:
+def _read(job: Job) -> tuple[str, _Read, pa.Table] | None:
     part, gate = job.parts[0], job.gate
     if job.parts[1:] or (job.only is None and part.path.stat().st_size > SMALL):
         return None
@@ -138,4 +160,4 @@ def _read(job: Job) -> tuple[str, _Slice, pa.Table] | None:
     if not (rows := pa.Table.from_batches(chunks, records.schema)):
         return None
     lines = max(int(rows["_row"].to_numpy().max()), records.fewest_lines)
-    return compiled.query, _Slice("", records.layout(), compiled.undeclared, lines), rows
+    return compiled.query, _Read(job, records.layout(), compiled.undeclared, lines), rows

@@ -55,7 +55,6 @@ def _verify(store: Store, source: str) -> Verification:
             found, versions = plan_rebuild(store, db, source, commits.last_commit(db))
             every = batches.find(db, source=source)
             problems = [*_accounting(db, source, every), *damage(db, source, every, found)]
-            unresolved = [each.incident for each in incidents.find(db, source)]
             problems += [
                 f"{stray.batch}: {stray.folder} is missing, and another workspace's files are read."
                 for stray in parquet.elsewhere(db, store.root)
@@ -89,7 +88,6 @@ def _verify(store: Store, source: str) -> Verification:
         ]
     compared = sum(len(group.rows) for group in intact)
     notes = [f"Pruned, so counted but not rebuilt: {listed(sorted(pruned))}."] if pruned else []
-    notes += [f"Still open: {listed(unresolved)}."] if unresolved else []
     return Verification(
         source=source, batches=len(every), rows=compared, problems=problems, notes=notes
     )

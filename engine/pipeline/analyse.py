@@ -77,7 +77,8 @@ def analyse(db: sql.Connection, validated: Validated, history: Sequence[EarlierB
 def observe(db: sql.Connection, contract: Contract, result: GateResult, at: datetime) -> Observed:
     assert result.measured is not None
     profile, sample = result.measured.profile, result.measured.sample
-    violations = violations_in(db, result.table)
+    clean = result.index and not len(result.index.failing)
+    violations = [] if clean else violations_in(db, result.table)
     return Observed(contract, at, result.layouts[0], profile, sample, violations, timed=False)
 
 

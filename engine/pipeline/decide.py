@@ -7,7 +7,7 @@ import numpy as np
 from driftdesk.engine.checks.run import check_findings, findings_on_replay, refused_rows
 from driftdesk.engine.checks.subject import Subject
 from driftdesk.engine.detect.violations import mark_drafted
-from driftdesk.engine.gate.measure import violations_in
+from driftdesk.engine.gate.measure import index_of, violations_in
 from driftdesk.engine.ledger import contracts, moves, reports
 from driftdesk.engine.ledger.reports import BatchRecord
 from driftdesk.engine.model.report import BaselinePolicy, Rows, State, Violation
@@ -40,9 +40,10 @@ def decide(
             FROM ({failing} UNION ALL FROM {refused}) GROUP BY _row)"""
     if repeats := find_repeats(db, validated, candidates):
         failing = f"({failing} UNION ALL FROM {repeats.conflicts})"
-    every = moves.numbers(db, f"SELECT _row FROM {table}")
-    bad = moves.numbers(db, f"SELECT _row FROM {failing}")
     dropped, amended = repeats.dropped if repeats else moves.NO_ROWS, bool(repeats or refused)
+    index = validated.output.result.index or index_of(sql.scanner(db, table))
+    every = index.rows
+    bad = moves.numbers(db, f"SELECT _row FROM {failing}") if amended else index.failing
 
     if analysis:
         violations = violations_in(db, failing) if amended else analysis.observed.violations

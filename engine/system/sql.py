@@ -6,15 +6,20 @@ import re
 import shutil
 import tempfile
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import duckdb
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
 Connection: TypeAlias = duckdb.DuckDBPyConnection
+Scan: TypeAlias = Callable[[str, str, int], "pa.RecordBatchReader"]
+"""Reads some columns of a table where a condition holds, so many rows at a time."""
 
 ROW_GROUP = 122_880
 OFFLINE: dict[str, Any] = {
@@ -76,6 +81,13 @@ def column(db: Connection, query: str, parameters: Sequence[Any] = ()) -> list[A
 
 def exists(db: Connection, relation: str) -> bool:
     return bool(rows(db, f"SELECT 1 FROM {relation} LIMIT 1"))
+
+
+def scanner(db: Connection, table: str) -> Scan:
+    def scan(columns: str, where: str, chunk: int) -> "pa.RecordBatchReader":
+        return db.sql(f"SELECT {columns} FROM {table} WHERE {where}").to_arrow_reader(chunk)
+
+    return scan
 
 
 def records(db: Connection, query: str, parameters: Sequence[Any] = ()) -> list[dict[str, Any]]:

@@ -2,8 +2,7 @@ import shutil
 
 import pytest
 
-from driftdesk import ContractError, DriftdeskError, Workspace
-from driftdesk.engine.model.actions import Replay
+from driftdesk import ContractError, Workspace
 from driftdesk.engine.views import lookup
 from support import CONTRACT, assert_sound, column, orders, query, write_contract, write_csv
 
@@ -85,5 +84,6 @@ def test_a_workspace_works_after_it_is_moved(workspace, deliver, tmp_path):
 def test_a_removed_fields_values_are_not_lost_to_a_replay(workspace, deliver):
     deliver(orders(1, 5))
     write_contract(workspace, CONTRACT.replace("  note: {type: string}\n", ""))
-    with pytest.raises(DriftdeskError, match="Put the field back"):
-        workspace.perform(Replay(source="orders", whole=True))
+    workspace.replay("orders", whole=True)
+    workspace.repair("1", "amount", scale=10)
+    assert column(workspace, "SELECT count(note) FROM landing.orders") == [5]
