@@ -65,6 +65,8 @@ class RowIndex:
 
     rows: NDArray[np.int64]
     failing: NDArray[np.int64]
+    key_hashes: NDArray[np.int64]
+    """Of the rows that pass. Empty where the contract has no key."""
     malformed: int
     unusual: bool
     """Whether any record may hold more than was extracted."""
@@ -72,9 +74,14 @@ class RowIndex:
 
 def index_of(scan: sql.Scan) -> RowIndex:
     flags = "_reasons IS NOT NULL AS bad, _parsed, _structure IS NOT NULL AS unusual"
-    found = scan(f"_row, {flags}", "true", sql.ROW_GROUP).read_all()
-    rows, bad, parsed, unusual = (column.to_numpy() for column in found.columns)
-    return RowIndex(np.sort(rows), np.sort(rows[bad]), int((~parsed).sum()), bool(unusual.any()))
+    found = scan(
+        f"_row, {flags}, if(bad, NULL, _key_hash) AS key", "true", sql.ROW_GROUP
+    ).read_all()
+    rows, bad, parsed, unusual = (column.to_numpy() for column in found.columns[:4])
+    keys = np.sort(found["key"].drop_null().to_numpy())
+    return RowIndex(
+        np.sort(rows), np.sort(rows[bad]), keys, int((~parsed).sum()), bool(unusual.any())
+    )
 
 
 def profile_of(

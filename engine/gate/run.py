@@ -60,6 +60,8 @@ class GateResult:
     measured: Measured | None
     index: measure.RowIndex | None = None
     """Where it is at hand."""
+    slice_of: tuple[str, int] | None = None
+    """Where the gate ran on several files at once: their table, and this one's `_job` in it."""
 
 
 def validate(

@@ -118,7 +118,7 @@ class Together:
         read, shared, number = self._done[id(job)]
         scan, contract = shared.scanner(db, number), job.gate.contract
         table = f"(SELECT * EXCLUDE (_job) FROM {shared.table} WHERE _job = {number})"
-        result = GateResult(table, [read.layout], None, index_of(scan))
+        result = GateResult(table, [read.layout], None, index_of(scan), (shared.table, number))
         if not job.profiled:
             return result
         result = with_measures(db, result, scan, contract, read.undeclared, read.lines)

@@ -28,19 +28,18 @@ class Entry:
         return self.severity != "info" and not self.accepted
 
 
-def replace(db: sql.Connection, batch: Batch, findings: list[Finding]) -> None:
-    if batch.commit:
-        db.execute("DELETE FROM ledger.findings WHERE batch = ?", [batch.batch])
+def replace(db: sql.Connection, found: list[tuple[Batch, list[Finding]]]) -> None:
+    if known := [batch.batch for batch, _ in found if batch.commit]:
+        db.execute(f"DELETE FROM ledger.findings WHERE {sql.one_of('batch', known)}")
     rows = [
         [
             *(batch.batch, batch.source, f.kind, f.severity, f.accepted, f.quarantined),
             *(str(f.message), f.check, f.fields, f.subjects),
         ]
+        for batch, findings in found
         for f in findings
     ]
-    if rows:
-        values = ", ".join([f"({', '.join('?' * len(rows[0]))})"] * len(rows))
-        db.execute(f"INSERT INTO ledger.findings VALUES {values}", [v for row in rows for v in row])
+    sql.insert(db, "ledger.findings", rows)
 
 
 def of_source(db: sql.Connection, source: str, *, info: bool = False) -> list[Entry]:

@@ -1,7 +1,6 @@
 """Rows as they stood in quarantine, kept after they leave it so that undo can put them back."""
 
 from driftdesk.engine.ledger.commits import Commit
-from driftdesk.engine.system import sql
 
 
 def keep(commit: Commit, rows: str) -> None:
@@ -9,7 +8,7 @@ def keep(commit: Commit, rows: str) -> None:
     commit.db.execute(f"INSERT INTO ledger.left_quarantine SELECT {commit.number}, * FROM ({rows})")
 
 
-def released_by(commit: int, batch: str) -> str:
-    """A query for the batch's rows that were in quarantine until that commit."""
+def released_by(commit: int) -> str:
+    """A query for the rows that were in quarantine until that commit."""
     return f"""SELECT * EXCLUDE (left_in) FROM ledger.left_quarantine
-        WHERE left_in = {commit:d} AND _batch = {sql.literal(batch)} AND _commit < {commit:d}"""
+        WHERE left_in = {commit:d} AND _commit < {commit:d}"""

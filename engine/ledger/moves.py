@@ -1,8 +1,10 @@
 """The log of rows changing state, from which any past state can be worked out."""
 
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TypeAlias
+from itertools import pairwise
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +21,14 @@ Mask: TypeAlias = NDArray[np.bool_]
 OPEN: tuple[State, ...] = ("landed", "quarantined", "held")
 """The states of the rows that have not been given up."""
 NO_ROWS: RowNumbers = np.empty(0, np.int64)
+_RUNS = {
+    "step": pa.int32(),
+    "batch": pa.string(),
+    **dict.fromkeys(["lows", "highs"], pa.list_(pa.int64())),
+    **dict.fromkeys(["from_state", "to_state"], pa.string()),
+    **dict.fromkeys(["validated_in", "recipe"], pa.int64()),
+}
+_GAINS = {"batch": pa.string(), **dict.fromkeys(STATES, pa.int64())}
 
 
 @dataclass(frozen=True)
@@ -62,59 +72,92 @@ def as_table(db: sql.Connection, rows: RowNumbers) -> str:
     return name
 
 
-def record(
-    commit: Commit,
-    batch: str,
-    rows: RowNumbers,
-    before: State | None,
-    after: State,
-    validated_in: int | None = None,
-    recipe: int | None = None,
-) -> None:
-    """Log the move, and keep the batch's counts in step. New rows have no state `before`."""
-    if not len(rows):
-        return
-    breaks = np.flatnonzero(np.diff(rows) != 1)
-    runs = pa.table({"low": rows[np.append(0, breaks + 1)], "high": rows[np.append(breaks, -1)]})
-    commit.steps += 1
-    commit.db.register("runs", runs)
-    commit.db.execute(
-        "INSERT INTO ledger.moves SELECT ?, ?, ?, low, high, ?, ?, ?, ? FROM runs",
-        [commit.number, commit.steps, batch, before, after, validated_in or commit.number, recipe],
+def as_pairs(db: sql.Connection, rows: Mapping[str, RowNumbers]) -> str:
+    """Each batch's numbers, as a relation with the columns `_batch` and `_row`."""
+    name = sql.unique_name("pairs")
+    owners = pa.array([*rows], pa.string()).take(
+        np.repeat(np.arange(len(rows)), [*map(len, rows.values())])
     )
-    commit.db.unregister("runs")
-    if before and before != after:
+    db.register(
+        name, pa.table({"_batch": owners, "_row": np.concatenate([NO_ROWS, *rows.values()])})
+    )
+    return name
+
+
+@dataclass(frozen=True)
+class Move:
+    batch: str
+    rows: RowNumbers
+    before: State | None
+    """None for new rows."""
+    after: State
+    validated_in: int | None = None
+    """By default, this commit."""
+    recipe: int | None = None
+
+
+def record(commit: Commit, *made: Move) -> None:
+    """Log the moves, and keep their batches' counts in step."""
+    runs, changes = [], defaultdict[str, Counter[State]](Counter)
+    for move in (move for move in made if len(move.rows)):
+        breaks = np.flatnonzero(np.diff(move.rows) != 1)
+        lows, highs = move.rows[np.append(0, breaks + 1)], move.rows[np.append(breaks, -1)]
+        commit.steps += 1
+        states = move.before, move.after, move.validated_in or commit.number, move.recipe
+        runs.append((commit.steps, move.batch, lows, highs, *states))
+        if move.before and move.before != move.after:
+            changes[move.batch].update({move.before: -len(move.rows), move.after: len(move.rows)})
+    if not runs:
+        return
+    with sql.rows_as_table(commit.db, runs, _RUNS) as table:
         commit.db.execute(
-            f"UPDATE ledger.batches SET {before} = {before} - $1, {after} = {after} + $1"
-            " WHERE batch = $2",
-            [len(rows), batch],
+            f"""INSERT INTO ledger.moves SELECT {commit.number},
+            * REPLACE (unnest(lows) AS lows, unnest(highs) AS highs) FROM {table}"""
         )
+    if changes:
+        gains = [(batch, *(gained[state] for state in STATES)) for batch, gained in changes.items()]
+        with sql.rows_as_table(commit.db, gains, _GAINS) as table:
+            added = ", ".join(f"{state} = b.{state} + g.{state}" for state in STATES)
+            commit.db.execute(
+                f"UPDATE ledger.batches b SET {added} FROM {table} g WHERE b.batch = g.batch"
+            )
+
+
+class Log:
+    """The moves of some batches, read in one query."""
+
+    def __init__(self, db: sql.Connection, batches: Iterable[str]) -> None:
+        query = f"""SELECT batch, commit, validated_in, recipe, to_state, from_state IS NULL, step,
+                first_row, last_row
+            FROM ledger.moves WHERE {sql.one_of("batch", batches)}"""
+        found = db.sql(query).to_arrow_table()
+        found = found.sort_by([(name, "ascending") for name in ("commit", "step", "first_row")])
+        commits, steps, lows, highs = (found.column(n).to_numpy() for n in (1, 6, 7, 8))
+        starts = np.flatnonzero(np.diff(commits, prepend=-1) | np.diff(steps, prepend=-1))
+        facts = zip(*(found.column(n).take(starts).to_pylist() for n in range(6)), strict=True)
+        self._steps: dict[str, list[tuple[Any, ...]]] = defaultdict(list)
+        for (batch, *rest), (start, end) in zip(
+            facts, pairwise([*starts, len(found)]), strict=True
+        ):
+            self._steps[batch].append((*rest, lows[start:end], highs[start:end]))
+
+    def states(self, batch: str, as_of: int | None = None) -> RowStates:
+        steps = [step for step in self._steps[batch] if as_of is None or step[0] <= as_of]
+        moved = [(*facts, _expand(lows, highs)) for *facts, lows, highs in steps]
+        rows = union(these for *_, new, these in moved if new)
+        moved_in, validated_in = np.zeros((2, len(rows)), np.int32)
+        found = RowStates(rows, np.zeros(len(rows), np.uint8), moved_in, validated_in, rows * 0)
+        for commit, validated, recipe, state, _, these in moved:
+            at = np.searchsorted(rows, these)
+            found.states[at] = STATES.index(state)
+            found.moved_in[at], found.validated_in[at] = commit, validated
+            if recipe is not None:
+                found.recipes[at] = recipe
+        return found
 
 
 def states(db: sql.Connection, batch: str, as_of: int | None = None) -> RowStates:
-    steps = db.sql(
-        f"""SELECT commit, validated_in, recipe, to_state, from_state IS NULL AS new,
-            list(first_row ORDER BY first_row) AS lows, list(last_row ORDER BY first_row) AS highs
-        FROM ledger.moves WHERE batch = ? {"" if as_of is None else f"AND commit <= {as_of:d}"}
-        GROUP BY commit, step, validated_in, recipe, to_state, new
-        ORDER BY commit, step""",
-        params=[batch],
-    ).to_arrow_table()
-    moved = [
-        _expand(lows.values.to_numpy(), highs.values.to_numpy())
-        for lows, highs in zip(steps["lows"], steps["highs"], strict=True)
-    ]
-    facts = steps.drop_columns(["lows", "highs"]).to_pylist()
-    rows = union(rows for rows, step in zip(moved, facts, strict=True) if step["new"])
-    moved_in, validated_in = np.zeros((2, len(rows)), np.int32)
-    found = RowStates(rows, np.zeros(len(rows), np.uint8), moved_in, validated_in, rows * 0)
-    for step_rows, step in zip(moved, facts, strict=True):
-        at = np.searchsorted(rows, step_rows)
-        found.states[at] = STATES.index(step["to_state"])
-        found.moved_in[at], found.validated_in[at] = step["commit"], step["validated_in"]
-        if step["recipe"] is not None:
-            found.recipes[at] = step["recipe"]
-    return found
+    return Log(db, [batch]).states(batch, as_of)
 
 
 def _expand(lows: RowNumbers, highs: RowNumbers) -> RowNumbers:

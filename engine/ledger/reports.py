@@ -1,6 +1,9 @@
 """Each batch's report, as every commit left it."""
 
 import json
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
 
 from driftdesk.engine.ledger import batches, findings
 from driftdesk.engine.ledger.batches import Batch
@@ -29,43 +32,71 @@ class BatchRecord(Value):
 
 
 def save(commit: Commit, batch: Batch, record: BatchRecord) -> None:
-    """Make this the batch's current record. A batch that has no commit yet is added."""
-    db, report = commit.db, record.report
-    severities = [finding.severity for finding in report.findings if not finding.accepted]
-    state = {
-        "status": "landed" if batch.observed else report.status,
-        "severity": max(severities, key=SEVERITIES.index, default=None),
-        "baseline_policy": record.baseline_policy,
-        "reported_in": commit.number,
-        "profiled_in": record.profiled_in,
-    }
-    if batch.commit:
-        columns = ", ".join(f"{name} = ?" for name in state)
-        update = f"UPDATE ledger.batches SET {columns} WHERE batch = ?"
-        db.execute(update, [*state.values(), batch.batch])
+    save_all(commit, [(batch, record)])
+
+
+def save_all(commit: Commit, saved: Sequence[tuple[Batch, BatchRecord]]) -> None:
+    """Make these the batches' current records. A batch that has no commit yet is added."""
+    db, alike, rows = commit.db, defaultdict[tuple[Any, ...], list[str]](list), []
+    for batch, record in saved:
+        report = record.report
+        severities = [finding.severity for finding in report.findings if not finding.accepted]
+        state = {
+            "status": "landed" if batch.observed else report.status,
+            "severity": max(severities, key=SEVERITIES.index, default=None),
+            "baseline_policy": record.baseline_policy,
+            "reported_in": commit.number,
+        }
+        if not batch.commit:
+            batches.add(
+                commit, batch.but(rows=report.rows, profiled_in=record.profiled_in, **state)
+            )
+        else:
+            if record.profiled_in != batch.profiled_in:
+                state["profiled_in"] = record.profiled_in
+            alike[tuple(state.items())].append(batch.batch)
+        stored = record.model_dump(
+            mode="json", exclude={"report"}, exclude_none=True, context=STORED
+        )
+        rows.append(
+            (
+                *(commit.number, batch.batch, VERSION, record.contract),
+                *(json.dumps(stored["repairs"]), record.baseline_policy, record.profiled_in),
+                *(json.dumps(stored["diagnosed"]), report.to_ledger()),
+            )
+        )
+    for changes, names in alike.items():
+        columns, these = ", ".join(f"{name} = ?" for name, _ in changes), sql.one_of("batch", names)
+        db.execute(f"UPDATE ledger.batches SET {columns} WHERE {these}", [v for _, v in changes])
         # One commit can reach a batch twice: by replaying it, and by landing its replacement.
-        earlier = "DELETE FROM ledger.reports WHERE commit = ? AND batch = ?"
-        db.execute(earlier, [commit.number, batch.batch])
-    else:
-        batches.add(commit, batch.but(rows=report.rows, **state))
-    stored = record.model_dump(mode="json", exclude_none=True, context=STORED)
-    db.execute(
-        "INSERT INTO ledger.reports VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        [
-            *(commit.number, batch.batch, VERSION, record.contract),
-            *(json.dumps(stored["repairs"]), record.baseline_policy, record.profiled_in),
-            *(json.dumps(stored["diagnosed"]), report.to_ledger()),
-        ],
-    )
-    findings.replace(db, batch, report.findings)
+        db.execute(f"DELETE FROM ledger.reports WHERE commit = ? AND {these}", [commit.number])
+    sql.insert(db, "ledger.reports", rows)
+    findings.replace(db, [(batch, record.report.findings) for batch, record in saved])
 
 
 def record(db: sql.Connection, batch: Batch, as_of: int | None = None) -> BatchRecord:
-    """As it stands, or as it stood after an earlier commit."""
-    when = f"= {batch.reported_in:d}" if as_of is None else f"<= {as_of:d}"
-    query = f"FROM ledger.reports WHERE batch = ? AND commit {when} ORDER BY commit DESC LIMIT 1"
-    (row,) = sql.records(db, query, [batch.batch])
-    return BatchRecord.from_ledger(row, "repairs", "diagnosed", "report")
+    return records(db, [batch], as_of)[batch.batch]
+
+
+def records(
+    db: sql.Connection, wanted: Sequence[Batch], as_of: int | None = None
+) -> dict[str, BatchRecord]:
+    """As they stand, or as they stood after an earlier commit."""
+    if not wanted:
+        return {}
+    when = (
+        sql.among("commit", (b.reported_in for b in wanted))
+        if as_of is None
+        else f"commit <= {as_of:d}"
+    )
+    query = f"FROM ledger.reports WHERE {sql.one_of('batch', (b.batch for b in wanted))} AND {when}"
+    latest = {
+        row["batch"]: row for row in sorted(sql.records(db, query), key=lambda row: row["commit"])
+    }
+    return {
+        name: BatchRecord.from_ledger(row, "repairs", "diagnosed", "report")
+        for name, row in latest.items()
+    }
 
 
 def current(db: sql.Connection, wanted: list[Batch]) -> dict[str, Report]:

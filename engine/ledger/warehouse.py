@@ -98,7 +98,7 @@ class Warehouse:
 
     @contextmanager
     def kept_open(self) -> Iterator[None]:
-        """For a run of this thread's commits: to close the file after each costs more than they do."""
+        """For a run of this thread's commits, as closing the file costs more than a small one."""
         with sql.scratch() as db, self.locked(), self.attached(db, writable=True):
             self._kept.name = sql.scalar(db, "SELECT current_database()")
             try:

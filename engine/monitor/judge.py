@@ -113,7 +113,7 @@ def commit_look(commit: Commit, document: Document, table: str, look: Look) -> R
     reports.save(commit, batch, record)
     if stored:
         batches.recount(db, batch.batch, record.report.rows)
-        tables_of(db, batch.source).delete("quarantine", batch.batch)
+        tables_of(db, batch.source).delete("quarantine", {batch.batch: None})
     _keep_rows(commit, look, failing, broken)
     return record.report
 

@@ -55,7 +55,7 @@ def run_loads(
             alike, share = list(run), small and not (spark or arrival.dry_run)
             for start in range(0, len(alike), size := _AHEAD if share else 1):
                 for result in _load_some(store, source, alike[start : start + size], arrival):
-                    tell((done := done + 1) / len(deliveries))
+                    done += 1
                     yield result
 
 

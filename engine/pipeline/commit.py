@@ -40,9 +40,12 @@ def commit_new(
         record.report,
     )
     _save(commit, validated, record)
-    for state, rows in routing.places.items():
-        recipe = recipes.save(db, validated.recipe) if state == "landed" else None
-        moves.record(commit, batch.batch, rows, None, state, recipe=recipe)
+    recipe = {"landed": recipes.save(db, validated.recipe)} if "landed" in routing.places else {}
+    placed = routing.places.items()
+    moves.record(
+        commit,
+        *(moves.Move(batch.batch, rows, None, to, recipe=recipe.get(to)) for to, rows in placed),
+    )
     _write_rows(commit, validated, routing, routing.places["quarantined"])
     update_after_load(commit, report, replacing=bool(batch.replaces))
     said = [f"{batch.batch} {report.status}: {counted(report.rows.read, 'row')}"]
@@ -84,9 +87,9 @@ def commit_again(
     for before, rows in origins.items():
         rows = np.setdiff1d(rows, unchanged, assume_unique=True)
         if before == "quarantined":
-            remove_quarantined(commit, batch.batch, rows)
+            remove_quarantined(commit, {batch.batch: rows})
         if before == "landed":
-            remove_landed(commit, batch.batch, rows)
+            remove_landed(commit, {batch.batch: rows})
         for after, placed in routing.places.items():
             # A landed or quarantined row that stays is written afresh. The others just stay.
             if before != after or before in ("landed", "quarantined"):
@@ -94,7 +97,7 @@ def commit_again(
                 if after == "landed":
                     _record_landing(commit, validated, moved, before)
                 else:
-                    moves.record(commit, batch.batch, moved, before, after)
+                    moves.record(commit, moves.Move(batch.batch, moved, before, after))
     if commit.steps == steps and _verdict(reports.record(db, batch)) == _verdict(decision.record):
         return False
     _save(commit, validated, decision.record.reporting(rows=batches.get(db, batch.batch).rows))
@@ -125,7 +128,9 @@ def _record_landing(
     for recipe, group in validated.groups:
         if len(these := np.intersect1d(rows, group, assume_unique=True)):
             id = recipes.save(commit.db, recipe)
-            moves.record(commit, validated.batch.batch, these, before, "landed", recipe=id)
+            moves.record(
+                commit, moves.Move(validated.batch.batch, these, before, "landed", recipe=id)
+            )
 
 
 def remove_batch(commit: Commit, batch: Batch, state: State, *, compare: bool = False) -> None:
@@ -133,10 +138,10 @@ def remove_batch(commit: Commit, batch: Batch, state: State, *, compare: bool = 
     db, name = commit.db, batch.batch
     now = moves.states(db, name)
     if batch.rows.landed:
-        remove_landed(commit, name, compare=compare)
-    remove_quarantined(commit, name, now.rows_in("quarantined"))
+        remove_landed(commit, {name: None}, compare=compare)
+    remove_quarantined(commit, {name: now.rows_in("quarantined")})
     for before in moves.OPEN:
-        moves.record(commit, name, now.rows_in(before), before, state)
+        moves.record(commit, moves.Move(name, now.rows_in(before), before, state))
     rows = batches.get(db, name).rows
     record = reports.record(db, batch).reporting(status=state, rows=rows, violations=[])
     reports.save(commit, batch, record)
@@ -160,7 +165,7 @@ def _write_rows(
     if "landed" in routing.places:
         for old in batches.replaced_by(commit.db, validated.batch):
             remove_batch(commit, old, "retracted", compare=bool(validated.contract.key))
-        for name, rows in routing.superseded.items():
-            remove_landed(commit, name, rows)
-            moves.record(commit, name, rows, "landed", "retracted")
+        if superseded := routing.superseded.items():
+            remove_landed(commit, routing.superseded)
+            moves.record(commit, *(moves.Move(*each, "landed", "retracted") for each in superseded))
     validated.output.write(commit, validated.batch.batch, routing, failing)

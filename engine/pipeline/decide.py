@@ -81,13 +81,18 @@ def _revised_record(subject: Subject, validated: Validated, failing: str) -> Bat
         WHERE _batch = {sql.literal(batch.batch)}
         AND _row NOT IN (SELECT _row FROM {subject.table})"""
     record = reports.record(db, batch)
-    record = record.but(
-        diagnosed=record.diagnosed + findings_on_replay(subject, record.diagnosed),
-        contract=validated.document.hash,
-        repairs=validated.recipe.repairs,
-    ).reporting(contract_version=subject.contract.version)
+    record = record.but(diagnosed=record.diagnosed + findings_on_replay(subject, record.diagnosed))
     violations = violations_in(db, f"({failing} UNION ALL {others})")
-    return findings.with_violations(record, subject.contract, _marked(subject, violations))
+    return replayed_record(validated, record, _marked(subject, violations))
+
+
+def replayed_record(
+    validated: Validated, record: BatchRecord, left: list[Violation]
+) -> BatchRecord:
+    """`left` is why its other rows stay in quarantine."""
+    record = record.but(contract=validated.document.hash, repairs=validated.recipe.repairs)
+    record = record.reporting(contract_version=validated.contract.version)
+    return findings.with_violations(record, validated.contract, left)
 
 
 def _marked(subject: Subject, violations: list[Violation]) -> list[Violation]:

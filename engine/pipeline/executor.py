@@ -9,6 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from driftdesk.engine.gate.compile import value_columns
+from driftdesk.engine.gate.measure import index_of
 from driftdesk.engine.gate.run import Gate, GateResult, Part, raw_records, validate
 from driftdesk.engine.inputs.archive import Archive
 from driftdesk.engine.inputs.files import keep_file
@@ -39,7 +40,7 @@ class Output(Protocol):
     @property
     def result(self) -> GateResult: ...
 
-    def repeated_hashes(self, db: sql.Connection, valid: str, landed: str) -> str | None:
+    def repeated_hashes(self, db: sql.Connection, landed: str) -> str | None:
         """A relation of the key hashes that repeat among the valid rows, or are in `landed`."""
 
     def write(
@@ -76,20 +77,10 @@ class LocalOutput:
     parts: list[Part]
     result: GateResult
 
-    def repeated_hashes(self, db: sql.Connection, valid: str, landed: str) -> str | None:
-        hashes = moves.numbers(db, f"SELECT _key_hash FROM {valid}")
-        if not len(hashes):
-            return None
-        repeated = moves.as_table(db, hashes[1:][hashes[1:] == hashes[:-1]])
-        near = f"{landed} AND _key_hash BETWEEN {hashes[0]} AND {hashes[-1]}"
-        if not sql.exists(db, near):
-            return repeated
-        table = sql.unique_name("repeated")
-        db.execute(
-            f"""CREATE TEMP TABLE {table} AS FROM {repeated} UNION ALL
-            SELECT _key_hash FROM {near} AND _key_hash IN (SELECT _key_hash FROM {valid})"""
-        )
-        return table
+    def repeated_hashes(self, db: sql.Connection, landed: str) -> str | None:
+        hashes = (self.result.index or index_of(sql.scanner(db, self.result.table))).key_hashes
+        found = repeating(db, hashes, landed)
+        return moves.as_table(db, found) if len(found) else None
 
     def write(
         self, commit: Commit, batch: str, routing: Routing, failing: moves.RowNumbers
@@ -132,6 +123,18 @@ class LocalOutput:
                     _reasons AS reasons FROM {table} WHERE _reasons IS NOT NULL
                 {f"AND _row IN (FROM {moves.as_table(db, rows)})" if some else ""}""",
             )
+
+
+def repeating(db: sql.Connection, hashes: moves.RowNumbers, landed: str) -> moves.RowNumbers:
+    """Those of the sorted key hashes that repeat, or are in `landed`: a table and its WHERE."""
+    repeated: moves.RowNumbers = hashes[1:][hashes[1:] == hashes[:-1]]
+    if not len(hashes):
+        return repeated
+    near = f"{landed} AND _key_hash BETWEEN {hashes[0]} AND {hashes[-1]}"
+    if not sql.exists(db, near):
+        return repeated
+    known = f"SELECT _key_hash FROM {near} AND _key_hash IN (FROM {moves.as_table(db, hashes)})"
+    return moves.union([repeated, moves.numbers(db, known)])
 
 
 def _own(commit: Commit, batch: str) -> str:

@@ -194,5 +194,10 @@ def update_after_load(commit: Commit, report: Report, replacing: bool) -> None:
     troubled = any(finding.alarming for finding in report.findings)
     if troubled or replacing or kinds & {*_PASSING, COLLISIONS}:
         update_incidents(commit)
-    if "overdue" in kinds and (overdue := incidents.without_batch(commit, "overdue")):
+    if "overdue" in kinds:
+        end_overdue(commit)
+
+
+def end_overdue(commit: Commit) -> None:
+    if overdue := incidents.without_batch(commit, "overdue"):
         incidents.resolve(commit, overdue)

@@ -34,7 +34,7 @@ def find_repeats(db: sql.Connection, validated: Validated, candidates: str) -> R
     rivals += [f"_batch <> {sql.literal(old.batch)}" for old in batches.replaced_by(db, batch)]
     valid = f"{candidates} WHERE _reasons IS NULL"
     landed = f"{landing(db, contract.source)} WHERE {' AND '.join(rivals) or 'true'}"
-    suspects = validated.output.repeated_hashes(db, valid, landed)
+    suspects = validated.output.repeated_hashes(db, landed)
     if not suspects or not sql.exists(db, suspects):
         return None
     new = value_columns(contract)

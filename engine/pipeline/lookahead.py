@@ -32,12 +32,14 @@ class Lookahead(LocalExecutor):
     def validate(
         self, store: Store, db: sql.Connection, gate: Gate, parts: list[Part]
     ) -> AbstractContextManager[Output]:
-        gate = replace(gate, on_progress=None)
+        tell, gate = gate.on_progress, replace(gate, on_progress=None)
         if not self.jobs:
             self.jobs = [Job(gate, each) for each in self._archived(store, gate.contract.source)]
             self.shared.run(db, self.jobs)
         same = (job for job in self.jobs if job.parts == parts and job.gate == gate)
         result = self.shared.result(db, next(same, Job(gate, parts)))
+        if tell:
+            tell(1)
         return nullcontext(LocalOutput(gate, parts, result))
 
     def _archived(self, store: Store, source: str) -> Iterator[list[Part]]:

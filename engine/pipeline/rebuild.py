@@ -93,8 +93,10 @@ def plan_rebuild(
     if monitors.exists(db, source):
         raise NotCopied(source)
     found = []
-    for batch in batches.find(db, source=source):
-        states = moves.states(db, batch.batch, commit)
+    every = batches.find(db, source=source)
+    log = moves.Log(db, (batch.batch for batch in every))
+    for batch in every:
+        states = log.states(batch.batch, commit)
         found += landed_rows(db, batch, states, states.being("landed"))
     return found, versions
 

@@ -6,7 +6,7 @@ import re
 import shutil
 import tempfile
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -88,6 +88,25 @@ def scanner(db: Connection, table: str) -> Scan:
         return db.sql(f"SELECT {columns} FROM {table} WHERE {where}").to_arrow_reader(chunk)
 
     return scan
+
+
+def insert(db: Connection, table: str, values: Sequence[Sequence[Any]]) -> None:
+    if values:
+        marks = ", ".join([f"({', '.join('?' * len(values[0]))})"] * len(values))
+        db.execute(f"INSERT INTO {table} VALUES {marks}", [v for row in values for v in row])
+
+
+@contextmanager
+def rows_as_table(
+    db: Connection, values: Sequence[Sequence[Any]], types: Mapping[str, "pa.DataType"]
+) -> Iterator[str]:
+    """Python's rows under a name, so that one statement can write any number of them."""
+    import pyarrow as pa
+
+    columns = [pa.array([row[n] for row in values], kind) for n, kind in enumerate(types.values())]
+    db.register(name := unique_name("given"), pa.table(columns, names=[*types]))
+    yield name
+    db.unregister(name)
 
 
 def records(db: Connection, query: str, parameters: Sequence[Any] = ()) -> list[dict[str, Any]]:

@@ -14,14 +14,13 @@ from driftdesk.engine.gate.compile import value_columns
 from driftdesk.engine.gate.keys import key_hash
 from driftdesk.engine.ledger import contracts, parquet_files
 from driftdesk.engine.ledger.commits import Commit
-from driftdesk.engine.ledger.moves import RowNumbers
 from driftdesk.engine.ledger.parquet_files import Folder
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.system import sql
 from driftdesk.engine.system.sql import ident, literal
 from driftdesk.engine.tables.columns import columns_after, key_types
-from driftdesk.engine.tables.protocol import Place
-from driftdesk.engine.tables.warehouse import WarehouseTables, of_batch
+from driftdesk.engine.tables.protocol import Chosen, Place
+from driftdesk.engine.tables.warehouse import WarehouseTables, rows_among
 
 _PLACES: tuple[Place, ...] = ("landing", "quarantine")
 _LOCAL = ".local"
@@ -32,15 +31,16 @@ class ParquetTables(WarehouseTables):
     def table(self, place: Place) -> str:
         return f"{place}.{ident(self.source + _LOCAL)}"
 
-    def delete(self, place: Place, batch: str, rows: RowNumbers | None = None) -> None:
-        super().delete(place, batch, rows)
-        if place == "landing" and rows is None:  # Without listing each row.
+    def delete(self, place: Place, chosen: Chosen) -> None:
+        super().delete(place, chosen)
+        # A whole batch leaves landing without each row being listed.
+        whole = {batch for batch, rows in chosen.items() if rows is None and place == "landing"}
+        if whole:
             for entry in parquet_files.find(self.db, self.source):
-                if entry.batch == batch:
+                if entry.batch in whole:
                     parquet_files.update(self.db, entry.but(landing=False))
             self.define_views()
-        else:
-            these = of_batch(self.db, batch, rows)
+        if these := rows_among(self.db, {b: rows for b, rows in chosen.items() if b not in whole}):
             parquet_files.withdraw(self.db, f"FROM {self.relation(place)} WHERE {these}")
 
     def follow(self, earlier: list[Contract], contract: Contract) -> None:

@@ -1,11 +1,14 @@
 """The interface to where a source's rows live."""
 
+from collections.abc import Mapping
 from typing import Literal, Protocol, TypeAlias
 
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.ledger.moves import RowNumbers
 
 Place: TypeAlias = Literal["landing", "quarantine"]
+Chosen: TypeAlias = Mapping[str, RowNumbers | None]
+"""Rows by their batch. None is all that it has there."""
 
 
 class Tables(Protocol):
@@ -17,8 +20,8 @@ class Tables(Protocol):
     def insert(self, place: Place, query: str) -> int:
         """Add the query's rows, matching columns by name, and return how many there were."""
 
-    def delete(self, place: Place, batch: str, rows: RowNumbers | None = None) -> None:
-        """Remove these rows of a batch, or all of them."""
+    def delete(self, place: Place, chosen: Chosen) -> None:
+        """Remove these rows."""
 
     def follow(self, earlier: list[Contract], contract: Contract) -> None:
         """Take on a new contract version, or refuse one that would alter what has landed."""

@@ -1,12 +1,12 @@
 """Finding a source's tables, and taking rows out of them on the record."""
 
-from driftdesk.engine.ledger import left_quarantine, monitors, moves, parquet_files
+from driftdesk.engine.ledger import left_quarantine, monitors, parquet_files
 from driftdesk.engine.ledger.commits import Commit
 from driftdesk.engine.system import sql
 from driftdesk.engine.tables.monitored import MonitoredTables
 from driftdesk.engine.tables.parquet import ParquetTables
-from driftdesk.engine.tables.protocol import Tables
-from driftdesk.engine.tables.warehouse import WarehouseTables, of_batch
+from driftdesk.engine.tables.protocol import Chosen, Tables
+from driftdesk.engine.tables.warehouse import WarehouseTables, rows_among
 
 EXAMPLES = 3
 """How many rows a diff shows of each kind."""
@@ -26,25 +26,23 @@ def quarantine(db: sql.Connection, source: str) -> str:
     return tables_of(db, source).relation("quarantine")
 
 
-def remove_landed(
-    commit: Commit, batch: str, rows: moves.RowNumbers | None = None, *, compare: bool = True
-) -> None:
-    """Without `rows`, all of the batch's. The diff gets a few, or to `compare`, every one."""
-    if rows is not None and not len(rows):
-        return
+def remove_landed(commit: Commit, chosen: Chosen, *, compare: bool = True) -> None:
+    """The diff gets a copy of a few, or to `compare`, of every one."""
     db, tables = commit.db, tables_of(commit.db, commit.source)
-    leaving = f"FROM {tables.relation('landing')} WHERE {of_batch(db, batch, rows)}"
+    if not (these := rows_among(db, chosen)):
+        return
+    leaving = f"FROM {tables.relation('landing')} WHERE {these}"
     leaving += "" if compare else f" LIMIT {EXAMPLES}"
     if commit.left_landing:
         db.execute(f"INSERT INTO {commit.left_landing} BY NAME {leaving}")
     else:
         commit.left_landing = sql.unique_name("left_landing")
         db.execute(f"CREATE TEMP TABLE {commit.left_landing} AS {leaving}")
-    tables.delete("landing", batch, rows)
+    tables.delete("landing", chosen)
 
 
-def remove_quarantined(commit: Commit, batch: str, rows: moves.RowNumbers) -> None:
-    if len(rows):
-        tables, these = tables_of(commit.db, commit.source), of_batch(commit.db, batch, rows)
+def remove_quarantined(commit: Commit, chosen: Chosen) -> None:
+    if these := rows_among(commit.db, chosen):
+        tables = tables_of(commit.db, commit.source)
         left_quarantine.keep(commit, f"FROM {tables.relation('quarantine')} WHERE {these}")
-        tables.delete("quarantine", batch, rows)
+        tables.delete("quarantine", chosen)

@@ -16,7 +16,7 @@ from driftdesk.engine.tables.columns import (
     named_columns,
     spoiled,
 )
-from driftdesk.engine.tables.protocol import Place
+from driftdesk.engine.tables.protocol import Chosen, Place
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,10 @@ class WarehouseTables:
     def insert(self, place: Place, query: str) -> int:
         return int(sql.scalar(self.db, f"INSERT INTO {self.table(place)} BY NAME {query}"))
 
-    def delete(self, place: Place, batch: str, rows: moves.RowNumbers | None = None) -> None:
-        self.db.execute(f"DELETE FROM {self.table(place)} WHERE {of_batch(self.db, batch, rows)}")
+    def delete(self, place: Place, chosen: Chosen) -> None:
+        self.db.execute(
+            f"DELETE FROM {self.table(place)} WHERE {rows_among(self.db, chosen) or 'false'}"
+        )
 
     def follow(self, earlier: list[Contract], contract: Contract) -> None:
         self._follow_fields(earlier, contract)
@@ -91,10 +93,14 @@ class WarehouseTables:
         db.execute(retype)
 
 
-def of_batch(db: sql.Connection, batch: str, rows: moves.RowNumbers | None) -> str:
-    """A condition for these rows of a batch, or all of them."""
-    some = "" if rows is None else f" AND _row IN (FROM {moves.as_table(db, rows)})"
-    return f"_batch = {sql.literal(batch)}{some}"
+def rows_among(db: sql.Connection, chosen: Chosen) -> str | None:
+    """A condition for these rows. None where there are none."""
+    some = {batch: rows for batch, rows in chosen.items() if rows is not None and len(rows)}
+    either = [sql.one_of("_batch", [batch]) for batch, rows in chosen.items() if rows is None]
+    if some:
+        pairs = f"SELECT _batch, _row FROM {moves.as_pairs(db, some)}"
+        either.append(f"({sql.one_of('_batch', some)} AND (_batch, _row) IN ({pairs}))")
+    return f"({' OR '.join(either)})" if either else None
 
 
 def _spelled(spec: FieldSpec) -> str:

@@ -30,10 +30,12 @@ def discard(commit: Commit, action: Discard) -> Outcome:
             remove_batch(commit, batch, "discarded")
             return close(commit, "discard", f"discard {batch.batch}")
     chosen = selected_rows(db, action.source, selection)
-    for name, rows in chosen.items():
-        remove_quarantined(commit, name, rows)
-        moves.record(commit, name, rows, "quarantined", "discarded")
-        _report_again(commit, batches.get(db, name))
+    remove_quarantined(commit, chosen)
+    moves.record(
+        commit, *(moves.Move(*each, "quarantined", "discarded") for each in chosen.items())
+    )
+    for batch in batches.find(db, batch=chosen):
+        _report_again(commit, batch)
     return close(commit, "discard", "discard from quarantine", changed=bool(chosen))
 
 

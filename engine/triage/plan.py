@@ -57,11 +57,20 @@ class Plan:
     notes: list[str] = field(default_factory=list)
     newest: str | None = None
     """For an action that must reach every batch, the last that had been loaded."""
+    recipes: dict[tuple[object, ...], tuple[dict[int, Recipe], Today, Recipe]] = field(
+        default_factory=dict
+    )
+    """What `_recipes` has worked out. Most batches are alike."""
 
     @property
     def batch_names(self) -> str:
         names = [target.batch.batch for target in self.targets]
         return listed(names, 3) or self.before.contract.source
+
+    @property
+    def everything(self) -> Scope:
+        """For rows that are not in landing. They have nothing to lose, so all counts as named."""
+        return replace(self.scope, fields=None)
 
     @cached_property
     def columns(self) -> dict[str, FieldSpec]:
@@ -104,14 +113,20 @@ def repairs_of(db: sql.Connection, known: list[RecordedRepair], batch: Batch) ->
 
 
 def add_waiting(
-    store: Store, db: sql.Connection, plan: Plan, batch: Batch, rows: moves.RowNumbers
+    store: Store,
+    db: sql.Connection,
+    plan: Plan,
+    chosen: list[Batch],
+    rows: dict[str, moves.RowNumbers],
 ) -> None:
-    """Plan for all of a held batch, or for these quarantined rows of a landed one."""
-    if batch.status == "held":
-        add_whole(store, db, plan, batch, {})
-    else:
-        now = moves.states(db, batch.batch)
-        plan.targets.append(_target(db, plan, batch, now, {"quarantined": rows}))
+    """Plan for all of each held batch, and for these quarantined rows of the landed ones."""
+    log = moves.Log(db, (batch.batch for batch in chosen))
+    for batch in chosen:
+        if batch.status == "held":
+            add_whole(store, db, plan, batch, {})
+        else:
+            origins: Origins = {"quarantined": rows.get(batch.batch, moves.NO_ROWS)}
+            plan.targets.append(_target(db, plan, batch, log.states(batch.batch), origins))
 
 
 def add_whole(store: Store, db: sql.Connection, plan: Plan, batch: Batch, more: Origins) -> None:
@@ -122,28 +137,35 @@ def add_whole(store: Store, db: sql.Connection, plan: Plan, batch: Batch, more: 
     plan.targets.append(replace(target, history=store.history.before(db, batch)))
 
 
+def _recipes(
+    db: sql.Connection, plan: Plan, batch: Batch, now: moves.RowStates
+) -> tuple[dict[int, Recipe], Today, Recipe]:
+    """Those that its rows landed with, what holds for it today, and the one for its other rows."""
+    ids, sizes = np.unique(now.recipes[now.recipes != 0], return_counts=True)
+    used = ids[np.argsort(-sizes, kind="stable")].tolist()
+    applying, contract = repairs_of(db, plan.known + plan.added, batch), plan.after.contract
+    if (key := (*used, *applying.items())) not in plan.recipes:
+        old = recipes.get(db, used)
+        read = {n.lower() for r in old.values() for n in r.contract.fields if n not in r.unread}
+        departed = [n for n in plan.columns if n.lower() in read and n not in contract.fields]
+        today = Today(contract, applying, plan.columns, departed)
+        commonest = old[used[0]] if used else None
+        waiting = carried_forward(commonest, today, plan.everything, landed=False)
+        plan.recipes[key] = old, today, waiting
+    return plan.recipes[key]
+
+
 def _target(
     db: sql.Connection, plan: Plan, batch: Batch, now: moves.RowStates, origins: Origins
 ) -> Target:
-    ids, sizes = np.unique(now.recipes[now.recipes != 0], return_counts=True)
-    old, contract = recipes.get(db, ids.tolist()), plan.after.contract
-    read = {
-        n.lower() for each in old.values() for n in each.contract.fields if n not in each.unread
-    }
-    departed = [n for n in plan.columns if n.lower() in read and n not in contract.fields]
-    today = Today(contract, repairs_of(db, plan.known + plan.added, batch), plan.columns, departed)
-    # Rows that are not in landing have nothing to lose, so every field counts as named.
-    everything = replace(plan.scope, fields=None)
-    commonest = old[int(ids[sizes.argmax()])] if old else None
-    waiting = carried_forward(commonest, today, everything, landed=False)
-
+    old, today, waiting = _recipes(db, plan, batch, now)
     wanted, landed = np.isin(now.rows, moves.union(origins.values())), now.being("landed")
     groups = [(waiting, now.rows[wanted & (now.recipes == 0)])]
     changed, repaired = set[str](), set[str]()
     for id, before in old.items():
         these = wanted & (now.recipes == id)
         if len(rows := now.rows[these & ~landed]):
-            groups.append((carried_forward(before, today, everything, landed=True), rows))
+            groups.append((carried_forward(before, today, plan.everything, landed=True), rows))
         if len(rows := now.rows[these & landed]):
             groups.append((after := carried_forward(before, today, plan.scope, landed=True), rows))
             changed |= read_differently(before, after)
@@ -161,5 +183,11 @@ def _target(
 def _merged(groups: list[tuple[Recipe, moves.RowNumbers]]) -> list[tuple[Recipe, moves.RowNumbers]]:
     """One for each recipe that has rows, as each takes a reading of the file."""
     used = [group for group in groups if len(group[1])] or groups[:1]
-    distinct = [one for i, (one, _) in enumerate(used) if all(one != r for r, _ in used[:i])]
-    return [(one, moves.union(rows for r, rows in used if r == one)) for one in distinct]
+    distinct = [
+        one
+        for i, (one, _) in enumerate(used)
+        if all(one is not r and one != r for r, _ in used[:i])
+    ]
+    return [
+        (one, moves.union(rows for r, rows in used if r is one or r == one)) for one in distinct
+    ]

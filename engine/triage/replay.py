@@ -74,8 +74,7 @@ def add_replay(
         waiting = [batch.batch for batch in batches.waiting(db, source)]
         chosen = batches.find(db, batch=[*waiting, *quarantined])
     planned = {target.batch.batch for target in plan.targets}
-    for batch in (batch for batch in chosen if batch.batch not in planned):
-        add_waiting(store, db, plan, batch, quarantined.get(batch.batch, moves.NO_ROWS))
+    add_waiting(store, db, plan, [b for b in chosen if b.batch not in planned], quarantined)
     plan.targets.sort(key=lambda target: (target.batch.arrived_at, target.batch.commit))
     plan.request.append(f"{verb} {plan.batch_names}")
 

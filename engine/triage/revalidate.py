@@ -34,6 +34,7 @@ from driftdesk.engine.pipeline.keys import landed_collisions
 from driftdesk.engine.system import sql
 from driftdesk.engine.triage.outcome import close, consumers_of
 from driftdesk.engine.triage.plan import Plan, Target, newest_batch
+from driftdesk.engine.triage.release import release
 
 
 def validate_again(
@@ -125,8 +126,11 @@ def carry_out(store: Store, commit: Commit, plan: Plan, validated: list[Validate
         versions.publish(commit, plan.after, plan.edits)
     for repair in plan.added:
         repairs.add(commit, repair)
+    released = set() if plan.accept else release(commit, validated)
+    changed |= bool(released)
     for target, each in zip(plan.targets, validated, strict=True):
-        if batches.get(db, target.batch.batch).status != "retracted":  # By its replacement.
+        name = target.batch.batch
+        if name not in released and batches.get(db, name).status != "retracted":  # By a correction.
             decision = decide(db, each, plan.accept)
             if plan.action in ("approve", "edit") and target.revision:
                 _refuse_to_hold(decision.record.report)

@@ -61,7 +61,7 @@ def undo(store: Store, commit: Commit, action: Undo) -> Outcome:
     _refuse_if_built_on(db, entry, touched)
     took_landed = any(left == "landed" for _, left, _, _ in moves.counts(db, entry.commit))
     collisions = landed_collisions(db, commit.source) if took_landed else None
-    relanding = [group for batch in touched for group in _put_back(store, commit, entry, batch)]
+    relanding = _put_back(store, commit, entry, touched)
     if relanding:
         history = list(contracts.models(db, commit.source).values())
         _refuse_if_inexact(store, db, entry, relanding, columns_after(history))
@@ -96,28 +96,38 @@ def _refuse_if_built_on(db: sql.Connection, entry: LogEntry, touched: list[Batch
         raise _refusal(entry, f"commit {later.commit} ({later.action}) {how}. {then}")
 
 
-def _put_back(store: Store, commit: Commit, entry: LogEntry, batch: Batch) -> list[LandedRows]:
-    """Return the batch to how it stood before the entry, but for the rows to land again."""
-    db, name = commit.db, batch.batch
-    if batch.commit == entry.commit:
+def _put_back(
+    store: Store, commit: Commit, entry: LogEntry, touched: list[Batch]
+) -> list[LandedRows]:
+    """Return the batches to how they stood before the entry, but for the rows to land again."""
+    db, older = commit.db, [batch for batch in touched if batch.commit != entry.commit]
+    for batch in (batch for batch in touched if batch.commit == entry.commit):
         remove_batch(commit, batch, "retracted", compare=True)
-        return []
-    before, now = moves.states(db, name, entry.commit - 1), moves.states(db, name)
-    moved = moves.states(db, name, entry.commit).moved_in == entry.commit
-    if batch.pruned_in and (moved & before.being("held", "quarantined")).any():
-        store.parts(batch)  # Refuses to reopen rows that could never be replayed.
-    remove_landed(commit, name, now.rows[moved & now.being("landed")])
-    remove_quarantined(commit, name, now.rows[moved & now.being("quarantined")])
-    wanted = before.rows[moved & before.being("quarantined")]
-    released = left_quarantine.released_by(entry.commit, name)
-    if tables_of(db, commit.source).insert("quarantine", released) != len(wanted):
-        raise _refusal(entry, f"the quarantined rows of {name} have been pruned.")
-    steps = np.stack([now.states, before.states, before.validated_in, before.recipes], axis=1)
-    for step in np.unique(steps[moved], axis=0):
-        rows = now.rows[moved & (steps == step).all(axis=1)]
-        moves.record(commit, name, rows, STATES[step[0]], STATES[step[1]], *step[2:].tolist())
-    reports.save(commit, batch, reports.record(db, batch, entry.commit - 1))
-    return landed_rows(db, batch, before, moved & before.being("landed"))
+    log, landed, quarantined = moves.Log(db, (batch.batch for batch in older)), {}, {}
+    steps, relanding, wanted = [], [], 0
+    for batch in older:
+        name = batch.batch
+        before, now = log.states(name, entry.commit - 1), log.states(name)
+        moved = log.states(name, entry.commit).moved_in == entry.commit
+        if batch.pruned_in and (moved & before.being("held", "quarantined")).any():
+            store.parts(batch)  # Refuses to reopen rows that could never be replayed.
+        landed[name] = now.rows[moved & now.being("landed")]
+        quarantined[name] = now.rows[moved & now.being("quarantined")]
+        wanted += int((moved & before.being("quarantined")).sum())
+        ways = np.stack([now.states, before.states, before.validated_in, before.recipes], axis=1)
+        for way in np.unique(ways[moved], axis=0).tolist():
+            rows = now.rows[moved & (ways == way).all(axis=1)]
+            steps.append(moves.Move(name, rows, STATES[way[0]], STATES[way[1]], *way[2:]))
+        relanding += landed_rows(db, batch, before, moved & before.being("landed"))
+    remove_landed(commit, landed)
+    remove_quarantined(commit, quarantined)
+    released = left_quarantine.released_by(entry.commit)
+    if tables_of(db, commit.source).insert("quarantine", released) != wanted:
+        raise _refusal(entry, "the rows that it took out of quarantine have been pruned.")
+    moves.record(commit, *steps)
+    records = reports.records(db, older, entry.commit - 1)
+    reports.save_all(commit, [(batch, records[batch.batch]) for batch in older])
+    return relanding
 
 
 def _refuse_if_inexact(
@@ -164,8 +174,9 @@ def restore_contract(store: Store, commit: Commit, entry: LogEntry, document: Do
         raise _refusal(entry, f"the contract has changed since, in commit {history[-1].commit}.")
     file = str(store.contracts.path(commit.source))
     restored = editing.next_version(document, history[index - 1].text, file)
+    # The batches that this commit has put back hold no rows from after the entry.
     for batch in batches.find(commit.db, source=commit.source, status="landed"):
-        later = batch.reported_in > entry.commit
+        later = entry.commit < batch.reported_in < commit.number
         if needs := later and _landed_through(store, commit.db, batch, entry, document, restored):
             raise _refusal(
                 entry,

@@ -47,9 +47,9 @@ class SparkOutput(LocalOutput):
     keys_as_of: int | None
     """The commit at which `repeated` was worked out."""
 
-    def repeated_hashes(self, db: sql.Connection, valid: str, landed: str) -> str | None:
+    def repeated_hashes(self, db: sql.Connection, landed: str) -> str | None:
         current = self.keys_as_of == batches.last_changed(db, self.gate.contract.source)
-        return self.repeated if current else super().repeated_hashes(db, valid, landed)
+        return self.repeated if current else super().repeated_hashes(db, landed)
 
     def write(
         self, commit: Commit, batch: str, routing: Routing, failing: moves.RowNumbers
