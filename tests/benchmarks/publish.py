@@ -1,9 +1,8 @@
 """What publishing adds to `driftdesk ingest`: python tests/benchmarks/publish.py [URL]...
 
-A folder is always measured. Times are CPU seconds of the whole command, as the median of its runs.
+A folder is always measured. Each command is split into the CPU time of publishing and the rest.
 """
 
-import resource
 import subprocess
 import sys
 import tempfile
@@ -15,7 +14,7 @@ import duckdb
 
 from driftdesk import Workspace
 
-RUNS, BEFORE = 5, 1_000_000
+RUNS, BEFORE = 3, 1_000_000
 ROWS = """SELECT range AS id, TIMESTAMPTZ '2025-03-01' + to_seconds(range) AS at,
     md5(range::VARCHAR)[:12] AS customer,
     ['EUR', 'USD', 'GBP'][1 + (hash(range, 1) % 3)::INT] AS currency,
@@ -26,37 +25,54 @@ FIELDS = """{id: {type: integer}, at: {type: timestamp}, customer: {type: string
   gift: {type: boolean}, sku: {type: string}}"""
 
 
-def cpu_of_ingest(folder: Path, source: str, first: int, rows: int) -> float:
+TIMED = """
+import time
+from driftdesk import cli
+
+def run_timed(arguments, run_command=cli._run):
+    from driftdesk.engine.ops import run
+
+    def catch_up(store, publish=run.catch_up):
+        loaded = time.process_time()
+        publish(store)
+        print(loaded, time.process_time() - loaded)
+
+    run.catch_up = catch_up
+    return run_command(arguments)
+
+cli._run = run_timed
+cli.main()
+"""
+
+
+def ingest(folder: Path, source: str, first: int, rows: int) -> tuple[float, float]:
+    """The seconds of the load, and of publishing it."""
     file = folder / "batch.csv"
     duckdb.execute(f"COPY ({ROWS.format(first, first + rows)}) TO '{file}'")
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    command = [sys.executable, "-m", "driftdesk.cli", "ingest", source, file, "-w", folder]
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    command = [sys.executable, "-c", TIMED, "ingest", source, file, "-w", folder]
+    loading, publishing = subprocess.check_output(command, text=True).split()[:2]
+    return float(loading), float(publishing)
 
 
-def main(folder: Path, places: list[str]) -> None:
-    """Each destination has a source of its own, and they take turns."""
-    sources = {place: f"bench_{uuid.uuid4().hex[:8]}" for place in ["", *places]}
-    settings = [f'{source} = "{place}"' for place, source in sources.items() if place]
-    (folder / "driftdesk.toml").write_text("\n".join(["[publish]", *settings]))
-    workspace, first = Workspace.create(folder), 0
-    for source in sources.values():
-        contract = f"source: {source}\nkey: [id]\ndrift: {{mute: [volume]}}\nfields: {FIELDS}"
-        (folder / "contracts" / f"{source}.yaml").write_text(contract)
-    for rows, runs in ((BEFORE, 1), (1_000, RUNS), (100_000, RUNS)):
-        times: dict[str, list[float]] = {place: [] for place in sources}
-        for _ in range(runs):
-            for place, source in sources.items():
-                times[place].append(cpu_of_ingest(folder, source, first, rows))
-            first += rows
-        alone = median(times[""])
-        added = [f"{p.partition(':')[0]} {median(times[p]) / alone - 1:+.0%}" for p in places]
-        print(f"{rows:>9,} rows: {alone:.2f} s alone; {', '.join(added)}", flush=True)
-    assert not any(copy.commits_behind for each in workspace.status() for copy in each.published)
+def measure(folder: Path, place: str) -> None:
+    source, first = f"bench_{uuid.uuid4().hex[:8]}", 0
+    (folder / "driftdesk.toml").write_text(f'[publish]\n{source} = "{place}"')
+    workspace = Workspace.create(folder)
+    contract = f"source: {source}\nkey: [id]\ndrift: {{mute: [volume]}}\nfields: {FIELDS}"
+    (folder / "contracts" / f"{source}.yaml").write_text(contract)
+    for rows, runs in ((1_000, RUNS), (BEFORE, 1), (1_000, RUNS), (100_000, RUNS)):
+        times = [ingest(folder, source, first + run * rows, rows) for run in range(runs)]
+        loading, publishing = map(median, zip(*times, strict=True))
+        print(
+            f"{place.partition(':')[0]}: {rows:,} rows onto {first:,}: {loading:.2f} s"
+            f" + {publishing:.2f} s ({publishing / loading:.0%})",
+            flush=True,
+        )
+        first += rows * runs
+    assert not workspace.status()[0].published[0].commits_behind
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch), ["folder", *sys.argv[1:]])
+    for each in ["folder", *sys.argv[1:]]:
+        with tempfile.TemporaryDirectory() as scratch:
+            measure(Path(scratch), each)
