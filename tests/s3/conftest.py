@@ -9,7 +9,8 @@ import socketserver
 import subprocess
 import threading
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
+from http.client import HTTPConnection
 from itertools import count
 
 import fsspec
@@ -80,6 +81,7 @@ def s3_server(tmp_path_factory):
             "no_proxy": "127.0.0.1",
         }.items():
             patch.setenv(name, value)
+        relay.filer = ports["filer.port"]
         threading.Thread(target=relay.serve_forever, daemon=True).start()
         try:
             _wait_for(relay.target, server)
@@ -103,6 +105,13 @@ class Bucket:
         self.relay, self.url = relay, f"s3://bucket-{next(_buckets)}"
         self.files = fsspec.filesystem("s3", use_listings_cache=False)
         self.files.mkdir(self.url)
+
+    def touch(self, keys):
+        """Through the server's own door, which is quicker than signing each request."""
+        with closing(HTTPConnection("127.0.0.1", self.relay.filer)) as filer:
+            for key in keys:
+                filer.request("PUT", f"/buckets/{self.url.removeprefix('s3://')}/{key}", b"")
+                filer.getresponse().read()
 
     def put(self, key, content):
         self.files.pipe_file(f"{self.url}/{key}", content)

@@ -60,7 +60,8 @@ def test_objects_prefixes_and_globs_work_as_paths_do(workspace, bucket):
 def test_an_inbox_is_listed_to_its_end_and_waits_for_its_marker(workspace, bucket):
     write_contract(workspace, CONTRACT + "reconcile:\n  rows: {on_fail: hold}\n")
     configured(workspace, f'[inboxes]\norders = "{bucket.url}/in/*"')
-    bucket.files.pipe({f"{bucket.url}/in/{n}.tmp": b"" for n in range(1001)})
+    bucket.touch(f"in/{n}.tmp" for n in range(1001))  # More than a page.
+    assert len(bucket.files.ls(f"{bucket.url}/in")) == 1001
     bucket.put("in/run/part-0.csv", csv(1, 10))
     bucket.put("in/run.control.json", b'{"rows": 10}')
     assert watch(workspace) == []
