@@ -12,6 +12,7 @@ from driftdesk.engine.alerts.owed import owed
 from driftdesk.engine.model.actions import Discard, Respond, Selection
 from driftdesk.engine.model.alert import Alert
 from driftdesk.engine.model.routes import Route
+from driftdesk.engine.views.status import statuses
 from support import COMMAND, CONTRACT, column, orders, run, write_contract, write_csv
 
 PAGER = "[routes.pager]\n<pagerduty>\n"
@@ -182,9 +183,8 @@ def test_those_without_the_secret_leave_it_to_one_sender(
     assert [entry.problem for entry in workspace.alerts()] == ["$PAGER_KEY is not set"]
     monkeypatch.setenv("PAGER_KEY", "s3cret-key")
     seen = []
-    service.on_request = lambda: seen.append(
-        len(workspace.status())
-    )  # So the warehouse is not locked.
+    # The warehouse is not locked meanwhile.
+    service.on_request = lambda: seen.append(len(workspace.view(statuses)))
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda _: Workspace(workspace.path).status(), range(4)))
     assert (service.events, seen) == (["trigger"], [1])

@@ -54,7 +54,7 @@ def s3_server(tmp_path_factory):
     ports = {f"{part}.port{kind}": free_port() for part in parts for kind in ("", ".grpc")}
     command = [
         *"weed server -dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -master.telemetry=false".split(),
-        *"-s3 -s3.config=s3.json -s3.port.iceberg=0 -master.raftHashicorp".split(),
+        *"-s3 -s3.config=s3.json -s3.port.iceberg=0 -master.peers=none".split(),
         *"-volume.max=500 -volume.minFreeSpace=0 -master.volumeSizeLimitMB=64".split(),
         *"-s3.localSocket=s3.sock -filer.localSocket=filer.sock".split(),
         *(f"-{name}={port}" for name, port in ports.items()),
