@@ -8,12 +8,12 @@ import numpy as np
 
 from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.stats.arrays import Floats, Mask, middle
-from driftdesk.engine.detect.stats.calendar import DAY, Calendar
+from driftdesk.engine.detect.stats.calendar import Calendar
+from driftdesk.engine.detect.stats.durations import DAY, HOUR
 
 ARRIVALS = 1000
 """How many recent arrivals a cadence is learned from: some weeks of an hourly feed."""
 _LATEST_GAPS = 60
-_HOUR, _DAY = 3600, 86400
 _ONE_GO = 45
 """Files loaded within these seconds are one arrival, and say nothing about a schedule."""
 _HORIZON = 15
@@ -35,15 +35,15 @@ def cadence_of(
     if not declared and len(times) < thresholds.RHYTHM_BATCHES:
         return None
     every = declared.total_seconds() if declared else middle(np.diff(times)[-_LATEST_GAPS:])
-    if every > 1.5 * _DAY or len(times) < 2:
+    if every > 1.5 * DAY or len(times) < 2:
         wait = _allowed(every, np.diff(times), bool(declared))
         return Cadence(timedelta(seconds=every), last + timedelta(seconds=wait))
     # From here on, time is counted in open hours.
-    times, now = times[times > times[-1] - 100 * _DAY], calendar.clock(last)
-    first = min(times[0], now) // _DAY * _DAY
-    longest = max(times[-1], now) + np.diff(times).max(initial=0) + _HORIZON * _DAY
-    hours = np.arange(first, longest, _HOUR)
-    elapsed = np.append(0, np.cumsum(_open(hours, times, every, calendar))[:-1]) * _HOUR
+    times, now = times[times > times[-1] - 100 * DAY], calendar.clock(last)
+    first = min(times[0], now) // DAY * DAY
+    longest = max(times[-1], now) + np.diff(times).max(initial=0) + _HORIZON * DAY
+    hours = np.arange(first, longest, HOUR)
+    elapsed = np.append(0, np.cumsum(_open(hours, times, every, calendar))[:-1]) * HOUR
     wait = _allowed(every, np.diff(np.interp(times, hours, elapsed)), bool(declared))
     due = np.interp(now, hours, elapsed) + wait
     before = int(np.searchsorted(elapsed, due)) - 1
@@ -63,20 +63,20 @@ def _allowed(every: float, gaps: Floats, declared: bool) -> float:
 
 def _open(hours: Floats, times: Floats, every: float, calendar: Calendar) -> Mask:
     """Which of these hours, which start at a midnight, the feed may deliver in."""
-    days, arrived = (hours // _DAY).astype(int), (times // _DAY).astype(int)
+    days, arrived = (hours // DAY).astype(int), (times // DAY).astype(int)
     passed = np.arange(arrived[0], arrived[-1])
     # A weekday is closed once it has passed twice, and hardly ever with a batch.
     seen, used = (np.bincount((d + 3) % 7, minlength=7) for d in (passed, np.unique(arrived)))
     closed = (seen >= 2) & (used <= seen // 5)
     is_open = ~closed[(days + 3) % 7]
-    if every < _DAY / 4 and len(passed) >= thresholds.FEWEST_BATCHES:
-        used = np.bincount((times // _HOUR % 24).astype(int), minlength=24)
-        near = np.convolve(np.tile(used, 3), np.ones(int(every // _HOUR) + 1), "same")[24:48]
-        is_open &= (near > len(passed) // 10)[(hours // _HOUR % 24).astype(int)]
+    if every < DAY / 4 and len(passed) >= thresholds.FEWEST_BATCHES:
+        used = np.bincount((times // HOUR % 24).astype(int), minlength=24)
+        near = np.convolve(np.tile(used, 3), np.ones(int(every // HOUR) + 1), "same")[24:48]
+        is_open &= (near > len(passed) // 10)[(hours // HOUR % 24).astype(int)]
     if calendar.country:
         # A feed that comes from Tuesday to Saturday reports on the day before.
-        delay = DAY * bool(closed[0] and not closed[5])
-        dates = {d: datetime.fromtimestamp(d * _DAY, UTC).date() for d in np.unique(days).tolist()}
+        delay = timedelta(days=bool(closed[0] and not closed[5]))
+        dates = {d: datetime.fromtimestamp(d * DAY, UTC).date() for d in np.unique(days).tolist()}
         off = [day for day, date in dates.items() if calendar.holiday(date - delay)]
         earlier = [day for day in off if arrived[0] <= day <= arrived[-1]]
         if np.isin(earlier, arrived).sum() <= len(earlier) / 2:

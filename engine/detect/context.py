@@ -1,6 +1,7 @@
 """What every detector is handed: the batch, its baseline, and the causes found so far."""
 
 from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -22,6 +23,7 @@ from driftdesk.engine.draft.types import words
 from driftdesk.engine.model.report import Example, Finding, Segment, Severity
 from driftdesk.engine.model.sentence import Datum, join, sentence
 from driftdesk.engine.model.wording import percent, shorten
+from driftdesk.engine.read.records import Kind
 from driftdesk.engine.system import sql
 
 _EXAMPLES = 3
@@ -39,6 +41,8 @@ def since(rise: Rise) -> str:
 
 
 class DetectionContext:
+    """Detectors only read it. A finding makes a new one."""
+
     def __init__(
         self, batch: Observed, evidence: Evidence, history: Sequence[EarlierBatch]
     ) -> None:
@@ -49,16 +53,17 @@ class DetectionContext:
         self.past, self.now = self.frame.past, self.frame.now
         self.budget = Budget(self.contract.drift.sensitivity, len(self.contract.fields))
         self.sensitive = batch.sensitive
-        self.findings: list[Finding] = []
-        self.explained: set[str] = set()
+        self.findings: tuple[Finding, ...] = ()
+        self.explained: frozenset[str] = frozenset()
         """The fields whose change has its cause, so that no later detector reports a symptom."""
-        self.on_time: set[str] = set()
-        """The timestamps that are known not to be shifted."""
 
-    def record(self, finding: Finding) -> None:
-        self.findings.append(finding)
+    def after(self, finding: Finding, *explains: str) -> "DetectionContext":
+        """What later detectors are handed. The models that have been fitted carry over."""
+        later = copy(self)
+        later.findings = (*self.findings, finding)
         if finding.severity != "info":
-            self.explained.update(fields_of(finding))
+            later.explained = self.explained.union(fields_of(finding), explains)
+        return later
 
     def found(self, *kinds: str) -> bool:
         return any(f.kind in kinds and f.severity != "info" for f in self.findings)
@@ -68,8 +73,12 @@ class DetectionContext:
         return find_entity(self.frame, self.contract)
 
     @cached_property
+    def _segments(self) -> Scanner:
+        return Scanner(self.frame, self.budget, self.sensitive, self.entity)
+
+    @property
     def scanner(self) -> Scanner:
-        return Scanner(self.frame, self.budget, self.sensitive, self.explained, self.entity)
+        return self._segments.avoiding(self.explained) if self.explained else self._segments
 
     @cached_property
     def relations(self) -> Relations:
@@ -111,6 +120,12 @@ class DetectionContext:
 
     def texts(self, name: str, rows: Mask) -> list[str]:
         return list(self.batch.sample.columns[name].text.filter(rows).drop_null().to_pylist())
+
+    def refused_rows(self, name: str) -> Mask:
+        """The rows with a value that the field's type cannot read."""
+        column = self.batch.sample.columns[name]
+        unread = column.value.is_null().to_numpy(zero_copy_only=False)
+        return np.asarray(unread & (column.kinds >= Kind.TEXT))
 
     def text_at(self, name: str, index: int) -> str:
         return str(self.batch.sample.columns[name].text[index].as_py())

@@ -9,6 +9,7 @@ import numpy as np
 from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext, Detector
 from driftdesk.engine.detect.detectors import (
+    amounts,
     bands,
     clock,
     constant,
@@ -42,39 +43,49 @@ from driftdesk.engine.gate.profile import Profile
 from driftdesk.engine.model.report import Finding, Metric
 from driftdesk.engine.model.sentence import sentence
 
-# Causes come before their symptoms: a detector skips the fields that an earlier one explained.
-_OF_ROWS: tuple[Detector, ...] = (
-    shape.detect,
-    swaps.detect,
-    unreadable.spellings,
-    constant.collapsed,
-    relation.of_labels,
-    temperature.detect,
-    sign.detect,
-    units.detect,
-    intervals.shifted,
-    clock.detect,
-    unreadable.types,
-    nulls.detect,
-    text_format.detect,
-    respelled.detect,
-    precision.detect,
-    entities.stuck,
-    constant.defaulted,
-    nulls.fewer,
-    resend.duplicates,
-    vocabulary.vanished,
-    entities.silent,
-    relation.of_any,
-    intervals.broken,
-    snapshot.detect,
-    freshness.detect,
-    distribution.detect,
-    trend.detect,
-    outliers.detect,
-    vocabulary.new_values,
-    text_format.harmless,
-)
+# A field's change has one cause: the first that is found. Each stage is tried on the fields that
+# the ones before it have left, and within a stage the more specific explanation comes first.
+_STAGES: dict[str, tuple[Detector, ...]] = {
+    "Which fields are there?": (shape.collapsed_objects, shape.renames, shape.missing, shape.new),
+    "Does each hold its own values, and can they be read?": (
+        swaps.detect,
+        unreadable.spellings,
+        constant.collapsed,
+        vocabulary.replaced,
+        relation.of_labels,
+    ),
+    "Were they converted, so that a repair can undo it?": (
+        temperature.detect,
+        sign.detect,
+        units.detect,
+        intervals.shifted,
+        clock.detect,
+        intervals.shifted_from_arrival,
+    ),
+    "Were some damaged?": (
+        unreadable.types,
+        nulls.detect,
+        text_format.detect,
+        respelled.detect,
+        precision.detect,
+        entities.stuck,
+        constant.defaulted,
+        nulls.fewer,
+    ),
+    "Are rows repeated or missing?": (resend.duplicates, vocabulary.vanished, entities.silent),
+    "Do they still go with their row, their key and their arrival?": (
+        relation.of_any,
+        amounts.uncorrelated,
+        amounts.out_of_order,
+        intervals.broken,
+        snapshot.detect,
+        entities.leapt,
+        freshness.detect,
+    ),
+    "Have they moved for no known cause?": (distribution.detect, trend.detect),
+    "Is anything worth a note?": (outliers.detect, vocabulary.new_values, text_format.harmless),
+}
+_OF_ROWS = tuple(detector for stage in _STAGES.values() for detector in stage)
 _MOST_LISTS = 8
 _INFERRED = {"constant", "swapped_fields", "time_shift", "unit_change"}
 """The causes that are inferred from values, and that chance can imitate in a few rows."""
@@ -89,17 +100,15 @@ def remember(batch: Observed) -> bytes:
 def diagnose(batch: Observed, history: Sequence[EarlierBatch]) -> Diagnosis:
     """`history` is oldest first."""
     evidence, lists = gather(batch), _lists(batch, history)
-    context = DetectionContext(batch, evidence, history)
-    _run(context, layout.detect, resend.earlier_batch)
+    context = _run(DetectionContext(batch, evidence, history), layout.detect, resend.earlier_batch)
     # Whatever else is odd about old data was reported when it was new.
     if not any(finding.holds for finding in context.findings):
         for name, (elements, own) in lists.items():
             for finding in _of_elements(context, name, elements, own):
-                context.record(finding)
-                context.explained.update([name] if finding.alarming else [])
-        _run(context, *(_OF_ROWS if evidence.rows else ()), volume.detect)
-    _run(context, bands.detect)
-    found, drift = context.findings, batch.contract.drift
+                context = context.after(finding, name)
+        context = _run(context, *(_OF_ROWS if evidence.rows else ()), volume.detect)
+    context = _run(context, bands.detect)
+    found, drift = list(context.findings), batch.contract.drift
     if context.found("time_shift"):  # Readings that are shifted onto earlier hours can match them.
         found = [finding for finding in found if finding.kind != "stale" or finding.fields]
     return Diagnosis(
@@ -139,18 +148,19 @@ def _of_elements(
     ]
     if not history:
         return []
-    context = DetectionContext(elements, evidence, history)
-    _run(context, *_OF_ROWS)
+    context = _run(DetectionContext(elements, evidence, history), *_OF_ROWS)
     # Repairs and aliases apply to fields. An element can only be mended by its producer.
     action = "Ask the producer for a corrected file, or accept the batch."
     return [f.but(fix=None, action=action) if f.fix else f for f in context.findings]
 
 
-def _run(context: DetectionContext, *detectors: Detector) -> None:
+def _run(context: DetectionContext, *detectors: Detector) -> DetectionContext:
     with np.errstate(all="ignore"):  # Cells with no value are NaN, and pass through the sums.
         for detect in detectors:
-            for finding in detect(context):
-                context.record(finding)
+            for finding in list(detect(context)):
+                if context.explained.isdisjoint(finding.fields):
+                    context = context.after(finding)
+    return context
 
 
 def _weighed(context: DetectionContext, finding: Finding) -> Finding:

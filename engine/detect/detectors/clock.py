@@ -7,9 +7,9 @@ import numpy as np
 
 from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext
-from driftdesk.engine.detect.detectors.unreadable import refused_rows
 from driftdesk.engine.detect.stats.arrays import Mask, at_shares, middle, present, share, thinned
 from driftdesk.engine.detect.stats.cycle import Cycle
+from driftdesk.engine.detect.stats.durations import DAY, FREQUENT, HOUR
 from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.segments import Slice
 from driftdesk.engine.detect.stats.significance import spread
@@ -19,6 +19,10 @@ from driftdesk.engine.model.sentence import sentence
 from driftdesk.engine.model.wording import listed, percent
 
 _MOST_SEGMENTS = 24
+_EDGES = (0.02, 0.5, 0.98)
+"""The start, the middle and the end of a batch's times, less strays."""
+_WIDEST_GAP = 26
+"""The hours between the two furthest zones."""
 
 
 @dataclass(frozen=True)
@@ -33,35 +37,41 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
     for field in context.comparable("time"):
         if context.contract.fields[field.name].type != "timestamp" or field.per_batch:
             continue
-        if not np.any(field.current % 86400):
+        if not np.any(field.current % DAY):
             continue  # The time of day is gone, not moved.
         lag = _lag(context, field)
         cycle = Cycle(field) if _spans_days(context, field) else None
         shift = _by_cycle(context, field, cycle, lag) if cycle else None
-        if lag and lag.certain and not (shift and shift.certain):
-            if not lag.hours:
-                context.on_time.add(field.name)
-            elif abs(lag.hours) > 1 and not _only_late(context, field, lag.hours):
-                shift = lag
+        moved = lag and lag.certain and abs(lag.hours) > 1 and not (shift and shift.certain)
+        if lag and moved and not only_late(context, field, lag.hours):
+            shift = lag
         if shift := shift or _lagging_segment(context, field):
             shifted.setdefault((shift.hours, context.place(shift.where)), []).append((field, shift))
         elif cycle and (finding := _odd_hours(context, field, cycle)):
-            context.on_time.discard(field.name)
             yield finding
     for same in shifted.values():
         yield shift_finding(context, [field for field, _ in same], same[0][1])
 
 
+def on_time(context: DetectionContext, field: Field) -> bool:
+    """Whether a shift would have shown, and there is none."""
+    lag = _lag(context, field)
+    fit = Cycle(field).fit() if _spans_days(context, field) else None
+    return bool((lag and lag.certain and not lag.hours) or (fit and fit.pinned))
+
+
 def _spans_days(context: DetectionContext, field: Field) -> bool:
     """Batches that each hold an hour or two of the day cannot show its cycle one by one."""
     starts = present(context.frame.quantiles(field.values, None, [0.5])[:-1, 0])
-    return len(starts) < 3 or not 0 < middle(np.diff(starts)) < 13 * 3600
+    return len(starts) < thresholds.FEWEST_BATCHES or not 0 < middle(np.diff(starts)) < FREQUENT
 
 
 def _odd_hours(context: DetectionContext, field: Field, cycle: Cycle) -> Finding | None:
     """Some rows at hours when nothing happens, where no one shift explains the batch."""
     odd = cycle.odd_hours()
-    if len(context.frame.batches) < 14 or not context.scanner.rise(odd, cycle.events, 0.08):
+    if len(context.frame.batches) < thresholds.SETTLED_BATCHES or not context.scanner.rise(
+        odd, cycle.events, thresholds.ODD_HOURS
+    ):
         return None
     rows = odd[context.now]
     return context.finding(
@@ -88,29 +98,31 @@ def _by_cycle(
         for each in slices[:_MOST_SEGMENTS]
         if context.scanner.usable(each, field.name) and (fit := cycle.fit(each.rows))
     ]
-    shifted = [(fit, each) for fit, each in fits if fit.gain >= 15]
+    shifted = [
+        (fit, each)
+        for fit, each in fits
+        if fit.gain >= context.budget.odds(thresholds.SEGMENT_SHIFT_ODDS)
+    ]
     if shifted and not context.resized:
         fit, where = max(shifted, key=lambda pair: pair[0].gain * np.sqrt(pair[1].rows.sum()))
         if (rest := cycle.fit(~where.rows)) and rest.pinned:
             return Shift(fit.hours, fit.certain, where)
-    if not whole.gain:
-        if whole.pinned:
-            context.on_time.add(field.name)
+    if whole.gain < context.budget.odds(thresholds.SHIFT_ODDS):
         return None
-    if context.resized and whole.gain < 30:
+    if context.resized and whole.gain < context.budget.odds(thresholds.RESIZED_SHIFT_ODDS):
         return None
     # The cycle cannot tell 14 hours ahead from 10 behind. The lag can.
-    days = round((lag.hours - whole.hours) / 24) if lag and abs(lag.hours) <= 26 else 0
+    days = round((lag.hours - whole.hours) / 24) if lag and abs(lag.hours) <= _WIDEST_GAP else 0
     return Shift(whole.hours + 24 * days, whole.certain)
 
 
 def _lagging_segment(context: DetectionContext, field: Field) -> Shift | None:
     ahead = context.ahead_of_arrival(field)
-    if not context.batch.timed or len(usual := thinned(ahead[context.past])) < 100:
+    if not context.batch.timed or len(usual := thinned(ahead[context.past])) < thresholds.LAG_ROWS:
         return None
     early, late = at_shares(usual, [0.002, 0.998]).tolist()
-    outside = (ahead < early - 1800) | (ahead > late + 1800)
-    rise = context.scanner.rise(outside, ~np.isnan(ahead), 1, inside=0.05, of=field.name)
+    outside = (ahead < early - HOUR / 2) | (ahead > late + HOUR / 2)
+    rise = context.scanner.rise(outside, ~np.isnan(ahead), 1, inside=thresholds.RARE, of=field.name)
     if not rise or not rise.where:
         return None
     lag, rest = (_lag(context, field, rows) for rows in (rise.where.rows, ~rise.where.rows))
@@ -120,9 +132,9 @@ def _lagging_segment(context: DetectionContext, field: Field) -> Shift | None:
 
 def _lag(context: DetectionContext, field: Field, rows: Mask | None = None) -> Shift | None:
     """How far the batch's span of time has moved against its arrival."""
-    spans = context.frame.quantiles(context.ahead_of_arrival(field), rows, [0.02, 0.5, 0.98]) / 3600
+    spans = context.frame.quantiles(context.ahead_of_arrival(field), rows, _EDGES) / HOUR
     counts = context.frame.count(field.filled if rows is None else field.filled & rows)
-    usable = (counts >= 10) & ~np.isnan(spans[:, 0])
+    usable = (counts >= thresholds.SHAPE_ROWS) & ~np.isnan(spans[:, 0])
     if not context.batch.timed or not usable[-1] or usable[:-1].sum() < thresholds.RHYTHM_BATCHES:
         return None
     spans, counts = spans[usable], counts[usable]
@@ -132,25 +144,33 @@ def _lag(context: DetectionContext, field: Field, rows: Mask | None = None) -> S
     errors = np.array([max(spread(moved[:-1, edge]), 0.05) for edge in range(3)])
     errors[1] = max(errors[1], (spans[-1, 2] - spans[-1, 0]) / 16)  # Hourly stamps make it jump.
     errors *= max(1, np.sqrt(middle(counts[:-1]) / counts[-1]))
-    if errors[1] > 4:
+    if errors[1] > thresholds.NO_LAG:
         return None
     hours = float(np.average(moved[-1], weights=errors**-2))
-    whole = round(hours) if abs(hours - round(hours)) < 0.35 else round(hours * 2) / 2
-    agree = np.all(np.abs(moved[-1] - whole) <= 3.5 * errors) and errors[[0, 2]].max() < 0.6
-    return Shift(whole, bool(agree and np.sum(errors**-2) ** -0.5 <= 0.2))
+    whole = (
+        round(hours) if abs(hours - round(hours)) < thresholds.WHOLE_HOUR else round(hours * 2) / 2
+    )
+    agree = (
+        np.all(np.abs(moved[-1] - whole) <= thresholds.LAG_ERRORS * errors)
+        and errors[[0, 2]].max() < thresholds.EDGE_ERROR
+    )
+    return Shift(whole, bool(agree and np.sum(errors**-2) ** -0.5 <= thresholds.SHIFT_ERROR))
 
 
-def _only_late(context: DetectionContext, field: Field, hours: float) -> bool:
+def only_late(context: DetectionContext, field: Field, hours: float) -> bool:
     """Whether the events follow on from the last batch's, so that it is the delivery that moved."""
     if hours > 0 and middle(field.current) > context.batch.at.timestamp():
         return False  # No delivery comes before its events.
-    steps = np.diff(present(context.frame.quantiles(field.values, None, [0.02, 0.5, 0.98]).mean(1)))
-    steps /= 3600
-    usual, tolerance = middle(steps[:-1]), min(abs(hours) / 2, max(3 * spread(steps[:-1]), 0.3))
+    steps = np.diff(present(context.frame.quantiles(field.values, None, _EDGES).mean(1)))
+    steps /= HOUR
+    usual, tolerance = (
+        middle(steps[:-1]),
+        min(abs(hours) / 2, max(thresholds.SUGGESTIVE * spread(steps[:-1]), thresholds.WHOLE_HOUR)),
+    )
     if usual <= 0 or abs(steps[-1] - usual) <= tolerance:
         return True
     # With no day between them, a whole number of days is a gap or a backlog and no clock.
-    return abs(hours) > 14 or (
+    return abs(hours) > thresholds.WIDEST_ZONE or (
         abs(hours) < usual
         and abs(steps[-1] - usual * max(round(steps[-1] / usual), 1)) <= tolerance
     )
@@ -158,13 +178,13 @@ def _only_late(context: DetectionContext, field: Field, hours: float) -> bool:
 
 def offset(context: DetectionContext, field: Field, rows: Mask | None) -> list[float]:
     """By how many hours its middle is off: against the batch before, and against the arrival."""
-    edges = context.frame.quantiles(field.values, rows, [0.02, 0.5, 0.98])
+    edges = context.frame.quantiles(field.values, rows, _EDGES)
     arrivals = [past.at.timestamp() if past.timed else np.nan for past in context.frame.batches]
     arrivals.append(context.batch.at.timestamp() if context.batch.timed else np.nan)
     offsets = []
     for series in (np.diff(edges, axis=0), edges - np.array(arrivals)[:, None]):
-        usual = series[:-1][~np.isnan(series[:-1, 0])][-7:]
-        offsets.append(middle(series[-1] - np.median(usual, 0)) / 3600 if len(usual) else np.nan)
+        usual = series[:-1][~np.isnan(series[:-1, 0])][-thresholds.LEARNING_BATCHES :]
+        offsets.append(middle(series[-1] - np.median(usual, 0)) / HOUR if len(usual) else np.nan)
     return offsets
 
 
@@ -175,7 +195,7 @@ def shift_finding(
     rows: Mask = (fields[0].filled & shift.where.rows if shift.where else fields[0].filled)[
         context.now
     ]
-    local = refused_rows(context, names[0]).any()
+    local = context.refused_rows(names[0]).any()
     cause = "local time, with its offset dropped" if local else "written in another zone"
     size = f"{'' if shift.certain else 'about '}{abs(shift.hours):g} hour"
     size += "s" * (abs(shift.hours) != 1)
@@ -183,7 +203,7 @@ def shift_finding(
     usual = f"its usual distance from {against}" if against else "the usual clock"
     repairs = []
     for name in names:
-        if refused_rows(context, name).any():
+        if context.refused_rows(name).any():
             repairs.append(Repair(op="zone", field=name, argument="UTC"))
         undo = f"{-shift.hours:g}"
         repairs.append(

@@ -4,8 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext, datum
 from driftdesk.engine.detect.stats.arrays import commonest, middle
+from driftdesk.engine.detect.stats.durations import DAY
 from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.segments import Rise
 from driftdesk.engine.model.report import Finding
@@ -42,17 +44,32 @@ def _examine(context: DetectionContext, field: Field, value: float, whole: bool)
     text = context.text_at(field.name, int(hit[context.now].argmax()))
     plain = f"{value:g}" if field.family == "number" else text.strip().casefold()
     default = (plain[:10] if field.family == "time" else plain) in _DEFAULTS
-    midnight = field.family == "time" and not value % 86400  # That is lost precision.
-    if not (default or (whole and not midnight)) or np.count_nonzero(hit[context.now]) < 5:
+    midnight = field.family == "time" and not value % DAY  # That is lost precision.
+    if (
+        not (default or (whole and not midnight))
+        or np.count_nonzero(hit[context.now]) < thresholds.LEVEL_ROWS
+    ):
         return None
-    inside = 0.5 if default or field.family == "number" else None
+    inside = thresholds.MAJORITY if default or field.family == "number" else None
     sentinel = default and value != 0 and field.family == "number" and value not in field.usual
-    least = 0.02 if sentinel else 0.1
-    rise = context.scanner.rise(hit, field.filled, least, inside=inside, of=field.name)
-    if rise is None or rise.excess.usual > 0.9 or (whole and rise.excess.share < 0.98):
+    least = thresholds.TELLTALE if sentinel else thresholds.DEFAULTED
+    rise = context.scanner.rise(
+        hit,
+        field.filled,
+        least,
+        inside=inside,
+        of=field.name,
+        reaching=thresholds.NEARLY_ALL * whole,
+    )
+    if not rise and not whole:
+        rise = context.scanner.lasting_rise(hit, field.filled, least, field.name)
+        rise = rise if rise and rise.excess.share >= thresholds.MAJORITY else None
+    if rise is None or rise.excess.usual > thresholds.DOMINANT:
         return None
     if not default and not _usually_varied(context, field, rise):
         return None
+    if not default and rise.where and _all_rounder(field):
+        return None  # Rounding can leave a narrow segment with one value.
     nulls = context.batch.profile.fields[field.name].null_rate
     earlier = context.frame.batches[-1].profile.fields.get(field.name)
     filled_in = earlier and (earlier.null_rate or 0) - (nulls or 0) >= rise.excess.share / 2
@@ -67,12 +84,24 @@ def _examine(context: DetectionContext, field: Field, value: float, whole: bool)
     )
 
 
+def _all_rounder(field: Field) -> bool:
+    sizes, now = field.sizes[field.filled], len(field.current)
+    return field.family == "number" and middle(sizes[-now:]) > middle(sizes[:-now]) + 1
+
+
 def _usually_varied(context: DetectionContext, field: Field, rise: Rise) -> bool:
     """One customer's big order fills a segment with one value too, and a new one each time."""
     *earlier, _ = context.frame.split(field.values, rise.where.rows if rise.where else None)
-    tops = [(*commonest(part), len(part)) for part in earlier if len(part) >= 5]
+    tops = [(*commonest(part), len(part)) for part in earlier if len(part) >= thresholds.LEVEL_ROWS]
     shares = [count / rows for _, count, rows in tops]
     # A value that has always led may fill most of a batch. Another one may not fill all of it.
     one_leader = len({value for value, _, _ in tops}) == 1
-    replaced = one_leader and not rise.where and rise.excess.share == 1 and rise.excess.usual < 0.2
-    return bool(shares) and (middle(shares) < 0.98 if replaced else max(shares) < 0.9)
+    replaced = (
+        one_leader
+        and not rise.where
+        and rise.excess.share == 1
+        and rise.excess.usual < thresholds.MINOR
+    )
+    return bool(shares) and (
+        middle(shares) < thresholds.NEARLY_ALL if replaced else max(shares) < thresholds.DOMINANT
+    )

@@ -7,9 +7,11 @@ import numpy as np
 from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext, datum
 from driftdesk.engine.detect.detectors.vocabulary import absent_on_this_weekday
-from driftdesk.engine.detect.stats.arrays import Ints, Mask, at_shares, changes
+from driftdesk.engine.detect.stats import factors
+from driftdesk.engine.detect.stats.arrays import Floats, Ints, Mask, at_shares, changes, middle
 from driftdesk.engine.detect.stats.encode import HASHED, hash_of
 from driftdesk.engine.detect.stats.frame import Field
+from driftdesk.engine.detect.stats.scaling import EXACT
 from driftdesk.engine.detect.stats.segments import Slice
 from driftdesk.engine.model.report import Finding
 from driftdesk.engine.model.sentence import Datum, join, sentence
@@ -39,10 +41,12 @@ def silent(context: DetectionContext) -> Iterator[Finding]:
     complete = np.equal(frame.lengths, [*(past.profile.rows for past in frame.batches), 0])
     usual = counts[:, complete & counts.any(0)]
     earlier = usual > 0
-    if earlier.shape[1] < 2 * thresholds.LEARNING_BATCHES:
+    if earlier.shape[1] < thresholds.SETTLED_BATCHES:
         return
     # One that has lacked some of its rows before may lack them all.
-    gone = np.flatnonzero((usual.min(1) > 0.75 * usual.max(1)) & (counts[:, -1] == 0))
+    gone = np.flatnonzero(
+        (usual.min(1) > thresholds.ATTENDANCE * usual.max(1)) & (counts[:, -1] == 0)
+    )
     for member in (frame.fields[name] for name in entity.members if len(gone)):
         day_off = [hash_of(text) for text in absent_on_this_weekday(context, member)]
         gone = gone[~np.isin(member.values[rows[starts][gone]], day_off)]
@@ -51,7 +55,9 @@ def silent(context: DetectionContext) -> Iterator[Finding]:
     once = earlier[(lapses == 1) & earlier[:, : thresholds.LEARNING_BATCHES].all(1)]
     bursts = np.bincount(once.argmin(1), minlength=1)
     steady = np.count_nonzero(bursts) <= thresholds.ROSTER_LAPSES * earlier.shape[1]
-    if len(gone) and (steady or len(gone) > 2 * bursts.max() + 1):
+    # A new timetable brings about as many as it drops.
+    newcomers = np.count_nonzero((counts[:, -1] > 0) & ~counts[:, :-1].any(1))
+    if len(gone) and (steady or len(gone) > 2 * max(bursts.max(), newcomers) + 1):
         yield _silent(context, entity, rows[starts][gone], earlier.shape[1])
 
 
@@ -97,6 +103,64 @@ def _labels(field: Field, rows: Ints) -> list[str]:
     return ["null" if np.isnan(value) else known.get(int(value), "") for value in values]
 
 
+def leaps(context: DetectionContext, field: Field) -> Floats | None:
+    """For each row, its logarithm over its entity's usual one if none ever moved half as far."""
+    entity = context.entity
+    if not entity or not field.measure or not context.explained.isdisjoint(entity.members):
+        return None
+    relation = context.relations.between(field, entity)
+    sizes = np.abs(field.usual[field.usual != 0])
+    if not relation or len(relation.usual_gaps) < thresholds.HOLD_HISTORY_ROWS or not len(sizes):
+        return None
+    now, usual = (np.maximum(np.abs(v), sizes.min() / 2) for v in (field.values, relation.expected))
+    logs = np.log(now / usual)
+    limit = max(2 * np.nanmax(np.abs(logs[context.past])), np.log(thresholds.LEAP))
+    return np.where(np.abs(logs[context.now]) > limit, logs[context.now], 0)
+
+
+def leapt(context: DetectionContext) -> Iterator[Finding]:
+    """With a row or two in each batch, an entity has too few to show a change of unit as such."""
+    entity, known = context.entity, len(context.frame.batches) >= thresholds.SETTLED_BATCHES
+    # Among more entities than a batch keeps rows, one or another is always being corrected.
+    few = known and context.frame.lengths[-2] == context.frame.batches[-1].profile.rows
+    if not entity or not few or context.contract.snapshot:
+        return
+    for field in context.comparable("number"):
+        if (logs := leaps(context, field)) is None or not logs.any():
+            continue
+        own = entity.values == entity.values[context.now][np.abs(logs).argmax()]
+        # Anything less than all of one entity's rows, and only those, is single wild values.
+        if np.array_equal((own & field.filled)[context.now], logs != 0):
+            yield _leap(context, field, Slice(entity.members, own, True), logs)
+
+
+def _leap(context: DetectionContext, field: Field, where: Slice, logs: Floats) -> Finding:
+    rows = logs != 0
+    *earlier, now = context.frame.split(field.values, where.rows)
+    levels = np.array([middle(part) for part in earlier if len(part)])
+    steps = np.diff(np.log(np.abs(levels[levels != 0])))
+    measurable = now.all() and len(steps) >= thresholds.RHYTHM_BATCHES
+    error = max(float(steps.std()), EXACT) if measurable else 0
+    factor = factors.single_out(middle(logs[rows]), error) if error else None
+    was, seen = datum(field.name, levels[-1]), datum(field.name, middle(now))
+    named = where if context.sensitive.isdisjoint(where.fields) else None
+    return context.finding(
+        "unit_change" if factor else "outlier" if now.any() else "constant",
+        "warn",
+        [field.name],
+        sentence(
+            *(f"{field.name} has leapt from ", was, " to ", seen, context.place(named)),
+            f": {factor.meaning}?" if factor else ".",
+        ),
+        rows=rows,
+        where=named,
+        factor=float(f"{factor.value:.7g}") if factor else None,
+        expected=sentence("about ", was),
+        observed=sentence(seen),
+        action="Ask the producer whether it is real. If not, repair those rows and replay.",
+    )
+
+
 def stuck(context: DetectionContext) -> Iterator[Finding]:
     """A reading that used to change nearly every time repeats for longer than any ever has."""
     entity = context.entity
@@ -123,9 +187,9 @@ def _stuck_runs(context: DetectionContext, entity: Field, field: Field) -> list[
     for index in np.flatnonzero(ongoing & (lengths >= thresholds.STUCK_READINGS)).tolist():
         begin, own = begins[index], owner[index]
         value, before = values[begin], values[begin - int(readings[own]) : begin]
-        step = at_shares(np.sort(np.abs(np.diff(before))), 0.9)
+        step = at_shares(np.sort(np.abs(np.diff(before))), thresholds.DOMINANT)
         jumped = abs(value - before[-1]) > 2 * step and not before.min() <= value <= before.max()
-        if (not jumped and value == 0) or np.mean(np.diff(before) >= 0) >= 0.9:
+        if (not jumped and value == 0) or np.mean(np.diff(before) >= 0) >= thresholds.DOMINANT:
             continue  # Rain sinks to nothing and rests there, and a running total may stand still.
         others = ~last & ((values[begins] == value) | (lively & (values[begins] != 0)))
         needed = max(

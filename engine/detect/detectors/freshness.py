@@ -8,12 +8,11 @@ import numpy as np
 from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext
 from driftdesk.engine.detect.stats.arrays import middle, share
+from driftdesk.engine.detect.stats.durations import DAY, HOUR, MINUTE
 from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.significance import spread
 from driftdesk.engine.model.report import Finding
 from driftdesk.engine.model.wording import percent, span
-
-_HOUR = 3600
 
 
 def detect(context: DetectionContext) -> Iterator[Finding]:
@@ -28,14 +27,22 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
 def _future(context: DetectionContext, field: Field) -> Finding | None:
     frame = context.frame
     # A date has no zone, so tomorrow's may have begun somewhere.
-    slack = _HOUR * (1.25 if context.contract.fields[field.name].type == "timestamp" else 14)
+    slack = HOUR * (
+        thresholds.FUTURE_HOURS
+        if context.contract.fields[field.name].type == "timestamp"
+        else thresholds.WIDEST_ZONE
+    )
     ahead = context.ahead_of_arrival(field)
     known, rows = ~np.isnan(ahead), (ahead > slack)[frame.now]
     if not rows.any():
         return None
-    if (ahead > slack)[frame.past].any() and not context.scanner.rise(ahead > slack, known, 0.05):
+    if (ahead > slack)[frame.past].any() and not context.scanner.rise(
+        ahead > slack, known, thresholds.RARE
+    ):
         return None
-    many = share(rows) >= 0.002 and rows.sum() >= min(thresholds.FEWEST_ROWS, len(rows))
+    many = share(rows) >= thresholds.FUTURE_ROWS and rows.sum() >= min(
+        thresholds.FEWEST_ROWS, len(rows)
+    )
     furthest = span(timedelta(seconds=float(ahead[frame.now][rows].max())))
     return context.finding(
         "future_time",
@@ -56,18 +63,27 @@ def _old(context: DetectionContext, field: Field) -> Finding | None:
         if past.batch and past.timed and (profile := past.profile.fields.get(field.name))
         if profile.quantiles
     ]
-    if len(pairs) < 5 or context.resized or (context.contract.snapshot and not field.per_batch):
+    if (
+        len(pairs) < thresholds.RHYTHM_BATCHES
+        or context.resized
+        or (context.contract.snapshot and not field.per_batch)
+    ):
         return None
     arrivals, newest = np.array(pairs).T
     lags, step = arrivals - newest, middle(np.diff(newest))
     latest = (context.batch.profile.fields[field.name].quantiles or field.current.tolist())[-1]
-    lag, usual = context.batch.at.timestamp() - latest, max(middle(lags), middle(lags[-3:]))
+    lag, usual = (
+        context.batch.at.timestamp() - latest,
+        max(middle(lags), middle(lags[-thresholds.LATEST_BATCHES :])),
+    )
     # The last of a few events can be well before the end of their period.
-    step *= max(1, 8 / len(field.current))
-    late = lag - usual > max(context.budget.batch_limit(len(lags)) * spread(lags), 0.75 * step, 60)
+    step *= max(1, thresholds.SEGMENT_ROWS / len(field.current))
+    late = lag - usual > max(
+        context.budget.batch_limit(len(lags)) * spread(lags), thresholds.STALE_STEPS * step, MINUTE
+    )
     # A late delivery still brings new events. That it was late is the schedule's business.
     advanced = latest - newest[-1] >= step / 2
-    if not late or step <= 0 or (advanced and lag - usual < 3 * step + 24 * _HOUR):
+    if not late or step <= 0 or (advanced and lag - usual < thresholds.BACKLOG_STEPS * step + DAY):
         return None
     age, normal = span(timedelta(seconds=lag)), span(timedelta(seconds=usual))
     return Finding(

@@ -7,15 +7,23 @@ import numpy as np
 
 from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext
-from driftdesk.engine.detect.detectors.clock import Shift, offset, shift_finding
-from driftdesk.engine.detect.stats.arrays import Floats, Mask, at_shares, middle, share, thinned
+from driftdesk.engine.detect.detectors.clock import Shift, offset, only_late, shift_finding
+from driftdesk.engine.detect.stats.arrays import (
+    Floats,
+    Mask,
+    at_shares,
+    middle,
+    present,
+    share,
+    thinned,
+)
+from driftdesk.engine.detect.stats.durations import HOUR, MINUTE
 from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.segments import Slice
 from driftdesk.engine.detect.stats.significance import spread
 from driftdesk.engine.model.report import Finding
 from driftdesk.engine.model.sentence import sentence
 
-_HOUR = 3600
 _BINS_AN_HOUR = 12
 _REACH = 48 * _BINS_AN_HOUR
 _HOURS = np.arange(-24, 25)
@@ -40,11 +48,44 @@ def shifted(context: DetectionContext) -> Iterator[Finding]:
             yield _blame(context, start, end, hours, where)
 
 
+def shifted_from_arrival(context: DetectionContext) -> Iterator[Finding]:
+    """The arrival is a time of each row too, where a schedule keeps it to the minute."""
+    arrivals = [past.at.timestamp() for past in context.frame.batches if past.batch and past.timed]
+    if not context.batch.timed or len(arrivals) < thresholds.SETTLED_BATCHES:
+        return
+    if (
+        np.ptp(
+            np.append(arrivals[-thresholds.LEARNING_BATCHES :], context.batch.at.timestamp()) % HOUR
+        )
+        > thresholds.ON_SCHEDULE
+    ):
+        return
+    for field in context.comparable("time"):
+        if field.per_batch or context.contract.fields[field.name].type != "timestamp":
+            continue
+        gaps = context.ahead_of_arrival(field)
+        if len(usual := thinned(gaps[context.past])) < thresholds.HOLD_HISTORY_ROWS:
+            continue
+        events = np.unique(present(gaps[context.now]))  # The lines of one order are one event.
+        if (outside := _outside(events, usual)) < thresholds.FEWEST_ROWS:
+            continue
+        hours = _hours(context, gaps, None)
+        # A late opening moves only one end of the day, and cannot be shifted back into it.
+        if _outside(events - hours * HOUR, usual) > thresholds.UNCOMMON * outside:
+            continue
+        if abs(hours) > 1 and not only_late(context, field, hours):
+            yield shift_finding(context, [field], Shift(hours, True))
+
+
+def _outside(gaps: Floats, usual: Floats) -> int:
+    return int(np.count_nonzero((gaps < usual[0]) | (gaps > usual[-1])))
+
+
 def broken(context: DetectionContext) -> Iterator[Finding]:
     for start, end, gaps in _pairs(context):
         odd, known = _odd(context, gaps), ~np.isnan(gaps)
         if context.name_words(start) & _ZONE_WORDS or context.name_words(end) & _ZONE_WORDS:
-            odd &= np.abs(gaps - middle(thinned(gaps[context.past]))) != _HOUR
+            odd &= np.abs(gaps - middle(thinned(gaps[context.past]))) != HOUR
         if rise := context.scanner.rise(odd, known, thresholds.BROKEN_RELATION):
             what = f"{end.name} is unusually far from {start.name}, or on its other side,"
             yield context.finding(
@@ -60,18 +101,17 @@ def broken(context: DetectionContext) -> Iterator[Finding]:
 def _pairs(context: DetectionContext) -> Iterator[tuple[Field, Field, Floats]]:
     times = [field for field in context.comparable("time") if not field.per_batch]
     for start, end in combinations(times[:_MOST_TIMES], 2):
-        if context.explained.isdisjoint([start.name, end.name]):
-            gaps = end.values - start.values
-            known = ~np.isnan(gaps)
-            enough = np.count_nonzero(known[context.past]) >= thresholds.HOLD_HISTORY_ROWS
-            if enough and np.count_nonzero(known[context.now]) >= thresholds.FEWEST_ROWS:
-                yield start, end, gaps
+        gaps = end.values - start.values
+        known = ~np.isnan(gaps)
+        enough = np.count_nonzero(known[context.past]) >= thresholds.HOLD_HISTORY_ROWS
+        if enough and np.count_nonzero(known[context.now]) >= thresholds.FEWEST_ROWS:
+            yield start, end, gaps
 
 
 def _odd(context: DetectionContext, gaps: Floats) -> Mask:
     """The rows far outside the usual distances, or in an order that hardly any had."""
-    low, high = at_shares(thinned(gaps[context.past]), [0.005, 0.995]).tolist()
-    slack = max((high - low) / 2, 60)
+    low, high = at_shares(thinned(gaps[context.past]), thresholds.TAILS).tolist()
+    slack = max((high - low) / 2, MINUTE)
     lowest = max(low - slack, -1) if low >= 0 else low - slack
     return np.asarray((gaps < lowest) | (gaps > high + slack))
 
@@ -84,27 +124,32 @@ def _hours(context: DetectionContext, gaps: Floats, rows: Mask | None) -> int:
     centre = middle(usual)
 
     def bins(values: Floats) -> np.ndarray:
-        steps = np.rint((values - centre) * _BINS_AN_HOUR / _HOUR)
+        steps = np.rint((values - centre) * _BINS_AN_HOUR / HOUR)
         return np.asarray(np.clip(steps, -_REACH, _REACH).astype(int) + _REACH)
 
     counts = np.bincount(bins(usual), minlength=2 * _REACH + 1)
     # The floor keeps a few wild rows from deciding.
     logs = np.log(np.convolve(counts / len(usual), [0.2, 0.6, 0.2], "same") + 1e-4)
     some = now[:: len(now) // 200 + 1]
-    scores = logs[bins(some - _HOUR * _HOURS[:, None])].sum(1)
+    scores = logs[bins(some - HOUR * _HOURS[:, None])].sum(1)
     second, best = np.argsort(scores)[-2:]
     typical = logs[bins(usual)]
     fits = scores[best] / len(some) >= typical.mean() - 0.3 - 3 * typical.std() / len(some) ** 0.5
-    stayed = share(logs[bins(some)] > logs[bins(some - _HOUR * _HOURS[best])] + 3) > 0.1
-    clear = scores[best] - scores[second] >= thresholds.INTERVAL_ODDS + 0.1 * len(some)
+    stayed = (
+        share(logs[bins(some)] > logs[bins(some - HOUR * _HOURS[best])] + thresholds.SUGGESTIVE)
+        > thresholds.UNCOMMON
+    )
+    clear = scores[best] - scores[second] >= context.budget.odds(
+        thresholds.INTERVAL_ODDS
+    ) + 0.1 * len(some)
     if not (_HOURS[best] and clear and fits and not stayed):
         return 0
     # At night every flight is a long one. No earlier batch may have leaned that way.
     gains = [
-        (logs[bins(part - _HOUR * _HOURS[best])] - logs[bins(part)]) for part in (*earlier, now)
+        (logs[bins(part - HOUR * _HOURS[best])] - logs[bins(part)]) for part in (*earlier, now)
     ]
     apart = gains[-1].sum() > 2 * max(gain.sum() for gain in gains[:-1])
-    known = len(earlier) >= 2 * thresholds.LEARNING_BATCHES or spread(usual) < _HOUR / 4
+    known = len(earlier) >= thresholds.SETTLED_BATCHES or spread(usual) < HOUR / 4
     return int(_HOURS[best]) if apart and known else 0
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext, since
 from driftdesk.engine.detect.stats.arrays import Mask, share
 from driftdesk.engine.detect.stats.frame import UNKNOWN, Field
@@ -17,6 +18,8 @@ from driftdesk.engine.read.records import Kind
 
 _STATES = {Kind.EMPTY: "an empty string", Kind.NULL: "null", Kind.ABSENT: "absent"}
 _MOST_COMPANIONS = 30
+_EMPTIED = 0.999
+"""A large sample of an emptied field can still have a stray value."""
 
 
 def detect(context: DetectionContext) -> Iterator[Finding]:
@@ -31,8 +34,8 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
     while rises:
         # Fields that are missing from the same rows have one cause.
         rows = rises[0][2].rows
-        same = [each for each in rises if share(rows[each[2].rows]) >= 0.8]
-        rises = [each for each in rises if share(rows[each[2].rows]) < 0.8]
+        same = [each for each in rises if share(rows[each[2].rows]) >= thresholds.MOST]
+        rises = [each for each in rises if share(rows[each[2].rows]) < thresholds.MOST]
         yield _finding(context, [field for field, _, _ in same], *same[0][1:])
 
 
@@ -40,25 +43,32 @@ def _fields_with_nulls(context: DetectionContext) -> list[Field]:
     fields = [
         f for f in context.unexplained() if context.contract.drift.of(f.name).null_rate is None
     ]
-    return [field for field in fields if (field.kinds <= Kind.EMPTY).any()]
+    return [field for field in fields if field.kinds.min() <= Kind.EMPTY.value]
 
 
 def _emptied(context: DetectionContext, field: Field, state: Kind) -> Rise | None:
     """A field with no value at all is out of the ordinary however much its null rate varies."""
-    if not (field.now.kinds <= Kind.EMPTY).all() or share(field.now.kinds == state) < 0.5:
+    if (
+        not (field.now.kinds <= Kind.EMPTY.value).all()
+        or share(field.now.kinds == state.value) < thresholds.MAJORITY
+    ):
         return None
     frame = context.frame
-    found = excess(frame.count(field.kinds <= Kind.EMPTY), frame.count(field.kinds != UNKNOWN))
+    found = excess(
+        frame.count(field.kinds <= Kind.EMPTY.value), frame.count(field.kinds != UNKNOWN)
+    )
     by_chance = found.highest ** len(field.now.kinds)
-    apart = found.deviations >= 3 or (found.batches >= 10 and found.highest <= 0.75)
-    sure = apart and found.highest <= 0.9 and by_chance < 1e-5
-    return Rise(found, None, field.now.kinds <= Kind.EMPTY) if sure else None
+    apart = found.deviations >= thresholds.SUGGESTIVE or (
+        found.batches >= thresholds.LEARNING_BATCHES and found.highest <= thresholds.MOST
+    )
+    sure = apart and found.highest <= thresholds.DOMINANT and by_chance < context.budget.chance()
+    return Rise(found, None, field.now.kinds <= Kind.EMPTY.value) if sure else None
 
 
 def _rise(context: DetectionContext, field: Field, state: Kind, others: list[Field]) -> Rise | None:
-    if not (field.now.kinds == state).any():
+    if not (field.now.kinds == state.value).any():
         return None
-    hit, known = field.kinds == state, field.kinds != UNKNOWN
+    hit, known = field.kinds == state.value, field.kinds != UNKNOWN
     joint = _jointly_null_rows(context, field, hit, others)
     if joint is None:
         return _plain_rise(context, field, hit)
@@ -72,14 +82,27 @@ def _rise(context: DetectionContext, field: Field, state: Kind, others: list[Fie
     if alone:
         found = excess(context.frame.count(hit), context.frame.count(known))
         return Rise(found, None, hit[context.now]) if found.share > found.usual else None
-    return context.scanner.rise(hit, known, 0.14)
+    return context.scanner.rise(hit, known, thresholds.JOINT_NULLS, of=field.name)
 
 
 def _plain_rise(context: DetectionContext, field: Field, hit: Mask) -> Rise | None:
-    rise = context.scanner.rise(hit, field.kinds != UNKNOWN, 0.03, inside=0.4, of=field.name)
-    rise = rise or context.scanner.lasting_rise(hit, field.kinds != UNKNOWN, 0.03, field.name)
+    rise = context.scanner.rise(
+        hit,
+        field.kinds != UNKNOWN,
+        thresholds.MORE_NULLS,
+        inside=thresholds.IN_SEGMENT,
+        of=field.name,
+    )
+    rise = rise or context.scanner.lasting_rise(
+        hit, field.kinds != UNKNOWN, thresholds.MORE_NULLS, field.name
+    )
     # A segment that always had some gaps has more whenever its own mix of rows changes.
-    partly = rise and rise.where and rise.excess.share < 0.9 and rise.excess.usual > 0.03
+    partly = (
+        rise
+        and rise.where
+        and rise.excess.share < thresholds.DOMINANT
+        and rise.excess.usual > thresholds.MORE_NULLS
+    )
     return None if partly else rise
 
 
@@ -88,14 +111,15 @@ def _jointly_null_rows(
 ) -> Mask | None:
     """The rows that lack the fields which are usually missing together with this one."""
     earlier = np.flatnonzero(hit[context.past])
-    if len(earlier) < 10:
+    if len(earlier) < thresholds.SHAPE_ROWS:
         return None
     together = [
-        other.kinds <= Kind.EMPTY
+        other.kinds <= Kind.EMPTY.value
         for other in others[:_MOST_COMPANIONS]
-        if other is not field and share(other.kinds[earlier] <= Kind.EMPTY) >= 0.7
+        if other is not field
+        and share(other.kinds[earlier] <= Kind.EMPTY.value) >= thresholds.TYPICAL
     ]
-    rare = [mask for mask in together if share(mask[context.past]) <= 0.6]
+    rare = [mask for mask in together if share(mask[context.past]) <= thresholds.EXPLAINED]
     return min(rare, key=np.count_nonzero, default=None)
 
 
@@ -106,12 +130,12 @@ def _finding(context: DetectionContext, fields: list[Field], state: Kind, rise: 
         word
         for other, word in _STATES.items()
         if other != state
-        and share(earlier[earlier != UNKNOWN] == other) - share(field.now.kinds == other)
-        >= 0.7 * (found.share - found.usual)
+        and share(earlier[earlier != UNKNOWN] == other) - share(field.now.kinds == other.value)
+        >= thresholds.TYPICAL * (found.share - found.usual)
     ]
-    emptied = found.share >= 0.999 and not rise.where and not was
+    emptied = found.share >= _EMPTIED and not rise.where and not was
     tokens = [AllowNullToken(field=name, token="") for name in names]
-    fixable = state == Kind.EMPTY and was and field.family == "text"
+    fixable = state == Kind.EMPTY.value and was and field.family == "text"
     what = f"{listed(names)} {'is' if len(names) == 1 else 'are'} {_STATES[state]}"
     usual = f"in place of {was[0]}" if was else f"against {percent(found.usual)} as a rule"
     return context.finding(
@@ -136,7 +160,11 @@ def fewer(context: DetectionContext) -> Iterator[Finding]:
     rises = [
         (field.name, rise)
         for field in ([] if context.resized else _fields_with_nulls(context))
-        if (rise := context.scanner.rise(field.kinds > Kind.EMPTY, field.kinds != UNKNOWN, 0.15))
+        if (
+            rise := context.scanner.rise(
+                field.kinds > Kind.EMPTY.value, field.kinds != UNKNOWN, thresholds.FEWER_NULLS
+            )
+        )
         and 1 - rise.excess.share <= (1 - rise.excess.usual) / 4
     ]
     if rises:

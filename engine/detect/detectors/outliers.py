@@ -2,13 +2,11 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext, datum
-from driftdesk.engine.detect.stats.arrays import Mask, at_shares
+from driftdesk.engine.detect.detectors.entities import leaps
+from driftdesk.engine.detect.stats.arrays import at_shares
 from driftdesk.engine.detect.stats.frame import Field
-from driftdesk.engine.detect.stats.scaling import Ratios
 from driftdesk.engine.model.report import Example, Finding
 from driftdesk.engine.model.sentence import sentence
 from driftdesk.engine.model.wording import counted, listed
@@ -18,24 +16,20 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
     for field in context.comparable("number"):
         if not field.measure or len(field.usual) < thresholds.HOLD_HISTORY_ROWS:
             continue
-        low, high = at_shares(field.usual, [0.005, 0.995]).tolist()
+        low, high = at_shares(field.usual, thresholds.TAILS).tolist()
         reach = thresholds.WILD * max(high - low, abs(high), abs(low))
         if not reach:
             continue
         values = field.now.values
-        wild = (values < low - reach) | (values > high + reach) | _wild_for_entity(context, field)
+        wild = (values < low - reach) | (values > high + reach)
+        if (logs := leaps(context, field)) is not None:
+            wild |= logs != 0
+        if not wild.any() and not context.batch.profile.fields[field.name].extreme_rows:
+            continue
         found = context.finding("outlier", "info", [field.name], "", rows=wild)
         examples = found.examples or _unsampled(context, field, low - reach, high + reach)
         if examples:
             yield _finding(found.but(examples=examples, rows=found.rows or 1), low, high)
-
-
-def _wild_for_entity(context: DetectionContext, field: Field) -> Mask:
-    relation = context.relations.of(field, context.explained) if context.entity else None
-    if relation and len(usual := (ratios := Ratios(field, relation)).usual):
-        furthest = max(2 * float(np.abs(usual).max()), np.log(thresholds.WILD))
-        return np.asarray(np.abs(ratios.logs[context.now]) > furthest)
-    return np.zeros(len(field.now.values), bool)
 
 
 def _unsampled(context: DetectionContext, field: Field, low: float, high: float) -> list[Example]:

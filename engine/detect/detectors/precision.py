@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext
 from driftdesk.engine.detect.stats.arrays import Mask, share
 from driftdesk.engine.detect.stats.encode import STEPS
@@ -13,7 +14,8 @@ from driftdesk.engine.model.report import Finding
 from driftdesk.engine.model.sentence import sentence
 
 _CLOCK_STEPS = {"minutes": 60, "hours": 3600, "days": 86400}
-_FEWEST_VALUES = 3
+_MOSTLY_ROUND = 0.6
+"""Where more of the usual values are multiples of a step, that step is their own."""
 
 
 def detect(context: DetectionContext) -> Iterator[Finding]:
@@ -24,7 +26,11 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
         rises = [
             (rise, step)
             for step, hit in _steps(context, field, among)
-            if (rise := context.scanner.rise(hit, among, 0.03, inside=0.4, of=field.name))
+            if (
+                rise := context.scanner.rise(
+                    hit, among, thresholds.ROUNDED, inside=thresholds.IN_SEGMENT, of=field.name
+                )
+            )
             and _widespread(context, field, rise)
         ]
         if rises:
@@ -32,7 +38,7 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
             rise, step = next(
                 (rise, step)
                 for rise, step in reversed(rises)
-                if rise.excess.share - rise.excess.usual >= 0.8 * strongest
+                if rise.excess.share - rise.excess.usual >= thresholds.MOST * strongest
             )
             yield context.finding(
                 "precision_loss",
@@ -49,7 +55,10 @@ def _steps(context: DetectionContext, field: Field, among: Mask) -> Iterator[tup
     if field.family == "time":
         seconds = np.where(among, field.values, 1).astype(np.int64)
         for unit, length in _CLOCK_STEPS.items():
-            if share((whole := seconds % length == 0)[context.past], among[context.past]) <= 0.6:
+            if (
+                share((whole := seconds % length == 0)[context.past], among[context.past])
+                <= _MOSTLY_ROUND
+            ):
                 yield f"whole {unit}", whole
         return
     if field.calendar:
@@ -58,7 +67,9 @@ def _steps(context: DetectionContext, field: Field, among: Mask) -> Iterator[tup
         np.cumsum(np.bincount(field.sizes[part][among[part]], minlength=len(STEPS))[::-1])[::-1]
         for part in (context.past, context.now)
     )
-    for level in np.flatnonzero((past <= 0.6 * past[0]) & (now >= 3)).tolist():
+    for level in np.flatnonzero(
+        (past <= _MOSTLY_ROUND * past[0]) & (now >= thresholds.FEWEST_ROWS)
+    ).tolist():
         usual = past[level] / max(past[0], 1) * now[0]
         if now[level] - usual >= 1.5 * np.sqrt(usual):
             step = STEPS[level] / 1e6
@@ -73,9 +84,9 @@ def _steps(context: DetectionContext, field: Field, among: Mask) -> Iterator[tup
 def _widespread(context: DetectionContext, field: Field, rise: Rise) -> bool:
     """Rounding touches many values. One popular round price is only a change of mix."""
     counts = np.unique(field.values[context.now][rise.rows], return_counts=True)[1]
-    if rise.excess.share >= 0.98 and not rise.where:
+    if rise.excess.share >= thresholds.NEARLY_ALL and not rise.where:
         return len(counts) >= 2 or field.family == "time"
-    if field.family == "time" and rise.excess.share < 0.25:
+    if field.family == "time" and rise.excess.share < thresholds.MINOR:
         return False  # The rows of one large order can all fall on the hour.
-    added = counts.sum() * (1 - rise.excess.usual / rise.excess.share)
-    return len(counts) >= _FEWEST_VALUES and counts.max() <= 0.7 * added
+    added = rise.extra
+    return len(counts) >= thresholds.FEWEST_ROWS and counts.max() <= thresholds.TYPICAL * added

@@ -12,8 +12,6 @@ from driftdesk.engine.gate.profile import FINGERPRINT, Profile
 from driftdesk.engine.model.report import Finding
 from driftdesk.engine.model.wording import counted, percent
 
-_WHOLE = 0.9
-
 
 def earlier_batch(context: DetectionContext) -> Iterator[Finding]:
     profile, landed = context.batch.profile, context.baseline.landed
@@ -22,23 +20,27 @@ def earlier_batch(context: DetectionContext) -> Iterator[Finding]:
     own = set(profile.fingerprint)
     original = max(reversed(landed), key=lambda p: len(own.intersection(p.profile.fingerprint)))
     shared, compared = _overlap(profile, original.profile)
-    if shared < min(3, len(own)):
+    if shared < min(thresholds.FEWEST_ROWS, len(own)):
         return
     # Snapshots repeat most rows every time, so the overlap is compared with its own history.
     history = [past.profile for past in context.baseline.about(OVERLAP)]
     counts = [_overlap(later, before) for before, later in zip(history, history[1:], strict=False)]
     found = excess(*np.array([*counts, (shared, compared)]).T)
-    whole = found.share >= _WHOLE
+    whole = found.share >= thresholds.DOMINANT
     if context.contract.snapshot and (not found.batches or found.highest >= thresholds.QUIET_TABLE):
         return
     corrections = context.contract.redelivery == "replace" or context.contract.on_repeat == "latest"
     if found.batches:
         unlikely = found.deviations >= context.budget.batch_limit(found.batches)
-        if not (unlikely and found.matters(context.budget.effect(0.1))) or (
+        if not (unlikely and found.matters(context.budget.effect(thresholds.RESENT))) or (
             corrections and not whole
         ):
             return
-    elif shared < compared or compared < 20 or context.contract.key_scope == "batch":
+    elif (
+        shared < compared
+        or compared < thresholds.USUAL_VALUES
+        or context.contract.key_scope == "batch"
+    ):
         return
     what = "This is old data sent again" if whole else "Part of this batch was sent before"
     yield Finding(
@@ -67,7 +69,13 @@ def duplicates(context: DetectionContext) -> Iterator[Finding]:
     found = excess(*np.array([(each.duplicates, each.rows) for each in profiles]).T)
     unlikely = found.deviations >= context.budget.batch_limit(found.batches)
     # Where rows do repeat honestly, they come in bursts of several times the usual share.
-    if unlikely and found.matters(context.budget.effect(min(0.004 + 6 * found.usual, 0.1))):
+    if unlikely and found.matters(
+        context.budget.effect(
+            min(
+                thresholds.DUPLICATES + thresholds.DUPLICATE_BURSTS * found.usual, thresholds.RESENT
+            )
+        )
+    ):
         yield Finding(
             kind="duplicates",
             severity="warn",

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext, datum
 from driftdesk.engine.detect.stats.arrays import Mask, changes, share
 from driftdesk.engine.detect.stats.encode import HASHES, spelling_of
@@ -28,13 +29,21 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
         if field.name in context.batch.repaired:
             continue
         now = context.now
-        if np.count_nonzero(field.spellings[now] != field.spellings[field.first_rows[now]]) < 3:
+        if (
+            np.count_nonzero(field.spellings[now] != field.spellings[field.first_rows[now]])
+            < thresholds.FEWEST_ROWS
+        ):
             continue
         hit = _new_spellings(field)
-        rise = context.scanner.rise(hit, field.filled & ~field.novel, 0.01)
+        rise = context.scanner.rise(hit, field.filled & ~field.novel, thresholds.RESPELLED)
         # Among thousands of values that are all new, a few share a hash with an earlier one.
         collisions = field.novel[now].sum() * field.novel[context.past].sum() / HASHES
-        if rise and rise.rows.sum() >= 8 * collisions + 5 * (collisions > 0.05):
+        if (
+            rise
+            and rise.rows.sum()
+            >= thresholds.HASH_CLASHES * collisions
+            + thresholds.LEVEL_ROWS * (collisions > thresholds.RARE)
+        ):
             yield _finding(context, field, rise.rows)
 
 
@@ -86,8 +95,11 @@ def _fix(
         return Fix(edits=[MapValue(field=name, value=text, to=to) for text, to in usual.items()])
     untouched = context.texts(name, ~rows & ~context.frame.fields[name].novel[context.now])
     for expression, change in _IN_SQL.items():
-        mends = share(np.array([change(text) == to for text, to in usual.items()])) >= 0.95
-        harms = share(np.array([change(text) != text for text in untouched])) > 0.02
+        mends = (
+            share(np.array([change(text) == to for text, to in usual.items()]))
+            >= 1 - thresholds.RARE
+        )
+        harms = share(np.array([change(text) != text for text in untouched])) > thresholds.STRAY
         if mends and not harms:
             argument = expression.format(sql.ident(name))
             return Fix(repairs=[Repair(op="sql", field=name, argument=argument)])

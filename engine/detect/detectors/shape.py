@@ -6,6 +6,7 @@ from difflib import SequenceMatcher
 import numpy as np
 
 from driftdesk.engine.contract import paths
+from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext, datum
 from driftdesk.engine.detect.stats.arrays import Mask, share
 from driftdesk.engine.detect.stats.encode import encode
@@ -22,24 +23,18 @@ from driftdesk.engine.read.records import Kind
 
 _MOST_NEW_FIELDS = 8
 _MOST_PAIRS = 400
-
-
-def detect(context: DetectionContext) -> Iterator[Finding]:
-    if not len(context.batch.sample):
-        return
-    yield from _collapsed_objects(context)
-    yield from _renames(context)
-    yield from _missing(context)
-    yield from _new(context)
+_SHORTEST_WORD = 3
 
 
 def _undeclared(context: DetectionContext) -> list[Column]:
     columns = context.batch.sample.columns
     names = [name for name in context.batch.profile.undeclared if name not in context.explained]
-    return [columns[n] for n in names if n in columns and (columns[n].kinds >= Kind.TEXT).any()]
+    return [
+        columns[n] for n in names if n in columns and (columns[n].kinds >= Kind.TEXT.value).any()
+    ]
 
 
-def _collapsed_objects(context: DetectionContext) -> Iterator[Finding]:
+def collapsed_objects(context: DetectionContext) -> Iterator[Finding]:
     rows = context.batch.profile.rows
     for violation in context.batch.violations:
         outer = violation.field or ""
@@ -61,14 +56,14 @@ def _collapsed_objects(context: DetectionContext) -> Iterator[Finding]:
             )
 
 
-def _renames(context: DetectionContext) -> Iterator[Finding]:
+def renames(context: DetectionContext) -> Iterator[Finding]:
     undeclared = _undeclared(context)
     pairs = [
         (_name_match(field.name, column.name), field, column)
         for field in (context.unexplained() if undeclared else ())
-        if (field.now.kinds <= Kind.NULL).any()
+        if (field.now.kinds <= Kind.NULL.value).any()
         for column in undeclared
-        if _takes_over(context, field, column.kinds >= Kind.TEXT)
+        if _takes_over(context, field, column.kinds >= Kind.TEXT.value)
     ]
     pairs = sorted(pairs, key=lambda pair: -pair[0])[:_MOST_PAIRS]
     scored = [(_fit(context, f, c, match, len(pairs) == 1), f, c) for match, f, c in pairs]
@@ -97,7 +92,7 @@ def _rename(
 ) -> Finding:
     (field, column), several = pairs[0], len(pairs) > 1
     old, new = cause if several else (field.name, column.name)
-    rows = column.kinds >= Kind.TEXT
+    rows = column.kinds >= Kind.TEXT.value
     inside = f", with its {len(pairs)} fields" * several
     left = ", and the old name is left empty" * bool(field.now.kinds[rows].all())
     return context.finding(
@@ -115,23 +110,23 @@ def _rename(
 
 def _takes_over(context: DetectionContext, field: Field, rows: Mask) -> bool:
     """Whether the field has no value in these rows, and would usually have one."""
-    lacking = field.now.kinds <= Kind.NULL
-    if share(lacking[rows]) < 0.98:
+    lacking = field.now.kinds <= Kind.NULL.value
+    if share(lacking[rows]) < thresholds.NEARLY_ALL:
         return False
     if not context.contract.fields[field.name].allows_null:
         return True
     known = field.kinds != UNKNOWN
     state = Kind.NULL if field.now.kinds[rows].any() else Kind.ABSENT
-    found = excess(context.frame.count(field.kinds <= state), context.frame.count(known))
-    return found.deviations >= 3 or (
-        bool(lacking.all()) and (found.usual < 0.7 or not found.batches)
+    found = excess(context.frame.count(field.kinds <= state.value), context.frame.count(known))
+    return found.deviations >= thresholds.SUGGESTIVE or (
+        bool(lacking.all()) and (found.usual < thresholds.TYPICAL or not found.batches)
     )
 
 
 def _name_match(old: str, new: str) -> float:
     old, new = (paths.loose(paths.split(name)[-1]).replace("/", "") for name in (old, new))
-    contained = min(len(old), len(new)) >= 3 and (old in new or new in old)
-    return max(SequenceMatcher(None, old, new).ratio(), 0.75 * contained)
+    contained = min(len(old), len(new)) >= _SHORTEST_WORD and (old in new or new in old)
+    return max(SequenceMatcher(None, old, new).ratio(), thresholds.SIMILAR_NAME * contained)
 
 
 def _fit(
@@ -139,28 +134,41 @@ def _fit(
 ) -> float:
     """How well the column passes for the field, by content and by name. Zero if it does not."""
     cells = encode(column, field.family)
-    written = cells.kinds >= Kind.TEXT
-    if field.family == "number" and share(np.isnan(cells.values[written])) > 0.2:
+    written = cells.kinds >= Kind.TEXT.value
+    if field.family == "number" and share(np.isnan(cells.values[written])) > thresholds.MINOR:
         return 0
     if (gap := unlike(cells, field)) is None:
         values = context.contract.fields[field.name].values
-        listed_values = values and share(np.isin(context.texts(column.name, written), values)) > 0.8
-        return 1 + match if listed_values or match >= (0.5 if alone else 0.7) else 0
+        listed_values = (
+            values and share(np.isin(context.texts(column.name, written), values)) > thresholds.MOST
+        )
+        return (
+            1 + match
+            if listed_values or match >= (thresholds.MAJORITY if alone else thresholds.TYPICAL)
+            else 0
+        )
     drifting = field.calendar or (field.family == "number" and not field.measure)
-    enough = 1.0 if drifting and alone else 0.5 if alone else 0.25
-    return 2 - gap + match if match >= 0.75 or gap <= enough + by_chance(cells) else 0
+    enough = 1.0 if drifting and alone else thresholds.LIKE_IF_ONLY if alone else thresholds.LIKE
+    return (
+        2 - gap + match
+        if match >= thresholds.SIMILAR_NAME or gap <= enough + by_chance(cells)
+        else 0
+    )
 
 
-def _missing(context: DetectionContext) -> Iterator[Finding]:
+def missing(context: DetectionContext) -> Iterator[Finding]:
     rows, gone = context.batch.profile.rows, []
     for field in context.unexplained():
         if context.batch.profile.fields[field.name].absent < rows:
             continue
         absent, known = (
-            context.frame.count(m) for m in (field.kinds == Kind.ABSENT, field.kinds != UNKNOWN)
+            context.frame.count(m)
+            for m in (field.kinds == Kind.ABSENT.value, field.kinds != UNKNOWN)
         )
         found = excess(absent, known)
-        usually_there = found.highest < 0.9 and (found.deviations >= 4 or found.usual == 0)
+        usually_there = found.highest < thresholds.DOMINANT and (
+            found.deviations >= context.budget.limit(found.batches) or found.usual == 0
+        )
         if usually_there or not context.contract.fields[field.name].allows_absent:
             gone.append(field)
     if not gone:
@@ -178,7 +186,7 @@ def _missing(context: DetectionContext) -> Iterator[Finding]:
     ).but(rows=rows)
 
 
-def _new(context: DetectionContext) -> Iterator[Finding]:
+def new(context: DetectionContext) -> Iterator[Finding]:
     profile = context.batch.profile
     seen = {name for past in context.baseline.landed for name in past.profile.undeclared}
     names = [name for name in profile.undeclared if name not in seen | context.explained]
@@ -203,6 +211,6 @@ def _new(context: DetectionContext) -> Iterator[Finding]:
 def _adoption(context: DetectionContext, name: str) -> Adopt:
     cells: dict[str, Kind] = {}
     if column := context.batch.sample.columns.get(name):
-        rows = column.kinds >= Kind.TEXT
+        rows = column.kinds >= Kind.TEXT.value
         cells = dict(zip(context.texts(name, rows), map(Kind, column.kinds[rows]), strict=False))
     return Adopt(field=name, settings=guess_from_texts(name, cells).settings)

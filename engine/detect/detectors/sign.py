@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext
 from driftdesk.engine.detect.stats.arrays import thinned
 from driftdesk.engine.detect.stats.significance import largest_gap
@@ -21,13 +22,21 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
         if not field.measure or not side or not np.any(field.current * side < 0):
             continue
         signed = field.filled & (field.values != 0)
-        rise = context.scanner.rise(field.values * side < 0, signed, 0.8, inside=0.8, of=field.name)
+        rise = context.scanner.rise(
+            field.values * side < 0, signed, thresholds.MOST, inside=thresholds.MOST, of=field.name
+        )
         # A balance or a temperature may cross zero. It does not come out as its own mirror image.
-        if rise is None or rise.excess.batches < 3 or rise.excess.highest > 0.1:
+        if (
+            rise is None
+            or rise.excess.batches < thresholds.FEWEST_BATCHES
+            or rise.excess.highest > thresholds.UNCOMMON
+        ):
             continue
         rows = signed & rise.where.rows if rise.where else signed
         usual, mirrored = (thinned(field.values[part][rows[part]]) for part in (past, now))
-        if largest_gap(-mirrored[::-1], usual) > 0.1 + 1.4 / math.sqrt(len(mirrored)):
+        if largest_gap(-mirrored[::-1], usual) > thresholds.UNCOMMON + 1.4 / math.sqrt(
+            len(mirrored)
+        ):
             continue
         repair = Repair(
             op="scale", field=field.name, argument="-1", where=context.predicate(rise.where)

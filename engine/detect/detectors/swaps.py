@@ -12,20 +12,25 @@ from driftdesk.engine.detect.stats.encode import encode
 from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.likeness import by_chance, unlike
 from driftdesk.engine.detect.stats.relations import Relation
-from driftdesk.engine.detect.stats.significance import spread
+from driftdesk.engine.detect.stats.significance import largest_gap, spread
 from driftdesk.engine.model.fixes import Fix, Repair
 from driftdesk.engine.model.report import Finding
 from driftdesk.engine.read.records import Kind
 
 _MOST_SUSPECTS = 12
 _MOST_LABELS = 24
+_NEAR = 0.6
+"""The quantile of a relation's usual gaps within which a value keeps to it."""
+_ROW_ODDS = 3
+"""The most that one row can add to the log odds of a swap."""
 
 
 def detect(context: DetectionContext) -> Iterator[Finding]:
     gaps = {
-        field: unlike(field.now, field) or 0
+        field: 0 if _as_before(context, field) else unlike(field.now, field) or 0
         for field in context.unexplained()
-        if not field.per_batch and np.count_nonzero(field.now.kinds >= Kind.TEXT) >= 8
+        if not field.per_batch
+        and np.count_nonzero(field.now.kinds >= Kind.TEXT.value) >= thresholds.SEGMENT_ROWS
     }
     for pairs in (
         _by_content(context, gaps),
@@ -34,19 +39,24 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
         _by_date(context),
     ):
         for one, other in pairs:
-            if not {one.name, other.name} & context.explained:
-                first, second = sorted([one.name, other.name], key=[*context.contract.fields].index)
-                yield context.finding(
-                    "swapped_fields",
-                    "critical",
-                    [first, second],
-                    f"{first} and {second} have changed places: each holds the other's values.",
-                    rows=np.ones(len(context.batch.sample), bool),
-                    expected=f"{first}, {second}",
-                    observed=f"{second}, {first}",
-                    action="Swap them back, and replay.",
-                    fix=Fix(repairs=[Repair(op="swap", field=first, argument=second)]),
-                )
+            first, second = sorted([one.name, other.name], key=[*context.contract.fields].index)
+            yield context.finding(
+                "swapped_fields",
+                "critical",
+                [first, second],
+                f"{first} and {second} have changed places: each holds the other's values.",
+                rows=np.ones(len(context.batch.sample), bool),
+                expected=f"{first}, {second}",
+                observed=f"{second}, {first}",
+                action="Swap them back, and replay.",
+                fix=Fix(repairs=[Repair(op="swap", field=first, argument=second)]),
+            )
+
+
+def _as_before(context: DetectionContext, field: Field) -> bool:
+    """Whether its values are spread as usual, which most are, and is far quicker to see."""
+    readable = field.family == "number" and not context.batch.profile.fields[field.name].invalid
+    return readable and largest_gap(field.current, field.usual) < by_chance(field.now)
 
 
 def _gap(context: DetectionContext, source: Field, target: Field) -> float:
@@ -61,7 +71,9 @@ def _gap(context: DetectionContext, source: Field, target: Field) -> float:
 def _by_content(
     context: DetectionContext, gaps: dict[Field, float]
 ) -> Iterator[tuple[Field, Field]]:
-    suspects = [field for field, gap in gaps.items() if gap >= 0.25 + by_chance(field.now)]
+    suspects = [
+        field for field, gap in gaps.items() if gap >= thresholds.LIKE + by_chance(field.now)
+    ]
     for one, other in combinations(sorted(suspects, key=lambda f: -gaps[f])[:_MOST_SUSPECTS], 2):
         if all(_belongs(context, a, b, gaps[a]) for a, b in ((one, other), (other, one))):
             yield one, other
@@ -71,8 +83,13 @@ def _belongs(context: DetectionContext, source: Field, target: Field, own_gap: f
     """Whether the source's content is the target's."""
     if source.family == target.family == "number" and (source.wanders or target.wanders):
         level = middle(source.current) if len(source.current) else np.nan
-        return _off_level(target, level) <= 4 and _off_level(source, level) >= 6
-    return _gap(context, source, target) <= min(own_gap / 2, 0.3 + by_chance(source.now))
+        return (
+            _off_level(target, level) <= thresholds.ON_LEVEL
+            and _off_level(source, level) >= thresholds.OFF_LEVEL
+        )
+    return _gap(context, source, target) <= min(
+        own_gap / 2, thresholds.LIKE + thresholds.RARE + by_chance(source.now)
+    )
 
 
 def _off_level(field: Field, level: float) -> float:
@@ -89,7 +106,7 @@ def _by_relation(
         tried = set(context.explained)
         while relation := context.relations.of(field, tried):
             yield from ((field, other) for other in _now_related(context, relation, list(gaps)))
-            if gap < 0.05 + by_chance(field.now):
+            if gap < thresholds.RARE + by_chance(field.now):
                 break
             tried.update(
                 relation.predictor.members
@@ -101,12 +118,16 @@ def _now_related(
 ) -> Iterator[Field]:
     """The fields that now keep to this relation in place of its target."""
     field, past, now = relation.target, context.past, context.now
-    if len(gaps := relation.usual_gaps) < 20:
+    if len(gaps := relation.usual_gaps) < thresholds.USUAL_VALUES:
         return
-    tolerance = at_shares(gaps, 0.6) if field.family == "number" else 0
+    tolerance = at_shares(gaps, _NEAR) if field.family == "number" else 0
     usual, rows = share(gaps <= tolerance), ~np.isnan(relation.expected[now])
     misses = np.abs(field.now.values - relation.expected[now]) > tolerance
-    if usual < 0.4 or rows.sum() < 20 or share(misses, rows) < 1 - usual / 2 - 0.05:
+    if (
+        usual < thresholds.SUBSTANTIAL
+        or rows.sum() < thresholds.USUAL_VALUES
+        or share(misses, rows) < 1 - usual / 2 - thresholds.RARE
+    ):
         return
     if field.family == "number" and field.wanders:
         return  # On any day another field may pass through the level that this one had.
@@ -114,9 +135,9 @@ def _now_related(
         if other is field or other.family != field.family:
             continue
         matches = np.abs(other.values - relation.expected) <= tolerance
-        moved = share(matches[now], rows) >= 0.7 * usual
+        moved = share(matches[now], rows) >= thresholds.TYPICAL * usual
         was_apart = share(matches[past], relation.known[past]) <= usual / 2
-        if moved and was_apart and _gap(context, field, other) <= 0.5:
+        if moved and was_apart and _gap(context, field, other) <= thresholds.LIKE_IF_ONLY:
             back = context.relations.between(other, relation.predictor)
             if back and _keeps_to(back, field, rows):
                 yield other
@@ -126,7 +147,7 @@ def _keeps_to(relation: Relation, field: Field, rows: Mask) -> bool:
     """Whether the field now has what is expected of the target. A shuffled one does not."""
     if not len(relation.usual_gaps):
         return True
-    tolerance = at_shares(relation.usual_gaps, 0.6) if field.family == "number" else 0
+    tolerance = at_shares(relation.usual_gaps, _NEAR) if field.family == "number" else 0
     near = np.abs(field.now.values - relation.expected[field.frame.now]) <= tolerance
     return share(near, rows) >= share(relation.usual_gaps <= tolerance) / 2
 
@@ -136,7 +157,7 @@ def _by_shares(context: DetectionContext) -> Iterator[tuple[Field, Field]]:
     labels = [
         field
         for field in context.comparable("text", "code")
-        if not field.per_batch and share(field.novel[context.now]) < 0.5
+        if not field.per_batch and share(field.novel[context.now]) < thresholds.MAJORITY
     ]
     labels = labels if len(labels) > 1 else []
     known = {field: _counts(field) for field in labels[:_MOST_LABELS]}
@@ -151,12 +172,20 @@ def _by_shares(context: DetectionContext) -> Iterator[tuple[Field, Field]]:
         if np.nansum(now) <= 0:
             continue
         own = [np.interp(f.values, values, odds) for f in (one, other)]
+        halfway = np.nanmean(own[0][context.past] + own[1][context.past]) / 2
+        if not np.nanmean(own[0][context.now]) > halfway > np.nanmean(own[1][context.now]):
+            continue  # Only one of the two has changed.
         # For each row, the log odds that its two values have changed places.
-        *earlier, now = context.frame.split(np.clip(own[0] - own[1], -3, 3))
-        usual = [part.mean() for part in earlier if len(part) >= min(len(now), 20)]
+        *earlier, now = context.frame.split(np.clip(own[0] - own[1], -_ROW_ODDS, _ROW_ODDS))
+        usual = [
+            part.mean() for part in earlier if len(part) >= min(len(now), thresholds.USUAL_VALUES)
+        ]
         if len(usual) < thresholds.LEARNING_BATCHES or max(usual) >= 0:
             continue  # Commuters do go the other way in the evening.
-        if now.sum() >= thresholds.SWAP_ODDS and now.mean() >= -middle(usual) / 3:
+        if (
+            now.sum() >= context.budget.odds(thresholds.SWAP_ODDS)
+            and now.mean() >= -middle(usual) / 3
+        ):
             yield one, other
 
 

@@ -5,6 +5,7 @@ from itertools import permutations
 
 import numpy as np
 
+from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext, datum
 from driftdesk.engine.detect.stats.arrays import Floats, at_shares, middle, present
 from driftdesk.engine.detect.stats.frame import Field
@@ -25,7 +26,9 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
         if not field.measure or _NAMES.isdisjoint(context.name_words(field)):
             continue
         beyond = (field.values < field.usual[0]) | (field.values > field.usual[-1])
-        rise = context.scanner.rise(beyond, field.filled, 0.5, inside=0.5, of=field.name)
+        rise = context.scanner.rise(
+            beyond, field.filled, thresholds.MAJORITY, inside=thresholds.MAJORITY, of=field.name
+        )
         if rise and (scales := _scales(context, field, rise.where)):
             yield _finding(context, field, rise.where, *scales)
 
@@ -33,7 +36,10 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
 def _scales(context: DetectionContext, field: Field, where: Slice | None) -> tuple[str, str] | None:
     """The old scale and the new, if converting back gives the last batch's readings again."""
     *earlier, now = context.frame.split(field.values, where.rows if where else None)
-    if len(earlier := [part for part in earlier if len(part) >= 5]) < 3:
+    if (
+        len(earlier := [part for part in earlier if len(part) >= thresholds.LEVEL_ROWS])
+        < thresholds.FEWEST_BATCHES
+    ):
         return None
     shapes = np.array([at_shares(np.sort(part), _SHARES) for part in (*earlier, now)])
     usual_step = np.abs(np.diff(shapes[:-1], axis=0)).mean(1).max()
@@ -43,7 +49,7 @@ def _scales(context: DetectionContext, field: Field, where: Slice | None) -> tup
     }
     best, second = sorted(misses, key=misses.__getitem__)[:2]
     rivals = min(misses[second], np.abs(shapes[-1] - shapes[-2]).mean())
-    return best if misses[best] <= min(2 * usual_step, rivals / 5) else None
+    return best if misses[best] <= min(2 * usual_step, rivals / thresholds.SCALE_MARGIN) else None
 
 
 def _converted(values: Floats, given: str, wanted: str) -> Floats:

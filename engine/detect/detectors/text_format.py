@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext, datum
 from driftdesk.engine.detect.stats.arrays import Ints, Mask, commonest, share
 from driftdesk.engine.detect.stats.encode import Trait
@@ -14,8 +15,6 @@ from driftdesk.engine.model.report import Finding, Severity
 from driftdesk.engine.model.sentence import sentence
 from driftdesk.engine.model.wording import percent
 from driftdesk.engine.system import sql
-
-_FEWEST_VALUES = 8
 
 
 def detect(context: DetectionContext) -> Iterator[Finding]:
@@ -43,11 +42,13 @@ def harmless(context: DetectionContext) -> Iterator[Finding]:
         ):
             continue
         hit = (
-            field.traits == Trait.POINT
+            field.traits == Trait.POINT.value
             if spec.type == "integer"
             else _fastest_growing(field, field.traits)
         )
-        if (rise := context.scanner.rise(hit, field.filled, 0.5)) and rise.excess.usual < 0.05:
+        if (
+            rise := context.scanner.rise(hit, field.filled, thresholds.MAJORITY)
+        ) and rise.excess.usual < thresholds.RARE:
             change = "is written with a decimal point" if spec.type == "integer" else "is respelled"
             action = "Nothing to do: the values land as before."
             yield _finding(context, field, rise, change, action, severity="info")
@@ -65,23 +66,30 @@ def _fastest_growing(field: Field, classes: Ints) -> Mask:
 
 def _new_values(context: DetectionContext, field: Field, hit: Mask, least: float) -> Rise | None:
     """A rise that comes from many values never seen before, and so is no mere change of mix."""
-    rise = context.scanner.rise(hit, field.filled, least, inside=0.4, of=field.name)
+    rise = context.scanner.rise(
+        hit, field.filled, least, inside=thresholds.IN_SEGMENT, of=field.name
+    )
     if rise is None:
         return None
     novel = field.novel[context.now] & rise.rows
-    added = rise.rows.sum() * (1 - rise.excess.usual / rise.excess.share)
     distinct = len(np.unique(field.now.values[novel]))
-    return rise if novel.sum() >= 0.6 * added and distinct >= _FEWEST_VALUES else None
+    return (
+        rise
+        if novel.sum() >= thresholds.EXPLAINED * rise.extra and distinct >= thresholds.NEW_TEXTS
+        else None
+    )
 
 
 def _lost_zeros(context: DetectionContext, field: Field) -> Finding | None:
     past = context.past
-    padded = field.traits[past] & Trait.ZERO_LED > 0
+    padded = field.traits[past] & Trait.ZERO_LED.value > 0
     if not padded.any():
         return None
     width, count = commonest(field.sizes[past][padded].astype(float))
-    short = (field.traits & Trait.DIGITS > 0) & (field.sizes < width)
-    if count < 0.9 * padded.sum() or not (rise := context.scanner.rise(short, field.filled, 0.005)):
+    short = (field.traits & Trait.DIGITS.value > 0) & (field.sizes < width)
+    if count < thresholds.DOMINANT * padded.sum() or not (
+        rise := context.scanner.rise(short, field.filled, thresholds.LOST_ZEROS)
+    ):
         return None
     name = sql.ident(field.name)
     repair = Repair(
@@ -100,14 +108,16 @@ def _cut_short(context: DetectionContext, field: Field) -> Finding | None:
     hit = _fastest_growing(field, field.sizes)
     length, past = int(field.sizes[hit.argmax()]), context.past
     longer = share(field.sizes[past][field.filled[past]] > length)
-    if longer < 0.05 or not (rise := _new_values(context, field, hit, 0.02)):
+    if longer < thresholds.RARE or not (
+        rise := _new_values(context, field, hit, thresholds.TELLTALE)
+    ):
         return None
     # Either nothing is longer any more, or values now stop at a length that they never had.
     among = field.filled & rise.where.rows if rise.where else field.filled
     before, now = (share(field.sizes[part] > length, among[part]) for part in (past, context.now))
     gained = rise.excess.share - rise.excess.usual
-    capped = not now and before >= 0.7 * gained
-    unheard_of = rise.excess.usual <= 0.003 and longer >= 0.9
+    capped = not now and before >= thresholds.TYPICAL * gained
+    unheard_of = rise.excess.usual <= thresholds.UNHEARD_OF and longer >= thresholds.DOMINANT
     if not (capped or unheard_of or _known_values_cut(context, field, hit)):
         return None
     action = "Ask the producer for the full text: a column on its way is too narrow."
@@ -118,17 +128,24 @@ def _cut_short(context: DetectionContext, field: Field) -> Finding | None:
 def _known_values_cut(context: DetectionContext, field: Field, hit: Mask) -> bool:
     """In a field whose values recur, a crowd of new ones that all have one length."""
     recent = slice(context.frame.starts[-2], context.past.stop)
-    if share(field.novel[recent], field.filled[recent]) > 0.2:
+    if share(field.novel[recent], field.filled[recent]) > thresholds.MINOR:
         return False
     new = field.novel[context.now]
-    return share(hit[context.now], new) >= 0.5 and len(np.unique(field.now.values[new])) >= 30
+    return (
+        share(hit[context.now], new) >= thresholds.MAJORITY
+        and len(np.unique(field.now.values[new])) >= thresholds.CUT_TEXTS
+    )
 
 
 def _restyled(context: DetectionContext, field: Field) -> Finding | None:
     for classes in (field.traits, field.sizes):
-        rise = _new_values(context, field, _fastest_growing(field, classes), 0.15)
+        rise = _new_values(context, field, _fastest_growing(field, classes), thresholds.RESTYLED)
         counter = classes is field.sizes and _grew_a_digit(context, field, rise)
-        if rise and rise.excess.usual <= rise.excess.share / 25 and not counter:
+        if (
+            rise
+            and rise.excess.usual <= rise.excess.share / thresholds.STYLE_GROWTH
+            and not counter
+        ):
             action = "Ask the producer what changed, and repair or accept the batch."
             return _finding(context, field, rise, "is written in a new style", action)
     return None
@@ -136,7 +153,7 @@ def _restyled(context: DetectionContext, field: Field) -> Finding | None:
 
 def _grew_a_digit(context: DetectionContext, field: Field, rise: Rise | None) -> bool:
     longest = int(field.sizes[context.past].max())
-    serial = share(field.novel[context.past][context.frame.starts[-2] :]) > 0.5
+    serial = share(field.novel[context.past][context.frame.starts[-2] :]) > thresholds.MAJORITY
     return rise is not None and serial and int(field.now.sizes[rise.rows][0]) <= longest + 1
 
 

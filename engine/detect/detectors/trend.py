@@ -37,7 +37,12 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
         first = context.baseline.batches[0].profile.fields.get(name)
         if first and first.quantiles and level:  # Most fields are where they were, which is quick.
             inner = first.quantiles[_NEAR_MIDDLE]
-            level = not inner[0] <= (now.median or 0) <= inner[-1]
+            latest = [
+                now,
+                *(p.profile.fields.get(name) for p in context.baseline.batches[1 - _LATEST :]),
+            ]
+            medians = np.array([each and each.median for each in latest], float)
+            level = not np.any(medians <= inner[-1]) or not np.any(medians >= inner[0])
         if first and nulls:
             nulls = abs((now.null_rate or 0) - (first.null_rate or 0)) >= thresholds.MORE_NULLS
         if not (level or nulls):
@@ -78,7 +83,7 @@ def _start(
         return 0
     noise = max(float(np.diff(series[: 2 * len(first)]).std()) / 2**0.5, 1e-3)
     # Weather and running totals never had a level: they are further from it than from one another.
-    steady = first.std() <= 1.2 * np.diff(first).std() / 2**0.5 + 1e-3
+    steady = first.std() <= thresholds.TREND_STEADY * np.diff(first).std() / 2**0.5 + 1e-3
     away = (series - middle(first)) * np.sign(gap)
     if not steady or away[-_LATEST:].min() < context.budget.limit(len(first)) * noise:
         return 0
@@ -90,7 +95,7 @@ def _start(
     start = int(fits.argmax()) + 1
     # A day's own cycle, or an evening's storm, is a ramp too.
     slow = context.batch.at - earlier[start].at >= timedelta(days=1)
-    return start if slow and unexplained <= (1.5 * noise) ** 2 else 0
+    return start if slow and unexplained <= (thresholds.TREND_FIT * noise) ** 2 else 0
 
 
 def _finding(

@@ -10,7 +10,6 @@ from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext, datum
 from driftdesk.engine.detect.stats import factors
 from driftdesk.engine.detect.stats.arrays import (
-    Floats,
     Mask,
     at_shares,
     middle,
@@ -30,11 +29,8 @@ from driftdesk.engine.model.sentence import sentence
 from driftdesk.engine.model.wording import figure, listed, percent
 from driftdesk.engine.system import sql
 
-# The least changes that count as one of unit, as logarithms.
-_SMALLEST_EXACT = 0.04
-_SMALLEST_RELATED = 0.15
-_SMALLEST = 0.35
-_SMALLEST_SCATTERED = 2.0
+_FEW_RATES = 10
+"""A field with no more values than this is a tariff."""
 _MONEY = set(
     """amount amt balance cents charge cost discount dollars eur fare fee gbp gross income minor net
     paid payment price revenue salary sales spend subtotal tax tip total usd value wage""".split()
@@ -75,15 +71,22 @@ def _examine(context: DetectionContext, field: Field, changed: set[str]) -> _Cha
     relation = context.relations.of(field, changed) or context.relations.in_row(field, changed)
     for basis in (relation, None) if relation else (None,):
         ratios = Ratios(field, basis)
-        if len(ratios.usual) < 20 or np.count_nonzero(ratios.known[context.now]) < 5:
+        if (
+            len(ratios.usual) < thresholds.USUAL_VALUES
+            or np.count_nonzero(ratios.known[context.now]) < thresholds.LEVEL_ROWS
+        ):
             continue
         # In a batch of another size the rows may be other things: counties where states were.
-        if context.resized and not basis and not common_step(field, _numbers(context, field)):
+        if context.resized and not basis and not _step(context, field, None):
             continue
         if change := _in_all(context, field, ratios, None) or _in_some(context, field, ratios):
             plain = change.against and _in_all(context, field, Ratios(field, None), None)
             return plain or change
-        if basis and share(ratios.known[context.now]) >= 0.5 and _unmoved(context, ratios):
+        if (
+            basis
+            and share(ratios.known[context.now]) >= thresholds.MAJORITY
+            and _unmoved(context, ratios)
+        ):
             return None
     return _by_grid(context, field)
 
@@ -92,12 +95,16 @@ def _familiar(change: _Change) -> bool:
     """Whether the rows have only moved to another of a few usual values, as from rate 1 to 2."""
     field = change.field
     values, rows = np.unique(field.usual, return_counts=True)
-    common = values[rows >= 0.05 * len(field.usual)]
-    few = share(np.isin(field.usual, common)) >= 0.8 or rows.max() >= len(field.usual) / 2
+    common = values[rows >= thresholds.RARE * len(field.usual)]
+    few = (
+        share(np.isin(field.usual, common)) >= thresholds.MOST or rows.max() >= len(field.usual) / 2
+    )
     return (
         bool(few)
-        and share(np.isin(field.now.values, values if len(values) <= 10 else common), change.rows)
-        >= 0.5
+        and share(
+            np.isin(field.now.values, values if len(values) <= _FEW_RATES else common), change.rows
+        )
+        >= thresholds.MAJORITY
     )
 
 
@@ -107,58 +114,79 @@ def _by_grid(context: DetectionContext, field: Field) -> _Change | None:
     among = field.filled & (field.values != 0)
     usual = np.sort(np.abs(field.usual[field.usual != 0]))
     for factor, hit in off_grid(field, among):
-        rare = share(hit[past], among[past]) <= 0.05
-        if not rare or not (rise := context.scanner.rise(hit, among, 0.02)):
+        rare = share(hit[past], among[past]) <= thresholds.RARE
+        if not rare or not (rise := context.scanner.rise(hit, among, thresholds.TELLTALE)):
             continue
         sizes = np.sort(np.abs(field.values[now][rise.rows]))
         gaps = [
             largest_gap(sizes / each, usual)
             for each in (factor.value, 1, factor.value * 10, factor.value / 10)
         ]
-        if gaps[0] <= min(1.6 / math.sqrt(len(sizes)) + 0.05, 0.6 * min(gaps[1:])):
+        if gaps[0] <= min(
+            1.6 / math.sqrt(len(sizes)) + thresholds.RARE, thresholds.EXPLAINED * min(gaps[1:])
+        ):
             where = context.scanner.locate(rise.rows, among[now], field.name)
             rows = (where.rows & field.filled)[now] if where else rise.rows
             return _Change(
-                field, factor, rows, where, scattered=not where and share(rows, among[now]) < 0.95
+                field,
+                factor,
+                rows,
+                where,
+                scattered=not where and share(rows, among[now]) < 1 - thresholds.RARE,
             )
     return None
 
 
 def _unmoved(context: DetectionContext, ratios: Ratios) -> bool:
     now = present(ratios.logs[context.now]) - ratios.centre
-    far, usual = (share(np.abs(logs) >= _SMALLEST_SCATTERED) for logs in (now, ratios.usual))
-    return abs(middle(now)) <= _SMALLEST and far <= 2 * usual + 0.05
+    far, usual = (share(np.abs(logs) >= thresholds.UNIT_SCATTERED) for logs in (now, ratios.usual))
+    return abs(middle(now)) <= thresholds.UNIT_PLAIN and far <= 2 * usual + thresholds.RARE
 
 
 def _in_all(
     context: DetectionContext, field: Field, ratios: Ratios, where: Slice | None
 ) -> _Change | None:
-    rough = _SMALLEST_RELATED if ratios.related else _SMALLEST
-    least = _SMALLEST_EXACT if ratios.exact else rough
+    rough = thresholds.UNIT_RELATED if ratios.related else thresholds.UNIT_PLAIN
+    least = thresholds.UNIT_EXACT if ratios.exact else rough
     if not where and abs(middle(present(ratios.logs[context.now])) - ratios.centre) < least:
         return None
     shift = ratios.whole_shift(where.rows if where else None)
     if shift is None or abs(shift.size) < (least if shift.exact else rough):
         return None
+    if where and abs(ratios.median_shift(~where.rows)) > abs(shift.size) / 2:
+        return None  # The other rows have moved too, as when a column is sorted on its own.
     rows = (field.filled & where.rows if where else field.filled)[context.now]
-    step = common_step(field, _numbers(context, field)[rows], where.rows if where else None)
-    tolerance = min(4 * shift.error + 0.05, abs(shift.size) / 2)
+    step = _step(context, field, where)
+    tolerance = min(thresholds.DIGITS_ERRORS * shift.error + thresholds.RARE, abs(shift.size) / 2)
     if step and abs(math.log(step) - shift.size) <= tolerance:
-        return _Change(field, factors.nearest(step, 0.001) or Factor(step), rows, where)
+        return _Change(
+            field, factors.nearest(step, thresholds.SAME_FACTOR) or Factor(step), rows, where
+        )
+    known = share(ratios.known[context.now], rows & (field.now.values != 0))
+    if known < thresholds.SUBSTANTIAL * share(ratios.known, field.filled):
+        return None  # Most of these rows are of entities that never came before.
     if shift.partly or abs(shift.size) < context.budget.limit(shift.batches) * shift.error:
         return None
-    if step and abs(shift.size) < min(math.log(step) / 2, _SMALLEST):
+    if step and abs(shift.size) < min(math.log(step) / 2, thresholds.UNIT_PLAIN):
         return None  # Rounding down also makes everything a little smaller.
-    visible = not shift.exact or abs(shift.size) >= 2 * _SMALLEST
-    if visible and abs(_plain_shift(field, where) / shift.size - 1) > 0.5:
+    visible = not shift.exact or abs(shift.size) >= 2 * thresholds.UNIT_PLAIN
+    if visible and abs(_plain_shift(field, where) / shift.size - 1) > thresholds.MAJORITY:
         return None  # It is the predictor that has changed, and these values are as they were.
-    if factor := _name(shift):
+    relation = ratios.relation
+    # Of two amounts in proportion, a small step does not show which one has taken it.
+    either = relation and relation.predictor.measure and not visible
+    if not either and (factor := _name(shift)):
         return _Change(field, factor, rows, where)
+    closest = factors.nearest(math.exp(shift.size), abs(shift.size) * thresholds.MIX_SHARE)
+    if step and closest and closest == factors.nearest(step, thresholds.SAME_FACTOR):
+        return _Change(field, closest, rows, where)  # Its digits agree, and the mix did the rest.
     estimate = Factor(float(f"{math.exp(shift.size):.2g}"))
-    if ratios.relation and shift.error <= 0.04 and not where:
+    if not relation or where or ratios.seen_before(rows):
+        return None  # A holiday takes every station to a level that it has at weekends.
+    if shift.error <= thresholds.ESTIMATE_ERROR and not either:
         return _Change(field, estimate, rows, rough=True)
-    if ratios.relation and ratios.relation.predictor.measure and not where:
-        return _Change(field, estimate, rows, against=ratios.relation.predictor.name)
+    if either or context.relations.rise_together(field, relation.predictor):
+        return _Change(field, estimate, rows, against=relation.predictor.name)
     return None
 
 
@@ -175,22 +203,32 @@ def _name(shift: Shift) -> Factor | None:
     return factors.nearest(ratio, 0.005 + 0.007 * abs(shift.size)) or Factor(float(f"{ratio:.3g}"))
 
 
-def _numbers(context: DetectionContext, field: Field) -> Floats:
-    """At full precision, which the frame does not keep."""
-    return loose_numbers(context.batch.sample.columns[field.name])
+def _step(context: DetectionContext, field: Field, where: Slice | None) -> float | None:
+    numbers = loose_numbers(context.batch.sample.columns[field.name])  # The frame has fewer digits.
+    rows = where.rows if where else None
+    own = numbers if rows is None else numbers[rows[context.now]]
+    return common_step(field, own, context.budget.chance(), rows)
 
 
 def _in_some(context: DetectionContext, field: Field, ratios: Ratios) -> _Change | None:
     logs = ratios.logs
-    lowest, low, high, highest = at_shares(ratios.usual, [0.005, 0.25, 0.75, 0.995]).tolist()
-    far = (logs > highest + _SMALLEST_EXACT, logs < lowest - _SMALLEST_EXACT)
+    lowest, low, high, highest = at_shares(
+        ratios.usual, sorted([*thresholds.TAILS, 0.25, 0.75])
+    ).tolist()
+    far = (logs > highest + thresholds.UNIT_EXACT, logs < lowest - thresholds.UNIT_EXACT)
     # A segment that has always had the largest values shows only beyond the far limits.
-    for side in (logs > high + _SMALLEST_EXACT, logs < low - _SMALLEST_EXACT, *far):
-        rise = context.scanner.rise(side, ratios.known, 1, inside=0.4, of=field.name)
+    for side in (logs > high + thresholds.UNIT_EXACT, logs < low - thresholds.UNIT_EXACT, *far):
+        rise = context.scanner.rise(
+            side, ratios.known, 1, inside=thresholds.IN_SEGMENT, of=field.name
+        )
         if rise and rise.where and (change := _in_all(context, field, ratios, rise.where)):
             return change
     strays = (side[context.now] for side in far)
-    changes = (_of_strays(context, field, ratios, s) for s in strays if np.count_nonzero(s) >= 3)
+    changes = (
+        _of_strays(context, field, ratios, s)
+        for s in strays
+        if np.count_nonzero(s) >= thresholds.FEWEST_ROWS
+    )
     return next(filter(None, changes), None)
 
 
@@ -201,15 +239,17 @@ def _of_strays(
     if not ratios.exact and (home := context.scanner.home(strays, field.name)):
         ratios = ratios.within(home.rows)  # Rupees are measured against rupees, not dollars.
         strays = strays & ratios.known[now]
-    if len(ratios.usual) < 20 or not (shift := ratios.partial_shift(strays)):
+    if len(ratios.usual) < thresholds.USUAL_VALUES or not (shift := ratios.partial_shift(strays)):
         return None
     if everywhere.bridged(shift.size):
         return None
     moved = np.abs(ratios.logs - ratios.centre - shift.size) <= ratios.width
-    if not context.scanner.rise(moved, ratios.known, 0.003) or not (factor := _name(shift)):
+    if not context.scanner.rise(moved, ratios.known, thresholds.SCALED_ROWS, of=field.name) or not (
+        factor := _name(shift)
+    ):
         return None
     # Past the halfway mark a row is nearer to the new unit than to the old.
-    rows = (ratios.logs[now] - ratios.centre) / shift.size > 0.5
+    rows = (ratios.logs[now] - ratios.centre) / shift.size > 1 / 2
     where = context.scanner.locate(rows, among, field.name)
     if not everywhere.restored(rows, shift.size) or everywhere.seen_before(rows):
         return None
@@ -217,8 +257,8 @@ def _of_strays(
         return None
     if where and (factor.meaning or shift.exact):
         return _Change(field, factor, (where.rows & field.filled)[now], where)
-    steady = ratios.related and share(np.abs(ratios.usual) <= ratios.width) >= 0.9
-    plain = abs(shift.size) >= _SMALLEST_SCATTERED and ratios.added_values(rows)
+    steady = ratios.related and share(np.abs(ratios.usual) <= ratios.width) >= thresholds.DOMINANT
+    plain = abs(shift.size) >= thresholds.UNIT_SCATTERED and ratios.added_values(rows)
     if factor.meaning and (plain or (steady and shift.exact)):
         return _Change(field, factor, rows, scattered=True)
     return None
@@ -312,7 +352,7 @@ def _threshold(context: DetectionContext, change: _Change) -> str | None:
         return None
     grew = change.factor.value > 1
     below, above = (rest.max(), moved.min()) if grew else (moved.max(), rest.min())
-    if above < 1.5 * below:
+    if above < thresholds.SEPARATION * below:
         return None
     limit = float(f"{math.sqrt(float(below) * float(above)):.2g}")
     return f"abs({sql.ident(field.name)}) {'>' if grew else '<'} {limit:.12g}"

@@ -8,8 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftdesk.engine.contract.model import NUMERIC, TEMPORAL
+from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext, datum
-from driftdesk.engine.detect.stats.arrays import Mask, share
+from driftdesk.engine.detect.detectors.clock import on_time
+from driftdesk.engine.detect.stats.arrays import share
 from driftdesk.engine.detect.stats.encode import LOCAL_TIME, Trait
 from driftdesk.engine.draft.types import Guess, guess_from_texts
 from driftdesk.engine.gate import casts
@@ -65,18 +67,12 @@ def types(context: DetectionContext) -> Iterator[Finding]:
     yield from _explain(context, (_dropped_offset, _raw_type))
 
 
-def refused_rows(context: DetectionContext, name: str) -> Mask:
-    column = context.batch.sample.columns[name]
-    unread = column.value.is_null().to_numpy(zero_copy_only=False)
-    return np.asarray(unread & (column.kinds >= Kind.TEXT))
-
-
 def _explain(context: DetectionContext, readers: tuple[_Reader, ...]) -> Iterator[Finding]:
     causes: dict[str, list[tuple[str, _Cause]]] = {}
     for field in context.unexplained():
         if not context.batch.profile.fields[field.name].invalid:
             continue
-        counts = Counter(context.texts(field.name, refused_rows(context, field.name)))
+        counts = Counter(context.texts(field.name, context.refused_rows(field.name)))
         texts = [text for text, _ in counts.most_common(_MOST_TEXTS)]
         if texts and (
             cause := next(filter(None, (r(context, field.name, texts) for r in readers)), None)
@@ -84,12 +80,10 @@ def _explain(context: DetectionContext, readers: tuple[_Reader, ...]) -> Iterato
             causes.setdefault(cause.change, []).append((field.name, cause))
     for same in causes.values():
         names, (name, cause) = [name for name, _ in same], same[0]
-        rows = np.any([refused_rows(context, each) for each in names], axis=0)
+        rows = np.any([context.refused_rows(each) for each in names], axis=0)
         edits = list({edit.describe(): edit for _, each in same for edit in each.edits}.values())
         repairs = [each.repair for _, each in same if each.repair]
-        seen = datum(
-            name, list(dict.fromkeys(context.texts(name, refused_rows(context, name))))[:2]
-        )
+        seen = datum(name, list(dict.fromkeys(context.texts(name, context.refused_rows(name))))[:2])
         what = f"{listed(names)} now {'has' if len(names) == 1 else 'have'} {cause.change}"
         yield context.finding(
             cause.kind,
@@ -136,7 +130,12 @@ def _dotted_thousands(context: DetectionContext, name: str, texts: list[str]) ->
     """`2.879` beside plain whole numbers. In another unit, those would have fractions too."""
     grouped = all(re.fullmatch(r"[+-]?[1-9]\d{0,2}(\.\d{3})+", text.strip()) for text in texts)
     whole = context.contract.fields[name].type == "integer"
-    if not (grouped and whole and context.batch.profile.fields[name].typed and len(texts) >= 3):
+    if not (
+        grouped
+        and whole
+        and context.batch.profile.fields[name].typed
+        and len(texts) >= thresholds.FEWEST_ROWS
+    ):
         return None
     action = "Set csv.thousands to '.' and csv.decimal to ',' in the contract, and replay."
     edits: list[Edit] = [
@@ -144,7 +143,7 @@ def _dotted_thousands(context: DetectionContext, name: str, texts: list[str]) ->
         SetOption(setting="csv.decimal", value=","),
     ]
     if any(
-        np.any(field.now.traits & Trait.POINT)
+        np.any(field.now.traits & Trait.POINT.value)
         for field in context.unexplained("number")
         if context.contract.fields[field.name].type != "integer"
     ):
@@ -180,16 +179,16 @@ def _dropped_offset(context: DetectionContext, name: str, texts: list[str]) -> _
         return None
     edits: list[Edit] = []
     action = "Ask the producer which zone these are in, assume it, and replay."
-    if name in context.on_time:
+    if on_time(context, context.frame.fields[name]):
         edits = [SetOption(field=name, setting="timezone", value="UTC")]
         action = "They keep their usual hours when read as UTC. Declare that zone, and replay."
     return _Cause("format_change", "times with no offset", action, edits)
 
 
 def _raw_type(context: DetectionContext, name: str, texts: list[str]) -> _Cause | None:
-    spec, rows = context.contract.fields[name], refused_rows(context, name)
+    spec, rows = context.contract.fields[name], context.refused_rows(name)
     kind = Kind(int(np.bincount(context.batch.sample.columns[name].kinds[rows]).argmax()))
-    if share(rows) < 0.02 or rows.sum() < 3:
+    if share(rows) < thresholds.STRAY or rows.sum() < thresholds.FEWEST_ROWS:
         return None
     if kind not in casts.accepted_kinds(spec):
         change = f"{kind.name.lower()} values instead of {spec.type} values"

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext, datum
-from driftdesk.engine.detect.stats.arrays import Floats, Ints, middle
+from driftdesk.engine.detect.stats.arrays import Floats, Ints, middle, share
 from driftdesk.engine.detect.stats.encode import HASHED, canonical, label
 from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.significance import excess, spread
@@ -24,7 +24,7 @@ from driftdesk.engine.read.lines import as_mask
 
 _RECENT = 28
 _STREAK = 7
-_SMALL_VOCABULARY = 50
+_SHORTEST_WORD = 4
 
 
 @dataclass(frozen=True)
@@ -44,14 +44,26 @@ def vanished(context: DetectionContext) -> Iterator[Finding]:
     found.sort(key=lambda gone: (not gone.moved, -max(gone.usual.values())))
     # An airline's missing rows take its destinations along, so only the largest loss is told.
     for gone in [each for each in found if each.moved] or found[:1]:
-        lost = sum(gone.usual.values()) * context.batch.profile.rows / len(context.batch.sample)
-        if gone.moved or not context.resized or _explains_size(context, gone, lost):
-            yield _finding(context, gone, round(lost))
+        if gone.moved or not context.resized or _explains_size(context, gone):
+            yield _finding(context, gone)
 
 
-def _explains_size(context: DetectionContext, gone: _Gone, lost: float) -> bool:
-    missing = context.size.missing
-    return len(gone.usual) <= 5 and 0 < 0.6 * missing <= lost
+def replaced(context: DetectionContext) -> Iterator[Finding]:
+    """A snapshot's rows are the same things, so new labels in all of them are a new meaning."""
+    for field in context.comparable("text") if context.contract.snapshot else ():
+        renewed = share(field.novel[context.now]) >= thresholds.DOMINANT and not field.calendar
+        gone = _gone(context, field) if renewed else None
+        if gone and (finding := _finding(context, gone)).holds:
+            yield finding
+
+
+def _lost_rows(context: DetectionContext, gone: _Gone) -> int:
+    return round(sum(gone.usual.values()) * context.batch.profile.rows / len(context.batch.sample))
+
+
+def _explains_size(context: DetectionContext, gone: _Gone) -> bool:
+    missing, lost = context.size.missing, _lost_rows(context, gone)
+    return len(gone.usual) <= thresholds.LOST_VALUES and 0 < thresholds.EXPLAINED * missing <= lost
 
 
 def _gone(context: DetectionContext, field: Field) -> _Gone | None:
@@ -63,9 +75,10 @@ def _gone(context: DetectionContext, field: Field) -> _Gone | None:
         # Labels from before the field was marked sensitive, or unmarked, do not compare.
         if cells and (not cells.counts or next(iter(cells.counts)).startswith(HASHED) == hidden)
     ]
-    kept = kept[: len(kept) - _still_silent(context, field)][-_RECENT:]
+    silent = _still_silent(context, field)
+    kept = kept[: len(kept) - silent][-_RECENT:]
     earlier = [cells.counts for i in kept if (cells := field.parts[i])]
-    if len(earlier) < 3:
+    if len(earlier) < thresholds.FEWEST_BATCHES:
         return None
     regulars = [value for value in earlier[-1] if value in earlier[-2] or value in earlier[-3]]
     if all(value in field.now.counts for value in regulars):
@@ -77,21 +90,21 @@ def _gone(context: DetectionContext, field: Field) -> _Gone | None:
     limit = context.budget.limit(len(earlier), max(len(regulars) // 10, 1))
     usual = {}
     for value in regulars:
-        if now[value] > 0.1 * earlier[-1][value]:
+        if now[value] > thresholds.UNCOMMON * earlier[-1][value]:
             continue
         counts = np.array([each.get(value, 0) for each in earlier], float)
         if not len(had := _steady(counts)):
             continue
         if context.contract.snapshot and counts[-1] < thresholds.SEGMENT_ROWS:
             continue  # Its rows are followed by their keys.
-        expected = middle((counts / totals)[had][-7:]) * size
+        expected = middle((counts / totals)[had][-thresholds.LEARNING_BATCHES :]) * size
         by_share = excess(
             np.append((totals - counts)[had], size - now[value]),
             np.append(totals[had], size),
             [np.flatnonzero(np.isin(np.take(kept, had), group)) for group in frame.peers],
         )
         # A timetable or a snapshot has steadier counts than chance would give.
-        rows = (counts * weights)[had][-14:] / weight
+        rows = (counts * weights)[had][-thresholds.SETTLED_BATCHES :] / weight
         quiet_hour = not context.resized and expected < middle(rows) / 2
         by_count = (middle(rows) - now[value]) / max(spread(rows), 0.7 * float(rows.std()), 1.2)
         if max(by_share.deviations, by_count * (len(had) >= _STREAK and not quiet_hour)) >= limit:
@@ -102,16 +115,25 @@ def _gone(context: DetectionContext, field: Field) -> _Gone | None:
             | usual
         )
     usual = dict(sorted(usual.items(), key=lambda item: -item[1]))
-    return _Gone(field, usual, _moves(context, field, usual)) if usual else None
+    # What was already missing from the last batch has not been replaced by a newcomer to this one.
+    last = field.delivered(len(frame.batches) - 1)
+    fresh = {
+        value: rows
+        for value, rows in usual.items()
+        if not silent or (last and value in last.counts)
+    }
+    return _Gone(field, usual, _moves(context, field, fresh)) if usual else None
 
 
 def _steady(counts: Floats) -> Ints:
     """The batches that had a value: all but a rare gap, or a long run, or else none at all."""
     had = counts > 0
-    if np.count_nonzero(~had) <= len(had) // 12:
+    if np.count_nonzero(~had) <= len(had) // thresholds.ODD_BATCH:
         return np.flatnonzero(had)
     run = int(had[::-1].argmin())
-    scheduled = run >= _STREAK and np.median(counts[-run:]) >= 5 * max(spread(counts[-run:]), 1)
+    scheduled = run >= _STREAK and np.median(counts[-run:]) >= thresholds.TIMETABLE * max(
+        spread(counts[-run:]), 1
+    )
     return np.arange(len(had) - run if run >= 2 * _STREAK or scheduled else len(had), len(had))
 
 
@@ -120,7 +142,11 @@ def _still_silent(context: DetectionContext, field: Field) -> int:
     count = 0
     for past in reversed(context.frame.batches[-thresholds.SILENT_BATCHES :]):
         lost = any(f.kind == "vanished_value" and f.fields == [field.name] for f in past.findings)
-        if not lost or past.lesson != "join" or context.batch.at - past.at > timedelta(hours=20):
+        if (
+            not lost
+            or past.lesson != "join"
+            or context.batch.at - past.at > timedelta(hours=thresholds.OUTAGE_HOURS)
+        ):
             break
         count += 1
     return count if context.entity and count < thresholds.SILENT_BATCHES else 0
@@ -147,13 +173,13 @@ def _missing_together(
         (set(series[i - 1]).intersection(*series[i - _STREAK : i - 1]), series[i])
         for i in range(_STREAK, len(series))
     ]
-    if len(calls) < 8:
+    if len(calls) < thresholds.LEARNING_BATCHES + 1:
         return {}
     found = excess(*np.array([(len(due.difference(came)), len(due)) for due, came in calls]).T)
     absent = sorted(calls[-1][0].difference(now))
     if (
-        len(absent) < 3
-        or found.usual > 0.01
+        len(absent) < thresholds.FEWEST_ROWS
+        or found.usual > thresholds.STEADY_ROSTER
         or found.deviations < context.budget.limit(found.batches)
     ):
         return {}
@@ -179,8 +205,12 @@ def _moves(context: DetectionContext, field: Field, usual: dict[str, float]) -> 
     """For each vanished value, the new one that has about its rows, if there is just one."""
     unseen, moved = _unseen(context, field), {}
     for old, rows in usual.items():
-        fits = [new for new, n in unseen.items() if abs(n - rows) <= 0.25 * rows + 2 * rows**0.5]
-        if len(fits) > 1 or rows < 5:
+        fits = [
+            new
+            for new, n in unseen.items()
+            if abs(n - rows) <= thresholds.SAME_ROW_COUNT * rows + 2 * rows**0.5
+        ]
+        if len(fits) > 1 or rows < thresholds.LEVEL_ROWS:
             fits = [new for new in fits if _alike(old, new)]
         if len(fits) == 1:
             moved[old] = fits[0]
@@ -190,12 +220,12 @@ def _moves(context: DetectionContext, field: Field, usual: dict[str, float]) -> 
 
 def _alike(old: str, new: str) -> bool:
     old, new = old.casefold(), new.casefold()
-    contained = min(len(old), len(new)) >= 4 and (old in new or new in old)
-    return contained or SequenceMatcher(None, old, new).ratio() >= 0.75
+    contained = min(len(old), len(new)) >= _SHORTEST_WORD and (old in new or new in old)
+    return contained or SequenceMatcher(None, old, new).ratio() >= thresholds.SIMILAR_NAME
 
 
-def _finding(context: DetectionContext, gone: _Gone, rows: int) -> Finding:
-    name, values = gone.field.name, list(gone.usual)
+def _finding(context: DetectionContext, gone: _Gone) -> Finding:
+    name, values, rows = gone.field.name, list(gone.usual), _lost_rows(context, gone)
     usual = f"about {counted(rows, 'row')}"
     # Only hashes were kept of a sensitive field's values.
     hashed = values[0].startswith(HASHED)
@@ -208,8 +238,12 @@ def _finding(context: DetectionContext, gone: _Gone, rows: int) -> Finding:
         message = sentence(message, ": ", new, verb, old)
         action = "Map the new value onto the old one if they are the same thing, and replay."
         fix = Fix(edits=[MapValue(field=name, value=v, to=to) for to, v in gone.moved.items()])
-    replaced = not context.resized and len(values) >= 3 and len(gone.moved) < len(values)
-    if replaced and rows >= thresholds.NEW_MEANING * context.batch.profile.rows:
+    unmapped = (
+        not context.resized
+        and len(values) >= thresholds.FEWEST_ROWS
+        and len(gone.moved) < len(values)
+    )
+    if unmapped and rows >= thresholds.DOMINANT * context.batch.profile.rows:
         now = datum(name, list(dict.fromkeys(context.texts(name, gone.field.filled[context.now]))))
         return context.finding(
             "vanished_value",
@@ -242,7 +276,7 @@ def new_values(context: DetectionContext) -> Iterator[Finding]:
             continue
         rows = field.novel[context.now]
         if not rows.any() or len(np.unique(field.usual)) > min(
-            _SMALL_VOCABULARY, len(field.usual) / 10
+            thresholds.SMALL_VOCABULARY, len(field.usual) / 10
         ):
             continue
         if values := list(_unseen(context, field)):

@@ -15,7 +15,7 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
     fewer = size.missing > 0
     cause = "vanished_value" if fewer else "duplicates"
     accounted = sum(finding.rows or 0 for finding in context.findings if finding.kind == cause)
-    if accounted >= thresholds.EXPLAINED_SIZE * abs(size.missing):
+    if accounted >= thresholds.EXPLAINED * abs(size.missing):
         return
     part = f"{percent(size.rows / expected.rows)} of" if fewer else "more than"
     when = context.batch.at.astimezone(context.rhythm.calendar.zone).strftime(expected.when)

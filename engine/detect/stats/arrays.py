@@ -51,13 +51,22 @@ def grouped(values: Floats) -> tuple[Ints, Mask]:
 
 def medians(values: Floats, groups: Ints, count: int) -> Floats:
     """For each of `count` groups its upper median, which is one of its values, or else NaN."""
+    found = np.full(count, np.nan, np.float32)
     known = ~np.isnan(values)
+    if not known.all():
+        values, groups = values[known], groups[known]
+    # Most groups have one value throughout, and only the others need sorting.
+    found[groups] = values
+    mixed = np.zeros(count, bool)
+    mixed[groups[found.take(groups) != values]] = True
+    if not mixed.any():
+        return found
+    known = mixed.take(groups)
     own, bits = groups[known].astype(np.int64), values[known].astype(np.float32).view(np.int32)
     # With a negative number's other bits flipped, floats sort as their bits do.
     keys = np.sort((own << 32) + (bits ^ (bits >> 31 & 0x7FFFFFFF)))
     sizes = np.bincount(own, minlength=count)
     picked = keys[(np.cumsum(sizes) - (sizes + 1) // 2)[sizes > 0]].astype(np.int32)
-    found = np.full(count, np.nan, np.float32)
     found[sizes > 0] = (picked ^ (picked >> 31 & 0x7FFFFFFF)).view(np.float32)
     return found
 

@@ -29,6 +29,8 @@ class Calendar:
 
     def clock(self, moment: datetime) -> float:
         """Seconds since 1970 on the local clock, so that a day is always 86,400 of them."""
+        if self.zone is UTC:
+            return moment.timestamp()
         local = moment.astimezone(self.zone)
         return local.timestamp() + (local.utcoffset() or timedelta()).total_seconds()
 

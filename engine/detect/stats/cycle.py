@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.stats.arrays import Floats, Ints, Mask, changes, middle
+from driftdesk.engine.detect.stats.durations import DAY
 from driftdesk.engine.detect.stats.frame import Field
 
 _BINS = 48
@@ -37,13 +39,13 @@ class Cycle:
         self._cells: Ints = frame.batch * _BINS + seconds // 1800 % _BINS
         # The lines of one order share their time, and are one event. Coarse times are not so.
         order = np.flatnonzero(field.filled)
-        keys = np.sort((frame.batch[order] * 86400 + seconds[order] % 86400) << 24 | order)
+        keys = np.sort((frame.batch[order] * DAY + seconds[order] % DAY) << 24 | order)
         firsts = np.zeros(len(seconds), bool)
         firsts[keys[changes(keys >> 24)] & 0xFFFFFF] = True
         coarse = not np.any(seconds % 900)
         self.events: Mask = field.filled if coarse else firsts
         weekdays = np.array(
-            [middle(p) // 86400 % 7 if len(p) else -1 for p in frame.split(field.values)]
+            [middle(p) // DAY % 7 if len(p) else -1 for p in frame.split(field.values)]
         )
         age = np.arange(len(frame.batches))[::-1]
         # The last few days know about daylight saving; the same weekday knows its opening hours.
@@ -54,7 +56,11 @@ class Cycle:
         bins, past = self._cells % _BINS, self._frame.past
         counts = np.bincount(bins[past][self.events[past]], minlength=_BINS)
         near = counts[_ROLLS[_DAYLIGHT_SAVING]].sum(0)
-        daily = np.count_nonzero(near) >= 12 and counts.sum() >= 500 and self._whole_days()
+        daily = (
+            np.count_nonzero(near) >= 12
+            and counts.sum() >= thresholds.CYCLE_EVENTS
+            and self._whole_days()
+        )
         return np.asarray((near <= 0.002 * counts.sum())[bins] & self._filled & daily)
 
     def _whole_days(self) -> bool:
@@ -68,7 +74,7 @@ class Cycle:
         totals = counts.sum(1)
         if (
             totals[-1] < _FEWEST_EVENTS
-            or np.count_nonzero(totals[:-1]) < 3
+            or np.count_nonzero(totals[:-1]) < thresholds.FEWEST_BATCHES
             or np.count_nonzero(counts[-1]) < 3
         ):
             return None
@@ -78,8 +84,12 @@ class Cycle:
         score = scores[chosen] * min(1, _MOST_EVENTS / totals[-1]) + _HALF_HOUR_ODDS
         best = int(score.argmax())
         gain = float(score[best] - score[_DAYLIGHT_SAVING].max())
-        pinned = bool(score[0] - score[~_DAYLIGHT_SAVING].max() >= 6 and best == 0)
-        if gain < 6 or not (_has_cycle(counts, best) and _fits(counts, templates[chosen], best)):
+        pinned = bool(
+            score[0] - score[~_DAYLIGHT_SAVING].max() >= thresholds.SHIFT_ODDS and best == 0
+        )
+        if gain < thresholds.SHIFT_ODDS or not (
+            _has_cycle(counts, best) and _fits(counts, templates[chosen], best)
+        ):
             return Fit(0, 0, False, pinned)
         certain = score[best] - np.sort(score)[-2] >= 2
         return Fit(float(_HOURS[best]), gain, bool(certain), False)

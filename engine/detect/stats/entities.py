@@ -6,12 +6,13 @@ import numpy as np
 
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.detect import thresholds
-from driftdesk.engine.detect.stats.arrays import Floats, Ints, present, share
+from driftdesk.engine.detect.stats.arrays import Floats, Ints, at_shares, present, share
 from driftdesk.engine.detect.stats.encode import HASHES
-from driftdesk.engine.detect.stats.frame import Field, Frame
+from driftdesk.engine.detect.stats.frame import LABEL_WORDS, Field, Frame
+from driftdesk.engine.draft.types import words
 from driftdesk.engine.model.wording import listed
 
-_MOST_MEMBERS = 4
+_MOST_MEMBERS = 3
 _MOST_CANDIDATES = 12
 
 
@@ -27,6 +28,10 @@ class Entity(Field):
         every = zip(*(each.parts for each in members), strict=True)
         self.parts = [cells[0] if all(cells) else None for cells in every]
         self.per_batch = self.calendar = self.measure = False
+
+    @property
+    def at_any_time(self) -> Field:
+        return Entity(self._members) if self._slots else self
 
     @cached_property
     def values(self) -> Floats:
@@ -58,7 +63,11 @@ def _learn(frame: Frame, contract: Contract) -> list[Field]:
     rows, distinct = frame.lengths[-2], len(np.unique(_combined(columns))) if columns else 1
     if distinct >= thresholds.ENTITY_UNIQUE * rows:
         return []
-    labels = [f for f in frame.fields.values() if _is_label(f) and _recurs(f)][:_MOST_CANDIDATES]
+    labels = [field for field in frame.fields.values() if _is_label(field)]
+    every = [*columns, *(field.values[last] for field in labels)]
+    if not labels or len(np.unique(_combined(every))) < thresholds.ENTITY_UNIQUE * rows:
+        return []
+    labels = [field for field in labels if _recurs(field)][:_MOST_CANDIDATES]
     members: list[Field] = []
     while labels and distinct < rows and len(members) < _MOST_MEMBERS:
         counts = [len(np.unique(_combined([*columns, f.values[last]]))) for f in labels]
@@ -67,11 +76,17 @@ def _learn(frame: Frame, contract: Contract) -> list[Field]:
         distinct = max(counts)
         members.append(labels.pop(counts.index(distinct)))
         columns.append(members[-1].values[last])
-    return members if distinct >= thresholds.ENTITY_UNIQUE * rows else []
+    if distinct < thresholds.ENTITY_UNIQUE * rows or not members:
+        return []
+    # Each thing reports about as often. A route with two flights beside one with twenty is a label.
+    reports = np.unique(_combined(columns[-len(members) :]), return_counts=True)[1]
+    typical, busy = at_shares(np.sort(reports), [0.5, 0.9])
+    return members if typical >= thresholds.ATTENDANCE * busy else []
 
 
 def _is_label(field: Field) -> bool:
-    return not field.calendar and not field.measure and field.parts[-2] is not None
+    named = field.family != "number" or words(field.name)[-1] in LABEL_WORDS
+    return named and not field.calendar and field.parts[-2] is not None
 
 
 def _recurs(field: Field) -> bool:
@@ -90,7 +105,7 @@ def _recurs(field: Field) -> bool:
 def _combined(columns: list[Floats]) -> Ints:
     total = np.zeros(len(columns[0]), np.uint64)
     for column in columns:
-        bits = np.nan_to_num(column, nan=-0.5).astype(np.float64).view(np.uint64)
+        bits = np.where(np.isnan(column), -0.5, column).astype(np.float64).view(np.uint64)
         total = (total ^ bits ^ bits >> 29) * np.uint64(0x9E3779B97F4A7C15)
         total ^= total >> 32
     return total

@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+from driftdesk.engine.detect import thresholds
+
 
 @dataclass(frozen=True)
 class Factor:
@@ -77,4 +79,4 @@ def single_out(shift: float, error: float) -> Factor | None:
         w for w, f in zip(weights, KNOWN, strict=True) if abs(f.value / best.value - 1) < 0.06
     )
     real_life = 1 / (1 + shift**2) ** 2  # Prices do double. They seldom grow a hundredfold.
-    return best if alike >= 0.85 * (sum(weights) + real_life) else None
+    return best if alike >= thresholds.FACTOR_CERTAINTY * (sum(weights) + real_life) else None

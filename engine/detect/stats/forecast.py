@@ -9,8 +9,8 @@ import numpy as np
 from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.stats.arrays import Floats, Ints, at_shares, middle, present
 from driftdesk.engine.detect.stats.calendar import Occasion
+from driftdesk.engine.detect.stats.durations import DAY, HOUR, WEEK
 
-_HOUR, _DAY, _WEEK = 3600, 86400, 7 * 86400
 _TESTED = 48
 """A rhythm's error is measured on this many of the latest batches."""
 
@@ -35,6 +35,8 @@ class _Fit:
     """For each batch, the logarithm of the size that the ones before it predict."""
     error: float
     when: str
+    tested: int
+    """How many misses the error was measured on."""
 
 
 def forecast(
@@ -48,26 +50,28 @@ def forecast(
     ordinary[-1] = np.nan
     if fits := sorted(_fits(ordinary, times), key=lambda fit: fit.error):
         # Of rhythms that have predicted about as well, the batch need only fit one.
-        rivals = [fit for fit in fits if fit.error <= 1.15 * fits[0].error]
+        rivals = [fit for fit in fits if fit.error <= thresholds.RIVAL_RHYTHM * fits[0].error]
         best = min(rivals, key=lambda fit: abs(fit.levels[-1] - sizes[-1]))
         level = float(best.levels[-1])
         error, when = best.error * float(_noise(best.levels[-1:])[0]), best.when
         low, high = _plausible(sizes, times, occasions, best.levels)
-        level = min(max(float(sizes[-1]), low), high)
+        level, tested = min(max(float(sizes[-1]), low), high), best.tested
     else:
-        level, error, when = middle(sizes[:-1]), float(np.ptp(sizes[:-1])), ""
+        level, error, when, tested = middle(sizes[:-1]), float(np.ptp(sizes[:-1])), "", batches
     landed = present(times[:-1])
-    if len(landed) < 14:
+    if len(landed) < thresholds.SETTLED_BATCHES:
         # A short history can look steady by luck, but hardly five times over and to the percent.
-        steady = batches >= thresholds.RHYTHM_BATCHES and np.ptp(sizes[:-1]) < 0.02
+        steady = batches >= thresholds.RHYTHM_BATCHES and np.ptp(sizes[:-1]) < thresholds.STRAY
         error = max(error, (0.6 if not steady else 0.05 if snapshot else 0.25) / batches)
     if len(landed) and _weekday(times[-1:])[0] in (0, 5, 6) and not snapshot:
-        first_weekend = _DAY < times[-1] - landed[0] < _WEEK
-        error = max(error, first_weekend * (0.4 if len(landed) > 14 else 0.2))
+        first_weekend = DAY < times[-1] - landed[0] < WEEK
+        error = max(
+            error, first_weekend * (0.4 if len(landed) > thresholds.SETTLED_BATCHES else 0.2)
+        )
     usual = math.exp(level) - 1
     # Events come by chance, with at least some of Poisson's noise. The rows of a table do not.
     floor = max(0.003, 0.5 / (usual + 1)) if snapshot else max(0.015, 0.5 / math.sqrt(usual + 1))
-    return Forecast(usual, max(error, floor), when, batches, not all(rows[:-1]))
+    return Forecast(usual, max(error, floor), when, tested, not all(rows[:-1]))
 
 
 def _plausible(
@@ -82,13 +86,13 @@ def _plausible(
         if len(alike) >= thresholds.FEWEST_BATCHES and today != "holiday":
             options.remove(level)
     ago = times[-1] - times[:-1]
-    same_time = np.abs((ago + _DAY / 2) % _DAY - _DAY / 2) < _HOUR * 2 / 3
+    same_time = np.abs((ago + DAY / 2) % DAY - DAY / 2) < HOUR * 2 / 3
     if today == "holiday":
-        quietest = min([level, *sizes[:-1][same_time & (ago < 2 * _WEEK)].tolist()])
+        quietest = min([level, *sizes[:-1][same_time & (ago < 2 * WEEK)].tolist()])
         options.append(quietest + math.log(thresholds.HOLIDAY_SIZE))
-    if np.count_nonzero(ago < _WEEK) > 14 and not np.any(ago > 3 * _WEEK):
+    if np.count_nonzero(ago < WEEK) > thresholds.SETTLED_BATCHES and not np.any(ago > 3 * WEEK):
         # A frequent feed needs weeks to show its week. Until then, one example has to do.
-        weeks_ago = same_time & (np.rint(ago / _DAY) % 7 == 0) & (ago > _DAY)
+        weeks_ago = same_time & (np.rint(ago / DAY) % 7 == 0) & (ago > DAY)
         options += sizes[:-1][weeks_ago].tolist()
     return min(options), max(options)
 
@@ -101,19 +105,19 @@ def _fits(sizes: Floats, times: Floats) -> Iterator[_Fit]:
     times = np.where(np.isnan(times), times[-1], times)
     yield from _fit(sizes, everything, 3, "")
     step = middle(np.diff(times)[-_TESTED:])
-    if step > _DAY / 2 + _HOUR:
+    if step > DAY / 2 + HOUR:
         # A weekend's data may be delivered the morning after.
-        for delay in (0, _DAY):
+        for delay in (0, DAY):
             yield from _fit(sizes, (_weekday(times - delay) > 4).astype(int), 5, "")
         yield from _fit(sizes, _weekday(times), 3, " on a %A")
         return
     # Slots are counted back from this arrival, so that one at 05:59 is like one at 06:01.
-    unit = 900 if step < _HOUR / 2 else _HOUR
+    unit = 900 if step < HOUR / 2 else HOUR
     back = np.rint((times[-1] - times) / unit).astype(int)
-    hour = back % (_DAY // unit)
-    rhythms = [(hour, " at %H:00"), (back % (_WEEK // unit), " on a %A at %H:00")]
+    hour = back % (DAY // unit)
+    rhythms = [(hour, " at %H:00"), (back % (WEEK // unit), " on a %A at %H:00")]
     for delay in (-8, 0, 8):  # Where no zone is declared, the weekend starts at an unknown hour.
-        rhythms.append((2 * hour + (_weekday(times - delay * _HOUR) > 4), " on a %A at %H:00"))
+        rhythms.append((2 * hour + (_weekday(times - delay * HOUR) > 4), " on a %A at %H:00"))
     for slots, when in rhythms:
         yield from _fit(sizes, slots, 3, when, carried=(0, 0.5, 1))
 
@@ -133,12 +137,13 @@ def _fit(
     base[rows] = usual
     if np.isnan(base[-1]):
         return
+    last_miss = np.append(0, np.where(np.isnan(sizes - base), 0, sizes - base)[:-1])
     for part in carried:
-        levels = base + part * np.nan_to_num(np.append(0, (sizes - base)[:-1]))
+        levels = base + part * last_miss
         misses = present(np.abs(sizes - levels) / _noise(levels))[-_TESTED:]
         if len(misses) >= thresholds.RHYTHM_BATCHES:
             typical, high = at_shares(np.sort(misses), [0.68, 0.89]).tolist()
-            yield _Fit(levels, max(typical, high / 1.6), when)
+            yield _Fit(levels, max(typical, high / 1.6), when, len(misses))
 
 
 def _noise(levels: Floats) -> Floats:
@@ -147,4 +152,4 @@ def _noise(levels: Floats) -> Floats:
 
 
 def _weekday(times: Floats) -> Ints:
-    return np.asarray((times // _DAY + 3) % 7, int)
+    return np.asarray((times // DAY + 3) % 7, int)

@@ -6,6 +6,7 @@ how much that count usually varies.
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from operator import attrgetter
 
 import numpy as np
 
@@ -31,10 +32,10 @@ from driftdesk.engine.draft.types import words
 UNKNOWN = 255
 """In `kinds`: the batch is from before the field existed, or is left out of its baseline."""
 
-_BATCHES = 28
+_BATCHES = 24
 _ENOUGH_ROWS = 12_000
 _CALENDAR = set("year yr quarter month week weekday dow day date hour minute epoch".split())
-_LABELS = set("no nr num number code seq sequence index idx version zip".split())
+LABEL_WORDS = set("no nr num number code seq sequence index idx version zip".split())
 
 
 class Frame:
@@ -59,14 +60,18 @@ class Frame:
         self.lengths = [each.rows for _, each in kept] + [now.rows]
         self.starts = np.cumsum([0, *self.lengths[:-1]])
         self.batch: Ints = np.repeat(np.arange(len(self.lengths)), self.lengths)
-        self.batch_start: Ints = np.repeat(self.starts, self.lengths)
         self.past = slice(0, int(self.starts[-1]))
         self.now = slice(int(self.starts[-1]), len(self.batch))
         self.fields: dict[str, Field] = {}
         for name, cells in now.fields.items():
-            parts = [(index, each.fields.get(name)) for index, each in kept]
+            parts = [each.fields.get(name) for _, each in kept]
             excluded = (baseline.excluded((aspect, name)) for aspect in ("presence", "values"))
-            own = ([None if i in out else part for i, part in parts] for out in excluded)
+            own = (
+                [None if i in out else p for (i, _), p in zip(kept, parts, strict=True)]
+                if out
+                else parts
+                for out in excluded
+            )
             self.fields[name] = Field(name, self, *own, now=cells)
 
     @cached_property
@@ -115,11 +120,18 @@ class Field:
         self._for_presence = [*for_presence, now]
         self.parts = [c if c and c.family == now.family else None for c in (*for_values, now)]
 
+    @property
+    def at_any_time(self) -> "Field":
+        """For an entity that is another one in each hour or weekday, the plain one."""
+        return self
+
     def _joined(self, parts: list[Cells | None], array: str, blank: float) -> np.ndarray:
-        dtype = getattr(self.now, array).dtype
+        dtype, of = getattr(self.now, array).dtype, attrgetter(array)
+        if all(parts):
+            return np.concatenate(list(map(of, parts)))
         return np.concatenate(
             [
-                getattr(cells, array) if cells else np.full(length, blank, dtype)
+                of(cells) if cells else np.full(length, blank, dtype)
                 for cells, length in zip(parts, self.frame.lengths, strict=True)
             ]
         )
@@ -172,7 +184,7 @@ class Field:
     def wanders(self) -> bool:
         """Whether its level moves between batches, as weather does, so none is like the rest."""
         known = len(self.levels) >= thresholds.LEARNING_BATCHES
-        return known and spread(self.levels) > 0.5 * spread(self.usual)
+        return known and spread(self.levels) > thresholds.WANDERING * spread(self.usual)
 
     @cached_property
     def groups(self) -> tuple[Ints, Mask]:
@@ -190,13 +202,20 @@ class Field:
     @cached_property
     def novel(self) -> Mask:
         """The rows whose value is in no earlier batch."""
-        return np.asarray(self.filled & (self.first_rows >= self.frame.batch_start))
+        rows, starts = self.groups
+        batch = self.frame.batch.take(rows)
+        novel = np.zeros(len(self.values), bool)
+        novel[rows] = batch == batch[starts].take(np.cumsum(starts) - 1)
+        return novel
 
     @cached_property
     def fastest_growing(self) -> list[float]:
         """The two values whose rows have grown most, against their usual noise."""
         values, counts = np.unique(self.current, return_counts=True)
-        values, counts = values[counts >= 3], counts[counts >= 3]
+        values, counts = (
+            values[counts >= thresholds.FEWEST_ROWS],
+            counts[counts >= thresholds.FEWEST_ROWS],
+        )
         before = np.searchsorted(self.usual, values, "right") - np.searchsorted(self.usual, values)
         usual = (before + 1) * len(self.current) / len(self.usual)
         gains = (counts - usual) / np.sqrt(usual + 2)
@@ -235,8 +254,8 @@ class Field:
             return True
         on_a_clock = usual[0] >= 0 and 1000 < usual[-1] <= 2400 and share(usual % 100 < 60) == 1
         clock = on_a_clock and len(np.unique(usual % 100)) > 10
-        return not (clock or words(self.name)[-1] in _LABELS or self._counts_rows())
+        return not (clock or words(self.name)[-1] in LABEL_WORDS or self._counts_rows())
 
     def _counts_rows(self) -> bool:
         last = next((c.values for c in reversed(self.parts[:-1]) if c), np.empty(0))
-        return len(last) >= 20 and bool(np.all(np.diff(last) > 0))
+        return len(last) >= thresholds.USUAL_VALUES and bool(np.all(np.diff(last) > 0))

@@ -4,15 +4,22 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.stats import factors
 from driftdesk.engine.detect.stats.arrays import Floats, Mask, present, share
-from driftdesk.engine.detect.stats.encode import STEPS, millionths
+from driftdesk.engine.detect.stats.encode import STEPS, millionths, roundness
 from driftdesk.engine.detect.stats.factors import Factor
 from driftdesk.engine.detect.stats.frame import Field
+from driftdesk.engine.detect.stats.significance import largest_gap
 
 
-def common_step(field: Field, numbers: Floats, rows: Mask | None = None) -> float | None:
-    """How much coarser or finer these numbers' grid is than usual in such `rows`, if it is."""
+def common_step(
+    field: Field, numbers: Floats, chance: float, rows: Mask | None = None
+) -> float | None:
+    """How much coarser or finer these numbers' grid is than usual in such `rows`, if it is.
+
+    Usual values must have had less than this `chance` to fall on it.
+    """
     whole = np.unique(millionths(numbers))
     if len(whole) < 6:
         return None
@@ -24,22 +31,34 @@ def common_step(field: Field, numbers: Floats, rows: Mask | None = None) -> floa
     past = field.frame.past
     usual = field.usual if rows is None else present(field.values[past][rows[past]])
     usual = np.rint(usual[usual != 0] / (STEPS[finest] / 1e6))
-    return None if step > 1 and share(usual % step == 0) >= 0.9 else step
+    # Values that were converted and then rounded have a grid too. Scaled back, they are less round.
+    restored = present(numbers[numbers != 0]) / step
+    digits = (np.sort(roundness(each)) for each in (restored, usual * (STEPS[finest] / 1e6)))
+    if largest_gap(*digits) > thresholds.LIKE_IF_ONLY:
+        return None
+    if step < 1:
+        return step if share(whole % STEPS[finest] != 0) >= thresholds.MAJORITY else None
+    by_chance = share(usual % step == 0) ** np.count_nonzero(whole)
+    return step if by_chance <= chance else None
 
 
 def off_grid(field: Field, among: Mask) -> Iterator[tuple[Factor, Mask]]:
     """The rows with finer digits than usual, or the coarser ones that a factor would give."""
     finest, levels = _finest(field), field.now.sizes[among[field.frame.now]]
-    finer = np.flatnonzero(np.bincount(levels, minlength=1)[:finest] >= 5)
-    if len(finer) and (factor := factors.nearest(STEPS[finer[0]] / STEPS[finest], 0.001)):
+    finer = np.flatnonzero(np.bincount(levels, minlength=1)[:finest] >= thresholds.LEVEL_ROWS)
+    if len(finer) and (
+        factor := factors.nearest(STEPS[finer[0]] / STEPS[finest], thresholds.SAME_FACTOR)
+    ):
         yield factor, (field.sizes < finest)
     round_ones = int(np.count_nonzero(levels >= finest + 2))
-    if round_ones < max(5, 0.1 * len(levels)):
+    if round_ones < max(thresholds.LEVEL_ROWS, thresholds.UNCOMMON * len(levels)):
         return
     steps, current = (np.rint(v / (STEPS[finest] / 1e6)) for v in (field.values, field.current))
     for factor in (each for each in factors.KNOWN if each.value >= 60 and each.odds >= 0.2):
         multiples = np.count_nonzero((current % factor.value == 0) & (current != 0))
-        if multiples >= max(5, len(current) * (0.02 + 1 / factor.value)):
+        if multiples >= max(
+            thresholds.LEVEL_ROWS, len(current) * (thresholds.TELLTALE + 1 / factor.value)
+        ):
             yield factor, steps % factor.value == 0
 
 
@@ -48,4 +67,4 @@ def _finest(field: Field, rows: Mask | None = None) -> int:
     past = field.frame.past
     among = (np.abs(field.values[past]) > 0) & (True if rows is None else rows[past])
     levels = np.bincount(field.sizes[past][among], minlength=1)
-    return int(np.searchsorted(np.cumsum(levels), 0.02 * levels.sum()))
+    return int(np.searchsorted(np.cumsum(levels), thresholds.STRAY * levels.sum()))

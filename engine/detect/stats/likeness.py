@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.stats.arrays import Floats, Ints, middle, share, thinned
 from driftdesk.engine.detect.stats.encode import Cells
 from driftdesk.engine.detect.stats.frame import Field
@@ -19,7 +20,7 @@ def _shares(classes: Ints) -> Floats:
 
 def unlike(cells: Cells, field: Field) -> float | None:
     """From 0, for content like the field's, to 1. None where there is nothing to compare."""
-    written = cells.kinds >= Kind.TEXT
+    written = cells.kinds >= Kind.TEXT.value
     if not len(field.usual) or not written.any():
         return None
     frame = field.frame
@@ -37,7 +38,7 @@ def unlike(cells: Cells, field: Field) -> float | None:
     if field.family == "time":
         return gap
     rows = np.maximum(frame.count(field.filled), 1)
-    usually_known = 1 - middle((frame.count(field.novel) / rows)[:-1][-3:])
+    usually_known = 1 - middle((frame.count(field.novel) / rows)[:-1][-thresholds.LATEST_BATCHES :])
     if usually_known < 0.3:
         return gap
     if cells is field.now:
@@ -50,4 +51,4 @@ def unlike(cells: Cells, field: Field) -> float | None:
 
 def by_chance(cells: Cells) -> float:
     """How unlike its own field a column of this size can be."""
-    return 1.5 / math.sqrt(max(int(np.count_nonzero(cells.kinds >= Kind.TEXT)), 1))
+    return 1.5 / math.sqrt(max(int(np.count_nonzero(cells.kinds >= Kind.TEXT.value)), 1))

@@ -23,9 +23,8 @@ from driftdesk.engine.detect.stats.frame import Field, Frame
 
 CORRELATED_ROWS = 1500
 _WINDOW = 5000
-_PAIRS = 300
+_PAIRS = 240
 _MOST_PREDICTORS = 40
-_WEAKEST = 0.35
 
 
 @dataclass(frozen=True)
@@ -106,6 +105,12 @@ class Relations:
         past = self._frame.past
         return correlations(self.amounts, slice(max(past.stop - CORRELATED_ROWS, 0), past.stop))
 
+    def rise_together(self, one: Field, other: Field) -> bool:
+        if one not in self.amounts or other not in self.amounts:
+            return False
+        strength = self.usual_correlations[self.amounts.index(one), self.amounts.index(other)]
+        return bool(strength >= thresholds.CORRELATED)
+
     def in_row(self, target: Field, without: Collection[str] = ()) -> Relation | None:
         """Its relation to the amount that it rises with most closely, as a fare with a distance."""
         if target not in self.amounts:
@@ -174,7 +179,7 @@ def _visits(predictor: Field) -> _Visits | None:
     """None where far fewer entities are known than usual: then the predictor itself has changed."""
     frame = predictor.frame
     known = frame.count(predictor.filled & ~predictor.novel) / frame.lengths
-    if known[-1] < 0.6 * middle(known[-6:-1]):
+    if known[-1] < thresholds.EXPLAINED * middle(known[-6:-1]):
         return None
     rows, entity_starts = predictor.groups
     starts = entity_starts | changes(frame.batch.take(rows))
@@ -224,7 +229,9 @@ def _learn(frame: Frame, every: list[Field], entities: list[Field]) -> dict[str,
         # A name makes a steadier key than an amount, which a fault of its own may change.
         weight = coverage**0.25 * (0.85 if fields[index].family == "number" else 1)
         scores[:, index] = np.where(
-            (strength >= _WEAKEST) & (coverage >= 0.1), strength * weight, 0
+            (strength >= thresholds.PREDICTIVE) & (coverage >= thresholds.UNCOMMON),
+            strength * weight,
+            0,
         )
     np.fill_diagonal(scores, 0)
     for index, entity in enumerate(fields):

@@ -6,14 +6,14 @@ from statistics import median_low
 
 import numpy as np
 
+from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.inputs import EarlierBatch, Observed
 from driftdesk.engine.detect.stats.arrays import Floats, middle
 from driftdesk.engine.detect.stats.calendar import Calendar, Occasion, occasion
+from driftdesk.engine.detect.stats.durations import DAY, FREQUENT, HOUR
 from driftdesk.engine.detect.stats.forecast import Forecast, forecast
 from driftdesk.engine.gate.profile import Profile
 
-_HOUR, _DAY = 3600, 86400
-_FREQUENT = 13 * _HOUR
 _PEERS = 3
 """How many of the latest batches stand for an hour, a weekday or an occasion."""
 
@@ -22,7 +22,7 @@ class Rhythm:
     def __init__(self, batch: Observed, earlier: Sequence[EarlierBatch]) -> None:
         self.at, self._batch = batch.at, batch
         self.calendar = Calendar.of(batch.contract.drift)
-        self._lag = median_low(self._lags(earlier[-7:]) or [timedelta()])
+        self._lag = median_low(self._lags(earlier[-thresholds.LEARNING_BATCHES :]) or [timedelta()])
         self.day = self._day(batch.at, batch.profile)
         self.holiday = self.calendar.holiday(self.day)
 
@@ -43,10 +43,10 @@ class Rhythm:
             return []
         times = np.array([self.calendar.clock(earlier[index].at) for index in landed])
         step = middle(np.diff(times))
-        frequent = step <= _FREQUENT
-        ago = (self.calendar.clock(self.at) - times) / _DAY
+        frequent = step <= FREQUENT
+        ago = (self.calendar.clock(self.at) - times) / DAY
         days = np.rint(ago)
-        same_time = (np.abs(ago - days) * _DAY <= min(max(step, 600), _DAY) / 2) & (days > 0)
+        same_time = (np.abs(ago - days) * DAY <= min(max(step, 600), DAY) / 2) & (days > 0)
         weekly = np.compress(same_time & (days % 7 == 0), landed).tolist()
         # One example of a weekday may be an event. A frequent feed has to trust it for a while.
         groups = [weekly] if frequent or len(weekly) > 1 else []
@@ -65,7 +65,7 @@ class Rhythm:
         times = np.array(
             [*(self.calendar.clock(p.at) for p in earlier), self.calendar.clock(self.at)]
         )
-        unit, slots = (_HOUR, 24) if middle(np.diff(times)) <= _FREQUENT else (_DAY, 7)
+        unit, slots = (HOUR, 24) if middle(np.diff(times)) <= FREQUENT else (DAY, 7)
         return np.asarray(np.rint((times[-1] - times) / unit) % slots)
 
     def _occasion(self, past: EarlierBatch) -> Occasion | None:
@@ -83,8 +83,8 @@ class Rhythm:
     def _lag_of(self, at: datetime, profile: Profile) -> timedelta | None:
         contract = self._batch.contract
         events = profile.fields.get(contract.event_time or "")
-        if not events or events.median is None:
+        if events is None or events.median is None:
             return None
         dated = contract.fields[contract.event_time or ""].type == "date"
-        seconds = at.timestamp() - events.median - dated * _DAY / 2  # Noon is that day anywhere.
-        return timedelta(seconds=seconds) if abs(seconds) < 7 * _DAY else None
+        seconds = at.timestamp() - events.median - dated * DAY / 2  # Noon is that day anywhere.
+        return timedelta(seconds=seconds) if abs(seconds) < 7 * DAY else None

@@ -49,7 +49,7 @@ class Ratios:
         self.usual = thinned(self.logs[self.frame.past])
         self._now = self.logs[self.frame.now]
         self.related = relation is not None
-        self.exact = bool(relation) and share(np.abs(self.usual) <= EXACT) >= 0.4
+        self.exact = bool(relation) and share(np.abs(self.usual) <= EXACT) >= thresholds.SUBSTANTIAL
 
     @cached_property
     def centre(self) -> float:
@@ -69,13 +69,21 @@ class Ratios:
         """Those of one segment, which may have a level of its own."""
         return Ratios(self._field, self.relation, rows)
 
+    def median_shift(self, rows: Mask) -> float:
+        """Of these rows, or 0 if they are too few."""
+        before, now = (present(self.logs[p][rows[p]]) for p in (self.frame.past, self.frame.now))
+        enough = min(len(before), len(now)) >= thresholds.LEVEL_ROWS
+        return middle(now) - middle(before) if enough else 0
+
     def whole_shift(self, rows: Mask | None = None) -> Shift | None:
         """The shift of all these rows, if they have kept the shape of their distribution."""
         known = self.known if rows is None else self.known & rows
         now = self._now[known[self.frame.now]]
         counts = self.frame.count(known)[:-1]
-        shapes = self.frame.quantiles(self.logs, rows, _SHARES)[:-1][counts >= 3]
-        if len(now) < 5 or not len(shapes):
+        shapes = self.frame.quantiles(self.logs, rows, _SHARES)[:-1][
+            counts >= thresholds.FEWEST_ROWS
+        ]
+        if len(now) < thresholds.LEVEL_ROWS or not len(shapes):
             return None
         usual = np.median(shapes, axis=0)
         gaps = np.vstack([shapes, at_shares(np.sort(now), _SHARES)]) - usual
@@ -85,21 +93,34 @@ class Ratios:
         misfits = np.abs(gaps - sizes[:, None]).mean(1)
         noise = 1.2 * float(usual[-1] - usual[0]) / 2 / math.sqrt(len(now))
         # Much smaller batches are noisier than this one, and would hide its shift.
-        alike = sizes[:-1][counts[counts >= 3] >= min(len(now), middle(counts)) / 2]
+        alike = sizes[:-1][
+            counts[counts >= thresholds.FEWEST_ROWS] >= min(len(now), middle(counts)) / 2
+        ]
         size, error = (
             float(sizes[-1]),
             max(spread(alike if len(alike) else sizes[:-1]), 0.002, 0.6 / len(shapes) ** 2),
         )
-        if min(abs(size - middle(sizes[:-1][-last:])) for last in (1, 3)) < abs(size) / 2:
+        if (
+            min(abs(size - middle(sizes[:-1][-last:])) for last in (1, thresholds.LATEST_BATCHES))
+            < abs(size) / 2
+        ):
             return None  # A trend, or a change that has been accepted already.
-        if self.related and abs(self.centre) * self.frame.steps_since_last > abs(size) / 4:
+        if (
+            self.related
+            and abs(self.centre) * self.frame.steps_since_last > abs(size) * thresholds.GROWTH_SHARE
+        ):
             return None  # Running totals go on growing while no batch lands.
         partly = abs(size) >= 1 and self._left_behind(now, middle(now) - self.centre)
         if self.exact:
             size = middle(now)
-            kept = share(np.abs(now - size) <= self.width) / self._usually_kept
-            if kept >= 0.6:
-                return Shift(size, error, True, len(shapes), partly)
+            kept = np.abs(now - size) <= self.width
+            if share(kept) / self._usually_kept >= thresholds.EXPLAINED:
+                # A rate or an age that goes from 1 to 2 has an exact ratio too, but just one value.
+                values = np.unique(self._field.now.values[known[self.frame.now]][kept])
+                shown = (
+                    len(values) >= thresholds.LEVEL_ROWS or abs(size) >= thresholds.UNIT_SCATTERED
+                )
+                return Shift(size, error, True, len(shapes), partly) if shown else None
         if misfits[-1] > min(max(1.5 * misfits[:-1].max(), 2 * noise, 0.05), abs(size) / 3):
             return None
         return Shift(size, max(error, noise), False, len(shapes), partly)
@@ -108,7 +129,9 @@ class Ratios:
         """Whether some rows kept the old unit, so that scaling them all back would spoil those."""
         by_chance = share((self.usual - self.centre) * np.sign(size) < -abs(size) / 2)
         behind = share((now - self.centre) * np.sign(size) < abs(size) / 2)
-        return behind > 2 * by_chance + 0.02 + 3 * math.sqrt(by_chance / len(now))
+        return behind > 2 * by_chance + thresholds.STRAY + thresholds.SUGGESTIVE * math.sqrt(
+            by_chance / len(now)
+        )
 
     def partial_shift(self, strays: Mask) -> Shift | None:
         """The shift that best turns usual ratios into those of the stray rows of this batch."""
@@ -120,21 +143,26 @@ class Ratios:
         start = int((others * np.abs(moved - self.centre)).argmax())
         cluster = moved[start : ends[start]]
         expected = np.ptp(np.searchsorted(self.usual, [cluster[0], cluster[-1]])) + 0.5
-        if surprise(len(cluster) / len(now), expected / (len(self.usual) + 1), len(now)) < 3:
+        if (
+            surprise(len(cluster) / len(now), expected / (len(self.usual) + 1), len(now))
+            < thresholds.SUGGESTIVE
+        ):
             return None
         if self.exact:
-            far = int(np.count_nonzero(np.abs(moved) >= 0.7 * abs(middle(cluster))))
+            far = int(np.count_nonzero(np.abs(moved) >= thresholds.TYPICAL * abs(middle(cluster))))
             dense = len(cluster) >= (
-                max(3, 0.3 * far) if abs(middle(cluster)) >= 2 else max(8, 0.6 * len(moved))
+                max(thresholds.FEWEST_ROWS, 0.3 * far)
+                if abs(middle(cluster)) >= 2
+                else max(thresholds.HOLD_ROWS, thresholds.EXPLAINED * len(moved))
             )
             others_kept = share(np.abs(present(now[~strays])) <= self.width) / self._usually_kept
-            sound = dense and others_kept >= 0.5
+            sound = dense and others_kept >= thresholds.MAJORITY
             return Shift(middle(cluster), EXACT / 2, True, 0) if sound else None
         size = self._best_mixture(thinned(now, 1500), middle(cluster) - self.centre)
         near = now[np.abs(now - self.centre - size) <= self.width]
-        if abs(size) < 1.5 * self.width or len(near) < 3:
+        if abs(size) < thresholds.SEPARATION * self.width or len(near) < thresholds.FEWEST_ROWS:
             return None
-        if len(near) >= 20 and spread(near) < 0.3 * spread(self.usual):
+        if len(near) >= thresholds.USUAL_VALUES and spread(near) < 0.3 * spread(self.usual):
             return None  # A factor keeps the values as varied as they were.
         rest = present(now[~strays])
         between = spread(np.array([middle(p) for p in self.frame.split(self.logs) if len(p)][:-1]))
@@ -144,7 +172,7 @@ class Ratios:
 
     def restored(self, rows: Mask, size: float) -> bool:
         """Whether scaling these rows back leaves the batch as usual. A shuffled one stays odd."""
-        low, high = at_shares(self.usual, [0.005, 0.995]) + np.array([-EXACT, EXACT])
+        low, high = at_shares(self.usual, thresholds.TAILS) + np.array([-EXACT, EXACT])
         before, after = (
             share((logs < low) | (logs > high), ~np.isnan(logs))
             for logs in (self._now, self._now - size * rows)
@@ -153,22 +181,22 @@ class Ratios:
 
     def seen_before(self, rows: Mask) -> bool:
         """Whether most of these rows are in the range that their own entity has had."""
-        if self.relation is None or self.relation.proportional:
+        if self.relation is None or self.relation.predictor.measure:
             return False
         past, now, values = self.frame.past, self.frame.now, self._field.values
-        entities = self.relation.predictor.first_rows
+        entities = self.relation.predictor.at_any_time.first_rows
         low, high = np.full((2, len(values)), np.nan, np.float32)
         np.fmin.at(low, entities[past], values[past])
         np.fmax.at(high, entities[past], values[past])
         inside = (values[now] >= low[entities[now]]) & (values[now] <= high[entities[now]])
-        return share(inside, rows) >= 0.5
+        return share(inside, rows) >= thresholds.MAJORITY
 
     def added_values(self, rows: Mask) -> bool:
         """Whether values like these rows' are more common now, which a shuffle cannot cause."""
         now, usual = np.abs(self._field.now.values), np.abs(self._field.usual)
         low, high = at_shares(np.sort(now[rows]), [0.1, 0.9])
         had, has = (share((v >= low) & (v <= high), ~np.isnan(v)) for v in (usual, now))
-        return has - had >= 0.4 * share(rows, ~np.isnan(now))
+        return has - had >= thresholds.SUBSTANTIAL * share(rows, ~np.isnan(now))
 
     def bridged(self, size: float) -> bool:
         """Whether rows fill the gap that two units leave: fog takes visibility down by degrees."""

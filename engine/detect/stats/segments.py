@@ -1,6 +1,7 @@
 """Looking for a rise in some kind of row, in the whole batch and inside each of its segments."""
 
 from collections.abc import Set
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,9 +9,16 @@ import numpy as np
 from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.baseline import fields_of
 from driftdesk.engine.detect.inputs import EarlierBatch
-from driftdesk.engine.detect.stats.arrays import Mask, share
+from driftdesk.engine.detect.stats.arrays import Ints, Mask, changes, share
+from driftdesk.engine.detect.stats.bursts import is_burst
 from driftdesk.engine.detect.stats.frame import Field, Frame
-from driftdesk.engine.detect.stats.significance import Budget, Excess, excess, surprise
+from driftdesk.engine.detect.stats.significance import (
+    Budget,
+    Excess,
+    excess,
+    lasting_excess,
+    surprise,
+)
 
 _MOST_VALUES = 60
 _MOST_SEGMENTS = 96
@@ -35,6 +43,11 @@ class Rise:
     since: EarlierBatch | None = None
     """The first of several batches that show it only when taken together."""
 
+    @property
+    def extra(self) -> float:
+        """How many of the rows are more than usual."""
+        return int(self.rows.sum()) * (1 - self.excess.usual / self.excess.share)
+
 
 class Scanner:
     def __init__(
@@ -42,90 +55,116 @@ class Scanner:
         frame: Frame,
         budget: Budget,
         hidden: Set[str],
-        changed: Set[str],
         entity: Field | None,
     ) -> None:
-        """`changed` may grow: a field that has changed itself cannot say where a change is."""
-        self.frame, self.budget, self._changed = frame, budget, changed
+        self.frame, self.budget = frame, budget
+        self._changed: Set[str] = frozenset()
         self._entity = entity if entity and hidden.isdisjoint(entity.members) else None
         found = [_slices(field) for name, field in frame.fields.items() if name not in hidden]
         self.slices = [each for own in sorted(found, key=len) for each in own][:_MOST_SEGMENTS]
         masks = np.array([np.ones(len(frame.batch), bool), *(each.rows for each in self.slices)])
-        self._bits = [_packed(masks[:, part]) for part in (frame.past, frame.now)]
+        self._past, self._now = (_packed(masks[:, part]) for part in (frame.past, frame.now))
+
+    def avoiding(self, changed: Set[str]) -> "Scanner":
+        """A field that has changed itself cannot say where another change is."""
+        other = copy(self)
+        other._changed = changed
+        return other
 
     def rise(
-        self, hit: Mask, among: Mask, least: float, *, inside: float | None = None, of: str = ""
+        self,
+        hit: Mask,
+        among: Mask,
+        least: float,
+        *,
+        inside: float | None = None,
+        of: str = "",
+        reaching: float = 0,
     ) -> Rise | None:
         """Where `hit` is unusually common `among` these rows, by a share of at least `least`.
 
+        It must also be `reaching` this share of them.
+
         Segments are searched where `inside` gives the least rise in one, but not those `of` the
-        field under test.
+        field under test. A rise in that field is none if another field's burst explains it.
         """
-        hit = hit & among
-        if np.count_nonzero(hit[self.frame.now]) < 3:
+        now_rows, past = self.frame.now, self.frame.past
+        if np.count_nonzero(hit[now_rows] & among[now_rows]) < thresholds.FEWEST_ROWS:
             return None
-        if inside is None or not self.slices:
-            past, now_rows = self.frame.past, self.frame.now
-            gain = share(hit[now_rows], among[now_rows]) - share(hit[past], among[past])
-            if gain < 0.7 * self.budget.effect(least):
-                return None  # The usual outcome, and far quicker to find this way.
         searched = 1 if inside is None else len(self.slices) + 1
-        (past_hits, hits), (past_rows, rows) = (self._counts(m, searched) for m in (hit, among))
-        usual, now = (past_hits + 0.5) / (past_rows + 1), hits / np.maximum(rows, 1)
         needed = np.full(searched, self.budget.effect(inside or 0))
         needed[0] = self.budget.effect(least)
+        hit = hit & among
+        hits, rows = (_counts(self._now[:searched], mask[now_rows]) for mask in (hit, among))
+        now = hits / np.maximum(rows, 1)
+        # Only the segments that have enough such rows now are looked up in the past.
+        possible = np.flatnonzero(now >= np.maximum(needed, reaching))
+        if not len(possible):
+            return None
+        past_hits, past_rows = np.zeros((2, searched), int)
+        bits = self._past[possible]
+        past_hits[possible], past_rows[possible] = (_counts(bits, m[past]) for m in (hit, among))
+        usual = (past_hits + 0.5) / (past_rows + 1)
         found: dict[int, tuple[float, Rise]] = {}
-        for index in np.flatnonzero((now - usual >= 0.7 * needed) & (past_rows > 0)).tolist():
+        for index in np.flatnonzero(
+            (now - usual >= thresholds.TYPICAL * needed) & (past_rows > 0)
+        ).tolist():
             where = self.slices[index - 1] if index else None
             strength = surprise(now[index], usual[index], rows[index])
-            if strength < 4 or (
+            if strength < thresholds.BEYOND_CHANCE or (
                 where and (not self.usable(where, of) or rows[index] < thresholds.SEGMENT_ROWS)
             ):
                 continue
-            if rise := self._confirm(hit, among, where, needed[index]):
+            if rise := self._confirm(hit, among, where, needed[index], of):
                 found[index] = (strength, rise)
         whole = found.pop(0, None)
+        if found and not past_rows[0]:
+            usual[0] = share(hit[past], among[past])
         extra, others = hits - usual * rows, rows[0] - rows
         # A segment is where a change is only if the other rows have had little of it.
-        confined = (others >= 5) & ((extra[0] - extra) * rows <= 0.3 * extra * others)
-        apart = [index for index in found if confined[index] or (others[index] < 5 and not whole)]
+        confined = (others >= thresholds.LEVEL_ROWS) & (
+            (extra[0] - extra) * rows <= thresholds.SPILL * extra * others
+        )
+        apart = [
+            index
+            for index in found
+            if confined[index] or (others[index] < thresholds.LEVEL_ROWS and not whole)
+        ]
         if apart:
             best = max(apart, key=lambda index: found[index][0])
-            if not whole or extra[best] >= 0.8 * extra[0]:
+            if not whole or extra[best] >= thresholds.MOST * extra[0]:
                 return found[best][1]
         return whole[1] if whole else None
 
     def lasting_rise(self, hit: Mask, among: Mask, least: float, of: str) -> Rise | None:
         """A rise that this batch is too small to show, but shows with the ones just before it."""
         frame, least = self.frame, self.budget.effect(least)
-        if not (rows := hit[frame.now] & among[frame.now]).any():
+        rows = hit[frame.now] & among[frame.now]
+        if len(rows) > thresholds.SMALL_BATCH or not rows.any():
             return None
         hits, totals = frame.count(hit & among), frame.count(among)
+        lengths = np.arange(2, min(thresholds.POOLED_BATCHES, len(hits) // 3) + 1)
+        found, size = (np.cumsum(each[::-1])[lengths - 1] for each in (hits, totals))
+        usual = (hits.sum() - found + 0.5) / (totals.sum() - size + 1)
+        risen = (found >= (usual + least) * size) & (hits[-1] >= (usual + least / 2) * totals[-1])
         best: Rise | None = None
-        for length in range(2, min(thresholds.POOLED_BATCHES, len(hits) // 3) + 1):
-            first, usual = frame.batches[-length + 1], hits[:-length].sum() / totals[:-length].sum()
-            reported = any(of in fields_of(f) for f in first.findings if f.severity != "info")
-            if reported or not first.batch or not hits[-1] >= (usual + least / 2) * totals[-1]:
+        for length in lengths[risen].tolist():
+            first, *_ = spell = frame.batches[1 - length :]
+            reported = any(
+                of in fields_of(f) for past in spell for f in past.findings if f.severity != "info"
+            )
+            # The earlier batches must have shown every hour of the day.
+            if reported or not first.batch or not (first.at - frame.batches[0].at).days:
                 break
-            size, now = totals[-length:].sum(), hits[-length:].sum() / totals[-length:].sum()
-            limit = self.budget.limit(len(hits) - length, thresholds.POOLED_BATCHES)
-            if now - usual < least or surprise(now, max(usual, 1e-6), size) < limit:
-                continue
-            pooled = (np.append(n[:-length], n[-length:].sum()) for n in (hits, totals))
-            peers = [group[group < len(hits) - length] for group in frame.peers]
-            found = excess(next(pooled), next(pooled), peers)
-            # Real feeds have spells, so no earlier run of as many batches may have come close.
-            runs = (np.convolve(n[:-length], np.ones(length), "valid") for n in (hits, totals))
-            highest = float((next(runs) / np.maximum(next(runs), size / 2)).max())
-            if found.deviations < limit or now - highest < max(least, highest - usual) / 2:
-                continue
-            if not best or found.deviations > best.excess.deviations:
-                best = Rise(found, None, rows, first)
+            if (pooled := lasting_excess(hits, totals, length)).matters(least):
+                limit = self.budget.limit(pooled.batches, thresholds.POOLED_BATCHES)
+                if pooled.deviations >= max(limit, best.excess.deviations if best else 0):
+                    best = Rise(pooled, None, rows, first)
         return best
 
     def locate(self, rows: Mask, among: Mask, of: str) -> Slice | None:
         """The segment that these rows of the batch under test make up, if there is one."""
-        best, fit = None, 0.93
+        best, fit = None, thresholds.SAME_ROWS
         for each in self.slices:
             own = each.rows[self.frame.now] & among
             overlap = share(own & rows, own | rows)
@@ -141,26 +180,32 @@ class Scanner:
     def home(self, rows: Mask, of: str) -> Slice | None:
         """The smallest segment that has nearly all these rows of the batch under test."""
         now = self.frame.now
-        homes = [s for s in self.slices if self.usable(s, of) and share(s.rows[now], rows) >= 0.9]
+        homes = [
+            s
+            for s in self.slices
+            if self.usable(s, of) and share(s.rows[now], rows) >= thresholds.DOMINANT
+        ]
         return min(homes, key=lambda each: np.count_nonzero(each.rows[now]), default=None)
 
     def usable(self, where: Slice, of: str) -> bool:
         return of not in where.fields and self._changed.isdisjoint(where.fields)
 
-    def _counts(self, mask: Mask, searched: int) -> list[np.ndarray]:
-        return [
-            np.bitwise_count(bits[:searched] & _packed(mask[part])).sum(1, dtype=np.int64)
-            for bits, part in zip(self._bits, (self.frame.past, self.frame.now), strict=True)
-        ]
-
-    def _confirm(self, hit: Mask, among: Mask, where: Slice | None, least: float) -> Rise | None:
+    def _confirm(
+        self, hit: Mask, among: Mask, where: Slice | None, least: float, of: str
+    ) -> Rise | None:
         if where:
             hit, among = hit & where.rows, among & where.rows
         found = excess(self.frame.count(hit), self.frame.count(among), self.frame.peers)
         limit = self.budget.limit(found.batches, len(self.slices) if where else 1)
         if found.deviations < limit or not found.matters(least):
             return None
-        return Rise(found, where, hit[self.frame.now])
+        now = self.frame.now
+        burst = of and is_burst(self.frame, hit[now], among[now], found.usual, of)
+        return None if burst else Rise(found, where, hit[now])
+
+
+def _counts(segments: Ints, mask: Mask) -> Ints:
+    return np.asarray(np.bitwise_count(segments & _packed(mask)).sum(1, dtype=np.int64))
 
 
 def _packed(mask: Mask) -> np.ndarray:
@@ -176,14 +221,18 @@ def _slices(field: Field) -> list[Slice]:
     frame = field.frame
     if field.family not in ("text", "code") or field.calendar or not len(field.usual):
         return []
-    if len(np.unique(field.usual)) > _MOST_VALUES:
+    if np.count_nonzero(changes(field.usual)) > _MOST_VALUES:
         return []
     values, counts = np.unique(field.current, return_counts=True)
     slices = []
     for value in values[(counts >= thresholds.SEGMENT_ROWS) & (counts < frame.lengths[-1])]:
         rows = field.values == value
-        sizes = np.sort(frame.count(rows)[:-1] / frame.lengths[:-1])
-        if np.mean(frame.count(rows)[:-1] >= 3) >= 0.7:
-            steady = len(sizes) >= 7 and sizes[len(sizes) // 10] >= 0.4 * sizes[len(sizes) // 2]
+        earlier = frame.count(rows)[:-1]
+        sizes = np.sort(earlier / frame.lengths[:-1])
+        if share(earlier >= thresholds.FEWEST_ROWS) >= thresholds.TYPICAL:
+            steady = (
+                len(sizes) >= thresholds.LEARNING_BATCHES
+                and sizes[len(sizes) // 10] >= thresholds.SUBSTANTIAL * sizes[len(sizes) // 2]
+            )
             slices.append(Slice(field.members, rows, bool(steady)))
     return slices

@@ -34,6 +34,11 @@ class Budget:
         budget = thresholds.FALSE_ALARMS[self.sensitivity]
         return budget / (self.fields * thresholds.TESTS_PER_FIELD * tests)
 
+    def odds(self, least: float) -> float:
+        """The log odds that a diagnosis needs. A batch is never held on less than `least`."""
+        budgets = thresholds.FALSE_ALARMS
+        return least + max(math.log(budgets["normal"] / budgets[self.sensitivity]), 0)
+
     def effect(self, least: float) -> float:
         """The smallest change that matters."""
         return least * thresholds.EFFECT_SCALES[self.sensitivity]
@@ -74,8 +79,8 @@ def excess(hits: Ints | Floats, totals: Ints | Floats, peers: Sequence[Ints] = (
         return Excess(now, now, now, 0, 0)
     batches = len(rows)
     steadied = (found + 5 * middle(found / rows)) / (rows + 5)
-    recent = middle(steadied[-3:])
-    kept = np.argsort(steadied)[: batches - batches // 12]
+    recent = middle(steadied[-thresholds.LATEST_BATCHES :])
+    kept = np.argsort(steadied)[: batches - batches // thresholds.ODD_BATCH]
     found, rows = found[kept], rows[kept]
     pooled = float(found.sum() / rows.sum())
     # On the arcsine scale sampling noise is 1/n at any share. What is left is between batches.
@@ -92,6 +97,23 @@ def excess(hits: Ints | Floats, totals: Ints | Floats, peers: Sequence[Ints] = (
     noise = surprise(now, max(usual, 0.5 / (rows.sum() + 1)), size)
     deviations = noise / math.sqrt(1 + size / rows.sum() + size * between)
     return Excess(now, usual, float(steadied[kept[-1]]), deviations, batches)
+
+
+def lasting_excess(hits: Ints, totals: Ints, length: int) -> Excess:
+    """The last `length` batches taken together, against every earlier run of as many.
+
+    Real feeds have spells, such as nights, so those runs say how much more than chance one varies.
+    """
+    size, before = float(totals[-length:].sum()), float(totals[:-length].sum())
+    now, usual = float(hits[-length:].sum()) / size, (hits[:-length].sum() + 0.5) / (before + 1)
+    found, rows = (np.convolve(n[:-length], np.ones(length), "valid") for n in (hits, totals))
+    found, rows = found[rows > 0], rows[rows > 0]
+    if not len(rows):
+        return Excess(now, now, now, 0, 0)
+    dispersion = float(np.mean((found - usual * rows) ** 2 / (rows * usual * (1 - usual))))
+    deviations = surprise(now, usual, size) / math.sqrt(max(dispersion, 1) * (1 + size / before))
+    highest = float((found / np.maximum(rows, size / 2)).max())
+    return Excess(now, float(usual), highest, deviations, len(hits) - length)
 
 
 def surprise(now: float, usual: float, rows: float) -> float:

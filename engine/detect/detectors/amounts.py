@@ -1,0 +1,123 @@
+"""Two amounts of a row that no longer keep their order, or rise and fall together."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from driftdesk.engine.detect import thresholds
+from driftdesk.engine.detect.context import DetectionContext
+from driftdesk.engine.detect.stats.arrays import middle, share
+from driftdesk.engine.detect.stats.relations import CORRELATED_ROWS, correlations
+from driftdesk.engine.detect.stats.significance import spread
+from driftdesk.engine.model.report import Finding
+from driftdesk.engine.model.sentence import sentence
+
+_MOST_ORDERED = 16
+
+
+def out_of_order(context: DetectionContext) -> Iterator[Finding]:
+    """An amount that never passed another, as a part its total, now does."""
+    fields = [f for f in context.comparable("number") if f in context.relations.amounts][
+        :_MOST_ORDERED
+    ]
+    if len(fields) < 2 or len(context.frame.batches) < thresholds.LEARNING_BATCHES:
+        return
+    last = slice(max(context.past.stop - CORRELATED_ROWS, 0), context.past.stop)
+    before, now = (np.abs([f.values[part] for f in fields]) for part in (last, context.now))
+    now = now[:, :: now.shape[1] // CORRELATED_ROWS + 1]
+    usual, passed = ((each[:, None] > each).mean(2) for each in (before, now))
+    broken = (
+        (usual <= thresholds.FIRM)
+        & (usual.T >= thresholds.MAJORITY)
+        & (passed >= thresholds.BROKEN_RELATION)
+    )
+    for part, total in np.argwhere(broken).tolist():
+        pair = [fields[part], fields[total]]
+        hit, among = (
+            np.abs(pair[0].values) > np.abs(pair[1].values),
+            pair[0].filled & pair[1].filled,
+        )
+        amounts = [context.relations.amounts.index(field) for field in pair]
+        # Two unrelated levels can keep their order for weeks. A limit is one that gets reached.
+        reached = share(before[part] == before[total], before[total] > 0) >= thresholds.TAILS[0]
+        correlation = context.relations.usual_correlations[amounts[0], amounts[1]]
+        related = correlation >= thresholds.PROPORTIONAL or (
+            reached and correlation >= thresholds.CORRELATED
+        )
+        related = related and not any(field.wanders for field in pair)
+        related |= (
+            usual[part, total] == 0
+            and passed[part, total] >= thresholds.DOMINANT
+            and correlation > 0
+        )
+        if not related:
+            continue
+        if rise := context.scanner.rise(hit, among, thresholds.BROKEN_RELATION):
+            what = f"{pair[0].name} is larger than {pair[1].name}"
+            yield context.finding(
+                "broken_relation",
+                "warn",
+                [field.name for field in pair],
+                sentence(what, context.extent(rise), "."),
+                rise=rise,
+                action="Ask the producer which of the two amounts has changed.",
+            )
+
+
+def uncorrelated(context: DetectionContext) -> Iterator[Finding]:
+    """Amounts that rise and fall together need no entity to predict each other."""
+    frame = context.frame
+    fields = [field for field in context.comparable("number") if field in context.relations.amounts]
+    if (
+        len(fields) < 2
+        or len(frame.batches) < thresholds.FEWEST_BATCHES
+        or frame.lengths[-1] < thresholds.USUAL_VALUES
+    ):
+        return
+    own = [context.relations.amounts.index(field) for field in fields]
+    before = context.relations.usual_correlations[np.ix_(own, own)]
+    now = correlations(
+        fields, slice(frame.now.start, None, frame.lengths[-1] // CORRELATED_ROWS + 1)
+    )
+    lost = (np.abs(before) >= thresholds.CORRELATED) & (
+        now * np.sign(before) < thresholds.SUBSTANTIAL * np.abs(before)
+    )
+    np.fill_diagonal(lost, False)
+    for one in np.argsort(-lost.sum(1), kind="stable")[:3].tolist():
+        other = int((lost[one] * np.abs(before[one])).argmax())
+        pair = [fields[one], fields[other]]
+        if not lost[one, other]:
+            continue
+        if any(
+            np.ptp(field.current) == 0 or len(field.current) < thresholds.USUAL_VALUES
+            for field in pair
+        ):
+            continue
+        both = frame.count(pair[0].filled & pair[1].filled)
+        spans = zip(frame.starts, frame.lengths, both, strict=True)
+        parts = [
+            slice(start, start + length)
+            for start, length, rows in spans
+            if rows >= thresholds.SHAPE_ROWS
+        ]
+        if len(parts) < thresholds.FEWEST_BATCHES + 1 or both[-1] < thresholds.USUAL_VALUES:
+            continue
+        series = np.arctanh(0.99 * np.array([correlations(pair, part)[0, 1] for part in parts]))
+        error = max(spread(series[:-1]), 1.2 / np.sqrt(min(len(f.current) for f in pair)))
+        gap = min(
+            abs(series[-1] - middle(each))
+            for each in (series[:-1], series[:-1][-thresholds.LATEST_BATCHES :])
+        )
+        if gap >= context.budget.limit(len(parts)) * error:
+            lost[one] = lost[:, one] = False
+            yield context.finding(
+                "broken_relation",
+                "warn",
+                [field.name for field in pair],
+                f"{pair[0].name} no longer goes with {pair[1].name}: their correlation is"
+                f" {now[one, other]:.2f}, against {before[one, other]:.2f} as a rule.",
+                rows=pair[0].filled[frame.now],
+                expected=f"correlation {before[one, other]:.2f}",
+                observed=f"correlation {now[one, other]:.2f}",
+                action="Look for a bad join, or a column sorted on its own, at the producer.",
+            )
