@@ -5,7 +5,7 @@ READY := .venv/.ready
 # Compiling the modules again at each start would slow every command.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-spark test-postgres test-s3 test-dbt bench lint format smoke screenshots
+.PHONY: demo test test-spark test-postgres test-s3 test-dbt bench accuracy lint format smoke screenshots
 
 demo: $(READY)
 	$(BIN)/driftdesk demo
@@ -35,6 +35,9 @@ test-dbt: $(READY) .venv/dbt
 
 bench: .venv/.bench
 	$(BIN)/python tests/benchmarks/speed.py
+
+accuracy: $(READY)
+	$(BIN)/python tests/benchmarks/drift_generated.py
 
 lint: $(READY)
 	$(BIN)/ruff check .

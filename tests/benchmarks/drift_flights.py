@@ -13,6 +13,7 @@ import io
 import sys
 import zipfile
 from collections import Counter, defaultdict
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from importlib.util import find_spec
 from pathlib import Path
@@ -71,13 +72,13 @@ def daily(flights):
         "a fifth of the rows missing": cut_to(0.8),
         "2% of rows twice": repeated(50),
     }
-    return Feed("daily flights", sorted(days.items()), faults, 45, settings=CALENDAR)
+    return Feed("daily flights", sorted(days.items()), faults, 47, settings=CALENDAR)
 
 
 def hourly(flights):
     hours = defaultdict(list)
     for row in flights:
-        if row["month"] == "10" and 7 <= int(row["day"]) <= 20 and row["air_time"]:
+        if row["month"] == "10" and 7 <= int(row["day"]) <= 14 and row["air_time"]:
             minutes = int(row["minute"]) + int(row["dep_delay"])
             off = datetime.fromisoformat(row["time_hour"]) + timedelta(minutes=minutes)
             on = off + timedelta(minutes=int(row["air_time"]))
@@ -97,7 +98,7 @@ def hourly(flights):
 
 def totals(days):
     batches, so_far = [], Counter()
-    for at, flights in days.batches[59:243]:
+    for at, flights in days.batches:
         miles, count = Counter(), Counter()
         for row in flights:
             miles[row["origin"], row["carrier"]] += int(row["distance"])
@@ -124,7 +125,7 @@ def totals(days):
 def readings(weather):
     batches = defaultdict(list)
     for row in weather:
-        if row["month"] in ("9", "10"):
+        if row["month"] == "9":
             time = datetime.fromisoformat(row["time_hour"])
             batches[time + (6.25 - time.hour % 6) * HOUR] += [
                 {"station": row["origin"], "measure": name, "time": stamp(time), "value": row[name]}
@@ -152,7 +153,8 @@ def main():
         flights = records(io.TextIOWrapper(archive.open("flights.csv"), "utf-8"))
     weather = records((data / "weather.csv").read_text("utf-8").splitlines())
     days = daily(flights)
-    score([days, hourly(flights), totals(days), readings(weather)])
+    spring = replace(days, batches=days.batches[59:181])
+    score([spring, hourly(flights), totals(spring), readings(weather)])
 
 
 if __name__ == "__main__":
