@@ -1,12 +1,15 @@
 """The console: its screens, the keys that work on all of them, and the road from key to commit."""
 
 import asyncio
+import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import ClassVar
 
 from rich.text import Text
-from textual import work
+from textual import events, work
 from textual.app import App
 from textual.binding import Binding, BindingType
 from textual.filter import LineFilter
@@ -14,8 +17,10 @@ from textual.worker import WorkerFailed
 
 from driftdesk.engine.model.actions import Outcome
 from driftdesk.engine.model.errors import DriftdeskError
-from driftdesk.engine.model.wording import counted
+from driftdesk.engine.model.wording import counted, listed
 from driftdesk.engine.views import lookup
+from driftdesk.engine.views.timeline import news_since
+from driftdesk.engine.views.writeup import write_up
 from driftdesk.tui import terminal
 from driftdesk.tui.backend import Backend
 from driftdesk.tui.commands import BY_KEYS, COMMANDS, Command
@@ -23,13 +28,15 @@ from driftdesk.tui.dialogs.help import Help
 from driftdesk.tui.dialogs.menu import Menu
 from driftdesk.tui.dialogs.picker import Picker
 from driftdesk.tui.dialogs.preview import Proposal, Verdict
-from driftdesk.tui.drawing.words import BAD, DIM, clipped, line
+from driftdesk.tui.drawing.words import BAD, DIM, ago, clipped, line
 from driftdesk.tui.flows.operator import Cancelled, Operator
+from driftdesk.tui.screens.compare import CompareScreen
 from driftdesk.tui.screens.contract import ContractScreen
 from driftdesk.tui.screens.home import Home
+from driftdesk.tui.screens.incidents import IncidentsScreen
 from driftdesk.tui.screens.log import LogScreen
-from driftdesk.tui.screens.quarantine import QuarantineScreen
 from driftdesk.tui.screens.report import ReportScreen
+from driftdesk.tui.screens.rows import RowsScreen
 from driftdesk.tui.screens.source import SourceScreen
 from driftdesk.tui.screens.view import View
 from driftdesk.tui.subject import Subject
@@ -40,14 +47,16 @@ _LONGEST_SUMMARY = 100
 _SCREENS: dict[str, Callable[[Subject], View]] = {
     "Source": lambda subject: SourceScreen(subject.source, subject.likely_field),
     "Report": lambda subject: ReportScreen(subject.source, subject.batch),
-    "Quarantine": QuarantineScreen,
+    "Rows": RowsScreen,
     "Contract": lambda subject: ContractScreen(subject.source),
     "Log": lambda subject: LogScreen(subject.source),
+    "Incidents": IncidentsScreen,
 }
 _EVERYWHERE = (
     ("j k ↑ ↓", "Move. Also g, G, page up and page down"),
     ("tab", "Go to the next panel"),
-    ("1 to 6", "Go to a screen, about what the cursor is on"),
+    ("1 to 7", "Go to a screen, about what the cursor is on"),
+    ("] [", "In a text, jump to the next section or the one before"),
     ("esc", "Go back"),
     (": ctrl+p", "Find any command or source by name"),
     ("q ctrl+c", "Quit"),
@@ -71,6 +80,14 @@ class Console(App[None]):
         self.home = Home(incident)
         self.crash: BaseException | None = None
         self.acting = False
+        self.last_key = time.monotonic()
+        self._first_look = not (looked := self.operator.memory.last_looked())
+        self.looked_at = looked or datetime.now(UTC) - timedelta(days=1)
+
+    @property
+    def idle(self) -> float:
+        """Seconds since the last key."""
+        return time.monotonic() - self.last_key
 
     def get_line_filters(self) -> Sequence[LineFilter]:
         return [*super().get_line_filters(), *self._ascii]
@@ -83,6 +100,32 @@ class Console(App[None]):
     def on_mount(self) -> None:
         self.push_screen(self.home)
         self.set_interval(_POLL_SECONDS, self.poll)
+        self._greet()
+
+    async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.Key) and not event.is_forwarded:
+            self.last_key = time.monotonic()
+            if isinstance(self.screen, View):
+                self.screen.hush()
+        await super().on_event(event)
+
+    def on_unmount(self) -> None:
+        self.operator.memory.note_look()
+
+    @work
+    async def _greet(self) -> None:
+        """With what has happened since this person last looked, and the work that they left."""
+        said = []
+        with suppress(DriftdeskError):  # The home screen says what is wrong.
+            if news := (await self.backend.view(news_since, self.looked_at)).describe():
+                since = f"Since you last looked, {ago(self.looked_at)}"
+                said.append(f"{'In the last 24h' if self._first_look else since}: {news}. Press 7.")
+        if staged := [*self.operator.staged]:
+            said.append(f"Your staged edits of {listed(staged)} were kept: p previews them.")
+        if not self.backend.read_only and (drafts := [*self.operator.memory.drafts()]):
+            said.append(f"Your editor text for {listed(drafts)} was kept: E offers it.")
+        if said:
+            self.home.greet(line((" ".join(said), "cyan")))
 
     @work(exclusive=True, group="poll")
     async def poll(self) -> None:
@@ -100,13 +143,33 @@ class Console(App[None]):
 
     def action_go(self, tab: str) -> None:
         subject = self.view.subject()
-        if tab not in ("Home", "Log") and not subject.source:
+        if tab not in ("Home", "Log", "Incidents") and not subject.source:
             self.view.say(Text("Select a source first.", "yellow"))
             return
         while self.screen is not self.home:
             self.pop_screen()
         if tab != "Home":
             self.push_screen(_SCREENS[tab](subject))
+
+    def action_compare(self) -> None:
+        subject = self.view.subject()
+        if subject.source and not isinstance(self.view, CompareScreen):
+            self.push_screen(CompareScreen(subject))
+
+    @work
+    async def action_write_up(self, save: bool = True) -> None:
+        if not (incident := self.view.subject().incident):
+            self.view.say(Text("Select an incident first (1 or 7).", "yellow"))
+            return
+        try:
+            text = await self.backend.view(write_up, incident.incident)
+        except DriftdeskError as error:
+            self.view.say(line((f"■ {error}", BAD)))
+            return
+        if save:
+            self.save(f"{incident.source}-{incident.incident}.md", text)
+        else:
+            self.copy(text, "the write-up")
 
     def action_command(self, keys: str) -> None:
         if self.backend.read_only:
@@ -179,19 +242,28 @@ class Console(App[None]):
 
     @work
     async def action_leave(self) -> None:
-        if edits := sum(map(len, self.operator.staged.values())):
-            ways = {"b": "Go back: p previews them", "Q": "Quit, and drop them"}
-            question = Menu(f"{counted(edits, 'staged edit')} would be lost", ways)
-            if await self.push_screen_wait(question) != "Q":
+        if edits := self.operator.staged_edits:
+            ways = {
+                "b": "Go back: p previews them",
+                "k": "Quit, and keep them for the next time",
+                "Q": "Quit, and drop them",
+            }
+            way = await self.push_screen_wait(
+                Menu(f"You have {counted(edits, 'staged edit')}", ways)
+            )
+            if way not in ("k", "Q"):
                 return
+            for source in [*self.operator.staged] * (way == "Q"):
+                self.operator.stage(source, None)
         self.exit()
 
     @work
     async def copy(self, text: str, what: str) -> None:
         in_tmux = await asyncio.to_thread(terminal.copy_through_tmux, text)
         self.copy_to_clipboard(text.encode(errors="backslashreplace").decode())
-        where = "tmux's buffer and your clipboard" if in_tmux else "your terminal's clipboard"
-        self.view.say(line(f"Sent {what} to {where}."))
+        # No terminal says whether it took the text, and many ignore the request.
+        said = f"Asked your terminal to copy {what}. Not every terminal does: try a paste."
+        self.view.say(line(f"Copied {what} to tmux's buffer." if in_tmux else said))
 
     @work
     async def save(self, name: str, text: str) -> None:

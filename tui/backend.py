@@ -6,14 +6,16 @@ The process waits for these threads as it ends, so a confirmed action outlives t
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
 from driftdesk.engine.api import Workspace
 from driftdesk.engine.inputs.files import Files
+from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.ledger.commits import Author
 from driftdesk.engine.model.actions import Action, BatchChange, Outcome
+from driftdesk.engine.model.diff import LandedDiff
 from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.model.report import Rows
 from driftdesk.engine.pipeline.receive import Arrival
@@ -35,6 +37,14 @@ class Load:
 
     source: str
     path: Path
+    replaces: Batch | None = None
+
+    @property
+    def arrival(self) -> Arrival:
+        """A correction takes the original's place in time too, and so its history."""
+        if not (old := self.replaces):
+            return Arrival()
+        return Arrival(at=old.arrived_at, replaces=old.batch, backfill=not old.timed)
 
 
 Request: TypeAlias = Action | Load
@@ -79,7 +89,7 @@ class Backend:
 
     async def preview(self, request: Request, why: str | None, on_progress: Progress) -> Outcome:
         if isinstance(request, Load):
-            arrival = Arrival(dry_run=True, on_progress=on_progress)
+            arrival = replace(request.arrival, dry_run=True, on_progress=on_progress)
             return await self._call(lambda: self._load(request, arrival))
         return await self._call(
             lambda: self._writer.perform(request, why, dry_run=True, on_progress=on_progress)
@@ -92,7 +102,7 @@ class Backend:
             raise DriftdeskError("This console is read-only. Open it without --read-only.")
 
         if isinstance(request, Load):
-            arrival = Arrival(author=Author(why), on_progress=on_progress)
+            arrival = replace(request.arrival, author=Author(why), on_progress=on_progress)
             return await self._call(lambda: self._load(request, arrival))
         return await self._call(
             lambda: self._writer.perform(request, why, previewed=previewed, on_progress=on_progress)
@@ -109,9 +119,11 @@ class Backend:
         (report,) = self._writer.load(request.source, Files([request.path]), arrival)
         if isinstance(report, DriftdeskError):
             raise report
+        instead = f", to replace {request.replaces.batch}" if request.replaces else ""
         return Outcome(
             source=request.source,
-            summary=f"{request.path.name} is {report.batch}, {report.status}",
+            summary=f"{request.path.name} is {report.batch}, {report.status}{instead}",
+            landed_diff=report.landed_diff or LandedDiff(),
             changed=report.status != "skipped",
             batches=[BatchChange(before=Rows(), report=report)],
             collisions=sum(each.rows for each in report.violations if each.rule == "key"),

@@ -7,7 +7,7 @@ from functools import partial
 from driftdesk.engine.model.actions import UNDOABLE, Outcome
 from driftdesk.engine.views.fix import new_normal_for
 from driftdesk.tui.dialogs.preview import Proposal
-from driftdesk.tui.flows import incident, rows
+from driftdesk.tui.flows import files, incident, rows
 from driftdesk.tui.flows.editor import edit_text
 from driftdesk.tui.flows.edits import EDITS, edit
 from driftdesk.tui.flows.operator import Operator
@@ -32,8 +32,8 @@ class Command:
 
 
 _SOURCE = Need(lambda s: s.source, "Select a source first.")
-_INCIDENT = Need(lambda s: s.incident, "Select an open incident first, on the home screen (1).")
-_TROUBLE = Need(lambda s: s.incident or s.overdue or s.flagged, "Nothing here needs a fix.")
+_INCIDENT = Need(lambda s: s.incident, "Select an incident first (1 or 7).")
+_TROUBLE = Need(lambda s: s.overdue or s.flagged, "Nothing here needs a fix.")
 _BATCH = Need(
     lambda s: s.batch_status in ("landed", "held"),
     "Select a landed or held batch first, on the source screen (2).",
@@ -45,12 +45,12 @@ _WAITING = Need(
     "Select rows in quarantine (4) or a held batch first.",
 )
 _LASTING = Need(
-    lambda s: s.incident and new_normal_for(s.incident),
+    lambda s: s.flagged and s.incident and new_normal_for(s.incident),
     "That is for a change that has lasted three batches. To accept fewer, press A.",
 )
 _UNDOABLE = Need(
-    lambda s: s.entry.action in UNDOABLE and not s.entry.undone if s.entry else s.source,
-    "Select an edit, replay, repair, accept, discard or retraction that still stands.",
+    lambda s: s.entry.action in UNDOABLE and not s.entry.undone if s.entry else True,
+    "Select a load, edit, replay, repair, accept, discard or retraction that still stands.",
 )
 
 COMMANDS = (
@@ -66,10 +66,17 @@ COMMANDS = (
     Command("N", "new normal", "Make a lasting change the new normal", rows.new_normal, _LASTING),
     Command("d", "discard", "Discard rows or a held batch", rows.discard, _WAITING),
     Command("X", "retract", "Retract a batch that landed", rows.retract, _LANDED),
-    Command("i", "incident", "Answer the incident: ack, snooze, note", incident.answer, _INCIDENT),
-    Command("L", "load", "Load a file", rows.load, _SOURCE),
+    Command(
+        "i",
+        "incident",
+        "Answer the incident: ack, snooze, note, dismiss",
+        incident.answer,
+        _INCIDENT,
+    ),
+    Command("L", "load", "Load a file", files.load, _SOURCE),
+    Command("F", "replace", "Replace the batch with a corrected file", files.replace, _BATCH),
     Command("S", "stop repair", "Stop a repair of later batches", rows.stop_repair, _SOURCE),
-    Command("u", "undo", "Undo the last change, or the selected one", rows.undo, _UNDOABLE),
+    Command("u", "undo", "Undo your last action, or the selected commit", rows.undo, _UNDOABLE),
 )
 IN_MENUS = (
     *(

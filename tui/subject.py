@@ -32,9 +32,9 @@ class Subject:
 
     @property
     def batches(self) -> list[str]:
-        """An incident stands for all its held batches."""
-        if self.incident and self.incident.held:
-            return self.incident.held
+        """An incident stands for all its held batches, or with none held, for all of them."""
+        if self.incident and not self.incident.resolved_at:
+            return self.incident.held or self.incident.batches
         return [self.batch] if self.batch else []
 
     @property
@@ -52,4 +52,19 @@ def batch_subject(source: str, batch: BatchLine, field: str | None = None) -> Su
         flagged=batch.flagged,
         quarantined=batch.quarantined,
         field=field,
+    )
+
+
+def incident_subject(incident: Incident, overdue: bool = False) -> Subject:
+    unresolved = not incident.resolved_at
+    status = "held" if incident.batch in incident.held else "landed"
+    return Subject(
+        incident.source,
+        overdue,
+        incident,
+        batch=incident.batch,
+        batch_status=status if incident.batch and unresolved else None,
+        flagged=unresolved,
+        quarantined=incident.quarantined,
+        findings=[incident.finding],
     )

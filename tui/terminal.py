@@ -4,7 +4,6 @@ import os
 import shlex
 import shutil
 import subprocess
-import tempfile
 import unicodedata
 from functools import cache
 from pathlib import Path
@@ -57,14 +56,6 @@ def copy_through_tmux(text: str) -> bool:
         == 0
         for flags in (["-w"], [])
     )
-
-
-def write_draft(name: str, text: str) -> Path:
-    """A file of its own, so that what is typed into it outlives a lost connection."""
-    descriptor, path = tempfile.mkstemp(prefix=f"{name}-", suffix=".yaml")
-    with os.fdopen(descriptor, "wb") as file:
-        file.write(text.encode())
-    return Path(path)
 
 
 def run_editor(path: Path) -> str:

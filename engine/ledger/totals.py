@@ -28,7 +28,7 @@ def by_source(db: sql.Connection) -> dict[str, dict[str, Any]]:
 
 def by_batch(db: sql.Connection, source: str) -> list[dict[str, Any]]:
     """Newest first."""
-    query = """SELECT batch, arrived_at, name, status, severity, read, quarantined,
+    query = """SELECT batch, arrived_at, name, status, severity, read, landed, quarantined,
             baseline_policy IS NOT NULL AS accepted
         FROM ledger.batches WHERE source = ? ORDER BY arrived_at DESC, commit DESC"""
     return sql.records(db, query, [source])

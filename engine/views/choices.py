@@ -1,20 +1,26 @@
 """What to offer when an operator edits a contract: the names and values that are arriving."""
 
-from collections.abc import Set
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
 
+from driftdesk.engine.contract import edits as editing
 from driftdesk.engine.contract.model import Contract
+from driftdesk.engine.detect.inputs import HISTORY
 from driftdesk.engine.draft.types import Values, guess_type
-from driftdesk.engine.gate.profile import FieldProfile
+from driftdesk.engine.gate.profile import Profile
+from driftdesk.engine.inputs import names
+from driftdesk.engine.inputs.files import name_of
 from driftdesk.engine.ledger import batches, contracts, profiles, totals
+from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.ledger.store import Store
+from driftdesk.engine.model.fixes import Edit
+from driftdesk.engine.model.report import LIVE
 from driftdesk.engine.read.records import Kind
 from driftdesk.engine.system import sql
 from driftdesk.engine.tables.rows import quarantine
 from driftdesk.engine.views.masking import is_sensitive, sensitive_fields
 
-_RECENT = 5
 _VALUES_PER_FIELD = 200
 
 
@@ -25,15 +31,18 @@ class Choices:
     """By field, the commonest values in quarantine with their rows. Never sensitive ones."""
     undeclared: dict[str, str]
     """The fields that recent batches have and the contract lacks, each with a likely type."""
+    landed_without: set[str]
+    """Those of them that came in a batch which has landed."""
 
 
-def edit_choices(store: Store, source: str) -> Choices:
-    contract = store.contracts.load(source).contract
+def edit_choices(store: Store, source: str, staged: Sequence[Edit] = ()) -> Choices:
+    """For the contract as the `staged` edits would leave it."""
+    contract = editing.apply(store.contracts.load(source), staged, source).contract
     with store.query() as db:
         if not contracts.head_hash(db, source):
-            return Choices(contract, {}, {})
+            return Choices(contract, {}, {}, set())
         rejected = _rejected(db, source, sensitive_fields(store, source, db))
-        return Choices(contract, rejected, _undeclared(db, contract))
+        return Choices(contract, rejected, *_undeclared(db, contract))
 
 
 def _rejected(db: sql.Connection, source: str, sensitive: Set[str]) -> dict[str, dict[str, int]]:
@@ -52,27 +61,34 @@ def _rejected(db: sql.Connection, source: str, sensitive: Set[str]) -> dict[str,
     return rejected
 
 
-def _undeclared(db: sql.Connection, contract: Contract) -> dict[str, str]:
-    recent = batches.find(db, source=contract.source, status="held", last=_RECENT)
-    recent += batches.find(db, source=contract.source, last=_RECENT)
+def _undeclared(db: sql.Connection, contract: Contract) -> tuple[dict[str, str], set[str]]:
+    recent = batches.find(db, source=contract.source, status=LIVE, last=HISTORY)
     known = {name for field, spec in contract.fields.items() for name in (field, *spec.aliases)}
-    arriving = {
-        name: field
-        for profile in profiles.of(db, recent).values()
-        for name, field in profile.undeclared.items()
-        if name not in known
-    }
-    return {name: _likely_type(db, name, field) for name, field in arriving.items()}
+    profiled, seen, landed = profiles.of(db, recent), dict[str, set[str]](), set()
+    for batch in reversed(recent):
+        for name, field in profiled.get(batch.batch, Profile()).undeclared.items():
+            if name not in known:
+                seen.setdefault(name, set()).update(field.top)
+                landed |= {name} if batch.status == "landed" else set()
+    return {name: _likely_type(db, name, texts) for name, texts in seen.items()}, landed
 
 
-def _likely_type(db: sql.Connection, name: str, field: FieldProfile) -> str:
-    if not (texts := [text for text in field.top if text]):
+def _likely_type(db: sql.Connection, name: str, values: Set[str]) -> str:
+    if not (texts := sorted(filter(None, values))):
         return "string"
     relation = f"""(SELECT {Kind.TEXT} AS kind, text, text AS number
         FROM (SELECT unnest([{sql.literals(texts)}]) AS text))"""
     settings = guess_type(name, Values(db, relation)).settings
     # A type that needs further settings would fail without them, and text never does.
     return str(settings["type"]) if len(settings) == 1 else "string"
+
+
+def namesake(store: Store, source: str, path: Path) -> Batch | None:
+    """The latest batch that came from a file of this name, and that still counts."""
+    name = name_of(path, store.root)
+    with store.query() as db:
+        live = batches.find(db, source=source, status=LIVE)
+    return next((batch for batch in reversed(live) if names.alike(batch.name, name)), None)
 
 
 def waiting_files(store: Store, source: str) -> list[Path]:

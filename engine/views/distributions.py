@@ -6,11 +6,12 @@ from typing import Literal
 
 import numpy as np
 
-from driftdesk.engine.gate.profile import QUANTILES, FieldProfile
+from driftdesk.engine.gate.profile import QUANTILES, TOP_VALUES, FieldProfile
 from driftdesk.engine.model.values import Value
 
 _BINS = 8
 _VALUES = 7
+_TELLING_SHARE = 0.05
 _LOGARITHMIC_ABOVE = 50
 
 
@@ -41,6 +42,20 @@ def distribution(usual: FieldProfile, batch: FieldProfile, *, numeric: bool) -> 
     return Distribution(kind="values", shares=shares) if shares else None
 
 
+def rows_with(field: FieldProfile, value: str) -> int | None:
+    """None where the profile keeps only the commonest values, and this is not one of them."""
+    complete = len(field.top) >= field.distinct or len(field.top) > TOP_VALUES
+    return field.top.get(value, 0 if complete else None)
+
+
+def mean_hour(field: FieldProfile) -> float | None:
+    """Of a timestamp's UTC hours, around the clock: between 23 and 1 lies 0."""
+    if not any(field.hours):
+        return None
+    turns = np.exp(2j * np.pi * (np.arange(24) + 0.5) / 24)
+    return float(np.angle(turns @ field.hours) * 12 / np.pi % 24)
+
+
 def _value_shares(usual: FieldProfile, batch: FieldProfile) -> list[Share]:
     def share(field: FieldProfile, value: str) -> float:
         return field.top.get(value, 0) / max(field.rows - field.nulls - field.absent, 1)
@@ -49,11 +64,20 @@ def _value_shares(usual: FieldProfile, batch: FieldProfile) -> list[Share]:
         Share(label=value, usual=share(usual, value), batch=share(batch, value))
         for value in usual.top | batch.top
     ]
-    if sum(max(each.usual, each.batch) for each in every) < 0.3 or batch.distinct > batch.rows / 2:
-        return []
     # A value that came or went is the news, however rare it is.
     closed = len(usual.top) == usual.distinct and len(batch.top) == batch.distinct
-    every.sort(key=lambda s: (not closed or bool(s.usual and s.batch), -max(s.usual, s.batch)))
+    commonest = max((max(each.usual, each.batch) for each in every), default=0)
+    repeated = max([0, *usual.top.values()]) > 2 or max([0, *batch.top.values()]) > 2
+    if not repeated or (batch.distinct > batch.rows / 2 and commonest < _TELLING_SHARE):
+        return []
+    if sum(max(each.usual, each.batch) for each in every) < 0.3 and commonest < _TELLING_SHARE:
+        return []
+    every.sort(
+        key=lambda s: (
+            not closed or bool(s.usual and s.batch),
+            -max(s.usual, s.batch, 3 * abs(s.usual - s.batch)),
+        )
+    )
     shown = sorted(every[:_VALUES], key=lambda each: (-each.usual, -each.batch))
     if rest := every[_VALUES:]:
         others = [

@@ -1,20 +1,31 @@
 """A batch's report, with its schema and its values set against the batches before it."""
 
 from collections.abc import Set
+from datetime import datetime
+from itertools import pairwise
 from typing import Literal
 
 from driftdesk.engine.contract.model import NUMERIC, Contract
 from driftdesk.engine.detect.inputs import HISTORY
 from driftdesk.engine.gate.profile import FieldProfile, merge_fields
-from driftdesk.engine.ledger import batches, contracts, reports
+from driftdesk.engine.ledger import batches, contracts, incident_history, reports
+from driftdesk.engine.ledger.incident_history import PastReport
 from driftdesk.engine.ledger.store import Store
-from driftdesk.engine.model.report import Report
+from driftdesk.engine.model.report import Cause, Finding, Report
 from driftdesk.engine.model.values import Value
+from driftdesk.engine.system import sql
 from driftdesk.engine.views.distributions import Distribution, distribution
 from driftdesk.engine.views.history import Profiled, baselines, profiled
-from driftdesk.engine.views.masking import is_sensitive, mask_report, sensitive_fields
+from driftdesk.engine.views.masking import (
+    is_sensitive,
+    mask_finding,
+    mask_report,
+    mask_text,
+    sensitive_fields,
+)
 
 _MOST_UNFLAGGED = 40
+_MOVING = ("renamed_field", "swapped_fields")
 
 
 class SchemaChange(Value):
@@ -32,9 +43,9 @@ class Measures(Value):
 
 class Comparison(Value):
     field: str
-    arrived_as: str | None
+    arrived_as: str | None = None
     """Its new name, if it was renamed."""
-    flagged: bool
+    flagged: bool = False
     masked: bool
     batches: int
     """How many make the baseline."""
@@ -43,21 +54,42 @@ class Comparison(Value):
     distribution: Distribution | None
 
 
+class Mended(Value):
+    """A finding that an earlier report of the batch had, and the commit that ended it."""
+
+    finding: Finding
+    commit: int
+    at: datetime
+    actor: str
+    summary: str
+
+
 class DriftReport(Report):
+    mended: list[Mended]
     schema_changes: list[SchemaChange]
     comparisons: list[Comparison]
     """The fields that findings name come first."""
 
 
-def drift_report(store: Store, name: str) -> DriftReport:
+def drift_report(store: Store, name: str, as_of: int | None = None) -> DriftReport:
+    """As it stands, or `as_of` a commit that changed the batch."""
     with store.query() as db:
         batch = batches.get(db, name)
+        if as_of:
+            then = reports.record(db, batch, as_of)
+            batch = batch.but(
+                reported_in=as_of, profiled_in=then.profiled_in, rows=then.report.rows
+            )
         landed = batches.find(
             db, source=batch.source, status="landed", arrived_by=batch.arrived_at, last=HISTORY + 1
         )
-        history = profiled(db, [*(each for each in landed if each != batch), batch][-HISTORY - 1 :])
+        history = profiled(
+            db, [*(b for b in landed if b.batch != batch.batch), batch][-HISTORY - 1 :]
+        )
         contract = contracts.by_hash(db, reports.record(db, batch).contract)
-        hidden = sensitive_fields(store, batch.source, db)
+        past = incident_history.past_reports(db, [batch.batch])[batch.batch]
+        hidden = _with_moved(sensitive_fields(store, batch.source, db), past)
+        mended = _mended(db, [each for each in past if each.commit <= batch.reported_in], hidden)
     report = history[-1].report
     renames = {
         finding.fields[0]: finding.fields[1]
@@ -73,9 +105,38 @@ def drift_report(store: Store, name: str) -> DriftReport:
     ]
     return DriftReport(
         **dict(mask_report(report, hidden)),
+        mended=mended,
         schema_changes=_schema_changes(history, contract, renames),
         comparisons=[each for each in compared if each],
     )
+
+
+def _with_moved(sensitive: set[str], past: list[PastReport]) -> set[str]:
+    """A rename or a swap that has been mended once put sensitive values under other names."""
+    moved = (f for each in past for f in each.report.findings if f.kind in _MOVING)
+    return sensitive.union(
+        *(f.fields for f in moved if any(is_sensitive(name, sensitive) for name in f.fields))
+    )
+
+
+def _mended(db: sql.Connection, past: list[PastReport], hidden: Set[str]) -> list[Mended]:
+    ended: dict[Cause, tuple[Finding, int]] = {}
+    for (_, before), (commit, after) in pairwise(past):
+        ended |= {f.cause: (f, commit) for f in before.findings if f.alarming}
+        for finding in after.findings:
+            if finding.severity != "info":
+                ended.pop(finding.cause, None)
+    log = incident_history.entries(db, [commit for _, commit in ended.values()])
+    return [
+        Mended(
+            finding=mask_finding(finding, hidden),
+            commit=commit,
+            at=log[commit].at,
+            actor=log[commit].actor,
+            summary=mask_text(log[commit].summary, hidden),
+        )
+        for finding, commit in ended.values()
+    ]
 
 
 def _compare(
@@ -92,8 +153,15 @@ def _compare(
     parts = [part for part in before if part]
     if not (now and parts):
         return None
-    usual, masked = merge_fields(parts), is_sensitive(name, hidden)
-    numeric = contract.fields[name].type in NUMERIC
+    numeric, masked = contract.fields[name].type in NUMERIC, is_sensitive(name, hidden)
+    compared = compare_field(name, parts, now, numeric=numeric, masked=masked)
+    return compared.but(arrived_as=renamed, flagged=flagged)
+
+
+def compare_field(
+    name: str, parts: list[FieldProfile], now: FieldProfile, *, numeric: bool, masked: bool
+) -> Comparison:
+    usual = parts[0] if len(parts) == 1 else merge_fields(parts)
 
     def measures(field: FieldProfile, distinct: int) -> Measures:
         middle = field.median if numeric and not masked else None
@@ -101,8 +169,6 @@ def _compare(
 
     return Comparison(
         field=name,
-        arrived_as=renamed,
-        flagged=flagged,
         masked=masked,
         batches=len(parts),
         usual=measures(usual, sorted(part.distinct for part in parts)[len(parts) // 2]),

@@ -15,10 +15,10 @@ from driftdesk.engine.ledger.profiles import of as profiles_of
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.report import Finding, Report, Severity, Status
 from driftdesk.engine.system import sql
+from driftdesk.engine.views.distributions import mean_hour
 from driftdesk.engine.views.masking import is_sensitive, sensitive_fields
 
 _MEMORY = 28
-_FEWEST_FOR_BAND = 4
 _DEVIATIONS = 3.5
 # These are about a few rows, and leave the field's measures as good as any other batch's.
 _ABOUT_SOME_ROWS = ("new_field", "new_value", "violation")
@@ -35,6 +35,7 @@ class BatchLine:
     severity: Severity | None
     accepted: bool
     read: int
+    landed: int
     quarantined: int
     causes: list[str]
     """Of its findings, worst first, such as `unit change in amount`."""
@@ -68,8 +69,7 @@ class Trend:
     flagged: list[bool]
     baselines: list[list[int]]
     """For each batch, the earlier ones that show what is usual."""
-    least_margin: float = 0
-    ceiling: float = float("inf")
+    least_spread: float = 0
 
     @property
     def now(self) -> float | None:
@@ -79,22 +79,19 @@ class Trend:
         earlier = self._earlier(index)
         return median(earlier) if earlier else None
 
-    def band(self, index: int) -> tuple[float, float] | None:
-        """The range that the earlier batches lead one to expect."""
+    def moved(self, index: int = -1) -> float:
+        """By how many of the earlier batches' robust deviations."""
         earlier = self._earlier(index)
-        if len(earlier) < _FEWEST_FOR_BAND:
-            return None
+        if not earlier or (value := self.values[index]) is None:
+            return 0
         middle = median(earlier)
-        away = sorted(abs(value - middle) for value in earlier)
+        away = sorted(abs(each - middle) for each in earlier)
         spread = away[round(0.8 * (len(away) - 1))] / 1.28
-        margin = max(_DEVIATIONS * spread, abs(middle) * 0.05, self.least_margin)
-        low = middle - margin
-        return max(low, 0) if min(earlier) >= 0 else low, min(middle + margin, self.ceiling)
+        return abs(value - middle) / max(spread, abs(middle) * 0.02, self.least_spread, 1e-12)
 
-    def unusual(self, index: int) -> bool:
-        band = self.band(index)
-        value = self.values[index] if band else None
-        return band is not None and value is not None and not band[0] <= value <= band[1]
+    def stands_out(self, index: int = -1) -> bool:
+        """Whether a finding names the field there, and it shows in this measure."""
+        return self.moved(index) > _DEVIATIONS and self.flagged[index]
 
     def _earlier(self, index: int) -> list[float]:
         chosen = self.baselines[index] if self.baselines else []
@@ -108,8 +105,15 @@ class FieldHistory:
     """None for a field that the contract does not have."""
     sensitive: bool
     null_rate: Trend
-    distinct: Trend
-    median: Trend | None
+    values: dict[str, Trend]
+    """By name: `distinct`, after the `median` of a number or the mean `hour` of a timestamp."""
+
+    @property
+    def telling(self) -> tuple[str, Trend]:
+        """The measure of its values that has moved in the latest batch, or else the first."""
+        first, *others = self.values.items()
+        moved = (pair for pair in others if pair[1].stands_out())
+        return first if first[1].moved() > _DEVIATIONS else next(moved, first)
 
     @property
     def flagged(self) -> bool:
@@ -133,6 +137,20 @@ def batch_lines(store: Store, source: str) -> list[BatchLine]:
     """Newest first."""
     with store.query() as db:
         return _lines(db, source)
+
+
+def last_good(lines: list[BatchLine], batch: str, *, any_landed: bool = False) -> BatchLine:
+    """To compare the batch with: the latest before it that landed without a finding. Failing
+    that, any that landed before it, or its neighbour."""
+    place = [each.batch for each in lines].index(batch)
+    earlier, later = lines[place + 1 :], lines[:place][::-1]
+    landed = [each for each in earlier if each.status == "landed"]
+    return [
+        *(each for each in landed if any_landed or not each.flagged),
+        *landed,
+        *earlier,
+        *later,
+    ][0]
 
 
 def _lines(db: sql.Connection, source: str) -> list[BatchLine]:
@@ -183,7 +201,7 @@ def source_history(store: Store, source: str) -> SourceHistory:
             [each.batch.rows.read for each in history],
             _flagged(history, None),
             baselines(history, None),
-            least_margin=1,
+            least_spread=1,
         ),
         fields=_fields(history, head, hidden) if head else [],
     )
@@ -192,7 +210,7 @@ def source_history(store: Store, source: str) -> SourceHistory:
 def _fields(history: list[Profiled], contract: Contract, sensitive: Set[str]) -> list[FieldHistory]:
     types: dict[str, str | None] = {name: spec.type for name, spec in contract.fields.items()}
     known = {alias for spec in contract.fields.values() for alias in spec.aliases}
-    for name in history[-1].profile.undeclared if history else ():
+    for name in (name for each in reversed(history) for name in each.profile.undeclared):
         if name not in known:
             types.setdefault(name, None)
     return [
@@ -204,17 +222,17 @@ def _field(history: list[Profiled], name: str, kind: str | None, hidden: bool) -
     seen = [each.profile.fields.get(name) or each.profile.undeclared.get(name) for each in history]
     flagged, earlier = _flagged(history, name), baselines(history, name)
 
-    def trend(measure: Callable[[FieldProfile], float | None], *limits: float) -> Trend:
-        return Trend([measure(each) if each else None for each in seen], flagged, earlier, *limits)
+    def trend(measure: Callable[[FieldProfile], float | None], least_spread: float = 0) -> Trend:
+        values = [measure(each) if each else None for each in seen]
+        return Trend(values, flagged, earlier, least_spread)
 
-    return FieldHistory(
-        name=name,
-        type=kind,
-        sensitive=hidden,
-        null_rate=trend(lambda field: field.null_rate, 0.01, 1),
-        distinct=trend(lambda field: field.distinct, 1),
-        median=trend(lambda field: field.median) if kind in NUMERIC and not hidden else None,
-    )
+    values = {}
+    if kind in NUMERIC and not hidden:
+        values["median"] = trend(lambda field: field.median)
+    if kind == "timestamp" and not hidden:
+        values["hour"] = trend(mean_hour, 0.25)
+    values["distinct"] = trend(lambda field: field.distinct, 0.3)
+    return FieldHistory(name, kind, hidden, trend(lambda field: field.null_rate, 0.003), values)
 
 
 def _flagged(history: list[Profiled], field: str | None) -> list[bool]:

@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Iterator, Set
-from contextlib import ExitStack
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from driftdesk.engine.system import sql
 from driftdesk.engine.tables.rows import quarantine
 from driftdesk.engine.tables.selection import condition
 from driftdesk.engine.views.masking import is_sensitive, sensitive_fields
+from driftdesk.engine.views.row_filter import matching_rows
 
 _VALUES_PER_RULE = 12
 
@@ -152,47 +154,102 @@ def quarantined(store: Store, source: str, selection: Selection, offset: int, li
         )
         total, contract = sql.scalar(db, f"SELECT count(*) {chosen}"), contracts.head(db, source)
     assert contract is not None
-    records = [_record(contract, sensitive, *row) for row in found]
+    records = [record_of(contract, sensitive, *row) for row in found]
     return Page(total=total, offset=offset, records=records)
+
+
+@dataclass(frozen=True)
+class ChosenRows:
+    """Some of a batch's rows, and how to read them again from its file."""
+
+    batch: str
+    reading: tuple[Gate, list[Part]]
+    sensitive: Set[str]
+    every: moves.RowNumbers
+    """All that are in the state that was asked for."""
+    rows: moves.RowNumbers
+    broken: dict[str, moves.RowNumbers]
+    """By the contract's rule."""
+
+    def records(self, db: sql.Connection, rows: moves.RowNumbers) -> list[Record]:
+        contract, table = self.reading[0].contract, raw_records(db, *self.reading, np.sort(rows))
+        return [
+            record_of(
+                contract,
+                self.sensitive,
+                self.batch,
+                row,
+                text,
+                _reasons(contract, self.broken, row),
+            )
+            for row, text in sql.rows(db, f"SELECT _row, _payload FROM {table} ORDER BY _row")
+        ]
+
+
+@contextmanager
+def chosen_rows(
+    store: Store,
+    db: sql.Connection,
+    name: str,
+    state: State,
+    search: str | None = None,
+    where: str = "",
+) -> Iterator[ChosenRows]:
+    """`db` is a session, which has the warehouse only while the ledger is read."""
+    with store.reading(db):
+        batch = batches.get(db, name)
+        sensitive = sensitive_fields(store, batch.source, db)
+        rows = moves.states(db, batch.batch).rows_in(state)
+        stored, head = reports.record(db, batch), contracts.head(db, batch.source)
+        contract = contracts.by_hash(db, stored.contract)
+    gate = Gate(contract, list(stored.repairs.values()), store.settings.limits)
+    with (
+        landed_now(store, db, batch, contract, state)
+        if batch.observed
+        else nullcontext((store.unchecked_parts(batch), rows))
+    ) as (parts, every):
+        reading, rows = (gate, parts), every
+        if where:
+            rows = matching_rows(db, reading, rows, where, head or contract, sensitive)
+        if search:
+            rows = _showing(db, reading, rows, search, sensitive)
+        ruled = any(finding.kind == "broken_rule" for finding in stored.report.findings)
+        broken = _broken_rules(db, gate, parts, rows) if ruled else {}
+        yield ChosenRows(batch.batch, reading, sensitive, every, rows, broken)
+
+
+def _showing(
+    db: sql.Connection,
+    reading: tuple[Gate, list[Part]],
+    rows: moves.RowNumbers,
+    search: str,
+    sensitive: Set[str],
+) -> moves.RowNumbers:
+    table = raw_records(db, *reading, rows)
+    chosen = f"FROM {table} WHERE contains(lower(_payload), lower({sql.literal(search)}))"
+    if not sensitive:
+        return moves.numbers(db, f"SELECT _row {chosen}")
+    found = sql.rows(db, f"SELECT _row, _payload {chosen}")
+    seen = [row for row, text in found if _shows(reading[0].contract, sensitive, text, search)]
+    return rows[np.isin(rows, seen)]
 
 
 def archived(
-    store: Store, name: str, state: State, offset: int, limit: int, search: str | None = None
+    store: Store,
+    name: str,
+    state: State,
+    offset: int,
+    limit: int,
+    search: str | None = None,
+    where: str = "",
 ) -> Page:
     """A batch's rows in any state, read again from its file. Those that break a rule lead."""
-    with store.session() as db, ExitStack() as stack:
-        with store.reading(db):
-            batch = batches.get(db, name)
-            sensitive = sensitive_fields(store, batch.source, db)
-            rows = moves.states(db, batch.batch).rows_in(state)
-            stored = reports.record(db, batch)
-            contract = contracts.by_hash(db, stored.contract)
-        gate = Gate(contract, list(stored.repairs.values()), store.settings.limits)
-        if batch.observed:
-            parts, rows = stack.enter_context(landed_now(store, db, batch, contract, state))
-        else:
-            parts = store.unchecked_parts(batch)
-        broken = {}
-        if any(finding.kind == "broken_rule" for finding in stored.report.findings):
-            broken = _broken_rules(db, gate, parts, rows)
-            at_fault = np.isin(rows, moves.union(broken.values()))
-            rows = np.concatenate([rows[at_fault], rows[~at_fault]])
-        wanted = rows if search else rows[offset : offset + limit]
-        table = raw_records(db, gate, parts, np.sort(wanted))
-        chosen = f"FROM {table} WHERE contains(lower(_payload), lower({sql.literal(search or '')}))"
-        if search and sensitive:
-            every = sql.rows(db, f"SELECT _row, _payload {chosen}")
-            shown = [row for row, text in every if _shows(contract, sensitive, text, search)]
-            chosen += f" AND _row IN ({', '.join(map(str, [-1, *shown]))})"
-        paging = f"LIMIT {limit:d} OFFSET {offset if search else 0:d}"
-        found = sql.rows(db, f"SELECT _row, _payload {chosen} ORDER BY _row {paging}")
-        total = sql.scalar(db, f"SELECT count(*) {chosen}") if search else len(rows)
-    records = [
-        _record(contract, sensitive, batch.batch, row, payload, _reasons(contract, broken, row))
-        for row, payload in found
-    ]
+    with store.session() as db, chosen_rows(store, db, name, state, search, where) as found:
+        at_fault = np.isin(found.rows, moves.union(found.broken.values()))
+        rows = np.concatenate([found.rows[at_fault], found.rows[~at_fault]])
+        records = found.records(db, rows[offset : offset + limit])
     records.sort(key=lambda record: not record.reasons)
-    return Page(total=total, offset=offset, records=records)
+    return Page(total=len(rows), offset=offset, records=records)
 
 
 def _broken_rules(
@@ -216,7 +273,7 @@ def _reasons(
     ]
 
 
-def _record(
+def record_of(
     contract: Contract,
     sensitive: Set[str],
     batch: str,

@@ -76,7 +76,15 @@ class Person:
 
     def strike(self, key):
         """Without waiting for what it starts."""
-        names = {" ": "space", "/": "slash", "?": "question_mark", ":": "colon"}
+        names = {
+            " ": "space",
+            "/": "slash",
+            "?": "question_mark",
+            ":": "colon",
+            "=": "equals_sign",
+            "]": "right_square_bracket",
+            "[": "left_square_bracket",
+        }
         event = events.Key(names.get(key, key), key if len(key) == 1 else None)
         event.set_sender(self.app)
         self.app.post_message(event)
@@ -103,6 +111,11 @@ class Person:
         await self.press("y")
         await self.sees("● ")
         assert "Preview" not in self.text
+
+
+@pytest.fixture(autouse=True)
+def own_memory(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
 
 
 @pytest.fixture

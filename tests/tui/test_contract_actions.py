@@ -47,10 +47,10 @@ async def test_staged_edits_become_one_version(console, workspace, deliver):
     deliver(orders(1, 30, currency={1: "CAD", 2: "usd"}))
     async with console() as ui:
         await ui.press("4", "a", "s")
-        await ui.sees("1 edit staged")
+        await ui.sees("1 staged")
         assert contract(workspace).version == 1
         await ui.press("q")
-        await ui.sees("1 staged edit would be lost")
+        await ui.sees("You have 1 staged edit")
         await ui.press("b", "j", "m", "enter")
         await ui.confirm("approve 'CAD' in currency; map 'usd' to 'USD'", "2 rows would land")
         assert "staged" not in ui.text
@@ -77,7 +77,7 @@ async def test_alias_and_adopt_offer_the_names_that_arrive(console, workspace, d
     async with console() as ui:
         await ui.press("e", "r", "enter")
         await ui.sees("amount now arrives as", "cost integer")
-        await ui.press("enter", "s", "e", "n", "down", "enter")
+        await ui.press("enter", "s", "e", "n", "enter")
         await ui.sees("The type of zone", "integer as its values suggest")
         await ui.press("enter")
         await ui.confirm("20 rows would land")
@@ -161,7 +161,7 @@ async def test_a_fix_in_quarantine_is_for_the_selected_value(console, workspace,
     async with console() as ui:
         await ui.press("4", "f")
         await ui.confirm("2 rows would land")
-        await ui.press("G", "f")
+        await ui.press("G", "k", "f")
         await ui.sees("looks like debris")
     currency = contract(workspace).fields["currency"]
     assert (currency.values, currency.map) == (["EUR", "USD"], {"usd": "USD"})

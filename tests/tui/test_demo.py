@@ -21,8 +21,11 @@ async def test_every_demo_incident_is_fixed_from_the_console(console, tmp_path):
         "support": ("ok", []),
     }
     assert datetime.now(UTC) - max(each.last_arrival for each in statuses) < timedelta(hours=1)
+    times = [entry.at for entry in demo.log(limit=1000)]
+    assert times == sorted(times, reverse=True)
+    assert times[0] - times[-1] > timedelta(days=13)
     async with console(demo) as ui:
-        for keys in (["left", "f"], ["g", "f"], ["g", "f"], ["g", "f"], ["g", "f", "l", "enter"]):
+        for keys in (["left", "f"], ["f"], ["f"], ["f"], ["f", "l", "enter"]):
             await ui.press(*keys)
             await ui.confirm("would land")
         await ui.sees("all well")

@@ -141,7 +141,9 @@ async def test_an_overdue_source_is_fixed_by_loading_its_file(console, workspace
     (workspace.path / "incoming" / "orders").mkdir(parents=True)
     write_csv(workspace.path / "incoming" / "orders" / "late.csv", orders(21, 20))
     async with console() as ui:
-        await ui.sees("3d overdue", "expected every 24h")
+        await ui.sees("◆ overdue orders no batch when due 3d ago", "i-000001", "every 24h")
+        await ui.press("i", "a")
+        await ui.confirm("acknowledge i-000001")
         await ui.press("f", "l", "enter")
         await ui.confirm("load late.csv", "20 rows would land")
         await ui.sees("● ok orders")

@@ -121,8 +121,9 @@ async def test_hostile_payloads_show_as_text(console, workspace, tmp_path):
             await ui.press(*keys)
             assert all(line.isprintable() for line in ui.lines)
             assert {cell_len(line) for line in ui.lines} == {80}
-        await ui.sees("[/][bold]x", r"\x1b]0;title\x07", r"日本語🙂\u202e", "998,500 more")
-        await ui.press("c")
+        await ui.sees("[/][bold]x", r"\x1b]0;title\x07", "998,500 more")
+        await ui.press("c", "escape")
+        await ui.sees(r"日本語🙂\u202e")
         assert "m" * 1_000_000 in ui.app.clipboard
 
 

@@ -19,7 +19,7 @@ async def test_empty_states_say_what_to_do(console, tmp_path):
             await ui.press(key)
             await ui.sees("driftdesk ingest orders")
         await ui.press("4")
-        await ui.sees("Nothing of orders is in quarantine")
+        await ui.sees("orders has no rows yet")
         await ui.press("5")
         await ui.sees("# Owned by checkout.")
 
@@ -59,9 +59,9 @@ async def test_a_field_opens_into_a_chart_with_its_band(console, payments):
         await ui.press("2")
         await ui.sees("note ! ▁▁▁▁▁▁▁▁▆ 50% 0%", "null rate in note")
         await ui.press("enter")
-        await ui.sees("payments · note", "░", "50%! 0% to 1.0%")
+        await ui.sees("payments · note", "░", "50%! 0% to 2.5%")
         await ui.press("left")
-        await ui.sees("200 190 to 210")
+        await ui.sees("value passes", "landed 200 ")
         await ui.press("j", "enter")
         await ui.sees("payments · b-000008")
 
@@ -92,10 +92,10 @@ async def test_quarantine_pages_searches_and_filters(console, deliver):
         await ui.sees("51-61 of 61")
         await ui.press("escape", "/")
         await ui.answer("N57")
-        await ui.sees("1-1 of 1", "note n57")
+        await ui.sees("1-1 of 1", "CAD 57 809 n57")
         await ui.press("escape", "b")
         await ui.answer("000002")
-        await ui.sees("1-1 of 1", "id 401")
+        await ui.sees("1-1 of 1", "CAD 401")
 
 
 async def test_help_and_the_palette(console, deliver):
@@ -133,5 +133,5 @@ async def test_the_rows_that_hold_a_batch_by_a_rule_come_first(console, workspac
     async with console() as ui:
         await ui.press("4")
         await ui.sees("row 71", "must satisfy amount < 9000", "▶ amount 9999")
-        await ui.press("enter", "j")
+        await ui.press("escape", "enter", "j")
         await ui.sees("row 2", "not at fault")

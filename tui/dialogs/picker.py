@@ -16,8 +16,11 @@ _MOST_SHOWN = 12
 
 
 class Picker(Dialog[list[str]]):
-    """`options` are values, each with a remark. With `free`, any text will do, even none."""
+    """`options` are values, each with a remark. With `free`, any text will do, even none.
+    With `by_remark`, what is typed is looked for in the remarks too."""
 
+    TAB: ClassVar[str] = ""
+    """What that key does, where it marks nothing."""
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("down,ctrl+n", "move(1)"),
         Binding("up,ctrl+p", "move(-1)"),
@@ -33,11 +36,13 @@ class Picker(Dialog[list[str]]):
         *,
         free: bool = False,
         many: bool = False,
+        by_remark: bool = False,
         text: str = "",
         hint: str = "",
     ) -> None:
         super().__init__(heading)
-        self.options, self.free, self.many = options or {}, free, many
+        self.options, self.free, self.many = dict(options or {}), free, many
+        self.by_remark = by_remark
         hint = hint or ("type to narrow" + ", or type your own" * free) * bool(options)
         self.input = Input(text if text.isprintable() else "", hint, compact=True)
         self.input.cursor_blink = False  # A blink is traffic on an idle link.
@@ -49,28 +54,39 @@ class Picker(Dialog[list[str]]):
         yield self.input
         yield self.listing
 
+    @property
+    def height(self) -> int:
+        """Of the list."""
+        return min(len(self.options) + self.free, _MOST_SHOWN) if self.options else 0
+
     def on_mount(self) -> None:
-        self.listing.display = bool(self.options)
-        self.listing.styles.height = min(len(self.options) + self.free, _MOST_SHOWN)
-        hints = [("enter", "choose"), ("↑↓", "move")] if self.options else [("enter", "continue")]
-        self.hints.show(hints + [("tab", "mark several")] * self.many, [("esc", "cancel")])
-        self._narrow()
+        self.listing.display, self.listing.styles.height = bool(self.height), self.height
+        hints = [("enter", "choose"), ("↑↓", "move")] if self.height else [("enter", "continue")]
+        tab = "mark several" if self.many else self.TAB
+        self.hints.show(hints + [("tab", tab)] * bool(tab), [("esc", "cancel")])
+        self.narrow()
 
-    def on_input_changed(self) -> None:
-        self._narrow()
-
-    def _narrow(self) -> None:
-        typed = self.input.value
-        if typed == self._narrowed_to:
-            return
-        self._narrowed_to, words = typed, typed.casefold().split()
-        found = [each for each in self.options if all(w in each.casefold() for w in words)]
+    def matching(self, typed: str) -> list[str]:
+        words = typed.casefold().split()
+        found = [
+            value
+            for value, remark in self.options.items()
+            if all(word in f"{value} {remark * self.by_remark}".casefold() for word in words)
+        ]
         found.sort(
             key=lambda each: (each != typed, not each.casefold().startswith(typed.casefold()))
         )
         # What was typed comes first, or `1` could never be given where `100` is on offer.
-        if self.free and typed and typed not in self.options:
-            found.insert(0, typed)
+        return [typed] * bool(self.free and typed and typed not in self.options) + found
+
+    def on_input_changed(self) -> None:
+        self.narrow()
+
+    def narrow(self) -> None:
+        typed = self.input.value
+        if typed == self._narrowed_to:
+            return
+        self._narrowed_to, found = typed, self.matching(typed)
         remarks = widest(self.options.values(), 8, 30)
         columns: list[Column[str]] = [
             Column("", lambda value, _: clipped(value) or "(empty)", 20, 200, main=True),
@@ -80,7 +96,10 @@ class Picker(Dialog[list[str]]):
         self.listing.place(0)
 
     def on_input_submitted(self) -> None:
-        self._narrow()
+        self.narrow()
+        self.choose()
+
+    def choose(self) -> None:
         if not self.options:
             self.answer([self.input.value])
         elif self.listing.chosen:

@@ -11,11 +11,13 @@ from textual.message import Message
 
 from driftdesk.engine.model.actions import EditContract, Outcome, RepairRows
 from driftdesk.engine.model.errors import DriftdeskError, StalePreview, WorkspaceBusy
-from driftdesk.tui.backend import Backend, Request
+from driftdesk.engine.views.compare import Compared, compare_with_file
+from driftdesk.engine.views.context import Context, context_of
+from driftdesk.tui.backend import Backend, Load, Request
 from driftdesk.tui.dialogs.dialog import Dialog
 from driftdesk.tui.dialogs.picker import Picker
 from driftdesk.tui.drawing.outcome import outcome_card
-from driftdesk.tui.drawing.words import BAD, DIM, clipped, facts, hanging, line
+from driftdesk.tui.drawing.words import BAD, DIM, clipped, facts, hanging, line, when
 from driftdesk.tui.widgets.pane import Pane
 
 # Longer than the pause before a held key starts to repeat.
@@ -43,6 +45,7 @@ class Preview(Dialog[Verdict]):
         Binding("w", "why"),
         Binding("o", "flip('onward')"),
         Binding("l", "flip('replay')"),
+        Binding("L", "flip('landed')"),
         Binding("s", "leave('stage')"),
         Binding("x", "leave('unstage')"),
         Binding("E", "leave('edit')"),
@@ -58,6 +61,8 @@ class Preview(Dialog[Verdict]):
         self.backend, self.proposal, self.staged = backend, proposal, staged
         self.pane = Pane(classes=None)
         self.outcome: Outcome | None = None
+        self.context: Context | None = None
+        self.compared: Compared | None = None
         self.committing = False
         self._progress = self._problem = self._warning = ""
         self._attempt = 0
@@ -94,14 +99,15 @@ class Preview(Dialog[Verdict]):
             keys["o"] = "these only" if request.onward else "later batches too"
         if isinstance(request, EditContract):
             keys |= {"E": "edit again"} if request.text is not None else {}
+            keys["L"] = "not landed" if request.landed else "landed too"
             keys["l"] = "edit only" if request.replay else "replay too"
-            keys |= {"s": "stage"} if self.outcome and request.text is None else {}
+            keys |= {"s": "stage"} if not self._problem and request.text is None else {}
         keys |= {"x": "drop staged"} if self.staged else {}
         return {} if self.committing else keys | {"w": "why"}
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         keys = {"confirm": "y", "why": "w", "retry": "t", "onward": "o", "replay": "l"}
-        keys |= {"stage": "s", "unstage": "x", "edit": "E"}
+        keys |= {"stage": "s", "unstage": "x", "edit": "E", "landed": "L"}
         key = keys.get(str(parameters[0]) if parameters else action)
         return key in self._offered() if key else not self.committing
 
@@ -118,14 +124,19 @@ class Preview(Dialog[Verdict]):
                 raise _Abandoned
             self.post_message(self.Advanced(share))
 
-        outcome, problem = None, ""
+        request, view = self.proposal.request, self.backend.view
+        outcome, context, compared, problem = None, None, None, ""
         try:
-            outcome = await self.backend.preview(self.proposal.request, self.proposal.why, advance)
+            outcome = await self.backend.preview(request, self.proposal.why, advance)
+            context = await view(context_of, outcome)
+            if isinstance(request, Load) and request.replaces:
+                compared = await view(compare_with_file, request.replaces.batch, request.path)
         except _Abandoned:
             return
         except DriftdeskError as error:
-            problem = str(error)
+            outcome, problem = None, str(error)
         if attempt == self._attempt:
+            self.context, self.compared = context, compared
             self.outcome, self._problem, self._progress = outcome, problem, ""
             self._show()
 
@@ -174,7 +185,7 @@ class Preview(Dialog[Verdict]):
 
     def _show(self) -> None:
         self.pane.show(self._draw)
-        width, room = self.pane.content_size.width or 72, self.app.size.height - 7
+        width, room = self.pane.content_size.width or 72, self.app.size.height - 5
         needed = len(self.pane.lines(width))
         self.pane.styles.height = max(min(needed, room), 6)
         hints = [*self._offered().items()]
@@ -190,7 +201,17 @@ class Preview(Dialog[Verdict]):
                 lines += [*hanging(Text(glyph, style), line((said, style)), width), Text()]
         if self._progress:
             return [*lines, Text(self._progress, DIM)]
-        return lines + (outcome_card(self.outcome, width) if self.outcome else [])
+        if not (self.outcome and self.context):
+            return lines
+        return lines + outcome_card(
+            self.outcome, self.context, self.compared, self._touched(), width
+        )
+
+    def _touched(self) -> list[str]:
+        request = self.proposal.request
+        edits = request.edits if isinstance(request, EditContract | RepairRows) else []
+        repairs = request.steps if isinstance(request, RepairRows) else []
+        return [name for step in (*repairs, *edits) if (name := getattr(step, "field", None))]
 
     def _settings(self) -> list[tuple[str, str]]:
         request = self.proposal.request
@@ -199,5 +220,10 @@ class Preview(Dialog[Verdict]):
             first, more = next(iter(request.repairs)), len(request.repairs) - 1
             these = f"{first}{f' and {more} more' * bool(more)}, and no batch still to come"
             settings.append(("for", f"{first} and every later batch" if request.onward else these))
+        if isinstance(request, EditContract) and request.landed:
+            since = f" that arrived from {when(request.since)} UTC on" if request.since else ""
+            settings.append(("for", f"landed rows{since} too"))
+        elif isinstance(request, EditContract) and {"adopt", "map"} & {e.op for e in request.edits}:
+            settings.append(("for", "no row that has landed: L reaches those too"))
         stays = isinstance(request, EditContract) and not request.replay
         return [*settings, ("replay", "no: rows stay where they are" * stays)]

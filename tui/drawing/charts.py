@@ -1,9 +1,12 @@
 """Sparklines, bars and the chart of one measure with its band."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 
 from rich.text import Text
 
+from driftdesk.engine.detect.expected import Range
 from driftdesk.engine.views.history import Trend
 from driftdesk.tui.drawing.words import BAD, DIM, KEY, line
 
@@ -61,18 +64,29 @@ def columns(shares: Sequence[float], top: float, height: int, step: int) -> list
     ]
 
 
+@dataclass(frozen=True)
+class Axis:
+    """One step for each batch."""
+
+    times: Sequence[datetime]
+    marks: Sequence[Cell]
+    selected: int
+
+
 def band_chart(
     trend: Trend,
-    marks: Sequence[Cell],
-    selected: int,
+    bands: Sequence[Range | None],
+    axis: Axis,
     spell: Callable[[float], str],
     size: tuple[int, int],
 ) -> list[Text]:
     """A dot for each batch over the shaded band that was expected of it."""
-    width, height = size[0], max(size[1] - 2, 3)
-    bands = [trend.band(index) for index in range(len(trend.values))]
-    known = [v for v in trend.values if v is not None] + [v for b in bands if b for v in b]
-    low, high = min([0, *known]), max([0, 10 * trend.least_margin, *known])
+    width, height, selected = size[0], max(size[1] - 3, 3), axis.selected
+    known = [value for value in trend.values if value is not None]
+    # The wide band of a short history must not flatten the values.
+    reach = 2 * max(map(abs, known), default=0)
+    known += [end for band in bands if band for end in band if abs(end) <= reach]
+    low, high = min([0, *known]), max([0, min(33 * trend.least_spread, 1), *known])
     high = high if high > low else low + 1
     ticks = {row: spell(low + (high - low) * row / (height - 1)) for row in _tick_rows(height)}
     margin = max(map(len, ticks.values()))
@@ -82,7 +96,7 @@ def band_chart(
     shown = range(first, min(first + room // step, len(bands)))
 
     def row_of(value: float) -> int:
-        return round((value - low) / (high - low) * (height - 1))
+        return round((min(max(value, low), high) - low) / (high - low) * (height - 1))
 
     def slot(glyph: str, style: str, fill: str = " ") -> Text:
         before = (step - 1) // 2
@@ -102,12 +116,25 @@ def band_chart(
         )
         for row in reversed(range(height))
     ]
-    axis = [slot("▲", KEY, "─") if index == selected else slot("─", DIM, "─") for index in shown]
+    ticked = [slot("▲", KEY, "─") if index == selected else slot("─", DIM, "─") for index in shown]
     return [
         *plot,
-        line((f"{'':{margin}} └", DIM), *axis),
-        line(" " * (margin + 2), *(slot(*marks[index]) for index in shown)),
+        line((f"{'':{margin}} └", DIM), *ticked),
+        line(" " * (margin + 2), *(slot(*axis.marks[index]) for index in shown)),
+        line(" " * (margin + 2), (_dates([axis.times[i] for i in shown], step, room), DIM)),
     ]
+
+
+def _dates(times: Sequence[datetime], step: int, width: int) -> str:
+    """Each label starts under its own batch."""
+    hourly = bool(times) and times[-1] - times[0] < timedelta(hours=12) * (len(times) - 1)
+    drawn = ""
+    for index, time in enumerate(times):
+        label, start = f"{time:%m-%d %H:%M}" if hourly else f"{time:%m-%d}", index * step
+        start += (step - 1) // 2
+        if (not drawn or start > len(drawn) + 2) and start + len(label) <= width:
+            drawn = drawn.ljust(start) + label
+    return drawn
 
 
 def _tick_rows(height: int) -> list[int]:

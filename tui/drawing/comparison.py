@@ -16,7 +16,11 @@ _USUAL = "blue"
 _WIDEST_SIDE = 36
 
 
-def comparison(compared: Comparison, width: int) -> list[Text]:
+def comparison(
+    compared: Comparison, width: int, names: tuple[str, str] | None = None
+) -> list[Text]:
+    """`names` are of two batches, where it is not a baseline against one."""
+    titles = names or ("usual", "this batch")
     shape, usual, batch = compared.distribution, compared.usual, compared.batch
     name = compared.field + (f" → {compared.arrived_as}" if compared.arrived_as else "")
     style = "yellow" if compared.flagged else ACCENT
@@ -26,10 +30,10 @@ def comparison(compared: Comparison, width: int) -> list[Text]:
     def row(title: str, left: Text, right: Text) -> Text:
         return line(fit(plain(title, DIM), label - 1), " ", fit(left, side), fit(right, side))
 
-    earlier = counted(compared.batches, "batch", "batches")
+    earlier = "" if names else f" ({counted(compared.batches, 'batch', 'batches')})"
     lines = [
         heading(name, width, "sensitive: values hidden" * compared.masked),
-        row("", line(("usual", "bold"), (f" ({earlier})", DIM)), line(("this batch", "bold"))),
+        row("", line((titles[0], "bold"), (earlier, DIM)), line((titles[1], "bold"))),
     ]
     measures = [
         ("null", rate(usual.null_rate), rate(batch.null_rate)),
@@ -39,7 +43,7 @@ def comparison(compared: Comparison, width: int) -> list[Text]:
         measures.append(("median", number(usual.median), number(batch.median)))
     lines += [row(title, Text(left), Text(right)) for title, left, right in measures]
     if shape and shape.kind == "hours":
-        return [*lines, Text(), *_hours(shape, label, width, style)]
+        return [*lines, Text(), *_hours(shape, titles, label, width, style)]
     shares = shape.shares if shape else []
     top = max([0.01, *(max(each.usual, each.batch) for each in shares)])
 
@@ -54,13 +58,15 @@ def comparison(compared: Comparison, width: int) -> list[Text]:
     ]
 
 
-def _hours(shape: Distribution, label: int, width: int, style: str) -> list[Text]:
+def _hours(
+    shape: Distribution, titles: tuple[str, str], label: int, width: int, style: str
+) -> list[Text]:
     """One above the other, where a shift is plain to see."""
     step = max(min((width - label - 1) // 24, 3), 1)
     top = max(max(each.usual, each.batch) for each in shape.shares)
     sides = [
-        ("usual", [each.usual for each in shape.shares], _USUAL),
-        ("this batch", [each.batch for each in shape.shares], style),
+        (titles[0], [each.usual for each in shape.shares], _USUAL),
+        (titles[1], [each.batch for each in shape.shares], style),
     ]
     lines = [
         line((f"{title if row else '':<{label}}", DIM), (drawn, colour))

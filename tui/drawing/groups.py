@@ -1,8 +1,7 @@
-"""The quarantine's lists: its groups, and the records of one."""
+"""The groups that a source's rows fall into."""
 
 from collections.abc import Hashable, Sequence
-from functools import partial
-from itertools import islice
+from dataclasses import dataclass
 from typing import TypeAlias
 
 from rich.text import Text
@@ -10,28 +9,38 @@ from rich.text import Text
 from driftdesk.engine.model.actions import Selection
 from driftdesk.engine.model.wording import shorten
 from driftdesk.engine.views.history import BatchLine
-from driftdesk.engine.views.rows import ReasonGroup, Record
+from driftdesk.engine.views.rows import ReasonGroup
 from driftdesk.tui.drawing.history import causes
-from driftdesk.tui.drawing.words import BAD, DIM, clipped, line, widest
+from driftdesk.tui.drawing.words import BAD, DIM, clipped, line, state, widest
 from driftdesk.tui.widgets.listing import Column
 
-_MOST_COLUMNS = 12
 
-Group: TypeAlias = ReasonGroup | BatchLine
-"""Rows that share a reason, or the sound rows of a held batch."""
+@dataclass(frozen=True)
+class Landed:
+    rows: int
+    batches: int
+    filtered: bool
+    """Whether the grid shows only some of them."""
+
+
+Group: TypeAlias = ReasonGroup | BatchLine | Landed
+"""Quarantined rows that share a reason, the sound rows of a held batch, or all that landed."""
 
 
 def group_key(group: Group) -> Hashable:
+    if isinstance(group, Landed):
+        return "landed"
     return group.batch if isinstance(group, BatchLine) else (group.field, group.rule, group.value)
 
 
-def in_words(reasons: Sequence[ReasonGroup], narrowed: Selection) -> str:
+def in_words(reasons: Sequence[ReasonGroup], narrowed: Selection, where: str) -> str:
     first = reasons[0]
     value = first.selection.value
     fault = f"breaks '{first.rule}'" if value is None else f"is '{shorten(value, 30)}'"
     what = f"where {first.field or 'the record'} {fault}"
     what = f"of {len(reasons)} marked groups" if len(reasons) > 1 else what
     within = f" in {narrowed.batch}" if narrowed.batch else ""
+    within += f" and {where}" * bool(where)
     return f"the rows {what}{within}" + (f" that match '{narrowed.search}'" * bool(narrowed.search))
 
 
@@ -45,6 +54,15 @@ def _value(group: ReasonGroup) -> Text:
 
 
 def _cells(group: Group) -> tuple[str, str, Text, Text, str, Text]:
+    if isinstance(group, Landed):
+        return (
+            f"{group.rows:,}",
+            "(all)",
+            state("landed"),
+            Text(),
+            f"{group.batches:,}",
+            Text("before any filter" * group.filtered, DIM),
+        )
     if isinstance(group, BatchLine):
         rows = f"{group.read - group.quarantined:,}"
         return rows, group.batch, Text("■ held", BAD), Text(), "", causes(group)
@@ -65,22 +83,3 @@ def group_columns(groups: Sequence[Group]) -> list[Column[Group]]:
         Column("batches", lambda g, _: _cells(g)[4], 7, right=True, needs=96),
         Column(" reason", lambda g, _: line(" ", _cells(g)[5]), 12, 200),
     ]
-
-
-def record_columns(records: Sequence[Record]) -> list[Column[Record]]:
-    """Where it stands, then as many of its fields as there is room for."""
-    columns: list[Column[Record]] = [
-        Column("batch", lambda record, _: record.batch, 9, main=True),
-        Column("row", lambda record, _: str(record.row), 7, right=True),
-    ]
-    used = 20
-    for name in islice(records[0].cells if records else (), _MOST_COLUMNS):
-        width = widest([name, *(each.cells.get(name, "") for each in records)], 3, 20) + 1
-        used += width + 2
-        columns.append(Column(f" {name}", partial(_cell, name), width, needs=used))
-    return columns
-
-
-def _cell(name: str, record: Record, width: int) -> Text:
-    faulty = any(reason.field == name for reason in record.reasons)
-    return line(" ", (record.cells.get(name, "")[: width + 1], "red" if faulty else DIM))

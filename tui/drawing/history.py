@@ -1,15 +1,27 @@
 """A source's history as tables: its fields, its batches, and the marks along a chart."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from rich.text import Text
 
 from driftdesk.engine.views.history import BatchLine, FieldHistory, SourceHistory, Trend
 from driftdesk.tui.drawing.charts import Cell, sparkline, timeline
-from driftdesk.tui.drawing.words import BAD, DIM, count, line, rate, state, when, widest
+from driftdesk.tui.drawing.words import (
+    BAD,
+    DIM,
+    compact,
+    count,
+    hour,
+    line,
+    rate,
+    state,
+    when,
+    widest,
+)
 from driftdesk.tui.widgets.listing import Column
 
 LEGEND = "■ held  ▲ warned  v new contract"
+_SPELLINGS = {"null rate": rate, "hour": hour}
 
 
 def batch_state(batch: BatchLine) -> Text:
@@ -38,36 +50,39 @@ def field_columns(history: SourceHistory) -> list[Column[FieldHistory]]:
     along, longest = marks(history), max(len(history.charted) * 2, 9)
 
     def measure(
-        title: str,
-        of: Callable[[FieldHistory], Trend],
-        spell: Callable[[float | None], str],
-        least_top: float,
+        title: str, of: Callable[[FieldHistory], tuple[str, Trend]], least_top: float
     ) -> list[Column[FieldHistory]]:
         def spark(field: FieldHistory, width: int) -> Text:
-            trend = of(field)
-            return sparkline(trend.values, width, least_top=least_top, flagged=trend.flagged)
+            trend = of(field)[1]
+            drawn = sparkline(trend.values, width - 1, least_top=least_top, flagged=trend.flagged)
+            return line(" ", drawn)
+
+        def figure(field: FieldHistory, value: float | None, style: str) -> Text:
+            return Text(_SPELLINGS.get(of(field)[0], compact)(value), style)
 
         def now(field: FieldHistory, width: int) -> Text:
-            return Text(spell(of(field).now), BAD if of(field).unusual(-1) else "")
+            return figure(field, of(field)[1].now, BAD * of(field)[1].stands_out())
+
+        def above(width: int) -> Text:
+            return line(" ", timeline(along, width - 1, stretch=False))
 
         return [
-            Column(
-                f"  {title}",
-                lambda f, n: line("  ", spark(f, n - 2)),
-                11,
-                longest + 2,
-                subtitle=lambda n: line("  ", timeline(along, n - 2, stretch=False)),
-            ),
+            Column(f" {title}", spark, 10, longest + 1, subtitle=above, drawn=True),
             Column("now", now, 6, right=True),
-            Column("usual", lambda f, _: Text(spell(of(f).usual()), DIM), 6, right=True),
+            Column("usual", lambda f, _: figure(f, of(f)[1].usual(), DIM), 6, right=True),
         ]
 
     return [
-        Column("field", _name, min(name, 20), name, main=True),
+        Column("field", _name, min(name, 14), name, main=True),
         Column("type", lambda f, _: Text(f.type or "(new)", DIM), 9, needs=96),
-        *measure("null rate", lambda field: field.null_rate, rate, 0.1),
-        *measure("distinct", lambda field: field.distinct, count, 1),
+        *measure("null rate", lambda field: ("null rate", field.null_rate), 0.1),
+        Column("", lambda f, _: Text(f.telling[0], DIM), 9, right=True),
+        *measure("values", lambda field: field.telling, 1e-9),
     ]
+
+
+def batch_choices(batches: Iterable[BatchLine]) -> dict[str, str]:
+    return {b.batch: f"{when(b.arrived_at)}  {b.status}  {b.name or ''}" for b in batches}
 
 
 def _name(field: FieldHistory, width: int) -> Text:
@@ -83,7 +98,7 @@ def batch_columns(history: SourceHistory) -> list[Column[BatchLine]]:
 
     return [
         Column("batch", lambda b, _: b.batch, 9, main=True),
-        Column("arrived, UTC", lambda b, _: when(b.arrived_at), 17),
+        Column("arrived, UTC", lambda b, _: when(b.arrived_at), 16),
         Column("status", lambda b, _: batch_state(b), 11),
         Column("rows", lambda b, _: count(b.read), 6, right=True),
         Column("quar.", lambda b, _: count(b.quarantined) if b.quarantined else "", 6, right=True),

@@ -11,6 +11,7 @@ from driftdesk.engine.model.wording import counted, listed, span
 from driftdesk.engine.views.drift import DriftReport
 from driftdesk.engine.views.fix import new_normal_for
 from driftdesk.engine.views.status import SourceStatus
+from driftdesk.engine.views.traits import Trait
 from driftdesk.text import plain
 from driftdesk.tui.drawing.comparison import comparison, metric_facts
 from driftdesk.tui.drawing.report import headline, row_counts, schema_diff
@@ -33,7 +34,12 @@ _WHEN_OVERDUE = "load the late file, or change the cadence"
 
 
 def incident_card(
-    status: SourceStatus, incident: Incident, report: DriftReport | None, width: int, writable: bool
+    status: SourceStatus,
+    incident: Incident,
+    report: DriftReport | None,
+    traits: Sequence[Trait],
+    width: int,
+    writable: bool,
 ) -> list[Text]:
     finding, owner = incident.finding, status.owner
     waiting = [counted(len(incident.held), "batch", "batches") + " held"] * bool(incident.held)
@@ -47,6 +53,7 @@ def incident_card(
     return lines + facts(
         [
             ("since", ", ".join([f"{when(incident.since)} UTC ({age(incident.since)})", *waiting])),
+            ("in common", traits[0].describe() if traits else None),
             ("next", None if finding.fix and writable else finding.action),
             ("reaches", listed(incident.consumers)),
             ("owner", finding.owner or _owner(status)),

@@ -1,18 +1,24 @@
 """What an action would do, as its preview shows it."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 
 from rich.text import Text
 
 from driftdesk.engine.model.actions import Outcome
-from driftdesk.engine.model.report import Report
-from driftdesk.engine.model.wording import counted, quoted
+from driftdesk.engine.model.report import LIVE, Report
+from driftdesk.engine.model.wording import counted, quoted, shorten
+from driftdesk.engine.views.compare import Compared
+from driftdesk.engine.views.context import Context
 from driftdesk.text import plain
+from driftdesk.tui.drawing.changes import change_tables
 from driftdesk.tui.drawing.comparison import metric_facts
-from driftdesk.tui.drawing.report import row_counts
+from driftdesk.tui.drawing.movers import biggest_movers, row_differences
+from driftdesk.tui.drawing.report import report_state, row_counts
 from driftdesk.tui.drawing.words import (
     BAD,
     DIM,
+    ago,
     clipped,
     diff_lines,
     facts,
@@ -20,18 +26,26 @@ from driftdesk.tui.drawing.words import (
     hanging,
     heading,
     line,
-    state,
 )
 
 _MOST_REASONS = 6
+_MOST_NOTES = 3
 _MOST_BATCHES = 50
 
 
-def outcome_card(outcome: Outcome, width: int) -> list[Text]:
-    reports = outcome.reports
+def outcome_card(
+    outcome: Outcome,
+    context: Context,
+    compared: Compared | None,
+    touched: Sequence[str],
+    width: int,
+) -> list[Text]:
+    """`compared` is of a batch and the file that would replace it."""
+    reports, diff = outcome.reports, outcome.landed_diff
     edits = bool(outcome.diff or outcome.repairs)
     collisions = Text(f"{counted(outcome.collisions, 'row')} collide", BAD)
-    lines = _rows(outcome, width) + facts(
+    lines = [*_notes(context, width), *_rows(outcome, width), *_warnings(reports, width)]
+    lines += facts(
         [
             (
                 "keys",
@@ -39,17 +53,28 @@ def outcome_card(outcome: Outcome, width: int) -> list[Text]:
             ),
             ("read by", ", ".join(outcome.consumers) or "no declared consumer" * edits),
             ("resolves", ", ".join(outcome.resolved)),
+            ("rests on", _history(context, reports)),
             *metric_facts(reports[-1].metrics if reports and outcome.repairs else []),
+            # The preview has a key for what the command line does with that flag.
+            *(("left", note) for note in outcome.notes if "--landed" not in note),
         ],
         width,
     )
+    if compared and reports[0].status == "held":
+        lines += facts([("original", "stays as it is until this one lands")], width)
+    if compared:
+        lines += [heading("The file", width, "against the batch that it replaces")]
+        lines += [*biggest_movers(compared, width), *row_differences(compared, width)]
+    elif diff.examples:
+        lines += [heading("Values", width, "a few rows")]
+        lines += change_tables(diff, width, touched, context.arrived)
     if outcome.diff:
-        lines += [Text(), heading("Contract", width, f"becomes v{outcome.contract_version}")]
+        lines += [heading("Contract", width, f"becomes v{outcome.contract_version}")]
         lines += diff_lines(outcome.diff)
     if reports:
-        lines += [Text(), heading("Batches", width, "afterwards")]
+        lines += [heading("Batches", width, "afterwards")]
         lines += [
-            line(f"{each.batch or 'new':<10}", fit(state(each.status), 12), row_counts(each.rows))
+            line(f"{each.batch or 'new':<10}", fit(report_state(each), 12), row_counts(each.rows))
             for each in reports[:_MOST_BATCHES]
         ]
     if len(reports) > _MOST_BATCHES:
@@ -57,12 +82,51 @@ def outcome_card(outcome: Outcome, width: int) -> list[Text]:
     return lines
 
 
+def _notes(context: Context, width: int) -> list[Text]:
+    lines = []
+    for incident, entry in context.notes[:_MOST_NOTES]:
+        said = (clipped(entry.why), "bold yellow") if entry.why else (entry.summary, "yellow")
+        who = f"{entry.actor} on {incident}, {ago(entry.at)}: "
+        lines += hanging(Text("▲ ", "yellow"), line((who, "yellow"), said), width)
+    if more := len(context.notes[_MOST_NOTES:]):
+        lines.append(Text(f"  and {counted(more, 'more note')}, on screen 7", "yellow"))
+    return lines
+
+
+def _history(context: Context, reports: list[Report]) -> str | None:
+    if context.history is None or not any(each.status in LIVE for each in reports):
+        return None
+    said = counted(context.history, "earlier batch", "earlier batches")
+    said += f", {context.flagged:,} of them with a warning" * bool(context.flagged)
+    return said + ": too few for some detectors" * any(each.learning for each in reports)
+
+
+def _warnings(reports: list[Report], width: int) -> list[Text]:
+    """Those about rows in quarantine are told with these."""
+    found = [
+        (each.batch, finding)
+        for each in reports
+        for finding in each.findings
+        if each.status == "landed" and finding.alarming and not finding.quarantined
+    ]
+    if not found:
+        return []
+    batches = counted(len({batch for batch, _ in found}), "batch", "batches")
+    causes = {finding.cause: shorten(finding.message, width - 4) for _, finding in found}
+    said = Text(f"▲ {batches} would be in landing with a warning", "bold yellow")
+    return [said, *_because([*causes.values()], width, 3)]
+
+
 def _rows(outcome: Outcome, width: int) -> list[Text]:
     reports, landed = outcome.reports, outcome.gained("landed")
     gone = {"discarded": outcome.gained("discarded"), "retracted": outcome.gained("retracted")}
-    lines = []
+    lines, diff = [], outcome.landed_diff
     if not outcome.changed:
         lines.append(Text("○ Nothing would change.", "bold"))
+    elif diff.changed or (diff.left and diff.entered):
+        lines += hanging(
+            Text("▲ ", "yellow"), line((f"In landing: {diff.describe()}", "bold yellow")), width
+        )
     elif landed > 0:
         lines.append(Text(f"● {counted(landed, 'row')} would land", "bold green"))
     elif landed < 0:
@@ -88,19 +152,21 @@ def _rows(outcome: Outcome, width: int) -> list[Text]:
 
 
 def _reasons(reports: list[Report]) -> list[str]:
-    rows: Counter[str] = Counter()
-    values: dict[str, dict[str, int]] = {}
+    """One for each rule, in the words of the last batch that breaks it."""
+    rows: Counter[tuple[str | None, str]] = Counter()
+    words, values = {}, defaultdict[tuple[str | None, str], dict[str, int]](dict)
     for violation in (each for report in reports for each in report.violations):
-        rule = f"{violation.field or ''} {violation.message}".strip()
+        rule = violation.field, violation.rule
         rows[rule] += violation.rows
-        values.setdefault(rule, {}).update(violation.values)
+        words[rule] = f"{violation.field or ''} {violation.message}".strip()
+        values[rule].update(violation.values)
     return [
-        f"{n:,}: {rule}" + (f", but is {quoted([*values[rule]], 3)}" if values[rule] else "")
+        f"{n:,}: {words[rule]}" + (f", but is {quoted([*values[rule]], 3)}" if values[rule] else "")
         for rule, n in rows.most_common()
     ]
 
 
-def _because(reasons: list[str], width: int) -> list[Text]:
-    shown = reasons[:_MOST_REASONS]
+def _because(reasons: list[str], width: int, most: int = _MOST_REASONS) -> list[Text]:
+    shown = reasons[:most]
     shown += [f"and {len(reasons) - len(shown)} more"] * (len(reasons) > len(shown))
     return [text for each in shown for text in hanging(Text("    "), plain(clipped(each)), width)]

@@ -1,4 +1,4 @@
-"""One record that did not land: every reason, and its payload with the offending values marked."""
+"""One record: every reason, and its payload with the offending values marked."""
 
 from rich.text import Text
 
@@ -11,7 +11,7 @@ _MOST_CHARACTERS = 12_000
 _MOST_CELLS = 400
 
 
-def record_card(record: Record, search: str, width: int) -> list[Text]:
+def record_card(record: Record, search: str, width: int, *, landed: bool = False) -> list[Text]:
     lines = []
     for reason in record.reasons:
         value = "" if reason.value is None else f" is '{clipped(reason.value, 80)}', and"
@@ -19,15 +19,14 @@ def record_card(record: Record, search: str, width: int) -> list[Text]:
             (reason.field or "", "bold"), f"{value} {reason.message}" if reason.field else ""
         )
         lines += hanging(Text("■ ", BAD), said if reason.field else plain(reason.message), width)
-    if not record.reasons:
+    if not (record.reasons or landed):
         lines.append(Text("This row is not at fault. It waits with the rest of its batch.", DIM))
-    lines.append(Text())
     if not record.cells:
         return lines + wrap(_value(record.payload, search, "", _LONGEST_VALUE), width)
     return lines + _cells(record, search, width)
 
 
-def _cells(record: Record, search: str, width: int) -> list[Text]:
+def faulty_cells(record: Record) -> set[str]:
     # An element such as `lines[].sku` is at fault in the cell that holds its list.
     faulty = {
         reason.field.partition("[]")[0].replace("\\.", ".")
@@ -35,9 +34,14 @@ def _cells(record: Record, search: str, width: int) -> list[Text]:
         if reason.field
     }
     faulty |= set(record.checked)
-    absent = {r.field: "(absent)" for r in record.reasons if r.rule == "absent" and r.field}
     values = {reason.value for reason in record.reasons if reason.field not in record.cells}
-    faulty |= {name for name, value in record.cells.items() if value and value in values}
+    cells = record.cells.items() if any(values) else ()
+    return faulty | {name for name, value in cells if value and value in values}
+
+
+def _cells(record: Record, search: str, width: int) -> list[Text]:
+    faulty = faulty_cells(record)
+    absent = {r.field: "(absent)" for r in record.reasons if r.rule == "absent" and r.field}
     cells = sorted((absent | record.cells).items(), key=lambda cell: cell[0] not in faulty)
     names = widest([name for name, _ in cells], 4, width // 3)
     lines, budget = [], _MOST_CHARACTERS

@@ -2,7 +2,7 @@
 
 from rich.text import Text
 
-from driftdesk.engine.model.report import Finding, Rows
+from driftdesk.engine.model.report import Finding, Report, Rows
 from driftdesk.engine.model.wording import counted
 from driftdesk.engine.views.drift import DriftReport
 from driftdesk.text import plain
@@ -36,12 +36,17 @@ def row_counts(rows: Rows) -> str:
     return counted(rows.read, "row") + (f": {', '.join(places)}" if places else "")
 
 
+def report_state(report: Report) -> Text:
+    warned = report.status == "landed" and any(each.alarming for each in report.findings)
+    return Text("▲ landed", "yellow") if warned else state(report.status)
+
+
 def summary(report: DriftReport, width: int) -> list[Text]:
     """Everything but the comparisons."""
     arrived = f"{when(report.arrived_at)} UTC, {ago(report.arrived_at)}"
     learning = "The history is still short, so only gross changes stand out."
     lines = [
-        line(state(report.status), "  ", (row_counts(report.rows), "bold")),
+        line(report_state(report), "  ", (row_counts(report.rows), "bold")),
         *facts(
             [
                 ("arrived", f"{arrived}, validated by contract v{report.contract_version}"),
@@ -53,8 +58,11 @@ def summary(report: DriftReport, width: int) -> list[Text]:
             width,
         ),
         Text(),
-        heading("Findings", width, "" if report.findings else "none"),
+        heading("Findings", width, "" if report.findings or report.mended else "none"),
     ]
+    for each in report.mended:
+        how = f"commit {each.commit}, {each.actor}, {when(each.at)} UTC: {clipped(each.summary)}"
+        lines += [*finding(each.finding, width, how), Text()]
     if len(report.findings) <= _FEW_FINDINGS:
         return [*lines, *_in_full(report.findings, width), *schema_diff(report, width)]
     return [
@@ -69,14 +77,16 @@ def _in_full(findings: list[Finding], width: int) -> list[Text]:
     return [text for each in findings for text in (*finding(each, width), Text())]
 
 
-def headline(found: Finding, width: int) -> list[Text]:
-    lead = fit(state("accepted" if found.accepted else found.severity), 11)
+def headline(found: Finding, width: int, word: str | None = None) -> list[Text]:
+    lead = fit(state(word or ("accepted" if found.accepted else found.severity)), 11)
     return hanging(lead, plain(clipped(found.message, 600), "bold" * found.alarming), width)
 
 
-def finding(found: Finding, width: int) -> list[Text]:
-    part = found.segment
+def finding(found: Finding, width: int, mended_by: str | None = None) -> list[Text]:
+    part, top = found.segment, headline(found, width, mended_by and "mended")
+    found = found.but(action=None, fix=None) if mended_by else found
     details: list[tuple[str, str | None]] = [
+        ("by", mended_by),
         ("segment", f"rows where {part.field} = {part.value}" if part else None),
         ("expected", found.expected),
         ("observed", found.observed),
@@ -88,7 +98,7 @@ def finding(found: Finding, width: int) -> list[Text]:
     for example in found.examples:
         cells = [f"{n} = {clipped('null' if v is None else v)}" for n, v in example.values.items()]
         details.append((f"row {example.row}", ", ".join(cells) or "could not be read"))
-    return [*headline(found, width), *(line(" ", each) for each in facts(details, width - 1))]
+    return [*top, *(line(" ", each) for each in facts(details, width - 1))]
 
 
 def schema_diff(report: DriftReport, width: int) -> list[Text]:

@@ -27,9 +27,14 @@ _STATES = {
     "landed": ("●", "green"),
     "accepted": ("●", "green"),
     "resolved": ("●", "green"),
+    "mended": ("●", "green"),
 }
 _LABEL = 10
 _VERSION = re.compile(r"[+-]version: *\d+$")
+
+
+class Heading(Text):
+    """A line that starts a section, which a reader can jump to."""
 
 
 def state(word: str) -> Text:
@@ -88,7 +93,7 @@ def facts(pairs: Iterable[tuple[str, str | Text | None]], width: int) -> list[Te
 
 def heading(title: str, width: int, note: str = "", style: str = "bold") -> Text:
     words = line((title, style), (f"  {note}" if note else "", DIM), " ")
-    return fit(line(words, ("─" * (width - words.cell_len), DIM)), width)
+    return Heading().append_text(fit(line(words, ("─" * (width - words.cell_len), DIM)), width))
 
 
 def offer(key: str, what: str, width: int) -> list[Text]:
@@ -139,6 +144,17 @@ def rate(share: float | None) -> str:
     if 0.99 < share < 1:
         return ">99%"
     return f"{share:.1%}" if 0 < share < 0.0995 else f"{share:.0%}"
+
+
+def hour(hours: float | None) -> str:
+    return "-" if hours is None else "{:02d}:{:02d}".format(*divmod(round(hours * 60) % 1440, 60))
+
+
+def compact(value: float | None) -> str:
+    """Any number, in six cells where that can be done."""
+    if value is None or value >= 1000:
+        return count(value)
+    return min(f"{value:.4g}", f"{value:.2g}", key=lambda text: max(len(text), 6))
 
 
 def count(value: float | None) -> str:

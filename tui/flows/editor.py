@@ -4,13 +4,14 @@ import asyncio
 from contextlib import nullcontext
 from pathlib import Path
 
+from driftdesk.engine.contract.load import Document
 from driftdesk.engine.model.actions import EditContract, Outcome
 from driftdesk.engine.model.errors import ContractError, DriftdeskError
 from driftdesk.engine.views import lookup
 from driftdesk.tui.dialogs.preview import Proposal
 from driftdesk.tui.flows.operator import Cancelled, Operator
 from driftdesk.tui.subject import Subject
-from driftdesk.tui.terminal import run_editor, write_draft
+from driftdesk.tui.terminal import run_editor
 
 
 async def edit_text(user: Operator, subject: Subject) -> Outcome:
@@ -22,18 +23,28 @@ async def edit_text(user: Operator, subject: Subject) -> Outcome:
         _in_editor(user, await user.view(lookup.contract_path, source))
         await user.view(lookup.contract, source)
         raise Cancelled(f"The contract of {source} is sound again.") from None
-    draft = await asyncio.to_thread(write_draft, source, document.text)
+    draft = await _draft(user, source, document)
     while (text := _in_editor(user, draft)) != document.text:
         action = EditContract(source=source, text=text, based_on=document.hash, replay=True)
         try:
             verdict = await user.review(Proposal(f"{source}: save the edited contract", action))
         except Cancelled:
-            raise Cancelled(f"Nothing was written. Your text is in {draft}.") from None
+            raise Cancelled("Nothing was written. E offers your text again.") from None
         if isinstance(verdict, Outcome):
             await asyncio.to_thread(draft.unlink, missing_ok=True)
             return verdict
     await asyncio.to_thread(draft.unlink, missing_ok=True)
     raise Cancelled("The contract is as it was.")
+
+
+async def _draft(user: Operator, source: str, document: Document) -> Path:
+    if left := (await asyncio.to_thread(user.memory.drafts)).get(source):
+        outdated = ", though the contract has changed since" * (document.hash not in left.name)
+        ways = {"c": f"Continue with it{outdated}", "n": "Drop it, and start from the contract"}
+        if await user.choose(f"You left unsaved text for {source}", ways) == "c":
+            return left
+        await asyncio.to_thread(left.unlink, missing_ok=True)
+    return await asyncio.to_thread(user.memory.new_draft, source, document.hash, document.text)
 
 
 def _in_editor(user: Operator, path: Path) -> str:

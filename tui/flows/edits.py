@@ -1,6 +1,8 @@
 """Changing the contract. Each question offers what is arriving, so that little is typed."""
 
 from collections.abc import Awaitable, Callable, Iterable
+from difflib import SequenceMatcher
+from functools import partial
 from typing import get_args
 
 from driftdesk.engine.contract.model import Type as FieldType
@@ -20,6 +22,7 @@ from driftdesk.engine.model.fixes import (
 from driftdesk.engine.model.wording import counted
 from driftdesk.engine.views.choices import Choices, edit_choices
 from driftdesk.engine.views.rows import ReasonGroup
+from driftdesk.engine.views.values import landed_values
 from driftdesk.tui.dialogs.picker import Picker
 from driftdesk.tui.dialogs.preview import Proposal
 from driftdesk.tui.flows.operator import Operator, proposing
@@ -75,15 +78,37 @@ async def _map(user: Operator, subject: Subject, choices: Choices) -> list[Edit]
     specs = choices.contract.fields_and_elements
     if not (named := named_values(subject.reasons)):
         field = await pick_field(user, subject, choices, "Map a value of which field?", specs)
+        landed = await _landed(user, subject, field)
         offered = _rejected(subject, choices, field)
-        named = {field: [await user.pick(f"Map which value of {field}?", offered, free=True)]}
+        # What a finding names comes first, then what is in quarantine, then the commonest.
+        found = [v for f in subject.findings if field in f.fields for v in f.values or ()]
+        offered = {v: landed[v] for v in found if v in landed} | offered | landed
+        picker = Picker(f"Map which value of {field}?", offered, free=True, many=bool(offered))
+        named = {field: await user.ask(picker)}
     edits: list[Edit] = []
-    for field, value in [(name, each) for name, values in named.items() for each in values]:
-        known = [] if specs[field].sensitive else specs[field].values or []
-        known = sorted(known, key=lambda each: each.casefold() != value.strip().casefold())
-        to = await user.pick(f"Read '{value[:40]}' in {field} as", dict.fromkeys(known, ""))
-        edits.append(MapValue(field=field, value=value, to=to))
+    for field, values in named.items():
+        spec, landed = specs[field], await _landed(user, subject, field)
+        known = [] if spec.sensitive else spec.values or [*landed]
+        for value in values:
+            ranked = sorted((each for each in known if each != value), key=partial(_unlike, value))
+            offered = {each: landed.get(each, "") for each in ranked}
+            to = await user.pick(
+                f"Read '{value[:40]}' in {field} as", offered, free=not spec.values
+            )
+            edits.append(MapValue(field=field, value=value, to=to))
     return edits
+
+
+async def _landed(user: Operator, subject: Subject, field: str) -> dict[str, str]:
+    found = await user.view(landed_values, subject.source, field)
+    return {value: f"{counted(rows, 'row')} landed" for value, rows in found.items()}
+
+
+def _unlike(value: str, other: str) -> float:
+    """A shared word is a better sign than shared letters."""
+    one, two = (each.strip().casefold()[:60] for each in (value, other))
+    words = set(one.split()) & set(two.split())
+    return -len(words) - SequenceMatcher(None, one, two).quick_ratio()
 
 
 async def _alias(user: Operator, subject: Subject, choices: Choices) -> list[Edit]:
@@ -95,7 +120,9 @@ async def _alias(user: Operator, subject: Subject, choices: Choices) -> list[Edi
 
 async def _adopt(user: Operator, subject: Subject, choices: Choices) -> list[Edit]:
     arriving = dict(sorted(choices.undeclared.items(), key=lambda pair: pair[0] != subject.field))
-    name = await user.pick("Adopt which field?", arriving, free=True)
+    name, *more = await user.ask(Picker("Adopt which fields?", arriving, free=True, many=True))
+    if more:
+        return [Adopt(field=n, settings={"type": arriving.get(n, "string")}) for n in (name, *more)]
     likely = {arriving[name]: "as its values suggest"} if name in arriving else {}
     others = {kind: "" for kind in get_args(FieldType) if kind not in likely}
     kind = await user.pick(f"The type of {name}", likely | others)
@@ -141,7 +168,7 @@ EDITS: dict[str, tuple[str, Asking]] = {
     "a": ("Approve values", _approve),
     "m": ("Map a value onto a known one", _map),
     "r": ("Alias a renamed field", _alias),
-    "n": ("Adopt a new field", _adopt),
+    "n": ("Adopt new fields", _adopt),
     "d": ("Allow a date format", _format),
     "t": ("Allow a null token", _null_token),
     "o": ("Make a field optional", _optional),
@@ -154,6 +181,17 @@ async def edit(user: Operator, subject: Subject, key: str | None = None) -> Prop
     """`key` names one of EDITS. Without it, they are offered."""
     names = {key: name for key, (name, _) in EDITS.items()}
     key = key or await user.choose(f"Change the contract of {subject.source}", names)
-    choices = await user.view(edit_choices, subject.source)
+    staged = user.staged.get(subject.source)
+    choices = await user.view(edit_choices, subject.source, staged.edits if staged else [])
     edits = await EDITS[key][1](user, subject, choices)
-    return proposing(EditContract(source=subject.source, edits=edits, replay=True))
+    landed = any([await _reaches_landed(user, choices, each) for each in edits])
+    return proposing(EditContract(source=subject.source, edits=edits, replay=True, landed=landed))
+
+
+async def _reaches_landed(user: Operator, choices: Choices, edit: Edit) -> bool:
+    """Whether it is about something that has landed. The preview can still leave those rows."""
+    if isinstance(edit, MapValue):
+        return edit.value in await user.view(landed_values, choices.contract.source, edit.field)
+    if isinstance(edit, Adopt | Alias):
+        return (edit.field if isinstance(edit, Adopt) else edit.name) in choices.landed_without
+    return False

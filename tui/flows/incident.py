@@ -1,6 +1,8 @@
 """Answering an incident, and fixing it."""
 
+from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
+from functools import partial
 
 from driftdesk.engine.detect.violations import fix_for_values
 from driftdesk.engine.model.actions import EditContract, Respond
@@ -11,13 +13,18 @@ from driftdesk.engine.views import lookup
 from driftdesk.engine.views.fix import suggested_fix
 from driftdesk.tui.dialogs.preview import Proposal
 from driftdesk.tui.drawing.words import when
-from driftdesk.tui.flows import rows
+from driftdesk.tui.flows import files, rows
 from driftdesk.tui.flows.edits import edit, named_values
 from driftdesk.tui.flows.operator import Operator, proposing
 from driftdesk.tui.flows.repair import repair
 from driftdesk.tui.subject import Subject
 
-ANSWERS = {"a": "Acknowledge: I am on it", "s": "Snooze its reminders", "n": "Add a note"}
+ANSWERS = {
+    "a": "Acknowledge: I am on it",
+    "s": "Snooze its reminders",
+    "n": "Add a note",
+    "d": "Dismiss it: close it, and leave its rows as they are",
+}
 
 
 async def answer(user: Operator, subject: Subject, key: str | None = None) -> Proposal:
@@ -31,6 +38,10 @@ async def answer(user: Operator, subject: Subject, key: str | None = None) -> Pr
         text = await user.insist(f"A note on {name}")
         action = Respond(incident=name, response="noted")
         return Proposal(f"{subject.source}: add a note to {name}", action, text)
+    if key == "d":
+        why = await user.insist(f"Why dismiss {name}?", "for the audit log")
+        action = Respond(incident=name, response="dismissed")
+        return Proposal(f"{subject.source}: dismiss {name}", action, why)
     length = await user.insist(f"Snooze {name} for", "such as 30m, 8h or 2d", "8h")
     try:
         until = datetime.now(UTC) + duration_of(length)
@@ -46,23 +57,29 @@ async def fix(user: Operator, subject: Subject) -> Proposal:
     if incident.finding.kind == "overdue" if incident else subject.overdue:
         ways = {"l": "Load the late file", "c": "Change the cadence: it now comes less often"}
         way = await user.choose(f"{subject.source} is overdue", ways)
-        return await (rows.load(user, subject) if way == "l" else edit(user, subject, "c"))
+        return await (files.load(user, subject) if way == "l" else edit(user, subject, "c"))
     if edits := await _edits_for_values(user, subject):
         return proposing(EditContract(source=subject.source, edits=edits, replay=True))
     target = incident.incident if incident else subject.batch
     if target and (action := await user.view(suggested_fix, target)):
         return proposing(action)
-    flows = {"e": edit, "r": rows.replay}
+    flows: dict[str, Callable[[Operator, Subject], Awaitable[Proposal]]] = {
+        "e": edit,
+        "r": rows.replay,
+    }
     ways = {"e": "Change the contract", "r": "Replay under the contract as it is now"}
     if subject.batch:
-        flows |= {"R": repair, "A": rows.accept, "d": rows.discard}
+        flows |= {"R": repair, "A": rows.accept, "d": rows.discard, "F": files.replace}
         ways |= {"R": "Repair the values", "A": "Accept the batch: the data is right"}
+        ways["F"] = f"Replace {subject.batch} with a corrected file"
         if subject.batch_status == "held":
             ways["d"] = "Discard the batch"
         else:
             flows["X"] = rows.retract
             ways |= {"d": "Discard its quarantined rows"} if subject.quarantined else {}
             ways["X"] = "Retract the batch: the data is wrong"
+    if incident and not incident.held:
+        flows["i"], ways["i"] = partial(answer, key="d"), ANSWERS["d"]
     return await flows[await user.choose("No one fix is certain. What do you want?", ways)](
         user, subject
     )

@@ -7,12 +7,15 @@ from typing import TypeVar
 from textual.app import App
 
 from driftdesk.engine.model.actions import EditContract, Outcome, RepairRows, Replay
-from driftdesk.engine.model.fixes import Edit, Fix
+from driftdesk.engine.model.fixes import Fix
+from driftdesk.engine.model.sentence import sentence
+from driftdesk.engine.views.masking import mask_text, sensitive_fields
 from driftdesk.tui.backend import Backend
 from driftdesk.tui.dialogs.dialog import Dialog
 from driftdesk.tui.dialogs.menu import Menu
 from driftdesk.tui.dialogs.picker import Picker
 from driftdesk.tui.dialogs.preview import Preview, Proposal, Verdict
+from driftdesk.tui.memory import Memory
 
 Answer = TypeVar("Answer")
 
@@ -25,7 +28,9 @@ class Operator:
     def __init__(self, app: App[None], backend: Backend) -> None:
         self.app = app
         self.read, self.view = backend.read, backend.view
-        self.staged: dict[str, list[Edit]] = {}
+        self.memory = Memory(backend.root)
+        self.last_folder = ""
+        self.staged = {} if backend.read_only else self.memory.staged()
         """By source, edits that wait to go into one version with the next."""
         self._backend = backend
 
@@ -49,26 +54,45 @@ class Operator:
             hint = "this cannot be empty: type something, or press esc"
         return typed
 
+    @property
+    def staged_edits(self) -> int:
+        return sum(len(each.edits) for each in self.staged.values())
+
+    def stage(self, source: str, edits: EditContract | None) -> None:
+        """None drops what is staged."""
+        self.memory.keep_staged(source, edits)
+        self.staged.pop(source, None)
+        self.staged |= {source: edits} if edits else {}
+
     async def review(self, proposal: Proposal) -> Verdict:
         """Preview it together with what is staged. An Outcome means that it was committed."""
-        request = proposal.request
-        waiting: list[Edit] = []
+        request, waiting = proposal.request, None
         if isinstance(request, Replay) and request == Replay(source=request.source):
-            if request.source in self.staged:
-                request = EditContract(source=request.source, replay=True)
-        elif not isinstance(request, EditContract | RepairRows) or not request.edits:
-            return await self.ask(Preview(self._backend, proposal))
-        if not isinstance(request, Replay) and (waiting := self.staged.get(request.source, [])):
-            request = request.but(edits=[*waiting, *(e for e in request.edits if e not in waiting)])
-            proposal = replace(proposing(request), why=proposal.why)
-        verdict = await self.ask(Preview(self._backend, proposal, staged=len(waiting)))
-        if verdict == "stage" and isinstance(request, EditContract):
-            self.staged[request.source] = request.edits
+            request = EditContract(source=request.source, replay=True)
+            waiting = self.staged.get(request.source)
+        elif isinstance(request, EditContract | RepairRows) and request.edits:
+            waiting = self.staged.get(request.source)
+        if waiting and isinstance(request, EditContract | RepairRows):
+            proposal = replace(proposing(_joined(waiting, request)), why=proposal.why)
+        if isinstance(request := proposal.request, EditContract | RepairRows):
+            sensitive = await self.view(sensitive_fields, request.source)
+            proposal = replace(proposal, title=mask_text(proposal.title, sensitive))
+        preview = Preview(self._backend, proposal, staged=len(waiting.edits) if waiting else 0)
+        verdict = await self.ask(preview)
+        if verdict == "stage" and isinstance(shown := preview.proposal.request, EditContract):
+            self.stage(shown.source, shown)
         elif waiting and (verdict == "unstage" or isinstance(verdict, Outcome)):
-            del self.staged[request.source]
+            self.stage(waiting.source, None)
         return verdict
+
+
+def _joined(staged: EditContract, action: EditContract | RepairRows) -> EditContract | RepairRows:
+    edits = [*staged.edits, *(each for each in action.edits if each not in staged.edits)]
+    if isinstance(action, EditContract) and staged.landed:
+        return action.but(edits=edits, landed=True, since=None if action.edits else staged.since)
+    return action.but(edits=edits)
 
 
 def proposing(action: EditContract | RepairRows) -> Proposal:
     fix = Fix(edits=action.edits, repairs=action.steps if isinstance(action, RepairRows) else [])
-    return Proposal(f"{action.source}: {fix.describe()}", action)
+    return Proposal(sentence(f"{action.source}: ", fix.describe()), action)

@@ -2,6 +2,7 @@
 
 from driftdesk.engine.model.actions import RepairRows
 from driftdesk.engine.model.fixes import Repair
+from driftdesk.engine.model.sentence import MASK
 from driftdesk.engine.views.choices import edit_choices
 from driftdesk.tui.dialogs.preview import Proposal
 from driftdesk.tui.flows.edits import pick_field
@@ -35,12 +36,14 @@ async def repair(user: Operator, subject: Subject) -> Proposal:
     op, _, question, example, _ = _KINDS[await user.choose(f"Repair {field}", ranked)]
     known = next((each for each in suggested.values() if each.op == op), None)
     argument = await user.insist(
-        question.format(field), f"such as {example}", known.argument if known else ""
+        question.format(field),
+        f"such as {example}",
+        known.argument if known and known.argument != MASK else "",
     )
     where = await user.type(
         "Only in which rows? Leave it empty for all",
         "a SQL condition, such as region = 'IN'",
-        (known and known.where) or "",
+        known.where if known and known.where and known.where != MASK else "",
     )
     step = {"op": op, "field": field, "argument": argument, "where": where or None}
     steps = [Repair.model_validate(step | {"round": bool(known and known.round)})]

@@ -1,6 +1,4 @@
-"""Moving rows and batches: replay, accept, discard, retract, load and undo."""
-
-from pathlib import Path
+"""Moving rows and batches: replay, accept, discard, retract and undo."""
 
 from driftdesk.engine.model.actions import (
     Accept,
@@ -14,11 +12,10 @@ from driftdesk.engine.model.actions import (
 )
 from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.model.wording import listed
-from driftdesk.engine.views import lookup
-from driftdesk.engine.views.choices import waiting_files
+from driftdesk.engine.views.context import my_last_action
 from driftdesk.engine.views.fix import new_normal_for
-from driftdesk.tui.backend import Load
 from driftdesk.tui.dialogs.preview import Proposal
+from driftdesk.tui.drawing.words import ago
 from driftdesk.tui.flows.operator import Operator
 from driftdesk.tui.subject import Subject
 
@@ -83,23 +80,14 @@ async def retract(user: Operator, subject: Subject) -> Proposal:
     return Proposal(f"{subject.source}: retract {subject.batch}", Retract(batch=subject.batch), why)
 
 
-async def load(user: Operator, subject: Subject) -> Proposal:
-    source = subject.source
-    waiting = await user.view(waiting_files, source)
-    named = {f"{path.parent.name}/{path.name}": path for path in waiting}
-    offered = dict.fromkeys(named, "not loaded yet")
-    typed = await user.pick(f"The path of a file to load into {source}", offered, free=True)
-    path = named.get(typed) or Path(typed.strip()).expanduser()
-    if not typed.strip():
-        raise DriftdeskError("Give the path of a file.")
-    return Proposal(f"{source}: load {path.name}", Load(source, path))
-
-
 async def undo(user: Operator, subject: Subject) -> Proposal:
-    entry = subject.entry or await user.view(lookup.last_undoable, subject.source)
+    entry = subject.entry or await user.view(my_last_action)
     if not entry:
-        raise DriftdeskError(f"Nothing was done to {subject.source} that could be undone.")
-    title = f"{entry.source}: undo commit {entry.commit}, by {entry.actor}: {entry.summary}"
+        raise DriftdeskError(
+            "You have done nothing that can be undone. The log (6) has all commits."
+        )
+    title = f"{entry.source}: undo commit {entry.commit}, by {entry.actor} {ago(entry.at)}: "
+    title += f"load {entry.summary}" if entry.action == "ingest" else entry.summary
     return Proposal(title, Undo(commit=entry.commit))
 
 

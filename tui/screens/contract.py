@@ -1,6 +1,6 @@
 """A source's contract: its text, each version's change, and the repairs recorded beside it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from rich.text import Text
@@ -14,6 +14,8 @@ from driftdesk.engine.ledger.repairs import RecordedRepair
 from driftdesk.engine.model.errors import ContractError
 from driftdesk.engine.model.fixes import Fix
 from driftdesk.engine.views import lookup
+from driftdesk.engine.views.contract_text import masked_texts
+from driftdesk.engine.views.masking import mask_text, sensitive_fields
 from driftdesk.text import plain
 from driftdesk.tui.drawing.words import (
     ACCENT,
@@ -39,6 +41,7 @@ class _Revision:
     before: str | None
     version: Version | None = None
     """None for a file that no load or action has recorded yet."""
+    change: str = ""
 
 
 @dataclass(frozen=True)
@@ -118,7 +121,12 @@ def _read(workspace: Workspace, source: str) -> _Contract:
     revisions: list[_Revision] = []
     for version in workspace.view(lookup.contract_versions, source):
         revisions.append(
-            _Revision(version.text, revisions[-1].text if revisions else None, version)
+            _Revision(
+                version.text,
+                revisions[-1].text if revisions else None,
+                version,
+                Fix(edits=version.edits or []).describe(),
+            )
         )
     latest, problem = revisions[-1].text if revisions else None, None
     try:
@@ -126,7 +134,19 @@ def _read(workspace: Workspace, source: str) -> _Contract:
             revisions.append(_Revision(text, latest))
     except ContractError as error:
         problem = str(error)
-    return _Contract(revisions[::-1], workspace.repairs(source), problem)
+    return _Contract(
+        _masked(workspace, source, revisions)[::-1], workspace.repairs(source), problem
+    )
+
+
+def _masked(workspace: Workspace, source: str, revisions: list[_Revision]) -> list[_Revision]:
+    """A field that is sensitive now is hidden in the versions from before it was."""
+    sensitive = workspace.view(sensitive_fields, source)
+    texts = workspace.view(masked_texts, source, [each.text for each in revisions])
+    return [
+        replace(each, text=text, before=before, change=mask_text(each.change, sensitive))
+        for each, text, before in zip(revisions, texts, [None, *texts], strict=False)
+    ]
 
 
 def _highlighted(text: str) -> Text:
@@ -148,7 +168,7 @@ def _change(revision: _Revision, width: int) -> Text:
         return Text("the file now, which the next load will record", "yellow")
     if revision.before is None:
         return Text("first version", DIM)
-    said = "edited in the file" if version.edits is None else Fix(edits=version.edits).describe()
+    said = "edited in the file" if version.edits is None else revision.change
     return line(said or "text replaced", (" (undone)" * version.undone, "yellow"))
 
 

@@ -1,126 +1,215 @@
-"""One field's measure over the recent batches, with the band that was expected."""
+"""One field's measure, or one value's share, over the recent batches."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from math import inf
 from typing import ClassVar
 
 from rich.text import Text
+from textual import work
 from textual.app import ComposeResult
 from textual.binding import BindingType
+from textual.widget import Widget
 
+from driftdesk.engine.detect.expected import Range
+from driftdesk.engine.model.errors import DriftdeskError
+from driftdesk.engine.model.wording import counted, shorten
+from driftdesk.engine.views.bands import expected_bands
 from driftdesk.engine.views.history import BatchLine, SourceHistory, Trend, source_history
+from driftdesk.engine.views.values import Trace, known_values, trace
 from driftdesk.text import number
-from driftdesk.tui.drawing.charts import band_chart
+from driftdesk.tui.dialogs.picker import Picker
+from driftdesk.tui.drawing.charts import Axis, band_chart
 from driftdesk.tui.drawing.history import LEGEND, batch_state, causes, marks
-from driftdesk.tui.drawing.words import BAD, DIM, KEY, count, line, rate, when
+from driftdesk.tui.drawing.words import BAD, DIM, KEY, count, fit, hour, line, rate, when
 from driftdesk.tui.screens.report import ReportScreen
 from driftdesk.tui.screens.view import View, described
 from driftdesk.tui.subject import Subject, batch_subject
 from driftdesk.tui.widgets.listing import Column, Listing
 from driftdesk.tui.widgets.pane import Pane
 
+_SHARE = "share"
+_SPELLINGS: dict[str, Callable[[float | None], str]] = {
+    "null rate": rate,
+    "median": number,
+    "hour": hour,
+    _SHARE: rate,
+}
+
 
 @dataclass(frozen=True)
 class _Measure:
     name: str
     trend: Trend
-    spell: Callable[[float | None], str]
+    bands: list[Range | None]
+
+    def spell(self, value: float | None) -> str:
+        return _SPELLINGS.get(self.name, count)(value)
 
 
 class FieldScreen(View):
     TAB = "Source"
-    FOOTER = ("←→", "enter", "f", "R", "A", "e", "X")
+    FOOTER = ("←→", "v", "enter", "f", "C", "z", "m", "R", "A", "e", "X")
     ABOUT = f"""A dot for each batch, and a square where a finding names this field. The shaded
-        band is the range that the earlier sound batches lead one to expect. Below the axis:
-        {LEGEND}."""
+        band is the range in which the detector lets a batch pass, or the one that the contract
+        declares. A measure that no detector tests by itself has none. Below the axis: {LEGEND}."""
     BINDINGS: ClassVar[list[BindingType]] = [
         described("right,l", "turn(1)", "measure", "Chart another measure", "←→"),
         described("left,h", "turn(-1)", "", "", "←"),
+        described("v", "trace", "trace a value", "Chart one value's share of each batch"),
         described("enter", "open", "report", "Open the batch's report"),
     ]
 
-    def __init__(self, source: str, field: str) -> None:
+    def __init__(self, source: str, field: str, value: str | None = None) -> None:
+        """With a `value`, it opens on that value's share."""
         super().__init__()
-        self.source, self.field = source, field
+        self.source, self.field, self._value = source, field, value
         self.chart = Pane("chart")
         self.chart.can_focus = False
         self.batches = Listing[BatchLine]("batches", key=lambda batch: batch.batch)
         self._history: SourceHistory | None = None
-        self._measures: list[_Measure] = []
-        self._shown: int | None = None
+        self._bands: dict[str, dict[str, Range]] = {}
+        self._trace: Trace | None = None
+        self._shown = None if value is None else _SHARE
 
     def body(self) -> ComposeResult:
         yield self.chart
         yield self.batches
 
+    def zoomable(self) -> Widget:
+        return self.chart
+
     def subject(self) -> Subject:
         batch = self.batches.current
-        return batch_subject(self.source, batch, self.field) if batch else Subject(self.source)
+        about = batch_subject(self.source, batch) if batch else Subject(self.source)
+        return replace(about, field=self.field)
 
     def load(self) -> None:
-        self.fetch(
-            "history", lambda workspace: workspace.view(source_history, self.source), self._show
-        )
+        source, field, value = self.source, self.field, self._value
+        self.fetch("history", lambda w: w.view(source_history, source), self._show)
+        if value is not None:
+            self.fetch("trace", lambda w: w.view(trace, source, field, value), self._show_trace)
 
     def _show(self, history: SourceHistory) -> None:
-        self._history, self._measures = history, []
-        for field in (each for each in history.fields if each.name == self.field):
-            self._measures += [_Measure("null rate", field.null_rate, rate)]
-            self._measures += [_Measure("distinct values", field.distinct, count)]
-            self._measures += [_Measure("median", field.median, number)] if field.median else []
-        self._measures.append(_Measure("rows", history.volume, count))
-        if self._shown is None:
-            unusual = (i for i, each in enumerate(self._measures) if each.trend.unusual(-1))
-            self._shown = next(unusual, 0)
+        before, self._history = self._history, history
+        if history != before:  # The bands take longer, and the chart need not wait for them.
+            self.fetch(
+                "bands", lambda w: w.view(expected_bands, self.source, self.field), self._show_bands
+            )
         self.action_turn(0)
 
+    def _show_bands(self, bands: dict[str, dict[str, Range]]) -> None:
+        self._bands = bands
+        self.action_turn(0)
+
+    def _show_trace(self, traced: Trace) -> None:
+        self._trace = traced
+        self.action_turn(0)
+
+    def _measures(self) -> dict[str, _Measure]:
+        if not (history := self._history):
+            return {}
+        trends, names = {}, [batch.batch for batch in history.charted]
+        for field in (each for each in history.fields if each.name == self.field):
+            trends = {"null rate": field.null_rate} | field.values
+        trends["rows"] = history.volume
+        if self._trace:
+            shares = [self._trace.shares.get(name) for name in names]
+            trends[_SHARE] = replace(next(iter(trends.values())), values=shares)
+        return {
+            name: _Measure(name, trend, [self._bands.get(name, {}).get(each) for each in names])
+            for name, trend in trends.items()
+        }
+
     def action_turn(self, step: int) -> None:
-        if not self._history or self._shown is None:
+        measures = self._measures()
+        if self._shown is None and measures:
+            moved = (name for name, each in [*measures.items()][:-1] if each.trend.stands_out())
+            self._shown = next(moved, next(iter(measures)))
+        if not self._history or self._shown not in measures:
             return
-        self._shown = (self._shown + step) % len(self._measures)
-        columns = _columns(self._measures[self._shown], self._history.charted)
+        names = [*measures]
+        self._shown = names[(names.index(self._shown) + step) % len(names)]
+        columns = _columns(measures[self._shown], self._history.charted)
         self.batches.caption("Batches")
         self.batches.show(self._history.charted[::-1], columns, "No batch yet.")
         self.on_listing_moved()
 
     def on_listing_moved(self) -> None:
-        self.chart.caption(f"{self.source} · {self.field} · ░ expected  ■ flagged")
+        banded = "░ passes  " * (self._shown in self._bands)
+        self.chart.caption(f"{self.source} · {self.field} · {banded}■ flagged")
         self.chart.show(self._draw)
         self.update_bars()
 
     def _draw(self, width: int) -> list[Text]:
-        if not self._history or self._shown is None:
+        measures, history = self._measures(), self._history
+        if not history or self._shown not in measures:
             return []
-        shown = self._measures[self._shown]
-        tabs = [(f" {m.name} ", f"{KEY} reverse" if m is shown else DIM) for m in self._measures]
-        selected = len(self._history.charted) - 1 - self.batches.cursor
-        size = width, self.chart.content_size.height - 1
-        chart = band_chart(shown.trend, marks(self._history), selected, shown.spell, size)
-        return [line(*tabs), *chart]
+        shown, traced = measures[self._shown], self._trace
+        titles = {_SHARE: f"'{shorten(traced.value, 24)}'"} if traced else {}
+        tabs = [
+            (f" {titles.get(n, n)} ", f"{KEY} reverse" if n == shown.name else DIM)
+            for n in measures
+        ]
+        lines = [line(*tabs), *([_appearances(traced)] if traced and shown.name == _SHARE else [])]
+        selected = len(history.charted) - 1 - self.batches.cursor
+        axis = Axis([batch.arrived_at for batch in history.charted], marks(history), selected)
+        size = width, self.chart.content_size.height - len(lines)
+        chart = band_chart(shown.trend, shown.bands, axis, shown.spell, size)
+        return [*(fit(each, width) for each in lines), *chart]
+
+    @work
+    async def action_trace(self) -> None:
+        try:
+            known = await self.console.backend.view(known_values, self.source, self.field)
+        except DriftdeskError as error:
+            self.say(line((f"■ {error}", BAD)))
+            return
+        offered = {value: counted(rows, "row") for value, rows in known.items()}
+        picker = Picker(f"Trace which value of {self.field}?", offered, free=not offered)
+        if picked := await self.app.push_screen_wait(picker):
+            self._value, self._shown = picked[0], _SHARE
+            self.reload()
 
     def action_open(self) -> None:
         if batch := self.batches.current:
             self.app.push_screen(ReportScreen(self.source, batch.batch))
 
 
+def _appearances(traced: Trace) -> Text:
+    if not (traced.first and traced.last):
+        return Text("It is in no batch.", DIM)
+    first, last = (f"{b.batch} ({b.arrived_at:%Y-%m-%d})" for b in (traced.first, traced.last))
+    return line(("first in ", DIM), (first, "bold"), (", last in ", DIM), last)
+
+
 def _columns(measure: _Measure, charted: list[BatchLine]) -> list[Column[BatchLine]]:
     place = {batch.batch: index for index, batch in enumerate(charted)}
-    trend, spell = measure.trend, measure.spell
+    trend, spell, banded = measure.trend, measure.spell, any(measure.bands)
 
     def value(batch: BatchLine, width: int) -> Text:
         index = place[batch.batch]
-        unusual = trend.unusual(index)
-        return Text(spell(trend.values[index]) + ("!" if unusual else " "), BAD if unusual else "")
+        found, band = trend.values[index], measure.bands[index]
+        odd = (
+            not band[0] <= found <= band[1]
+            if band and found is not None
+            else trend.stands_out(index)
+        )
+        return Text(spell(found) + ("!" if odd else " "), BAD if odd else "")
 
     def expected(batch: BatchLine, width: int) -> Text:
-        band = trend.band(place[batch.batch])
-        return Text(f"{spell(band[0])} to {spell(band[1])}" if band else "learning", DIM)
+        if not (band := measure.bands[place[batch.batch]]):
+            return Text("learning" if banded else spell(trend.usual(place[batch.batch])), DIM)
+        low, high = band
+        if inf in (-low, high):
+            return Text(f"from {spell(low)}" if high == inf else f"up to {spell(high)}", DIM)
+        return Text(f"{spell(low)} to {spell(high)}", DIM)
 
     return [
         Column("batch", lambda b, _: b.batch, 9, main=True),
         Column("arrived, UTC", lambda b, _: when(b.arrived_at), 17),
         Column("status", lambda b, _: batch_state(b), 11),
         Column("value ", value, 11, right=True),
-        Column("expected", expected, 20, 26),
+        Column("passes" if banded else "usual", expected, 20, 26),
         Column("findings", lambda b, _: causes(b), 20, 80, needs=96),
     ]

@@ -1,6 +1,8 @@
 """Every source, worst first, beside the incident that most needs a person."""
 
+import time
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import partial
 from typing import ClassVar
 
@@ -18,19 +20,23 @@ from driftdesk.engine.model.wording import counted
 from driftdesk.engine.views import lookup
 from driftdesk.engine.views.drift import DriftReport, drift_report
 from driftdesk.engine.views.history import BatchLine, FieldHistory, SourceHistory, source_history
-from driftdesk.engine.views.status import SourceStatus
+from driftdesk.engine.views.status import HEALTHS, SourceStatus
+from driftdesk.engine.views.traits import Trait, incident_traits
 from driftdesk.tui.drawing import incident as cards
-from driftdesk.tui.drawing.charts import sparkline
 from driftdesk.tui.drawing.history import batch_columns, field_columns
-from driftdesk.tui.drawing.words import BAD, DIM, age, ago, line, state, widest
-from driftdesk.tui.screens.view import SEARCH, View, described
-from driftdesk.tui.subject import Subject
+from driftdesk.tui.drawing.sources import source_columns
+from driftdesk.tui.drawing.words import BAD, ago, line
+from driftdesk.tui.screens.view import SEARCH, WRITE_UP, View, described
+from driftdesk.tui.subject import Subject, incident_subject
 from driftdesk.tui.widgets.bars import Notice
-from driftdesk.tui.widgets.listing import Column, Listing
+from driftdesk.tui.widgets.listing import Listing
 from driftdesk.tui.widgets.pane import Pane
 
 _ROOM_FOR_EVIDENCE = 7
 _ROOM_FOR_TABLE = 8
+_IDLE_SECONDS = 90
+"""For so long after a key, a person may still be reading."""
+_RANK_OF_OK = HEALTHS.index("ok")
 _NO_SOURCES = (
     "No sources yet. Draft a contract with `driftdesk infer SOURCE FILE`, then load a batch with"
     " `driftdesk ingest SOURCE FILE`. To look around first: `driftdesk demo`."
@@ -46,7 +52,7 @@ class _Detail:
 
 class Home(View):
     TAB = "Home"
-    FOOTER = ("f", "N", "enter", "←→", "i", "A", "u", "/", "e", "R", "r", "d", "c")
+    FOOTER = ("f", "N", "enter", "←→", "i", "u", "w", "A", "/", "C", "e", "R", "r", "d", "c")
     ABOUT = """Every source, worst first. The sparklines cover the latest batches and start from
         zero. A held batch has not landed, and waits for you. Every action shows a preview first."""
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -54,6 +60,8 @@ class Home(View):
         described("right,l", "turn(1)", "next", "Select the next incident, of any source", "←→"),
         described("left,h", "turn(-1)", "", "", "←"),
         described("c", "copy", "copy", "Copy the incident, to paste into a chat"),
+        described("n", "worst", "worst", "Select what needs you most"),
+        WRITE_UP,
         SEARCH,
     ]
 
@@ -70,6 +78,11 @@ class Home(View):
         self._chosen: str | None = None
         self._detail = _Detail()
         self._spare = 0
+        self._traits: tuple[Incident, list[Trait]] | None = None
+        self._fixed_at: float | None = None
+        self._worse: tuple[str, str | None] | None = None
+        """A source, with its incident, that has come to need a person more than the selected."""
+        self._raised: set[tuple[str, datetime | None]] = set()
 
     def body(self) -> ComposeResult:
         with Vertical(id="left"):
@@ -90,17 +103,10 @@ class Home(View):
         status, incident = self.sources.current, self.incident
         if not (status and incident):
             return Subject(status.source, status.overdue) if status else Subject()
-        held = incident.batch in incident.held
-        return Subject(
-            status.source,
-            status.overdue,
-            incident,
-            batch=incident.batch,
-            batch_status=incident.batch and ("held" if held else "landed"),
-            flagged=True,
-            quarantined=incident.quarantined,
-            findings=[incident.finding],
-        )
+        return incident_subject(incident, status.overdue)
+
+    def committed(self) -> None:
+        self._fixed_at = time.monotonic()
 
     def load(self) -> None:
         statuses = self.console.backend.statuses
@@ -138,13 +144,58 @@ class Home(View):
 
     def select(self, source: str) -> None:
         if self.search and all(each.source != source for each in self.sources.rows):
-            self.action_back()
+            self.go_back()
         self.sources.select(source)
         self._selected()
 
     def _show(self, statuses: list[SourceStatus]) -> None:
-        self.statuses = statuses
+        before, chosen, self.statuses = self.statuses, self.incident, statuses
         self.searched()
+        self._raise_overdue()
+        if before and (current := self.sources.current):
+            self._follow(before, chosen, current)
+
+    def _follow(self, before: list[SourceStatus], was: Incident | None, now: SourceStatus) -> None:
+        """To what needs a person: after a fix, and for worse news once nobody is reading."""
+        console, worst = self.console, self.sources.rows[0]
+        top, urgency = _worst_of(worst), _urgency(worst, next(iter(worst.incidents), None))
+        known = any((_worst_of(each), _rank(each)) == (top, _rank(worst)) for each in before)
+        worse = _rank(worst) < _RANK_OF_OK and urgency < _urgency(now, self.incident)
+        fixed_at, self._fixed_at = self._fixed_at, None
+        if fixed_at and console.last_key < fixed_at:
+            over = not was or all(each.incident != was.incident for each in now.incidents)
+            if _rank(worst) < _RANK_OF_OK and (over or (worse and not known)):
+                self.action_worst()
+            return
+        if worse and not known:
+            self._worse = top
+            if self.is_active and not console.acting:
+                self.say(
+                    line(
+                        (f"▲ {worst.source} is now {worst.health}. Press n to go there.", "yellow")
+                    )
+                )
+        if not worse or self._worse != top:
+            self._worse = None
+        elif self.is_active and not console.acting and console.idle > _IDLE_SECONDS:
+            self.hush()
+            self.action_worst()
+
+    def action_worst(self) -> None:
+        self._chosen = self._worse = None
+        self.sources.place(0)
+        self._selected()
+
+    def _raise_overdue(self) -> None:
+        """No load opens that incident, so the console does, as `status` would."""
+        late = {
+            (status.source, status.overdue_at)
+            for status in self.statuses
+            if status.overdue and all(i.finding.kind != "overdue" for i in status.incidents)
+        }
+        if late - self._raised and not self.console.backend.read_only:
+            self.fetch("status", Workspace.status, self._show)
+            self._raised |= late
 
     def on_resize(self) -> None:
         if self.statuses:
@@ -160,7 +211,7 @@ class Home(View):
         tally = f"{troubled} of {len(self.statuses)} need you" if troubled else "all well"
         self.sources.caption(f"Sources{f' · {tally}' * bool(self.statuses)}{self.search_note}")
         empty = "No source matches. Press esc." if self.statuses else _NO_SOURCES
-        self.sources.show(shown, _columns(self.statuses), empty)
+        self.sources.show(shown, source_columns(self.statuses), empty)
         room = self.app.size.height - 2
         most = room if self.wide else max(room * 2 // 5, 9)
         height = max(min(len(shown) + 3, most), 4 if shown else 6)
@@ -179,11 +230,21 @@ class Home(View):
         if incident := self.incident:
             self._chosen = incident.incident
             self.fetch("detail", lambda workspace: _detail(workspace, incident), self._show_detail)
+            if not self._traits or self._traits[0] != incident:
+                self.fetch(
+                    "traits",
+                    lambda w: (incident, w.view(incident_traits, incident)),
+                    self._show_traits,
+                )
         if self.fields.display and (status := self.sources.current):
             show = partial(self._show_history, status.source)
             self.fetch("history", lambda workspace: _history(workspace, status), show)
         self._show_detail(self._detail)
         self.update_bars()
+
+    def _show_traits(self, traits: tuple[Incident, list[Trait]]) -> None:
+        self._traits = traits
+        self._show_detail(self._detail)
 
     def _show_history(self, source: str, history: SourceHistory | None) -> None:
         self.fields.caption(f"{source} · fields")
@@ -206,13 +267,14 @@ class Home(View):
         writable = not self.console.backend.read_only
         if not incident or incident.incident != detail.incident:
             detail = _Detail()
+        traits = self._traits[1] if self._traits and self._traits[0] == incident else []
 
         def draw(width: int) -> list[Text]:
             if status.problem or not incident:
                 lines = cards.source_card(status, width, writable)
                 return lines + cards.other_incidents(status, None, width)
             lines = [
-                *cards.incident_card(status, incident, detail.report, width, writable),
+                *cards.incident_card(status, incident, detail.report, traits, width, writable),
                 *cards.notes(detail.log, width),
                 *cards.other_incidents(status, incident, width),
             ]
@@ -230,17 +292,29 @@ class Home(View):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         status = self.sources.current
         if action == "turn":
-            return len(self._every_incident()) > bool(self.incident)
+            return any(each != self._stop for each in self._stops())
         return bool({"copy": self.incident, "open": status}.get(action, True))
 
-    def _every_incident(self) -> list[Incident]:
-        return [incident for status in self.sources.rows for incident in status.incidents]
+    @property
+    def _stop(self) -> tuple[str, str | None]:
+        return self.subject().source, self.incident.incident if self.incident else None
+
+    def _stops(self) -> list[tuple[str, str | None]]:
+        """Every incident, and every source that is in trouble without one."""
+        return [
+            (status.source, name)
+            for status in self.sources.rows
+            if _rank(status) < _RANK_OF_OK
+            for name in list[str | None](each.incident for each in status.incidents) or [None]
+        ]
 
     def action_turn(self, step: int) -> None:
-        every, shown = self._every_incident(), self.incident
-        chosen = every[(every.index(shown) + step) % len(every)] if shown else every[min(step, 0)]
-        self._chosen = chosen.incident
-        self.select(chosen.source)
+        stops = self._stops()
+        index = (
+            (stops.index(self._stop) + step) % len(stops) if self._stop in stops else min(step, 0)
+        )
+        source, self._chosen = stops[index]
+        self.select(source)
 
     def action_open(self) -> None:
         incident = self.incident
@@ -248,12 +322,25 @@ class Home(View):
             self.console.action_go("Source")
         else:
             rows_only = incident.quarantined and incident.severity != "critical"
-            self.console.action_go("Quarantine" if rows_only else "Report")
+            self.console.action_go("Rows" if rows_only else "Report")
 
     def action_copy(self) -> None:
         if incident := self.incident:
             said = f"{incident.incident} {incident.source}: {incident.finding.message}"
             self.console.copy(said, "the incident")
+
+
+def _rank(status: SourceStatus) -> int:
+    return HEALTHS.index(status.health)
+
+
+def _worst_of(status: SourceStatus) -> tuple[str, str | None]:
+    return status.source, next((each.incident for each in status.incidents), None)
+
+
+def _urgency(status: SourceStatus, incident: Incident | None) -> tuple[int, bool]:
+    """Lower is worse."""
+    return _rank(status), bool(incident and incident.severity != "critical")
 
 
 def _named(workspace: Workspace, name: str) -> Incident | None:
@@ -274,35 +361,3 @@ def _detail(workspace: Workspace, incident: Incident) -> _Detail:
 
 def _history(workspace: Workspace, status: SourceStatus) -> SourceHistory | None:
     return workspace.view(source_history, status.source) if status.batches else None
-
-
-def _arrival(status: SourceStatus, width: int) -> Text:
-    if not status.last_arrival:
-        return Text("never", DIM)
-    if status.overdue:
-        return Text(f"{age(status.last_arrival)} overdue", "bold magenta")
-    return Text(ago(status.last_arrival))
-
-
-def _columns(statuses: list[SourceStatus]) -> list[Column[SourceStatus]]:
-    name = widest([each.source for each in statuses], 8, 40) + 1
-    return [
-        Column("health", lambda s, _: state(s.health), 9, 10),
-        Column("source", lambda s, _: s.source, min(name, 17), name, main=True),
-        Column("last batch", _arrival, 11, 12),
-        Column("volume", lambda s, n: sparkline(s.volumes, n - 1), 8, 31, needs=56),
-        Column(
-            "quarantine",
-            lambda s, n: sparkline(s.quarantine_rates, n, least_top=0.05, style="yellow"),
-            10,
-            30,
-            needs=70,
-        ),
-        Column("open", lambda s, _: str(len(s.incidents) or ""), 4, right=True),
-        Column(
-            "held",
-            lambda s, _: line((age(s.oldest_hold) if s.oldest_hold else "", BAD)),
-            5,
-            right=True,
-        ),
-    ]

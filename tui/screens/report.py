@@ -22,9 +22,10 @@ from driftdesk.tui.widgets.pane import Pane
 
 class ReportScreen(View):
     TAB = "Report"
-    FOOTER = ("f", "A", "←→", "w", "R", "d", "X", "r", "e", "c", "u")
+    FOOTER = ("f", "A", "←→", "C", "w", "F", "R", "d", "X", "r", "e", "c", "u")
     ABOUT = """What changed in one batch: its findings with example rows, its fields against the
-        contract, and each field's values against the earlier sound batches. 4 shows its rows."""
+        contract, and each field's values against the earlier sound batches. 4 shows its rows,
+        and ] and [ jump between sections."""
     BINDINGS: ClassVar[list[BindingType]] = [
         described("left,h", "turn(1)", "batches", "Show the batch before, or after", "←→"),
         described("right,l", "turn(-1)", "", "", "→"),

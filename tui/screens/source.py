@@ -17,10 +17,11 @@ from driftdesk.tui.widgets.listing import Listing
 
 class SourceScreen(View):
     TAB = "Source"
-    FOOTER = ("enter", "tab", "f", "A", "e", "r", "R", "X", "/", "d", "u")
+    FOOTER = ("enter", "tab", "f", "C", "F", "z", "A", "e", "r", "R", "X", "/", "d", "u")
     ABOUT = f"""Each field over the latest batches, newest at the right, drawn from zero. Above
         them: {LEGEND}. A dot is a batch without the field, and ! marks a field with a finding in
-        the latest batch. Usual is the median of the earlier sound batches."""
+        the latest batch. Of a field's values it shows the measure that moved most. Usual is the
+        median of the earlier sound batches."""
     BINDINGS: ClassVar[list[BindingType]] = [
         described("enter", "open", "open", "Open the field's chart, or the batch's report"),
         described("tab", "app.focus_next", "fields/batches", "Switch between fields and batches"),

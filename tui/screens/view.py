@@ -5,18 +5,17 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast
 
 from rich.text import Text
-from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Container
 from textual.screen import Screen
+from textual.widget import Widget
 
 from driftdesk.engine.api import Workspace
 from driftdesk.engine.model.errors import DriftdeskError, WorkspaceBusy
-from driftdesk.engine.model.wording import counted
 from driftdesk.engine.views import lookup
 from driftdesk.tui.commands import BY_KEYS, COMMANDS
-from driftdesk.tui.dialogs.picker import Picker
+from driftdesk.tui.dialogs.filter_line import FilterLine
 from driftdesk.tui.drawing.words import BAD, line
 from driftdesk.tui.subject import Subject
 from driftdesk.tui.widgets.bars import TABS, Hint, KeyBar, Notice, TabBar
@@ -35,13 +34,20 @@ class View(Screen[None]):
     FOOTER: ClassVar[tuple[str, ...]]
     """Keys for the footer, most useful first. Each shows only while it applies."""
     ABOUT: ClassVar[str]
+    ALLOW_IN_MAXIMIZED_VIEW = "TabBar, KeyBar, Notice"
+    ESCAPE_TO_MINIMIZE = False
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (WIDE, "-wide")]  # noqa: RUF012
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "back"),
         Binding("q", "app.leave"),
+        Binding("z", "zoom", "zoom", tooltip="Give the panel the whole screen, or put it back"),
+        Binding("C", "app.compare", "compare", tooltip="Compare the batch with another"),
         Binding("question_mark", "app.help"),
         Binding("colon,ctrl+p", "app.palette"),
-        *(Binding(str(number), f"app.go('{tab}')") for number, tab in enumerate(TABS, 1)),
+        *(
+            Binding(str(number), f"app.go('{tab}')", priority=True)
+            for number, tab in enumerate(TABS, 1)
+        ),
         *(Binding(command.keys, f"app.command('{command.keys}')") for command in COMMANDS),
     ]
 
@@ -97,32 +103,53 @@ class View(Screen[None]):
         self._keys.show([])  # Under a dialog, these keys do not apply.
         self.update_bars()
 
-    def on_key(self, event: events.Key) -> None:
+    def hush(self) -> None:
         if self._message.text:
             self.say(Text())
 
     def on_descendant_focus(self) -> None:
+        if self.maximized and self.maximized is not (panel := self.zoomable()) and panel:
+            self.maximize(panel, container=False)
         self.update_bars()
 
     def say(self, message: Text) -> None:
         """Until the next key."""
         self._message.show(message)
 
+    def greet(self, message: Text) -> None:
+        """Unless there is something more pressing to say."""
+        if not self._message.text:
+            self.say(message)
+
+    def zoomable(self) -> Widget | None:
+        return self.focused
+
+    def action_zoom(self) -> None:
+        if self.maximized:
+            self.minimize()
+        elif panel := self.zoomable():
+            self.maximize(panel, container=False)
+
     def action_back(self) -> None:
+        if self.maximized:
+            self.minimize()
+        else:
+            self.go_back()
+
+    def go_back(self) -> None:
         if self.search:
             self.search = ""
             self.searched()
         elif len(self.app.screen_stack) > 2 and self.is_active:
             self.app.pop_screen()
 
-    def action_search(self) -> None:
-        def apply(typed: list[str] | None) -> None:
-            if typed is not None:
-                self.search = typed[0].strip()
-                self.searched()
+    async def action_search(self) -> None:
+        def apply(typed: str) -> None:
+            self.search = typed
+            self.searched()
 
-        self.app.push_screen(
-            Picker("Search", text=self.search, hint="any text, in any case"), apply
+        await self.app.push_screen(
+            FilterLine("search", self.search, "any text, in any case", apply)
         )
 
     def searched(self) -> None:
@@ -200,8 +227,8 @@ class View(Screen[None]):
         leave: Hint = ("q", "quit") if self.TAB == "Home" else ("esc", "back")
         if self.is_active:
             self._keys.show(hints, [*[(":", "commands")] * self.wide, ("?", "help"), leave])
-        edits = sum(map(len, staged.values()))
-        badge = "read-only" if read_only else f"{counted(edits, 'edit')} staged" if edits else ""
+        edits = self.console.operator.staged_edits
+        badge = "read-only" if read_only else f"{edits} staged" if edits else ""
         badge = "working…" if self.console.acting and self.is_active else badge
         self._tabs.show(line((badge, "bold yellow")) if badge else self.console.workspace_badge())
 
@@ -213,9 +240,16 @@ def _in_trouble(error: DriftdeskError) -> Text:
     return line((f"■ {error}", BAD))
 
 
-def described(keys: str, action: str, label: str, help: str, shown: str | None = None) -> Binding:
-    """A binding for the footer, the help and the command palette."""
-    return Binding(keys, action, label, key_display=shown, tooltip=help)
+def described(
+    keys: str, action: str, label: str, help: str, shown: str | None = None, *, typing: bool = False
+) -> Binding:
+    """A binding for the footer, the help and the command palette.
+
+    One that leads to `typing` is dealt with before the next key is read. On a slow link, the first
+    letters would otherwise be taken for commands.
+    """
+    return Binding(keys, action, label, key_display=shown, tooltip=help, priority=typing)
 
 
-SEARCH = described("slash", "search", "search", "Search", "/")
+WRITE_UP = described("w", "app.write_up", "write up", "Write the incident up, as Markdown")
+SEARCH = described("slash", "search", "search", "Search", "/", typing=True)

@@ -7,7 +7,7 @@ from rich.text import Text
 from driftdesk.tui.drawing.words import DIM, KEY, fit, line, wrap
 from driftdesk.tui.widgets.canvas import Canvas
 
-TABS = ("Home", "Source", "Report", "Quarantine", "Contract", "Log")
+TABS = ("Home", "Source", "Report", "Rows", "Contract", "Log", "Incidents")
 Hint = tuple[str, str]
 """A key, and what it does."""
 _MOST_NOTICE_LINES = 4

@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
+from rich.cells import cell_len
 from rich.text import Text
 from textual.message import Message
 
@@ -16,6 +17,8 @@ from driftdesk.tui.widgets.scroller import Scroller
 Row = TypeVar("Row")
 _GUTTER = 2
 _ROOMY = 96
+_MEASURED = 50
+"""So many rows decide what width a column needs."""
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,8 @@ class Column(Generic[Row]):
     needs: int = 0
     """It is left out of a table narrower than this."""
     subtitle: Callable[[int], Text] | None = None
+    drawn: bool = False
+    """A chart, which fills whatever width it gets."""
 
 
 class Listing(Scroller, Generic[Row]):
@@ -66,6 +71,7 @@ class Listing(Scroller, Generic[Row]):
         self._empty = "Loading…"
         self._top = 0
         self._drawn: dict[tuple[int, int, str], Text] = {}
+        self._layouts: dict[int, list[tuple[Column[Row], int]]] = {}
 
     @property
     def current(self) -> Row | None:
@@ -79,6 +85,7 @@ class Listing(Scroller, Generic[Row]):
     def show(self, rows: Sequence[Row], columns: Sequence[Column[Row]], empty: str = "") -> None:
         before = self.current
         self.rows, self._columns, self._empty, self._drawn = rows, columns, empty, {}
+        self._layouts = {}
         self.cursor = max(min(self.cursor, len(rows) - 1), 0)
         self.select(None if before is None or self._inert else self._key(before))
 
@@ -120,7 +127,9 @@ class Listing(Scroller, Generic[Row]):
             self.caption(footnote="")
             return [line("  ", each) for each in wrap(line((self._empty, DIM)), width - 3)]
         gap = 2 if width >= _ROOMY else 1
-        columns = _laid_out(self._columns, width - _GUTTER, gap)
+        if width not in self._layouts:
+            self._layouts[width] = _laid_out(self._columns, self.rows, width - _GUTTER, gap)
+        columns = self._layouts[width]
         header = _header(columns, gap)
         room = max(height - len(header), 1)
         self._top = max(
@@ -151,17 +160,39 @@ class Listing(Scroller, Generic[Row]):
 
 
 def _laid_out(
-    columns: Sequence[Column[Row]], width: int, gap: int
+    columns: Sequence[Column[Row]], rows: Sequence[Row], width: int, gap: int
 ) -> list[tuple[Column[Row], int]]:
-    """Spare cells go in turn to each column that can grow."""
+    """Spare cells go in turn to each column that can grow, and then from the columns that have
+    more than they need to those that are cut."""
     shown = [column for column in columns if column.needs <= width]
     sizes = [column.width for column in shown]
+    while len(shown) > 2 and shown[-1].needs and sum(sizes) + gap * (len(sizes) - 1) > width:
+        shown, sizes = shown[:-1], sizes[:-1]
     spare = width - sum(sizes) - gap * (len(sizes) - 1) - 1
     while spare > 0 and (growing := [i for i, c in enumerate(shown) if sizes[i] < c.grows_to]):
         for index in growing[:spare]:
             sizes[index] += 1
         spare -= len(growing)
+    measured = [*rows[:_MEASURED], *rows[_MEASURED:][-5:]]
+    wanted = [_needed(column, measured, size) for column, size in zip(shown, sizes, strict=True)]
+    spare = width - sum(sizes) - gap * (len(sizes) - 1) - 1
+    while cut := [index for index, size in enumerate(sizes) if size < wanted[index]]:
+        slack, roomiest = max((size - wanted[index] - 1, index) for index, size in enumerate(sizes))
+        if spare > 0:
+            spare -= 1
+        elif slack > 0:
+            sizes[roomiest] -= 1
+        else:
+            break
+        sizes[min(cut, key=lambda index: wanted[index] - sizes[index])] += 1
     return list(zip(shown, sizes, strict=True))
+
+
+def _needed(column: Column[Row], rows: Sequence[Row], size: int) -> int:
+    if column.drawn:
+        return size
+    cells = (column.cell(row, size) for row in rows)
+    return max(cell_len(text) for text in (column.title, *map(str, cells)))
 
 
 def _header(columns: list[tuple[Column[Row], int]], gap: int) -> list[Text]:

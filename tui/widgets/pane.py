@@ -1,10 +1,12 @@
 """A scrolling text that is drawn again for each width."""
 
 from collections.abc import Callable
+from typing import ClassVar
 
 from rich.text import Text
+from textual.binding import Binding, BindingType
 
-from driftdesk.tui.drawing.words import wrap
+from driftdesk.tui.drawing.words import Heading, wrap
 from driftdesk.tui.widgets.scroller import Scroller
 
 Drawing = Callable[[int], list[Text]]
@@ -12,6 +14,11 @@ Drawing = Callable[[int], list[Text]]
 
 
 class Pane(Scroller):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("right_square_bracket", "jump(1)"),
+        Binding("left_square_bracket", "jump(-1)"),
+    ]
+
     def __init__(self, id: str | None = None, classes: str | None = "panel") -> None:
         super().__init__(id, classes)
         self._drawing: Drawing = lambda width: []
@@ -41,8 +48,25 @@ class Pane(Scroller):
         lines = self.lines(width)
         self._top = max(min(self._top, len(lines) - height), 0)
         below = len(lines) - height - self._top
-        self.caption(footnote=f"↓ {below:,} more" if below > 0 else "")
+        sections = self.has_focus and any(
+            isinstance(each, Heading) for each in lines[self._top + 1 :]
+        )
+        self.caption(
+            footnote=f"{'] next section · ' * sections}↓ {below:,} more" if below > 0 else ""
+        )
         return lines[self._top : self._top + height]
+
+    def on_focus(self) -> None:
+        self.call_next(self.redraw)
+
+    def on_blur(self) -> None:
+        self.call_next(self.redraw)
+
+    def action_jump(self, direction: int) -> None:
+        lines = self.lines(self.content_size.width)
+        starts = [0, *(index for index, each in enumerate(lines) if isinstance(each, Heading))]
+        ahead = [start - self._top for start in starts if (start - self._top) * direction > 0]
+        self.action_move(min(ahead, key=abs, default=0))
 
     def action_move(self, steps: int) -> None:
         self._top += steps

@@ -10,6 +10,7 @@ _ALL_THE_WAY = 10**9
 
 
 class Scroller(Canvas, can_focus=True):
+    ALLOW_MAXIMIZE = True
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("down,j", "move(1)"),
         Binding("up,k", "move(-1)"),

@@ -45,16 +45,22 @@ def incidents(
         say("No incidents." if everything or since else "No open incidents.")
 
 
-@click.command(epilog=examples("incident i-000007"))
+@click.command(epilog=examples("incident i-000007", "incident i-000007 --markdown > incident.md"))
 @click.argument("name", metavar="INCIDENT")
+@click.option("--markdown", is_flag=True, help="Write it up, for its producer or a postmortem.")
 @options.reporting
-def incident(name: str, folder: Path, as_json: bool) -> None:
+def incident(name: str, markdown: bool, folder: Path, as_json: bool) -> None:
     """Show an incident: its finding, its batches, and who has done what."""
     from driftdesk.cli.output import print_finding, say
     from driftdesk.engine.model.wording import listed
     from driftdesk.engine.views import lookup
+    from driftdesk.engine.views.writeup import write_up
 
+    if markdown and as_json:
+        raise click.UsageError("Give --markdown or --json, not both.")
     workspace = open_workspace(folder)
+    if markdown:
+        return click.echo(workspace.view(write_up, name), nl=False)
     found = workspace.incident(name)
     if as_json:
         return click.echo(found.model_dump_json())

@@ -1,0 +1,71 @@
+"""What has happened to incidents and to their batches, for timelines and write-ups."""
+
+from collections import defaultdict
+from datetime import datetime
+from typing import NamedTuple
+
+from driftdesk.engine.ledger import commits
+from driftdesk.engine.ledger.commits import UNDONE, LogEntry
+from driftdesk.engine.ledger.incidents import Event
+from driftdesk.engine.ledger.outbox import Entry
+from driftdesk.engine.model.actions import UNDOABLE
+from driftdesk.engine.model.report import Report
+from driftdesk.engine.model.values import STORED
+from driftdesk.engine.system import sql
+
+
+class PastReport(NamedTuple):
+    commit: int
+    report: Report
+
+
+def events(db: sql.Connection, incident: str) -> list[tuple[int, Event]]:
+    """Oldest first, each with its commit."""
+    query = "SELECT commit, event FROM ledger.incident_events WHERE incident = ? ORDER BY 1, rowid"
+    return sql.rows(db, query, [incident])
+
+
+def events_since(db: sql.Connection, moment: datetime) -> list[tuple[str, Event]]:
+    query = "SELECT incident, event FROM ledger.incident_events WHERE commit > ? ORDER BY commit"
+    return sql.rows(db, query, [commits.last_commit(db, moment)])
+
+
+def ever_affected(db: sql.Connection, incident: str) -> dict[str, int | None]:
+    """Every batch that it has been about, with the commit that freed it of the finding."""
+    query = "SELECT batch, ended_in FROM ledger.incident_batches WHERE incident = ?"
+    return dict(sql.rows(db, query, [incident]))
+
+
+def alerts(db: sql.Connection, incident: str) -> list[Entry]:
+    found = sql.records(db, "FROM ledger.outbox WHERE incident = ? ORDER BY id", [incident])
+    return [Entry.from_ledger(row | {"done": row["done"] or []}, "alert") for row in found]
+
+
+def past_reports(db: sql.Connection, batches: list[str]) -> dict[str, list[PastReport]]:
+    """Each batch's report as every commit left it, oldest first."""
+    found = defaultdict(list)
+    query = f"SELECT batch, commit, report FROM ledger.reports WHERE {sql.one_of('batch', batches)}"
+    for batch, commit, text in sql.rows(db, f"{query} ORDER BY commit"):
+        found[batch].append(PastReport(commit, Report.model_validate_json(text, context=STORED)))
+    return found
+
+
+def entries(db: sql.Connection, numbers: list[int]) -> dict[int, LogEntry]:
+    found = commits.select(db, sql.among("commit", numbers), limit=len(numbers)) if numbers else []
+    return {entry.commit: entry for entry in found}
+
+
+def open_notes(db: sql.Connection, source: str) -> list[tuple[str, LogEntry]]:
+    """What people have said about the source's unresolved incidents, newest first."""
+    query = """SELECT incident, commit
+        FROM ledger.incident_events JOIN ledger.incidents USING (incident)
+        WHERE source = ? AND state <> 'resolved' AND event IN ('noted', 'acknowledged', 'snoozed')
+        ORDER BY commit DESC"""
+    found = sql.rows(db, query, [source])
+    logged = entries(db, [commit for _, commit in found])
+    return [(incident, logged[commit]) for incident, commit in found if commit in logged]
+
+
+def last_undoable_by(db: sql.Connection, actor: str) -> LogEntry | None:
+    where = f"actor = ? AND {sql.one_of('action', UNDOABLE)} AND NOT {UNDONE}"
+    return next(iter(commits.select(db, where, actor, limit=1)), None)

@@ -1,0 +1,71 @@
+"""What an operator should know before confirming an action, besides its outcome."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from driftdesk.engine.detect.inputs import HISTORY
+from driftdesk.engine.ledger import batches, incident_history
+from driftdesk.engine.ledger.commits import Author, LogEntry
+from driftdesk.engine.ledger.store import Store
+from driftdesk.engine.model.actions import Outcome
+from driftdesk.engine.model.diff import RowChange
+from driftdesk.engine.model.errors import DriftdeskError
+from driftdesk.engine.views.masking import mask_log, sensitive_fields
+from driftdesk.engine.views.rows import Record, chosen_rows
+
+
+@dataclass(frozen=True)
+class Context:
+    notes: list[tuple[str, LogEntry]]
+    """On the source's unresolved incidents. Those that the action resolves come first."""
+    history: int | None
+    """How many landed batches the diagnosis could draw on. None where no batch is touched."""
+    flagged: int
+    """How many of those have a warning of their own."""
+    arrived: dict[tuple[str, int], dict[str, str]]
+    """By batch and row, how the examples of rows that would land came in their file."""
+
+
+def context_of(store: Store, outcome: Outcome) -> Context:
+    reports, me = outcome.reports, Author().name
+    with store.query() as db:
+        sensitive = sensitive_fields(store, outcome.source, db)
+        notes = [
+            (incident, mask_log(entry, sensitive))
+            for incident, entry in incident_history.open_notes(db, outcome.source)
+            if entry.why or entry.actor != me
+        ]
+        until = max((report.arrived_at for report in reports), default=None)
+        landed = batches.find(
+            db, source=outcome.source, status="landed", arrived_by=until, last=HISTORY + 1
+        )
+    entering = [each for each in outcome.landed_diff.examples if each.batch and not each.before]
+    earlier = [batch for batch in landed if batch.arrived_at != until][-HISTORY:]
+    return Context(
+        notes=sorted(notes, key=lambda note: note[0] not in outcome.resolved),
+        history=len(earlier) if reports else None,
+        flagged=sum(batch.severity in ("warn", "critical") for batch in earlier),
+        arrived={(r.batch, r.row): r.cells for r in _as_arrived(store, entering)},
+    )
+
+
+def _as_arrived(store: Store, changes: list[RowChange]) -> Iterator[Record]:
+    for batch in {each.batch for each in changes}:
+        rows = np.array([each.row for each in changes if each.batch == batch])
+        # An undo can land the rows of a batch whose file was pruned.
+        with (
+            suppress(DriftdeskError),
+            store.session() as db,
+            chosen_rows(store, db, batch, "landed") as found,
+        ):
+            yield from found.records(db, rows)
+
+
+def my_last_action(store: Store) -> LogEntry | None:
+    """The latest of this user's commits that can be undone, in any source."""
+    with store.query() as db:
+        entry = incident_history.last_undoable_by(db, Author().name)
+        return entry and mask_log(entry, sensitive_fields(store, entry.source or "", db))

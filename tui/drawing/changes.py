@@ -1,0 +1,71 @@
+"""Rows before and after, as small tables of their values."""
+
+from collections.abc import Mapping, Sequence
+
+from rich.text import Text
+
+from driftdesk.engine.model.diff import LandedDiff, RowChange
+from driftdesk.tui.drawing.words import DIM, clipped, fit, line
+
+Arrived = Mapping[tuple[str, int], Mapping[str, str]]
+"""By batch and row, the cells as they came in the file."""
+
+_EXAMPLES = 3
+_WIDEST_CELL = 24
+
+
+def change_tables(
+    diff: LandedDiff, width: int, touched: Sequence[str] = (), arrived: Arrived | None = None
+) -> list[Text]:
+    """`touched` names the fields to show first."""
+    kinds = [
+        ("~", "yellow", [each for each in diff.examples if each.before and each.after]),
+        ("-", "red", [each for each in diff.examples if not each.after]),
+        ("+", "green", [each for each in diff.examples if not each.before]),
+    ]
+    lines = []
+    for sign, style, changes in kinds:
+        rows = [_cells(each, touched, arrived or {}) for each in changes[:_EXAMPLES]]
+        lines += _table(
+            line((f"{sign} ", style)),
+            rows,
+            [*touched, *(diff.fields if sign == "~" else ())],
+            width,
+        )
+    return lines
+
+
+def _cells(change: RowChange, touched: Sequence[str], arrived: Arrived) -> dict[str, Text]:
+    def shown(value: str | None) -> str:
+        return "null" if value is None else clipped(value, _WIDEST_CELL) or "''"
+
+    came = arrived.get((change.batch, change.row), {})
+    before = change.before or {name: came[name] for name in touched if came.get(name)}
+    now = change.after or change.before or {}
+    return {
+        name: line(
+            (shown(before[name]), "red"),
+            " → ",
+            (_new_part(shown(before[name]), shown(value)), "green"),
+        )
+        if before.get(name, value) != value
+        else line(shown(value))
+        for name, value in now.items()
+    }
+
+
+def _new_part(old: str, new: str) -> str:
+    """Of two times on one day, the second needs no date."""
+    day, _, time = new.partition(" ")
+    return time if day[:4].isdigit() and ":" in time and old.startswith(f"{day} ") else new
+
+
+def _table(lead: Text, rows: list[dict[str, Text]], first: Sequence[str], width: int) -> list[Text]:
+    every = dict.fromkeys(name for row in rows for name in row)
+    names = [*dict.fromkeys([*(name for name in first if name in every), *every])]
+    sizes = {n: max(len(n), *(row.get(n, Text()).cell_len for row in rows)) + 2 for n in names}
+    header = line("  ", *(fit(line((name, DIM)), sizes[name]) for name in names))
+    body = [line(lead, *(fit(row.get(n, Text()), sizes[n]) for n in names)) for row in rows]
+    for each in (header, *body):
+        each.rstrip()
+    return [fit(each, width) for each in (header, *body)] if rows else []

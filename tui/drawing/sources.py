@@ -1,0 +1,48 @@
+"""The home screen's list: one line for each source."""
+
+from rich.text import Text
+
+from driftdesk.engine.views.status import SourceStatus
+from driftdesk.tui.drawing.charts import sparkline
+from driftdesk.tui.drawing.words import BAD, DIM, age, ago, line, state, widest
+from driftdesk.tui.widgets.listing import Column
+
+
+def source_columns(statuses: list[SourceStatus]) -> list[Column[SourceStatus]]:
+    name = widest([each.source for each in statuses], 6, 40)
+    narrow = min(name, 16)
+
+    def volume(status: SourceStatus, width: int) -> Text:
+        return sparkline(status.volumes, width)
+
+    def quarantine(status: SourceStatus, width: int) -> Text:
+        return sparkline(status.quarantine_rates, width, least_top=0.05, style="yellow")
+
+    def held(status: SourceStatus, width: int) -> Text:
+        return line((age(status.oldest_hold) if status.oldest_hold else "", BAD))
+
+    return [
+        Column("health", lambda s, _: state(s.health), 9),
+        Column("source", lambda s, _: s.source, narrow, name, main=True),
+        Column("what is wrong", _trouble, 24, 44),
+        Column("last batch", _arrival, 10),
+        Column("volume", volume, 6, 30, needs=narrow + 54, drawn=True),
+        Column("quar.", quarantine, 6, 30, needs=narrow + 62, drawn=True),
+        Column("held", held, 4, right=True, needs=96),
+    ]
+
+
+def _trouble(status: SourceStatus, width: int) -> Text:
+    if status.problem or status.blocked:
+        return Text("its contract is broken" if status.problem else "loads are blocked")
+    if not status.incidents:
+        return Text("no batch when due" * status.overdue)
+    first, more = status.incidents[0].finding, len(status.incidents) - 1
+    said = "no batch when due" if first.kind == "overdue" else first.cause.describe()
+    return line((f"1 of {more + 1}: " * bool(more), DIM), said)
+
+
+def _arrival(status: SourceStatus, width: int) -> Text:
+    if not status.last_arrival:
+        return Text("never", DIM)
+    return Text(ago(status.last_arrival), "bold magenta" * status.overdue)

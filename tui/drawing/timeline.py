@@ -1,0 +1,73 @@
+"""Incidents as a list, and one of them from its first batch to its fix."""
+
+from collections.abc import Sequence, Set
+
+from rich.text import Text
+
+from driftdesk.engine.ledger.incidents import Incident
+from driftdesk.engine.model.wording import counted, listed
+from driftdesk.engine.views.timeline import Moment, Timeline
+from driftdesk.tui.drawing.incident import evidence
+from driftdesk.tui.drawing.report import headline
+from driftdesk.tui.drawing.words import (
+    DIM,
+    clipped,
+    facts,
+    hanging,
+    heading,
+    line,
+    state,
+    when,
+    widest,
+)
+from driftdesk.tui.widgets.listing import Column
+
+_STYLES = {"opened": "red", "worsened": "bold red", "resolved": "green", "mended": "green"}
+
+
+def _state(incident: Incident) -> Text:
+    return state("resolved" if incident.resolved_at else incident.severity)
+
+
+def incident_columns(incidents: Sequence[Incident], fresh: Set[str]) -> list[Column[Incident]]:
+    source = widest({each.source for each in incidents}, 6, 30)
+
+    def what(incident: Incident, width: int) -> Text:
+        taken = incident.acknowledged_by if not incident.resolved_at else None
+        said = clipped(incident.finding.message), DIM if incident.resolved_at else ""
+        return line((f"{taken}: " if taken else "", "cyan"), said)
+
+    return [
+        Column("", lambda i, _: Text("*" * (i.incident in fresh), "bold yellow"), 1),
+        Column("incident", lambda i, _: i.incident, 8, main=True),
+        Column("source", lambda i, _: i.source, min(source, 12), source),
+        Column("state", lambda i, _: _state(i), 10),
+        Column("since", lambda i, _: f"{i.since:%m-%d}", 5),
+        Column("what", what, 20, 300),
+    ]
+
+
+def timeline_card(story: Timeline, width: int) -> list[Text]:
+    incident, affected = story.incident, story.affected
+    extent = [counted(len(affected), "batch", "batches")] * bool(affected)
+    extent += [counted(story.rows, "row")] * bool(story.rows)
+    lines = [
+        *headline(incident.finding, width, "resolved" if incident.resolved_at else None),
+        *facts([("extent", ", ".join(extent)), ("reaches", listed(incident.consumers))], width),
+        heading("Timeline", width, "UTC"),
+        *(text for moment in story.moments for text in _moment(moment, width)),
+    ]
+    if story.evidence:
+        lines += [Text(), heading("As it was found", width, f"in {story.evidence.batch}")]
+        lines += [*headline(affected[0].finding, width), *evidence(incident, story.evidence, width)]
+    return lines
+
+
+def _moment(moment: Moment, width: int) -> list[Text]:
+    lead = line((f"{when(moment.at)} ", DIM), (f"{moment.what:<9} ", _STYLES.get(moment.what, "")))
+    parts = (
+        [line((moment.who + ":" * bool(moment.detail or moment.why), "cyan"))] if moment.who else []
+    )
+    parts += [line(clipped(moment.detail, 600))] if moment.detail else []
+    parts += [line((f'"{clipped(moment.why, 2000)}"', "bold"))] if moment.why else []
+    return hanging(lead, Text(" ").join(parts), width)

@@ -1,0 +1,53 @@
+"""Loading a file, as a new batch or in place of one."""
+
+import os
+from pathlib import Path
+
+from driftdesk.engine.inputs import names
+from driftdesk.engine.ledger.batches import Batch
+from driftdesk.engine.views import lookup
+from driftdesk.engine.views.choices import namesake, waiting_files
+from driftdesk.tui.backend import Load
+from driftdesk.tui.dialogs.path_picker import PathPicker
+from driftdesk.tui.dialogs.preview import Proposal
+from driftdesk.tui.drawing.words import when
+from driftdesk.tui.flows.operator import Operator
+from driftdesk.tui.subject import Subject
+
+
+async def load(user: Operator, subject: Subject) -> Proposal:
+    source = subject.source
+    waiting = {_short(path): "not loaded yet" for path in await user.view(waiting_files, source)}
+    path = await _pick_path(user, f"Load which file into {source}?", waiting)
+    if old := await user.view(namesake, source, path):
+        ways = {
+            "r": f"Replace {old.batch}, which arrived {when(old.arrived_at)} UTC",
+            "a": "Add it as a new batch, beside that one",
+        }
+        if await user.choose(f"{old.batch} is also called {old.name}", ways) == "r":
+            return _replacing(old, path)
+    return Proposal(f"{source}: load {path.name}", Load(source, path))
+
+
+async def replace(user: Operator, subject: Subject) -> Proposal:
+    old = await user.view(lookup.batch, subject.batch or "")
+    heading = f"Replace {old.batch}{f' ({old.name})' if old.name else ''} with which file?"
+    same = {names.base(old.name): "the same name"} if old.name else {}
+    return _replacing(old, await _pick_path(user, heading, same))
+
+
+def _replacing(old: Batch, path: Path) -> Proposal:
+    title = f"{old.source}: replace {old.batch} with {_short(path)}"
+    return Proposal(title, Load(old.source, path, old))
+
+
+async def _pick_path(user: Operator, heading: str, suggested: dict[str, str]) -> Path:
+    """Corrections tend to lie together, so it starts in the folder of the last one."""
+    waiting = any(map(os.path.dirname, suggested))
+    (typed,) = await user.ask(PathPicker(heading, suggested, "" if waiting else user.last_folder))
+    user.last_folder = "".join(typed.rstrip("/").rpartition("/")[:2])
+    return Path(os.path.expanduser(typed))  # noqa: PTH111  # An unknown ~user is only a bad path.
+
+
+def _short(path: Path) -> str:
+    return min(str(path), os.path.relpath(path), key=len)
