@@ -98,6 +98,8 @@ HOLD_HISTORY_ROWS = 50
 """The earlier values that a repair must be measured against."""
 LEFT_AFTER_REPAIR = 0.3
 """A repair must bring the odd rows back. If more than this share stay odd, the cause is another."""
+ODD_ANYWAY = 0.03
+"""The share of any batch's rows that may be outside the usual range."""
 FACTOR_CERTAINTY = 0.85
 """The probability that a known factor needs, against the others and against a real change."""
 SEPARATION = 1.5

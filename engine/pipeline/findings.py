@@ -217,7 +217,9 @@ def combine_findings(
     """`halted` says that more rows fail than `halt_above` allows."""
     findings = list(diagnosed)
     for violation in violations:
-        index = next((i for i, f in enumerate(diagnosed) if _explains(f, violation)), None)
+        index = next(
+            (i for i, f in enumerate(diagnosed) if _explains(f, violation, contract)), None
+        )
         if index is None:
             findings.append(finding_for(violation, contract, read))
         else:
@@ -247,12 +249,12 @@ def _halting(finding: Finding, contract: Contract) -> Finding:
     )
 
 
-def _explains(finding: Finding, violation: Violation) -> bool:
+def _explains(finding: Finding, violation: Violation, contract: Contract) -> bool:
     if finding.severity == "info" and not finding.check:
         return False  # It is about rows that landed, and says that there is nothing to do.
     if violation.rule == "key":
         return finding.kind in ("duplicates", "stale") or (
-            finding.kind in _CAUSES and violation.field in finding.fields
+            finding.kind in _CAUSES and not set(contract.key).isdisjoint(finding.fields)
         )
     if violation.check and finding.check == violation.check:
         return violation.field in finding.fields or not finding.fields

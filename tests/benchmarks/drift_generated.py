@@ -184,7 +184,7 @@ def orders(chance):
 
 
 def main(seed):
-    n = score(shape(random.Random(seed)) for shape in (rides, sensors, accounts, catalogue, orders))
+    n = score(shape(random.Random(seed)) for shape in (accounts, catalogue, orders, sensors, rides))
     quiet = n["flagged"] <= MOST_FLAGGED * n["batches"] and not n["held"]
     found = n["caught"] >= LEAST_CAUGHT * n["tried"] and n["named"] >= LEAST_NAMED * n["tried"]
     if not quiet or not found or n["wrong"]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext
-from driftdesk.engine.detect.stats.arrays import Floats, at_shares, commonest, share, thinned
+from driftdesk.engine.detect.stats.arrays import at_shares, commonest, share, thinned
 from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.relations import Relation
 from driftdesk.engine.detect.stats.segments import Rise
@@ -74,12 +74,14 @@ def _fixed_rate(context: DetectionContext, field: Field, without: set[str]) -> R
     return relation if relation and relation.agreement >= thresholds.MOST else None
 
 
-def _in_order(values: Floats, expected: Floats) -> bool:
-    known = ~np.isnan(values + expected)
+def _order_kept(relation: Relation, rows: slice) -> float:
+    """The rank correlation of these rows' values with what is expected of them."""
+    known = relation.known[rows]
     if np.count_nonzero(known) < thresholds.FEWEST_ROWS:
-        return True
-    ranks = [np.searchsorted(np.sort(each[known]), each[known]) for each in (values, expected)]
-    return bool(np.asarray(np.corrcoef(ranks))[0, 1] >= thresholds.PROPORTIONAL)
+        return 1
+    pair = (each[rows][known] for each in (relation.target.values, relation.expected))
+    ranks = [np.searchsorted(np.sort(each), each) for each in pair]
+    return float(np.asarray(np.corrcoef(ranks))[0, 1])
 
 
 def _strays(context: DetectionContext, relation: Relation) -> Rise | None:
@@ -98,7 +100,7 @@ def _strays(context: DetectionContext, relation: Relation) -> Rise | None:
         gaps = np.abs(np.arcsinh(field.values * 10) - np.arcsinh(either * 10))
         if len(usual := thinned(gaps[0, context.past])) < thresholds.USUAL_VALUES:
             return None
-        if _in_order(field.now.values, relation.expected[context.now]):
+        if _order_kept(relation, context.now) >= thresholds.PROPORTIONAL:
             return None  # All have moved together, as on a holiday.
         hit = np.fmin(*gaps) > 2 * float(at_shares(usual, thresholds.DOMINANT))
     strays = field.now.values[(hit & relation.known)[context.now]]
@@ -122,6 +124,9 @@ def _strays(context: DetectionContext, relation: Relation) -> Rise | None:
     if context.resized:
         return None  # Other entities than usual came, and those may always have strayed more.
     rise = context.scanner.rise(hit, relation.known, thresholds.LOOSE_RELATION, of=field.name)
+    if rise and not exact and _order_kept(relation, past) >= thresholds.PROPORTIONAL:
+        # Shuffled amounts often fall near their own by chance, but they have lost their order.
+        return rise if _order_kept(relation, context.now) < thresholds.SUBSTANTIAL else None
     return (
         rise
         if rise and 1 - rise.excess.share <= thresholds.MAJORITY * (1 - rise.excess.usual)

@@ -12,6 +12,7 @@ from driftdesk.engine.detect.stats import factors
 from driftdesk.engine.detect.stats.arrays import (
     Mask,
     at_shares,
+    commonest,
     middle,
     present,
     share,
@@ -174,7 +175,13 @@ def _in_all(
         return None  # It is the predictor that has changed, and these values are as they were.
     relation = ratios.relation
     # Of two amounts in proportion, a small step does not show which one has taken it.
-    either = relation and relation.predictor.measure and not visible
+    either = (
+        relation
+        and relation.predictor.measure
+        and (
+            not visible or -_plain_shift(relation.predictor, where) / shift.size > thresholds.SPILL
+        )
+    )
     if not either and (factor := _name(shift)):
         return _Change(field, factor, rows, where)
     closest = factors.nearest(math.exp(shift.size), abs(shift.size) * thresholds.MIX_SHARE)
@@ -193,7 +200,7 @@ def _in_all(
 def _plain_shift(field: Field, where: Slice | None) -> float:
     rows = field.filled & (field.values != 0) & (where.rows if where else True)
     before, now = (field.values[part][rows[part]] for part in (field.frame.past, field.frame.now))
-    return math.log(middle(np.abs(now)) / middle(np.abs(before)))
+    return math.log(middle(np.abs(now)) / middle(np.abs(before))) if len(now) * len(before) else 0
 
 
 def _name(shift: Shift) -> Factor | None:
@@ -249,9 +256,13 @@ def _of_strays(
     ):
         return None
     # Past the halfway mark a row is nearer to the new unit than to the old.
-    rows = (ratios.logs[now] - ratios.centre) / shift.size > 1 / 2
+    rows = (ratios.logs[now] - ratios.centre) / shift.size > 0.5
     where = context.scanner.locate(rows, among, field.name)
-    if not everywhere.restored(rows, shift.size) or everywhere.seen_before(rows):
+    if _one_value(context, field, rows, where):
+        return None
+    # Rows that make up a whole segment need no perfect day around them.
+    slack = thresholds.UNCOMMON if where else thresholds.ODD_ANYWAY
+    if not everywhere.restored(rows, shift.size, slack) or everywhere.seen_before(rows):
         return None
     if np.count_nonzero(rows) < thresholds.HOLD_ROWS and not _a_step(ratios, where, shift):
         return None
@@ -262,6 +273,14 @@ def _of_strays(
     if factor.meaning and (plain or (steady and shift.exact)):
         return _Change(field, factor, rows, scattered=True)
     return None
+
+
+def _one_value(context: DetectionContext, field: Field, rows: Mask, where: Slice | None) -> bool:
+    """Whether the rows are stuck. A factor keeps them as varied as they were."""
+    if len(np.unique(field.now.values[rows])) > 1:
+        return False
+    before = present(field.values[context.past][where.rows[context.past]]) if where else field.usual
+    return not len(before) or commonest(before)[1] < thresholds.MAJORITY * len(before)
 
 
 def _a_step(ratios: Ratios, where: Slice | None, shift: Shift) -> bool:

@@ -170,14 +170,14 @@ class Ratios:
         error = math.hypot(between, 0.75 * self.width / math.sqrt(len(near)), 0.01)
         return Shift(size, error, False, 0) if stayed else None
 
-    def restored(self, rows: Mask, size: float) -> bool:
+    def restored(self, rows: Mask, size: float, slack: float) -> bool:
         """Whether scaling these rows back leaves the batch as usual. A shuffled one stays odd."""
         low, high = at_shares(self.usual, thresholds.TAILS) + np.array([-EXACT, EXACT])
         before, after = (
             share((logs < low) | (logs > high), ~np.isnan(logs))
             for logs in (self._now, self._now - size * rows)
         )
-        return after <= thresholds.LEFT_AFTER_REPAIR * before + 0.03
+        return after <= thresholds.LEFT_AFTER_REPAIR * before + slack
 
     def seen_before(self, rows: Mask) -> bool:
         """Whether most of these rows are in the range that their own entity has had."""
