@@ -60,6 +60,10 @@ class Scope:
     def covers(self, *fields: str) -> bool:
         return self.fields is None or not self.fields.isdisjoint(fields)
 
+    def covers_key(self, contract: Contract) -> bool:
+        """Whether it can change which of the rows with one key lands."""
+        return self.covers(*contract.key, contract.order_by or "")
+
     def covers_check(self, contract: Contract, name: str) -> bool:
         return self.fields is None or self.covers(*_read_by(contract, name))
 

@@ -120,6 +120,12 @@ def any_resembles(db: sql.Connection, batch: Batch, file_name: str) -> bool:
     return bool(sql.rows(db, query, [batch.source, batch.hash, batch.delivery, file_name]))
 
 
+def with_files(db: sql.Connection, source: str, names: list[str]) -> list[Batch]:
+    """The landed batches that have a file of one of these names."""
+    where = "source = ? AND status = 'landed' AND list_has_any(files ->> '$[*].name', ?::VARCHAR[])"
+    return select(db, where, source, names)
+
+
 def last_loaded(db: sql.Connection, **wanted: str | Iterable[str]) -> Batch | None:
     """Of those that `find` would give, the one that was ingested last."""
     where = f"commit = (SELECT max(commit) FROM ledger.batches WHERE {_having(wanted)})"

@@ -1,6 +1,7 @@
 """What an operator can do about a finding: edit the contract, or repair the rows."""
 
 from collections.abc import Callable, Mapping
+from inspect import signature
 from typing import Annotated, Any, Literal, TypeAlias, get_args
 
 from pydantic import Field
@@ -165,9 +166,13 @@ def edits_from(options: Mapping[str, Any]) -> list[Edit]:
     edits = []
     for name, make in _EDITS.items():
         given = options.get(name) or []
-        edits += [
-            make(*each) for each in ([given] if given and isinstance(given[0], str) else given)
-        ]
+        try:
+            edits += [
+                make(*each) for each in ([given] if given and isinstance(given[0], str) else given)
+            ]
+        except (KeyError, TypeError):
+            wanted = ", ".join(signature(make).parameters)
+            raise DriftdeskError(f"Give {name} as ({wanted}), or as a list of those.") from None
     if isinstance(key := options.get("key"), str):
         key = [name.strip() for name in key.split(",") if name.strip()]
     return edits if key is None else [*edits, SetKey(fields=key)]

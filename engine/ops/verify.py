@@ -84,6 +84,7 @@ def _verify(store: Store, source: str) -> Verification:
         problems += [
             f"{batch}: landing differs from a rebuild in"
             f" {counted(rows, 'row')}, first at row {first}."
+            f" To write them again: driftdesk replay {source} --whole --batch {batch}"
             for batch, rows, first in sql.rows(db, differing)
         ]
     compared = sum(len(group.rows) for group in intact)

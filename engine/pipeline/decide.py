@@ -15,6 +15,7 @@ from driftdesk.engine.pipeline import findings
 from driftdesk.engine.pipeline.analyse import Validated
 from driftdesk.engine.pipeline.executor import Routing
 from driftdesk.engine.pipeline.keys import find_repeats
+from driftdesk.engine.pipeline.overlaps import overlap_findings
 from driftdesk.engine.system import sql
 from driftdesk.engine.tables.rows import quarantine
 
@@ -50,6 +51,7 @@ def decide(
         violations = _marked(subject, violations)
         counts = Rows(read=len(every), quarantined=len(bad), discarded=len(dropped))
         checked = [*check_findings(subject), *(repeats.findings if repeats else ())]
+        checked += () if validated.revision else overlap_findings(db, validated, every)
         record = findings.whole_record(validated, checked, violations, counts)
     else:
         record = _revised_record(subject, validated, failing)

@@ -51,7 +51,13 @@ def whole_record(
     diagnosed, dropped = [*of_files, *diagnosis.findings, *checked], rows.discarded
     diagnosed += _unusable_repairs(validated.recipe)
     if dropped and not any(finding.kind in ("duplicates", "stale") for finding in diagnosed):
-        message = f"{counted(dropped, 'row')} only repeated a key's row, and did not land twice."
+        older = contract.on_repeat == "latest"
+        why = (
+            "gave way to a newer row with the same key"
+            if older
+            else "only repeated a key's row, and did not land twice"
+        )
+        message = f"{counted(dropped, 'row')} {why}."
         diagnosed.append(Finding(kind="duplicates", severity="info", rows=dropped, message=message))
     if not any(finding.holds for finding in diagnosed):
         diagnosed += _implausible(batch, validated.analysis.observed, rows.read)
@@ -192,6 +198,13 @@ def _implausible(batch: Batch, observed: Observed, read: int) -> Iterator[Findin
             kind="volume",
             severity="critical",
             message=f"This correction has no rows, and would leave none of {batch.replaces}.",
+            action="Accept it if that is right, or discard it.",
+        )
+    elif observed.contract.snapshot and not read:
+        yield Finding(
+            kind="volume",
+            severity="critical",
+            message=f"This snapshot has no rows, and would leave current.{batch.source} empty.",
             action="Accept it if that is right, or discard it.",
         )
     absent = all(field.absent == profile.rows for field in profile.fields.values())

@@ -36,6 +36,14 @@ def replaced(
     return last.batch if last and retried else None
 
 
+def in_place_of(db: sql.Connection, batch: Batch, replaces: str) -> Batch:
+    """A correction of Monday's batch is not newer than Tuesday's, whenever it comes."""
+    old = batches.get(db, replaces)
+    newest = batches.find(db, source=batch.source, status=LIVE, last=1)
+    overtaken = any(each.arrived_at > old.arrived_at for each in newest)
+    return batch.but(arrived_at=old.arrived_at, timed=False) if overtaken else batch
+
+
 def _fewer_parts(db: sql.Connection, batch: Batch) -> Batch | None:
     """The batch that this folder was before it gained a part or, if it is dated, before some of
     its parts changed. As a new batch, it would land the other parts twice."""

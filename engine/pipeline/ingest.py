@@ -106,6 +106,8 @@ def _plan(store: Store, db: sql.Connection, batch: Batch, arrival: Arrival) -> _
         replaces = identity.replaced(store, db, batch, document.contract, arrival.replaces)
         if skipped := identity.skipped(db, batch, document.contract, replaces):
             return skipped
+    if replaces and batch.timed and not arrival.at:
+        batch = identity.in_place_of(db, batch, replaces)
     applying = repairs.applying(repairs.recorded(db, batch.source), batch)
     columns = columns_after(contracts.models(db, batch.source).values()) if applying else {}
     recipe = Recipe.of(document.contract, applying, columns)

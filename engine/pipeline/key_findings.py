@@ -23,7 +23,8 @@ def key_findings(db: sql.Connection, validated: Validated, table: str) -> Iterat
     def count(where: str) -> int:
         return int(sql.scalar(db, f"SELECT count(*) FROM {table} WHERE {where}"))
 
-    if twice := count("place = 2 AND fate IS NULL AND places = 2 AND NOT empty"):
+    landing = f"SELECT key FROM {table} WHERE fate IS NULL AND NOT stored AND NOT empty"
+    if twice := count(f"place = 2 AND places = 2 AND key IN ({landing})"):
         yield Finding(
             kind="repeated_hour",
             severity="warn",
@@ -78,7 +79,7 @@ def key_findings(db: sql.Connection, validated: Validated, table: str) -> Iterat
 def _advice(
     db: sql.Connection, validated: Validated, repeating: int, conflicts: int
 ) -> Iterator[Finding]:
-    """Name the setting that the feed lacks. There is no fix, as a correction can look the same."""
+    """Name the setting that the feed lacks."""
     assert validated.analysis is not None
     batch, contract = validated.batch, validated.contract
     read = validated.analysis.observed.profile.rows
@@ -92,12 +93,14 @@ def _advice(
             f" {edit} snapshot true --replay. If this one corrects {last[0].batch},"
             f" ingest it with --replaces {last[0].batch}."
         )
+        settings: dict[str, bool | str] = {"snapshot": True}
     elif conflicts and contract.key_scope == "source" and (time := _update_time(contract)):
         action = (
             "If each row is a newer state of its key, it is a change feed:"
             f" {edit} on_repeat latest --option order_by {time} --replay."
             " Otherwise discard the rows, or change the key."
         )
+        settings = {"on_repeat": "latest", "order_by": time}
     else:
         return
     rows = max(repeating, conflicts)
@@ -110,6 +113,7 @@ def _advice(
         f" {conflicts:,} of them with other values.",
         rows=rows,
         action=action,
+        fix=Fix(edits=[SetOption(setting=name, value=value) for name, value in settings.items()]),
     )
 
 

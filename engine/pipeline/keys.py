@@ -42,7 +42,7 @@ def find_repeats(db: sql.Connection, validated: Validated, candidates: str) -> R
     # A landed row that is read again keeps its place, unless the action names its key.
     owner = "false"
     if revision:
-        rekeyed = revision.scope.covers(*contract.key)
+        rekeyed = revision.scope.covers_key(contract)
         owner = f"_row IN (FROM {moves.as_table(db, revision.landed)})"
         owner += f" AND {is_empty(contract, new)}" if rekeyed else ""
     contenders = f"""

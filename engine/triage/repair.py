@@ -17,12 +17,12 @@ from driftdesk.engine.triage.edit import add_edits
 from driftdesk.engine.triage.outcome import close
 from driftdesk.engine.triage.plan import (
     Plan,
-    add_whole,
     every_batch,
     named_batches,
     new_plan,
     repairs_of,
 )
+from driftdesk.engine.triage.replay import add_landed
 
 
 def plan_repair(store: Store, db: sql.Connection, action: RepairRows) -> Plan:
@@ -40,7 +40,14 @@ def plan_repair(store: Store, db: sql.Connection, action: RepairRows) -> Plan:
         chosen = [batch for batch in every_batch(db, plan) if batch.arrived_at >= first.arrived_at]
         _refuse_overlap(db, plan, first, chosen)
     for batch in chosen:
-        add_whole(store, db, plan, batch, {})
+        add_landed(store, db, plan, batch)
+    if plan.scope.covers_key(plan.after.contract):
+        plan.notes.append(
+            "Rows of other batches that gave way to these keys stay out. To decide between them"
+            f" again: driftdesk replay {source} --whole"
+        )
+    if not plan.added:
+        plan.notes.append("It has this repair already, and no row gets one twice.")
     plan.request += [repair.describe() for repair in action.steps]
     plan.request.append(f"replay {plan.batch_names}{' onward' * action.onward}")
     return plan

@@ -80,7 +80,7 @@ def add_replay(
 
 
 def add_landed(store: Store, db: sql.Connection, plan: Plan, batch: Batch) -> None:
-    rekeyed = batch.status == "landed" and plan.scope.covers(*plan.after.contract.key)
+    rekeyed = batch.status == "landed" and plan.scope.covers_key(plan.after.contract)
     add_whole(store, db, plan, batch, _superseded(db, batch) if rekeyed else {})
 
 

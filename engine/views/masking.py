@@ -1,10 +1,10 @@
 """Hiding the values of fields that the contract marks `sensitive`, wherever they are shown."""
 
-from collections.abc import Callable, Set
+from collections.abc import Callable, Iterable, Set
 from contextlib import nullcontext, suppress
 
 from driftdesk.engine.contract import paths
-from driftdesk.engine.ledger import contracts, findings
+from driftdesk.engine.ledger import contracts, findings, repairs
 from driftdesk.engine.ledger.commits import LogEntry
 from driftdesk.engine.ledger.incidents import Incident
 from driftdesk.engine.ledger.store import Store
@@ -36,6 +36,8 @@ def sensitive_fields(store: Store, source: str, db: sql.Connection | None = None
     with nullcontext(db) if db else store.query() as db:
         sensitive = _declared(store, db, source)
         entries = findings.of_source(db, source, info=True) if sensitive else []
+        made = repairs.recorded(db, source) if sensitive else []
+    sensitive = _with_copies(sensitive, (each.repair.describe() for each in made))
     related = [e for e in entries if any(is_sensitive(name, sensitive) for name in e.cause.fields)]
     moved = [e for e in related if e.cause.kind in ("renamed_field", "swapped_fields")]
     # A new field that comes just as a sensitive one goes may be that one, though nothing shows it.
@@ -43,6 +45,15 @@ def sensitive_fields(store: Store, source: str, db: sql.Connection | None = None
     moved += [e for e in entries if e.cause.kind == "new_field" and e.batch in lacking]
     # A team's own words about a row can quote any of its values.
     return sensitive.union(*(each.cause.fields for each in moved), [REJECTED] * bool(sensitive))
+
+
+def _with_copies(sensitive: Set[str], described: Iterable[str]) -> set[str]:
+    """With the fields that a repair's SQL fills from a sensitive one."""
+    found = set(sensitive)
+    for part in (part for each in described for part in getattr(each, "parts", ())):
+        if isinstance(part, Datum) and part.field and part.is_from(_among(found)):
+            found.add(part.field)
+    return found
 
 
 def _declared(store: Store, db: sql.Connection, source: str) -> set[str]:
@@ -118,6 +129,7 @@ def mask_report(report: Report, sensitive: Set[str]) -> Report:
 
 
 def mask_outcome(outcome: Outcome, sensitive: Set[str]) -> Outcome:
+    sensitive = _with_copies(sensitive, outcome.repairs)  # A dry run has recorded none.
     return outcome.but(
         batches=[c.but(report=mask_report(c.report, sensitive)) for c in outcome.batches],
         summary=mask_text(outcome.summary, sensitive),

@@ -50,6 +50,8 @@ def test_a_misspelt_keyword_is_named(workspace, deliver):
     deliver(orders(1, 4))
     with pytest.raises(DriftdeskError, match="scale"):
         workspace.repair("1", "amount", scael=100)
+    with pytest.raises(DriftdeskError, match=r"map as \(field, value, to\)"):
+        workspace.edit("orders", map={"currency": {"usd": "USD"}})
 
 
 def test_dicts_keep_decimals_times_and_absent_keys(workspace):

@@ -1,5 +1,7 @@
 """An action changes only what it names, and says what it changed."""
 
+import io
+
 import pytest
 
 from driftdesk import DriftdeskError, Workspace
@@ -162,7 +164,7 @@ def test_a_snapshot_is_advised_and_has_a_current_view(workspace, declare, send):
     send("id v", *((n, n) for n in range(10)))
     second = send("id v", (0, 50), *((n, n) for n in range(1, 9)))
     assert "--option snapshot true" in second.findings[0].action
-    workspace.edit("s", option=("snapshot", True), replay=True)
+    workspace.fix(second.batch)
     assert query(workspace, "SELECT count(*), max(v) FROM current.s") == [(9, 50)]
     workspace.edit("s", adopt=("note", "string"))
     workspace.retract(second.batch, why="a test")
@@ -195,3 +197,49 @@ def test_the_repeated_hour_has_two_readings(workspace, declare, send, on_repeat)
     send("t v", *hours[1:3])
     assert len(landed(workspace, "v")) == 4
     assert_sound(workspace)
+
+
+def test_a_correction_keeps_the_place_of_its_batch(workspace, declare, send):
+    declare("snapshot: true\n" + NUMBERS)
+    send("id v", (1, 1))
+    send("id v", (1, 2))
+    workspace.repair("2", "v", scale=100, onward=True)
+    assert send("id v", (1, 3), replaces="1").repairs == []
+    assert column(workspace, "SELECT v FROM current.s") == [200]
+    assert send("id v", (1, 4), replaces="2").repairs == ["multiply v by 100"]
+    assert workspace.ingest("s", io.BytesIO(b"id,v\n")).status == "held"
+
+
+def test_a_folder_that_gains_a_part_is_held_for_its_repair(workspace, declare, tmp_path):
+    declare(NUMBERS)
+    (day := tmp_path / "2025-03-01").mkdir()
+    write_csv(day / "a.csv", [{"id": 1, "v": 12}])
+    workspace.ingest("s", day)
+    workspace.repair("1", "v", scale=100)
+    write_csv(day / "b.csv", [{"id": 2, "v": 34}])
+    assert workspace.ingest("s", day).findings[0].kind == "dropped_repair"
+    assert landed(workspace) == [(1, 1200)]
+    workspace.fix("2")
+    assert (landed(workspace), workspace.incidents()) == ([(1, 1200), (2, 3400)], [])
+
+
+def test_a_folder_is_held_while_one_of_its_parts_has_landed(workspace, declare, tmp_path):
+    declare(NUMBERS)
+    for id, origin in enumerate(["EWR", "JFK"]):
+        (folder := tmp_path / f"dt=2025-03-01/origin={origin}").mkdir(parents=True)
+        write_csv(folder / "part.csv", [{"id": id, "v": 5}])
+        workspace.ingest("s", folder)
+    report = workspace.ingest("s", folder.parent)
+    assert (report.status, report.findings[0].kind) == ("held", "doubled_part")
+    for batch in ("1", "2"):
+        workspace.retract(batch, why="its folder has it")
+    workspace.replay("s")
+    assert landed(workspace) == [(0, 5), (1, 5)]
+
+
+def test_repairing_the_order_decides_between_keys_again(workspace, declare, send):
+    declare("key: [id]\non_repeat: latest\norder_by: v\n" + NUMBERS)
+    send("id v", (1, 5))
+    send("id v", (1, 3))
+    workspace.repair("2", "v", scale=10)
+    assert landed(workspace) == [(1, 30)]

@@ -47,6 +47,8 @@ def test_actions_and_their_log_hide_them(loaded):
         loaded.edit("s", approve=("code", "K222"), replay=True),
         loaded.repair("1", "ssn", set="078-05-9999", where="id = 1"),
         loaded.repair("1", "n", scale=10, where="ssn = '078-05-1120'"),
+        loaded.repair("1", "id", sql="replace(ssn, 'x', '')", dry_run=True),
+        loaded.repair("1", "id", sql="replace(ssn, 'x', '')"),
         loaded.stop_repair("s", 1),
     ]
     assert "approve *** in code" in outcomes[0].summary
