@@ -50,6 +50,8 @@ class Slice(Value):
     checksum: str = ""
     scheme: str = ""
     """How its digests were made. Those of another scheme cannot be compared with them."""
+    late: bool = False
+    """Whether it was first read after a later batch had been merged in, and had taken some rows."""
     violating: int = 0
     """Its rows that have landed, and break a rule."""
     superseded: int = 0

@@ -86,7 +86,8 @@ def perform_in_place(
             found = looks()
             with store.writing(db, dry_run=dry_run):
                 versions.current(store, db, source, author)
-                commit = commits.begin(db, source, author)
+                # What is left open until the SQL has run is known to whoever asked for it.
+                commit = commits.begin(db, source, replace(author, quiet=bool(patch)))
                 outcome = _commit(store, commit, monitor, plan, proposal, found, as_if_run)
                 if dry_run or not patch:
                     confirm(db, outcome, token)
@@ -101,8 +102,8 @@ def perform_in_place(
             if dry_run:
                 notes = [*preview.notes, *_how_it_runs(source, monitor, patch)]
                 return preview.but(commit=None, notes=notes)
-        unchanged = patch and monitor.write and plan.after.hash == plan.before.hash
-        done = record(list if unchanged else proposal.looks_now, as_if_run=False, dry_run=False)
+        looks = proposal.looks_elsewhere if monitor.write else proposal.looks_now
+        done = record(looks, as_if_run=False, dry_run=False)
         if not (patch and script):
             return done
         if not monitor.write:

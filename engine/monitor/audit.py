@@ -47,7 +47,7 @@ def differences(store: Store, source: str) -> tuple[list[str], list[str]]:
         for value, each in live.items()
         if found.get(value) != (each.rows, each.checksum)
     ]
-    notes = [f"Monitored, so compared with {monitor.table} and not rebuilt."]
+    notes = [f"It is monitored, so each batch was compared with {monitor.table} instead."]
     if unread := len(found.keys() - live.keys()):
         notes.append(f"Not read yet: {counted(unread, 'batch', 'batches')}.")
     return problems, notes

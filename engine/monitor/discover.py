@@ -1,5 +1,6 @@
 """Finding, in a team's database, the tables to monitor and how each falls into batches."""
 
+import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -49,6 +50,23 @@ def find_batch_by(table: Table) -> str:
         if name in times and (stamped or 10 * days <= rows):
             return day
     return ""
+
+
+def merged_by_dlt(table: Table) -> bool:
+    """dlt keeps the settings of its tables beside them."""
+    schema, name = _parts(table.relation)
+    versions = f"{sql.ident(schema)}.{sql.ident('_dlt_version')}"
+    if versions not in table.database.relations().values():
+        return False
+    if table.in_postgres:
+        allowed = f"SELECT has_table_privilege({sql.literal(versions)}, 'SELECT')"
+        if not table.database.rows(allowed)[0][0]:
+            return False
+    found = table.database.rows(
+        f'SELECT "schema" FROM {versions} ORDER BY inserted_at DESC LIMIT 1'
+    )
+    settings = json.loads(found[0][0])["tables"].get(name, {}) if found else {}
+    return settings.get("write_disposition") == "merge"
 
 
 def find_monitors(location: str, schema: str | None, wait: float | None) -> dict[str, Monitor]:

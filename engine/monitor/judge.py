@@ -40,6 +40,8 @@ from driftdesk.engine.pipeline.findings import combine_findings, whole_record
 from driftdesk.engine.system import sql
 from driftdesk.engine.tables.rows import tables_of
 
+SIZES_UNKNOWN = "sizes_unknown"
+"""In a batch's context: some that it is compared with had lost rows when they were first read."""
 MOST_KEPT = 10_000
 """How many of a batch's landed rows that break a rule are kept to look at. All are counted."""
 _NO_FAILURES = f"(SELECT 0::BIGINT AS _row, NULL::{REASONS} AS _reasons WHERE false)"
@@ -157,8 +159,12 @@ def _diagnosed(db: sql.Connection, look: Look, before: BatchRecord | None) -> li
     checked = check_findings(_subject(db, look.validated))
     new = whole_record(look.validated, checked, [], Rows(read=slice.rows)).diagnosed
     # A period that is still open has only some of its rows, and so has a batch that lost some.
-    partial = slice.open_until or slice.superseded or (look.fates and look.fates.superseded)
+    partial = (
+        slice.late or slice.open_until or slice.superseded or (look.fates and look.fates.superseded)
+    )
     partial = partial or (look.fates.vanished if look.fates else slice.vanished)
+    if look.batch.context.get(SIZES_UNKNOWN):
+        new = [each for each in new if each.kind != "volume"]
     return own + [f for f in new if not (partial and _needs_every_row(f, look.validated))]
 
 

@@ -52,6 +52,8 @@ class Mending:
     steps: list[Step] = field(default_factory=list)
     changes: list[RowChange] = field(default_factory=list)
     fields: Counter[str] = field(default_factory=Counter)
+    updated: list[str] = field(default_factory=list)
+    """Batches."""
     changed: int = 0
     entered: int = 0
     notes: list[str] = field(default_factory=list)
@@ -115,6 +117,7 @@ class Mending:
                 was, now = ({n: side[columns[n]] for n in shown} for side in (old, made))
                 self.changes.append(RowChange(batch=slice.batch, row=row, before=was, after=now))
         self.changed += len(found)
+        self.updated.append(slice.batch)
         scope, types = table.holding([slice.value]), _types(table, listed)
         self.steps.append(
             Step(table=table.relation, scope=scope, types=types, before=olds, after=news)
@@ -263,5 +266,4 @@ def _payload_cells(payload: str) -> dict[str, str | None]:
 
 
 def _types(table: Table, columns: Collection[str]) -> dict[str, str]:
-    """Postgres cuts a text short in a cast to a length, where on its way in it refuses it."""
-    return {n: re.sub(r"^character( varying)?\(\d+\)", "text", table.types[n]) for n in columns}
+    return {name: table.types[name] for name in columns}

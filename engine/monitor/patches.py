@@ -4,6 +4,7 @@ The SQL lists each row as it is and as it will be, and does nothing unless every
 listed. So it needs no table of its own in that database to remember that it ran.
 """
 
+import json
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -13,6 +14,7 @@ import duckdb
 
 from driftdesk.engine.contract.coherence import first_line
 from driftdesk.engine.inputs import tables
+from driftdesk.engine.inputs.postgres_table import Postgres
 from driftdesk.engine.inputs.tables import Database
 from driftdesk.engine.ledger.warehouse import transaction
 from driftdesk.engine.model.errors import DriftdeskError
@@ -21,14 +23,15 @@ from driftdesk.engine.monitor.table import lock_timeout, when_free
 from driftdesk.engine.system import postgres, sql
 
 State: TypeAlias = Literal["ready", "applied", "outdated"]
+_ROWS_PER_INSERT = 1000
 _READY = "driftdesk_ready"
 
 
 def script(patch: Patch, source: str, location: str) -> str:
     in_postgres = postgres.is_postgres(location)
     lines = [
-        f"-- driftdesk: {patch.action} in {source}. It changes nothing unless every row is still",
-        "-- as listed here, so it is safe to run twice.",
+        f"-- {source}: {' '.join(patch.summary.split())}",
+        "-- This changes nothing unless every row is still as listed, so it is safe to run twice.",
         "BEGIN ISOLATION LEVEL REPEATABLE READ;" if in_postgres else "BEGIN;",
         *(f"{each};" for each in _statements(patch, in_postgres)),
         *(f"DROP TABLE {name};" for name in (*_names(patch), _READY)),
@@ -38,14 +41,10 @@ def script(patch: Patch, source: str, location: str) -> str:
 
 
 def state_of(database: Database, patch: Patch) -> State:
-    def count(step: Step, rows: list[Row]) -> int:
-        listed = f"({_listed(step, [rows], [''])})"
-        return int(database.rows(f"SELECT {_count(step, listed)}")[0][0])
-
-    there = [(step, count(step, step.before)) for step in patch.steps if step.before]
+    there = [(step, _present(database, step, step.before)) for step in patch.steps if step.before]
     if there and all(found == len(step.before) for step, found in there):
         return "ready"
-    made = [(step, count(step, step.after)) for step in patch.steps if step.after]
+    made = [(step, _present(database, step, step.after)) for step in patch.steps if step.after]
     if all(found >= len(step.after) for step, found in made) and not any(
         found for step, found in there if not step.after
     ):
@@ -90,26 +89,25 @@ def _names(patch: Patch) -> list[str]:
 def _statements(patch: Patch, in_postgres: bool) -> Iterator[str]:
     named = list(zip(patch.steps, _names(patch), strict=True))
     for step, name in named:
-        sides = [side for side in (step.before, step.after) if side]
-        yield f"CREATE TEMP TABLE {name} AS {_listed(step, sides, ['', 'new '])}"
+        columns, rows = _listed(step)
+        typed = ", ".join(f"{column} {kind}" for column, kind in columns.items())
+        yield f"CREATE TEMP TABLE {name} ({typed})"
+        for start in range(0, len(rows), _ROWS_PER_INSERT):
+            yield f"INSERT INTO {name} VALUES\n{_values(rows[start : start + _ROWS_PER_INSERT])}"
     guards = [f"{_count(step, name)} = {len(step.before)}" for step, name in named if step.before]
     guards = guards or [f"{_count(step, name)} = 0" for step, name in named]
-    both = "\n  AND ".join(guards)
-    yield f"CREATE TEMP TABLE {_READY} AS SELECT\n  {both} AS ready"
-    ready = f"(SELECT ready FROM {_READY})"
+    yield f"CREATE TEMP TABLE {_READY} AS SELECT\n  " + "\n  AND ".join(guards) + " AS ready"
     for step, name in named:
-        columns = ", ".join(map(sql.ident, step.types))
-        where = f"WHERE {ready} AND {step.scope}\n  AND {_same(step)}"
-        theirs = f"(SELECT {_renamed(step)} FROM {name}) listed"
+        ready = f"WHERE (SELECT ready FROM {_READY})"
+        where = f"{ready}{_within(step)}\n  AND {_theirs(step)} = {_ours(step)}"
         if step.before and step.after:
-            values = ", ".join(f"{sql.ident(c)} = {sql.ident('new ' + c)}" for c in _changed(step))
-            yield f"UPDATE {step.table} AS t SET {values}\nFROM {theirs}\n{where}"
+            values = ", ".join(f"{sql.ident(c)} = {_named('new', c)}" for c in _changed(step))
+            yield f"UPDATE {step.table} SET {values}\nFROM {name} {where}"
         elif step.before:
-            yield f"DELETE FROM {step.table} AS t USING {theirs}\n{where}"
+            yield f"DELETE FROM {step.table}\nUSING {name} {where}"
         else:
-            own_ids = " OVERRIDING SYSTEM VALUE" * in_postgres
-            into = f"INSERT INTO {step.table} ({columns}){own_ids}"
-            yield f"{into}\nSELECT * FROM {name} WHERE {ready}"
+            into = f"INSERT INTO {step.table} ({', '.join(map(sql.ident, step.types))})"
+            yield f"{into}{' OVERRIDING SYSTEM VALUE' * in_postgres}\nSELECT * FROM {name} {ready}"
 
 
 def _changed(step: Step) -> list[str]:
@@ -117,45 +115,65 @@ def _changed(step: Step) -> list[str]:
     return [c for i, c in enumerate(step.types) if any(old[i] != new[i] for old, new in pairs)]
 
 
-def _listed(step: Step, sides: Sequence[list[Row]], prefixes: Sequence[str]) -> str:
-    """A query for the rows. Of a second side it has only the columns that change."""
-    positions = {name: index for index, name in enumerate(step.types)}
-    columns = [(0, name) for name in step.types] + [(1, n) for n in _changed(step) if sides[1:]]
-    rows = [
-        ", ".join(literal_or_null(row[side][positions[name]]) for side, name in columns)
-        for row in zip(*sides, strict=True)
-    ]
-    names = [sql.ident(prefixes[side] + name) for side, name in columns]
-    typed = ", ".join(
-        f"CAST({name} AS {step.types[column]}) AS {name}"
-        for name, (_, column) in zip(names, columns, strict=True)
-    )
-    # An update that met a row twice would be refused.
-    values = ",\n".join(f"  ({row})" for row in (dict.fromkeys(rows) if sides[1:] else rows))
-    return f"SELECT {typed}\nFROM (VALUES\n{values}\n) v({', '.join(names)})"
+def _named(side: str, column: str) -> str:
+    """With a prefix, so that a bare name always means the table's own column."""
+    return sql.ident(f"{side} {column}")
+
+
+def _listed(step: Step) -> tuple[dict[str, str], list[Row]]:
+    """The columns and rows to list. Of an update's new rows, only the columns that change."""
+    columns = {_named(_side(step), name): kind for name, kind in step.types.items()}
+    if not (step.before and step.after):
+        return columns, step.before or step.after
+    changed = {list(step.types).index(name): name for name in _changed(step)}
+    columns |= {_named("new", name): step.types[name] for name in changed.values()}
+    pairs = zip(step.before, step.after, strict=True)
+    # An update may meet each row only once.
+    rows = dict.fromkeys((*old, *(new[index] for index in changed)) for old, new in pairs)
+    return columns, [*map(list, rows)]
+
+
+def _side(step: Step) -> str:
+    return "old" if step.before else "new"
+
+
+def _values(rows: Sequence[Row]) -> str:
+    return ",\n".join(f"  ({', '.join(map(literal_or_null, row))})" for row in rows)
 
 
 def literal_or_null(value: str | None) -> str:
     return "NULL" if value is None else sql.literal(value)
 
 
-def _renamed(step: Step) -> str:
-    """So that the names in the step's scope mean the table's own columns."""
-    old = [f"{sql.ident(name)} AS {sql.ident('old ' + name)}" for name in step.types]
-    return ", ".join([*old, *(sql.ident("new " + name) for name in _changed(step))])
+def _within(step: Step) -> str:
+    return f" AND {step.scope}" * (step.scope != "true")
 
 
-def _same(step: Step) -> str:
-    """As text, since not every type can be compared, and in a form that Postgres can hash."""
+def _theirs(step: Step) -> str:
+    """Rows are compared as text, since not every type has an equality, and nulls must match."""
+    return f"ROW({', '.join(map(sql.ident, step.types))})::TEXT"
 
-    def text(column: str) -> str:
-        return f"coalesce('=' || CAST({column} AS TEXT), '')"
 
-    pairs = ((f"t.{sql.ident(name)}", sql.ident("old " + name)) for name in step.types)
-    return "\n  AND ".join(f"{text(theirs)} = {text(listed)}" for theirs, listed in pairs)
+def _ours(step: Step) -> str:
+    return f"ROW({', '.join(_named(_side(step), name) for name in step.types)})::TEXT"
 
 
 def _count(step: Step, listed: str) -> str:
-    old = _renamed(step.but(after=[]))
-    return f"""(SELECT count(*) FROM {step.table} t WHERE {step.scope} AND EXISTS (
-  SELECT 1 FROM (SELECT {old} FROM {listed} v) listed WHERE {_same(step)}))"""
+    return f"""(SELECT count(*) FROM {step.table} WHERE {_theirs(step)}
+    IN (SELECT {_ours(step)} FROM {listed}){_within(step)})"""
+
+
+def _present(database: Database, step: Step, rows: list[Row]) -> int:
+    """How many of the table's rows are among these. It takes no right to make a table."""
+    cells = ", ".join(
+        f"CAST(cells ->> {index} AS {kind}) AS {_named('old', name)}"
+        for index, (name, kind) in enumerate(step.types.items())
+    )
+    text = sql.literal(json.dumps(rows))
+    each = (
+        f"json_array_elements({text}::JSON)"
+        if isinstance(database, Postgres)
+        else f"unnest({text}::JSON::JSON[])"
+    )
+    listed = f"(SELECT {cells} FROM (SELECT {each} AS cells) v) listed"
+    return int(database.rows(f"SELECT {_count(step.but(before=rows), listed)}")[0][0])

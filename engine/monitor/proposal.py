@@ -101,6 +101,11 @@ class Proposal:
     def looks_now(self) -> list[Look]:
         return [self._look(batch, as_if_run=False) for batch in self.batches]
 
+    def looks_elsewhere(self) -> list[Look]:
+        """At the batches that the patch leaves alone. The others get theirs once it has run."""
+        patched = self.patch.batches if self.patch else []
+        return [self._look(b, as_if_run=False) for b in self.batches if b.batch not in patched]
+
     def looks_after(self) -> list[Look]:
         """As they would be once the patch has run."""
         return [self._look(batch, as_if_run=True) for batch in self.batches]
@@ -224,7 +229,7 @@ def propose(
             summary=join("; ", [*plan.request, *said]),
             steps=mending.steps,
             diff=mending.diff,
-            batches=list(slices),
+            batches=sorted({*mending.updated, *(each.slice.batch for each in proposal.leaving)}),
             repairs=[(each.batch, each.repair) for each in plan.added],
             discarded=discarded,
         )

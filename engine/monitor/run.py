@@ -24,8 +24,15 @@ from driftdesk.engine.model.settings import Monitor
 from driftdesk.engine.model.wording import counted, listed
 from driftdesk.engine.monitor import digests, patches, periods
 from driftdesk.engine.monitor.changes import Changes, changes_in
+from driftdesk.engine.monitor.discover import merged_by_dlt
 from driftdesk.engine.monitor.fates import Fates
-from driftdesk.engine.monitor.judge import Look, commit_look, stored_recipe, validated
+from driftdesk.engine.monitor.judge import (
+    SIZES_UNKNOWN,
+    Look,
+    commit_look,
+    stored_recipe,
+    validated,
+)
 from driftdesk.engine.monitor.outcome import close
 from driftdesk.engine.monitor.reading import Reading, key_of, read_batches
 from driftdesk.engine.monitor.rejects import Rejects, read_rejects
@@ -38,6 +45,7 @@ from driftdesk.engine.system import sql
 
 ACTION = "monitor"
 _FULL_CHECK_EVERY = timedelta(days=1)
+_SIZES_COMPARED = 14
 _ROWS_AT_ONCE = 1_000_000
 """Their database is let go of between readings of this size."""
 
@@ -113,6 +121,8 @@ class _Run:
     now: datetime
     applied: list[Patch] = field(default_factory=list)
     outdated: list[Patch] = field(default_factory=list)
+    merged: bool = False
+    """Whether a load takes rows over from earlier ones."""
     rejects: Rejects | None = None
     placed: dict[str | None, list[int]] = field(default_factory=dict)
     """The rejects of each batch."""
@@ -133,6 +143,11 @@ class _Run:
 
     def read_first(self) -> None:
         changes, landing, contract = self.changes, self.theirs.landing, self.document.contract
+        self.merged = len(changes.new) > 1 and (
+            contract.on_repeat == "latest"
+            or any(each.superseded and each.rows for each in self.known.values())
+            or merged_by_dlt(landing)
+        )
         self.placed = {value: [] for value in self.known}
         if self.theirs.quarantine:
             limits = self.store.settings.limits
@@ -200,12 +215,17 @@ class _Run:
 
     def new_batches(self) -> Iterator[Report]:
         store, db, new = self.store, self.db, self.changes.new
+        late = [each.late for each in self.known.values()]
         for position, (value, found) in enumerate(new.items(), 1):
             reading = self._reading(value) or self._no_rows()
             slice = self._slice(Slice(batch="", value=value), reading, found)
             # What was in the table before it was monitored is history, and pages nobody.
             past = not self.changes.follows and position < len(new)
             batch = self._batch(value, found[1], past)
+            slice = slice.but(late=self.merged and position < len(new))
+            if any(late[-_SIZES_COMPARED:]):
+                batch = batch.but(context=batch.context | {SIZES_UNKNOWN: True})
+            late.append(slice.late)
             each = validated(store, db, batch, self.document, self._recipe(batch), reading)
             if past and not periods.start_of(value):
                 newest = newest_event(each.contract, each.output.result) or self.now

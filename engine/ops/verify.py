@@ -43,10 +43,7 @@ def _verify_monitored(store: Store, source: str) -> Verification:
         every, unresolved = batches.find(db, source=source), incidents.find(db, source)
     problems, notes = differences(store, source)
     notes += [f"Still open: {listed([each.incident for each in unresolved])}."] * bool(unresolved)
-    rows = sum(batch.rows.landed for batch in every)
-    return Verification(
-        source=source, batches=len(every), rows=rows, problems=problems, notes=notes
-    )
+    return Verification(source=source, batches=len(every), rows=0, problems=problems, notes=notes)
 
 
 def _verify(store: Store, source: str) -> Verification:

@@ -23,6 +23,7 @@ def run_query(store: Store, query: str) -> pa.Table:
             return result.rename_columns(unique_names(result.column_names))
         except (duckdb.ProgrammingError, duckdb.DataError, duckdb.IOException) as error:
             said = " ".join(str(error).split("\n\nLINE")[0].split())
+            said = said.removeprefix("Invalid Input Error: ")
             tables = [f"landing.{source}" for source in contracts.heads(db)]
             missing = isinstance(error, duckdb.CatalogException) and "Table with name" in said
             hint = f" Tables: {', '.join(tables[:10])}." if missing and tables else ""
