@@ -5,7 +5,7 @@ READY := .venv/.ready
 # Compiling the modules again at each start would slow every command.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-spark test-postgres test-s3 test-dbt bench accuracy lint format smoke screenshots
+.PHONY: demo test test-spark test-postgres test-s3 test-dbt test-dlt bench accuracy lint format smoke screenshots
 
 demo: $(READY)
 	$(BIN)/driftdesk demo
@@ -24,6 +24,13 @@ test-s3: .venv/.s3 .venv/seaweedfs
 
 test-dbt: $(READY) .venv/dbt
 	PATH="$(CURDIR)/.venv/dbt/bin:$$PATH" $(BIN)/pytest -q tests/dbt/test_*.py
+
+test-dlt: .venv/.dlt
+	$(BIN)/pytest -q tests/loaders/test_dlt.py
+
+.venv/.dlt: $(READY)
+	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt dlt
+	touch $@
 
 .venv/seaweedfs: | $(READY)
 	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --override-channels -c conda-forge seaweedfs

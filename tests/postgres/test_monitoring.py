@@ -1,10 +1,97 @@
+"""The cases that every database shares, on Postgres, and those of its own."""
+
 import pytest
 from monitored import *  # noqa: F403
+from monitored import kinds, start
 
+from driftdesk import DriftdeskError, Workspace
+from driftdesk.engine.monitor import run as monitor_run
+from driftdesk.engine.monitor import survey
 from servers import PASSWORD
+from support import write_contract
 
 
 @pytest.fixture
 def shop(postgres):
     postgres.env = {"PGPASSWORD": PASSWORD}
     return postgres
+
+
+def test_types_arrive_right_and_a_repair_keeps_them(workspace, shop):
+    write_contract(
+        workspace,
+        """source: prices
+fields:
+  price: {type: decimal, scale: 2, required: true}
+  weight: {type: number}
+  seen: {type: timestamp, timezone: Europe/Berlin}
+  tags: {type: list}
+  ok: {type: boolean}
+  code: {type: string}
+""",
+        "prices",
+    )
+    shop.execute(
+        """CREATE TABLE "Prices" (price numeric, weight numeric(6, 1), seen timestamp, tags text[],
+            ok boolean, code char(4), extra json, day date);
+        INSERT INTO "Prices" SELECT p, 1.5, '2025-03-04 12:00', '{a,"b c"}', true, 'x', '{"a":  1}',
+            '2025-03-04' FROM unnest('{1, 1, 100.0, 12345678901234567890.25}'::numeric[]) p"""
+    )
+    [report] = workspace.monitor("prices", shop.url, table="Prices", batch_by="day", write=True)
+    assert (report.rows.landed, report.violations) == (4, [])
+    rows = 'SELECT price::text, seen::text FROM "Prices" ORDER BY price::numeric'
+    before = shop.execute(rows)
+    with pytest.raises(DriftdeskError, match="too few decimals"):
+        workspace.repair(report.batch, "weight", scale=0.1)
+    scaled = workspace.repair(report.batch, "price", scale=100)
+    shop.execute(scaled.sql)  # With no key, 1 became 100, which must not become 10000.
+    shifted = workspace.repair(report.batch, "seen", shift=-2)
+    assert sorted(shop.execute(rows)) == [
+        (price, "2025-03-04 10:00:00")
+        for price in ("100.00", "100.00", "10000.00", "1234567890123456789025.00")
+    ]
+    workspace.undo(shifted.commit)
+    workspace.undo(scaled.commit)
+    assert sorted(shop.execute(rows)) == sorted(before)
+
+
+def test_a_password_a_right_or_a_lock_gets_a_clear_error_and_no_password_is_kept(workspace, shop):
+    import psycopg
+
+    start(workspace, shop, loads=1)
+    shop.execute("CREATE ROLE reader LOGIN PASSWORD 'h1dden'")
+    reader = shop.url.replace(f"tester:{PASSWORD}", "reader:h1dden")
+    for url, said in [(reader.replace("h1dden", "wr0ng"), "password"), (reader, "permission")]:
+        with pytest.raises(DriftdeskError, match=said) as raised:
+            workspace.monitor("orders", url)
+        assert "h1dden" not in str(raised.value) and "wr0ng" not in str(raised.value)
+    shop.execute("GRANT SELECT ON orders TO reader")
+    workspace.monitor("orders", reader, write=True)
+    with pytest.raises(DriftdeskError, match=r"Cannot write to .* permission denied"):
+        workspace.repair("b-1", "amount", scale=2)
+    with psycopg.connect(shop.url) as other, pytest.raises(DriftdeskError, match="holds a lock"):
+        other.execute("LOCK orders")
+        Workspace(workspace.path, wait=0.2).monitor("orders", reader, full=True)
+    kept = b"".join(path.read_bytes() for path in workspace.path.rglob("*") if path.is_file())
+    assert b"h1dden" not in kept and PASSWORD.encode() not in kept
+
+
+def test_a_large_table_is_read_from_its_last_batch_on(workspace, shop, monkeypatch):
+    monkeypatch.setattr(survey, "_SMALL_BYTES", 0)
+    start(workspace, shop, loads=0)
+    surveys, real = [], survey.survey
+    monkeypatch.setattr(
+        monitor_run, "survey", lambda *a, **k: surveys.append(real(*a, **k)) or surveys[-1]
+    )
+
+    def after(statement):
+        shop.execute(f"{statement}; SELECT pg_stat_force_next_flush()")
+        workspace.monitor("orders")
+        return list(surveys[-1].found)
+
+    row = "INSERT INTO orders VALUES ({0}, 5, 'EUR', 'n', 'load-0{1}')".format
+    after(f"{row(1, 1)}; {row(2, 2)}")
+    assert after(row(3, 3)) == ["load-02", "load-03"]
+    assert after(row(4, 1)) == ["load-01", "load-02", "load-03"]
+    after("UPDATE orders SET note = 'x' WHERE id = 1")
+    assert "rewritten_rows" in kinds(workspace)
