@@ -201,6 +201,9 @@ class Console(App[None]):
         asked = await command.flow(self.operator, subject)
         verdict = await self.operator.review(asked) if isinstance(asked, Proposal) else asked
         self.view.committed()
+        if isinstance(verdict, Outcome) and verdict.sql_file:
+            await self.copy(verdict.sql or "", "the SQL").wait()
+            return line((f"▲ Not run yet. The SQL is in {verdict.sql_file}", "yellow"))
         return _told(verdict)
 
     def action_help(self) -> None:

@@ -1,6 +1,7 @@
 """A change to a monitored source's own tables, row by row, so that it can be checked and undone."""
 
 import hashlib
+from itertools import groupby
 from typing import Self, TypeAlias
 
 from pydantic import Field
@@ -9,8 +10,10 @@ from driftdesk.engine.model.diff import LandedDiff
 from driftdesk.engine.model.fixes import Repair
 from driftdesk.engine.model.sentence import Text
 from driftdesk.engine.model.values import Value
+from driftdesk.engine.model.wording import counted
 
 Row: TypeAlias = list[str | None]
+_LINES_SHOWN = 6
 
 
 class Step(Value):
@@ -54,3 +57,14 @@ class Patch(Value):
             repairs=[],
             discarded={batch: -rows for batch, rows in self.discarded.items()},
         )
+
+
+def abridged(script: str) -> list[str]:
+    """The lines of a patch's SQL, with only the first rows of each list."""
+    lines = []
+    starts = ("  ('", "  (NULL", "INSERT INTO driftdesk_rows")
+    for listed, run in groupby(script.splitlines(), lambda line: line.startswith(starts)):
+        own = list(run)
+        more = sum(not line.startswith("INSERT") for line in own[_LINES_SHOWN:]) * listed
+        lines += [*own[:_LINES_SHOWN], f"  ... and {counted(more, 'more row')}"] if more else own
+    return lines

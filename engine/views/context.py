@@ -10,11 +10,12 @@ from driftdesk.engine.detect.inputs import HISTORY
 from driftdesk.engine.ledger import batches, incident_history
 from driftdesk.engine.ledger.commits import Author, LogEntry
 from driftdesk.engine.ledger.store import Store
-from driftdesk.engine.model.actions import Outcome
+from driftdesk.engine.model.actions import Outcome, Selection
 from driftdesk.engine.model.diff import RowChange
 from driftdesk.engine.model.errors import DriftdeskError
+from driftdesk.engine.views import lookup
 from driftdesk.engine.views.masking import mask_log, sensitive_fields
-from driftdesk.engine.views.rows import Record, chosen_rows
+from driftdesk.engine.views.rows import Record, chosen_rows, quarantined
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,10 @@ def context_of(store: Store, outcome: Outcome) -> Context:
 def _as_arrived(store: Store, changes: list[RowChange]) -> Iterator[Record]:
     for batch in {each.batch for each in changes}:
         rows = np.array([each.row for each in changes if each.batch == batch])
+        if (own := lookup.batch(store, batch)).observed:  # They come from its quarantine table.
+            named = Selection(rows=[(batch, row) for row in rows.tolist()])
+            yield from quarantined(store, own.source, named, 0, len(rows)).records
+            continue
         # An undo can land the rows of a batch whose file was pruned.
         with (
             suppress(DriftdeskError),

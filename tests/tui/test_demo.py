@@ -18,12 +18,15 @@ async def test_every_demo_incident_is_fixed_from_the_console(console, tmp_path):
         "web_events": ("held", ["time_shift"]),
         "inventory": ("overdue", []),
         "orders": ("warn", ["new_value"]),
+        "subscriptions": ("warn", ["new_value"]),
         "support": ("ok", []),
     }
     assert datetime.now(UTC) - max(each.last_arrival for each in statuses) < timedelta(hours=1)
     times = [entry.at for entry in demo.log(limit=1000)]
     assert times == sorted(times, reverse=True)
     assert times[0] - times[-1] > timedelta(days=13)
+    # The console on a monitored source has a test of its own.
+    assert demo.fix(demo.incidents("subscriptions")[0].incident).landed_diff.entered > 0
     async with console(demo) as ui:
         for keys in (["left", "f"], ["f"], ["f"], ["f"], ["f", "l", "enter"]):
             await ui.press(*keys)

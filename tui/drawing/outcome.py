@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from driftdesk.engine.model.actions import Outcome
+from driftdesk.engine.model.patch import abridged
 from driftdesk.engine.model.report import LIVE, Report
 from driftdesk.engine.model.wording import counted, quoted, shorten
 from driftdesk.engine.views.compare import Compared
@@ -56,7 +57,11 @@ def outcome_card(
             ("rests on", _history(context, reports)),
             *metric_facts(reports[-1].metrics if reports and outcome.repairs else []),
             # The preview has a key for what the command line does with that flag.
-            *(("left", note) for note in outcome.notes if "--landed" not in note),
+            *(
+                ("note" if outcome.sql else "left", note)
+                for note in outcome.notes
+                if "--landed" not in note
+            ),
         ],
         width,
     )
@@ -79,6 +84,11 @@ def outcome_card(
         ]
     if len(reports) > _MOST_BATCHES:
         lines.append(Text(f"and {len(reports) - _MOST_BATCHES:,} more", DIM))
+    if outcome.sql:
+        lines.append(heading("SQL", width, "for their database"))
+        lines += [
+            text for each in abridged(outcome.sql) for text in hanging(Text(), plain(each), width)
+        ]
     return lines
 
 
@@ -94,7 +104,7 @@ def _notes(context: Context, width: int) -> list[Text]:
 
 
 def _history(context: Context, reports: list[Report]) -> str | None:
-    if context.history is None or not any(each.status in LIVE for each in reports):
+    if context.history is None or not any(each.status in (*LIVE, "observed") for each in reports):
         return None
     said = counted(context.history, "earlier batch", "earlier batches")
     said += f", {context.flagged:,} of them with a warning" * bool(context.flagged)

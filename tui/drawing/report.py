@@ -37,6 +37,10 @@ def row_counts(rows: Rows) -> str:
 
 
 def report_state(report: Report) -> Text:
+    if report.status == "observed":
+        worst = next((each.severity for each in report.findings if each.alarming), "landed")
+        shown = state(worst)
+        return Text(shown.plain.replace(worst, "observed"), shown.style)
     warned = report.status == "landed" and any(each.alarming for each in report.findings)
     return Text("▲ landed", "yellow") if warned else state(report.status)
 

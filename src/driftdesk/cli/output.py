@@ -5,13 +5,13 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import cache
-from itertools import groupby
 
 from rich.console import Console
 from rich.text import Text
 
 from driftdesk.engine.model.actions import Outcome
 from driftdesk.engine.model.diff import LandedDiff
+from driftdesk.engine.model.patch import abridged
 from driftdesk.engine.model.report import Finding, Report, Rows
 from driftdesk.engine.model.wording import counted, span
 from driftdesk.text import number, plain
@@ -156,12 +156,8 @@ def print_diff(diff: str) -> None:
 
 def print_sql(script: str, file: str | None) -> None:
     """A terminal gets the first rows of each list. A pipe gets all of it."""
-    lines = script.splitlines()
-    for listed, run in groupby(lines, lambda line: line.startswith("  (") and "SELECT" not in line):
-        rows = list(run)
-        cut = listed and sys.stdout.isatty() and len(rows) > _MOST_BATCHES
-        for line in [*rows[:3], f"  ... and {len(rows) - 3:,} more rows"] if cut else rows:
-            say((line, "cyan"))
+    for line in abridged(script) if sys.stdout.isatty() else script.splitlines():
+        say((line, "cyan"))
     if file:
         say("  ", state("saved", 9), file)
 

@@ -1,0 +1,21 @@
+import duckdb
+from monitored import TABLES
+
+
+async def test_a_fix_is_previewed_and_saved_as_sql(console, workspace, tmp_path):
+    with duckdb.connect(tmp_path / "shop.duckdb") as db:
+        db.execute(
+            f"""{TABLES}; INSERT INTO orders SELECT range, 5, 'EUR', 'n', 'a' FROM range(20);
+            INSERT INTO rejects VALUES (21, '5', 'CAD', 'n', 'a', 'no such money')"""
+        )
+    workspace.monitor(
+        "orders", tmp_path / "shop.duckdb", table="orders", quarantine_table="rejects"
+    )
+    async with console(workspace) as ui:
+        await ui.press("4")
+        await ui.sees("no such money", "CAD")
+        await ui.press("1", "f")
+        await ui.confirm("1 row would land", "stays as it is")
+        await ui.sees("Not run yet")
+    [saved] = workspace.path.glob("fixes/*.sql")
+    assert 'DELETE FROM "main"."rejects"' in saved.read_text()
