@@ -87,15 +87,20 @@ def _landed(
 def _samples(
     db: sql.Connection, batch: Batch, most: int, known: dict[tuple[object, ...], EarlierBatch]
 ) -> dict[tuple[object, ...], EarlierBatch]:
-    """The latest inference's samples, less those that have since been delivered as batches."""
+    """The latest inference's samples, less those that have since been delivered as batches.
+
+    If the batch is one of them, the later ones are its future and are left out too.
+    """
     wanted = sql.rows(
         db,
-        f"""SELECT commit, hash FROM ledger.samples WHERE source = $1
-            AND commit = (SELECT max(commit) FROM ledger.samples WHERE source = $1)
-            AND hash NOT IN (SELECT hash FROM ledger.batches
+        f"""WITH latest AS (SELECT commit, hash, dated FROM ledger.samples WHERE source = $1
+            AND commit = (SELECT max(commit) FROM ledger.samples WHERE source = $1))
+        SELECT commit, hash FROM latest
+        WHERE hash NOT IN (SELECT hash FROM ledger.batches
                 WHERE source = $1 AND batch <> $2 AND arrived_at <= $3)
+            AND dated <= coalesce((SELECT max(dated) FROM latest WHERE hash = $4), dated)
         ORDER BY dated DESC, hash LIMIT {most:d}""",
-        [batch.source, batch.batch, batch.arrived_at],
+        [batch.source, batch.batch, batch.arrived_at, batch.hash],
     )
     if new := [digest for commit, digest in wanted if (commit, digest) not in known]:
         for commit, digest, dated, layout, profile, evidence in sql.rows(
