@@ -56,6 +56,7 @@ class Slice(Value):
     """Its rows that have landed, and break a rule."""
     superseded: int = 0
     vanished: int = 0
+    rewritten: int = 0
     discarded: int = 0
     rejects: list[int] = Field(default=[])
     """A digest of each of its rows in the team's quarantine table, in the order of `_row`."""

@@ -101,7 +101,11 @@ def commit_look(commit: Commit, document: Document, table: str, look: Look) -> R
         left = _less_mending(left, slice, before, found(diagnosed))
         said = [f for f in left.findings(contract, table) if not contract.drift.mutes(f.kind, [])]
         diagnosed = [*said, *(f for f in diagnosed if f.kind not in fates.KINDS)]
-        slice = slice.but(vanished=left.vanished, superseded=slice.superseded + left.superseded)
+        slice = slice.but(
+            vanished=left.vanished,
+            rewritten=left.rewritten,
+            superseded=slice.superseded + left.superseded,
+        )
     record = _record(look, document, slice, before).but(diagnosed=diagnosed)
     record = record.reporting(
         findings=_waived(db, look, before, found(diagnosed)), violations=landed

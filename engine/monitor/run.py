@@ -369,6 +369,8 @@ class _Run:
         # The detectors would take what is left of a batch that only lost rows for a new one.
         altered = bool(fates and (fates.rewritten or len(fates.difference.gained) or fates.mended))
         altered |= old.open_until != slice.open_until or (patched and old.rows != slice.rows)
+        # Rows that are put back as they were differ from the last look, though not from the first.
+        altered |= bool(old.rewritten and fates and not fates.rewritten)
         if reading and (altered or old.violating or old.vanished or old.scheme != slice.scheme):
             each = validated(store, db, batch, self.document, self._recipe(batch), reading)
             if altered:

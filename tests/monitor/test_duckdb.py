@@ -127,3 +127,15 @@ def test_sensitive_values_stay_out_of_their_reasons_and_the_sql(workspace, shop)
     assert done and "secret" not in repr(shown)
     [saved] = workspace.path.glob("fixes/*.sql")
     assert "'secret'" in saved.read_text()
+
+
+def test_rows_that_are_put_back_end_every_finding_of_their_change(workspace, shop):
+    write_contract(workspace, CONTRACT + "rules:\n  small: {check: amount < 2000}\n")
+    start(workspace, shop, loads=1, write=True)
+    shop.execute("UPDATE orders SET amount = amount * 100")
+    workspace.monitor("orders", write=True)
+    assert kinds(workspace) == ["broken_rule", "rewritten_rows"]
+    (workspace.path / "driftdesk.toml").write_text('[publish]\n"*" = "published"\n')
+    workspace = Workspace(workspace.path)
+    workspace.repair("b-1", "amount", scale=0.01)
+    assert kinds(workspace) == []
