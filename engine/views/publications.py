@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from driftdesk.engine.ledger import commits, contracts, publications
+from driftdesk.engine.ledger import commits, contracts, monitors, publications
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.publication import Publication
 from driftdesk.engine.model.urls import is_url, without_passwords
@@ -22,9 +22,12 @@ def destinations_of(store: Store, source: str) -> list[str]:
 def publications_in(store: Store, db: sql.Connection) -> dict[str, dict[str, Publication]]:
     """By source and destination."""
     sources = contracts.heads(db) if store.settings.publish else {}
+    # `*` stands for the sources that have rows here to publish.
+    elsewhere = monitors.every(db).keys() - store.settings.publish.keys() if sources else set()
     return {
         source: {to: _publication(store, db, source, to) for to in destinations_of(store, source)}
         for source in sources
+        if source not in elsewhere
     }
 
 
