@@ -33,12 +33,14 @@ test-dlt: .venv/.dlt
 	touch $@
 
 .venv/seaweedfs: | $(READY)
-	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --override-channels -c conda-forge seaweedfs
+	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --override-channels -c conda-forge seaweedfs=4.18 \
+		|| { rm -rf $@; exit 1; }
 
 # dbt pins libraries of its own, so it gets an environment of its own.
 .venv/dbt: | $(READY)
 	$(PYTHON) -m venv $@
-	$@/bin/pip install --quiet --disable-pip-version-check dbt-duckdb 'dbt-core<1.12' || { rm -r $@; exit 1; }
+	$@/bin/pip install --quiet --disable-pip-version-check 'dbt-duckdb==1.12.*' 'dbt-core==1.11.*' \
+		|| { rm -r $@; exit 1; }
 
 bench: .venv/.bench
 	$(BIN)/python tests/benchmarks/speed.py

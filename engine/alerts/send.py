@@ -39,7 +39,8 @@ def send(store: Store) -> None:
             with store.session() as db, store.writing(db):
                 enqueue(store, db)
         if news or any(map(_worth_waiting_for, waiting)):
-            with sole_sender(store):
+            # A sender that is ending may miss news. What was there before, it has seen.
+            with sole_sender(store, wait=news):
                 _drain(store)
     except WorkspaceBusy:
         pass  # The sender that is at work, or the next one, finds them in the outbox.
@@ -48,9 +49,9 @@ def send(store: Store) -> None:
 
 
 @contextmanager
-def sole_sender(store: Store) -> Iterator[None]:
+def sole_sender(store: Store, *, wait: bool = True) -> Iterator[None]:
     busy = "Another driftdesk command is sending alerts. Try again when it ends."
-    with plain_errors(), holding(store.root / "alerts.lock", 5, busy):
+    with plain_errors(), holding(store.root / "alerts.lock", 5 if wait else 0, busy):
         yield
 
 

@@ -25,7 +25,7 @@ _WITH_ZONE = r".*(tz|with time zone)(\(\d\))?"
 
 
 def read(document: Node, file: str, source: str | None, name: str | None) -> Draft:
-    table = _chosen(document, file, name or source, exact=bool(name))
+    table = _latest_version(_chosen(document, file, name or source, exact=bool(name)))
     draft = Draft({"source": source or source_name(table["name"])})
     reader, meta = _Reader(draft), _meta(table)
     if table.get("description"):
@@ -53,6 +53,24 @@ def _chosen(document: Node, file: str, name: str | None, exact: bool) -> Node:
     if name in tables or (len(tables) == 1 and not exact):
         return dict(tables[name] if name in tables else next(iter(tables.values())))
     raise ContractError(f"Name one table of {file} with --table. {suggest(name or '', tables)}")
+
+
+def _latest_version(model: Node) -> Node:
+    """A version's settings replace the model's, and it picks which of the columns it has."""
+    if not (versions := {str(each.get("v")): each for each in model.get("versions") or ()}):
+        return model
+    highest = max(versions, key=lambda name: (len(name), name))
+    version = versions.get(str(model.get("latest_version")), versions[highest])
+    own = {each["name"]: each for each in version.get("columns") or () if "name" in each}
+    picks = next((each for each in version.get("columns") or () if "name" not in each), {})
+    included = picks.get("include", "all")
+    shared = {
+        each["name"]: each
+        for each in model.get("columns") or ()
+        if (included in ("all", "*") or each["name"] in included)
+        and each["name"] not in picks.get("exclude", ())
+    }
+    return model | version | {"columns": [*(shared | own).values()]}
 
 
 def _meta(node: Node) -> Node:
@@ -102,7 +120,8 @@ class _Reader:
         spec = self.draft.add_field(name, kind or "string")
         sizes = [*map(int, re.findall(r"\d+", given.partition("(")[2]))]
         if not kind:
-            self.draft.leave(name, "data_type", given or None, "is not known, so is read as string")
+            why = "is not known" if given else "is missing"
+            self.draft.leave(name, "data_type", given, f"{why}, so is read as string")
         elif kind == "decimal" and sizes:
             spec |= {"precision": sizes[0], "scale": [*sizes, 0][1]}
         elif kind == "decimal":
@@ -129,6 +148,8 @@ class _Reader:
         columns = [each for name in named for each in fields if each.lower() == str(name).lower()]
         binding, known = not (test.warns or test.where), len(columns) == len(named)
         match test.kind.removeprefix("dbt_utils."):
+            case _ if re.search(r"\{[{%]", str(given.get("values"))):
+                return False  # Only dbt can render a template.
             case "check" | "expression_is_true" as kind:
                 subject = ident(test.column) if test.column and kind != "check" else ""
                 self._rule(test, f"{subject} {given['expression']}".strip())

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, RootModel
 from pydantic.json_schema import GenerateJsonSchema
 
 from driftdesk.engine.exchange import json_schema
@@ -60,6 +60,7 @@ def _model(path: Path, name: str | None) -> type[BaseModel]:
         key: each
         for key, each in vars(module).items()
         if isinstance(each, type) and issubclass(each, BaseModel) and each.model_fields
+        if each is not RootModel
     }
     if name in models or (not name and len(models) == 1):
         return models[name or next(iter(models))]

@@ -59,7 +59,7 @@ def _expanded(data: Data) -> Sequence[Data]:
 def name_of(data: Data, workspace: Path | None = None) -> str | None:
     """The folders that also hold the workspace say nothing about one delivery."""
     if is_url(data):
-        *folders, file = without_passwords(data).rstrip("/").split("/")[2:]
+        *folders, file = without_passwords(data).partition("://")[2].rstrip("/").split("/")
         return names.qualified(folders[1:], file)
     if not isinstance(data, str | os.PathLike):
         return None

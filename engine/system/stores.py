@@ -30,6 +30,8 @@ def connected(url: str, verb: str = "read") -> Iterator[tuple[Any, str]]:
     protocol = url.partition("://")[0]
     if protocol in ("http", "https"):  # fsspec would take the links of a page for its parts.
         raise InputError(f"Cannot {verb} {url}. Use a file, an s3:// URL, or a pipe from curl.")
+    if not url.partition("://")[2].strip("/"):
+        raise InputError(f"{url} names no bucket. Write it like {protocol}://bucket/path.")
     try:
         import fsspec
 
@@ -42,8 +44,8 @@ def connected(url: str, verb: str = "read") -> Iterator[tuple[Any, str]]:
         raise DriftdeskError(f"Cannot {verb} {url}: {error}.") from None
     except ValueError:
         raise InputError(
-            f"{protocol}:// is not a store that fsspec knows. Tables are read with --from, and"
-            " only from DuckDB, Postgres and Delta."
+            f"{protocol}:// is not a store that fsspec knows. A database is a DuckDB file or a"
+            " plain postgresql:// URL, which is read with --from."
         ) from None
     try:
         yield system, path.rstrip("/")
@@ -65,10 +67,10 @@ def _explained(error: Exception, url: str, verb: str) -> DriftdeskError:
     )
 
 
-def listing(url: str) -> dict[str, Object]:
+def listing(url: str, depth: int | None = None) -> dict[str, Object]:
     """All that is under a prefix, by its path from there. The object of that name itself is ""."""
     with connected(url) as (system, path):
-        found = _objects(url, system.find(path, detail=True))
+        found = _objects(url, system.find(path, maxdepth=depth, detail=True))
     return {name[len(path) :].lstrip("/"): each for name, each in found.items()}
 
 
@@ -81,7 +83,9 @@ def matching(pattern: str) -> dict[str, dict[str, Object]]:
             return any(matches(parts[skip:], wanted[1:]) for skip in range(len(parts) + 1))
         if not (parts and wanted):
             return parts == wanted
-        return fnmatchcase(parts[0], wanted[0]) and matches(parts[1:], wanted[1:])
+        # A key can have brackets of its own, as in "orders[1].csv".
+        alike = parts[0] == wanted[0] or fnmatchcase(parts[0], wanted[0])
+        return alike and matches(parts[1:], wanted[1:])
 
     # One listing of the fixed prefix serves both the glob and the parts of each match.
     segments = pattern.rstrip("/").split("/")

@@ -85,6 +85,23 @@ def test_dbt_properties(workspace, tmp_path):
     assert passing(workspace, imported, rows) == [0, 1, 2, 3]
 
 
+def test_a_versioned_dbt_model_with_a_template(tmp_path):
+    (file := tmp_path / "schema.yml").write_text(
+        """models:
+  - name: orders
+    columns:
+      - {name: region, data_type: text, tests: [accepted_values: {values: "{{ var('all') }}"}]}
+      - {name: fax, data_type: text, tests: [not_null]}
+    versions:
+      - v: 9
+      - {v: 10, columns: [{include: all, exclude: [fax]}, {name: day, data_type: date}]}"""
+    )
+    imported = import_contract(file)
+    fields = parse(imported.text, "").contract.fields
+    assert (list(fields), bool(fields["region"].values)) == (["region", "day"], False)
+    assert [note.split()[1] for note in imported.not_carried] == ["accepted_values"]
+
+
 def test_a_pydantic_model(workspace, tmp_path):
     (file := tmp_path / "shop_events.py").write_text(MODELS)
     with pytest.raises(ContractError, match="Line, Order"):

@@ -48,6 +48,15 @@ def test_ties_repeats_and_nulls_are_each_taken_once(workspace, table, caplog):
     assert_sound(workspace)
 
 
+def test_another_cursor_doubles_no_rows(workspace, table):
+    add(workspace, table, "(1, 'a')")
+    (refused,) = workspace.load("events", replace(table, cursor="v"), Arrival())
+    assert 'has read this table by "n"' in str(refused)
+    write_contract(workspace, f"{EVENTS}\nkey: [v]", "events")
+    assert add(workspace, replace(table, cursor="v"), "(2, 'b')") == [2]
+    assert column(workspace, "SELECT n FROM landing.events ORDER BY n") == [1, 2]
+
+
 def test_two_runs_cannot_both_take_a_row(workspace, table):
     change(table, "INSERT INTO events VALUES (1, 'a')")
     with table.open() as (stale,):

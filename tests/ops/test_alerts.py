@@ -7,7 +7,7 @@ import duckdb
 import pytest
 
 from driftdesk import DriftdeskError, Workspace
-from driftdesk.engine.alerts import http, services
+from driftdesk.engine.alerts import http, send, services
 from driftdesk.engine.alerts.owed import owed
 from driftdesk.engine.model.actions import Discard, Respond, Selection
 from driftdesk.engine.model.alert import Alert
@@ -188,6 +188,17 @@ def test_those_without_the_secret_leave_it_to_one_sender(
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda _: Workspace(workspace.path).status(), range(4)))
     assert (service.events, seen) == (["trigger"], [1])
+
+
+def test_status_does_not_wait_for_another_sender(
+    workspace, configure, service, deliver, monkeypatch
+):
+    configure(PAGER)
+    waits, holding = [], send.holding
+    monkeypatch.setattr(send, "holding", lambda *given: waits.append(given[1]) or holding(*given))
+    service.on_request = lambda: Workspace(workspace.path).status()
+    deliver(foreign(1))
+    assert (service.events, waits) == (["trigger"], [5, 0])
 
 
 def test_secrets_are_neither_stored_nor_printed(workspace, configure, service, deliver, caplog):

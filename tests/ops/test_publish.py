@@ -46,6 +46,8 @@ def test_an_open_catalog_and_plain_parquet_follow_every_change(workspace, config
             assert plain.sort_by(
                 [("_batch", "ascending"), ("_row", "ascending")]
             ).to_pylist() == landed(workspace), step
+            found = f"FROM read_parquet('{out}/**/*.parquet', hive_partitioning = false)"
+            assert len(catalog.sql(found).fetchall()) == len(plain), step
     assert [copy.commits_behind for copy in workspace.status()[0].published] == [0]
 
 
@@ -71,7 +73,11 @@ def test_a_batch_costs_its_own_rows_and_small_files_merge(
     workspace.retract("3", why="testing")
     written += [workspace.publish("orders", out)[0].rows for _ in range(2)]
     assert written == [100, 2, 2, 6, 2, 4, 0]
-    assert len(list((out / ".driftdesk").rglob("*.parquet"))) == 3
+    assert len(list((out / ".driftdesk").rglob("*.link"))) == 3
+    min((out / "orders").glob("*.parquet")).unlink()
+    assert workspace.publish("orders", out)[0].rows == 100
+    with catalog_of(out) as catalog:
+        assert catalog.sql(ROWS).to_arrow_table().to_pylist() == landed(workspace)
 
 
 def test_readers_see_whole_commits_while_files_come_and_go(

@@ -6,6 +6,7 @@ import pytest
 from deltalake import DeltaTable, write_deltalake
 
 from driftdesk import DriftdeskError, InputError, Report, Workspace
+from driftdesk.engine.inputs.files import Files
 from driftdesk.engine.ops.publish import bucket as publishing
 from support import (
     CONTRACT,
@@ -46,10 +47,12 @@ def test_objects_prefixes_and_globs_work_as_paths_do(workspace, bucket):
     for day in (1, 2):
         bucket.put(f"in/dt=2025-03-0{day}/shop=a/part 0.csv", csv(day * 100, 10))
         bucket.put(f"in/dt=2025-03-0{day}/_SUCCESS", b"")
-    other = bucket.put("in/dt=2025-03-01-other/x.csv", csv(1, 3))
+    other = bucket.put("in/dt=2025-03-01-other/x[1].csv", csv(1, 3))
     assert "shop:" in workspace.infer("drafted", f"{bucket.url}/in/dt=2025-03-0?").read_text()
     write_contract(workspace, CONTRACT.replace("consumers", "  dt: {type: date}\nconsumers"))
     assert workspace.check("orders", other).rows.read == 3
+    with Files([other]).open() as found:
+        assert [each.data for each in found] == [other]
     assert workspace.ingest("orders", f"{bucket.url}/in/dt=2025-03-01/").rows.landed == 10
     done = run("ingest", "orders", f"{bucket.url}/in/dt=2025-03-0?", workspace=workspace)
     assert "1 skipped, 1 landed" in done.stdout, done.stderr
@@ -82,6 +85,8 @@ def test_failures_are_named_and_lose_nothing(workspace, bucket):
     for missing in (f"{url}x", "s3://no-such-bucket/a.csv"):
         with pytest.raises(InputError, match="There is no"):
             workspace.ingest("orders", missing)
+    with pytest.raises(InputError, match="names no bucket"):
+        workspace.ingest("orders", "s3://")
     refused = run("ingest", "orders", url, workspace=workspace, env={"AWS_SECRET_ACCESS_KEY": "x"})
     assert (refused.returncode, "Check the credentials" in refused.stderr) == (2, True)
     bucket.relay.cuts = lambda data: b",n15000\n" in data or b",n15001\n" in data
@@ -125,7 +130,7 @@ def as_delta(bucket):
 
 
 def as_parquet(bucket):
-    files = bucket.files.glob(f"{bucket.url}/orders/*.parquet")
+    files = bucket.files.glob(f"{bucket.url}/orders/**/*.parquet")
     return pq.read_table(files, filesystem=bucket.files).sort_by(ORDER).to_pylist()
 
 
@@ -134,7 +139,12 @@ def test_delta_and_parquet_readers_follow_every_change(workspace, bucket, delive
     configured(workspace, f'[publish]\norders = "{bucket.url}"')
     for step in changes_of_every_kind(workspace, deliver):
         assert as_delta(bucket) == as_parquet(bucket) == landed(workspace), step
+    configured(workspace, f'[publish]\norders = "{bucket.url}?keep=1h"')
+    monkeypatch.setattr(publishing, "_CHECKPOINT_EVERY", 1)
+    for first in (101, 111):
+        deliver(orders(first, 10))
     assert not bucket.files.exists(f"{bucket.url}/orders/_delta_log/{0:020d}.json")
+    assert as_delta(bucket) == landed(workspace)
 
 
 def test_a_commit_that_is_cut_off_is_not_seen_and_is_made_good(workspace, bucket, deliver):
@@ -143,6 +153,9 @@ def test_a_commit_that_is_cut_off_is_not_seen_and_is_made_good(workspace, bucket
     bucket.relay.cuts = lambda data: data.startswith(b"PUT") and b"_delta_log" in data
     assert deliver(orders(11, 10)).status == "landed"
     assert len(as_delta(bucket)) == 10
+    bucket.relay.cuts = lambda data: data.startswith(b"PUT") and b"_driftdesk_version" in data
+    with pytest.raises(DriftdeskError, match="Nothing is lost"):
+        workspace.publish("orders")
     bucket.relay.cuts = lambda data: False
     workspace.publish("orders")
     assert as_delta(bucket) == as_parquet(bucket) == landed(workspace)

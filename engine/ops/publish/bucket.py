@@ -3,6 +3,7 @@
 import json
 import re
 import time
+from collections.abc import Iterable
 from datetime import timedelta
 from pathlib import Path
 
@@ -13,24 +14,24 @@ from driftdesk.engine.ops.publish.protocol import Change, Mark, not_ours
 from driftdesk.engine.system import sql, stores
 
 _CHECKPOINT_EVERY = 50
+_NOTED_VERSION = f"{DELTA_LOG}/_driftdesk_version"
 _OUR_PART = re.compile(r"part-\d+-[0-9a-f]{12}\.parquet")
 
 
 class Bucket:
     def __init__(self, url: str, source: str, keep: timedelta, staging: Path) -> None:
-        """`keep` is how long a file stays after it has left the table."""
+        """`keep` is how long a file stays after it has left the table, for Delta readers alone."""
         self._url, self._keep, self._staging = f"{url.rstrip('/')}/{source}", keep, staging
-        self._present = set(stores.listing(self._url))
-        self._log = {
-            name: int(found[1])
-            for name in self._present
-            if (found := re.fullmatch(rf"{DELTA_LOG}/(\d{{20}})\..*", name))
-        }
-        self._version = max(self._log.values(), default=-1)
+        # The log can be long, so it is listed only if there is no note of how far it goes.
+        noted = stores.content(f"{self._url}/{_NOTED_VERSION}")
+        self._present = set(stores.listing(self._url, depth=1 if noted else None))
+        self._version = int(noted or max(_log(self._present).values(), default=-1))
+        while stores.content(self._entry(self._version + 1, "json")):
+            self._version += 1
         self._old: Manifest | None = None
         self._retired: dict[str, float] = {}
         self._next: tuple[Manifest, list[Part]]
-        if self._log:
+        if self._version >= 0:
             entry = stores.content(self._entry(self._version, "json")) or b""
             if not (own := delta_log.own_notes(entry)):
                 raise not_ours(self._url)
@@ -63,7 +64,9 @@ class Bucket:
             notes = {"manifest": manifest.model_dump(mode="json"), "retired": retired}
             entry = delta_log.entry(self._url, self._old, manifest, notes)
             stores.put(self._entry(version, "json"), entry, only_new=True)
-            if version and version % _CHECKPOINT_EVERY == 0:
+            stores.put(f"{self._url}/{_NOTED_VERSION}", str(version).encode())
+            # A checkpoint is Parquet too, which a reader of plain files would take for rows.
+            if self._keep and version and version % _CHECKPOINT_EVERY == 0:
                 doomed |= self._checkpoint(version, manifest)
         stores.remove(self._url, doomed)
 
@@ -73,5 +76,12 @@ class Bucket:
         stores.put(self._entry(version, "checkpoint.parquet"), content)
         pointer = json.dumps({"version": version, "size": size}).encode()
         stores.put(f"{self._url}/{DELTA_LOG}/_last_checkpoint", pointer)
-        previous = max((v for name, v in self._log.items() if "checkpoint" in name), default=0)
-        return {name for name, each in self._log.items() if each < previous}
+        log = _log(stores.listing(self._url))
+        older = [each for name, each in log.items() if "checkpoint" in name and each < version]
+        return {name for name, each in log.items() if each < max(older, default=0)}
+
+
+def _log(names: Iterable[str]) -> dict[str, int]:
+    """The files of the log among these, with their versions."""
+    found = (re.fullmatch(rf"{DELTA_LOG}/(\d{{20}})\..*", name) for name in names)
+    return {each[0]: int(each[1]) for each in found if each}

@@ -17,6 +17,7 @@ from driftdesk.engine.system.locks import holding
 
 NAME = "catalog.duckdb"
 GENERATION = "_generation"
+SUFFIX = ".link"
 
 
 def point_at(db: sql.Connection, own: Path, generation: str, latest: str | None) -> None:
@@ -48,7 +49,7 @@ def _view(own: Path, change: Change) -> str:
     rows = rf"""SELECT published.* EXCLUDE ({", ".join(map(sql.ident, added))})
             {f"REPLACE ({', '.join(f'{c}::JSON AS {c}' for c in json)})" if json else ""}
         FROM read_parquet({sql.literal(f"{folder}/head")}, hive_partitioning = false) head,
-            read_parquet({sql.literal(f"{folder}/{GENERATION}=*/*.parquet")},
+            read_parquet({sql.literal(f"{folder}/{GENERATION}=*/*{SUFFIX}")},
                 hive_partitioning = true) published
         WHERE published.{GENERATION} = regexp_extract(typeof(head.state), '\d+')::BIGINT"""
     latest = rf"{rows} AND _batch = regexp_extract(typeof(head.state), 'b-\d+')"

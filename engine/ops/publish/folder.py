@@ -1,12 +1,14 @@
 """A copy in a folder. `<source>/` links to a generation: a folder of exactly the current files.
 
 A commit that only adds a file renames it into place. Any other makes a new generation, with hard
-links to the files that stay. Older ones are kept a while, for the queries that are reading them.
+links to the files that stay. The catalog reads hard links of its own, which are kept a while for
+the queries that are running. They have another suffix, so that no search for Parquet finds them.
 """
 
 import os
 import shutil
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from driftdesk.engine.ops.publish import catalog
@@ -15,6 +17,7 @@ from driftdesk.engine.ops.publish.protocol import Change, Mark, not_ours
 from driftdesk.engine.system import files, sql
 
 _MANIFEST = "_manifest.json"
+_FILES = "files-"
 _GRACE = 15 * 60
 # Generations count down, since DuckDB takes a glob's columns from its first file.
 _FIRST_GENERATION = 10**9 - 1
@@ -49,39 +52,47 @@ class Folder:
         (self._staging / _MANIFEST).write_text(manifest.model_dump_json())
         for path in self._staging.iterdir():
             files.sync(path)
-        if self._old and len(new) <= 1 and self._present <= manifest.names:
+        if self._old and len(new) <= 1 and self._present | self._old.names <= manifest.names:
             # After a crash between the two, the file is not in the manifest, and is replaced.
             for name in (*(part.name for part in new), _MANIFEST):
                 files.publish(self._staging / name, self._link / name)
             self._staging.rmdir()
         else:
             self._begin_generation(manifest.names & self._present)
-        catalog.point_at(db, self._own, self._link.resolve().name, change.mark.latest)
-        self._remove_old_generations()
+        generation = self._link_for_catalog(manifest)
+        catalog.point_at(db, self._own, generation.name, change.mark.latest)
+        self._remove_old_generations(generation)
         catalog.define(db, self._root, self._own, change)
-
-    def _generations(self) -> list[Path]:
-        """Newest first."""
-        return sorted(self._own.glob(f"{catalog.GENERATION}=*"))
 
     def _begin_generation(self, staying: set[str]) -> None:
         for name in staying:
             os.link(self._link / name, self._staging / name)
         files.sync(self._staging)
-        numbers = [int(each.name.partition("=")[2]) - 1 for each in self._generations()]
-        generation = self._own / f"{catalog.GENERATION}={min([_FIRST_GENERATION, *numbers])}"
+        numbers = [int(each.name.removeprefix(_FILES)) - 1 for each in self._own.glob(f"{_FILES}*")]
+        generation = self._own / f"{_FILES}{min([_FIRST_GENERATION, *numbers])}"
         files.publish(self._staging, generation)
-        (generation / "_begun").touch()
         (link := self._own / "link").unlink(missing_ok=True)
         link.symlink_to(generation.relative_to(self._root))
         files.publish(link, self._link)
 
-    def _remove_old_generations(self) -> None:
-        generations = self._generations()
-        for newer, older in zip(generations, generations[1:], strict=False):
+    def _link_for_catalog(self, manifest: Manifest) -> Path:
+        number = self._link.resolve().name.removeprefix(_FILES)
+        (generation := self._own / f"{catalog.GENERATION}={number}").mkdir(exist_ok=True)
+        for part in manifest.parts:
+            with suppress(FileExistsError):
+                os.link(self._link / part.name, generation / f"{part.name}{catalog.SUFFIX}")
+        with suppress(FileExistsError):
+            (generation / "_begun").touch(exist_ok=False)
+        files.sync(generation)
+        return generation
+
+    def _remove_old_generations(self, current: Path) -> None:
+        for each in set(self._own.glob(f"{_FILES}*")) - {self._own / self._link.resolve().name}:
+            shutil.rmtree(each)
+        generations = sorted(self._own.glob(f"{catalog.GENERATION}=*"))  # Newest first.
+        for position, newer in enumerate(generations, 1):
             begun = newer / "_begun"
             if begun.exists() and time.time() - begun.stat().st_mtime > _GRACE:
-                for each in generations[generations.index(older) :]:
-                    if each.resolve() != self._link.resolve():
-                        shutil.rmtree(each)
+                for each in set(generations[position:]) - {current}:
+                    shutil.rmtree(each)
                 return
