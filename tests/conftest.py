@@ -18,12 +18,15 @@ def workspace(tmp_path):
 
 
 @pytest.fixture
-def deliver(workspace, tmp_path):
+def deliver(workspace, tmp_path, monkeypatch):
     """Ingest rows as a CSV file with a new name."""
     numbers = count(1)
 
     def deliver(rows, **options):
         file = write_csv(tmp_path / f"orders-{next(numbers)}.csv", rows)
-        return workspace.ingest("orders", file, **options)
+        with monkeypatch.context() as patch:
+            # It is closed, and looking through every process for a writer is a sixth of a load.
+            patch.setattr("driftdesk.engine.inputs.writers._AT_REST", 0)
+            return workspace.ingest("orders", file, **options)
 
     return deliver

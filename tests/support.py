@@ -5,10 +5,13 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import redirect_stderr, redirect_stdout
+from io import StringIO
+from unittest.mock import patch
 
 import duckdb
 
-from driftdesk import Workspace
+from driftdesk import Workspace, cli
 
 CONTRACT = """\
 # Owned by checkout.
@@ -72,6 +75,14 @@ def run(*arguments, workspace=None, env=None, **options):
     return subprocess.run(
         command, capture_output=True, text=True, env=variables, timeout=180, **options
     )
+
+
+def run_here(*arguments, workspace):
+    """As `run`, but in this process, which saves a second of imports."""
+    variables, out, errors = {"DRIFTDESK_WORKSPACE": str(workspace.path)}, StringIO(), StringIO()
+    with patch.dict(os.environ, variables), redirect_stdout(out), redirect_stderr(errors):
+        code = cli._run([*map(str, arguments)])
+    return subprocess.CompletedProcess(arguments, code, out.getvalue(), errors.getvalue())
 
 
 def query(workspace, sql):

@@ -11,7 +11,7 @@ from driftdesk import WorkspaceBusy
 from driftdesk.engine.inputs.database import DatabaseTable
 from driftdesk.engine.ops.run import run_load
 from driftdesk.engine.pipeline.receive import Arrival
-from support import assert_sound, column, run, write_contract
+from support import assert_sound, column, run_here, write_contract
 
 EVENTS = "source: events\nfields: {n: {type: integer}, v: {type: string}}"
 
@@ -71,7 +71,7 @@ def test_a_delta_table_has_a_cursor_too(workspace, table, tmp_path):
     for rows in (3, 2):
         more = pa.table({"n": [10 - rows] * rows, "v": ["a"] * rows})
         write_deltalake(tmp_path / "lake", more, mode="append")
-        done = run(
+        done = run_here(
             "ingest", "events", "--from", tmp_path / "lake", "--cursor", "n", workspace=workspace
         )
         assert f"{rows} rows: {rows} landed" in done.stdout, done.stderr

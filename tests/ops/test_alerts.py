@@ -13,7 +13,7 @@ from driftdesk.engine.model.actions import Discard, Respond, Selection
 from driftdesk.engine.model.alert import Alert
 from driftdesk.engine.model.routes import Route
 from driftdesk.engine.views.status import statuses
-from support import COMMAND, CONTRACT, column, orders, run, write_contract, write_csv
+from support import COMMAND, CONTRACT, column, orders, run_here, write_contract, write_csv
 
 PAGER = "[routes.pager]\n<pagerduty>\n"
 HOOK = "[routes.hook]\n<webhook>\n"
@@ -83,21 +83,16 @@ def test_reminders_are_daily_until_someone_answers(workspace, configure, service
     configure(HOOK)
     deliver(foreign(1))
     assert (owed_after(workspace, DAY / 2), owed_after(workspace, DAY)) == ([], ["reminder"])
-    respond(workspace, "snoozed", until=datetime.now(UTC) + 2 * DAY)
-    assert (owed_after(workspace, DAY), owed_after(workspace, 3 * DAY)) == ([], ["reminder"])
-    respond(workspace, "acknowledged")
-    assert owed_after(workspace, 9 * DAY) == []
-    assert service.events == ["opened", "snoozed", "acknowledged"]
-
-
-def test_a_reminder_that_is_due_goes_out_with_no_batch(workspace, configure, service, deliver):
-    configure(HOOK)
-    deliver(foreign(1))
     with duckdb.connect(workspace.path / "warehouse.duckdb") as client:
         client.execute("UPDATE ledger.outbox SET tried_at = tried_at - INTERVAL 25 HOURS")
     Workspace(workspace.path).status()
     Workspace(workspace.path).status()
-    assert service.events == ["opened", "reminder"]
+    assert service.events == ["opened", "reminder"]  # With no batch, and once.
+    respond(workspace, "snoozed", until=datetime.now(UTC) + 2 * DAY)
+    assert (owed_after(workspace, DAY), owed_after(workspace, 3 * DAY)) == ([], ["reminder"])
+    respond(workspace, "acknowledged")
+    assert owed_after(workspace, 9 * DAY) == []
+    assert service.events == ["opened", "reminder", "snoozed", "acknowledged"]
 
 
 def test_a_backfill_is_silent_until_a_live_batch_repeats_it(configure, service, deliver):
@@ -169,7 +164,7 @@ def test_a_sender_killed_in_mid_request_loses_nothing(workspace, configure, serv
     process = subprocess.Popen([*COMMAND, "ingest", "orders", file, "-w", workspace.path])
     process.wait()
     assert states(workspace) == ["pending"]
-    assert run("status", workspace=workspace).returncode == 1
+    assert run_here("status", workspace=workspace).returncode == 1
     assert service.events == ["trigger"]
 
 
@@ -205,7 +200,10 @@ def test_secrets_are_neither_stored_nor_printed(workspace, configure, service, d
     configure(PAGER + HOOK)
     service.answers = [400] * 4
     deliver(foreign(1))
-    listed, tried = run("alerts", workspace=workspace), run("alerts", "test", workspace=workspace)
+    listed, tried = (
+        run_here("alerts", workspace=workspace),
+        run_here("alerts", "test", workspace=workspace),
+    )
     assert (listed.returncode, tried.returncode) == (1, 1)
     shown = listed.stdout + listed.stderr + tried.stdout + tried.stderr + caplog.text
     assert shown.count("HTTP 400") == 6
@@ -254,7 +252,7 @@ def test_a_pagerduty_summary_fits_and_is_one_line(service):
 
 def test_a_misplaced_workspace_is_not_ignored(workspace, configure, service, tmp_path):
     configure(PAGER)
-    done = run("alerts", "-w", tmp_path, "test", workspace=workspace)
+    done = run_here("alerts", "-w", tmp_path, "test", workspace=workspace)
     assert (done.returncode, service.requests) == (2, [])
     assert "Put the options after `test`" in done.stderr
 

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -41,11 +42,12 @@ def test_an_open_catalog_and_plain_parquet_follow_every_change(workspace, config
     out = workspace.path / "env=prod" / "out"
     with catalog_of(out) as catalog:
         for step in changes_of_every_kind(workspace, deliver):
-            assert catalog.sql(ROWS).to_arrow_table().to_pylist() == landed(workspace), step
+            rows = landed(workspace)
+            assert catalog.sql(ROWS).to_arrow_table().to_pylist() == rows, step
             plain = pq.read_table(out / "orders", partitioning=None)
-            assert plain.sort_by(
-                [("_batch", "ascending"), ("_row", "ascending")]
-            ).to_pylist() == landed(workspace), step
+            assert (
+                plain.sort_by([("_batch", "ascending"), ("_row", "ascending")]).to_pylist() == rows
+            ), step
             found = f"FROM read_parquet('{out}/**/*.parquet', hive_partitioning = false)"
             assert len(catalog.sql(found).fetchall()) == len(plain), step
     assert [copy.commits_behind for copy in workspace.status()[0].published] == [0]
@@ -85,11 +87,11 @@ def test_readers_see_whole_commits_while_files_come_and_go(
 ):
     monkeypatch.setattr(parts, "MERGED_AT_ONCE", 2)
     configure('[publish]\norders = "out"')
-    batch, seen, done = deliver(orders(1, 10)).batch, set(), []
+    batch, seen, done = deliver(orders(1, 10)).batch, set(), threading.Event()
 
     def read():
         with catalog_of(workspace.path / "out") as catalog:
-            while not done:
+            while not done.wait(0.02):
                 seen.update(catalog.execute("SELECT count(id) FROM landing.orders").fetchall())
 
     with ThreadPoolExecutor() as pool:
@@ -98,7 +100,7 @@ def test_readers_see_whole_commits_while_files_come_and_go(
             for first in (11, 21, 31):
                 batch = deliver(orders(first, 10), replaces=batch).batch
         finally:
-            done.append(True)
+            done.set()
     assert (reader.result(), seen) == (None, {(10,)})
 
 
@@ -106,9 +108,11 @@ def test_a_crash_at_any_rename_is_made_good(workspace, deliver, tmp_path, monkey
     out, rename = tmp_path / "out", files.publish
     deliver(orders(1, 5))
     workspace.publish("orders", out)
+    after = landed(workspace)
     for crash_at, corrects in enumerate([False, False, False, True, True, True]):
-        before, calls = landed(workspace), iter(range(9))
+        before, calls = after, iter(range(9))
         deliver(orders(10 * crash_at + 10, 5), replaces=str(crash_at) if corrects else None)
+        after = landed(workspace)
 
         def crashing(draft, path, calls=calls, at=crash_at % 3):
             if next(calls) == at:
@@ -119,9 +123,9 @@ def test_a_crash_at_any_rename_is_made_good(workspace, deliver, tmp_path, monkey
             patch.setattr(files, "publish", crashing)
             workspace.publish("orders", out)
         with catalog_of(out) as catalog:
-            assert catalog.sql(ROWS).to_arrow_table().to_pylist() in (before, landed(workspace))
+            assert catalog.sql(ROWS).to_arrow_table().to_pylist() in (before, after)
             workspace.publish("orders", out)
-            assert catalog.sql(ROWS).to_arrow_table().to_pylist() == landed(workspace)
+            assert catalog.sql(ROWS).to_arrow_table().to_pylist() == after
 
 
 def test_a_new_source_joins_a_catalog_that_is_open(workspace, deliver, tmp_path):

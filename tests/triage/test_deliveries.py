@@ -12,7 +12,16 @@ from driftdesk.engine.model.actions import Discard, Replay, Retract, Selection, 
 from driftdesk.engine.model.times import time_in_name
 from driftdesk.engine.views import lookup
 from driftdesk.engine.views.status import statuses
-from support import CONTRACT, assert_sound, column, orders, query, run, write_contract, write_csv
+from support import (
+    CONTRACT,
+    assert_sound,
+    column,
+    orders,
+    query,
+    run_here,
+    write_contract,
+    write_csv,
+)
 
 BAD = {"amount": dict.fromkeys(range(1, 8), -1)}
 
@@ -188,11 +197,11 @@ def test_a_users_own_table_is_loaded_once_and_again_where_it_changed(workspace, 
     table = ("--from", shop, "--table", "my sales", "--batch-by", "day")
 
     def statuses(command):
-        done = run(command, "sales", *table, "--json", workspace=workspace)
+        done = run_here(command, "sales", *table, "--json", workspace=workspace)
         assert done.stderr == ""
         return [json.loads(line)["status"] for line in done.stdout.splitlines()]
 
-    assert run("infer", "sales", *table, workspace=workspace).returncode == 0
+    assert run_here("infer", "sales", *table, workspace=workspace).returncode == 0
     assert statuses("ingest") == ["landed", "landed"]
     with duckdb.connect(shop) as db:
         db.execute('UPDATE "my sales" SET price = 9.99 WHERE id = 45')
