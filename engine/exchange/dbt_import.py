@@ -62,7 +62,7 @@ def _latest_version(model: Node) -> Node:
     highest = max(versions, key=lambda name: (len(name), name))
     version = versions.get(str(model.get("latest_version")), versions[highest])
     own = {each["name"]: each for each in version.get("columns") or () if "name" in each}
-    picks = next((each for each in version.get("columns") or () if "name" not in each), {})
+    picks: Node = next((each for each in version.get("columns") or () if "name" not in each), {})
     included = picks.get("include", "all")
     shared = {
         each["name"]: each
@@ -70,7 +70,7 @@ def _latest_version(model: Node) -> Node:
         if (included in ("all", "*") or each["name"] in included)
         and each["name"] not in picks.get("exclude", ())
     }
-    return model | version | {"columns": [*(shared | own).values()]}
+    return {**model, **version, "columns": [*(shared | own).values()]}
 
 
 def _meta(node: Node) -> Node:
