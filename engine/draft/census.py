@@ -66,10 +66,14 @@ def take_census(
             number = f"CASE WHEN NOT {ambiguous} THEN {number} END"
         # A worksheet's numbers may be codes, as a CSV file's may.
         kind = f"least(unnest(kinds), {Kind.TEXT})" if header else "unnest(kinds)"
+        # A worksheet's own 1.125 is no thousand, and as 1.1250 it is not taken for one.
+        three = f"unnest(kinds) = {Kind.NUMBER} AND unnest(texts) LIKE '%.___'"
+        zero = f" || if({three}, '0', '')" if layout.format == "excel" else ""
         db.execute(
             f"""INSERT INTO {counts} SELECT name, kind, text, {number}, count(*), count_if(fresh)
-            FROM (SELECT unnest(?::VARCHAR[]) AS name, {kind} AS kind, unnest(texts) AS text,
-                    text IS DISTINCT FROM unnest(before) AS fresh
+            FROM (SELECT unnest(?::VARCHAR[]) AS name, {kind} AS kind,
+                    unnest(texts){zero} AS text,
+                    unnest(texts) IS DISTINCT FROM unnest(before) AS fresh
                 FROM (SELECT kinds, texts, lag(texts) OVER () AS before
                     FROM {cells} WHERE _parsed))
             WHERE kind > {Kind.EMPTY if header else Kind.NULL} GROUP BY name, kind, text""",

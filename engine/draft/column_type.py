@@ -17,6 +17,17 @@ MOST_BAD = 0.05
 """The share of a column's cells that may be bad while it keeps its type."""
 _ERROR = r"regexp_full_match(text, '#(DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!|SPILL!|CALC!)')"
 _ACCOUNTING_ZERO = r"regexp_full_match(text, '\s*([$€£¥]\s*-|-\s*[$€£¥])\s*')"
+_DATED = re.compile(
+    r"\s*(?:[^\W\d]{2,}[.,]? ){0,2}"  # A weekday or a month can come first.
+    r"(?:\d\d?(?:[-/]|\. ?)\d\d?(?:[-/]|\. ?)\d{4}|\d\d?([-/])\d\d?\1\d\d|\d\d\.\d\d\.\d\d"
+    r"|(?:19|20)\d\d\D ?\d\d?\D ?\d\d?"
+    r"|\d\d?\w{0,2}\.?[ -](?:de )?[^\W\d]{3,}[.,]?[ -](?:de )?\d{2,4}"
+    r"|(?<=[^\d,] )\d\d?\w{0,2},? (?:[\d:]{8} (?:\w+ )?)?\d{4}|/Date\(\d+)(?:\D.{0,40})?"
+)
+_QUALIFIED = re.compile(
+    r"\s*(?:[<>≤≥~] ?)?-?\d[\d.,]*(?: ?(?:[CD][Rr]|[kKMB*]+)| \(?[A-Za-z]{1,2}\)?)?\s*"
+)
+"""A number with a bound, a side of the ledger or a footnote: `<0.05`, `12.00 Dr`, `4.1 p`."""
 _WRITTEN = f"kind IN ({Kind.TEXT}, {Kind.STRING})"
 _UNTYPED = ("string", "json")
 _BIRTH_WORDS = {"birth", "born", "dob", "birthday", "birthdate", "geburtsdatum"}
@@ -127,7 +138,7 @@ def _refined(
     as_text = not form and not values.any(f"kind <> {Kind.TEXT}")
     if as_text and (why := numbers.why_code(name, values)):
         return Guess({"type": "string"}, [f"kept as text: {why}"])
-    if not form and {*TIME_WORDS, "day"} & set(words(name)):
+    if not form and {*TIME_WORDS, "day", "dt", "datum", "fecha"} & set(words(name)):
         compact = {"type": "date", "formats": ["%Y%m%d"]}
         if not values.any(r"NOT regexp_full_match(text, '(19|20|99)\d{6}')") and values.fit(
             **compact
@@ -166,26 +177,22 @@ def _with_pivot(name: str, guess: Guess) -> Guess:
 def _near_miss(values: Values) -> list[str]:
     """Why a column that mostly looks like numbers or times stays text."""
     texts = values.texts(200)
-    looks = [cell_type(text) for text in texts]
-    dates = [
-        t
-        for t, look in zip(texts, looks, strict=True)
-        if look == "time" and re.search(r"\d\d.*\d\d\d\d|\d{4}|([-/.])\d+\1", t)
-    ]
+    dates = [text for text in texts if _DATED.fullmatch(text)]
     if len(dates) * 2 > len(texts):
         unread = (
             values.without(type="timestamp", timezone="UTC").without(type="date").texts(1) or dates
         )
         how = "`formats`"
-        if re.search(r"\d [A-Z]{2,5}$", unread[0]):
+        if re.search(r"\d( [AP]M)? (?![AP]M)[A-Z]{2,5}$", unread[0]):
             how = "a `timezone`, and `formats` that spell out each zone name"
-        elif re.search(r"[^\W\dTZ]{3}", unread[0]):
+        elif re.search(r"(?!Date)\b[^\W\dTZ]{3}", unread[0]):
             how = "`formats` and `month_names`"
         return [
             f"looks like times, but no known format reads {quoted(unread)}: set its type with {how}"
         ]
-    suffixed = sum(bool(re.fullmatch(r"[\d.,]+ ?(CR|DR|[kKMB])", text)) for text in texts)
-    if (looks.count("number") + suffixed) * 2 <= len(texts):
+    if sum(cell_type(t) == "number" or bool(_QUALIFIED.fullmatch(t)) for t in texts) * 2 <= len(
+        texts
+    ):
         return []
     if not values.any(f"kind <> {Kind.STRING}"):
         fits = values.read_as({"decimal": "."}).fit(type="number")

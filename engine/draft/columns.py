@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from driftdesk.engine.contract import paths
+from driftdesk.engine.contract.model import NUMERIC
 from driftdesk.engine.draft.census import Census
 from driftdesk.engine.draft.column_type import Traits, guess_column
 from driftdesk.engine.draft.numbers import proven_decimal
@@ -24,18 +25,8 @@ _ZERO_TIMES = (
 _SURE_NULLS = ("NULL", "null", "\\N", "#N/A", "N/A", "n/a")
 _NULLS = (
     *_SURE_NULLS,
-    "NA",
-    "NaN",
-    "nan",
-    "None",
-    "nil",
-    "-",
-    "--",
-    "?",
-    ".",
-    "..",
-    ":",
-    " ",
+    *("NA", "NaN", "nan", "NAN", "None", "nil", "n.a.", "(null)", "<NA>", "NaT", "#NV", "(NA)"),
+    *("-", "--", "---", "\u2013", "\u2014", "?", ".", "..", "...", "…", ":", " "),
     *_ZERO_TIMES,
 )
 _FEWEST_ROWS = 20
@@ -67,7 +58,8 @@ def draft_columns(db: sql.Connection, census: Census) -> tuple[list[ColumnDraft]
     for draft in drafts:
         if draft.settings["type"] == "string":
             _choose_text_tokens(db, draft, proved)
-    shared = [t for t in _NULLS if any(t in draft.tokens for draft in drafts)]
+    used = {token for draft in drafts for token in draft.tokens}
+    shared = [t for t in _NULLS if t in used] + sorted(used - set(_NULLS))
     for draft in drafts:
         _describe(db, census, draft, shared)
     return [draft for draft in drafts if _is_field(db, draft, parents)], shared
@@ -83,13 +75,7 @@ def _is_field(db: sql.Connection, draft: ColumnDraft, parents: set[tuple[str, ..
 def _traits(db: sql.Connection, census: Census) -> Traits:
     formats = {layout.format for layout in census.layouts}
     return Traits(
-        # A worksheet's own numbers have a point, whatever its texts have.
-        decimal=proven_decimal(db, census.table)
-        or (
-            "."
-            if formats == {"excel"} and not Values(db, census.table).any("contains(text, ',')")
-            else None
-        ),
+        decimal=proven_decimal(db, census.table),
         comma_delimited=all(layout.delimiter == "," for layout in census.layouts),
         files=census.files,
         has_floats=formats <= {"parquet", "arrow"},
@@ -99,9 +85,8 @@ def _traits(db: sql.Connection, census: Census) -> Traits:
 def _typed(db: sql.Connection, census: Census, name: str, traits: Traits) -> ColumnDraft:
     table = sql.unique_name("column")
     db.execute(f"CREATE TEMP TABLE {table} AS FROM {census.table} WHERE name = ?", [name])
-    token = (
-        f"kind IN ({Kind.TEXT}, {Kind.STRING}, {Kind.NUMBER}) AND text IN ({sql.literals(_NULLS)})"
-    )
+    null = f"text = ' ' OR trim(text) IN ({sql.literals(_NULLS)})"
+    token = f"kind IN ({Kind.TEXT}, {Kind.STRING}, {Kind.NUMBER}) AND ({null})"
     tokens = [text for (text,) in sql.rows(db, f"SELECT DISTINCT text FROM {table} WHERE {token}")]
     values = Values(db, f"(FROM {table} WHERE NOT ({token}))")
     if name in census.decimals:
@@ -114,7 +99,16 @@ def _typed(db: sql.Connection, census: Census, name: str, traits: Traits) -> Col
         guess = Guess({"type": "string" if untyped else "json"}, ["always null in the samples"])
     if guess.settings["type"] != "string" and (zeros := [t for t in tokens if t in _ZERO_TIMES]):
         guess.notes.append(f"{zeros[0]} is read as null (null_tokens)")
+    if guess.settings["type"] in NUMERIC and (marks := _missing_marks(values)):
+        guess.notes.append(f"{marks[0]} lands as a number: if it means none, add it to null_tokens")
     return ColumnDraft(name, guess, tokens, table)
+
+
+def _missing_marks(values: Values) -> list[str]:
+    """Such as -9999, which loggers write for no reading, far below every real one."""
+    mark = r"regexp_full_match(text, '\s*-(999+|32768)(\.[09]+)?\s*')"
+    others = values.any(f"NOT {mark} AND try_cast(number AS DOUBLE) < -200")
+    return [] if others else values.where(mark).texts(1)
 
 
 def _choose_text_tokens(db: sql.Connection, draft: ColumnDraft, proved: set[str]) -> None:

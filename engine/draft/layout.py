@@ -20,6 +20,12 @@ from driftdesk.engine.read.header import Body, Row, cell_type, is_units
 from driftdesk.engine.read.stream import Stream
 from driftdesk.engine.read.totals import is_labelled_total
 
+_BALANCE = re.compile(
+    r"(?i)\b((opening|closing|beginning|starting|ending) balance|balance (brought|carried) forward"
+    r"|(anfangs|end|schluss)saldo|kontostand|solde (au|initial|final)|saldo"
+    r" (anterior|inicial|final))"
+)
+
 
 @dataclass(frozen=True)
 class Hints:
@@ -47,12 +53,7 @@ class LayoutDraft:
     def reading(self, **changes: Any) -> Contract:
         """The settings for reading a sample. Each file's own header and total are found again."""
         csv = {name[4:]: v for name, v in self.settings.items() if name.startswith("csv.")}
-        again = {
-            "delimiter",
-            "decimal",
-            "total_row",
-            *(["header_row"] * bool(csv.get("header_row"))),
-        }
+        again = ["delimiter", "decimal", "total_row", *["header_row"] * bool(csv.get("header_row"))]
         options = CsvOptions(**{name: v for name, v in csv.items() if name not in again} | changes)
         return without_fields(
             csv=options, sheet=self.settings.get("sheet"), records=self.settings.get("records")
@@ -195,11 +196,17 @@ def _skip_lines(draft: LayoutDraft, seen: Survey) -> None:
     body, width = Body(seen.head), len(seen.layout.columns)
     if width < 2:
         return
-    firsts = Counter(cell_type(row.cells[0]) for row in seen.head)
+    # A report can leave its first columns empty, as a margin.
+    left = next((i for i, column in enumerate(body.columns) if any(column)), 0)
+
+    def first(row: Row) -> str:
+        return row.cells[0 if seen.is_malformed(row) else left] or "".join(row.values[:1])
+
+    firsts = Counter(cell_type(first(row)) for row in seen.head if row.filled > 1)
 
     def is_note(row: Row) -> bool:
         """A record that was cut short starts as the others do. A note does not."""
-        start = cell_type(re.split(r"[,;\t|]", row.cells[0])[0])
+        start = cell_type(re.split(r"[,;\t|]", first(row))[0])
         sparse = row.filled == 1 or (
             row.filled * 2 <= width and body.typed and not body.votes(row)[1]
         )
@@ -220,19 +227,27 @@ def _skip_lines(draft: LayoutDraft, seen: Survey) -> None:
             if not is_note(row):
                 break
             found[row.line] = _opening_words(seen.text(row))
-    if body.types[:1] in (["number"], ["time"]) and width > 2:
-        for row in seen.head + seen.tail:
-            words = re.fullmatch(r"[^\W\d]{3,}[ :][^,;\t|]*", text := seen.text(row))
-            if words and row.filled == 1 and text == row.cells[0].strip():
-                found[row.line] = _opening_words(text)
+    for row in seen.head + seen.tail if width > 2 else ():
+        # A heading is words alone, in a column where records have a number, a time or nothing.
+        words = re.fullmatch(r"[^\W\d]{3,}[^,;\t|]*", text := seen.text(row))
+        heading = words and row.values == [text] and _is_foreign(row, seen, body)
+        page_title = (
+            row.line + 1 in seen.layout.skipped.get("header", ()) and not body.votes(row)[1]
+        )
+        if heading or (page_title and body.typed):
+            found[row.line] = _opening_words(text)
+    for row in seen.head[:1] + seen.tail[-2:]:
+        if row.filled < body.width and (balance := _BALANCE.search(seen.text(row))):
+            found[row.line] = f".*{balance[0]}.*"
     marks = {row.cells[0] for row in seen.head if not seen.is_malformed(row)}
-    for row in seen.head[:1] + seen.tail[-1:] if len(marks) == 1 else ():
+    for row in seen.head[:1] + seen.tail[-1:] if len(marks) == 1 and all(marks) else ():
         # Each line starts with its record type, such as HDR, DTL and TRL.
-        if (mark := re.match(r"(\w{1,8})[,;\t|]", seen.text(row))) and mark[1] not in marks:
+        mark = re.match(r"(?i)(\w{1,3}|head(?:er)?|trailer|footer)[,;\t|]", seen.text(row))
+        if mark and mark[1] not in marks and (row.filled < body.width or body.votes(row)[0]):
             found[row.line] = _literal(mark[0]) + ".*"
     for row in seen.odd:
-        if mark := re.match("#|//|--", seen.text(row)):
-            found[row.line] = mark[0] + ".*"
+        if mark := re.match("(#|//|--) ?", seen.text(row)):  # With its space: #1001 is an order.
+            found[row.line] = mark[0] + ".*" * (mark[0] != seen.text(row))
     records = [seen.text(row) for row in seen.head if row.line not in found and not is_note(row)]
     patterns = [p for p in found.values() if not any(re.fullmatch(p, text) for text in records)]
     if patterns:
@@ -240,6 +255,33 @@ def _skip_lines(draft: LayoutDraft, seen: Survey) -> None:
         lines = listed([str(line) for line in sorted(found) if found[line] in patterns], 3)
         reason = f"not records: line{'s' * (len(found) > 1)} {lines}"
         draft.decide("csv.skip_lines", list(dict.fromkeys(known + patterns)), reason)
+    _doubt_rows(draft, seen, body, {line for line in found if found[line] in patterns})
+
+
+def _is_foreign(row: Row, seen: Survey, body: Body) -> bool:
+    """Whether a row's one value stands where no record has text."""
+    index = next(i for i, cell in enumerate(row.cells) if cell.strip())
+    above = (each.cells[index] for each in seen.head if each.filled > 1)
+    return body.types[index:][:1] in (["number"], ["time"]) or not any(above)
+
+
+def _doubt_rows(draft: LayoutDraft, seen: Survey, body: Body, skipped: set[int]) -> None:
+    """Name the rows that could be records, and look more like headings or another table."""
+    rows = {row.line: row for row in seen.head + seen.tail if row.line not in skipped}
+    totals = seen.layout.skipped.get("total", [])
+
+    def is_odd(row: Row) -> bool:
+        names, values = body.votes(row)
+        if totals and totals[0] < row.line and row.filled < body.width:
+            return sum(totals[0] < line for line in rows) < 4  # Such as the tax below a sum.
+        return not values and (names > 1 or row.filled == 1 < body.width - 1)
+
+    odd = [str(line) for line, row in rows.items() if not seen.is_malformed(row) and is_odd(row)]
+    if body.typed and 0 < len(odd) <= len(rows) / 4:
+        draft.notes.append(
+            f"Unlike the records of {seen.name}, and read as records: line{'s' * (len(odd) > 1)}"
+            f" {listed(odd, 3)}. List any that are not in csv.skip_lines."
+        )
 
 
 def _literal(text: str) -> str:

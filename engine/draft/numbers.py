@@ -5,7 +5,7 @@ from collections import Counter
 from typing import Any
 
 from driftdesk.engine.draft.types import ID_WORDS, Guess, Values, words
-from driftdesk.engine.read.header import Row, is_units
+from driftdesk.engine.read.header import CURRENCY, Row, is_units
 from driftdesk.engine.system import sql
 
 CODE_WORDS = ID_WORDS | {
@@ -20,12 +20,8 @@ _MONEY_WORDS = {
     *("importe", "precio", "importo", "bedrag"),
 }
 _RATIO_WORDS = {"rate", "ratio", "percent", "pct", "share", "avg", "average", "mean", "weight"}
-_CURRENCY = (
-    r"[A-Z]{0,2}[$€£¥₹₽₩₺₪฿]|USD|EUR|GBP|CHF|JPY|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|INR|CNY|BRL|MXN"
-    r"|ZAR|kr\.?|zł|Kč|Fr\.|Rs\.?|円|元"
-)
 _WRITTEN = re.compile(
-    rf"\s*\(?\s*[-+\u2212]?\s*(?P<before>{_CURRENCY})?\s*[-\u2212(]?"
+    rf"\s*\(?\s*[-+\u2212]?\s*(?P<before>{CURRENCY})?\s*[-\u2212(]?"
     r"(?P<digits>[.,]?\d(?:[\d.,'\u2019\s]*\d)?)[-)]?\s*(?P<after>[^\d\s()+-]{1,6})?\s*[-)]?\s*"
 )
 _EITHER = r"[1-9]\d{0,2}[.,]\d{3}"
@@ -86,7 +82,7 @@ def _is_symbol(symbol: str, count: int, found: list[re.Match[str]]) -> bool:
 
 
 def is_currency(symbol: str | None) -> bool:
-    return bool(re.fullmatch(_CURRENCY, symbol or ""))
+    return bool(re.fullmatch(CURRENCY, symbol or ""))
 
 
 def _marks(

@@ -13,6 +13,7 @@ _DAYS = (
     *("%m/%d/%Y", "%d/%m/%Y", "%m/%d/%y", "%d/%m/%y", "%d.%m.%Y", "%d.%m.%y", "%d-%m-%Y"),
     *("%m-%d-%Y", "%Y/%m/%d", "%d-%b-%Y", "%d-%b-%y", "%d %b %Y", "%b %d, %Y", "%d %B %Y"),
     *("%B %d, %Y", "%d-%m-%y", "%m-%d-%y", "%Y.%m.%d", "%d/%b/%Y", "%d%b%Y", "%b %d %Y"),
+    *("%d %b %y", "%d. %m. %Y", "%Y年%m月%d日", "%A, %B %d, %Y", "%A, %d %B %Y"),
 )
 _CLOCKS = ("", " %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p")
 SPELLINGS = (
@@ -20,6 +21,7 @@ SPELLINGS = (
     *("%Y-%m-%d %H:%M:%S %z", "%a, %d %b %Y %H:%M:%S %z", "%d/%b/%Y:%H:%M:%S %z"),
     *("%a, %d %b %Y %H:%M:%S GMT", "%Y-%m-%d %H:%M:%S.%f %z", "%a %b %d %H:%M:%S %z %Y"),
     *("%Y-%m-%d %I:%M:%S %p", "%Y-%m-%d %I:%M %p", "%Y%m%dT%H%M%SZ"),
+    *("%Y/%m/%d %H:%M:%S.%f", "%a %b %d %H:%M:%S %Y"),
 )
 _EPOCHS = {"epoch_s": 1, "epoch_ms": 1e3, "epoch_us": 1e6}
 TIME_WORDS = {"time", "timestamp", "ts", "at", "date", "datetime", "epoch", "created", "updated"}
@@ -115,13 +117,15 @@ def guess_type(name: str, values: Values) -> Guess:
         return time
     if values.fit(type="string"):
         return Guess({"type": "string"})
-    return Guess({"type": "json"}, ["the samples mix types here"])
+    mixed = values.any(f"kind NOT IN ({Kind.OBJECT}, {Kind.BINARY})")
+    return Guess({"type": "json"}, ["the samples mix types here"] * mixed)
 
 
 def _number(name: str, values: Values) -> Guess:
     named = words(name)
     if _CODE_WORDS & set(named) and values.fit(type="string"):
-        return Guess({"type": "string"})
+        rounded = values.any("contains(text, 'E+')")
+        return Guess({"type": "string"}, ["a spreadsheet has rounded codes, as in 4E+12"] * rounded)
     if named[-1] in TIME_WORDS or named[0] in TIME_WORDS:
         for spelling, unit in _EPOCHS.items():
             settings = {"type": "timestamp", "formats": [spelling]}
@@ -165,8 +169,14 @@ def guess_time(values: Values) -> Guess | None:
     ]
     if not covers:
         return None
-    if covers[0] in (["%d-%m-%y"], ["%m-%d-%y"]) and values.fit(**base, formats=["%y-%m-%d"]):
-        covers = [*covers[: 1 + (covers[0] != covers[-1])], ["%y-%m-%d"]]
+    if short := re.fullmatch(r"%[dm](.)%[dm].%y(.*)", "|".join(covers[0])):
+        year_first = ["%y{0}%m{0}%d{1}".format(*short.groups())]
+        # With other marks than dashes that is rare: the last part must vary as days do.
+        parts = [re.findall(r"\d+", text) for text in values.texts(200)]
+        starts, ends = ({each[i] for each in parts if each[2:]} for i in (0, 2))
+        likely = short[1] == "-" or len(starts) <= 2 < len(ends)
+        if likely and not covers[0][1:] and values.fit(**base, formats=year_first):
+            covers = [*covers[: 1 + (covers[0] != covers[-1])], year_first]
     if set(covers[0]) != set(covers[-1]):
         options = " or ".join(f"`formats: {cover}`" for cover in covers)
         return Guess(

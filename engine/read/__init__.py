@@ -1,1 +1,1 @@
-"""Readers: from a file's bytes to numbered records whose cells the gate can judge in SQL."""
+"""Readers: from a file's bytes to numbered records whose cells the gate can check in SQL."""

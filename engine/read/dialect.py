@@ -45,6 +45,8 @@ class Dialect:
 
 def sniff_dialect(head: str, contract: Contract, pinned: Layout | None, file: str) -> Dialect:
     options = contract.csv
+    if _is_plain(head, contract):
+        head = "\n".join(head.split("\n", 10)[:10])
     lines = list(islice(io.StringIO(head, newline=""), _LINES_SEEN))
     announced = re.fullmatch(r'"?sep=(.)"?[,;\t|]*\s*', lines[0]) if lines else None
     if announced:
@@ -64,6 +66,14 @@ def sniff_dialect(head: str, contract: Contract, pinned: Layout | None, file: st
     return Dialect(delimiter, quote, escape, decimal, padded, header, rows)
 
 
+def _is_plain(head: str, contract: Contract) -> bool:
+    """Whether the first line names the fields between commas, and no cell can hold a comma."""
+    if '"' in head or contract.csv != CsvOptions():
+        return False
+    first = Row(1, head.partition("\n")[0].split(","))
+    return first.naming(known := known_names(contract)) == len(known) > 1
+
+
 def _split(
     lines: list[str], contract: Contract, announced: str | None
 ) -> tuple[str, str, list[Row]]:
@@ -77,16 +87,18 @@ def _split(
     def named(rows: list[Row]) -> int:
         return max((row.naming(known) for row in rows[:LATEST_HEADER]), default=0)
 
-    def fit(rows: list[Row]) -> tuple[int, bool, int, int]:
+    def fit(delimiter: str, _: str, rows: list[Row]) -> tuple[int, bool, int, bool, int]:
         width, agreeing = usual_width(rows)
-        return named(rows), width > 1, agreeing, width
+        # Values often have commas, as `1,5;2,5` does, and hardly ever a tab.
+        surer = delimiter == "\t" or (delimiter == ";" and not re.search(r"\D,|,\D", head))
+        return named(rows), width > 1, agreeing, surer, width
 
     if declared := options.delimiter or announced:
         best = reading(declared)
         if not known or options.columns or _has_names(best[2], known):
             return best
     readings = [reading(each) for each in _DELIMITERS if each == "," or each in head]
-    found = max(readings, key=lambda each: fit(each[2])) if readings[1:] else readings[0]
+    found = max(readings, key=lambda each: fit(*each)) if readings[1:] else readings[0]
     if _has_names(found[2], known):
         return found
     if declared:

@@ -10,17 +10,22 @@ from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.model.errors import InputError
 
 LATEST_HEADER = 100
+CURRENCY = (
+    r"[A-Z]{0,2}[$€£¥₹₽₩₺₪฿₫₱₴₦]|USD|EUR|GBP|CHF|JPY|CAD|AUD|NZD|SEK|NOK|DKK|PLN|CZK|INR|CNY|BRL|MXN"
+    r"|ZAR|HUF|RON|TRY|RUB|AED|SGD|HKD|kr\.?|zł|Kč|Ft|lei|TL|Fr\.|Rs\.?|Rp|RM|円|元|원"
+)
 NUMBER_LIKE = re.compile(
-    r"(?:[A-Z]{3} |[A-Z]{0,2}[$€£¥₹])?[-+\u2212( $€£¥₹]*[.,]?\d[\d.,'\u2019\s]*(?:[eE][-+]?\d+)?"
-    r"(?:[-)%$€£¥₹\s]| [A-Z]{3})*"
+    rf"[-+\u2212( ]*(?:(?:{CURRENCY}|[A-Z]{{3}} )[-+\u2212(\s]*)?[.,]?\d[\d.,'\u2019\s]*"
+    rf"(?:[eE][-+]?\d+)?[-)%\s]*(?:(?:{CURRENCY}|(?<= )[A-Z]{{3}})[-)\s]*)?"
 )
 _TIME_LIKE = re.compile(
     r"\d{1,4}([-/.])\d\d?\1\d{2,4}(?:[T ].*)?|\d\d?:\d\d.*|\d\d?\.?[ -]\w{3,}\.?[ -]\d{2,4}.*"
 )
 _NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", "-", "--", "?", ".", "..", ":"}
 _UNIT = re.compile(
-    r"(?i)[(\[].*[)\]]|.*[°%µ²³$€£].*|\w{1,4}/\w{1,4}|deg\w*|[kmcnu]?(?:m|g|s|l|w|wh|v|a|j|pa|hz)"
+    r"(?i)[(\[].*[)\]]|.*[°%µ²³$€£].*|\w{1,4}/\w{1,4}|deg ?\w*|[kmcnu]?(?:m|g|s|l|w|wh|v|a|j|pa|hz)"
     r"|hpa|m?bar|psi|pp[mb]|rpm|db|ft|lbs?|mph|min|h|[cfk]|utc|gmt|usd|eur|gbp|chf|pcs|percent"
+    r"|(?:volt|amp|watt|sec|second|meter|metre|tonne)s?|ts|rn|prozent|anzahl"
     r"|(?:yyyy|dd|mm|hh)\W.*|string|text|int|integer|float|double|number|boolean"
 )
 
@@ -260,7 +265,9 @@ def is_units(row: Row) -> bool:
 
 def _describes(row: Row, upper: Row, body: Body) -> bool:
     """Whether the upper of two rows of words is the header, and not a title."""
-    if upper.filled < max(row.filled, body.width) or not _distinct(upper.cells):
+    if upper.filled < max(row.filled, 2 if is_units(row) else body.width):
+        return False
+    if not _distinct(upper.cells):
         return False
     if is_units(row) or row.filled < upper.filled or not _distinct(row.cells):
         return True

@@ -21,7 +21,10 @@ _COUNTS = re.compile(
     rf"|(?:(?:total|number of) )?(?:{_ROWS}(?: ?count)?|count)\W+[\d,]+\W*"
     r"|(?:trailer|trl|footer|eof)\W+\d.*)"
 )
-_END_MARKS = re.compile(r"(?i)\W*(?:end\W+of\W+\w+.*|eof|trailer)\W*|```|[-=*_]{3,}[-=*_+ ]*")
+_END_MARKS = re.compile(
+    r"(?i)\W*(?:end\W+of\W+(?:(?:file|report|data|list).*|\D+)|eof|trailer)\W*"
+    r"|```|[-=*_]{3,}[-=*_+ ]*"
+)
 
 
 def line_pattern(patterns: list[str]) -> str:
@@ -58,7 +61,7 @@ class NonRecords:
         dropped = set(self.skipped.get("total", ()))
         for total in (each for each in found or () if each.line in dropped):
             self.controls += total.controls
-            self.total_label = total.label if total.closing else self.total_label
+            self.total_label = total.label if total.overall else self.total_label
 
     def _body(self) -> Iterator[tuple[pa.RecordBatch, bool]]:
         for chunk, is_last in _with_long_last(self.read()):

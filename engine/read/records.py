@@ -80,7 +80,7 @@ class Layout(Value):
     skipped: dict[Skipped, list[int]] = Field(default={})
     controls: list[Control] = Field(default=[])
     total_label: str | None = None
-    """How the closing total row starts, if there is one."""
+    """How the row with the overall total starts, if there is one."""
     valid_utf8: bool = False
     """Whether the file is valid UTF-8, and was read in the contract's other encoding."""
     fields_inside: str | None = None

@@ -22,12 +22,13 @@ from driftdesk.engine.read.records import Control
 Floats: TypeAlias = NDArray[np.float64]
 Body: TypeAlias = Callable[[], Iterator[tuple[pa.RecordBatch, bool]]]
 
-_SUBTOTAL = "sub[- ]?totals?|zwischensumme|sous-total"
+_SUBTOTAL = "sub[- ]?totals?|zwischensumme|sous-total|subtotale|subtotaal|小計|小计"
 _WORDS = (
     f"{_SUBTOTAL}|grand totals?|total général|totals?|totale|totaal|totalt|sum|summe|summa|suma"
-    "|gesamt(?:summe|ergebnis)?|insgesamt|razem|toplam|итого|всего|合計|合计|总计|총계|합계"
+    "|gesamt(?:summe|ergebnis)?|ergebnis|insgesamt|razem|ogółem|celkem|összesen|yhteensä|toplam"
+    "|итого?|всего|合計|総計|合计|总计|총계|합계"
 )
-_STEMS = "tot sum gesamt razem toplam итого всего 計 计 계".split()
+_STEMS = "tot sum gesamt ergebnis razem ogół celkem össz yht toplam итог всего 計 计 계".split()
 """Each of the words has one of these, and they are far quicker to look for."""
 _EXACT = re.compile(rf"(?i)\W*({_WORDS})\W*")
 _LOOSE = re.compile(rf"(?i)\W*({_WORDS})\b.*|.* ({_WORDS})\W*")
@@ -42,8 +43,8 @@ _ROWS_SEEN = 1000
 class Total:
     line: int
     label: str
-    closing: bool
-    """Whether it comes after the last record."""
+    overall: bool
+    """Whether it comes before the first record or after the last, and so is no subtotal."""
     controls: list[Control]
 
 
@@ -57,7 +58,7 @@ def rows_of(chunk: pa.RecordBatch) -> list[Row]:
 
 def suspected(chunk: pa.RecordBatch, last: list[Row], contract: Contract) -> bool:
     """A test that costs a clean file nothing. `last` is the file's last two rows, if it ends."""
-    if last and (not contract.fields or contract.csv.total_row is not None or _has_gaps(last)):
+    if not contract.fields or contract.csv.total_row is not None or (last and _has_gaps(last)):
         return True
     if last and (is_labelled_total(last[-1]) or _AVERAGE.fullmatch(_label(last[-1]))):
         return True
@@ -100,7 +101,7 @@ def find_totals(body: Body, contract: Contract) -> list[Total]:
         elif _is_total(row, last, adding, controls, sums, contract):
             word = _LOOSE.fullmatch(label)
             start = word[1] if word and word[1] else re.split(r"\d", label)[0].strip()
-            totals.append(Total(row.line, start, closing, controls))
+            totals.append(Total(row.line, start, closing or not sums.rows, controls))
             sums.mark_total()
         else:
             sums.add_record(row)
@@ -110,7 +111,7 @@ def find_totals(body: Body, contract: Contract) -> list[Total]:
 def _candidates(body: Body, contract: Contract) -> tuple[list[Row], Row]:
     """The rows that may be totals, and the last row that is surely a record."""
     found: dict[int, Row] = {}
-    last = Row(0, [])
+    last, at_top = Row(0, []), True
     for chunk, is_last in body():
         chunk = chunk.filter(chunk["_fault"].is_null())
         worded = matches(chunk["_raw"].view(pa.string()), f"(?i){_WORDS}")
@@ -119,6 +120,11 @@ def _candidates(body: Body, contract: Contract) -> tuple[list[Row], Row]:
             leads = row.values[0] == label and _LOOSE.fullmatch(label)
             if leads or re.fullmatch(_SUBTOTAL, label.lower()):
                 found[row.line] = row
+        # Statistics often start with the whole, under a name such as `World`.
+        for row in rows_of(chunk[:1]) if at_top else ():
+            if _label(row) and (_is_declared(row, contract) if contract.fields else _towers(chunk)):
+                found[row.line] = row
+        at_top = False
         tail = rows_of(chunk[-LONGEST_FOOTER:]) if is_last else []
         # Notes below the table have no numbers.
         tail = [row for row in tail if row.line in found or _numbers_in(row)]
@@ -131,6 +137,14 @@ def _candidates(body: Body, contract: Contract) -> tuple[list[Row], Row]:
             found[tail[-1].line] = tail[-1]
         last = next((row for row in reversed(tail) if row.line not in found), last)
     return [found[line] for line in sorted(found)], last
+
+
+def _towers(chunk: pa.RecordBatch) -> bool:
+    """Whether the first row has a number that is no less than those just below it together."""
+    columns = (chunk[f"c{i}"][:LONGEST_FOOTER] for i in _numbers_in(rows_of(chunk[:1])[0]))
+    return any(
+        (n[:, 0] >= 0.99 * np.nansum(n[:, 1:], 1)).any() for n in map(_read_numbers, columns)
+    )
 
 
 def _may_close(row: Row, contract: Contract) -> bool:
@@ -157,11 +171,15 @@ def _is_total(
     row: Row, last: Row, adding: int, controls: list[Control], sums: "_Sums", contract: Contract
 ) -> bool:
     label, closing = _label(row), row.line > last.line
-    agrees = adding > 0 and all(control.agrees for control in controls)
+    agrees = 0 < adding == len(controls)
     if re.fullmatch(_SUBTOTAL, label.lower()):
         return True
     if not _LOOSE.fullmatch(label) and not _is_declared(row, contract):
-        return agrees and adding == len(controls) and sums.rows > 3 and sums.exceeds(row)
+        # With no such label, the sums alone decide. Small counts add up by chance.
+        enough = sums.rows > 3 if closing else sums.counts.sum() > 5 and sums.between.sum() > 200
+        return agrees and enough and sums.exceeds(row)
+    if label == contract.csv.total_row and not sums.rows and sums.exceeds(row):
+        return True
     exact = bool(_EXACT.fullmatch(label)) or (closing and _is_declared(row, contract))
     if (adding and exact) or (agrees and (sums.exceeds(row) or row.filled < last.filled)):
         return True
@@ -183,7 +201,7 @@ def _read_numbers(texts: pa.Array) -> Floats:
     """Two rows: the texts read with a decimal point, and with a decimal comma. NaN for others."""
     texts = pc.utf8_trim_whitespace(texts.fill_null(""))
     sign = np.where(matches(texts, "\\A[^\\d]*[-(\u2212]|-\\z"), -1, 1)
-    digits = pc.replace_substring_regex(texts, r"\A[^\d.,]+|[^\d]+\z|[\s\pZ'\x{2019}]", "")
+    digits = pc.replace_substring_regex(texts, r"\A\D*[^\d.,]|[^\d]+\z|[\s\pZ'\x{2019}]", "")
     readings = []
     for decimal, thousands in (".,", ",."):
         plain = pc.replace_substring(pc.replace_substring(digits, thousands, ""), decimal, ".")
@@ -222,7 +240,8 @@ class _Sums:
         self.rows += int(self.counts[position])
 
     def add_record(self, row: Row) -> None:
-        self.running += np.nan_to_num(self._stated(row))
+        self.running += np.nan_to_num(stated := self._stated(row))
+        self.low, self.high = np.fmin(self.low, stated), np.fmax(self.high, stated)
         self.rows += 1
 
     def mark_total(self) -> None:
@@ -254,18 +273,21 @@ class _Sums:
             fraction = re.search(rf"[{'.,'[mark]}](\d+)\D*$", text)
             decimals = len(fraction[1]) if fraction else 0
             slack = 0.5 * 10.0 ** -max(decimals, 2) + abs(stated[place]) * 1e-12
-            equal = abs(sums[:, place] - stated[place]) <= slack
+            off = abs(sums[:, place] - stated[place])
             # Without a mark that shows which is the decimal one, `1.500` may be a thousand.
-            adds = equal[:, mark].any() or (decimals in (0, 3) and equal.any())
+            agrees = (off <= slack)[:, slice(None) if decimals in (0, 3) else mark].any()
+            # Rounded figures miss their total by a little: it is a total, and does not agree.
+            rounding = min(self.counts.sum() / 2 * 10.0**-decimals, abs(stated[place, mark]) / 2000)
+            adds = agrees or off[:, mark].min() <= rounding
             value = stated[place, mark]
             within = self.low[place, mark] <= value <= self.high[place, mark] or value == self.rows
-            found = sums[0 if closing else -2, place, mark]
+            found = sums[0 if closing else -2 if self.rows else -1, place, mark]
             shown = f"{found:.{decimals}f}" if fraction else f"{found:.15g}"
-            results.append((column, text, shown, bool(adds), bool(within)))
+            control = Control(
+                line=row.line, column=column, stated=text, found=shown, agrees=bool(agrees)
+            )
+            if adds or "%" not in text:  # An overall rate is no sum.
+                results.append((control, bool(adds), bool(within)))
         adding = sum(adds for *_, adds, _ in results)
         # Beside a sum that is right, a number among its column's values is an average or a balance.
-        return adding, [
-            Control(line=row.line, column=column, stated=text, found=shown, agrees=adds)
-            for column, text, shown, adds, within in results
-            if adds or not (within and adding)
-        ]
+        return adding, [each for each, adds, within in results if adds or not (within and adding)]

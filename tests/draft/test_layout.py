@@ -38,12 +38,25 @@ def with_line(line):
         (CLEAN + "Total,,312.00\nAverage,,13.00\n\nSource: ledger,,\n", "Source:.*"),
         (CLEAN + "Total,,400.00\n", "is 400.00, and its records add up to 312.00"),
         (with_line("Subtotal,,49.50"), "line 11 with totals"),
-        (HEADER + "Total,,312.00\n" + BODY, "line 2 with totals"),
+        (HEADER + "Total,,312.00\n" + BODY, "csv.total_row: Total"),
         (with_line("Page 1 of 2,,\n" + HEADER.strip()), "line 12 repeating the header"),
         (CLEAN + "(25 rows affected)\n", "counts 25 records, and the file has 24"),
         (CLEAN.replace("part a", r'"a 2\" pipe, bent"'), "csv.escape"),
         (re.sub(r"part (.)", r"'\1, Ltd'", CLEAN), "csv.quote"),
         (CLEAN.replace(",", "~|~"), "csv.delimiter"),
+        (re.sub("(?m)^(?=.)", ",", CLEAN + "Source: ledger,,\n"), 'skip_lines: ["Source:.*"]'),
+        (HEADER + ",World,312.00\n" + BODY, "row: World"),
+        (CLEAN + ",All parts,312.02\n", "is 312.02, and its records add up to 312.00"),
+        (re.sub(r"(\d+\.\d0)", r"\1 zł", CLEAN + "Razem,,312.00\n"), "total_row: Razem"),
+        (with_line("March Ergebnis,,49.50"), "line 11 with totals"),
+        (with_line("Sales report,,Page 2\n" + HEADER.strip()), "Sales report,,Page .*"),
+        (HEADER + ",Opening balance,9.00\n" + BODY, ".*Opening balance.*"),
+        (CLEAN + "Total,,312.00\nVAT,,62.40\n", "read as records: line 27"),
+        (HEADER + "TS,RN,Volts\n,Smp,Avg\n" + BODY, "not records: lines 2 and 3"),
+        (
+            CLEAN.replace(",", "\t").replace("item", "a,b,c,d").replace("part", "a,b,c,"),
+            "delimiter",
+        ),
         (CLEAN.replace("amount", "amount,note"), "csv.allow_short_rows"),
     ],
     ids=lambda each: "" if "\n" in each else each,
@@ -60,6 +73,19 @@ def test_a_first_record_is_not_taken_for_the_header(tried):
     framed = "HDR,bank\n" + BODY.replace("2025", "DTL,2025") + "TRL,24\n"
     assert tried(framed).columns["column_4"] == AMOUNTS
     assert len(tried("Ann,a@x.org\nBob,b@x.org\nCy,c@x.org\n").columns["column_1"]) == 3
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "side,item,amount\n" + "DR,,1.50\n" * 249 + "CR,a,1.50\n",
+        "what,note,amount\n" + "Rent,,1.50\n" * 249 + "End of month fee,,1.50\n",
+        "1,5;2,5;3,25\n" * 250,
+    ],
+    ids=["another kind", "end of", "decimal commas"],
+)
+def test_no_record_is_lost_for_its_looks(tried, content):
+    assert [len(column) for column in tried(content).columns.values()] == [250] * 3
 
 
 def test_a_company_named_total_lands_with_a_word_of_doubt(tried):
@@ -111,6 +137,13 @@ def test_a_report_in_excel(tried):
     assert "row 28 would not land" in result.said and "#DIV/0!" in result.said
     with pytest.raises(InputError, match=r"no sheet 'Sale'.*Sales"):
         tried(saved(book), "a.xlsx", sheet="Sale")
+
+
+def test_a_number_in_excel_is_not_read_by_the_marks_of_its_texts(tried):
+    book = openpyxl.Workbook()
+    for row in (["Betrag", "Menge"], ["1.234,50", 1.125], ["3,00", 2.375]):
+        book.active.append(row)
+    assert tried(saved(book), "a.xlsx").columns["Menge"] == ["1.125", "2.375"]
 
 
 def test_xls_zip_and_avro(tried):

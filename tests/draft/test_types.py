@@ -19,6 +19,14 @@ COLUMNS = {
     "mixed": (["$1.00", "€2.00"], "string", ["$1.00", "€2.00"]),
     "born": (["04/07/42", "25/12/99"], "date", ["1942-07-04", "1999-12-25"]),
     "shipped": (["2025-03-04", "0000-00-00"], "date", ["2025-03-04", None]),
+    "rate": (["1.5%", " --"], "number", ["1.5", None]),
+    "air": (["4.5", "NAN", "-9999"], "number", ["4.5", None, "-9999.0"]),
+    "side": (["1.00 Dr", "2.50 Cr"], "string", ["1.00 Dr", "2.50 Cr"]),
+    "lead": (["<0.05", "0.12"], "string", ["<0.05", "0.12"]),
+    "ean": (["4.00638E+12"], "string", ["4.00638E+12"]),
+    "posted": (["02 Mar 25"], "date", ["2025-03-02"]),
+    "sold": (["Mar 2, 2025 1:02:03 AM PST"], "string", ["Mar 2, 2025 1:02:03 AM PST"]),
+    "made": (["25/03/01", "25/03/02", "25/03/13"], "string", ["25/03/01", "25/03/02", "25/03/13"]),
     "datum": (["18. März 2025", "2. Mai 2025"], "string", ["18. März 2025", "2. Mai 2025"]),
 }
 
@@ -33,6 +41,8 @@ def test_numbers_codes_and_dates_as_people_write_them(tried):
     } == {name: (kind, landed) for name, (_, kind, landed) in COLUMNS.items()}
     for told in ("mixed: looks like numbers", "month_names", "year_pivot", "0000-00-00 is read"):
         assert told in result.said
+    for name in ("air", "side", "lead", "ean", "sold", "made"):
+        assert f"\n{name}: " in result.said
 
 
 def test_a_few_bad_cells_are_named_and_do_not_untype_a_column(tried):
