@@ -25,7 +25,8 @@ _DATED = re.compile(
     r"|(?<=[^\d,] )\d\d?\w{0,2},? (?:[\d:]{8} (?:\w+ )?)?\d{4}|/Date\(\d+)(?:\D.{0,40})?"
 )
 _QUALIFIED = re.compile(
-    r"\s*(?:[<>≤≥~] ?)?-?\d[\d.,]*(?: ?(?:[CD][Rr]|[kKMB*]+)| \(?[A-Za-z]{1,2}\)?)?\s*"
+    r"\s*(?:[<>≤≥~] ?)?[-\u2013]?\d[\d.,]*"
+    r"(?: ?(?:[CD][Rr]|[kKMB*]+|k?g|[cmk]m|ml|lbs?|°[CF]?)| \(?[A-Za-z]{1,2}\)?)?\s*"
 )
 """A number with a bound, a side of the ledger or a footnote: `<0.05`, `12.00 Dr`, `4.1 p`."""
 _WRITTEN = f"kind IN ({Kind.TEXT}, {Kind.STRING})"

@@ -181,10 +181,12 @@ def _ragged(draft: LayoutDraft, seen: Survey) -> bool:
 
 
 def _refuse_fixed_width(seen: Survey) -> None:
-    lines = [row.cells[0] for row in seen.head] if len(seen.layout.columns) == 1 else []
-    if len(lines) > 1 and sum(bool(re.search(r"\S {2,}\S", each)) for each in lines) * 2 > len(
-        lines
-    ):
+    lines = [seen.text(row) for row in seen.head]
+    cut_at_amounts = seen.layout.delimiter == "," and not re.search(r"\D,|,\D", "".join(lines))
+    if len(seen.layout.columns) > 1 and not cut_at_amounts:
+        return
+    spaced = sum(bool(re.search(r"\S {2,}\S", each)) for each in lines)
+    if len(lines) > 1 and spaced * 2 > len(lines):
         raise InputError(
             f"{seen.name} has no delimiter, and looks like fixed-width text, which is not read."
             " Export it as CSV. If it has a delimiter, write a contract with csv.delimiter."
@@ -231,10 +233,8 @@ def _skip_lines(draft: LayoutDraft, seen: Survey) -> None:
         # A heading is words alone, in a column where records have a number, a time or nothing.
         words = re.fullmatch(r"[^\W\d]{3,}[^,;\t|]*", text := seen.text(row))
         heading = words and row.values == [text] and _is_foreign(row, seen, body)
-        page_title = (
-            row.line + 1 in seen.layout.skipped.get("header", ()) and not body.votes(row)[1]
-        )
-        if heading or (page_title and body.typed):
+        on_new_page = row.line + 1 in seen.layout.skipped.get("header", ())
+        if heading or (on_new_page and body.votes(row)[0] > 0 == body.votes(row)[1]):
             found[row.line] = _opening_words(text)
     for row in seen.head[:1] + seen.tail[-2:]:
         if row.filled < body.width and (balance := _BALANCE.search(seen.text(row))):
@@ -336,6 +336,11 @@ def _in_common(draft: LayoutDraft, tables: list[Survey]) -> None:
         draft.notes.append(
             "The header looks like the rows below it. If it is a record, set csv.header_row: 0,"
             " and name the columns in csv.columns."
+        )
+    if len(layout.columns) == 1 and re.search(r"\w[,;\t|]\w", layout.columns[0]):
+        draft.notes.append(
+            "It is read as one column, though its header has delimiters. If a spreadsheet put each"
+            " line in quotes, use the file as it was before."
         )
     if layout.stacked_header:
         draft.notes.append("The names are taken from two header rows. csv.columns sets others.")

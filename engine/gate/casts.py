@@ -5,8 +5,9 @@ is guarded by the spelling. The commonest spelling is tested first, and cheaply.
 """
 
 import re
+from datetime import datetime
 
-from driftdesk.engine.contract.model import NAMED_FORMATS, FieldSpec, NumberFormat, Type
+from driftdesk.engine.contract.model import NAMED_FORMATS, TEMPORAL, FieldSpec, NumberFormat, Type
 from driftdesk.engine.read.records import Kind
 from driftdesk.engine.system.sql import literal
 
@@ -240,6 +241,8 @@ def in_zone(clock: str, zone: str) -> str:
 
 def constant(spec: FieldSpec, value: object) -> str:
     """A limit or an allowed value from the contract, comparable with the field."""
+    if spec.type in TEMPORAL and not re.match(r"\d{4}-\d\d-\d\d", str(value)):
+        value = datetime.fromisoformat(str(value))  # DuckDB does not read ISO 8601's 20250304.
     text = literal(str(value))
     if spec.type == "string":
         return text

@@ -97,6 +97,8 @@ def _split(
         best = reading(declared)
         if not known or options.columns or _has_names(best[2], known):
             return best
+    if not known and "," not in "".join(lines[:1]) and _are_numbers(lines[1:ROWS_SEEN]):
+        return reading(";")
     readings = [reading(each) for each in _DELIMITERS if each == "," or each in head]
     found = max(readings, key=lambda each: fit(*each)) if readings[1:] else readings[0]
     if _has_names(found[2], known):
@@ -119,6 +121,12 @@ def _split(
         if named(single[2]) > named(found[2]) or (not known and wrapped >= len(found[2]) > 0):
             return single
     return found
+
+
+def _are_numbers(lines: list[str]) -> bool:
+    """Whether they are one column of numbers with decimal commas."""
+    marks = [re.fullmatch(r"-?[\d.]+(,\d\d?)?\s*", line) for line in lines]
+    return all(marks) and any(mark and mark[1] for mark in marks)
 
 
 def _has_names(rows: list[Row], known: set[str]) -> bool:

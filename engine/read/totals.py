@@ -33,6 +33,7 @@ _STEMS = "tot sum gesamt ergebnis razem ogół celkem össz yht toplam итог 
 _EXACT = re.compile(rf"(?i)\W*({_WORDS})\W*")
 _LOOSE = re.compile(rf"(?i)\W*({_WORDS})\b.*|.* ({_WORDS})\W*")
 _AVERAGE = re.compile(r"(?i)\W*(average|avg|mean|durchschnitt|mittelwert|moyenne|promedio)\W*")
+_ALL = re.compile(r"(?i)\W*(all|alle|overall|tous|todos)\b.*")
 _STATISTIC = re.compile(rf"{_AVERAGE.pattern}|(median|min(imum)?|max(imum)?|count|std\.? ?dev)\W*")
 LONGEST_FOOTER = 30
 _MOST_TOTALS = 20_000
@@ -60,7 +61,8 @@ def suspected(chunk: pa.RecordBatch, last: list[Row], contract: Contract) -> boo
     """A test that costs a clean file nothing. `last` is the file's last two rows, if it ends."""
     if not contract.fields or contract.csv.total_row is not None or (last and _has_gaps(last)):
         return True
-    if last and (is_labelled_total(last[-1]) or _AVERAGE.fullmatch(_label(last[-1]))):
+    label = _label(last[-1]) if last else ""
+    if any(words.fullmatch(label) for words in (_LOOSE, _AVERAGE, _ALL)):
         return True
     firsts = chunk["c0"][:_ROWS_SEEN].to_pylist() + chunk["c0"][-LONGEST_FOOTER:].to_pylist()
     text = "\n".join(filter(None, firsts)).lower()
@@ -190,7 +192,7 @@ def _is_total(
     misplaced = cell_type(last.values[0]) in ("number", "time") if last.values else False
     if exact:
         return gaps or misplaced or sums.exceeds(row) or contract.csv.total_row is not None
-    return misplaced or (gaps and sums.exceeds(row))
+    return misplaced or ((gaps or sums.rivals(row)) and sums.exceeds(row))
 
 
 def _numbers_in(row: Row) -> list[int]:
@@ -259,6 +261,10 @@ class _Sums:
         stated, places = self._stated(row), np.arange(len(self.columns))
         beyond = (stated > self.high) | (stated < np.minimum(self.low, 0))
         return bool(beyond[places, self.commas.astype(int)].any())
+
+    def rivals(self, row: Row) -> bool:
+        """Whether it has a number as large as half of many records, as even a wrong sum is."""
+        return self.rows > 9 and bool((abs(self._stated(row)) > abs(self.running) / 2).any(0).all())
 
     def compare(self, row: Row, closing: bool) -> tuple[int, list[Control]]:
         """How many of its numbers are sums, and each number beside the sum that it should be."""

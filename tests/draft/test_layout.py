@@ -37,6 +37,7 @@ def with_line(line):
         (CLEAN + ",,312.00\n", "csv.total_row"),
         (CLEAN + "Total,,312.00\nAverage,,13.00\n\nSource: ledger,,\n", "Source:.*"),
         (CLEAN + "Total,,400.00\n", "is 400.00, and its records add up to 312.00"),
+        (CLEAN + "Total sales,,400.00\n", "is 400.00, and its records add up to 312.00"),
         (with_line("Subtotal,,49.50"), "line 11 with totals"),
         (HEADER + "Total,,312.00\n" + BODY, "csv.total_row: Total"),
         (with_line("Page 1 of 2,,\n" + HEADER.strip()), "line 12 repeating the header"),
@@ -86,6 +87,11 @@ def test_a_first_record_is_not_taken_for_the_header(tried):
 )
 def test_no_record_is_lost_for_its_looks(tried, content):
     assert [len(column) for column in tried(content).columns.values()] == [250] * 3
+
+
+def test_one_column_is_not_cut_at_its_commas(tried):
+    assert tried("Betrag\n1,50\n20,25\n").columns == {"Betrag": ["1.50", "20.25"]}
+    assert "one column" in tried('"id,name"\n"1,Ann"\n"2,Bob"\n').said
 
 
 def test_a_company_named_total_lands_with_a_word_of_doubt(tried):
@@ -173,9 +179,10 @@ def test_xls_zip_and_avro(tried):
     [
         ("id,city\n1,Москва\n".encode("cp1251"), "a.csv", "--encoding"),
         ("id  name\n1   Ann\n22  Bob\n", "a.txt", "fixed-width"),
+        ("id  sum\n1   1,000.00\n22  2,000.00\n", "a.txt", "fixed-width"),
         (json.dumps({"orders": RECORDS, "refunds": RECORDS}), "a.json", "--records PATH"),
     ],
-    ids=["encoding", "fixed width", "two lists"],
+    ids=["encoding", "fixed width", "with thousands", "two lists"],
 )
 def test_an_ambiguous_sample_is_refused_for_its_cause(tried, content, name, said):
     with pytest.raises(InputError, match=said):

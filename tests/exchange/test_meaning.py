@@ -31,6 +31,7 @@ ODCS = {
     "old_time": ({"logicalType": "date", "physicalType": "TIMESTAMP"}, "2024-03-10 14:22:35", "x"),
     "clocked": (typed("date", format="d/M/yyyy h:mm a"), "1/2/2024 3:04 PM", "1/2/2024"),
     "short_year": (typed("date", format="dd/MM/yy", minimum="2050-01-01"), "01/02/70", "01/02/49"),
+    "compact": (typed("date", format="yyyyMMdd", minimum="20200101"), "20200101", "20191231"),
     "unsigned": (typed("integer", format="u64"), 2**64 - 1, -1),
     "nullable": (typed("string") | {"unique": True}, None, 1),
     "physical": ({"physicalType": "bigint"}, 1, "a"),
