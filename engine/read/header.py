@@ -25,7 +25,7 @@ _NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", "-", "--", "
 _UNIT = re.compile(
     r"(?i)[(\[].*[)\]]|.*[°%µ²³$€£].*|\w{1,4}/\w{1,4}|deg ?\w*|[kmcnu]?(?:m|g|s|l|w|wh|v|a|j|pa|hz)"
     r"|hpa|m?bar|psi|pp[mb]|rpm|db|ft|lbs?|mph|min|h|[cfk]|utc|gmt|usd|eur|gbp|chf|pcs|percent"
-    r"|(?:volt|amp|watt|sec|second|meter|metre|tonne)s?|ts|rn|prozent|anzahl"
+    r"|(?:volt|amp|watt|sec|second|meter|metre|tonne)s?|ts|rn|avg|smp|prozent|anzahl"
     r"|(?:yyyy|dd|mm|hh)\W.*|string|text|int|integer|float|double|number|boolean"
 )
 
