@@ -45,7 +45,7 @@ class Dialect:
 
 def sniff_dialect(head: str, contract: Contract, pinned: Layout | None, file: str) -> Dialect:
     options = contract.csv
-    if _is_plain(head, contract):
+    if (not pinned or pinned.header_row == 1) and _is_plain(head, contract):
         head = "\n".join(head.split("\n", 10)[:10])
     lines = list(islice(io.StringIO(head, newline=""), _LINES_SEEN))
     announced = re.fullmatch(r'"?sep=(.)"?[,;\t|]*\s*', lines[0]) if lines else None
