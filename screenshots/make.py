@@ -19,11 +19,13 @@ WIDE, NARROW = (146, 34), (80, 24)
 SHOTS: dict[str, tuple[tuple[int, int], str, list[str]]] = {
     "home": (WIDE, "payments", []),
     "home-80x24": (NARROW, "payments", []),
-    "preview": (NARROW, "orders", ["f"]),
+    "preview": (NARROW, "payments", ["f"]),
     "source": (WIDE, "payments", ["2"]),
-    "field": (NARROW, "payments", ["2", "j", "j", "enter"]),
+    "field": (NARROW, "payments", ["2", "enter"]),
     "report": (WIDE, "web_events", ["3"]),
-    "quarantine": (NARROW, "orders", ["4"]),
+    "rows": (NARROW, "orders", ["4"]),
+    "compare": (NARROW, "payments", ["C"]),
+    "incidents": (NARROW, "orders", ["7", "G"]),
     "contract": (NARROW, "orders", ["5"]),
     "log": (NARROW, "orders", ["6"]),
 }
@@ -69,7 +71,7 @@ def main() -> None:
     os.environ["DRIFTDESK_USER"] = "on-call"
     os.environ.pop("NO_COLOR", None)
     with tempfile.TemporaryDirectory() as folder:
-        root = Path(folder, "demo")
+        root, os.environ["XDG_STATE_HOME"] = Path(folder, "demo"), folder
         build(root)
         for name, shot in SHOTS.items():
             path = Path(__file__).with_name(f"{name}.svg")

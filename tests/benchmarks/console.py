@@ -47,17 +47,21 @@ STEPS = [
     ("next source", "j", "feed_001 ·"),
     ("back up", "k", "feed_000 ·"),
     ("source screen", "2", "Batches ·"),
-    ("field chart", "\r", "expected"),
+    ("field chart", "\r", "arrived"),
     ("report", "3", "Findings"),
-    ("quarantine", "4", "1-50 of"),
+    ("compare", "C", " change "),
+    ("rows", "4", "1-50 of"),
     ("next group", "j", "1-50 of"),
     ("into records", "\r", ""),
     ("next record", "j", " row "),
     ("next page", "]", "51-100 of"),
-    ("search box", "/", "Search"),
+    ("search box", "/", "any text"),
     ("search", "n107\r", "1-50 of"),
+    ("zoom", "z", ""),
     ("contract", "5", "first version"),
     ("audit log", "6", "Commit "),
+    ("incidents", "7", "Timeline"),
+    ("next incident", "j", "began"),
     ("home", "1", "Sources ·"),
     ("palette", ":", "Commands"),
 ]
@@ -119,12 +123,16 @@ class Terminal:
         fcntl.ioctl(slave, termios.TIOCSWINSZ, struct.pack("4H", size[1], size[0], 0, 0))
         command = [sys.executable, "-m", "driftdesk.cli", "tui", "-w", root]
         settings = {k: v for k, v in os.environ.items() if k not in ("COLUMNS", "LINES")}
-        settings |= {"TERM": "xterm-256color", "LC_ALL": "C.UTF-8"}
-        self.started = time.perf_counter()
+        settings |= {"TERM": "xterm-256color", "LC_ALL": "C.UTF-8", "XDG_STATE_HOME": str(root)}
+        self.started, self.cpu_before = time.perf_counter(), 0
         self.process = subprocess.Popen(
             command, stdin=slave, stdout=slave, stderr=slave, env=settings
         )
         os.close(slave)
+
+    def cpu(self):
+        """Seconds that the thread which answers keys has run, whatever else the machine does."""
+        return int(Path(f"/proc/{self.process.pid}/schedstat").read_text().split()[0]) / 1e9
 
     def read(self, wait):
         return (
@@ -132,18 +140,18 @@ class Terminal:
         )
 
     def until(self, texts, since):
-        """Seconds to the first byte, and to one of the texts."""
-        seen, first = b"", None
+        """Seconds to the first byte, and to one of the texts, and of the CPU to the first byte."""
+        seen, first, busy = b"", None, None
         while not (seen and any(text.encode() in seen for text in texts.split("|"))):
             if not (chunk := self.read(30)):
                 raise SystemExit(f"The console never showed {texts!r}.")
-            seen, first = seen + chunk, first or time.perf_counter()
-        return first - since, time.perf_counter() - since
+            seen, first, busy = seen + chunk, first or time.perf_counter(), busy or self.cpu()
+        return first - since, time.perf_counter() - since, busy - self.cpu_before
 
     def press(self, keys, texts):
         while self.read(0.4):
             pass
-        since = time.perf_counter()
+        since, self.cpu_before = time.perf_counter(), self.cpu()
         os.write(self.master, keys.encode())
         return self.until(texts, since)
 
@@ -176,10 +184,10 @@ def measure(root, size):
             terminal.close()
         if idle is not None:
             print(f"\n{size[0]}x{size[1]}: {idle:,} bytes sent in 20 idle seconds")
-    print(f"{f'median of {RUNS}, ms':16}{'answered':>10}{'filled':>10}")
+    print(f"{f'median of {RUNS}, ms':16}{'answered':>10}{'filled':>10}{'its CPU':>10}")
     for name, found in times.items():
-        answered, filled = (median(each) * 1000 for each in zip(*found, strict=True))
-        print(f"{name:16}{answered:10.0f}{filled:10.0f}")
+        answered, filled, busy = (median(each) * 1000 for each in zip(*found, strict=True))
+        print(f"{name:16}{answered:10.0f}{filled:10.0f}{busy:10.0f}")
 
 
 def main():
