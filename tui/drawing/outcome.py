@@ -44,7 +44,7 @@ def outcome_card(
     """`compared` is of a batch and the file that would replace it."""
     reports, diff = outcome.reports, outcome.landed_diff
     edits = bool(outcome.diff or outcome.repairs)
-    collisions = Text(f"{counted(outcome.collisions, 'row')} collide", BAD)
+    collisions = Text(counted(outcome.collisions, "row collides", "rows collide"), BAD)
     lines = [*_notes(context, width), *_rows(outcome, width), *_warnings(reports, width)]
     lines += facts(
         [
