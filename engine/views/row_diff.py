@@ -21,23 +21,36 @@ def row_diff(db: sql.Connection, old: Reading, new: Reading) -> LandedDiff:
         columns = value_columns(reading[1])
         return f"[{', '.join(f'{columns[name]}::VARCHAR' for name in of)}]::VARCHAR[]"
 
+    def hashed(reading: Reading, of: list[str]) -> str:
+        columns = value_columns(reading[1])
+        return f"hash({', '.join(['0', *(f'{columns[name]}::VARCHAR' for name in of)])})"
+
+    # Rows are matched by their hashes, and only those that differ are spelled out.
     before, after, both = (sql.unique_name(name) for name in ("before", "after", "both"))
-    numbered = [
-        f"""(SELECT *, row_number() OVER (PARTITION BY cells) AS copy FROM (
-            SELECT _row, {cells(side, names)} AS cells, {cells(side, key)} AS key
-            FROM {side[0]} WHERE _parsed))"""
-        for side in (old, new)
-    ]
-    for table, (own, other) in ((before, numbered), (after, numbered[::-1])):
+    numbered = [sql.unique_name("numbered") for _ in (old, new)]
+    for table, side in zip(numbered, (old, new), strict=True):
         db.execute(
             f"""CREATE TEMP TABLE {table} AS
-            SELECT *, {bool(key)} AND count(*) OVER (PARTITION BY key) = 1 AS alone
-            FROM (FROM {own} a ANTI JOIN {other} b USING (cells, copy))"""
+            SELECT *, row_number() OVER (PARTITION BY whole) AS copy FROM (
+                SELECT _row, {hashed(side, names)} AS whole, {hashed(side, key)} AS key
+                FROM {side[0]} WHERE _parsed)"""
         )
+    for table, (own, other) in ((before, numbered), (after, numbered[::-1])):
+        db.execute(
+            f"CREATE TEMP TABLE {table} AS FROM {own} a ANTI JOIN {other} b USING (whole, copy)"
+        )
+    alone = f"WHERE {bool(key)} GROUP BY 1 HAVING count(*) = 1"
+    one, two = (
+        f"(SELECT key, min(_row) AS _row FROM {table} {alone})" for table in (before, after)
+    )
+    was_as, now_as = (
+        f"(SELECT _row, {cells(side, names)} AS cells FROM {side[0]})" for side in (old, new)
+    )
     db.execute(
         f"""CREATE TEMP TABLE {both} AS
-        SELECT o._row AS old_row, n._row, o.cells AS old, n.cells AS new
-        FROM {before} o JOIN {after} n ON o.key = n.key AND o.alone AND n.alone"""
+        SELECT o._row AS old_row, n._row, a.cells AS old, b.cells AS new
+        FROM {one} o JOIN {two} n USING (key)
+        JOIN {was_as} a ON a._row = o._row JOIN {now_as} b ON b._row = n._row"""
     )
     differs = (
         f"count(*) FILTER (old[{n}] IS DISTINCT FROM new[{n}])" for n in range(1, len(names) + 1)
@@ -51,13 +64,18 @@ def row_diff(db: sql.Connection, old: Reading, new: Reading) -> LandedDiff:
         was, now = ({cell[0]: cell[side] for cell in shown} for side in (1, 2))
         examples.append(RowChange(batch="", row=row, before=was, after=now))
     counts = {}
-    for side, table, paired in (("before", before, "old_row"), ("after", after, "_row")):
+    for kind, table, paired, values in (
+        ("before", before, "old_row", was_as),
+        ("after", after, "_row", now_as),
+    ):
         rest = f"FROM {table} WHERE _row NOT IN (SELECT {paired} FROM {both})"
-        counts[side] = sql.scalar(db, f"SELECT count(*) {rest}")
-        examples += [
-            RowChange(batch="", row=row, **{side: dict(zip(names, texts, strict=True))})
-            for row, texts in sql.rows(db, f"SELECT _row, cells {rest} ORDER BY 1 LIMIT {EXAMPLES}")
-        ]
+        counts[kind] = sql.scalar(db, f"SELECT count(*) {rest}")
+        if first := sql.column(db, f"SELECT _row {rest} ORDER BY 1 LIMIT {EXAMPLES}"):
+            found = sql.rows(db, f"FROM {values} WHERE {sql.among('_row', first)} ORDER BY 1")
+            examples += [
+                RowChange(batch="", row=row, **{kind: dict(zip(names, texts, strict=True))})
+                for row, texts in found
+            ]
     fields = sorted(zip(names, by_field, strict=True), key=lambda pair: -pair[1])
     return LandedDiff(
         entered=counts["after"],

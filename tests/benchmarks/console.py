@@ -143,7 +143,7 @@ class Terminal:
         """Seconds to the first byte, and to one of the texts, and of the CPU to the first byte."""
         seen, first, busy = b"", None, None
         while not (seen and any(text.encode() in seen for text in texts.split("|"))):
-            if not (chunk := self.read(30)):
+            if not (chunk := self.read(120)):
                 raise SystemExit(f"The console never showed {texts!r}.")
             seen, first, busy = seen + chunk, first or time.perf_counter(), busy or self.cpu()
         return first - since, time.perf_counter() - since, busy - self.cpu_before

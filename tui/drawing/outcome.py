@@ -108,7 +108,7 @@ def _history(context: Context, reports: list[Report]) -> str | None:
         return None
     said = counted(context.history, "earlier batch", "earlier batches")
     said += f", {context.flagged:,} of them with a warning" * bool(context.flagged)
-    return said + ": too few for some detectors" * any(each.learning for each in reports)
+    return said + ": too few for some detectors" * all(each.learning for each in reports)
 
 
 def _warnings(reports: list[Report], width: int) -> list[Text]:
