@@ -49,7 +49,6 @@ STEPS = [
     ("source screen", "2", "Batches ·"),
     ("field chart", "\r", "arrived"),
     ("report", "3", "Findings"),
-    ("compare", "C", " change "),
     ("rows", "4", "1-50 of"),
     ("next group", "j", "1-50 of"),
     ("into records", "\r", ""),
@@ -63,6 +62,7 @@ STEPS = [
     ("incidents", "7", "Timeline"),
     ("next incident", "j", "began"),
     ("home", "1", "Sources ·"),
+    ("compare", "C", "(batch)"),
     ("palette", ":", "Commands"),
 ]
 
