@@ -6,6 +6,7 @@ import numpy as np
 
 from driftdesk.engine.gate.repairs import same_change
 from driftdesk.engine.gate.run import ROWS_PER_PART
+from driftdesk.engine.inputs.names import time_in_path
 from driftdesk.engine.ledger import batches, moves, reports
 from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.model.fixes import Fix
@@ -58,14 +59,15 @@ def _doubled_parts(
     filled = [batch.files[position] for position in np.unique(rows // ROWS_PER_PART).tolist()]
     for old in batches.with_files(db, batch.source, [file.name for file in filled]):
         known = {file.name: file.hash for file in old.files}
+        days = {time_in_path(each.name) for each in (batch, old)} - {None}
         twice = [
-            f.name for f in filled if f.name in known and ("/" in f.name or known[f.name] == f.hash)
+            file.name
+            for file in filled
+            if (file.name in known and time_in_path(file.name.rpartition("/")[0]))
+            or (known.get(file.name) == file.hash and len(days) < 2)
         ]
-        if (
-            twice
-            and (batch.files[1:] or old.files[1:])
-            and old.batch not in {*replaced, batch.batch}
-        ):
+        of_parts = batch.files[1:] or old.files[1:]
+        if twice and of_parts and old.batch not in {*replaced, batch.batch}:
             yield Finding(
                 kind="doubled_part",
                 severity="critical",
