@@ -49,6 +49,7 @@ class _Filter:
 
 class RowsScreen(View):
     TAB = "Rows"
+    AGES = False
     FOOTER = ("f", "/", "=", "a", "m", "d", "r", "enter", "space", "←→", "b", "z", "c")
     ABOUT = """Rows that break the contract, grouped by field, rule and value, then held batches,
         then the rows that landed. Under the groups is what the selected rows share that the good
@@ -83,7 +84,7 @@ class RowsScreen(View):
         self._batches: list[BatchLine] = []
         self._page = Page(total=0, offset=0, records=[])
         self._paged: object = None
-        self._panned = 0
+        self._panned = self._offset = 0
 
     def body(self) -> ComposeResult:
         yield self.groups
@@ -190,7 +191,7 @@ class RowsScreen(View):
             self.traits.show(Text())
         if offset is not None:
             self.records.caption("Loading…")
-        start = self._page.offset if offset is None else offset
+        start = self._offset = self._offset if offset is None else offset
 
         def query(workspace: Workspace) -> Page | str:
             try:

@@ -34,6 +34,8 @@ class View(Screen[None]):
     FOOTER: ClassVar[tuple[str, ...]]
     """Keys for the footer, most useful first. Each shows only while it applies."""
     ABOUT: ClassVar[str]
+    AGES: ClassVar[bool] = True
+    """Whether what it shows can change without a commit."""
     ALLOW_IN_MAXIMIZED_VIEW = "TabBar, KeyBar, Notice"
     ESCAPE_TO_MINIMIZE = False
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (WIDE, "-wide")]  # noqa: RUF012
@@ -201,7 +203,7 @@ class View(Screen[None]):
         self.load()
 
     def reload_if_stale(self, marker: str) -> None:
-        old = time.monotonic() - self._loaded_at > _REFRESH_SECONDS
+        old = self.AGES and time.monotonic() - self._loaded_at > _REFRESH_SECONDS
         if not self.fetching and (old or any(seen != marker for seen in self._markers.values())):
             self.reload()
 
