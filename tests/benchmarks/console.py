@@ -54,7 +54,7 @@ STEPS = [
     ("into records", "\r", ""),
     ("next record", "j", " row "),
     ("next page", "]", "51-100 of"),
-    ("search box", "/", "any text"),
+    ("search box", "/", "in any case"),
     ("search", "n107\r", "1-50 of"),
     ("zoom", "z", ""),
     ("contract", "5", "first version"),
