@@ -28,13 +28,11 @@ from driftdesk.engine.model.times import in_utc, length_of
 from driftdesk.engine.model.urls import is_url
 from driftdesk.engine.model.values import Progress
 from driftdesk.engine.ops.export import Exported, Extract, as_arrow, to_disk, to_store
-from driftdesk.engine.ops.monitor import run_monitor
 from driftdesk.engine.ops.overdue import run_due_tasks
 from driftdesk.engine.ops.prune import Pruned, prune
 from driftdesk.engine.ops.publish.follow import publish_now
 from driftdesk.engine.ops.run import run_action, run_load, run_loads
 from driftdesk.engine.ops.verify import Verification, verify
-from driftdesk.engine.ops.watch import watch
 from driftdesk.engine.pipeline.rebuild import Rebuilt, rebuild
 from driftdesk.engine.pipeline.receive import Arrival
 from driftdesk.engine.tables.parquet import follow_move
@@ -136,6 +134,8 @@ class Workspace:
         """Check the new and changed batches of your own table, in `database` (or `from_`)."""
         given = {"database": database or from_, "table": table, "batch_by": batch_by}
         more = {"quarantine_table": quarantine_table, "write": write}
+        from driftdesk.engine.ops.monitor import run_monitor
+
         found = run_monitor(self._store, source, given | more, full=full)
         return [r for each in found for r in ([each] if isinstance(each, Report) else each.reports)]
 
@@ -143,6 +143,8 @@ class Workspace:
         self, stopping: Callable[[], bool] = lambda: False, *, once: bool = False
     ) -> Iterator[Report | DriftdeskError]:
         """Ingest the inboxes' files as they arrive. Yields each report, and each problem."""
+        from driftdesk.engine.ops.watch import watch
+
         return watch(self._store, stopping, once=once)
 
     def approve(

@@ -91,6 +91,8 @@ def _samples(
 
     If the batch is one of them, the later ones are its future and are left out too.
     """
+    if not sql.exists(db, f"ledger.samples WHERE source = {sql.literal(batch.source)}"):
+        return {}
     wanted = sql.rows(
         db,
         f"""WITH latest AS (SELECT commit, hash, dated FROM ledger.samples WHERE source = $1

@@ -12,7 +12,6 @@ from driftdesk.engine.model.errors import InputError
 from driftdesk.engine.model.report import STATES
 from driftdesk.engine.model.values import Value
 from driftdesk.engine.model.wording import counted, listed
-from driftdesk.engine.monitor.audit import differences
 from driftdesk.engine.ops.damage import damage
 from driftdesk.engine.pipeline.rebuild import make_rows, plan_rebuild
 from driftdesk.engine.system import sql
@@ -41,6 +40,8 @@ def _verify_monitored(store: Store, source: str) -> Verification:
     """There is no archive to rebuild from, so the ledger is held against the table itself."""
     with store.query() as db:
         every, unresolved = batches.find(db, source=source), incidents.find(db, source)
+    from driftdesk.engine.monitor.audit import differences
+
     problems, notes = differences(store, source)
     notes += [f"Still open: {listed([each.incident for each in unresolved])}."] * bool(unresolved)
     return Verification(source=source, batches=len(every), rows=0, problems=problems, notes=notes)

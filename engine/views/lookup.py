@@ -6,7 +6,6 @@ from pathlib import Path
 from driftdesk.engine.contract.load import Document
 from driftdesk.engine.ledger import batches, commits, contracts, incidents, outbox, repairs, reports
 from driftdesk.engine.ledger.store import Store
-from driftdesk.engine.model.actions import UNDOABLE
 from driftdesk.engine.model.report import Report
 from driftdesk.engine.system import sql
 from driftdesk.engine.views.consumers import with_consumers
@@ -88,12 +87,6 @@ def _masked(
     sources = {each.source for each in log if each.source} & {*contracts.heads(db)}
     sensitive = {source: sensitive_fields(store, source, db) for source in sources}
     return [mask_log(each, sensitive.get(each.source or "", set())) for each in log]
-
-
-def last_undoable(store: Store, source: str) -> commits.LogEntry | None:
-    with store.query() as db:
-        by_operator = [action for action in UNDOABLE if action != "ingest"]
-        return next(iter(_masked(store, db, commits.in_effect(db, source, by_operator, 1))), None)
 
 
 def contract(store: Store, source: str) -> Document:

@@ -20,7 +20,6 @@ from driftdesk.engine.model.actions import Selection
 from driftdesk.engine.model.report import CHECK_RULE, State
 from driftdesk.engine.model.sentence import MASK
 from driftdesk.engine.model.values import Value
-from driftdesk.engine.monitor.audit import landed_now
 from driftdesk.engine.system import sql
 from driftdesk.engine.tables.rows import quarantine
 from driftdesk.engine.tables.selection import condition
@@ -196,6 +195,8 @@ def chosen_rows(
     where: str = "",
 ) -> Iterator[ChosenRows]:
     """`db` is a session, which has the warehouse only while the ledger is read."""
+    from driftdesk.engine.monitor.audit import landed_now
+
     with store.reading(db):
         batch = batches.get(db, name)
         sensitive = sensitive_fields(store, batch.source, db)

@@ -101,6 +101,9 @@ def main() -> None:
         arguments = ["tui", *arguments]
     # numpy would start a thread per core for linear algebra that is never used.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault(
+        "PYDANTIC_DISABLE_PLUGINS", "1"
+    )  # It would read every package's metadata.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Data outside the locale is no crash.
     sys.meta_path.insert(0, WithoutPandas)
