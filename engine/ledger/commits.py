@@ -68,6 +68,8 @@ class Commit:
     rekeyed: bool = False
     left_landing: str | None = None
     """A temporary table of the rows that it has taken out of landing."""
+    landed_briefly: int = 0
+    """How many rows it has both put into landing and taken out again, which nobody ever sees."""
 
     def finish(
         self, action: str, summary: str, undoes: int | None = None, diff: LandedDiff | None = None

@@ -16,6 +16,7 @@ def landed_diff(commit: Commit) -> LandedDiff:
     db, counts = commit.db, moves.counts(commit.db, commit.number)
     came = sum(rows for _, _, after, rows in counts if after == "landed")
     went = sum(rows for _, before, _, rows in counts if before == "landed")
+    came, went = came - commit.landed_briefly, went - commit.landed_briefly
     if not (came or went):
         return LandedDiff()
     versions = list(contracts.models(db, commit.source).values())

@@ -32,6 +32,10 @@ def remove_landed(commit: Commit, chosen: Chosen, *, compare: bool = True) -> No
     if not (these := rows_among(db, chosen)):
         return
     leaving = f"FROM {tables.relation('landing')} WHERE {these}"
+    commit.landed_briefly += sql.scalar(
+        db, f"SELECT count(*) {leaving} AND _commit = {commit.number}"
+    )
+    leaving += f" AND _commit < {commit.number}"
     leaving += "" if compare else f" LIMIT {EXAMPLES}"
     if commit.left_landing:
         db.execute(f"INSERT INTO {commit.left_landing} BY NAME {leaving}")

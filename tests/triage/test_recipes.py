@@ -243,3 +243,11 @@ def test_repairing_the_order_decides_between_keys_again(workspace, declare, send
     send("id v", (1, 3))
     workspace.repair("2", "v", scale=10)
     assert landed(workspace) == [(1, 30)]
+
+
+def test_rows_that_land_and_leave_in_one_commit_are_not_in_its_diff(workspace, declare, send):
+    declare(NUMBERS + "  c: {type: string, values: [a]}\n")
+    send("id v c", (1, 1, "b"), (2, 2, "b"))
+    send("id v c", (1, 3, "b"), replaces="1")
+    outcome = workspace.edit("s", approve=("c", "b"), replay=True)
+    assert outcome.landed_diff.describe() == "1 row entered"
