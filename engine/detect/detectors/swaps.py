@@ -12,7 +12,7 @@ from driftdesk.engine.detect.stats.encode import encode
 from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.likeness import by_chance, unlike
 from driftdesk.engine.detect.stats.relations import Relation
-from driftdesk.engine.detect.stats.significance import largest_gap, spread
+from driftdesk.engine.detect.stats.significance import spread
 from driftdesk.engine.model.fixes import Fix, Repair
 from driftdesk.engine.model.report import Finding
 from driftdesk.engine.read.records import Kind
@@ -27,7 +27,7 @@ _ROW_ODDS = 3
 
 def detect(context: DetectionContext) -> Iterator[Finding]:
     gaps = {
-        field: 0 if _as_before(context, field) else unlike(field.now, field) or 0
+        field: unlike(field.now, field) or 0
         for field in context.unexplained()
         if not field.per_batch
         and np.count_nonzero(field.now.kinds >= Kind.TEXT.value) >= thresholds.SEGMENT_ROWS
@@ -51,12 +51,6 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
                 action="Swap them back, and replay.",
                 fix=Fix(repairs=[Repair(op="swap", field=first, argument=second)]),
             )
-
-
-def _as_before(context: DetectionContext, field: Field) -> bool:
-    """Whether its values are spread as usual, which most are, and is far quicker to see."""
-    readable = field.family == "number" and not context.batch.profile.fields[field.name].invalid
-    return readable and largest_gap(field.current, field.usual) < by_chance(field.now)
 
 
 def _gap(context: DetectionContext, source: Field, target: Field) -> float:
