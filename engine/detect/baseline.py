@@ -34,7 +34,7 @@ class Baseline:
         self.batches = [
             past
             for past in history
-            if past.lesson != "once"
+            if past.baseline_policy != "once"
             and (past.batch is not None or tuple(past.profile.fingerprint) not in seen)
         ]
         self.learning = len(self.batches) < thresholds.LEARNING_BATCHES
@@ -45,7 +45,7 @@ class Baseline:
                 if finding.alarming:
                     for topic in _topics(finding):
                         self._flagged.setdefault(topic, set()).add(index)
-                elif past.lesson == "new_normal" and finding.severity != "info":
+                elif past.baseline_policy == "new_normal" and finding.severity != "info":
                     self._restarts |= dict.fromkeys(_topics(finding), index)
 
     def excluded(self, topic: Topic) -> set[int]:

@@ -30,7 +30,7 @@ def expected_ranges(
     batch: Observed, evidence: bytes, history: Sequence[EarlierBatch], field: str
 ) -> dict[str, Range | None]:
     """For `rows`, and the field's `null rate` and `median`. Only a declared band limits a median:
-    the detectors judge a field's whole distribution."""
+    the detectors test a field's whole distribution."""
     drift, baseline = batch.contract.drift, Baseline(batch, history)
     rhythm, own = Rhythm(batch, baseline.batches), drift.of(field)
     budget, kept = Budget(drift.sensitivity, len(batch.contract.fields)), unpack(evidence)

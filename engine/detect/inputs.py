@@ -73,7 +73,7 @@ class EarlierBatch:
     evidence: bytes
     """What `remember` kept of it."""
     findings: list[Finding]
-    lesson: BaselinePolicy | None
+    baseline_policy: BaselinePolicy | None
     """None unless it was accepted."""
     same_file: bool = False
     """Whether it is a sample, and the batch under test is that very file."""

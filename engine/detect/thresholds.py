@@ -66,7 +66,7 @@ RHYTHM_BATCHES = 5
 """With fewer, a steady size or lag can be luck."""
 LEARNING_BATCHES = 7
 """With fewer, a report says that only gross changes stand out."""
-SETTLED_BATCHES = 14
+ENOUGH_BATCHES = 14
 """With fewer, "it has never happened" says little."""
 ODD_BATCH = 12
 """One earlier batch in this many may be an event, and is left out of what is usual."""

@@ -102,7 +102,7 @@ def _metric(draft: Draft, field: str | None, rule: Node) -> bool:
         if "pattern" in arguments:
             draft.constrain(field, "pattern", arguments["pattern"])
     else:
-        return metric == "duplicateValues"  # Settled once the key is known.
+        return metric == "duplicateValues"  # Decided once the key is known.
     return True
 
 

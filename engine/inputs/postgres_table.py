@@ -85,7 +85,7 @@ class Postgres:
 
 
 def _typed(db: sql.Connection, texts: str, text: str, kind: str, column: Any) -> str:
-    """A column with a value that its type cannot hold stays text, for the gate to judge."""
+    """A column with a value that its type cannot hold stays text, for the gate to check."""
     if kind == "bytea":
         return f"unhex({text}[3:])"
     target, otherwise = _TYPES.get("json" if kind == "nested" else kind), text

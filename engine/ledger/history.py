@@ -79,7 +79,7 @@ def _landed(
             profile=profiled[batch.batch],
             evidence=evidence.get(batch.batch, b""),
             findings=report.findings if report else [],
-            lesson=batch.baseline_policy,
+            baseline_policy=batch.baseline_policy,
         )
     return {key: known[key] for key in keys.values()}
 

@@ -69,7 +69,7 @@ def _spans_days(context: DetectionContext, field: Field) -> bool:
 def _odd_hours(context: DetectionContext, field: Field, cycle: Cycle) -> Finding | None:
     """Some rows at hours when nothing happens, where no one shift explains the batch."""
     odd = cycle.odd_hours()
-    if len(context.frame.batches) < thresholds.SETTLED_BATCHES or not context.scanner.rise(
+    if len(context.frame.batches) < thresholds.ENOUGH_BATCHES or not context.scanner.rise(
         odd, cycle.events, thresholds.ODD_HOURS
     ):
         return None

@@ -41,7 +41,7 @@ def silent(context: DetectionContext) -> Iterator[Finding]:
     complete = np.equal(frame.lengths, [*(past.profile.rows for past in frame.batches), 0])
     usual = counts[:, complete & counts.any(0)]
     earlier = usual > 0
-    if earlier.shape[1] < thresholds.SETTLED_BATCHES:
+    if earlier.shape[1] < thresholds.ENOUGH_BATCHES:
         return
     # One that has lacked some of its rows before may lack them all.
     gone = np.flatnonzero(
@@ -120,7 +120,7 @@ def leaps(context: DetectionContext, field: Field) -> Floats | None:
 
 def leapt(context: DetectionContext) -> Iterator[Finding]:
     """With a row or two in each batch, an entity has too few to show a change of unit as such."""
-    entity, known = context.entity, len(context.frame.batches) >= thresholds.SETTLED_BATCHES
+    entity, known = context.entity, len(context.frame.batches) >= thresholds.ENOUGH_BATCHES
     # Among more entities than a batch keeps rows, one or another is always being corrected.
     few = known and context.frame.lengths[-2] == context.frame.batches[-1].profile.rows
     if not entity or not few or context.contract.snapshot:

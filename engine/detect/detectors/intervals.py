@@ -51,7 +51,7 @@ def shifted(context: DetectionContext) -> Iterator[Finding]:
 def shifted_from_arrival(context: DetectionContext) -> Iterator[Finding]:
     """The arrival is a time of each row too, where a schedule keeps it to the minute."""
     arrivals = [past.at.timestamp() for past in context.frame.batches if past.batch and past.timed]
-    if not context.batch.timed or len(arrivals) < thresholds.SETTLED_BATCHES:
+    if not context.batch.timed or len(arrivals) < thresholds.ENOUGH_BATCHES:
         return
     if (
         np.ptp(
@@ -149,7 +149,7 @@ def _hours(context: DetectionContext, gaps: Floats, rows: Mask | None) -> int:
         (logs[bins(part - HOUR * _HOURS[best])] - logs[bins(part)]) for part in (*earlier, now)
     ]
     apart = gains[-1].sum() > 2 * max(gain.sum() for gain in gains[:-1])
-    known = len(earlier) >= thresholds.SETTLED_BATCHES or spread(usual) < HOUR / 4
+    known = len(earlier) >= thresholds.ENOUGH_BATCHES or spread(usual) < HOUR / 4
     return int(_HOURS[best]) if apart and known else 0
 
 

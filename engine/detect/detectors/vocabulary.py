@@ -104,7 +104,7 @@ def _gone(context: DetectionContext, field: Field) -> _Gone | None:
             [np.flatnonzero(np.isin(np.take(kept, had), group)) for group in frame.peers],
         )
         # A timetable or a snapshot has steadier counts than chance would give.
-        rows = (counts * weights)[had][-thresholds.SETTLED_BATCHES :] / weight
+        rows = (counts * weights)[had][-thresholds.ENOUGH_BATCHES :] / weight
         quiet_hour = not context.resized and expected < middle(rows) / 2
         by_count = (middle(rows) - now[value]) / max(spread(rows), 0.7 * float(rows.std()), 1.2)
         if max(by_share.deviations, by_count * (len(had) >= _STREAK and not quiet_hour)) >= limit:
@@ -144,7 +144,7 @@ def _still_silent(context: DetectionContext, field: Field) -> int:
         lost = any(f.kind == "vanished_value" and f.fields == [field.name] for f in past.findings)
         if (
             not lost
-            or past.lesson != "join"
+            or past.baseline_policy != "join"
             or context.batch.at - past.at > timedelta(hours=thresholds.OUTAGE_HOURS)
         ):
             break

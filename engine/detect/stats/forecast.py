@@ -59,14 +59,14 @@ def forecast(
     else:
         level, error, when, tested = middle(sizes[:-1]), float(np.ptp(sizes[:-1])), "", batches
     landed = present(times[:-1])
-    if len(landed) < thresholds.SETTLED_BATCHES:
+    if len(landed) < thresholds.ENOUGH_BATCHES:
         # A short history can look steady by luck, but hardly five times over and to the percent.
         steady = batches >= thresholds.RHYTHM_BATCHES and np.ptp(sizes[:-1]) < thresholds.STRAY
         error = max(error, (0.6 if not steady else 0.05 if snapshot else 0.25) / batches)
     if len(landed) and _weekday(times[-1:])[0] in (0, 5, 6) and not snapshot:
         first_weekend = DAY < times[-1] - landed[0] < WEEK
         error = max(
-            error, first_weekend * (0.4 if len(landed) > thresholds.SETTLED_BATCHES else 0.2)
+            error, first_weekend * (0.4 if len(landed) > thresholds.ENOUGH_BATCHES else 0.2)
         )
     usual = math.exp(level) - 1
     # Events come by chance, with at least some of Poisson's noise. The rows of a table do not.
@@ -90,7 +90,7 @@ def _plausible(
     if today == "holiday":
         quietest = min([level, *sizes[:-1][same_time & (ago < 2 * WEEK)].tolist()])
         options.append(quietest + math.log(thresholds.HOLIDAY_SIZE))
-    if np.count_nonzero(ago < WEEK) > thresholds.SETTLED_BATCHES and not np.any(ago > 3 * WEEK):
+    if np.count_nonzero(ago < WEEK) > thresholds.ENOUGH_BATCHES and not np.any(ago > 3 * WEEK):
         # A frequent feed needs weeks to show its week. Until then, one example has to do.
         weeks_ago = same_time & (np.rint(ago / DAY) % 7 == 0) & (ago > DAY)
         options += sizes[:-1][weeks_ago].tolist()
