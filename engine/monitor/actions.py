@@ -23,7 +23,7 @@ from driftdesk.engine.model.patch import Patch
 from driftdesk.engine.model.sentence import join
 from driftdesk.engine.model.settings import Monitor
 from driftdesk.engine.monitor import patches
-from driftdesk.engine.monitor.judge import Look, commit_look
+from driftdesk.engine.monitor.decide import Look, commit_look
 from driftdesk.engine.monitor.outcome import close
 from driftdesk.engine.monitor.proposal import Proposal, plan_of, propose
 from driftdesk.engine.monitor.run import look

@@ -25,7 +25,7 @@ from driftdesk.engine.model.sentence import join
 from driftdesk.engine.model.settings import Monitor
 from driftdesk.engine.model.wording import counted
 from driftdesk.engine.monitor import patches
-from driftdesk.engine.monitor.judge import Look, stored_recipe, validated
+from driftdesk.engine.monitor.decide import Look, stored_recipe, validated
 from driftdesk.engine.monitor.mend import Leaving, Mending
 from driftdesk.engine.monitor.reading import Reading, read_batches
 from driftdesk.engine.monitor.rejects import Rejects, read_rejects
@@ -203,7 +203,7 @@ def propose(
     for batch in proposal.batches if rewrites else ():
         _update(proposal, mending, batch)
     if proposal.rejects:
-        # A row that the contract never failed is the team's to judge, so only a replay moves it.
+        # A row that the contract never failed was the team's choice, so only a replay moves it.
         named = chosen if isinstance(action, actions.Replay | actions.Discard) else ours
         leaving = [e for b in proposal.batches for e in _leaving(proposal, mending, b, named)]
         if isinstance(action, actions.Discard):

@@ -1,4 +1,4 @@
-"""One run of `monitor`, top to bottom: survey, read, judge each new batch, then revise the old."""
+"""One run of `monitor`, top to bottom: survey, read, check each new batch, then revise the old."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -24,15 +24,15 @@ from driftdesk.engine.model.settings import Monitor
 from driftdesk.engine.model.wording import counted, listed
 from driftdesk.engine.monitor import digests, patches, periods
 from driftdesk.engine.monitor.changes import Changes, changes_in
-from driftdesk.engine.monitor.discover import merged_by_dlt
-from driftdesk.engine.monitor.fates import Fates
-from driftdesk.engine.monitor.judge import (
+from driftdesk.engine.monitor.decide import (
     SIZES_UNKNOWN,
     Look,
     commit_look,
     stored_recipe,
     validated,
 )
+from driftdesk.engine.monitor.discover import merged_by_dlt
+from driftdesk.engine.monitor.fates import Fates
 from driftdesk.engine.monitor.outcome import close
 from driftdesk.engine.monitor.reading import Reading, key_of, read_batches
 from driftdesk.engine.monitor.rejects import Rejects, read_rejects

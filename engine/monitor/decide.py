@@ -111,7 +111,7 @@ def commit_look(commit: Commit, document: Document, table: str, look: Look) -> R
         findings=_waived(db, look, before, found(diagnosed)), violations=landed
     )
     monitors.save_slice(commit, slice, digests.pack(left.reference) if left else None)
-    if stored and _verdict(stored) == _verdict(record) and not (left and look.validated):
+    if stored and _reported(stored) == _reported(record) and not (left and look.validated):
         return None
     if look.validated and (analysis := look.validated.analysis):
         profiles.add(commit, batch.batch, analysis.observed.profile, analysis.diagnosis.evidence)
@@ -124,7 +124,7 @@ def commit_look(commit: Commit, document: Document, table: str, look: Look) -> R
     return record.report
 
 
-def _verdict(record: BatchRecord) -> tuple[object, ...]:
+def _reported(record: BatchRecord) -> tuple[object, ...]:
     report = record.report
     return report.rows, report.findings, report.violations, record.baseline_policy
 
