@@ -193,6 +193,16 @@ def test_their_rejects_are_the_quarantine_and_move_once_and_back(workspace, shop
     assert everything(shop) == before
 
 
+@pytest.mark.parametrize("rejecting", ["rejects"], indirect=True)
+def test_saved_sql_does_not_add_a_key_that_has_landed_since(workspace, shop, rejecting):
+    workspace.monitor("orders")
+    saved = workspace.edit("orders", approve=("currency", "CAD"), replay=True).sql
+    shop.execute("INSERT INTO orders VALUES (2, 6, 'CAD', 'sent again', 'load-02')")
+    before = everything(shop)
+    shop.execute(saved)
+    assert everything(shop) == before
+
+
 KILLED = """
 import os, signal, sys
 from driftdesk import Workspace

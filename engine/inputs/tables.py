@@ -71,7 +71,8 @@ def column_types(db: sql.Connection, relation: str) -> dict[str, str]:
 
 def relation_of(database: Database, table: str) -> str:
     known = database.relations()
-    for wanted in (table, table.removeprefix("main.").removeprefix("public.")):
+    bare = table.replace('"', "")
+    for wanted in (table, bare, bare.removeprefix("main.").removeprefix("public.")):
         for name in (wanted, *(name for name in known if name.lower() == wanted.lower())):
             if name in known:
                 return known[name]

@@ -26,6 +26,8 @@ class Step(Value):
     """The columns of each row, with their types in that database."""
     before: list[Row] = Field(default=[])
     after: list[Row] = Field(default=[])
+    key: list[str] = Field(default=[])
+    """Columns whose values an insert must not find in the table already."""
 
 
 class Patch(Value):

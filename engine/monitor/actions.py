@@ -53,8 +53,9 @@ def monitored(store: Store, action: Action) -> tuple[str, Monitor] | None:
         return None
     recorded = every[source][0]
     found = settings_of(store, source, recorded) or recorded
-    # The last run can have been given --write, where driftdesk.toml does not give it.
-    return source, found.model_copy(update={"write": found.write or recorded.write})
+    # The last run can have been given --write, which is for the database that it read.
+    given = recorded.write and recorded.database == found.database
+    return source, found.model_copy(update={"write": found.write or given})
 
 
 def perform_in_place(

@@ -64,6 +64,8 @@ class Look:
     accept: BaselinePolicy | None = None
     earlier: BatchRecord | None = field(default=None, repr=False)
     """What to take its waivers from, where that is not its current record."""
+    table_empty: bool = False
+    """Whether the table has no rows left, which is never a way of mending them."""
 
 
 def stored_recipe(contract: Contract, batch: Batch) -> Recipe:
@@ -98,7 +100,8 @@ def commit_look(commit: Commit, document: Document, table: str, look: Look) -> R
         return list(_findings(contract, table, slice, diagnosed, landed, rejected))
 
     if left := look.fates:
-        left = _less_mending(left, slice, before, found(diagnosed))
+        if not look.table_empty:
+            left = _less_mending(left, slice, before, found(diagnosed))
         said = [f for f in left.findings(contract, table) if not contract.drift.mutes(f.kind, [])]
         diagnosed = [*said, *(f for f in diagnosed if f.kind not in fates.KINDS)]
         slice = slice.but(
@@ -221,8 +224,11 @@ def _findings(
         if failed and halting and (failed == worst or failed > contract.halt_share * read):
             each = each.but(severity="critical")
         if each.kind == "duplicates" and failed and "with other values" in each.message:
-            repeats = f"{counted(failed, 'row')} repeat a key: "
+            repeats = f"{counted(failed, 'row repeats', 'rows repeat')} a key: "
             each = each.but(message=sentence(repeats, each.observed or "", "."))
+        if each.kind == "new_field":
+            message = each.message.replace("kept in the archive only", "not in the contract")
+            each = each.but(message=message, action="Adopt it to have it checked.")
         if each.alarming and each.kind not in fates.KINDS:
             each = each.but(action=_next_step(each, table, failed - kept_out, kept_out))
         yield each.but(quarantined=kept_out)

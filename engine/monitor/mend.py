@@ -181,7 +181,8 @@ class Mending:
         """Those that can move: the table must not have their keys already."""
         table, key = self.table, key_of(self.table, self.contract)
         records = [(each, self._record(rejects, each)) for each in leaving]
-        if key and self.contract.key_scope != "batch" and self.contract.on_repeat != "latest":
+        unique = self.contract.key_scope != "batch" and self.contract.on_repeat != "latest"
+        if key and unique:
             taken, free = self._taken(key, [record for _, record in records]), []
             seen = set[tuple[str | None, ...]]()
             for position, (each, record) in enumerate(records):
@@ -207,7 +208,8 @@ class Mending:
             )
             if None not in first:
                 scope = sql.one_of(sql.ident(key[0]), dict.fromkeys(map(str, first)))
-            self.steps.append(Step(table=table.relation, scope=scope, types=types, after=rows))
+            step = Step(table=table.relation, scope=scope, types=types, after=rows)
+            self.steps.append(step.but(key=key) if unique and {*key} <= {*names} else step)
         shown = list(columns_of(table, self.contract).items())[:_WIDEST]
         self.changes += [
             RowChange(

@@ -96,6 +96,7 @@ def _statements(patch: Patch, in_postgres: bool) -> Iterator[str]:
             yield f"INSERT INTO {name} VALUES\n{_values(rows[start : start + _ROWS_PER_INSERT])}"
     guards = [f"{_count(step, name)} = {len(step.before)}" for step, name in named if step.before]
     guards = guards or [f"{_count(step, name)} = 0" for step, name in named]
+    guards += [_keys_free(step, name) for step, name in named if step.key and not step.before]
     yield f"CREATE TEMP TABLE {_READY} AS SELECT\n  " + "\n  AND ".join(guards) + " AS ready"
     for step, name in named:
         ready = f"WHERE (SELECT ready FROM {_READY})"
@@ -161,6 +162,11 @@ def _ours(step: Step) -> str:
 def _count(step: Step, listed: str) -> str:
     return f"""(SELECT count(*) FROM {step.table} WHERE {_theirs(step)}
     IN (SELECT {_ours(step)} FROM {listed}){_within(step)})"""
+
+
+def _keys_free(step: Step, listed: str) -> str:
+    same = " AND ".join(f"{sql.ident(name)} = {_named('new', name)}" for name in step.key)
+    return f"NOT EXISTS (SELECT 1 FROM {step.table} JOIN {listed} ON {same})"
 
 
 def _present(database: Database, step: Step, rows: list[Row]) -> int:

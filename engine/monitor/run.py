@@ -36,7 +36,13 @@ from driftdesk.engine.monitor.fates import Fates
 from driftdesk.engine.monitor.outcome import close
 from driftdesk.engine.monitor.reading import Reading, key_of, read_batches
 from driftdesk.engine.monitor.rejects import Rejects, read_rejects
-from driftdesk.engine.monitor.source import Theirs, refuse_other_rows, register, their_tables
+from driftdesk.engine.monitor.source import (
+    Theirs,
+    allows_writing,
+    refuse_other_rows,
+    register,
+    their_tables,
+)
 from driftdesk.engine.monitor.survey import checksum_of, stamp_of, survey
 from driftdesk.engine.pipeline import versions
 from driftdesk.engine.pipeline.analyse import analyse, newest_event
@@ -67,7 +73,9 @@ def look(
         full |= not recorded or _place(recorded) != _place(monitor)
         with their_tables(store, db, monitor) as theirs:
             table = theirs.landing
-            monitor = monitor.model_copy(update={"batch_by": table.batch_by})
+            # Leave that driftdesk.toml gives is not recorded, so it ends when the file says so.
+            write = monitor.write and not allows_writing(store, source)
+            monitor = monitor.model_copy(update={"batch_by": table.batch_by, "write": write})
             if recorded and known and _place(recorded) != _place(monitor):
                 refuse_other_rows(source, table, recorded)
             stored = table.stored and (not theirs.quarantine or theirs.quarantine.stored)
@@ -81,6 +89,7 @@ def look(
             rejects = checksum_of(theirs.quarantine) if theirs.quarantine else None
             changes = changes_in(table, document.contract, found, known, progress, scheme, now)
             run = _Run(store, db, Path(folder), monitor, document, theirs, known, changes, now)
+            run.table_empty = not found.rows
             if changes.new or changes.revised or rejects != progress.rejects:
                 run.find_patches(pending)
                 run.changes = run.changes.reconsidering(known, unresolved)
@@ -123,6 +132,7 @@ class _Run:
     outdated: list[Patch] = field(default_factory=list)
     merged: bool = False
     """Whether a load takes rows over from earlier ones."""
+    table_empty: bool = False
     rejects: Rejects | None = None
     placed: dict[str | None, list[int]] = field(default_factory=dict)
     """The rejects of each batch."""
@@ -378,7 +388,8 @@ class _Run:
                     history = store.history.before(db, batch)
                 each = analyse(db, each, history)
         slice = slice.but(discarded=slice.discarded + discarded)
-        return Look(batch, slice, reading, each, self._rejects(slice, known, batch), fates)
+        rejects = self._rejects(slice, known, batch)
+        return Look(batch, slice, reading, each, rejects, fates, table_empty=self.table_empty)
 
     def _close(
         self, commit: Commit, patch: Patch | None, changed: list[Report], before: list[Batch]
@@ -401,5 +412,5 @@ class _Run:
 
 def _is_news(report: Report, before: dict[str, Batch]) -> bool:
     was, now = before[report.batch or ""], report.rows
-    merged = now.landed < was.rows.landed and now.quarantined == was.rows.quarantined
+    merged = now.retracted > was.rows.retracted and now.quarantined == was.rows.quarantined
     return not merged or any(f.kind == "vanished_rows" for f in report.findings)

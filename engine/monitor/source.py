@@ -41,11 +41,17 @@ def stored_form(store: Store, database: str) -> str:
 
 
 def settings_of(store: Store, source: str, recorded: Monitor | None) -> Monitor | None:
-    """Those in driftdesk.toml, or else those of the last run."""
+    """Those in driftdesk.toml, and for what it does not say, those of the last run."""
     if not (own := store.settings.monitors.get(source)):
         return recorded
-    found = recorded.batch_by if recorded and own.batch_by is None else own.batch_by
-    return own.model_copy(update={"database": stored_form(store, own.database), "batch_by": found})
+    unsaid = {"batch_by", "quarantine_table"} - own.model_fields_set
+    kept = recorded.model_dump(include=unsaid) if recorded else {}
+    return own.model_copy(update={"database": stored_form(store, own.database), **kept})
+
+
+def allows_writing(store: Store, source: str) -> bool:
+    """Whether driftdesk.toml does."""
+    return source in store.settings.monitors and store.settings.monitors[source].write
 
 
 def locked(store: Store, source: str) -> AbstractContextManager[None]:

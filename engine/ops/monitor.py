@@ -40,17 +40,28 @@ def run_monitor(
             recorded = monitors.every(db).get(source)
             failing = any(each.source == source for each in incidents.of_kind(db, KIND))
         monitor = _settings(store, source, recorded[0] if recorded else None, given)
-        for each in look(store, source, monitor, full=full):
-            send(store)
-            sensitive = sensitive_fields(store, source)
-            yield (
-                mask_report(each, sensitive)
-                if isinstance(each, Report)
-                else mask_outcome(each, sensitive)
-            )
+        try:
+            for each in look(store, source, monitor, full=full):
+                send(store)
+                sensitive = sensitive_fields(store, source)
+                yield (
+                    mask_report(each, sensitive)
+                    if isinstance(each, Report)
+                    else mask_outcome(each, sensitive)
+                )
+        except InputError as error:
+            # A mistyped option is no incident, but a table that could be read before is.
+            if recorded and _reads(recorded[0]) == _reads(monitor):
+                _keep_incident(store, source, str(error))
+                send(store)
+            raise
         if failing:
             _keep_incident(store, source, None)
         send(store)
+
+
+def _reads(monitor: Monitor) -> dict[str, Any]:
+    return monitor.model_dump(exclude={"write", "every"})
 
 
 def _settings(

@@ -1,6 +1,7 @@
 """The cases that every database shares, on DuckDB, and those that need no second one."""
 
 import os
+import shutil
 from datetime import UTC, datetime, timedelta
 
 import duckdb
@@ -139,3 +140,45 @@ def test_rows_that_are_put_back_end_every_finding_of_their_change(workspace, sho
     workspace = Workspace(workspace.path)
     workspace.repair("b-1", "amount", scale=0.01)
     assert kinds(workspace) == []
+
+
+def test_deleting_a_bad_batch_is_reported_and_emptying_the_table_is_critical(workspace, shop):
+    start(workspace, shop, loads=0)
+    for number in (1, 2):
+        load(shop, number, amount="-1")
+    workspace.monitor("orders")
+    shop.execute("DELETE FROM orders WHERE load_id = 'load-02'")
+    assert [(r.batch, r.rows.landed) for r in workspace.monitor("orders")] == [("b-000002", 0)]
+    assert "vanished_rows" not in kinds(workspace)
+    shop.execute("DELETE FROM orders")
+    workspace.monitor("orders")
+    assert kinds(workspace) == ["vanished_rows"]
+
+
+def test_a_table_that_can_no_longer_be_read_is_an_incident_but_a_typo_is_not(workspace, shop):
+    start(workspace, shop, loads=1)
+    shop.execute("ALTER TABLE orders RENAME TO gone")
+    for table, open in [("typo", []), (None, ["unreadable_table"])]:
+        with pytest.raises(DriftdeskError, match="no table"):
+            workspace.monitor("orders", table=table)
+        assert kinds(workspace) == open
+    shop.execute("ALTER TABLE gone RENAME TO orders")
+    workspace.monitor("orders", table='"main"."orders"')
+    assert kinds(workspace) == []
+
+
+def test_settings_keep_the_quarantine_table_and_take_back_leave_to_write(workspace, shop, tmp_path):
+    def configured(url, write):
+        settings = f'[monitors.orders]\nfrom = "{url}"\ntable = "orders"\nwrite = {write}\n'
+        (workspace.path / "driftdesk.toml").write_text(settings)
+        return Workspace(workspace.path)
+
+    start(workspace, shop, loads=1, quarantine_table="rejects")
+    shop.execute("INSERT INTO rejects VALUES (1, '5', 'EUR', '', 'load-01', 'late')")
+    configured(shop.url, "true").monitor("orders")
+    assert workspace.status()[0].rows.quarantined == 1
+    assert configured(shop.url, "false").discard("orders", all=True, why="x").sql_file
+    configured(shop.url, "false").monitor("orders", write=True)
+    other = Shop(shutil.copy(shop.url, tmp_path / "other.duckdb"))
+    assert configured(other.url, "false").discard("orders", all=True, why="x").sql_file
+    assert [each.execute("SELECT id FROM rejects") for each in (shop, other)] == [[(1,)]] * 2

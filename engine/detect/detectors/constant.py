@@ -80,7 +80,7 @@ def _examine(context: DetectionContext, field: Field, value: float, whole: bool)
         [field.name],
         sentence(f"{field.name} is ", datum(field.name, [text]), context.extent(rise), cause),
         rise=rise,
-        action="Ask the producer for the real values: they cannot be worked out from this file.",
+        action="Ask the producer for the real values: they cannot be worked out from this batch.",
     )
 
 

@@ -62,7 +62,7 @@ def watch(once: bool, dry_run: bool, folder: Path, as_json: bool) -> int:
                 printable(f"Polling {each.table} for {source}, every {each.every}."), err=True
             )
     if not (inboxes or workspace.settings.monitors):
-        click.echo("driftdesk.toml has no [inboxes], so no files will be loaded.", err=True)
+        click.echo("driftdesk.toml has no [inboxes] or [monitors], so nothing is read.", err=True)
     for result in workspace.watch(lambda: bool(signals), once=once):
         if not isinstance(result, Report):
             click.echo(f"error: {printable(result)}", err=True)
