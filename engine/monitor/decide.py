@@ -101,7 +101,7 @@ def commit_look(commit: Commit, document: Document, table: str, look: Look) -> R
 
     if left := look.fates:
         if not look.table_empty:
-            left = _less_mending(left, slice, before, found(diagnosed))
+            left = _less_mending(db, left, slice, before, found(diagnosed))
         said = [f for f in left.findings(contract, table) if not contract.drift.mutes(f.kind, [])]
         diagnosed = [*said, *(f for f in diagnosed if f.kind not in fates.KINDS)]
         slice = slice.but(
@@ -264,7 +264,7 @@ def _next_step(finding: Finding, table: str, landed: int, kept_out: int) -> str:
 
 
 def _less_mending(
-    found: Fates, slice: Slice, before: BatchRecord | None, now: list[Finding]
+    db: sql.Connection, found: Fates, slice: Slice, before: BatchRecord | None, now: list[Finding]
 ) -> Fates:
     """Rows that someone changed or deleted to end a finding are not a finding in their turn."""
     if not before:
@@ -281,7 +281,12 @@ def _less_mending(
     )
     # A detector only estimates how many rows it is about.
     rewritten = whole if any(f.cause not in still and f in _worded(before) for f in was) else mended
+    # Taking a whole batch out answers a critical finding, unless a person had said it could stay.
     reloading = not slice.rows and any(f.holds for f in was)
+    if reloading:
+        entries = findings.of_source(db, before.report.source)
+        dismissed = {each.cause for each in entries if each.batch == slice.batch and each.dismissed}
+        reloading = any(f.holds and f.cause not in dismissed for f in was)
     return found.excusing(vanished=whole if reloading else mended, rewritten=rewritten)
 
 

@@ -182,3 +182,14 @@ def test_settings_keep_the_quarantine_table_and_take_back_leave_to_write(workspa
     other = Shop(shutil.copy(shop.url, tmp_path / "other.duckdb"))
     assert configured(other.url, "false").discard("orders", all=True, why="x").sql_file
     assert [each.execute("SELECT id FROM rejects") for each in (shop, other)] == [[(1,)]] * 2
+
+
+def test_a_dismissed_finding_does_not_excuse_the_loss_of_its_batch(workspace, shop):
+    start(workspace, shop, loads=1)
+    load(shop, 2, amount="CASE WHEN n < 2008 THEN -1 ELSE 500 END")
+    workspace.monitor("orders")
+    for each in workspace.incidents():
+        workspace.dismiss(each.incident, why="they can stay")
+    shop.execute("DELETE FROM orders WHERE load_id = 'load-02'")
+    workspace.monitor("orders")
+    assert kinds(workspace) == ["vanished_rows"]
