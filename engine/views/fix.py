@@ -24,8 +24,10 @@ def fix_for(store: Store, target: str, onward: bool = False) -> EditContract | R
     return action.but(onward=onward) if isinstance(action, RepairRows) else action
 
 
-def suggested_fix(store: Store, target: str) -> EditContract | RepairRows | None:
-    """For a batch, or for an incident and whatever else holds its batch."""
+def suggested_fix(
+    store: Store, target: str, alone: bool = False
+) -> EditContract | RepairRows | None:
+    """For a batch, or for an incident and, unless `alone`, whatever else holds its batch."""
     with store.query() as db:
         incident = incidents.get(db, target) if str(target).startswith("i-") else None
         name = incident.batch if incident else target
@@ -46,7 +48,7 @@ def suggested_fix(store: Store, target: str) -> EditContract | RepairRows | None
     for name in names:
         # Each batch gets the repair that was diagnosed in it, and no other batch's.
         alike = [f for f in own[name].findings if not incident or f.cause == incident.finding.cause]
-        holding = [f for f in own[name].findings if f.holds and f not in alike]
+        holding = [f for f in own[name].findings if f.holds and f not in alike and not alone]
         edits += [edit for fix in fixes(holding) for edit in fix.edits]
         steps[name] = [*dict.fromkeys(r for fix in fixes(alike + holding) for r in fix.repairs)]
     edits = list({edit.model_dump_json(): edit for edit in edits}.values())

@@ -29,6 +29,8 @@ class Proposal:
     title: str
     request: Request
     why: str | None = None
+    alone: "Proposal | None" = None
+    """The selected incident's own fix, where this one has those of others too."""
 
 
 Verdict = Outcome | Literal["stage", "unstage", "edit"]
@@ -46,6 +48,7 @@ class Preview(Dialog[Verdict]):
         Binding("o", "flip('onward')"),
         Binding("l", "flip('replay')"),
         Binding("L", "flip('landed')"),
+        Binding("i", "alone"),
         Binding("s", "leave('stage')"),
         Binding("x", "leave('unstage')"),
         Binding("E", "leave('edit')"),
@@ -102,12 +105,13 @@ class Preview(Dialog[Verdict]):
             keys["L"] = "not landed" if request.landed else "landed too"
             keys["l"] = "edit only" if request.replay else "replay too"
             keys |= {"s": "stage"} if not self._problem and request.text is None else {}
+        keys |= {"i": "its fix only"} if self.proposal.alone else {}
         keys |= {"x": "drop staged"} if self.staged else {}
         return {} if self.committing else keys | {"w": "why"}
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         keys = {"confirm": "y", "why": "w", "retry": "t", "onward": "o", "replay": "l"}
-        keys |= {"stage": "s", "unstage": "x", "edit": "E", "landed": "L"}
+        keys |= {"stage": "s", "unstage": "x", "edit": "E", "landed": "L", "alone": "i"}
         key = keys.get(str(parameters[0]) if parameters else action)
         return key in self._offered() if key else not self.committing
 
@@ -172,6 +176,11 @@ class Preview(Dialog[Verdict]):
         self.proposal = replace(self.proposal, request=changed)
         self.action_retry()
 
+    def action_alone(self) -> None:
+        assert self.proposal.alone
+        self.proposal = replace(self.proposal.alone, why=self.proposal.why)
+        self.action_retry()
+
     def action_why(self) -> None:
         def keep(typed: list[str] | None) -> None:
             if typed and typed[0].strip():
@@ -216,6 +225,8 @@ class Preview(Dialog[Verdict]):
     def _settings(self) -> list[tuple[str, str]]:
         request = self.proposal.request
         settings = [("staged", f"{self.staged} of these edits" if self.staged else "")]
+        if self.proposal.alone:
+            settings.append(("includes", "the fixes of other incidents: i leaves those out"))
         if isinstance(request, RepairRows):
             first, more = next(iter(request.repairs)), len(request.repairs) - 1
             these = f"{first}{f' and {more} more' * bool(more)}, and no batch still to come"

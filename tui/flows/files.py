@@ -18,7 +18,7 @@ from driftdesk.tui.subject import Subject
 async def load(user: Operator, subject: Subject) -> Proposal:
     source = subject.source
     waiting = {_short(path): "not loaded yet" for path in await user.view(waiting_files, source)}
-    path = await _pick_path(user, f"Load which file into {source}?", waiting)
+    path = await _pick_path(user, source, f"Load which file into {source}?", waiting)
     if old := await user.view(namesake, source, path):
         ways = {
             "r": f"Replace {old.batch}, which arrived {when(old.arrived_at)} UTC",
@@ -33,7 +33,7 @@ async def replace(user: Operator, subject: Subject) -> Proposal:
     old = await user.view(lookup.batch, subject.batch or "")
     heading = f"Replace {old.batch}{f' ({old.name})' if old.name else ''} with which file?"
     same = {names.base(old.name): "the same name"} if old.name else {}
-    return _replacing(old, await _pick_path(user, heading, same))
+    return _replacing(old, await _pick_path(user, old.source, heading, same))
 
 
 def _replacing(old: Batch, path: Path) -> Proposal:
@@ -41,11 +41,12 @@ def _replacing(old: Batch, path: Path) -> Proposal:
     return Proposal(title, Load(old.source, path, old))
 
 
-async def _pick_path(user: Operator, heading: str, suggested: dict[str, str]) -> Path:
-    """Corrections tend to lie together, so it starts in the folder of the last one."""
+async def _pick_path(user: Operator, source: str, heading: str, suggested: dict[str, str]) -> Path:
+    """Corrections tend to lie together, so it starts in the folder of the source's last one."""
     waiting = any(map(os.path.dirname, suggested))
-    (typed,) = await user.ask(PathPicker(heading, suggested, "" if waiting else user.last_folder))
-    user.last_folder = "".join(typed.rstrip("/").rpartition("/")[:2])
+    start = "" if waiting else user.last_folders.get(source, "")
+    (typed,) = await user.ask(PathPicker(heading, suggested, start))
+    user.last_folders[source] = "".join(typed.rstrip("/").rpartition("/")[:2])
     return Path(os.path.expanduser(typed))  # noqa: PTH111  # An unknown ~user is only a bad path.
 
 

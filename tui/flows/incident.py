@@ -1,6 +1,7 @@
 """Answering an incident, and fixing it."""
 
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 
@@ -62,7 +63,8 @@ async def fix(user: Operator, subject: Subject) -> Proposal:
         return proposing(EditContract(source=subject.source, edits=edits, replay=True))
     target = incident.incident if incident else subject.batch
     if target and (action := await user.view(suggested_fix, target)):
-        return proposing(action)
+        own = await user.view(suggested_fix, target, True)
+        return replace(proposing(action), alone=proposing(own) if own and own != action else None)
     flows: dict[str, Callable[[Operator, Subject], Awaitable[Proposal]]] = {
         "e": edit,
         "r": rows.replay,

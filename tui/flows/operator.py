@@ -1,6 +1,6 @@
 """The person at the console, as a flow sees them: someone to ask, and to show a preview."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import replace
 from typing import TypeVar
 
@@ -29,7 +29,7 @@ class Operator:
         self.app = app
         self.read, self.view = backend.read, backend.view
         self.memory = Memory(backend.root)
-        self.last_folder = ""
+        self.last_folders: dict[str, str] = {}
         self.staged = {} if backend.read_only else self.memory.staged()
         """By source, edits that wait to go into one version with the next."""
         self._backend = backend
@@ -76,7 +76,7 @@ class Operator:
             proposal = replace(proposing(_joined(waiting, request)), why=proposal.why)
         if isinstance(request := proposal.request, EditContract | RepairRows):
             sensitive = await self.view(sensitive_fields, request.source)
-            proposal = replace(proposal, title=mask_text(proposal.title, sensitive))
+            proposal = _masked(proposal, sensitive)
         preview = Preview(self._backend, proposal, staged=len(waiting.edits) if waiting else 0)
         verdict = await self.ask(preview)
         if verdict == "stage" and isinstance(shown := preview.proposal.request, EditContract):
@@ -84,6 +84,11 @@ class Operator:
         elif waiting and (verdict == "unstage" or isinstance(verdict, Outcome)):
             self.stage(waiting.source, None)
         return verdict
+
+
+def _masked(proposal: Proposal, sensitive: Set[str]) -> Proposal:
+    alone = proposal.alone and _masked(proposal.alone, sensitive)
+    return replace(proposal, title=mask_text(proposal.title, sensitive), alone=alone)
 
 
 def _joined(staged: EditContract, action: EditContract | RepairRows) -> EditContract | RepairRows:
