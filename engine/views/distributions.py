@@ -11,6 +11,7 @@ from driftdesk.engine.model.values import Value
 
 _BINS = 8
 _VALUES = 7
+_NEWS = 0.25
 _TELLING_SHARE = 0.05
 _LOGARITHMIC_ABOVE = 50
 
@@ -64,7 +65,6 @@ def _value_shares(usual: FieldProfile, batch: FieldProfile) -> list[Share]:
         Share(label=value, usual=share(usual, value), batch=share(batch, value))
         for value in usual.top | batch.top
     ]
-    # A value that came or went is the news, however rare it is.
     closed = len(usual.top) == usual.distinct and len(batch.top) == batch.distinct
     commonest = max((max(each.usual, each.batch) for each in every), default=0)
     repeated = max([0, *usual.top.values()]) > 2 or max([0, *batch.top.values()]) > 2
@@ -72,12 +72,13 @@ def _value_shares(usual: FieldProfile, batch: FieldProfile) -> list[Share]:
         return []
     if sum(max(each.usual, each.batch) for each in every) < 0.3 and commonest < _TELLING_SHARE:
         return []
-    every.sort(
-        key=lambda s: (
-            not closed or bool(s.usual and s.batch),
-            -max(s.usual, s.batch, 3 * abs(s.usual - s.batch)),
-        )
-    )
+
+    def weight(each: Share) -> tuple[float, float]:
+        size = max(each.usual, each.batch, 3 * abs(each.usual - each.batch))
+        # A value that came or went is news, however rare, but must not crowd out a big mover.
+        return max(size, _NEWS * (closed and not (each.usual and each.batch))), size
+
+    every.sort(key=weight, reverse=True)
     shown = sorted(every[:_VALUES], key=lambda each: (-each.usual, -each.batch))
     if rest := every[_VALUES:]:
         others = [

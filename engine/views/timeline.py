@@ -50,8 +50,10 @@ class Timeline:
     moments: list[Moment]
     affected: list[AffectedBatch]
     """In order of arrival."""
+    first: AffectedBatch | None
+    """The first to show what the incident now says. An earlier one may name other values."""
     evidence: DriftReport | None
-    """The first batch's report, as it was when the finding was made."""
+    """That batch's report, as it was when the finding was made."""
 
     @property
     def rows(self) -> int:
@@ -118,12 +120,17 @@ def timeline(store: Store, name: str) -> Timeline:
         quarantined=sum(each.finding.quarantined for each in affected),
     )
     consumers = with_consumers(store, at_worst).consumers
-    first = next(iter(affected), None)
+    incident = mask_incident(incident, sensitive)
+    named = set(incident.finding.values or ())
+    first = min(
+        affected, key=lambda each: not named <= {*(each.finding.values or ())}, default=None
+    )
     return Timeline(
-        incident=mask_incident(incident, sensitive).but(consumers=consumers),
+        incident=incident.but(consumers=consumers),
         owner=incident.finding.owner or (contract.owner.team if contract else None),
         moments=sorted(moments, key=lambda moment: moment.at),
         affected=affected,
+        first=first,
         evidence=drift_report(store, first.batch.batch, first.found_in) if first else None,
     )
 

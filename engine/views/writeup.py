@@ -18,7 +18,7 @@ def write_up(store: Store, incident: str) -> str:
 
 def _blocks(story: Timeline, traits: list[Trait]) -> Iterator[str]:
     incident, affected = story.incident, story.affected
-    first = affected[0].finding if affected else incident.finding
+    first = story.first.finding if story.first else incident.finding
     yield f"# {escaped(incident.source)}: {escaped(first.cause.describe())} ({incident.incident})"
     yield escaped(incident.finding.message)
     ended = incident.resolved_at

@@ -57,9 +57,9 @@ def timeline_card(story: Timeline, width: int) -> list[Text]:
         heading("Timeline", width, "UTC"),
         *(text for moment in story.moments for text in _moment(moment, width)),
     ]
-    if story.evidence:
+    if story.first and story.evidence:
         lines += [Text(), heading("As it was found", width, f"in {story.evidence.batch}")]
-        lines += [*headline(affected[0].finding, width), *evidence(incident, story.evidence, width)]
+        lines += [*headline(story.first.finding, width), *evidence(incident, story.evidence, width)]
     return lines
 
 

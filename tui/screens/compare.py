@@ -7,8 +7,10 @@ from textual import work
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
+from driftdesk.engine.api import Workspace
 from driftdesk.engine.views.compare import Compared, Mover, compare_batches
 from driftdesk.engine.views.history import BatchLine, batch_lines, last_good
+from driftdesk.engine.views.timeline import timeline
 from driftdesk.tui.dialogs.picker import Picker
 from driftdesk.tui.drawing.comparison import comparison
 from driftdesk.tui.drawing.history import batch_choices
@@ -41,9 +43,8 @@ class CompareScreen(View):
         self.source = origin.source
         self.movers = Listing[Mover]("movers", key=lambda m: (m.field, m.measure, m.value))
         self.detail = Pane("sides")
-        # An incident is looked at where it began, against the batch before.
-        self._began = origin.incident.batches[:1] if origin.incident else []
-        self._pair = ["", *(self._began or [origin.batch or ""])]
+        self._incident, self._field = origin.incident, origin.likely_field
+        self._pair = ["", "" if origin.incident else origin.batch or ""]
         self._batches: dict[str, BatchLine] = {}
         self._compared: Compared | None = None
 
@@ -58,15 +59,24 @@ class CompareScreen(View):
         return batch_subject(self.source, batch, mover.field if mover else None)
 
     def load(self) -> None:
-        self.fetch("batches", lambda w: w.view(batch_lines, self.source), self._show_batches)
+        incident = None if self._pair[1] else self._incident
 
-    def _show_batches(self, lines: list[BatchLine]) -> None:
+        def query(workspace: Workspace) -> tuple[list[BatchLine], str]:
+            """An incident is looked at where it began, against the batch before."""
+            began = incident.batches if incident else []
+            if incident and (first := workspace.view(timeline, incident.incident).first):
+                began = sorted(began, key=lambda name: name != first.batch.batch)
+            return workspace.view(batch_lines, self.source), next(iter(began), "")
+
+        self.fetch("batches", query, lambda answer: self._show_batches(*answer))
+
+    def _show_batches(self, lines: list[BatchLine], began: str) -> None:
         before, self._batches = self._batches, {each.batch: each for each in lines}
         if len(lines) < 2:
             self.movers.show([], [], f"{self.source} has no two batches to compare yet.")
         elif not self._compared or before != self._batches:
-            after = self._pair[1] or lines[0].batch
-            good = last_good(lines, after, any_landed=bool(self._began))
+            after = self._pair[1] or began or lines[0].batch
+            good = last_good(lines, after, any_landed=bool(began))
             self._compare(self._pair[0] or good.batch, after)
 
     def _compare(self, before: str, after: str) -> None:
@@ -74,7 +84,10 @@ class CompareScreen(View):
             fresh, self._compared = not self._compared, compared
             self.searched()
             if fresh:
-                self.movers.place(0)
+                fields = [each.field for each in self.movers.rows]
+                self.movers.place(
+                    fields.index(self._field) if self._field and self._field in fields else 0
+                )
                 self.on_listing_moved()
 
         if [before, after] != self._pair:
