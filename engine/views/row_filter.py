@@ -41,7 +41,8 @@ def filtering() -> Iterator[None]:
     try:
         yield
     except (duckdb.ProgrammingError, duckdb.DataError, duckdb.NotSupportedError) as error:
-        raise FilterError(str(error).splitlines()[0].partition(": ")[2]) from None
+        said = str(error).splitlines()[0].partition(": ")[2]
+        raise FilterError(said.partition(" when casting from source column")[0]) from None
 
 
 def gate_of(store: Store, db: sql.Connection, batch: Batch) -> tuple[Gate, list[Part]]:

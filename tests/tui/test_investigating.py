@@ -91,7 +91,7 @@ async def test_no_filter_or_screen_gives_a_sensitive_value_away(console, workspa
             assert SECRET not in ui.text + ui.app.clipboard
         await ui.press("4", "G", "/")
         await ui.answer("customer@")
-        await ui.sees("0-0 of 0")
+        await ui.sees("No such rows")
         await ui.press("escape", "=")
         await ui.answer("note LIKE 'c%'")
         await ui.sees("note is sensitive")
@@ -154,3 +154,35 @@ async def test_worse_news_moves_the_cursor_only_when_nobody_reads(
             await ui.press("f")
             await ui.confirm()
         await ui.sees("▶ ■ held returns")
+
+
+async def test_an_incidents_fix_can_leave_out_those_of_others(console, payments):
+    payments.send(8, amount=lambda row: row["amount"] / 100)
+    moved = (payments.folder / "8.csv").read_text().replace("method", "pay_method", 1)
+    (payments.folder / "8.csv").write_text(moved)
+    payments.workspace.ingest("payments", payments.folder / "8.csv", replaces="b-000009")
+    rename = next(i for i in payments.workspace.incidents() if "pay_method" in i.finding.fields)
+    async with console(payments.workspace, incident=rename.incident) as ui:
+        await ui.press("4")
+        await ui.sees("row pay_method id")
+        await ui.press("1", "f")
+        await ui.sees("multiply amount by 100", "200 rows would land", "i leaves those out")
+        await ui.press("i")
+        await ui.confirm("read method from pay_method", "would be held")
+    assert {i.finding.kind for i in payments.workspace.incidents()} == {"unit_change"}
+
+
+async def test_the_evidence_is_the_first_batch_with_the_values_that_the_incident_names(
+    console, payments
+):
+    payments.send(8, method=lambda row: row["method"].replace("wallet", "app"))
+    payments.send(
+        9, method=lambda row: {"wallet": "app", "transfer": "wire"}.get(row["method"], "card")
+    )
+    lost = next(i for i in payments.workspace.incidents() if i.finding.kind == "vanished_value")
+    assert lost.batches == ["b-000009", "b-000010"]
+    async with console(payments.workspace, incident=lost.incident) as ui:
+        await ui.press("C")
+        await ui.sees("→ b-000010", "▶ method")
+        await ui.press("7", "enter", "z")
+        await ui.sees("As it was found in b-000010")

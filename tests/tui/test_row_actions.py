@@ -76,7 +76,7 @@ async def test_a_held_batch_is_browsed_discarded_and_brought_back(console, payme
     state = "SELECT status, held, discarded FROM ledger.batches WHERE batch = 'b-000009'"
     async with console(payments.workspace) as ui:
         await ui.press("4")
-        await ui.sees("200 b-000009 ■ held", "1-50 of 200", "id 80000", "not at fault")
+        await ui.sees("200 b-000009 ■ held", "1-50 of 200", "id 80000", "breaks no rule")
         await ui.press("d", "enter")
         await ui.sees("this cannot be empty")
         await ui.answer("sent by mistake")

@@ -134,4 +134,4 @@ async def test_the_rows_that_hold_a_batch_by_a_rule_come_first(console, workspac
         await ui.press("4")
         await ui.sees("row 71", "must satisfy amount < 9000", "▶ amount 9999")
         await ui.press("escape", "enter", "j")
-        await ui.sees("row 2", "not at fault")
+        await ui.sees("row 2", "breaks no rule")

@@ -1,6 +1,7 @@
 """Rows before and after, as small tables of their values."""
 
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 
 from rich.text import Text
 
@@ -64,7 +65,11 @@ def _table(lead: Text, rows: list[dict[str, Text]], first: Sequence[str], width:
     every = dict.fromkeys(name for row in rows for name in row)
     names = [*dict.fromkeys([*(name for name in first if name in every), *every])]
     sizes = {n: max(len(n), *(row.get(n, Text()).cell_len for row in rows)) + 2 for n in names}
-    header = line("  ", *(fit(line((name, DIM)), sizes[name]) for name in names))
+    # Whole columns only: the start of a number reads as another number.
+    ends = accumulate(sizes.values())
+    names = [name for name, end in zip(names, ends, strict=True) if end + 2 < width] or names[:1]
+    more = ("…" * (len(names) < len(sizes)), DIM)
+    header = line("  ", *(fit(line((name, DIM)), sizes[name]) for name in names), more)
     body = [line(lead, *(fit(row.get(n, Text()), sizes[n]) for n in names)) for row in rows]
     for each in (header, *body):
         each.rstrip()

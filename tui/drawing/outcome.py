@@ -8,7 +8,7 @@ from rich.text import Text
 from driftdesk.engine.model.actions import Outcome
 from driftdesk.engine.model.patch import abridged
 from driftdesk.engine.model.report import LIVE, Report
-from driftdesk.engine.model.wording import counted, quoted, shorten
+from driftdesk.engine.model.wording import counted, quoted
 from driftdesk.engine.views.compare import Compared
 from driftdesk.engine.views.context import Context
 from driftdesk.text import plain
@@ -122,7 +122,7 @@ def _warnings(reports: list[Report], width: int) -> list[Text]:
     if not found:
         return []
     batches = counted(len({batch for batch, _ in found}), "batch", "batches")
-    causes = {finding.cause: shorten(finding.message, width - 4) for _, finding in found}
+    causes = {finding.cause: finding.message for _, finding in found}
     said = Text(f"▲ {batches} would be in landing with a warning", "bold yellow")
     return [said, *_because([*causes.values()], width, 3)]
 

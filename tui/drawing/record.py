@@ -20,7 +20,7 @@ def record_card(record: Record, search: str, width: int, *, landed: bool = False
         )
         lines += hanging(Text("■ ", BAD), said if reason.field else plain(reason.message), width)
     if not (record.reasons or landed):
-        lines.append(Text("This row is not at fault. It waits with the rest of its batch.", DIM))
+        lines.append(Text("This row breaks no rule. It is held with its whole batch.", DIM))
     if not record.cells:
         return lines + wrap(_value(record.payload, search, "", _LONGEST_VALUE), width)
     return lines + _cells(record, search, width)

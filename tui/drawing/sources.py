@@ -38,7 +38,10 @@ def _trouble(status: SourceStatus, width: int) -> Text:
     if not status.incidents:
         return Text("no batch when due" * status.overdue)
     first, more = status.incidents[0].finding, len(status.incidents) - 1
-    said = "no batch when due" if first.kind == "overdue" else first.cause.describe()
+    cause = first.cause._replace(
+        fields=first.cause.fields[: 1 if first.kind == "renamed_field" else None]
+    )
+    said = "no batch when due" if first.kind == "overdue" else cause.describe()
     return line((f"1 of {more + 1}: " * bool(more), DIM), said)
 
 

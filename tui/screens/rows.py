@@ -78,6 +78,7 @@ class RowsScreen(View):
         self.payload = Pane("payload")
         self._origin: Subject | None = origin
         self._first_field = origin.likely_field
+        self._named = [name for each in origin.findings if each.alarming for name in each.fields]
         waiting = origin.incident and (origin.quarantined or not origin.batch)
         self._batch, self._where = None if waiting else origin.batch, ""
         self._applied = _Filter(Selection(), Selection())
@@ -232,15 +233,20 @@ class RowsScreen(View):
 
     def action_pan(self, step: int) -> None:
         page, group = self._page, self.groups.current
-        first = [*self._applied.fields, getattr(group, "field", None) or self._first_field or ""]
+        field = getattr(group, "field", None) or self._first_field or ""
+        # A finding can name a second field, such as the one that a renamed field arrives as.
+        first = [*self._applied.fields, field, *self._named * (field in self._named)]
         names = field_order(page.records, first)
         self._panned = max(min(self._panned + step, len(names) - 1), 0)
         self.records.show(
             page.records, grid_columns(page.records, names[self._panned :]), "No such rows."
         )
         last, batches = page.offset + len(page.records), {each.batch for each in page.records}
-        title = [f"{min(page.offset + 1, last):,}-{last:,} of {page.total:,}"]
-        title += batches if len(batches) == 1 else []
+        title = [
+            f"{min(page.offset + 1, last):,}-{last:,} of {page.total:,}" if last else "No rows"
+        ]
+        several = getattr(group, "batches", 1) > 1
+        title += ["this page from " * several + each for each in batches if len(batches) == 1]
         title += [f"from field {self._panned + 1} of {len(names)}"] * bool(self._panned)
         self.records.caption(" · ".join(title))
 

@@ -69,7 +69,7 @@ class Listing(Scroller, Generic[Row]):
         self._key = key
         self._columns: Sequence[Column[Row]] = []
         self._empty = "Loading…"
-        self._top = 0
+        self._top = self._room = 0
         self._drawn: dict[tuple[int, int, str], Text] = {}
         self._layouts: dict[int, list[tuple[Column[Row], int]]] = {}
 
@@ -132,12 +132,14 @@ class Listing(Scroller, Generic[Row]):
         columns = self._layouts[width]
         header = _header(columns, gap)
         room = max(height - len(header), 1)
+        # Rows that a lower panel pushed out of sight come back as it grows.
+        self._top, self._room = self._top - max(room - self._room, 0), room
         self._top = max(
             min(self._top, self.cursor, len(self.rows) - room), self.cursor - room + 1, 0
         )
         visible = range(self._top, min(self._top + room, len(self.rows)))
-        below = len(self.rows) - visible.stop
-        self.caption(footnote=f"↓ {below:,} more" if below else "")
+        unseen = {"↑": self._top, "↓": len(self.rows) - visible.stop}
+        self.caption(footnote=" · ".join(f"{way} {n:,} more" for way, n in unseen.items() if n))
         return header + [self._row(index, columns, width, gap) for index in visible]
 
     def _row(
@@ -189,8 +191,8 @@ def _laid_out(
 
 
 def _needed(column: Column[Row], rows: Sequence[Row], size: int) -> int:
-    if column.drawn:
-        return size
+    if column.drawn:  # Words come first: a chart only loses its oldest cells.
+        return column.width - 1
     cells = (column.cell(row, size) for row in rows)
     return max(cell_len(text) for text in (column.title, *map(str, cells)))
 
