@@ -4,7 +4,9 @@ import json
 
 import pytest
 
+from driftdesk.engine.gate.profile import FieldProfile
 from driftdesk.engine.model.actions import Selection
+from driftdesk.engine.views.distributions import distribution
 from driftdesk.engine.views.drift import drift_report
 from driftdesk.engine.views.markdown import as_markdown
 from driftdesk.engine.views.rows import quarantined
@@ -70,3 +72,13 @@ def test_the_report_command_exports(workspace, deliver):
     assert "- Suggested fix: approve 'CAD' in currency" in markdown
     exported = json.loads(run("report", "1", "--json", workspace=workspace).stdout)
     assert exported["schema_changes"][0]["field"] == "tip"
+
+
+def test_rare_values_that_went_do_not_crowd_out_a_big_mover():
+    def field(top):
+        return FieldProfile(rows=sum(top.values()), distinct=len(top), top=top)
+
+    before = field({"Mainland China": 30, "US": 160} | {f"old {n}": 1 for n in range(10)})
+    after = field({"Mainland China": 2, "China": 30, "US": 168})
+    labels = {share.label for share in distribution(before, after, numeric=False).shares}
+    assert {"Mainland China", "China", "old 0"} <= labels
