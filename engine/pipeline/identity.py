@@ -39,8 +39,9 @@ def replaced(
 def in_place_of(db: sql.Connection, batch: Batch, replaces: str) -> Batch:
     """A correction of Monday's batch is not newer than Tuesday's, whenever it comes."""
     old = batches.get(db, replaces)
-    newest = batches.find(db, source=batch.source, status=LIVE, last=1)
-    overtaken = any(each.arrived_at > old.arrived_at for each in newest)
+    family = {each.batch for each in batches.replaced_by(db, batch.but(replaces=replaces))}
+    newest = batches.find(db, source=batch.source, status=LIVE, last=len(family) + 1)
+    overtaken = any(b.arrived_at > old.arrived_at and b.batch not in family for b in newest)
     return batch.but(arrived_at=old.arrived_at, timed=False) if overtaken else batch
 
 
