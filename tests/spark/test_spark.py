@@ -192,8 +192,8 @@ def test_an_executor_killed_midway_changes_nothing(cluster, tmp_path):
 def test_a_failed_batch_publishes_nothing(cluster, tmp_path):
     master, env, _ = cluster
     spark, folder = pair(tmp_path)[1], parts(tmp_path / "a", 1, 10)
-    shutil.make_archive(folder / "last", "zip", tmp_path / "local")
+    (folder / "last.pdf").write_bytes(b"%PDF-1.7")
     done = run("ingest", "orders", folder, "--spark", master, workspace=spark, env=env)
-    assert (done.returncode, "error: last.zip is a ZIP archive" in done.stderr) == (2, True)
+    assert (done.returncode, "error: last.pdf is a PDF document" in done.stderr) == (2, True)
     assert list(spark.path.glob("parquet/orders/*")) == []
     assert query(spark, "SELECT count(*) FROM ledger.batches") == [(0,)]

@@ -100,8 +100,9 @@ class SparkExecutor:
             suspects = self._suspects(keys, landed, folder) if contract.key else None
         table = sql.unique_name("validated")
         db.execute(
-            f"""CREATE TEMP VIEW {table} AS FROM {parquet.scan(folder, "quarantine")}
-            UNION ALL BY NAME FROM {parquet.scan(folder, "landing")}"""
+            f"""CREATE TEMP VIEW {table} AS SELECT *, NULL AS _structure
+            FROM (FROM {parquet.scan(folder, "quarantine")}
+                UNION ALL BY NAME FROM {parquet.scan(folder, "landing")})"""
         )
         profile = combine(db, table, contract, [profile for _, profile in results], duplicates)
         layouts = [layout for layout, _ in results]
