@@ -36,7 +36,7 @@ def remove_landed(commit: Commit, chosen: Chosen, *, compare: bool = True) -> No
         db, f"SELECT count(*) {leaving} AND _commit = {commit.number}"
     )
     leaving += f" AND _commit < {commit.number}"
-    leaving += "" if compare else f" LIMIT {EXAMPLES}"
+    leaving += "" if compare else f" ORDER BY _row LIMIT {EXAMPLES}"
     if commit.left_landing:
         db.execute(f"INSERT INTO {commit.left_landing} BY NAME {leaving}")
     else:

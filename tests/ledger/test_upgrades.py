@@ -28,7 +28,7 @@ def staff(first, count):
     ]
 
 
-@pytest.mark.parametrize("version", [1])
+@pytest.mark.parametrize("version", range(1, schema.FORMAT + 1))
 def test_a_workspace_of_every_format_opens_whole(workspace, tmp_path, version):
     old = unpacked(f"format-{version}-spark", tmp_path)
     landed = {each.source: each.rows.landed for each in old.status()}
