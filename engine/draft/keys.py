@@ -40,7 +40,7 @@ def draft_key(db: sql.Connection, census: Census, columns: list[ColumnDraft]) ->
     if census.rows < _FEWEST_ROWS:
         return None
     table, by_alias = _rows(db, census, columns), {f"c{i}": c for i, c in enumerate(columns)}
-    several = ", ".join(f"count(DISTINCT {alias}) > 1" for alias in by_alias)
+    several = ", ".join(f"min({alias}) < max({alias})" for alias in by_alias)
     varies = zip(*sql.rows(db, f"SELECT {several} FROM {table} GROUP BY {_FILE}"), strict=True)
     # The rest have one value a file. Only a date among them is sure never to come round again.
     varying = [alias for alias, each in zip(by_alias, varies, strict=True) if any(each)]
