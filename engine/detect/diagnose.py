@@ -97,9 +97,11 @@ def remember(batch: Observed) -> bytes:
     return _kept(batch, gather(batch), _lists(batch, []))
 
 
-def diagnose(batch: Observed, history: Sequence[EarlierBatch]) -> Diagnosis:
-    """`history` is oldest first."""
-    evidence, lists = gather(batch), _lists(batch, history)
+def diagnose(
+    batch: Observed, history: Sequence[EarlierBatch], evidence: Evidence | None = None
+) -> Diagnosis:
+    """`history` is oldest first. `evidence` is the batch's, where it has been gathered already."""
+    evidence, lists = evidence or gather(batch), _lists(batch, history)
     context = _run(DetectionContext(batch, evidence, history), layout.detect, resend.earlier_batch)
     # Whatever else is odd about old data was reported when it was new.
     if not any(finding.holds for finding in context.findings):

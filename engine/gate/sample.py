@@ -39,7 +39,7 @@ class Column:
         return as_numbers(self.value)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Sample:
     """The rows that parsed, quarantined or not, in file order. A small batch is here whole."""
 

@@ -111,9 +111,12 @@ class Together:
         db.unregister("records")
         self._done |= {id(read.job): (read, shared, n) for n, (read, _) in enumerate(alike)}
 
+    def has(self, job: Job) -> bool:
+        return id(job) in self._done
+
     def result(self, db: sql.Connection, job: Job) -> GateResult:
         """Just what `validate` gives."""
-        if id(job) not in self._done:
+        if not self.has(job):
             return validate(db, job.gate, job.parts, only=job.only, profiled=job.profiled)
         read, shared, number = self._done[id(job)]
         scan, contract = shared.scanner(db, number), job.gate.contract

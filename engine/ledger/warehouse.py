@@ -43,6 +43,11 @@ class Warehouse:
     def writable(self) -> bool:
         return all(os.access(path, os.W_OK) for path in (self.root, self.path) if path.exists())
 
+    @property
+    def is_kept_open(self) -> bool:
+        """Whether this thread keeps it open, so that nobody else can commit."""
+        return bool(getattr(self._kept, "name", None))
+
     def marker(self) -> str:
         """Changes with every commit, and can be polled without the lock."""
         try:
@@ -52,7 +57,7 @@ class Warehouse:
 
     def locked(self) -> AbstractContextManager[None]:
         path = self.root / "warehouse.lock"
-        if getattr(self._kept, "name", None) or not (
+        if self.is_kept_open or not (
             path.exists() or self.path.exists() or os.access(self.root, os.W_OK)
         ):
             return nullcontext()
@@ -62,8 +67,8 @@ class Warehouse:
     @contextmanager
     def attached(self, db: sql.Connection, *, writable: bool) -> Iterator[None]:
         """Make the warehouse the connection's default database. The lock must be held."""
-        if name := getattr(self._kept, "name", None):
-            db.execute(f"USE {name}")
+        if self.is_kept_open:
+            db.execute(f"USE {self._kept.name}")
             try:
                 yield
             finally:
@@ -99,7 +104,15 @@ class Warehouse:
     @contextmanager
     def kept_open(self) -> Iterator[None]:
         """For a run of this thread's commits, as closing the file costs more than a small one."""
-        with sql.scratch() as db, self.locked(), self.attached(db, writable=True):
+        if self.is_kept_open:
+            yield
+            return
+        with (
+            sql.on_one_thread(),
+            sql.scratch() as db,
+            self.locked(),
+            self.attached(db, writable=True),
+        ):
             self._kept.name = sql.scalar(db, "SELECT current_database()")
             try:
                 yield

@@ -1,5 +1,6 @@
 """A load or an action, with all that follows its commit: waiting rows, copies and alerts."""
 
+import os
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, nullcontext
@@ -7,6 +8,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from driftdesk.engine.alerts.send import send
+from driftdesk.engine.detect import worker
 from driftdesk.engine.inputs import delta
 from driftdesk.engine.inputs.files import name_of
 from driftdesk.engine.inputs.protocol import Cursor, Delivery, Input
@@ -20,7 +22,7 @@ from driftdesk.engine.model.values import Progress
 from driftdesk.engine.ops.blocked import noting_blockage, record_blockages
 from driftdesk.engine.ops.publish.follow import catch_up
 from driftdesk.engine.pipeline.ingest import ingest
-from driftdesk.engine.pipeline.lookahead import is_small, looking_ahead
+from driftdesk.engine.pipeline.lookahead import Lookahead, is_small, looking_ahead
 from driftdesk.engine.pipeline.receive import Arrival
 from driftdesk.engine.system.failures import plain_errors
 from driftdesk.engine.triage.perform import perform
@@ -28,6 +30,8 @@ from driftdesk.engine.triage.waiting import replay_waiting
 from driftdesk.engine.views.masking import mask_outcome, mask_report, sensitive_fields
 
 _AHEAD = 32
+_WORTH_A_PROCESS = 10
+"""A second process takes about as long to start as this many small files take to load."""
 _TURN, _PAUSE = 1.0, 0.02
 """In seconds: how long a run of loads keeps the warehouse, and then leaves it to others."""
 
@@ -52,53 +56,73 @@ def run_loads(
             arrival, on_progress=lambda read: tell((done + 0.9 * read) / len(deliveries))
         )
         for small, run in groupby(deliveries, is_small):
-            alike, share = list(run), small and not (spark or arrival.dry_run)
-            for start in range(0, len(alike), size := _AHEAD if share else 1):
-                for result in _load_some(store, source, alike[start : start + size], arrival):
-                    done += 1
-                    yield result
+            alike = list(run)
+            sharing = small and len(alike) > 1 and not (spark or arrival.dry_run)
+            for result in (_load_together if sharing else _load_apart)(
+                store, source, alike, arrival
+            ):
+                done += 1
+                yield result
 
 
-def _load_some(
+def _load_apart(
     store: Store, source: str, deliveries: list[Delivery], arrival: Arrival
 ) -> Iterator[Report | InputError]:
-    """Each is its own commit. Several share a run of the gate, and turns at the warehouse."""
-    with ExitStack() as stack:
-        if sharing := len(deliveries) > 1:
-            ahead = stack.enter_context(looking_ahead(store, deliveries))
-            arrival = replace(arrival, executor=ahead)
-        waiting = list(deliveries)
-        while waiting:
-            results: list[Report | InputError] = []
-            try:
-                with (
-                    noting_blockage(store, source, arrival.dry_run),
-                    plain_errors(),
-                    store.warehouse.kept_open() if sharing else nullcontext(),
-                ):
-                    ending = time.monotonic() + _TURN
-                    while waiting and not (results and time.monotonic() > ending):
-                        try:
-                            results.append(_load(store, source, waiting.pop(0), arrival))
-                        except InputError as error:
-                            results.append(error)
-            except DriftdeskError:
-                yield from _followed_up(store, source, results, arrival)  # These are committed.
-                raise
-            yield from _followed_up(store, source, results, arrival)
-            time.sleep(_PAUSE * sharing)
+    for delivery in deliveries:
+        yield from _load_in_turns(store, source, [delivery], arrival, None)
 
 
-def run_load(store: Store, source: str, delivery: Delivery, arrival: Arrival) -> Report:
-    [result] = _load_some(store, source, [delivery], arrival)
+def _load_together(
+    store: Store, source: str, deliveries: list[Delivery], arrival: Arrival
+) -> Iterator[Report | InputError]:
+    worthwhile = len(deliveries) >= _WORTH_A_PROCESS and (os.cpu_count() or 1) > 1
+    with worker.started() if worthwhile else nullcontext() as second:
+        for start in range(0, len(deliveries), _AHEAD):
+            some = deliveries[start : start + _AHEAD]
+            with looking_ahead(store, source, [(each, arrival) for each in some], second) as ahead:
+                yield from _load_in_turns(store, source, some, arrival, ahead)
+
+
+def _load_in_turns(
+    store: Store, source: str, deliveries: list[Delivery], arrival: Arrival, ahead: Lookahead | None
+) -> Iterator[Report | InputError]:
+    """Each is its own commit. With a lookahead, several share each turn at the warehouse."""
+    waiting = list(deliveries)
+    while waiting:
+        results: list[Report | InputError] = []
+        try:
+            with (
+                noting_blockage(store, source, arrival.dry_run),
+                plain_errors(),
+                store.warehouse.kept_open() if ahead else nullcontext(),
+            ):
+                ending = time.monotonic() + _TURN
+                while waiting and not (results and time.monotonic() > ending):
+                    try:
+                        results.append(_load(store, source, waiting.pop(0), arrival, ahead))
+                    except InputError as error:
+                        results.append(error)
+        except DriftdeskError:
+            yield from _followed_up(store, source, results, arrival)  # These are committed.
+            raise
+        yield from _followed_up(store, source, results, arrival)
+        time.sleep(_PAUSE if waiting else 0)
+
+
+def run_load(
+    store: Store, source: str, delivery: Delivery, arrival: Arrival, ahead: Lookahead | None = None
+) -> Report:
+    [result] = _load_in_turns(store, source, [delivery], arrival, ahead)
     if isinstance(result, InputError):
         raise result
     return result
 
 
-def _load(store: Store, source: str, delivery: Delivery, arrival: Arrival) -> Report:
+def _load(
+    store: Store, source: str, delivery: Delivery, arrival: Arrival, ahead: Lookahead | None
+) -> Report:
     with delta.through_log(delivery, name_of(delivery.data, store.root)) as readable:
-        report = ingest(store, source, readable, arrival)
+        report = ingest(store, source, readable, arrival, ahead)
     if report.status != "landed" or arrival.dry_run:
         return report
     notes = replay_waiting(store, source, replace(arrival.author, quiet=arrival.backfill))

@@ -9,6 +9,7 @@ from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.contract.scope import Scope
 from driftdesk.engine.detect.diagnose import diagnose
 from driftdesk.engine.detect.inputs import Diagnosis, EarlierBatch, Observed
+from driftdesk.engine.detect.worker import Worker
 from driftdesk.engine.gate.measure import violations_in
 from driftdesk.engine.gate.recipe import Recipe
 from driftdesk.engine.gate.repairs import fields_changed
@@ -63,15 +64,25 @@ class Validated:
         return self.output.result.table
 
 
-def analyse(db: sql.Connection, validated: Validated, history: Sequence[EarlierBatch]) -> Validated:
+def analyse(
+    db: sql.Connection,
+    validated: Validated,
+    history: Sequence[EarlierBatch],
+    worker: Worker | None = None,
+) -> Validated:
     """Compare the batch with its history."""
+    observed = observed_in(db, validated)
+    diagnosis = (worker.diagnose if worker else diagnose)(observed, history)
+    return replace(validated, analysis=Analysis(observed, diagnosis))
+
+
+def observed_in(db: sql.Connection, validated: Validated) -> Observed:
     batch, repairs = validated.batch, validated.recipe.steps
-    observed = replace(
+    return replace(
         observe(db, validated.contract, validated.output.result, batch.arrived_at),
         repaired=frozenset(name for repair in repairs for name in fields_changed(repair)),
         timed=batch.timed,
     )
-    return replace(validated, analysis=Analysis(observed, diagnose(observed, history)))
 
 
 def observe(db: sql.Connection, contract: Contract, result: GateResult, at: datetime) -> Observed:

@@ -1,5 +1,6 @@
 """Step 5, commit: write a batch's rows, their moves and its report."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -25,8 +26,13 @@ Origins = dict[State, moves.RowNumbers]
 
 
 def commit_new(
-    db: sql.Connection, validated: Validated, decision: Decision, author: Author
+    db: sql.Connection,
+    validated: Validated,
+    decision: Decision,
+    author: Author,
+    on_saved: Callable[[Commit, Validated, Report], None] | None,
 ) -> Report:
+    """`on_saved` is called once the batch and its report are in the ledger, before all the rest."""
     layouts = zip(validated.batch.files, validated.output.result.layouts, strict=True)
     files = [file.but(layout=layout) for file, layout in layouts]
     batch = validated.batch.but(batch=batches.next_id(db), files=files)
@@ -39,7 +45,10 @@ def commit_new(
         decision.routing,
         record.report,
     )
-    _save(commit, validated, record)
+    reports.save(commit, batch, record.but(profiled_in=commit.number))
+    if on_saved:
+        on_saved(commit, validated, report)
+    _save_profile(commit, validated)
     recipe = {"landed": recipes.save(db, validated.recipe)} if "landed" in routing.places else {}
     placed = routing.places.items()
     moves.record(
@@ -100,7 +109,11 @@ def commit_again(
                     moves.record(commit, moves.Move(batch.batch, moved, before, after))
     if commit.steps == steps and _verdict(reports.record(db, batch)) == _verdict(decision.record):
         return False
-    _save(commit, validated, decision.record.reporting(rows=batches.get(db, batch.batch).rows))
+    record = decision.record.reporting(rows=batches.get(db, batch.batch).rows)
+    reports.save(
+        commit, batch, record.but(profiled_in=commit.number) if validated.analysis else record
+    )
+    _save_profile(commit, validated)
     failing = np.setdiff1d(routing.places["quarantined"], unchanged, assume_unique=True)
     _write_rows(commit, validated, routing, failing)
     return True
@@ -151,12 +164,10 @@ def _verdict(record: BatchRecord) -> tuple[object, ...]:
     return record.report.status, record.report.findings, record.baseline_policy, record.repairs
 
 
-def _save(commit: Commit, validated: Validated, record: BatchRecord) -> None:
+def _save_profile(commit: Commit, validated: Validated) -> None:
     if analysis := validated.analysis:
         profile, evidence = analysis.observed.profile, analysis.diagnosis.evidence
         profiles.add(commit, validated.batch.batch, profile, evidence)
-        record = record.but(profiled_in=commit.number)
-    reports.save(commit, validated.batch, record)
 
 
 def _write_rows(

@@ -25,6 +25,7 @@ from driftdesk.engine.pipeline import identity, versions
 from driftdesk.engine.pipeline.analyse import Validated, analyse, newest_event
 from driftdesk.engine.pipeline.commit import commit_new, preview_new
 from driftdesk.engine.pipeline.decide import decide
+from driftdesk.engine.pipeline.lookahead import Lookahead
 from driftdesk.engine.pipeline.receive import Arrival, Received, declared_identity, receive
 from driftdesk.engine.system import sql
 from driftdesk.engine.system.failures import plain_errors
@@ -43,7 +44,9 @@ class _Plan:
     recipe: Recipe
 
 
-def ingest(store: Store, source: str, delivery: Delivery, arrival: Arrival) -> Report:
+def ingest(
+    store: Store, source: str, delivery: Delivery, arrival: Arrival, ahead: Lookahead | None = None
+) -> Report:
     store.refuse_newer_format()
     contract = store.contracts.load(source).contract  # Before a large file is copied for nothing.
     totals = controls.control_totals(contract, delivery.data, arrival.control)
@@ -54,18 +57,24 @@ def ingest(store: Store, source: str, delivery: Delivery, arrival: Arrival) -> R
             earlier = batches.last_loaded(db, source=source, name=delivery.name or "", status=LIVE)
         arrival = replace(arrival, replaces=earlier.batch if earlier else None)
     archive = None if arrival.dry_run else store.archive
+    early = ahead and ahead.received(delivery)
+    arrival = replace(arrival, executor=ahead or arrival.executor)
     with (
         plain_errors(),
         nullcontext() if arrival.dry_run else store.archive_lock(shared=True),
-        receive(source, delivery, arrival, archive, store.root) as received,
+        nullcontext(early)
+        if early
+        else receive(source, delivery, arrival, archive, store.root) as received,
     ):
         batch = received.batch.but(context={controls.CONTEXT: totals} if totals else {})
         if received.undated:
             batch = _dated_by_events(store, received, batch, arrival)
-        return retrying(lambda: _load(store, batch, received, arrival))
+        return retrying(lambda: _load(store, batch, received, arrival, ahead))
 
 
-def _load(store: Store, batch: Batch, received: Received, arrival: Arrival) -> Report:
+def _load(
+    store: Store, batch: Batch, received: Received, arrival: Arrival, ahead: Lookahead | None
+) -> Report:
     with store.session() as db:
         with store.reading(db):
             if isinstance(plan := _plan(store, db, batch, arrival), Report):
@@ -75,19 +84,20 @@ def _load(store: Store, batch: Batch, received: Received, arrival: Arrival) -> R
         gate = plan.recipe.gate(store.settings.limits, arrival.on_progress)
         with arrival.executor.validate(store, db, gate, received.parts) as output:
             validated = Validated(plan.batch, plan.document, plan.recipe, output)
-            analysed = analyse(db, validated, history)
+            analysed = analyse(db, validated, history, ahead.worker if ahead else None)
             # A check writes nothing, but must see the tables as a new contract would make them.
             looking = arrival.dry_run and recorded
             with store.reading(db) if looking else store.writing(db, dry_run=arrival.dry_run):
-                if _plan(store, db, batch, arrival) != plan:
-                    raise ConcurrentChange
-                if not looking:
-                    versions.current(store, db, batch.source, arrival.author)
+                if not (recorded and store.warehouse.is_kept_open):
+                    if _plan(store, db, batch, arrival) != plan:
+                        raise ConcurrentChange
+                    if not looking:
+                        versions.current(store, db, batch.source, arrival.author)
                 decision = decide(db, analysed)
                 if arrival.dry_run:
                     return preview_new(db, analysed, decision)
                 author = replace(arrival.author, quiet=arrival.backfill)
-                report = commit_new(db, analysed, decision, author)
+                report = commit_new(db, analysed, decision, author, ahead.go_on if ahead else None)
                 if received.cursor and report.batch:
                     cursors.advance(db, batch.source, report.batch, received.cursor)
                 return report

@@ -143,6 +143,18 @@ def in_any_order(db: Connection, *, large: bool) -> Iterator[None]:
             db.execute("SET SESSION preserve_insertion_order = true")
 
 
+@contextmanager
+def on_one_thread() -> Iterator[None]:
+    """For a run of small statements, each of which costs less than waking a second thread."""
+    with scratch() as db:
+        db.execute("SET threads = 1")
+        try:
+            yield
+        finally:
+            with suppress(duckdb.Error):
+                db.execute("RESET threads")
+
+
 def _instance() -> Connection:
     # Starting DuckDB costs about 30 ms, so each process does it once.
     with _starting:

@@ -1,8 +1,14 @@
 """Work that is shared across batches gives just what one batch at a time does."""
 
+import os
+import select
+from contextlib import contextmanager
+
+import psutil
 import pytest
 
 from driftdesk import InputError, Workspace
+from driftdesk.engine.detect import worker
 from driftdesk.engine.inputs.files import Files
 from driftdesk.engine.pipeline.receive import Arrival
 from support import CONTRACT, assert_sound, orders, query, write_contract, write_csv, write_jsonl
@@ -16,6 +22,10 @@ STORED = [
     "SELECT * FROM ledger.moves",
     "SELECT incident, state, finding FROM ledger.incidents",
 ]
+
+
+def stored(workspace):
+    return [query(workspace, f"{each} ORDER BY ALL") for each in STORED]
 
 
 @pytest.fixture(params=[write_csv, write_jsonl])
@@ -37,8 +47,7 @@ def test_a_backfill_and_its_replay_equal_one_file_at_a_time(workspace, files, tm
     assert results == [
         alone.ingest("orders", file, backfill=True) for file in files[:1] + files[2:]
     ]
-    for each in STORED:
-        assert query(workspace, f"{each} ORDER BY ALL") == query(alone, f"{each} ORDER BY ALL")
+    assert stored(workspace) == stored(alone)
 
     together = workspace.edit("orders", approve=("currency", "CAD"), replay=True)
     alone.approve("orders", "currency", ["CAD"])
@@ -46,3 +55,40 @@ def test_a_backfill_and_its_replay_equal_one_file_at_a_time(workspace, files, tm
     rows = "SELECT * EXCLUDE (_commit) FROM landing.orders ORDER BY ALL"
     assert query(workspace, rows) == query(alone, rows)
     assert_sound(workspace)
+
+
+@pytest.mark.parametrize("killed", [False, True])
+def test_a_second_process_changes_no_result(workspace, tmp_path, monkeypatch, killed):
+    days = [orders(day * 60, 60, currency={day * 60 + 1: "CAD"}) for day in range(1, 15)]
+    days[9] = [row | {"amount": row["amount"] / 100} for row in days[9]]
+    days[11] = [row | {"amount": 7} for row in days[11]]
+    files = [write_csv(tmp_path / f"2025-03-{n:02}", rows) for n, rows in enumerate(days, 1)]
+    files.insert(4, files[3])
+    alone = Workspace.create(tmp_path / "alone")
+    write_contract(alone, CONTRACT)
+    expected = [alone.ingest("orders", file, backfill=True) for file in files]
+    assert {each.status for each in expected} == {"landed", "held", "skipped"}
+
+    here, started, diagnose = [], worker.started, worker.diagnose
+
+    @contextmanager
+    def ready():
+        with started() as second:
+            select.select([second.answers], [], [], 60)
+            yield second
+
+    def counted(batch, history):
+        here.append(batch.at.day)
+        if killed and batch.at.day == 5:
+            for child in psutil.Process().children():
+                if worker.__name__ in child.cmdline():
+                    child.kill()
+        return diagnose(batch, history)
+
+    monkeypatch.setattr(worker, "started", ready)
+    monkeypatch.setattr(worker, "diagnose", counted)
+    monkeypatch.setattr(os, "cpu_count", lambda: 2)
+    assert list(workspace.load("orders", Files(files), Arrival(backfill=True))) == expected
+    assert stored(workspace) == stored(alone)
+    # Nothing is foreseen for the first batch, nor for the one after a delivery that is skipped.
+    assert here == ([1, *range(5, 15)] if killed else [1, 5])

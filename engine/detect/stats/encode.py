@@ -57,6 +57,8 @@ class Cells:
     origin: float = 0
     counts: dict[str, int] = field(default_factory=dict)
     """The frequent values of a text, a code or a few numbers, with their rows in the sample."""
+    visit_medians: dict[str, Floats] = field(default_factory=dict, compare=False)
+    """By predictor: each row's median among the rows of its entity. Kept as it is worked out."""
 
 
 def family_of(contract: Contract, name: str) -> Family:
@@ -125,11 +127,15 @@ def millionths(numbers: Floats) -> Ints:
 
 def roundness(numbers: Floats) -> Ints:
     whole = millionths(numbers)
-    level = np.zeros(len(whole), np.uint8)
-    for stride in (16, 8, 4, 2, 1):
-        higher = np.minimum(level + stride, len(STEPS) - 1)
-        level = np.where(whole % STEPS[higher] == 0, higher, level)
-    return np.where(whole == 0, 0, level).astype(np.uint8)
+    level, rows = np.zeros(len(whole), np.uint8), np.flatnonzero(whole)
+    # Steps that divide every number are passed over, and few numbers get much further.
+    first = int(np.count_nonzero(np.gcd.reduce(whole) % STEPS == 0))
+    level[rows] = first - 1
+    for step in STEPS[first:].tolist():
+        if not len(rows := rows[whole[rows] % step == 0]):
+            break
+        level[rows] += 1
+    return level
 
 
 def hash_of(text: str) -> int:

@@ -4,6 +4,7 @@ Any property of a row can so be counted batch by batch, and the batch under test
 how much that count usually varies.
 """
 
+import weakref
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from operator import attrgetter
@@ -63,6 +64,8 @@ class Frame:
         self.past = slice(0, int(self.starts[-1]))
         self.now = slice(int(self.starts[-1]), len(self.batch))
         self.fields: dict[str, Field] = {}
+        # In a cycle, each batch's arrays would pile up until Python next looks for garbage.
+        itself = weakref.proxy(self)
         for name, cells in now.fields.items():
             parts = [each.fields.get(name) for _, each in kept]
             excluded = (baseline.excluded((aspect, name)) for aspect in ("presence", "values"))
@@ -72,7 +75,7 @@ class Frame:
                 else parts
                 for out in excluded
             )
-            self.fields[name] = Field(name, self, *own, now=cells)
+            self.fields[name] = Field(name, itself, *own, now=cells)
 
     @cached_property
     def steps_since_last(self) -> float:

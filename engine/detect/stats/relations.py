@@ -161,14 +161,37 @@ def correlations(fields: list[Field], rows: slice) -> Floats:
 class _Visits:
     """A visit is the rows that one entity has in one batch."""
 
+    predictor: Field
     of_row: Ints
+    first_rows: Ints
     earlier: list[Ints]
     """For each visit, each of the entity's last three before it, else -1."""
 
+    def _medians(self, target: Field) -> Floats:
+        """For each row, that of its visit. An earlier batch's serve for every later one."""
+        frame, name = target.frame, self.predictor.name
+        parts = [
+            cells if by else None
+            for cells, by in zip(target.parts, self.predictor.parts, strict=True)
+        ]
+        if new := [n for n, cells in enumerate(parts) if cells and name not in cells.visit_medians]:
+            rows = slice(frame.starts[new[0]], None)
+            found = medians(target.values[rows], self.of_row[rows], len(self.earlier[0]))
+            each = np.split(found.take(self.of_row[rows]), frame.starts[new[0] + 1 :] - rows.start)
+            for cells, own in zip(parts[new[0] :], each, strict=True):
+                if cells:
+                    cells.visit_medians.setdefault(name, own.copy())
+        return np.concatenate(
+            [
+                cells.visit_medians[name] if cells else np.full(length, np.nan, np.float32)
+                for cells, length in zip(parts, frame.lengths, strict=True)
+            ]
+        )
+
     def expected(self, target: Field) -> tuple[Floats, Floats]:
         """For each row, the median of its entity's last three visits, and that of the last one."""
-        values = medians(target.values, self.of_row, len(self.earlier[0]))
-        values[-1] = np.nan  # It stands for rows with no entity, and for no visit.
+        # The NaN at the end stands for rows with no entity, and for no visit.
+        values = np.append(self._medians(target).take(self.first_rows), np.float32("nan"))
         last, second, third = (values.take(visits) for visits in self.earlier)
         median = np.maximum(np.minimum(last, second), np.minimum(np.maximum(last, second), third))
         usual = np.where(np.isnan(median), np.where(np.isnan(last), second, last), median)
@@ -193,7 +216,7 @@ def _visits(predictor: Field) -> _Visits | None:
             entity[back:] == entity[:-back], np.arange(len(entity))[:-back], -1
         )
         earlier.append(before)
-    return _Visits(of_row, earlier)
+    return _Visits(predictor, of_row, rows[starts], earlier)
 
 
 def _learn(frame: Frame, every: list[Field], entities: list[Field]) -> dict[str, list[str]]:

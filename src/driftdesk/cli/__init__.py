@@ -1,7 +1,6 @@
 """The command line. Commands import the engine when they run, so that help is instant."""
 
 import atexit
-import gc
 import io
 import os
 import sys
@@ -26,6 +25,7 @@ from driftdesk.cli import (
     unattended,
 )
 from driftdesk.cli.options import Sections
+from driftdesk.engine.model.startup import start_quickly
 
 SECTIONS = {
     "Start": [console.tui, console.demo, load.init, load.infer],
@@ -86,28 +86,13 @@ def cli() -> None:
     """
 
 
-class WithoutPandas:
-    """pyarrow imports pandas if it can. No command needs it, and each would wait for it."""
-
-    @staticmethod
-    def find_spec(name: str, *_: object) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError("driftdesk's commands run without pandas", name=name)
-
-
 def main() -> None:
     arguments = sys.argv[1:]
     if not arguments or (arguments[0].startswith("-") and not _about_driftdesk(arguments)):
         arguments = ["tui", *arguments]
-    # numpy would start a thread per core for linear algebra that is never used.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    os.environ.setdefault(
-        "PYDANTIC_DISABLE_PLUGINS", "1"
-    )  # It would read every package's metadata.
+    start_quickly()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Data outside the locale is no crash.
-    sys.meta_path.insert(0, WithoutPandas)
-    gc.set_threshold(100_000)  # Imports make many objects and no garbage.
     outcome: list[int] = []
     atexit.register(_leave, outcome)  # First in, so that it runs after every other handler.
     outcome.append(_run(arguments))
