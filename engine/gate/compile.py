@@ -10,10 +10,12 @@ The query's result has the same columns for every format:
     _reasons         null unless the row fails, as are its `_raw` bytes and readable `_payload`
     _key_hash        null where the contract has no key
     _hash            equal for rows that are the same in every cell
-    _texts, _kinds   null unless the row may be sampled: every cell, the undeclared ones last
+    _texts           null unless the row may be sampled: every cell, the undeclared ones last
+    _kinds           likewise, for the undeclared ones
     _structure       null unless the record may have fields that were not extracted
 """
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -31,6 +33,7 @@ from driftdesk.engine.read.records import Cell, Fault, Kind, Records
 from driftdesk.engine.system.sql import literal
 
 REASONS = "STRUCT(field VARCHAR, rule VARCHAR, value VARCHAR, message VARCHAR)[]"
+_WORDS = '[{"field": "VARCHAR", "rule": "VARCHAR", "value": "INTEGER", "message": "VARCHAR"}]'
 LONGEST_VALUE = 1000
 PRIORITY = "(hash(_row) >> 11) / 9007199254740992"
 """A seeded number from 0 to 1 for each row. The lowest ones are sampled."""
@@ -99,6 +102,7 @@ def compile_gate(
     priority = PRIORITY.replace("_row", f"_row + {first_row}")
     query.add(f"{priority} * greatest(_row, {fewest_lines}) < {sample_size}", "_sampled")
 
+    query.begin()
     every = [*cells.values(), *others]
     texts = ", ".join(cell.text for cell in every)
     content = [*values.values(), *(cell.native or cell.text for cell in others)]
@@ -108,14 +112,14 @@ def compile_gate(
         *(f"({cell.kind})::UTINYINT AS k{index}" for index, cell in enumerate(cells.values())),
         *values.values(),
         *(f"r{index}" for index in range(len(contract.rules))),
-        *([f"{_element_reasons(in_lists)} AS _elements"] if contract.elements else []),
-        f"CASE WHEN _bad THEN {_reasons(faults)} END AS _reasons",
+        *([f"{_element_reasons(in_lists, query)} AS _elements"] if contract.elements else []),
+        f"{_reasons(faults, '_bad', query)} AS _reasons",
         f"CASE WHEN _bad THEN {records.raw} END AS _raw",
         f"CASE WHEN _bad THEN {records.payload} END AS _payload",
         f"{key_hash(contract, values)} AS _key_hash",
         f"CASE WHEN _bad THEN hash({texts}) ELSE hash({', '.join(content)}) END AS _hash",
         f"CASE WHEN _sampled THEN [{texts}] END AS _texts",
-        f"CASE WHEN _sampled THEN [{', '.join(c.kind for c in every)}]::UTINYINT[] END AS _kinds",
+        f"CASE WHEN _sampled THEN [{', '.join(c.kind for c in others)}]::UTINYINT[] END AS _kinds",
         f"({records.structure})::VARCHAR AS _structure",
         *passing_on,
     ]
@@ -149,21 +153,31 @@ def _rule_faults(
     return faults
 
 
-def _reasons(faults: list[Fault]) -> str:
-    each = ", ".join(
-        f"""CASE WHEN {fault.condition} THEN {
-            reason(fault.field, fault.rule, fault.value, literal(fault.message))
-        } END"""
-        for fault in faults
+def _reasons(faults: list[Fault], when: str, query: field_cells.Layers) -> str:
+    """The words are looked up by number, as a struct for each fault is slow to plan and to run."""
+    places = {value: n for n, value in enumerate(dict.fromkeys(f.value for f in faults), 1)}
+    texts = ", ".join(f"({value})::VARCHAR" for value in places)
+    values = query.add(f"CASE WHEN {when} AND _unsound IS NULL THEN [{texts}]::VARCHAR[] END")
+    words = json.dumps(
+        [
+            {"field": f.field, "rule": f.rule, "value": places[f.value], "message": f.message}
+            for f in faults
+        ]
     )
-    return f"""CASE WHEN _unsound IS NOT NULL THEN [{reason(None, "malformed", "NULL", "_unsound")}]
-        ELSE list_filter([{each}]::{REASONS}, lambda r: r IS NOT NULL) END"""
+    conditions = f"[{', '.join(fault.condition for fault in faults)}]::BOOLEAN[]"
+    numbered = f"list_transform({conditions}, lambda met, n: CASE WHEN met THEN n END)"
+    found = f"""list_select(from_json({literal(words)}, '{_WORDS}'),
+        list_filter({numbered}, lambda n: n IS NOT NULL))"""
+    each = f"""{{field: r.field, rule: r.rule, value: left({values}[r.value], {LONGEST_VALUE}),
+        message: r.message}}"""
+    return f"""CASE WHEN {when} THEN CASE WHEN _unsound IS NOT NULL
+        THEN [{reason(None, "malformed", "NULL", "_unsound")}]
+        ELSE list_transform({found}, lambda r: {each}) END END"""
 
 
-def _element_reasons(faults: list[Fault]) -> str:
-    failed = [fault.condition for fault in faults]
-    return f"""CASE WHEN _unsound IS NULL AND ({" OR ".join(failed)})
-        THEN {_reasons(faults)} END"""
+def _element_reasons(faults: list[Fault], query: field_cells.Layers) -> str:
+    failed = " OR ".join(fault.condition for fault in faults)
+    return _reasons(faults, f"_unsound IS NULL AND ({failed})", query)
 
 
 def reason(field: str | None, rule: str, value: str, message: str) -> str:

@@ -61,25 +61,32 @@ def as_numbers(values: pa.Array) -> NDArray[np.float64]:
         values, per_second = values.cast(pa.int32()), 1 / 86400
     elif not (pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)):
         return np.full(len(values), np.nan)
-    floats = values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-    return np.asarray(floats / per_second)
+    if pa.types.is_decimal(kind):
+        values = values.cast(pa.float64(), safe=False)
+    return np.asarray(
+        np.divide(values.to_numpy(zero_copy_only=False), per_second, dtype=np.float64)
+    )
 
 
 def take_sample(scan: Scan, contract: Contract, undeclared: list[str], lines: int) -> Sample:
     values = value_columns(contract)
-    wanted = f"_row, {PRIORITY} AS priority, _texts, _kinds, {', '.join(values.values())}"
+    typed = ", ".join(f"k{index}, {column}" for index, column in enumerate(values.values()))
+    wanted = f"_row, {PRIORITY} AS priority, _texts, _kinds, {typed}"
     found = scan(wanted, "_parsed AND _texts IS NOT NULL", ROW_GROUP).read_all()
     drawn = np.flatnonzero(found["priority"].to_numpy() * lines < sample_size(contract))
-    found = found.take(drawn[np.argsort(found["_row"].to_numpy()[drawn], kind="stable")])
+    drawn = drawn[np.argsort(found["_row"].to_numpy()[drawn], kind="stable")]
+    if not np.array_equal(drawn, np.arange(len(found))):
+        found = found.take(drawn)
     names = [*values, *undeclared]
     texts = pc.utf8_slice_codeunits(whole(found["_texts"]).flatten(), 0, LONGEST_VALUE)
-    kinds = whole(found["_kinds"]).flatten().to_numpy().reshape(-1, len(names))
+    others = whole(found["_kinds"]).flatten().to_numpy().reshape(len(found), len(undeclared))
     columns: dict[str, Column] = {}
     for index, name in enumerate(names):
         text = texts.take(np.arange(index, len(texts), len(names)))
         declared = index < len(values)
         value = whole(found[values[name]]) if declared else text
-        columns.setdefault(name, Column(name, declared, kinds[:, index].copy(), text, value))
+        kinds = found[f"k{index}"].to_numpy() if declared else others[:, index - len(values)]
+        columns.setdefault(name, Column(name, declared, kinds.copy(), text, value))
     return Sample(found["_row"].to_numpy(), found["priority"].to_numpy(), columns, lines)
 
 
