@@ -31,6 +31,7 @@ from driftdesk.engine.system import sql
 
 MOST_VALUES = 50
 EXAMPLES = 3
+_KIND_NAMES = [kind.name.lower() for kind in Kind]
 
 
 @dataclass
@@ -74,14 +75,25 @@ class RowIndex:
 
 def index_of(scan: sql.Scan) -> RowIndex:
     flags = "_reasons IS NOT NULL AS bad, _parsed, _structure IS NOT NULL AS unusual"
-    found = scan(
-        f"_row, {flags}, if(bad, NULL, _key_hash) AS key", "true", sql.ROW_GROUP
-    ).read_all()
-    rows, bad, parsed, unusual = (column.to_numpy() for column in found.columns[:4])
-    keys = np.sort(found["key"].drop_null().to_numpy())
-    return RowIndex(
-        np.sort(rows), np.sort(rows[bad]), keys, int((~parsed).sum()), bool(unusual.any())
-    )
+    rows, failing, keys = ([np.empty(0, np.int64)] for _ in range(3))
+    malformed = unusual = 0
+    for chunk in scan(f"_row, {flags}, if(bad, NULL, _key_hash) AS key", "true", sql.ROW_GROUP):
+        rows.append(chunk["_row"].to_numpy().copy())
+        failing.append(chunk["_row"].filter(chunk["bad"]).to_numpy())
+        keys.append(chunk["key"].drop_null().to_numpy().copy())
+        malformed += chunk["_parsed"].false_count
+        unusual += chunk["unusual"].true_count
+    return RowIndex(_sorted(rows), _sorted(failing), _sorted(keys), malformed, bool(unusual))
+
+
+def _sorted(pieces: list[NDArray[Any]]) -> NDArray[Any]:
+    """The list is emptied, so that a large batch's numbers are not held twice."""
+    every = np.concatenate(pieces)
+    pieces.clear()
+    # Row numbers and most keys come in long rising runs, which a stable sort only has to merge.
+    in_runs = np.count_nonzero(every[1:] < every[:-1]) * 100 < len(every)
+    every.sort(kind="stable" if in_runs else None)
+    return every
 
 
 def profile_of(
@@ -101,10 +113,8 @@ def profile_of(
         for i, tally in enumerate(tallies):
             values = chunk[f"f{i}"] if ordered[i] else None
             tally.add(chunk[f"k{i}"], chunk[f"h{i}"], values, chunk["_row"])
-    every = np.concatenate(hashes)
-    hashes.clear()
-    every.sort()
-    distinct = every[np.append(True, every[1:] != every[:-1])[: len(every)]]
+    every = _sorted(hashes)
+    duplicates = int(np.count_nonzero(every[1:] == every[:-1]))
     weight = len(every) / max(len(sample), 1)
     return Profile(
         rows=len(every),
@@ -114,8 +124,8 @@ def profile_of(
             for name, tally in zip(contract.fields, tallies, strict=True)
         },
         undeclared=_undeclared(contract, sample, weight, unseen),
-        duplicates=len(every) - len(distinct),
-        fingerprint=distinct[:FINGERPRINT].tolist(),
+        duplicates=duplicates,
+        fingerprint=np.unique(every[: FINGERPRINT + duplicates])[:FINGERPRINT].tolist(),
     )
 
 
@@ -134,11 +144,13 @@ def _field(column: Column, tally: _Tally, weight: float) -> FieldProfile:
     hours: NDArray[Any] = np.empty(0)
     if pa.types.is_timestamp(column.value.type):
         hours = np.bincount((numbers // 3600 % 24).astype(int), minlength=24) * weight
-    estimated = min(max(tally.sketch.estimate(), len(counts)), max(tally.typed, len(counts)))
+    distinct = len(counts)
+    if weight > 1:
+        distinct = max(min(tally.sketch.estimate(), tally.typed), distinct)
     return FieldProfile(
-        kinds={kind.name.lower(): int(tally.kinds[kind]) for kind in Kind if tally.kinds[kind]},
+        kinds={name: n for name, n in zip(_KIND_NAMES, tally.kinds.tolist(), strict=True) if n},
         invalid=max(int(tally.kinds[Kind.EMPTY :].sum()) - tally.typed, 0),
-        distinct=len(counts) if weight <= 1 else estimated,
+        distinct=distinct,
         sketch=tally.sketch.packed(),
         top={shorten(value, 100): round(count * weight) for value, count in top},
         quantiles=quantiles,
