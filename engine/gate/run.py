@@ -17,6 +17,7 @@ from driftdesk.engine.gate.profile import Profile, merge_profiles
 from driftdesk.engine.gate.sample import Sample, merge_samples, sample_size, take_sample
 from driftdesk.engine.model.errors import InputError
 from driftdesk.engine.model.fixes import Repair
+from driftdesk.engine.model.report import Violation
 from driftdesk.engine.model.settings import Limits
 from driftdesk.engine.model.wording import shorten
 from driftdesk.engine.read.formats import open_records
@@ -59,7 +60,8 @@ class GateResult:
     layouts: list[Layout]
     measured: Measured | None
     index: measure.RowIndex | None = None
-    """Where it is at hand."""
+    violations: list[Violation] | None = None
+    """These two where they are at hand."""
     slice_of: tuple[str, int] | None = None
     """Where the gate ran on several files at once: their table, and this one's `_job` in it."""
 
@@ -93,6 +95,13 @@ def validate(
     return GateResult(
         table, [result.layouts[0] for result in each], measured, None if each[1:] else each[0].index
     )
+
+
+def violations_of(db: sql.Connection, result: GateResult) -> list[Violation]:
+    if result.violations is not None:
+        return result.violations
+    clean = result.index and not len(result.index.failing)
+    return [] if clean else measure.violations_in(db, result.table)
 
 
 def combine(

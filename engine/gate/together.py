@@ -22,6 +22,7 @@ from driftdesk.engine.gate.run import (
     chunks_of,
     combine,
     validate,
+    violations_of,
     with_measures,
 )
 from driftdesk.engine.gate.sample import sample_size
@@ -121,14 +122,17 @@ class Together:
         read, shared, number = self._done[id(job)]
         scan, contract = shared.scanner(db, number), job.gate.contract
         table = f"(SELECT * EXCLUDE (_job) FROM {shared.table} WHERE _job = {number})"
-        result = GateResult(table, [read.layout], None, index_of(scan), (shared.table, number))
+        result = GateResult(
+            table, [read.layout], None, index_of(scan), slice_of=(shared.table, number)
+        )
         if not job.profiled:
             return result
         result = with_measures(db, result, scan, contract, read.undeclared, read.lines)
         part = result.measured
         assert part is not None
         profile = combine(db, table, contract, [part.profile], part.profile.duplicates)
-        return replace(result, measured=replace(part, profile=profile))
+        violations = violations_of(db, result)
+        return replace(result, measured=replace(part, profile=profile), violations=violations)
 
     def drop(self, db: sql.Connection) -> None:
         for table in {shared.table for _, shared, _ in self._done.values()}:

@@ -24,6 +24,10 @@ def find(db: sql.Connection, source: str | None = None) -> list[Folder]:
     return [Folder(**row) for row in sql.records(db, query, [source])]
 
 
+def exist(db: sql.Connection, source: str) -> bool:
+    return sql.exists(db, f"ledger.parquet WHERE source = {sql.literal(source)}")
+
+
 def add(commit: Commit, batch: str, folder: Path, contract: str, landed: bool) -> None:
     row = [commit.number, commit.source, batch, str(folder), contract, landed]
     commit.db.execute("INSERT INTO ledger.parquet VALUES (?, ?, ?, ?, ?, ?)", row)

@@ -20,4 +20,5 @@ def start_quickly() -> None:
     # Pydantic would read every package's metadata.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
     sys.meta_path.insert(0, _WithoutPandas)
-    gc.set_threshold(100_000)  # Imports make many objects and no garbage.
+    # Imports make some 150,000 objects and no garbage.
+    gc.set_threshold(200_000)

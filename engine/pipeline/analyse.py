@@ -10,10 +10,9 @@ from driftdesk.engine.contract.scope import Scope
 from driftdesk.engine.detect.diagnose import diagnose
 from driftdesk.engine.detect.inputs import Diagnosis, EarlierBatch, Observed
 from driftdesk.engine.detect.worker import Worker
-from driftdesk.engine.gate.measure import violations_in
 from driftdesk.engine.gate.recipe import Recipe
 from driftdesk.engine.gate.repairs import fields_changed
-from driftdesk.engine.gate.run import GateResult
+from driftdesk.engine.gate.run import GateResult, violations_of
 from driftdesk.engine.ledger import moves
 from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.ledger.reports import BatchRecord
@@ -88,8 +87,7 @@ def observed_in(db: sql.Connection, validated: Validated) -> Observed:
 def observe(db: sql.Connection, contract: Contract, result: GateResult, at: datetime) -> Observed:
     assert result.measured is not None
     profile, sample = result.measured.profile, result.measured.sample
-    clean = result.index and not len(result.index.failing)
-    violations = [] if clean else violations_in(db, result.table)
+    violations = violations_of(db, result)
     return Observed(contract, at, result.layouts[0], profile, sample, violations, timed=False)
 
 

@@ -108,7 +108,8 @@ class LocalOutput:
         db, table = commit.db, self.result.table
         payloads = f"SELECT _row, _raw, _payload FROM {table} WHERE _reasons IS NOT NULL"
         # The gate keeps the bytes only of the rows that it fails itself.
-        kept = moves.numbers(db, f"SELECT _row FROM ({payloads})")
+        index = self.result.index
+        kept = index.failing if index else moves.numbers(db, f"SELECT _row FROM ({payloads})")
         if len(late := np.setdiff1d(rows, kept, assume_unique=True)):
             layouts = zip(self.parts, self.result.layouts, strict=True)
             parts = [replace(part, layout=layout) for part, layout in layouts]

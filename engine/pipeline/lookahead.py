@@ -82,17 +82,22 @@ class Lookahead(LocalExecutor):
     def go_on(self, commit: Commit, current: Validated, report: Report) -> None:
         """Start on the next batch, whose history is known now that this one is decided."""
         assert current.analysis
-        db, analysis = commit.db, current.analysis
+        analysis = current.analysis
+        self._results.pop(self._turn, None)
+        self._ready.pop(self._turn, None)
         self.store.history.add(
             current.batch.but(reported_in=commit.number),
             analysis.observed.profile,
             analysis.diagnosis.evidence,
             report.findings,
         )
-        if self.worker and self.worker.is_ready():
+        if not (self.worker and self.worker.is_ready()):
+            return
+        # Not on the commit's connection, where a metric that fails would end the transaction.
+        with self.store.session() as db:
             if following := self._prepared(db, current, self._turn + 1):
                 batch, observed, evidence = following
-                self.worker.begin(observed, self.store.history.before(db, batch), evidence)
+                self.worker.begin(observed, self.store.history.before(commit.db, batch), evidence)
             self._prepared(db, current, self._turn + 2)  # Now, so that the worker need not wait.
 
     def _prepared(self, db: sql.Connection, like: Validated, position: int) -> _Prepared | None:

@@ -15,7 +15,7 @@ EXAMPLES = 3
 def tables_of(db: sql.Connection, source: str) -> Tables:
     if monitors.exists(db, source):
         return MonitoredTables(db, source)
-    return (ParquetTables if parquet_files.find(db, source) else WarehouseTables)(db, source)
+    return (ParquetTables if parquet_files.exist(db, source) else WarehouseTables)(db, source)
 
 
 def landing(db: sql.Connection, source: str) -> str:

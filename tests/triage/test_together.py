@@ -65,7 +65,8 @@ def test_a_second_process_changes_no_result(workspace, tmp_path, monkeypatch, ki
     files = [write_csv(tmp_path / f"2025-03-{n:02}", rows) for n, rows in enumerate(days, 1)]
     files.insert(4, files[3])
     alone = Workspace.create(tmp_path / "alone")
-    write_contract(alone, CONTRACT)
+    for each in (workspace, alone):
+        write_contract(each, CONTRACT + "metrics:\n  unreadable: sum(note::INTEGER)\n")
     expected = [alone.ingest("orders", file, backfill=True) for file in files]
     assert {each.status for each in expected} == {"landed", "held", "skipped"}
 
