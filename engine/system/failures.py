@@ -17,6 +17,10 @@ def plain_errors() -> Iterator[None]:
         yield
     except BrokenPipeError:
         raise
+    except RuntimeError as error:
+        if str(error) == "Query interrupted":  # How DuckDB passes on a Ctrl-C.
+            raise KeyboardInterrupt from None
+        raise
     except duckdb.OutOfMemoryException as error:
         cause = "disk space for temporary files" if "offload" in str(error) else "memory"
         raise DriftdeskError(

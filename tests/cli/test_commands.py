@@ -1,13 +1,18 @@
 import json
+import os
 import shlex
+import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import click
+import duckdb
 import pytest
 
 from driftdesk.cli import cli
+from driftdesk.engine.system.failures import plain_errors
 from driftdesk.engine.views import lookup
 from support import CONTRACT, column, orders, run, write_contract, write_csv
 
@@ -189,3 +194,10 @@ def test_no_output_can_replace_the_warehouse(workspace, ask, deliver):
 def test_sql_prints_repeated_names_and_far_dates(ask):
     out = ask("sql \"select 1 a, 2 a, timestamptz '10000-01-01 04:00:00+00' t\" --json")[1]
     assert list(json.loads(out).items())[:2] == [("a", 1), ("a#2", 2)]
+
+
+def test_ctrl_c_inside_a_query_is_no_internal_error():
+    with duckdb.connect(config={"threads": 1}) as db:  # Another thread would finish its task first.
+        threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
+        with pytest.raises(KeyboardInterrupt), plain_errors():
+            db.execute("SELECT sum(hash(range)) FROM range(4000000000)").fetchall()

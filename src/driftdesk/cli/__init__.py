@@ -122,7 +122,7 @@ def _run(arguments: list[str]) -> int:
     except click.ClickException as error:
         return _fail(error.format_message(), 2)
     except click.Abort:
-        return _fail("interrupted. What was not committed has left no trace.", 130)
+        return _fail("interrupted. What was committed stands: `driftdesk log` lists it.", 130)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
