@@ -1,7 +1,6 @@
-"""Looking into an inbox: which files are deliveries, and how to tell that one has changed."""
+"""Looking into an inbox, for the files that are deliveries."""
 
 import glob
-import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,6 +11,7 @@ from pathlib import Path
 from driftdesk.engine.inputs import names
 from driftdesk.engine.inputs.controls import SIDECAR
 from driftdesk.engine.inputs.logs import DELTA_LOG
+from driftdesk.engine.inputs.stamps import combined, stamp_of
 from driftdesk.engine.model.urls import is_url, without_passwords
 from driftdesk.engine.system import stores
 
@@ -78,19 +78,6 @@ def _in_store(pattern: str) -> Iterator[InboxFile]:
         complete = any(name.partition("/")[0] in ("", *_MARKERS) for name in inside)
         if complete and _is_delivery(names.base(url)):
             every = [*inside.values(), *sidecars.get(f"{url}{SIDECAR}", {}).values()]
-            stamp = _digest([f"{each.url} {each.version}" for each in every])
+            stamp = combined([f"{each.url} {each.version}" for each in every])
             written = max(each.modified for each in inside.values())
             yield InboxFile(url, without_passwords(url), stamp, written, written)
-
-
-def stamp_of(path: Path) -> str:
-    stamps = []
-    for each in (*(sorted(path.rglob("*")) if path.is_dir() else [path]), Path(f"{path}{SIDECAR}")):
-        with suppress(OSError):
-            found = each.stat()
-            stamps.append(f"{found.st_size}:{found.st_mtime_ns}:{found.st_ctime_ns}")
-    return _digest(stamps) if path.is_dir() else " ".join(stamps)
-
-
-def _digest(stamps: list[str]) -> str:
-    return hashlib.sha256(" ".join(stamps).encode()).hexdigest()

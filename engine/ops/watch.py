@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 from driftdesk.engine.inputs import files
 from driftdesk.engine.inputs.archive import hash_of
 from driftdesk.engine.inputs.protocol import Delivery
+from driftdesk.engine.inputs.stamps import stamp_of
 from driftdesk.engine.inputs.writers import writers_of
 from driftdesk.engine.ledger import inbox
 from driftdesk.engine.ledger.batches import Batch
@@ -22,7 +23,7 @@ from driftdesk.engine.model.sections import duration_of
 from driftdesk.engine.model.settings import FILE
 from driftdesk.engine.model.urls import without_passwords
 from driftdesk.engine.ops.blocked import noting_blockage
-from driftdesk.engine.ops.inbox import InboxFile, files_in, stamp_of
+from driftdesk.engine.ops.inbox import InboxFile, files_in
 from driftdesk.engine.ops.monitor import Polling
 from driftdesk.engine.ops.overdue import run_due_tasks
 from driftdesk.engine.ops.run import run_load

@@ -18,6 +18,7 @@ from driftdesk.engine.detect.worker import Worker
 from driftdesk.engine.gate.run import Gate, GateResult, Part
 from driftdesk.engine.gate.together import SMALL, Job, Together, together
 from driftdesk.engine.inputs.protocol import Delivery
+from driftdesk.engine.inputs.stamps import stamp_of
 from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.ledger.commits import Commit
 from driftdesk.engine.ledger.store import Store
@@ -36,6 +37,11 @@ def is_small(delivery: Delivery) -> bool:
     return bool(path and path.is_file() and path.stat().st_size <= SMALL)
 
 
+def _stamp(delivery: Delivery) -> str:
+    assert isinstance(delivery.data, str | os.PathLike)
+    return stamp_of(Path(delivery.data))
+
+
 @dataclass
 class Lookahead(LocalExecutor):
     store: Store
@@ -50,26 +56,28 @@ class Lookahead(LocalExecutor):
     _turn: int = 0
 
     @cached_property
-    def _received(self) -> dict[int, Received]:
+    def _received(self) -> dict[int, tuple[str, Received]]:
+        """By the delivery's `id`."""
         found = {}
         for delivery, arrival in self.loads:
             # What is wrong with a delivery is reported when its own turn comes.
-            with (
-                suppress(DriftdeskError, OSError),
-                receive(self.source, delivery, arrival, self.store.archive, self.store.root) as got,
-            ):
-                found[id(delivery)] = got
+            with suppress(DriftdeskError, OSError):
+                stamp, store = _stamp(delivery), self.store
+                with receive(self.source, delivery, arrival, store.archive, store.root) as received:
+                    found[id(delivery)] = stamp, received
         return found
 
     def received(self, delivery: Delivery) -> Received | None:
-        return self._received.get(id(delivery))
+        """None where the file has changed since it was archived."""
+        stamp, received = self._received.get(id(delivery), ("", None))
+        return received if stamp == _stamp(delivery) else None
 
     def validate(
         self, store: Store, db: sql.Connection, gate: Gate, parts: list[Part]
     ) -> AbstractContextManager[Output]:
         plain = replace(gate, on_progress=None)
         if not self._jobs:
-            self._jobs = [(each, Job(plain, each.parts)) for each in self._received.values()]
+            self._jobs = [(each, Job(plain, each.parts)) for _, each in self._received.values()]
             self.shared.run(db, [job for _, job in self._jobs])
         same = (n for n, (_, j) in enumerate(self._jobs) if j.parts is parts and j.gate == plain)
         self._turn = next(same, len(self._jobs))

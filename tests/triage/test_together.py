@@ -10,6 +10,7 @@ import pytest
 from driftdesk import InputError, Workspace
 from driftdesk.engine.detect import worker
 from driftdesk.engine.inputs.files import Files
+from driftdesk.engine.ops import run
 from driftdesk.engine.pipeline.receive import Arrival
 from support import CONTRACT, assert_sound, orders, query, write_contract, write_csv, write_jsonl
 
@@ -93,3 +94,16 @@ def test_a_second_process_changes_no_result(workspace, tmp_path, monkeypatch, ki
     assert stored(workspace) == stored(alone)
     # Nothing is foreseen for the first batch, nor for the one after a delivery that is skipped.
     assert here == ([1, *range(5, 15)] if killed else [1, 5])
+
+
+def test_a_file_or_a_contract_that_changes_is_read_at_its_turn(workspace, tmp_path, monkeypatch):
+    monkeypatch.setattr(run, "_TURN", 0)
+    files = [write_csv(tmp_path / f"2025-03-0{n}", orders(n * 100, 30)) for n in (1, 2, 3)]
+    loading = workspace.load("orders", Files(files), Arrival(backfill=True))
+    assert next(loading).rows.landed == 30
+    write_csv(files[1], orders(200, 40))
+    assert next(loading).rows.landed == 40
+    write_contract(
+        workspace, CONTRACT.replace("id: {type: integer", "id: {max: 324, type: integer")
+    )
+    assert [each.rows.quarantined for each in loading] == [5]
