@@ -170,6 +170,9 @@ class _Visits:
     def _medians(self, target: Field) -> Floats:
         """For each row, that of its visit. An earlier batch's serve for every later one."""
         frame, name = target.frame, self.predictor.name
+        if self.predictor.at_any_time is not self.predictor:
+            # Its hashes change with every batch, and so do the few that collide.
+            return medians(target.values, self.of_row, len(self.earlier[0])).take(self.of_row)
         parts = [
             cells if by else None
             for cells, by in zip(target.parts, self.predictor.parts, strict=True)
