@@ -134,7 +134,11 @@ def _samples(
                 *(None, dated, False, Layout.model_validate_json(layout)),
                 *(Profile.model_validate_json(profile), evidence, [], None),
             )
-    return {key: replace(known[key], same_file=key[1] == batch.hash) for key in reversed(wanted)}
+    for key in wanted:
+        # The others stay the same objects, which the detectors' process is not sent again.
+        if known[key].same_file != (same := key[1] == batch.hash):
+            known[key] = replace(known[key], same_file=same)
+    return {key: known[key] for key in reversed(wanted)}
 
 
 def add_sample(commit: Commit, digest: str, sample: Observed, evidence: bytes) -> None:

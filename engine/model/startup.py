@@ -20,5 +20,5 @@ def start_quickly() -> None:
     # Pydantic would read every package's metadata.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
     sys.meta_path.insert(0, _WithoutPandas)
-    # Imports make some 150,000 objects and no garbage.
+    # Imports make some 130,000 objects and no garbage.
     gc.set_threshold(200_000)

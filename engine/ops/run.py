@@ -58,9 +58,8 @@ def run_loads(
         for small, run in groupby(deliveries, is_small):
             alike = list(run)
             sharing = small and len(alike) > 1 and not (spark or arrival.dry_run)
-            for result in (_load_together if sharing else _load_apart)(
-                store, source, alike, arrival
-            ):
+            load = _load_together if sharing else _load_apart
+            for result in load(store, source, alike, arrival):
                 done += 1
                 yield result
 
@@ -106,7 +105,8 @@ def _load_in_turns(
             yield from _followed_up(store, source, results, arrival)  # These are committed.
             raise
         yield from _followed_up(store, source, results, arrival)
-        time.sleep(_PAUSE if waiting else 0)
+        if ahead and not store.warehouse.is_kept_open:
+            time.sleep(_PAUSE)
 
 
 def run_load(

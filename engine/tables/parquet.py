@@ -50,7 +50,7 @@ class ParquetTables(WarehouseTables):
     def add_files(
         self, commit: Commit, batch: str, folder: Path, contract: str, landed: bool
     ) -> None:
-        if not parquet_files.find(self.db, self.source):
+        if not parquet_files.exist(self.db, self.source):
             for place in _PLACES:
                 local = ident(self.source + _LOCAL)
                 self.db.execute(f"ALTER TABLE {self.relation(place)} RENAME TO {local}")
