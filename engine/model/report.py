@@ -1,14 +1,15 @@
 """What driftdesk says about a batch. These models are public, and stored in the ledger."""
 
 from datetime import datetime
-from typing import Literal, NamedTuple, Self, TypeAlias
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
-from pydantic import Field
+from pydantic import Field, SerializationInfo, SerializerFunctionWrapHandler, model_serializer
+from pydantic.json_schema import SkipJsonSchema
 
 from driftdesk.engine.model.diff import LandedDiff
 from driftdesk.engine.model.fixes import Fix
 from driftdesk.engine.model.sentence import Text
-from driftdesk.engine.model.values import Value
+from driftdesk.engine.model.values import STORED, Value
 
 Severity: TypeAlias = Literal["info", "warn", "critical"]
 Status: TypeAlias = Literal["landed", "held", "skipped", "discarded", "retracted", "observed"]
@@ -22,6 +23,8 @@ REJECTED = "their reason"
 """Stands for the field, in the reason that a team's own quarantine table gives for a row."""
 LIVE: tuple[Status, ...] = ("landed", "held")
 """The statuses of a batch that has been neither discarded nor retracted."""
+SENTENCES = ("message", "expected", "observed", "action")
+"""The fields of a finding that the catalogue words."""
 SEVERITIES: tuple[Severity, ...] = ("info", "warn", "critical")
 STATES: tuple[State, ...] = ("landed", "quarantined", "held", "discarded", "retracted")
 
@@ -67,6 +70,17 @@ class Cause(NamedTuple):
         return f"{what} in {', '.join(self.fields)}" if self.fields else what
 
 
+class Explanation(Value):
+    """What a finding found, as data. The catalogue makes these, and turns them into words."""
+
+    cause: str
+    """The name of a cause in the catalogue, such as `units.flipped_sign`."""
+    values: dict[str, Any]
+    """That cause's arguments, as JSON values. They are not masked."""
+    remarks: dict[str, dict[str, Any]] = Field(default={})
+    """The names and the arguments of the remarks that were made later, in order."""
+
+
 class Finding(Value):
     """One diagnosed change in a batch."""
 
@@ -96,6 +110,22 @@ class Finding(Value):
     owner: str | None = None
     runbook: str | None = None
     accepted: bool = False
+    explanation: SkipJsonSchema[Explanation | None] = Field(default=None, exclude=True, repr=False)
+    """Kept in the ledger, and never shown. Formats 1 and 2 stored none."""
+
+    def but(self, **changes: Any) -> Self:
+        """Return a changed copy. One with other words, such as masked ones, has no explanation."""
+        if not changes.keys().isdisjoint(SENTENCES):
+            changes.setdefault("explanation", None)
+        return super().but(**changes)
+
+    # A return type would take the place of the fields in the model's JSON schema.
+    @model_serializer(mode="wrap")
+    def _dump(self, dump: SerializerFunctionWrapHandler, info: SerializationInfo):  # type: ignore[no-untyped-def]
+        fields = dump(self)
+        if self.explanation and info.context == STORED:
+            fields["explanation"] = self.explanation.model_dump(exclude_defaults=True)
+        return fields
 
     @property
     def alarming(self) -> bool:

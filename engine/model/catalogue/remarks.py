@@ -1,0 +1,57 @@
+"""What can be learned about a finding of any cause after it was made."""
+
+from dataclasses import replace
+
+from driftdesk.engine.model.catalogue.causes import remark
+from driftdesk.engine.model.catalogue.words import MEND_IN_PLACE, Words
+from driftdesk.engine.model.sentence import join, sentence
+from driftdesk.engine.model.wording import percent
+
+
+@remark
+def in_file(words: Words, position: int) -> Words:
+    return replace(words, message=sentence(f"File {position}: ", words.message))
+
+
+@remark
+def among_replayed_rows(words: Words) -> Words:
+    return replace(words, message=sentence("Among the replayed rows, ", words.message))
+
+
+@remark
+def on_holiday(words: Words, holiday: str) -> Words:
+    return replace(words, message=sentence(words.message, f" It is {holiday}."))
+
+
+@remark
+def too_little_to_repair(words: Words) -> Words:
+    action = "There is too little evidence to repair it. Ask the producer whether it is real."
+    return replace(words, action=action, monitored_action=None, discards_rows=False)
+
+
+@remark
+def in_list_elements(words: Words) -> Words:
+    action = "Ask the producer for a corrected file, or accept the batch."
+    return replace(words, action=action, monitored_action=MEND_IN_PLACE)
+
+
+@remark
+def fix_loosens_contract(words: Words) -> Words:
+    return _advising(words, "If the rows are right, apply the fix, which loosens the contract.")
+
+
+@remark
+def rule_was_drafted(words: Words) -> Words:
+    return _advising(words, "The rule was only drafted from samples, and may be too strict.")
+
+
+@remark
+def above_halt_limit(words: Words, halt_share: float) -> Words:
+    held = _advising(words, f"The batch is held above {percent(halt_share)} of bad rows.")
+    return replace(held, monitored_action=words.monitored_action or words.action or "")
+
+
+def _advising(words: Words, advice: str) -> Words:
+    """Add a sentence to the action. A finding that was stored as text may have it already."""
+    action = words.action or ""
+    return words if advice in action else replace(words, action=join(" ", [action, advice]))
