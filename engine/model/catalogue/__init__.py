@@ -8,7 +8,26 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from driftdesk.engine.model.catalogue import files, monitored, remarks
+    from driftdesk.engine.model.catalogue import (
+        checks,
+        deliveries,
+        fields,
+        files,
+        keys,
+        levels,
+        monitored,
+        operations,
+        parts,
+        relations,
+        remarks,
+        rows,
+        spelling,
+        times,
+        unevaluated,
+        units,
+        values,
+        violations,
+    )
     from driftdesk.engine.model.catalogue.causes import finding
     from driftdesk.engine.model.catalogue.monitored import for_monitored_table
 else:
@@ -21,4 +40,25 @@ else:
         return getattr(module, name) if name in _MODULE_OF else module
 
 
-__all__ = ["files", "finding", "for_monitored_table", "monitored", "remarks"]
+__all__ = [
+    "checks",
+    "deliveries",
+    "fields",
+    "files",
+    "finding",
+    "for_monitored_table",
+    "keys",
+    "levels",
+    "monitored",
+    "operations",
+    "parts",
+    "relations",
+    "remarks",
+    "rows",
+    "spelling",
+    "times",
+    "unevaluated",
+    "units",
+    "values",
+    "violations",
+]

@@ -1,0 +1,114 @@
+"""Why a check has no answer, for some rows or for the whole batch."""
+
+from dataclasses import replace
+
+from driftdesk.engine.model.catalogue.causes import cause, remark
+from driftdesk.engine.model.catalogue.parts import (
+    rows_of,
+)
+from driftdesk.engine.model.catalogue.words import MEND_IN_PLACE, Words
+from driftdesk.engine.model.errors import suggest
+from driftdesk.engine.model.wording import listed
+
+_CORRECT = "Correct the check, and replay."
+
+
+@cause
+def rule_raises(check: str, sql: str, rows: int, total: int) -> Words:
+    return Words(
+        f"{check} could not be evaluated in {rows_of(rows, total)}: its SQL raises an error there.",
+        "Look for an overflow or a cast that fails, and guard the rule against it.",
+        expected=sql,
+        observed=f"no answer in {rows_of(rows, total)}",
+    )
+
+
+@cause
+def rule_reads_null(check: str, sql: str, rows: int, total: int, fields: list[str]) -> Words:
+    return Words(
+        f"{check} could not be evaluated in {rows_of(rows, total)}, where it reads a null.",
+        f"Require {listed(fields)}, or make the rule say what a null means.",
+        expected=sql,
+        observed=f"no answer in {rows_of(rows, total)}",
+    )
+
+
+@cause
+def unpaired_rows(check: str, source: str, rows: int, total: int) -> Words:
+    return Words(
+        f"{check} could not be evaluated in {rows_of(rows, total)}, whose key is not in {source}.",
+        f"If {source} is late, ingest it and replay.",
+        monitored_action=f"Check whether {source} is late.",
+    )
+
+
+@cause
+def too_few_periods(check: str, periods: int, needed: int) -> Words:
+    return Words(
+        f"{check} cannot be evaluated yet: it needs arrivals at this point of {needed} earlier"
+        f" periods, and has {periods}."
+    )
+
+
+@remark
+def stops_check(words: Words, check: str) -> Words:
+    """Complete one of the causes below. They are raised where the check's name is not known."""
+    return replace(words, message=f"{check} could not be evaluated: {words.message}.")
+
+
+@cause
+def nothing_landed(source: str) -> Words:
+    return Words(
+        f"{source} has landed nothing",
+        f"Ingest {source}, or correct the name, and replay.",
+        monitored_action=f"Check that {source} is the right name, and that it has rows.",
+    )
+
+
+@cause
+def unknown_field(source: str, field: str, known: list[str]) -> Words:
+    return Words(f"{source} has no field {field!r}", f"Correct the check. {suggest(field, known)}")
+
+
+@cause
+def no_shared_field(source: str) -> Words:
+    return Words(f"{source} shares no field", "Pair the fields under `compare`.")
+
+
+@cause
+def key_always_null(field: str) -> Words:
+    return Words(f"{field} is null in every row", "Ask the producer what changed.")
+
+
+@cause
+def no_event_time(source: str) -> Words:
+    return Words(f"{source} has no event_time", "Give it one, and replay.")
+
+
+@cause
+def no_control_total(check: str, sidecar: str) -> Words:
+    return Words(
+        "the delivery came with no control total",
+        f"Accept it, or retract it and ingest again with --control {check}=TOTAL or {sidecar}.",
+        monitored_action="A table has no control total. Name a source in the check, or remove it.",
+    )
+
+
+@cause
+def invalid_total(source: str, problem: str) -> Words:
+    return Words(f"in {source}, {problem.rstrip('.')}", _CORRECT)
+
+
+@cause
+def total_raises(sql: str, error: str) -> Words:
+    return Words(f"{sql} raises a {error} error", _CORRECT)
+
+
+@cause
+def total_is_no_number(sql: str) -> Words:
+    return Words(f"{sql} gives no number", "Look for a field that is null in every row.")
+
+
+@cause
+def worded_by_caller(obstacle: str, action: str) -> Words:
+    return Words(obstacle, action, monitored_action=MEND_IN_PLACE)
