@@ -1,7 +1,7 @@
 """Workspace: the one door to the engine, for programs, the command line and the console."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
@@ -9,9 +9,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 import pyarrow as pa
 
 from driftdesk.engine.alerts import manage
-from driftdesk.engine.alerts.send import send
-from driftdesk.engine.inputs.files import Files
-from driftdesk.engine.inputs.protocol import Data, Delivery, Input
+from driftdesk.engine.inputs.protocol import Data
 from driftdesk.engine.ledger.commits import Author, LogEntry
 from driftdesk.engine.ledger.incidents import Incident
 from driftdesk.engine.ledger.outbox import Entry
@@ -31,10 +29,8 @@ from driftdesk.engine.ops.export import Exported, Extract, as_arrow, to_disk, to
 from driftdesk.engine.ops.overdue import run_due_tasks
 from driftdesk.engine.ops.prune import Pruned, prune
 from driftdesk.engine.ops.publish.follow import publish_now
-from driftdesk.engine.ops.run import run_action, run_load, run_loads
 from driftdesk.engine.ops.verify import Verification, verify
 from driftdesk.engine.pipeline.rebuild import Rebuilt, rebuild
-from driftdesk.engine.pipeline.receive import Arrival
 from driftdesk.engine.tables.parquet import follow_move
 from driftdesk.engine.views import lookup, rows
 from driftdesk.engine.views.fix import fix_for
@@ -42,7 +38,7 @@ from driftdesk.engine.views.query import run_query
 from driftdesk.engine.views.status import SourceStatus, statuses
 
 if TYPE_CHECKING:
-    from driftdesk.engine.pipeline.onboard import Drafted
+    from driftdesk.engine.ops.requests import Draft
 
 Arguments = ParamSpec("Arguments")
 Answer = TypeVar("Answer")
@@ -86,9 +82,9 @@ class Workspace:
         `encoding` is for CSV, `records` is the path of the records inside a JSON document, and
         `sheet` names a worksheet.
         """
-        given = {"encoding": encoding, "records": records, "sheet": sheet}
-        self.draft(source, Files.of_samples(files), given, overwrite=overwrite)
-        return self._store.contracts.path(source)
+        return self.draft(
+            source, files, overwrite=overwrite, encoding=encoding, records=records, sheet=sheet
+        ).path
 
     def ingest(
         self,
@@ -103,9 +99,19 @@ class Workspace:
         why: str | None = None,
     ) -> Report:
         """Validate a file, a folder of parts or rows in memory as one batch, and commit it."""
-        when = in_utc(at) if at else None
-        arrival = Arrival(when, id, replaces, backfill, control or {}, Author(why))
-        return run_load(self._store, source, Delivery(file), arrival)
+        from driftdesk.engine.ops import requests
+
+        return requests.ingest(
+            self._store,
+            source,
+            file,
+            at=at,
+            id=id,
+            replaces=replaces,
+            backfill=backfill,
+            control=control,
+            why=why,
+        )
 
     def check(
         self,
@@ -116,8 +122,9 @@ class Workspace:
         control: Mapping[str, object] | None = None,
     ) -> Report:
         """The report that `ingest` would give, with nothing written."""
-        arrival = Arrival(in_utc(at) if at else None, control=control or {}, dry_run=True)
-        return run_load(self._store, source, Delivery(file), arrival)
+        from driftdesk.engine.ops import requests
+
+        return requests.ingest(self._store, source, file, at=at, control=control, dry_run=True)
 
     def monitor(
         self,
@@ -132,20 +139,26 @@ class Workspace:
         full: bool = False,
     ) -> list[Report]:
         """Check the new and changed batches of your own table, in `database` (or `from_`)."""
-        given = {"database": database or from_, "table": table, "batch_by": batch_by}
-        more = {"quarantine_table": quarantine_table, "write": write}
-        from driftdesk.engine.ops.monitor import run_monitor
-
-        found = run_monitor(self._store, source, given | more, full=full)
-        return [r for each in found for r in ([each] if isinstance(each, Report) else each.reports)]
+        reports = []
+        for result in self.scan(
+            source,
+            database or from_,
+            table=table,
+            batch_by=batch_by,
+            quarantine_table=quarantine_table,
+            write=write,
+            full=full,
+        ):
+            reports += [result] if isinstance(result, Report) else result.reports
+        return reports
 
     def watch(
         self, stopping: Callable[[], bool] = lambda: False, *, once: bool = False
     ) -> Iterator[Report | DriftdeskError]:
         """Ingest the inboxes' files as they arrive. Yields each report, and each problem."""
-        from driftdesk.engine.ops.watch import watch
+        from driftdesk.engine.ops import requests
 
-        return watch(self._store, stopping, once=once)
+        return requests.watch(self._store, stopping, once=once)
 
     def approve(
         self, source: str, field: str, values: Iterable[object], *, why: str | None = None
@@ -388,6 +401,8 @@ class Workspace:
         on_progress: Progress | None = None,
     ) -> Outcome:
         """Raises StalePreview if the result would differ from the one `previewed`."""
+        from driftdesk.engine.ops import requests
+
         if (
             isinstance(action, actions.Replay | actions.Discard)
             and action.selection
@@ -396,20 +411,49 @@ class Workspace:
             with self._store.query() as db:
                 chosen = rows.searched(self._store, db, action.source, action.selection)
             action = action.but(selection=chosen)
-        return run_action(self._store, action, why, dry_run, previewed, on_progress)
-
-    def draft(
-        self, source: str, samples: Input, hints: Mapping[str, str | None], **options: Any
-    ) -> "Drafted":
-        from driftdesk.engine.draft.layout import Hints
-        from driftdesk.engine.pipeline.onboard import infer
-
-        with samples.open() as deliveries:
-            drafted = infer(self._store, source, deliveries, Author(), Hints(**hints), **options)
-        send(self._store)
-        return drafted
+        return requests.perform(
+            self._store, action, why, dry_run=dry_run, previewed=previewed, on_progress=on_progress
+        )
 
     def load(
-        self, source: str, input: Input, arrival: Arrival, spark: str | None = None
+        self, source: str, files: Sequence[Data] = (), **options: Any
     ) -> Iterator[Report | InputError]:
-        return run_loads(self._store, source, input, arrival, spark)
+        """Load several files, or a table. The options are those of `requests.load`."""
+        from driftdesk.engine.ops import requests
+
+        return requests.load(self._store, source, files, **options)
+
+    def draft(self, source: str, files: Iterable[Data] | Data = (), **options: Any) -> "Draft":
+        """Draft a contract from files or a table. The options are those of `requests.draft`."""
+        from driftdesk.engine.ops import requests
+
+        return requests.draft(self._store, source, files, **options)
+
+    def draft_tables(
+        self, database: str, schema: str | None, *, overwrite: bool, dry_run: bool
+    ) -> Iterator[tuple[str, "Draft | DriftdeskError"]]:
+        """Draft a contract for each table of a database, and name them in driftdesk.toml."""
+        from driftdesk.engine.ops import requests
+
+        return requests.draft_tables(
+            self._store, database, schema, overwrite=overwrite, dry_run=dry_run
+        )
+
+    def scan(
+        self, source: str, database: str | os.PathLike[str] | None = None, **options: Any
+    ) -> Iterator[Report | Outcome]:
+        """Do what `monitor` does, but yield each report, and each fix found done, as it comes."""
+        from driftdesk.engine.ops import requests
+
+        return requests.monitor(self._store, source, database, **options)
+
+    def monitored_sources(self) -> list[str]:
+        from driftdesk.engine.ops import requests
+
+        return requests.monitored_sources(self._store)
+
+    def backlog(self) -> list[tuple[str, str]]:
+        """List the source and the name of each file that `watch` would load, in order."""
+        from driftdesk.engine.ops import requests
+
+        return requests.backlog(self._store)

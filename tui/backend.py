@@ -6,19 +6,16 @@ The process waits for these threads as it ends, so a confirmed action outlives t
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
 from driftdesk.engine.api import Workspace
-from driftdesk.engine.inputs.files import Files
 from driftdesk.engine.ledger.batches import Batch
-from driftdesk.engine.ledger.commits import Author
 from driftdesk.engine.model.actions import Action, BatchChange, Outcome
 from driftdesk.engine.model.diff import LandedDiff
 from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.model.report import Rows
-from driftdesk.engine.pipeline.receive import Arrival
 from driftdesk.engine.views import lookup
 from driftdesk.engine.views.status import SourceStatus, statuses
 
@@ -38,13 +35,6 @@ class Load:
     source: str
     path: Path
     replaces: Batch | None = None
-
-    @property
-    def arrival(self) -> Arrival:
-        """A correction takes the original's place in time too, and so its history."""
-        if not (old := self.replaces):
-            return Arrival()
-        return Arrival(at=old.arrived_at, replaces=old.batch, backfill=not old.timed)
 
 
 Request: TypeAlias = Action | Load
@@ -89,8 +79,7 @@ class Backend:
 
     async def preview(self, request: Request, why: str | None, on_progress: Progress) -> Outcome:
         if isinstance(request, Load):
-            arrival = replace(request.arrival, dry_run=True, on_progress=on_progress)
-            return await self._call(lambda: self._load(request, arrival))
+            return await self._call(lambda: self._load(request, why, True, on_progress))
         return await self._call(
             lambda: self._writer.perform(request, why, dry_run=True, on_progress=on_progress)
         )
@@ -102,8 +91,7 @@ class Backend:
             raise DriftdeskError("This console is read-only. Open it without --read-only.")
 
         if isinstance(request, Load):
-            arrival = replace(request.arrival, author=Author(why), on_progress=on_progress)
-            return await self._call(lambda: self._load(request, arrival))
+            return await self._call(lambda: self._load(request, why, False, on_progress))
         return await self._call(
             lambda: self._writer.perform(request, why, previewed=previewed, on_progress=on_progress)
         )
@@ -115,8 +103,21 @@ class Backend:
         finally:
             self.calls -= 1
 
-    def _load(self, request: Load, arrival: Arrival) -> Outcome:
-        (report,) = self._writer.load(request.source, Files([request.path]), arrival)
+    def _load(
+        self, request: Load, why: str | None, dry_run: bool, on_progress: Progress
+    ) -> Outcome:
+        # A correction takes the original's place in time too, and so its history.
+        original = request.replaces
+        (report,) = self._writer.load(
+            request.source,
+            [request.path],
+            at=original.arrived_at if original else None,
+            replaces=original.batch if original else None,
+            backfill=original is not None and not original.timed,
+            why=why,
+            dry_run=dry_run,
+            on_progress=on_progress,
+        )
         if isinstance(report, DriftdeskError):
             raise report
         instead = f", to replace {request.replaces.batch}" if request.replaces else ""

@@ -10,14 +10,11 @@ from pydantic import Field
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.exchange.settings import contract_text
 from driftdesk.engine.inputs.controls import control_totals
-from driftdesk.engine.inputs.protocol import Delivery
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.errors import InputError
 from driftdesk.engine.model.report import Finding, Report
 from driftdesk.engine.model.values import Value
-from driftdesk.engine.pipeline.ingest import ingest
-from driftdesk.engine.pipeline.receive import Arrival
-from driftdesk.engine.views.masking import mask_report
+from driftdesk.engine.ops import requests
 
 
 class Case(Value):
@@ -39,21 +36,21 @@ class Trial(Value):
 
 
 def try_files(
-    contract: Contract, files: Sequence[Path], control: Mapping[str, object]
+    contract: Contract, files: Sequence[str], control: Mapping[str, object]
 ) -> Iterator[Trial]:
     """Each is checked in a throwaway workspace, so by the very code that will ingest it."""
     with TemporaryDirectory(prefix="driftdesk-") as folder:
         store = Store.open(Path(folder), create=True)
-        for file in files:
+        for name in requests.without_sidecars(files, control):
+            file = Path(str(name))
             report = None
             try:
                 skipped = _out_of_reach(contract, control_totals(contract, file, control))
                 text = contract_text(_without(contract, skipped))
                 store.contracts.path(contract.source).write_text(text, encoding="utf-8")
-                report = ingest(
-                    store, contract.source, Delivery(file), Arrival(dry_run=True, control=control)
+                report = requests.ingest(
+                    store, contract.source, file, control=control, dry_run=True
                 )
-                report = mask_report(report, contract.sensitive_fields)
                 cases = _cases(contract, report, skipped)
             except InputError as error:
                 cases = [Case(name="file", outcome="error", message=str(error))]

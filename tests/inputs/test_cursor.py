@@ -27,9 +27,13 @@ def change(table, statement):
         db.execute(f"CREATE TABLE IF NOT EXISTS events (n INT, v TEXT); {statement}")
 
 
+def load(workspace, table, cursor):
+    return workspace.load("events", database=table.location, table=table.table, cursor=cursor)
+
+
 def add(workspace, table, values):
     change(table, f"INSERT INTO events (n, v) VALUES {values}" if values else "")
-    return [report.rows.read for report in workspace.load("events", table, Arrival())]
+    return [report.rows.read for report in load(workspace, table, table.cursor)]
 
 
 def test_ties_repeats_and_nulls_are_each_taken_once(workspace, table, caplog):
@@ -50,7 +54,7 @@ def test_ties_repeats_and_nulls_are_each_taken_once(workspace, table, caplog):
 
 def test_another_cursor_doubles_no_rows(workspace, table):
     add(workspace, table, "(1, 'a')")
-    (refused,) = workspace.load("events", replace(table, cursor="v"), Arrival())
+    (refused,) = load(workspace, table, "v")
     assert 'has read this table by "n"' in str(refused)
     write_contract(workspace, f"{EVENTS}\nkey: [v]", "events")
     assert add(workspace, replace(table, cursor="v"), "(2, 'b')") == [2]

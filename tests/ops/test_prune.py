@@ -3,9 +3,7 @@ from datetime import timedelta
 import pytest
 
 from driftdesk import DriftdeskError, InputError, Workspace, WorkspaceBusy
-from driftdesk.engine.inputs.files import Files
 from driftdesk.engine.model.actions import Discard, Replay, Selection, Undo
-from driftdesk.engine.pipeline.receive import Arrival
 from driftdesk.engine.views.drift import drift_report
 from support import assert_sound, column, orders, run, write_csv
 
@@ -100,7 +98,7 @@ def test_a_file_that_never_became_a_batch_goes_but_not_one_in_flight(workspace, 
         refused.append(str(busy.value))
 
     file = write_csv(tmp_path / "b.csv", orders(1, 10))
-    list(workspace.load("orders", Files([file]), Arrival(on_progress=prune_meanwhile)))
+    list(workspace.load("orders", [file], on_progress=prune_meanwhile))
     assert refused[0].startswith("An ingest is running")
     assert [(each.source, each.files) for each in workspace.prune(None, older_than=NOW)] == [
         ("orders", 1),

@@ -4,14 +4,12 @@ from decimal import Decimal
 import pytest
 
 from driftdesk import DriftdeskError
-from driftdesk.engine.inputs.database import DatabaseTable
-from driftdesk.engine.pipeline.receive import Arrival
 from servers import PASSWORD, free_port
 from support import assert_sound, column, query, run, write_contract
 
 
 def load(workspace, url, table="sales", **how):
-    return list(workspace.load("sales", DatabaseTable(url, table, **how), Arrival()))
+    return list(workspace.load("sales", database=url, table=table, **how))
 
 
 def test_every_type_keeps_its_value(workspace, postgres):

@@ -9,9 +9,7 @@ import pytest
 
 from driftdesk import InputError, Workspace
 from driftdesk.engine.detect import worker
-from driftdesk.engine.inputs.files import Files
 from driftdesk.engine.ops import run
-from driftdesk.engine.pipeline.receive import Arrival
 from support import CONTRACT, assert_sound, orders, query, write_contract, write_csv, write_jsonl
 
 STORED = [
@@ -43,7 +41,7 @@ def files(request, tmp_path):
 def test_a_backfill_and_its_replay_equal_one_file_at_a_time(workspace, files, tmp_path):
     alone = Workspace.create(tmp_path / "alone")
     write_contract(alone, CONTRACT)
-    results = list(workspace.load("orders", Files(files), Arrival(backfill=True)))
+    results = list(workspace.load("orders", files, backfill=True))
     assert isinstance(results.pop(1), InputError)
     assert results == [
         alone.ingest("orders", file, backfill=True) for file in files[:1] + files[2:]
@@ -90,7 +88,7 @@ def test_a_second_process_changes_no_result(workspace, tmp_path, monkeypatch, ki
     monkeypatch.setattr(worker, "started", ready)
     monkeypatch.setattr(worker, "diagnose", counted)
     monkeypatch.setattr(os, "cpu_count", lambda: 2)
-    assert list(workspace.load("orders", Files(files), Arrival(backfill=True))) == expected
+    assert list(workspace.load("orders", files, backfill=True)) == expected
     assert stored(workspace) == stored(alone)
     # Nothing is foreseen for the first batch, nor for the one after a delivery that is skipped.
     assert here == ([1, *range(5, 15)] if killed else [1, 5])
@@ -99,7 +97,7 @@ def test_a_second_process_changes_no_result(workspace, tmp_path, monkeypatch, ki
 def test_a_file_or_a_contract_that_changes_is_read_at_its_turn(workspace, tmp_path, monkeypatch):
     monkeypatch.setattr(run, "_TURN", 0)
     files = [write_csv(tmp_path / f"2025-03-0{n}", orders(n * 100, 30)) for n in (1, 2, 3)]
-    loading = workspace.load("orders", Files(files), Arrival(backfill=True))
+    loading = workspace.load("orders", files, backfill=True)
     assert next(loading).rows.landed == 30
     write_csv(files[1], orders(200, 40))
     assert next(loading).rows.landed == 40

@@ -98,9 +98,8 @@ def test(
     from driftdesk.engine.ops.junit import junit_xml
     from driftdesk.engine.ops.trial import try_files
 
-    paths = [Path(file) for file in options.data_files(files, control)]
     trials = []
-    for trial in try_files(_load(name, folder), paths, control):
+    for trial in try_files(_load(name, folder), files, control):
         trials.append(trial)
         if as_json:
             click.echo(trial.model_dump_json())

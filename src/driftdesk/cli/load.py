@@ -1,19 +1,14 @@
 """Starting a workspace and loading batches."""
 
 import sys
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, BinaryIO
 
 import click
 
 from driftdesk.cli import options
-from driftdesk.cli.monitor import infer_tables, next_command, table_samples
+from driftdesk.cli.monitor import infer_tables, next_command
 from driftdesk.cli.options import examples, open_workspace
-
-if TYPE_CHECKING:
-    from driftdesk.engine.inputs.protocol import Input
-    from driftdesk.engine.pipeline.receive import Arrival
 
 _MOST_DECISIONS = 12
 
@@ -84,7 +79,6 @@ def infer(
 
     from driftdesk.cli.output import progress, say
     from driftdesk.engine.model.wording import counted
-    from driftdesk.engine.views import lookup
     from driftdesk.text import plain
 
     if not source and given["database"] and not (given["table"] or given["batch_by"]):
@@ -93,14 +87,18 @@ def infer(
         raise click.UsageError(
             "Name a SOURCE with its samples, or only --from DB and any --schema."
         )
-    samples = table_samples(_input(files, given))
-    hints = {name: given[name] for name in ("encoding", "records", "sheet")}
+    _check_input(files, given)
     with TemporaryDirectory() as unused, progress("Reading samples") as advance:
         workspace = open_workspace(Path(unused) if dry_run else given["folder"], create=True)
         drafted = workspace.draft(
             source,
-            samples,
-            hints,
+            _paths_and_stdin(files),
+            database=given["database"],
+            table=given["table"],
+            batch_by=given["batch_by"],
+            encoding=given["encoding"],
+            records=given["records"],
+            sheet=given["sheet"],
             overwrite=force,
             dry_run=dry_run,
             on_progress=advance,
@@ -116,9 +114,7 @@ def infer(
         f"key {', '.join(contract.key)}" if contract.key else "no key",
         f"event time {contract.event_time}" if contract.event_time else "no event time",
     ]
-    say(
-        "Drafted ", (workspace.view(lookup.contract_path, source), "bold"), f": {', '.join(facts)}."
-    )
+    say("Drafted ", (drafted.path, "bold"), f": {', '.join(facts)}.")
     for decision in drafted.decisions[:_MOST_DECISIONS]:
         say(f"  {decision}")
     if more := len(drafted.decisions[_MOST_DECISIONS:]):
@@ -127,7 +123,7 @@ def infer(
         say((problem, "yellow"))
     if not drafted.problems:
         say("Every record of the samples passes the draft.")
-    say(f"Read it over, then: {next_command(source, samples)}")
+    say(f"Read it over, then: {next_command(source, drafted.monitor)}")
     return 0
 
 
@@ -147,29 +143,24 @@ def infer(
 @_cursor
 @_at
 @click.option("--backfill", is_flag=True, help="Date each file by its name or events. No alerts.")
-@click.option("--id", "id_", help="Identifies the delivery, so that a retry is skipped.")
+@click.option("--id", help="Identifies the delivery, so that a retry is skipped.")
 @click.option("--replaces", metavar="BATCH", help="Swap that batch's rows for these, atomically.")
 @click.option("--spark", metavar="MASTER", help="Validate a folder's parts on this Spark cluster.")
 @options.control
 @options.writing
-def ingest(
-    source: str, files: tuple[str, ...], dry_run: bool, why: str | None, **given: Any
-) -> int:
+def ingest(source: str, files: tuple[str, ...], folder: Path, as_json: bool, **given: Any) -> int:
     """Validate each file as one batch, and commit it.
 
     Good rows land, bad rows go to quarantine, and a batch with a critical finding is held (exit
     1). A FILE can be CSV, JSON, JSON Lines, Parquet or Arrow, plain, gzip or zstd; a folder of
     parts or a Delta table; any of them at an s3:// URL; or - for standard input.
     """
-    from driftdesk.engine.ledger.commits import Author
-    from driftdesk.engine.pipeline.receive import Arrival
 
-    if (len(files) > 1 or given["database"]) and (given["id_"] or given["replaces"]):
+    if (len(files) > 1 or given["database"]) and (given["id"] or given["replaces"]):
         raise click.UsageError("--id and --replaces are about one delivery: give one file.")
     if given["at"] and given["backfill"]:
         raise click.UsageError("--backfill takes each file's own time: leave out --at.")
-    options = {"id": given["id_"], "replaces": given["replaces"], "backfill": given["backfill"]}
-    return _load(source, files, Arrival(**options, author=Author(why), dry_run=dry_run), given)
+    return _load(source, files, folder, as_json, given)
 
 
 @click.command(epilog=examples("check orders today.csv", "check orders today.csv --json"))
@@ -179,71 +170,62 @@ def ingest(
 @_at
 @options.control
 @options.reporting
-def check(source: str, files: tuple[str, ...], **given: Any) -> int:
+def check(source: str, files: tuple[str, ...], folder: Path, as_json: bool, **given: Any) -> int:
     """Give the report that ingest would, and write nothing."""
-    from driftdesk.engine.pipeline.receive import Arrival
 
-    return _load(source, files, Arrival(dry_run=True), given)
+    return _load(source, files, folder, as_json, given | {"dry_run": True})
 
 
-def _input(files: tuple[str, ...], given: dict[str, Any]) -> "Input":
-    from driftdesk.engine.inputs.files import Files
-
-    database, by, cursor = given["database"], given["batch_by"], given.get("cursor")
-    if database:
-        from driftdesk.engine.inputs import delta
-        from driftdesk.engine.inputs.database import DatabaseTable
-
-        table = given["table"]
-        if not table and not database.startswith("postgres") and delta.is_table(database):
-            table = Path(database).name
-        if files or not table:
+def _check_input(files: tuple[str, ...], given: dict[str, Any]) -> None:
+    """Raise a usage error unless the arguments name either files or one table."""
+    batch_by, cursor = given["batch_by"], given.get("cursor")
+    if given["database"]:
+        if files:
             raise click.UsageError("--from takes --table, and no FILE.")
-        if by and cursor:
+        if batch_by and cursor:
             raise click.UsageError("Give --batch-by or --cursor, not both.")
-        return DatabaseTable(database, table, by, cursor)
-    if given["table"] or by or cursor:
+    elif given["table"] or batch_by or cursor:
         raise click.UsageError("--table, --batch-by and --cursor need --from DB.")
-    if not files:
+    elif not files:
         raise click.UsageError("Name at least one FILE.")
-    paths = [sys.stdin.buffer if file == "-" else file for file in files]
-    return Files(paths, by_date=bool(given.get("backfill")))
 
 
-def _load(source: str, files: tuple[str, ...], arrival: "Arrival", given: dict[str, Any]) -> int:
+def _paths_and_stdin(files: tuple[str, ...]) -> list[str | BinaryIO]:
+    return [sys.stdin.buffer if file == "-" else file for file in files]
+
+
+def _load(
+    source: str, files: tuple[str, ...], folder: Path, as_json: bool, given: dict[str, Any]
+) -> int:
     from collections import Counter
 
     from driftdesk.cli import output
     from driftdesk.engine.model.errors import InputError
     from driftdesk.engine.model.report import Rows
-    from driftdesk.engine.model.times import in_utc
     from driftdesk.engine.model.wording import counted
     from driftdesk.text import printable
 
-    input, at = _input(options.data_files(files, given["control"]), given), given["at"]
-    workspace, code = open_workspace(given["folder"]), 0
+    _check_input(files, given)
+    workspace, code = open_workspace(folder), 0
     statuses: Counter[str] = Counter()
     rows: Counter[str] = Counter()
     with output.progress(f"Loading {source}") as advance:
-        arrival = replace(
-            arrival, at=at and in_utc(at), control=given["control"], on_progress=advance
-        )
-        for report in workspace.load(source, input, arrival, given.get("spark")):
+        for report in workspace.load(source, _paths_and_stdin(files), on_progress=advance, **given):
             if isinstance(report, InputError):
                 click.echo(f"error: {printable(report)}", err=True)
                 statuses["unreadable"] += 1
                 code = 2
                 continue
-            if given["as_json"]:
+            if as_json:
                 click.echo(report.model_dump_json())
             else:
-                output.print_report(report, hints=not arrival.backfill)
+                output.print_report(report, hints=not given.get("backfill"))
             statuses[report.status] += 1
             rows.update(report.rows.model_dump())
             code = max(code, int(any(finding.holds for finding in report.findings)))
-    if given["cursor"] and not statuses and not given["as_json"]:
+    if given["cursor"] and not statuses and not as_json:
         output.say("No new rows.")
-    if statuses.total() > 1 and not given["as_json"]:
+    if statuses.total() > 1 and not as_json:
         batches = ", ".join(f"{count:,} {status}" for status, count in statuses.items())
         total = counted(statuses.total(), "batch", "batches")
         output.say((f"{total}: {batches}. {output.row_counts(Rows(**rows))}.", "bold"))

@@ -10,7 +10,7 @@ from driftdesk.cli import options
 from driftdesk.cli.options import examples, open_workspace
 
 if TYPE_CHECKING:
-    from driftdesk.engine.inputs.protocol import Input
+    from driftdesk.engine.model.settings import Monitor
 
 
 @click.command(
@@ -42,18 +42,17 @@ def monitor(source: str | None, full: bool, folder: Path, as_json: bool, **given
     from driftdesk.cli import output
     from driftdesk.engine.model.errors import DriftdeskError
     from driftdesk.engine.model.report import Report
-    from driftdesk.engine.ops.monitor import monitored_sources, run_monitor
     from driftdesk.text import printable
 
     workspace, code = open_workspace(folder), 0
     if not source and any(given.values()):
         raise click.UsageError("Name the SOURCE that these options are for.")
-    if not (sources := [source] if source else workspace.view(monitored_sources)):
+    if not (sources := [source] if source else workspace.monitored_sources()):
         raise click.UsageError("No source is monitored yet. Start with: driftdesk infer --from DB")
     for name in sources:
         seen = False
         try:
-            for each in workspace.view(run_monitor, name, given, full=full):
+            for each in workspace.scan(name, full=full, **given):
                 reports, seen = [each] if isinstance(each, Report) else each.reports, True
                 if as_json:
                     for report in reports:
@@ -75,29 +74,16 @@ def monitor(source: str | None, full: bool, folder: Path, as_json: bool, **given
     return code
 
 
-def table_samples(given: "Input") -> "Input":
-    """A table that could be monitored is sampled as `monitor` would read it."""
-    from driftdesk.engine.inputs import delta
-    from driftdesk.engine.inputs.database import DatabaseTable
-    from driftdesk.engine.monitor.discover import TableSamples
-
-    if not isinstance(given, DatabaseTable):
-        return given
-    location = str(given.location)
-    if not location.startswith("postgres") and delta.is_table(location):
-        return given
-    return TableSamples(location, given.table, given.batch_by)
-
-
-def next_command(source: str, samples: "Input") -> str:
+def next_command(source: str, monitor: "Monitor | None") -> str:
+    """Spell out the command that starts a source whose contract was just drafted."""
     from driftdesk.engine.model.urls import without_passwords
-    from driftdesk.engine.monitor.discover import TableSamples
 
-    if not isinstance(samples, TableSamples):
+    if not monitor:
         return f"driftdesk ingest {source} FILE..."
-    words = ["--from", without_passwords(samples.location).replace(":***@", "@")]
-    words += ["--table", samples.table]
-    words += ["--batch-by", samples.batch_by] if samples.batch_by else []
+    words = ["--from", without_passwords(monitor.database).replace(":***@", "@")]
+    words += ["--table", monitor.table]
+    if monitor.batch_by:
+        words += ["--batch-by", monitor.batch_by]
     return f"driftdesk monitor {source} {shlex.join(words)}"
 
 
@@ -111,32 +97,29 @@ def infer_tables(
     from driftdesk.engine.model.errors import DriftdeskError
     from driftdesk.engine.model.settings import FILE
     from driftdesk.engine.model.wording import counted
-    from driftdesk.engine.monitor.discover import TableSamples, find_monitors
-    from driftdesk.engine.ops.monitor import add_to_settings
 
-    location = database if "://" in database else str(Path(database).expanduser().absolute())
-    found, drafted = find_monitors(location, schema, None), {}
+    drafted = 0
     with TemporaryDirectory() as unused:
         workspace = open_workspace(Path(unused) if dry_run else folder, create=True)
-        for source, each in found.items():
-            samples = TableSamples(location, each.table, each.batch_by, most_rows=1_000_000)
-            try:
-                draft = workspace.draft(source, samples, {}, overwrite=force, dry_run=dry_run)
-            except DriftdeskError as error:
-                say((f"{source}  ", "bold"), (f"not drafted: {error}", "yellow"))
+        drafts = workspace.draft_tables(database, schema, overwrite=force, dry_run=dry_run)
+        for source, draft in drafts:
+            if isinstance(draft, DriftdeskError):
+                say((f"{source}  ", "bold"), (f"not drafted: {draft}", "yellow"))
                 continue
-            contract, drafted[source] = draft.document.contract, each
+            drafted += 1
+            contract, found = draft.document.contract, draft.monitor
+            assert found
             facts = [
                 counted(len(contract.fields), "field"),
                 f"key {', '.join(contract.key)}" if contract.key else "no key",
-                f"batches by {each.batch_by}" if each.batch_by else "each state is one batch",
-                *([f"rejects in {each.quarantine_table}"] if each.quarantine_table else []),
+                f"batches by {found.batch_by}" if found.batch_by else "each state is one batch",
             ]
-            say((f"{source}  ", "bold"), f"{each.table}: {', '.join(facts)}")
-        workspace.view(add_to_settings, drafted)
+            if found.quarantine_table:
+                facts.append(f"rejects in {found.quarantine_table}")
+            say((f"{source}  ", "bold"), f"{found.table}: {', '.join(facts)}")
     if dry_run:
         say("Dry run, nothing written.")
     elif drafted:
-        say(f"Drafted {counted(len(drafted), 'contract')}, and named the tables in {FILE}.")
+        say(f"Drafted {counted(drafted, 'contract')}, and named the tables in {FILE}.")
         say("Read them over, then: driftdesk monitor (once), or driftdesk watch")
     return 0 if drafted else 2

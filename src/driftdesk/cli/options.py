@@ -40,16 +40,6 @@ def _named_total(text: str) -> tuple[str, str]:
     return name, total
 
 
-def data_files(files: tuple[str, ...], totals: dict[str, str]) -> tuple[str, ...]:
-    """Without the sidecars that a glob picks up beside them."""
-    from driftdesk.engine.inputs.controls import SIDECAR
-
-    data = tuple(f for f in files if not (f.endswith(SIDECAR) and f.removesuffix(SIDECAR) in files))
-    if totals and len(data) > 1:
-        raise click.UsageError(f"--control is about one file. For several, use FILE{SIDECAR}.")
-    return data
-
-
 def reporting(command: Function) -> Function:
     return as_json(workspace(command))
 

@@ -79,9 +79,8 @@ def watch(once: bool, dry_run: bool, folder: Path, as_json: bool) -> int:
 
 def _print_waiting(workspace: "Workspace", as_json: bool) -> None:
     from driftdesk.cli.output import say
-    from driftdesk.engine.ops.watch import backlog
 
-    for source, file in workspace.view(backlog):
+    for source, file in workspace.backlog():
         say(json.dumps({"source": source, "file": file}) if as_json else f"{source}  {file}")
 
 

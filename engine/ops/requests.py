@@ -1,0 +1,270 @@
+"""The requests of `Workspace` that bring data in or change it, taking only plain arguments."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+
+from driftdesk.engine.alerts.send import send
+from driftdesk.engine.contract.load import Document
+from driftdesk.engine.inputs import delta
+from driftdesk.engine.inputs.controls import SIDECAR
+from driftdesk.engine.inputs.files import Files
+from driftdesk.engine.inputs.protocol import Data, Delivery, Input
+from driftdesk.engine.ledger.commits import Author
+from driftdesk.engine.ledger.store import Store
+from driftdesk.engine.model.actions import Action, Outcome
+from driftdesk.engine.model.errors import DriftdeskError, InputError
+from driftdesk.engine.model.report import Report
+from driftdesk.engine.model.settings import Monitor
+from driftdesk.engine.model.times import in_utc
+from driftdesk.engine.model.values import Progress
+from driftdesk.engine.ops.run import run_action, run_load, run_loads
+from driftdesk.engine.pipeline.receive import Arrival
+
+if TYPE_CHECKING:
+    from driftdesk.engine.draft.layout import Hints
+
+Location: TypeAlias = str | os.PathLike[str]
+"""A path or a URL."""
+
+_MOST_SAMPLE_ROWS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A contract that was drafted from samples."""
+
+    document: Document
+    path: Path
+    """Where the contract was written, or would be in a dry run."""
+    decisions: list[str]
+    """What was decided about the layout and the fields, and what could not be."""
+    problems: list[str]
+    """What the draft does to its own samples, other than land them."""
+    monitor: Monitor | None
+    """How to monitor the table that the samples came from, if it can be monitored."""
+
+
+def ingest(
+    store: Store,
+    source: str,
+    file: Data,
+    *,
+    at: date | str | None = None,
+    id: str | None = None,
+    replaces: str | None = None,
+    backfill: bool = False,
+    control: Mapping[str, object] | None = None,
+    why: str | None = None,
+    dry_run: bool = False,
+    on_progress: Progress | None = None,
+) -> Report:
+    """Load one delivery as one batch. Raises InputError if it cannot be read."""
+    when = in_utc(at) if at else None
+    author = Author(why)
+    arrival = Arrival(when, id, replaces, backfill, control or {}, author, dry_run, on_progress)
+    return run_load(store, source, Delivery(file), arrival)
+
+
+def load(
+    store: Store,
+    source: str,
+    files: Sequence[Data] = (),
+    *,
+    database: Location | None = None,
+    table: str | None = None,
+    batch_by: str | None = None,
+    cursor: str | None = None,
+    at: date | str | None = None,
+    id: str | None = None,
+    replaces: str | None = None,
+    backfill: bool = False,
+    control: Mapping[str, object] | None = None,
+    spark: str | None = None,
+    why: str | None = None,
+    dry_run: bool = False,
+    on_progress: Progress | None = None,
+) -> Iterator[Report | InputError]:
+    """Load each file, or each batch of a table, and yield its report or why it is unreadable."""
+    if database:
+        input = _table_input(os.fspath(database), table, batch_by, cursor)
+    else:
+        input = Files(without_sidecars(files, control), by_date=backfill)
+    when = in_utc(at) if at else None
+    author = Author(why)
+    arrival = Arrival(when, id, replaces, backfill, control or {}, author, dry_run, on_progress)
+    return run_loads(store, source, input, arrival, spark)
+
+
+def without_sidecars(files: Sequence[Data], control: Mapping[str, object] | None) -> list[Data]:
+    """Drop the files of control totals that a glob picks up beside their data files."""
+    sidecars = {file + SIDECAR for file in files if isinstance(file, str)}
+    data = [file for file in files if not (isinstance(file, str) and file in sidecars)]
+    if control and len(data) > 1:
+        raise DriftdeskError(f"--control is about one file. For several, use FILE{SIDECAR}.")
+    return data
+
+
+def _table_input(
+    database: str, table: str | None, batch_by: str | None, cursor: str | None
+) -> Input:
+    from driftdesk.engine.inputs.database import DatabaseTable
+
+    if not table and _is_delta_table(database):
+        table = Path(database).name
+    if not table:
+        raise DriftdeskError("--from takes --table, and no FILE.")
+    return DatabaseTable(database, table, batch_by, cursor)
+
+
+def _is_delta_table(database: str) -> bool:
+    return not database.startswith("postgres") and delta.is_table(database)
+
+
+def draft(
+    store: Store,
+    source: str,
+    files: Iterable[Data] | Data = (),
+    *,
+    database: str | None = None,
+    table: str | None = None,
+    batch_by: str | None = None,
+    encoding: str | None = None,
+    records: str | None = None,
+    sheet: str | None = None,
+    overwrite: bool = False,
+    dry_run: bool = False,
+    on_progress: Progress | None = None,
+) -> Draft:
+    """Draft a source's contract from sample files, or from the batches of a table."""
+    from driftdesk.engine.draft.layout import Hints
+    from driftdesk.engine.monitor.discover import TableSamples
+
+    samples: Input
+    if not database:
+        samples = Files.of_samples(files)
+    elif table and not _is_delta_table(database):
+        samples = TableSamples(database, table, batch_by)
+    else:
+        samples = _table_input(database, table, batch_by, None)
+    hints = Hints(encoding=encoding, records=records, sheet=sheet)
+    return _draft(store, source, samples, hints, overwrite, dry_run, on_progress)
+
+
+def draft_tables(
+    store: Store, database: str, schema: str | None, *, overwrite: bool, dry_run: bool
+) -> Iterator[tuple[str, Draft | DriftdeskError]]:
+    """Draft a contract for each table of a database, and name the tables in driftdesk.toml.
+
+    Yields each source with its draft, or with the reason why it has none.
+    """
+    from driftdesk.engine.draft.layout import Hints
+    from driftdesk.engine.monitor.discover import TableSamples, find_monitors
+    from driftdesk.engine.ops.monitor import add_to_settings
+
+    location = database if "://" in database else str(Path(database).expanduser().absolute())
+    drafted = {}
+    for source, found in find_monitors(location, schema, None).items():
+        samples = TableSamples(location, found.table, found.batch_by, _MOST_SAMPLE_ROWS)
+        try:
+            result = _draft(store, source, samples, Hints(), overwrite, dry_run, None)
+        except DriftdeskError as error:
+            yield source, error
+            continue
+        drafted[source] = found
+        yield source, replace(result, monitor=found)
+    add_to_settings(store, drafted)
+
+
+def _draft(
+    store: Store,
+    source: str,
+    samples: Input,
+    hints: "Hints",
+    overwrite: bool,
+    dry_run: bool,
+    on_progress: Progress | None,
+) -> Draft:
+    from driftdesk.engine.monitor.discover import TableSamples
+    from driftdesk.engine.pipeline.onboard import infer
+
+    with samples.open() as deliveries:
+        drafted = infer(
+            store,
+            source,
+            deliveries,
+            Author(),
+            hints,
+            overwrite=overwrite,
+            dry_run=dry_run,
+            on_progress=on_progress,
+        )
+    send(store)
+    found = None
+    if isinstance(samples, TableSamples):
+        found = Monitor(database=samples.location, table=samples.table, batch_by=samples.batch_by)
+    path = store.contracts.path(source)
+    return Draft(drafted.document, path, drafted.decisions, drafted.problems, found)
+
+
+def monitor(
+    store: Store,
+    source: str,
+    database: Location | None = None,
+    *,
+    table: str | None = None,
+    batch_by: str | None = None,
+    quarantine_table: str | None = None,
+    write: bool = False,
+    full: bool = False,
+) -> Iterator[Report | Outcome]:
+    """Scan a monitored table. Yields each batch's report, and each fix that it finds done."""
+    from driftdesk.engine.ops.monitor import run_monitor
+
+    given = {
+        "database": database,
+        "table": table,
+        "batch_by": batch_by,
+        "quarantine_table": quarantine_table,
+        "write": write,
+    }
+    return run_monitor(store, source, given, full=full)
+
+
+def monitored_sources(store: Store) -> list[str]:
+    """Name the sources that driftdesk.toml lists as monitored, or that were monitored before."""
+    from driftdesk.engine.ops import monitor
+
+    return monitor.monitored_sources(store)
+
+
+def watch(
+    store: Store, stopping: Callable[[], bool], *, once: bool = False
+) -> Iterator[Report | DriftdeskError]:
+    """Load what reaches the inboxes and poll the monitored tables, until `stopping()` is true."""
+    from driftdesk.engine.ops import watch
+
+    return watch.watch(store, stopping, once=once)
+
+
+def backlog(store: Store) -> list[tuple[str, str]]:
+    """List the source and the name of each file that `watch` would load, in order."""
+    from driftdesk.engine.ops import watch
+
+    return watch.backlog(store)
+
+
+def perform(
+    store: Store,
+    action: Action,
+    why: str | None = None,
+    *,
+    dry_run: bool = False,
+    previewed: Outcome | None = None,
+    on_progress: Progress | None = None,
+) -> Outcome:
+    """Carry out an action. Raises StalePreview if the result differs from the one `previewed`."""
+    return run_action(store, action, why, dry_run, previewed, on_progress)
