@@ -1,4 +1,6 @@
-"""What a commit did to the rows in landing."""
+"""The difference between two sets of rows, such as what a commit did to those in landing."""
+
+from typing import Literal
 
 from pydantic import Field
 
@@ -14,24 +16,36 @@ class RowChange(Value):
     before: dict[str, str | None] | None = None
     after: dict[str, str | None] | None = None
 
+    @property
+    def kind(self) -> Literal["changed", "left", "entered"]:
+        if self.before and self.after:
+            return "changed"
+        return "left" if self.before else "entered"
+
     def describe(self) -> str:
-        verb = "changed" if self.before and self.after else "left" if self.before else "entered"
-        sides = [side for side in (self.before, self.after) if side]
-        cells = {name: dict.fromkeys(side[name] for side in sides) for name in sides[0]}
-        return f"{verb}: " + ", ".join(
-            f"{name} = {' -> '.join('null' if v is None else shorten(v, 40) for v in values)}"
-            for name, values in cells.items()
-        )
+        cells = []
+        for name, value in (self.after or self.before or {}).items():
+            old = (self.before or {}).get(name, value)
+            change = _shown(value) if old == value else f"{_shown(old)} -> {_shown(value)}"
+            cells.append(f"{name} = {change}")
+        return f"{self.kind}: {', '.join(cells)}"
+
+
+def _shown(value: str | None) -> str:
+    return "null" if value is None else shorten(value, 40)
 
 
 class LandedDiff(Value):
-    """A row that takes the place of another with its key counts as that row, changed or not."""
+    """How many rows entered, left and changed, with examples.
+
+    A row that takes the place of another with its key counts as that row, changed or not.
+    """
 
     entered: int = 0
     left: int = 0
     changed: int = 0
     fields: dict[str, int] = Field(default={})
-    """How many rows changed in each."""
+    """How many rows changed in each field."""
     examples: list[RowChange] = Field(default=[])
 
     def __bool__(self) -> bool:

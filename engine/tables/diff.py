@@ -1,4 +1,7 @@
-"""Comparing the rows that a commit took out of landing with those that it put in."""
+"""Comparing two sets of rows: which entered, which left, and which changed in what fields."""
+
+from collections.abc import Sequence
+from typing import Literal
 
 from driftdesk.engine.gate.keys import key_text
 from driftdesk.engine.ledger import contracts, moves
@@ -8,95 +11,176 @@ from driftdesk.engine.system import sql
 from driftdesk.engine.tables.columns import named_columns
 from driftdesk.engine.tables.rows import EXAMPLES, landing
 
-_WIDEST = 12
-_MOST_EXAMPLES = 8
+_MOST_EXAMPLE_FIELDS = 12
+_MOST_CHANGED_EXAMPLES = 8
 
 
 def landed_diff(commit: Commit) -> LandedDiff:
+    """Compare the rows that a commit took out of landing with those that it put in."""
     db, counts = commit.db, moves.counts(commit.db, commit.number)
-    came = sum(rows for _, _, after, rows in counts if after == "landed")
-    went = sum(rows for _, before, _, rows in counts if before == "landed")
-    came, went = came - commit.landed_briefly, went - commit.landed_briefly
+    came = sum(rows for _, _, after, rows in counts if after == "landed") - commit.landed_briefly
+    went = sum(rows for _, before, _, rows in counts if before == "landed") - commit.landed_briefly
     if not (came or went):
         return LandedDiff()
     versions = list(contracts.models(db, commit.source).values())
     head, columns = versions[-1], named_columns(*versions)
-    shown = [*dict.fromkeys([*head.key, *head.fields])][:_WIDEST]
+    shown = _example_fields(head.key, list(head.fields))
     new = f"(FROM {landing(db, commit.source)} WHERE _commit = {commit.number})"
     if not (old := commit.left_landing):
         return LandedDiff(entered=came, examples=_examples(db, new, shown, "after"))
+    key_sql = key_text(head, columns) if head.key else None
+    diff = diff_rows(db, old, new, list(columns), head.key, key_sql=key_sql, shown=shown)
+    # The commit may have kept only a few of the rows that left, so the totals are the ledger's.
+    paired = _count(db, old) - diff.left
+    return diff.but(entered=came - paired, left=went - paired)
 
-    # Rows pair with themselves first, and the rest by key, where that is unique on both sides.
+
+def diff_rows(
+    db: sql.Connection,
+    before: str,
+    after: str,
+    fields: Sequence[str],
+    key: Sequence[str] = (),
+    *,
+    same_row: Literal["number", "values"] = "number",
+    key_sql: str | None = None,
+    shown: Sequence[str] | None = None,
+) -> LandedDiff:
+    """Compare two SQL relations, each a table's name or a query in brackets.
+
+    Both have the columns `_batch` and `_row`, which number a row, and one named after each of
+    `fields`. Values are compared as text.
+
+    Two rows are the same row if they have the same "number", or the same "values", as `same_row`
+    says. The remaining rows are paired by `key`, where it is unique on both sides. `key_sql` is the
+    expression to compare keys by, if their text will not do. A row without a partner has entered
+    or left, and its example has the fields in `shown`: by default, the first few.
+    """
     pairs = sql.unique_name("pairs")
-    paired = "SELECT o._batch AS old_batch, o._row AS old_row, n._batch, n._row"
-    db.execute(
-        f"CREATE TEMP TABLE {pairs} AS {paired} FROM {old} o JOIN {new} n USING (_batch, _row)"
-    )
-    gone = f"(FROM {old} o ANTI JOIN {pairs} p ON (o._batch, o._row) = (old_batch, old_row))"
-    fresh = f"(FROM {new} ANTI JOIN {pairs} USING (_batch, _row))"
-    if head.key:
-        keyed = f"""SELECT {key_text(head, columns)} AS key, any_value(_batch) AS _batch,
-            any_value(_row) AS _row FROM"""
-        one, other = (f"({keyed} {rows} GROUP BY 1 HAVING count(*) = 1)" for rows in (gone, fresh))
-        db.execute(f"INSERT INTO {pairs} {paired} FROM {one} o JOIN {other} n USING (key)")
+    select_pair = "SELECT o._batch AS old_batch, o._row AS old_row, n._batch, n._row"
+    same_number = f"{select_pair} FROM {before} o JOIN {after} n USING (_batch, _row)"
+    if same_row == "number":
+        db.execute(f"CREATE TEMP TABLE {pairs} AS {same_number}")
+    else:
+        db.execute(f"CREATE TEMP TABLE {pairs} AS {same_number} LIMIT 0")
+        before, after = _without_equal_rows(db, before, after, fields)
+    left = f"(FROM {before} o ANTI JOIN {pairs} p ON (o._batch, o._row) = (old_batch, old_row))"
+    entered = f"(FROM {after} n ANTI JOIN {pairs} USING (_batch, _row))"
+    if key:
+        key_sql = key_sql or f"[{_as_text(key)}]"
+        db.execute(
+            f"""INSERT INTO {pairs} {select_pair}
+            FROM {_unique_keys(left, key_sql)} o JOIN {_unique_keys(entered, key_sql)} n
+            USING (key)"""
+        )
 
-    both = f"""{pairs} p JOIN {old} o ON (o._batch, o._row) = (old_batch, old_row)
-        JOIN {new} n ON (n._batch, n._row) = (p._batch, p._row)"""
-    differs = {
-        name: f"o.{column}::VARCHAR IS DISTINCT FROM n.{column}::VARCHAR"
-        for name, column in columns.items()
-    }
-    tallies = ", ".join(
-        f"count(*) FILTER ({each})" for each in [" OR ".join(differs.values()), *differs.values()]
-    )
-    [(same_rows, changed, *by_field)] = sql.rows(
-        db,
-        f"SELECT count(*), {tallies} FROM {both}",
-    )
-    fields = {name: rows for name, rows in zip(differs, by_field, strict=True) if rows}
-    fields = dict(sorted(fields.items(), key=lambda pair: -pair[1]))
-    examples = _changes(db, both, {name: differs[name] for name in fields}, head.key)
-    examples += _examples(db, gone, shown, "before") if went > same_rows else []
-    examples += _examples(db, fresh, shown, "after") if came > same_rows else []
+    both = f"""{pairs} p JOIN {before} o ON (o._batch, o._row) = (old_batch, old_row)
+        JOIN {after} n ON (n._batch, n._row) = (p._batch, p._row)"""
+    conditions = [" OR ".join(map(_differs, fields)), *map(_differs, fields)]
+    tallies = ", ".join(f"count(*) FILTER ({condition})" for condition in conditions)
+    [(paired, changed, *by_field)] = sql.rows(db, f"SELECT count(*), {tallies} FROM {both}")
+    ranked = sorted(zip(fields, by_field, strict=True), key=lambda pair: -pair[1])
+    changed_fields = {name: rows for name, rows in ranked if rows}
+
+    rows_left, rows_entered = _count(db, before) - paired, _count(db, after) - paired
+    shown = shown or _example_fields(key, fields)
+    examples = _changed_examples(db, both, list(changed_fields), key)
+    if rows_left:
+        examples += _examples(db, left, shown, "before")
+    if rows_entered:
+        examples += _examples(db, entered, shown, "after")
     return LandedDiff(
-        entered=came - same_rows,
-        left=went - same_rows,
+        entered=rows_entered,
+        left=rows_left,
         changed=changed,
-        fields=fields,
+        fields=changed_fields,
         examples=examples,
     )
 
 
-def _texts(names: list[str], table: str) -> str:
-    return "[" + ", ".join(f"left({table}.{sql.ident(n)}::VARCHAR, 200)" for n in names) + "]"
+def _without_equal_rows(
+    db: sql.Connection, before: str, after: str, fields: Sequence[str]
+) -> tuple[str, str]:
+    """Let rows with equal values cancel out one for one, and return what remains of each side."""
+    old, new = sql.unique_name("hashed"), sql.unique_name("hashed")
+    for table, rows in ((old, before), (new, after)):
+        db.execute(
+            f"""CREATE TEMP TABLE {table} AS
+            SELECT *, row_number() OVER (PARTITION BY digest ORDER BY _batch, _row) AS copy
+            FROM (SELECT _batch, _row, hash({_as_text(fields)}) AS digest FROM {rows})"""
+        )
+
+    def remaining(rows: str, own: str, other: str) -> str:
+        table = sql.unique_name("unequal")
+        unequal = f"(FROM {own} ANTI JOIN {other} USING (digest, copy))"
+        db.execute(
+            f"CREATE TEMP TABLE {table} AS FROM {rows} r SEMI JOIN {unequal} u USING (_batch, _row)"
+        )
+        return table
+
+    return remaining(before, old, new), remaining(after, new, old)
 
 
-def _examples(db: sql.Connection, rows: str, names: list[str], side: str) -> list[RowChange]:
-    query = (
-        f"SELECT _batch, _row, {_texts(names, 't')} FROM {rows} t ORDER BY 1, 2 LIMIT {EXAMPLES}"
+def _unique_keys(rows: str, key_sql: str) -> str:
+    return f"""(SELECT {key_sql} AS key, any_value(_batch) AS _batch, any_value(_row) AS _row
+        FROM {rows} GROUP BY 1 HAVING count(*) = 1)"""
+
+
+def _count(db: sql.Connection, rows: str) -> int:
+    return int(sql.scalar(db, f"SELECT count(*) FROM {rows}"))
+
+
+def _as_text(fields: Sequence[str]) -> str:
+    return ", ".join(f"{sql.ident(name)}::VARCHAR" for name in fields)
+
+
+def _differs(field: str) -> str:
+    return f"o.{sql.ident(field)}::VARCHAR IS DISTINCT FROM n.{sql.ident(field)}::VARCHAR"
+
+
+def _example_fields(key: Sequence[str], fields: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys([*key, *fields]))[:_MOST_EXAMPLE_FIELDS]
+
+
+def _example_values(fields: Sequence[str], alias: str) -> str:
+    texts = (f"left({alias}.{sql.ident(name)}::VARCHAR, 200)" for name in fields)
+    return f"[{', '.join(texts)}]"
+
+
+def _examples(
+    db: sql.Connection, rows: str, fields: Sequence[str], side: Literal["before", "after"]
+) -> list[RowChange]:
+    """Pick the first few of the rows that left ("before") or entered ("after")."""
+    found = sql.rows(
+        db,
+        f"""SELECT _batch, _row, {_example_values(fields, "t")} FROM {rows} t
+        ORDER BY 1, 2 LIMIT {EXAMPLES}""",
     )
     return [
-        RowChange(batch=batch, row=row, **{side: dict(zip(names, texts, strict=True))})
-        for batch, row, texts in sql.rows(db, query)
+        RowChange(batch=batch, row=row, **{side: dict(zip(fields, texts, strict=True))})
+        for batch, row, texts in found
     ]
 
 
-def _changes(
-    db: sql.Connection, both: str, differs: dict[str, str], key: list[str]
+def _changed_examples(
+    db: sql.Connection, both: str, changed_fields: Sequence[str], key: Sequence[str]
 ) -> list[RowChange]:
-    """A few rows, and then one for each changed field that those do not show."""
-    names, found = [*dict.fromkeys([*key, *differs])], list[RowChange]()
-    for field, condition in differs.items():
-        if len(found) >= _MOST_EXAMPLES or any(field in (each.after or ()) for each in found):
+    """Pick a few changed rows, and then one for each changed field that those do not show."""
+    names = list(dict.fromkeys([*key, *changed_fields]))
+    values = f"{_example_values(names, 'o')}, {_example_values(names, 'n')}"
+    examples: list[RowChange] = []
+    for field in changed_fields:
+        already_shown = any(field in (example.after or ()) for example in examples)
+        if already_shown or len(examples) >= _MOST_CHANGED_EXAMPLES:
             continue
-        for batch, row, before, after in sql.rows(
+        for batch, row, old_values, new_values in sql.rows(
             db,
-            f"""SELECT p._batch, p._row, {_texts(names, "o")}, {_texts(names, "n")} FROM {both}
-            WHERE {condition} ORDER BY 1, 2 LIMIT {1 if found else EXAMPLES}""",
+            f"""SELECT p._batch, p._row, {values} FROM {both} WHERE {_differs(field)}
+            ORDER BY 1, 2 LIMIT {1 if examples else EXAMPLES}""",
         ):
-            cells = [
-                c for c in zip(names, before, after, strict=True) if c[0] in key or c[1] != c[2]
-            ]
-            old, new = ({cell[0]: cell[side] for cell in cells} for side in (1, 2))
-            found.append(RowChange(batch=batch, row=row, before=old, after=new))
-    return found
+            before, after = {}, {}
+            for name, old, new in zip(names, old_values, new_values, strict=True):
+                if name in key or old != new:
+                    before[name], after[name] = old, new
+            examples.append(RowChange(batch=batch, row=row, before=before, after=after))
+    return examples

@@ -10,6 +10,7 @@ import numpy as np
 
 from driftdesk.engine.contract.model import NUMERIC, Contract
 from driftdesk.engine.detect.stats.significance import largest_gap
+from driftdesk.engine.gate.compile import value_columns
 from driftdesk.engine.gate.profile import FieldProfile, Profile
 from driftdesk.engine.gate.run import Gate, Part, validate
 from driftdesk.engine.inputs.files import files_in
@@ -19,10 +20,10 @@ from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.diff import LandedDiff
 from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.system import sql
+from driftdesk.engine.tables.diff import diff_rows
 from driftdesk.engine.views.distributions import mean_hour, rows_with
 from driftdesk.engine.views.drift import Comparison, compare_field
 from driftdesk.engine.views.masking import is_sensitive, mask_diff, sensitive_fields
-from driftdesk.engine.views.row_diff import row_diff
 from driftdesk.engine.views.row_filter import gate_of
 
 _VALUES_PER_FIELD = 10
@@ -125,12 +126,24 @@ def _compare(db: sql.Connection, old: _Side, new: _Side, sensitive: Set[str]) ->
             movers.append(Mover(name, "null", *nulls, _beyond_chance(*nulls, before, after)))
         if not hidden:
             movers += _of_values(name, before, after, numeric, name in new.contract.key)
-    diff = None
-    if old.table and new.table:
-        readings = (old.table, old.contract), (new.table, new.contract)
-        diff = mask_diff(row_diff(db, *readings), sensitive)
+    diff = mask_diff(_diff(db, old, new), sensitive) if old.table and new.table else None
     movers.sort(key=lambda mover: -mover.size)
     return Compared(movers[:_MOST_MOVERS], fields, diff)
+
+
+def _diff(db: sql.Connection, old: _Side, new: _Side) -> LandedDiff:
+    """Compare the rows of two batches, in the fields that both of their contracts have."""
+    names = [name for name in new.contract.fields if name in old.contract.fields]
+    if not names:
+        return LandedDiff()
+
+    def rows_of(side: _Side) -> str:
+        columns = value_columns(side.contract)
+        named = ", ".join(f"{columns[name]} AS {sql.ident(name)}" for name in names)
+        return f"(SELECT '' AS _batch, _row, {named} FROM {side.table} WHERE _parsed)"
+
+    key = [name for name in new.contract.key if name in names]
+    return diff_rows(db, rows_of(old), rows_of(new), names, key, same_row="values", shown=names)
 
 
 def _of_values(

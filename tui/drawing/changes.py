@@ -13,26 +13,19 @@ Arrived = Mapping[tuple[str, int], Mapping[str, str]]
 
 _EXAMPLES = 3
 _WIDEST_CELL = 24
+_SIGNS = {"changed": ("~ ", "yellow"), "left": ("- ", "red"), "entered": ("+ ", "green")}
 
 
 def change_tables(
     diff: LandedDiff, width: int, touched: Sequence[str] = (), arrived: Arrived | None = None
 ) -> list[Text]:
     """`touched` names the fields to show first."""
-    kinds = [
-        ("~", "yellow", [each for each in diff.examples if each.before and each.after]),
-        ("-", "red", [each for each in diff.examples if not each.after]),
-        ("+", "green", [each for each in diff.examples if not each.before]),
-    ]
     lines = []
-    for sign, style, changes in kinds:
-        rows = [_cells(each, touched, arrived or {}) for each in changes[:_EXAMPLES]]
-        lines += _table(
-            line((f"{sign} ", style)),
-            rows,
-            [*touched, *(diff.fields if sign == "~" else ())],
-            width,
-        )
+    for kind, sign in _SIGNS.items():
+        examples = [example for example in diff.examples if example.kind == kind]
+        rows = [_cells(example, touched, arrived or {}) for example in examples[:_EXAMPLES]]
+        first = [*touched, *diff.fields] if kind == "changed" else touched
+        lines += _table(line(sign), rows, first, width)
     return lines
 
 
