@@ -1,65 +1,31 @@
 """What programs can rely on, as a list of facts: commands, flags, methods, JSON fields, exit codes.
 
-To record a release: python tests/released/surface.py > tests/released/COMMIT.txt
+To record a release: PYTHONPATH=tests python -m released.surface > tests/released/COMMIT.txt
 """
 
 import inspect
 import json
 import os
+import re
+import shlex
+import subprocess
+import sys
 import tempfile
-from contextlib import chdir, redirect_stderr, redirect_stdout
-from io import StringIO
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager, redirect_stderr, redirect_stdout
+from io import BytesIO, StringIO, TextIOWrapper
 from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+from pydantic import BaseModel
+from released import stories
 
 import driftdesk
 from driftdesk.cli import _run, cli
 
-CONTRACT = """\
-source: s
-key: [id]
-halt_above: 30%
-metrics: {total: sum(amount)}
-fields:
-  id: {type: integer, required: true}
-  amount: {type: integer}
-  currency: {type: string, values: [EUR]}
-"""
-FILES = {
-    "a.csv": "1,5,EUR\n2,6,EUR\n3,7,EUR\n4,8,CAD\n",
-    "b.csv": "5,5,MXN\n6,6,EUR\n",
-    "c.csv": "7,5,EUR\n8,6,EUR\n9,6,EUR\n10,x,EUR\n",
-}
-STORY = """\
-check s a.csv
-ingest s a.csv
-ingest s b.csv
-ingest s c.csv
-ingest s missing.csv
-status
-report 2
-quarantine s
-ack i-1
-snooze i-1 1h
-note i-1 hello
-approve s currency CAD --replay
-replay s
-fix 2
-edit s --alias amount sum --dry-run
-repair 1 amount --scale 100
-repairs s
-accept 3
-discard s --batch 3 --why junk
-retract 3 --why junk
-undo 13
-log
-sql from(select(1)as"one")
-export s -o s.parquet
-rebuild s -o rebuilt.parquet
-prune --older-than 30d --dry-run
-verify
-contract diff contracts/s.yaml contracts/s.yaml
-contract test contracts/s.yaml a.csv
-"""
+REFERENCE = Path(__file__).parents[2] / "docs/commands.md"
+HOLD_OPEN = "import duckdb; db = duckdb.connect('warehouse.duckdb'); print(flush=True); input()"
 
 
 def commands(command=cli, path="driftdesk"):
@@ -74,20 +40,35 @@ def commands(command=cli, path="driftdesk"):
         yield from commands(child, f"{path} {name}")
 
 
-def python_api():
+def public_names():
     for name in driftdesk.__all__:
         found = getattr(driftdesk, name)
         yield f"driftdesk.{name}"
-        yield from (f"{name}.{field}" for field in getattr(found, "model_fields", ()))
-        if issubclass(found, Exception):
+        for field, settings in getattr(found, "model_fields", {}).items():
+            if not settings.exclude:
+                yield f"{name}.{field}"
+        if isinstance(found, type) and issubclass(found, Exception):
             yield f"{name} is a DriftdeskError: {issubclass(found, driftdesk.DriftdeskError)}"
-    for name, method in inspect.getmembers(driftdesk.Workspace, callable):
-        if name == "__init__" or not name.startswith("_"):
-            for position, each in enumerate(inspect.signature(method).parameters.values()):
-                place = "by name" if each.kind is each.KEYWORD_ONLY else f"at {position}"
-                default = "" if each.default is each.empty else f" = {each.default!r}"
-                if " at 0x" not in default:
-                    yield f"Workspace.{name} takes {each.name} {place}{default}"
+
+
+def documented_methods():
+    """The names of the methods of Workspace that the reference shows. The others are internal."""
+    shown = {"__init__", *re.findall(r"[`.](\w+)\(", REFERENCE.read_text(encoding="utf-8"))}
+    return sorted(shown & vars(driftdesk.Workspace).keys())
+
+
+def signatures():
+    for name in documented_methods():
+        yield f"Workspace.{name} is a method"
+        parameters = inspect.signature(getattr(driftdesk.Workspace, name)).parameters
+        for position, parameter in enumerate(parameters.values()):
+            if parameter.kind is parameter.VAR_KEYWORD:
+                continue  # The calls of the story pin the keywords that it stands for.
+            place = "by name" if parameter.kind is parameter.KEYWORD_ONLY else f"at {position}"
+            default = f" = {parameter.default!r}"
+            if parameter.default is parameter.empty or callable(parameter.default):
+                default = ""
+            yield f"Workspace.{name} takes {parameter.name} {place}{default}"
 
 
 def paths_in(value, path=""):
@@ -99,23 +80,86 @@ def paths_in(value, path=""):
         yield from paths_in(inner, f"{path}[]")
 
 
-def outputs():
-    driftdesk.Workspace.create(".")
-    Path("contracts/s.yaml").write_text(CONTRACT)
-    for name, rows in FILES.items():
-        Path(name).write_text("id,amount,currency\n" + rows)
-    for line in STORY.splitlines():
-        with redirect_stdout(StringIO()) as printed, redirect_stderr(StringIO()):
-            code = _run([*line.split(), "--json"])
-        yield f"{line} exits {code}"
-        for each in printed.getvalue().splitlines():
-            yield from (f"{line} prints {path}" for path in paths_in(json.loads(each)))
+@contextmanager
+def new_workspace(*, furnished):
+    """Work in a new workspace. A furnished one also has the settings, an inbox and a database."""
+    assert "DRIFTDESK_WORKSPACE" not in os.environ
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        driftdesk.Workspace.create(".")
+        files = {name: "id,amount,currency\n" + rows for name, rows in stories.FILES.items()}
+        files["contracts/s.yaml"] = stories.CONTRACT
+        if furnished:
+            files |= stories.MORE_FILES | {"driftdesk.toml": stories.SETTINGS}
+            with duckdb.connect("shop.duckdb") as shop:
+                shop.execute(stories.TABLES)
+        for name, text in files.items():
+            Path(name).parent.mkdir(exist_ok=True)
+            Path(name).write_text(text)
+        yield
+
+
+def command_results(line, arguments):
+    printed = TextIOWrapper(BytesIO(), "utf-8", write_through=True)  # Some commands print bytes.
+    with redirect_stdout(printed), redirect_stderr(StringIO()):
+        code = _run(arguments)
+    yield f"{line} exits {code}"
+    if "--json" in arguments:
+        for text in printed.buffer.getvalue().splitlines():
+            yield from (f"{line} prints {path}" for path in paths_in(json.loads(text)))
+
+
+def triage_results():
+    with new_workspace(furnished=False):
+        for line in stories.TRIAGE.splitlines():
+            yield from command_results(line, [*line.split(), "--json"])
+
+
+def operations_results():
+    with new_workspace(furnished=True):
+        for line in stories.OPERATIONS.splitlines():
+            yield from command_results(f"$ {line}", shlex.split(line))
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        with subprocess.Popen([sys.executable, "-c", HOLD_OPEN], **pipes) as client:
+            client.stdout.readline()
+            busy = list(command_results("$ ingest, while busy,", ["ingest", "s", "c.csv"]))
+            client.communicate(b"\n")
+        yield from busy
+
+
+def described(value):
+    """Say what a method returned, without the name of any class that is internal."""
+    if isinstance(value, list | Iterator):
+        yield "a list" if isinstance(value, list) else "an iterator"
+        for item in value:
+            yield from (f"[] {fact}" for fact in described(item))
+    elif isinstance(value, BaseModel):
+        if type(value).__name__ in driftdesk.__all__:
+            yield f"a {type(value).__name__}"
+        yield from paths_in(value.model_dump(mode="json"))
+    elif isinstance(value, pa.Table):
+        yield from (f"an Arrow table with the column {name}" for name in value.column_names)
+        if b"commit" in (value.schema.metadata or {}):
+            yield "an Arrow table with its commit"
+    else:
+        yield "a path" if isinstance(value, Path) else type(value).__name__
+
+
+def call_results():
+    with new_workspace(furnished=True):
+        workspace = driftdesk.Workspace(".")
+        for call in stories.CALLS.splitlines():
+            try:
+                result = eval(f"workspace.{call}", {"workspace": workspace})
+                yield from (f"Workspace.{call} returns {fact}" for fact in described(result))
+            except driftdesk.DriftdeskError as error:
+                for kind in type(error).__mro__:
+                    if kind.__name__ in driftdesk.__all__:
+                        yield f"Workspace.{call} raises {kind.__name__}"
 
 
 def surface():
-    assert "DRIFTDESK_WORKSPACE" not in os.environ
-    with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        return sorted({*commands(), *python_api(), *outputs()})
+    declared = {*commands(), *public_names(), *signatures()}
+    return sorted({*declared, *triage_results(), *operations_results(), *call_results()})
 
 
 if __name__ == "__main__":
