@@ -9,17 +9,16 @@ from driftdesk.engine.checks.findings import (
     Unevaluable,
     examples,
     finding,
-    rows_of,
     tolerated,
 )
 from driftdesk.engine.checks.subject import Subject, as_key
 from driftdesk.engine.contract.model import NUMERIC, Agreement, Contract, margin_of
 from driftdesk.engine.gate.compile import reason
 from driftdesk.engine.ledger import batches
+from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.report import Finding
 from driftdesk.engine.model.sections import share_of
 from driftdesk.engine.model.sentence import MASK
-from driftdesk.engine.model.wording import counted, percent
 from driftdesk.engine.system import sql
 
 
@@ -47,41 +46,26 @@ def agreement_findings(subject: Subject, name: str, check: Agreement) -> Iterato
         if not count and check.max_skew is None:
             continue
         skew = _skew(subject, source, field)
-        apart = "no values to compare" if skew is None else f"{percent(skew)} skew"
         if count:
             yield finding(
-                *(name, check, "disagreement"),
+                catalogue.checks.disagreement(field.name, source, list(keys), count, total, skew),
+                "disagreement",
+                name,
+                check,
                 minor=tolerated(check, count, total),
                 fields=[field.name],
-                message=f"{field.name} differs from {source} in {rows_of(count, total)},"
-                f" with {apart} between their distributions.",
-                expected=f"the same {field.name} as {source} for each {', '.join(keys)}",
-                observed=f"{count:,} of {counted(total, 'paired row')} differ; {apart}",
                 rows=count,
                 examples=examples(
                     db, f"{paired} WHERE {field.differs}", keys | {field.name: field.shown}
                 ),
-                action=f"Compare how the two sources work out {field.name}.",
             )
-        if check.max_skew is not None and (skew or 0) > share_of(check.max_skew):
-            yield finding(
-                *(name, check, "skew"),
-                fields=[field.name],
-                message=f"{field.name} is distributed unlike in {source}: {apart}.",
-                expected=f"at most {percent(share_of(check.max_skew))} skew",
-                observed=apart,
-                action="Check whether the two sources still cover the same population.",
-            )
+        if skew and check.max_skew is not None and skew > share_of(check.max_skew):
+            cause = catalogue.checks.skewed(field.name, source, skew, share_of(check.max_skew))
+            yield finding(cause, "skew", name, check, fields=[field.name])
     read = sql.scalar(db, f"SELECT count(*) FROM {subject.table} WHERE _parsed")
     if total < read:
-        yield finding(
-            *(name, check, UNEVALUATED),
-            minor=total > 0,
-            message=f"{name} could not be evaluated in {rows_of(read - total, read)},"
-            f" whose key is not in {source}.",
-            rows=read - total,
-            action=f"If {source} is late, ingest it and replay.",
-        )
+        cause = catalogue.unevaluated.unpaired_rows(name, source, read - total, read)
+        yield finding(cause, UNEVALUATED, name, check, minor=total > 0, rows=read - total)
 
 
 def refused_rows(subject: Subject, name: str, check: Agreement) -> str | None:
@@ -104,7 +88,7 @@ def _paired(subject: Subject, check: Agreement) -> tuple[str, list[_Field]]:
     shared = (n for n in contract.fields if n in other.fields and n not in match)
     compare = check.compare or {n: n for n in shared if n != contract.event_time}
     if not compare:
-        raise Unevaluable(f"{check.source} shares no field", "Pair the fields under `compare`.")
+        raise Unevaluable(catalogue.unevaluated.no_shared_field(check.source))
     own, theirs = (as_key(list(s)) for s in zip(*subject.comparable(other, match), strict=True))
     fields = [
         _field(subject, other, check, pair, f"_theirs{index}")

@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from driftdesk.engine.contract.model import Check, RowCheck
-from driftdesk.engine.model.report import Example, Finding, Severity
+from driftdesk.engine.model import catalogue
+from driftdesk.engine.model.report import Example, Explanation, Finding, Severity
 from driftdesk.engine.model.sections import share_of
-from driftdesk.engine.model.sentence import join
-from driftdesk.engine.model.wording import counted, percent
 from driftdesk.engine.system import sql
 
 EXAMPLES = 5
@@ -23,30 +22,26 @@ _SEVERITIES: dict[str, Severity] = {
 class Unevaluable(Exception):
     """A check has nothing to go on. It is reported as severely as if it had failed."""
 
-    def __init__(self, reason: str, action: str) -> None:
-        self.reason, self.action = reason, action
+    def __init__(self, cause: Explanation | str, action: str = "") -> None:
+        """Take a cause from `catalogue.unevaluated`, or else the obstacle and what to do."""
+        if isinstance(cause, str):
+            cause = catalogue.unevaluated.worded_by_caller(cause, action)
+        self.cause = cause
 
 
-def finding(name: str, check: Check, kind: str, *, minor: bool = False, **details: Any) -> Finding:
-    """A `minor` one is only logged, whatever the check's `on_fail`."""
-    if check.description:
-        details["expected"] = join(": ", [check.description, details.get("expected", "")])
-    return Finding(
-        kind=kind,
-        severity="info" if minor else _SEVERITIES[check.on_fail],
-        check=name,
-        owner=check.owner,
-        runbook=check.runbook,
-        **details,
+def finding(
+    cause: Explanation, kind: str, name: str, check: Check, *, minor: bool = False, **details: Any
+) -> Finding:
+    """Make a check's finding. A `minor` one is only logged, whatever the check's `on_fail`."""
+    severity = "info" if minor else _SEVERITIES[check.on_fail]
+    found = catalogue.finding(
+        cause, kind, severity, check=name, owner=check.owner, runbook=check.runbook, **details
     )
+    return catalogue.checks.described(found, check.description) if check.description else found
 
 
 def tolerated(check: RowCheck, failing: int, checked: int) -> bool:
     return failing <= share_of(check.tolerance) * checked * (1 + 1e-12)
-
-
-def rows_of(part: int, whole: int) -> str:
-    return f"{counted(part, 'row')} ({percent(part / max(whole, 1))})"
 
 
 def examples(db: sql.Connection, rows: str, shown: Mapping[str, str]) -> list[Example]:

@@ -1,8 +1,7 @@
 """Late arrivals: how full recent periods are by now, against earlier ones at the same age."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import timedelta
 from math import sqrt
 from statistics import median
 
@@ -11,9 +10,9 @@ from driftdesk.engine.checks.periods import ORIGIN, period_of
 from driftdesk.engine.checks.subject import Subject
 from driftdesk.engine.contract.model import LateArrivals
 from driftdesk.engine.ledger import batches
+from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.report import Finding
 from driftdesk.engine.model.sections import duration_of, share_of
-from driftdesk.engine.model.wording import counted, percent, span
 from driftdesk.engine.system import sql
 
 _COMPARED = 7
@@ -22,24 +21,13 @@ _CHANCE = 3
 """A count this many standard deviations short is no longer put down to chance."""
 
 
-@dataclass(frozen=True)
-class _Progress:
-    start: datetime
-    arrived: int
-    usual: float
-
-
 def late_findings(subject: Subject, name: str, check: LateArrivals) -> Iterator[Finding]:
     length, at = duration_of(check.period), subject.batch.arrived_at
     stride = duration_of(check.every or check.period)
     points = _same_points(subject, stride)
     if len(points) < _FEWEST_COMPARED:
-        yield finding(
-            *(name, check, UNEVALUATED),
-            minor=True,
-            message=f"{name} cannot be evaluated yet: it needs arrivals at this point of"
-            f" {_FEWEST_COMPARED} earlier periods, and has {len(points)}.",
-        )
+        cause = catalogue.unevaluated.too_few_periods(name, len(points), _FEWEST_COMPARED)
+        yield finding(cause, UNEVALUATED, name, check, minor=True)
         return
     now, step = (at - ORIGIN) // length, stride // length
     counts = _arrivals(subject, check, now - check.open_periods - _COMPARED * step)
@@ -47,38 +35,23 @@ def late_findings(subject: Subject, name: str, check: LateArrivals) -> Iterator[
     def arrived(period: int, by: float) -> int:
         return sum(n for each, when, n in counts if each == period and when <= by + 0.001)
 
-    progress = [
-        _Progress(
-            ORIGIN + period * length,
-            arrived(period, at.timestamp()),
-            median(arrived(period - back * step, point) for back, point in points.items()),
-        )
-        for period in range(now - check.open_periods + 1, now + 1)
-    ]
-    allowed = share_of(check.tolerance)
-    late = [
-        p for p in progress if p.usual - p.arrived > max(allowed * p.usual, _CHANCE * sqrt(p.usual))
-    ]
+    allowed, late = share_of(check.tolerance), []
+    for period in range(now - check.open_periods + 1, now + 1):
+        rows = arrived(period, at.timestamp())
+        usual = median(arrived(period - back * step, point) for back, point in points.items())
+        if usual - rows > max(allowed * usual, _CHANCE * sqrt(usual)):
+            late.append(catalogue.checks.Period(ORIGIN + period * length, rows, usual))
     if late:
-        yield _finding(subject, name, check, late)
-
-
-def _finding(subject: Subject, name: str, check: LateArrivals, late: list[_Progress]) -> Finding:
-    worst = max(late, key=lambda each: each.usual - each.arrived)
-    whole_days = not duration_of(check.period) % timedelta(days=1)
-    label = "%Y-%m-%d" if whole_days else "%Y-%m-%d %H:%M UTC"
-    what = counted(worst.arrived, "row") + (f" with {check.count}" if check.count else "")
-    return finding(
-        *(name, check, "late_arrivals"),
-        fields=[check.count or check.time or subject.contract.event_time],
-        message=f"{worst.start:{label}} has {what} after"
-        f" {span(subject.batch.arrived_at - worst.start)}: {percent(worst.arrived / worst.usual)}"
-        f" of the {worst.usual:,.0f} that earlier periods had by then.",
-        expected=", ".join(f"about {p.usual:,.0f} for {p.start:{label}}" for p in late),
-        observed=", ".join(f"{p.arrived:,} for {p.start:{label}}" for p in late),
-        factor=worst.arrived / worst.usual,
-        action="Treat these periods as incomplete, and ask the producer about a backlog.",
-    )
+        worst = max(late, key=lambda period: period.usual - period.arrived)
+        whole_days = not length % timedelta(days=1)
+        yield finding(
+            catalogue.checks.late_arrivals(late, worst, at - worst.start, whole_days, check.count),
+            "late_arrivals",
+            name,
+            check,
+            fields=[check.count or check.time or subject.contract.event_time],
+            factor=worst.arrived / worst.usual,
+        )
 
 
 def _same_points(subject: Subject, stride: timedelta) -> dict[int, float]:

@@ -13,13 +13,11 @@ from driftdesk.engine.contract.coherence import expression_problem
 from driftdesk.engine.contract.model import Contract, Reconciliation, margin_of
 from driftdesk.engine.inputs import controls
 from driftdesk.engine.ledger import batches
+from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.report import Finding
-from driftdesk.engine.model.sentence import Datum, sentence
-from driftdesk.engine.model.wording import percent
 from driftdesk.engine.system import sql
 from driftdesk.engine.tables.columns import named_columns
 
-_CORRECT = "Correct the check, and replay."
 # Floats added in another order differ in their last digits.
 _FLOAT_NOISE = Decimal("1e-12")
 _NOISE_NEAR_ZERO = Decimal("1e-6")
@@ -29,10 +27,13 @@ _NOISE_NEAR_ZERO = Decimal("1e-6")
 def reconciliation_findings(
     subject: Subject, name: str, check: Reconciliation
 ) -> Iterator[Finding]:
+    against = None
     if check.source:
-        theirs, whose = _other_total(subject, check, check.source)
+        total = check.against or check.total
+        theirs, batch = _other_total(subject, check, check.source, total)
+        against = (total, check.source, batch)
     else:
-        theirs, whose = _control_total(subject, name), "the control total"
+        theirs = _control_total(subject, name)
     # Every row read counts, landed or not: the producer counted them all.
     ours = _total(subject.db, check.total, subject.columns, subject.table)
     expected, observed = Decimal(str(theirs)), Decimal(str(ours))
@@ -42,52 +43,39 @@ def reconciliation_findings(
         if float in (type(ours), type(theirs))
         else 0
     )
-    gap = observed - expected
-    if abs(gap) <= margin + noise:
+    if abs(observed - expected) <= margin + noise:
         return
-    share = f" ({percent(float(abs(gap / expected)))})" if abs(gap) < 10 * abs(expected) else ""
-    side = "much" if gap > 0 else "little"
     read = subject.sensitive_first(
         expression.fields_in(check.total, subject.columns, aggregate=True)
     )
-
-    def shown(number: Decimal) -> str:
-        return sentence(Datum(field="".join(read[:1]), value=_shown(number), style="bare"))
-
-    yield finding(
-        *(name, check, "unreconciled"),
-        fields=read[:2],
-        message=sentence(
-            *(f"{name} does not reconcile. {check.total} is ", shown(observed)),
-            *(f" and {whose} is ", shown(expected), ": ", shown(abs(gap)), f"{share} too {side}."),
-        ),
-        expected=sentence(shown(expected), *([", within ", shown(margin)] if margin else [])),
-        observed=shown(observed),
-        factor=float(observed / expected) if expected else None,
-        action="Ask the producer whether rows are missing, repeated or in another unit.",
+    cause = catalogue.checks.unreconciled(
+        name,
+        read[0] if read else "",
+        total=check.total,
+        ours=observed,
+        theirs=expected,
+        margin=margin,
+        against=against,
     )
-
-
-def _shown(number: Decimal) -> str:
-    text = f"{number:,.6f}".rstrip("0").removesuffix(".")
-    return text if text != "0" or not number else f"{number:.3g}"
+    factor = float(observed / expected) if expected else None
+    yield finding(cause, "unreconciled", name, check, fields=read[:2], factor=factor)
 
 
 def _control_total(subject: Subject, name: str) -> str:
     total: str | None = subject.batch.context.get(controls.CONTEXT, {}).get(name)
     if total is None:
         sidecar = f"{subject.batch.name or 'FILE'}{controls.SIDECAR}"
-        raise Unevaluable(
-            "the delivery came with no control total",
-            f"Accept it, or retract it and ingest again with --control {name}=TOTAL or {sidecar}.",
-        )
+        raise Unevaluable(catalogue.unevaluated.no_control_total(name, sidecar))
     return total
 
 
-def _other_total(subject: Subject, check: Reconciliation, source: str) -> tuple[object, str]:
-    other, text = subject.other(source), check.against or check.total
+def _other_total(
+    subject: Subject, check: Reconciliation, source: str, text: str
+) -> tuple[object, str | None]:
+    """Return the other source's total, and the batch that it is of unless rows were matched."""
+    other = subject.other(source)
     if problem := expression_problem(other, text, aggregate=True):
-        raise Unevaluable(f"in {source}, {problem.rstrip('.')}", _CORRECT)
+        raise Unevaluable(catalogue.unevaluated.invalid_total(source, problem))
     landed = subject.landed(source)
     latest = sql.scalar(
         subject.db,
@@ -100,17 +88,17 @@ def _other_total(subject: Subject, check: Reconciliation, source: str) -> tuple[
     if pairs := _scope(subject, check, other):
         own, theirs = (as_key(list(side)) for side in zip(*pairs, strict=True))
         where = f"{theirs} IN (SELECT {own} FROM {subject.table})"
-        whose = f"{text} of the matching {source}"
+        batch = None
     else:
-        where, whose = f"_batch = {sql.literal(latest)}", f"{text} of {source} {latest}"
-    return _total(subject.db, text, named_columns(other), f"{landed} WHERE {where}"), whose
+        where, batch = f"_batch = {sql.literal(latest)}", latest
+    return _total(subject.db, text, named_columns(other), f"{landed} WHERE {where}"), batch
 
 
 def _scope(subject: Subject, check: Reconciliation, other: Contract) -> list[tuple[str, str]]:
     pairs = subject.comparable(other, check.match)
     if check.period and subject.contract.event_time:
         if not other.event_time:
-            raise Unevaluable(f"{other.source} has no event_time", "Give it one, and replay.")
+            raise Unevaluable(catalogue.unevaluated.no_event_time(other.source))
         own, theirs = subject.columns[subject.contract.event_time], sql.ident(other.event_time)
         pairs.append((period_of(own, check.period), period_of(theirs, check.period)))
     return pairs
@@ -131,9 +119,9 @@ def _total(db: sql.Connection, text: str, columns: dict[str, str], rows: str) ->
     except duckdb.Error as error:
         # The rest of DuckDB's message may quote a value, which could be sensitive.
         kind = type(error).__name__.removesuffix("Exception")
-        raise Unevaluable(f"{text} raises a {kind} error", _CORRECT) from None
+        raise Unevaluable(catalogue.unevaluated.total_raises(text, kind)) from None
     if total is None and not len(values):
         return 0
     if not isinstance(total, int | float | Decimal) or not Decimal(total).is_finite():
-        raise Unevaluable(f"{text} gives no number", "Look for a field that is null in every row.")
+        raise Unevaluable(catalogue.unevaluated.total_is_no_number(text))
     return int(total) if isinstance(total, bool) else total

@@ -6,15 +6,14 @@ from driftdesk.engine.checks.findings import (
     Unevaluable,
     examples,
     finding,
-    rows_of,
     tolerated,
 )
 from driftdesk.engine.checks.subject import NothingLanded, Subject, as_key, key_as_text
 from driftdesk.engine.contract.model import Reference
 from driftdesk.engine.gate.compile import reason
+from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.report import Finding, Violation
-from driftdesk.engine.model.sentence import Datum, sentence
-from driftdesk.engine.model.wording import counted
+from driftdesk.engine.model.sentence import Datum
 from driftdesk.engine.system import sql
 
 MOST_KEYS = 1000
@@ -27,45 +26,40 @@ def reference_findings(subject: Subject, name: str, check: Reference) -> Iterato
         f"""SELECT count(*), coalesce(sum(matches), 0), count(*) FILTER (matches IS NULL),
             count(*) FILTER (matches = 0), count(*) FILTER (matches > 1) FROM {joined}""",
     )[0]
-    fields, theirs = subject.sensitive_first(check.match), ", ".join(check.match.values())
-    join = f"{counted(rows_in, 'row')} in, {rows_out:,} out"
-    join += f" ({blank:,} with no key)" if blank else ""
+    fields = subject.sensitive_first(check.match)
 
-    def report(kind: str, condition: str, count: int, problem: str, action: str) -> Finding:
-        failing = f"{joined} WHERE {condition}"
+    def report(count: int, *, orphaned: bool) -> Finding:
+        failing = f"{joined} WHERE {'matches = 0' if orphaned else 'matches > 1'}"
         commonest = f"GROUP BY 1 ORDER BY count(*) DESC, min(_row) LIMIT {MOST_KEYS}"
         key = key_as_text(subject, check.match)
         kept = sql.rows(db, f"SELECT {key}, count(*) OVER () FROM {failing} {commonest}")
-        keys = [text for text, _ in kept]
+        keys = Datum(field=fields[0], value=[text for text, _ in kept], total=kept[0][1])
+        join = catalogue.checks.Join(
+            check.source, check.match, check.cardinality == "one", rows_in, rows_out, blank
+        )
+        if orphaned:
+            waiting = check.on_fail in ("quarantine", "hold")
+            cause = catalogue.checks.orphans(join, count, keys, waiting)
+        else:
+            cause = catalogue.checks.fan_out(join, count, keys)
         return finding(
-            *(name, check, kind),
+            cause,
+            "broken_reference" if orphaned else "fan_out",
+            name,
+            check,
             minor=tolerated(check, count, rows_in),
             fields=fields[:2],
-            message=sentence(
-                f"{', '.join(check.match)} {problem} in {rows_of(count, rows_in)}: ",
-                *(Datum(field=fields[0], value=keys, total=kept[0][1]), f". Joined: {join}."),
-            ),
-            expected=f"{'one row' if check.cardinality == 'one' else 'rows'} of {check.source}"
-            f" with the same {theirs}",
-            observed=join,
             rows=count,
-            values=keys,
+            values=keys.value,
             examples=examples(db, failing, {n: subject.columns[n] for n in check.match}),
-            action=action,
         )
 
     if orphans:
-        waits = check.on_fail in ("quarantine", "hold")
-        then = "these rows replay when it lands" if waits else "until then a join drops these rows"
-        action = f"If {check.source} is late, ingest it: {then}. Otherwise ask the producer."
-        problem = f"is not in {check.source}"
-        yield report("broken_reference", "matches = 0", orphans, problem, action)
+        yield report(orphans, orphaned=True)
     if multiplied and check.cardinality == "one":
-        action = f"Give {check.source} a key, or if that is meant, set cardinality: many."
-        problem = f"matches several rows of {check.source}"
-        yield report("fan_out", "matches > 1", multiplied, problem, action)
+        yield report(multiplied, orphaned=False)
     if rows_in and blank == rows_in:
-        raise Unevaluable(f"{fields[0]} is null in every row", "Ask the producer what changed.")
+        raise Unevaluable(catalogue.unevaluated.key_always_null(fields[0]))
 
 
 def refused_rows(subject: Subject, name: str, check: Reference) -> str:
@@ -87,15 +81,9 @@ def still_unmatched(found: Finding, violations: Sequence[Violation], read: int) 
     left = next((each for each in violations if each.check and each.check == found.check), None)
     if found.kind != "broken_reference" or not left or left.rows == found.rows:
         return found
-    keys, rows = list(left.values), rows_of(left.rows, read)
-    shown = Datum(field=left.field or "", value=keys, total=left.distinct)
-    return found.but(
-        message=sentence(f"{left.field} {left.message}, which still fails in {rows}: ", shown, "."),
-        observed=f"{rows} still unmatched",
-        rows=left.rows,
-        values=keys,
-        examples=left.examples,
-    )
+    keys = Datum(field=left.field or "", value=list(left.values), total=left.distinct)
+    found = found.but(rows=left.rows, values=keys.value, examples=left.examples)
+    return catalogue.checks.still_unmatched(found, keys, left.message, left.rows, read)
 
 
 def _joined(subject: Subject, check: Reference) -> str:

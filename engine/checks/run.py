@@ -17,9 +17,8 @@ from driftdesk.engine.contract.model import (
     Rule,
 )
 from driftdesk.engine.ledger import moves
+from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.report import Finding
-from driftdesk.engine.model.sentence import sentence
-from driftdesk.engine.model.wording import listed
 from driftdesk.engine.system import sql
 
 _NOTICE = timedelta(days=30)
@@ -33,23 +32,20 @@ def check_findings(subject: Subject) -> list[Finding]:
         try:
             found.extend(_run(subject, name, check))
         except Unevaluable as error:
-            message = f"{name} could not be evaluated: {error.reason}."
-            found.append(finding(name, check, UNEVALUATED, message=message, action=error.action))
+            stopped = finding(error.cause, UNEVALUATED, name, check)
+            found.append(catalogue.unevaluated.stops_check(stopped, name))
     return [*found, *_deprecations(subject)]
 
 
 def findings_on_replay(subject: Subject, known: Sequence[Finding]) -> list[Finding]:
-    """What rows leaving quarantine add to a landed batch's findings. It is too late to hold it."""
-    causes = {each.cause for each in known}
+    """Return what rows leaving quarantine add to a landed batch, which it is too late to hold."""
+    causes = {found.cause for found in known}
     return [
-        each.model_copy(
-            update={
-                "severity": "info" if each.kind == UNEVALUATED else "warn",
-                "message": sentence("Among the replayed rows, ", each.message),
-            }
+        catalogue.remarks.among_replayed_rows(
+            found.but(severity="info" if found.kind == UNEVALUATED else "warn")
         )
-        for each in check_findings(subject)
-        if each.alarming and each.cause not in causes and each.kind != "skew"
+        for found in check_findings(subject)
+        if found.alarming and found.cause not in causes and found.kind != "skew"
     ]
 
 
@@ -97,11 +93,5 @@ def _deprecations(subject: Subject) -> Iterator[Finding]:
     contract, soon = subject.contract, (subject.batch.arrived_at + _NOTICE).date()
     for name, spec in contract.fields_and_elements.items():
         if spec.deprecated and spec.deprecated <= soon and (readers := contract.consumers_of(name)):
-            yield Finding(
-                kind="deprecated",
-                severity="info",
-                fields=[name],
-                message=f"{name} may be removed from {spec.deprecated},"
-                f" and is still read by {listed(readers)}.",
-                action="Move them off the field, and take it out of `consumers`.",
-            )
+            cause = catalogue.fields.deprecated(name, spec.deprecated, readers)
+            yield catalogue.finding(cause, "deprecated", "info", fields=[name])

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -20,24 +20,16 @@ from driftdesk.engine.detect.stats.segments import Rise, Scanner, Slice
 from driftdesk.engine.detect.stats.significance import Budget
 from driftdesk.engine.detect.stats.size import Size, size_of
 from driftdesk.engine.draft.types import words
-from driftdesk.engine.model.report import Example, Finding, Segment, Severity
-from driftdesk.engine.model.sentence import Datum, join, sentence
-from driftdesk.engine.model.wording import percent, shorten
+from driftdesk.engine.model import catalogue
+from driftdesk.engine.model.report import Example, Explanation, Finding, Segment, Severity
+from driftdesk.engine.model.wording import shorten
 from driftdesk.engine.read.records import Kind
 from driftdesk.engine.system import sql
 
+if TYPE_CHECKING:
+    from driftdesk.engine.model.catalogue.parts import Extent, Place
+
 _EXAMPLES = 3
-
-
-def datum(field: str, value: Sequence[str] | float) -> Datum:
-    """Some of a field's values, or a figure that gives them away, as part of a sentence."""
-    return Datum(field=field, value=list(value) if isinstance(value, Sequence) else float(value))
-
-
-def since(rise: Rise) -> str:
-    """When a change began, where it took several batches to show."""
-    first = rise.since
-    return f" since {first.batch} of {first.at:%Y-%m-%d %H:%M} UTC" if first else ""
 
 
 class DetectionContext:
@@ -143,23 +135,16 @@ class DetectionContext:
             for name in where.fields
         }
 
-    def place(self, where: Slice | None) -> str:
-        """The end of a sentence that says where in the batch a change is."""
-        return sentence(", only where ", self.naming(where)) if where else ""
+    def place(self, where: Slice | None) -> "Place":
+        """Return the fields and values that pick out a segment, for a finding's cause."""
+        labels = self._labels(where) if where else {}
+        return tuple((name, shorten(text or "null", 40)) for name, text in labels.items())
 
-    def naming(self, where: Slice) -> str:
-        """Such as `station = 7 and parameter = o3`."""
-        values = (
-            Datum(field=name, value=shorten(text or "null", 40), style="bare")
-            for name, text in self._labels(where).items()
-        )
-        return join(" and ", [sentence(f"{value.field} = ", value) for value in values])
-
-    def extent(self, rise: Rise) -> str:
-        """The end of a sentence that says how many rows have changed, and where."""
-        now, usual = percent(rise.excess.share), percent(rise.excess.usual)
-        against = f", against {usual} as a rule"
-        return sentence(f" in {now} of rows{since(rise)}", self.place(rise.where), against)
+    def extent(self, rise: Rise) -> "Extent":
+        """Return how many rows have changed, where and since when, for a finding's cause."""
+        since = (rise.since.batch, rise.since.at) if rise.since else None
+        place = self.place(rise.where)
+        return catalogue.parts.Extent(rise.excess.share, rise.excess.usual, place, since)
 
     def predicate(self, where: Slice | None) -> str | None:
         tests = [
@@ -170,41 +155,48 @@ class DetectionContext:
 
     def finding(
         self,
+        cause: Explanation,
         kind: str,
         severity: Severity,
         fields: Sequence[str],
-        message: str,
         *,
         rows: Mask | None = None,
         where: Slice | None = None,
         rise: Rise | None = None,
         **details: Any,
     ) -> Finding:
-        """A finding whose count and examples come from the sampled `rows` at fault, or a `rise`."""
-        sample = self.batch.sample
+        """Make a finding whose count and examples come from the sampled `rows`, or a `rise`."""
         if rise:
-            rows, where, found = rise.rows, rise.where, rise.excess
-            details = {"expected": percent(found.usual), "observed": percent(found.share)} | details
+            rows, where = rise.rows, rise.where
         if rows is not None:
-            scale = self.batch.profile.rows / max(len(sample), 1)
-            shown = [name for name in fields[:2] if name in sample.columns]
-            details["rows"] = round(np.count_nonzero(rows) * scale)
-            details["examples"] = [
-                Example(
-                    row=int(sample.rows[index]),
-                    values={name: self._cell(name, index) for name in shown},
-                )
-                for index in np.flatnonzero(rows)[:_EXAMPLES].tolist()
-            ]
-        return Finding(
-            kind=kind,
-            severity=severity,
+            details["rows"] = self.rows_in_batch(rows)
+            details["examples"] = self.examples(fields[:2], rows)
+        return catalogue.finding(
+            cause,
+            kind,
+            severity,
             fields=list(fields[:2]),
             also=list(fields[2:]),
-            message=message,
             segment=self.segment(where),
             **details,
         )
+
+    def rows_in_batch(self, rows: Mask) -> int:
+        """Estimate how many of the batch's rows these sampled ones stand for."""
+        scale = self.batch.profile.rows / max(len(self.batch.sample), 1)
+        return round(int(np.count_nonzero(rows)) * scale)
+
+    def examples(self, fields: Sequence[str], rows: Mask) -> list[Example]:
+        """Return the first few of these sampled rows, with their values in `fields`."""
+        sample = self.batch.sample
+        shown = [name for name in fields if name in sample.columns]
+        return [
+            Example(
+                row=int(sample.rows[index]),
+                values={name: self._cell(name, index) for name in shown},
+            )
+            for index in np.flatnonzero(rows)[:_EXAMPLES].tolist()
+        ]
 
     def _cell(self, name: str, index: int) -> str | None:
         text = self.batch.sample.columns[name].text[index].as_py()

@@ -40,8 +40,8 @@ from driftdesk.engine.detect.inputs import Diagnosis, EarlierBatch, Observed
 from driftdesk.engine.detect.lists import elements_of
 from driftdesk.engine.detect.stats.evidence import Evidence, bundle, gather, pack, unbundle
 from driftdesk.engine.gate.profile import Profile
+from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.report import Finding, Metric
-from driftdesk.engine.model.sentence import sentence
 
 # A field's change has one cause: the first that is found. Each stage is tried on the fields that
 # the ones before it have left, and within a stage the more specific explanation comes first.
@@ -152,8 +152,10 @@ def _of_elements(
         return []
     context = _run(DetectionContext(elements, evidence, history), *_OF_ROWS)
     # Repairs and aliases apply to fields. An element can only be mended by its producer.
-    action = "Ask the producer for a corrected file, or accept the batch."
-    return [f.but(fix=None, action=action) if f.fix else f for f in context.findings]
+    return [
+        catalogue.remarks.in_list_elements(finding.but(fix=None)) if finding.fix else finding
+        for finding in context.findings
+    ]
 
 
 def _run(context: DetectionContext, *detectors: Detector) -> DetectionContext:
@@ -171,13 +173,12 @@ def _weighed(context: DetectionContext, finding: Finding) -> Finding:
     if finding.check or finding.severity == "info":
         return finding  # A band is the contract's own word.
     if holiday and finding.kind in _USUAL_ON_HOLIDAYS and not finding.fix and not finding.holds:
-        return finding.but(severity="info", message=sentence(finding.message, f" It is {holiday}."))
+        return catalogue.remarks.on_holiday(finding.but(severity="info"), holiday)
     few_rows = finding.kind in _INFERRED and (finding.rows or 0) < thresholds.HOLD_ROWS
     if not few_rows and not context.baseline.is_sample:
         return finding
     if finding.fix and finding.fix.repairs:
-        action = "There is too little evidence to repair it. Ask the producer whether it is real."
-        finding = finding.but(fix=None, action=action)
+        finding = catalogue.remarks.too_little_to_repair(finding.but(fix=None))
     # The first samples say what is usual, and there is nothing yet that could contradict them.
     defining = context.baseline.is_sample and context.baseline.learning
     return finding.but(severity="info" if defining else "warn")

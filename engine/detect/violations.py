@@ -1,13 +1,14 @@
 """The finding for rows that break a contract rule, where no detector has named their cause."""
 
+from dataclasses import replace
+from functools import partial
+
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.detect.loosen import loosening
+from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.fixes import Approve, Edit, Fix, MapValue
 from driftdesk.engine.model.report import Finding, Violation
-from driftdesk.engine.model.sentence import Datum, join, sentence
-from driftdesk.engine.model.wording import counted, percent
 
-_DRAFTED = "The rule was only drafted from samples, and may be too strict."
 _DRAFTED_SETTINGS = {
     "null": ("required", "nullable"),
     "absent": ("required", "may_be_absent"),
@@ -46,85 +47,56 @@ def with_rule_edit(finding: Finding, violation: Violation, contract: Contract) -
     if finding.kind not in _MAY_BE_RIGHT:
         return finding
     if not finding.fix and (fix := loosening(violation, contract)):
-        offer = "If the rows are right, apply the fix, which loosens the contract."
-        finding = finding.but(fix=fix, action=join(" ", [finding.action or "", offer]))
-    if violation.drafted and _DRAFTED not in (finding.action or ""):
-        finding = finding.but(action=join(" ", [finding.action or "", _DRAFTED]))
-    return finding
+        finding = catalogue.remarks.fix_loosens_contract(finding.but(fix=fix))
+    return catalogue.remarks.rule_was_drafted(finding) if violation.drafted else finding
 
 
 def _described(violation: Violation, contract: Contract, read: int) -> Finding:
-    name, values, demand = violation.field or "", list(violation.values), violation.message
-    rows = f"{counted(violation.rows, 'row')} ({percent(violation.rows / max(read, 1))})"
-    shown = sentence(Datum(field=name, value=values, total=violation.distinct))
-    if violation.rule == "values" and (spec := contract.fields_and_elements.get(name)):
-        demand = sentence("must be one of ", Datum(field=name, value=spec.values or [], most=8))
-    finding = Finding(
-        kind="violation",
+    name, values, causes = violation.field or "", list(violation.values), catalogue.violations
+    spec = contract.fields_and_elements.get(name)
+    failures = causes.Failures(
+        field=name,
+        rule=violation.rule,
+        demand=violation.message,
+        rows=violation.rows,
+        read=read,
+        values=values,
+        distinct=violation.distinct,
+        allowed=(spec.values or []) if spec and violation.rule == "values" else None,
+    )
+    finding = partial(
+        catalogue.finding,
         severity="warn",
         fields=[name] if name else [],
-        message=sentence(name, " ", demand, f", which fails in {rows}", shown and ": ", shown, "."),
-        expected=demand,
-        observed=shown or violation.rule,
         rows=violation.rows,
         quarantined=violation.rows,
         examples=violation.examples,
-        check=violation.check or violation.rule,
-        action="Repair or discard the rows, or change the contract and replay.",
     )
     if violation.rule == "values" and name and violation.distinct <= _MOST_NEW_VALUES:
-        fix = fix_for_values(contract, name, values)
-        return _new_values(finding.but(check=None, values=values, fix=fix), contract, rows)
+        respelled, fix = _respelled(contract, name, values), fix_for_values(contract, name, values)
+        if len(respelled) == len(values):
+            cause = causes.respelled_values(failures, list(respelled.values()))
+            return finding(cause, "respelled_value", values=values, fix=fix)
+        return finding(causes.new_values(failures), "new_value", values=values, fix=fix)
     if violation.rule == "malformed":
-        return finding.but(
-            message=f"{rows} could not be read: {violation.message}.",
-            action="Ask for a corrected file, or discard the rows.",
-        )
+        return finding(causes.malformed(failures), "violation", check=violation.rule)
     if violation.rule == "absent" and violation.rows == read:
-        return finding.but(
-            kind="missing_field",
-            check=None,
-            message=f"{name} is missing from every row.",
-            action="Alias the field if it was renamed, or make it optional, and replay.",
-        )
+        return finding(causes.absent_everywhere(failures), "missing_field")
     if violation.rule == "key":
         # A key's text is made of all its fields, so it is as sensitive as any of them.
-        owner = next((each for each in contract.key if each in contract.sensitive_fields), name)
-        shown = sentence(Datum(field=owner, value=values, total=violation.distinct))
-        return finding.but(
-            kind="duplicates",
-            fields=contract.key[:2],
-            check=None,
-            message=sentence(f"{rows} repeat a key with other values: ", shown, "."),
-            observed=shown,
-            action="Discard the rows, change the key, or set on_repeat: latest for corrections.",
-        )
+        owner = next((field for field in contract.key if field in contract.sensitive_fields), name)
+        cause = causes.repeated_key(replace(failures, field=owner))
+        return finding(cause, "duplicates", fields=contract.key[:2])
     if violation.check:
         rule = contract.checks.get(violation.check)
-        return finding.but(
-            message=f"{rows} break the rule {violation.check}: they {violation.message}.",
+        return finding(
+            causes.row_rule(failures, violation.check),
+            "violation",
+            check=violation.check,
             owner=rule and rule.owner,
             runbook=rule and rule.runbook,
         )
-    return finding
-
-
-def _new_values(finding: Finding, contract: Contract, rows: str) -> Finding:
-    name, values = finding.fields[0], finding.values or []
-    respelled, shown = _respelled(contract, name, values), Datum(field=name, value=values, most=5)
-    if len(respelled) == len(values):
-        usual = shown.but(value=[*respelled.values()])
-        return finding.but(
-            kind="respelled_value",
-            message=sentence(f"{name} has ", shown, " for ", usual, f" in {rows}."),
-            action="Map the new spelling onto the known one, and replay.",
-        )
-    noun = "a new value" if len(values) == 1 else "new values"
-    return finding.but(
-        kind="new_value",
-        message=sentence(f"{name} has {noun}, ", shown, f", in {rows}."),
-        action="Approve it if it is right, or map it onto a known value, and replay.",
-    )
+    return finding(causes.field_rule(failures), "violation", check=violation.rule)
 
 
 def fix_for_values(contract: Contract, name: str, values: list[str]) -> Fix | None:

@@ -119,6 +119,12 @@ class Finding(Value):
             changes.setdefault("explanation", None)
         return super().but(**changes)
 
+    def __eq__(self, other: object) -> bool:
+        """Compare all but the explanation, so that a finding stored without one is not new."""
+        if not isinstance(other, Finding):
+            return NotImplemented
+        return vars(self) | {"explanation": None} == vars(other) | {"explanation": None}
+
     # A return type would take the place of the fields in the model's JSON schema.
     @model_serializer(mode="wrap")
     def _dump(self, dump: SerializerFunctionWrapHandler, info: SerializationInfo):  # type: ignore[no-untyped-def]

@@ -9,8 +9,8 @@ from driftdesk.engine.detect.context import DetectionContext
 from driftdesk.engine.detect.stats.arrays import middle, share
 from driftdesk.engine.detect.stats.relations import CORRELATED_ROWS, correlations
 from driftdesk.engine.detect.stats.significance import spread
+from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.report import Finding
-from driftdesk.engine.model.sentence import sentence
 
 _MOST_ORDERED = 16
 
@@ -53,15 +53,9 @@ def out_of_order(context: DetectionContext) -> Iterator[Finding]:
         if not related:
             continue
         if rise := context.scanner.rise(hit, among, thresholds.BROKEN_RELATION):
-            what = f"{pair[0].name} is larger than {pair[1].name}"
-            yield context.finding(
-                "broken_relation",
-                "warn",
-                [field.name for field in pair],
-                sentence(what, context.extent(rise), "."),
-                rise=rise,
-                action="Ask the producer which of the two amounts has changed.",
-            )
+            names = [field.name for field in pair]
+            cause = catalogue.relations.part_exceeds_total(names[0], names[1], context.extent(rise))
+            yield context.finding(cause, "broken_relation", "warn", names, rise=rise)
 
 
 def uncorrelated(context: DetectionContext) -> Iterator[Finding]:
@@ -110,14 +104,8 @@ def uncorrelated(context: DetectionContext) -> Iterator[Finding]:
         )
         if gap >= context.budget.limit(len(parts)) * error:
             lost[one] = lost[:, one] = False
-            yield context.finding(
-                "broken_relation",
-                "warn",
-                [field.name for field in pair],
-                f"{pair[0].name} no longer goes with {pair[1].name}: their correlation is"
-                f" {now[one, other]:.2f}, against {before[one, other]:.2f} as a rule.",
-                rows=pair[0].filled[frame.now],
-                expected=f"correlation {before[one, other]:.2f}",
-                observed=f"correlation {now[one, other]:.2f}",
-                action="Look for a bad join, or a column sorted on its own, at the producer.",
+            names, rows = [field.name for field in pair], pair[0].filled[frame.now]
+            cause = catalogue.relations.uncorrelated(
+                names[0], names[1], now[one, other], before[one, other]
             )
+            yield context.finding(cause, "broken_relation", "warn", names, rows=rows)

@@ -3,18 +3,19 @@
 from collections.abc import Iterator
 
 from driftdesk.engine.contract.drift import Band, ShareBand
-from driftdesk.engine.detect.context import DetectionContext, datum
+from driftdesk.engine.detect.context import DetectionContext
+from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.report import Finding
 from driftdesk.engine.model.sections import share_of
-from driftdesk.engine.model.sentence import sentence
-from driftdesk.engine.model.wording import percent
+
+_KINDS = {"rows": "volume", "null_rate": "null_rate", "median": "distribution"}
 
 
 def detect(context: DetectionContext) -> Iterator[Finding]:
     drift, profile = context.contract.drift, context.batch.profile
     rows = profile.rows + profile.malformed
     if drift.rows and _outside(rows, drift.rows.min, drift.rows.max):
-        yield _finding(context, "volume", [], "The number of rows", f"{rows:,}", drift.rows)
+        yield _finding(context, "", "rows", rows, drift.rows)
     for name, own in drift.fields.items():
         if name in context.explained:
             continue
@@ -24,13 +25,9 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
                 None if v is None else share_of(v) for v in (own.null_rate.min, own.null_rate.max)
             )
             if _outside(rate, *limits):
-                what = f"The null rate of {name}"
-                yield _finding(context, "null_rate", [name], what, percent(rate), own.null_rate)
+                yield _finding(context, name, "null_rate", rate, own.null_rate)
         if own.median and median is not None and _outside(median, own.median.min, own.median.max):
-            shown = sentence(datum(name, median))
-            yield _finding(
-                context, "distribution", [name], f"The median of {name}", shown, own.median
-            )
+            yield _finding(context, name, "median", median, own.median)
 
 
 def _outside(value: float, low: float | None, high: float | None) -> bool:
@@ -39,24 +36,16 @@ def _outside(value: float, low: float | None, high: float | None) -> bool:
 
 def _finding(
     context: DetectionContext,
-    kind: str,
-    fields: list[str],
-    what: str,
-    value: str,
+    field: str,
+    measure: "catalogue.levels.Measure",
+    value: float,
     band: Band | ShareBand,
 ) -> Finding:
-    limits = {"at least": band.min, "at most": band.max}
-    expected = " and ".join(
-        f"{word} {limit}" for word, limit in limits.items() if limit is not None
-    )
-    return Finding(
-        kind=kind,
-        severity="critical" if band.on_fail == "hold" else band.on_fail,
-        fields=fields,
-        message=sentence(f"{what} is ", value, f", and the contract expects {expected}."),
-        expected=expected,
-        observed=value,
+    return catalogue.finding(
+        catalogue.levels.outside_band(field, measure, value, band.min, band.max),
+        _KINDS[measure],
+        "critical" if band.on_fail == "hold" else band.on_fail,
+        fields=[field] if field else [],
         rows=context.batch.profile.rows,
         check="band",
-        action="Ask the producer about it, or change the band in the contract.",
     )

@@ -13,10 +13,9 @@ from driftdesk.engine.detect.stats.durations import DAY, FREQUENT, HOUR
 from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.segments import Slice
 from driftdesk.engine.detect.stats.significance import spread
+from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.fixes import Fix, Repair
 from driftdesk.engine.model.report import Finding
-from driftdesk.engine.model.sentence import sentence
-from driftdesk.engine.model.wording import listed, percent
 
 _MOST_SEGMENTS = 24
 _EDGES = (0.02, 0.5, 0.98)
@@ -33,7 +32,7 @@ class Shift:
 
 
 def detect(context: DetectionContext) -> Iterator[Finding]:
-    shifted: dict[tuple[float, str], list[tuple[Field, Shift]]] = {}
+    shifted: dict[tuple[float, catalogue.parts.Place], list[tuple[Field, Shift]]] = {}
     for field in context.comparable("time"):
         if context.contract.fields[field.name].type != "timestamp" or field.per_batch:
             continue
@@ -74,17 +73,8 @@ def _odd_hours(context: DetectionContext, field: Field, cycle: Cycle) -> Finding
     ):
         return None
     rows = odd[context.now]
-    return context.finding(
-        "time_shift",
-        "warn",
-        [field.name],
-        f"{field.name} is at hours that usually have no rows in {percent(share(rows))} of rows:"
-        " some written in another zone?",
-        rows=rows,
-        expected="the usual hours of the day",
-        observed=f"{percent(share(rows))} outside them",
-        action="Ask the producer whether one of its clocks or zones has changed.",
-    )
+    cause = catalogue.times.odd_hours(field.name, share(rows))
+    return context.finding(cause, "time_shift", "warn", [field.name], rows=rows)
 
 
 def _by_cycle(
@@ -189,18 +179,31 @@ def offset(context: DetectionContext, field: Field, rows: Mask | None) -> list[f
 
 
 def shift_finding(
-    context: DetectionContext, fields: list[Field], shift: Shift, against: str = ""
+    context: DetectionContext,
+    fields: list[Field],
+    shift: Shift,
+    against: str | None = None,
+    either_moved: bool = False,
 ) -> Finding:
+    """Report a shift. `against` is the row's other time, if it was measured from one."""
     names = [field.name for field in fields]
     rows: Mask = (fields[0].filled & shift.where.rows if shift.where else fields[0].filled)[
         context.now
     ]
-    local = context.refused_rows(names[0]).any()
-    cause = "local time, with its offset dropped" if local else "written in another zone"
-    size = f"{'' if shift.certain else 'about '}{abs(shift.hours):g} hour"
-    size += "s" * (abs(shift.hours) != 1)
-    verb = f"run{'s' * (len(names) == 1)} {size} {'ahead of' if shift.hours > 0 else 'behind'}"
-    usual = f"its usual distance from {against}" if against else "the usual clock"
+    cause = catalogue.times.shifted(
+        names,
+        shift.hours,
+        certain=shift.certain,
+        offset_dropped=bool(context.refused_rows(names[0]).any()),
+        place=context.place(shift.where),
+        against=against,
+        either_moved=either_moved,
+    )
+    finding = context.finding(cause, "time_shift", "critical", names, rows=rows, where=shift.where)
+    if either_moved:
+        return finding.but(fields=[*names, against])
+    if not shift.certain:
+        return finding
     repairs = []
     for name in names:
         if context.refused_rows(name).any():
@@ -209,18 +212,4 @@ def shift_finding(
         repairs.append(
             Repair(op="shift", field=name, argument=undo, where=context.predicate(shift.where))
         )
-    return context.finding(
-        "time_shift",
-        "critical",
-        names,
-        sentence(f"{listed(names)} {verb} {usual}", context.place(shift.where), f": {cause}?"),
-        rows=rows,
-        where=shift.where,
-        hours=shift.hours if shift.certain else None,
-        expected=usual if against else "the usual hours of the day",
-        observed=f"{size} {'later' if shift.hours > 0 else 'earlier'}",
-        action="Shift the times back, and replay."
-        if shift.certain
-        else "Ask the producer for the exact shift, undo it, and replay.",
-        fix=Fix(repairs=repairs) if shift.certain else None,
-    )
+    return finding.but(hours=float(shift.hours), fix=Fix(repairs=repairs))

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from driftdesk.engine.detect import thresholds
-from driftdesk.engine.detect.context import DetectionContext, datum
+from driftdesk.engine.detect.context import DetectionContext
 from driftdesk.engine.detect.stats.arrays import commonest, middle
 from driftdesk.engine.detect.stats.durations import DAY
 from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.segments import Rise
+from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.report import Finding
-from driftdesk.engine.model.sentence import sentence
 
 _DEFAULTS = {
     *("0", "-1", "999", "-999", "9999", "-9999", "99999", "999999", "unknown", "default"),
@@ -73,14 +73,13 @@ def _examine(context: DetectionContext, field: Field, value: float, whole: bool)
     nulls = context.batch.profile.fields[field.name].null_rate
     earlier = context.frame.batches[-1].profile.fields.get(field.name)
     filled_in = earlier and (earlier.null_rate or 0) - (nulls or 0) >= rise.excess.share / 2
-    cause = f": a default in place of {'null' if filled_in and not whole else 'the real values'}?"
+    replaces_null = bool(filled_in) and not whole
     return context.finding(
+        catalogue.values.constant(field.name, text, replaces_null, context.extent(rise)),
         "constant",
         "critical" if whole and not rise.where else "warn",
         [field.name],
-        sentence(f"{field.name} is ", datum(field.name, [text]), context.extent(rise), cause),
         rise=rise,
-        action="Ask the producer for the real values: they cannot be worked out from this batch.",
     )
 
 

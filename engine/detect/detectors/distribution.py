@@ -6,15 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftdesk.engine.detect import thresholds
-from driftdesk.engine.detect.context import DetectionContext, datum, since
+from driftdesk.engine.detect.context import DetectionContext
 from driftdesk.engine.detect.stats.arrays import Floats, at_shares, middle
 from driftdesk.engine.detect.stats.bursts import has_precedent
 from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.segments import Rise
 from driftdesk.engine.detect.stats.significance import jensen_shannon, spread
-from driftdesk.engine.model.report import Finding
-from driftdesk.engine.model.sentence import sentence
-from driftdesk.engine.model.wording import listed, percent
+from driftdesk.engine.model import catalogue
+from driftdesk.engine.model.report import Explanation, Finding
 
 _EDGES = np.arange(1, 10) / 10
 _RARE_BATCH = 20
@@ -27,9 +26,7 @@ _MOST_CATEGORIES = 200
 @dataclass(frozen=True)
 class _Moved:
     field: Field
-    change: str
-    expected: str
-    observed: str
+    cause: Explanation
     strength: float
     rise: Rise | None = None
 
@@ -51,20 +48,15 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
     if not (found := sudden or found):
         return
     first, names = found[0], [each.field.name for each in found]
-    where = first.rise.where if first.rise else None
-    others = f" {listed(names[1:])} moved too." if names[1:] else ""
-    usual = f", against {first.expected} as a rule.{others}"
-    yield context.finding(
+    finding = context.finding(
+        first.cause,
         "distribution",
         "warn" if sudden else "info",
         names,
-        sentence(f"{names[0]} {first.change}", context.place(where), ": ", first.observed, usual),
-        rows=first.rise.rows if first.rise else first.field.filled[context.now],
-        where=where,
-        expected=first.expected,
-        observed=first.observed,
-        action="Check whether this is real. If so accept the batch, as the new normal if it lasts.",
+        rows=first.field.filled[context.now],
+        rise=first.rise,
     )
+    yield catalogue.levels.others_moved_too(finding, names[1:]) if names[1:] else finding
 
 
 def _location(context: DetectionContext, field: Field) -> _Moved | None:
@@ -85,12 +77,12 @@ def _location(context: DetectionContext, field: Field) -> _Moved | None:
         lasting = context.scanner.lasting_rise(
             side, field.filled, thresholds.MOVED_VALUES, field.name
         )
-        steady = lasting and not field.wanders
-        return (
-            _located(field, lasting, edges[index], grew, since(lasting))
-            if lasting and steady
-            else None
+        if not lasting or field.wanders:
+            return None
+        cause = catalogue.levels.moved(
+            field.name, edges[index], grew, None, context.extent(lasting)
         )
+        return _Moved(field, cause, lasting.excess.deviations, lasting)
     if rise.where and not rise.where.steady:
         return None
     *earlier, last = (
@@ -105,19 +97,8 @@ def _location(context: DetectionContext, field: Field) -> _Moved | None:
         context.budget.effect(thresholds.MOVED_VALUES), thresholds.LOCATION_MARGIN * highest
     ):
         return None
-    return _located(field, rise, edges[index], grew, f" (Jensen-Shannon distance {distance:.2f})")
-
-
-def _located(field: Field, rise: Rise, edge: float, grew: bool, detail: str) -> _Moved:
-    beyond = f"{percent(rise.excess.share)} of values {'above' if grew else 'at or below'} "
-    return _Moved(
-        field,
-        f"is {'higher' if grew else 'lower'} than usual{detail}",
-        percent(rise.excess.usual),
-        sentence(beyond, datum(field.name, edge)),
-        rise.excess.deviations,
-        rise,
-    )
+    cause = catalogue.levels.moved(field.name, edges[index], grew, distance, context.extent(rise))
+    return _Moved(field, cause, rise.excess.deviations, rise)
 
 
 def _range(context: DetectionContext, field: Field) -> _Moved | None:
@@ -125,7 +106,7 @@ def _range(context: DetectionContext, field: Field) -> _Moved | None:
     pairs = zip(context.frame.batches, field.parts, strict=False)
     profiles = [past.profile.fields.get(field.name) for past, cells in pairs if cells]
     ranges = np.array([(p.quantiles[0], p.quantiles[-1]) for p in profiles if p and p.quantiles])
-    for sign, side in ((1, "above"), (-1, "below")) if ranges.size else ():
+    for sign in (1, -1) if ranges.size else ():
         extremes = (sign * ranges).max(1).astype(np.float32)
         values, bound = sign * field.values, float(extremes.max())
         if np.count_nonzero(values[context.now] > bound) < thresholds.FEWEST_ROWS:
@@ -141,11 +122,9 @@ def _range(context: DetectionContext, field: Field) -> _Moved | None:
         if rise := context.scanner.rise(
             values > far, field.filled, thresholds.OUT_OF_RANGE, of=field.name
         ):
-            limit = datum(field.name, sign * far + 0)
-            observed = sentence(f"{percent(rise.excess.share)} of values {side} ", limit)
-            return _Moved(
-                field, "has left its range", "none", observed, rise.excess.deviations, rise
-            )
+            limit = sign * far + 0  # Adding zero turns -0.0 into 0.0.
+            cause = catalogue.levels.out_of_range(field.name, limit, sign > 0, context.extent(rise))
+            return _Moved(field, cause, rise.excess.deviations, rise)
     return None
 
 
@@ -170,16 +149,10 @@ def _shares(context: DetectionContext, field: Field) -> _Moved | None:
     usual = [np.abs(_mix(np.sort(part), values) - before).max() for part in earlier if len(part)]
     if distance < thresholds.LABEL_MARGIN * sorted(usual)[-1 - len(usual) // _RARE_BATCH]:
         return None
-    named = context.texts(field.name, hit[context.now])[:1]
-    shown = datum(field.name, named) if named else "a usual value"
-    return _Moved(
-        field,
-        f"has another mix of values (L-infinity distance {distance:.2f})",
-        percent(before[index]),
-        sentence(shown, f" in {percent(now[index])} of rows"),
-        rise.excess.deviations,
-        rise,
-    )
+    value = next(iter(context.texts(field.name, hit[context.now])), None)
+    extent = catalogue.parts.Extent(now[index], before[index], context.place(rise.where))
+    cause = catalogue.levels.other_mix(field.name, value, distance, extent)
+    return _Moved(field, cause, rise.excess.deviations, rise)
 
 
 def _mix(ordered: Floats, values: Floats) -> Floats:
@@ -225,5 +198,5 @@ def _distinct(context: DetectionContext, field: Field) -> _Moved | None:
         or abs(gap) < thresholds.DISTINCT_MARGIN * widest
     ):
         return None
-    change = f"has far {'more' if gap > 0 else 'fewer'} distinct values"
-    return _Moved(field, change, f"about {usual:,.0f}", f"{now.distinct:,}", deviations)
+    cause = catalogue.levels.distinct_count(field.name, gap > 0, now.distinct, usual)
+    return _Moved(field, cause, deviations)

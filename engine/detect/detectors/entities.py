@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from driftdesk.engine.detect import thresholds
-from driftdesk.engine.detect.context import DetectionContext, datum
+from driftdesk.engine.detect.context import DetectionContext
 from driftdesk.engine.detect.detectors.vocabulary import absent_on_this_weekday
 from driftdesk.engine.detect.stats import factors
 from driftdesk.engine.detect.stats.arrays import Floats, Ints, Mask, at_shares, changes, middle
@@ -13,11 +13,8 @@ from driftdesk.engine.detect.stats.encode import HASHED, hash_of
 from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.scaling import EXACT
 from driftdesk.engine.detect.stats.segments import Slice
+from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.report import Finding
-from driftdesk.engine.model.sentence import Datum, join, sentence
-from driftdesk.engine.model.wording import counted
-
-_NAMED = 3
 
 
 def silent(context: DetectionContext) -> Iterator[Finding]:
@@ -69,28 +66,16 @@ def _silent(context: DetectionContext, entity: Field, rows: Ints, batches: int) 
     members = lost[:1] or members
     labels = [_labels(field, rows) for field in members]
     names = list(dict.fromkeys(zip(*labels, strict=True)))
-    shown = counted(len(rows), "regular")
-    if all(all(name) for name in names):
-        each = [
-            join(" / ", [sentence(datum(f.name, [v])) for f, v in zip(members, name, strict=True)])
-            for name in names[:_NAMED]
-        ]
-        more = f" and {len(names) - _NAMED:,} more" * (len(names) > _NAMED)
-        shown = sentence(join(", ", each), more)
-    what = " / ".join(field.name for field in members)
-    usual = np.isin(entity.values[context.past], entity.values[rows]).sum() / batches
+    fields = [field.name for field in members]
+    usual = round(np.isin(entity.values[context.past], entity.values[rows]).sum() / batches)
+    known = names if all(all(name) for name in names) else []
     return context.finding(
+        catalogue.values.silent_entities(fields, known, len(rows), batches, usual),
         "vanished_value",
         "warn",
-        [field.name for field in members],
-        sentence(
-            f"{what} has lost ", shown, f", which came in each of the last {batches} batches."
-        ),
+        fields,
         values=list(dict.fromkeys(labels[0])) if len(members) == 1 and all(labels[0]) else None,
-        expected=f"about {counted(round(usual), 'row')}",
-        observed="none",
-        action="Ask the producer for the missing rows, or accept the batch.",
-    ).but(rows=round(usual))
+    ).but(rows=usual)
 
 
 def _labels(field: Field, rows: Ints) -> list[str]:
@@ -142,22 +127,18 @@ def _leap(context: DetectionContext, field: Field, where: Slice, logs: Floats) -
     measurable = now.all() and len(steps) >= thresholds.RHYTHM_BATCHES
     error = max(float(steps.std()), EXACT) if measurable else 0
     factor = factors.single_out(middle(logs[rows]), error) if error else None
-    was, seen = datum(field.name, levels[-1]), datum(field.name, middle(now))
     named = where if context.sensitive.isdisjoint(where.fields) else None
+    units = factor.units if factor else None
     return context.finding(
+        catalogue.units.entity_leapt(
+            field.name, levels[-1], middle(now), context.place(named), units
+        ),
         "unit_change" if factor else "outlier" if now.any() else "constant",
         "warn",
         [field.name],
-        sentence(
-            *(f"{field.name} has leapt from ", was, " to ", seen, context.place(named)),
-            f": {factor.meaning}?" if factor else ".",
-        ),
         rows=rows,
         where=named,
         factor=float(f"{factor.value:.7g}") if factor else None,
-        expected=sentence("about ", was),
-        observed=sentence(seen),
-        action="Ask the producer whether it is real. If not, repair those rows and replay.",
     )
 
 
@@ -210,20 +191,12 @@ def _stuck(context: DetectionContext, entity: Field, field: Field, runs: list[In
     where = context.scanner.locate(rows, field.filled[context.now], field.name)
     one = Slice(entity.members, entity.values == entity.values[run[0]], True)
     began = frame.batches[frame.batch[run[0]] :][:1]
-    since = f" since {began[0].batch}" if began and began[0].batch else ""
-    others = f", and so are {len(runs) - 1:,} more" if len(runs) > 1 and not where else ""
-    value = Datum(field=field.name, value=float(field.values[run[0]]))
-    return context.finding(
-        "constant",
-        "warn",
-        [field.name],
-        sentence(
-            *(f"{field.name} is stuck at ", value, " where ", context.naming(where or one)),
-            f", for {len(run):,} readings in a row{since}{others}.",
-        ),
-        rows=rows,
-        where=where,
-        expected="a reading that changes",
-        observed=sentence("always ", value),
-        action="Ask the producer whether the sensor or the job behind it has stopped.",
+    cause = catalogue.values.stuck(
+        field.name,
+        float(field.values[run[0]]),
+        context.place(where or one),
+        readings=len(run),
+        since=began[0].batch if began else None,
+        others=0 if where else len(runs) - 1,
     )
+    return context.finding(cause, "constant", "warn", [field.name], rows=rows, where=where)

@@ -11,8 +11,8 @@ from driftdesk.engine.detect.stats.arrays import middle, share
 from driftdesk.engine.detect.stats.durations import DAY, HOUR, MINUTE
 from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.significance import spread
+from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.report import Finding
-from driftdesk.engine.model.wording import percent, span
 
 
 def detect(context: DetectionContext) -> Iterator[Finding]:
@@ -43,16 +43,13 @@ def _future(context: DetectionContext, field: Field) -> Finding | None:
     many = share(rows) >= thresholds.FUTURE_ROWS and rows.sum() >= min(
         thresholds.FEWEST_ROWS, len(rows)
     )
-    furthest = span(timedelta(seconds=float(ahead[frame.now][rows].max())))
+    furthest = timedelta(seconds=float(ahead[frame.now][rows].max()))
     return context.finding(
+        catalogue.times.in_the_future(field.name, share(rows), furthest),
         "future_time",
         "warn" if known[frame.past].any() and many else "info",
         [field.name],
-        f"{field.name} is in the future in {percent(share(rows))} of rows, by up to {furthest}.",
         rows=rows,
-        expected="before the batch arrived",
-        observed=f"up to {furthest} after",
-        action="Ask the producer to check its clock and its time zone.",
     )
 
 
@@ -85,14 +82,8 @@ def _old(context: DetectionContext, field: Field) -> Finding | None:
     advanced = latest - newest[-1] >= step / 2
     if not late or step <= 0 or (advanced and lag - usual < thresholds.BACKLOG_STEPS * step + DAY):
         return None
-    age, normal = span(timedelta(seconds=lag)), span(timedelta(seconds=usual))
-    return Finding(
-        kind="stale",
-        severity="warn",
-        fields=[field.name],
-        message=f"The newest {field.name} was {age} old on arrival, where {normal} is usual.",
-        expected=f"{normal} old",
-        observed=f"{age} old",
-        rows=context.batch.profile.rows,
-        action="Ask the producer whether its source has stopped updating.",
+    cause = catalogue.times.old_on_arrival(
+        field.name, timedelta(seconds=lag), timedelta(seconds=usual)
     )
+    rows = context.batch.profile.rows
+    return catalogue.finding(cause, "stale", "warn", fields=[field.name], rows=rows)

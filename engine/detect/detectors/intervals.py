@@ -21,8 +21,8 @@ from driftdesk.engine.detect.stats.durations import HOUR, MINUTE
 from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.segments import Slice
 from driftdesk.engine.detect.stats.significance import spread
+from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.report import Finding
-from driftdesk.engine.model.sentence import sentence
 
 _BINS_AN_HOUR = 12
 _REACH = 48 * _BINS_AN_HOUR
@@ -87,14 +87,9 @@ def broken(context: DetectionContext) -> Iterator[Finding]:
         if context.name_words(start) & _ZONE_WORDS or context.name_words(end) & _ZONE_WORDS:
             odd &= np.abs(gaps - middle(thinned(gaps[context.past]))) != HOUR
         if rise := context.scanner.rise(odd, known, thresholds.BROKEN_RELATION):
-            what = f"{end.name} is unusually far from {start.name}, or on its other side,"
+            cause = catalogue.relations.odd_interval(start.name, end.name, context.extent(rise))
             yield context.finding(
-                "broken_relation",
-                "warn",
-                [end.name, start.name],
-                sentence(what, context.extent(rise), "."),
-                rise=rise,
-                action="Ask the producer which of the two times has changed.",
+                cause, "broken_relation", "warn", [end.name, start.name], rise=rise
             )
 
 
@@ -166,8 +161,5 @@ def _blame(
     }
     if votes == {False}:
         return shift_finding(context, [start], Shift(-hours, True, where), against=end.name)
-    finding = shift_finding(context, [end], Shift(hours, True, where), against=start.name)
-    if votes == {True}:
-        return finding
-    action = "Ask the producer which of the two has moved, shift it back, and replay."
-    return finding.but(fields=[end.name, start.name], hours=None, fix=None, action=action)
+    shift = Shift(hours, True, where)
+    return shift_finding(context, [end], shift, against=start.name, either_moved=votes != {True})

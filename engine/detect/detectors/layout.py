@@ -3,36 +3,21 @@
 from collections.abc import Iterator
 
 from driftdesk.engine.detect.context import DetectionContext
+from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.report import Finding
-from driftdesk.engine.model.wording import listed
 
-_NOUNS = {
-    "format": "format",
-    "encoding": "encoding",
-    "delimiter": "delimiter",
-    "decimal": "decimal mark",
-    "header_row": "header row",
-}
+_SETTINGS = ("format", "encoding", "delimiter", "decimal", "header_row")
 
 
 def detect(context: DetectionContext) -> Iterator[Finding]:
     if not context.baseline.batches or not context.batch.profile.rows:
         return
     before, now = context.baseline.batches[-1].layout, context.batch.layout
-    changed = [
-        (noun, repr(old), repr(new))
-        for setting, noun in _NOUNS.items()
-        if (old := getattr(before, setting)) != (new := getattr(now, setting))
-        and None not in (old, new)
-    ]
-    if changed:
-        changes = listed([f"its {noun} is {new} where it was {old}" for noun, old, new in changed])
-        yield context.finding(
-            "layout_change",
-            "info",
-            [],
-            f"The file is laid out differently: {changes}.",
-            expected=", ".join(old for _, old, _ in changed),
-            observed=", ".join(new for _, _, new in changed),
-            action="Nothing to do: it was read in its new layout.",
-        )
+    settings = {name: (getattr(before, name), getattr(now, name)) for name in _SETTINGS}
+    changes = {
+        name: (old, new)
+        for name, (old, new) in settings.items()
+        if old != new and None not in (old, new)
+    }
+    if changes:
+        yield catalogue.finding(catalogue.files.new_layout(changes), "layout_change", "info")

@@ -5,18 +5,21 @@ from collections.abc import Iterator
 import numpy as np
 
 from driftdesk.engine.detect import thresholds
-from driftdesk.engine.detect.context import DetectionContext, since
+from driftdesk.engine.detect.context import DetectionContext
 from driftdesk.engine.detect.stats.arrays import Mask, share
 from driftdesk.engine.detect.stats.frame import UNKNOWN, Field
 from driftdesk.engine.detect.stats.segments import Rise
 from driftdesk.engine.detect.stats.significance import excess
+from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.fixes import AllowNullToken, Fix
 from driftdesk.engine.model.report import Finding
-from driftdesk.engine.model.sentence import sentence
-from driftdesk.engine.model.wording import listed, percent
 from driftdesk.engine.read.records import Kind
 
-_STATES = {Kind.EMPTY: "an empty string", Kind.NULL: "null", Kind.ABSENT: "absent"}
+_STATES: "dict[Kind, catalogue.values.Blank]" = {
+    Kind.EMPTY: "empty",
+    Kind.NULL: "null",
+    Kind.ABSENT: "absent",
+}
 _MOST_COMPANIONS = 30
 _EMPTIED = 0.999
 """A large sample of an emptied field can still have a stray value."""
@@ -135,22 +138,16 @@ def _finding(context: DetectionContext, fields: list[Field], state: Kind, rise: 
     ]
     emptied = found.share >= _EMPTIED and not rise.where and not was
     tokens = [AllowNullToken(field=name, token="") for name in names]
-    fixable = state == Kind.EMPTY.value and was and field.family == "text"
-    what = f"{listed(names)} {'is' if len(names) == 1 else 'are'} {_STATES[state]}"
-    usual = f"in place of {was[0]}" if was else f"against {percent(found.usual)} as a rule"
+    fixable = state == Kind.EMPTY.value and bool(was) and field.family == "text"
+    replaces = was[0] if was else None
     return context.finding(
+        catalogue.values.more_blanks(
+            names, _STATES[state], replaces, context.extent(rise), fixable
+        ),
         "null_rate",
         "critical" if emptied else "warn",
         names,
-        sentence(
-            f"{what} in {percent(found.share)} of rows{since(rise)}",
-            context.place(rise.where),
-            f", {usual}.",
-        ),
         rise=rise,
-        action="Read the empty string as null, and replay."
-        if fixable
-        else "Ask the producer why the values are missing, or accept the batch if that is right.",
         fix=Fix(edits=list(tokens)) if fixable else None,
     )
 
@@ -168,13 +165,6 @@ def fewer(context: DetectionContext) -> Iterator[Finding]:
         and 1 - rise.excess.share <= (1 - rise.excess.usual) / 4
     ]
     if rises:
-        names, found = [name for name, _ in rises], rises[0][1].excess
-        yield context.finding(
-            "null_rate",
-            "warn",
-            names,
-            f"{listed(names)} {'has' if len(names) == 1 else 'have'} a value in"
-            f" {percent(found.share)} of rows, against {percent(found.usual)} as a rule.",
-            rise=rises[0][1],
-            action="Check that the new values are real and no placeholder, then accept the batch.",
-        )
+        names, rise = [name for name, _ in rises], rises[0][1]
+        cause = catalogue.values.fewer_blanks(names, context.extent(rise))
+        yield context.finding(cause, "null_rate", "warn", names, rise=rise)

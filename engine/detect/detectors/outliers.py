@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 
 from driftdesk.engine.detect import thresholds
-from driftdesk.engine.detect.context import DetectionContext, datum
+from driftdesk.engine.detect.context import DetectionContext
 from driftdesk.engine.detect.detectors.entities import leaps
 from driftdesk.engine.detect.stats.arrays import at_shares
 from driftdesk.engine.detect.stats.frame import Field
+from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.report import Example, Finding
-from driftdesk.engine.model.sentence import sentence
-from driftdesk.engine.model.wording import counted, listed
 
 
 def detect(context: DetectionContext) -> Iterator[Finding]:
@@ -26,10 +25,15 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
             wild |= logs != 0
         if not wild.any() and not context.batch.profile.fields[field.name].extreme_rows:
             continue
-        found = context.finding("outlier", "info", [field.name], "", rows=wild)
-        examples = found.examples or _unsampled(context, field, low - reach, high + reach)
+        examples = context.examples([field.name], wild)
+        examples = examples or _unsampled(context, field, low - reach, high + reach)
         if examples:
-            yield _finding(found.but(examples=examples, rows=found.rows or 1), low, high)
+            rows = context.rows_in_batch(wild) or 1
+            seen = [(example.row, example.values[field.name] or "") for example in examples]
+            cause = catalogue.levels.outliers(field.name, rows, seen, low, high)
+            yield catalogue.finding(
+                cause, "outlier", "info", fields=[field.name], rows=rows, examples=examples
+            )
 
 
 def _unsampled(context: DetectionContext, field: Field, low: float, high: float) -> list[Example]:
@@ -43,16 +47,3 @@ def _unsampled(context: DetectionContext, field: Field, low: float, high: float)
         for row, value in extremes
         if not low <= value <= high
     ]
-
-
-def _finding(found: Finding, low: float, high: float) -> Finding:
-    name, count = found.fields[0], found.rows or 1
-    seen = sentence(datum(name, [each.values[name] or "" for each in found.examples]))
-    rows = listed([str(each.row) for each in found.examples])
-    place = f"row {rows}" if count == 1 else f"{counted(count, 'row')}, such as {rows}"
-    return found.but(
-        message=sentence(f"{name} is far from its usual values in {place}: ", seen, "."),
-        expected=sentence("from ", datum(name, low), " to ", datum(name, high)),
-        observed=seen,
-        action="Give the field a min or a max if such rows should be quarantined.",
-    )

@@ -10,10 +10,10 @@ from driftdesk.engine.detect.stats.arrays import Mask, share
 from driftdesk.engine.detect.stats.encode import STEPS
 from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.segments import Rise
+from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.report import Finding
-from driftdesk.engine.model.sentence import sentence
 
-_CLOCK_STEPS = {"minutes": 60, "hours": 3600, "days": 86400}
+_CLOCK_STEPS = (60, 3600, 86400)
 _MOSTLY_ROUND = 0.6
 """Where more of the usual values are multiples of a step, that step is their own."""
 
@@ -40,26 +40,22 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
                 for rise, step in reversed(rises)
                 if rise.excess.share - rise.excess.usual >= thresholds.MOST * strongest
             )
-            yield context.finding(
-                "precision_loss",
-                "warn",
-                [field.name],
-                sentence(f"{field.name} is rounded to {step}", context.extent(rise), "."),
-                rise=rise,
-                action="Ask the producer for the lost digits: they are not in the file.",
+            cause = catalogue.units.rounded(
+                field.name, step, field.family == "time", context.extent(rise)
             )
+            yield context.finding(cause, "precision_loss", "warn", [field.name], rise=rise)
 
 
-def _steps(context: DetectionContext, field: Field, among: Mask) -> Iterator[tuple[str, Mask]]:
+def _steps(context: DetectionContext, field: Field, among: Mask) -> Iterator[tuple[float, Mask]]:
     """The steps that values are not usually multiples of, finest first."""
     if field.family == "time":
         seconds = np.where(among, field.values, 1).astype(np.int64)
-        for unit, length in _CLOCK_STEPS.items():
+        for length in _CLOCK_STEPS:
             if (
                 share((whole := seconds % length == 0)[context.past], among[context.past])
                 <= _MOSTLY_ROUND
             ):
-                yield f"whole {unit}", whole
+                yield length, whole
         return
     if field.calendar:
         return
@@ -72,13 +68,7 @@ def _steps(context: DetectionContext, field: Field, among: Mask) -> Iterator[tup
     ).tolist():
         usual = past[level] / max(past[0], 1) * now[0]
         if now[level] - usual >= 1.5 * np.sqrt(usual):
-            step = STEPS[level] / 1e6
-            name = (
-                "whole numbers"
-                if step == 1
-                else f"multiples of {step:,.6f}".rstrip("0").rstrip(".")
-            )
-            yield name, field.sizes >= level
+            yield STEPS[level] / 1e6, field.sizes >= level
 
 
 def _widespread(context: DetectionContext, field: Field, rise: Rise) -> bool:

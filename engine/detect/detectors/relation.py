@@ -12,8 +12,8 @@ from driftdesk.engine.detect.stats.arrays import at_shares, commonest, share, th
 from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.relations import Relation
 from driftdesk.engine.detect.stats.segments import Rise
+from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.report import Finding
-from driftdesk.engine.model.sentence import sentence
 
 
 @dataclass(frozen=True)
@@ -55,17 +55,10 @@ def _detect(
         broken = [each for each in broken if each not in own and each.target != own[0].target]
         first = max(own, key=lambda each: (each.target == culprit, each.rise.excess.deviations))
         other = first.predictor if first.target == culprit else first.target
-        how = f"{first.target} is unusual for its {first.entity}"
-        yield context.finding(
-            "broken_relation",
-            "warn",
-            [culprit, other],
-            sentence(
-                f"{culprit} no longer goes with {other}: {how}", context.extent(first.rise), "."
-            ),
-            rise=first.rise,
-            action="Look for a bad join, or a column sorted on its own, at the producer.",
+        cause = catalogue.relations.unusual_for_entity(
+            culprit, other, first.target, first.entity, context.extent(first.rise)
         )
+        yield context.finding(cause, "broken_relation", "warn", [culprit, other], rise=first.rise)
 
 
 def _fixed_rate(context: DetectionContext, field: Field, without: set[str]) -> Relation | None:

@@ -9,8 +9,8 @@ from driftdesk.engine.detect.baseline import DUPLICATES, OVERLAP
 from driftdesk.engine.detect.context import DetectionContext
 from driftdesk.engine.detect.stats.significance import excess
 from driftdesk.engine.gate.profile import FINGERPRINT, Profile
+from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.report import Finding
-from driftdesk.engine.model.wording import counted, percent
 
 
 def earlier_batch(context: DetectionContext) -> Iterator[Finding]:
@@ -42,15 +42,12 @@ def earlier_batch(context: DetectionContext) -> Iterator[Finding]:
         or context.contract.key_scope == "batch"
     ):
         return
-    what = "This is old data sent again" if whole else "Part of this batch was sent before"
-    yield Finding(
-        kind="stale",
-        severity="critical" if whole and found.batches else "warn",
-        message=f"{what}: {percent(found.share)} of its rows are the same as in {original.batch}.",
-        expected=f"{percent(found.usual if found.batches else 0)} repeated",
-        observed=f"{percent(found.share)} repeated",
+    usual = found.usual if found.batches else 0
+    yield catalogue.finding(
+        catalogue.rows.sent_before(original.batch, found.share, usual, whole),
+        "stale",
+        "critical" if whole and found.batches else "warn",
         rows=round(found.share * profile.rows),
-        action="Ask the producer for the current data, and discard this batch.",
     )
 
 
@@ -76,13 +73,6 @@ def duplicates(context: DetectionContext) -> Iterator[Finding]:
             )
         )
     ):
-        yield Finding(
-            kind="duplicates",
-            severity="warn",
-            message=f"{counted(profile.duplicates, 'row')} ({percent(found.share)}) repeat another"
-            f" row of the batch in every field, where {percent(found.usual)} is usual.",
-            expected=percent(found.usual),
-            observed=percent(found.share),
-            rows=profile.duplicates,
-            action="Look for a retry or a join that multiplies rows at the producer.",
-        )
+        extent = catalogue.parts.Extent(found.share, found.usual)
+        cause = catalogue.rows.duplicated(profile.duplicates, extent)
+        yield catalogue.finding(cause, "duplicates", "warn", rows=profile.duplicates)

@@ -6,14 +6,13 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from driftdesk.engine.detect import thresholds
-from driftdesk.engine.detect.context import DetectionContext, datum
+from driftdesk.engine.detect.context import DetectionContext
 from driftdesk.engine.detect.stats.arrays import Mask, changes, share
 from driftdesk.engine.detect.stats.encode import HASHES, spelling_of
 from driftdesk.engine.detect.stats.frame import Field
+from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.fixes import Fix, MapValue, Repair
 from driftdesk.engine.model.report import Finding
-from driftdesk.engine.model.sentence import sentence
-from driftdesk.engine.model.wording import percent
 from driftdesk.engine.system import sql
 
 _MOST_MAPPED = 20
@@ -72,18 +71,14 @@ def _finding(context: DetectionContext, field: Field, rows: Mask) -> Finding:
             usual[text] = match
     values = [text for text, _ in Counter(texts).most_common()]
     shown = [text for text in values if text in usual][:3] or values[:3]
-    before = sentence(datum(name, [usual[text] for text in shown if text in usual]))
-    what = f"{name} spells known values another way in {percent(share(rows))} of rows: "
+    before = [usual[text] for text in shown if text in usual]
     return context.finding(
+        catalogue.spelling.respelled(name, share(rows), shown, before),
         "respelled_value",
         "warn",
         [name],
-        sentence(what, datum(name, shown), " for " * bool(before), before, "."),
         rows=rows,
         values=values[:50],
-        expected=before or None,
-        observed=sentence(datum(name, shown)),
-        action="Map the new spellings onto the known ones, and replay.",
         fix=_fix(context, name, usual, len(values), rows),
     )
 

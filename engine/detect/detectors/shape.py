@@ -7,7 +7,7 @@ import numpy as np
 
 from driftdesk.engine.contract import paths
 from driftdesk.engine.detect import thresholds
-from driftdesk.engine.detect.context import DetectionContext, datum
+from driftdesk.engine.detect.context import DetectionContext
 from driftdesk.engine.detect.stats.arrays import Mask, share
 from driftdesk.engine.detect.stats.encode import encode
 from driftdesk.engine.detect.stats.frame import UNKNOWN, Field
@@ -15,10 +15,9 @@ from driftdesk.engine.detect.stats.likeness import by_chance, unlike
 from driftdesk.engine.detect.stats.significance import excess
 from driftdesk.engine.draft.types import guess_from_texts
 from driftdesk.engine.gate.sample import Column
+from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.fixes import Adopt, Alias, Fix
 from driftdesk.engine.model.report import Finding
-from driftdesk.engine.model.sentence import sentence
-from driftdesk.engine.model.wording import listed, percent
 from driftdesk.engine.read.records import Kind
 
 _MOST_NEW_FIELDS = 8
@@ -40,19 +39,15 @@ def collapsed_objects(context: DetectionContext) -> Iterator[Finding]:
         outer = violation.field or ""
         inner = [name for name in context.contract.fields if name.startswith(f"{outer}.")]
         if violation.rule == "type" and inner and outer not in context.contract.fields:
-            seen = sentence(datum(outer, list(violation.values)[:1]))
-            what = f"{outer} is no longer an object in {percent(violation.rows / rows)} of rows"
-            yield Finding(
-                kind="type_change",
-                severity="warn",
+            seen = list(violation.values)[:1]
+            yield catalogue.finding(
+                catalogue.fields.collapsed_object(outer, inner, violation.rows / rows, seen),
+                "type_change",
+                "warn",
                 fields=[outer],
                 also=inner,
-                message=sentence(f"{what}, so {listed(inner)} cannot be read: ", seen, "."),
-                expected="an object",
-                observed=seen,
                 rows=violation.rows,
                 examples=violation.examples,
-                action="Ask the producer to send an object again, or change the contract.",
             )
 
 
@@ -93,17 +88,12 @@ def _rename(
     (field, column), several = pairs[0], len(pairs) > 1
     old, new = cause if several else (field.name, column.name)
     rows = column.kinds >= Kind.TEXT.value
-    inside = f", with its {len(pairs)} fields" * several
-    left = ", and the old name is left empty" * bool(field.now.kinds[rows].all())
     return context.finding(
+        catalogue.fields.renamed(old, new, len(pairs), bool(field.now.kinds[rows].all())),
         "renamed_field",
         "critical",
-        [each.name for pair in pairs for each in pair],
-        f"{old} now arrives as {new}{inside}{left}.",
+        [name for before, after in pairs for name in (before.name, after.name)],
         rows=rows,
-        expected=old,
-        observed=new,
-        action="Alias the new name to the field, and replay.",
         fix=Fix(edits=[Alias(field=f.name, name=c.name) for f, c in pairs]),
     )
 
@@ -175,15 +165,10 @@ def missing(context: DetectionContext) -> Iterator[Finding]:
         return
     names = [field.name for field in gone]
     used = any(len(f.usual) or not context.contract.fields[f.name].allows_absent for f in gone)
-    yield context.finding(
-        "missing_field",
-        "critical" if used else "info",
-        names,
-        f"{listed(names)} {'is' if len(names) == 1 else 'are'} missing from every row.",
-        expected="present",
-        observed="absent",
-        action="Ask the producer for it, alias its new name, or make it optional and accept.",
-    ).but(rows=rows)
+    cause = catalogue.fields.missing(names)
+    yield context.finding(cause, "missing_field", "critical" if used else "info", names).but(
+        rows=rows
+    )
 
 
 def new(context: DetectionContext) -> Iterator[Finding]:
@@ -193,17 +178,13 @@ def new(context: DetectionContext) -> Iterator[Finding]:
     for position, name in enumerate(names[:_MOST_NEW_FIELDS], 1):
         others = names[position:] if position == _MOST_NEW_FIELDS else []
         filled = 1 - (profile.undeclared[name].null_rate or 0)
-        yield Finding(
-            kind="new_field",
-            severity="info",
+        yield catalogue.finding(
+            catalogue.fields.new(name, filled, others),
+            "new_field",
+            "info",
             fields=[name],
             also=others,
-            message=f"{name} is new, with a value in {percent(filled)} of rows, and is kept in"
-            " the archive only." + (f" So are {listed(others)}." if others else ""),
-            expected="not in the contract",
-            observed=name,
             rows=round(filled * profile.rows),
-            action="Adopt it to land it as a column.",
             fix=Fix(edits=[_adoption(context, name)]),
         )
 

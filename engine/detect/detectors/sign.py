@@ -9,10 +9,9 @@ from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext
 from driftdesk.engine.detect.stats.arrays import thinned
 from driftdesk.engine.detect.stats.significance import largest_gap
+from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.fixes import Fix, Repair
 from driftdesk.engine.model.report import Finding
-from driftdesk.engine.model.sentence import sentence
-from driftdesk.engine.model.wording import percent
 
 
 def detect(context: DetectionContext) -> Iterator[Finding]:
@@ -41,18 +40,13 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
         repair = Repair(
             op="scale", field=field.name, argument="-1", where=context.predicate(rise.where)
         )
-        word = "negative" if side > 0 else "positive"
-        how = f": it is as large as usual, but {word}."
         yield context.finding(
+            catalogue.units.flipped_sign(field.name, side > 0, context.extent(rise)),
             "unit_change",
             "critical",
             [field.name],
-            sentence(f"{field.name} has its sign flipped", context.place(rise.where), how),
             rows=rows[now],
             where=rise.where,
             factor=-1.0,
-            expected=f"{percent(rise.excess.usual)} {word}",
-            observed=f"{percent(rise.excess.share)} {word}",
-            action="Flip the sign back, and replay.",
             fix=Fix(repairs=[repair]),
         )

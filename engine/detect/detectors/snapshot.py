@@ -8,9 +8,8 @@ from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext
 from driftdesk.engine.detect.stats.arrays import Ints, Mask, share
 from driftdesk.engine.detect.stats.frame import UNKNOWN, Field
+from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.report import Finding
-from driftdesk.engine.model.sentence import sentence
-from driftdesk.engine.model.wording import counted, listed
 
 
 def detect(context: DetectionContext) -> Iterator[Finding]:
@@ -34,15 +33,8 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
     ]
     if rises:
         names, rise = [name for name, _ in rises], rises[0][1]
-        what = f"{listed(names)} {'has' if len(names) == 1 else 'have'} changed"
-        yield context.finding(
-            "changed_rows",
-            "warn",
-            names,
-            sentence(f"{what} since the last snapshot", context.extent(rise), "."),
-            rise=rise,
-            action="Check that the field still means the same, then accept the batch.",
-        )
+        cause = catalogue.rows.snapshot_rewritten(names, context.extent(rise))
+        yield context.finding(cause, "changed_rows", "warn", names, rise=rise)
     else:
         yield from _summary(context, key, paired, {n: hit for n, (hit, _) in changed.items()})
 
@@ -76,19 +68,21 @@ def _summary(
     if not (added or removed or fields):
         return
     total = round(np.count_nonzero(rows) * weight)
-    detail = listed([f"{name} in {by_field[name]:,}" for name in fields])
     # New keys for most of the same rows are no turnover: the key itself is written another way.
     replaced = min(added, removed) >= thresholds.REPLACED * last.profile.rows and _keys_last(
         context, paired
     )
+    cause = catalogue.rows.snapshot_turnover(
+        last.batch,
+        added=added,
+        removed=removed,
+        changed=total,
+        by_field={name: by_field[name] for name in fields},
+        estimated=weight > 1,
+        keys_replaced=replaced,
+    )
     yield context.finding(
-        "changed_rows",
-        "warn" if replaced else "info",
-        key.members if replaced else [],
-        f"Since {last.batch or 'the last sample'}, {'about ' * (weight > 1)}"
-        f"{counted(added, 'row')} added, {removed:,} removed and {total:,} changed"
-        + (f": {detail}." if detail else "."),
-        action="Ask the producer whether its keys have changed." if replaced else "Nothing to do.",
+        cause, "changed_rows", "warn" if replaced else "info", key.members if replaced else []
     ).but(rows=added + removed + total)
 
 

@@ -13,6 +13,7 @@ from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.likeness import by_chance, unlike
 from driftdesk.engine.detect.stats.relations import Relation
 from driftdesk.engine.detect.stats.significance import spread
+from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.fixes import Fix, Repair
 from driftdesk.engine.model.report import Finding
 from driftdesk.engine.read.records import Kind
@@ -41,14 +42,11 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
         for one, other in pairs:
             first, second = sorted([one.name, other.name], key=[*context.contract.fields].index)
             yield context.finding(
+                catalogue.fields.swapped(first, second),
                 "swapped_fields",
                 "critical",
                 [first, second],
-                f"{first} and {second} have changed places: each holds the other's values.",
                 rows=np.ones(len(context.batch.sample), bool),
-                expected=f"{first}, {second}",
-                observed=f"{second}, {first}",
-                action="Swap them back, and replay.",
                 fix=Fix(repairs=[Repair(op="swap", field=first, argument=second)]),
             )
 

@@ -6,13 +6,13 @@ from itertools import permutations
 import numpy as np
 
 from driftdesk.engine.detect import thresholds
-from driftdesk.engine.detect.context import DetectionContext, datum
+from driftdesk.engine.detect.context import DetectionContext
 from driftdesk.engine.detect.stats.arrays import Floats, at_shares, middle, present
 from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.segments import Slice
+from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.fixes import Fix, Repair
 from driftdesk.engine.model.report import Finding
-from driftdesk.engine.model.sentence import sentence
 from driftdesk.engine.system import sql
 
 # Each scale's size of a degree Celsius, and its reading at the freezing point.
@@ -74,17 +74,15 @@ def _finding(
     )
     rows = (field.filled & where.rows if where else field.filled)[context.now]
     now = present(field.values[context.now][rows])
+    cause = catalogue.units.temperature_scale(
+        field.name, (old, new), middle(now), middle(_converted(now, new, old)), context.place(where)
+    )
     return context.finding(
+        cause,
         "unit_change",
         "critical",
         [field.name],
-        sentence(
-            f"{field.name} is on another scale", context.place(where), f": {old} became {new}?"
-        ),
         rows=rows,
         where=where,
-        expected=sentence("about ", datum(field.name, middle(_converted(now, new, old)))),
-        observed=sentence("about ", datum(field.name, middle(now))),
-        action="Convert the values back, and replay.",
         fix=Fix(repairs=[repair]),
     )

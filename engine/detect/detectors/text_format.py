@@ -5,15 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from driftdesk.engine.detect import thresholds
-from driftdesk.engine.detect.context import DetectionContext, datum
+from driftdesk.engine.detect.context import DetectionContext
 from driftdesk.engine.detect.stats.arrays import Ints, Mask, commonest, share
 from driftdesk.engine.detect.stats.encode import Trait
 from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.segments import Rise
+from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.fixes import Fix, Repair
-from driftdesk.engine.model.report import Finding, Severity
-from driftdesk.engine.model.sentence import sentence
-from driftdesk.engine.model.wording import percent
+from driftdesk.engine.model.report import Finding
 from driftdesk.engine.system import sql
 
 
@@ -49,9 +48,13 @@ def harmless(context: DetectionContext) -> Iterator[Finding]:
         if (
             rise := context.scanner.rise(hit, field.filled, thresholds.MAJORITY)
         ) and rise.excess.usual < thresholds.RARE:
-            change = "is written with a decimal point" if spec.type == "integer" else "is respelled"
-            action = "Nothing to do: the values land as before."
-            yield _finding(context, field, rise, change, action, severity="info")
+            cause = catalogue.spelling.harmless(
+                field.name,
+                spec.type == "integer",
+                _examples(context, field, rise),
+                context.extent(rise),
+            )
+            yield context.finding(cause, "format_change", "info", [field.name], rise=rise)
 
 
 def _fastest_growing(field: Field, classes: Ints) -> Mask:
@@ -98,10 +101,9 @@ def _lost_zeros(context: DetectionContext, field: Field) -> Finding | None:
         argument=f"lpad({name}, {width:.0f}, '0')",
         where=f"regexp_full_match({name}, '[0-9]{{1,{width - 1:.0f}}}')",
     )
-    action = sentence("Pad it to ", datum(field.name, width), " digits, and replay.")
-    return _finding(
-        context, field, rise, "has lost its leading zeros", action, Fix(repairs=[repair])
-    )
+    examples, fix = _examples(context, field, rise), Fix(repairs=[repair])
+    cause = catalogue.spelling.lost_zeros(field.name, width, examples, context.extent(rise))
+    return context.finding(cause, "format_change", "warn", [field.name], rise=rise, fix=fix)
 
 
 def _cut_short(context: DetectionContext, field: Field) -> Finding | None:
@@ -120,9 +122,9 @@ def _cut_short(context: DetectionContext, field: Field) -> Finding | None:
     unheard_of = rise.excess.usual <= thresholds.UNHEARD_OF and longer >= thresholds.DOMINANT
     if not (capped or unheard_of or _known_values_cut(context, field, hit)):
         return None
-    action = "Ask the producer for the full text: a column on its way is too narrow."
-    change = sentence("is cut off at ", datum(field.name, length), " characters")
-    return _finding(context, field, rise, change, action)
+    examples = _examples(context, field, rise)
+    cause = catalogue.spelling.cut_short(field.name, length, examples, context.extent(rise))
+    return context.finding(cause, "format_change", "warn", [field.name], rise=rise)
 
 
 def _known_values_cut(context: DetectionContext, field: Field, hit: Mask) -> bool:
@@ -146,8 +148,9 @@ def _restyled(context: DetectionContext, field: Field) -> Finding | None:
             and rise.excess.usual <= rise.excess.share / thresholds.STYLE_GROWTH
             and not counter
         ):
-            action = "Ask the producer what changed, and repair or accept the batch."
-            return _finding(context, field, rise, "is written in a new style", action)
+            examples = _examples(context, field, rise)
+            cause = catalogue.spelling.new_style(field.name, examples, context.extent(rise))
+            return context.finding(cause, "format_change", "warn", [field.name], rise=rise)
     return None
 
 
@@ -157,25 +160,8 @@ def _grew_a_digit(context: DetectionContext, field: Field, rise: Rise | None) ->
     return rise is not None and serial and int(field.now.sizes[rise.rows][0]) <= longest + 1
 
 
-def _finding(
-    context: DetectionContext,
-    field: Field,
-    rise: Rise,
-    change: str,
-    action: str,
-    fix: Fix | None = None,
-    severity: Severity = "warn",
-) -> Finding:
+def _examples(context: DetectionContext, field: Field, rise: Rise) -> list[str]:
+    """Return two of the changed values, and prefer those that no earlier batch had."""
     novel = rise.rows & field.novel[context.now] if field.family == "text" else rise.rows
     texts = context.texts(field.name, novel if novel.any() else rise.rows)
-    seen = datum(field.name, list(dict.fromkeys(texts))[:2])
-    extent = f" in {percent(rise.excess.share)} of rows"
-    return context.finding(
-        "format_change",
-        severity,
-        [field.name],
-        sentence(f"{field.name} ", change, extent, context.place(rise.where), ": ", seen, "."),
-        rise=rise,
-        action=action,
-        fix=fix,
-    )
+    return list(dict.fromkeys(texts))[:2]

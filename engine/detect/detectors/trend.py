@@ -7,13 +7,12 @@ import numpy as np
 
 from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.baseline import fields_of
-from driftdesk.engine.detect.context import DetectionContext, datum
+from driftdesk.engine.detect.context import DetectionContext
 from driftdesk.engine.detect.inputs import EarlierBatch
 from driftdesk.engine.detect.stats.arrays import Floats, middle
 from driftdesk.engine.gate.profile import QUANTILES
+from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.report import Finding
-from driftdesk.engine.model.sentence import Datum, sentence
-from driftdesk.engine.model.wording import percent
 
 _LATEST = 5
 _NEAR_MIDDLE = slice(17, 24)
@@ -64,13 +63,11 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
             first = np.mean([each.quantiles for each in profiles[: len(earlier) // 3]], axis=0)
             ranks = np.interp(medians, first[1:-1], QUANTILES[1:-1])
             if start := _start(context, earlier, ranks, thresholds.MOVED_VALUES):
-                was, last = (datum(name, middle(m)) for m in (medians[:start], medians[-_LATEST:]))
-                yield _finding("distribution", name, "median", was, last, earlier[start])
+                yield _finding(name, "median", medians, start, earlier[start])
                 continue
         rates = np.array([each.null_rate for each in profiles], float)
         if nulls and (start := _start(context, earlier, rates, 2 * thresholds.MORE_NULLS)):
-            then, today = (percent(middle(each)) for each in (rates[:start], rates[-_LATEST:]))
-            yield _finding("null_rate", name, "null rate", then, today, earlier[start])
+            yield _finding(name, "null_rate", rates, start, earlier[start])
 
 
 def _start(
@@ -99,17 +96,9 @@ def _start(
 
 
 def _finding(
-    kind: str, name: str, what: str, was: str | Datum, now: str | Datum, first: EarlierBatch
+    name: str, measure: "catalogue.levels.Measure", series: Floats, start: int, first: EarlierBatch
 ) -> Finding:
-    since = f"{first.batch or 'the sample'} of {first.at:%Y-%m-%d %H:%M} UTC"
-    return Finding(
-        kind=kind,
-        severity="warn",
-        fields=[name],
-        message=sentence(
-            f"The {what} of {name} has drifted from ", was, " to ", now, f" since {since}."
-        ),
-        expected=sentence("about ", was),
-        observed=sentence("about ", now),
-        action="Check whether this is real. If so accept the batch, which starts a new level.",
-    )
+    was, now = middle(series[:start]), middle(series[-_LATEST:])
+    cause = catalogue.levels.drifted(name, measure, was, now, first.batch, first.at)
+    kind = "distribution" if measure == "median" else "null_rate"
+    return catalogue.finding(cause, kind, "warn", fields=[name])

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftdesk.engine.detect import thresholds
-from driftdesk.engine.detect.context import DetectionContext, datum
+from driftdesk.engine.detect.context import DetectionContext
 from driftdesk.engine.detect.stats import factors
 from driftdesk.engine.detect.stats.arrays import (
     Mask,
@@ -24,10 +24,9 @@ from driftdesk.engine.detect.stats.grid import common_step, off_grid
 from driftdesk.engine.detect.stats.scaling import Ratios, Shift
 from driftdesk.engine.detect.stats.segments import Slice
 from driftdesk.engine.detect.stats.significance import largest_gap
+from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.fixes import Fix, Repair
 from driftdesk.engine.model.report import Finding
-from driftdesk.engine.model.sentence import sentence
-from driftdesk.engine.model.wording import figure, listed, percent
 from driftdesk.engine.system import sql
 
 _FEW_RATES = 10
@@ -52,7 +51,7 @@ class _Change:
 
 
 def detect(context: DetectionContext) -> Iterator[Finding]:
-    changes: dict[tuple[str, str], list[_Change]] = {}
+    changes: dict[tuple[str, catalogue.parts.Place], list[_Change]] = {}
     changed = set(context.explained)
     for field in context.comparable("number"):
         if (
@@ -266,11 +265,11 @@ def _of_strays(
         return None
     if np.count_nonzero(rows) < thresholds.HOLD_ROWS and not _a_step(ratios, where, shift):
         return None
-    if where and (factor.meaning or shift.exact):
+    if where and (factor.units or shift.exact):
         return _Change(field, factor, (where.rows & field.filled)[now], where)
     steady = ratios.related and share(np.abs(ratios.usual) <= ratios.width) >= thresholds.DOMINANT
     plain = abs(shift.size) >= thresholds.UNIT_SCATTERED and ratios.added_values(rows)
-    if factor.meaning and (plain or (steady and shift.exact)):
+    if factor.units and (plain or (steady and shift.exact)):
         return _Change(field, factor, rows, scattered=True)
     return None
 
@@ -295,58 +294,45 @@ def _a_step(ratios: Ratios, where: Slice | None, shift: Shift) -> bool:
 def _finding(context: DetectionContext, same: list[_Change]) -> Finding:
     first, names = same[0], [change.field.name for change in same]
     field, factor = first.field, first.factor
-    ratio = max(factor.value, 1 / factor.value)
-    times = figure(float(f"{ratio:.2g}") if first.rough else ratio)
-    what = f"{listed(names)} {'is' if len(names) == 1 else 'are'} {'about ' * first.rough}{times}"
-    what += f" times {'larger' if factor.value > 1 else 'smaller'}"
-    part = (
-        f" in {percent(share(first.rows))} of rows"
-        if first.scattered
-        else context.place(first.where)
-    )
     repairs = [_repair(context, change) for change in same]
     proven = len(field.usual) >= thresholds.HOLD_HISTORY_ROWS
     fix = Fix(repairs=list(filter(None, repairs))) if all(repairs) and proven else None
-    typical = middle(present(field.values[context.now][first.rows]))
-    return context.finding(
-        "unit_change",
-        "critical" if factor.meaning and proven else "warn",
+    cause = catalogue.units.scaled(
         names,
-        sentence(what, part, f": {_meaning(context, first)}?" if factor.meaning else "."),
+        factor.value,
+        rough=first.rough,
+        units=_units(context, first),
+        typical=middle(present(field.values[context.now][first.rows])),
+        place=context.place(first.where),
+        scattered_share=share(first.rows) if first.scattered else None,
+        repairable=fix is not None,
+    )
+    return context.finding(
+        cause,
+        "unit_change",
+        "critical" if factor.units and proven else "warn",
+        names,
         rows=first.rows,
         where=first.where,
         factor=float(f"{factor.value:.7g}"),
-        expected=sentence("about ", datum(field.name, typical / factor.value)),
-        observed=sentence("about ", datum(field.name, typical)),
-        action="Scale the values back, and replay."
-        if fix
-        else "Ask the producer which rows changed and by what, repair them, and replay.",
         fix=fix,
     )
 
 
 def _out_of_proportion(context: DetectionContext, change: _Change) -> Finding:
-    name, times = change.field.name, f"about {figure(change.factor.value)} times"
-    return context.finding(
-        "broken_relation",
-        "warn",
-        [name, change.against],
-        f"{name} is {times} what is usual for its {change.against}: another unit, or a new rate?",
-        rows=change.rows,
-        expected=f"in proportion to {change.against}",
-        observed=f"{times} that",
-        action="Ask the producer whether the unit has changed, and by what factor.",
-    )
+    name, against = change.field.name, change.against
+    cause = catalogue.units.out_of_proportion(name, against, change.factor.value)
+    return context.finding(cause, "broken_relation", "warn", [name, against], rows=change.rows)
 
 
-def _meaning(context: DetectionContext, change: _Change) -> str:
-    """A factor of 100 is cents only in money."""
-    field, meaning = change.field, change.factor.meaning
-    if "cents" not in meaning or context.name_words(field) & _MONEY:
-        return meaning
+def _units(context: DetectionContext, change: _Change) -> tuple[str, str] | None:
+    """Name the old unit and the new. A factor of 100 is cents only in money."""
+    field, units = change.field, change.factor.units
+    if not units or "cents" not in units or context.name_words(field) & _MONEY:
+        return units
     top = float(np.abs(field.usual).max()) * min(change.factor.value, 1)
     large, small = ("fractions", "percent") if top <= 1 else ("units", "hundredths")
-    return meaning.replace("dollars", large).replace("cents", small)
+    return (large, small) if change.factor.value > 1 else (small, large)
 
 
 def _repair(context: DetectionContext, change: _Change) -> Repair | None:

@@ -2,19 +2,20 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from driftdesk.engine.contract.model import NUMERIC, TEMPORAL
 from driftdesk.engine.detect import thresholds
-from driftdesk.engine.detect.context import DetectionContext, datum
+from driftdesk.engine.detect.context import DetectionContext
 from driftdesk.engine.detect.detectors.clock import on_time
 from driftdesk.engine.detect.stats.arrays import share
 from driftdesk.engine.detect.stats.encode import LOCAL_TIME, Trait
 from driftdesk.engine.draft.types import Guess, guess_from_texts
 from driftdesk.engine.gate import casts
+from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.fixes import (
     AllowFormat,
     AllowNullToken,
@@ -25,8 +26,6 @@ from driftdesk.engine.model.fixes import (
     SetOption,
 )
 from driftdesk.engine.model.report import Finding
-from driftdesk.engine.model.sentence import sentence
-from driftdesk.engine.model.wording import listed, percent
 from driftdesk.engine.read.records import Kind
 from driftdesk.engine.system import sql
 
@@ -34,27 +33,31 @@ _NULL_WORDS = {"null", "none", "nil", "na", "n/a", "#n/a", "nan", "nat", "\\n", 
 _TRUTHS = dict.fromkeys(("1", "t", "y", "yes", "on"), "true") | dict.fromkeys(
     ("0", "f", "n", "no", "off"), "false"
 )
-_NUMBER_STYLES: tuple[tuple[str, str, dict[str, str]], ...] = (
-    (r"\d{1,3}(,\d{3})+(\.\d+)?", "commas between thousands", {"thousands": ","}),
-    (r"\d*,\d+", "a decimal comma", {"decimal": ","}),
-    (r"\d{1,3}(\.\d{3})*(,\d+)?", "a decimal comma", {"decimal": ",", "thousands": "."}),
-    (r"\d{1,3}(\s\d{3})+(\.\d+)?", "spaces between thousands", {"thousands": " "}),
-    (r"\d{1,3}(\s\d{3})*(,\d+)?", "a decimal comma", {"decimal": ",", "thousands": " "}),
-    (r"\d{1,3}('\d{3})+(\.\d+)?", "apostrophes between thousands", {"thousands": "'"}),
+_NUMBER_STYLES: "tuple[tuple[str, catalogue.spelling.Style, dict[str, str]], ...]" = (
+    (r"\d{1,3}(,\d{3})+(\.\d+)?", "comma_thousands", {"thousands": ","}),
+    (r"\d*,\d+", "decimal_comma", {"decimal": ","}),
+    (r"\d{1,3}(\.\d{3})*(,\d+)?", "decimal_comma", {"decimal": ",", "thousands": "."}),
+    (r"\d{1,3}(\s\d{3})+(\.\d+)?", "space_thousands", {"thousands": " "}),
+    (r"\d{1,3}(\s\d{3})*(,\d+)?", "decimal_comma", {"decimal": ",", "thousands": " "}),
+    (r"\d{1,3}('\d{3})+(\.\d+)?", "apostrophe_thousands", {"thousands": "'"}),
 )
+_KINDS = {"truth_words": "respelled_value", "other_type": "type_change", "fractions": "type_change"}
+"""The finding for any other style is a `format_change`."""
 _MOST_TEXTS = 2000
 
 
 @dataclass(frozen=True)
-class _Cause:
-    kind: str
-    change: str
-    action: str
-    edits: list[Edit]
+class _Spelling:
+    """How a field's unreadable values are written, and what would read them."""
+
+    style: "catalogue.spelling.Style"
+    edits: Sequence[Edit] = ()
     repair: Repair | None = None
+    types: tuple[str, ...] = ()
+    formats: tuple[str, ...] = ()
 
 
-_Reader = Callable[[DetectionContext, str, list[str]], _Cause | None]
+_Reader = Callable[[DetectionContext, str, list[str]], _Spelling | None]
 
 
 def spellings(context: DetectionContext) -> Iterator[Finding]:
@@ -68,65 +71,68 @@ def types(context: DetectionContext) -> Iterator[Finding]:
 
 
 def _explain(context: DetectionContext, readers: tuple[_Reader, ...]) -> Iterator[Finding]:
-    causes: dict[str, list[tuple[str, _Cause]]] = {}
+    groups: dict[tuple[str, ...], dict[str, _Spelling]] = {}
     for field in context.unexplained():
         if not context.batch.profile.fields[field.name].invalid:
             continue
         counts = Counter(context.texts(field.name, context.refused_rows(field.name)))
         texts = [text for text, _ in counts.most_common(_MOST_TEXTS)]
-        if texts and (
-            cause := next(filter(None, (r(context, field.name, texts) for r in readers)), None)
-        ):
-            causes.setdefault(cause.change, []).append((field.name, cause))
-    for same in causes.values():
-        names, (name, cause) = [name for name, _ in same], same[0]
-        rows = np.any([context.refused_rows(each) for each in names], axis=0)
-        edits = list({edit.describe(): edit for _, each in same for edit in each.edits}.values())
-        repairs = [each.repair for _, each in same if each.repair]
-        seen = datum(name, list(dict.fromkeys(context.texts(name, context.refused_rows(name))))[:2])
-        what = f"{listed(names)} now {'has' if len(names) == 1 else 'have'} {cause.change}"
-        yield context.finding(
-            cause.kind,
-            "warn",
-            names,
-            sentence(f"{what} in {percent(share(rows))} of rows: ", seen, "."),
-            rows=rows,
-            expected=casts.expectation(context.contract.fields[name]),
-            observed=sentence(seen),
-            action=cause.action,
-            fix=Fix(edits=edits, repairs=repairs) if edits or repairs else None,
-        )
+        readings = (reader(context, field.name, texts) for reader in readers)
+        if texts and (found := next(filter(None, readings), None)):
+            groups.setdefault((found.style, *found.types), {})[field.name] = found
+    for same_style in groups.values():
+        yield _finding(context, same_style)
 
 
-def _null_token(context: DetectionContext, name: str, texts: list[str]) -> _Cause | None:
+def _finding(context: DetectionContext, by_field: dict[str, _Spelling]) -> Finding:
+    names, spellings = list(by_field), list(by_field.values())
+    first, texts = spellings[0], context.texts(names[0], context.refused_rows(names[0]))
+    rows = np.any([context.refused_rows(name) for name in names], axis=0)
+    edits = {edit.describe(): edit for spelling in spellings for edit in spelling.edits}
+    repairs = [spelling.repair for spelling in spellings if spelling.repair]
+    cause = catalogue.spelling.unreadable(
+        names,
+        first.style,
+        fixable=bool(first.edits or first.repair),
+        share=share(rows),
+        examples=list(dict.fromkeys(texts))[:2],
+        expected=casts.expectation(context.contract.fields[names[0]]),
+        types=first.types,
+        formats=first.formats,
+    )
+    fix = Fix(edits=list(edits.values()), repairs=repairs) if edits or repairs else None
+    kind = _KINDS.get(first.style, "format_change")
+    return context.finding(cause, kind, "warn", names, rows=rows, fix=fix)
+
+
+def _null_token(context: DetectionContext, name: str, texts: list[str]) -> _Spelling | None:
     if not all(text.strip().casefold() in _NULL_WORDS for text in texts):
         return None
-    edits: list[Edit] = [AllowNullToken(field=name, token=text) for text in texts]
-    return _Cause("format_change", "a new word for null", "Read it as null, and replay.", edits)
+    edits = [AllowNullToken(field=name, token=text) for text in texts]
+    return _Spelling("null_word", edits)
 
 
-def _truth(context: DetectionContext, name: str, texts: list[str]) -> _Cause | None:
+def _truth(context: DetectionContext, name: str, texts: list[str]) -> _Spelling | None:
     meanings = {text: _TRUTHS.get(text.strip().casefold(), "") for text in texts}
     if context.contract.fields[name].type != "boolean" or not all(meanings.values()):
         return None
-    edits: list[Edit] = [MapValue(field=name, value=text, to=to) for text, to in meanings.items()]
-    action = "Map them onto true and false, and replay."
-    return _Cause("respelled_value", "other words for true and false", action, edits)
+    edits = [MapValue(field=name, value=text, to=to) for text, to in meanings.items()]
+    return _Spelling("truth_words", edits)
 
 
-def _number_style(context: DetectionContext, name: str, texts: list[str]) -> _Cause | None:
+def _number_style(context: DetectionContext, name: str, texts: list[str]) -> _Spelling | None:
     if context.contract.fields[name].type not in NUMERIC or context.batch.layout.format != "csv":
         return None
-    for pattern, change, options in _NUMBER_STYLES:
+    for pattern, style, options in _NUMBER_STYLES:
         if any(re.search(r"[,'\s]", text.strip()) for text in texts) and all(
             re.fullmatch(rf"[+-]?{pattern}", text.strip()) for text in texts
         ):
-            edits: list[Edit] = [SetOption(setting=f"csv.{k}", value=v) for k, v in options.items()]
-            return _Cause("format_change", change, "Declare it in the contract, and replay.", edits)
+            edits = [SetOption(setting=f"csv.{k}", value=v) for k, v in options.items()]
+            return _Spelling(style, edits)
     return _dotted_thousands(context, name, texts)
 
 
-def _dotted_thousands(context: DetectionContext, name: str, texts: list[str]) -> _Cause | None:
+def _dotted_thousands(context: DetectionContext, name: str, texts: list[str]) -> _Spelling | None:
     """`2.879` beside plain whole numbers. In another unit, those would have fractions too."""
     grouped = all(re.fullmatch(r"[+-]?[1-9]\d{0,2}(\.\d{3})+", text.strip()) for text in texts)
     whole = context.contract.fields[name].type == "integer"
@@ -137,8 +143,7 @@ def _dotted_thousands(context: DetectionContext, name: str, texts: list[str]) ->
         and len(texts) >= thresholds.FEWEST_ROWS
     ):
         return None
-    action = "Set csv.thousands to '.' and csv.decimal to ',' in the contract, and replay."
-    edits: list[Edit] = [
+    edits = [
         SetOption(setting="csv.thousands", value="."),
         SetOption(setting="csv.decimal", value=","),
     ]
@@ -147,58 +152,51 @@ def _dotted_thousands(context: DetectionContext, name: str, texts: list[str]) ->
         for field in context.unexplained("number")
         if context.contract.fields[field.name].type != "integer"
     ):
-        action = "Ask for plain numbers: csv.thousands would misread the other fields' decimals."
-        edits = []
-    return _Cause("format_change", "dots between thousands", action, edits)
+        return _Spelling("dot_thousands")  # The setting would misread the other fields' decimals.
+    return _Spelling("dot_thousands", edits)
 
 
-def _time_format(context: DetectionContext, name: str, texts: list[str]) -> _Cause | None:
+def _time_format(context: DetectionContext, name: str, texts: list[str]) -> _Spelling | None:
     spec = context.contract.fields[name]
     if spec.type not in TEMPORAL or any(re.match(LOCAL_TIME, text) for text in texts):
         return None
     guess = guess_from_texts("time", dict.fromkeys(texts, Kind.TEXT))
     if guess.notes and guess.settings["type"] == "string":
-        action = "Day and month cannot be told apart here. Allow the right format, and replay."
-        return _Cause("format_change", "dates written another way", action, [])
+        return _Spelling("dates")  # Day and month cannot be told apart.
     if guess.settings["type"] not in TEMPORAL or "formats" not in guess.settings:
         return None
-    edits: list[Edit] = [AllowFormat(field=name, format=f) for f in guess.settings["formats"]]
+    edits = [AllowFormat(field=name, format=f) for f in guess.settings["formats"]]
     if spec.type == "timestamp" and not spec.timezone and _needs_zone(guess):
-        action = f"Allow {listed(guess.settings['formats'])}, declare its timezone, and replay."
-        return _Cause("format_change", "times written another way, with no offset", action, [])
-    return _Cause("format_change", "dates written another way", "Allow it, and replay.", edits)
+        return _Spelling("zoneless_dates", formats=tuple(guess.settings["formats"]))
+    return _Spelling("dates", edits)
 
 
 def _needs_zone(guess: Guess) -> bool:
     return "timezone" in guess.settings or guess.settings["type"] == "date"
 
 
-def _dropped_offset(context: DetectionContext, name: str, texts: list[str]) -> _Cause | None:
+def _dropped_offset(context: DetectionContext, name: str, texts: list[str]) -> _Spelling | None:
     local = all(re.match(LOCAL_TIME, text) for text in texts)
     if context.contract.fields[name].type != "timestamp" or not local:
         return None
-    edits: list[Edit] = []
-    action = "Ask the producer which zone these are in, assume it, and replay."
     if on_time(context, context.frame.fields[name]):
-        edits = [SetOption(field=name, setting="timezone", value="UTC")]
-        action = "They keep their usual hours when read as UTC. Declare that zone, and replay."
-    return _Cause("format_change", "times with no offset", action, edits)
+        return _Spelling("no_offset", [SetOption(field=name, setting="timezone", value="UTC")])
+    return _Spelling("no_offset")
 
 
-def _raw_type(context: DetectionContext, name: str, texts: list[str]) -> _Cause | None:
+def _raw_type(context: DetectionContext, name: str, texts: list[str]) -> _Spelling | None:
     spec, rows = context.contract.fields[name], context.refused_rows(name)
     kind = Kind(int(np.bincount(context.batch.sample.columns[name].kinds[rows]).argmax()))
     if share(rows) < thresholds.STRAY or rows.sum() < thresholds.FEWEST_ROWS:
         return None
     if kind not in casts.accepted_kinds(spec):
-        change = f"{kind.name.lower()} values instead of {spec.type} values"
-        plain = r"-?(0|[1-9]\d{0,17})" + r"(\.\d{1,9})?" * (spec.type != "integer")
+        types = (kind.name.lower(), spec.type)
+        fraction = "" if spec.type == "integer" else r"(\.\d{1,9})?"
+        plain = r"-?(0|[1-9]\d{0,17})" + fraction
         if spec.type in NUMERIC and all(re.fullmatch(plain, text) for text in texts):
             unquoted = Repair(op="sql", field=name, argument=sql.ident(name))
-            return _Cause("type_change", change, "Read them as numbers, and replay.", [], unquoted)
-        return _Cause("type_change", change, "Repair them, or change the field's type.", [])
+            return _Spelling("other_type", repair=unquoted, types=types)
+        return _Spelling("other_type", types=types)
     if spec.type == "integer" and all(re.fullmatch(r"-?\d*\.\d+", text) for text in texts):
-        edits: list[Edit] = [SetOption(field=name, setting="type", value="number")]
-        action = "Make the field a number if its unit is the same, and replay."
-        return _Cause("type_change", "fractions instead of whole numbers", action, edits)
+        return _Spelling("fractions", [SetOption(field=name, setting="type", value="number")])
     return None

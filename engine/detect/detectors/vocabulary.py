@@ -11,15 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from driftdesk.engine.detect import thresholds
-from driftdesk.engine.detect.context import DetectionContext, datum
+from driftdesk.engine.detect.context import DetectionContext
 from driftdesk.engine.detect.stats.arrays import Floats, Ints, middle, share
 from driftdesk.engine.detect.stats.encode import HASHED, canonical, label
 from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.significance import excess, spread
+from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.fixes import Fix, MapValue
 from driftdesk.engine.model.report import Finding
-from driftdesk.engine.model.sentence import sentence
-from driftdesk.engine.model.wording import counted, percent
 from driftdesk.engine.read.lines import as_mask
 
 _RECENT = 28
@@ -226,46 +225,28 @@ def _alike(old: str, new: str) -> bool:
 
 def _finding(context: DetectionContext, gone: _Gone) -> Finding:
     name, values, rows = gone.field.name, list(gone.usual), _lost_rows(context, gone)
-    usual = f"about {counted(rows, 'row')}"
     # Only hashes were kept of a sensitive field's values.
     hashed = values[0].startswith(HASHED)
-    lost = counted(len(values), "value") if hashed else datum(name, values)
-    message = sentence(f"{name} has lost ", lost, f", usually {usual}")
-    action, fix = "Ask the producer for the missing rows, or accept the batch.", None
-    if gone.moved and not hashed:
-        old, new = (datum(name, list(side)) for side in (gone.moved, gone.moved.values()))
-        verb = f" {'seem' if len(gone.moved) > 1 else 'seems'} to have replaced "
-        message = sentence(message, ": ", new, verb, old)
-        action = "Map the new value onto the old one if they are the same thing, and replay."
-        fix = Fix(edits=[MapValue(field=name, value=v, to=to) for to, v in gone.moved.items()])
+    lost, successors = (len(values), {}) if hashed else (values, gone.moved)
     unmapped = (
         not context.resized
         and len(values) >= thresholds.FEWEST_ROWS
         and len(gone.moved) < len(values)
     )
     if unmapped and rows >= thresholds.DOMINANT * context.batch.profile.rows:
-        now = datum(name, list(dict.fromkeys(context.texts(name, gone.field.filled[context.now]))))
-        return context.finding(
-            "vanished_value",
-            "critical",
-            [name],
-            sentence(f"{name} holds something else: ", now, " in place of ", lost, "."),
-            rows=gone.field.novel[context.now],
-            expected=sentence(lost),
-            observed=sentence(now),
-            action="Ask the producer what the field means now, or accept the batch.",
-        )
-    return Finding(
-        kind="vanished_value",
-        severity="warn",
+        now = list(dict.fromkeys(context.texts(name, gone.field.filled[context.now])))
+        cause = catalogue.values.all_replaced(name, lost, now)
+        novel = gone.field.novel[context.now]
+        return context.finding(cause, "vanished_value", "critical", [name], rows=novel)
+    maps = [MapValue(field=name, value=new, to=old) for old, new in successors.items()]
+    return catalogue.finding(
+        catalogue.values.vanished(name, lost, rows, successors),
+        "vanished_value",
+        "warn",
         fields=[name],
-        message=sentence(message, "."),
         values=None if hashed else values,
-        expected=usual,
-        observed=sentence(new) if fix else "none",
         rows=rows,
-        action=action,
-        fix=fix,
+        fix=Fix(edits=list(maps)) if maps else None,
     )
 
 
@@ -283,15 +264,7 @@ def new_values(context: DetectionContext) -> Iterator[Finding]:
             # Rare values that the kept rows lack look new too, but were counted.
             text = context.batch.sample.columns[field.name].text
             rows = as_mask(pc.is_in(text, pa.array(values, text.type)))
-            seen = sentence(datum(field.name, values))
-            extent = f", not seen lately, in {percent(rows.mean())} of rows."
+            cause = catalogue.values.not_seen_lately(field.name, values, rows.mean())
             yield context.finding(
-                "new_value",
-                "info",
-                [field.name],
-                sentence(f"{field.name} has ", seen, extent),
-                rows=rows,
-                values=values,
-                observed=seen,
-                action="Nothing to do, unless the contract should list the field's values.",
+                cause, "new_value", "info", [field.name], rows=rows, values=values
             )

@@ -11,7 +11,8 @@ class Factor:
     """New over old."""
 
     value: float
-    meaning: str = ""
+    units: tuple[str, str] | None = None
+    """The old unit and the new, if it is a known conversion."""
     odds: float = 0
 
     @property
@@ -53,8 +54,8 @@ KNOWN = tuple(
     factor
     for ratio, large, small, odds in _CONVERSIONS
     for factor in (
-        Factor(ratio, f"{large} became {small}", odds),
-        Factor(1 / ratio, f"{small} became {large}", odds),
+        Factor(ratio, (large, small), odds),
+        Factor(1 / ratio, (small, large), odds),
     )
 )
 

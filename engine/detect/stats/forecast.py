@@ -20,8 +20,8 @@ class Forecast:
     rows: float
     error: float
     """The standard deviation of the logarithm."""
-    when: str
-    """The rhythm that was used, as a format for the arrival time, such as ` on a %A`."""
+    slot: str
+    """What the batches that it rests on have in common: `weekday`, `hour`, `week_hour` or `any`."""
     batches: int
     ever_empty: bool
 
@@ -34,7 +34,7 @@ class _Fit:
     levels: Floats
     """For each batch, the logarithm of the size that the ones before it predict."""
     error: float
-    when: str
+    slot: str
     tested: int
     """How many misses the error was measured on."""
 
@@ -53,11 +53,11 @@ def forecast(
         rivals = [fit for fit in fits if fit.error <= thresholds.RIVAL_RHYTHM * fits[0].error]
         best = min(rivals, key=lambda fit: abs(fit.levels[-1] - sizes[-1]))
         level = float(best.levels[-1])
-        error, when = best.error * float(_noise(best.levels[-1:])[0]), best.when
+        error, slot = best.error * float(_noise(best.levels[-1:])[0]), best.slot
         low, high = _plausible(sizes, times, occasions, best.levels)
         level, tested = min(max(float(sizes[-1]), low), high), best.tested
     else:
-        level, error, when, tested = middle(sizes[:-1]), float(np.ptp(sizes[:-1])), "", batches
+        level, error, slot, tested = middle(sizes[:-1]), float(np.ptp(sizes[:-1])), "any", batches
     landed = present(times[:-1])
     if len(landed) < thresholds.ENOUGH_BATCHES:
         # A short history can look steady by luck, but hardly five times over and to the percent.
@@ -71,7 +71,7 @@ def forecast(
     usual = math.exp(level) - 1
     # Events come by chance, with at least some of Poisson's noise. The rows of a table do not.
     floor = max(0.003, 0.5 / (usual + 1)) if snapshot else max(0.015, 0.5 / math.sqrt(usual + 1))
-    return Forecast(usual, max(error, floor), when, tested, not all(rows[:-1]))
+    return Forecast(usual, max(error, floor), slot, tested, not all(rows[:-1]))
 
 
 def _plausible(
@@ -99,31 +99,31 @@ def _plausible(
 
 def _fits(sizes: Floats, times: Floats) -> Iterator[_Fit]:
     everything = np.zeros(len(sizes), int)
-    yield from _fit(sizes, everything, 14, "")
+    yield from _fit(sizes, everything, 14, "any")
     # A sample has no arrival time, so it can only show the general level.
     sizes = np.where(np.isnan(times), np.nan, sizes)
     times = np.where(np.isnan(times), times[-1], times)
-    yield from _fit(sizes, everything, 3, "")
+    yield from _fit(sizes, everything, 3, "any")
     step = middle(np.diff(times)[-_TESTED:])
     if step > DAY / 2 + HOUR:
         # A weekend's data may be delivered the morning after.
         for delay in (0, DAY):
-            yield from _fit(sizes, (_weekday(times - delay) > 4).astype(int), 5, "")
-        yield from _fit(sizes, _weekday(times), 3, " on a %A")
+            yield from _fit(sizes, (_weekday(times - delay) > 4).astype(int), 5, "any")
+        yield from _fit(sizes, _weekday(times), 3, "weekday")
         return
     # Slots are counted back from this arrival, so that one at 05:59 is like one at 06:01.
     unit = 900 if step < HOUR / 2 else HOUR
     back = np.rint((times[-1] - times) / unit).astype(int)
     hour = back % (DAY // unit)
-    rhythms = [(hour, " at %H:00"), (back % (WEEK // unit), " on a %A at %H:00")]
+    rhythms = [(hour, "hour"), (back % (WEEK // unit), "week_hour")]
     for delay in (-8, 0, 8):  # Where no zone is declared, the weekend starts at an unknown hour.
-        rhythms.append((2 * hour + (_weekday(times - delay * HOUR) > 4), " on a %A at %H:00"))
-    for slots, when in rhythms:
-        yield from _fit(sizes, slots, 3, when, carried=(0, 0.5, 1))
+        rhythms.append((2 * hour + (_weekday(times - delay * HOUR) > 4), "week_hour"))
+    for slots, name in rhythms:
+        yield from _fit(sizes, slots, 3, name, carried=(0, 0.5, 1))
 
 
 def _fit(
-    sizes: Floats, slots: Ints, memory: int, when: str, carried: Sequence[float] = (0,)
+    sizes: Floats, slots: Ints, memory: int, slot: str, carried: Sequence[float] = (0,)
 ) -> Iterator[_Fit]:
     """The median of the slot's last sizes, plus a `carried` part of the last batch's miss."""
     rows = np.append(np.flatnonzero(~np.isnan(sizes)), len(sizes) - 1)
@@ -143,7 +143,7 @@ def _fit(
         misses = present(np.abs(sizes - levels) / _noise(levels))[-_TESTED:]
         if len(misses) >= thresholds.RHYTHM_BATCHES:
             typical, high = at_shares(np.sort(misses), [0.68, 0.89]).tolist()
-            yield _Fit(levels, max(typical, high / 1.6), when, len(misses))
+            yield _Fit(levels, max(typical, high / 1.6), slot, len(misses))
 
 
 def _noise(levels: Floats) -> Floats:
