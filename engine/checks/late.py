@@ -33,7 +33,7 @@ def late_findings(subject: Subject, name: str, check: LateArrivals) -> Iterator[
     counts = _arrivals(subject, check, now - check.open_periods - _COMPARED * step)
 
     def arrived(period: int, by: float) -> int:
-        return sum(n for each, when, n in counts if each == period and when <= by + 0.001)
+        return sum(n for own, when, n in counts if own == period and when <= by + 0.001)
 
     allowed, late = share_of(check.tolerance), []
     for period in range(now - check.open_periods + 1, now + 1):

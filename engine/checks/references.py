@@ -78,7 +78,7 @@ def refused_rows(subject: Subject, name: str, check: Reference) -> str:
 
 def still_unmatched(found: Finding, violations: Sequence[Violation], read: int) -> Finding:
     """The finding once some of its rows have left quarantine."""
-    left = next((each for each in violations if each.check and each.check == found.check), None)
+    left = next((v for v in violations if v.check and v.check == found.check), None)
     if found.kind != "broken_reference" or not left or left.rows == found.rows:
         return found
     keys = Datum(field=left.field or "", value=list(left.values), total=left.distinct)

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 
 from driftdesk.engine.detect import thresholds
-from driftdesk.engine.detect.stats.arrays import Floats, Mask, middle
+from driftdesk.engine.detect.stats.arrays import Floats, Mask, median
 from driftdesk.engine.detect.stats.calendar import Calendar
 from driftdesk.engine.detect.stats.durations import DAY, HOUR
 
@@ -34,7 +34,7 @@ def cadence_of(
     times = times[np.diff(times, prepend=-np.inf) >= _ONE_GO]
     if not declared and len(times) < thresholds.RHYTHM_BATCHES:
         return None
-    every = declared.total_seconds() if declared else middle(np.diff(times)[-_LATEST_GAPS:])
+    every = declared.total_seconds() if declared else median(np.diff(times)[-_LATEST_GAPS:])
     if every > 1.5 * DAY or len(times) < 2:
         wait = _allowed(every, np.diff(times), bool(declared))
         return Cadence(timedelta(seconds=every), last + timedelta(seconds=wait))

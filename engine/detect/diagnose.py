@@ -130,13 +130,15 @@ def _lists(
         name: elements_of(batch, name, last[name][0] if name in last else Profile())
         for name in names[:_MOST_LISTS]
     }
-    return {name: (each, gather(each)) for name, each in found.items() if each}
+    return {name: (elements, gather(elements)) for name, elements in found.items() if elements}
 
 
 def _kept(
     batch: Observed, evidence: Evidence, lists: dict[str, tuple[Observed, Evidence]]
 ) -> bytes:
-    inner = {name: (each.profile, pack(own, each)) for name, (each, own) in lists.items()}
+    inner = {
+        name: (elements.profile, pack(own, elements)) for name, (elements, own) in lists.items()
+    }
     return bundle(pack(evidence, batch), inner)
 
 
@@ -188,6 +190,6 @@ def _metrics(context: DetectionContext) -> list[Metric]:
     quiet = [p for p in context.baseline.batches if not any(f.alarming for f in p.findings)]
     metrics = []
     for name, value in context.batch.profile.metrics.items():
-        past = [v for each in quiet if (v := each.profile.metrics.get(name)) is not None]
+        past = [v for earlier in quiet if (v := earlier.profile.metrics.get(name)) is not None]
         metrics.append(Metric(name=name, value=value, usual=median(past[-14:]) if past else None))
     return metrics

@@ -33,7 +33,7 @@ def choose_history(arrivals: Sequence[float], at: float) -> list[int]:
         return list(latest)
     slack = (arrivals[-1] - arrivals[-HISTORY]) / (2 * HISTORY)
     echoes = {bisect(arrivals, at - echo + slack) - 1 for echo in _ECHOES} - {-1}
-    older = sorted(each for each in echoes if each < latest[len(_ECHOES)])
+    older = sorted(echo for echo in echoes if echo < latest[len(_ECHOES)])
     return sorted({*older, *latest[len(older) :]})
 
 
@@ -57,7 +57,7 @@ class Observed:
     def sensitive(self) -> set[str]:
         """The fields whose values are kept only as hashes, and never written into a fix."""
         specs = self.contract.fields_and_elements
-        return {each for name in specs if specs[name].sensitive for each in (name, list_of(name))}
+        return {field for name in specs if specs[name].sensitive for field in (name, list_of(name))}
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def trimmed(history: Sequence[EarlierBatch], at: datetime) -> list[EarlierBatch]
         past if index in chosen else EarlierBatch.outline(past.batch, past.at, past.profile.rows)
         for index, past in enumerate(ordered)
         if index in chosen
-        or (at - past.at <= SPAN and not any(each.alarming for each in past.findings))
+        or (at - past.at <= SPAN and not any(finding.alarming for finding in past.findings))
     ]
 
 

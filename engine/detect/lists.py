@@ -34,8 +34,8 @@ def elements_of(batch: Observed, name: str, last: Profile) -> Observed | None:
     for index in np.argsort(batch.sample.priorities).tolist():
         if len(picked) >= _MOST_ELEMENTS or (lists := lists + 1) > _MOST_ELEMENTS:
             break
-        picked += [(index, dict(_leaves(each, name + EACH))) for each in _parsed(texts[index])]
-    picked.sort(key=lambda each: each[0])
+        picked += [(index, dict(_leaves(item, name + EACH))) for item in _parsed(texts[index])]
+    picked.sort(key=lambda pair: pair[0])
     seen = Counter(path for _, element in picked for path in element)
     if not seen:
         return None
@@ -46,7 +46,7 @@ def elements_of(batch: Observed, name: str, last: Profile) -> Observed | None:
     declared += [path for path, own in last.fields.items() if own.absent < own.rows / 2]
     names = dict.fromkeys([*declared, *(path for path, _ in seen.most_common(_MOST_PATHS))])
     fields, columns = {}, {}
-    for path in (each for each in names if each.count(EACH) == 1):
+    for path in (candidate for candidate in names if candidate.count(EACH) == 1):
         cells = [element.get(path, _ABSENT) for _, element in picked]
         fields[path], columns[path] = _column(
             batch.contract, path, cells, last.fields.get(path, FieldProfile())

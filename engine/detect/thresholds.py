@@ -31,8 +31,6 @@ MOST = 0.8
 """Enough to speak for the whole."""
 TYPICAL = 0.7
 """What happens as a rule, with exceptions that are no surprise."""
-MAJORITY = 0.5
-"""More likely than not."""
 SUBSTANTIAL = 0.4
 """Too many for coincidence, in a relation that is often revised."""
 MINOR = 0.2

@@ -29,7 +29,7 @@ def mark_drafted(
     def unchanged(violation: Violation) -> bool:
         if violation.rule == "key":
             return (contract.key, contract.key_scope) == (draft.key, draft.key_scope)
-        now, then = (each.fields.get(violation.field or "") for each in (contract, draft))
+        now, then = (version.fields.get(violation.field or "") for version in (contract, draft))
         settings = _DRAFTED_SETTINGS.get(violation.rule)
         return bool(now and then and settings) and all(
             getattr(now, setting) == getattr(then, setting) for setting in settings or ()

@@ -29,7 +29,7 @@ class MapValue(Value):
     to: str
 
     def describe(self) -> str:
-        old, new = (Datum(field=self.field, value=each) for each in (self.value, self.to))
+        old, new = (Datum(field=self.field, value=value) for value in (self.value, self.to))
         return sentence("map ", old, " to ", new, f" in {self.field}")
 
 
@@ -129,7 +129,7 @@ class Repair(Value):
         if self.op == "sql" and argument.strip('"') == field:
             action = f"read {field} by its spelling, quoted or not"
         where = self.where and sentence(" where ", Datum(field="", value=self.where, style="sql"))
-        return sentence(action, ", rounded" * self.round, where or "")
+        return sentence(action, ", rounded" if self.round else "", where or "")
 
 
 class Fix(Value):
@@ -168,7 +168,8 @@ def edits_from(options: Mapping[str, Any]) -> list[Edit]:
         given = options.get(name) or []
         try:
             edits += [
-                make(*each) for each in ([given] if given and isinstance(given[0], str) else given)
+                make(*arguments)
+                for arguments in ([given] if given and isinstance(given[0], str) else given)
             ]
         except (KeyError, TypeError):
             wanted = ", ".join(signature(make).parameters)

@@ -64,7 +64,7 @@ def sentence(*pieces: str | Datum) -> str:
 
 def join(separator: str, sentences: list[str]) -> str:
     """Like `str.join`, less the empty ones, and keeping their parts."""
-    return sentence(*[piece for each in sentences if each for piece in (separator, each)][1:])
+    return sentence(*[piece for text in sentences if text for piece in (separator, text)][1:])
 
 
 def masked(text: str, is_hidden: Callable[[str], bool]) -> str:

@@ -23,4 +23,4 @@ def split_options(url: str) -> tuple[str, dict[str, str]]:
     """The address, and the options after its `?`, which are still percent-encoded."""
     found = re.fullmatch(r"(.*?)\?(\w+=.*)", url, re.DOTALL)
     address, query = found.groups() if found else (url, "")
-    return address, dict(each.partition("=")[::2] for each in query.split("&") if each)
+    return address, dict(option.partition("=")[::2] for option in query.split("&") if option)

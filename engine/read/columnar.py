@@ -141,7 +141,7 @@ def _open_parquet(
         _check_metadata(pq.ParquetFile(source, metadata=metadata, pre_buffer=True))
     chunks = [[group.column(i) for i in range(group.num_columns)] for group in groups]
     # Runs of one value take no room even unpacked, so each value counts as a byte at least.
-    size = sum(max(c.total_uncompressed_size, c.num_values) for each in chunks for c in each)
+    size = sum(max(c.total_uncompressed_size, c.num_values) for columns in chunks for c in columns)
     if limited:
         limited.refuse_expansion(size)
     long = _with_long_values(source, metadata, chunks)
@@ -151,8 +151,8 @@ def _open_parquet(
 
     def batches() -> Iterator[pa.RecordBatch]:
         # A batch cannot hold the dictionaries of two row groups.
-        for each in [[index] for index in range(len(groups))] if long else [None]:
-            yield from file.iter_batches(rows, each, use_threads=False)
+        for row_groups in [[index] for index in range(len(groups))] if long else [None]:
+            yield from file.iter_batches(rows, row_groups, use_threads=False)
 
     if limited and long:
         for _ in _bounded(batches(), limited):

@@ -28,7 +28,7 @@ from driftdesk.engine.read.lines import (
 from driftdesk.engine.read.quoting import NO_QUOTE, Grammar, one_byte, rejoin
 from driftdesk.engine.read.records import REVISION, Layout, Records
 from driftdesk.engine.read.stream import HEAD, Stream
-from driftdesk.engine.read.table import Table
+from driftdesk.engine.read.table import TextTable
 
 BAD_ENCODING = "the line is not valid text in the file's encoding (see csv.encoding)"
 _BAD_QUOTE = "a quote is not closed, or text follows a closing quote (see csv.quote and csv.escape)"
@@ -39,7 +39,7 @@ def read(stream: Stream, contract: Contract, pinned: Layout | None) -> Records:
     stream.encoding = declared or (pinned.encoding if pinned else None)
     head = next(stream.utf8(HEAD), b"").decode(errors="replace")
     dialect = sniff_dialect(head, contract, pinned, stream.name)
-    table = Table(dialect.header, dialect.rows, contract, pinned)
+    table = TextTable(dialect.header, dialect.rows, contract, pinned)
     if not table.given_names and head.strip(" \t\r\n,;|"):
         raise InputError(f"{stream.name} has no header that can be read. Check csv.header_row.")
     stream.refuse_too_wide(len(table.given_names))

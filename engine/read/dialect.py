@@ -99,13 +99,13 @@ def _split(
             return best
     if not known and "," not in "".join(lines[:1]) and _are_numbers(lines[1:ROWS_SEEN]):
         return reading(";")
-    readings = [reading(each) for each in _DELIMITERS if each == "," or each in head]
-    found = max(readings, key=lambda each: fit(*each)) if readings[1:] else readings[0]
+    readings = [reading(mark) for mark in _DELIMITERS if mark == "," or mark in head]
+    found = max(readings, key=lambda candidate: fit(*candidate)) if readings[1:] else readings[0]
     if _has_names(found[2], known):
         return found
     if declared:
         return best
-    for rare in (each for each in _RARE_DELIMITERS if each in head):
+    for rare in (mark for mark in _RARE_DELIMITERS if mark in head):
         rows = (other := reading(rare))[2]
         (width, agreeing), before = usual_width(rows), usual_width(found[2])
         even = width > 1 and agreeing >= 0.95 * len(rows) and len(rows[0].cells) == width

@@ -22,7 +22,7 @@ from driftdesk.engine.read.dialect import ROWS_SEEN, implied_decimal
 from driftdesk.engine.read.header import Body, Row, find_header, header_at, known_names
 from driftdesk.engine.read.records import REVISION, Cell, Kind, Layout, Records
 from driftdesk.engine.read.stream import ZIP_ERRORS, Stream
-from driftdesk.engine.read.table import Table
+from driftdesk.engine.read.table import TextTable
 
 Grid: TypeAlias = list[list[Any]]
 
@@ -36,7 +36,7 @@ def read(stream: Stream, contract: Contract, pinned: Layout | None) -> Records:
         header = header_at(rows, pinned.header_row or 0, pinned.stacked_header)
     else:
         header = find_header(rows, contract, stream.name)
-    table = Table(header, rows, contract, pinned)
+    table = TextTable(header, rows, contract, pinned)
     width, texts = len(table.given_names), table.schema
     numbers = [pa.field(f"n{index}", pa.bool_()) for index in range(width)]
     schema = pa.schema([*texts, *numbers])
@@ -163,7 +163,7 @@ def _first_rows(grid: Grid) -> list[Row]:
     return list(islice((row for row in rows if row.filled), ROWS_SEEN))
 
 
-def _timed_columns(grid: Grid, table: Table) -> list[int]:
+def _timed_columns(grid: Grid, table: TextTable) -> list[int]:
     specs = table.contract.fields.items()
     times = {paths.loose(n) for f, s in specs if s.type == "timestamp" for n in (f, *s.aliases)}
     return [

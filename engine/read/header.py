@@ -154,7 +154,7 @@ def find_header(rows: list[Row], contract: Contract, file: str) -> Header:
     ):
         if known and _names_most(best := _best_at(rows, row.line, known), known):
             if below and (both := _best_at(rows, below.line, known)).stacked:
-                best = max(best, both, key=lambda each: Row(0, each.names).naming(known))
+                best = max(best, both, key=lambda header: Row(0, header.names).naming(known))
             return _with_strays(best, rows)
     if not rows or declared == 0:
         return header or Header(0, [])
@@ -183,7 +183,7 @@ def header_at(rows: list[Row], line: int, stacked: bool = False) -> Header:
 
 def _best_at(rows: list[Row], line: int, known: set[str]) -> Header:
     both = header_at(rows, line), header_at(rows, line, stacked=True)
-    return max(both, key=lambda each: Row(0, each.names).naming(known))
+    return max(both, key=lambda header: Row(0, header.names).naming(known))
 
 
 def _names_most(header: Header, known: set[str]) -> bool:
@@ -251,7 +251,7 @@ def _likeliest(rows: list[Row], body: Body) -> Header:
             row = upper
     if len(row.cells) < body.width - 1 and body.width == len(wide[-1].cells):
         return Header(0, [])
-    above = next((each for each in rows if each.line == row.line - 1), None)
+    above = next((other for other in rows if other.line == row.line - 1), None)
     stacked = header_at(rows, row.line, stacked=True)
     gains = not _distinct(row.cells) or Row(0, stacked.names).filled > row.filled
     grouped = above and (above.filled > 1 or not above.cells[0].strip())
@@ -272,8 +272,8 @@ def _describes(row: Row, upper: Row, body: Body) -> bool:
     if is_units(row) or row.filled < upper.filled or not _distinct(row.cells):
         return True
     lower_plain, upper_plain = (
-        all(re.fullmatch(r"[a-z_][a-zA-Z\d_.]*", value) for value in each.values)
-        for each in (row, upper)
+        all(re.fullmatch(r"[a-z_][a-zA-Z\d_.]*", value) for value in candidate.values)
+        for candidate in (row, upper)
     )
     if lower_plain != upper_plain:
         return upper_plain

@@ -13,7 +13,7 @@ from driftdesk.engine.read.header import Row, find_header, usual_width
 from driftdesk.engine.read.json_records import JsonText
 from driftdesk.engine.read.records import LINE_TEXT, Layout, Records
 from driftdesk.engine.read.stream import HEAD
-from driftdesk.engine.read.table import Table, unique_names
+from driftdesk.engine.read.table import TextTable, unique_names
 from driftdesk.engine.system.sql import literal
 
 _NAME_LISTS = ("columns", "fields", "header", "headers", "column_names", "columnHeaders", "cols")
@@ -29,7 +29,7 @@ def column_names(source: JsonText, first: list[Any], contract: Contract) -> tupl
     if not contract.csv.columns and (beside := _names_beside(source, usual_width(rows)[0])):
         return unique_names(beside), 0
     header = find_header(rows, contract, source.stream.name)
-    return unique_names(Table(header, rows, contract, None).given_names), header.line
+    return unique_names(TextTable(header, rows, contract, None).given_names), header.line
 
 
 def _names_beside(source: JsonText, width: int) -> list[str]:
@@ -39,7 +39,9 @@ def _names_beside(source: JsonText, width: int) -> list[str]:
             if isinstance(given, dict):
                 holders.append(given)
             elif key in _NAME_LISTS and isinstance(given, list) and len(given) == width:
-                names = [each.get("name") if isinstance(each, dict) else each for each in given]
+                names = [
+                    column.get("name") if isinstance(column, dict) else column for column in given
+                ]
                 if all(isinstance(name, str) for name in names):
                     return [str(name) for name in names]
     return []

@@ -152,7 +152,7 @@ def _too_deep(raw: pa.Array, limit: int) -> Mask:
     deep = np.zeros(len(raw), bool)
     long = np.flatnonzero(pc.binary_length(raw).to_numpy() > 2 * limit)
     if len(long):
-        brackets = sum(pc.count_substring(raw.take(long), each).to_numpy() for each in "[{")
+        brackets = sum(pc.count_substring(raw.take(long), bracket).to_numpy() for bracket in "[{")
         for index in long[brackets > limit].tolist():
             deep[index] = scan(raw[index].as_py())[1].max() > limit
     return deep

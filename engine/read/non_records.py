@@ -29,7 +29,7 @@ _END_MARKS = re.compile(
 
 def line_pattern(patterns: list[str]) -> str:
     """A spreadsheet may put a line in quotes, and pad it with delimiters."""
-    return rf'\A[,;\t|]*"?(?:{"|".join(f"(?:{each})" for each in patterns)})"?[\s,;|]*\z'
+    return rf'\A[,;\t|]*"?(?:{"|".join(f"(?:{pattern})" for pattern in patterns)})"?[\s,;|]*\z'
 
 
 @dataclass
@@ -59,7 +59,7 @@ class NonRecords:
             self.controls += [c for row in trailers if (c := _row_count(row, count))]
             yield chunk
         dropped = set(self.skipped.get("total", ()))
-        for total in (each for each in found or () if each.line in dropped):
+        for total in (candidate for candidate in found or () if candidate.line in dropped):
             self.controls += total.controls
             self.total_label = total.label if total.overall else self.total_label
 
@@ -137,7 +137,9 @@ def _row_count(trailer: Row, count: int) -> Control | None:
     if not _COUNTS.fullmatch(text):
         return None
     grouped = re.findall(r"\d{1,3}(?:,\d{3})+\b", text)
-    numbers = [int(each.replace(",", "")) for each in [*grouped, *re.findall(r"\d{1,18}", text)]]
+    numbers = [
+        int(digits.replace(",", "")) for digits in [*grouped, *re.findall(r"\d{1,18}", text)]
+    ]
     stated = min(numbers, key=lambda number: abs(number - count), default=count)
     return Control(line=trailer.line, stated=str(stated), found=str(count), agrees=stated == count)
 
@@ -146,6 +148,6 @@ def pinned_records(
     chunks: Iterator[pa.RecordBatch], skipped: dict[Skipped, list[int]]
 ) -> Iterator[pa.RecordBatch]:
     """The chunks less the lines that an earlier reading skipped, whatever the rules are now."""
-    lines = [line for each in skipped.values() for line in each]
+    lines = [line for numbers in skipped.values() for line in numbers]
     for chunk in chunks:
         yield chunk.filter(~np.isin(chunk["_row"].to_numpy(), lines)) if lines else chunk

@@ -21,7 +21,7 @@ def with_partition(records: Records, name: str, pinned: Layout | None) -> Record
     """A column that the file has itself stays as it is."""
     if not (values := pinned.partition if pinned else values_in(name)):
         return records
-    cells, own = dict(records.cells), {paths.loose(each) for each in records.layout().columns}
+    cells, own = dict(records.cells), {paths.loose(column) for column in records.layout().columns}
     for key, value in values.items():
         column, kind = paths.join((key,)), Kind.NULL if value is None else Kind.TEXT
         text = "NULL::VARCHAR" if value is None else literal(value)

@@ -20,7 +20,7 @@ _STRAY = "the line is above the header (if it is a title, set csv.header_row)"
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     """A table's header and first rows, which is all that is needed to name its columns."""
 
     header: Header

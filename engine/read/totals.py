@@ -231,8 +231,8 @@ class _Sums:
                 self.commas[place] |= matches(texts, r",\d\d?\D*\z").any()
                 self.low[place] = np.fmin.reduce(np.c_[numbers, self.low[place]], axis=1)
                 self.high[place] = np.fmax.reduce(np.c_[numbers, self.high[place]], axis=1)
-                for mark, each in enumerate(np.nan_to_num(numbers)):
-                    self.between[:, place, mark] += np.bincount(stretch, each, len(self.counts))
+                for mark, weights in enumerate(np.nan_to_num(numbers)):
+                    self.between[:, place, mark] += np.bincount(stretch, weights, len(self.counts))
         self.running, self.rows = np.zeros(shape), 0
         self.at_totals = [self.running.copy()]
         self.unlabelled: list[Row] = []
@@ -270,7 +270,7 @@ class _Sums:
         """How many of its numbers are sums, and each number beside the sum that it should be."""
         starts = np.array([self.at_totals[0], *self.at_totals[-50:]])
         # A total at the top sums the rows below it, of which the last is a candidate itself.
-        last = [np.nan_to_num(self._stated(each)) for each in self.unlabelled if not closing]
+        last = [np.nan_to_num(self._stated(total)) for total in self.unlabelled if not closing]
         sums = np.array([*(self.running - starts), sum(last, self.between.sum(axis=0))])
         stated, results = self._stated(row), []
         for column in _numbers_in(row):
@@ -296,4 +296,6 @@ class _Sums:
                 results.append((control, bool(adds), bool(within)))
         adding = sum(adds for *_, adds, _ in results)
         # Beside a sum that is right, a number among its column's values is an average or a balance.
-        return adding, [each for each, adds, within in results if adds or not (within and adding)]
+        return adding, [
+            control for control, adds, within in results if adds or not (within and adding)
+        ]

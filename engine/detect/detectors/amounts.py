@@ -6,13 +6,15 @@ import numpy as np
 
 from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext
-from driftdesk.engine.detect.stats.arrays import middle, share
+from driftdesk.engine.detect.stats.arrays import median, share
 from driftdesk.engine.detect.stats.relations import CORRELATED_ROWS, correlations
 from driftdesk.engine.detect.stats.significance import spread
 from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.report import Finding
 
 _MOST_ORDERED = 16
+_USUALLY_LARGER = 0.5
+"""A total is larger than its part in at least this share of the earlier rows."""
 
 
 def out_of_order(context: DetectionContext) -> Iterator[Finding]:
@@ -25,10 +27,10 @@ def out_of_order(context: DetectionContext) -> Iterator[Finding]:
     last = slice(max(context.past.stop - CORRELATED_ROWS, 0), context.past.stop)
     before, now = (np.abs([f.values[part] for f in fields]) for part in (last, context.now))
     now = now[:, :: now.shape[1] // CORRELATED_ROWS + 1]
-    usual, passed = ((each[:, None] > each).mean(2) for each in (before, now))
+    usual, passed = ((sizes[:, None] > sizes).mean(2) for sizes in (before, now))
     broken = (
         (usual <= thresholds.FIRM)
-        & (usual.T >= thresholds.MAJORITY)
+        & (usual.T >= _USUALLY_LARGER)
         & (passed >= thresholds.BROKEN_RELATION)
     )
     for part, total in np.argwhere(broken).tolist():
@@ -99,8 +101,8 @@ def uncorrelated(context: DetectionContext) -> Iterator[Finding]:
         series = np.arctanh(0.99 * np.array([correlations(pair, part)[0, 1] for part in parts]))
         error = max(spread(series[:-1]), 1.2 / np.sqrt(min(len(f.current) for f in pair)))
         gap = min(
-            abs(series[-1] - middle(each))
-            for each in (series[:-1], series[:-1][-thresholds.LATEST_BATCHES :])
+            abs(series[-1] - median(earlier))
+            for earlier in (series[:-1], series[:-1][-thresholds.LATEST_BATCHES :])
         )
         if gap >= context.budget.limit(len(parts)) * error:
             lost[one] = lost[:, one] = False

@@ -7,7 +7,7 @@ import numpy as np
 
 from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext
-from driftdesk.engine.detect.stats.arrays import Mask, at_shares, middle, present, share, thinned
+from driftdesk.engine.detect.stats.arrays import Mask, median, present, quantiles, share, thinned
 from driftdesk.engine.detect.stats.cycle import Cycle
 from driftdesk.engine.detect.stats.durations import DAY, FREQUENT, HOUR
 from driftdesk.engine.detect.stats.frame import Field
@@ -62,7 +62,7 @@ def on_time(context: DetectionContext, field: Field) -> bool:
 def _spans_days(context: DetectionContext, field: Field) -> bool:
     """Batches that each hold an hour or two of the day cannot show its cycle one by one."""
     starts = present(context.frame.quantiles(field.values, None, [0.5])[:-1, 0])
-    return len(starts) < thresholds.FEWEST_BATCHES or not 0 < middle(np.diff(starts)) < FREQUENT
+    return len(starts) < thresholds.FEWEST_BATCHES or not 0 < median(np.diff(starts)) < FREQUENT
 
 
 def _odd_hours(context: DetectionContext, field: Field, cycle: Cycle) -> Finding | None:
@@ -84,13 +84,13 @@ def _by_cycle(
         return None
     slices = sorted(context.scanner.slices, key=lambda s: -np.count_nonzero(s.rows[context.now]))
     fits = [
-        (fit, each)
-        for each in slices[:_MOST_SEGMENTS]
-        if context.scanner.usable(each, field.name) and (fit := cycle.fit(each.rows))
+        (fit, segment)
+        for segment in slices[:_MOST_SEGMENTS]
+        if context.scanner.usable(segment, field.name) and (fit := cycle.fit(segment.rows))
     ]
     shifted = [
-        (fit, each)
-        for fit, each in fits
+        (fit, segment)
+        for fit, segment in fits
         if fit.gain >= context.budget.odds(thresholds.SEGMENT_SHIFT_ODDS)
     ]
     if shifted and not context.resized:
@@ -110,7 +110,7 @@ def _lagging_segment(context: DetectionContext, field: Field) -> Shift | None:
     ahead = context.ahead_of_arrival(field)
     if not context.batch.timed or len(usual := thinned(ahead[context.past])) < thresholds.LAG_ROWS:
         return None
-    early, late = at_shares(usual, [0.002, 0.998]).tolist()
+    early, late = quantiles(usual, [0.002, 0.998]).tolist()
     outside = (ahead < early - HOUR / 2) | (ahead > late + HOUR / 2)
     rise = context.scanner.rise(outside, ~np.isnan(ahead), 1, inside=thresholds.RARE, of=field.name)
     if not rise or not rise.where:
@@ -133,7 +133,7 @@ def _lag(context: DetectionContext, field: Field, rows: Mask | None = None) -> S
     moved = spans - np.median(spans[-8:-1], axis=0)
     errors = np.array([max(spread(moved[:-1, edge]), 0.05) for edge in range(3)])
     errors[1] = max(errors[1], (spans[-1, 2] - spans[-1, 0]) / 16)  # Hourly stamps make it jump.
-    errors *= max(1, np.sqrt(middle(counts[:-1]) / counts[-1]))
+    errors *= max(1, np.sqrt(median(counts[:-1]) / counts[-1]))
     if errors[1] > thresholds.NO_LAG:
         return None
     hours = float(np.average(moved[-1], weights=errors**-2))
@@ -149,12 +149,12 @@ def _lag(context: DetectionContext, field: Field, rows: Mask | None = None) -> S
 
 def only_late(context: DetectionContext, field: Field, hours: float) -> bool:
     """Whether the events follow on from the last batch's, so that it is the delivery that moved."""
-    if hours > 0 and middle(field.current) > context.batch.at.timestamp():
+    if hours > 0 and median(field.current) > context.batch.at.timestamp():
         return False  # No delivery comes before its events.
     steps = np.diff(present(context.frame.quantiles(field.values, None, _EDGES).mean(1)))
     steps /= HOUR
     usual, tolerance = (
-        middle(steps[:-1]),
+        median(steps[:-1]),
         min(abs(hours) / 2, max(thresholds.SUGGESTIVE * spread(steps[:-1]), thresholds.WHOLE_HOUR)),
     )
     if usual <= 0 or abs(steps[-1] - usual) <= tolerance:
@@ -174,7 +174,7 @@ def offset(context: DetectionContext, field: Field, rows: Mask | None) -> list[f
     offsets = []
     for series in (np.diff(edges, axis=0), edges - np.array(arrivals)[:, None]):
         usual = series[:-1][~np.isnan(series[:-1, 0])][-thresholds.LEARNING_BATCHES :]
-        offsets.append(middle(series[-1] - np.median(usual, 0)) / HOUR if len(usual) else np.nan)
+        offsets.append(median(series[-1] - np.median(usual, 0)) / HOUR if len(usual) else np.nan)
     return offsets
 
 

@@ -6,18 +6,21 @@ import numpy as np
 
 from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext
-from driftdesk.engine.detect.stats.arrays import commonest, middle
+from driftdesk.engine.detect.stats.arrays import commonest, median
 from driftdesk.engine.detect.stats.durations import DAY
 from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.segments import Rise
 from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.report import Finding
 
-_DEFAULTS = {
-    *("0", "-1", "999", "-999", "9999", "-9999", "99999", "999999", "unknown", "default"),
-    *("undefined", "none", "null", "n/a", "na", "nan", "-", "?", "1970-01-01", "1900-01-01"),
-    *("9999-12-31", "0001-01-01"),
-}
+_DEFAULTS = set(
+    """0 -1 999 -999 9999 -9999 99999 999999 unknown default undefined none null n/a na nan - ?
+    1970-01-01 1900-01-01 9999-12-31 0001-01-01""".split()
+)
+_FILLS_SEGMENT = 0.5
+"""The smallest rise in a value's share of one segment."""
+_LASTING_SHARE = 0.5
+"""A default that took several batches to show must fill this share of the rows."""
 
 
 def collapsed(context: DetectionContext) -> Iterator[Finding]:
@@ -50,7 +53,7 @@ def _examine(context: DetectionContext, field: Field, value: float, whole: bool)
         or np.count_nonzero(hit[context.now]) < thresholds.LEVEL_ROWS
     ):
         return None
-    inside = thresholds.MAJORITY if default or field.family == "number" else None
+    inside = _FILLS_SEGMENT if default or field.family == "number" else None
     sentinel = default and value != 0 and field.family == "number" and value not in field.usual
     least = thresholds.TELLTALE if sentinel else thresholds.DEFAULTED
     rise = context.scanner.rise(
@@ -59,11 +62,11 @@ def _examine(context: DetectionContext, field: Field, value: float, whole: bool)
         least,
         inside=inside,
         of=field.name,
-        reaching=thresholds.NEARLY_ALL * whole,
+        reaching=thresholds.NEARLY_ALL if whole else 0,
     )
     if not rise and not whole:
         rise = context.scanner.lasting_rise(hit, field.filled, least, field.name)
-        rise = rise if rise and rise.excess.share >= thresholds.MAJORITY else None
+        rise = rise if rise and rise.excess.share >= _LASTING_SHARE else None
     if rise is None or rise.excess.usual > thresholds.DOMINANT:
         return None
     if not default and not _usually_varied(context, field, rise):
@@ -85,7 +88,7 @@ def _examine(context: DetectionContext, field: Field, value: float, whole: bool)
 
 def _all_rounder(field: Field) -> bool:
     sizes, now = field.sizes[field.filled], len(field.current)
-    return field.family == "number" and middle(sizes[-now:]) > middle(sizes[:-now]) + 1
+    return field.family == "number" and median(sizes[-now:]) > median(sizes[:-now]) + 1
 
 
 def _usually_varied(context: DetectionContext, field: Field, rise: Rise) -> bool:
@@ -102,5 +105,5 @@ def _usually_varied(context: DetectionContext, field: Field, rise: Rise) -> bool
         and rise.excess.usual < thresholds.MINOR
     )
     return bool(shares) and (
-        middle(shares) < thresholds.NEARLY_ALL if replaced else max(shares) < thresholds.DOMINANT
+        median(shares) < thresholds.NEARLY_ALL if replaced else max(shares) < thresholds.DOMINANT
     )

@@ -7,7 +7,7 @@ import numpy as np
 
 from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext
-from driftdesk.engine.detect.stats.arrays import Floats, at_shares, middle
+from driftdesk.engine.detect.stats.arrays import Floats, median, quantiles
 from driftdesk.engine.detect.stats.bursts import has_precedent
 from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.segments import Rise
@@ -21,6 +21,8 @@ _RARE_BATCH = 20
 _SKETCH_ERROR = 0.05
 """Of a count of distinct values."""
 _MOST_CATEGORIES = 200
+_MOVED_IN_SEGMENT = 0.5
+"""The share of one segment's values that must have crossed a decile."""
 
 
 @dataclass(frozen=True)
@@ -42,12 +44,12 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
             moved.append(_location(context, field) or _range(context, field))
         elif field.family != "number":
             moved.append(_shares(context, field) or _distinct(context, field))
-    found = sorted(filter(None, moved), key=lambda each: -each.strength)
+    found = sorted(filter(None, moved), key=lambda move: -move.strength)
     # Traffic and weather come in spells, so a level that takes several batches to show is a note.
-    sudden = [each for each in found if not (each.rise and each.rise.since)]
+    sudden = [move for move in found if not (move.rise and move.rise.since)]
     if not (found := sudden or found):
         return
-    first, names = found[0], [each.field.name for each in found]
+    first, names = found[0], [move.field.name for move in found]
     finding = context.finding(
         first.cause,
         "distribution",
@@ -60,15 +62,16 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
 
 
 def _location(context: DetectionContext, field: Field) -> _Moved | None:
-    edges = np.unique(at_shares(field.usual, _EDGES))
+    edges = np.unique(quantiles(field.usual, _EDGES))
     before, now = (
-        np.searchsorted(each, edges, "right") / len(each) for each in (field.usual, field.current)
+        np.searchsorted(values, edges, "right") / len(values)
+        for values in (field.usual, field.current)
     )
     index = int((np.abs(now - before) / np.sqrt(before * (1 - before) + 0.02)).argmax())
     above = field.values > edges[index]
     grew = now[index] < before[index]
     # A number that tells a label, as a flight's tells its airline, is given out anew by segment.
-    inside = None if context.relations.tells_a_label(field.name) else thresholds.MAJORITY
+    inside = None if context.relations.tells_a_label(field.name) else _MOVED_IN_SEGMENT
     side = above if grew else ~above
     rise = context.scanner.rise(
         side, field.filled, thresholds.MOVED_VALUES, inside=inside, of=field.name
@@ -91,7 +94,7 @@ def _location(context: DetectionContext, field: Field) -> _Moved | None:
     )
     pooled = np.sum(earlier, axis=0)
     distance = jensen_shannon(last, pooled)
-    usual = [jensen_shannon(each, pooled) for each in earlier if each.sum() >= last.sum() / 3]
+    usual = [jensen_shannon(counts, pooled) for counts in earlier if counts.sum() >= last.sum() / 3]
     highest = sorted(usual)[-1 - len(usual) // thresholds.ODD_BATCH] if usual else 0
     if distance < max(
         context.budget.effect(thresholds.MOVED_VALUES), thresholds.LOCATION_MARGIN * highest
@@ -113,7 +116,7 @@ def _range(context: DetectionContext, field: Field) -> _Moved | None:
             continue
         width = float(field.usual[-1] - field.usual[0])
         firm = (
-            bound - middle(extremes) <= thresholds.STRAY * width
+            bound - median(extremes) <= thresholds.STRAY * width
             and len(extremes) >= thresholds.FEWEST_BATCHES
         )
         far = bound if firm else bound + thresholds.FAR_OUT * width
@@ -167,32 +170,34 @@ def _distinct(context: DetectionContext, field: Field) -> _Moved | None:
     ]
     now = context.batch.profile.fields[field.name]
     if all(
-        each and abs(each.distinct - now.distinct) < thresholds.DISTINCT_GAP
-        for each in earlier[-2:]
+        profile and abs(profile.distinct - now.distinct) < thresholds.DISTINCT_GAP
+        for profile in earlier[-2:]
     ):
         return None
-    counts = np.array([(each.distinct, each.typed) for each in earlier if each and each.distinct])
+    counts = np.array(
+        [(profile.distinct, profile.typed) for profile in earlier if profile and profile.distinct]
+    )
     if len(counts) < thresholds.RHYTHM_BATCHES or not now.distinct or not now.typed:
         return None
     logs = np.log(np.maximum(counts, 1))
     # A bigger batch has more distinct values, in proportion only where nearly all are unique.
-    growth = min(float(np.exp(middle(logs[:, 0] - logs[:, 1]))) + 0.3, 1)
+    growth = min(float(np.exp(median(logs[:, 0] - logs[:, 1]))) + 0.3, 1)
     levels = logs[:, 0] + growth * (np.log(now.typed) - logs[:, 1])
     gap = min(
         (
-            np.log(now.distinct) - middle(each)
-            for each in (levels, levels[-thresholds.LATEST_BATCHES :])
+            np.log(now.distinct) - median(reference)
+            for reference in (levels, levels[-thresholds.LATEST_BATCHES :])
         ),
         key=abs,
     )
     deviations = abs(gap) / max(spread(levels), _SKETCH_ERROR)
-    usual = float(np.exp(middle(levels)))
+    usual = float(np.exp(median(levels)))
     if (
         abs(gap) < context.budget.effect(thresholds.DISTINCT_CHANGE)
         or abs(now.distinct - usual) < thresholds.DISTINCT_GAP
     ):
         return None
-    widest = np.sort(np.abs(levels - middle(levels)))[-1 - len(levels) // _RARE_BATCH]
+    widest = np.sort(np.abs(levels - median(levels)))[-1 - len(levels) // _RARE_BATCH]
     if (
         deviations < context.budget.limit(len(counts))
         or abs(gap) < thresholds.DISTINCT_MARGIN * widest

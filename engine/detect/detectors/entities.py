@@ -8,7 +8,7 @@ from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext
 from driftdesk.engine.detect.detectors.vocabulary import absent_on_this_weekday
 from driftdesk.engine.detect.stats import factors
-from driftdesk.engine.detect.stats.arrays import Floats, Ints, Mask, at_shares, changes, middle
+from driftdesk.engine.detect.stats.arrays import Floats, Ints, Mask, changes, median, quantiles
 from driftdesk.engine.detect.stats.encode import HASHED, hash_of
 from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.scaling import EXACT
@@ -122,16 +122,16 @@ def leapt(context: DetectionContext) -> Iterator[Finding]:
 def _leap(context: DetectionContext, field: Field, where: Slice, logs: Floats) -> Finding:
     rows = logs != 0
     *earlier, now = context.frame.split(field.values, where.rows)
-    levels = np.array([middle(part) for part in earlier if len(part)])
+    levels = np.array([median(part) for part in earlier if len(part)])
     steps = np.diff(np.log(np.abs(levels[levels != 0])))
     measurable = now.all() and len(steps) >= thresholds.RHYTHM_BATCHES
     error = max(float(steps.std()), EXACT) if measurable else 0
-    factor = factors.single_out(middle(logs[rows]), error) if error else None
+    factor = factors.single_out(median(logs[rows]), error) if error else None
     named = where if context.sensitive.isdisjoint(where.fields) else None
     units = factor.units if factor else None
     return context.finding(
         catalogue.units.entity_leapt(
-            field.name, levels[-1], middle(now), context.place(named), units
+            field.name, levels[-1], median(now), context.place(named), units
         ),
         "unit_change" if factor else "outlier" if now.any() else "constant",
         "warn",
@@ -168,7 +168,7 @@ def _stuck_runs(context: DetectionContext, entity: Field, field: Field) -> list[
     for index in np.flatnonzero(ongoing & (lengths >= thresholds.STUCK_READINGS)).tolist():
         begin, own = begins[index], owner[index]
         value, before = values[begin], values[begin - int(readings[own]) : begin]
-        step = at_shares(np.sort(np.abs(np.diff(before))), thresholds.DOMINANT)
+        step = quantiles(np.sort(np.abs(np.diff(before))), thresholds.DOMINANT)
         jumped = abs(value - before[-1]) > 2 * step and not before.min() <= value <= before.max()
         if (not jumped and value == 0) or np.mean(np.diff(before) >= 0) >= thresholds.DOMINANT:
             continue  # Rain sinks to nothing and rests there, and a running total may stand still.

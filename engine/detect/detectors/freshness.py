@@ -7,7 +7,7 @@ import numpy as np
 
 from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext
-from driftdesk.engine.detect.stats.arrays import middle, share
+from driftdesk.engine.detect.stats.arrays import median, share
 from driftdesk.engine.detect.stats.durations import DAY, HOUR, MINUTE
 from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.significance import spread
@@ -67,11 +67,11 @@ def _old(context: DetectionContext, field: Field) -> Finding | None:
     ):
         return None
     arrivals, newest = np.array(pairs).T
-    lags, step = arrivals - newest, middle(np.diff(newest))
+    lags, step = arrivals - newest, median(np.diff(newest))
     latest = (context.batch.profile.fields[field.name].quantiles or field.current.tolist())[-1]
     lag, usual = (
         context.batch.at.timestamp() - latest,
-        max(middle(lags), middle(lags[-thresholds.LATEST_BATCHES :])),
+        max(median(lags), median(lags[-thresholds.LATEST_BATCHES :])),
     )
     # The last of a few events can be well before the end of their period.
     step *= max(1, thresholds.SEGMENT_ROWS / len(field.current))

@@ -11,9 +11,9 @@ from driftdesk.engine.detect.detectors.clock import Shift, offset, only_late, sh
 from driftdesk.engine.detect.stats.arrays import (
     Floats,
     Mask,
-    at_shares,
-    middle,
+    median,
     present,
+    quantiles,
     share,
     thinned,
 )
@@ -85,7 +85,7 @@ def broken(context: DetectionContext) -> Iterator[Finding]:
     for start, end, gaps in _pairs(context):
         odd, known = _odd(context, gaps), ~np.isnan(gaps)
         if context.name_words(start) & _ZONE_WORDS or context.name_words(end) & _ZONE_WORDS:
-            odd &= np.abs(gaps - middle(thinned(gaps[context.past]))) != HOUR
+            odd &= np.abs(gaps - median(thinned(gaps[context.past]))) != HOUR
         if rise := context.scanner.rise(odd, known, thresholds.BROKEN_RELATION):
             cause = catalogue.relations.odd_interval(start.name, end.name, context.extent(rise))
             yield context.finding(
@@ -105,7 +105,7 @@ def _pairs(context: DetectionContext) -> Iterator[tuple[Field, Field, Floats]]:
 
 def _odd(context: DetectionContext, gaps: Floats) -> Mask:
     """The rows far outside the usual distances, or in an order that hardly any had."""
-    low, high = at_shares(thinned(gaps[context.past]), thresholds.TAILS).tolist()
+    low, high = quantiles(thinned(gaps[context.past]), thresholds.TAILS).tolist()
     slack = max((high - low) / 2, MINUTE)
     lowest = max(low - slack, -1) if low >= 0 else low - slack
     return np.asarray((gaps < lowest) | (gaps > high + slack))
@@ -116,7 +116,7 @@ def _hours(context: DetectionContext, gaps: Floats, rows: Mask | None) -> int:
     *earlier, now = context.frame.split(gaps, rows)
     if len(usual := np.concatenate(earlier)) < thresholds.USUAL_VALUES or not len(now):
         return 0
-    centre = middle(usual)
+    centre = median(usual)
 
     def bins(values: Floats) -> np.ndarray:
         steps = np.rint((values - centre) * _BINS_AN_HOUR / HOUR)

@@ -23,6 +23,8 @@ _STATES: "dict[Kind, catalogue.values.Blank]" = {
 _MOST_COMPANIONS = 30
 _EMPTIED = 0.999
 """A large sample of an emptied field can still have a stray value."""
+_MAIN_STATE = 0.5
+"""An emptied field is reported as null, absent or empty if this share of it is so."""
 
 
 def detect(context: DetectionContext) -> Iterator[Finding]:
@@ -33,12 +35,12 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
             if rise := _emptied(context, field, state) or _rise(context, field, state, nullable):
                 rises.append((field, state, rise))
                 break
-    rises.sort(key=lambda each: -int(each[2].rows.sum()))
+    rises.sort(key=lambda found: -int(found[2].rows.sum()))
     while rises:
         # Fields that are missing from the same rows have one cause.
         rows = rises[0][2].rows
-        same = [each for each in rises if share(rows[each[2].rows]) >= thresholds.MOST]
-        rises = [each for each in rises if share(rows[each[2].rows]) < thresholds.MOST]
+        same = [found for found in rises if share(rows[found[2].rows]) >= thresholds.MOST]
+        rises = [found for found in rises if share(rows[found[2].rows]) < thresholds.MOST]
         yield _finding(context, [field for field, _, _ in same], *same[0][1:])
 
 
@@ -53,7 +55,7 @@ def _emptied(context: DetectionContext, field: Field, state: Kind) -> Rise | Non
     """A field with no value at all is out of the ordinary however much its null rate varies."""
     if (
         not (field.now.kinds <= Kind.EMPTY.value).all()
-        or share(field.now.kinds == state.value) < thresholds.MAJORITY
+        or share(field.now.kinds == state.value) < _MAIN_STATE
     ):
         return None
     frame = context.frame

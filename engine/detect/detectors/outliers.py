@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext
 from driftdesk.engine.detect.detectors.entities import leaps
-from driftdesk.engine.detect.stats.arrays import at_shares
+from driftdesk.engine.detect.stats.arrays import quantiles
 from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.report import Example, Finding
@@ -15,7 +15,7 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
     for field in context.comparable("number"):
         if not field.measure or len(field.usual) < thresholds.HOLD_HISTORY_ROWS:
             continue
-        low, high = at_shares(field.usual, thresholds.TAILS).tolist()
+        low, high = quantiles(field.usual, thresholds.TAILS).tolist()
         reach = thresholds.WILD * max(high - low, abs(high), abs(low))
         if not reach:
             continue

@@ -8,12 +8,17 @@ import numpy as np
 
 from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext
-from driftdesk.engine.detect.stats.arrays import at_shares, commonest, share, thinned
+from driftdesk.engine.detect.stats.arrays import commonest, quantiles, share, thinned
 from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.relations import Relation
 from driftdesk.engine.detect.stats.segments import Rise
 from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.report import Finding
+
+_COVERED_ROWS = 0.5
+"""A relation is firm only if it predicts this share of the earlier rows."""
+_STILL_KEPT = 0.5
+"""A loose relation is broken if the rows that keep it fall to this share of the usual."""
 
 
 @dataclass(frozen=True)
@@ -49,11 +54,11 @@ def _detect(
     ]
     while broken:
         # One bad field breaks its relations in both directions, so it is the one most involved.
-        involved = Counter(name for each in broken for name in (each.target, each.predictor))
+        involved = Counter(name for link in broken for name in (link.target, link.predictor))
         culprit = max(involved, key=lambda n: (involved[n], context.frame.fields[n].measure))
-        own = [each for each in broken if culprit in (each.target, each.predictor)]
-        broken = [each for each in broken if each not in own and each.target != own[0].target]
-        first = max(own, key=lambda each: (each.target == culprit, each.rise.excess.deviations))
+        own = [link for link in broken if culprit in (link.target, link.predictor)]
+        broken = [link for link in broken if link not in own and link.target != own[0].target]
+        first = max(own, key=lambda link: (link.target == culprit, link.rise.excess.deviations))
         other = first.predictor if first.target == culprit else first.target
         cause = catalogue.relations.unusual_for_entity(
             culprit, other, first.target, first.entity, context.extent(first.rise)
@@ -72,8 +77,8 @@ def _order_kept(relation: Relation, rows: slice) -> float:
     known = relation.known[rows]
     if np.count_nonzero(known) < thresholds.FEWEST_ROWS:
         return 1
-    pair = (each[rows][known] for each in (relation.target.values, relation.expected))
-    ranks = [np.searchsorted(np.sort(each), each) for each in pair]
+    pair = (values[rows][known] for values in (relation.target.values, relation.expected))
+    ranks = [np.searchsorted(np.sort(values), values) for values in pair]
     return float(np.asarray(np.corrcoef(ranks))[0, 1])
 
 
@@ -95,7 +100,7 @@ def _strays(context: DetectionContext, relation: Relation) -> Rise | None:
             return None
         if _order_kept(relation, context.now) >= thresholds.PROPORTIONAL:
             return None  # All have moved together, as on a holiday.
-        hit = np.fmin(*gaps) > 2 * float(at_shares(usual, thresholds.DOMINANT))
+        hit = np.fmin(*gaps) > 2 * float(quantiles(usual, thresholds.DOMINANT))
     strays = field.now.values[(hit & relation.known)[context.now]]
     if len(strays) < thresholds.FEWEST_ROWS:
         return None
@@ -105,7 +110,7 @@ def _strays(context: DetectionContext, relation: Relation) -> Rise | None:
         return None  # One rate has taken over, as a surcharge does at rush hour.
     # Prices and timetables do get revised. Only a firm relation may break in just a part.
     past = context.past
-    covers = share(relation.known[past], field.filled[past]) >= thresholds.MAJORITY
+    covers = share(relation.known[past], field.filled[past]) >= _COVERED_ROWS
     if exact and covers and share(hit[past], relation.known[past]) <= thresholds.FIRM:
         return context.scanner.rise(
             hit,
@@ -120,8 +125,4 @@ def _strays(context: DetectionContext, relation: Relation) -> Rise | None:
     if rise and not exact and _order_kept(relation, past) >= thresholds.PROPORTIONAL:
         # Shuffled amounts often fall near their own by chance, but they have lost their order.
         return rise if _order_kept(relation, context.now) < thresholds.SUBSTANTIAL else None
-    return (
-        rise
-        if rise and 1 - rise.excess.share <= thresholds.MAJORITY * (1 - rise.excess.usual)
-        else None
-    )
+    return rise if rise and 1 - rise.excess.share <= _STILL_KEPT * (1 - rise.excess.usual) else None

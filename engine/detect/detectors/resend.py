@@ -54,7 +54,7 @@ def earlier_batch(context: DetectionContext) -> Iterator[Finding]:
 def _overlap(profile: Profile, other: Profile) -> tuple[int, int]:
     """Of the rows that both fingerprints could hold: how many the other has too, and how many."""
     cut = other.fingerprint[-1] if len(other.fingerprint) == FINGERPRINT else 2**64
-    comparable = [each for each in profile.fingerprint if each <= cut]
+    comparable = [row_hash for row_hash in profile.fingerprint if row_hash <= cut]
     return len(set(other.fingerprint).intersection(comparable)), len(comparable)
 
 
@@ -63,7 +63,7 @@ def duplicates(context: DetectionContext) -> Iterator[Finding]:
     if profile.duplicates < 2 or context.found("constant", "missing_field"):
         return
     profiles = [*(past.profile for past in context.baseline.about(DUPLICATES)), profile]
-    found = excess(*np.array([(each.duplicates, each.rows) for each in profiles]).T)
+    found = excess(*np.array([(batch.duplicates, batch.rows) for batch in profiles]).T)
     unlikely = found.deviations >= context.budget.batch_limit(found.batches)
     # Where rows do repeat honestly, they come in bursts of several times the usual share.
     if unlikely and found.matters(

@@ -37,12 +37,10 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
         rise = context.scanner.rise(hit, field.filled & ~field.novel, thresholds.RESPELLED)
         # Among thousands of values that are all new, a few share a hash with an earlier one.
         collisions = field.novel[now].sum() * field.novel[context.past].sum() / HASHES
-        if (
-            rise
-            and rise.rows.sum()
-            >= thresholds.HASH_CLASHES * collisions
-            + thresholds.LEVEL_ROWS * (collisions > thresholds.RARE)
-        ):
+        needed = thresholds.HASH_CLASHES * collisions
+        if collisions > thresholds.RARE:
+            needed += thresholds.LEVEL_ROWS
+        if rise and rise.rows.sum() >= needed:
             yield _finding(context, field, rise.rows)
 
 
@@ -67,7 +65,7 @@ def _finding(context: DetectionContext, field: Field, rows: Mask) -> Finding:
         bare = text.strip()
         guesses = (bare, text.upper(), text.lower(), bare.upper(), bare.lower(), bare.title())
         options = (labelled.get(bare.lower(), bare), *guesses, text.swapcase(), bare.capitalize())
-        if match := next((each for each in options if spelling_of(each) == spelling), None):
+        if match := next((option for option in options if spelling_of(option) == spelling), None):
             usual[text] = match
     values = [text for text, _ in Counter(texts).most_common()]
     shown = [text for text in values if text in usual][:3] or values[:3]

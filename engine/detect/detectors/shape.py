@@ -23,6 +23,8 @@ from driftdesk.engine.read.records import Kind
 _MOST_NEW_FIELDS = 8
 _MOST_PAIRS = 400
 _SHORTEST_WORD = 3
+_ONLY_CANDIDATE_MATCH = 0.5
+"""With no history to compare, the only candidate's name must match this well."""
 
 
 def _undeclared(context: DetectionContext) -> list[Column]:
@@ -116,7 +118,8 @@ def _takes_over(context: DetectionContext, field: Field, rows: Mask) -> bool:
 def _name_match(old: str, new: str) -> float:
     old, new = (paths.loose(paths.split(name)[-1]).replace("/", "") for name in (old, new))
     contained = min(len(old), len(new)) >= _SHORTEST_WORD and (old in new or new in old)
-    return max(SequenceMatcher(None, old, new).ratio(), thresholds.SIMILAR_NAME * contained)
+    ratio = SequenceMatcher(None, old, new).ratio()
+    return max(ratio, thresholds.SIMILAR_NAME) if contained else ratio
 
 
 def _fit(
@@ -134,7 +137,7 @@ def _fit(
         )
         return (
             1 + match
-            if listed_values or match >= (thresholds.MAJORITY if alone else thresholds.TYPICAL)
+            if listed_values or match >= (_ONLY_CANDIDATE_MATCH if alone else thresholds.TYPICAL)
             else 0
         )
     drifting = field.calendar or (field.family == "number" and not field.measure)

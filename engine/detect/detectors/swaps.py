@@ -7,7 +7,7 @@ import numpy as np
 
 from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext
-from driftdesk.engine.detect.stats.arrays import Mask, at_shares, changes, middle, share
+from driftdesk.engine.detect.stats.arrays import Mask, changes, median, quantiles, share
 from driftdesk.engine.detect.stats.encode import encode
 from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.likeness import by_chance, unlike
@@ -24,6 +24,8 @@ _NEAR = 0.6
 """The quantile of a relation's usual gaps within which a value keeps to it."""
 _ROW_ODDS = 3
 """The most that one row can add to the log odds of a swap."""
+_NEW_IN_LABEL = 0.5
+"""A field with this share of new values is no label with usual shares."""
 
 
 def detect(context: DetectionContext) -> Iterator[Finding]:
@@ -74,7 +76,7 @@ def _by_content(
 def _belongs(context: DetectionContext, source: Field, target: Field, own_gap: float) -> bool:
     """Whether the source's content is the target's."""
     if source.family == target.family == "number" and (source.wanders or target.wanders):
-        level = middle(source.current) if len(source.current) else np.nan
+        level = median(source.current) if len(source.current) else np.nan
         return (
             _off_level(target, level) <= thresholds.ON_LEVEL
             and _off_level(source, level) >= thresholds.OFF_LEVEL
@@ -87,7 +89,7 @@ def _belongs(context: DetectionContext, source: Field, target: Field, own_gap: f
 def _off_level(field: Field, level: float) -> float:
     """How far a batch's median is from those of the field's earlier batches, in deviations."""
     levels = field.levels
-    return abs(level - middle(levels)) / max(spread(levels), 0.25 * spread(field.usual), 1e-9)
+    return abs(level - median(levels)) / max(spread(levels), 0.25 * spread(field.usual), 1e-9)
 
 
 def _by_relation(
@@ -112,7 +114,7 @@ def _now_related(
     field, past, now = relation.target, context.past, context.now
     if len(gaps := relation.usual_gaps) < thresholds.USUAL_VALUES:
         return
-    tolerance = at_shares(gaps, _NEAR) if field.family == "number" else 0
+    tolerance = quantiles(gaps, _NEAR) if field.family == "number" else 0
     usual, rows = share(gaps <= tolerance), ~np.isnan(relation.expected[now])
     misses = np.abs(field.now.values - relation.expected[now]) > tolerance
     if (
@@ -139,7 +141,7 @@ def _keeps_to(relation: Relation, field: Field, rows: Mask) -> bool:
     """Whether the field now has what is expected of the target. A shuffled one does not."""
     if not len(relation.usual_gaps):
         return True
-    tolerance = at_shares(relation.usual_gaps, _NEAR) if field.family == "number" else 0
+    tolerance = quantiles(relation.usual_gaps, _NEAR) if field.family == "number" else 0
     near = np.abs(field.now.values - relation.expected[field.frame.now]) <= tolerance
     return share(near, rows) >= share(relation.usual_gaps <= tolerance) / 2
 
@@ -149,7 +151,7 @@ def _by_shares(context: DetectionContext) -> Iterator[tuple[Field, Field]]:
     labels = [
         field
         for field in context.comparable("text", "code")
-        if not field.per_batch and share(field.novel[context.now]) < thresholds.MAJORITY
+        if not field.per_batch and share(field.novel[context.now]) < _NEW_IN_LABEL
     ]
     labels = labels if len(labels) > 1 else []
     known = {field: _counts(field) for field in labels[:_MOST_LABELS]}
@@ -176,7 +178,7 @@ def _by_shares(context: DetectionContext) -> Iterator[tuple[Field, Field]]:
             continue  # Commuters do go the other way in the evening.
         if (
             now.sum() >= context.budget.odds(thresholds.SWAP_ODDS)
-            and now.mean() >= -middle(usual) / 3
+            and now.mean() >= -median(usual) / 3
         ):
             yield one, other
 

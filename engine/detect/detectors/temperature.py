@@ -7,7 +7,7 @@ import numpy as np
 
 from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext
-from driftdesk.engine.detect.stats.arrays import Floats, at_shares, middle, present
+from driftdesk.engine.detect.stats.arrays import Floats, median, present, quantiles
 from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.segments import Slice
 from driftdesk.engine.model import catalogue
@@ -19,6 +19,8 @@ from driftdesk.engine.system import sql
 _SCALES = {"Celsius": (1, 0), "Fahrenheit": (1.8, 32), "kelvin": (1, 273.15)}
 _NAMES = set("temp temperature celsius fahrenheit kelvin degc degf dew dewp dewpoint".split())
 _SHARES = (0.1, 0.3, 0.5, 0.7, 0.9)
+_OUT_OF_RANGE = 0.5
+"""On another scale, this share of the readings leaves the usual range."""
 
 
 def detect(context: DetectionContext) -> Iterator[Finding]:
@@ -27,7 +29,7 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
             continue
         beyond = (field.values < field.usual[0]) | (field.values > field.usual[-1])
         rise = context.scanner.rise(
-            beyond, field.filled, thresholds.MAJORITY, inside=thresholds.MAJORITY, of=field.name
+            beyond, field.filled, _OUT_OF_RANGE, inside=_OUT_OF_RANGE, of=field.name
         )
         if rise and (scales := _scales(context, field, rise.where)):
             yield _finding(context, field, rise.where, *scales)
@@ -41,7 +43,7 @@ def _scales(context: DetectionContext, field: Field, where: Slice | None) -> tup
         < thresholds.FEWEST_BATCHES
     ):
         return None
-    shapes = np.array([at_shares(np.sort(part), _SHARES) for part in (*earlier, now)])
+    shapes = np.array([quantiles(np.sort(part), _SHARES) for part in (*earlier, now)])
     usual_step = np.abs(np.diff(shapes[:-1], axis=0)).mean(1).max()
     misses = {
         (old, new): np.abs(_converted(shapes[-1], new, old) - shapes[-2]).mean()
@@ -75,7 +77,7 @@ def _finding(
     rows = (field.filled & where.rows if where else field.filled)[context.now]
     now = present(field.values[context.now][rows])
     cause = catalogue.units.temperature_scale(
-        field.name, (old, new), middle(now), middle(_converted(now, new, old)), context.place(where)
+        field.name, (old, new), median(now), median(_converted(now, new, old)), context.place(where)
     )
     return context.finding(
         cause,

@@ -15,6 +15,13 @@ from driftdesk.engine.model.fixes import Fix, Repair
 from driftdesk.engine.model.report import Finding
 from driftdesk.engine.system import sql
 
+_RESPELLED_ROWS = 0.5
+"""A harmless spelling is noted once it has taken this share of the rows."""
+_NEW_AT_ONE_LENGTH = 0.5
+"""Known values were cut if this share of the new ones has one length."""
+_SERIAL = 0.5
+"""A field is a serial number if more than this share of its last batch was new."""
+
 
 def detect(context: DetectionContext) -> Iterator[Finding]:
     for field in context.comparable("text"):
@@ -46,7 +53,7 @@ def harmless(context: DetectionContext) -> Iterator[Finding]:
             else _fastest_growing(field, field.traits)
         )
         if (
-            rise := context.scanner.rise(hit, field.filled, thresholds.MAJORITY)
+            rise := context.scanner.rise(hit, field.filled, _RESPELLED_ROWS)
         ) and rise.excess.usual < thresholds.RARE:
             cause = catalogue.spelling.harmless(
                 field.name,
@@ -134,7 +141,7 @@ def _known_values_cut(context: DetectionContext, field: Field, hit: Mask) -> boo
         return False
     new = field.novel[context.now]
     return (
-        share(hit[context.now], new) >= thresholds.MAJORITY
+        share(hit[context.now], new) >= _NEW_AT_ONE_LENGTH
         and len(np.unique(field.now.values[new])) >= thresholds.CUT_TEXTS
     )
 
@@ -156,7 +163,7 @@ def _restyled(context: DetectionContext, field: Field) -> Finding | None:
 
 def _grew_a_digit(context: DetectionContext, field: Field, rise: Rise | None) -> bool:
     longest = int(field.sizes[context.past].max())
-    serial = share(field.novel[context.past][context.frame.starts[-2] :]) > thresholds.MAJORITY
+    serial = share(field.novel[context.past][context.frame.starts[-2] :]) > _SERIAL
     return rise is not None and serial and int(field.now.sizes[rise.rows][0]) <= longest + 1
 
 

@@ -9,7 +9,7 @@ from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.baseline import fields_of
 from driftdesk.engine.detect.context import DetectionContext
 from driftdesk.engine.detect.inputs import EarlierBatch
-from driftdesk.engine.detect.stats.arrays import Floats, middle
+from driftdesk.engine.detect.stats.arrays import Floats, median
 from driftdesk.engine.gate.profile import QUANTILES
 from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.report import Finding
@@ -40,7 +40,7 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
                 now,
                 *(p.profile.fields.get(name) for p in context.baseline.batches[1 - _LATEST :]),
             ]
-            medians = np.array([each and each.median for each in latest], float)
+            medians = np.array([profile and profile.median for profile in latest], float)
             level = not np.any(medians <= inner[-1]) or not np.any(medians >= inner[0])
         if first and nulls:
             nulls = abs((now.null_rate or 0) - (first.null_rate or 0)) >= thresholds.MORE_NULLS
@@ -59,13 +59,15 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
         profiles = [*(past.profile.fields[name] for past in earlier), now]
         if level:
             # Each batch's median is placed among the first batches' values, whatever their unit.
-            medians = np.array([each.median for each in profiles], float)
-            first = np.mean([each.quantiles for each in profiles[: len(earlier) // 3]], axis=0)
+            medians = np.array([profile.median for profile in profiles], float)
+            first = np.mean(
+                [profile.quantiles for profile in profiles[: len(earlier) // 3]], axis=0
+            )
             ranks = np.interp(medians, first[1:-1], QUANTILES[1:-1])
             if start := _start(context, earlier, ranks, thresholds.MOVED_VALUES):
                 yield _finding(name, "median", medians, start, earlier[start])
                 continue
-        rates = np.array([each.null_rate for each in profiles], float)
+        rates = np.array([profile.null_rate for profile in profiles], float)
         if nulls and (start := _start(context, earlier, rates, 2 * thresholds.MORE_NULLS)):
             yield _finding(name, "null_rate", rates, start, earlier[start])
 
@@ -75,13 +77,13 @@ def _start(
 ) -> int:
     """Where the series left its first level for good, or 0."""
     first, latest = series[: len(series) // 3], series[-_LATEST:]
-    gap = middle(latest) - middle(first)
+    gap = median(latest) - median(first)
     if abs(gap) < context.budget.effect(least):
         return 0
     noise = max(float(np.diff(series[: 2 * len(first)]).std()) / 2**0.5, 1e-3)
     # Weather and running totals never had a level: they are further from it than from one another.
     steady = first.std() <= thresholds.TREND_STEADY * np.diff(first).std() / 2**0.5 + 1e-3
-    away = (series - middle(first)) * np.sign(gap)
+    away = (series - median(first)) * np.sign(gap)
     if not steady or away[-_LATEST:].min() < context.budget.limit(len(first)) * noise:
         return 0
     # The start is that of the ramp that fits best.
@@ -98,7 +100,7 @@ def _start(
 def _finding(
     name: str, measure: "catalogue.levels.Measure", series: Floats, start: int, first: EarlierBatch
 ) -> Finding:
-    was, now = middle(series[:start]), middle(series[-_LATEST:])
+    was, now = median(series[:start]), median(series[-_LATEST:])
     cause = catalogue.levels.drifted(name, measure, was, now, first.batch, first.at)
     kind = "distribution" if measure == "median" else "null_rate"
     return catalogue.finding(cause, kind, "warn", fields=[name])

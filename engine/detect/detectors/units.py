@@ -11,10 +11,10 @@ from driftdesk.engine.detect.context import DetectionContext
 from driftdesk.engine.detect.stats import factors
 from driftdesk.engine.detect.stats.arrays import (
     Mask,
-    at_shares,
     commonest,
-    middle,
+    median,
     present,
+    quantiles,
     share,
 )
 from driftdesk.engine.detect.stats.encode import loose_numbers
@@ -35,6 +35,14 @@ _MONEY = set(
     """amount amt balance cents charge cost discount dollars eur fare fee gbp gross income minor net
     paid payment price revenue salary sales spend subtotal tax tip total usd value wage""".split()
 )
+_RELATED_ROWS = 0.5
+"""A relation can clear a field if it covers this share of the rows."""
+_FAMILIAR_ROWS = 0.5
+"""Changed rows are only at another usual rate if this share of them has one."""
+_SHIFT_MISMATCH = 0.5
+"""A field's own shift may differ by this share from its shift against a predictor."""
+_USUALLY_ONE_VALUE = 0.5
+"""Rows with one value are not stuck if one value always had this share of them."""
 
 
 @dataclass(frozen=True)
@@ -84,7 +92,7 @@ def _examine(context: DetectionContext, field: Field, changed: set[str]) -> _Cha
             return plain or change
         if (
             basis
-            and share(ratios.known[context.now]) >= thresholds.MAJORITY
+            and share(ratios.known[context.now]) >= _RELATED_ROWS
             and _unmoved(context, ratios)
         ):
             return None
@@ -104,7 +112,7 @@ def _familiar(change: _Change) -> bool:
         and share(
             np.isin(field.now.values, values if len(values) <= _FEW_RATES else common), change.rows
         )
-        >= thresholds.MAJORITY
+        >= _FAMILIAR_ROWS
     )
 
 
@@ -119,8 +127,8 @@ def _by_grid(context: DetectionContext, field: Field) -> _Change | None:
             continue
         sizes = np.sort(np.abs(field.values[now][rise.rows]))
         gaps = [
-            largest_gap(sizes / each, usual)
-            for each in (factor.value, 1, factor.value * 10, factor.value / 10)
+            largest_gap(sizes / divisor, usual)
+            for divisor in (factor.value, 1, factor.value * 10, factor.value / 10)
         ]
         if gaps[0] <= min(
             1.6 / math.sqrt(len(sizes)) + thresholds.RARE, thresholds.EXPLAINED * min(gaps[1:])
@@ -140,7 +148,7 @@ def _by_grid(context: DetectionContext, field: Field) -> _Change | None:
 def _unmoved(context: DetectionContext, ratios: Ratios) -> bool:
     now = present(ratios.logs[context.now]) - ratios.centre
     far, usual = (share(np.abs(logs) >= thresholds.UNIT_SCATTERED) for logs in (now, ratios.usual))
-    return abs(middle(now)) <= thresholds.UNIT_PLAIN and far <= 2 * usual + thresholds.RARE
+    return abs(median(now)) <= thresholds.UNIT_PLAIN and far <= 2 * usual + thresholds.RARE
 
 
 def _in_all(
@@ -148,7 +156,7 @@ def _in_all(
 ) -> _Change | None:
     rough = thresholds.UNIT_RELATED if ratios.related else thresholds.UNIT_PLAIN
     least = thresholds.UNIT_EXACT if ratios.exact else rough
-    if not where and abs(middle(present(ratios.logs[context.now])) - ratios.centre) < least:
+    if not where and abs(median(present(ratios.logs[context.now])) - ratios.centre) < least:
         return None
     shift = ratios.whole_shift(where.rows if where else None)
     if shift is None or abs(shift.size) < (least if shift.exact else rough):
@@ -170,7 +178,7 @@ def _in_all(
     if step and abs(shift.size) < min(math.log(step) / 2, thresholds.UNIT_PLAIN):
         return None  # Rounding down also makes everything a little smaller.
     visible = not shift.exact or abs(shift.size) >= 2 * thresholds.UNIT_PLAIN
-    if visible and abs(_plain_shift(field, where) / shift.size - 1) > thresholds.MAJORITY:
+    if visible and abs(_plain_shift(field, where) / shift.size - 1) > _SHIFT_MISMATCH:
         return None  # It is the predictor that has changed, and these values are as they were.
     relation = ratios.relation
     # Of two amounts in proportion, a small step does not show which one has taken it.
@@ -199,7 +207,7 @@ def _in_all(
 def _plain_shift(field: Field, where: Slice | None) -> float:
     rows = field.filled & (field.values != 0) & (where.rows if where else True)
     before, now = (field.values[part][rows[part]] for part in (field.frame.past, field.frame.now))
-    return math.log(middle(np.abs(now)) / middle(np.abs(before))) if len(now) * len(before) else 0
+    return math.log(median(np.abs(now)) / median(np.abs(before))) if len(now) * len(before) else 0
 
 
 def _name(shift: Shift) -> Factor | None:
@@ -218,7 +226,7 @@ def _step(context: DetectionContext, field: Field, where: Slice | None) -> float
 
 def _in_some(context: DetectionContext, field: Field, ratios: Ratios) -> _Change | None:
     logs = ratios.logs
-    lowest, low, high, highest = at_shares(
+    lowest, low, high, highest = quantiles(
         ratios.usual, sorted([*thresholds.TAILS, 0.25, 0.75])
     ).tolist()
     far = (logs > highest + thresholds.UNIT_EXACT, logs < lowest - thresholds.UNIT_EXACT)
@@ -279,7 +287,7 @@ def _one_value(context: DetectionContext, field: Field, rows: Mask, where: Slice
     if len(np.unique(field.now.values[rows])) > 1:
         return False
     before = present(field.values[context.past][where.rows[context.past]]) if where else field.usual
-    return not len(before) or commonest(before)[1] < thresholds.MAJORITY * len(before)
+    return not len(before) or commonest(before)[1] < _USUALLY_ONE_VALUE * len(before)
 
 
 def _a_step(ratios: Ratios, where: Slice | None, shift: Shift) -> bool:
@@ -302,7 +310,7 @@ def _finding(context: DetectionContext, same: list[_Change]) -> Finding:
         factor.value,
         rough=first.rough,
         units=_units(context, first),
-        typical=middle(present(field.values[context.now][first.rows])),
+        typical=median(present(field.values[context.now][first.rows])),
         place=context.place(first.where),
         scattered_share=share(first.rows) if first.scattered else None,
         repairable=fix is not None,

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext
-from driftdesk.engine.detect.stats.arrays import Floats, Ints, middle, share
+from driftdesk.engine.detect.stats.arrays import Floats, Ints, median, share
 from driftdesk.engine.detect.stats.encode import HASHED, canonical, label
 from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.significance import excess, spread
@@ -42,7 +42,7 @@ def vanished(context: DetectionContext) -> Iterator[Finding]:
     ]
     found.sort(key=lambda gone: (not gone.moved, -max(gone.usual.values())))
     # An airline's missing rows take its destinations along, so only the largest loss is told.
-    for gone in [each for each in found if each.moved] or found[:1]:
+    for gone in [loss for loss in found if loss.moved] or found[:1]:
         if gone.moved or not context.resized or _explains_size(context, gone):
             yield _finding(context, gone)
 
@@ -91,12 +91,12 @@ def _gone(context: DetectionContext, field: Field) -> _Gone | None:
     for value in regulars:
         if now[value] > thresholds.UNCOMMON * earlier[-1][value]:
             continue
-        counts = np.array([each.get(value, 0) for each in earlier], float)
+        counts = np.array([tally.get(value, 0) for tally in earlier], float)
         if not len(had := _steady(counts)):
             continue
         if context.contract.snapshot and counts[-1] < thresholds.SEGMENT_ROWS:
             continue  # Its rows are followed by their keys.
-        expected = middle((counts / totals)[had][-thresholds.LEARNING_BATCHES :]) * size
+        expected = median((counts / totals)[had][-thresholds.LEARNING_BATCHES :]) * size
         by_share = excess(
             np.append((totals - counts)[had], size - now[value]),
             np.append(totals[had], size),
@@ -104,10 +104,12 @@ def _gone(context: DetectionContext, field: Field) -> _Gone | None:
         )
         # A timetable or a snapshot has steadier counts than chance would give.
         rows = (counts * weights)[had][-thresholds.ENOUGH_BATCHES :] / weight
-        quiet_hour = not context.resized and expected < middle(rows) / 2
-        by_count = (middle(rows) - now[value]) / max(spread(rows), 0.7 * float(rows.std()), 1.2)
-        if max(by_share.deviations, by_count * (len(had) >= _STREAK and not quiet_hour)) >= limit:
-            usual[value] = middle(rows) if context.resized else expected
+        quiet_hour = not context.resized and expected < median(rows) / 2
+        by_count = (median(rows) - now[value]) / max(spread(rows), 0.7 * float(rows.std()), 1.2)
+        if len(had) < _STREAK or quiet_hour:
+            by_count = 0
+        if max(by_share.deviations, by_count) >= limit:
+            usual[value] = median(rows) if context.resized else expected
     if not context.resized and not context.contract.snapshot:
         usual = (
             _missing_together(context, earlier, {*now, *absent_on_this_weekday(context, field)})

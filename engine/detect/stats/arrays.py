@@ -20,12 +20,12 @@ def thinned(values: Floats, most: int = 4000) -> Floats:
     return np.sort(found[:: len(found) // most + 1])
 
 
-def at_shares(ordered: Floats, shares: Any) -> Floats:
+def quantiles(ordered: Floats, shares: Any) -> Floats:
     """Quantiles of sorted values, without the overhead of `np.quantile`."""
     return np.asarray(ordered[(np.asarray(shares) * len(ordered)).astype(int)])
 
 
-def middle(values: Any) -> float:
+def median(values: Any) -> float:
     ordered = np.sort(values)
     return (float(ordered[len(ordered) // 2]) + float(ordered[(len(ordered) - 1) // 2])) / 2
 

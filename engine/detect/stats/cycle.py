@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftdesk.engine.detect import thresholds
-from driftdesk.engine.detect.stats.arrays import Floats, Ints, Mask, changes, middle
+from driftdesk.engine.detect.stats.arrays import Floats, Ints, Mask, changes, median
 from driftdesk.engine.detect.stats.durations import DAY
 from driftdesk.engine.detect.stats.frame import Field
 
@@ -45,7 +45,7 @@ class Cycle:
         coarse = not np.any(seconds % 900)
         self.events: Mask = field.filled if coarse else firsts
         weekdays = np.array(
-            [middle(p) // DAY % 7 if len(p) else -1 for p in frame.split(field.values)]
+            [median(p) // DAY % 7 if len(p) else -1 for p in frame.split(field.values)]
         )
         age = np.arange(len(frame.batches))[::-1]
         # The last few days know about daylight saving; the same weekday knows its opening hours.
@@ -111,7 +111,7 @@ def _has_cycle(counts: Floats, roll: int) -> bool:
     others = counts[:-1].sum(0) - np.vstack([counts[:-1], np.zeros(_BINS)])
     logs = np.log(_template(others))
     gains = (counts * (logs[:, _ROLLS[roll]] - logs)).sum(1) / counts.sum(1)
-    usual, error = middle(gains[:-1]), max(float(gains[:-1].std()), 0.01)
+    usual, error = median(gains[:-1]), max(float(gains[:-1].std()), 0.01)
     return bool(
         np.mean(gains[:-1] < 0) >= 0.95
         and -usual >= 2.5 * error
@@ -131,7 +131,7 @@ def _in_one_season(counts: Floats) -> Floats:
 def _fits(counts: Floats, template: Floats, roll: int) -> bool:
     """Whether the batch, shifted back, is as close to the cycle as earlier ones were."""
     overall = _template(counts[:-1].sum(0))
-    gaps = [_gap(each, overall) for each in counts[:-1] if each.sum() >= _FEWEST_EVENTS]
+    gaps = [_gap(batch, overall) for batch in counts[:-1] if batch.sum() >= _FEWEST_EVENTS]
     noise = 1 / np.sqrt(counts[-1].sum())
     return bool(_gap(np.roll(counts[-1], -roll), template) <= max(gaps, default=0) + noise)
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from driftdesk.engine.contract.model import NUMERIC, TEMPORAL, Contract
-from driftdesk.engine.detect.stats.arrays import Floats, Ints, middle, present
+from driftdesk.engine.detect.stats.arrays import Floats, Ints, median, present
 from driftdesk.engine.draft.types import ID_WORDS, words
 from driftdesk.engine.gate.casts import NUMBER
 from driftdesk.engine.gate.sample import Column, as_numbers
@@ -81,7 +81,7 @@ def encode(column: Column, family: Family, sensitive: bool = False) -> Cells:
         return Cells(family, values, column.kinds, roundness(numbers), traits, blank, counts=counts)
     if family == "time":
         times = loose_times(column)
-        origin = middle(found) // 86400 * 86400 if len(found := present(times)) else 0
+        origin = median(found) // 86400 * 86400 if len(found := present(times)) else 0
         values = (times - origin).astype(np.float32)
         sizes, traits = _lengths(column.text), _traits(column.text.fill_null(""))
         return Cells(family, values, column.kinds, sizes, traits, blank, origin)
@@ -169,8 +169,8 @@ def _text(column: Column, family: Family, sensitive: bool) -> Cells:
     values = np.append(hashes >> 8, np.nan).astype(np.float32)
     values[:-1][pc.equal(distinct, "").to_numpy(zero_copy_only=False)] = np.nan
     sizes, traits, spellings = (
-        np.append(each, 0).astype(np.uint8)[index]
-        for each in (_lengths(distinct), _traits(distinct), exact & 0xFF)
+        np.append(by_value, 0).astype(np.uint8)[index]
+        for by_value in (_lengths(distinct), _traits(distinct), exact & 0xFF)
     )
     rows = np.bincount(index, minlength=len(distinct) + 1)[:-1]
     frequent = np.flatnonzero(rows >= (1 if len(rows) <= _SMALL_VOCABULARY else 5))

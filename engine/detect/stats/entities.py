@@ -6,7 +6,7 @@ import numpy as np
 
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.detect import thresholds
-from driftdesk.engine.detect.stats.arrays import Floats, Ints, at_shares, present, share
+from driftdesk.engine.detect.stats.arrays import Floats, Ints, present, quantiles, share
 from driftdesk.engine.detect.stats.encode import HASHES
 from driftdesk.engine.detect.stats.frame import LABEL_WORDS, Field, Frame
 from driftdesk.engine.draft.types import words
@@ -23,9 +23,9 @@ class Entity(Field):
         """With `slots`, which has each batch's weekday or hour, it is another entity in each."""
         self._slots = [] if slots is None else [np.repeat(slots, members[0].frame.lengths)]
         self._members, self.frame, self.family = members, members[0].frame, "code"
-        self.members = tuple(each.name for each in members)
-        self.name = listed(self.members) + " at such a time" * bool(self._slots)
-        every = zip(*(each.parts for each in members), strict=True)
+        self.members = tuple(member.name for member in members)
+        self.name = listed(self.members) + (" at such a time" if self._slots else "")
+        every = zip(*(member.parts for member in members), strict=True)
         self.parts = [cells[0] if all(cells) else None for cells in every]
         self.per_batch = self.calendar = self.measure = False
 
@@ -35,7 +35,9 @@ class Entity(Field):
 
     @cached_property
     def values(self) -> Floats:
-        hashes = _combined([*(each.values for each in self._members), *self._slots]) % (HASHES - 3)
+        hashes = _combined([*(member.values for member in self._members), *self._slots]) % (
+            HASHES - 3
+        )
         # A null can be part of a name. A batch that is left out of the baseline names nothing.
         left_out = [cells is None for cells in self.parts]
         unknown = np.repeat(left_out, self.frame.lengths)
@@ -80,7 +82,7 @@ def _learn(frame: Frame, contract: Contract) -> list[Field]:
         return []
     # Each thing reports about as often. A route with two flights beside one with twenty is a label.
     reports = np.unique(_combined(columns[-len(members) :]), return_counts=True)[1]
-    typical, busy = at_shares(np.sort(reports), [0.5, 0.9])
+    typical, busy = quantiles(np.sort(reports), [0.5, 0.9])
     return members if typical >= thresholds.ATTENDANCE * busy else []
 
 

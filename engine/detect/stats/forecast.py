@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftdesk.engine.detect import thresholds
-from driftdesk.engine.detect.stats.arrays import Floats, Ints, at_shares, middle, present
+from driftdesk.engine.detect.stats.arrays import Floats, Ints, median, present, quantiles
 from driftdesk.engine.detect.stats.calendar import Occasion
 from driftdesk.engine.detect.stats.durations import DAY, HOUR, WEEK
 
@@ -46,7 +46,7 @@ def forecast(
     if (batches := len(rows) - 1) < 1:
         return None
     sizes = np.log(np.array(rows) + 1.0)
-    ordinary = np.where([each == "holiday" for each in occasions], np.nan, sizes)
+    ordinary = np.where([day == "holiday" for day in occasions], np.nan, sizes)
     ordinary[-1] = np.nan
     if fits := sorted(_fits(ordinary, times), key=lambda fit: fit.error):
         # Of rhythms that have predicted about as well, the batch need only fit one.
@@ -57,7 +57,7 @@ def forecast(
         low, high = _plausible(sizes, times, occasions, best.levels)
         level, tested = min(max(float(sizes[-1]), low), high), best.tested
     else:
-        level, error, slot, tested = middle(sizes[:-1]), float(np.ptp(sizes[:-1])), "any", batches
+        level, error, slot, tested = median(sizes[:-1]), float(np.ptp(sizes[:-1])), "any", batches
     landed = present(times[:-1])
     if len(landed) < thresholds.ENOUGH_BATCHES:
         # A short history can look steady by luck, but hardly five times over and to the percent.
@@ -81,7 +81,7 @@ def _plausible(
     level, today = float(levels[-1]), occasions[-1]
     options = [level]
     if today:
-        alike = present((sizes - levels)[:-1][np.array([each == today for each in occasions[:-1]])])
+        alike = present((sizes - levels)[:-1][np.array([day == today for day in occasions[:-1]])])
         options += (level + alike).tolist()
         if len(alike) >= thresholds.FEWEST_BATCHES and today != "holiday":
             options.remove(level)
@@ -104,7 +104,7 @@ def _fits(sizes: Floats, times: Floats) -> Iterator[_Fit]:
     sizes = np.where(np.isnan(times), np.nan, sizes)
     times = np.where(np.isnan(times), times[-1], times)
     yield from _fit(sizes, everything, 3, "any")
-    step = middle(np.diff(times)[-_TESTED:])
+    step = median(np.diff(times)[-_TESTED:])
     if step > DAY / 2 + HOUR:
         # A weekend's data may be delivered the morning after.
         for delay in (0, DAY):
@@ -131,8 +131,8 @@ def _fit(
     back = np.arange(len(rows))[:, None] - np.arange(1, memory + 1)
     same = (back >= 0) & (slots[rows][np.maximum(back, 0)] == slots[rows][:, None])
     earlier, count = np.sort(np.where(same, sizes[rows][np.maximum(back, 0)], np.nan)), same.sum(1)
-    each = np.arange(len(rows))
-    usual = (earlier[each, (count - 1) // 2] + earlier[each, count // 2]) / 2
+    positions = np.arange(len(rows))
+    usual = (earlier[positions, (count - 1) // 2] + earlier[positions, count // 2]) / 2
     base = np.full(len(sizes), np.nan)
     base[rows] = usual
     if np.isnan(base[-1]):
@@ -142,7 +142,7 @@ def _fit(
         levels = base + part * last_miss
         misses = present(np.abs(sizes - levels) / _noise(levels))[-_TESTED:]
         if len(misses) >= thresholds.RHYTHM_BATCHES:
-            typical, high = at_shares(np.sort(misses), [0.68, 0.89]).tolist()
+            typical, high = quantiles(np.sort(misses), [0.68, 0.89]).tolist()
             yield _Fit(levels, max(typical, high / 1.6), slot, len(misses))
 
 

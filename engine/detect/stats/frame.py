@@ -19,7 +19,7 @@ from driftdesk.engine.detect.stats.arrays import (
     Ints,
     Mask,
     grouped,
-    middle,
+    median,
     present,
     share,
     thinned,
@@ -57,8 +57,8 @@ class Frame:
         ]
         """Groups of batches from the same point of the day, the week or the month."""
         self.batches: list[EarlierBatch] = [baseline.batches[index] for index, _ in kept]
-        self.sampled = [each.sampled for _, each in kept] + [now.sampled]
-        self.lengths = [each.rows for _, each in kept] + [now.rows]
+        self.sampled = [evidence.sampled for _, evidence in kept] + [now.sampled]
+        self.lengths = [evidence.rows for _, evidence in kept] + [now.rows]
         self.starts = np.cumsum([0, *self.lengths[:-1]])
         self.batch: Ints = np.repeat(np.arange(len(self.lengths)), self.lengths)
         self.past = slice(0, int(self.starts[-1]))
@@ -67,7 +67,7 @@ class Frame:
         # In a cycle, each batch's arrays would pile up until Python next looks for garbage.
         itself = weakref.proxy(self)
         for name, cells in now.fields.items():
-            parts = [each.fields.get(name) for _, each in kept]
+            parts = [evidence.fields.get(name) for _, evidence in kept]
             excluded = (baseline.excluded((aspect, name)) for aspect in ("presence", "values"))
             own = (
                 [None if i in out else p for (i, _), p in zip(kept, parts, strict=True)]
@@ -81,7 +81,7 @@ class Frame:
     def steps_since_last(self) -> float:
         """The time from the last batch to this one, in usual intervals."""
         times = [past.at.timestamp() for past in self.batches if past.batch]
-        step = middle(np.diff(times)) if len(times) > 2 else 0
+        step = median(np.diff(times)) if len(times) > 2 else 0
         return (self._at.timestamp() - times[-1]) / step if step else 1
 
     def count(self, hit: Mask) -> Ints:

@@ -12,6 +12,9 @@ from driftdesk.engine.detect.stats.factors import Factor
 from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.significance import largest_gap
 
+_FINER_ROWS = 0.5
+"""A grid is finer if this share of the values is off the usual one."""
+
 
 def common_step(
     field: Field, numbers: Floats, chance: float, rows: Mask | None = None
@@ -33,11 +36,11 @@ def common_step(
     usual = np.rint(usual[usual != 0] / (STEPS[finest] / 1e6))
     # Values that were converted and then rounded have a grid too. Scaled back, they are less round.
     restored = present(numbers[numbers != 0]) / step
-    digits = (np.sort(roundness(each)) for each in (restored, usual * (STEPS[finest] / 1e6)))
+    digits = (np.sort(roundness(values)) for values in (restored, usual * (STEPS[finest] / 1e6)))
     if largest_gap(*digits) > thresholds.LIKE_IF_ONLY:
         return None
     if step < 1:
-        return step if share(whole % STEPS[finest] != 0) >= thresholds.MAJORITY else None
+        return step if share(whole % STEPS[finest] != 0) >= _FINER_ROWS else None
     by_chance = share(usual % step == 0) ** np.count_nonzero(whole)
     return step if by_chance <= chance else None
 
@@ -54,7 +57,7 @@ def off_grid(field: Field, among: Mask) -> Iterator[tuple[Factor, Mask]]:
     if round_ones < max(thresholds.LEVEL_ROWS, thresholds.UNCOMMON * len(levels)):
         return
     steps, current = (np.rint(v / (STEPS[finest] / 1e6)) for v in (field.values, field.current))
-    for factor in (each for each in factors.KNOWN if each.value >= 60 and each.odds >= 0.2):
+    for factor in (known for known in factors.KNOWN if known.value >= 60 and known.odds >= 0.2):
         multiples = np.count_nonzero((current % factor.value == 0) & (current != 0))
         if multiples >= max(
             thresholds.LEVEL_ROWS, len(current) * (thresholds.TELLTALE + 1 / factor.value)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from driftdesk.engine.detect import thresholds
-from driftdesk.engine.detect.stats.arrays import Floats, Ints, middle, share, thinned
+from driftdesk.engine.detect.stats.arrays import Floats, Ints, median, share, thinned
 from driftdesk.engine.detect.stats.encode import Cells
 from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.significance import largest_gap
@@ -38,7 +38,7 @@ def unlike(cells: Cells, field: Field) -> float | None:
     if field.family == "time":
         return gap
     rows = np.maximum(frame.count(field.filled), 1)
-    usually_known = 1 - middle((frame.count(field.novel) / rows)[:-1][-thresholds.LATEST_BATCHES :])
+    usually_known = 1 - median((frame.count(field.novel) / rows)[:-1][-thresholds.LATEST_BATCHES :])
     if usually_known < 0.3:
         return gap
     if cells is field.now:

@@ -11,11 +11,11 @@ from driftdesk.engine.detect.stats.arrays import (
     Floats,
     Ints,
     Mask,
-    at_shares,
     changes,
     grouped,
+    median,
     medians,
-    middle,
+    quantiles,
     share,
     thinned,
 )
@@ -32,7 +32,7 @@ class Relation:
     target: Field
     predictor: Field
     expected: Floats
-    """For each row, the middle of what its entity had in its last three batches before."""
+    """For each row, the median of what its entity had in its last three batches before."""
     latest: Floats
     """What it had in the last of them."""
     proportional: bool = False
@@ -92,7 +92,7 @@ class Relations:
     def linked(self, name: str, others: Collection[str]) -> bool:
         def sources(target: str) -> set[str]:
             own = self.predictors.get(target, ())
-            return {member for each in own for member in self._fields[each].members}
+            return {member for predictor in own for member in self._fields[predictor].members}
 
         return any(other in sources(name) or name in sources(other) for other in others)
 
@@ -136,7 +136,7 @@ def _power_law(target: Field, other: Field) -> Floats:
     if np.count_nonzero(both) < thresholds.USUAL_VALUES:
         return expected
     own, its = (
-        np.log(at_shares(thinned(f.values[past][both]), [0.25, 0.5, 0.75])) for f in (target, other)
+        np.log(quantiles(thinned(f.values[past][both]), [0.25, 0.5, 0.75])) for f in (target, other)
     )
     if its[2] > its[0]:
         power = (own[2] - own[0]) / (its[2] - its[0])
@@ -180,8 +180,10 @@ class _Visits:
         if new := [n for n, cells in enumerate(parts) if cells and name not in cells.visit_medians]:
             rows = slice(frame.starts[new[0]], None)
             found = medians(target.values[rows], self.of_row[rows], len(self.earlier[0]))
-            each = np.split(found.take(self.of_row[rows]), frame.starts[new[0] + 1 :] - rows.start)
-            for cells, own in zip(parts[new[0] :], each, strict=True):
+            by_batch = np.split(
+                found.take(self.of_row[rows]), frame.starts[new[0] + 1 :] - rows.start
+            )
+            for cells, own in zip(parts[new[0] :], by_batch, strict=True):
                 if cells:
                     cells.visit_medians.setdefault(name, own.copy())
         return np.concatenate(
@@ -196,8 +198,8 @@ class _Visits:
         # The NaN at the end stands for rows with no entity, and for no visit.
         values = np.append(self._medians(target).take(self.first_rows), np.float32("nan"))
         last, second, third = (values.take(visits) for visits in self.earlier)
-        median = np.maximum(np.minimum(last, second), np.minimum(np.maximum(last, second), third))
-        usual = np.where(np.isnan(median), np.where(np.isnan(last), second, last), median)
+        of_three = np.maximum(np.minimum(last, second), np.minimum(np.maximum(last, second), third))
+        usual = np.where(np.isnan(of_three), np.where(np.isnan(last), second, last), of_three)
         return usual.take(self.of_row), last.take(self.of_row)
 
 
@@ -205,7 +207,7 @@ def _visits(predictor: Field) -> _Visits | None:
     """None where far fewer entities are known than usual: then the predictor itself has changed."""
     frame = predictor.frame
     known = frame.count(predictor.filled & ~predictor.novel) / frame.lengths
-    if known[-1] < thresholds.EXPLAINED * middle(known[-6:-1]):
+    if known[-1] < thresholds.EXPLAINED * median(known[-6:-1]):
         return None
     rows, entity_starts = predictor.groups
     starts = entity_starts | changes(frame.batch.take(rows))

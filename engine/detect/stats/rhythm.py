@@ -8,7 +8,7 @@ import numpy as np
 
 from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.inputs import EarlierBatch, Observed
-from driftdesk.engine.detect.stats.arrays import Floats, middle
+from driftdesk.engine.detect.stats.arrays import Floats, median
 from driftdesk.engine.detect.stats.calendar import Calendar, Occasion, occasion
 from driftdesk.engine.detect.stats.durations import DAY, FREQUENT, HOUR
 from driftdesk.engine.detect.stats.forecast import Forecast, forecast
@@ -42,7 +42,7 @@ class Rhythm:
         if len(landed) < 2:
             return []
         times = np.array([self.calendar.clock(earlier[index].at) for index in landed])
-        step = middle(np.diff(times))
+        step = median(np.diff(times))
         frequent = step <= FREQUENT
         ago = (self.calendar.clock(self.at) - times) / DAY
         days = np.rint(ago)
@@ -65,7 +65,7 @@ class Rhythm:
         times = np.array(
             [*(self.calendar.clock(p.at) for p in earlier), self.calendar.clock(self.at)]
         )
-        unit, slots = (HOUR, 24) if middle(np.diff(times)) <= FREQUENT else (DAY, 7)
+        unit, slots = (HOUR, 24) if median(np.diff(times)) <= FREQUENT else (DAY, 7)
         return np.asarray(np.rint((times[-1] - times) / unit) % slots)
 
     def _occasion(self, past: EarlierBatch) -> Occasion | None:
@@ -86,5 +86,7 @@ class Rhythm:
         if events is None or events.median is None:
             return None
         dated = contract.fields[contract.event_time or ""].type == "date"
-        seconds = at.timestamp() - events.median - dated * DAY / 2  # Noon is that day anywhere.
+        seconds = at.timestamp() - events.median
+        if dated:
+            seconds -= DAY / 2  # Noon is that day anywhere.
         return timedelta(seconds=seconds) if abs(seconds) < 7 * DAY else None

@@ -10,9 +10,9 @@ from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.stats.arrays import (
     Floats,
     Mask,
-    at_shares,
-    middle,
+    median,
     present,
+    quantiles,
     share,
     thinned,
 )
@@ -23,6 +23,10 @@ from driftdesk.engine.detect.stats.significance import spread, surprise
 EXACT = 0.012
 """Ratios this close are the same but for rounding."""
 _SHARES = (0.15, 0.3, 0.5, 0.7, 0.85)
+_OTHERS_KEPT = 0.5
+"""Beside scaled rows, the others must be in range at least this often, relative to usual."""
+_SEEN_BEFORE = 0.5
+"""Rows are ordinary if this share of them is in their entity's earlier range."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,7 @@ class Ratios:
 
     @cached_property
     def centre(self) -> float:
-        return middle(self.usual)
+        return median(self.usual)
 
     @cached_property
     def width(self) -> float:
@@ -73,7 +77,7 @@ class Ratios:
         """Of these rows, or 0 if they are too few."""
         before, now = (present(self.logs[p][rows[p]]) for p in (self.frame.past, self.frame.now))
         enough = min(len(before), len(now)) >= thresholds.LEVEL_ROWS
-        return middle(now) - middle(before) if enough else 0
+        return median(now) - median(before) if enough else 0
 
     def whole_shift(self, rows: Mask | None = None) -> Shift | None:
         """The shift of all these rows, if they have kept the shape of their distribution."""
@@ -86,7 +90,7 @@ class Ratios:
         if len(now) < thresholds.LEVEL_ROWS or not len(shapes):
             return None
         usual = np.median(shapes, axis=0)
-        gaps = np.vstack([shapes, at_shares(np.sort(now), _SHARES)]) - usual
+        gaps = np.vstack([shapes, quantiles(np.sort(now), _SHARES)]) - usual
         sizes = (
             gaps[:, 2] if self.exact else gaps[:, 1:-1].mean(1) if self.related else gaps.mean(1)
         )
@@ -94,14 +98,14 @@ class Ratios:
         noise = 1.2 * float(usual[-1] - usual[0]) / 2 / math.sqrt(len(now))
         # Much smaller batches are noisier than this one, and would hide its shift.
         alike = sizes[:-1][
-            counts[counts >= thresholds.FEWEST_ROWS] >= min(len(now), middle(counts)) / 2
+            counts[counts >= thresholds.FEWEST_ROWS] >= min(len(now), median(counts)) / 2
         ]
         size, error = (
             float(sizes[-1]),
             max(spread(alike if len(alike) else sizes[:-1]), 0.002, 0.6 / len(shapes) ** 2),
         )
         if (
-            min(abs(size - middle(sizes[:-1][-last:])) for last in (1, thresholds.LATEST_BATCHES))
+            min(abs(size - median(sizes[:-1][-last:])) for last in (1, thresholds.LATEST_BATCHES))
             < abs(size) / 2
         ):
             return None  # A trend, or a change that has been accepted already.
@@ -110,9 +114,9 @@ class Ratios:
             and abs(self.centre) * self.frame.steps_since_last > abs(size) * thresholds.GROWTH_SHARE
         ):
             return None  # Running totals go on growing while no batch lands.
-        partly = abs(size) >= 1 and self._left_behind(now, middle(now) - self.centre)
+        partly = abs(size) >= 1 and self._left_behind(now, median(now) - self.centre)
         if self.exact:
-            size = middle(now)
+            size = median(now)
             kept = np.abs(now - size) <= self.width
             if share(kept) / self._usually_kept >= thresholds.EXPLAINED:
                 # A rate or an age that goes from 1 to 2 has an exact ratio too, but just one value.
@@ -149,30 +153,30 @@ class Ratios:
         ):
             return None
         if self.exact:
-            far = int(np.count_nonzero(np.abs(moved) >= thresholds.TYPICAL * abs(middle(cluster))))
+            far = int(np.count_nonzero(np.abs(moved) >= thresholds.TYPICAL * abs(median(cluster))))
             dense = len(cluster) >= (
                 max(thresholds.FEWEST_ROWS, 0.3 * far)
-                if abs(middle(cluster)) >= 2
+                if abs(median(cluster)) >= 2
                 else max(thresholds.HOLD_ROWS, thresholds.EXPLAINED * len(moved))
             )
             others_kept = share(np.abs(present(now[~strays])) <= self.width) / self._usually_kept
-            sound = dense and others_kept >= thresholds.MAJORITY
-            return Shift(middle(cluster), EXACT / 2, True, 0) if sound else None
-        size = self._best_mixture(thinned(now, 1500), middle(cluster) - self.centre)
+            sound = dense and others_kept >= _OTHERS_KEPT
+            return Shift(median(cluster), EXACT / 2, True, 0) if sound else None
+        size = self._best_mixture(thinned(now, 1500), median(cluster) - self.centre)
         near = now[np.abs(now - self.centre - size) <= self.width]
         if abs(size) < thresholds.SEPARATION * self.width or len(near) < thresholds.FEWEST_ROWS:
             return None
         if len(near) >= thresholds.USUAL_VALUES and spread(near) < 0.3 * spread(self.usual):
             return None  # A factor keeps the values as varied as they were.
         rest = present(now[~strays])
-        between = spread(np.array([middle(p) for p in self.frame.split(self.logs) if len(p)][:-1]))
-        stayed = abs(middle(rest) - self.centre) <= self.width if len(rest) else True
+        between = spread(np.array([median(p) for p in self.frame.split(self.logs) if len(p)][:-1]))
+        stayed = abs(median(rest) - self.centre) <= self.width if len(rest) else True
         error = math.hypot(between, 0.75 * self.width / math.sqrt(len(near)), 0.01)
         return Shift(size, error, False, 0) if stayed else None
 
     def restored(self, rows: Mask, size: float, slack: float) -> bool:
         """Whether scaling these rows back leaves the batch as usual. A shuffled one stays odd."""
-        low, high = at_shares(self.usual, thresholds.TAILS) + np.array([-EXACT, EXACT])
+        low, high = quantiles(self.usual, thresholds.TAILS) + np.array([-EXACT, EXACT])
         before, after = (
             share((logs < low) | (logs > high), ~np.isnan(logs))
             for logs in (self._now, self._now - size * rows)
@@ -189,12 +193,12 @@ class Ratios:
         np.fmin.at(low, entities[past], values[past])
         np.fmax.at(high, entities[past], values[past])
         inside = (values[now] >= low[entities[now]]) & (values[now] <= high[entities[now]])
-        return share(inside, rows) >= thresholds.MAJORITY
+        return share(inside, rows) >= _SEEN_BEFORE
 
     def added_values(self, rows: Mask) -> bool:
         """Whether values like these rows' are more common now, which a shuffle cannot cause."""
         now, usual = np.abs(self._field.now.values), np.abs(self._field.usual)
-        low, high = at_shares(np.sort(now[rows]), [0.1, 0.9])
+        low, high = quantiles(np.sort(now[rows]), [0.1, 0.9])
         had, has = (share((v >= low) & (v <= high), ~np.isnan(v)) for v in (usual, now))
         return has - had >= thresholds.SUBSTANTIAL * share(rows, ~np.isnan(now))
 

@@ -61,8 +61,12 @@ class Scanner:
         self._changed: Set[str] = frozenset()
         self._entity = entity if entity and hidden.isdisjoint(entity.members) else None
         found = [_slices(field) for name, field in frame.fields.items() if name not in hidden]
-        self.slices = [each for own in sorted(found, key=len) for each in own][:_MOST_SEGMENTS]
-        masks = np.array([np.ones(len(frame.batch), bool), *(each.rows for each in self.slices)])
+        self.slices = [segment for own in sorted(found, key=len) for segment in own][
+            :_MOST_SEGMENTS
+        ]
+        masks = np.array(
+            [np.ones(len(frame.batch), bool), *(segment.rows for segment in self.slices)]
+        )
         self._past, self._now = (_packed(masks[:, part]) for part in (frame.past, frame.now))
 
     def avoiding(self, changed: Set[str]) -> "Scanner":
@@ -144,7 +148,7 @@ class Scanner:
             return None
         hits, totals = frame.count(hit & among), frame.count(among)
         lengths = np.arange(2, min(thresholds.POOLED_BATCHES, len(hits) // 3) + 1)
-        found, size = (np.cumsum(each[::-1])[lengths - 1] for each in (hits, totals))
+        found, size = (np.cumsum(counts[::-1])[lengths - 1] for counts in (hits, totals))
         usual = (hits.sum() - found + 0.5) / (totals.sum() - size + 1)
         risen = (found >= (usual + least) * size) & (hits[-1] >= (usual + least / 2) * totals[-1])
         best: Rise | None = None
@@ -165,11 +169,11 @@ class Scanner:
     def locate(self, rows: Mask, among: Mask, of: str) -> Slice | None:
         """The segment that these rows of the batch under test make up, if there is one."""
         best, fit = None, thresholds.SAME_ROWS
-        for each in self.slices:
-            own = each.rows[self.frame.now] & among
+        for segment in self.slices:
+            own = segment.rows[self.frame.now] & among
             overlap = share(own & rows, own | rows)
-            if self.usable(each, of) and overlap > fit:
-                best, fit = each, overlap
+            if self.usable(segment, of) and overlap > fit:
+                best, fit = segment, overlap
         if best or not self._entity or not rows.any():
             return best
         values = self._entity.values
@@ -185,7 +189,7 @@ class Scanner:
             for s in self.slices
             if self.usable(s, of) and share(s.rows[now], rows) >= thresholds.DOMINANT
         ]
-        return min(homes, key=lambda each: np.count_nonzero(each.rows[now]), default=None)
+        return min(homes, key=lambda home: np.count_nonzero(home.rows[now]), default=None)
 
     def usable(self, where: Slice, of: str) -> bool:
         return of not in where.fields and self._changed.isdisjoint(where.fields)

@@ -9,7 +9,7 @@ from statistics import NormalDist
 import numpy as np
 
 from driftdesk.engine.detect import thresholds
-from driftdesk.engine.detect.stats.arrays import Floats, Ints, middle
+from driftdesk.engine.detect.stats.arrays import Floats, Ints, median
 
 
 @dataclass(frozen=True)
@@ -78,14 +78,14 @@ def excess(hits: Ints | Floats, totals: Ints | Floats, peers: Sequence[Ints] = (
     if not len(rows) or not size:
         return Excess(now, now, now, 0, 0)
     batches = len(rows)
-    steadied = (found + 5 * middle(found / rows)) / (rows + 5)
-    recent = middle(steadied[-thresholds.LATEST_BATCHES :])
+    steadied = (found + 5 * median(found / rows)) / (rows + 5)
+    recent = median(steadied[-thresholds.LATEST_BATCHES :])
     kept = np.argsort(steadied)[: batches - batches // thresholds.ODD_BATCH]
     found, rows = found[kept], rows[kept]
     pooled = float(found.sum() / rows.sum())
     # On the arcsine scale sampling noise is 1/n at any share. What is left is between batches.
     angles = 2 * np.arcsin(np.sqrt(found / rows))
-    weights = np.minimum(rows, middle(rows))
+    weights = np.minimum(rows, median(rows))
     squares = (angles - angles @ weights / weights.sum()) ** 2
     between = 1.3 * max(float((squares - 1 / rows) @ weights / weights.sum()), 0)
     between += (0.25 / batches) ** 2
@@ -126,7 +126,7 @@ def surprise(now: float, usual: float, rows: float) -> float:
 
 def spread(values: Floats) -> float:
     """A standard deviation that one value in ten cannot move."""
-    away = np.sort(np.abs(values - middle(values)))
+    away = np.sort(np.abs(values - median(values)))
     return float(away[int(0.8 * (len(away) - 1) + 0.5)]) / 1.28
 
 
@@ -135,7 +135,7 @@ def largest_gap(ordered: Floats | Ints, other: Floats | Ints) -> float:
     if not len(ordered) or not len(other):
         return 1
     points = np.concatenate([ordered[:: len(ordered) // 50 + 1], other[:: len(other) // 50 + 1]])
-    below = [np.searchsorted(each, points, "right") / len(each) for each in (ordered, other)]
+    below = [np.searchsorted(sample, points, "right") / len(sample) for sample in (ordered, other)]
     return float(np.abs(below[0] - below[1]).max())
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.inputs import Observed
-from driftdesk.engine.detect.stats.arrays import middle
+from driftdesk.engine.detect.stats.arrays import median
 from driftdesk.engine.detect.stats.forecast import Forecast
 from driftdesk.engine.detect.stats.frame import Frame
 from driftdesk.engine.detect.stats.significance import Budget, spread
@@ -62,7 +62,7 @@ def _coverage(batch: Observed, frame: Frame) -> tuple[float, float]:
     spans = np.log([span for span in earlier if span])
     if len(spans) < thresholds.LEARNING_BATCHES or not now:
         return 1, 0
-    usual = middle(spans)
+    usual = median(spans)
     covered = float(np.ptp(field.current)) / math.exp(usual)
     if covered >= 1 - thresholds.FEWER_ROWS:
         return 1, 0
