@@ -82,7 +82,7 @@ def refused_rows(subject: Subject, name: str, check: Agreement) -> str | None:
 
 
 def _paired(subject: Subject, check: Agreement) -> tuple[str, list[_Field]]:
-    """The batch's rows, each beside the other source's latest row for its key."""
+    """Return SQL for the batch's rows, each beside the other source's latest for its key."""
     contract, other = subject.contract, subject.other(check.source)
     match = check.match or {name: name for name in contract.key}
     shared = (n for n in contract.fields if n in other.fields and n not in match)
@@ -123,7 +123,7 @@ def _field(
 
 
 def _skew(subject: Subject, source: str, field: _Field) -> float | None:
-    """From 0 to 1: the Kolmogorov-Smirnov distance for numbers, else the total variation."""
+    """Return the Kolmogorov-Smirnov distance for numbers, or else the total variation."""
     gaps = f"""SELECT value, sum(own) / nullif(sum(sum(own)) OVER (), 0)
             - sum(1 - own) / nullif(sum(sum(1 - own)) OVER (), 0) AS gap
         FROM (SELECT {field.own} AS value, 1 AS own FROM {subject.table} WHERE _parsed

@@ -45,7 +45,7 @@ def tolerated(check: RowCheck, failing: int, checked: int) -> bool:
 
 
 def examples(db: sql.Connection, rows: str, shown: Mapping[str, str]) -> list[Example]:
-    """The first of a relation's rows, with the SQL in `shown` as their values."""
+    """Return the first of a relation's rows, with the SQL in `shown` as their values."""
     columns = ", ".join(["_row", *(f"left(({value})::VARCHAR, 200)" for value in shown.values())])
     found = sql.rows(db, f"SELECT {columns} FROM {rows} ORDER BY _row LIMIT {EXAMPLES}")
     return [Example(row=row, values=dict(zip(shown, rest, strict=True))) for row, *rest in found]

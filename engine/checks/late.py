@@ -55,7 +55,7 @@ def late_findings(subject: Subject, name: str, check: LateArrivals) -> Iterator[
 
 
 def _same_points(subject: Subject, stride: timedelta) -> dict[int, float]:
-    """By strides back, the arrival nearest to this one's: a schedule is never to the second."""
+    """Return the arrival nearest to this one's at each number of strides back."""
     batch = subject.batch
     earlier = sql.rows(
         subject.db,
@@ -72,7 +72,7 @@ def _same_points(subject: Subject, stride: timedelta) -> dict[int, float]:
 
 
 def _arrivals(subject: Subject, check: LateArrivals, first: int) -> list[tuple[int, float, int]]:
-    """Rows by period and by when they arrived. A key counts once, when it first came."""
+    """Count rows by period and by arrival. A key counts once, when it first came."""
     contract, at = subject.contract, subject.batch.arrived_at.timestamp()
     time = check.time or contract.event_time or ""
     present = check.count or time

@@ -8,6 +8,6 @@ ORIGIN = datetime(1970, 1, 5, tzinfo=UTC)
 
 
 def period_of(column: str, length: str) -> str:
-    """SQL for the number of the period that a date or a timestamp falls in."""
+    """Return SQL for the number of the period that a date or a timestamp falls in."""
     seconds = duration_of(length).total_seconds()
     return f"floor((epoch({column}) - {ORIGIN.timestamp()}) / {seconds})::BIGINT"

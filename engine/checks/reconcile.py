@@ -105,7 +105,7 @@ def _scope(subject: Subject, check: Reconciliation, other: Contract) -> list[tup
 
 
 def _total(db: sql.Connection, text: str, columns: dict[str, str], rows: str) -> object:
-    """Worked out on another connection, since an error would end the warehouse's transaction."""
+    """Work out a total on another connection, as an error would end the transaction."""
     read = expression.fields_in(text, columns, aggregate=True)
     plain = {name: f"c{index}" for index, name in enumerate(read)}
     selected = ", ".join(["true", *(f"{columns[name]} AS {plain[name]}" for name in read)])

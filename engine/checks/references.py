@@ -63,7 +63,10 @@ def reference_findings(subject: Subject, name: str, check: Reference) -> Iterato
 
 
 def refused_rows(subject: Subject, name: str, check: Reference) -> str:
-    """`_row` and `_reasons`. Where the other source cannot be read yet, every row waits for it."""
+    """Return SQL for the orphans' `_row` and `_reasons`.
+
+    Where the other source cannot be read yet, every row waits for it.
+    """
     field, key = subject.sensitive_first(check.match)[0], key_as_text(subject, check.match)
     message = sql.literal(f"must be in {check.source}")
     try:
@@ -77,7 +80,7 @@ def refused_rows(subject: Subject, name: str, check: Reference) -> str:
 
 
 def still_unmatched(found: Finding, violations: Sequence[Violation], read: int) -> Finding:
-    """The finding once some of its rows have left quarantine."""
+    """Bring a finding up to date after some of its rows have left quarantine."""
     left = next((v for v in violations if v.check and v.check == found.check), None)
     if found.kind != "broken_reference" or not left or left.rows == found.rows:
         return found
@@ -87,7 +90,7 @@ def still_unmatched(found: Finding, violations: Sequence[Violation], read: int) 
 
 
 def _joined(subject: Subject, check: Reference) -> str:
-    """The batch's rows with how many `matches` each has: null for a row with no key."""
+    """Return the batch's rows with how many `matches` each has: null for a row with no key."""
     try:
         return _matched(subject, check)
     except NothingLanded:

@@ -50,7 +50,7 @@ def findings_on_replay(subject: Subject, known: Sequence[Finding]) -> list[Findi
 
 
 def refused_rows(subject: Subject, exempt: Mapping[str, moves.RowNumbers]) -> str | None:
-    """A table of `_row` and `_reasons` for the rows that another source sends to quarantine.
+    """Return a table of `_row` and `_reasons` for the rows that another source sends to quarantine.
 
     `exempt` has, by check, the rows that it must leave alone.
     """

@@ -49,7 +49,7 @@ class Baseline:
                     self._restarts |= dict.fromkeys(_topics(finding), index)
 
     def excluded(self, topic: Topic) -> set[int]:
-        """The positions of the batches that this topic may not learn from."""
+        """Return the positions of the batches that this topic may not learn from."""
         return {*range(self._restarts.get(topic, 0)), *self._flagged.get(topic, ())}
 
     def about(self, topic: Topic) -> list[EarlierBatch]:
@@ -57,7 +57,7 @@ class Baseline:
         return [past for index, past in enumerate(self.batches) if index not in excluded]
 
     def sizes(self) -> list[EarlierBatch]:
-        """The batches whose size counts, with those of which nothing else is known."""
+        """Return the batches whose size counts, even those of which nothing else is known."""
         full = self.about(VOLUME)
         since = self.batches[self._restarts[VOLUME]].at if VOLUME in self._restarts else None
         outlines = [past for past in self._outlines if since is None or past.at > since]

@@ -29,7 +29,10 @@ class Cadence:
 def cadence_of(
     declared: timedelta | None, arrivals: Sequence[float], last: datetime, calendar: Calendar
 ) -> Cadence | None:
-    """From arrivals in seconds since 1970, or None if too few. The wait is counted from `last`."""
+    """Learn a feed's cadence from its arrivals, or return None if they are too few.
+
+    Arrivals are in seconds since 1970. The wait is counted from `last`.
+    """
     times = np.sort(calendar.clocks(np.array(arrivals)))
     times = times[np.diff(times, prepend=-np.inf) >= _ONE_GO]
     if not declared and len(times) < thresholds.RHYTHM_BATCHES:
@@ -53,7 +56,7 @@ def cadence_of(
 
 
 def _allowed(every: float, gaps: Floats, declared: bool) -> float:
-    """The longest silence that is still ordinary."""
+    """Return the longest silence that is still ordinary."""
     if declared:
         return every * thresholds.DECLARED_GRACE
     # A pause that recurs is ordinary. The single longest may be an outage.
@@ -62,7 +65,7 @@ def _allowed(every: float, gaps: Floats, declared: bool) -> float:
 
 
 def _open(hours: Floats, times: Floats, every: float, calendar: Calendar) -> Mask:
-    """Which of these hours, which start at a midnight, the feed may deliver in."""
+    """Mark the hours in which the feed may deliver. The hours start at a midnight."""
     days, arrived = (hours // DAY).astype(int), (times // DAY).astype(int)
     passed = np.arange(arrived[0], arrived[-1])
     # A weekday is closed once it has passed twice, and hardly ever with a batch.

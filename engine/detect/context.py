@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from driftdesk.engine.model.report import Explanation
 from driftdesk.engine.detect.baseline import Baseline, fields_of
 from driftdesk.engine.detect.inputs import EarlierBatch, Observed
 from driftdesk.engine.detect.stats.arrays import Floats, Mask
@@ -50,7 +51,7 @@ class DetectionContext:
         """The fields whose change has its cause, so that no later detector reports a symptom."""
 
     def after(self, finding: Finding, *explains: str) -> "DetectionContext":
-        """What later detectors are handed. The models that have been fitted carry over."""
+        """Return the context for later detectors. Models that have been fitted carry over."""
         later = copy(self)
         later.findings = (*self.findings, finding)
         if finding.severity != "info":
@@ -87,34 +88,34 @@ class DetectionContext:
 
     @property
     def resized(self) -> bool:
-        """Whether the batch has unusually few or many rows, which alone changes their mix."""
+        """Tell whether the batch has unusually few or many rows, which changes their mix."""
         return self.size.unusual
 
     def unexplained(self, *families: Family) -> Iterator[Field]:
-        """The fields of these families, or of all, that no finding accounts for yet."""
+        """Yield the fields of these families, or of all, that no finding accounts for yet."""
         for name, field in self.frame.fields.items():
             if name not in self.explained and (not families or field.family in families):
                 yield field
 
     def comparable(self, *families: Family) -> Iterator[Field]:
-        """Those of them that have values both now and in the baseline."""
+        """Yield the unexplained fields that have values both now and in the baseline."""
         return (f for f in self.unexplained(*families) if len(f.current) and len(f.usual))
 
     def ahead_of_arrival(self, field: Field) -> Floats:
-        """Seconds from each row's arrival to its time. NaN where the arrival is not known."""
+        """Return the seconds from each row's arrival to its time, or NaN if unknown."""
         earlier = [p.at.timestamp() if p.batch and p.timed else np.nan for p in self.frame.batches]
         arrivals = np.repeat([*earlier, self.batch.at.timestamp()], self.frame.lengths)
         return np.asarray(field.values - arrivals)
 
     def name_words(self, field: Field) -> set[str]:
-        """The words of a field's name and its declared unit, which hint at what it measures."""
+        """Return the words of a field's name and unit, which hint at what it measures."""
         return {*words(field.name), *words(self.contract.fields[field.name].unit or "")}
 
     def texts(self, name: str, rows: Mask) -> list[str]:
         return list(self.batch.sample.columns[name].text.filter(rows).drop_null().to_pylist())
 
     def refused_rows(self, name: str) -> Mask:
-        """The rows with a value that the field's type cannot read."""
+        """Mark the rows with a value that the field's type cannot read."""
         column = self.batch.sample.columns[name]
         unread = column.value.is_null().to_numpy(zero_copy_only=False)
         return np.asarray(unread & (column.kinds >= Kind.TEXT))
@@ -123,7 +124,7 @@ class DetectionContext:
         return str(self.batch.sample.columns[name].text[index].as_py())
 
     def segment(self, where: Slice | None) -> Segment | None:
-        """None also for an entity of several fields, which only the message can name."""
+        """Name the segment, unless it is an entity of several fields: the message names that."""
         if where is None or len(where.fields) > 1:
             return None
         return Segment(field=where.fields[0], value=self._labels(where)[where.fields[0]] or "")

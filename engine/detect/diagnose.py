@@ -93,14 +93,17 @@ _USUAL_ON_HOLIDAYS = {"distribution", "vanished_value"}
 
 
 def remember(batch: Observed) -> bytes:
-    """What later batches need to know of this one, beyond its profile."""
+    """Pack what later batches need to know of this one, beyond its profile."""
     return _kept(batch, gather(batch), _lists(batch, []))
 
 
 def diagnose(
     batch: Observed, history: Sequence[EarlierBatch], evidence: Evidence | None = None
 ) -> Diagnosis:
-    """`history` is oldest first. `evidence` is the batch's, where it has been gathered already."""
+    """Run the detectors over a batch, against its `history`, which is oldest first.
+
+    `evidence` is the batch's, if it has been gathered already.
+    """
     evidence, lists = evidence or gather(batch), _lists(batch, history)
     context = _run(DetectionContext(batch, evidence, history), layout.detect, resend.earlier_batch)
     # Whatever else is odd about old data was reported when it was new.
@@ -170,7 +173,7 @@ def _run(context: DetectionContext, *detectors: Detector) -> DetectionContext:
 
 
 def _weighed(context: DetectionContext, finding: Finding) -> Finding:
-    """The finding with no more weight than its evidence can carry."""
+    """Lower a finding's severity, and drop its repair, where the evidence is too thin."""
     holiday = context.rhythm.holiday
     if finding.check or finding.severity == "info":
         return finding  # A band is the contract's own word.

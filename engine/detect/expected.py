@@ -29,8 +29,10 @@ _MOST_ROWS = 10**12
 def expected_ranges(
     batch: Observed, evidence: bytes, history: Sequence[EarlierBatch], field: str
 ) -> dict[str, Range | None]:
-    """For `rows`, and the field's `null rate` and `median`. Only a declared band limits a median:
-    the detectors test a field's whole distribution."""
+    """Return the ranges in which `rows`, the field's `null rate` and its `median` pass.
+
+    Only a declared band limits a median: the detectors test a field's whole distribution.
+    """
     drift, baseline = batch.contract.drift, Baseline(batch, history)
     rhythm, own = Rhythm(batch, baseline.batches), drift.of(field)
     budget, kept = Budget(drift.sensitivity, len(batch.contract.fields)), unpack(evidence)
@@ -55,7 +57,7 @@ def expected_ranges(
 
 
 def _null_rate(frame: Frame, field: str, budget: Budget) -> Range | None:
-    """By the test of the whole batch. A rise inside one segment is flagged sooner."""
+    """Return the null rates that pass for the whole batch. A segment is flagged sooner."""
     kinds, size = frame.fields[field].kinds, frame.sampled[-1]
     hits = frame.count(np.isin(kinds, [Kind.ABSENT, Kind.NULL]))[:-1]
     totals = np.append(frame.count(kinds != UNKNOWN)[:-1], size)

@@ -23,7 +23,7 @@ _NO_LAYOUT = Layout(format="csv")
 
 
 def choose_history(arrivals: Sequence[float], at: float) -> list[int]:
-    """Which of these ascending arrivals, in seconds, to compare a batch with.
+    """Choose which of these ascending arrivals, in seconds, to compare a batch with.
 
     They are the latest ones. Where those span too little time to show a week, some give way to
     the batches from the same time of earlier days.
@@ -55,7 +55,7 @@ class Observed:
 
     @property
     def sensitive(self) -> set[str]:
-        """The fields whose values are kept only as hashes, and never written into a fix."""
+        """Return the fields whose values are kept only as hashes, and never written into a fix."""
         specs = self.contract.fields_and_elements
         return {field for name in specs if specs[name].sensitive for field in (name, list_of(name))}
 
@@ -80,12 +80,12 @@ class EarlierBatch:
 
     @classmethod
     def outline(cls, batch: str | None, at: datetime, rows: int) -> "EarlierBatch":
-        """A batch of which only the size is needed."""
+        """Make an earlier batch of which only the size is needed."""
         return cls(batch, at, False, _NO_LAYOUT, Profile(rows=rows), b"", [], None)
 
 
 def trimmed(history: Sequence[EarlierBatch], at: datetime) -> list[EarlierBatch]:
-    """A history that was put together from several, cut to what the ledger would give."""
+    """Cut a history that was put together from several to what the ledger would give."""
     ordered = sorted(history, key=lambda past: past.at)[-SIZES:]
     chosen = set(choose_history([past.at.timestamp() for past in ordered], at.timestamp()))
     return [

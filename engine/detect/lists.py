@@ -24,7 +24,7 @@ _ABSENT = object()
 
 
 def elements_of(batch: Observed, name: str, last: Profile) -> Observed | None:
-    """One row for each element of some of the sampled lists, with the row number of its list.
+    """Make a batch with a row for each element of some sampled lists, numbered as its list.
 
     The paths that had values in the `last` batch are kept, so that one can be missed.
     """
@@ -65,7 +65,7 @@ def elements_of(batch: Observed, name: str, last: Profile) -> Observed | None:
 
 
 def _parsed(text: pa.Scalar) -> list[Any]:
-    """The whole elements of a list, of which the sample may have only the start."""
+    """Return the whole elements of a list, of which the sample may have only the start."""
     source, decoder, found = (text.as_py() or "").lstrip(), json.JSONDecoder(), []
     try:
         return list(parsed) if isinstance(parsed := decoder.decode(source or "[]"), list) else []
@@ -92,7 +92,7 @@ def _leaves(value: Any, path: str) -> Iterator[tuple[str, Any]]:
 def _column(
     contract: Contract, path: str, cells: list[Any], last: FieldProfile
 ) -> tuple[FieldSpec, Column]:
-    """An element that the contract does not declare has the type that it had in the last batch."""
+    """Build an element's column. An undeclared one has the type that it had last time."""
     blanks = {None: Kind.NULL, _ABSENT: Kind.ABSENT, "": Kind.EMPTY}
     kinds = np.array([blanks.get(cell, _KINDS.get(type(cell))) for cell in cells], np.uint8)
     texts = [

@@ -13,7 +13,7 @@ _Settings = dict[str, bool | int | float | str]
 
 
 def loosening(violation: Violation, contract: Contract) -> Fix | None:
-    """None where no edit is safe to guess, as for a pattern."""
+    """Return the edit that lets a violation's rows in, or None if none is safe to guess."""
     name = violation.field or ""
     if violation.rule == "key":
         return Fix(edits=[SetKey(fields=[])]) if violation.drafted else None
@@ -76,6 +76,6 @@ def _wider_type(spec: FieldSpec, texts: list[str], may_be_text: bool) -> _Settin
 
 
 def _placeholders(violation: Violation) -> bool:
-    """Whether a word or two stand where there is no value, such as `pending`."""
+    """Tell whether a word or two stand where there is no value, such as `pending`."""
     words = all(re.fullmatch(r"[A-Za-z ./?#-]{1,20}", text) for text in violation.values)
     return words and 0 < violation.distinct <= _MOST_TOKENS

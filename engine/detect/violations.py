@@ -24,7 +24,7 @@ _LONGEST_LABEL = 200
 def mark_drafted(
     violations: list[Violation], contract: Contract, draft: Contract
 ) -> list[Violation]:
-    """With `drafted` set where the broken rule is still as `infer` wrote it in `draft`."""
+    """Set `drafted` where the broken rule is still as `infer` wrote it in `draft`."""
 
     def unchanged(violation: Violation) -> bool:
         if violation.rule == "key":
@@ -43,7 +43,7 @@ def finding_for(violation: Violation, contract: Contract, read: int) -> Finding:
 
 
 def with_rule_edit(finding: Finding, violation: Violation, contract: Contract) -> Finding:
-    """The finding with the contract edit that would let the rows in, unless it has a fix."""
+    """Offer the contract edit that would let the rows in, unless the finding has a fix."""
     if finding.kind not in _MAY_BE_RIGHT:
         return finding
     if not finding.fix and (fix := loosening(violation, contract)):

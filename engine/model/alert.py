@@ -83,6 +83,6 @@ class Alert(Value):
 
 
 def _one_line(text: str) -> str:
-    """Data must not be able to add lines of its own to a message."""
+    """Join the text into one line, so that data cannot add lines to a message."""
     shown = (c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
     return shorten("".join(shown), 2000)

@@ -72,7 +72,7 @@ def needs_extra(
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """A sentence that points from a mistyped name to the nearest known one, or lists them."""
+    """Point from a mistyped name to the nearest known one, or list them, in a sentence."""
     names = {name.lower(): name for name in known}
     if close := get_close_matches(word.lower(), names, n=1):
         return f"Did you mean {names[close[0]]!r}?"

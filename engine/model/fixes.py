@@ -142,7 +142,7 @@ class Fix(Value):
 
 
 def as_text(value: object) -> str:
-    """A value as a contract spells it."""
+    """Spell a value as a contract does."""
     if value is None:
         raise DriftdeskError("Null is not a value to approve. Make the field optional instead.")
     return str(value).lower() if isinstance(value, bool) else str(value)
@@ -161,7 +161,7 @@ _EDITS: dict[str, Callable[..., Edit]] = {
 
 
 def edits_from(options: Mapping[str, Any]) -> list[Edit]:
-    """From the options of `edit`. Each has a tuple of arguments, or a list of such tuples."""
+    """Make edits from the options of `edit`: tuples of arguments, or lists of them."""
     refuse_unknown(options, [*_EDITS, "key"])
     edits = []
     for name, make in _EDITS.items():
@@ -180,7 +180,7 @@ def edits_from(options: Mapping[str, Any]) -> list[Edit]:
 
 
 def repair_from(field: str, options: Mapping[str, Any]) -> Repair:
-    """From the options of `repair`."""
+    """Make a repair from the options of `repair`."""
     known = get_args(Repair.model_fields["op"].annotation)
     refuse_unknown(options, [*known, "where", "round"])
     if len(ops := [op for op in known if options.get(op) is not None]) != 1:

@@ -30,7 +30,7 @@ STATES: tuple[State, ...] = ("landed", "quarantined", "held", "discarded", "retr
 
 
 def batch_id(name: str | int) -> str:
-    """`42` and `b-42` also name b-000042."""
+    """Return a batch's full id: `42` and `b-42` also name b-000042."""
     return f"b-{str(name).removeprefix('b-').zfill(6)}"
 
 
@@ -143,7 +143,7 @@ class Finding(Value):
 
     @property
     def subjects(self) -> list[str]:
-        """The values that each have their own start, and so their own incident."""
+        """Return the values that each have their own start, and so their own incident."""
         return (self.values or []) if self.kind in ("new_value", "vanished_value") else []
 
     @property
@@ -166,7 +166,7 @@ class Violation(Value):
 
     @property
     def check(self) -> str | None:
-        """The name of the contract's check that was broken, unless it was a field's own rule."""
+        """Return the name of the check that was broken, unless it was a field's own rule."""
         return self.rule.removeprefix(CHECK_RULE) if self.rule.startswith(CHECK_RULE) else None
 
 

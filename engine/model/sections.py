@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
 
 
 def share_of(text: str | float) -> float:
-    """`5%` or `0.05` as a share."""
+    """Read `5%` or `0.05` as a share."""
     try:
         percent = isinstance(text, str) and text.endswith("%")
         share = float(str(text)[:-1]) / 100 if percent else float(text)
@@ -20,7 +20,7 @@ def share_of(text: str | float) -> float:
 
 
 def duration_of(text: str) -> timedelta:
-    """`90s`, `15m`, `6h`, `1d` or `2w` as a duration."""
+    """Read `90s`, `15m`, `6h`, `1d` or `2w` as a duration."""
     units = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
     if not (match := re.fullmatch(r"(\d{1,6}(?:\.\d+)?) ?([smhdw])", text)):
         raise ValueError(f"{text!r} is not a duration. Write it like 15m, 6h or 1d.")

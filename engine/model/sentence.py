@@ -37,7 +37,7 @@ class Datum(Value):
         return quoted([self.value]) if self.style == "quoted" else shorten(self.value, 200)
 
     def is_from(self, wanted: Callable[[str], bool]) -> bool:
-        """SQL can hold a value of any field that it names."""
+        """Tell whether it is data of a wanted field. SQL can hold that of any field it names."""
         names = re.findall(r'"([^"]+)"|([\w.]+)', self.text()) if self.style == "sql" else []
         return any(map(wanted, [self.field, *map("".join, names)]))
 
@@ -53,7 +53,7 @@ class UntypedText(str):
 
 
 def sentence(*pieces: str | Datum) -> str:
-    """The pieces in a row. Each is plain words, a Datum, or another sentence."""
+    """Put pieces together. Each is plain words, a Datum, or another sentence."""
     if any(isinstance(piece, UntypedText) for piece in pieces):
         return UntypedText("".join(p if isinstance(p, str) else p.text() for p in pieces))
     parts = tuple(part for piece in pieces for part in getattr(piece, "parts", [piece]))
@@ -63,12 +63,12 @@ def sentence(*pieces: str | Datum) -> str:
 
 
 def join(separator: str, sentences: list[str]) -> str:
-    """Like `str.join`, less the empty ones, and keeping their parts."""
+    """Join the sentences that are not empty, and keep their parts."""
     return sentence(*[piece for text in sentences if text for piece in (separator, text)][1:])
 
 
 def masked(text: str, is_hidden: Callable[[str], bool]) -> str:
-    """Plain text, with the data of hidden fields replaced."""
+    """Return plain text, with the data of hidden fields replaced."""
     return "".join(
         part if isinstance(part, str) else MASK if part.is_from(is_hidden) else part.text()
         for part in getattr(text, "parts", [str(text)])

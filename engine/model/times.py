@@ -25,7 +25,7 @@ def in_utc(moment: date | str) -> datetime:
 
 
 def time_in_name(name: str) -> datetime | None:
-    """A date, with its time if it has one, in a name such as `orders_2025-03-04T0600.csv`."""
+    """Read the date, and any time, from a name such as `orders_2025-03-04T0600.csv`."""
     for match in reversed(list(_DATED.finditer(name))):
         year, _, month, day, *clock = match.groups()
         for parts in (clock, []):

@@ -15,12 +15,12 @@ def is_url(location: object) -> TypeGuard[str]:
 
 
 def without_passwords(text: str) -> str:
-    """For a URL, or any text that may quote one."""
+    """Remove the passwords from a URL, or from any text that may quote one."""
     return _PARAMETER.sub(r"\1***", _PASSWORD.sub(r"\1***", text))
 
 
 def split_options(url: str) -> tuple[str, dict[str, str]]:
-    """The address, and the options after its `?`, which are still percent-encoded."""
+    """Return the address, and the options after its `?`, which are still percent-encoded."""
     found = re.fullmatch(r"(.*?)\?(\w+=.*)", url, re.DOTALL)
     address, query = found.groups() if found else (url, "")
     return address, dict(option.partition("=")[::2] for option in query.split("&") if option)

@@ -9,7 +9,7 @@ def counted(number: int, noun: str, plural: str | None = None) -> str:
 
 
 def percent(share: float) -> str:
-    """A share as a percentage that never rounds a few rows to none, or most rows to all."""
+    """Write a share as a percentage that never rounds a few rows to none, or most to all."""
     if 0 < share < 0.001:
         return "under 0.1%"
     if 0.999 < share < 1:
@@ -23,7 +23,7 @@ def shorten(text: str, width: int = 60) -> str:
 
 
 def listed(items: Sequence[str], most: int = 5, of: int = 0) -> str:
-    """`of` is how many there are, where `items` has only the first of them."""
+    """List items in a phrase. `of` is their number, where `items` has only the first few."""
     if len(items) > most:
         return f"{', '.join(items[:most])} and {max(of, len(items)) - most:,} more"
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
@@ -34,7 +34,7 @@ def quoted(values: Sequence[str], most: int = 5, of: int = 0) -> str:
 
 
 def span(length: timedelta) -> str:
-    """A duration in its largest useful unit, such as `45m`, `26h` or `3d`."""
+    """Write a duration in its largest useful unit, such as `45m`, `26h` or `3d`."""
     seconds = abs(length.total_seconds())
     for limit, size, unit in ((90, 1, "s"), (5400, 60, "m"), (172800, 3600, "h")):
         if seconds < limit:
@@ -43,5 +43,5 @@ def span(length: timedelta) -> str:
 
 
 def figure(value: float) -> str:
-    """A number with about four significant digits, and thousands separators."""
+    """Write a number with about four significant digits, and thousands separators."""
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"

@@ -29,7 +29,7 @@ def _parents(lists: pa.Array) -> Offsets:
 
 
 def row_sizes(array: pa.Array) -> Offsets:
-    """About how many bytes each row takes once its dictionaries are decoded, without doing so."""
+    """Estimate the bytes that each row takes once decoded, without decoding its dictionaries."""
     array = _as_list(array)
     kind = array.type
     if types.is_dictionary(kind):
@@ -45,7 +45,7 @@ def row_sizes(array: pa.Array) -> Offsets:
 
 
 def odd_values(array: pa.Array, times: bool) -> Iterator[tuple[Mask, str]]:
-    """The rows with a value that DuckDB or Python would fail on, and what that value is."""
+    """Yield the rows with a value that DuckDB or Python would fail on, and what that value is."""
     is_map, array = types.is_map(array.type), _as_list(array)
     kind = array.type
     if isinstance(kind, pa.BaseExtensionType):
@@ -82,7 +82,7 @@ def odd_values(array: pa.Array, times: bool) -> Iterator[tuple[Mask, str]]:
 
 
 def too_precise(array: pa.Array) -> Iterator[tuple[Mask, str]]:
-    """The rows in which `nested_type` would lose digits."""
+    """Yield the rows in which `nested_type` would lose digits."""
     if (kind := array.type) != (plain := nested_type(kind)) and "decimal256" in str(kind):
         back = array.cast(plain, safe=False).cast(kind, safe=False)
         changed = [a != b for a, b in zip(array, back, strict=True)]
@@ -90,7 +90,7 @@ def too_precise(array: pa.Array) -> Iterator[tuple[Mask, str]]:
 
 
 def nested_type(kind: pa.DataType) -> pa.DataType:
-    """The type with those parts replaced that DuckDB does not have."""
+    """Return the type with those parts replaced that DuckDB does not have."""
     if types.is_map(kind):
         return pa.map_(nested_type(kind.key_type), nested_type(kind.item_type))
     if types.is_struct(kind):
@@ -110,7 +110,7 @@ def nested_type(kind: pa.DataType) -> pa.DataType:
 
 
 def plain(array: pa.Array) -> pa.Array:
-    """The array in a type that DuckDB takes without loss."""
+    """Return the array in a type that DuckDB takes without loss."""
     kind = array.type
     if types.is_dictionary(kind):
         return plain(array.dictionary_decode())

@@ -34,7 +34,7 @@ def _reader(stream: Stream) -> Iterator[Any]:
 
 
 def json_lines(stream: Stream, size: int | None) -> Iterator[bytes]:
-    """Blocks of one line a record, so that a record's number is its position."""
+    """Yield blocks with one line for each record, so that its number is its position."""
     block, total = bytearray(), 0
     with _reader(stream) as reader:
         for record in reader:
@@ -60,7 +60,7 @@ def maps(stream: Stream) -> list[str]:
 
 
 def _types(stream: Stream) -> list[tuple[str, dict[str, Any]]]:
-    """Each path that the schema gives more than a type's name, with what it gives."""
+    """List each path for which the schema gives more than a type's name, with what it gives."""
 
     def walk(kind: Any, keys: tuple[str, ...]) -> Iterator[tuple[str, dict[str, Any]]]:
         for option in kind if isinstance(kind, list) else [kind]:

@@ -78,7 +78,7 @@ def read(stream: Stream, contract: Contract, pinned: Layout | None, parquet: boo
 
 
 def _checked(columns: list[tuple[Keys, pa.Array]], size: int, revision: int) -> list[pa.Array]:
-    """Each row's fault, then the columns with null in place of any odd value."""
+    """Return each row's fault, and then the columns with null in place of any odd value."""
     faults, arrays = [], []
     for keys, array in columns:
         wide = too_precise(array) if pa.types.is_nested(array.type) else ()
@@ -101,7 +101,7 @@ def _damaged(stream: Stream, parquet: bool, error: Exception) -> InputError:
 
 
 def _bounded(batches: Iterable[pa.RecordBatch], limited: Stream | None) -> Iterator[pa.RecordBatch]:
-    """The batches within the limits, in pieces that stay small once dictionaries are decoded."""
+    """Yield the batches within the limits, in pieces that stay small once decoded."""
     total = rows = 0
     for batch in batches:
         size, cuts = batch.nbytes, [0, len(batch)]
@@ -129,7 +129,7 @@ def _open_ipc(source: IO[bytes], stream: Stream) -> tuple[pa.Schema, Iterable[pa
 def _open_parquet(
     source: IO[bytes], revision: int, limited: Stream | None
 ) -> tuple[pa.Schema, Iterable[pa.RecordBatch], int]:
-    """The schema, the batches and the number of rows."""
+    """Yield the schema, the batches and the number of rows."""
     import pyarrow.parquet as pq
 
     # As nanoseconds, which is how revision 1 read them, INT96 times wrap outside 1677 to 2262.
@@ -161,7 +161,7 @@ def _open_parquet(
 
 
 def _check_metadata(file: Any) -> None:
-    """pyarrow aborts the process on a look at damaged column metadata, but raises on a read."""
+    """Raise on damaged column metadata. pyarrow would abort the process on a look at it."""
     if any(column.max_repetition_level for column in file.schema):
         file.scan_contents()  # Even one row of lists can be huge, and this keeps no values.
     else:
@@ -169,7 +169,7 @@ def _check_metadata(file: Any) -> None:
 
 
 def _with_long_values(source: IO[bytes], metadata: Any, chunks: list[list[Any]]) -> list[str]:
-    """The columns with a long value in a dictionary, which repeats could expand without bound."""
+    """Return the columns whose dictionary has a long value, which repeats could expand."""
     import pyarrow.parquet as pq
 
     long = set()

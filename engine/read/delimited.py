@@ -127,7 +127,7 @@ def _parse(spans: Spans, unsound: Mask, grammar: Grammar, schema: pa.Schema) -> 
 
 
 def _blank(spans: Spans, grammar: Grammar) -> Mask:
-    """Lines with nothing but spaces and empty cells, which are not records."""
+    """Mark the lines with nothing but spaces and empty cells, which are not records."""
     firsts = np.frombuffer(spans.block, np.uint8)[spans.offsets[:-1]]
     if not np.isin(firsts, list(b'\r\n \t"\x1a' + grammar.delimiter.encode())).any():
         return np.zeros(len(spans), bool)
@@ -137,7 +137,7 @@ def _blank(spans: Spans, grammar: Grammar) -> Mask:
 
 
 def _evened(raw: pa.Array, grammar: Grammar, width: int) -> tuple[pa.Array, Mask, pa.Array]:
-    """Records that differ from the header only in trailing delimiters, made to match it."""
+    """Even out the records that differ from the header only in trailing delimiters."""
     given = grammar.widths(raw)
     bare = grammar.without_trailing_delimiters(raw)
     filled = grammar.widths(bare)
@@ -154,7 +154,7 @@ def _evened(raw: pa.Array, grammar: Grammar, width: int) -> tuple[pa.Array, Mask
 
 
 def _cells(raw: pa.Array, sound: Mask, grammar: Grammar, names: list[str]) -> list[pa.Array]:
-    """One array per column, with a slot for every record and null in the unsound ones."""
+    """Return an array for each column, with a slot for every record and null if unsound."""
     if not sound.any():
         return [pa.nulls(len(raw), pa.string())] * len(names)
     kept = grammar.escaped(raw if sound.all() else raw.filter(pa.array(sound)))

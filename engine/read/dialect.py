@@ -67,7 +67,7 @@ def sniff_dialect(head: str, contract: Contract, pinned: Layout | None, file: st
 
 
 def _is_plain(head: str, contract: Contract) -> bool:
-    """Whether the first line names the fields between commas, and no cell can hold a comma."""
+    """Tell whether the first line names the fields between commas, and no cell has a comma."""
     if '"' in head or contract.csv != CsvOptions():
         return False
     first = Row(1, head.partition("\n")[0].split(","))
@@ -77,7 +77,7 @@ def _is_plain(head: str, contract: Contract) -> bool:
 def _split(
     lines: list[str], contract: Contract, announced: str | None
 ) -> tuple[str, str, list[Row]]:
-    """The delimiter, the quote, and the rows that they give."""
+    """Return the delimiter, the quote, and the rows that they give."""
     options, known, head = contract.csv, known_names(contract), "".join(lines[:ROWS_SEEN])
     quote = '"' if options.quote is None else options.quote
 
@@ -124,7 +124,7 @@ def _split(
 
 
 def _are_numbers(lines: list[str]) -> bool:
-    """Whether they are one column of numbers with decimal commas."""
+    """Tell whether they are one column of numbers with decimal commas."""
     marks = [re.fullmatch(r"-?[\d.]+(,\d\d?)?\s*", line) for line in lines]
     return all(marks) and any(mark and mark[1] for mark in marks)
 
@@ -162,7 +162,7 @@ def _rows(lines: list[str], delimiter: str, quote: str, escape: str | None) -> l
 
 
 def _decimal(body: list[Row], header: list[str], delimiter: str, contract: Contract) -> str | None:
-    """A comma only where numbers prove it, since `1,234` could be a thousand.
+    """Choose the decimal mark. It is a comma only on proof, as `1,234` could be a thousand.
 
     Semicolons come from places that write a thousand as `1.000`, so there a point needs proof too.
     """

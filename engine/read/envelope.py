@@ -23,14 +23,14 @@ _STEPS[list(b"[{")], _STEPS[list(b"]}")] = 1, -1
 
 
 def scan(text: bytes) -> tuple[NDArray[np.uint8], NDArray[np.int32], Mask]:
-    """Each byte, the depth of brackets after it, and whether it lies outside strings."""
+    """Return each byte, the depth of brackets after it, and whether it is outside strings."""
     data = np.frombuffer(text.replace(b"\\\\", b"__").replace(b'\\"', b"__"), np.uint8)
     outside = ~np.logical_xor.accumulate(data == ord('"'))
     return data, np.cumsum(_STEPS[data] * outside, dtype=np.int32), outside
 
 
 def parse_start(head: bytes) -> Any:
-    """As much of the first document as these bytes hold, or None if they are not JSON."""
+    """Parse as much of the first document as these bytes hold. Return None if not JSON."""
     _, depth, _ = scan(text := head.lstrip())
     if len(ends := np.flatnonzero(depth == 0)):
         text = text[: ends[0] + 1]
@@ -41,13 +41,13 @@ def parse_start(head: bytes) -> Any:
 
 
 def steps(path: str) -> tuple[tuple[str, ...], bool]:
-    """The keys that lead to the records, and whether those are keyed by id."""
+    """Return the keys that lead to the records, and whether those are keyed by id."""
     keys = paths.split(path)
     return (keys[:-1], True) if keys[-1] == EVERY_KEY else (keys, False)
 
 
 def unwrap(blocks: Iterable[bytes], path: str, stream: Stream) -> Iterator[bytes]:
-    """The members at the path, of one document or of several in a row, as the text of one array."""
+    """Yield the members at the path, of one document or several, as the text of one array."""
     wanted, keyed = steps(path)
     level, opener = len(wanted) + 1, ord("{" if keyed else "[")
     keys: list[str] = []
@@ -93,7 +93,7 @@ def unwrap(blocks: Iterable[bytes], path: str, stream: Stream) -> Iterator[bytes
 
 
 def _key(before: bytes) -> str:
-    """The key in the text before a bracket."""
+    """Return the key in the text before a bracket."""
     try:
         return str(json.loads(before.rstrip().removesuffix(b":")))
     except ValueError:

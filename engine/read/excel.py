@@ -86,7 +86,7 @@ def read(stream: Stream, contract: Contract, pinned: Layout | None) -> Records:
 
 
 def _load(stream: Stream, contract: Contract, pinned: Layout | None) -> tuple[str, Grid, list[str]]:
-    """The sheet's name and cells, and the other sheets that have the same header."""
+    """Return the sheet's name and cells, and the other sheets that have the same header."""
     try:
         with stream.seekable() as file:
             inspect = workbook.inspector(stream, file)
@@ -119,7 +119,7 @@ def _load(stream: Stream, contract: Contract, pinned: Layout | None) -> tuple[st
 def _choose(
     sheets: Iterator[tuple[str, Grid]], contract: Contract, file: str
 ) -> tuple[str, Grid, list[str]]:
-    """The sheet that names the most fields. For a draft, the only one that holds a table."""
+    """Choose the sheet that names the most fields, or for a draft the only one with a table."""
     known = known_names(contract)
     best: tuple[str, Grid] | None = None
     scores: dict[str, tuple[int, ...]] = {}
@@ -145,7 +145,7 @@ def _grid(
     errors: dict[tuple[int, int], str],
     merged: list[tuple[tuple[int, int], tuple[int, int]]],
 ) -> Grid:
-    """With the errors put back, and a cell that is merged over several rows in each of them."""
+    """Return a sheet's cells with their errors, and a merged cell in each of its rows."""
     width = max([*map(len, cells[:1]), *(column + 1 for _, column in errors)], default=0)
     cells += [[] for _ in range(max((row + 1 for row, _ in errors), default=0) - len(cells))]
     for row in cells:
@@ -174,7 +174,7 @@ def _timed_columns(grid: Grid, table: TextTable) -> list[int]:
 
 
 def _join_clocks(body: Grid, columns: list[int]) -> None:
-    """calamine gives a time at midnight as a date."""
+    """Turn these columns' dates into times, since calamine gives midnight as a date."""
     for row in body:
         for index in columns:
             if type(row[index]) is date:

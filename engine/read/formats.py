@@ -32,7 +32,7 @@ _REFUSED = {
 
 
 def without_fields(**settings: Any) -> Contract:
-    """Settings for reading a file before its fields are known."""
+    """Return the settings for reading a file before its fields are known."""
     return Contract.model_construct(source="", fields={}, **settings)
 
 
@@ -43,8 +43,10 @@ def open_records(
     extra: Sequence[str] = (),
     whole: Sequence[str] = (),
 ) -> Records:
-    """`pinned` is how the file was read before. In JSON, `extra` names paths to extract beyond the
-    contract's and those in the first records, and `whole` the objects not to look inside.
+    """Open a file as records. `pinned` is how it was read before.
+
+    In JSON, `extra` names paths to extract beyond the contract's and those in the first records,
+    and `whole` the objects not to look inside.
     """
     contract = contract or without_fields()
     form = pinned.format if pinned else recognise(stream)
@@ -67,7 +69,7 @@ def open_records(
 
 
 def _refuse_paths_into_lists(contract: Contract, records: Records) -> None:
-    """`items.qty` finds nothing in a list, unless the file has a flat column of that name."""
+    """Refuse a path such as `items.qty` into a list, unless a flat column has that name."""
     lists = [name for name, spec in contract.fields.items() if spec.type == "list"]
     for holder, name in ((h, n) for h in lists for n in contract.fields if n.startswith(f"{h}.")):
         if name not in {paths.flat(column) for column in records.layout().columns}:

@@ -45,7 +45,7 @@ class Row:
         return len(self.values)
 
     def naming(self, known: set[str]) -> int:
-        """How many of the known names it has."""
+        """Count how many of the known names the row has."""
         return len({paths.loose(cell) for cell in self.cells} & known) if known else 0
 
 
@@ -66,13 +66,13 @@ def known_names(contract: Contract) -> set[str]:
 
 
 def usual_width(rows: list[Row]) -> tuple[int, int]:
-    """The commonest number of cells, and how many rows have it."""
+    """Return the commonest number of cells, and how many rows have it."""
     widths = Counter(len(row.cells) for row in rows)
     return max(widths.items(), key=lambda item: (item[1], item[0]), default=(0, 0))
 
 
 def cell_type(cell: str) -> str:
-    """`time`, `number`, `none`, or for text its shape: `a-9` for `INV-1042`."""
+    """Classify a cell as `time`, `number` or `none`, or by shape: `a-9` for `INV-1042`."""
     text = cell.strip()
     if text.lower() in _NO_VALUE:
         return "none"
@@ -105,7 +105,7 @@ class Body:
         return bool({"time", "number"} & set(self.types))
 
     def votes(self, row: Row) -> tuple[int, int]:
-        """How many of a row's cells look like names, and how many like their column's values."""
+        """Count the row's cells that look like names, and those like their column's values."""
         names = values = 0
         numbered = _counts_up(row)
         for cell, usual, column in zip(row.cells, self.types, self.columns, strict=False):
@@ -126,14 +126,17 @@ class Body:
         return values > 0 and values >= names
 
     def spans(self, row: Row) -> bool:
-        """A title fills a few cells from the left. A header can start with unnamed columns."""
+        """Tell whether the row is wide enough to be the header.
+
+        A title fills a few cells from the left. A header can start with unnamed columns.
+        """
         prose = len(row.cells) < self.width and row.cells[0].startswith(("#", "//"))
         last = row.cells[max(self.width - 1, 1) :][:1]
         return not prose and (row.filled * 2 > self.width or any(map(str.strip, last)))
 
 
 def _counts_up(row: Row) -> bool:
-    """Whether it has years, or the numbers that a program gives to unnamed columns."""
+    """Tell whether it has years, or the numbers that a program gives to unnamed columns."""
     numbers = [int(value) for value in row.values if value.isdecimal() and len(value) < 5]
     steps = {after - before for before, after in zip(numbers, numbers[1:], strict=False)}
     if len(steps) != 1 or 0 in steps:
@@ -143,7 +146,7 @@ def _counts_up(row: Row) -> bool:
 
 
 def find_header(rows: list[Row], contract: Contract, file: str) -> Header:
-    """The row that names the contract's fields, else the declared row, else the likeliest."""
+    """Find the row that names the contract's fields, or the declared row, or the likeliest."""
     options, known = contract.csv, known_names(contract)
     declared = options.header_row
     header = _best_at(rows, declared, known) if declared is not None else None
@@ -191,7 +194,7 @@ def _names_most(header: Header, known: set[str]) -> bool:
 
 
 def _stack(groups: list[str], cells: list[str]) -> list[str]:
-    """`Q1` over `units` and `revenue` gives `Q1 units` and `Q1 revenue`, where names repeat."""
+    """Join two header rows: `Q1` over `units` gives `Q1 units`, where names repeat."""
     names, group, repeats = [], "", not _distinct(cells)
     for above, cell in zip([*groups, *[""] * len(cells)], map(str.strip, cells), strict=False):
         group = above.strip() or group
@@ -219,7 +222,7 @@ def _with_strays(header: Header, rows: list[Row]) -> Header:
 def _may_be_record(
     header: Header, rows: list[Row], body: Body, known: set[str], renamed: bool
 ) -> bool:
-    """A record taken for the header would be lost, and its values would become field names."""
+    """Tell whether the row may be a record, which would be lost if taken for the header."""
     row = Row(0, header.names)
     if not header.line or body.is_record(row):
         return row.naming(known) * 2 < max(row.filled, 1)
@@ -231,7 +234,7 @@ def _may_be_record(
 
 
 def _likeliest(rows: list[Row], body: Body) -> Header:
-    """The last row of names before the records start."""
+    """Return the last row of names before the records start."""
     wide = [row for row in rows if body.spans(row)] or rows
     if not body.typed:
         first = next((row for row in wide if len(row.cells) >= body.width), wide[0])
@@ -264,7 +267,7 @@ def is_units(row: Row) -> bool:
 
 
 def _describes(row: Row, upper: Row, body: Body) -> bool:
-    """Whether the upper of two rows of words is the header, and not a title."""
+    """Tell whether the upper of two rows of words is the header, and not a title."""
     if upper.filled < max(row.filled, 2 if is_units(row) else body.width):
         return False
     if not _distinct(upper.cells):

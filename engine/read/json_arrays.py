@@ -20,7 +20,7 @@ _NAME_LISTS = ("columns", "fields", "header", "headers", "column_names", "column
 
 
 def column_names(source: JsonText, first: list[Any], contract: Contract) -> tuple[list[str], int]:
-    """The names by position, and the number of the record that has them, or 0."""
+    """Return the names by position, and the number of the record that has them, or 0."""
     rows = [
         Row(number, [cell if isinstance(cell, str) else json.dumps(cell) for cell in record])
         for number, record in first
@@ -48,7 +48,7 @@ def _names_beside(source: JsonText, width: int) -> list[str]:
 
 
 def by_position(records: Records, layout: Layout) -> Records:
-    """Records whose cells were extracted as `0`, `1` and so on, under the layout's names."""
+    """Give the layout's names to cells that were extracted as `0`, `1` and so on."""
     names, header = layout.columns, layout.header_row or 0
     pairs = ", ".join(
         f"{literal(paths.flat(name))}, json_extract(_text, '/{index}')"

@@ -49,7 +49,7 @@ class JsonText:
     """Set once an array has been read to the end of the file without closing."""
 
     def first_records(self, most: int, alike: int) -> list[tuple[int, Any]]:
-        """Some records from the top, parsed, with their numbers. At most `alike` of one shape."""
+        """Parse and number some records from the top, with at most `alike` of one shape."""
         chunk = next(chunks(self, HEAD), None)
         records = chunk.select(["_row", "_text", "_quotes"])[:most].to_pylist() if chunk else []
         # Records with as many quotes nearly always have the same keys.
@@ -109,7 +109,7 @@ def _lines(source: JsonText, size: int | None) -> Iterator[tuple[pa.Array, Spans
 
 
 def _items(source: JsonText, size: int | None) -> Iterator[tuple[pa.Array, Spans]]:
-    """The top-level items, numbered from 1: several can share a line."""
+    """Yield the top-level items, numbered from 1: several can share a line."""
     blocks = source.blocks(size)
     if source.path:
         blocks = unwrap(blocks, source.path, source.stream)
@@ -137,7 +137,7 @@ def _items(source: JsonText, size: int | None) -> Iterator[tuple[pa.Array, Spans
 
 
 def _with_keys(members: pa.Array, spans: Spans) -> tuple[pa.Array, Spans]:
-    """`"a": {"x": 1}` as `{"_key": "a", "x": 1}`, and `"a": 1` as `{"_key": "a", "value": 1}`."""
+    """Turn `"a": {"x": 1}` into `{"_key": "a", "x": 1}`. A plain value goes under `value`."""
     for value, record in (
         (r"\{\s*\}\s*\z", rf'{{"{KEY}":\1}}'),
         (r"\{", rf'{{"{KEY}":\1,'),

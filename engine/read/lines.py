@@ -36,7 +36,7 @@ class Spans:
         return pa.Array.from_buffers(pa.binary(), len(self), buffers)
 
     def count(self, byte: bytes) -> Offsets:
-        """How often a byte occurs in each span."""
+        """Return how often a byte occurs in each span."""
         # Counting bits, 64 bytes at a time, is five times faster than listing the places.
         bits = np.packbits(np.frombuffer(self.block, np.uint8) == ord(byte), bitorder="little")
         words = np.zeros(len(bits) // 8 + 1, "<u8")
@@ -55,7 +55,7 @@ class Spans:
 
 
 def split_lines(block: bytes, first_number: int, final: bool) -> Spans:
-    """The complete lines of a block, with their endings: LF, CRLF or CR, in any mix."""
+    """Return the complete lines of a block, with their endings: LF, CRLF or CR, in any mix."""
     data = np.frombuffer(block, np.uint8)
     ends = np.flatnonzero(data == 10) + 1
     if b"\r" in block:
@@ -82,7 +82,7 @@ def as_mask(flags: pa.Array) -> Mask:
 
 
 def invalid_utf8(records: pa.Array, block: bytes) -> Mask:
-    """`block` is what the records were cut from."""
+    """Mark the records that are not UTF-8. `block` is what they were cut from."""
     try:
         if not block.isascii():
             records.cast(pa.string())
@@ -92,7 +92,7 @@ def invalid_utf8(records: pa.Array, block: bytes) -> Mask:
 
 
 def fault_column(size: int, *faults: tuple[Mask, str | pa.Array]) -> pa.Array:
-    """For each record, the message of the first fault that it has."""
+    """Return for each record the message of the first fault that it has."""
     column = pa.nulls(size, pa.string())
     for mask, message in reversed(faults):
         if mask.any():

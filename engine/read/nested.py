@@ -135,7 +135,7 @@ def _records(source: JsonText, layout: Layout, wanted: list[Keys], exact: list[i
 
 
 def leaves(record: Any, whole: set[Keys], above: Keys = ()) -> Iterator[Keys]:
-    """The paths of a record's values, not looking inside those in `whole`."""
+    """Yield the paths of a record's values, not looking inside those in `whole`."""
     for key, value in record.items() if isinstance(record, dict) else ():
         keys = (*above, key)
         if isinstance(value, dict) and keys not in whole:
@@ -177,7 +177,7 @@ def _text(index: int, exact: bool) -> str:
 
 
 def _exact(pointers: list[str], exact: list[int]) -> str:
-    """The values again with every digit kept, for records where a double would lose some.
+    """Extract the values again with every digit, where a double would lose some.
 
     Numbers are quoted before the parse and unquoted after it. The `,0` makes sure that the last
     match ends the text, so that none can start inside a string.
@@ -192,7 +192,7 @@ def _exact(pointers: list[str], exact: list[int]) -> str:
 
 
 def _objects(wanted: list[Keys]) -> dict[Keys, list[int]]:
-    """Each object that holds wanted values, with their positions."""
+    """Return each object that holds wanted values, with their positions."""
     objects: dict[Keys, list[int]] = {}
     for index, keys in enumerate(wanted):
         for depth in range(1, len(keys)):
@@ -223,7 +223,7 @@ def _unusual(wanted: list[Keys]) -> str:
 
 
 def _total(terms: list[str]) -> str:
-    """A sum as a balanced tree, because DuckDB limits the depth of an expression."""
+    """Write a sum as a balanced tree, because DuckDB limits the depth of an expression."""
     if len(terms) <= 1:
         return terms[0] if terms else "0"
     return f"({_total(terms[: len(terms) // 2])} + {_total(terms[len(terms) // 2 :])})"

@@ -28,7 +28,7 @@ _END_MARKS = re.compile(
 
 
 def line_pattern(patterns: list[str]) -> str:
-    """A spreadsheet may put a line in quotes, and pad it with delimiters."""
+    """Return a pattern for these lines, even if a spreadsheet quoted or padded them."""
     return rf'\A[,;\t|]*"?(?:{"|".join(f"(?:{pattern})" for pattern in patterns)})"?[\s,;|]*\z'
 
 
@@ -72,7 +72,7 @@ class NonRecords:
     def _without_listed(
         self, chunk: pa.RecordBatch, skipped: dict[Skipped, list[int]]
     ) -> pa.RecordBatch:
-        """Less the lines that `csv.skip_lines` matches, and copies of the header."""
+        """Drop the lines that `csv.skip_lines` matches, and copies of the header."""
         if patterns := self.contract.csv.skip_lines:
             chunk = _without(
                 chunk, matches(chunk["_raw"], line_pattern(patterns)), "listed", skipped
@@ -92,7 +92,7 @@ class NonRecords:
         return same
 
     def _trailers(self, chunk: pa.RecordBatch) -> list[Row]:
-        """The last lines, where they mark the end or count the records."""
+        """Return the last lines, where they mark the end or count the records."""
         trailers: list[Row] = []
         while len(self.header) > 1 and len(trailers) < min(len(chunk), LONGEST_FOOTER):
             [row] = rows_of(chunk.slice(len(chunk) - len(trailers) - 1, 1))
@@ -120,7 +120,7 @@ def _without(
 
 
 def _with_long_last(chunks: Iterator[pa.RecordBatch]) -> Iterator[tuple[pa.RecordBatch, bool]]:
-    """Each chunk, and whether it is the last. The last is long enough to hold any footer."""
+    """Yield each chunk and whether it is the last, which is long enough for any footer."""
     held = next(chunks, None)
     for chunk in chunks:
         if len(chunk) < LONGEST_FOOTER:
@@ -147,7 +147,7 @@ def _row_count(trailer: Row, count: int) -> Control | None:
 def pinned_records(
     chunks: Iterator[pa.RecordBatch], skipped: dict[Skipped, list[int]]
 ) -> Iterator[pa.RecordBatch]:
-    """The chunks less the lines that an earlier reading skipped, whatever the rules are now."""
+    """Drop the lines that an earlier reading skipped, whatever the rules are now."""
     lines = [line for numbers in skipped.values() for line in numbers]
     for chunk in chunks:
         yield chunk.filter(~np.isin(chunk["_row"].to_numpy(), lines)) if lines else chunk

@@ -18,7 +18,7 @@ def values_in(name: str) -> dict[str, str | None]:
 
 
 def with_partition(records: Records, name: str, pinned: Layout | None) -> Records:
-    """A column that the file has itself stays as it is."""
+    """Add the partition's values as columns. One that the file has itself stays as it is."""
     if not (values := pinned.partition if pinned else values_in(name)):
         return records
     cells, own = dict(records.cells), {paths.loose(column) for column in records.layout().columns}

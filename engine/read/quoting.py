@@ -19,7 +19,7 @@ NO_QUOTE = "\x02"
 
 
 def one_byte(delimiter: str) -> str:
-    """The parsers take one byte, so the unit separator stands in for a longer delimiter."""
+    """Return the delimiter, or the unit separator for a longer one: parsers take one byte."""
     return delimiter if len(delimiter.encode()) == 1 else "\x1f"
 
 
@@ -62,7 +62,7 @@ class Grammar:
         )
 
     def escaped(self, records: pa.Array) -> pa.Array:
-        """For Arrow, which drops every escape character. Here `\\N` and `C:\\temp` keep theirs."""
+        r"""Prepare text for Arrow, which drops every escape. `\N` and `C:\temp` keep theirs."""
         if not (e := _in_pattern(self.escape)):
             return records
         special = f"{e}{_in_pattern(self.quote)}{self.separator}"
@@ -80,20 +80,20 @@ class Grammar:
         return pc.replace_substring_regex(records, end, "", max_replacements=1)
 
     def widths(self, records: pa.Array) -> Offsets:
-        """How many cells each well-formed record has."""
+        """Return how many cells each well-formed record has."""
         records = self._unescaped(self.unpadded(records))
         bare = pc.replace_substring_regex(records, rf"(\A|{self.separator}){self._quoted}", r"\1")
         return np.asarray(pc.count_substring(bare, self.delimiter).to_numpy() + 1)
 
     def quotes(self, lines: Spans) -> Offsets:
-        """How many quotes each line has that are not escaped."""
+        """Return how many quotes each line has that are not escaped."""
         if not self.escape:
             return lines.count(self.quote.encode())
         return np.asarray(pc.count_substring(self._unescaped(lines.array()), self.quote))
 
 
 def rejoin(lines: Spans, grammar: Grammar, final: bool) -> tuple[Spans, Mask]:
-    """The records in these lines, and which of them have unsound quotes.
+    """Return the records in these lines, and which of them have unsound quotes.
 
     A record that may go on in the next block is left out, with the lines after it.
     """
@@ -117,7 +117,7 @@ def rejoin(lines: Spans, grammar: Grammar, final: bool) -> tuple[Spans, Mask]:
 
 
 def _candidates(lines: Spans, grammar: Grammar, broken: Mask) -> tuple[Offsets, Offsets]:
-    """Each broken line that leaves a quote open, and the next line that would close it."""
+    """Pair each broken line that leaves a quote open with the next that would close it."""
     openers = np.flatnonzero(broken)
     # Inside quotes, a line closes the record if it ends the cell and opens no other.
     odd = np.append(np.flatnonzero(grammar.quotes(lines) % 2 == 1), len(lines))
@@ -147,6 +147,6 @@ def _sound(lines: Spans, grammar: Grammar, openers: Offsets, closers: Offsets) -
 
 
 def _stretches(lines: Spans, first: Offsets, last: Offsets) -> pa.Array:
-    """The text from each first line to its last. Stretches can overlap, so they are copied."""
+    """Copy the text from each first line to its last. Stretches can overlap."""
     starts, ends = lines.offsets[first].tolist(), lines.offsets[last + 1].tolist()
     return pa.array(map(lines.block.__getitem__, map(slice, starts, ends)), pa.large_binary())

@@ -90,7 +90,7 @@ class Layout(Value):
 
     @property
     def untyped(self) -> bool:
-        """Whether cells are text, so that an empty one is null and `42` can be a number."""
+        """Tell whether cells are text, so that an empty one is null and `42` can be a number."""
         return self.format in ("csv", "excel")
 
 

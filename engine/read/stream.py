@@ -58,7 +58,7 @@ class Stream:
             self._unpack_if_suspect()
 
     def _zip_member(self) -> str | None:
-        """The archive's one data file. None for a workbook, which is a zip archive too."""
+        """Return the archive's one data file, or None for a workbook, which is a zip file too."""
         try:
             with zipfile.ZipFile(self.path) as archive:
                 entries = archive.infolist()
@@ -107,7 +107,7 @@ class Stream:
             raise self.damaged(error) from None
 
     def seekable(self) -> IO[bytes]:
-        """The decompressed bytes as a file, for the formats that are read from their end."""
+        """Return the decompressed bytes as a file, for the formats that are read from their end."""
         if not self.compression:
             return self.path.open("rb")
         copy = tempfile.TemporaryFile()  # noqa: SIM115 (the caller owns it)
@@ -149,11 +149,11 @@ class Stream:
             )
 
     def fewest_lines(self) -> int:
-        """A low estimate, going by the first lines. Zero for a file small enough to read whole."""
+        """Give a low estimate of the lines, from the first few. It is 0 for a small file."""
         return int(0.7 * self.head.count(b"\n") * self.size / HEAD) if self.size > 2**24 else 0
 
     def marked_encoding(self) -> str | None:
-        """The encoding that a byte order mark, or the zero bytes of UTF-16, give away."""
+        """Return the encoding that a byte order mark, or the zero bytes of UTF-16, give away."""
         for mark, encoding in _MARKS:
             if self.head.startswith(mark):
                 return encoding
@@ -164,7 +164,7 @@ class Stream:
         return None
 
     def utf8(self, size: int | None = None) -> Iterator[bytes]:
-        """The blocks as UTF-8 without a byte order mark. Undecodable bytes stay invalid."""
+        """Yield the blocks as UTF-8 without a byte order mark. Undecodable bytes stay invalid."""
         decoder = None
         try:
             for number, block in enumerate(self.blocks(size)):
@@ -180,14 +180,14 @@ class Stream:
             raise InputError(f"{self.name} is not {self.encoding}. Check csv.encoding.") from None
 
     def could_be_utf8(self) -> bool:
-        """Whether a file read in another encoding starts with text that only UTF-8 gives."""
+        """Tell whether a file read in another encoding starts with text that only UTF-8 gives."""
         if codecs.lookup(self.encoding or "utf-8").name.startswith("utf"):
             return False
         text = self.head.decode(errors="replace").removesuffix("\ufffd")
         return not text.isascii() and "\ufffd" not in text
 
     def _default_encoding(self) -> str:
-        """UTF-8, but a file with no UTF-8 in it loads as Windows-1252, with a finding."""
+        """Choose UTF-8, or Windows-1252 with a finding for a file that has no UTF-8 in it."""
         texts = codecs.iterdecode(self.blocks(HEAD), "utf-8", "surrogateescape")
         return "utf-8" if any(not t.isascii() and _NOT_1252.search(t) for t in texts) else "cp1252"
 

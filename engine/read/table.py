@@ -30,7 +30,7 @@ class TextTable:
 
     @property
     def given_names(self) -> list[str]:
-        """The contract's `csv.columns`, unless a header has turned up that they stood in for."""
+        """Return the contract's `csv.columns`, unless the header that they stood for has come."""
         options = self.contract.csv
         if options.columns and not (options.header_row == 0 and self.header.line):
             return options.columns
@@ -40,7 +40,7 @@ class TextTable:
 
     @property
     def width(self) -> int:
-        """Up to the last column that has a name."""
+        """Count the columns, up to the last that has a name."""
         return max((i + 1 for i, name in enumerate(self.given_names) if name.strip()), default=0)
 
     @property
@@ -56,7 +56,10 @@ class TextTable:
         line_at: Callable[[int], bytes],
         layout: Callable[[], Layout],
     ) -> Records:
-        """`read` gives the lines below the header, and `layout` what only the format knows."""
+        """Name the columns of the lines that `read` gives, and drop those that are not records.
+
+        `layout` gives what only the format knows.
+        """
         header, names, pinned = self.header, unique_names(self.given_names), self.pinned
         strays = pinned.strays if pinned else header.strays
         above = [row.line for row in self.rows if row.line < header.line]
@@ -97,7 +100,7 @@ class TextTable:
 
 
 def unique_names(header: list[str]) -> list[str]:
-    """Unique names: a second `id` or `ID` becomes `id#2`, and a blank one `column 7`."""
+    """Make names unique: a second `id` or `ID` becomes `id#2`, and a blank one `column 7`."""
     names: list[str] = []
     seen: dict[str, int] = {}
     for position, cell in enumerate(header, 1):

@@ -50,7 +50,7 @@ class Total:
 
 
 def rows_of(chunk: pa.RecordBatch) -> list[Row]:
-    """A chunk's rows as text. A malformed line is a single cell."""
+    """Return a chunk's rows as text. A malformed line is a single cell."""
     return [
         Row(line, [raw.decode(errors="replace")] if fault else [cell or "" for cell in cells])
         for line, fault, raw, *cells in zip(*(c.to_pylist() for c in chunk.columns), strict=True)
@@ -58,7 +58,7 @@ def rows_of(chunk: pa.RecordBatch) -> list[Row]:
 
 
 def suspected(chunk: pa.RecordBatch, last: list[Row], contract: Contract) -> bool:
-    """A test that costs a clean file nothing. `last` is the file's last two rows, if it ends."""
+    """Test cheaply whether a chunk may hold a total. `last` is the file's last two rows."""
     if not contract.fields or contract.csv.total_row is not None or (last and _has_gaps(last)):
         return True
     label = _label(last[-1]) if last else ""
@@ -74,7 +74,7 @@ def is_labelled_total(row: Row) -> bool:
 
 
 def _has_gaps(last: list[Row]) -> bool:
-    """Whether the last row is numbers and at most a label, with blanks that are new."""
+    """Tell whether the last row is numbers and at most a label, with blanks that are new."""
     words = [value for value in last[-1].values if not NUMBER_LIKE.fullmatch(value)]
     return len(words) < min(2, last[-1].filled) and last[-1].filled < last[0].filled
 
@@ -111,7 +111,7 @@ def find_totals(body: Body, contract: Contract) -> list[Total]:
 
 
 def _candidates(body: Body, contract: Contract) -> tuple[list[Row], Row]:
-    """The rows that may be totals, and the last row that is surely a record."""
+    """Return the rows that may be totals, and the last row that is surely a record."""
     found: dict[int, Row] = {}
     last, at_top = Row(0, []), True
     for chunk, is_last in body():
@@ -142,7 +142,7 @@ def _candidates(body: Body, contract: Contract) -> tuple[list[Row], Row]:
 
 
 def _towers(chunk: pa.RecordBatch) -> bool:
-    """Whether the first row has a number that is no less than those just below it together."""
+    """Tell whether the first row has a number as large as the sum of those just below it."""
     columns = (chunk[f"c{i}"][:LONGEST_FOOTER] for i in _numbers_in(rows_of(chunk[:1])[0]))
     return any(
         (n[:, 0] >= 0.99 * np.nansum(n[:, 1:], 1)).any() for n in map(_read_numbers, columns)
@@ -162,7 +162,10 @@ def _is_declared(row: Row, contract: Contract) -> bool:
 
 
 def _is_statistic(row: Row, footer: list[Row], last: Row, sums: "_Sums") -> bool:
-    """Max and Mean are names too, so it takes a total beside it, or the right average."""
+    """Tell whether the row is a statistic. Max and Mean are names too, so it takes proof.
+
+    The proof is a total beside it, or the right average.
+    """
     if not _STATISTIC.fullmatch(row.values[0]) or not last.values:
         return False
     average = _AVERAGE.fullmatch(row.values[0]) and sums.is_average(row)
@@ -200,7 +203,7 @@ def _numbers_in(row: Row) -> list[int]:
 
 
 def _read_numbers(texts: pa.Array) -> Floats:
-    """Two rows: the texts read with a decimal point, and with a decimal comma. NaN for others."""
+    """Read the texts with a decimal point and with a decimal comma, as two rows of numbers."""
     texts = pc.utf8_trim_whitespace(texts.fill_null(""))
     sign = np.where(matches(texts, "\\A[^\\d]*[-(\u2212]|-\\z"), -1, 1)
     digits = pc.replace_substring_regex(texts, r"\A\D*[^\d.,]|[^\d]+\z|[\s\pZ'\x{2019}]", "")
@@ -257,17 +260,17 @@ class _Sums:
         return self.rows > 3 and bool((abs(mean - stated) <= 0.005 * abs(mean) + 0.005).any())
 
     def exceeds(self, row: Row) -> bool:
-        """Whether it has a number beyond those of every record, as a sum usually is."""
+        """Tell whether it has a number beyond those of every record, as a sum usually is."""
         stated, places = self._stated(row), np.arange(len(self.columns))
         beyond = (stated > self.high) | (stated < np.minimum(self.low, 0))
         return bool(beyond[places, self.commas.astype(int)].any())
 
     def rivals(self, row: Row) -> bool:
-        """Whether it has a number as large as half of many records, as even a wrong sum is."""
+        """Tell whether it has a number as large as half of many records, as even a wrong sum is."""
         return self.rows > 9 and bool((abs(self._stated(row)) > abs(self.running) / 2).any(0).all())
 
     def compare(self, row: Row, closing: bool) -> tuple[int, list[Control]]:
-        """How many of its numbers are sums, and each number beside the sum that it should be."""
+        """Count the row's numbers that are sums, and pair each with the sum that it should be."""
         starts = np.array([self.at_totals[0], *self.at_totals[-50:]])
         # A total at the top sums the rows below it, of which the last is a candidate itself.
         last = [np.nan_to_num(self._stated(total)) for total in self.unlabelled if not closing]

@@ -28,7 +28,7 @@ _VALUE = re.compile(rb"<(?:\w+:)?v>([^<]+)")
 
 
 def inspector(stream: Stream, file: IO[bytes]) -> Callable[[str], Errors]:
-    """A function that holds a sheet to the limits, and gives its error cells."""
+    """Return a function that holds a sheet to the limits, and gives its error cells."""
     return _for_xlsx(stream, file) if stream.head.startswith(b"PK") else _for_xls(stream, file)
 
 
@@ -74,7 +74,7 @@ def _for_xlsx(stream: Stream, file: IO[bytes]) -> Callable[[str], Errors]:
 
 
 def _pieces(archive: zipfile.ZipFile, part: str, tag: bytes) -> Iterator[bytes]:
-    """A part's XML in blocks that each end with a closing tag."""
+    """Yield a part's XML in blocks that each end with a closing tag."""
     carried = b""
     with archive.open(part) as xml:
         while block := xml.read(BLOCK):
@@ -87,7 +87,7 @@ def _pieces(archive: zipfile.ZipFile, part: str, tag: bytes) -> Iterator[bytes]:
 
 
 def _errors_in(xml: bytes, file: str) -> Errors:
-    """A formula that was never calculated has no value either. It is given as its own text."""
+    """Find the error cells. A formula that was never calculated is one, as its own text."""
     errors = {}
     for attributes, content in _CELL.findall(xml):
         value, formula = _VALUE.search(content), _FORMULA.search(content)
@@ -110,7 +110,7 @@ def _column(letters: bytes) -> int:
 
 
 def _for_xls(stream: Stream, file: IO[bytes]) -> Callable[[str], Errors]:
-    """calamine loads every sheet of an .xls file at once, so all are measured first."""
+    """Measure every sheet of an .xls file first, because calamine loads them all at once."""
     import xlrd
 
     content = file.read()

@@ -18,7 +18,7 @@ _USUALLY_LARGER = 0.5
 
 
 def out_of_order(context: DetectionContext) -> Iterator[Finding]:
-    """An amount that never passed another, as a part its total, now does."""
+    """Find an amount that now exceeds one that it never did, as a part exceeds its total."""
     fields = [f for f in context.comparable("number") if f in context.relations.amounts][
         :_MOST_ORDERED
     ]
@@ -61,7 +61,7 @@ def out_of_order(context: DetectionContext) -> Iterator[Finding]:
 
 
 def uncorrelated(context: DetectionContext) -> Iterator[Finding]:
-    """Amounts that rise and fall together need no entity to predict each other."""
+    """Find two amounts that used to rise and fall together, and no longer do."""
     frame = context.frame
     fields = [field for field in context.comparable("number") if field in context.relations.amounts]
     if (

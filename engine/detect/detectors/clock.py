@@ -53,20 +53,20 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
 
 
 def on_time(context: DetectionContext, field: Field) -> bool:
-    """Whether a shift would have shown, and there is none."""
+    """Tell whether the field's clock is certainly not shifted."""
     lag = _lag(context, field)
     fit = Cycle(field).fit() if _spans_days(context, field) else None
     return bool((lag and lag.certain and not lag.hours) or (fit and fit.pinned))
 
 
 def _spans_days(context: DetectionContext, field: Field) -> bool:
-    """Batches that each hold an hour or two of the day cannot show its cycle one by one."""
+    """Tell whether one batch can show the daily cycle, which an hour's batch cannot."""
     starts = present(context.frame.quantiles(field.values, None, [0.5])[:-1, 0])
     return len(starts) < thresholds.FEWEST_BATCHES or not 0 < median(np.diff(starts)) < FREQUENT
 
 
 def _odd_hours(context: DetectionContext, field: Field, cycle: Cycle) -> Finding | None:
-    """Some rows at hours when nothing happens, where no one shift explains the batch."""
+    """Report rows at hours that are usually empty, where no one shift explains them."""
     odd = cycle.odd_hours()
     if len(context.frame.batches) < thresholds.ENOUGH_BATCHES or not context.scanner.rise(
         odd, cycle.events, thresholds.ODD_HOURS
@@ -121,7 +121,7 @@ def _lagging_segment(context: DetectionContext, field: Field) -> Shift | None:
 
 
 def _lag(context: DetectionContext, field: Field, rows: Mask | None = None) -> Shift | None:
-    """How far the batch's span of time has moved against its arrival."""
+    """Return how far the batch's span of time has moved against its arrival."""
     spans = context.frame.quantiles(context.ahead_of_arrival(field), rows, _EDGES) / HOUR
     counts = context.frame.count(field.filled if rows is None else field.filled & rows)
     usable = (counts >= thresholds.SHAPE_ROWS) & ~np.isnan(spans[:, 0])
@@ -148,7 +148,7 @@ def _lag(context: DetectionContext, field: Field, rows: Mask | None = None) -> S
 
 
 def only_late(context: DetectionContext, field: Field, hours: float) -> bool:
-    """Whether the events follow on from the last batch's, so that it is the delivery that moved."""
+    """Tell whether the events follow on from the last batch's, so only the delivery moved."""
     if hours > 0 and median(field.current) > context.batch.at.timestamp():
         return False  # No delivery comes before its events.
     steps = np.diff(present(context.frame.quantiles(field.values, None, _EDGES).mean(1)))
@@ -167,7 +167,7 @@ def only_late(context: DetectionContext, field: Field, hours: float) -> bool:
 
 
 def offset(context: DetectionContext, field: Field, rows: Mask | None) -> list[float]:
-    """By how many hours its middle is off: against the batch before, and against the arrival."""
+    """Return the hours that the field is off, against the last batch and against the arrival."""
     edges = context.frame.quantiles(field.values, rows, _EDGES)
     arrivals = [past.at.timestamp() if past.timed else np.nan for past in context.frame.batches]
     arrivals.append(context.batch.at.timestamp() if context.batch.timed else np.nan)

@@ -24,12 +24,12 @@ _LASTING_SHARE = 0.5
 
 
 def collapsed(context: DetectionContext) -> Iterator[Finding]:
-    """In all rows, or all of a segment."""
+    """Find a field that has one value in all rows, or in all of a segment."""
     yield from _detect(context, whole=True)
 
 
 def defaulted(context: DetectionContext) -> Iterator[Finding]:
-    """In some rows. Rounding down makes zeros too, so this comes after that."""
+    """Find a default in some rows. Rounding makes zeros too, so that is tested first."""
     if not context.resized:
         yield from _detect(context, whole=False)
 
@@ -92,7 +92,10 @@ def _all_rounder(field: Field) -> bool:
 
 
 def _usually_varied(context: DetectionContext, field: Field, rise: Rise) -> bool:
-    """One customer's big order fills a segment with one value too, and a new one each time."""
+    """Tell whether these rows had varied values in the earlier batches.
+
+    One customer's big order fills a segment with one value too, and a new one each time.
+    """
     *earlier, _ = context.frame.split(field.values, rise.where.rows if rise.where else None)
     tops = [(*commonest(part), len(part)) for part in earlier if len(part) >= thresholds.LEVEL_ROWS]
     shares = [count / rows for _, count, rows in tops]

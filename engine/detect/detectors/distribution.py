@@ -105,7 +105,7 @@ def _location(context: DetectionContext, field: Field) -> _Moved | None:
 
 
 def _range(context: DetectionContext, field: Field) -> _Moved | None:
-    """Values beyond a limit that every earlier batch came close to, and none passed."""
+    """Find values beyond a limit that every earlier batch came close to, and none passed."""
     pairs = zip(context.frame.batches, field.parts, strict=False)
     profiles = [past.profile.fields.get(field.name) for past, cells in pairs if cells]
     ranges = np.array([(p.quantiles[0], p.quantiles[-1]) for p in profiles if p and p.quantiles])
@@ -132,7 +132,7 @@ def _range(context: DetectionContext, field: Field) -> _Moved | None:
 
 
 def _shares(context: DetectionContext, field: Field) -> _Moved | None:
-    """The value whose share moved most, which is the L-infinity distance."""
+    """Find the value whose share moved most. Its move is the L-infinity distance."""
     values = np.unique(np.concatenate([field.usual, field.current]))
     if len(values) > _MOST_CATEGORIES:
         return None

@@ -18,7 +18,7 @@ from driftdesk.engine.model.report import Finding
 
 
 def silent(context: DetectionContext) -> Iterator[Finding]:
-    """An entity with a row or two in each batch is missed only by its perfect attendance."""
+    """Find the entities that came in every earlier batch, and are missing from this one."""
     entity, frame = context.entity, context.frame
     if (
         not entity
@@ -59,7 +59,7 @@ def silent(context: DetectionContext) -> Iterator[Finding]:
 
 
 def _silent(context: DetectionContext, entity: Field, rows: Ints, batches: int) -> Finding:
-    """`rows` has an earlier row of each entity."""
+    """Report the silent entities. `rows` has an earlier row of each."""
     members = [context.frame.fields[name] for name in entity.members]
     # A line that has left every account is told by its own name alone.
     lost = [field for field in members if not np.isin(field.values[rows], field.current).any()]
@@ -79,7 +79,7 @@ def _silent(context: DetectionContext, entity: Field, rows: Ints, batches: int) 
 
 
 def _labels(field: Field, rows: Ints) -> list[str]:
-    """The text of earlier rows, which is kept only of frequent values. Empty where it was not."""
+    """Return the text of earlier rows, or an empty string for a value too rare to be kept."""
     values = field.values[rows].tolist()
     if field.family == "number":
         return [f"{value:.0f}" for value in values]
@@ -89,7 +89,10 @@ def _labels(field: Field, rows: Ints) -> list[str]:
 
 
 def leaps(context: DetectionContext, field: Field) -> Floats | None:
-    """For each row, its logarithm over its entity's usual one if none ever moved half as far."""
+    """Return the log of each row's value over its entity's usual one, or 0 unless it leapt.
+
+    A row has leapt if no earlier one moved half as far.
+    """
     entity = context.entity
     if not entity or not field.measure or not context.explained.isdisjoint(entity.members):
         return None
@@ -104,7 +107,7 @@ def leaps(context: DetectionContext, field: Field) -> Floats | None:
 
 
 def leapt(context: DetectionContext) -> Iterator[Finding]:
-    """With a row or two in each batch, an entity has too few to show a change of unit as such."""
+    """Find one entity whose level has leapt, in too few rows to show as a change of unit."""
     entity, known = context.entity, len(context.frame.batches) >= thresholds.ENOUGH_BATCHES
     # Among more entities than a batch keeps rows, one or another is always being corrected.
     few = known and context.frame.lengths[-2] == context.frame.batches[-1].profile.rows
@@ -143,7 +146,7 @@ def _leap(context: DetectionContext, field: Field, where: Slice, logs: Floats) -
 
 
 def stuck(context: DetectionContext) -> Iterator[Finding]:
-    """A reading that used to change nearly every time repeats for longer than any ever has."""
+    """Find a reading that used to change, and now repeats for longer than any ever has."""
     entity = context.entity
     if not entity or context.contract.snapshot or not context.explained.isdisjoint(entity.members):
         return
@@ -153,7 +156,7 @@ def stuck(context: DetectionContext) -> Iterator[Finding]:
 
 
 def _stuck_runs(context: DetectionContext, entity: Field, field: Field) -> list[Ints]:
-    """The rows of each such run of equal readings, longest first."""
+    """Return the rows of each run of stuck readings, longest first."""
     rows = entity.groups[0]
     rows = rows[field.filled[rows]]
     values, first = field.values[rows], changes(entity.values[rows])

@@ -32,7 +32,7 @@ _ZONE_WORDS = {"local", "utc", "gmt"}
 
 
 def shifted(context: DetectionContext) -> Iterator[Finding]:
-    """One of the two has moved by whole hours, which shows even where it is just one."""
+    """Find a time that has moved by whole hours against another time of its row."""
     for start, end, gaps in _pairs(context):
         if any(context.contract.fields[f.name].type != "timestamp" for f in (start, end)):
             continue
@@ -49,7 +49,7 @@ def shifted(context: DetectionContext) -> Iterator[Finding]:
 
 
 def shifted_from_arrival(context: DetectionContext) -> Iterator[Finding]:
-    """The arrival is a time of each row too, where a schedule keeps it to the minute."""
+    """Find a time that has moved by whole hours against a punctual arrival."""
     arrivals = [past.at.timestamp() for past in context.frame.batches if past.batch and past.timed]
     if not context.batch.timed or len(arrivals) < thresholds.ENOUGH_BATCHES:
         return
@@ -104,7 +104,7 @@ def _pairs(context: DetectionContext) -> Iterator[tuple[Field, Field, Floats]]:
 
 
 def _odd(context: DetectionContext, gaps: Floats) -> Mask:
-    """The rows far outside the usual distances, or in an order that hardly any had."""
+    """Mark the rows far outside the usual distances, or in an order that hardly any had."""
     low, high = quantiles(thinned(gaps[context.past]), thresholds.TAILS).tolist()
     slack = max((high - low) / 2, MINUTE)
     lowest = max(low - slack, -1) if low >= 0 else low - slack
@@ -112,7 +112,7 @@ def _odd(context: DetectionContext, gaps: Floats) -> Mask:
 
 
 def _hours(context: DetectionContext, gaps: Floats, rows: Mask | None) -> int:
-    """The shift that makes the distances as likely as they usually are, and that no other does."""
+    """Return the one shift that makes the distances as likely as usual, or else 0."""
     *earlier, now = context.frame.split(gaps, rows)
     if len(usual := np.concatenate(earlier)) < thresholds.USUAL_VALUES or not len(now):
         return 0
@@ -151,7 +151,7 @@ def _hours(context: DetectionContext, gaps: Floats, rows: Mask | None) -> int:
 def _blame(
     context: DetectionContext, start: Field, end: Field, hours: int, where: Slice | None
 ) -> Finding:
-    """The one that has moved is the one that has also moved against the batches before."""
+    """Report whichever of the two times has also moved against the earlier batches."""
     rows = where.rows if where else None
     votes = {
         abs(of_start) < abs(of_start + hours)

@@ -52,7 +52,7 @@ def _fields_with_nulls(context: DetectionContext) -> list[Field]:
 
 
 def _emptied(context: DetectionContext, field: Field, state: Kind) -> Rise | None:
-    """A field with no value at all is out of the ordinary however much its null rate varies."""
+    """Test for a field with no value at all, which is odd however its null rate varies."""
     if (
         not (field.now.kinds <= Kind.EMPTY.value).all()
         or share(field.now.kinds == state.value) < _MAIN_STATE
@@ -114,7 +114,7 @@ def _plain_rise(context: DetectionContext, field: Field, hit: Mask) -> Rise | No
 def _jointly_null_rows(
     context: DetectionContext, field: Field, hit: Mask, others: list[Field]
 ) -> Mask | None:
-    """The rows that lack the fields which are usually missing together with this one."""
+    """Return the rows that lack the fields which are usually missing together with this one."""
     earlier = np.flatnonzero(hit[context.past])
     if len(earlier) < thresholds.SHAPE_ROWS:
         return None
@@ -155,7 +155,7 @@ def _finding(context: DetectionContext, fields: list[Field], state: Kind, rise: 
 
 
 def fewer(context: DetectionContext) -> Iterator[Finding]:
-    """Far fewer nulls than usual can mean that something now stands in for them."""
+    """Find fields with far fewer nulls than usual, where a placeholder may stand in."""
     rises = [
         (field.name, rise)
         for field in ([] if context.resized else _fields_with_nulls(context))

@@ -37,7 +37,7 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
 
 
 def _unsampled(context: DetectionContext, field: Field, low: float, high: float) -> list[Example]:
-    """In a large batch, the profile still has the rows of the two extremes."""
+    """Return the profile's extreme rows, which a large batch's sample may have missed."""
     profile = context.batch.profile.fields[field.name]
     extremes = zip(
         profile.extreme_rows, profile.quantiles[:1] + profile.quantiles[-1:], strict=False

@@ -47,7 +47,7 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
 
 
 def _steps(context: DetectionContext, field: Field, among: Mask) -> Iterator[tuple[float, Mask]]:
-    """The steps that values are not usually multiples of, finest first."""
+    """Yield the steps that values are not usually multiples of, finest first."""
     if field.family == "time":
         seconds = np.where(among, field.values, 1).astype(np.int64)
         for length in _CLOCK_STEPS:
@@ -72,7 +72,7 @@ def _steps(context: DetectionContext, field: Field, among: Mask) -> Iterator[tup
 
 
 def _widespread(context: DetectionContext, field: Field, rise: Rise) -> bool:
-    """Rounding touches many values. One popular round price is only a change of mix."""
+    """Tell whether many values are rounded. One popular round price is a change of mix."""
     counts = np.unique(field.values[context.now][rise.rows], return_counts=True)[1]
     if rise.excess.share >= thresholds.NEARLY_ALL and not rise.where:
         return len(counts) >= 2 or field.family == "time"

@@ -31,7 +31,7 @@ class _Broken:
 
 
 def of_labels(context: DetectionContext) -> Iterator[Finding]:
-    """Labels come first, as the tests of numbers and times rest on them."""
+    """Find labels that no longer fit their rows. The tests of numbers rest on labels."""
     numbers = {field.name for field in context.unexplained("number")}
     yield from _detect(context, context.comparable("text", "code"), numbers)
 
@@ -67,13 +67,13 @@ def _detect(
 
 
 def _fixed_rate(context: DetectionContext, field: Field, without: set[str]) -> Relation | None:
-    """Such as a tax that is a share of the net amount."""
+    """Return the field's relation to an amount that it is a fixed share of, as a tax is."""
     relation = context.relations.in_row(field, without)
     return relation if relation and relation.agreement >= thresholds.MOST else None
 
 
 def _order_kept(relation: Relation, rows: slice) -> float:
-    """The rank correlation of these rows' values with what is expected of them."""
+    """Return the rank correlation of these rows' values with what is expected of them."""
     known = relation.known[rows]
     if np.count_nonzero(known) < thresholds.FEWEST_ROWS:
         return 1

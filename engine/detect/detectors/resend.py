@@ -52,7 +52,7 @@ def earlier_batch(context: DetectionContext) -> Iterator[Finding]:
 
 
 def _overlap(profile: Profile, other: Profile) -> tuple[int, int]:
-    """Of the rows that both fingerprints could hold: how many the other has too, and how many."""
+    """Count the rows that two fingerprints share, and those that both could have held."""
     cut = other.fingerprint[-1] if len(other.fingerprint) == FINGERPRINT else 2**64
     comparable = [row_hash for row_hash in profile.fingerprint if row_hash <= cut]
     return len(set(other.fingerprint).intersection(comparable)), len(comparable)

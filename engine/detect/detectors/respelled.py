@@ -45,7 +45,7 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
 
 
 def _new_spellings(field: Field) -> Mask:
-    """The rows whose value is in an earlier batch, but never spelled this way."""
+    """Mark the rows whose value is in an earlier batch, but never spelled this way."""
     rows = np.flatnonzero(field.filled)
     keys = np.sort((field.values[rows].astype(np.int64) << 8 | field.spellings[rows]) << 24 | rows)
     rows, starts = keys & 0xFFFFFF, changes(keys >> 24)

@@ -77,7 +77,7 @@ def renames(context: DetectionContext) -> Iterator[Finding]:
 
 
 def _renamed_part(old: str, new: str) -> tuple[str, str]:
-    """The two paths without the keys that both end in: a renamed object keeps its fields."""
+    """Drop the keys that both paths end in, since a renamed object keeps its fields."""
     before, after = paths.split(old), paths.split(new)
     while min(len(before), len(after)) > 1 and before[-1] == after[-1]:
         before, after = before[:-1], after[:-1]
@@ -101,7 +101,7 @@ def _rename(
 
 
 def _takes_over(context: DetectionContext, field: Field, rows: Mask) -> bool:
-    """Whether the field has no value in these rows, and would usually have one."""
+    """Tell whether the field has no value in these rows, and would usually have one."""
     lacking = field.now.kinds <= Kind.NULL.value
     if share(lacking[rows]) < thresholds.NEARLY_ALL:
         return False
@@ -125,7 +125,7 @@ def _name_match(old: str, new: str) -> float:
 def _fit(
     context: DetectionContext, field: Field, column: Column, match: float, alone: bool
 ) -> float:
-    """How well the column passes for the field, by content and by name. Zero if it does not."""
+    """Score how well the column passes for the field, by content and name. Zero is no fit."""
     cells = encode(column, field.family)
     written = cells.kinds >= Kind.TEXT.value
     if field.family == "number" and share(np.isnan(cells.values[written])) > thresholds.MINOR:

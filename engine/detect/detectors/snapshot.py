@@ -40,7 +40,7 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
 
 
 def _changes(field: Field, before: Ints, paired: Mask) -> tuple[Mask, Mask]:
-    """The rows that differ from their key's row in the batch before, and those that have one."""
+    """Mark the rows that differ from their key's previous row, and those that have one."""
     values, old = field.values, field.values[before]
     kept = np.repeat([cells is not None for cells in field.parts], field.frame.lengths)
     kept &= field.kinds != UNKNOWN
@@ -87,6 +87,6 @@ def _summary(
 
 
 def _keys_last(context: DetectionContext, paired: Mask) -> bool:
-    """Whether the keys of earlier snapshots mostly stayed."""
+    """Tell whether the keys of earlier snapshots mostly stayed."""
     frame = context.frame
     return share(paired[frame.starts[1] : context.now.start]) > 1 - thresholds.REPLACED / 3

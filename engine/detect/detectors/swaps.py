@@ -54,7 +54,7 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
 
 
 def _gap(context: DetectionContext, source: Field, target: Field) -> float:
-    """How unlike the target's history the source's content is."""
+    """Return how unlike the target's history the source's content is."""
     cells = source.now
     if source.family != target.family:
         cells = encode(context.batch.sample.columns[source.name], target.family)
@@ -74,7 +74,7 @@ def _by_content(
 
 
 def _belongs(context: DetectionContext, source: Field, target: Field, own_gap: float) -> bool:
-    """Whether the source's content is the target's."""
+    """Tell whether the source's content is the target's."""
     if source.family == target.family == "number" and (source.wanders or target.wanders):
         level = median(source.current) if len(source.current) else np.nan
         return (
@@ -87,7 +87,7 @@ def _belongs(context: DetectionContext, source: Field, target: Field, own_gap: f
 
 
 def _off_level(field: Field, level: float) -> float:
-    """How far a batch's median is from those of the field's earlier batches, in deviations."""
+    """Return how many deviations a batch's median is from those of the earlier batches."""
     levels = field.levels
     return abs(level - median(levels)) / max(spread(levels), 0.25 * spread(field.usual), 1e-9)
 
@@ -95,7 +95,7 @@ def _off_level(field: Field, level: float) -> float:
 def _by_relation(
     context: DetectionContext, gaps: dict[Field, float]
 ) -> Iterator[tuple[Field, Field]]:
-    """Fields that look alike still differ row by row: one now has what is expected of the other."""
+    """Yield pairs in which each field now has, row by row, what is expected of the other."""
     for field, gap in gaps.items():
         tried = set(context.explained)
         while relation := context.relations.of(field, tried):
@@ -110,7 +110,7 @@ def _by_relation(
 def _now_related(
     context: DetectionContext, relation: Relation, fields: list[Field]
 ) -> Iterator[Field]:
-    """The fields that now keep to this relation in place of its target."""
+    """Yield the fields that now keep to this relation in place of its target."""
     field, past, now = relation.target, context.past, context.now
     if len(gaps := relation.usual_gaps) < thresholds.USUAL_VALUES:
         return
@@ -138,7 +138,7 @@ def _now_related(
 
 
 def _keeps_to(relation: Relation, field: Field, rows: Mask) -> bool:
-    """Whether the field now has what is expected of the target. A shuffled one does not."""
+    """Tell whether the field has what is expected of the target. A shuffled one does not."""
     if not len(relation.usual_gaps):
         return True
     tolerance = quantiles(relation.usual_gaps, _NEAR) if field.family == "number" else 0
@@ -147,7 +147,7 @@ def _keeps_to(relation: Relation, field: Field, rows: Mask) -> bool:
 
 
 def _by_shares(context: DetectionContext) -> Iterator[tuple[Field, Field]]:
-    """Two labels with the same values in other shares, such as where trips start and end."""
+    """Yield pairs of labels that have exchanged their shares, as a trip's start and end can."""
     labels = [
         field
         for field in context.comparable("text", "code")
@@ -190,7 +190,7 @@ def _counts(field: Field) -> dict[float, int]:
 
 
 def _by_date(context: DetectionContext) -> Iterator[tuple[Field, Field]]:
-    """A day and a month have one value a batch, and each now carries on from the other's last."""
+    """Yield pairs, such as a day and a month, that each carry on from the other's last value."""
     steps = {
         field: (float(field.parts[-2].values[0]), float(field.current[0]))
         for field in context.comparable("number")

@@ -36,7 +36,7 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
 
 
 def _scales(context: DetectionContext, field: Field, where: Slice | None) -> tuple[str, str] | None:
-    """The old scale and the new, if converting back gives the last batch's readings again."""
+    """Return the old and the new scale, if converting back gives the last batch's readings."""
     *earlier, now = context.frame.split(field.values, where.rows if where else None)
     if (
         len(earlier := [part for part in earlier if len(part) >= thresholds.LEVEL_ROWS])

@@ -38,7 +38,7 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
 
 
 def harmless(context: DetectionContext) -> Iterator[Finding]:
-    """Another spelling of numbers or times that land as they always did."""
+    """Note another spelling of numbers or times that land as they always did."""
     for field in context.comparable("number", "time"):
         spec = context.contract.fields[field.name]
         if field.name in context.batch.repaired or spec.type not in (
@@ -65,7 +65,7 @@ def harmless(context: DetectionContext) -> Iterator[Finding]:
 
 
 def _fastest_growing(field: Field, classes: Ints) -> Mask:
-    """The rows in the class whose share has grown most, against its usual noise."""
+    """Mark the rows in the class whose share has grown most, against its usual noise."""
     before, now = (
         np.bincount(classes[part][field.filled[part]], minlength=256)
         for part in (field.frame.past, field.frame.now)
@@ -75,7 +75,7 @@ def _fastest_growing(field: Field, classes: Ints) -> Mask:
 
 
 def _new_values(context: DetectionContext, field: Field, hit: Mask, least: float) -> Rise | None:
-    """A rise that comes from many values never seen before, and so is no mere change of mix."""
+    """Return a rise that comes from many new values, and so is no mere change of mix."""
     rise = context.scanner.rise(
         hit, field.filled, least, inside=thresholds.IN_SEGMENT, of=field.name
     )
@@ -135,7 +135,7 @@ def _cut_short(context: DetectionContext, field: Field) -> Finding | None:
 
 
 def _known_values_cut(context: DetectionContext, field: Field, hit: Mask) -> bool:
-    """In a field whose values recur, a crowd of new ones that all have one length."""
+    """Tell whether a field whose values recur has many new ones, all of one length."""
     recent = slice(context.frame.starts[-2], context.past.stop)
     if share(field.novel[recent], field.filled[recent]) > thresholds.MINOR:
         return False

@@ -75,7 +75,7 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
 def _start(
     context: DetectionContext, earlier: list[EarlierBatch], series: Floats, least: float
 ) -> int:
-    """Where the series left its first level for good, or 0."""
+    """Return the position at which the series left its first level for good, or 0."""
     first, latest = series[: len(series) // 3], series[-_LATEST:]
     gap = median(latest) - median(first)
     if abs(gap) < context.budget.effect(least):

@@ -100,7 +100,7 @@ def _examine(context: DetectionContext, field: Field, changed: set[str]) -> _Cha
 
 
 def _familiar(change: _Change) -> bool:
-    """Whether the rows have only moved to another of a few usual values, as from rate 1 to 2."""
+    """Tell whether the rows only moved to another of a few usual values, such as a rate."""
     field = change.field
     values, rows = np.unique(field.usual, return_counts=True)
     common = values[rows >= thresholds.RARE * len(field.usual)]
@@ -117,7 +117,10 @@ def _familiar(change: _Change) -> bool:
 
 
 def _by_grid(context: DetectionContext, field: Field) -> _Change | None:
-    """Where values range too widely to show a shift, their digits can: 12.34 among whole cents."""
+    """Find a change of unit from the digits, such as 12.34 among whole cents.
+
+    This works where values range too widely to show a shift.
+    """
     past, now = context.past, context.now
     among = field.filled & (field.values != 0)
     usual = np.sort(np.abs(field.usual[field.usual != 0]))
@@ -283,7 +286,7 @@ def _of_strays(
 
 
 def _one_value(context: DetectionContext, field: Field, rows: Mask, where: Slice | None) -> bool:
-    """Whether the rows are stuck. A factor keeps them as varied as they were."""
+    """Tell whether the rows are stuck. A factor keeps them as varied as they were."""
     if len(np.unique(field.now.values[rows])) > 1:
         return False
     before = present(field.values[context.past][where.rows[context.past]]) if where else field.usual
@@ -291,7 +294,7 @@ def _one_value(context: DetectionContext, field: Field, rows: Mask, where: Slice
 
 
 def _a_step(ratios: Ratios, where: Slice | None, shift: Shift) -> bool:
-    """Whether these rows have moved far more than any ever did, so that it is no mere spike."""
+    """Tell whether these rows moved far more than any ever did, and so are no mere spike."""
     own = ratios.within(where.rows) if where else ratios
     if len(own.usual) < thresholds.USUAL_VALUES:
         return False
@@ -357,7 +360,7 @@ def _repair(context: DetectionContext, change: _Change) -> Repair | None:
 
 
 def _threshold(context: DetectionContext, change: _Change) -> str | None:
-    """A limit that parts the changed rows from the rest, where their sizes do not overlap."""
+    """Return SQL that picks the changed rows by size, if no other row is of that size."""
     field = change.field
     sizes = np.abs(field.values[context.now])
     moved, rest = sizes[change.rows], sizes[~change.rows & (sizes > 0)]

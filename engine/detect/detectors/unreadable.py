@@ -61,12 +61,12 @@ _Reader = Callable[[DetectionContext, str, list[str]], _Spelling | None]
 
 
 def spellings(context: DetectionContext) -> Iterator[Finding]:
-    """Spellings that hide the value, so that no later detector could test the field."""
+    """Find spellings that hide the value, so that no later detector could test the field."""
     yield from _explain(context, (_null_token, _truth, _number_style, _time_format))
 
 
 def types(context: DetectionContext) -> Iterator[Finding]:
-    """What is left once a unit change or a shifted clock has been ruled out."""
+    """Find the unreadable values that no unit change or shifted clock explains."""
     yield from _explain(context, (_dropped_offset, _raw_type))
 
 
@@ -133,7 +133,7 @@ def _number_style(context: DetectionContext, name: str, texts: list[str]) -> _Sp
 
 
 def _dotted_thousands(context: DetectionContext, name: str, texts: list[str]) -> _Spelling | None:
-    """`2.879` beside plain whole numbers. In another unit, those would have fractions too."""
+    """Recognise `2.879` beside whole numbers, which another unit would give fractions."""
     grouped = all(re.fullmatch(r"[+-]?[1-9]\d{0,2}(\.\d{3})+", text.strip()) for text in texts)
     whole = context.contract.fields[name].type == "integer"
     if not (

@@ -48,7 +48,7 @@ def vanished(context: DetectionContext) -> Iterator[Finding]:
 
 
 def replaced(context: DetectionContext) -> Iterator[Finding]:
-    """A snapshot's rows are the same things, so new labels in all of them are a new meaning."""
+    """Find a field of a snapshot whose labels are all new, and so has a new meaning."""
     for field in context.comparable("text") if context.contract.snapshot else ():
         renewed = share(field.novel[context.now]) >= thresholds.DOMINANT and not field.calendar
         gone = _gone(context, field) if renewed else None
@@ -127,7 +127,7 @@ def _gone(context: DetectionContext, field: Field) -> _Gone | None:
 
 
 def _steady(counts: Floats) -> Ints:
-    """The batches that had a value: all but a rare gap, or a long run, or else none at all."""
+    """Return the batches that had a value, if that is nearly all of them or a long run."""
     had = counts > 0
     if np.count_nonzero(~had) <= len(had) // thresholds.ODD_BATCH:
         return np.flatnonzero(had)
@@ -139,7 +139,7 @@ def _steady(counts: Floats) -> Ints:
 
 
 def _still_silent(context: DetectionContext, field: Field) -> int:
-    """How many of the last batches were accepted with a silence that is under a day old."""
+    """Count the last batches that were accepted with a silence under a day old."""
     count = 0
     for past in reversed(context.frame.batches[-thresholds.SILENT_BATCHES :]):
         lost = any(f.kind == "vanished_value" and f.fields == [field.name] for f in past.findings)
@@ -154,7 +154,7 @@ def _still_silent(context: DetectionContext, field: Field) -> int:
 
 
 def absent_on_this_weekday(context: DetectionContext, field: Field) -> set[str]:
-    """The values that were missing a week ago too, and have been back since."""
+    """Return the values that were missing a week ago too, and have been back since."""
     batches = context.frame.batches
     for index, past in enumerate(batches):
         if past.batch and abs(context.batch.at - past.at - timedelta(weeks=1)) < timedelta(
@@ -168,7 +168,7 @@ def absent_on_this_weekday(context: DetectionContext, field: Field) -> set[str]:
 def _missing_together(
     context: DetectionContext, earlier: list[dict[str, int]], now: set[str]
 ) -> dict[str, float]:
-    """Values with too few rows to miss one by one, where several go at once and seldom any did."""
+    """Return rare values that went missing together, in a field where few ever do."""
     series: list[Collection[str]] = [*earlier, now]
     calls = [
         (set(series[i - 1]).intersection(*series[i - _STREAK : i - 1]), series[i])
@@ -195,7 +195,7 @@ def _tally(context: DetectionContext, field: Field) -> Counter[str]:
 
 
 def _unseen(context: DetectionContext, field: Field) -> dict[str, int]:
-    """The frequent values of this batch that no earlier one had."""
+    """Return the frequent values of this batch that no earlier one had."""
     known = {value for cells in field.parts[:-1] if cells for value in cells.counts}
     text = canonical(context.batch.sample.columns[field.name], field.family)
     novel = set(text.filter(field.novel[context.now]).unique().to_pylist())
@@ -203,7 +203,7 @@ def _unseen(context: DetectionContext, field: Field) -> dict[str, int]:
 
 
 def _moves(context: DetectionContext, field: Field, usual: dict[str, float]) -> dict[str, str]:
-    """For each vanished value, the new one that has about its rows, if there is just one."""
+    """Return for each vanished value, the new one that has about its rows, if there is just one."""
     unseen, moved = _unseen(context, field), {}
     for old, rows in usual.items():
         fits = [
@@ -253,7 +253,7 @@ def _finding(context: DetectionContext, gone: _Gone) -> Finding:
 
 
 def new_values(context: DetectionContext) -> Iterator[Finding]:
-    """In a small vocabulary that the contract leaves open. A closed one quarantines them."""
+    """Note new values in a small, open vocabulary. A closed one quarantines them."""
     for field in context.comparable("text"):
         if context.contract.fields[field.name].values or field.calendar:
             continue

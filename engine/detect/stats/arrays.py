@@ -15,13 +15,13 @@ def present(values: Floats) -> Floats:
 
 
 def thinned(values: Floats, most: int = 4000) -> Floats:
-    """An even selection of at most `most` of the values that are there, in ascending order."""
+    """Select at most `most` of the values that are there, evenly, and sort them."""
     found = present(values)
     return np.sort(found[:: len(found) // most + 1])
 
 
 def quantiles(ordered: Floats, shares: Any) -> Floats:
-    """Quantiles of sorted values, without the overhead of `np.quantile`."""
+    """Return quantiles of sorted values, without the overhead of `np.quantile`."""
     return np.asarray(ordered[(np.asarray(shares) * len(ordered)).astype(int)])
 
 
@@ -42,7 +42,7 @@ def share(hit: Mask, among: Mask | None = None) -> float:
 
 
 def grouped(values: Floats) -> tuple[Ints, Mask]:
-    """The rows with a value, ordered by value and then by row, and where each value starts."""
+    """Return the rows with a value, by value and then by row, and where each value starts."""
     rows = np.flatnonzero(~np.isnan(values))
     # One plain sort of both halves is several times faster than a stable argsort.
     keys = np.sort(values[rows].astype(np.float32).view(np.int32).astype(np.int64) << 32 | rows)
@@ -50,7 +50,7 @@ def grouped(values: Floats) -> tuple[Ints, Mask]:
 
 
 def medians(values: Floats, groups: Ints, count: int) -> Floats:
-    """For each of `count` groups its upper median, which is one of its values, or else NaN."""
+    """Return the upper median of each of `count` groups, or NaN for one with no values."""
     found = np.full(count, np.nan, np.float32)
     known = ~np.isnan(values)
     if not known.all():

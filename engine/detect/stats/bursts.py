@@ -8,7 +8,7 @@ from driftdesk.engine.detect.stats.frame import Field, Frame
 
 
 def is_burst(frame: Frame, hit: Mask, among: Mask, usual: float, of: str) -> bool:
-    """Whether the rise in `hit` among these rows of the batch under test is only a change of mix.
+    """Tell whether the rise in `hit` among these rows of the batch is only a change of mix.
 
     It is if one value of another field has far more rows than usual, the rest are about as `usual`,
     and that field has had such bursts before.
@@ -32,7 +32,7 @@ def is_burst(frame: Frame, hit: Mask, among: Mask, usual: float, of: str) -> boo
 
 
 def has_precedent(field: Field, gain: float) -> bool:
-    """Whether one of its values has had a burst like this `gain` in share, beyond chance."""
+    """Tell whether one of its values has had a burst like this `gain` in share, beyond chance."""
     frame = field.frame
     rows, starts = field.groups
     earlier = rows < frame.past.stop

@@ -28,7 +28,7 @@ class Calendar:
         return moment.astimezone(self.zone).date()
 
     def clock(self, moment: datetime) -> float:
-        """Seconds since 1970 on the local clock, so that a day is always 86,400 of them."""
+        """Return seconds since 1970 on the local clock, on which a day always has 86,400."""
         if self.zone is UTC:
             return moment.timestamp()
         local = moment.astimezone(self.zone)
@@ -48,7 +48,7 @@ class Calendar:
 
 @lru_cache(maxsize=4096)
 def occasion(calendar: Calendar, day: date) -> Occasion | None:
-    """What sets a day apart, if anything. Months turn on their outermost business days too."""
+    """Return what sets a day apart, if anything. A month's outer business days count too."""
     if calendar.holiday(day):
         return "holiday"
     sides: dict[Occasion, timedelta] = {"month end": DAY, "month start": -DAY}

@@ -52,7 +52,7 @@ class Cycle:
         self._weights = np.array([age < 5, 1 + 8 * (weekdays[:-1] == weekdays[-1])], float)
 
     def odd_hours(self) -> Mask:
-        """The rows at a time of day that no earlier one came within an hour of, or just a few."""
+        """Mark the rows at a time of day that hardly any earlier row came within an hour of."""
         bins, past = self._cells % _BINS, self._frame.past
         counts = np.bincount(bins[past][self.events[past]], minlength=_BINS)
         near = counts[_ROLLS[_DAYLIGHT_SAVING]].sum(0)
@@ -102,7 +102,7 @@ def _template(counts: Floats) -> Floats:
 
 
 def _has_cycle(counts: Floats, roll: int) -> bool:
-    """Whether this shift would have been plain in every earlier batch, and is so in this one."""
+    """Tell whether this shift would have been plain in every batch, and is so in this one."""
     counts = counts[counts.sum(1) >= min(_FEWEST_EVENTS, counts[-1].sum())]
     if len(counts) < 4:
         return False
@@ -121,7 +121,7 @@ def _has_cycle(counts: Floats, roll: int) -> bool:
 
 
 def _in_one_season(counts: Floats) -> Floats:
-    """With the batches from before a change of daylight saving moved by that hour."""
+    """Move the batches from before a change of daylight saving by that hour."""
     rolls = np.array([0, 2, _BINS - 2])
     scores = counts @ np.log(_template(counts[-4:-1].sum(0)))[_ROLLS[rolls]].T - [0, 20, 20]
     scores[-1, 1:] = -np.inf
@@ -129,7 +129,7 @@ def _in_one_season(counts: Floats) -> Floats:
 
 
 def _fits(counts: Floats, template: Floats, roll: int) -> bool:
-    """Whether the batch, shifted back, is as close to the cycle as earlier ones were."""
+    """Tell whether the batch, shifted back, is as close to the cycle as earlier ones were."""
     overall = _template(counts[:-1].sum(0))
     gaps = [_gap(batch, overall) for batch in counts[:-1] if batch.sum() >= _FEWEST_EVENTS]
     noise = 1 / np.sqrt(counts[-1].sum())
@@ -137,6 +137,6 @@ def _fits(counts: Floats, template: Floats, roll: int) -> bool:
 
 
 def _gap(counts: Floats, template: Floats) -> float:
-    """Kuiper's distance, which does not depend on where the day starts."""
+    """Return Kuiper's distance, which does not depend on where the day starts."""
     ahead = np.cumsum(counts / counts.sum() - template)
     return float(ahead.max() - ahead.min())

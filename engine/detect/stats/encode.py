@@ -89,7 +89,7 @@ def encode(column: Column, family: Family, sensitive: bool = False) -> Cells:
 
 
 def _whole_counts(numbers: Floats, sensitive: bool) -> dict[str, int]:
-    """A few whole numbers may name things, such as stores, whatever the field is called."""
+    """Count a field's few whole numbers, which may name things such as stores."""
     found = present(numbers)
     if np.any(found != np.rint(found)):
         return {}
@@ -100,7 +100,7 @@ def _whole_counts(numbers: Floats, sensitive: bool) -> dict[str, int]:
 
 
 def loose_numbers(column: Column) -> Floats:
-    """The numbers, with those that the field's type refused, such as 12.5 for an integer."""
+    """Return the numbers, with those that the field's type refused, such as 12.5 for an integer."""
     if column.value.null_count == column.text.null_count and column.value.type != column.text.type:
         return column.numbers
     numeric = pc.match_substring_regex(column.text, f"^{NUMBER}$")
@@ -109,7 +109,7 @@ def loose_numbers(column: Column) -> Floats:
 
 
 def loose_times(column: Column) -> Floats:
-    """The times, with those that lack an offset read as UTC."""
+    """Return the times, with those that lack an offset read as UTC."""
     if column.value.null_count == column.text.null_count and column.value.type != column.text.type:
         return column.numbers
     local = pc.if_else(pc.match_substring_regex(column.text, LOCAL_TIME), column.text, None)
@@ -121,7 +121,7 @@ def loose_times(column: Column) -> Floats:
 
 
 def millionths(numbers: Floats) -> Ints:
-    """Zero for a number that is missing, or too large to hold."""
+    """Return numbers in millionths, with zero for one that is missing or too large."""
     return np.rint(np.where(np.abs(numbers) < 9e12, numbers, 0) * 1e6).astype(np.int64)
 
 
@@ -139,7 +139,7 @@ def roundness(numbers: Floats) -> Ints:
 
 
 def hash_of(text: str) -> int:
-    """What `Cells.values` has for this text."""
+    """Return what `Cells.values` has for this text."""
     return zlib.crc32(text.strip().lower().encode()) >> 8
 
 
@@ -148,12 +148,12 @@ def spelling_of(text: str) -> int:
 
 
 def label(text: str, sensitive: bool) -> str:
-    """What a value is counted under."""
+    """Return what a value is counted under."""
     return f"{HASHED}{zlib.crc32(text.encode()):08x}" if sensitive else text
 
 
 def canonical(column: Column, family: Family) -> pa.Array:
-    """The text, where a number's `17.0` is `17`."""
+    """Return the text, where a number's `17.0` is `17`."""
     if family in ("code", "number") and pc.any(pc.match_substring(column.text, ".")).as_py():
         return pc.replace_substring_regex(column.text, r"\.0*$", "")
     return column.text

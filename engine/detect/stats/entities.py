@@ -20,7 +20,7 @@ class Entity(Field):
     """Several fields as one, whose value is a hash of theirs. The most varied comes first."""
 
     def __init__(self, members: list[Field], slots: Floats | None = None) -> None:
-        """With `slots`, which has each batch's weekday or hour, it is another entity in each."""
+        """Join fields into an entity. With `slots`, it is another one in each weekday or hour."""
         self._slots = [] if slots is None else [np.repeat(slots, members[0].frame.lengths)]
         self._members, self.frame, self.family = members, members[0].frame, "code"
         self.members = tuple(member.name for member in members)
@@ -45,7 +45,7 @@ class Entity(Field):
 
 
 def find_entity(frame: Frame, contract: Contract) -> Field | None:
-    """The fields that name a recurring thing, which has one row for each time or batch."""
+    """Return the fields that name a recurring thing, which has one row for each time or batch."""
     if len(frame.batches) < 2:
         return None
     keys = [frame.fields[name] for name in contract.key]
@@ -58,7 +58,7 @@ def find_entity(frame: Frame, contract: Contract) -> Field | None:
 
 
 def _learn(frame: Frame, contract: Contract) -> list[Field]:
-    """Labels are added, the most telling first, until no two rows of a batch are alike."""
+    """Add labels, the most telling first, until no two rows of a batch are alike."""
     last = slice(frame.starts[-2], frame.past.stop)
     times = [f for f in frame.fields.values() if f.family == "time" and not f.per_batch]
     columns = [f.values[last] for f in times if f.name == contract.event_time]
@@ -92,7 +92,7 @@ def _is_label(field: Field) -> bool:
 
 
 def _recurs(field: Field) -> bool:
-    """Whether a batch has mostly the values of the one before. Of a sample, any earlier will do."""
+    """Tell whether a batch mostly has the values of the one before, or of any sample."""
     frame = field.frame
     known = [index for index, cells in enumerate(field.parts[:-1]) if cells][-2:]
     if len(known) < 2:

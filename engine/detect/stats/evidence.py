@@ -75,7 +75,7 @@ def unbundle(packed: bytes) -> tuple[bytes, dict[str, tuple[Profile, bytes]]]:
 
 @lru_cache(maxsize=4 * HISTORY)
 def unpack(packed: bytes) -> Evidence:
-    """Empty where nothing was kept, or it was kept in a format that this version cannot read."""
+    """Read packed evidence. It is empty if none was kept, or its format is unknown."""
     packed = unbundle(packed)[0]
     if packed[:1] != _VERSION:
         return Evidence(0, 0, {})

@@ -17,7 +17,7 @@ class Factor:
 
     @property
     def undo(self) -> str:
-        """The argument of the repair."""
+        """Return the argument of the repair that reverses this factor."""
         if self.value < 1:
             return f"{1 / self.value:.10g}"
         whole = math.log10(self.value).is_integer()
@@ -66,7 +66,7 @@ def nearest(ratio: float, within: float) -> Factor | None:
 
 
 def single_out(shift: float, error: float) -> Factor | None:
-    """The known factor that explains this logarithm of a ratio far better than any other could."""
+    """Return the known factor that explains this log ratio far better than any other."""
     weights = [
         # Heavier tails than a normal curve, as the error is estimated from few batches.
         factor.odds

@@ -42,7 +42,10 @@ class _Fit:
 def forecast(
     rows: Sequence[int], times: Floats, occasions: Sequence[Occasion | None], snapshot: bool
 ) -> Forecast | None:
-    """Each has the batch under test last. `times` are on the local clock, and NaN for a sample."""
+    """Forecast the size of the batch under test, which is last in each argument.
+
+    `times` are on the local clock, and NaN for a sample.
+    """
     if (batches := len(rows) - 1) < 1:
         return None
     sizes = np.log(np.array(rows) + 1.0)
@@ -77,7 +80,7 @@ def forecast(
 def _plausible(
     sizes: Floats, times: Floats, occasions: Sequence[Occasion | None], levels: Floats
 ) -> tuple[float, float]:
-    """The range of the forecast, widened by what the rhythm cannot know of this day."""
+    """Return the range of the forecast, widened by what the rhythm cannot know of this day."""
     level, today = float(levels[-1]), occasions[-1]
     options = [level]
     if today:
@@ -125,7 +128,7 @@ def _fits(sizes: Floats, times: Floats) -> Iterator[_Fit]:
 def _fit(
     sizes: Floats, slots: Ints, memory: int, slot: str, carried: Sequence[float] = (0,)
 ) -> Iterator[_Fit]:
-    """The median of the slot's last sizes, plus a `carried` part of the last batch's miss."""
+    """Predict each size as its slot's recent median, plus a `carried` part of the last miss."""
     rows = np.append(np.flatnonzero(~np.isnan(sizes)), len(sizes) - 1)
     rows = rows[np.argsort(slots[rows], kind="stable")]
     back = np.arange(len(rows))[:, None] - np.arange(1, memory + 1)
@@ -147,7 +150,7 @@ def _fit(
 
 
 def _noise(levels: Floats) -> Floats:
-    """How much noisier than a large batch one of each size is: the night's six rows say little."""
+    """Return how much noisier a batch of each size is than a large one."""
     return np.asarray(np.sqrt(1 + 30 * np.exp(-levels)))
 
 

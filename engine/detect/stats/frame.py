@@ -79,17 +79,17 @@ class Frame:
 
     @cached_property
     def steps_since_last(self) -> float:
-        """The time from the last batch to this one, in usual intervals."""
+        """Return the time from the last batch to this one, in usual intervals."""
         times = [past.at.timestamp() for past in self.batches if past.batch]
         step = median(np.diff(times)) if len(times) > 2 else 0
         return (self._at.timestamp() - times[-1]) / step if step else 1
 
     def count(self, hit: Mask) -> Ints:
-        """Rows per batch. The last is the batch under test."""
+        """Count these rows in each batch. The last is the batch under test."""
         return np.add.reduceat(hit, self.starts, dtype=np.int32)
 
     def quantiles(self, values: Floats, rows: Mask | None, shares: Sequence[float]) -> Floats:
-        """A row of them for each batch, with NaN for one that has no such values."""
+        """Return a row of quantiles for each batch, with NaN for one that has no such values."""
         known = ~np.isnan(values) if rows is None else ~np.isnan(values) & rows
         found, counts = np.append(values[known], np.nan), self.count(known)
         ends = np.cumsum(counts)
@@ -99,7 +99,7 @@ class Frame:
         return np.asarray(found[np.where(counts[:, None] > 0, picks, -1)])
 
     def split(self, values: Floats, rows: Mask | None = None) -> Iterator[Floats]:
-        """The values that are there in these rows, batch by batch."""
+        """Return the values that are there in these rows, batch by batch."""
         known = ~np.isnan(values) if rows is None else ~np.isnan(values) & rows
         found, ends = values[known], np.cumsum(self.count(known)).tolist()
         return (found[start:end] for start, end in zip([0, *ends], ends, strict=False))
@@ -125,7 +125,7 @@ class Field:
 
     @property
     def at_any_time(self) -> "Field":
-        """For an entity that is another one in each hour or weekday, the plain one."""
+        """Return this entity without its hour or weekday."""
         return self
 
     def _joined(self, parts: list[Cells | None], array: str, blank: float) -> np.ndarray:
@@ -141,7 +141,7 @@ class Field:
 
     @cached_property
     def values(self) -> Floats:
-        """Times are in seconds since 1970 here."""
+        """Return every row's value, with times in seconds since 1970."""
         values: Floats = self._joined(self.parts, "values", np.nan)
         if self.family != "time":
             return values
@@ -170,22 +170,22 @@ class Field:
 
     @cached_property
     def usual(self) -> Floats:
-        """Earlier values, in ascending order."""
+        """Return the earlier values, in ascending order."""
         return thinned(self.values[self.frame.past])
 
     @cached_property
     def current(self) -> Floats:
-        """The values of the batch under test, in ascending order."""
+        """Return the values of the batch under test, in ascending order."""
         return np.sort(self.values[self.frame.now][self.filled[self.frame.now]])
 
     @cached_property
     def levels(self) -> Floats:
-        """The median of each earlier batch that has values."""
+        """Return the median of each earlier batch that has values."""
         return present(self.frame.quantiles(self.values, None, [0.5])[:-1, 0])
 
     @cached_property
     def wanders(self) -> bool:
-        """Whether its level moves between batches, as weather does, so none is like the rest."""
+        """Tell whether its level moves so much between batches that none is usual."""
         known = len(self.levels) >= thresholds.LEARNING_BATCHES
         return known and spread(self.levels) > thresholds.WANDERING * spread(self.usual)
 
@@ -195,7 +195,7 @@ class Field:
 
     @cached_property
     def first_rows(self) -> Ints:
-        """For each row, the first one with the same value."""
+        """Return for each row the first one with the same value."""
         rows, starts = self.groups
         begins = np.flatnonzero(starts)
         first = np.arange(len(self.values))
@@ -204,7 +204,7 @@ class Field:
 
     @cached_property
     def novel(self) -> Mask:
-        """The rows whose value is in no earlier batch."""
+        """Mark the rows whose value is in no earlier batch."""
         rows, starts = self.groups
         batch = self.frame.batch.take(rows)
         novel = np.zeros(len(self.values), bool)
@@ -213,7 +213,7 @@ class Field:
 
     @cached_property
     def fastest_growing(self) -> list[float]:
-        """The two values whose rows have grown most, against their usual noise."""
+        """Return the two values whose rows have grown most, against their usual noise."""
         values, counts = np.unique(self.current, return_counts=True)
         values, counts = (
             values[counts >= thresholds.FEWEST_ROWS],
@@ -226,31 +226,31 @@ class Field:
 
     @cached_property
     def varied(self) -> bool:
-        """Whether it has values, and no one of them fills nearly every row."""
+        """Tell whether it has values, and no one of them fills nearly every row."""
         usual, few = self.usual, len(self.usual) // 25
         return len(usual) > 1 and bool(usual[few] != usual[-1 - few])
 
     def delivered(self, index: int) -> Cells | None:
-        """An earlier batch's cells, even where a finding keeps its values out of the baseline."""
+        """Return an earlier batch's cells, even if a finding keeps them out of the baseline."""
         return self._for_presence[index]
 
     @cached_property
     def per_batch(self) -> bool:
-        """Whether a batch usually has just one value, as with a date or a run's name."""
+        """Tell whether a batch usually has just one value, as with a date or a run's name."""
         parts = [c.values for c in self.parts[-8:-1] if c and len(c.values) > 1]
         single = [np.fmin.reduce(values) == np.fmax.reduce(values) for values in parts]
         return sum(single) > len(single) / 2
 
     @cached_property
     def calendar(self) -> bool:
-        """Whether its values follow from the date, so that new ones are no news."""
+        """Tell whether its values follow from the date, so that new ones are no news."""
         named = words(self.name)
         dated = named[-1] in _CALENDAR and not {"per", "a"} & set(named)
         return self.family == "time" or dated or self.per_batch
 
     @cached_property
     def measure(self) -> bool:
-        """Whether it is an amount of something: not an identifier, a calendar part or a clock."""
+        """Tell whether it is an amount, and not an identifier, a calendar part or a clock."""
         if self.family != "number" or self.calendar or len(usual := self.usual) < 2:
             return False
         if np.any(usual != np.rint(usual)):

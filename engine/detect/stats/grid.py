@@ -19,7 +19,7 @@ _FINER_ROWS = 0.5
 def common_step(
     field: Field, numbers: Floats, chance: float, rows: Mask | None = None
 ) -> float | None:
-    """How much coarser or finer these numbers' grid is than usual in such `rows`, if it is.
+    """Return how much coarser or finer these numbers' grid is than usual, if it is.
 
     Usual values must have had less than this `chance` to fall on it.
     """
@@ -46,7 +46,7 @@ def common_step(
 
 
 def off_grid(field: Field, among: Mask) -> Iterator[tuple[Factor, Mask]]:
-    """The rows with finer digits than usual, or the coarser ones that a factor would give."""
+    """Yield the rows with finer digits than usual, or the coarser ones that a factor would give."""
     finest, levels = _finest(field), field.now.sizes[among[field.frame.now]]
     finer = np.flatnonzero(np.bincount(levels, minlength=1)[:finest] >= thresholds.LEVEL_ROWS)
     if len(finer) and (
@@ -66,7 +66,7 @@ def off_grid(field: Field, among: Mask) -> Iterator[tuple[Factor, Mask]]:
 
 
 def _finest(field: Field, rows: Mask | None = None) -> int:
-    """The step that all usual values but a few are multiples of, as an index of STEPS."""
+    """Return the step that all usual values but a few are multiples of, as an index of STEPS."""
     past = field.frame.past
     among = (np.abs(field.values[past]) > 0) & (True if rows is None else rows[past])
     levels = np.bincount(field.sizes[past][among], minlength=1)

@@ -19,7 +19,7 @@ def _shares(classes: Ints) -> Floats:
 
 
 def unlike(cells: Cells, field: Field) -> float | None:
-    """From 0, for content like the field's, to 1. None where there is nothing to compare."""
+    """Score content from 0, like the field's, to 1. Return None with nothing to compare."""
     written = cells.kinds >= Kind.TEXT.value
     if not len(field.usual) or not written.any():
         return None
@@ -50,5 +50,5 @@ def unlike(cells: Cells, field: Field) -> float | None:
 
 
 def by_chance(cells: Cells) -> float:
-    """How unlike its own field a column of this size can be."""
+    """Return how unlike its own field a column of this size can be."""
     return 1.5 / math.sqrt(max(int(np.count_nonzero(cells.kinds >= Kind.TEXT.value)), 1))

@@ -44,13 +44,13 @@ class Relation:
 
     @cached_property
     def usual_gaps(self) -> Floats:
-        """How far earlier rows were from their entity's usual value, in ascending order."""
+        """Return how far earlier rows were from their entity's usual value, in ascending order."""
         past = self.target.frame.past
         return thinned(np.abs(self.target.values[past] - self.expected[past]))
 
     @cached_property
     def agreement(self) -> float:
-        """The share of earlier rows that had that very value, but for rounding."""
+        """Return the share of earlier rows that had that very value, but for rounding."""
         if not self.proportional:
             return share(self.usual_gaps == 0)
         past = self.target.frame.past
@@ -67,7 +67,7 @@ class Relations:
         self._relations: dict[tuple[str, str], Relation] = {}
 
     def of(self, target: Field, without: Collection[str] = ()) -> Relation | None:
-        """Its best relation to a field that still has its usual values."""
+        """Return a field's best relation to one that still has its usual values."""
         for name in self.predictors.get(target.name, ()):
             predictor = self._fields[name]
             if any(member in without for member in predictor.members):
@@ -112,7 +112,7 @@ class Relations:
         return bool(strength >= thresholds.CORRELATED)
 
     def in_row(self, target: Field, without: Collection[str] = ()) -> Relation | None:
-        """Its relation to the amount that it rises with most closely, as a fare with a distance."""
+        """Return a field's relation to the amount that it follows best, as a fare its distance."""
         if target not in self.amounts:
             return None
         strengths = self.usual_correlations[self.amounts.index(target)]
@@ -129,7 +129,7 @@ class Relations:
 
 
 def _power_law(target: Field, other: Field) -> Floats:
-    """The target as a power of the other, fitted to quantiles so that outliers do not count."""
+    """Fit the target as a power of the other, by quantiles so that outliers do not count."""
     past = target.frame.past
     both = (target.values[past] > 0) & (other.values[past] > 0)
     expected = np.full(len(target.values), np.nan, np.float32)
@@ -146,7 +146,7 @@ def _power_law(target: Field, other: Field) -> Floats:
 
 
 def correlations(fields: list[Field], rows: slice) -> Floats:
-    """Of ranks among the usual values, so that outliers do not count."""
+    """Correlate the fields' ranks among their usual values, so that outliers do not count."""
     ranks = np.zeros((len(fields), len(fields[0].values[rows])), np.float32)
     for index, field in enumerate(fields):
         if (filled := field.filled[rows]).any():
@@ -168,7 +168,7 @@ class _Visits:
     """For each visit, each of the entity's last three before it, else -1."""
 
     def _medians(self, target: Field) -> Floats:
-        """For each row, that of its visit. An earlier batch's serve for every later one."""
+        """Return the median of each row's visit. An earlier batch's are kept for later ones."""
         frame, name = target.frame, self.predictor.name
         if self.predictor.at_any_time is not self.predictor:
             # Its hashes change with every batch, and so do the few that collide.
@@ -194,7 +194,7 @@ class _Visits:
         )
 
     def expected(self, target: Field) -> tuple[Floats, Floats]:
-        """For each row, the median of its entity's last three visits, and that of the last one."""
+        """Return for each row the median of its entity's last three visits, and of the last."""
         # The NaN at the end stands for rows with no entity, and for no visit.
         values = np.append(self._medians(target).take(self.first_rows), np.float32("nan"))
         last, second, third = (values.take(visits) for visits in self.earlier)
@@ -204,7 +204,7 @@ class _Visits:
 
 
 def _visits(predictor: Field) -> _Visits | None:
-    """None where far fewer entities are known than usual: then the predictor itself has changed."""
+    """Return the visits, or None if so few entities are known that the predictor changed."""
     frame = predictor.frame
     known = frame.count(predictor.filled & ~predictor.novel) / frame.lengths
     if known[-1] < thresholds.EXPLAINED * median(known[-6:-1]):
@@ -225,7 +225,7 @@ def _visits(predictor: Field) -> _Visits | None:
 
 
 def _learn(frame: Frame, every: list[Field], entities: list[Field]) -> dict[str, list[str]]:
-    """For each field, up to three that predict it, best first."""
+    """Choose up to three predictors for each field, best first."""
     fields = [f for f in every if not f.per_batch and f.family != "time"]
     if len(frame.batches) < 2 or len(fields) < 2:
         return {}
@@ -273,7 +273,7 @@ def _learn(frame: Frame, every: list[Field], entities: list[Field]) -> dict[str,
 
 
 def _gains(wide: Floats, exact: int, own: Ints, others: tuple[Ints, Ints]) -> list[Floats]:
-    """How much of a stranger's error goes when guessing from the same entity, for each column.
+    """Return for each column how much of the error goes when guessing from the same entity.
 
     In the first `exact` columns a guess is right or wrong. In the rest it is more or less off.
     """

@@ -37,7 +37,7 @@ class Rhythm:
         )
 
     def peers(self, earlier: Sequence[EarlierBatch]) -> list[list[int]]:
-        """The batches from the same hour, from the same weekday, and from the same occasion."""
+        """Return the batches from the same hour, the same weekday and the same occasion."""
         landed = [index for index, past in enumerate(earlier) if past.batch]
         if len(landed) < 2:
             return []
@@ -61,7 +61,7 @@ class Rhythm:
         return [group[-_PEERS:] for group in groups if group]
 
     def slots(self, earlier: Sequence[EarlierBatch]) -> Floats:
-        """For these batches and this one, the weekday or, in a frequent feed, the hour."""
+        """Return each batch's weekday, or its hour in a frequent feed. This batch is last."""
         times = np.array(
             [*(self.calendar.clock(p.at) for p in earlier), self.calendar.clock(self.at)]
         )
@@ -72,7 +72,7 @@ class Rhythm:
         return occasion(self.calendar, self._day(past.at, past.profile)) if past.batch else None
 
     def _day(self, at: datetime, profile: Profile) -> date:
-        """The day that a batch is about, which is often the one before it arrived."""
+        """Return the day that a batch is about, which is often the one before it arrived."""
         lag = self._lag_of(at, profile)
         return self.calendar.day(at - (self._lag if lag is None else lag))
 

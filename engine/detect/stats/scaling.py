@@ -61,7 +61,7 @@ class Ratios:
 
     @cached_property
     def width(self) -> float:
-        """How far from the centre most of the usual ratios are."""
+        """Return how far from the centre most of the usual ratios are."""
         usual = max(2 * spread(self.usual), 2 * EXACT)
         return usual if not self.exact or usual <= 8 * EXACT else 2 * EXACT
 
@@ -70,17 +70,17 @@ class Ratios:
         return share(np.abs(self.usual) <= self.width)
 
     def within(self, rows: Mask) -> "Ratios":
-        """Those of one segment, which may have a level of its own."""
+        """Return the ratios of one segment, which may have a level of its own."""
         return Ratios(self._field, self.relation, rows)
 
     def median_shift(self, rows: Mask) -> float:
-        """Of these rows, or 0 if they are too few."""
+        """Return the median shift of these rows, or 0 if they are too few."""
         before, now = (present(self.logs[p][rows[p]]) for p in (self.frame.past, self.frame.now))
         enough = min(len(before), len(now)) >= thresholds.LEVEL_ROWS
         return median(now) - median(before) if enough else 0
 
     def whole_shift(self, rows: Mask | None = None) -> Shift | None:
-        """The shift of all these rows, if they have kept the shape of their distribution."""
+        """Return the shift of all these rows, if they have kept the shape of their distribution."""
         known = self.known if rows is None else self.known & rows
         now = self._now[known[self.frame.now]]
         counts = self.frame.count(known)[:-1]
@@ -130,7 +130,7 @@ class Ratios:
         return Shift(size, max(error, noise), False, len(shapes), partly)
 
     def _left_behind(self, now: Floats, size: float) -> bool:
-        """Whether some rows kept the old unit, so that scaling them all back would spoil those."""
+        """Tell whether some rows kept the old unit, so that scaling all would spoil them."""
         by_chance = share((self.usual - self.centre) * np.sign(size) < -abs(size) / 2)
         behind = share((now - self.centre) * np.sign(size) < abs(size) / 2)
         return behind > 2 * by_chance + thresholds.STRAY + thresholds.SUGGESTIVE * math.sqrt(
@@ -138,7 +138,7 @@ class Ratios:
         )
 
     def partial_shift(self, strays: Mask) -> Shift | None:
-        """The shift that best turns usual ratios into those of the stray rows of this batch."""
+        """Return the shift that best turns usual ratios into those of this batch's stray rows."""
         now = self._now
         moved = np.sort(now[strays])
         # Every batch has some strays, close by. Those of a unit change are many, or far out.
@@ -175,7 +175,7 @@ class Ratios:
         return Shift(size, error, False, 0) if stayed else None
 
     def restored(self, rows: Mask, size: float, slack: float) -> bool:
-        """Whether scaling these rows back leaves the batch as usual. A shuffled one stays odd."""
+        """Tell whether scaling these rows back makes the batch usual. A shuffle stays odd."""
         low, high = quantiles(self.usual, thresholds.TAILS) + np.array([-EXACT, EXACT])
         before, after = (
             share((logs < low) | (logs > high), ~np.isnan(logs))
@@ -184,7 +184,7 @@ class Ratios:
         return after <= thresholds.LEFT_AFTER_REPAIR * before + slack
 
     def seen_before(self, rows: Mask) -> bool:
-        """Whether most of these rows are in the range that their own entity has had."""
+        """Tell whether most of these rows are in the range that their own entity has had."""
         if self.relation is None or self.relation.predictor.measure:
             return False
         past, now, values = self.frame.past, self.frame.now, self._field.values
@@ -196,14 +196,14 @@ class Ratios:
         return share(inside, rows) >= _SEEN_BEFORE
 
     def added_values(self, rows: Mask) -> bool:
-        """Whether values like these rows' are more common now, which a shuffle cannot cause."""
+        """Tell whether such values are more common now, which a shuffle cannot cause."""
         now, usual = np.abs(self._field.now.values), np.abs(self._field.usual)
         low, high = quantiles(np.sort(now[rows]), [0.1, 0.9])
         had, has = (share((v >= low) & (v <= high), ~np.isnan(v)) for v in (usual, now))
         return has - had >= thresholds.SUBSTANTIAL * share(rows, ~np.isnan(now))
 
     def bridged(self, size: float) -> bool:
-        """Whether rows fill the gap that two units leave: fog takes visibility down by degrees."""
+        """Tell whether rows fill the gap that two units would leave, as a gradual change does."""
         now, usual = ((present(logs) - self.centre) / size for logs in (self._now, self.usual))
         moved = share(now > 0.75)
         between, stayers, movers = (share(np.abs(t - 0.5) <= 0.25) for t in (now, usual, usual + 1))

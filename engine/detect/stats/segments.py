@@ -45,7 +45,7 @@ class Rise:
 
     @property
     def extra(self) -> float:
-        """How many of the rows are more than usual."""
+        """Return how many of the rows are more than usual."""
         return int(self.rows.sum()) * (1 - self.excess.usual / self.excess.share)
 
 
@@ -70,7 +70,7 @@ class Scanner:
         self._past, self._now = (_packed(masks[:, part]) for part in (frame.past, frame.now))
 
     def avoiding(self, changed: Set[str]) -> "Scanner":
-        """A field that has changed itself cannot say where another change is."""
+        """Return a scanner without these fields. A changed field cannot locate another change."""
         other = copy(self)
         other._changed = changed
         return other
@@ -85,7 +85,7 @@ class Scanner:
         of: str = "",
         reaching: float = 0,
     ) -> Rise | None:
-        """Where `hit` is unusually common `among` these rows, by a share of at least `least`.
+        """Find where `hit` is unusually common `among` these rows, by a share of `least` or more.
 
         It must also be `reaching` this share of them.
 
@@ -141,7 +141,7 @@ class Scanner:
         return whole[1] if whole else None
 
     def lasting_rise(self, hit: Mask, among: Mask, least: float, of: str) -> Rise | None:
-        """A rise that this batch is too small to show, but shows with the ones just before it."""
+        """Find a rise that shows only when this batch is pooled with those just before it."""
         frame, least = self.frame, self.budget.effect(least)
         rows = hit[frame.now] & among[frame.now]
         if len(rows) > thresholds.SMALL_BATCH or not rows.any():
@@ -167,7 +167,7 @@ class Scanner:
         return best
 
     def locate(self, rows: Mask, among: Mask, of: str) -> Slice | None:
-        """The segment that these rows of the batch under test make up, if there is one."""
+        """Return the segment that these rows of the batch under test make up, if there is one."""
         best, fit = None, thresholds.SAME_ROWS
         for segment in self.slices:
             own = segment.rows[self.frame.now] & among
@@ -182,7 +182,7 @@ class Scanner:
         return one if whole and self.usable(one, of) else None
 
     def home(self, rows: Mask, of: str) -> Slice | None:
-        """The smallest segment that has nearly all these rows of the batch under test."""
+        """Return the smallest segment that has nearly all these rows of the batch under test."""
         now = self.frame.now
         homes = [
             s
@@ -213,7 +213,7 @@ def _counts(segments: Ints, mask: Mask) -> Ints:
 
 
 def _packed(mask: Mask) -> np.ndarray:
-    """Rows as bits, so that every segment is counted in one pass."""
+    """Pack rows as bits, so that every segment is counted in one pass."""
     bits = np.packbits(mask, axis=-1)
     words = np.zeros((*bits.shape[:-1], bits.shape[-1] // 8 + 1), np.uint64)
     words.view(np.uint8)[..., : bits.shape[-1]] = bits
@@ -221,7 +221,7 @@ def _packed(mask: Mask) -> np.ndarray:
 
 
 def _slices(field: Field) -> list[Slice]:
-    """The values of a low-cardinality field that most batches have several rows of."""
+    """Return the values of a low-cardinality field that most batches have several rows of."""
     frame = field.frame
     if field.family not in ("text", "code") or field.calendar or not len(field.usual):
         return []

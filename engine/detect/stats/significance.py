@@ -20,27 +20,30 @@ class Budget:
     fields: int
 
     def limit(self, batches: int, segments: int = 1) -> float:
-        """The deviations that a test of one field must reach, with this much history."""
+        """Return the deviations that a test of one field must reach, with this much history."""
         return _limit(
             self.sensitivity, self.fields * thresholds.TESTS_PER_FIELD * segments, batches
         )
 
     def batch_limit(self, batches: int) -> float:
-        """The same for a test of the delivery. There are few, however wide the feed."""
+        """Return the deviations that a test of the whole delivery must reach. There are few."""
         return _limit(self.sensitivity, thresholds.TESTS_PER_BATCH, batches)
 
     def chance(self, tests: int = 1) -> float:
-        """The probability that a test of one field must be below, where it is exact."""
+        """Return the probability that a test of one field must be below, where it is exact."""
         budget = thresholds.FALSE_ALARMS[self.sensitivity]
         return budget / (self.fields * thresholds.TESTS_PER_FIELD * tests)
 
     def odds(self, least: float) -> float:
-        """The log odds that a diagnosis needs. A batch is never held on less than `least`."""
+        """Return the log odds that a diagnosis needs.
+
+        A batch is never held on less than `least`.
+        """
         budgets = thresholds.FALSE_ALARMS
         return least + max(math.log(budgets["normal"] / budgets[self.sensitivity]), 0)
 
     def effect(self, least: float) -> float:
-        """The smallest change that matters."""
+        """Return the smallest change that matters."""
         return least * thresholds.EFFECT_SCALES[self.sensitivity]
 
 
@@ -67,7 +70,7 @@ class Excess:
 
 
 def excess(hits: Ints | Floats, totals: Ints | Floats, peers: Sequence[Ints] = ()) -> Excess:
-    """Both are counts per batch, with the batch under test last.
+    """Compare the last batch's share with the earlier ones'. Both arrays are counts per batch.
 
     The usual share is the highest of the overall one, the latest one, and that of each group of
     `peers`: the batches from the same hour or weekday.
@@ -100,7 +103,7 @@ def excess(hits: Ints | Floats, totals: Ints | Floats, peers: Sequence[Ints] = (
 
 
 def lasting_excess(hits: Ints, totals: Ints, length: int) -> Excess:
-    """The last `length` batches taken together, against every earlier run of as many.
+    """Compare the last `length` batches together with every earlier run of as many.
 
     Real feeds have spells, such as nights, so those runs say how much more than chance one varies.
     """
@@ -117,7 +120,7 @@ def lasting_excess(hits: Ints, totals: Ints, length: int) -> Excess:
 
 
 def surprise(now: float, usual: float, rows: float) -> float:
-    """How many deviations a share is above the usual one by sampling alone: the root deviance."""
+    """Return the root deviance: how many deviations of sampling a share is above the usual."""
     if now <= usual:
         return 0
     rest = (1 - now) * math.log((1 - now) / (1 - usual)) if now < 1 else 0
@@ -125,13 +128,13 @@ def surprise(now: float, usual: float, rows: float) -> float:
 
 
 def spread(values: Floats) -> float:
-    """A standard deviation that one value in ten cannot move."""
+    """Return a standard deviation that one value in ten cannot move."""
     away = np.sort(np.abs(values - median(values)))
     return float(away[int(0.8 * (len(away) - 1) + 0.5)]) / 1.28
 
 
 def largest_gap(ordered: Floats | Ints, other: Floats | Ints) -> float:
-    """The Kolmogorov-Smirnov distance of two sorted samples."""
+    """Return the Kolmogorov-Smirnov distance of two sorted samples."""
     if not len(ordered) or not len(other):
         return 1
     points = np.concatenate([ordered[:: len(ordered) // 50 + 1], other[:: len(other) // 50 + 1]])
@@ -140,6 +143,6 @@ def largest_gap(ordered: Floats | Ints, other: Floats | Ints) -> float:
 
 
 def jensen_shannon(counts: Floats | Ints, other: Floats | Ints) -> float:
-    """The distance between two histograms, from 0 to 1."""
+    """Return the distance between two histograms, from 0 to 1."""
     shares = np.array([counts / counts.sum(), other / other.sum()]) + 1e-12
     return math.sqrt(max(float((shares * np.log2(shares / shares.mean(0))).sum()) / 2, 0))

@@ -50,7 +50,7 @@ def size_of(batch: Observed, expected: Forecast | None, frame: Frame, budget: Bu
 
 
 def _coverage(batch: Observed, frame: Frame) -> tuple[float, float]:
-    """The events' span as a share of the usual one, and by how many deviations it falls short."""
+    """Return the events' span as a share of the usual, and its shortfall in deviations."""
     field = frame.fields.get(batch.contract.event_time or "")
     if not field or field.per_batch or (events := len(np.unique(field.current))) < 2:
         return 1, 0

@@ -78,7 +78,7 @@ def unreadable(
     what = f"{subject(fields, 'now has', 'now have')} {name.format(*types)}"
     return Words(
         sentence(f"{what} in {percent(share)} of rows: ", seen, "."),
-        action if fixable else _WITHOUT_A_FIX[style].format(listed(formats)),
+        action if fixable else _WITHOUT_A_FIX.get(style, action).format(listed(formats)),
         expected=expected,
         observed=seen,
     )
