@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from driftdesk.engine.model.report import Explanation
 from driftdesk.engine.detect.baseline import Baseline, fields_of
 from driftdesk.engine.detect.inputs import EarlierBatch, Observed
 from driftdesk.engine.detect.stats.arrays import Floats, Mask
