@@ -1,44 +1,51 @@
-"""Workspace: the one door to the engine, for programs, the command line and the console."""
+"""Workspace: the one door to the engine, for programs, the command line and the console.
+
+Each method imports what it needs when it is called, so that a command loads only its own part of
+the engine.
+"""
+
+from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, date, datetime, timedelta
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypedDict, TypeVar, Unpack
 
-import pyarrow as pa
-
-from driftdesk.engine.alerts import manage
-from driftdesk.engine.inputs.protocol import Data
-from driftdesk.engine.ledger.commits import Author, LogEntry
-from driftdesk.engine.ledger.incidents import Incident
-from driftdesk.engine.ledger.outbox import Entry
-from driftdesk.engine.ledger.repairs import RecordedRepair
+from driftdesk.engine.ledger.commits import Author
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model import actions
 from driftdesk.engine.model.actions import Outcome, Selection
 from driftdesk.engine.model.errors import DriftdeskError, InputError
 from driftdesk.engine.model.fixes import Approve, as_text, edits_from, repair_from
-from driftdesk.engine.model.publication import Published
 from driftdesk.engine.model.report import Report
 from driftdesk.engine.model.settings import Settings
 from driftdesk.engine.model.times import in_utc, length_of
 from driftdesk.engine.model.urls import is_url
 from driftdesk.engine.model.values import Progress
-from driftdesk.engine.ops.export import Exported, Extract, as_arrow, to_disk, to_store
-from driftdesk.engine.ops.overdue import run_due_tasks
-from driftdesk.engine.ops.prune import Pruned, prune
-from driftdesk.engine.ops.publish.follow import publish_now
-from driftdesk.engine.ops.verify import Verification, verify
-from driftdesk.engine.pipeline.rebuild import Rebuilt, rebuild
 from driftdesk.engine.tables.parquet import follow_move
-from driftdesk.engine.views import lookup, rows
-from driftdesk.engine.views.fix import fix_for
-from driftdesk.engine.views.query import run_query
-from driftdesk.engine.views.status import SourceStatus, statuses
+from driftdesk.engine.views import lookup
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from driftdesk.engine.contract.load import Document
+    from driftdesk.engine.inputs.protocol import Data
+    from driftdesk.engine.ledger.batches import Batch
+    from driftdesk.engine.ledger.commits import LogEntry
+    from driftdesk.engine.ledger.incidents import Incident
+    from driftdesk.engine.ledger.outbox import Entry
+    from driftdesk.engine.ledger.repairs import RecordedRepair
+    from driftdesk.engine.model.publication import Published
+    from driftdesk.engine.ops.export import Exported
+    from driftdesk.engine.ops.prune import Pruned
     from driftdesk.engine.ops.requests import Draft
+    from driftdesk.engine.ops.verify import Verification
+    from driftdesk.engine.pipeline.rebuild import Rebuilt
+    from driftdesk.engine.views.read_models import ReadModels
+    from driftdesk.engine.views.rows import Record
+    from driftdesk.engine.views.status import SourceStatus
 
 Arguments = ParamSpec("Arguments")
 Answer = TypeVar("Answer")
@@ -53,7 +60,7 @@ class Workspace:
     """
 
     def __init__(self, path: str | os.PathLike[str], *, wait: float | None = None) -> None:
-        """`wait` is how many seconds to wait for a busy warehouse."""
+        """Open a workspace. `wait` is how many seconds to wait for a busy warehouse."""
         self._store = Store.open(Path(path), wait=wait)
         follow_move(self._store)
 
@@ -121,7 +128,7 @@ class Workspace:
         *,
         control: Mapping[str, object] | None = None,
     ) -> Report:
-        """The report that `ingest` would give, with nothing written."""
+        """Return the report that `ingest` would give, and write nothing."""
         from driftdesk.engine.ops import requests
 
         return requests.ingest(self._store, source, file, at=at, control=control, dry_run=True)
@@ -131,18 +138,17 @@ class Workspace:
         source: str,
         database: str | os.PathLike[str] | None = None,
         *,
-        from_: str | os.PathLike[str] | None = None,
         table: str | None = None,
         batch_by: str | None = None,
         quarantine_table: str | None = None,
         write: bool = False,
         full: bool = False,
     ) -> list[Report]:
-        """Check the new and changed batches of your own table, in `database` (or `from_`)."""
+        """Check the new and changed batches of your own table, where it is."""
         reports = []
         for result in self.scan(
             source,
-            database or from_,
+            database,
             table=table,
             batch_by=batch_by,
             quarantine_table=quarantine_table,
@@ -164,7 +170,7 @@ class Workspace:
         self, source: str, field: str, values: Iterable[object], *, why: str | None = None
     ) -> int:
         """Add values to a field's list, and return the contract's version. Then `replay`."""
-        texts = [*map(as_text, [values] if isinstance(values, str) else values)]
+        texts = [values] if isinstance(values, str) else [as_text(value) for value in values]
         action = actions.EditContract(source=source, edits=[Approve(field=field, values=texts)])
         return self.perform(action, why).contract_version or 0
 
@@ -188,6 +194,8 @@ class Workspace:
         self, batch: str, *, onward: bool = False, why: str | None = None, dry_run: bool = False
     ) -> Outcome:
         """Apply the fix that the findings of a batch, or of an incident, suggest."""
+        from driftdesk.engine.views.fix import fix_for
+
         return self.perform(fix_for(self._store, batch, onward), why, dry_run=dry_run)
 
     def replay(
@@ -214,7 +222,8 @@ class Workspace:
         dry_run: bool = False,
     ) -> Report:
         """Waive a batch's findings. Its rows must still pass the contract's rules."""
-        found, policy = lookup.batch(self._store, batch), actions.baseline_policy(new_normal, once)
+        found = self.batch(batch)
+        policy = actions.baseline_policy(new_normal, once)
         action = actions.Accept(source=found.source, batches=[found.batch], policy=policy)
         reports = self.perform(action, why, dry_run=dry_run).reports
         return next(report for report in reports if report.batch == found.batch)
@@ -229,15 +238,17 @@ class Workspace:
         dry_run: bool = False,
         **how: Any,
     ) -> Outcome:
-        """Takes one of `scale`, `shift`, `zone`, `set`, `sql` or `swap`; `where`; `round`."""
-        source, repairs = (
-            lookup.batch(self._store, batch).source,
-            {str(batch): [repair_from(field, how)]},
-        )
+        """Record a fix to a field's values, and replay the batch with it.
+
+        Takes one of `scale`, `shift`, `zone`, `set`, `sql` or `swap`, and `where` and `round`.
+        """
+        source = self.batch(batch).source
+        repairs = {str(batch): [repair_from(field, how)]}
         action = actions.RepairRows(source=source, repairs=repairs, onward=onward)
         return self.perform(action, why, dry_run=dry_run)
 
     def stop_repair(self, source: str, repair: int, *, why: str | None = None) -> Outcome:
+        """Apply a repair to no more batches."""
         return self.perform(actions.StopRepair(source=source, repair=repair), why)
 
     def discard(
@@ -255,23 +266,28 @@ class Workspace:
         return self.perform(action, why, dry_run=dry_run)
 
     def retract(self, batch: str, *, why: str, dry_run: bool = False) -> Outcome:
+        """Take a landed batch out of landing, and free its keys."""
         return self.perform(actions.Retract(batch=str(batch)), why, dry_run=dry_run)
 
     def undo(self, commit: int, *, why: str | None = None, dry_run: bool = False) -> Outcome:
+        """Reverse a load or an action, by its number in the log."""
         return self.perform(actions.Undo(commit=commit), why, dry_run=dry_run)
 
     def ack(self, incident: str, *, why: str | None = None) -> Outcome:
+        """Acknowledge an incident: someone is on it."""
         return self.perform(actions.Respond(incident=incident, response="acknowledged"), why)
 
     def snooze(
         self, incident: str, duration: timedelta | str, *, why: str | None = None
     ) -> Outcome:
+        """Stop an incident's reminders for a time, unless it gets worse."""
         until = datetime.now(UTC) + length_of(duration)
         return self.perform(
             actions.Respond(incident=incident, response="snoozed", until=until), why
         )
 
     def note(self, incident: str, text: str) -> Outcome:
+        """Add a note to an incident."""
         return self.perform(actions.Respond(incident=incident, response="noted"), text)
 
     def dismiss(self, incident: str, *, why: str, dry_run: bool = False) -> Outcome:
@@ -280,55 +296,71 @@ class Workspace:
         return self.perform(action, why, dry_run=dry_run)
 
     def status(self) -> list[SourceStatus]:
-        """Each source's health. It also raises overdue sources, and sends the alerts due."""
+        """Return each source's health, after raising overdue sources and sending due alerts."""
+        from driftdesk.engine.ops.overdue import run_due_tasks
+        from driftdesk.engine.views.status import statuses
+
         run_due_tasks(self._store)
         return statuses(self._store)
 
     def incidents(
         self, source: str | None = None, *, all: bool = False, since: date | str | None = None
     ) -> list[Incident]:
-        """The unresolved ones, worst first. `all` adds the others, and `since` the recent ones."""
+        """List the unresolved incidents, worst first.
+
+        `all` adds the resolved ones, and `since` adds those that were resolved after that time.
+        """
         return lookup.incidents_of(
             self._store, source, all=all, since=in_utc(since) if since else None
         )
 
     def incident(self, incident: str) -> Incident:
+        """Look up an incident by its id, such as `i-000007`."""
         return lookup.incident(self._store, incident)
 
     def report(self, batch: str) -> Report:
-        """A batch's report as it stands now."""
+        """Return a batch's report as it stands now."""
         return lookup.report(self._store, batch)
 
     def quarantine(
         self, source: str, batch: str | None = None, *, limit: int = 100, **only: Any
-    ) -> list[rows.Record]:
-        """Narrow it with `field`, `rule`, `value`, `search`, or a batch's `rows`."""
-        return rows.quarantined(self._store, source, Selection.of(batch, **only), 0, limit).records
+    ) -> list[Record]:
+        """List quarantined rows, narrowed by `field`, `rule`, `value`, `search` or `rows`."""
+        from driftdesk.engine.views.rows import quarantined
+
+        return quarantined(self._store, source, Selection.of(batch, **only), 0, limit).records
 
     def repairs(self, source: str) -> list[RecordedRepair]:
+        """List the repairs that are recorded for a source."""
         return lookup.repairs_of(self._store, source)
 
     def log(self, source: str | None = None, *, limit: int = 100) -> list[LogEntry]:
-        """Newest first."""
+        """List the entries of the audit log, newest first."""
         return lookup.log(self._store, source, limit)
 
     def sql(self, query: str) -> pa.Table:
         """Run one read-only query on the warehouse."""
+        from driftdesk.engine.views.query import run_query
+
         return run_query(self._store, query)
 
     def export(
         self, source: str, *, quarantined: bool = False, since: int | None = None
     ) -> pa.Table:
-        """The landed or quarantined rows, or their changes since a commit.
+        """Return the landed or quarantined rows, or their changes since a commit.
 
         The next call's `since` is `int(table.schema.metadata[b"commit"])`.
         """
+        from driftdesk.engine.ops.export import Extract, as_arrow
+
         return as_arrow(self._store, Extract(source, quarantined, since))
 
     def export_to(
         self, source: str, out: str | os.PathLike[str], *, incremental: bool = False, **what: Any
     ) -> Exported:
-        """Write them to a path or URL. Takes `quarantined`, `since`, `format` and `verbatim`."""
+        """Export to a path or URL. Takes `quarantined`, `since`, `format` and `verbatim`."""
+        from driftdesk.engine.ops.export import Extract, to_disk, to_store
+
         write = to_store if is_url(out) else to_disk
         return write(self._store, Extract(source, **what), os.fspath(out), incremental)
 
@@ -336,6 +368,8 @@ class Workspace:
         self, source: str, to: str | os.PathLike[str] | None = None, *, whole: bool = False
     ) -> list[Published]:
         """Bring a copy in a folder, a bucket or Postgres up to date. Default: those configured."""
+        from driftdesk.engine.ops.publish.follow import publish_now
+
         return publish_now(self._store, source, os.fspath(to) if to else None, whole)
 
     def prune(
@@ -346,41 +380,85 @@ class Workspace:
         why: str | None = None,
         dry_run: bool = False,
     ) -> list[Pruned]:
+        """Remove old files from the archive, and old rows that have left quarantine."""
+        from driftdesk.engine.ops.prune import prune
+
         period = None if older_than is None else length_of(older_than)
         return prune(self._store, source, period, Author(why), dry_run=dry_run)
 
     def verify(self, source: str | None = None) -> list[Verification]:
+        """Check the archive's hashes, the row accounting, and landing against a rebuild."""
+        from driftdesk.engine.ops.verify import verify
+
         return verify(self._store, source)
 
     def rebuild(
         self, source: str, out: str | os.PathLike[str], *, as_of: date | str | int | None = None
     ) -> Rebuilt:
         """Write the landing table to Parquet, as it stood at a time or a commit."""
+        from driftdesk.engine.pipeline.rebuild import rebuild
+
         point = in_utc(as_of) if isinstance(as_of, date | str) else as_of
         return rebuild(self._store, source, Path(out), point)
 
     def alerts(self) -> list[Entry]:
-        """Those that are undelivered."""
+        """List the alerts that are undelivered."""
         return lookup.undelivered_alerts(self._store)
 
     def test_route(self, route: str) -> str | None:
         """Send a test alert, and return what went wrong, if anything."""
+        from driftdesk.engine.alerts import manage
+
         return manage.try_route(self._store, route)
 
     def retry_alerts(self, route: str | None = None) -> None:
+        """Try undelivered alerts again now, even those that a service rejected."""
+        from driftdesk.engine.alerts import manage
+
         manage.retry(self._store, route)
 
     def dismiss_alerts(
         self, route: str | None = None, *, why: str | None = None, dry_run: bool = False
     ) -> list[Entry]:
+        """Give up on undelivered alerts, and return them."""
+        from driftdesk.engine.alerts import manage
+
         return manage.dismiss(self._store, route, Author(why), dry_run=dry_run)
 
-    # The rest serves the command line and the console. It takes the engine's own types, and so is
-    # not part of the public API.
+    # The rest serves the command line and the console, and is not part of the public API.
 
     @property
     def settings(self) -> Settings:
         return self._store.settings
+
+    @cached_property
+    def views(self) -> ReadModels:
+        """The read models: what the console and the commands show, beyond the methods above."""
+        from driftdesk.engine.views.read_models import ReadModels
+
+        return ReadModels(self._store)
+
+    def contract(self, source: str) -> Document:
+        """Read a source's contract file. Raises ContractError if it is missing or broken."""
+        return self._store.contracts.load(source)
+
+    def contract_path(self, source: str) -> Path:
+        return self._store.contracts.path(source)
+
+    def batch(self, name: str) -> Batch:
+        return lookup.batch(self._store, name)
+
+    def metrics(self, statuses: list[SourceStatus]) -> str:
+        """Give the sources' health as Prometheus text."""
+        from driftdesk.engine.ops.prometheus import metrics_text
+
+        return metrics_text(self._store, statuses)
+
+    def write_metrics(self, statuses: list[SourceStatus], file: Path) -> None:
+        """Replace a file with that text, atomically."""
+        from driftdesk.engine.ops.prometheus import write_metrics
+
+        write_metrics(self._store, statuses, file)
 
     def view(
         self,
@@ -388,7 +466,7 @@ class Workspace:
         *args: Arguments.args,
         **kwargs: Arguments.kwargs,
     ) -> Answer:
-        """Ask one of the read models in `views`."""
+        """Call a function with the store. This is for the demo's builder and the tests only."""
         return view(self._store, *args, **kwargs)
 
     def perform(
@@ -400,7 +478,7 @@ class Workspace:
         previewed: Outcome | None = None,
         on_progress: Progress | None = None,
     ) -> Outcome:
-        """Raises StalePreview if the result would differ from the one `previewed`."""
+        """Carry out an action. Raises StalePreview if the result differs from `previewed`."""
         from driftdesk.engine.ops import requests
 
         if (
@@ -408,30 +486,34 @@ class Workspace:
             and action.selection
             and action.selection.search
         ):
+            from driftdesk.engine.views.rows import searched
+
             with self._store.query() as db:
-                chosen = rows.searched(self._store, db, action.source, action.selection)
+                chosen = searched(self._store, db, action.source, action.selection)
             action = action.but(selection=chosen)
         return requests.perform(
             self._store, action, why, dry_run=dry_run, previewed=previewed, on_progress=on_progress
         )
 
     def load(
-        self, source: str, files: Sequence[Data] = (), **options: Any
+        self, source: str, files: Sequence[Data] = (), **options: Unpack[LoadOptions]
     ) -> Iterator[Report | InputError]:
-        """Load several files, or a table. The options are those of `requests.load`."""
+        """Load several files, or a table. Yields each report, and each unreadable delivery."""
         from driftdesk.engine.ops import requests
 
         return requests.load(self._store, source, files, **options)
 
-    def draft(self, source: str, files: Iterable[Data] | Data = (), **options: Any) -> "Draft":
-        """Draft a contract from files or a table. The options are those of `requests.draft`."""
+    def draft(
+        self, source: str, files: Iterable[Data] | Data = (), **options: Unpack[DraftOptions]
+    ) -> Draft:
+        """Draft a contract from sample files, or from a table."""
         from driftdesk.engine.ops import requests
 
         return requests.draft(self._store, source, files, **options)
 
     def draft_tables(
         self, database: str, schema: str | None, *, overwrite: bool, dry_run: bool
-    ) -> Iterator[tuple[str, "Draft | DriftdeskError"]]:
+    ) -> Iterator[tuple[str, Draft | DriftdeskError]]:
         """Draft a contract for each table of a database, and name them in driftdesk.toml."""
         from driftdesk.engine.ops import requests
 
@@ -440,7 +522,10 @@ class Workspace:
         )
 
     def scan(
-        self, source: str, database: str | os.PathLike[str] | None = None, **options: Any
+        self,
+        source: str,
+        database: str | os.PathLike[str] | None = None,
+        **options: Unpack[ScanOptions],
     ) -> Iterator[Report | Outcome]:
         """Do what `monitor` does, but yield each report, and each fix found done, as it comes."""
         from driftdesk.engine.ops import requests
@@ -448,6 +533,7 @@ class Workspace:
         return requests.monitor(self._store, source, database, **options)
 
     def monitored_sources(self) -> list[str]:
+        """Name the sources that driftdesk.toml lists, or that were monitored before."""
         from driftdesk.engine.ops import requests
 
         return requests.monitored_sources(self._store)
@@ -457,3 +543,45 @@ class Workspace:
         from driftdesk.engine.ops import requests
 
         return requests.backlog(self._store)
+
+
+class LoadOptions(TypedDict, total=False):
+    """The options of the commands `ingest` and `check`."""
+
+    database: str | os.PathLike[str] | None
+    table: str | None
+    batch_by: str | None
+    cursor: str | None
+    at: date | str | None
+    id: str | None
+    replaces: str | None
+    backfill: bool
+    control: Mapping[str, object] | None
+    spark: str | None
+    why: str | None
+    dry_run: bool
+    on_progress: Progress | None
+
+
+class DraftOptions(TypedDict, total=False):
+    """The options of the command `infer`."""
+
+    database: str | None
+    table: str | None
+    batch_by: str | None
+    encoding: str | None
+    records: str | None
+    sheet: str | None
+    overwrite: bool
+    dry_run: bool
+    on_progress: Progress | None
+
+
+class ScanOptions(TypedDict, total=False):
+    """The options of the command `monitor`."""
+
+    table: str | None
+    batch_by: str | None
+    quarantine_table: str | None
+    write: bool
+    full: bool

@@ -18,9 +18,6 @@ from textual.worker import WorkerFailed
 from driftdesk.engine.model.actions import Outcome
 from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.model.wording import counted, listed
-from driftdesk.engine.views import lookup
-from driftdesk.engine.views.timeline import news_since
-from driftdesk.engine.views.writeup import write_up
 from driftdesk.tui import terminal
 from driftdesk.tui.backend import Backend
 from driftdesk.tui.commands import BY_KEYS, COMMANDS, Command
@@ -117,7 +114,11 @@ class Console(App[None]):
         """With what has happened since this person last looked, and the work that they left."""
         said = []
         with suppress(DriftdeskError):  # The home screen says what is wrong.
-            if news := (await self.backend.view(news_since, self.looked_at)).describe():
+            if news := (
+                await self.backend.read(
+                    lambda workspace: workspace.views.news_since(self.looked_at)
+                )
+            ).describe():
                 since = f"Since you last looked, {ago(self.looked_at)}"
                 said.append(f"{'In the last 24h' if self._first_look else since}: {news}. Press 7.")
         if staged := [*self.operator.staged]:
@@ -129,7 +130,7 @@ class Console(App[None]):
 
     @work(exclusive=True, group="poll")
     async def poll(self) -> None:
-        marker = await self.backend.view(lookup.marker)
+        marker = await self.backend.read(lambda workspace: workspace.views.marker())
         if self.is_running and isinstance(self.screen, View) and self.screen.is_mounted:
             self.screen.reload_if_stale(marker)
 
@@ -162,7 +163,9 @@ class Console(App[None]):
             self.view.say(Text("Select an incident first (1 or 7).", "yellow"))
             return
         try:
-            text = await self.backend.view(write_up, incident.incident)
+            text = await self.backend.read(
+                lambda workspace: workspace.views.write_up(incident.incident)
+            )
         except DriftdeskError as error:
             self.view.say(line((f"■ {error}", BAD)))
             return

@@ -8,19 +8,16 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar
 
 from driftdesk.engine.api import Workspace
-from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.model.actions import Action, BatchChange, Outcome
 from driftdesk.engine.model.diff import LandedDiff
 from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.model.report import Rows
-from driftdesk.engine.views import lookup
-from driftdesk.engine.views.status import SourceStatus, statuses
+from driftdesk.engine.types import Batch, SourceStatus
 
 Answer = TypeVar("Answer")
-Arguments = ParamSpec("Arguments")
 Progress = Callable[[float], None]
 
 # A screen would rather keep its last state than wait. An action is worth a longer wait.
@@ -53,26 +50,21 @@ class Backend:
     def root(self) -> Path:
         return self._reader.path
 
+    @property
+    def user(self) -> str:
+        return self._reader.views.user()
+
     def head_start(self) -> None:
         """Begin the home screen's query, to run while the terminal is being set up."""
-        marker = self._reader.view(lookup.marker)
-        self._early = marker, ThreadPoolExecutor(1).submit(self._reader.view, statuses)
+        marker = self._reader.views.marker()
+        self._early = marker, ThreadPoolExecutor(1).submit(self._reader.views.statuses)
 
     def statuses(self, workspace: Workspace) -> list[SourceStatus]:
+        """Get each source's health, from the head start if nothing was committed since."""
         early, self._early = self._early, None
-        return (
-            early[1].result()
-            if early and early[0] == workspace.view(lookup.marker)
-            else workspace.view(statuses)
-        )
-
-    async def view(
-        self,
-        view: Callable[Concatenate[Any, Arguments], Answer],
-        *args: Arguments.args,
-        **kwargs: Arguments.kwargs,
-    ) -> Answer:
-        return await self.read(lambda workspace: workspace.view(view, *args, **kwargs))
+        if early and early[0] == workspace.views.marker():
+            return early[1].result()
+        return workspace.views.statuses()
 
     async def read(self, query: Callable[[Workspace], Answer]) -> Answer:
         return await self._call(lambda: query(self._reader))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from driftdesk.engine.model.actions import UNDOABLE, Outcome
-from driftdesk.engine.views.fix import new_normal_for
+from driftdesk.engine.types import new_normal_for
 from driftdesk.tui.dialogs.preview import Proposal
 from driftdesk.tui.flows import files, incident, rows
 from driftdesk.tui.flows.editor import edit_text

@@ -6,7 +6,6 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from driftdesk.engine.ledger.commits import Author
 from driftdesk.engine.model.actions import EditContract
 from driftdesk.engine.model.errors import DriftdeskError
 
@@ -14,9 +13,9 @@ from driftdesk.engine.model.errors import DriftdeskError
 class Memory:
     """One file for each thing, so that two consoles of one person do not undo each other."""
 
-    def __init__(self, workspace: Path) -> None:
+    def __init__(self, workspace: Path, user: str) -> None:
         state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")  # noqa: PTH111
-        whose = hashlib.sha256(os.fsencode(f"{workspace.resolve()}\n{Author().name}"))
+        whose = hashlib.sha256(os.fsencode(f"{workspace.resolve()}\n{user}"))
         self._folder = Path(state, "driftdesk", whose.hexdigest()[:16])
 
     def last_looked(self) -> datetime | None:

@@ -3,12 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from driftdesk.engine.ledger.commits import LogEntry
-from driftdesk.engine.ledger.incidents import Incident
 from driftdesk.engine.model.actions import Selection
 from driftdesk.engine.model.report import Finding
-from driftdesk.engine.views.history import BatchLine
-from driftdesk.engine.views.rows import ReasonGroup
+from driftdesk.engine.types import BatchLine, Incident, LogEntry, ReasonGroup
 
 
 @dataclass(frozen=True)

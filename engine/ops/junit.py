@@ -5,24 +5,27 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from driftdesk.engine.model.report import Finding
 from driftdesk.engine.ops.trial import Case, Trial
+from driftdesk.engine.views.layout.report import evidence, example_rows, ownership
+from driftdesk.engine.views.layout.text import printable
 
 _TAGS = {"failed": "failure", "error": "error"}
 
 
 def junit_xml(trials: Sequence[Trial]) -> str:
+    """Write the trials as XML, with control characters escaped: XML 1.0 cannot hold most."""
     every = [case for trial in trials for case in trial.cases]
     root = Element("testsuites", _counts(every), name="driftdesk")
     del root.attrib["skipped"]  # Jenkins' schema has it on suites only.
     for trial in trials:
-        suite = SubElement(root, "testsuite", _counts(trial.cases), name=_text(trial.file))
+        suite = SubElement(root, "testsuite", _counts(trial.cases), name=printable(trial.file))
         for case in trial.cases:
-            group = _text(f"{trial.source}.{trial.file}")
-            test = SubElement(suite, "testcase", classname=group, name=_text(case.name))
-            details = "\n".join(_text(line) for f in case.findings for line in _lines(f))
+            group = printable(f"{trial.source}.{trial.file}")
+            test = SubElement(suite, "testcase", classname=group, name=printable(case.name))
+            details = "\n".join(printable(line) for f in case.findings for line in _lines(f))
             if case.outcome == "skipped":
-                SubElement(test, "skipped").text = _text(case.message or "")
+                SubElement(test, "skipped").text = printable(case.message or "")
             elif case.outcome in _TAGS:
-                tag = SubElement(test, _TAGS[case.outcome], message=_text(case.message or ""))
+                tag = SubElement(test, _TAGS[case.outcome], message=printable(case.message or ""))
                 tag.text = details
             elif details:
                 SubElement(test, "system-out").text = details
@@ -40,14 +43,6 @@ def _counts(cases: Sequence[Case]) -> dict[str, str]:
 
 def _lines(finding: Finding) -> Iterator[str]:
     yield f"{finding.severity}: {finding.message}"
-    for label in ("expected", "observed", "owner", "runbook"):
-        if value := getattr(finding, label):
-            yield f"  {label}: {value}"
-    for example in finding.examples:
-        values = (f"{name} = {'null' if v is None else v}" for name, v in example.values.items())
-        yield f"  row {example.row}: {', '.join(values)}"
-
-
-def _text(value: str) -> str:
-    """XML 1.0 has no way to write most control characters."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in value)
+    for label, text in [*evidence(finding), *ownership(finding), *example_rows(finding)]:
+        if text:
+            yield f"  {label}: {text}"

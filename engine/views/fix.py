@@ -1,14 +1,16 @@
 """Fix: the action that findings suggest, ready to preview or perform."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
+from driftdesk.engine.detect.violations import fix_for_values
 from driftdesk.engine.ledger import batches, incidents, reports
 from driftdesk.engine.ledger.incidents import Incident
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.actions import Accept, EditContract, RepairRows
 from driftdesk.engine.model.errors import DriftdeskError
-from driftdesk.engine.model.fixes import Fix
+from driftdesk.engine.model.fixes import Edit, Fix
 from driftdesk.engine.model.report import Finding
+from driftdesk.engine.views import lookup
 from driftdesk.engine.views.masking import safe_fix, sensitive_fields
 
 _LASTING = 3
@@ -61,6 +63,24 @@ def suggested_fix(
     of_fields = all(getattr(edit, "field", None) for edit in edits)
     since = min((batch.arrived_at for batch in found.values() if of_fields), default=None)
     return EditContract(source=source, edits=edits, replay=True, landed=landed, since=since)
+
+
+def edits_for_values(
+    store: Store, source: str, batch: str, values: Mapping[str, list[str]]
+) -> list[Edit]:
+    """Suggest edits for just these quarantined values, which are given by field.
+
+    Returns none if a finding of the batch knows a deeper cause, whose own fix is the better one.
+    """
+    contract, report = store.contracts.load(source).contract, lookup.report(store, batch)
+    for finding in report.findings:
+        fixes_them = finding.fix and values.keys() & set(finding.fields)
+        if fixes_them and finding.kind not in ("new_value", "respelled_value"):
+            return []
+    fixes = [fix_for_values(contract, field, texts) for field, texts in values.items()]
+    if not any(fixes):
+        raise DriftdeskError("That value looks like debris. Discard its rows (d), or map it (m).")
+    return [edit for fix in fixes if fix for edit in fix.edits]
 
 
 def new_normal_for(incident: Incident) -> Accept | None:

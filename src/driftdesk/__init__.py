@@ -3,6 +3,7 @@
 The names below are the whole public API. Everything in submodules is internal.
 """
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -24,13 +25,21 @@ __all__ = [
     "Workspace",
     "WorkspaceBusy",
 ]
+_MODULES = {
+    "ContractError": "model.errors",
+    "DriftdeskError": "model.errors",
+    "Finding": "model.report",
+    "InputError": "model.errors",
+    "Report": "model.report",
+    "Workspace": "api",
+    "WorkspaceBusy": "model.errors",
+}
 
 
 def __getattr__(name: str) -> Any:
     # The engine loads on first use, so that `driftdesk --help` does not wait for DuckDB.
-    if name not in (*__all__, "__version__"):
+    if name == "__version__":
+        return import_module("driftdesk.engine.model.version").VERSION
+    if name not in _MODULES:
         raise AttributeError(f"module 'driftdesk' has no attribute {name!r}")
-    from driftdesk.engine import api
-    from driftdesk.engine.model import errors, report, version
-
-    return (vars(api) | vars(errors) | vars(report) | {"__version__": version.VERSION})[name]
+    return getattr(import_module(f"driftdesk.engine.{_MODULES[name]}"), name)

@@ -32,6 +32,9 @@ def ask(workspace, capsys, monkeypatch):
     """A command line, run in this process to spare the start-up: its exit code and output."""
     from driftdesk.cli import main
 
+    # It would hide pandas from this process, which goes on to run other tests.
+    monkeypatch.setattr("driftdesk.cli.start_quickly", lambda: None)
+
     def ask(line):
         monkeypatch.setattr(
             sys, "argv", ["driftdesk", *shlex.split(line), "-w", str(workspace.path)]

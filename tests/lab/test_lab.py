@@ -61,7 +61,7 @@ def with_one_batch(folder, write, suffix):
 def test_a_rehearsal_shows_what_a_source_would_miss_and_writes_nothing(tmp_path):
     workspace = Workspace(with_one_batch(tmp_path, write_jsonl, ".jsonl").path)
     log = workspace.log()
-    attempts = {each.fault: each for each in workspace.view(rehearse, "costs", ["cost"]).attempts}
+    attempts = {each.fault: each for each in rehearse(workspace, "costs", ["cost"]).attempts}
     assert (attempts["x100"].finding.kind, attempts["x100"].by_rules) == ("unit_change", False)
     assert (attempts["renamed"].finding.kind, attempts["renamed"].by_rules) == (
         "renamed_field",

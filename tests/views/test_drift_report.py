@@ -8,7 +8,7 @@ from driftdesk.engine.gate.profile import FieldProfile
 from driftdesk.engine.model.actions import Selection
 from driftdesk.engine.views.distributions import distribution
 from driftdesk.engine.views.drift import drift_report
-from driftdesk.engine.views.markdown import as_markdown
+from driftdesk.engine.views.layout.markdown import report_as_markdown
 from driftdesk.engine.views.rows import quarantined
 from support import CONTRACT, orders, run, write_contract
 
@@ -60,7 +60,7 @@ def test_a_sensitive_field_stays_masked_under_a_new_name(workspace, deliver):
 def test_markdown_treats_data_as_text(workspace, deliver):
     deliver(orders(1, 20))
     deliver(orders(21, 20, currency={21: "a|b <img> [x](y) @all \x1b"}))
-    text = as_markdown(workspace.view(drift_report, "2"))
+    text = report_as_markdown(workspace.view(drift_report, "2"))
     assert r"| a\|b \<img\> \[x\](y) \@all \\x1b | 0% | 5% |" in text
     assert "<img>" not in text
 

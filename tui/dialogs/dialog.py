@@ -8,7 +8,7 @@ from textual.containers import Vertical
 from textual.content import Content
 from textual.screen import ModalScreen
 
-from driftdesk.text import printable
+from driftdesk.engine.views.layout.text import printable
 from driftdesk.tui.widgets.bars import KeyBar
 
 Answer = TypeVar("Answer")

@@ -11,13 +11,13 @@ from textual.message import Message
 
 from driftdesk.engine.model.actions import EditContract, Outcome, RepairRows
 from driftdesk.engine.model.errors import DriftdeskError, StalePreview, WorkspaceBusy
-from driftdesk.engine.views.compare import Compared, compare_with_file
-from driftdesk.engine.views.context import Context, context_of
+from driftdesk.engine.types import Compared, Context
+from driftdesk.engine.views.layout.text import when
 from driftdesk.tui.backend import Backend, Load, Request
 from driftdesk.tui.dialogs.dialog import Dialog
 from driftdesk.tui.dialogs.picker import Picker
 from driftdesk.tui.drawing.outcome import outcome_card
-from driftdesk.tui.drawing.words import BAD, DIM, clipped, facts, hanging, line, when
+from driftdesk.tui.drawing.words import BAD, DIM, clipped, facts, hanging, line
 from driftdesk.tui.widgets.pane import Pane
 
 # Longer than the pause before a held key starts to repeat.
@@ -128,17 +128,21 @@ class Preview(Dialog[Verdict]):
                 raise _Abandoned
             self.post_message(self.Advanced(share))
 
-        request, view = self.proposal.request, self.backend.view
+        request, read = self.proposal.request, self.backend.read
         outcome, context, compared, problem = None, None, None, ""
         try:
-            outcome = await self.backend.preview(request, self.proposal.why, advance)
-            context = await view(context_of, outcome)
+            previewed = await self.backend.preview(request, self.proposal.why, advance)
+            context = await read(lambda workspace: workspace.views.context_of(previewed))
             if isinstance(request, Load) and request.replaces:
-                compared = await view(compare_with_file, request.replaces.batch, request.path)
+                batch, path = request.replaces.batch, request.path
+                compared = await read(
+                    lambda workspace: workspace.views.compare_with_file(batch, path)
+                )
+            outcome = previewed
         except _Abandoned:
             return
         except DriftdeskError as error:
-            outcome, problem = None, str(error)
+            problem = str(error)
         if attempt == self._attempt:
             self.context, self.compared = context, compared
             self.outcome, self._problem, self._progress = outcome, problem, ""

@@ -6,8 +6,7 @@ from datetime import datetime, timedelta
 
 from rich.text import Text
 
-from driftdesk.engine.detect.expected import Range
-from driftdesk.engine.views.history import Trend
+from driftdesk.engine.types import Range, Trend
 from driftdesk.tui.drawing.words import BAD, DIM, KEY, line
 
 # Without the tallest blocks, which would run into the sparkline in the row above.

@@ -6,9 +6,9 @@ from rich.text import Text
 
 from driftdesk.engine.model.report import Metric
 from driftdesk.engine.model.wording import counted
-from driftdesk.engine.views.distributions import Distribution
-from driftdesk.engine.views.drift import Comparison
-from driftdesk.text import number, plain
+from driftdesk.engine.types import Comparison, Distribution
+from driftdesk.engine.views.layout.text import number
+from driftdesk.text import plain
 from driftdesk.tui.drawing.charts import bar, columns
 from driftdesk.tui.drawing.words import ACCENT, BAD, DIM, fit, heading, line, rate, widest
 

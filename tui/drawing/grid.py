@@ -5,7 +5,7 @@ from functools import partial
 
 from rich.text import Text
 
-from driftdesk.engine.views.rows import Record
+from driftdesk.engine.types import Record
 from driftdesk.tui.drawing.record import faulty_cells
 from driftdesk.tui.drawing.words import DIM, clipped, line, widest
 from driftdesk.tui.widgets.listing import Column

@@ -8,8 +8,7 @@ from rich.text import Text
 
 from driftdesk.engine.model.actions import Selection
 from driftdesk.engine.model.wording import shorten
-from driftdesk.engine.views.history import BatchLine
-from driftdesk.engine.views.rows import ReasonGroup
+from driftdesk.engine.types import BatchLine, ReasonGroup
 from driftdesk.tui.drawing.history import causes
 from driftdesk.tui.drawing.words import BAD, DIM, clipped, line, state, widest
 from driftdesk.tui.widgets.listing import Column

@@ -4,20 +4,10 @@ from collections.abc import Callable, Iterable
 
 from rich.text import Text
 
-from driftdesk.engine.views.history import BatchLine, FieldHistory, SourceHistory, Trend
+from driftdesk.engine.types import BatchLine, FieldHistory, SourceHistory, Trend
+from driftdesk.engine.views.layout.text import when
 from driftdesk.tui.drawing.charts import Cell, sparkline, timeline
-from driftdesk.tui.drawing.words import (
-    BAD,
-    DIM,
-    compact,
-    count,
-    hour,
-    line,
-    rate,
-    state,
-    when,
-    widest,
-)
+from driftdesk.tui.drawing.words import BAD, DIM, compact, count, hour, line, rate, state, widest
 from driftdesk.tui.widgets.listing import Column
 
 LEGEND = "■ held  ▲ warned  v new contract"

@@ -5,16 +5,21 @@ from datetime import UTC, datetime, timedelta
 
 from rich.text import Text
 
-from driftdesk.engine.ledger.commits import LogEntry
-from driftdesk.engine.ledger.incidents import Incident
 from driftdesk.engine.model.wording import counted, listed, span
-from driftdesk.engine.views.drift import DriftReport
-from driftdesk.engine.views.fix import new_normal_for
-from driftdesk.engine.views.status import SourceStatus
-from driftdesk.engine.views.traits import Trait
+from driftdesk.engine.types import (
+    DriftReport,
+    Incident,
+    LogEntry,
+    SourceStatus,
+    Trait,
+    new_normal_for,
+)
+from driftdesk.engine.views.layout.blocks import Baseline
+from driftdesk.engine.views.layout.report import headline, schema_blocks
+from driftdesk.engine.views.layout.text import row_counts, when
 from driftdesk.text import plain
-from driftdesk.tui.drawing.comparison import comparison, metric_facts
-from driftdesk.tui.drawing.report import headline, row_counts, schema_diff
+from driftdesk.tui.drawing.comparison import metric_facts
+from driftdesk.tui.drawing.report import draw_blocks, draw_entry
 from driftdesk.tui.drawing.words import (
     DIM,
     age,
@@ -26,7 +31,6 @@ from driftdesk.tui.drawing.words import (
     line,
     offer,
     state,
-    when,
 )
 
 _MOST_COMPARED = 2
@@ -46,7 +50,7 @@ def incident_card(
     waiting += [f"{counted(incident.quarantined, 'row')} in quarantine"] * bool(
         incident.quarantined
     )
-    lines = [*headline(finding, width), Text()]
+    lines = [*draw_entry(headline(finding), width), Text()]
     if writable:
         lines += [text for key, what in _offers(incident) for text in offer(key, what, width)]
         lines.append(Text())
@@ -145,8 +149,8 @@ def notes(entries: Sequence[LogEntry], width: int) -> list[Text]:
 
 
 def evidence(incident: Incident, report: DriftReport, width: int) -> list[Text]:
-    lines = [Text(), *schema_diff(report, width)] if report.schema_changes else []
-    compared = [each for each in report.comparisons if each.field in incident.finding.fields]
-    for each in compared[:_MOST_COMPARED]:
-        lines += [Text(), *comparison(each, width)]
-    return lines
+    """Draw the schema's changes, and the incident's fields beside their baselines."""
+    page = schema_blocks(report) if report.schema_changes else []
+    named = [field for field in report.comparisons if field.field in incident.finding.fields]
+    page += map(Baseline, named[:_MOST_COMPARED])
+    return draw_blocks(page, width)

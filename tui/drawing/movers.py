@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
-from driftdesk.engine.views.compare import Compared, Mover
-from driftdesk.text import number
+from driftdesk.engine.types import Compared, Mover
+from driftdesk.engine.views.layout.text import number
 from driftdesk.tui.drawing.changes import change_tables
 from driftdesk.tui.drawing.words import BAD, DIM, clipped, count, facts, hour, line, rate, widest
 from driftdesk.tui.widgets.listing import Column

@@ -9,13 +9,13 @@ from driftdesk.engine.model.actions import Outcome
 from driftdesk.engine.model.patch import abridged
 from driftdesk.engine.model.report import LIVE, Report
 from driftdesk.engine.model.wording import counted, quoted
-from driftdesk.engine.views.compare import Compared
-from driftdesk.engine.views.context import Context
+from driftdesk.engine.types import Compared, Context
+from driftdesk.engine.views.layout.text import row_counts
 from driftdesk.text import plain
 from driftdesk.tui.drawing.changes import change_tables
 from driftdesk.tui.drawing.comparison import metric_facts
 from driftdesk.tui.drawing.movers import biggest_movers, row_differences
-from driftdesk.tui.drawing.report import report_state, row_counts
+from driftdesk.tui.drawing.report import report_state
 from driftdesk.tui.drawing.words import (
     BAD,
     DIM,

@@ -2,7 +2,7 @@
 
 from rich.text import Text
 
-from driftdesk.engine.views.rows import Record
+from driftdesk.engine.types import Record
 from driftdesk.text import plain
 from driftdesk.tui.drawing.words import BAD, DIM, clipped, fit, hanging, line, widest, wrap
 

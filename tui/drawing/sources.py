@@ -2,7 +2,7 @@
 
 from rich.text import Text
 
-from driftdesk.engine.views.status import SourceStatus
+from driftdesk.engine.types import SourceStatus
 from driftdesk.tui.drawing.charts import sparkline
 from driftdesk.tui.drawing.words import BAD, DIM, age, ago, line, state, widest
 from driftdesk.tui.widgets.listing import Column

@@ -4,22 +4,13 @@ from collections.abc import Sequence, Set
 
 from rich.text import Text
 
-from driftdesk.engine.ledger.incidents import Incident
 from driftdesk.engine.model.wording import counted, listed
-from driftdesk.engine.views.timeline import Moment, Timeline
+from driftdesk.engine.types import Incident, Moment, Timeline
+from driftdesk.engine.views.layout.report import headline
+from driftdesk.engine.views.layout.text import when
 from driftdesk.tui.drawing.incident import evidence
-from driftdesk.tui.drawing.report import headline
-from driftdesk.tui.drawing.words import (
-    DIM,
-    clipped,
-    facts,
-    hanging,
-    heading,
-    line,
-    state,
-    when,
-    widest,
-)
+from driftdesk.tui.drawing.report import draw_entry
+from driftdesk.tui.drawing.words import DIM, clipped, facts, hanging, heading, line, state, widest
 from driftdesk.tui.widgets.listing import Column
 
 _STYLES = {"opened": "red", "worsened": "bold red", "resolved": "green", "mended": "green"}
@@ -52,14 +43,17 @@ def timeline_card(story: Timeline, width: int) -> list[Text]:
     extent = [counted(len(affected), "batch", "batches")] * bool(affected)
     extent += [counted(story.rows, "row")] * bool(story.rows)
     lines = [
-        *headline(incident.finding, width, "resolved" if incident.resolved_at else None),
+        *draw_entry(
+            headline(incident.finding, "resolved" if incident.resolved_at else None), width
+        ),
         *facts([("extent", ", ".join(extent)), ("reaches", listed(incident.consumers))], width),
         heading("Timeline", width, "UTC"),
         *(text for moment in story.moments for text in _moment(moment, width)),
     ]
     if story.first and story.evidence:
         lines += [Text(), heading("As it was found", width, f"in {story.evidence.batch}")]
-        lines += [*headline(story.first.finding, width), *evidence(incident, story.evidence, width)]
+        lines += draw_entry(headline(story.first.finding), width)
+        lines += evidence(incident, story.evidence, width)
     return lines
 
 

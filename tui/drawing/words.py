@@ -10,7 +10,8 @@ from rich.console import Console
 from rich.text import Text
 
 from driftdesk.engine.model.wording import span
-from driftdesk.text import plain, printable
+from driftdesk.engine.views.layout.text import printable
+from driftdesk.text import plain
 
 ACCENT = "cyan"
 KEY = "bold cyan"
@@ -129,10 +130,6 @@ def age(moment: datetime) -> str:
 
 def ago(moment: datetime) -> str:
     return f"in {age(moment)}" if moment > datetime.now(UTC) else f"{age(moment)} ago"
-
-
-def when(moment: datetime) -> str:
-    return f"{moment:%Y-%m-%d %H:%M}"
 
 
 def rate(share: float | None) -> str:

@@ -4,10 +4,9 @@ import asyncio
 from contextlib import nullcontext
 from pathlib import Path
 
-from driftdesk.engine.contract.load import Document
 from driftdesk.engine.model.actions import EditContract, Outcome
 from driftdesk.engine.model.errors import ContractError, DriftdeskError
-from driftdesk.engine.views import lookup
+from driftdesk.engine.types import Document
 from driftdesk.tui.dialogs.preview import Proposal
 from driftdesk.tui.flows.operator import Cancelled, Operator
 from driftdesk.tui.subject import Subject
@@ -17,11 +16,11 @@ from driftdesk.tui.terminal import run_editor
 async def edit_text(user: Operator, subject: Subject) -> Outcome:
     source = subject.source
     try:
-        document = await user.view(lookup.contract, source)
+        document = await user.read(lambda workspace: workspace.contract(source))
     except ContractError:
         # No gate runs under a broken contract, so there is nothing to preview against.
-        _in_editor(user, await user.view(lookup.contract_path, source))
-        await user.view(lookup.contract, source)
+        _in_editor(user, await user.read(lambda workspace: workspace.contract_path(source)))
+        await user.read(lambda workspace: workspace.contract(source))
         raise Cancelled(f"The contract of {source} is sound again.") from None
     draft = await _draft(user, source, document)
     while (text := _in_editor(user, draft)) != document.text:

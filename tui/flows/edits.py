@@ -5,7 +5,6 @@ from difflib import SequenceMatcher
 from functools import partial
 from typing import get_args
 
-from driftdesk.engine.contract.model import Type as FieldType
 from driftdesk.engine.model.actions import EditContract
 from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.model.fixes import (
@@ -20,9 +19,8 @@ from driftdesk.engine.model.fixes import (
     SetOption,
 )
 from driftdesk.engine.model.wording import counted
-from driftdesk.engine.views.choices import Choices, edit_choices
-from driftdesk.engine.views.rows import ReasonGroup
-from driftdesk.engine.views.values import landed_values
+from driftdesk.engine.types import Choices, ReasonGroup
+from driftdesk.engine.types import Type as FieldType
 from driftdesk.tui.dialogs.picker import Picker
 from driftdesk.tui.dialogs.preview import Proposal
 from driftdesk.tui.flows.operator import Operator, proposing
@@ -100,7 +98,7 @@ async def _map(user: Operator, subject: Subject, choices: Choices) -> list[Edit]
 
 
 async def _landed(user: Operator, subject: Subject, field: str) -> dict[str, str]:
-    found = await user.view(landed_values, subject.source, field)
+    found = await user.read(lambda workspace: workspace.views.landed_values(subject.source, field))
     return {value: f"{counted(rows, 'row')} landed" for value, rows in found.items()}
 
 
@@ -182,7 +180,11 @@ async def edit(user: Operator, subject: Subject, key: str | None = None) -> Prop
     names = {key: name for key, (name, _) in EDITS.items()}
     key = key or await user.choose(f"Change the contract of {subject.source}", names)
     staged = user.staged.get(subject.source)
-    choices = await user.view(edit_choices, subject.source, staged.edits if staged else [])
+    choices = await user.read(
+        lambda workspace: workspace.views.edit_choices(
+            subject.source, staged.edits if staged else []
+        )
+    )
     edits = await EDITS[key][1](user, subject, choices)
     landed = any([await _reaches_landed(user, choices, each) for each in edits])
     return proposing(EditContract(source=subject.source, edits=edits, replay=True, landed=landed))
@@ -191,7 +193,9 @@ async def edit(user: Operator, subject: Subject, key: str | None = None) -> Prop
 async def _reaches_landed(user: Operator, choices: Choices, edit: Edit) -> bool:
     """Whether it is about something that has landed. The preview can still leave those rows."""
     if isinstance(edit, MapValue):
-        return edit.value in await user.view(landed_values, choices.contract.source, edit.field)
+        return edit.value in await user.read(
+            lambda workspace: workspace.views.landed_values(choices.contract.source, edit.field)
+        )
     if isinstance(edit, Adopt | Alias):
         return (edit.field if isinstance(edit, Adopt) else edit.name) in choices.landed_without
     return False

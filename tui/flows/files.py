@@ -3,23 +3,23 @@
 import os
 from pathlib import Path
 
-from driftdesk.engine.inputs import names
-from driftdesk.engine.ledger.batches import Batch
-from driftdesk.engine.views import lookup
-from driftdesk.engine.views.choices import namesake, waiting_files
+from driftdesk.engine.types import Batch
+from driftdesk.engine.views.layout.text import when
 from driftdesk.tui.backend import Load
 from driftdesk.tui.dialogs.path_picker import PathPicker
 from driftdesk.tui.dialogs.preview import Proposal
-from driftdesk.tui.drawing.words import when
 from driftdesk.tui.flows.operator import Operator
 from driftdesk.tui.subject import Subject
 
 
 async def load(user: Operator, subject: Subject) -> Proposal:
     source = subject.source
-    waiting = {_short(path): "not loaded yet" for path in await user.view(waiting_files, source)}
+    waiting = {
+        _short(path): "not loaded yet"
+        for path in await user.read(lambda workspace: workspace.views.waiting_files(source))
+    }
     path = await _pick_path(user, source, f"Load which file into {source}?", waiting)
-    if old := await user.view(namesake, source, path):
+    if old := await user.read(lambda workspace: workspace.views.namesake(source, path)):
         ways = {
             "r": f"Replace {old.batch}, which arrived {when(old.arrived_at)} UTC",
             "a": "Add it as a new batch, beside that one",
@@ -30,9 +30,9 @@ async def load(user: Operator, subject: Subject) -> Proposal:
 
 
 async def replace(user: Operator, subject: Subject) -> Proposal:
-    old = await user.view(lookup.batch, subject.batch or "")
+    old = await user.read(lambda workspace: workspace.batch(subject.batch or ""))
     heading = f"Replace {old.batch}{f' ({old.name})' if old.name else ''} with which file?"
-    same = {names.base(old.name): "the same name"} if old.name else {}
+    same = {old.name.rpartition("/")[2]: "the same name"} if old.name else {}
     return _replacing(old, await _pick_path(user, old.source, heading, same))
 
 

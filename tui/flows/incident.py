@@ -5,15 +5,11 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 
-from driftdesk.engine.detect.violations import fix_for_values
 from driftdesk.engine.model.actions import EditContract, Respond
 from driftdesk.engine.model.errors import DriftdeskError
-from driftdesk.engine.model.fixes import Edit
 from driftdesk.engine.model.sections import duration_of
-from driftdesk.engine.views import lookup
-from driftdesk.engine.views.fix import suggested_fix
+from driftdesk.engine.views.layout.text import when
 from driftdesk.tui.dialogs.preview import Proposal
-from driftdesk.tui.drawing.words import when
 from driftdesk.tui.flows import files, rows
 from driftdesk.tui.flows.edits import edit, named_values
 from driftdesk.tui.flows.operator import Operator, proposing
@@ -59,11 +55,17 @@ async def fix(user: Operator, subject: Subject) -> Proposal:
         ways = {"l": "Load the late file", "c": "Change the cadence: it now comes less often"}
         way = await user.choose(f"{subject.source} is overdue", ways)
         return await (files.load(user, subject) if way == "l" else edit(user, subject, "c"))
-    if edits := await _edits_for_values(user, subject):
-        return proposing(EditContract(source=subject.source, edits=edits, replay=True))
+    if (values := named_values(subject.reasons)) and (batch := subject.batch):
+        edits = await user.read(
+            lambda workspace: workspace.views.edits_for_values(subject.source, batch, values)
+        )
+        if edits:
+            return proposing(EditContract(source=subject.source, edits=edits, replay=True))
     target = incident.incident if incident else subject.batch
-    if target and (action := await user.view(suggested_fix, target)):
-        own = await user.view(suggested_fix, target, True)
+    if target and (
+        action := await user.read(lambda workspace: workspace.views.suggested_fix(target))
+    ):
+        own = await user.read(lambda workspace: workspace.views.suggested_fix(target, True))
         return replace(proposing(action), alone=proposing(own) if own and own != action else None)
     flows: dict[str, Callable[[Operator, Subject], Awaitable[Proposal]]] = {
         "e": edit,
@@ -85,22 +87,3 @@ async def fix(user: Operator, subject: Subject) -> Proposal:
     return await flows[await user.choose("No one fix is certain. What do you want?", ways)](
         user, subject
     )
-
-
-async def _edits_for_values(user: Operator, subject: Subject) -> list[Edit]:
-    """In quarantine, for the selected values alone, unless a finding knows their cause."""
-    if not (named := named_values(subject.reasons)) or not (batch := subject.batch):
-        return []
-    contract, report = await user.read(
-        lambda workspace: (
-            workspace.view(lookup.contract, subject.source).contract,
-            workspace.report(batch),
-        )
-    )
-    causes = [f for f in report.findings if f.fix and named.keys() & set(f.fields)]
-    if any(finding.kind not in ("new_value", "respelled_value") for finding in causes):
-        return []
-    fixes = [fix_for_values(contract, field, values) for field, values in named.items()]
-    if not any(fixes):
-        raise DriftdeskError("That value looks like debris. Discard its rows (d), or map it (m).")
-    return [edit for fix in fixes if fix for edit in fix.edits]

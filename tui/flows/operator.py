@@ -9,7 +9,7 @@ from textual.app import App
 from driftdesk.engine.model.actions import EditContract, Outcome, RepairRows, Replay
 from driftdesk.engine.model.fixes import Fix
 from driftdesk.engine.model.sentence import sentence
-from driftdesk.engine.views.masking import mask_text, sensitive_fields
+from driftdesk.engine.types import mask_text
 from driftdesk.tui.backend import Backend
 from driftdesk.tui.dialogs.dialog import Dialog
 from driftdesk.tui.dialogs.menu import Menu
@@ -27,8 +27,8 @@ class Cancelled(Exception):
 class Operator:
     def __init__(self, app: App[None], backend: Backend) -> None:
         self.app = app
-        self.read, self.view = backend.read, backend.view
-        self.memory = Memory(backend.root)
+        self.read = backend.read
+        self.memory = Memory(backend.root, backend.user)
         self.last_folders: dict[str, str] = {}
         self.staged = {} if backend.read_only else self.memory.staged()
         """By source, edits that wait to go into one version with the next."""
@@ -75,7 +75,9 @@ class Operator:
         if waiting and isinstance(request, EditContract | RepairRows):
             proposal = replace(proposing(_joined(waiting, request)), why=proposal.why)
         if isinstance(request := proposal.request, EditContract | RepairRows):
-            sensitive = await self.view(sensitive_fields, request.source)
+            sensitive = await self.read(
+                lambda workspace: workspace.views.sensitive_fields(request.source)
+            )
             proposal = _masked(proposal, sensitive)
         preview = Preview(self._backend, proposal, staged=len(waiting.edits) if waiting else 0)
         verdict = await self.ask(preview)

@@ -3,7 +3,6 @@
 from driftdesk.engine.model.actions import RepairRows
 from driftdesk.engine.model.fixes import Repair
 from driftdesk.engine.model.sentence import MASK
-from driftdesk.engine.views.choices import edit_choices
 from driftdesk.tui.dialogs.preview import Proposal
 from driftdesk.tui.flows.edits import pick_field
 from driftdesk.tui.flows.operator import Operator, proposing
@@ -22,7 +21,7 @@ _KINDS: dict[str, tuple[str, str, str, str, tuple[str, ...]]] = {
 
 
 async def repair(user: Operator, subject: Subject) -> Proposal:
-    choices = await user.view(edit_choices, subject.source)
+    choices = await user.read(lambda workspace: workspace.views.edit_choices(subject.source))
     specs = choices.contract.fields
     field = await pick_field(user, subject, choices, "Repair which field?", specs)
     fixes = [finding.fix for finding in subject.findings if finding.fix]

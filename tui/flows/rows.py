@@ -12,8 +12,7 @@ from driftdesk.engine.model.actions import (
 )
 from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.model.wording import listed
-from driftdesk.engine.views.context import my_last_action
-from driftdesk.engine.views.fix import new_normal_for
+from driftdesk.engine.types import new_normal_for
 from driftdesk.tui.dialogs.preview import Proposal
 from driftdesk.tui.drawing.words import ago
 from driftdesk.tui.flows.operator import Operator
@@ -81,7 +80,7 @@ async def retract(user: Operator, subject: Subject) -> Proposal:
 
 
 async def undo(user: Operator, subject: Subject) -> Proposal:
-    entry = subject.entry or await user.view(my_last_action)
+    entry = subject.entry or await user.read(lambda workspace: workspace.views.my_last_action())
     if not entry:
         raise DriftdeskError(
             "You have done nothing that can be undone. The log (6) has all commits."

@@ -8,9 +8,7 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 
 from driftdesk.engine.api import Workspace
-from driftdesk.engine.views.compare import Compared, Mover, compare_batches
-from driftdesk.engine.views.history import BatchLine, batch_lines, last_good
-from driftdesk.engine.views.timeline import timeline
+from driftdesk.engine.types import BatchLine, Compared, Mover, last_good
 from driftdesk.tui.dialogs.picker import Picker
 from driftdesk.tui.drawing.comparison import comparison
 from driftdesk.tui.drawing.history import batch_choices
@@ -64,9 +62,9 @@ class CompareScreen(View):
         def query(workspace: Workspace) -> tuple[list[BatchLine], str]:
             """An incident is looked at where it began, against the batch before."""
             began = incident.batches if incident else []
-            if incident and (first := workspace.view(timeline, incident.incident).first):
+            if incident and (first := workspace.views.timeline(incident.incident).first):
                 began = sorted(began, key=lambda name: name != first.batch.batch)
-            return workspace.view(batch_lines, self.source), next(iter(began), "")
+            return workspace.views.batch_lines(self.source), next(iter(began), "")
 
         self.fetch("batches", query, lambda answer: self._show_batches(*answer))
 
@@ -94,7 +92,9 @@ class CompareScreen(View):
             self._compared = None
         self._pair = [before, after]
         self.movers.caption(f"{self.source} · {before} → {after} · comparing…")
-        self.fetch("compare", lambda w: w.view(compare_batches, before, after), show)
+        self.fetch(
+            "compare", lambda workspace: workspace.views.compare_batches(before, after), show
+        )
 
     def searched(self) -> None:
         if not self._compared:

@@ -1,21 +1,13 @@
 """A source's contract: its text, each version's change, and the repairs recorded beside it."""
 
-from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
-from driftdesk.engine.api import Workspace
-from driftdesk.engine.contract.edits import diff as text_diff
-from driftdesk.engine.ledger.contracts import Version
-from driftdesk.engine.ledger.repairs import RecordedRepair
-from driftdesk.engine.model.errors import ContractError
-from driftdesk.engine.model.fixes import Fix
-from driftdesk.engine.views import lookup
-from driftdesk.engine.views.contract_text import masked_texts
-from driftdesk.engine.views.masking import mask_text, sensitive_fields
+from driftdesk.engine.types import ContractHistory, RecordedRepair, Revision
+from driftdesk.engine.views.layout.text import when
 from driftdesk.text import plain
 from driftdesk.tui.drawing.words import (
     ACCENT,
@@ -27,29 +19,11 @@ from driftdesk.tui.drawing.words import (
     hanging,
     heading,
     line,
-    when,
 )
 from driftdesk.tui.screens.view import View, described
 from driftdesk.tui.subject import Subject
 from driftdesk.tui.widgets.listing import Column, Listing
 from driftdesk.tui.widgets.pane import Pane
-
-
-@dataclass(frozen=True)
-class _Revision:
-    text: str
-    before: str | None
-    version: Version | None = None
-    """None for a file that no load or action has recorded yet."""
-    change: str = ""
-
-
-@dataclass(frozen=True)
-class _Contract:
-    revisions: list[_Revision]
-    """Newest first."""
-    repairs: list[RecordedRepair]
-    problem: str | None
 
 
 class ContractScreen(View):
@@ -65,9 +39,9 @@ class ContractScreen(View):
     def __init__(self, source: str) -> None:
         super().__init__()
         self.source = source
-        self.versions = Listing[_Revision]("versions", lambda r: r.version and r.version.commit)
+        self.versions = Listing[Revision]("versions", lambda r: r.version and r.version.commit)
         self.text = Pane("text")
-        self._contract = _Contract([], [], None)
+        self._contract = ContractHistory([], [], None)
 
     def body(self) -> ComposeResult:
         yield self.versions
@@ -77,9 +51,11 @@ class ContractScreen(View):
         return Subject(self.source)
 
     def load(self) -> None:
-        self.fetch("contract", lambda workspace: _read(workspace, self.source), self._show)
+        self.fetch(
+            "contract", lambda workspace: workspace.views.contract_history(self.source), self._show
+        )
 
-    def _show(self, contract: _Contract) -> None:
+    def _show(self, contract: ContractHistory) -> None:
         follow = self.versions.cursor == 0
         self._contract = contract
         self.versions.caption(f"{self.source} · versions")
@@ -98,13 +74,13 @@ class ContractScreen(View):
         lines = [line((f"■ {problem} Press E to mend it.", BAD)), Text()] if problem else []
         if not shown:
             return lines
-        if shown.before is not None:
+        if shown.text_before is not None:
             lines += [
                 heading("Change", width),
                 *facts([("why", shown.version.why if shown.version else None)], width),
             ]
             lines += [Text()] * bool(shown.version and shown.version.why)
-            lines += [*diff_lines(text_diff(shown.before, shown.text, "")), Text()]
+            lines += [*diff_lines(shown.diff), Text()]
         if repairs := self._contract.repairs:
             lines += [heading("Repairs", width), *facts(map(_repair, repairs), width), Text()]
         lines += [heading("Text", width)] * bool(lines)
@@ -115,38 +91,6 @@ class ContractScreen(View):
     def action_copy(self) -> None:
         if shown := self.versions.current:
             self.console.copy(shown.text, "the contract")
-
-
-def _read(workspace: Workspace, source: str) -> _Contract:
-    revisions: list[_Revision] = []
-    for version in workspace.view(lookup.contract_versions, source):
-        revisions.append(
-            _Revision(
-                version.text,
-                revisions[-1].text if revisions else None,
-                version,
-                Fix(edits=version.edits or []).describe(),
-            )
-        )
-    latest, problem = revisions[-1].text if revisions else None, None
-    try:
-        if (text := workspace.view(lookup.contract, source).text) != latest:
-            revisions.append(_Revision(text, latest))
-    except ContractError as error:
-        problem = str(error)
-    return _Contract(
-        _masked(workspace, source, revisions)[::-1], workspace.repairs(source), problem
-    )
-
-
-def _masked(workspace: Workspace, source: str, revisions: list[_Revision]) -> list[_Revision]:
-    """A field that is sensitive now is hidden in the versions from before it was."""
-    sensitive = workspace.view(sensitive_fields, source)
-    texts = workspace.view(masked_texts, source, [each.text for each in revisions])
-    return [
-        replace(each, text=text, before=before, change=mask_text(each.change, sensitive))
-        for each, text, before in zip(revisions, texts, [None, *texts], strict=False)
-    ]
 
 
 def _highlighted(text: str) -> Text:
@@ -162,17 +106,17 @@ def _repair(each: RecordedRepair) -> tuple[str, Text]:
     return f"repair {each.id}", plain(said, DIM * each.stopped)
 
 
-def _change(revision: _Revision, width: int) -> Text:
+def _change(revision: Revision, width: int) -> Text:
     version = revision.version
     if version is None:
         return Text("the file now, which the next load will record", "yellow")
-    if revision.before is None:
+    if revision.text_before is None:
         return Text("first version", DIM)
     said = "edited in the file" if version.edits is None else revision.change
     return line(said or "text replaced", (" (undone)" * version.undone, "yellow"))
 
 
-_COLUMNS: list[Column[_Revision]] = [
+_COLUMNS: list[Column[Revision]] = [
     Column("", lambda r, _: f"v{r.version.version}" if r.version else "file", 5, main=True),
     Column("when, UTC", lambda r, _: when(r.version.at) if r.version else "", 16),
     Column("who", lambda r, _: r.version.actor if r.version else "", 8, 12),

@@ -11,17 +11,14 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.widget import Widget
 
-from driftdesk.engine.detect.expected import Range
 from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.model.wording import counted, shorten
-from driftdesk.engine.views.bands import expected_bands
-from driftdesk.engine.views.history import BatchLine, SourceHistory, Trend, source_history
-from driftdesk.engine.views.values import Trace, known_values, trace
-from driftdesk.text import number
+from driftdesk.engine.types import BatchLine, Range, SourceHistory, Trace, Trend
+from driftdesk.engine.views.layout.text import number, when
 from driftdesk.tui.dialogs.picker import Picker
 from driftdesk.tui.drawing.charts import Axis, band_chart
 from driftdesk.tui.drawing.history import LEGEND, batch_state, causes, marks
-from driftdesk.tui.drawing.words import BAD, DIM, KEY, count, fit, hour, line, rate, when
+from driftdesk.tui.drawing.words import BAD, DIM, KEY, count, fit, hour, line, rate
 from driftdesk.tui.screens.report import ReportScreen
 from driftdesk.tui.screens.view import View, described
 from driftdesk.tui.subject import Subject, batch_subject
@@ -86,15 +83,21 @@ class FieldScreen(View):
 
     def load(self) -> None:
         source, field, value = self.source, self.field, self._value
-        self.fetch("history", lambda w: w.view(source_history, source), self._show)
+        self.fetch("history", lambda workspace: workspace.views.source_history(source), self._show)
         if value is not None:
-            self.fetch("trace", lambda w: w.view(trace, source, field, value), self._show_trace)
+            self.fetch(
+                "trace",
+                lambda workspace: workspace.views.trace(source, field, value),
+                self._show_trace,
+            )
 
     def _show(self, history: SourceHistory) -> None:
         before, self._history = self._history, history
         if history != before:  # The bands take longer, and the chart need not wait for them.
             self.fetch(
-                "bands", lambda w: w.view(expected_bands, self.source, self.field), self._show_bands
+                "bands",
+                lambda workspace: workspace.views.expected_bands(self.source, self.field),
+                self._show_bands,
             )
         self.action_turn(0)
 
@@ -161,7 +164,9 @@ class FieldScreen(View):
     @work
     async def action_trace(self) -> None:
         try:
-            known = await self.console.backend.view(known_values, self.source, self.field)
+            known = await self.console.backend.read(
+                lambda workspace: workspace.views.known_values(self.source, self.field)
+            )
         except DriftdeskError as error:
             self.say(line((f"■ {error}", BAD)))
             return

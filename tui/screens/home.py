@@ -12,16 +12,20 @@ from textual.binding import BindingType
 from textual.containers import Vertical
 
 from driftdesk.engine.api import Workspace
-from driftdesk.engine.ledger.commits import LogEntry
-from driftdesk.engine.ledger.incidents import Incident
-from driftdesk.engine.ledger.outbox import Entry as OutboxEntry
 from driftdesk.engine.model.errors import DriftdeskError, WorkspaceBusy
 from driftdesk.engine.model.wording import counted
-from driftdesk.engine.views import lookup
-from driftdesk.engine.views.drift import DriftReport, drift_report
-from driftdesk.engine.views.history import BatchLine, FieldHistory, SourceHistory, source_history
-from driftdesk.engine.views.status import HEALTHS, SourceStatus
-from driftdesk.engine.views.traits import Trait, incident_traits
+from driftdesk.engine.types import (
+    HEALTHS,
+    BatchLine,
+    DriftReport,
+    FieldHistory,
+    Incident,
+    LogEntry,
+    SourceHistory,
+    SourceStatus,
+    Trait,
+)
+from driftdesk.engine.types import Entry as OutboxEntry
 from driftdesk.tui.drawing import incident as cards
 from driftdesk.tui.drawing.history import batch_columns, field_columns
 from driftdesk.tui.drawing.sources import source_columns
@@ -233,7 +237,7 @@ class Home(View):
             if not self._traits or self._traits[0] != incident:
                 self.fetch(
                     "traits",
-                    lambda w: (incident, w.view(incident_traits, incident)),
+                    lambda workspace: (incident, workspace.views.incident_traits(incident)),
                     self._show_traits,
                 )
         if self.fields.display and (status := self.sources.current):
@@ -353,11 +357,9 @@ def _named(workspace: Workspace, name: str) -> Incident | None:
 
 
 def _detail(workspace: Workspace, incident: Incident) -> _Detail:
-    report = workspace.view(drift_report, incident.batch) if incident.batch else None
-    return _Detail(
-        incident.incident, report, workspace.view(lookup.incident_log, incident.incident)
-    )
+    report = workspace.views.drift_report(incident.batch) if incident.batch else None
+    return _Detail(incident.incident, report, workspace.views.incident_log(incident.incident))
 
 
 def _history(workspace: Workspace, status: SourceStatus) -> SourceHistory | None:
-    return workspace.view(source_history, status.source) if status.batches else None
+    return workspace.views.source_history(status.source) if status.batches else None

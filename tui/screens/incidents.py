@@ -7,8 +7,7 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 
 from driftdesk.engine.api import Workspace
-from driftdesk.engine.ledger.incidents import Incident
-from driftdesk.engine.views.timeline import News, Timeline, every_incident, news_since, timeline
+from driftdesk.engine.types import Incident, News, Timeline
 from driftdesk.tui.drawing.timeline import incident_columns, timeline_card
 from driftdesk.tui.drawing.words import DIM
 from driftdesk.tui.screens.view import SEARCH, WRITE_UP, View, described
@@ -53,7 +52,7 @@ class IncidentsScreen(View):
         since = self.console.looked_at
 
         def query(workspace: Workspace) -> tuple[list[Incident], News]:
-            return workspace.view(every_incident), workspace.view(news_since, since)
+            return workspace.views.every_incident(), workspace.views.news_since(since)
 
         self.fetch("incidents", query, self._show)
 
@@ -84,7 +83,11 @@ class IncidentsScreen(View):
 
     def on_listing_moved(self) -> None:
         if incident := self.incidents.current:
-            self.fetch("timeline", lambda w: w.view(timeline, incident.incident), self._tell)
+            self.fetch(
+                "timeline",
+                lambda workspace: workspace.views.timeline(incident.incident),
+                self._tell,
+            )
         self._tell(self._told)
         self.update_bars()
 

@@ -6,9 +6,9 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
-from driftdesk.engine.ledger.commits import LogEntry
-from driftdesk.engine.views import lookup
-from driftdesk.tui.drawing.words import DIM, ago, clipped, facts, line, when
+from driftdesk.engine.types import LogEntry
+from driftdesk.engine.views.layout.text import when
+from driftdesk.tui.drawing.words import DIM, ago, clipped, facts, line
 from driftdesk.tui.screens.view import SEARCH, View, described
 from driftdesk.tui.subject import Subject
 from driftdesk.tui.widgets.listing import Column, Listing
@@ -47,7 +47,7 @@ class LogScreen(View):
         source, text = None if self._everywhere else self.source, self.search
         self.fetch(
             "log",
-            lambda workspace: workspace.view(lookup.log, source, self._limit, text, self._loads),
+            lambda workspace: workspace.views.log(source, self._limit, text, self._loads),
             self._show,
         )
 

@@ -9,12 +9,13 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 
 from driftdesk.engine.api import Workspace
-from driftdesk.engine.views.drift import DriftReport, drift_report
-from driftdesk.engine.views.history import BatchLine, batch_lines
-from driftdesk.engine.views.markdown import as_markdown
+from driftdesk.engine.types import BatchLine, DriftReport
+from driftdesk.engine.views.layout.blocks import Baseline
+from driftdesk.engine.views.layout.markdown import report_as_markdown
+from driftdesk.engine.views.layout.report import drift_blocks
 from driftdesk.tui.dialogs.menu import Menu
-from driftdesk.tui.drawing.report import comparisons, summary
-from driftdesk.tui.drawing.words import DIM
+from driftdesk.tui.drawing.report import draw_blocks
+from driftdesk.tui.drawing.words import DIM, ago
 from driftdesk.tui.screens.view import View, described
 from driftdesk.tui.subject import Subject, batch_subject
 from driftdesk.tui.widgets.pane import Pane
@@ -58,9 +59,9 @@ class ReportScreen(View):
         wanted = self.wanted
 
         def query(workspace: Workspace) -> tuple[list[BatchLine], DriftReport | None]:
-            batches = workspace.view(batch_lines, self.source)
-            return batches, workspace.view(
-                drift_report, wanted or batches[0].batch
+            batches = workspace.views.batch_lines(self.source)
+            return batches, workspace.views.drift_report(
+                wanted or batches[0].batch
             ) if batches else None
 
         self.fetch("report", query, self._show)
@@ -77,14 +78,14 @@ class ReportScreen(View):
             return
 
         def whole(width: int) -> list[Text]:
-            return summary(report, width) + (
-                [] if self.wide else [Text(), *comparisons(report, width)]
-            )
+            page = drift_blocks(report, age=ago(report.arrived_at), overview=True)
+            lines = draw_blocks(page, width)
+            return lines if self.wide else [*lines, Text(), *_baselines(report, width)]
 
         self.findings.caption(f"{self.source} · {report.batch}")
         self.findings.show(whole, about=report.batch)
         self.compared.caption("Baseline against this batch")
-        self.compared.show(lambda width: comparisons(report, width), about=report.batch)
+        self.compared.show(lambda width: _baselines(report, width), about=report.batch)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return self.report is not None or action not in ("turn", "export", "copy")
@@ -100,7 +101,7 @@ class ReportScreen(View):
 
     def action_copy(self) -> None:
         if self.report:
-            self.console.copy(as_markdown(self.report), "the report as Markdown")
+            self.console.copy(report_as_markdown(self.report), "the report as Markdown")
 
     @work
     async def action_export(self) -> None:
@@ -114,10 +115,18 @@ class ReportScreen(View):
         }
         if way := await self.app.push_screen_wait(Menu(f"Export {report.batch}", ways)):
             markdown = way in "mM"
-            text = as_markdown(report) if markdown else report.model_dump_json(indent=2) + "\n"
+            text = (
+                report_as_markdown(report) if markdown else report.model_dump_json(indent=2) + "\n"
+            )
             if way.isupper():
                 self.console.copy(text, "the report")
             else:
                 self.console.save(
                     f"{self.source}-{report.batch}.{'md' if markdown else 'json'}", text
                 )
+
+
+def _baselines(report: DriftReport, width: int) -> list[Text]:
+    if not report.comparisons:
+        return [Text("No earlier batch has landed, so there is no baseline to compare with.", DIM)]
+    return draw_blocks(map(Baseline, report.comparisons), width)[1:]  # Without the blank line.

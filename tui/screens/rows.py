@@ -12,11 +12,15 @@ from textual.containers import Container
 from driftdesk.engine.api import Workspace
 from driftdesk.engine.model.actions import Selection
 from driftdesk.engine.model.wording import counted
-from driftdesk.engine.views.browse import RowQuery, fields_read, narrowed, page_of
-from driftdesk.engine.views.history import BatchLine, batch_lines
-from driftdesk.engine.views.row_filter import FilterError, filter_for
-from driftdesk.engine.views.rows import Page, ReasonGroup, Record, reason_groups
-from driftdesk.engine.views.traits import Trait, shared_traits
+from driftdesk.engine.types import (
+    BatchLine,
+    FilterError,
+    Page,
+    ReasonGroup,
+    Record,
+    RowQuery,
+    Trait,
+)
 from driftdesk.tui.dialogs.filter_line import FilterLine
 from driftdesk.tui.dialogs.picker import Picker
 from driftdesk.tui.drawing.grid import field_order, grid_columns
@@ -122,14 +126,14 @@ class RowsScreen(View):
         finding = origin.incident.finding if origin and origin.incident and self._batch else None
 
         def query(workspace: Workspace) -> tuple[_Filter, list[ReasonGroup], list[BatchLine]] | str:
-            text = where or (workspace.view(filter_for, source, finding) if finding else "")
+            text = where or (workspace.views.filter_for(source, finding) if finding else "")
             try:
-                chosen = workspace.view(narrowed, source, plain, text)
+                chosen = workspace.views.narrowed(source, plain, text)
             except FilterError as error:
                 return str(error)
-            applied = _Filter(plain, chosen, text, tuple(workspace.view(fields_read, source, text)))
-            reasons = workspace.view(reason_groups, source, chosen)
-            return applied, reasons, workspace.view(batch_lines, source)
+            applied = _Filter(plain, chosen, text, tuple(workspace.views.fields_read(source, text)))
+            reasons = workspace.views.reason_groups(source, chosen)
+            return applied, reasons, workspace.views.batch_lines(source)
 
         self.fetch("groups", query, self._show_groups)
 
@@ -196,7 +200,7 @@ class RowsScreen(View):
 
         def query(workspace: Workspace) -> Page | str:
             try:
-                return workspace.view(page_of, wanted, start, PAGE)
+                return workspace.views.page_of(wanted, start, PAGE)
             except FilterError as error:
                 return str(error)
 
@@ -220,7 +224,7 @@ class RowsScreen(View):
 
         def query(workspace: Workspace) -> list[Trait] | None:
             try:
-                return workspace.view(shared_traits, wanted) if wanted else []
+                return workspace.views.shared_traits(wanted) if wanted else []
             except FilterError:
                 return None
 

@@ -6,7 +6,7 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 
 from driftdesk.engine.model.wording import counted
-from driftdesk.engine.views.history import BatchLine, FieldHistory, SourceHistory, source_history
+from driftdesk.engine.types import BatchLine, FieldHistory, SourceHistory
 from driftdesk.tui.drawing.history import LEGEND, batch_columns, field_columns
 from driftdesk.tui.screens.field import FieldScreen
 from driftdesk.tui.screens.report import ReportScreen
@@ -50,7 +50,7 @@ class SourceScreen(View):
 
     def load(self) -> None:
         self.fetch(
-            "history", lambda workspace: workspace.view(source_history, self.source), self._show
+            "history", lambda workspace: workspace.views.source_history(self.source), self._show
         )
 
     def _show(self, history: SourceHistory) -> None:

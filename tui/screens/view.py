@@ -13,7 +13,6 @@ from textual.widget import Widget
 
 from driftdesk.engine.api import Workspace
 from driftdesk.engine.model.errors import DriftdeskError, WorkspaceBusy
-from driftdesk.engine.views import lookup
 from driftdesk.tui.commands import BY_KEYS, COMMANDS
 from driftdesk.tui.dialogs.filter_line import FilterLine
 from driftdesk.tui.drawing.words import BAD, line
@@ -177,7 +176,7 @@ class View(Screen[None]):
         while wanted := self._wanted[topic]:
             marker, failure = None, None
             try:
-                marker = await self.console.backend.view(lookup.marker)
+                marker = await self.console.backend.read(lambda workspace: workspace.views.marker())
                 answer = await self.console.backend.read(wanted[0])
             except DriftdeskError as error:
                 failure = error

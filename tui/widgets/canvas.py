@@ -7,7 +7,7 @@ from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
-from driftdesk.text import printable
+from driftdesk.engine.views.layout.text import printable
 
 _TERMINAL_DEFAULT = Style(color="default", bgcolor="default")
 

@@ -146,7 +146,7 @@ def _report(error: Exception) -> int:
 
 def _fail(message: str, code: int) -> int:
     from driftdesk.engine.model.urls import without_passwords
-    from driftdesk.text import printable
+    from driftdesk.engine.views.layout.text import printable
 
     message = without_passwords(message)
     here = f"{Path.cwd()}{os.sep}"

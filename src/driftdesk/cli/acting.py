@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from driftdesk.cli.progress import progress
+
 if TYPE_CHECKING:
     from driftdesk.engine.api import Workspace
     from driftdesk.engine.model.actions import Action, Selection
@@ -14,7 +16,7 @@ def act(workspace: "Workspace", action: "Action", given: dict[str, Any]) -> int:
     from driftdesk.cli import output
     from driftdesk.engine.model.actions import EditContract, Revalidating
 
-    with output.progress("Working") as advance:
+    with progress("Working") as advance:
         outcome = workspace.perform(
             action, given["why"], dry_run=given["dry_run"], on_progress=advance
         )

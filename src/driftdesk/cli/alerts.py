@@ -82,12 +82,11 @@ def dismiss(route: str | None, why: str | None, dry_run: bool, folder: Path, as_
 
 def _print_routes(workspace: "Workspace") -> None:
     from driftdesk.cli.output import say, state, table
-    from driftdesk.engine.views.status import statuses
 
     if not (routes := workspace.settings.routes):
         say(_NO_ROUTES)
         return
-    owners = {each.source: each.owner.team for each in workspace.view(statuses)}
+    owners = {each.source: each.owner.team for each in workspace.views.statuses()}
     covered = {
         name: [source for source, team in owners.items() if route.takes(source, team, "critical")]
         for name, route in routes.items()

@@ -9,6 +9,7 @@ from click.core import ParameterSource
 
 from driftdesk.cli import options
 from driftdesk.cli.options import examples
+from driftdesk.cli.progress import progress
 
 _DEMO_FOLDER = "driftdesk-demo"
 _ascii = click.option("--ascii", is_flag=True, help="Draw with ASCII characters only.")
@@ -59,7 +60,7 @@ def demo(context: click.Context, folder: Path, ascii: bool, no_open: bool) -> in
     from_shell = context.get_parameter_source("folder") is ParameterSource.ENVIRONMENT
     if from_shell and not is_free(folder):
         folder = Path(_DEMO_FOLDER)
-    with output.progress("Loading weeks of history") as advance:
+    with progress("Loading weeks of history") as advance:
         build(folder, advance)
     output.say(f"The demo is in {folder}. To open it: driftdesk tui -w {folder}")
     if no_open or not _in_terminal():

@@ -10,9 +10,7 @@ from driftdesk.cli import options
 from driftdesk.cli.options import examples, open_workspace
 
 if TYPE_CHECKING:
-    from driftdesk.engine.contract.compatibility import ContractDiff
-    from driftdesk.engine.contract.model import Contract
-    from driftdesk.engine.ops.trial import Trial
+    from driftdesk.engine.types import Contract, ContractDiff, Trial
 
 _path = click.Path(path_type=Path, dir_okay=False)
 _output = click.option("-o", "--output", type=_path, help="Write to this file, not to stdout.")
@@ -54,14 +52,13 @@ def diff(
     contracts: tuple[str, ...], every: bool, require: str | None, folder: Path, as_json: bool
 ) -> int:
     """Say what changed and whom it breaks. Exit 1 where consumers of OLD would break."""
-    from driftdesk.engine.contract.compatibility import compare_contracts
-    from driftdesk.engine.views import lookup
+    from driftdesk.engine.contract_tools import compare_contracts
 
     if len(contracts) < (1 if every else 2):
         raise click.UsageError("Name the OLD contract and the NEW one.")
     *earlier, new = (_load(name, folder) for name in contracts)
     if every:
-        recorded = open_workspace(folder).view(lookup.contract_versions, new.source)
+        recorded = open_workspace(folder).views.contract_versions(new.source)
         earlier = [version.document.contract for version in recorded] + earlier
     if not earlier:
         raise click.UsageError(f"The workspace has recorded no version of {new.source}. Name OLD.")
@@ -95,8 +92,7 @@ def test(
     as_json: bool,
 ) -> int:
     """Test files against a contract, as its producer. Exit 1 if anything in them breaks it."""
-    from driftdesk.engine.ops.junit import junit_xml
-    from driftdesk.engine.ops.trial import try_files
+    from driftdesk.engine.contract_tools import junit_xml, try_files
 
     trials = []
     for trial in try_files(_load(name, folder), files, control):
@@ -116,7 +112,7 @@ def test(
 @options.workspace
 def show(name: str, output: Path | None, folder: Path) -> None:
     """Write a Markdown page of what is consumed, and by whom."""
-    from driftdesk.engine.exchange.page import page_of
+    from driftdesk.engine.contract_tools import page_of
 
     _write(page_of(_load(name, folder)), output)
 
@@ -151,8 +147,8 @@ def import_(
 
     Each rule that cannot be carried over is listed, on stderr and at the top of the contract.
     """
-    from driftdesk.engine.exchange.convert import import_contract
-    from driftdesk.text import printable
+    from driftdesk.engine.contract_tools import import_contract
+    from driftdesk.engine.views.layout.text import printable
 
     if output and output.exists() and not force:
         raise click.UsageError(f"{output} exists. Pass --force to replace it.")
@@ -189,8 +185,7 @@ def export(
     name: str, odcs: Literal["3.1", "3.2"], dbt: bool, output: Path | None, folder: Path
 ) -> None:
     """Write a contract in the Open Data Contract Standard. Importing it loses no setting."""
-    from driftdesk.engine.exchange.convert import export_odcs
-    from driftdesk.engine.exchange.dbt_export import sources_yaml
+    from driftdesk.engine.contract_tools import export_odcs, sources_yaml
     from driftdesk.engine.model.settings import load_settings
 
     found = _load(name, folder)
@@ -206,7 +201,7 @@ def export(
 @options.workspace
 def schema(output: Path | None, folder: Path) -> None:
     """Write the JSON Schema of the contract format, for editors."""
-    from driftdesk.engine.exchange.editor_schema import editor_schema
+    from driftdesk.engine.contract_tools import editor_schema
 
     _write(editor_schema(), output)
 
@@ -216,9 +211,8 @@ def schema(output: Path | None, folder: Path) -> None:
 @options.workspace
 def patch(source: str, folder: Path) -> None:
     """Print the edits made in this workspace, for git apply."""
-    from driftdesk.engine.views.patch import local_patch
 
-    if text := open_workspace(folder).view(local_patch, source):
+    if text := open_workspace(folder).views.local_patch(source):
         _write(text, None)
         return
     click.echo(
@@ -229,13 +223,12 @@ def patch(source: str, folder: Path) -> None:
 
 
 def _load(name: str, folder: Path) -> "Contract":
-    from driftdesk.engine.contract.load import load as load_contract
-    from driftdesk.engine.views import lookup
+    from driftdesk.engine.contract_tools import load as load_contract
 
     path = Path(name)
     if path.suffix or len(path.parts) > 1 or path.is_file():
         return load_contract(path).contract
-    return open_workspace(folder).view(lookup.contract, name).contract
+    return open_workspace(folder).contract(name).contract
 
 
 def _write(text: str, output: Path | None) -> None:
@@ -266,9 +259,10 @@ def _print_diff(result: "ContractDiff") -> None:
 
 
 def _print_trial(trial: "Trial") -> None:
-    from driftdesk.cli.output import print_finding, say
+    from driftdesk.cli.output import print_blocks, say
     from driftdesk.engine.model.wording import counted
-    from driftdesk.text import printable
+    from driftdesk.engine.views.layout.report import finding_entry, headline
+    from driftdesk.engine.views.layout.text import printable
 
     if trial.report is None:
         click.echo(f"error: {printable(trial.cases[0].message)}", err=True)
@@ -276,7 +270,7 @@ def _print_trial(trial: "Trial") -> None:
     verdict = ("passed", "green") if trial.passed else ("failed", "bold red")
     say(verdict, f"  {trial.file}  {counted(trial.report.rows.read, 'row')}")
     for finding in trial.report.findings:
-        print_finding(finding, full=finding.alarming)
+        print_blocks([finding_entry(finding) if finding.alarming else headline(finding)])
     for case in trial.cases:
         if case.outcome == "skipped":
             say(("  skipped  ", "dim"), f"{case.name} {case.message}")

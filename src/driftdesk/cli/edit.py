@@ -66,7 +66,6 @@ def edit(source: str, replay: bool, landed: bool, **given: Any) -> int:
     from driftdesk.engine.model.actions import EditContract
     from driftdesk.engine.model.errors import DriftdeskError
     from driftdesk.engine.model.fixes import edits_from
-    from driftdesk.engine.views import lookup
 
     workspace = open_workspace(given["folder"])
     named = {
@@ -77,7 +76,7 @@ def edit(source: str, replay: bool, landed: bool, **given: Any) -> int:
         return act(
             workspace, EditContract(source=source, edits=edits, replay=replay, landed=landed), given
         )
-    document = workspace.view(lookup.contract, source)
+    document = workspace.contract(source)
     text = _in_editor(document.text)
     action = EditContract(
         source=source, text=text, based_on=document.hash, replay=replay, landed=landed

@@ -51,16 +51,15 @@ def incidents(
 @options.reporting
 def incident(name: str, markdown: bool, folder: Path, as_json: bool) -> None:
     """Show an incident: its finding, its batches, and who has done what."""
-    from driftdesk.cli.output import print_finding, say
+    from driftdesk.cli.output import print_blocks, say
     from driftdesk.engine.model.wording import listed
-    from driftdesk.engine.views import lookup
-    from driftdesk.engine.views.writeup import write_up
+    from driftdesk.engine.views.layout.report import finding_entry
 
     if markdown and as_json:
         raise click.UsageError("Give --markdown or --json, not both.")
     workspace = open_workspace(folder)
     if markdown:
-        return click.echo(workspace.view(write_up, name), nl=False)
+        return click.echo(workspace.views.write_up(name), nl=False)
     found = workspace.incident(name)
     if as_json:
         return click.echo(found.model_dump_json())
@@ -68,12 +67,12 @@ def incident(name: str, markdown: bool, folder: Path, as_json: bool) -> None:
         (found.incident, "bold"),
         f"  {found.source}  {found.state}, since {found.since:%Y-%m-%d %H:%M} UTC",
     )
-    print_finding(found.finding, full=True)
+    print_blocks([finding_entry(found.finding)])
     if found.batches:
         say(f"  batches: {listed(found.batches, 10)}")
     if found.consumers:
         say(f"  reaches: {', '.join(found.consumers)}")
-    for entry in reversed(workspace.view(lookup.incident_log, name)):
+    for entry in reversed(workspace.views.incident_log(name)):
         why = f": {entry.why}" if entry.why else ""
         say((f"  {entry.at:%Y-%m-%d %H:%M}  {entry.actor}  ", "dim"), f"{entry.summary}{why}")
     return None

@@ -33,19 +33,17 @@ def status(sources: tuple[str, ...], prometheus: str | None, folder: Path, as_js
     from driftdesk.cli import output
     from driftdesk.cli.output import Count, ago, say, state
     from driftdesk.engine.model.wording import counted, listed
-    from driftdesk.engine.ops.prometheus import metrics_text, write_metrics
-    from driftdesk.engine.views import lookup
 
     if prometheus not in (None, "-") and not str(prometheus).endswith(".prom"):
         raise click.UsageError("The textfile collector reads only files that end in .prom.")
     workspace = open_workspace(folder)
     found = [each for each in workspace.status() if not sources or each.source in sources]
     for unknown in set(sources) - {each.source for each in found}:
-        workspace.view(lookup.contract, unknown)
+        workspace.contract(unknown)
     if prometheus == "-":
-        click.echo(workspace.view(metrics_text, found), nl=False)
+        click.echo(workspace.metrics(found), nl=False)
     elif prometheus:
-        workspace.view(write_metrics, found, Path(prometheus))
+        workspace.write_metrics(found, Path(prometheus))
     elif as_json:
         for each in found:
             click.echo(each.model_dump_json())
@@ -106,18 +104,22 @@ def report(batch: str, markdown: bool, folder: Path, as_json: bool) -> None:
     --markdown and --json add the schema diff, and each field against its baseline.
     """
     from driftdesk.cli import output
-    from driftdesk.engine.views.drift import drift_report
-    from driftdesk.engine.views.markdown import as_markdown
+    from driftdesk.engine.views.layout.markdown import report_as_markdown
+    from driftdesk.engine.views.layout.report import report_blocks
 
     if markdown and as_json:
         raise click.UsageError("Choose one of --markdown and --json.")
     workspace = open_workspace(folder)
     if as_json:
-        click.echo(workspace.view(drift_report, batch).model_dump_json())
+        click.echo(workspace.views.drift_report(batch).model_dump_json())
     elif markdown:
-        click.echo(as_markdown(workspace.view(drift_report, batch)), nl=False)
+        click.echo(report_as_markdown(workspace.views.drift_report(batch)), nl=False)
     else:
-        output.print_report(workspace.report(batch), full=True)
+        found = workspace.report(batch)
+        output.print_blocks(report_blocks(found))
+        output.print_fix_hint(found)
+        if found.landed_diff:
+            output.print_landed_diff(found.landed_diff)
 
 
 @click.command(
@@ -132,11 +134,10 @@ def quarantine(source: str, limit: int, **given: Any) -> None:
     from driftdesk.cli import output
     from driftdesk.cli.output import Count, say
     from driftdesk.engine.model.wording import shorten
-    from driftdesk.engine.views.rows import quarantined, reason_groups
 
     workspace = open_workspace(given["folder"])
     chosen = selection(given)
-    page = workspace.view(quarantined, source, chosen, 0, limit)
+    page = workspace.views.quarantined(source, chosen, 0, limit)
     if given["as_json"]:
         for record in page.records:
             click.echo(record.model_dump_json(exclude={"cells"}))
@@ -152,7 +153,7 @@ def quarantine(source: str, limit: int, **given: Any) -> None:
                 f"({g.distinct:,} values)" if g.distinct > 1 else shorten(g.value or "", 30),
                 g.message,
             )
-            for g in workspace.view(reason_groups, source, chosen)
+            for g in workspace.views.reason_groups(source, chosen)
         ],
     )
     for record in page.records:
@@ -177,12 +178,11 @@ def quarantine(source: str, limit: int, **given: Any) -> None:
 def log(source: str | None, limit: int, folder: Path, as_json: bool) -> None:
     """Show the audit log, newest first: who did what, when and why."""
     from driftdesk.cli import output
-    from driftdesk.engine.views import lookup
 
     workspace = open_workspace(folder)
     entries = workspace.log(source, limit=limit)
     if source and not entries:
-        workspace.view(lookup.contract, source)
+        workspace.contract(source)
     if as_json:
         for entry in entries:
             click.echo(entry.model_dump_json())

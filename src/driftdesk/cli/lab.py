@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from driftdesk.cli.options import examples, open_workspace, reporting
+from driftdesk.cli.progress import progress
 
 if TYPE_CHECKING:
     from driftdesk.engine.model.report import Finding
@@ -34,15 +35,13 @@ def lab(
     Runs two experiments on generated data, with driftdesk beside the usual detectors. With
     --source, checks faulty copies of your own latest batch instead. Writes nothing.
     """
-    from driftdesk.cli.output import progress
-
     if fields and not source:
         raise click.UsageError("--field needs --source.")
     if source:
         from driftdesk.fixtures.lab.rehearsal import rehearse
 
         with progress("Checking faulty copies") as advance:
-            rehearsal = open_workspace(folder).view(rehearse, source, list(fields), advance)
+            rehearsal = rehearse(open_workspace(folder), source, list(fields), advance)
         if as_json:
             return _print_json(rehearsal)
         return _print_rehearsal(source, rehearsal)

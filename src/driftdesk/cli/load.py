@@ -9,6 +9,7 @@ import click
 from driftdesk.cli import options
 from driftdesk.cli.monitor import infer_tables, next_command
 from driftdesk.cli.options import examples, open_workspace
+from driftdesk.cli.progress import progress
 
 _MOST_DECISIONS = 12
 
@@ -77,9 +78,9 @@ def infer(
     """
     from tempfile import TemporaryDirectory
 
-    from driftdesk.cli.output import progress, say
+    from driftdesk.cli.output import say
     from driftdesk.engine.model.wording import counted
-    from driftdesk.text import plain
+    from driftdesk.engine.views.layout.text import printable
 
     if not source and given["database"] and not (given["table"] or given["batch_by"]):
         return infer_tables(given["database"], given["schema"], given["folder"], force, dry_run)
@@ -106,7 +107,7 @@ def infer(
     if dry_run:
         click.echo(drafted.document.text, nl=False)
         for problem in drafted.problems:
-            click.echo(plain(problem).plain, err=True)
+            click.echo(printable(problem), err=True)
         return 0
     contract = drafted.document.contract
     facts = [
@@ -203,13 +204,13 @@ def _load(
     from driftdesk.engine.model.errors import InputError
     from driftdesk.engine.model.report import Rows
     from driftdesk.engine.model.wording import counted
-    from driftdesk.text import printable
+    from driftdesk.engine.views.layout.text import printable, row_counts
 
     _check_input(files, given)
     workspace, code = open_workspace(folder), 0
     statuses: Counter[str] = Counter()
     rows: Counter[str] = Counter()
-    with output.progress(f"Loading {source}") as advance:
+    with progress(f"Loading {source}") as advance:
         for report in workspace.load(source, _paths_and_stdin(files), on_progress=advance, **given):
             if isinstance(report, InputError):
                 click.echo(f"error: {printable(report)}", err=True)
@@ -228,5 +229,5 @@ def _load(
     if statuses.total() > 1 and not as_json:
         batches = ", ".join(f"{count:,} {status}" for status, count in statuses.items())
         total = counted(statuses.total(), "batch", "batches")
-        output.say((f"{total}: {batches}. {output.row_counts(Rows(**rows))}.", "bold"))
+        output.say((f"{total}: {batches}. {row_counts(Rows(**rows))}.", "bold"))
     return code

@@ -42,7 +42,7 @@ def monitor(source: str | None, full: bool, folder: Path, as_json: bool, **given
     from driftdesk.cli import output
     from driftdesk.engine.model.errors import DriftdeskError
     from driftdesk.engine.model.report import Report
-    from driftdesk.text import printable
+    from driftdesk.engine.views.layout.text import printable
 
     workspace, code = open_workspace(folder), 0
     if not source and any(given.values()):

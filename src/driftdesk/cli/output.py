@@ -1,20 +1,25 @@
-"""Printing results for people. Results go to stdout, progress to stderr."""
+"""Printing results for people. They go to stdout.
+
+Rich is imported on first use, so that a command that prints JSON never loads it.
+"""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from functools import cache
-
-from rich.console import Console
-from rich.text import Text
+from typing import TYPE_CHECKING, NamedTuple, assert_never
 
 from driftdesk.engine.model.actions import Outcome
 from driftdesk.engine.model.diff import LandedDiff
 from driftdesk.engine.model.patch import abridged
-from driftdesk.engine.model.report import Finding, Report, Rows
+from driftdesk.engine.model.report import Report
 from driftdesk.engine.model.wording import counted, span
-from driftdesk.text import number, plain
+from driftdesk.engine.views.layout import blocks
+from driftdesk.engine.views.layout.report import headline
+from driftdesk.engine.views.layout.text import number, row_counts
+
+if TYPE_CHECKING:
+    from rich.console import Console
 
 STYLES = {
     "critical": "bold red",
@@ -27,23 +32,41 @@ STYLES = {
     "ok": "green",
 }
 _MOST_BATCHES = 10
+_INDENT = " " * 11
+
+
+class Styled(NamedTuple):
+    """Text to print in a style, such as `bold red`."""
+
+    text: object
+    style: str
+
+
+class Count(int):
+    """A number to print with thousands separators."""
 
 
 @cache
-def console() -> Console:
+def console() -> "Console":
+    from rich.console import Console
+
     # In a pipe, a line is never wrapped or cut, so that grep finds all of it.
     return Console(highlight=False, width=None if sys.stdout.isatty() else 100_000)
 
 
-def say(*parts: str | Text | tuple[object, str]) -> None:
-    texts = [
-        p if isinstance(p, Text) else plain(*p) if isinstance(p, tuple) else plain(p) for p in parts
-    ]
+def say(*parts: str | tuple[object, str]) -> None:
+    """Print one line. Each part is a text, or a text and its style, and is escaped."""
+    from rich.text import Text
+
+    from driftdesk.text import plain
+
+    texts = [plain(part[0], part[1]) if isinstance(part, tuple) else plain(part) for part in parts]
     console().print(Text.assemble(*texts), soft_wrap=True)
 
 
-def state(word: str, width: int = 0) -> Text:
-    return plain(word.ljust(width), STYLES.get(word, "dim"))
+def state(word: str, width: int = 0) -> Styled:
+    """Give a status or a severity its colour, and pad it to a width."""
+    return Styled(word.ljust(width), STYLES.get(word, "dim"))
 
 
 def ago(moment: datetime | None) -> str:
@@ -54,99 +77,102 @@ def ago(moment: datetime | None) -> str:
 
 
 def table(headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
-    """Columns of numbers are set flush right."""
+    """Print a table, with the columns of numbers set flush right."""
     from rich.table import Table
+    from rich.text import Text
+
+    from driftdesk.text import plain
 
     grid = Table(box=None, pad_edge=False, header_style="bold")
     for index, heading in enumerate(headings):
         numeric = bool(rows) and all(isinstance(row[index], int | float | None) for row in rows)
         grid.add_column(plain(heading), justify="right" if numeric else "left", overflow="fold")
     for row in rows:
-        grid.add_row(*(cell if isinstance(cell, Text) else _cell(cell) for cell in row))
+        grid.add_row(*(plain(cell.text, cell.style) for cell in map(_styled, row)))
     for line in console().render_lines(grid, pad=False):
         text = Text.assemble(*((segment.text, segment.style or "") for segment in line))
         text.rstrip()
         console().print(text, soft_wrap=True)
 
 
-def _cell(value: object) -> Text:
-    return (
-        plain("NULL", "dim")
-        if value is None
-        else plain(f"{value:,}" if type(value) is Count else value)
-    )
+def _styled(value: object) -> Styled:
+    if isinstance(value, Styled):
+        return value
+    if value is None:
+        return Styled("NULL", "dim")
+    return Styled(f"{value:,}" if isinstance(value, Count) else value, "")
 
 
-class Count(int):
-    """A number to print with thousands separators."""
+def print_blocks(page: Iterable[blocks.Block]) -> None:
+    """Render a report's blocks on the terminal."""
+    for block in page:
+        match block:
+            case blocks.Summary(report):
+                _print_summary(report, report.source)
+            case blocks.Heading(title, note):
+                say((title, "bold"), (f"  {note}" if note else "", "dim"))
+            case blocks.Facts(facts):
+                for label, text in facts:
+                    if text:
+                        say("  ", state(label, 9), text)
+            case blocks.Entry():
+                say("  ", state(block.state, 9), block.message)
+                for label, text in block.facts or []:
+                    if text:
+                        say((f"{_INDENT}{label + ':':10}", "dim"), f" {text}")
+            case blocks.Metrics(metrics):
+                for metric in metrics:
+                    reading = f"{metric.name} reads {number(metric.value)}"
+                    if metric.usual is not None:
+                        reading += f" where about {number(metric.usual)} is usual"
+                    say("  ", state("metric", 9), reading)
+            case _:
+                assert_never(block)
 
 
-def row_counts(rows: Rows) -> str:
-    places = [f"{n:,} {name}" for name, n in rows.model_dump().items() if n and name != "read"]
-    return counted(rows.read, "row") + (f": {', '.join(places)}" if places else "")
-
-
-def print_report(report: Report, *, full: bool = False, hints: bool = True) -> None:
+def _print_summary(report: Report, origin: str | None, note: str = "") -> None:
+    status: str = report.status
+    if report.batch is None:
+        status = {"landed": "would land", "held": "would be held"}.get(status, status)
+    damaged = report.status == "observed" and any(finding.holds for finding in report.findings)
     counts = "already delivered" if report.status == "skipped" else row_counts(report.rows)
-    learning = "  (learning)" * (report.learning and report.status != "skipped")
-    verb = {"landed": "would land", "held": "would be held"} if report.batch is None else {}
-    damaged = report.status == "observed" and any(f.holds for f in report.findings)
-    tone = "critical" if damaged else report.status
     say(
         (f"{report.batch or 'check'}  ", "bold"),
-        (verb.get(report.status, report.status), STYLES.get(tone, "dim")),
-        f"  {report.file + '  ' if report.file else ''}{counts}",
-        (learning, "dim"),
+        (status, STYLES.get("critical" if damaged else report.status, "dim")),
+        f"  {origin}  {counts}" if origin else f"  {counts}",
+        (note, "dim"),
     )
-    if full:
-        arrived = f"{report.arrived_at:%Y-%m-%d %H:%M} UTC"
-        say(
-            (
-                f"  {report.source}, contract version {report.contract_version}, arrived {arrived}",
-                "dim",
-            )
-        )
-    for repair in report.repairs:
-        say("  ", state("repair", 9), repair)
+
+
+def print_report(report: Report, *, hints: bool = True) -> None:
+    """Print a load's result in brief: a line for the batch, and one for each finding."""
+    learning = report.learning and report.status != "skipped"
+    _print_summary(report, report.file, "  (learning)" if learning else "")
+    print_blocks([blocks.Facts([("repair", repair) for repair in report.repairs])])
     if report.landed_diff:
         print_landed_diff(report.landed_diff)
     for finding in report.findings:
-        print_finding(finding, full=full)
+        print_blocks([headline(finding)])
         if hints and finding.alarming and finding.action:
-            say((f"{'':11}{finding.action}", "dim"))
-    if hints and report.batch and any(f.fix and f.alarming for f in report.findings):
-        say((f"{'':11}To apply the suggested fix: driftdesk fix {report.batch}", "dim"))
-    if full or any(finding.alarming for finding in report.findings):
-        for metric in report.metrics:
-            usual = "" if metric.usual is None else f" where about {number(metric.usual)} is usual"
-            say("  ", state("metric", 9), f"{metric.name} reads {number(metric.value)}{usual}")
+            say((f"{_INDENT}{finding.action}", "dim"))
+    if hints:
+        print_fix_hint(report)
+    if any(finding.alarming for finding in report.findings):
+        print_blocks([blocks.Metrics(report.metrics)])
 
 
-def print_finding(finding: Finding, *, full: bool = False) -> None:
-    say("  ", state("accepted" if finding.accepted else finding.severity, 9), finding.message)
-    if not full:
-        return
-    details = {
-        "expected": finding.expected,
-        "observed": finding.observed,
-        "owner": finding.owner,
-        "runbook": finding.runbook,
-        "fix": finding.fix and finding.fix.describe(),
-    }
-    for example in finding.examples:
-        shown = ", ".join(
-            f"{name} = {'null' if v is None else v}" for name, v in example.values.items()
-        )
-        details[f"row {example.row}"] = shown or "(see driftdesk quarantine)"
-    for label, text in details.items():
-        if text:
-            say((f"{'':11}{label + ':':10}", "dim"), f" {text}")
+def print_fix_hint(report: Report) -> None:
+    if report.batch and any(finding.fix and finding.alarming for finding in report.findings):
+        say((f"{_INDENT}To apply the suggested fix: driftdesk fix {report.batch}", "dim"))
 
 
 def print_landed_diff(diff: LandedDiff) -> None:
-    say("  ", ("landing  ", "yellow" if diff.left or diff.changed else "dim"), diff.describe())
-    for each in diff.examples if diff.left or diff.changed else ():
-        say((f"{'':11}{each.batch} row {each.row} ", "dim"), each.describe())
+    """Print the totals, with examples if rows that had landed have left or changed."""
+    disturbed = diff.left or diff.changed
+    say("  ", ("landing  ", "yellow" if disturbed else "dim"), diff.describe())
+    if disturbed:
+        for example in diff.examples:
+            say((f"{_INDENT}{example.batch} row {example.row} ", "dim"), example.describe())
 
 
 def print_diff(diff: str) -> None:
@@ -185,23 +211,3 @@ def print_outcome(outcome: Outcome, *, dry_run: bool) -> None:
     say((f"{label}: " if outcome.changed else "", "bold"), outcome.summary)
     if outcome.resolved:
         say(f"{'Would resolve' if dry_run else 'Resolved'} {', '.join(outcome.resolved)}")
-
-
-@contextmanager
-def progress(label: str) -> Iterator[Callable[[float], None]]:
-    """A bar on a terminal's stderr, and nothing elsewhere. It takes the share that is done."""
-    if not sys.stderr.isatty():
-        yield lambda done: None
-        return
-    from rich import progress as bars
-
-    columns = (bars.TextColumn("{task.description}", markup=False), bars.BarColumn())
-    with bars.Progress(
-        *(*columns, bars.TaskProgressColumn(), bars.TimeRemainingColumn()),
-        # Sharing the console keeps results above the bar.
-        console=console() if sys.stdout.isatty() else Console(stderr=True),
-        transient=True,
-        redirect_stdout=False,
-    ) as bar:
-        task = bar.add_task(label, total=1)
-        yield lambda done: bar.update(task, completed=done)

@@ -19,10 +19,9 @@ _onward = click.option(
 @options.writing
 def fix(target: str, onward: bool, **given: Any) -> int:
     """Apply the fix that a batch's or an incident's findings suggest, and replay."""
-    from driftdesk.engine.views.fix import fix_for
 
     workspace = open_workspace(given["folder"])
-    return act(workspace, workspace.view(fix_for, target, onward), given)
+    return act(workspace, workspace.views.fix_for(target, onward), given)
 
 
 @click.command(
@@ -76,14 +75,13 @@ def repair(batch: str, field: str, onward: bool, **given: Any) -> int:
     """
     from driftdesk.engine.model.actions import RepairRows
     from driftdesk.engine.model.fixes import repair_from
-    from driftdesk.engine.views import lookup
 
     names = ("scale", "shift", "zone", "set", "sql", "swap", "where", "round")
     step, workspace = (
         repair_from(field, {name: given[name] for name in names}),
         open_workspace(given["folder"]),
     )
-    source = workspace.view(lookup.batch, batch).source
+    source = workspace.batch(batch).source
     return act(workspace, RepairRows(source=source, repairs={batch: [step]}, onward=onward), given)
 
 
@@ -132,12 +130,9 @@ def accept(batch: str, new_normal: bool, once: bool, **given: Any) -> int:
     Its good rows land. Rows that break the contract stay in quarantine.
     """
     from driftdesk.engine.model.actions import Accept, baseline_policy
-    from driftdesk.engine.views import lookup
 
     workspace, policy = open_workspace(given["folder"]), baseline_policy(new_normal, once)
-    action = Accept(
-        source=workspace.view(lookup.batch, batch).source, batches=[batch], policy=policy
-    )
+    action = Accept(source=workspace.batch(batch).source, batches=[batch], policy=policy)
     return act(workspace, action, given | {"per_batch": True})
 
 

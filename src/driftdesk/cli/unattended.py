@@ -14,7 +14,7 @@ from driftdesk.cli.options import examples, open_workspace
 
 if TYPE_CHECKING:
     from driftdesk.engine.api import Workspace
-    from driftdesk.engine.ops.prune import Pruned
+    from driftdesk.engine.types import Pruned
 
 
 @click.command(epilog=examples("watch", "watch --once", "watch --json -w /srv/gate"))
@@ -30,14 +30,13 @@ def watch(once: bool, dry_run: bool, folder: Path, as_json: bool) -> int:
     from driftdesk.cli import output
     from driftdesk.engine.model.report import Report
     from driftdesk.engine.model.urls import is_url, without_passwords
-    from driftdesk.engine.views import lookup
-    from driftdesk.text import printable
+    from driftdesk.engine.views.layout.text import printable
 
     workspace, code = open_workspace(folder), 0
     inboxes = workspace.settings.inboxes
     for source, patterns in inboxes.items():
-        if not workspace.view(lookup.contract_path, source).exists():
-            workspace.view(lookup.contract, source)
+        if not workspace.contract_path(source).exists():
+            workspace.contract(source)
         for pattern in patterns:
             fixed = re.split(r"[*?[]", pattern)[0].rpartition("/")[0]
             if not is_url(pattern) and not (workspace.path / Path(fixed).expanduser()).is_dir():
