@@ -138,17 +138,18 @@ class Workspace:
         source: str,
         database: str | os.PathLike[str] | None = None,
         *,
+        from_: str | os.PathLike[str] | None = None,
         table: str | None = None,
         batch_by: str | None = None,
         quarantine_table: str | None = None,
         write: bool = False,
         full: bool = False,
     ) -> list[Report]:
-        """Check the new and changed batches of your own table, where it is."""
+        """Check the new and changed batches of your own table, in `database` (or `from_`)."""
         reports = []
         for result in self.scan(
             source,
-            database,
+            database or from_,
             table=table,
             batch_by=batch_by,
             quarantine_table=quarantine_table,
