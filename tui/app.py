@@ -92,7 +92,7 @@ class Console(App[None]):
     @property
     def view(self) -> View:
         """The full screen on top, under any dialog."""
-        return next(each for each in reversed(self.screen_stack) if isinstance(each, View))
+        return next(view for view in reversed(self.screen_stack) if isinstance(view, View))
 
     def on_mount(self) -> None:
         self.push_screen(self.home)
@@ -103,7 +103,7 @@ class Console(App[None]):
         if isinstance(event, events.Key) and not event.is_forwarded:
             self.last_key = time.monotonic()
             if isinstance(self.screen, View):
-                self.screen.hush()
+                self.screen.clear_message()
         await super().on_event(event)
 
     def on_unmount(self) -> None:
@@ -111,7 +111,7 @@ class Console(App[None]):
 
     @work
     async def _greet(self) -> None:
-        """With what has happened since this person last looked, and the work that they left."""
+        """Say what has happened since this person last looked, and what work they left."""
         said = []
         with suppress(DriftdeskError):  # The home screen says what is wrong.
             if news := (
@@ -207,13 +207,17 @@ class Console(App[None]):
         if isinstance(verdict, Outcome) and verdict.sql_file:
             await self.copy(verdict.sql or "", "the SQL").wait()
             return line((f"▲ Not run yet. The SQL is in {verdict.sql_file}", "yellow"))
-        return _told(verdict)
+        return _result_message(verdict)
 
     def action_help(self) -> None:
         view = self.view
-        actions = [] if self.backend.read_only else [(c.keys, c.help) for c in COMMANDS]
+        actions = (
+            [] if self.backend.read_only else [(command.keys, command.help) for command in COMMANDS]
+        )
         sections = {
-            "Here": [(each.key_display or each.key, each.tooltip) for each in view.own_keys()],
+            "Here": [
+                (binding.key_display or binding.key, binding.tooltip) for binding in view.own_keys()
+            ],
             "Everywhere": _EVERYWHERE,
             "Actions, each with a preview": actions,
         }
@@ -223,21 +227,23 @@ class Console(App[None]):
     async def action_palette(self) -> None:
         view, subject = self.view, self.view.subject()
         entries: dict[str, tuple[str, Callable[[], object]]] = {
-            each.help: (each.keys, partial(self.action_command, each.keys))
-            for each in BY_KEYS.values()
-            if each.need.met(subject) and not self.backend.read_only
+            command.help: (command.keys, partial(self.action_command, command.keys))
+            for command in BY_KEYS.values()
+            if command.need.met(subject) and not self.backend.read_only
         }
         for key in view.own_keys():
-            run = partial(self.call_next, view.run_action, key.action)
+            run: Callable[[], object] = partial(self.call_next, view.run_action, key.action)
             entries[key.tooltip] = key.key_display or key.key, run
         for number, tab in enumerate(TABS, 1):
             entries[f"Go to {tab}"] = str(number), partial(self.action_go, tab)
         entries |= {"Help": ("?", self.action_help), "Quit": ("q", self.action_leave)}
         for status in self.home.statuses:
             entries[f"Source {status.source}"] = status.health, partial(self._jump, status.source)
-        for each in () if self.backend.read_only else BY_KEYS.values():
-            # Last, so that looking for one tells why it does not apply.
-            entries.setdefault(each.help, ("not here", partial(self.action_command, each.keys)))
+        if not self.backend.read_only:
+            # These come last, so that looking for one tells why it does not apply.
+            for command in BY_KEYS.values():
+                run = partial(self.action_command, command.keys)
+                entries.setdefault(command.help, ("not here", run))
         remarks = {name: remark for name, (remark, _) in entries.items()}
         if picked := await self.push_screen_wait(Picker("Commands", remarks)):
             entries[picked[0]][1]()
@@ -259,8 +265,9 @@ class Console(App[None]):
             )
             if way not in ("k", "Q"):
                 return
-            for source in [*self.operator.staged] * (way == "Q"):
-                self.operator.stage(source, None)
+            if way == "Q":
+                for source in list(self.operator.staged):
+                    self.operator.stage(source, None)
         self.exit()
 
     @work
@@ -281,7 +288,7 @@ class Console(App[None]):
             self.view.say(line((f"■ {error}", BAD)))
 
     def _fatal_error(self) -> None:
-        """Textual would print local variables, payloads included."""
+        """End without Textual's traceback, which would print local variables and payloads."""
         self.panic()
 
     def _handle_exception(self, error: Exception) -> None:
@@ -289,7 +296,7 @@ class Console(App[None]):
         super()._handle_exception(self.crash if isinstance(self.crash, Exception) else error)
 
 
-def _told(verdict: Verdict) -> Text:
+def _result_message(verdict: Verdict) -> Text:
     if not isinstance(verdict, Outcome):
         staged = "Staged. It joins your next edit, or press p to preview it now."
         return Text(staged if verdict == "stage" else "The staged edits are dropped.")

@@ -27,7 +27,7 @@ _WRITE_WAIT = 15.0
 
 @dataclass(frozen=True)
 class Load:
-    """Ingest a file. Its preview is a check."""
+    """A request to ingest a file. Its preview is a check."""
 
     source: str
     path: Path
@@ -38,6 +38,8 @@ Request: TypeAlias = Action | Load
 
 
 class Backend:
+    """Runs the console's reads, previews and writes on threads."""
+
     def __init__(self, root: Path, *, read_only: bool = False) -> None:
         self.read_only = read_only
         self.calls = 0
@@ -119,5 +121,7 @@ class Backend:
             landed_diff=report.landed_diff or LandedDiff(),
             changed=report.status != "skipped",
             batches=[BatchChange(before=Rows(), report=report)],
-            collisions=sum(each.rows for each in report.violations if each.rule == "key"),
+            collisions=sum(
+                violation.rows for violation in report.violations if violation.rule == "key"
+            ),
         )

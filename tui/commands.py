@@ -17,12 +17,16 @@ from driftdesk.tui.subject import Subject
 
 @dataclass(frozen=True)
 class Need:
+    """What the cursor must be on for a command, and what to say if it is not."""
+
     met: Callable[[Subject], object]
     otherwise: str
 
 
 @dataclass(frozen=True)
 class Command:
+    """An action, with its keys and the questions that lead to its preview."""
+
     keys: str
     """Several where it is reached through a menu."""
     label: str
@@ -31,25 +35,31 @@ class Command:
     need: Need
 
 
-_SOURCE = Need(lambda s: s.source, "Select a source first.")
-_INCIDENT = Need(lambda s: s.incident, "Select an incident first (1 or 7).")
-_TROUBLE = Need(lambda s: s.overdue or s.flagged, "Nothing here needs a fix.")
+_SOURCE = Need(lambda subject: subject.source, "Select a source first.")
+_INCIDENT = Need(lambda subject: subject.incident, "Select an incident first (1 or 7).")
+_TROUBLE = Need(lambda subject: subject.overdue or subject.flagged, "Nothing here needs a fix.")
 _BATCH = Need(
-    lambda s: s.batch_status in ("landed", "held"),
+    lambda subject: subject.batch_status in ("landed", "held"),
     "Select a landed or held batch first, on the source screen (2).",
 )
-_FLAGGED = Need(lambda s: _BATCH.met(s) and s.flagged, "Select a batch with findings first.")
-_LANDED = Need(lambda s: s.batch_status == "landed", "Select a batch that has landed first (2).")
+_FLAGGED = Need(
+    lambda subject: _BATCH.met(subject) and subject.flagged, "Select a batch with findings first."
+)
+_LANDED = Need(
+    lambda subject: subject.batch_status == "landed", "Select a batch that has landed first (2)."
+)
 _WAITING = Need(
-    lambda s: s.selection is not None or (_BATCH.met(s) and s.flagged),
+    lambda subject: subject.selection is not None or (_BATCH.met(subject) and subject.flagged),
     "Select rows in quarantine (4) or a held batch first.",
 )
 _LASTING = Need(
-    lambda s: s.flagged and s.incident and new_normal_for(s.incident),
+    lambda subject: subject.flagged and subject.incident and new_normal_for(subject.incident),
     "That is for a change that has lasted three batches. To accept fewer, press A.",
 )
 _UNDOABLE = Need(
-    lambda s: s.entry.action in UNDOABLE and not s.entry.undone if s.entry else True,
+    lambda subject: (
+        subject.entry.action in UNDOABLE and not subject.entry.undone if subject.entry else True
+    ),
     "Select a load, edit, replay, repair, accept, discard or retraction that still stands.",
 )
 

@@ -22,7 +22,7 @@ def launch(root: Path, *, ascii: bool, read_only: bool, incident: str | None) ->
     signalled: list[int] = []
 
     def end(number: int, frame: FrameType | None) -> None:
-        """In good order, so that an action that was confirmed still completes."""
+        """Exit in good order, so that an action that was confirmed still completes."""
         signalled.append(number)
         if number == signal.SIGHUP:
             for stream in (1, 2):

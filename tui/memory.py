@@ -11,7 +11,7 @@ from driftdesk.engine.model.errors import DriftdeskError
 
 
 class Memory:
-    """One file for each thing, so that two consoles of one person do not undo each other."""
+    """Keeps each thing in a file of its own, so that two consoles do not undo each other."""
 
     def __init__(self, workspace: Path, user: str) -> None:
         state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")  # noqa: PTH111
@@ -41,11 +41,11 @@ class Memory:
             (self._folder / f"{source}.staged").unlink(missing_ok=True)
 
     def drafts(self) -> dict[str, Path]:
-        """By source, the contract text that was open in the editor and never saved."""
+        """Find, by source, the contract text that was open in the editor and never saved."""
         return {path.stem.rpartition("-")[0]: path for path in self._folder.glob("*-*.yaml")}
 
     def new_draft(self, source: str, based_on: str, text: str) -> Path:
-        """Its name ends with the hash of the version that it starts from."""
+        """Write a file to edit, named with the hash of the version that it starts from."""
         return self._write(f"{source}-{based_on}.yaml", text)
 
     def _write(self, name: str, text: str) -> Path:

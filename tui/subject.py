@@ -10,6 +10,8 @@ from driftdesk.engine.types import BatchLine, Incident, LogEntry, ReasonGroup
 
 @dataclass(frozen=True)
 class Subject:
+    """The source, incident, batch, field and rows that the cursor is on."""
+
     source: str = ""
     overdue: bool = False
     incident: Incident | None = None
@@ -29,15 +31,15 @@ class Subject:
 
     @property
     def batches(self) -> list[str]:
-        """An incident stands for all its held batches, or with none held, for all of them."""
+        """The batches to act on: an incident's held ones, or all of its own if none is held."""
         if self.incident and not self.incident.resolved_at:
             return self.incident.held or self.incident.batches
         return [self.batch] if self.batch else []
 
     @property
     def likely_field(self) -> str | None:
-        named = [each.field for each in self.reasons]
-        named += [name for each in self.findings if each.alarming for name in each.fields]
+        named = [group.field for group in self.reasons]
+        named += [name for finding in self.findings if finding.alarming for name in finding.fields]
         return next(filter(None, [self.field, *named]), None)
 
 

@@ -28,12 +28,14 @@ _ASCII = {
 
 
 class AsciiOnly(LineFilter):
-    """Replaces every other character, cell for cell, on its way to the terminal."""
+    """Replaces each character outside ASCII, cell for cell, on its way to the terminal."""
 
     def apply(self, segments: list[Segment], background: Color) -> list[Segment]:
         return [
-            each if each.text.isascii() else each._replace(text="".join(map(_plain, each.text)))
-            for each in segments
+            segment
+            if segment.text.isascii()
+            else segment._replace(text="".join(map(_plain, segment.text)))
+            for segment in segments
         ]
 
 
@@ -44,7 +46,7 @@ def _plain(character: str) -> str:
 
 
 def copy_through_tmux(text: str) -> bool:
-    """By default tmux drops the escape sequence that a program copies with."""
+    """Copy to tmux's buffer, since by default it drops the escape sequence for copying."""
     if not (os.environ.get("TMUX") and shutil.which("tmux")):
         return False
     data = text.encode(errors="backslashreplace")
@@ -59,7 +61,7 @@ def copy_through_tmux(text: str) -> bool:
 
 
 def run_editor(path: Path) -> str:
-    """The file's text once the editor has closed."""
+    """Open a file in the person's editor, and return its text once that has closed."""
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
     try:
         code = subprocess.run([*shlex.split(editor), str(path)]).returncode
@@ -73,7 +75,7 @@ def run_editor(path: Path) -> str:
 
 
 def save_export(name: str, text: str) -> Path:
-    """In the current folder, and never over another file."""
+    """Save a text in the current folder, never over another file."""
     path, number = Path(name).absolute(), 1
     while path.exists():
         number += 1

@@ -21,7 +21,9 @@ def junit_xml(trials: Sequence[Trial]) -> str:
         for case in trial.cases:
             group = printable(f"{trial.source}.{trial.file}")
             test = SubElement(suite, "testcase", classname=group, name=printable(case.name))
-            details = "\n".join(printable(line) for f in case.findings for line in _lines(f))
+            details = "\n".join(
+                printable(line) for finding in case.findings for line in _lines(finding)
+            )
             if case.outcome == "skipped":
                 SubElement(test, "skipped").text = printable(case.message or "")
             elif case.outcome in _TAGS:
@@ -34,10 +36,10 @@ def junit_xml(trials: Sequence[Trial]) -> str:
 
 
 def _counts(cases: Sequence[Case]) -> dict[str, str]:
-    outcomes = [case.outcome for case in cases]
+    outcomes: list[str] = [case.outcome for case in cases]
     named = {"failures": "failed", "errors": "error", "skipped": "skipped"}
     return {"tests": str(len(cases))} | {
-        label: str(sum(each == outcome for each in outcomes)) for label, outcome in named.items()
+        label: str(outcomes.count(outcome)) for label, outcome in named.items()
     }
 
 

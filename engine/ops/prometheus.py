@@ -33,6 +33,7 @@ _HELP = {
 
 
 def write_metrics(store: Store, found: list[SourceStatus], target: Path) -> None:
+    """Replace a file with the metrics, atomically, for a textfile collector."""
     store.refuse_own_file(target)
     with plain_errors(), replacing(target) as draft:
         draft.write_text(metrics_text(store, found))
@@ -40,10 +41,11 @@ def write_metrics(store: Store, found: list[SourceStatus], target: Path) -> None
 
 
 def metrics_text(store: Store, found: list[SourceStatus]) -> str:
+    """Write the health of the sources, and the undelivered alerts, as Prometheus gauges."""
     routes, undelivered = store.settings.routes, undelivered_alerts(store)
     # Names of sources and routes are letters, digits, _ and -, so they need no escaping.
     samples: dict[str, list[tuple[str, float]]] = {name: [] for name in _HELP}
-    for status in sorted(found, key=lambda each: each.source):
+    for status in sorted(found, key=lambda status: status.source):
         for name, label, value in _samples(status):
             if value is not None:
                 samples[name].append((f'{{source="{status.source}"{label}}}', value))

@@ -27,6 +27,8 @@ class Case(Value):
 
 
 class Trial(Value):
+    """The result of testing one file against a contract."""
+
     source: str
     file: str
     passed: bool
@@ -38,14 +40,14 @@ class Trial(Value):
 def try_files(
     contract: Contract, files: Sequence[str], control: Mapping[str, object]
 ) -> Iterator[Trial]:
-    """Each is checked in a throwaway workspace, so by the very code that will ingest it."""
+    """Check each file in a throwaway workspace, with the very code that will ingest it."""
     with TemporaryDirectory(prefix="driftdesk-") as folder:
         store = Store.open(Path(folder), create=True)
         for name in requests.without_sidecars(files, control):
             file = Path(str(name))
             report = None
             try:
-                skipped = _out_of_reach(contract, control_totals(contract, file, control))
+                skipped = _untestable_checks(contract, control_totals(contract, file, control))
                 text = contract_text(_without(contract, skipped))
                 store.contracts.path(contract.source).write_text(text, encoding="utf-8")
                 report = requests.ingest(
@@ -60,8 +62,8 @@ def try_files(
             )
 
 
-def _out_of_reach(contract: Contract, totals: Mapping[str, str]) -> dict[str, str]:
-    """The checks that need more than the file, each with what it lacks."""
+def _untestable_checks(contract: Contract, totals: Mapping[str, str]) -> dict[str, str]:
+    """Name the checks that need more than the file, each with what it lacks."""
     lacking = dict.fromkeys(contract.late_arrivals, "needs earlier batches")
     lacking |= {name: "has no control total" for name in contract.reconcile if name not in totals}
     for name, check in contract.checks.items():
@@ -83,12 +85,15 @@ def _without(contract: Contract, checks: Mapping[str, str]) -> Contract:
 
 def _cases(contract: Contract, report: Report, skipped: Mapping[str, str]) -> list[Case]:
     fields = contract.fields_and_elements
-    found: dict[str, list[Finding]] = {"file": [], **({"key": []} if contract.key else {})}
+    found: dict[str, list[Finding]] = {"file": []}
+    if contract.key:
+        found["key"] = []
     found |= {f"field {name}": [] for name in fields}
     found |= {f"check {name}": [] for name in contract.checks if name not in contract.elements}
     for finding in report.findings:
         places = ["key"] if finding.kind == "duplicates" else []
-        places += [f"check {finding.check}"] if finding.kind != "violation" else []
+        if finding.kind != "violation":
+            places.append(f"check {finding.check}")
         places += [f"field {name}" for name in finding.fields]
         found[next((place for place in places if place in found), "file")].append(finding)
     cases, reasons = [], {f"check {name}": reason for name, reason in skipped.items()}

@@ -16,7 +16,7 @@ _NO_SAMPLE = Sample(np.empty(0, np.int64), np.empty(0), {}, 0)
 
 
 def expected_bands(store: Store, source: str, field: str) -> dict[str, dict[str, Range]]:
-    """By measure and batch, from the history as it stands now."""
+    """Work out the range that passes for each measure and batch, from today's history."""
     with store.query() as db:
         charted, contract = (
             batches.find(db, source=source, last=HISTORY),
@@ -33,7 +33,11 @@ def expected_bands(store: Store, source: str, field: str) -> dict[str, dict[str,
     bands: dict[str, dict[str, Range]] = defaultdict(dict)
     for batch in (batch for batch in charted if batch.batch in profiled):
         at, own = batch.arrived_at, (batch.batch, batch.replaces or batch.batch)
-        earlier = [p for p in known.values() if p.batch not in own and (p.at <= at or not p.batch)]
+        earlier = [
+            past
+            for past in known.values()
+            if past.batch not in own and (past.at <= at or not past.batch)
+        ]
         observed = Observed(
             contract, at, Layout(format="csv"), profiled[batch.batch], _NO_SAMPLE, []
         )

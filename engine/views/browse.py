@@ -14,12 +14,14 @@ from driftdesk.engine.system import sql
 from driftdesk.engine.tables.rows import landing
 from driftdesk.engine.tables.selection import selected_rows
 from driftdesk.engine.views.masking import is_sensitive, sensitive_fields
-from driftdesk.engine.views.row_filter import bound, filtering, gate_of, matching_rows
+from driftdesk.engine.views.row_filter import filter_sql, filtering, gate_of, matching_rows
 from driftdesk.engine.views.rows import Page, Record, archived, quarantined
 
 
 @dataclass(frozen=True)
 class RowQuery:
+    """Which of a source's rows to show."""
+
     source: str
     state: Literal["landed", "held", "quarantined"]
     selection: Selection = field(default_factory=Selection)
@@ -66,14 +68,14 @@ class LandedRows:
 
 
 def landed_rows(store: Store, db: sql.Connection, query: RowQuery) -> LandedRows | None:
-    """None before the source's first batch."""
+    """Build the SQL for a query of landed rows. Returns None before the first batch."""
     if not (contract := contracts.head(db, query.source)):
         return None
     sensitive, chosen = sensitive_fields(store, query.source, db), query.selection
     within = f"WHERE _batch = {sql.literal(chosen.batch)}" if chosen.batch else ""
     conditions = []
     if query.where:
-        conditions.append(bound(query.where, {n: n for n in contract.fields}, sensitive))
+        conditions.append(filter_sql(query.where, {n: n for n in contract.fields}, sensitive))
     if chosen.search:
         text = f"lower({sql.literal(chosen.search)})"
         seen = [sql.ident(n) for n in contract.fields if not is_sensitive(n, sensitive)]
@@ -83,22 +85,22 @@ def landed_rows(store: Store, db: sql.Connection, query: RowQuery) -> LandedRows
     return LandedRows(scope, " AND ".join(conditions) or "true", [*contract.fields], sensitive)
 
 
-def read_again(store: Store, query: RowQuery) -> str | None:
-    """The batch, where its rows are in no table here: it is held, or is in a monitored table."""
+def batch_to_read_again(store: Store, query: RowQuery) -> str | None:
+    """Name the batch whose rows must be read again, as it is held or in a monitored table."""
     if query.state == "held":
         return query.selection.batch
     named = {"batch": query.selection.batch} if query.selection.batch else {}
     with store.query() as db:
         found = batches.find(db, last=1, arrived_by=None, source=query.source, **named)
-    return next((each.batch for each in found if each.observed), None)
+    return next((batch.batch for batch in found if batch.observed), None)
 
 
 def page_of(store: Store, query: RowQuery, offset: int, limit: int) -> Page:
-    """Newest batch first."""
+    """Read one page of the rows that a query chooses, newest batch first."""
     chosen = query.selection
     if query.state == "quarantined":
         return quarantined(store, query.source, chosen, offset, limit)
-    if batch := read_again(store, query):
+    if batch := batch_to_read_again(store, query):
         return archived(store, batch, query.state, offset, limit, chosen.search, query.where)
     with store.query() as db:
         if not (landed := landed_rows(store, db, query)):
@@ -109,7 +111,7 @@ def page_of(store: Store, query: RowQuery, offset: int, limit: int) -> Page:
 
 
 def narrowed(store: Store, source: str, selection: Selection, where: str) -> Selection:
-    """The selection of quarantined rows, less those for which the expression is not true."""
+    """Narrow a selection of quarantined rows to those for which an expression is true."""
     if not where:
         return selection
     with store.session() as db:
@@ -117,9 +119,11 @@ def narrowed(store: Store, source: str, selection: Selection, where: str) -> Sel
             if not (head := contracts.head(db, source)):
                 return selection
             sensitive = sensitive_fields(store, source, db)
-            bound(where, {name: name for name in head.fields}, sensitive)
+            filter_sql(where, {name: name for name in head.fields}, sensitive)
             rows = selected_rows(db, source, selection.but(search=None))
-            readings = {b.batch: gate_of(store, db, b) for b in batches.find(db, batch=rows)}
+            readings = {
+                batch.batch: gate_of(store, db, batch) for batch in batches.find(db, batch=rows)
+            }
         return selection.but(
             rows=[
                 (batch, row)
@@ -130,9 +134,11 @@ def narrowed(store: Store, source: str, selection: Selection, where: str) -> Sel
 
 
 def fields_read(store: Store, source: str, where: str) -> list[str]:
-    """By an expression that has been accepted."""
+    """Name the fields that a valid filter expression reads."""
     if not where:
         return []
     with store.query() as db:
         versions = contracts.models(db, source).values()
-    return expression.fields_in(where, {name: name for each in versions for name in each.fields})
+    return expression.fields_in(
+        where, {name: name for contract in versions for name in contract.fields}
+    )

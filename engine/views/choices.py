@@ -26,6 +26,8 @@ _VALUES_PER_FIELD = 200
 
 @dataclass(frozen=True)
 class Choices:
+    """What the console can offer in the questions about an edit."""
+
     contract: Contract
     rejected: dict[str, dict[str, int]]
     """By field, the commonest values in quarantine with their rows. Never sensitive ones."""
@@ -36,7 +38,7 @@ class Choices:
 
 
 def edit_choices(store: Store, source: str, staged: Sequence[Edit] = ()) -> Choices:
-    """For the contract as the `staged` edits would leave it."""
+    """Gather what to offer for the contract, as the `staged` edits would leave it."""
     contract = editing.apply(store.contracts.load(source), staged, source).contract
     with store.query() as db:
         if not contracts.head_hash(db, source):
@@ -64,12 +66,15 @@ def _rejected(db: sql.Connection, source: str, sensitive: Set[str]) -> dict[str,
 def _undeclared(db: sql.Connection, contract: Contract) -> tuple[dict[str, str], set[str]]:
     recent = batches.find(db, source=contract.source, status=LIVE, last=HISTORY)
     known = {name for field, spec in contract.fields.items() for name in (field, *spec.aliases)}
-    profiled, seen, landed = profiles.of(db, recent), dict[str, set[str]](), set()
+    profiled = profiles.of(db, recent)
+    seen: dict[str, set[str]] = {}
+    landed = set()
     for batch in reversed(recent):
         for name, field in profiled.get(batch.batch, Profile()).undeclared.items():
             if name not in known:
                 seen.setdefault(name, set()).update(field.top)
-                landed |= {name} if batch.status == "landed" else set()
+                if batch.status == "landed":
+                    landed.add(name)
     return {name: _likely_type(db, name, texts) for name, texts in seen.items()}, landed
 
 
@@ -83,8 +88,8 @@ def _likely_type(db: sql.Connection, name: str, values: Set[str]) -> str:
     return str(settings["type"]) if len(settings) == 1 else "string"
 
 
-def namesake(store: Store, source: str, path: Path) -> Batch | None:
-    """The latest batch that came from a file of this name, and that still counts."""
+def batch_with_same_name(store: Store, source: str, path: Path) -> Batch | None:
+    """Find the latest landed or held batch that came from a file of this name."""
     name = name_of(path, store.root)
     with store.query() as db:
         live = batches.find(db, source=source, status=LIVE)
@@ -92,7 +97,7 @@ def namesake(store: Store, source: str, path: Path) -> Batch | None:
 
 
 def waiting_files(store: Store, source: str) -> list[Path]:
-    """Files in a folder of the workspace that is named after the source, and not yet loaded."""
+    """List the files not yet loaded in the workspace's folders named after the source."""
     with store.query() as db:
         loaded = {line["name"] for line in totals.by_batch(db, source)}
     found = (path for depth in ("", "*/") for path in store.root.glob(f"{depth}{source}/*.*"))

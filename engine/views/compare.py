@@ -32,6 +32,8 @@ _MOST_MOVERS = 80
 
 @dataclass(frozen=True)
 class Mover:
+    """One measure that differs between two batches."""
+
     field: str | None
     """None for the number of rows."""
     measure: Literal["rows", "present", "null", "value", "median", "hour"]
@@ -44,6 +46,8 @@ class Mover:
 
 @dataclass(frozen=True)
 class Compared:
+    """The differences between two batches, in their measures and in their rows."""
+
     movers: list[Mover]
     """Biggest first."""
     fields: dict[str, Comparison]
@@ -60,16 +64,18 @@ class _Side:
 
 
 def compare_batches(store: Store, before: str, after: str) -> Compared:
+    """Compare two batches of a source, reading their archived files again."""
     with store.session() as db:
         with store.reading(db):
             pair = [batches.get(db, name) for name in (before, after)]
             sensitive = sensitive_fields(store, pair[0].source, db)
             found = [_to_read(store, db, batch) for batch in pair]
-        old, new = (each if isinstance(each, _Side) else _read(db, *each) for each in found)
+        old, new = (side if isinstance(side, _Side) else _read(db, *side) for side in found)
         return _compare(db, old, new, sensitive)
 
 
 def compare_with_file(store: Store, name: str, path: Path) -> Compared:
+    """Compare a batch with a file that would replace it."""
     with store.session() as db:
         with store.reading(db):
             batch = batches.get(db, name)
@@ -78,11 +84,12 @@ def compare_with_file(store: Store, name: str, path: Path) -> Compared:
         new = _read(db, gate, [Part(file, file.name) for _, file in files_in(path)])
         old = found if isinstance(found, _Side) else _read(db, *found)
         # No finding has yet said where this file keeps its sensitive values.
-        return _compare(db, old, new, {*sensitive, *(new.fields if sensitive else ())})
+        hidden = sensitive.union(new.fields) if sensitive else sensitive
+        return _compare(db, old, new, hidden)
 
 
 def _to_read(store: Store, db: sql.Connection, batch: Batch) -> tuple[Gate, list[Part]] | _Side:
-    """Without its file, the stored profile has to do, which has only the commonest values."""
+    """Say how to read a batch again or, if its file is gone, fall back on its stored profile."""
     try:
         if batch.files:
             return gate_of(store, db, batch)
@@ -113,9 +120,10 @@ def _compare(db: sql.Connection, old: _Side, new: _Side, sensitive: Set[str]) ->
     specs = old.contract.fields | new.contract.fields
     for name in new.fields | old.fields:
         before, after = old.fields.get(name), new.fields.get(name)
-        there = [bool(each and each.absent < each.rows) for each in (before, after)]
+        there = [bool(profile and profile.absent < profile.rows) for profile in (before, after)]
         if not (before and after and all(there)):
-            movers += [Mover(name, "present", there[0], there[1], 1)] * any(there)
+            if any(there):
+                movers.append(Mover(name, "present", there[0], there[1], 1))
             continue
         spec = specs.get(name)
         hidden = is_sensitive(name, sensitive) or bool(sensitive and not spec)
@@ -151,7 +159,7 @@ def _of_values(
 ) -> Iterator[Mover]:
     noise = math.sqrt(1 / max(before.distinct, 1) + 1 / max(after.distinct, 1))
     if any(before.hours) and any(after.hours):
-        shares = [np.array(each.hours) / sum(each.hours) for each in (before, after)]
+        shares = [np.array(profile.hours) / sum(profile.hours) for profile in (before, after)]
         moved = float(np.abs(shares[0] - shares[1]).sum()) / 2
         hours = mean_hour(before) or 0, mean_hour(after) or 0
         if moved > 2 * noise and 1 <= abs(hours[0] - hours[1]) <= 23:
@@ -163,9 +171,8 @@ def _of_values(
             size = largest_gap(np.array(low), np.array(high)) - 1.4 * noise
             yield Mover(name, "median", before.median or 0, after.median or 0, size)
     elif numeric or not after.quantiles:
-        yield from sorted(_of_shares(name, before, after), key=lambda m: -m.size)[
-            :_VALUES_PER_FIELD
-        ]
+        movers = sorted(_of_shares(name, before, after), key=lambda mover: -mover.size)
+        yield from movers[:_VALUES_PER_FIELD]
 
 
 def _of_shares(name: str, before: FieldProfile, after: FieldProfile) -> Iterator[Mover]:
@@ -181,6 +188,6 @@ def _of_shares(name: str, before: FieldProfile, after: FieldProfile) -> Iterator
 
 
 def _beyond_chance(old: float, new: float, before: FieldProfile, after: FieldProfile) -> float:
-    middle = (old + new) / 2
-    noise = math.sqrt(middle * (1 - middle) * (1 / before.rows + 1 / after.rows))
+    mean = (old + new) / 2
+    noise = math.sqrt(mean * (1 - mean) * (1 / before.rows + 1 / after.rows))
     return abs(new - old) - 2 * noise

@@ -12,14 +12,18 @@ from driftdesk.engine.model.errors import ContractError, DriftdeskError
 
 
 def with_consumers(store: Store, incident: Incident, *, declared: bool = True) -> Incident:
-    """`declared` is false where the contract is known to have none, which spares parsing it."""
+    """Add to an incident the consumers that it reaches.
+
+    Pass `declared=False` if the contract is known to declare none, which spares parsing it.
+    """
     # Rows that are held or in quarantine are missing for every reader, whatever its fields.
     whole = incident.held or incident.quarantined
-    fields, found = [] if whole else [*incident.finding.fields, *incident.finding.also], []
+    fields = [] if whole else [*incident.finding.fields, *incident.finding.also]
+    found = []
     with suppress(ContractError):
         if declared:
             contract = store.contracts.load(incident.source).contract
-            found = [who for each in fields for who in contract.consumers_of(each)]
+            found = [who for field in fields for who in contract.consumers_of(field)]
             found = found if fields else list(contract.consumers)
     if manifest := store.settings.dbt_manifest:
         try:

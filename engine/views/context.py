@@ -20,6 +20,8 @@ from driftdesk.engine.views.rows import Record, chosen_rows, quarantined
 
 @dataclass(frozen=True)
 class Context:
+    """The notes and the history that bear on a preview."""
+
     notes: list[tuple[str, LogEntry]]
     """On the source's unresolved incidents. Those that the action resolves come first."""
     history: int | None
@@ -31,6 +33,7 @@ class Context:
 
 
 def context_of(store: Store, outcome: Outcome) -> Context:
+    """Gather what an operator should know before confirming this outcome."""
     reports, me = outcome.reports, Author().name
     with store.query() as db:
         sensitive = sensitive_fields(store, outcome.source, db)
@@ -43,19 +46,23 @@ def context_of(store: Store, outcome: Outcome) -> Context:
         landed = batches.find(
             db, source=outcome.source, status="landed", arrived_by=until, last=HISTORY + 1
         )
-    entering = [each for each in outcome.landed_diff.examples if each.batch and not each.before]
+    entering = [
+        change for change in outcome.landed_diff.examples if change.batch and not change.before
+    ]
     earlier = [batch for batch in landed if batch.arrived_at != until][-HISTORY:]
     return Context(
         notes=sorted(notes, key=lambda note: note[0] not in outcome.resolved),
         history=len(earlier) if reports else None,
         flagged=sum(batch.severity in ("warn", "critical") for batch in earlier),
-        arrived={(r.batch, r.row): r.cells for r in _as_arrived(store, entering)},
+        arrived={
+            (record.batch, record.row): record.cells for record in _as_arrived(store, entering)
+        },
     )
 
 
 def _as_arrived(store: Store, changes: list[RowChange]) -> Iterator[Record]:
-    for batch in {each.batch for each in changes}:
-        rows = np.array([each.row for each in changes if each.batch == batch])
+    for batch in {change.batch for change in changes}:
+        rows = np.array([change.row for change in changes if change.batch == batch])
         if (own := lookup.batch(store, batch)).observed:  # They come from its quarantine table.
             named = Selection(rows=[(batch, row) for row in rows.tolist()])
             yield from quarantined(store, own.source, named, 0, len(rows)).records
@@ -70,7 +77,7 @@ def _as_arrived(store: Store, changes: list[RowChange]) -> Iterator[Record]:
 
 
 def my_last_action(store: Store) -> LogEntry | None:
-    """The latest of this user's commits that can be undone, in any source."""
+    """Find this user's latest commit that can be undone, in any source."""
     with store.query() as db:
         entry = incident_history.last_undoable_by(db, Author().name)
         return entry and mask_log(entry, sensitive_fields(store, entry.source or "", db))

@@ -16,6 +16,8 @@ from driftdesk.engine.views.masking import is_sensitive, mask_text, sensitive_fi
 
 @dataclass(frozen=True)
 class Revision:
+    """One version of a contract, with its sensitive values hidden."""
+
     text: str
     text_before: str | None
     """None for the first revision."""

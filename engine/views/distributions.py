@@ -17,6 +17,8 @@ _LOGARITHMIC_ABOVE = 50
 
 
 class Share(Value):
+    """The share of the rows in one bin, in the baseline and in the batch."""
+
     label: str
     usual: float
     batch: float
@@ -28,7 +30,7 @@ class Distribution(Value):
 
 
 def distribution(usual: FieldProfile, batch: FieldProfile, *, numeric: bool) -> Distribution | None:
-    """None where the values say nothing, as with identifiers."""
+    """Put two profiles on the same bins. Returns None if that says nothing, as for ids."""
     if any(usual.hours) and any(batch.hours):
         return Distribution(
             kind="hours",
@@ -44,13 +46,13 @@ def distribution(usual: FieldProfile, batch: FieldProfile, *, numeric: bool) -> 
 
 
 def rows_with(field: FieldProfile, value: str) -> int | None:
-    """None where the profile keeps only the commonest values, and this is not one of them."""
+    """Count the rows with a value. Returns None if the profile kept only commoner values."""
     complete = len(field.top) >= field.distinct or len(field.top) > TOP_VALUES
     return field.top.get(value, 0 if complete else None)
 
 
 def mean_hour(field: FieldProfile) -> float | None:
-    """Of a timestamp's UTC hours, around the clock: between 23 and 1 lies 0."""
+    """Average a timestamp's UTC hours around the clock, so that 23 and 1 give 0."""
     if not any(field.hours):
         return None
     turns = np.exp(2j * np.pi * (np.arange(24) + 0.5) / 24)
@@ -66,24 +68,24 @@ def _value_shares(usual: FieldProfile, batch: FieldProfile) -> list[Share]:
         for value in usual.top | batch.top
     ]
     closed = len(usual.top) == usual.distinct and len(batch.top) == batch.distinct
-    commonest = max((max(each.usual, each.batch) for each in every), default=0)
+    commonest = max((max(share.usual, share.batch) for share in every), default=0)
     repeated = max([0, *usual.top.values()]) > 2 or max([0, *batch.top.values()]) > 2
     if not repeated or (batch.distinct > batch.rows / 2 and commonest < _TELLING_SHARE):
         return []
-    if sum(max(each.usual, each.batch) for each in every) < 0.3 and commonest < _TELLING_SHARE:
+    if sum(max(share.usual, share.batch) for share in every) < 0.3 and commonest < _TELLING_SHARE:
         return []
 
-    def weight(each: Share) -> tuple[float, float]:
-        size = max(each.usual, each.batch, 3 * abs(each.usual - each.batch))
+    def weight(share: Share) -> tuple[float, float]:
+        size = max(share.usual, share.batch, 3 * abs(share.usual - share.batch))
         # A value that came or went is news, however rare, but must not crowd out a big mover.
-        return max(size, _NEWS * (closed and not (each.usual and each.batch))), size
+        return max(size, _NEWS * (closed and not (share.usual and share.batch))), size
 
     every.sort(key=weight, reverse=True)
-    shown = sorted(every[:_VALUES], key=lambda each: (-each.usual, -each.batch))
+    shown = sorted(every[:_VALUES], key=lambda share: (-share.usual, -share.batch))
     if rest := every[_VALUES:]:
         others = [
-            max(1 - sum(getattr(each, side) for each in shown), 0)
-            if any(getattr(each, side) for each in rest)
+            max(1 - sum(getattr(share, side) for share in shown), 0)
+            if any(getattr(share, side) for share in rest)
             else 0
             for side in ("usual", "batch")
         ]

@@ -29,6 +29,8 @@ _MOVING = ("renamed_field", "swapped_fields")
 
 
 class SchemaChange(Value):
+    """One way in which a batch's fields differ from the contract's."""
+
     change: Literal["added", "missing", "renamed", "retyped"]
     field: str
     detail: str
@@ -42,6 +44,8 @@ class Measures(Value):
 
 
 class Comparison(Value):
+    """One field of a batch beside the same field in the baseline."""
+
     field: str
     arrived_as: str | None = None
     """Its new name, if it was renamed."""
@@ -65,6 +69,8 @@ class Mended(Value):
 
 
 class DriftReport(Report):
+    """A report, with the batch's schema and fields set against the batches before it."""
+
     mended: list[Mended]
     schema_changes: list[SchemaChange]
     comparisons: list[Comparison]
@@ -72,7 +78,7 @@ class DriftReport(Report):
 
 
 def drift_report(store: Store, name: str, as_of: int | None = None) -> DriftReport:
-    """As it stands, or `as_of` a commit that changed the batch."""
+    """Build a batch's drift report as it stands, or `as_of` a commit that changed it."""
     with store.query() as db:
         batch = batches.get(db, name)
         if as_of:
@@ -89,14 +95,21 @@ def drift_report(store: Store, name: str, as_of: int | None = None) -> DriftRepo
         contract = contracts.by_hash(db, reports.record(db, batch).contract)
         past = incident_history.past_reports(db, [batch.batch])[batch.batch]
         hidden = _with_moved(sensitive_fields(store, batch.source, db), past)
-        mended = _mended(db, [each for each in past if each.commit <= batch.reported_in], hidden)
+        mended = _mended(
+            db, [stored for stored in past if stored.commit <= batch.reported_in], hidden
+        )
     report = history[-1].report
     renames = {
         finding.fields[0]: finding.fields[1]
         for finding in report.findings
         if finding.kind == "renamed_field" and len(finding.fields) == 2
     }
-    named = [n for f in report.findings if f.severity != "info" for n in (*f.fields, *f.also)]
+    named = [
+        name
+        for finding in report.findings
+        if finding.severity != "info"
+        for name in (*finding.fields, *finding.also)
+    ]
     others = [name for name in contract.fields if name not in named][:_MOST_UNFLAGGED]
     compared = [
         _compare(history, contract, name, renames.get(name), name in named, hidden)
@@ -107,22 +120,30 @@ def drift_report(store: Store, name: str, as_of: int | None = None) -> DriftRepo
         **dict(mask_report(report, hidden)),
         mended=mended,
         schema_changes=_schema_changes(history, contract, renames),
-        comparisons=[each for each in compared if each],
+        comparisons=[comparison for comparison in compared if comparison],
     )
 
 
 def _with_moved(sensitive: set[str], past: list[PastReport]) -> set[str]:
-    """A rename or a swap that has been mended once put sensitive values under other names."""
-    moved = (f for each in past for f in each.report.findings if f.kind in _MOVING)
+    """Add the fields that held sensitive values through a rename or swap, since mended."""
+    moved = (
+        finding for stored in past for finding in stored.report.findings if finding.kind in _MOVING
+    )
     return sensitive.union(
-        *(f.fields for f in moved if any(is_sensitive(name, sensitive) for name in f.fields))
+        *(
+            finding.fields
+            for finding in moved
+            if any(is_sensitive(name, sensitive) for name in finding.fields)
+        )
     )
 
 
 def _mended(db: sql.Connection, past: list[PastReport], hidden: Set[str]) -> list[Mended]:
     ended: dict[Cause, tuple[Finding, int]] = {}
     for (_, before), (commit, after) in pairwise(past):
-        ended |= {f.cause: (f, commit) for f in before.findings if f.alarming}
+        ended |= {
+            finding.cause: (finding, commit) for finding in before.findings if finding.alarming
+        }
         for finding in after.findings:
             if finding.severity != "info":
                 ended.pop(finding.cause, None)
@@ -161,11 +182,12 @@ def _compare(
 def compare_field(
     name: str, parts: list[FieldProfile], now: FieldProfile, *, numeric: bool, masked: bool
 ) -> Comparison:
+    """Compare a field's profile with the merged profiles of earlier batches."""
     usual = parts[0] if len(parts) == 1 else merge_fields(parts)
 
     def measures(field: FieldProfile, distinct: int) -> Measures:
-        middle = field.median if numeric and not masked else None
-        return Measures(null_rate=field.null_rate, distinct=distinct, median=middle)
+        median = field.median if numeric and not masked else None
+        return Measures(null_rate=field.null_rate, distinct=distinct, median=median)
 
     return Comparison(
         field=name,
@@ -180,7 +202,10 @@ def compare_field(
 def _schema_changes(
     history: list[Profiled], contract: Contract, renames: dict[str, str]
 ) -> list[SchemaChange]:
-    """Against the contract. An optional field is only missed if the batch before had it."""
+    """List how the latest batch's fields differ from the contract's.
+
+    An optional field counts as missing only if the batch before had it.
+    """
     profile, found = history[-1].profile, []
     previous = history[-2].profile.fields if len(history) > 1 else {}
     for name, field in profile.fields.items():

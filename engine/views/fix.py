@@ -19,6 +19,7 @@ _NOT_DRIFT = ("violation", "new_value", "missing_field", "renamed_field", "overd
 
 
 def fix_for(store: Store, target: str, onward: bool = False) -> EditContract | RepairRows:
+    """Build the suggested fix for a batch or an incident, or raise if there is none."""
     if not (action := suggested_fix(store, target)):
         raise DriftdeskError(
             f"{target} has no suggested fix. `driftdesk status` says what is open."
@@ -29,7 +30,10 @@ def fix_for(store: Store, target: str, onward: bool = False) -> EditContract | R
 def suggested_fix(
     store: Store, target: str, alone: bool = False
 ) -> EditContract | RepairRows | None:
-    """For a batch, or for an incident and, unless `alone`, whatever else holds its batch."""
+    """Build the action that the findings of a batch or an incident suggest.
+
+    An incident's fix also mends whatever else holds its batches, unless it is wanted `alone`.
+    """
     with store.query() as db:
         incident = incidents.get(db, target) if str(target).startswith("i-") else None
         name = incident.batch if incident else target
@@ -37,11 +41,15 @@ def suggested_fix(
         source = incident.source if incident else report.source if report else ""
         sensitive = sensitive_fields(store, source, db)
         names = incident.batches if incident else [report.batch or ""] if report else []
-        found = {each.batch: each for each in batches.find(db, batch=names)}
+        found = {batch.batch: batch for batch in batches.find(db, batch=names)}
         own = reports.current(db, list(found.values()))
 
     def fixes(findings: Iterable[Finding]) -> list[Fix]:
-        return [fix for f in findings if f.alarming and (fix := safe_fix(f, sensitive))]
+        return [
+            fix
+            for finding in findings
+            if finding.alarming and (fix := safe_fix(finding, sensitive))
+        ]
 
     findings = [incident.finding] if incident else report.findings if report else []
     if (incident and incident.state == "resolved") or not (main := fixes(findings)):
@@ -49,16 +57,27 @@ def suggested_fix(
     edits, steps = [edit for fix in main for edit in fix.edits], {}
     for name in names:
         # Each batch gets the repair that was diagnosed in it, and no other batch's.
-        alike = [f for f in own[name].findings if not incident or f.cause == incident.finding.cause]
-        holding = [f for f in own[name].findings if f.holds and f not in alike and not alone]
+        alike = [
+            finding
+            for finding in own[name].findings
+            if not incident or finding.cause == incident.finding.cause
+        ]
+        holding = [
+            finding
+            for finding in own[name].findings
+            if finding.holds and finding not in alike and not alone
+        ]
         edits += [edit for fix in fixes(holding) for edit in fix.edits]
-        steps[name] = [*dict.fromkeys(r for fix in fixes(alike + holding) for r in fix.repairs)]
+        steps[name] = [
+            *dict.fromkeys(repair for fix in fixes(alike + holding) for repair in fix.repairs)
+        ]
     edits = list({edit.model_dump_json(): edit for edit in edits}.values())
     if any(steps.values()):
         return RepairRows(source=source, repairs=steps, edits=edits)
     # An edit for rows that landed, such as a map of a new spelling, must reach those rows too.
     landed = bool(names) and any(
-        f.severity == "warn" and f.fix and f.fix.edits and not f.quarantined for f in findings
+        finding.severity == "warn" and finding.fix and finding.fix.edits and not finding.quarantined
+        for finding in findings
     )
     of_fields = all(getattr(edit, "field", None) for edit in edits)
     since = min((batch.arrived_at for batch in found.values() if of_fields), default=None)
@@ -84,7 +103,7 @@ def edits_for_values(
 
 
 def new_normal_for(incident: Incident) -> Accept | None:
-    """Offered once a change has lasted for several batches."""
+    """Offer to accept an incident as the new normal, once it has lasted several batches."""
     finding = incident.finding
     if len(incident.batches) < _LASTING or finding.kind in _NOT_DRIFT or finding.check:
         return None

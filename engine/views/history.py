@@ -47,12 +47,14 @@ class BatchLine:
 
 @dataclass(frozen=True)
 class Profiled:
+    """A batch with its current report and its profile."""
+
     batch: Batch
     report: Report
     profile: Profile
 
     def findings_on(self, field: str | None) -> list[Finding]:
-        """With no field, those on the number of rows."""
+        """List the findings that name a field or, with no field, the number of rows."""
         return [
             finding
             for finding in self.report.findings
@@ -80,26 +82,29 @@ class Trend:
         return median(earlier) if earlier else None
 
     def moved(self, index: int = -1) -> float:
-        """By how many of the earlier batches' robust deviations."""
+        """Measure how far a batch is from the usual value, in robust standard deviations."""
         earlier = self._earlier(index)
         if not earlier or (value := self.values[index]) is None:
             return 0
-        middle = median(earlier)
-        away = sorted(abs(each - middle) for each in earlier)
-        spread = away[round(0.8 * (len(away) - 1))] / 1.28
-        return abs(value - middle) / max(spread, abs(middle) * 0.02, self.least_spread, 1e-12)
+        usual = median(earlier)
+        distances = sorted(abs(other - usual) for other in earlier)
+        # Four in five values of a normal distribution lie within 1.28 deviations.
+        spread = distances[round(0.8 * (len(distances) - 1))] / 1.28
+        return abs(value - usual) / max(spread, abs(usual) * 0.02, self.least_spread, 1e-12)
 
     def stands_out(self, index: int = -1) -> bool:
-        """Whether a finding names the field there, and it shows in this measure."""
+        """Tell whether a finding names the field in a batch, and it shows in this measure."""
         return self.moved(index) > _DEVIATIONS and self.flagged[index]
 
     def _earlier(self, index: int) -> list[float]:
         chosen = self.baselines[index] if self.baselines else []
-        return [value for each in chosen if (value := self.values[each]) is not None]
+        return [value for position in chosen if (value := self.values[position]) is not None]
 
 
 @dataclass(frozen=True)
 class FieldHistory:
+    """One field's measures over the recent batches."""
+
     name: str
     type: str | None
     """None for a field that the contract does not have."""
@@ -109,20 +114,22 @@ class FieldHistory:
     """By name: `distinct`, after the `median` of a number or the mean `hour` of a timestamp."""
 
     @property
-    def telling(self) -> tuple[str, Trend]:
-        """The measure of its values that has moved in the latest batch, or else the first."""
+    def main_measure(self) -> tuple[str, Trend]:
+        """The measure of the field's values that moved in the latest batch, or else the first."""
         first, *others = self.values.items()
         moved = (pair for pair in others if pair[1].stands_out())
         return first if first[1].moved() > _DEVIATIONS else next(moved, first)
 
     @property
     def flagged(self) -> bool:
-        """In the latest batch."""
+        """Whether a finding names the field in the latest batch."""
         return any(self.null_rate.flagged[-1:])
 
 
 @dataclass(frozen=True)
 class SourceHistory:
+    """A source's batches, and how its volume and its fields have moved."""
+
     batches: list[BatchLine]
     """All of them, newest first."""
     charted: list[BatchLine]
@@ -134,23 +141,22 @@ class SourceHistory:
 
 
 def batch_lines(store: Store, source: str) -> list[BatchLine]:
-    """Newest first."""
+    """List a source's batches, newest first."""
     with store.query() as db:
         return _lines(db, source)
 
 
 def last_good(lines: list[BatchLine], batch: str, *, any_landed: bool = False) -> BatchLine:
-    """To compare the batch with: the latest before it that landed without a finding. Failing
-    that, any that landed before it, or its neighbour."""
-    place = [each.batch for each in lines].index(batch)
+    """Choose the batch to compare another with.
+
+    That is the latest before it that landed without a finding. Failing that, it is any that landed
+    before it, or its neighbour.
+    """
+    place = [batch.batch for batch in lines].index(batch)
     earlier, later = lines[place + 1 :], lines[:place][::-1]
-    landed = [each for each in earlier if each.status == "landed"]
-    return [
-        *(each for each in landed if any_landed or not each.flagged),
-        *landed,
-        *earlier,
-        *later,
-    ][0]
+    landed = [batch for batch in earlier if batch.status == "landed"]
+    good = [batch for batch in landed if any_landed or not batch.flagged]
+    return (good or landed or earlier or later)[0]
 
 
 def _lines(db: sql.Connection, source: str) -> list[BatchLine]:
@@ -162,19 +168,24 @@ def _lines(db: sql.Connection, source: str) -> list[BatchLine]:
 
 def profiled(db: sql.Connection, found: list[Batch]) -> list[Profiled]:
     profiles, current = profiles_of(db, found), reports.current(db, found)
-    return [Profiled(b, current[b.batch], profiles.get(b.batch, Profile())) for b in found]
+    return [
+        Profiled(batch, current[batch.batch], profiles.get(batch.batch, Profile()))
+        for batch in found
+    ]
 
 
 def baselines(history: Sequence[Profiled], field: str | None) -> list[list[int]]:
-    """For each batch, the earlier landed ones in which nothing stands against the field."""
+    """List, for each batch, the earlier landed ones in which no finding names the field."""
     found: list[list[int]] = []
     sound: list[int] = []
-    for index, each in enumerate(history):
+    for index, past in enumerate(history):
         found.append(sound[-_MEMORY:])
-        against = [f for f in each.findings_on(field) if f.kind not in _ABOUT_SOME_ROWS]
-        if each.batch.status != "landed" or each.batch.baseline_policy == "once":
+        against = [
+            finding for finding in past.findings_on(field) if finding.kind not in _ABOUT_SOME_ROWS
+        ]
+        if past.batch.status != "landed" or past.batch.baseline_policy == "once":
             continue
-        if against and each.batch.baseline_policy == "new_normal":
+        if against and past.batch.baseline_policy == "new_normal":
             sound = []
         if not any(finding.alarming for finding in against):
             sound.append(index)
@@ -182,23 +193,22 @@ def baselines(history: Sequence[Profiled], field: str | None) -> list[list[int]]
 
 
 def source_history(store: Store, source: str) -> SourceHistory:
+    """Gather a source's batches, and the trends over the recent ones."""
     with store.query() as db:
-        lines, history = (
-            _lines(db, source),
-            profiled(db, batches.find(db, source=source, last=HISTORY)),
-        )
+        lines = _lines(db, source)
+        history = profiled(db, batches.find(db, source=source, last=HISTORY))
         head, hidden = contracts.head(db, source), sensitive_fields(store, source, db)
     new_versions: dict[str, int] = {}
     highest = history[0].report.contract_version if history else 0
-    for each in history:
-        if each.report.contract_version > highest:
-            highest = new_versions[each.batch.batch] = each.report.contract_version
+    for past in history:
+        if past.report.contract_version > highest:
+            highest = new_versions[past.batch.batch] = past.report.contract_version
     return SourceHistory(
         batches=lines,
         charted=lines[: len(history)][::-1],
         new_versions=new_versions,
         volume=Trend(
-            [each.batch.rows.read for each in history],
+            [past.batch.rows.read for past in history],
             _flagged(history, None),
             baselines(history, None),
             least_spread=1,
@@ -210,7 +220,7 @@ def source_history(store: Store, source: str) -> SourceHistory:
 def _fields(history: list[Profiled], contract: Contract, sensitive: Set[str]) -> list[FieldHistory]:
     types: dict[str, str | None] = {name: spec.type for name, spec in contract.fields.items()}
     known = {alias for spec in contract.fields.values() for alias in spec.aliases}
-    for name in (name for each in reversed(history) for name in each.profile.undeclared):
+    for name in (name for past in reversed(history) for name in past.profile.undeclared):
         if name not in known:
             types.setdefault(name, None)
     return [
@@ -219,11 +229,11 @@ def _fields(history: list[Profiled], contract: Contract, sensitive: Set[str]) ->
 
 
 def _field(history: list[Profiled], name: str, kind: str | None, hidden: bool) -> FieldHistory:
-    seen = [each.profile.fields.get(name) or each.profile.undeclared.get(name) for each in history]
+    seen = [past.profile.fields.get(name) or past.profile.undeclared.get(name) for past in history]
     flagged, earlier = _flagged(history, name), baselines(history, name)
 
     def trend(measure: Callable[[FieldProfile], float | None], least_spread: float = 0) -> Trend:
-        values = [measure(each) if each else None for each in seen]
+        values = [measure(profile) if profile else None for profile in seen]
         return Trend(values, flagged, earlier, least_spread)
 
     values = {}
@@ -236,4 +246,4 @@ def _field(history: list[Profiled], name: str, kind: str | None, hidden: bool) -
 
 
 def _flagged(history: list[Profiled], field: str | None) -> list[bool]:
-    return [any(finding.alarming for finding in each.findings_on(field)) for each in history]
+    return [any(finding.alarming for finding in past.findings_on(field)) for past in history]

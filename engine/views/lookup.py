@@ -19,7 +19,7 @@ from driftdesk.engine.views.masking import (
 
 
 def marker(store: Store) -> str:
-    """Changes with every commit. Cheap enough to poll, and never waits."""
+    """Return a text that changes with every commit. It is cheap to poll, and never waits."""
     return store.warehouse.marker()
 
 
@@ -50,20 +50,23 @@ def incident(store: Store, name: str) -> incidents.Incident:
 def incidents_of(
     store: Store, source: str | None, *, all: bool = False, since: datetime | None = None
 ) -> list[incidents.Incident]:
-    """Worst first. `since` leaves out those that were over by then, and brings in the others."""
+    """List the unresolved incidents, worst first, with `all` or `since` adding resolved ones."""
     with store.query() as db:
         found = incidents.find(db, source, all=all or bool(since))
-        sources = {each.source for each in found} | ({source} if source else set())
+        sources = {incident.source for incident in found} | ({source} if source else set())
         sensitive = {name: sensitive_fields(store, name, db) for name in sources}
     shown = [
-        mask_incident(each, sensitive[each.source])
-        for each in found
-        if not (since and each.resolved_at and each.resolved_at < since)
+        mask_incident(incident, sensitive[incident.source])
+        for incident in found
+        if not (since and incident.resolved_at and incident.resolved_at < since)
     ]
-    return [each if each.resolved_at else with_consumers(store, each) for each in shown]
+    return [
+        incident if incident.resolved_at else with_consumers(store, incident) for incident in shown
+    ]
 
 
 def incident_log(store: Store, name: str) -> list[commits.LogEntry]:
+    """List the commits that concern an incident."""
     with store.query() as db:
         return _masked(store, db, incidents.log(db, incidents.get(db, name).incident))
 
@@ -71,22 +74,24 @@ def incident_log(store: Store, name: str) -> list[commits.LogEntry]:
 def log(
     store: Store, source: str | None, limit: int, text: str = "", loads: bool = True
 ) -> list[commits.LogEntry]:
+    """List the latest commits, newest first, that have `text` in them."""
     with store.query() as db:
         found = _masked(store, db, commits.recent(db, source, limit, text=text, loads=loads))
     # A search must not find what is masked.
     return [
-        e
-        for e in found
-        if text.lower() in f"{e.actor} {e.action} {e.source} {e.summary} {e.why}".lower()
+        entry
+        for entry in found
+        if text.lower()
+        in f"{entry.actor} {entry.action} {entry.source} {entry.summary} {entry.why}".lower()
     ]
 
 
 def _masked(
     store: Store, db: sql.Connection, log: list[commits.LogEntry]
 ) -> list[commits.LogEntry]:
-    sources = {each.source for each in log if each.source} & {*contracts.heads(db)}
+    sources = {entry.source for entry in log if entry.source} & {*contracts.heads(db)}
     sensitive = {source: sensitive_fields(store, source, db) for source in sources}
-    return [mask_log(each, sensitive.get(each.source or "", set())) for each in log]
+    return [mask_log(entry, sensitive.get(entry.source or "", set())) for entry in log]
 
 
 def contract(store: Store, source: str) -> Document:
@@ -106,7 +111,8 @@ def repairs_of(store: Store, source: str) -> list[repairs.RecordedRepair]:
     with store.query() as db:
         sensitive = sensitive_fields(store, source, db)
         return [
-            r.but(repair=mask_repair(r.repair, sensitive)) for r in repairs.recorded(db, source)
+            recorded.but(repair=mask_repair(recorded.repair, sensitive))
+            for recorded in repairs.recorded(db, source)
         ]
 
 

@@ -20,7 +20,7 @@ _HIDDEN_SQL = "-- Not shown, as it can hold the values of sensitive fields."
 
 
 def is_sensitive(name: str | None, sensitive: Set[str]) -> bool:
-    """Also true for a field inside a sensitive one or holding one, and for a respelt header."""
+    """Tell whether a field is sensitive, lies inside or holds one that is, or respells one."""
     if not name or not sensitive:
         return False
     own = paths.loose(paths.flat(name)).replace("[]", "") + "."
@@ -29,7 +29,7 @@ def is_sensitive(name: str | None, sensitive: Set[str]) -> bool:
 
 
 def sensitive_fields(store: Store, source: str, db: sql.Connection | None = None) -> set[str]:
-    """With the fields in which their values have arrived, through a rename or a swap."""
+    """Name the sensitive fields, and those that a rename or swap put their values in."""
     with suppress(ContractError):
         if not (db or store.contracts.load(source).contract.sensitive_fields):
             return set()
@@ -37,27 +37,37 @@ def sensitive_fields(store: Store, source: str, db: sql.Connection | None = None
         sensitive = _declared(store, db, source)
         entries = findings.of_source(db, source, info=True) if sensitive else []
         made = repairs.recorded(db, source) if sensitive else []
-    sensitive = _with_copies(sensitive, (each.repair.describe() for each in made))
-    related = [e for e in entries if any(is_sensitive(name, sensitive) for name in e.cause.fields)]
-    moved = [e for e in related if e.cause.kind in ("renamed_field", "swapped_fields")]
+    sensitive = _with_copies(sensitive, (recorded.repair.describe() for recorded in made))
+    related = [
+        entry
+        for entry in entries
+        if any(is_sensitive(name, sensitive) for name in entry.cause.fields)
+    ]
+    moved = [entry for entry in related if entry.cause.kind in ("renamed_field", "swapped_fields")]
     # A new field that comes just as a sensitive one goes may be that one, though nothing shows it.
-    lacking = {e.batch for e in related if e.cause.kind in ("missing_field", "null_rate")}
-    moved += [e for e in entries if e.cause.kind == "new_field" and e.batch in lacking]
+    lacking = {
+        entry.batch for entry in related if entry.cause.kind in ("missing_field", "null_rate")
+    }
+    moved += [
+        entry for entry in entries if entry.cause.kind == "new_field" and entry.batch in lacking
+    ]
     # A team's own words about a row can quote any of its values.
-    return sensitive.union(*(each.cause.fields for each in moved), [REJECTED] * bool(sensitive))
+    if sensitive:
+        sensitive.add(REJECTED)
+    return sensitive.union(*(entry.cause.fields for entry in moved))
 
 
 def _with_copies(sensitive: Set[str], described: Iterable[str]) -> set[str]:
-    """With the fields that a repair's SQL fills from a sensitive one."""
+    """Add the fields that a repair's SQL fills from a sensitive one."""
     found = set(sensitive)
-    for part in (part for each in described for part in getattr(each, "parts", ())):
+    for part in (part for text in described for part in getattr(text, "parts", ())):
         if isinstance(part, Datum) and part.field and part.is_from(_among(found)):
             found.add(part.field)
     return found
 
 
 def _declared(store: Store, db: sql.Connection, source: str) -> set[str]:
-    """A field that has left the contract stays as it last was."""
+    """Name the fields marked sensitive. One that left the contract stays as it last was."""
     versions = contracts.with_sensitive_fields(db, source)
     try:
         versions.append(store.contracts.load(source).contract)
@@ -86,12 +96,16 @@ def _among(sensitive: Set[str]) -> Callable[[str], bool]:
 
 def mask_repair(repair: Repair, sensitive: Set[str]) -> Repair:
     parts = getattr(repair.describe(), "parts", ())
-    hidden = {p.value for p in parts if isinstance(p, Datum) and p.is_from(_among(sensitive))}
+    hidden = {
+        datum.value
+        for datum in parts
+        if isinstance(datum, Datum) and datum.is_from(_among(sensitive))
+    }
     return repair.but(**{n: MASK for n in ("argument", "where") if getattr(repair, n) in hidden})
 
 
 def safe_fix(finding: Finding, sensitive: Set[str]) -> Fix | None:
-    """Its fix, unless that would write a sensitive value into the contract."""
+    """Return a finding's fix, unless it would write a sensitive value into the contract."""
     edits = Fix(edits=finding.fix.edits).describe() if finding.fix else ""
     return finding.fix if mask_text(edits, sensitive) == edits else None
 
@@ -122,8 +136,8 @@ def mask_diff(diff: LandedDiff, sensitive: Set[str]) -> LandedDiff:
 def mask_report(report: Report, sensitive: Set[str]) -> Report:
     return report.but(
         findings=[mask_finding(finding, sensitive) for finding in report.findings],
-        violations=[_mask_violation(each, sensitive) for each in report.violations],
-        repairs=[mask_text(each, sensitive) for each in report.repairs],
+        violations=[_mask_violation(violation, sensitive) for violation in report.violations],
+        repairs=[mask_text(repair, sensitive) for repair in report.repairs],
         landed_diff=report.landed_diff and mask_diff(report.landed_diff, sensitive),
     )
 
@@ -131,9 +145,12 @@ def mask_report(report: Report, sensitive: Set[str]) -> Report:
 def mask_outcome(outcome: Outcome, sensitive: Set[str]) -> Outcome:
     sensitive = _with_copies(sensitive, outcome.repairs)  # A dry run has recorded none.
     return outcome.but(
-        batches=[c.but(report=mask_report(c.report, sensitive)) for c in outcome.batches],
+        batches=[
+            batch_change.but(report=mask_report(batch_change.report, sensitive))
+            for batch_change in outcome.batches
+        ],
         summary=mask_text(outcome.summary, sensitive),
-        repairs=[mask_text(each, sensitive) for each in outcome.repairs],
+        repairs=[mask_text(repair, sensitive) for repair in outcome.repairs],
         landed_diff=mask_diff(outcome.landed_diff, sensitive),
         sql=_HIDDEN_SQL if outcome.sql and sensitive else outcome.sql,
     )
@@ -144,7 +161,7 @@ def mask_incident(incident: Incident, sensitive: Set[str]) -> Incident:
 
 
 def mask_finding(finding: Finding, sensitive: Set[str]) -> Finding:
-    """The finding in plain words."""
+    """Turn a finding's sentences into plain text, with the sensitive values hidden."""
     # A renamed or swapped field carries the same data under its other name.
     hidden = any(is_sensitive(name, sensitive) for name in (*finding.fields, *finding.also))
     names = {*sensitive, *finding.fields} if hidden else sensitive

@@ -10,7 +10,7 @@ from driftdesk.engine.system import sql
 
 
 def located(to: str, start: Path) -> str:
-    """A URL as it is, or a folder as an absolute path."""
+    """Make a folder's path absolute, and leave a URL as it is."""
     return to if is_url(to) else str((start / Path(to).expanduser()).resolve())
 
 
@@ -20,7 +20,7 @@ def destinations_of(store: Store, source: str) -> list[str]:
 
 
 def publications_in(store: Store, db: sql.Connection) -> dict[str, dict[str, Publication]]:
-    """By source and destination."""
+    """Say how current each published copy is, by source and destination."""
     sources = contracts.heads(db) if store.settings.publish else {}
     # `*` stands for the sources that have rows here to publish.
     elsewhere = monitors.every(db).keys() - store.settings.publish.keys() if sources else set()

@@ -10,6 +10,7 @@ from driftdesk.engine.read.table import unique_names
 
 
 def run_query(store: Store, query: str) -> pa.Table:
+    """Run one statement that only reads, and turn DuckDB's errors into plain ones."""
     with store.query() as db:
         try:
             statements = db.extract_statements(query)

@@ -80,7 +80,7 @@ class ReadModels:
         self.suggested_fix = bound(fix.suggested_fix)
         self.edits_for_values = bound(fix.edits_for_values)
         self.edit_choices = bound(choices.edit_choices)
-        self.namesake = bound(choices.namesake)
+        self.batch_with_same_name = bound(choices.batch_with_same_name)
         self.waiting_files = bound(choices.waiting_files)
         self.context_of = bound(context.context_of)
         self.my_last_action = bound(context.my_last_action)

@@ -24,8 +24,8 @@ class FilterError(DriftdeskError):
     """The expression cannot be used as it stands."""
 
 
-def bound(where: str, columns: Mapping[str, str], sensitive: Set[str]) -> str:
-    """The expression as a SQL condition that is never null."""
+def filter_sql(where: str, columns: Mapping[str, str], sensitive: Set[str]) -> str:
+    """Turn a filter expression into a SQL condition that is never null."""
     try:
         for name in expression.fields_in(where, columns):
             if is_sensitive(name, sensitive):
@@ -37,7 +37,7 @@ def bound(where: str, columns: Mapping[str, str], sensitive: Set[str]) -> str:
 
 @contextmanager
 def filtering() -> Iterator[None]:
-    """Around a query with such a condition, which can still compare a text with a number."""
+    """Turn the errors of a filtered query, such as a text compared with a number, into ours."""
     try:
         yield
     except (duckdb.ProgrammingError, duckdb.DataError, duckdb.NotSupportedError) as error:
@@ -46,7 +46,10 @@ def filtering() -> Iterator[None]:
 
 
 def gate_of(store: Store, db: sql.Connection, batch: Batch) -> tuple[Gate, list[Part]]:
-    """To read the batch again as it was last read. `db` must have the warehouse."""
+    """Return the gate and the files to read a batch as it was last read.
+
+    `db` must have the warehouse attached.
+    """
     stored = reports.record(db, batch)
     contract, repairs = contracts.by_hash(db, stored.contract), list(stored.repairs.values())
     return Gate(contract, repairs, store.settings.limits), store.unchecked_parts(batch)
@@ -60,9 +63,9 @@ def matching_rows(
     head: Contract,
     sensitive: Set[str],
 ) -> moves.RowNumbers:
-    """Of rows that have not landed, and so get their types from the gate."""
+    """Choose the rows for which an expression is true, typing them through the gate."""
     columns = dict.fromkeys(head.fields, _NO_VALUE) | value_columns(reading[0].contract)
-    condition = bound(where, columns, sensitive)
+    condition = filter_sql(where, columns, sensitive)
     table = validate(db, *reading, only=rows, profiled=False).table
     with filtering():
         every = f"(SELECT *, NULL AS {_NO_VALUE} FROM {table} WHERE _parsed)"
@@ -70,7 +73,7 @@ def matching_rows(
 
 
 def filter_for(store: Store, source: str, finding: Finding) -> str:
-    """An expression for the rows that a finding is about, or "" where that is all or unknown."""
+    """Write an expression for the rows that a finding is about, or "" if all or unknown."""
     with store.query() as db:
         contract, sensitive = contracts.head(db, source), sensitive_fields(store, source, db)
     if not contract:
@@ -87,7 +90,7 @@ def filter_for(store: Store, source: str, finding: Finding) -> str:
         tests.append(f"{sql.ident(finding.segment.field)} = {sql.literal(finding.segment.value)}")
     where = " AND ".join(tests)
     try:
-        bound(where, value_columns(contract), sensitive)
+        filter_sql(where, value_columns(contract), sensitive)
     except FilterError:
         return ""
     return where

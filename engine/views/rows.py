@@ -30,6 +30,8 @@ _VALUES_PER_RULE = 12
 
 
 class Reason(Value):
+    """One rule that a row breaks."""
+
     field: str | None
     rule: str
     value: str | None
@@ -54,6 +56,8 @@ class ReasonGroup(Value):
 
 
 class Record(Value):
+    """One row as it arrived, with the rules that it breaks."""
+
     batch: str
     row: int
     payload: str
@@ -71,7 +75,7 @@ class Page(Value):
 
 
 def searched(store: Store, db: sql.Connection, source: str, selection: Selection) -> Selection:
-    """With its search narrowed to the rows in which the text can be seen, once they are masked."""
+    """Narrow a selection's search to the rows in which the text can be seen once masked."""
     contract = contracts.head(db, source) if selection.search else None
     if not (contract and (sensitive := sensitive_fields(store, source, db))):
         return selection
@@ -81,7 +85,11 @@ def searched(store: Store, db: sql.Connection, source: str, selection: Selection
     )
     text = selection.search or ""
     return selection.but(
-        rows=[(b, n) for b, n, each in found if _shows(contract, sensitive, each, text)]
+        rows=[
+            (batch, row)
+            for batch, row, payload in found
+            if _shows(contract, sensitive, payload, text)
+        ]
     )
 
 
@@ -91,7 +99,7 @@ def _shows(contract: Contract, sensitive: Set[str], payload: str, text: str) -> 
 
 
 def _masked_cells(contract: Contract, sensitive: Set[str], cells: dict[str, str]) -> dict[str, str]:
-    """Where a sensitive field is absent, any cell that the contract lacks could be that field."""
+    """Hide the sensitive cells, and all unknown ones if a sensitive field is absent."""
     matched = match_columns(contract, cells, header=True)
     known = {name for names in matched.values() for name in names}
     lacking = any(spec.sensitive and not matched[name] for name, spec in contract.fields.items())
@@ -102,6 +110,7 @@ def _masked_cells(contract: Contract, sensitive: Set[str], cells: dict[str, str]
 
 
 def reason_groups(store: Store, source: str, selection: Selection) -> list[ReasonGroup]:
+    """Group the selected quarantined rows by field, rule and value, largest first."""
     with store.query() as db:
         sensitive = sensitive_fields(store, source, db)
         selection = searched(store, db, source, selection)
@@ -135,7 +144,7 @@ def _reason_counts(db: sql.Connection, source: str, selection: Selection) -> lis
 
 
 def quarantined(store: Store, source: str, selection: Selection, offset: int, limit: int) -> Page:
-    """Newest batch first."""
+    """Read one page of the selected quarantined rows, newest batch first."""
     with store.query() as db:
         sensitive = sensitive_fields(store, source, db)
         if not contracts.head_hash(db, source):
@@ -194,7 +203,10 @@ def chosen_rows(
     search: str | None = None,
     where: str = "",
 ) -> Iterator[ChosenRows]:
-    """`db` is a session, which has the warehouse only while the ledger is read."""
+    """Choose a batch's rows by state, search and expression, to read inside the block.
+
+    `db` is a session, which has the warehouse only while the ledger is read.
+    """
     from driftdesk.engine.monitor.audit import landed_now
 
     with store.reading(db):
@@ -244,7 +256,7 @@ def archived(
     search: str | None = None,
     where: str = "",
 ) -> Page:
-    """A batch's rows in any state, read again from its file. Those that break a rule lead."""
+    """Read a page of a batch's rows again from its file, those that break a rule first."""
     with store.session() as db, chosen_rows(store, db, name, state, search, where) as found:
         at_fault = np.isin(found.rows, moves.union(found.broken.values()))
         rows = np.concatenate([found.rows[at_fault], found.rows[~at_fault]])
@@ -256,7 +268,10 @@ def archived(
 def _broken_rules(
     db: sql.Connection, gate: Gate, parts: list[Part], rows: moves.RowNumbers
 ) -> dict[str, moves.RowNumbers]:
-    """A rule that warns or holds leaves no reason on a row, so the rows are validated again."""
+    """Find the rows that break each rule, by validating them again.
+
+    A rule that only warns or holds leaves no reason on a row.
+    """
     table = validate(db, gate, parts, only=rows, profiled=False).table
     return {
         name: moves.numbers(db, f"SELECT _row FROM {table} WHERE r{index} = {Verdict.FAILED}")
@@ -282,7 +297,8 @@ def record_of(
     payload: str,
     reasons: list[dict[str, Any]],
 ) -> Record:
-    cells = {} if any(each["rule"] == "malformed" for each in reasons) else _cells(payload)
+    """Split a payload into cells, and mask it and its reasons."""
+    cells = {} if any(reason["rule"] == "malformed" for reason in reasons) else _cells(payload)
     if sensitive:
         cells = _masked_cells(contract, sensitive, cells)
         hidden = "(hidden: the record is malformed, and could hold sensitive values)"
@@ -290,14 +306,14 @@ def record_of(
         for reason in reasons:
             if reason["value"] is not None and is_sensitive(reason["field"], sensitive):
                 reason["value"] = MASK
-    rules = {each["rule"] for each in reasons}
+    rules = {reason["rule"] for reason in reasons}
     broken = [rule.check for name, rule in contract.rules.items() if CHECK_RULE + name in rules]
     return Record(
         batch=batch,
         row=row,
         payload=payload,
         cells=cells,
-        reasons=[Reason(**each) for each in reasons],
+        reasons=[Reason(**reason) for reason in reasons],
         checked=[name for check in broken for name in expression.fields_in(check, contract.fields)],
     )
 

@@ -32,6 +32,8 @@ _STUCK = ("unloaded_file", "unreadable_table")
 
 
 class SourceStatus(Value):
+    """One source's health, totals and unresolved incidents."""
+
     source: str
     health: Health
     problem: str | None = None
@@ -63,6 +65,7 @@ def statuses(store: Store, now: datetime | None = None) -> list[SourceStatus]:
 
 
 def statuses_in(store: Store, db: sql.Connection, now: datetime) -> list[SourceStatus]:
+    """Work out every source's status on an open connection, worst first."""
     totals, recorded = by_source(db), contracts.heads(db)
     unresolved: dict[str, list[Incident]] = defaultdict(list)
     for incident in incidents.find(db):
@@ -77,7 +80,9 @@ def statuses_in(store: Store, db: sql.Connection, now: datetime) -> list[SourceS
         )
         sensitive = sensitive_fields(store, source, db) if masking else set()
         shown = [mask_incident(incident, sensitive) for incident in unresolved[source]]
-        shown = [with_consumers(store, each, declared="consumers" in contract) for each in shown]
+        shown = [
+            with_consumers(store, incident, declared="consumers" in contract) for incident in shown
+        ]
         status = _status(source, contract, problem, totals.get(source), shown, now)
         if source in copies:
             status = status.but(published=list(copies[source].values()))
@@ -90,7 +95,7 @@ def statuses_in(store: Store, db: sql.Connection, now: datetime) -> list[SourceS
 def _contract(
     store: Store, source: str, recorded: tuple[str, str] | None
 ) -> tuple[dict[str, Any], str | None]:
-    """The contract as plain data, and its problem. Only a file that changed is parsed again."""
+    """Return a contract as plain data, and its problem. Only a changed file is parsed."""
     known: dict[str, Any] = json.loads(recorded[1]) if recorded else {}
     path = store.contracts.path(source)
     if not path.exists():
@@ -131,16 +136,21 @@ def _status(
             facts |= {"cadence_seconds": cadence.every.total_seconds()}
             facts |= {"overdue_at": due, "overdue": now > due}
     # Such as a file in the inbox that cannot be read, for which no batch is held.
-    stuck = any(each.severity == "critical" and each.finding.kind in _STUCK for each in unresolved)
-    signs = (
-        problem or stuck,
-        facts.get("held_batches"),
-        any(each.severity == "critical" and each.batch for each in unresolved),  # And has landed.
-        facts.get("overdue"),
-        unresolved,
-        totals,
-        True,
+    stuck = any(
+        incident.severity == "critical" and incident.finding.kind in _STUCK
+        for incident in unresolved
     )
-    return SourceStatus(
-        health=next(h for h, sign in zip(HEALTHS, signs, strict=True) if sign), **facts
-    )
+    health: Health
+    if problem or stuck:
+        health = "broken"
+    elif facts.get("held_batches"):
+        health = "held"
+    elif any(incident.severity == "critical" and incident.batch for incident in unresolved):
+        health = "critical"  # Nothing is held, so those rows have landed.
+    elif facts.get("overdue"):
+        health = "overdue"
+    elif unresolved:
+        health = "warn"
+    else:
+        health = "ok" if totals else "new"
+    return SourceStatus(health=health, **facts)

@@ -24,6 +24,8 @@ _UNSENT = {"pending": "still to be sent to", "rejected": "rejected by"}
 
 @dataclass(frozen=True)
 class Moment:
+    """One event in an incident's timeline."""
+
     at: datetime
     what: str
     """One word, such as `opened` or `note`."""
@@ -34,6 +36,8 @@ class Moment:
 
 @dataclass(frozen=True)
 class AffectedBatch:
+    """A batch in which an incident's finding was made."""
+
     batch: Batch
     finding: Finding
     """As it was last found in this batch."""
@@ -45,6 +49,8 @@ class AffectedBatch:
 
 @dataclass(frozen=True)
 class Timeline:
+    """An incident with its batches, its events and its first evidence."""
+
     incident: Incident
     owner: str | None
     moments: list[Moment]
@@ -57,15 +63,19 @@ class Timeline:
 
     @property
     def rows(self) -> int:
-        """A held batch keeps all of its rows from their readers."""
+        """How many rows are affected. A held batch keeps all of its rows from their readers."""
         return sum(
-            each.batch.rows.read if each.finding.severity == "critical" else each.finding.rows or 0
-            for each in self.affected
+            affected.batch.rows.read
+            if affected.finding.severity == "critical"
+            else affected.finding.rows or 0
+            for affected in self.affected
         )
 
 
 @dataclass(frozen=True)
 class News:
+    """What has happened to incidents since some time."""
+
     events: Counter[Event]
     incidents: set[str]
 
@@ -75,17 +85,21 @@ class News:
             for event in ("opened", "worsened", "resolved")
             if self.events[event]
         ]
-        said += [f"{self.events['acknowledged']:,} acknowledged"] * ("acknowledged" in self.events)
-        said += [f"{self.events['snoozed']:,} snoozed"] * ("snoozed" in self.events)
-        said += [counted(self.events["noted"], "note")] * ("noted" in self.events)
+        for answer in ("acknowledged", "snoozed"):
+            if answer in self.events:
+                said.append(f"{self.events[answer]:,} {answer}")
+        if "noted" in self.events:
+            said.append(counted(self.events["noted"], "note"))
         return ", ".join(said)
 
 
 def every_incident(store: Store) -> list[Incident]:
-    """The unresolved ones, worst first, and then the others, latest first."""
+    """List the unresolved incidents, worst first, and then the others, latest first."""
     found = incidents_of(store, None, all=True)
-    over = [(each.resolved_at, each.incident, each) for each in found if each.resolved_at]
-    return [each for each in found if not each.resolved_at] + [o[2] for o in sorted(over)[::-1]]
+    unresolved = [incident for incident in found if not incident.resolved_at]
+    resolved = [incident for incident in found if incident.resolved_at]
+    resolved.sort(key=lambda incident: (incident.resolved_at, incident.incident), reverse=True)
+    return unresolved + resolved
 
 
 def news_since(store: Store, moment: datetime) -> News:
@@ -95,6 +109,7 @@ def news_since(store: Store, moment: datetime) -> News:
 
 
 def timeline(store: Store, name: str) -> Timeline:
+    """Gather an incident's story from the ledger."""
     with store.query() as db:
         incident = incidents.get(db, name)
         sensitive = sensitive_fields(store, incident.source, db)
@@ -116,14 +131,14 @@ def timeline(store: Store, name: str) -> Timeline:
     moments = [*_arrivals(affected), *_commits(events, freed, log), *map(_alert, alerts)]
     # Whom it reached while it lasted, though nothing of it may be waiting any more.
     at_worst = incident.but(
-        held=[each.batch.batch for each in affected if each.status == "held"],
-        quarantined=sum(each.finding.quarantined for each in affected),
+        held=[hit.batch.batch for hit in affected if hit.status == "held"],
+        quarantined=sum(hit.finding.quarantined for hit in affected),
     )
     consumers = with_consumers(store, at_worst).consumers
     incident = mask_incident(incident, sensitive)
     named = set(incident.finding.values or ())
     first = min(
-        affected, key=lambda each: not named <= {*(each.finding.values or ())}, default=None
+        affected, key=lambda hit: not named.issubset(hit.finding.values or ()), default=None
     )
     return Timeline(
         incident=incident.but(consumers=consumers),
@@ -137,20 +152,24 @@ def timeline(store: Store, name: str) -> Timeline:
 
 def _last_seen(finding: Finding, past: list[PastReport]) -> tuple[int, Finding, Status] | None:
     seen = (
-        (commit, each, report.status)
+        (commit, found, report.status)
         for commit, report in reversed(past)
-        for each in report.findings
-        if each.alarming and each.cause == finding.cause and report.status in ("landed", "held")
+        for found in report.findings
+        if found.alarming and found.cause == finding.cause and report.status in ("landed", "held")
     )
     return next(seen, None)
 
 
 def _arrivals(affected: list[AffectedBatch]) -> Iterator[Moment]:
-    for what, each in zip(("began", "latest"), [*affected[:1], *affected[1:][-1:]], strict=False):
-        batch = each.batch
-        detail = f"{batch.batch}{f' ({batch.name})' if batch.name else ''}, {each.status}"
-        count = f", the last of {len(affected):,} batches" * (what == "latest")
-        yield Moment(batch.arrived_at, what, detail + count)
+    def describe(found: AffectedBatch) -> str:
+        name = f" ({found.batch.name})" if found.batch.name else ""
+        return f"{found.batch.batch}{name}, {found.status}"
+
+    if affected:
+        yield Moment(affected[0].batch.arrived_at, "began", describe(affected[0]))
+    if len(affected) > 1:
+        detail = f"{describe(affected[-1])}, the last of {len(affected):,} batches"
+        yield Moment(affected[-1].batch.arrived_at, "latest", detail)
 
 
 def _commits(
@@ -160,7 +179,8 @@ def _commits(
     for commit, event in events:
         if (entry := log.get(commit)) and not (event == "resolved" and commit in dismissals):
             plain = event in ("noted", "acknowledged", "dismissed")
-            detail = "" if plain else entry.summary + " (since undone)" * entry.undone
+            summary = f"{entry.summary} (since undone)" if entry.undone else entry.summary
+            detail = "" if plain else summary
             what = "note" if event == "noted" else event
             yield Moment(entry.at, what, detail, entry.actor, entry.why)
     for commit in sorted(log.keys() - {commit for commit, event in events if event == "resolved"}):

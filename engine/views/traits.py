@@ -24,7 +24,7 @@ from driftdesk.engine.model.wording import percent, shorten
 from driftdesk.engine.system import sql
 from driftdesk.engine.tables.rows import quarantine
 from driftdesk.engine.tables.selection import condition
-from driftdesk.engine.views.browse import RowQuery, fields_read, landed_rows, read_again
+from driftdesk.engine.views.browse import RowQuery, batch_to_read_again, fields_read, landed_rows
 from driftdesk.engine.views.masking import sensitive_fields
 from driftdesk.engine.views.row_filter import filter_for, gate_of
 from driftdesk.engine.views.rows import Record, chosen_rows, record_of, searched
@@ -43,6 +43,8 @@ _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d")
 
 @dataclass(frozen=True)
 class Trait:
+    """Something that most of the chosen rows have, and few of the others."""
+
     words: str
     """Such as `have net = tx`."""
     rows: int
@@ -55,7 +57,9 @@ class Trait:
     def describe(self) -> str:
         some = f"all {self.of:,}" if self.rows == self.of else f"{self.rows:,} of {self.of:,}"
         rest = percent(self.rest) if self.rest else "none"
-        return f"{some}{' sampled' * self.sampled} {self.words}, against {rest} of the rest"
+        if self.sampled:
+            some += " sampled"
+        return f"{some} {self.words}, against {rest} of the rest"
 
 
 @dataclass(frozen=True)
@@ -66,12 +70,15 @@ class _Sides:
 
 
 def shared_traits(store: Store, query: RowQuery) -> list[Trait]:
-    """Quarantined rows stand against the good ones of their batches, and others against those
-    that the filter leaves out. What chose the rows is no news, and so is left out."""
+    """Find what the chosen rows have in common, other than what chose them.
+
+    Quarantined rows are compared with the good rows of their batches, and other rows with those
+    that the filter leaves out.
+    """
     if query.state == "quarantined":
         sides = _quarantined(store, query)
     else:
-        batch = read_again(store, query)
+        batch = batch_to_read_again(store, query)
         sides = _from_file(store, query, batch) if batch else _landed(store, query)
     if len(sides.these) < 2 or not sides.rest:
         return []
@@ -80,13 +87,15 @@ def shared_traits(store: Store, query: RowQuery) -> list[Trait]:
     with store.query() as db:
         contract = contracts.head(db, query.source)
     assert contract
-    columns = match_columns(contract, {n for each in sides.these for n in each.cells}, header=True)
+    columns = match_columns(
+        contract, {n for record in sides.these for n in record.cells}, header=True
+    )
     known |= {column for name in known for column in columns.get(name.partition("[]")[0], [])}
     return traits_of(sides.these, sides.rest, known, sampled=sides.total > len(sides.these))
 
 
 def incident_traits(store: Store, incident: Incident) -> list[Trait]:
-    """Of its rows, while they are as they were found and their files can still be read."""
+    """Find what an open incident's rows have in common, if their files can still be read."""
     finding, source = incident.finding, incident.source
     if not incident.batch or incident.resolved_at:
         return []
@@ -176,24 +185,26 @@ def _some(rows: moves.RowNumbers, most: int) -> moves.RowNumbers:
 def traits_of(
     these: Sequence[Record], rest: Sequence[Record], known: Set[str], *, sampled: bool = False
 ) -> list[Trait]:
-    """The most telling first: at most one for each field that is not `known` to differ."""
-    names = dict.fromkeys(name for side in (these, rest) for each in side for name in each.cells)
+    """Find at most one trait for each field not `known` to differ, most telling first."""
+    names = dict.fromkeys(
+        name for side in (these, rest) for record in side for name in record.cells
+    )
     found = []
     for name in (name for name in names if name not in known):
-        own, other = ([_text(each.cells.get(name)) for each in side] for side in (these, rest))
+        own, other = ([_text(record.cells.get(name)) for record in side] for side in (these, rest))
         if MASK not in own and MASK not in other:
             found.append(
                 _by_value(name, own, other) or _by_range("range", f"have {name}", own, other)
             )
-    if len({each.batch for each in these}) == 1:
-        same = [each for each in rest if each.batch == these[0].batch]
-        numbers = ([str(each.row) for each in side] for side in (these, same))
+    if len({record.batch for record in these}) == 1:
+        same = [record for record in rest if record.batch == these[0].batch]
+        numbers = ([str(record.row) for record in side] for side in (these, same))
         found.append(_by_range("place", "are in the rows", *numbers) if same else None)
-    traits = [replace(each, sampled=sampled) for each in found if each]
+    traits = [replace(trait, sampled=sampled) for trait in found if trait]
     # Where the rows lie together, so does whatever the file is sorted by, which is no news.
-    if any(each.kind == "place" for each in traits):
-        traits = [each for each in traits if each.kind != "range"]
-    traits.sort(key=lambda each: (each.kind != "value", each.rest - each.rows / each.of))
+    if any(trait.kind == "place" for trait in traits):
+        traits = [trait for trait in traits if trait.kind != "range"]
+    traits.sort(key=lambda trait: (trait.kind != "value", trait.rest - trait.rows / trait.of))
     return traits[:_MOST_TRAITS]
 
 
@@ -216,7 +227,7 @@ def _by_value(name: str, own: list[str], other: list[str]) -> Trait | None:
 def _by_range(
     kind: Literal["place", "range"], words: str, own: list[str], other: list[str]
 ) -> Trait | None:
-    """For numbers, and for times that sort as text."""
+    """Find a narrow range that holds all these values: numbers, or times that sort as text."""
     inside = None
     if all(_ISO_TIME.match(text) for text in own):
         low, high = min(own), max(own)

@@ -19,6 +19,8 @@ _MOST_VALUES = 2000
 
 @dataclass(frozen=True)
 class Trace:
+    """One value's share of each batch, and the first and last batch that had it."""
+
     value: str
     shares: dict[str, float | None]
     """By batch. None where a batch that has not landed has too many values to tell."""
@@ -27,7 +29,7 @@ class Trace:
 
 
 def landed_values(store: Store, source: str, field: str) -> dict[str, int]:
-    """The commonest, each with its rows. None of a sensitive field."""
+    """Count the rows of a field's commonest landed values. A sensitive field gives none."""
     with store.query() as db:
         contract, column = contracts.head(db, source), sql.ident(field)
         if not contract or field not in contract.fields or _hidden(store, db, source, field):
@@ -38,12 +40,14 @@ def landed_values(store: Store, source: str, field: str) -> dict[str, int]:
 
 
 def known_values(store: Store, source: str, field: str) -> dict[str, int]:
-    """Those that have landed, after the commonest of those that are only waiting."""
+    """List a field's commonest values that are only waiting, and then the landed ones."""
     landed, waiting = landed_values(store, source, field), Counter[str]()
     with store.query() as db:
         _refuse_hidden(store, db, source, field)
         recent = batches.find(db, source=source, status=LIVE, last=HISTORY)
-        elsewhere = [b for b in recent if b.observed or b.rows.landed < b.rows.read]
+        elsewhere = [
+            batch for batch in recent if batch.observed or batch.rows.landed < batch.rows.read
+        ]
         for profile in profiles.of(db, elsewhere).values():
             own = (profile.undeclared | profile.fields).get(field)
             waiting.update({v: n for v, n in own.top.items() if v not in landed} if own else {})
@@ -51,7 +55,7 @@ def known_values(store: Store, source: str, field: str) -> dict[str, int]:
 
 
 def _hidden(store: Store, db: sql.Connection, source: str, field: str) -> bool:
-    """A field that the contract lacks could be a sensitive one under a new name."""
+    """Tell whether to hide a field. One that the contract lacks may be a renamed secret."""
     contract, sensitive = contracts.head(db, source), sensitive_fields(store, source, db)
     declared = contract and field in contract.fields
     return is_sensitive(field, sensitive) or bool(sensitive and not declared)
@@ -63,7 +67,7 @@ def _refuse_hidden(store: Store, db: sql.Connection, source: str, field: str) ->
 
 
 def trace(store: Store, source: str, field: str, value: str) -> Trace:
-    """Over all of the source's batches. Rows that have not landed count by their profile."""
+    """Follow a value through all batches. Rows that have not landed count by their profile."""
     with store.query() as db:
         contract = contracts.head(db, source)
         declared = bool(contract and field in contract.fields)
@@ -74,9 +78,15 @@ def trace(store: Store, source: str, field: str, value: str) -> Trace:
                 WHERE {sql.ident(field)}::VARCHAR = ? GROUP BY 1"""
             rows.update(dict(sql.rows(db, query, [value])))
         every = batches.find(db, source=source)
-        partial = [b for b in every if b.rows.landed < b.rows.read or b.observed or not declared]
+        partial = [
+            batch
+            for batch in every
+            if batch.rows.landed < batch.rows.read or batch.observed or not declared
+        ]
         profiled = profiles.of(db, partial)
-    shares: dict[str, float | None] = {b.batch: rows[b.batch] / max(b.rows.read, 1) for b in every}
+    shares: dict[str, float | None] = {
+        batch.batch: rows[batch.batch] / max(batch.rows.read, 1) for batch in every
+    }
     for batch in (batch for batch in partial if batch.batch in profiled):
         own = (profiled[batch.batch].undeclared | profiled[batch.batch].fields).get(field)
         count = rows_with(own, value) if own else 0
@@ -85,4 +95,6 @@ def trace(store: Store, source: str, field: str, value: str) -> Trace:
         elif batch.observed or not (declared and batch.rows.landed):
             shares[batch.batch] = None
     having = [batch for batch in every if shares[batch.batch]]
-    return Trace(value, shares, *(having[end] if having else None for end in (0, -1)))
+    if not having:
+        return Trace(value, shares, None, None)
+    return Trace(value, shares, having[0], having[-1])

@@ -9,7 +9,9 @@ from driftdesk.engine.model.actions import Selection
 from driftdesk.engine.views.distributions import distribution
 from driftdesk.engine.views.drift import drift_report
 from driftdesk.engine.views.layout.markdown import report_as_markdown
+from driftdesk.engine.views.layout.report import drift_blocks
 from driftdesk.engine.views.rows import quarantined
+from driftdesk.tui.drawing.report import draw_blocks
 from support import CONTRACT, orders, run, write_contract
 
 
@@ -82,3 +84,22 @@ def test_rare_values_that_went_do_not_crowd_out_a_big_mover():
     after = field({"Mainland China": 2, "China": 30, "US": 168})
     labels = {share.label for share in distribution(before, after, numeric=False).shares}
     assert {"Mainland China", "China", "old 0"} <= labels
+
+
+def test_the_terminal_the_console_and_markdown_give_the_same_facts(workspace, deliver):
+    deliver(orders(1, 20, currency={3: "CAD"}))
+    report = workspace.views.drift_report("1")
+    (finding,) = report.findings
+    media = [
+        run("report", "1", workspace=workspace).stdout,
+        "\n".join(line.plain for line in draw_blocks(drift_blocks(report), 1000)),
+        report_as_markdown(report),
+    ]
+    facts = [
+        "20 rows: 19 landed, 1 quarantined",
+        "contract version 1",
+        finding.message,
+        finding.fix.describe(),
+        "currency = CAD",
+    ]
+    assert [[fact for fact in facts if fact not in text] for text in media] == [[], [], []]

@@ -15,7 +15,7 @@ Answer = TypeVar("Answer")
 
 
 class Dialog(ModalScreen[Answer | None]):
-    """Gives None if it is cancelled."""
+    """A framed question over a screen. Its answer is None if it is cancelled."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q", "cancel")]
 

@@ -11,7 +11,7 @@ from textual.widgets import Input, Label
 
 
 class FilterLine(ModalScreen[None]):
-    """Enter keeps the filter, and escape drops it."""
+    """A line that filters as one types. Enter keeps the filter, and escape drops it."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "drop")]
 

@@ -31,7 +31,8 @@ class Help(Dialog[None]):
     def _draw(self, width: int) -> list[Text]:
         lines = [line(" ".join(self.about.split()))]
         for title, hints in self.sections.items():
-            lines += [Text(), heading(title, width)] * bool(hints)
+            if hints:
+                lines += [Text(), heading(title, width)]
             for key, what in hints:
                 lines += hanging(line((f"{key:<12}", KEY)), line(what), width)
         return lines

@@ -13,7 +13,7 @@ from driftdesk.tui.widgets.listing import Column, Listing
 
 
 class Menu(Dialog[str]):
-    """Gives the key of the alternative."""
+    """A list of alternatives. Its answer is the key of the chosen one."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "choose")]
 

@@ -13,7 +13,7 @@ _MOST_ENTRIES = 3000
 
 
 class PathPicker(Picker):
-    """`suggested` are paths with a remark each, on offer until something is typed."""
+    """Asks for a path. The `suggested` ones, with their remarks, show until one types."""
 
     TAB = "complete"
 
@@ -32,11 +32,11 @@ class PathPicker(Picker):
         folder, start = os.path.split(typed)
         try:
             with os.scandir(os.path.expanduser(folder) or ".") as entries:
-                fitting = (each for each in entries if each.name.startswith(start))
+                fitting = (entry for entry in entries if entry.name.startswith(start))
                 found = sorted(
-                    os.path.join(folder, each.name) + "/" * each.is_dir()
-                    for each in islice(fitting, _MOST_ENTRIES)
-                    if start or not each.name.startswith(".")
+                    os.path.join(folder, entry.name) + ("/" if entry.is_dir() else "")
+                    for entry in islice(fitting, _MOST_ENTRIES)
+                    if start or not entry.name.startswith(".")
                 )
         except (OSError, ValueError):
             found = []
@@ -47,12 +47,13 @@ class PathPicker(Picker):
         if not typed:
             self.options = {**self.options, **self._suggested}
             return [*dict.fromkeys([*filter(os.path.dirname, self._suggested), *found])]
-        whole = [typed] * (not start or not found)
-        self.options |= dict.fromkeys(whole, "all of it, as one batch" if found else "as typed")
-        return found + whole
+        if start and found:
+            return found
+        self.options[typed] = "all of it, as one batch" if found else "as typed"
+        return [*found, typed]
 
     def action_mark(self) -> None:
-        """As far as all that match agree, or else to the one under the cursor."""
+        """Complete the path as far as all matches agree, or else to the one under the cursor."""
         typed, paths = self.input.value, self.listing.rows
         shared = os.path.commonprefix([*paths])
         moved_on = len(shared) > len(typed) and not self.listing.cursor

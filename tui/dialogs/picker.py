@@ -16,8 +16,11 @@ _MOST_SHOWN = 12
 
 
 class Picker(Dialog[list[str]]):
-    """`options` are values, each with a remark. With `free`, any text will do, even none.
-    With `by_remark`, what is typed is looked for in the remarks too."""
+    """Asks for one or `many` of the `options`, which are values with a remark each.
+
+    With `free`, any text will do, even none. With `by_remark`, what is typed is looked for in the
+    remarks too.
+    """
 
     TAB: ClassVar[str] = ""
     """What that key does, where it marks nothing."""
@@ -43,7 +46,8 @@ class Picker(Dialog[list[str]]):
         super().__init__(heading)
         self.options, self.free, self.many = dict(options or {}), free, many
         self.by_remark = by_remark
-        hint = hint or ("type to narrow" + ", or type your own" * free) * bool(options)
+        if options and not hint:
+            hint = "type to narrow, or type your own" if free else "type to narrow"
         self.input = Input(text if text.isprintable() else "", hint, compact=True)
         self.input.cursor_blink = False  # A blink is traffic on an idle link.
         self.listing = Listing[str]("options", key=str, classes=None)
@@ -56,28 +60,32 @@ class Picker(Dialog[list[str]]):
 
     @property
     def height(self) -> int:
-        """Of the list."""
+        """How many lines the list of options takes."""
         return min(len(self.options) + self.free, _MOST_SHOWN) if self.options else 0
 
     def on_mount(self) -> None:
         self.listing.display, self.listing.styles.height = bool(self.height), self.height
         hints = [("enter", "choose"), ("↑↓", "move")] if self.height else [("enter", "continue")]
         tab = "mark several" if self.many else self.TAB
-        self.hints.show(hints + [("tab", tab)] * bool(tab), [("esc", "cancel")])
+        if tab:
+            hints.append(("tab", tab))
+        self.hints.show(hints, [("esc", "cancel")])
         self.narrow()
 
     def matching(self, typed: str) -> list[str]:
         words = typed.casefold().split()
-        found = [
-            value
-            for value, remark in self.options.items()
-            if all(word in f"{value} {remark * self.by_remark}".casefold() for word in words)
-        ]
+        found = []
+        for value, remark in self.options.items():
+            searched = f"{value} {remark}" if self.by_remark else value
+            if all(word in searched.casefold() for word in words):
+                found.append(value)
         found.sort(
-            key=lambda each: (each != typed, not each.casefold().startswith(typed.casefold()))
+            key=lambda value: (value != typed, not value.casefold().startswith(typed.casefold()))
         )
         # What was typed comes first, or `1` could never be given where `100` is on offer.
-        return [typed] * bool(self.free and typed and typed not in self.options) + found
+        if self.free and typed and typed not in self.options:
+            found.insert(0, typed)
+        return found
 
     def on_input_changed(self) -> None:
         self.narrow()

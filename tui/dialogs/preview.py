@@ -26,6 +26,8 @@ _REPEAT_SECONDS = 0.7
 
 @dataclass(frozen=True)
 class Proposal:
+    """A request that is ready for its preview."""
+
     title: str
     request: Request
     why: str | None = None
@@ -41,6 +43,8 @@ class _Abandoned(Exception):
 
 
 class Preview(Dialog[Verdict]):
+    """Shows what a proposal would do, and commits it on `y`."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("y", "confirm"),
         Binding("n", "cancel"),
@@ -95,19 +99,28 @@ class Preview(Dialog[Verdict]):
             self._show()
 
     def _offered(self) -> dict[str, str]:
-        request = self.proposal.request
-        keys = {"y": "confirm"} if self.outcome and self.outcome.changed else {}
-        keys |= {"t": "try again"} if self._problem else {}
+        """Name the keys that apply now, each with what it does."""
+        if self.committing:
+            return {}
+        request, keys = self.proposal.request, {}
+        if self.outcome and self.outcome.changed:
+            keys["y"] = "confirm"
+        if self._problem:
+            keys["t"] = "try again"
         if isinstance(request, RepairRows):
             keys["o"] = "these only" if request.onward else "later batches too"
         if isinstance(request, EditContract):
-            keys |= {"E": "edit again"} if request.text is not None else {}
+            if request.text is not None:
+                keys["E"] = "edit again"
             keys["L"] = "not landed" if request.landed else "landed too"
             keys["l"] = "edit only" if request.replay else "replay too"
-            keys |= {"s": "stage"} if not self._problem and request.text is None else {}
-        keys |= {"i": "its fix only"} if self.proposal.alone else {}
-        keys |= {"x": "drop staged"} if self.staged else {}
-        return {} if self.committing else keys | {"w": "why"}
+            if request.text is None and not self._problem:
+                keys["s"] = "stage"
+        if self.proposal.alone:
+            keys["i"] = "its fix only"
+        if self.staged:
+            keys["x"] = "drop staged"
+        return keys | {"w": "why"}
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         keys = {"confirm": "y", "why": "w", "retry": "t", "onward": "o", "replay": "l"}
@@ -202,7 +215,8 @@ class Preview(Dialog[Verdict]):
         needed = len(self.pane.lines(width))
         self.pane.styles.height = max(min(needed, room), 6)
         hints = [*self._offered().items()]
-        hints[1:1] = [("↓", "more")] * (needed > room)
+        if needed > room:
+            hints.insert(1, ("↓", "more"))
         self.hints.show(hints, [] if self.committing else [("esc", "cancel")])
 
     def _draw(self, width: int) -> list[Text]:
@@ -233,12 +247,14 @@ class Preview(Dialog[Verdict]):
             settings.append(("includes", "the fixes of other incidents: i leaves those out"))
         if isinstance(request, RepairRows):
             first, more = next(iter(request.repairs)), len(request.repairs) - 1
-            these = f"{first}{f' and {more} more' * bool(more)}, and no batch still to come"
+            named = f"{first} and {more} more" if more else first
+            these = f"{named}, and no batch still to come"
             settings.append(("for", f"{first} and every later batch" if request.onward else these))
         if isinstance(request, EditContract) and request.landed:
             since = f" that arrived from {when(request.since)} UTC on" if request.since else ""
             settings.append(("for", f"landed rows{since} too"))
         elif isinstance(request, EditContract) and {"adopt", "map"} & {e.op for e in request.edits}:
             settings.append(("for", "no row that has landed: L reaches those too"))
-        stays = isinstance(request, EditContract) and not request.replay
-        return [*settings, ("replay", "no: rows stay where they are" * stays)]
+        if isinstance(request, EditContract) and not request.replay:
+            settings.append(("replay", "no: rows stay where they are"))
+        return settings

@@ -19,7 +19,7 @@ _SIGNS = {"changed": ("~ ", "yellow"), "left": ("- ", "red"), "entered": ("+ ", 
 def change_tables(
     diff: LandedDiff, width: int, touched: Sequence[str] = (), arrived: Arrived | None = None
 ) -> list[Text]:
-    """`touched` names the fields to show first."""
+    """Draw the examples that changed, left and entered, with the `touched` fields first."""
     lines = []
     for kind, sign in _SIGNS.items():
         examples = [example for example in diff.examples if example.kind == kind]
@@ -49,7 +49,7 @@ def _cells(change: RowChange, touched: Sequence[str], arrived: Arrived) -> dict[
 
 
 def _new_part(old: str, new: str) -> str:
-    """Of two times on one day, the second needs no date."""
+    """Shorten a new value: of two times on one day, the second needs no date."""
     day, _, time = new.partition(" ")
     return time if day[:4].isdigit() and ":" in time and old.startswith(f"{day} ") else new
 
@@ -61,9 +61,9 @@ def _table(lead: Text, rows: list[dict[str, Text]], first: Sequence[str], width:
     # Whole columns only: the start of a number reads as another number.
     ends = accumulate(sizes.values())
     names = [name for name, end in zip(names, ends, strict=True) if end + 2 < width] or names[:1]
-    more = ("…" * (len(names) < len(sizes)), DIM)
+    more = ("…" if len(names) < len(sizes) else "", DIM)
     header = line("  ", *(fit(line((name, DIM)), sizes[name]) for name in names), more)
     body = [line(lead, *(fit(row.get(n, Text()), sizes[n]) for n in names)) for row in rows]
-    for each in (header, *body):
-        each.rstrip()
-    return [fit(each, width) for each in (header, *body)] if rows else []
+    for text in (header, *body):
+        text.rstrip()
+    return [fit(text, width) for text in (header, *body)] if rows else []

@@ -19,7 +19,7 @@ Cell = tuple[str, str]
 
 
 def timeline(cells: Sequence[Cell], width: int, *, stretch: bool = True) -> Text:
-    """One cell a batch, with the latest at the right edge."""
+    """Draw one cell for each batch, with the latest at the right edge."""
     shown = cells[-width:]
     step = max(min(width // max(len(shown), 1), _WIDEST_STEP), 1)
     drawn = Text(" " * (width - step * len(shown)))
@@ -36,7 +36,7 @@ def sparkline(
     flagged: Sequence[bool] = (),
     style: str = "blue",
 ) -> Text:
-    """Drawn from zero to at least `least_top`, so that noise looks flat."""
+    """Draw values on a scale from zero to at least `least_top`, so that noise looks flat."""
     top = max([least_top, *(value for value in values[-width:] if value)])
 
     def cell(index: int, value: float | None) -> Cell:
@@ -50,22 +50,24 @@ def sparkline(
 
 
 def bar(share: float, width: int) -> str:
-    """Anything above zero shows."""
-    return "▆" * round(share * width) or "▖" * (share > 0)
+    """Draw a share as a horizontal bar, in which anything above zero shows."""
+    if cells := round(share * width):
+        return "▆" * cells
+    return "▖" if share > 0 else ""
 
 
 def columns(shares: Sequence[float], top: float, height: int, step: int) -> list[str]:
-    """Upright bars, top line first."""
+    """Draw shares as upright bars, and return the lines from the top down."""
     heights = [max(round(share / top * height * 8), share > 0) for share in shares]
     return [
-        "".join(_RISING[min(max(each - 8 * row, 0), 8)] * step for each in heights)
+        "".join(_RISING[min(max(eighths - 8 * row, 0), 8)] * step for eighths in heights)
         for row in reversed(range(height))
     ]
 
 
 @dataclass(frozen=True)
 class Axis:
-    """One step for each batch."""
+    """A chart's horizontal axis, with one step for each batch."""
 
     times: Sequence[datetime]
     marks: Sequence[Cell]
@@ -79,7 +81,7 @@ def band_chart(
     spell: Callable[[float], str],
     size: tuple[int, int],
 ) -> list[Text]:
-    """A dot for each batch over the shaded band that was expected of it."""
+    """Draw a dot for each batch over the shaded band that was expected of it."""
     width, height, selected = size[0], max(size[1] - 3, 3), axis.selected
     known = [value for value in trend.values if value is not None]
     # The wide band of a short history must not flatten the values.
@@ -125,7 +127,7 @@ def band_chart(
 
 
 def _dates(times: Sequence[datetime], step: int, width: int) -> str:
-    """Each label starts under its own batch."""
+    """Write the dates along an axis, each starting under its own batch."""
     hourly = bool(times) and times[-1] - times[0] < timedelta(hours=12) * (len(times) - 1)
     drawn = ""
     for index, time in enumerate(times):

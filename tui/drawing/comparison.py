@@ -19,12 +19,15 @@ _WIDEST_SIDE = 36
 def comparison(
     compared: Comparison, width: int, names: tuple[str, str] | None = None
 ) -> list[Text]:
-    """`names` are of two batches, where it is not a baseline against one."""
+    """Draw a field's measures and distribution on two sides.
+
+    The sides are the baseline and the batch, unless `names` gives those of two batches.
+    """
     titles = names or ("usual", "this batch")
     shape, usual, batch = compared.distribution, compared.usual, compared.batch
     name = compared.field + (f" → {compared.arrived_as}" if compared.arrived_as else "")
     style = "yellow" if compared.flagged else ACCENT
-    label = widest([each.label for each in shape.shares] if shape else [], 9, width // 3) + 2
+    label = widest([share.label for share in shape.shares] if shape else [], 9, width // 3) + 2
     side = max(min((width - label) // 2, _WIDEST_SIDE), 8)
 
     def row(title: str, left: Text, right: Text) -> Text:
@@ -32,7 +35,7 @@ def comparison(
 
     earlier = "" if names else f" ({counted(compared.batches, 'batch', 'batches')})"
     lines = [
-        heading(name, width, "sensitive: values hidden" * compared.masked),
+        heading(name, width, "sensitive: values hidden" if compared.masked else ""),
         row("", line((titles[0], "bold"), (earlier, DIM)), line((titles[1], "bold"))),
     ]
     measures = [
@@ -45,7 +48,7 @@ def comparison(
     if shape and shape.kind == "hours":
         return [*lines, Text(), *_hours(shape, titles, label, width, style)]
     shares = shape.shares if shape else []
-    top = max([0.01, *(max(each.usual, each.batch) for each in shares)])
+    top = max([0.01, *(max(share.usual, share.batch) for share in shares)])
 
     def measured(share: float, colour: str) -> Text:
         return line(
@@ -53,20 +56,20 @@ def comparison(
         )
 
     return lines + [
-        row(each.label or "(empty)", measured(each.usual, _USUAL), measured(each.batch, style))
-        for each in shares
+        row(share.label or "(empty)", measured(share.usual, _USUAL), measured(share.batch, style))
+        for share in shares
     ]
 
 
 def _hours(
     shape: Distribution, titles: tuple[str, str], label: int, width: int, style: str
 ) -> list[Text]:
-    """One above the other, where a shift is plain to see."""
+    """Draw two distributions of hours one above the other, where a shift is plain to see."""
     step = max(min((width - label - 1) // 24, 3), 1)
-    top = max(max(each.usual, each.batch) for each in shape.shares)
+    top = max(max(share.usual, share.batch) for share in shape.shares)
     sides = [
-        (titles[0], [each.usual for each in shape.shares], _USUAL),
-        (titles[1], [each.batch for each in shape.shares], style),
+        (titles[0], [share.usual for share in shape.shares], _USUAL),
+        (titles[1], [share.batch for share in shape.shares], style),
     ]
     lines = [
         line((f"{title if row else '':<{label}}", DIM), (drawn, colour))
@@ -90,4 +93,6 @@ def metric_effect(metric: Metric) -> Text:
 
 
 def metric_facts(metrics: Sequence[Metric]) -> list[tuple[str, Text]]:
-    return [("" if index else "metrics", metric_effect(m)) for index, m in enumerate(metrics)]
+    return [
+        ("" if index else "metrics", metric_effect(metric)) for index, metric in enumerate(metrics)
+    ]

@@ -17,27 +17,29 @@ _NARROWEST = 10
 
 
 def field_order(records: Sequence[Record], first: Sequence[str]) -> list[str]:
-    """`first` names the fields that lead, where the records have them."""
+    """Order the records' fields: those in `first`, then those at fault, then the rest."""
     every = dict.fromkeys(name for record in records for name in record.cells)
     faulty = {name for record in records for name in faulty_cells(record)}
     return sorted(every, key=lambda name: (name not in first, name not in faulty))
 
 
 def grid_columns(records: Sequence[Record], names: Sequence[str]) -> list[Column[Record]]:
-    """Where each stands, then as many of these fields as there is room for."""
-    digits = widest([str(each.row) for each in records], 3, 14)
-    columns = [Column[Record]("row", lambda each, _: str(each.row), digits, right=True, main=True)]
-    if len({each.batch for each in records}) > 1:
-        columns.insert(0, Column("batch", lambda each, _: line((each.batch, DIM)), 8))
+    """Make a column for each record's place, then for as many fields as there is room for."""
+    digits = widest([str(record.row) for record in records], 3, 14)
+    columns = [
+        Column[Record]("row", lambda record, _: str(record.row), digits, right=True, main=True)
+    ]
+    if len({record.batch for record in records}) > 1:
+        columns.insert(0, Column("batch", lambda record, _: line((record.batch, DIM)), 8))
     used = sum(column.width + 1 for column in columns) + 1
     for name in names[:_MOST_COLUMNS]:
-        width = widest([name, *(each.cells.get(name, "") for each in records)], 3, _WIDEST) + 1
+        width = widest([name, *(record.cells.get(name, "") for record in records)], 3, _WIDEST) + 1
         needs = used + min(width, _NARROWEST) if name != names[0] else 0
         cell = partial(_cell, name)
         columns.append(Column(f" {name}", cell, min(width, _NARROWEST), needs=needs))
         used += width + 1
     if not names:
-        columns.append(Column(" payload", lambda each, _: f" {clipped(each.payload)}", 20, 300))
+        columns.append(Column(" payload", lambda record, _: f" {clipped(record.payload)}", 20, 300))
     return columns
 
 

@@ -16,6 +16,8 @@ from driftdesk.tui.widgets.listing import Column
 
 @dataclass(frozen=True)
 class Landed:
+    """The group of all rows that have landed."""
+
     rows: int
     batches: int
     filtered: bool
@@ -33,14 +35,19 @@ def group_key(group: Group) -> Hashable:
 
 
 def in_words(reasons: Sequence[ReasonGroup], narrowed: Selection, where: str) -> str:
+    """Describe the rows of some groups, for the title of a preview."""
     first = reasons[0]
     value = first.selection.value
     fault = f"breaks '{first.rule}'" if value is None else f"is '{shorten(value, 30)}'"
     what = f"where {first.field or 'the record'} {fault}"
     what = f"of {len(reasons)} marked groups" if len(reasons) > 1 else what
-    within = f" in {narrowed.batch}" if narrowed.batch else ""
-    within += f" and {where}" * bool(where)
-    return f"the rows {what}{within}" + (f" that match '{narrowed.search}'" * bool(narrowed.search))
+    if narrowed.batch:
+        what += f" in {narrowed.batch}"
+    if where:
+        what += f" and {where}"
+    if narrowed.search:
+        what += f" that match '{narrowed.search}'"
+    return f"the rows {what}"
 
 
 def _value(group: ReasonGroup) -> Text:
@@ -60,14 +67,18 @@ def _cells(group: Group) -> tuple[str, str, Text, Text, str, Text]:
             state("landed"),
             Text(),
             f"{group.batches:,}",
-            Text("before any filter" * group.filtered, DIM),
+            Text("before any filter" if group.filtered else "", DIM),
         )
     if isinstance(group, BatchLine):
         rows = f"{group.read - group.quarantined:,}"
         return rows, group.batch, Text("■ held", BAD), Text(), "", causes(group)
     return (
-        *(f"{group.rows:,}", group.field or "(record)", line(group.rule), _value(group)),
-        *(f"{group.batches:,}", line((clipped(group.message), DIM))),
+        f"{group.rows:,}",
+        group.field or "(record)",
+        line(group.rule),
+        _value(group),
+        f"{group.batches:,}",
+        line((clipped(group.message), DIM)),
     )
 
 

@@ -25,6 +25,8 @@ def causes(batch: BatchLine) -> Text:
 
 
 def marks(history: SourceHistory) -> list[Cell]:
+    """Mark each charted batch that is held, warned, or the first of a contract version."""
+
     def mark(batch: BatchLine) -> Cell:
         if batch.status == "held":
             return "■", BAD
@@ -36,7 +38,7 @@ def marks(history: SourceHistory) -> list[Cell]:
 
 
 def field_columns(history: SourceHistory) -> list[Column[FieldHistory]]:
-    name = widest([each.name for each in history.fields], 8, 40) + 2
+    name = widest([field.name for field in history.fields], 8, 40) + 2
     along, longest = marks(history), max(len(history.charted) * 2, 9)
 
     def measure(
@@ -51,7 +53,8 @@ def field_columns(history: SourceHistory) -> list[Column[FieldHistory]]:
             return Text(_SPELLINGS.get(of(field)[0], compact)(value), style)
 
         def now(field: FieldHistory, width: int) -> Text:
-            return figure(field, of(field)[1].now, BAD * of(field)[1].stands_out())
+            trend = of(field)[1]
+            return figure(field, trend.now, BAD if trend.stands_out() else "")
 
         def above(width: int) -> Text:
             return line(" ", timeline(along, width - 1, stretch=False))
@@ -59,20 +62,25 @@ def field_columns(history: SourceHistory) -> list[Column[FieldHistory]]:
         return [
             Column(f" {title}", spark, 10, longest + 1, subtitle=above, drawn=True),
             Column("now", now, 6, right=True),
-            Column("usual", lambda f, _: figure(f, of(f)[1].usual(), DIM), 6, right=True),
+            Column(
+                "usual", lambda field, _: figure(field, of(field)[1].usual(), DIM), 6, right=True
+            ),
         ]
 
     return [
         Column("field", _name, min(name, 14), name, main=True),
-        Column("type", lambda f, _: Text(f.type or "(new)", DIM), 9, needs=96),
+        Column("type", lambda field, _: Text(field.type or "(new)", DIM), 9, needs=96),
         *measure("null rate", lambda field: ("null rate", field.null_rate), 0.1),
-        Column("", lambda f, _: Text(f.telling[0], DIM), 9, right=True),
-        *measure("values", lambda field: field.telling, 1e-9),
+        Column("", lambda field, _: Text(field.main_measure[0], DIM), 9, right=True),
+        *measure("values", lambda field: field.main_measure, 1e-9),
     ]
 
 
 def batch_choices(batches: Iterable[BatchLine]) -> dict[str, str]:
-    return {b.batch: f"{when(b.arrived_at)}  {b.status}  {b.name or ''}" for b in batches}
+    return {
+        batch.batch: f"{when(batch.arrived_at)}  {batch.status}  {batch.name or ''}"
+        for batch in batches
+    }
 
 
 def _name(field: FieldHistory, width: int) -> Text:
@@ -87,11 +95,16 @@ def batch_columns(history: SourceHistory) -> list[Column[BatchLine]]:
         return line((f"contract v{version} " if version else "", "magenta"), causes(batch))
 
     return [
-        Column("batch", lambda b, _: b.batch, 9, main=True),
-        Column("arrived, UTC", lambda b, _: when(b.arrived_at), 16),
-        Column("status", lambda b, _: batch_state(b), 11),
-        Column("rows", lambda b, _: count(b.read), 6, right=True),
-        Column("quar.", lambda b, _: count(b.quarantined) if b.quarantined else "", 6, right=True),
-        Column(" findings", lambda b, n: line(" ", findings(b, n)), 12, 80),
-        Column("file", lambda b, _: line((b.name or "", DIM)), 24, 40, needs=120),
+        Column("batch", lambda batch, _: batch.batch, 9, main=True),
+        Column("arrived, UTC", lambda batch, _: when(batch.arrived_at), 16),
+        Column("status", lambda batch, _: batch_state(batch), 11),
+        Column("rows", lambda batch, _: count(batch.read), 6, right=True),
+        Column(
+            "quar.",
+            lambda batch, _: count(batch.quarantined) if batch.quarantined else "",
+            6,
+            right=True,
+        ),
+        Column(" findings", lambda batch, n: line(" ", findings(batch, n)), 12, 80),
+        Column("file", lambda batch, _: line((batch.name or "", DIM)), 24, 40, needs=120),
     ]

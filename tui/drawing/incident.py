@@ -45,11 +45,13 @@ def incident_card(
     width: int,
     writable: bool,
 ) -> list[Text]:
+    """Draw an incident's finding, the keys that would end it, and whom it concerns."""
     finding, owner = incident.finding, status.owner
-    waiting = [counted(len(incident.held), "batch", "batches") + " held"] * bool(incident.held)
-    waiting += [f"{counted(incident.quarantined, 'row')} in quarantine"] * bool(
-        incident.quarantined
-    )
+    waiting = []
+    if incident.held:
+        waiting.append(f"{counted(len(incident.held), 'batch', 'batches')} held")
+    if incident.quarantined:
+        waiting.append(f"{counted(incident.quarantined, 'row')} in quarantine")
     lines = [*draw_entry(headline(finding), width), Text()]
     if writable:
         lines += [text for key, what in _offers(incident) for text in offer(key, what, width)]
@@ -83,7 +85,7 @@ def _offers(incident: Incident) -> list[tuple[str, str]]:
 
 
 def _answered(incident: Incident) -> str:
-    said = [f"{incident.acknowledged_by} is on it"] * bool(incident.acknowledged_by)
+    said = [f"{incident.acknowledged_by} is on it"] if incident.acknowledged_by else []
     if incident.snoozed_until and incident.snoozed_until > datetime.now(UTC):
         said.append(f"snoozed until {when(incident.snoozed_until)} UTC")
     return ", ".join(said)
@@ -95,7 +97,7 @@ def _owner(status: SourceStatus) -> str:
 
 
 def source_card(status: SourceStatus, width: int, writable: bool) -> list[Text]:
-    """For a source with no incident to show."""
+    """Draw the state of a source that has no incident to show."""
     every = span(timedelta(seconds=status.cadence_seconds)) if status.cadence_seconds else None
     last, due = status.last_arrival, status.overdue_at
     key = None
@@ -132,9 +134,9 @@ def _deadline(due: datetime, passed: bool) -> str:
 
 def other_incidents(status: SourceStatus, shown: Incident | None, width: int) -> list[Text]:
     others = [
-        fit(line(fit(state(each.severity), 11), each.finding.message), width)
-        for each in status.incidents
-        if each is not shown
+        fit(line(fit(state(incident.severity), 11), incident.finding.message), width)
+        for incident in status.incidents
+        if incident is not shown
     ]
     return [Text(), heading("Also open", width, "← → to select"), *others] if others else []
 

@@ -38,13 +38,13 @@ def _change(mover: Mover) -> Text:
 
 
 def mover_columns(movers: Sequence[Mover], before: str, after: str) -> list[Column[Mover]]:
-    name = widest([each.field or "" for each in movers], 8, 40) + 1
+    name = widest([mover.field or "" for mover in movers], 8, 40) + 1
     return [
-        Column("field", lambda m, _: m.field or "(batch)", min(name, 18), name, main=True),
-        Column("what", lambda m, _: _what(m), 16, 50),
-        Column(before, lambda m, _: line((_side(m, m.before), DIM)), 9, right=True),
-        Column(after, lambda m, _: _side(m, m.after), 9, right=True),
-        Column("change", lambda m, _: _change(m), 9, right=True),
+        Column("field", lambda mover, _: mover.field or "(batch)", min(name, 18), name, main=True),
+        Column("what", lambda mover, _: _what(mover), 16, 50),
+        Column(before, lambda mover, _: line((_side(mover, mover.before), DIM)), 9, right=True),
+        Column(after, lambda mover, _: _side(mover, mover.after), 9, right=True),
+        Column("change", lambda mover, _: _change(mover), 9, right=True),
     ]
 
 
@@ -58,10 +58,12 @@ def row_differences(compared: Compared, width: int) -> list[Text]:
 def biggest_movers(compared: Compared, width: int, most: int = 4) -> list[Text]:
     said = [
         line(
-            *(f"{m.field} " if m.field else "", _what(m), " "),
-            f"{_side(m, m.before)} → {_side(m, m.after)}",
+            f"{mover.field} " if mover.field else "",
+            _what(mover),
+            " ",
+            f"{_side(mover, mover.before)} → {_side(mover, mover.after)}",
         )
-        for m in compared.movers[:most]
-        if m.size > 0
+        for mover in compared.movers[:most]
+        if mover.size > 0
     ]
-    return facts([("" if index else "moved", each) for index, each in enumerate(said)], width)
+    return facts([("" if index else "moved", text) for index, text in enumerate(said)], width)

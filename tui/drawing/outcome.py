@@ -41,18 +41,20 @@ def outcome_card(
     touched: Sequence[str],
     width: int,
 ) -> list[Text]:
-    """`compared` is of a batch and the file that would replace it."""
+    """Draw a preview. `compared` sets a batch against the file that would replace it."""
     reports, diff = outcome.reports, outcome.landed_diff
     edits = bool(outcome.diff or outcome.repairs)
-    collisions = Text(counted(outcome.collisions, "row collides", "rows collide"), BAD)
+    keys = Text("no collisions") if reports or edits else None
+    if outcome.collisions:
+        keys = Text(counted(outcome.collisions, "row collides", "rows collide"), BAD)
     lines = [*_notes(context, width), *_rows(outcome, width), *_warnings(reports, width)]
     lines += facts(
         [
+            ("keys", keys),
             (
-                "keys",
-                collisions if outcome.collisions else "no collisions" * bool(reports or edits),
+                "read by",
+                ", ".join(outcome.consumers) or ("no declared consumer" if edits else None),
             ),
-            ("read by", ", ".join(outcome.consumers) or "no declared consumer" * edits),
             ("resolves", ", ".join(outcome.resolved)),
             ("rests on", _history(context, reports)),
             *metric_facts(reports[-1].metrics if reports and outcome.repairs else []),
@@ -79,15 +81,21 @@ def outcome_card(
     if reports:
         lines += [heading("Batches", width, "afterwards")]
         lines += [
-            line(f"{each.batch or 'new':<10}", fit(report_state(each), 12), row_counts(each.rows))
-            for each in reports[:_MOST_BATCHES]
+            line(
+                f"{report.batch or 'new':<10}",
+                fit(report_state(report), 12),
+                row_counts(report.rows),
+            )
+            for report in reports[:_MOST_BATCHES]
         ]
     if len(reports) > _MOST_BATCHES:
         lines.append(Text(f"and {len(reports) - _MOST_BATCHES:,} more", DIM))
     if outcome.sql:
         lines.append(heading("SQL", width, "for their database"))
         lines += [
-            text for each in abridged(outcome.sql) for text in hanging(Text(), plain(each), width)
+            text
+            for statement in abridged(outcome.sql)
+            for text in hanging(Text(), plain(statement), width)
         ]
     return lines
 
@@ -104,27 +112,32 @@ def _notes(context: Context, width: int) -> list[Text]:
 
 
 def _history(context: Context, reports: list[Report]) -> str | None:
-    if context.history is None or not any(each.status in (*LIVE, "observed") for each in reports):
+    if context.history is None or not any(
+        report.status in (*LIVE, "observed") for report in reports
+    ):
         return None
     said = counted(context.history, "earlier batch", "earlier batches")
-    said += f", {context.flagged:,} of them with a warning" * bool(context.flagged)
-    return said + ": too few for some detectors" * all(each.learning for each in reports)
+    if context.flagged:
+        said += f", {context.flagged:,} of them with a warning"
+    if all(report.learning for report in reports):
+        said += ": too few for some detectors"
+    return said
 
 
 def _warnings(reports: list[Report], width: int) -> list[Text]:
-    """Those about rows in quarantine are told with these."""
+    """Draw the warnings on batches that would land, but for those about quarantined rows."""
     found = [
-        (each.batch, finding)
-        for each in reports
-        for finding in each.findings
-        if each.status == "landed" and finding.alarming and not finding.quarantined
+        (report.batch, finding)
+        for report in reports
+        for finding in report.findings
+        if report.status == "landed" and finding.alarming and not finding.quarantined
     ]
     if not found:
         return []
     batches = counted(len({batch for batch, _ in found}), "batch", "batches")
     causes = {finding.cause: finding.message for _, finding in found}
     said = Text(f"▲ {batches} would be in landing with a warning", "bold yellow")
-    return [said, *_because([*causes.values()], width, 3)]
+    return [said, *_reason_lines([*causes.values()], width, 3)]
 
 
 def _rows(outcome: Outcome, width: int) -> list[Text]:
@@ -148,24 +161,29 @@ def _rows(outcome: Outcome, width: int) -> list[Text]:
         for name, rows in gone.items()
         if rows > 0
     ]
-    if held := [each for each in reports if each.status == "held"]:
-        rows = counted(sum(each.rows.held + each.rows.quarantined for each in held), "row")
+    if held := [report for report in reports if report.status == "held"]:
+        rows = counted(sum(report.rows.held + report.rows.quarantined for report in held), "row")
         lines.append(
             Text(f"■ {counted(len(held), 'batch', 'batches')} would be held ({rows})", BAD)
         )
-        causes = {f.cause: f.message for each in held for f in each.findings if f.holds}
-        lines += _because([*causes.values()], width)
-    if staying := sum(each.rows.quarantined for each in reports):
+        causes = {
+            finding.cause: finding.message
+            for report in held
+            for finding in report.findings
+            if finding.holds
+        }
+        lines += _reason_lines([*causes.values()], width)
+    if staying := sum(report.rows.quarantined for report in reports):
         lines.append(Text(f"▲ {counted(staying, 'row')} would stay in quarantine", "bold yellow"))
-        lines += _because(_reasons(reports), width)
+        lines += _reason_lines(_reasons(reports), width)
     return lines
 
 
 def _reasons(reports: list[Report]) -> list[str]:
-    """One for each rule, in the words of the last batch that breaks it."""
+    """Describe each broken rule once, in the words of the last batch that breaks it."""
     rows: Counter[tuple[str | None, str]] = Counter()
     words, values = {}, defaultdict[tuple[str | None, str], dict[str, int]](dict)
-    for violation in (each for report in reports for each in report.violations):
+    for violation in (violation for report in reports for violation in report.violations):
         rule = violation.field, violation.rule
         rows[rule] += violation.rows
         words[rule] = f"{violation.field or ''} {violation.message}".strip()
@@ -176,7 +194,10 @@ def _reasons(reports: list[Report]) -> list[str]:
     ]
 
 
-def _because(reasons: list[str], width: int, most: int = _MOST_REASONS) -> list[Text]:
+def _reason_lines(reasons: list[str], width: int, most: int = _MOST_REASONS) -> list[Text]:
     shown = reasons[:most]
-    shown += [f"and {len(reasons) - len(shown)} more"] * (len(reasons) > len(shown))
-    return [text for each in shown for text in hanging(Text("    "), plain(clipped(each)), width)]
+    if len(reasons) > most:
+        shown.append(f"and {len(reasons) - most} more")
+    return [
+        text for reason in shown for text in hanging(Text("    "), plain(clipped(reason)), width)
+    ]

@@ -27,6 +27,7 @@ def record_card(record: Record, search: str, width: int, *, landed: bool = False
 
 
 def faulty_cells(record: Record) -> set[str]:
+    """Name the cells of a record that break a rule."""
     # An element such as `lines[].sku` is at fault in the cell that holds its list.
     faulty = {
         reason.field.partition("[]")[0].replace("\\.", ".")
@@ -41,7 +42,11 @@ def faulty_cells(record: Record) -> set[str]:
 
 def _cells(record: Record, search: str, width: int) -> list[Text]:
     faulty = faulty_cells(record)
-    absent = {r.field: "(absent)" for r in record.reasons if r.rule == "absent" and r.field}
+    absent = {
+        reason.field: "(absent)"
+        for reason in record.reasons
+        if reason.rule == "absent" and reason.field
+    }
     cells = sorted((absent | record.cells).items(), key=lambda cell: cell[0] not in faulty)
     names = widest([name for name, _ in cells], 4, width // 3)
     lines, budget = [], _MOST_CHARACTERS
@@ -52,7 +57,10 @@ def _cells(record: Record, search: str, width: int) -> list[Text]:
         )
         most = max(min(budget, _LONGEST_VALUE), 80)
         budget -= min(len(value), most)
-        shown = _value(value or "(empty)" * bad, search, f"{BAD} reverse" * bad, most)
+        if bad:
+            shown = _value(value or "(empty)", search, f"{BAD} reverse", most)
+        else:
+            shown = _value(value, search, "", most)
         lines += hanging(lead, shown, width)
     if len(cells) > _MOST_CELLS:
         lines.append(Text(f"  and {len(cells) - _MOST_CELLS:,} more fields: c copies all", DIM))

@@ -9,7 +9,7 @@ from driftdesk.tui.widgets.listing import Column
 
 
 def source_columns(statuses: list[SourceStatus]) -> list[Column[SourceStatus]]:
-    name = widest([each.source for each in statuses], 6, 40)
+    name = widest([status.source for status in statuses], 6, 40)
     narrow = min(name, 16)
 
     def volume(status: SourceStatus, width: int) -> Text:
@@ -22,8 +22,8 @@ def source_columns(statuses: list[SourceStatus]) -> list[Column[SourceStatus]]:
         return line((age(status.oldest_hold) if status.oldest_hold else "", BAD))
 
     return [
-        Column("health", lambda s, _: state(s.health), 9),
-        Column("source", lambda s, _: s.source, narrow, name, main=True),
+        Column("health", lambda status, _: state(status.health), 9),
+        Column("source", lambda status, _: status.source, narrow, name, main=True),
         Column("what is wrong", _trouble, 24, 44),
         Column("last batch", _arrival, 10),
         Column("volume", volume, 6, 30, needs=narrow + 54, drawn=True),
@@ -36,16 +36,16 @@ def _trouble(status: SourceStatus, width: int) -> Text:
     if status.problem or status.blocked:
         return Text("its contract is broken" if status.problem else "loads are blocked")
     if not status.incidents:
-        return Text("no batch when due" * status.overdue)
+        return Text("no batch when due" if status.overdue else "")
     first, more = status.incidents[0].finding, len(status.incidents) - 1
     cause = first.cause._replace(
         fields=first.cause.fields[: 1 if first.kind == "renamed_field" else None]
     )
     said = "no batch when due" if first.kind == "overdue" else cause.describe()
-    return line((f"1 of {more + 1}: " * bool(more), DIM), said)
+    return line((f"1 of {more + 1}: " if more else "", DIM), said)
 
 
 def _arrival(status: SourceStatus, width: int) -> Text:
     if not status.last_arrival:
         return Text("never", DIM)
-    return Text(ago(status.last_arrival), "bold magenta" * status.overdue)
+    return Text(ago(status.last_arrival), "bold magenta" if status.overdue else "")

@@ -21,7 +21,7 @@ def _state(incident: Incident) -> Text:
 
 
 def incident_columns(incidents: Sequence[Incident], fresh: Set[str]) -> list[Column[Incident]]:
-    source = widest({each.source for each in incidents}, 6, 30)
+    source = widest({incident.source for incident in incidents}, 6, 30)
 
     def what(incident: Incident, width: int) -> Text:
         taken = incident.acknowledged_by if not incident.resolved_at else None
@@ -29,19 +29,24 @@ def incident_columns(incidents: Sequence[Incident], fresh: Set[str]) -> list[Col
         return line((f"{taken}: " if taken else "", "cyan"), said)
 
     return [
-        Column("", lambda i, _: Text("*" * (i.incident in fresh), "bold yellow"), 1),
-        Column("incident", lambda i, _: i.incident, 8, main=True),
-        Column("source", lambda i, _: i.source, min(source, 12), source),
-        Column("state", lambda i, _: _state(i), 10),
-        Column("since", lambda i, _: f"{i.since:%m-%d}", 5),
+        Column(
+            "",
+            lambda incident, _: Text("*" if incident.incident in fresh else "", "bold yellow"),
+            1,
+        ),
+        Column("incident", lambda incident, _: incident.incident, 8, main=True),
+        Column("source", lambda incident, _: incident.source, min(source, 12), source),
+        Column("state", lambda incident, _: _state(incident), 10),
+        Column("since", lambda incident, _: f"{incident.since:%m-%d}", 5),
         Column("what", what, 20, 300),
     ]
 
 
 def timeline_card(story: Timeline, width: int) -> list[Text]:
     incident, affected = story.incident, story.affected
-    extent = [counted(len(affected), "batch", "batches")] * bool(affected)
-    extent += [counted(story.rows, "row")] * bool(story.rows)
+    extent = [counted(len(affected), "batch", "batches")] if affected else []
+    if story.rows:
+        extent.append(counted(story.rows, "row"))
     lines = [
         *draw_entry(
             headline(incident.finding, "resolved" if incident.resolved_at else None), width
@@ -59,9 +64,13 @@ def timeline_card(story: Timeline, width: int) -> list[Text]:
 
 def _moment(moment: Moment, width: int) -> list[Text]:
     lead = line((f"{when(moment.at)} ", DIM), (f"{moment.what:<9} ", _STYLES.get(moment.what, "")))
-    parts = (
-        [line((moment.who + ":" * bool(moment.detail or moment.why), "cyan"))] if moment.who else []
-    )
-    parts += [line(clipped(moment.detail, 600))] if moment.detail else []
-    parts += [line((f'"{clipped(moment.why, 2000)}"', "bold"))] if moment.why else []
+    parts = []
+    if moment.who:
+        parts.append(
+            line((f"{moment.who}:" if moment.detail or moment.why else moment.who, "cyan"))
+        )
+    if moment.detail:
+        parts.append(line(clipped(moment.detail, 600)))
+    if moment.why:
+        parts.append(line((f'"{clipped(moment.why, 2000)}"', "bold")))
     return hanging(lead, Text(" ").join(parts), width)

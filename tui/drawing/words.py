@@ -39,12 +39,13 @@ class Heading(Text):
 
 
 def state(word: str) -> Text:
+    """Draw a status or a severity with its glyph and its colour."""
     glyph, style = _STATES.get(word, ("○", DIM))
     return Text(f"{glyph} {word}", style)
 
 
 def line(*parts: str | Text | tuple[object, str]) -> Text:
-    """Parts joined into one line. Whatever is not yet Text is escaped."""
+    """Join parts into one line, escaping whatever is not yet Text."""
     joined = Text()
     for part in parts:
         if not isinstance(part, Text):
@@ -54,11 +55,12 @@ def line(*parts: str | Text | tuple[object, str]) -> Text:
 
 
 def clipped(value: str, most: int = 300) -> str:
-    """Cut before it is escaped or measured, so that a huge value costs no more than a short one."""
+    """Cut a value before it is escaped or measured, so that a huge one costs no more."""
     return value if len(value) <= most else value[:most] + "…"
 
 
 def fit(text: Text, width: int, *, right: bool = False) -> Text:
+    """Cut or pad a text to exactly this width."""
     fitted = line(text)
     fitted.truncate(width, overflow="ellipsis")
     fitted.align("right" if right else "left", width)
@@ -77,18 +79,18 @@ def _measurer() -> Console:
 
 
 def hanging(lead: Text, text: Text, width: int) -> list[Text]:
-    """The text wrapped to the right of its lead."""
+    """Wrap a text to the right of its lead."""
     first, *rest = wrap(text, width - lead.cell_len)
-    return [line(lead, first), *(line(" " * lead.cell_len, each) for each in rest)]
+    return [line(lead, first), *(line(" " * lead.cell_len, text) for text in rest)]
 
 
 def facts(pairs: Iterable[tuple[str, str | Text | None]], width: int) -> list[Text]:
-    """Labelled values, without those that are empty."""
+    """Draw labelled values, leaving out those that are empty."""
     return [
-        each
+        text
         for label, value in pairs
         if value
-        for each in hanging(line((f"{label:<{_LABEL - 1}} ", DIM)), line(value), width)
+        for text in hanging(line((f"{label:<{_LABEL - 1}} ", DIM)), line(value), width)
     ]
 
 
@@ -98,30 +100,33 @@ def heading(title: str, width: int, note: str = "", style: str = "bold") -> Text
 
 
 def offer(key: str, what: str, width: int) -> list[Text]:
+    """Draw a key, and what pressing it would do."""
     return hanging(line((f" {key} ", f"{KEY} reverse"), " "), plain(what), width)
 
 
 def diff_lines(diff: str) -> list[Text]:
-    """Each change with two lines around it, less the version number, which always changes."""
+    """Draw each change with two lines around it, leaving out the version number."""
     styles = {"+": "green", "-": "red"}
-    rows = [each for each in diff.splitlines()[2:] if not _VERSION.match(each)]
-    changed = {index for index, each in enumerate(rows) if each[:1] in styles}
+    rows = [row for row in diff.splitlines()[2:] if not _VERSION.match(row)]
+    changed = {index for index, row in enumerate(rows) if row[:1] in styles}
     lines: list[Text] = []
     last = None
-    for index, each in enumerate(rows):
-        if not each.startswith("@@") and changed & {*range(index - 2, index + 3)}:
-            lines += [Text("  ···", DIM)] * (last not in (None, index - 1))
-            lines.append(plain(f"{each[0]} {clipped(each[1:], 2000)}", styles.get(each[0], DIM)))
+    for index, row in enumerate(rows):
+        if not row.startswith("@@") and changed & {*range(index - 2, index + 3)}:
+            if last not in (None, index - 1):
+                lines.append(Text("  ···", DIM))
+            lines.append(plain(f"{row[0]} {clipped(row[1:], 2000)}", styles.get(row[0], DIM)))
             last = index
     return lines
 
 
 def widest(texts: Iterable[str], least: int, most: int) -> int:
+    """Measure the widest of some texts, within limits."""
     return max([least, *(min(cell_len(printable(text[:most])), most) for text in texts)])
 
 
 def age(moment: datetime) -> str:
-    """Never in seconds, which would repaint an idle screen."""
+    """Say how old a moment is. It is never in seconds, which would repaint an idle screen."""
     length = datetime.now(UTC) - moment
     if length.days >= 730:
         return f"{length.days / 365:.0f}y"
@@ -133,7 +138,7 @@ def ago(moment: datetime) -> str:
 
 
 def rate(share: float | None) -> str:
-    """In five cells at most, and never rounded to none or to all."""
+    """Write a share in five cells at most, never rounding it to none or to all."""
     if share is None:
         return "-"
     if 0 < share < 0.001:
@@ -148,14 +153,14 @@ def hour(hours: float | None) -> str:
 
 
 def compact(value: float | None) -> str:
-    """Any number, in six cells where that can be done."""
+    """Write any number in six cells, where that can be done."""
     if value is None or value >= 1000:
         return count(value)
     return min(f"{value:.4g}", f"{value:.2g}", key=lambda text: max(len(text), 6))
 
 
 def count(value: float | None) -> str:
-    """In six cells at most."""
+    """Write a count in six cells at most."""
     if value is None:
         return "-"
     if value < 100_000:

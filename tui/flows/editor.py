@@ -14,6 +14,7 @@ from driftdesk.tui.terminal import run_editor
 
 
 async def edit_text(user: Operator, subject: Subject) -> Outcome:
+    """Open the contract in the editor, and preview the result until it is saved or left."""
     source = subject.source
     try:
         document = await user.read(lambda workspace: workspace.contract(source))
@@ -38,7 +39,7 @@ async def edit_text(user: Operator, subject: Subject) -> Outcome:
 
 async def _draft(user: Operator, source: str, document: Document) -> Path:
     if left := (await asyncio.to_thread(user.memory.drafts)).get(source):
-        outdated = ", though the contract has changed since" * (document.hash not in left.name)
+        outdated = "" if document.hash in left.name else ", though the contract has changed since"
         ways = {"c": f"Continue with it{outdated}", "n": "Drop it, and start from the contract"}
         if await user.choose(f"You left unsaved text for {source}", ways) == "c":
             return left

@@ -32,7 +32,7 @@ Asking = Callable[[Operator, Subject, Choices], Awaitable[list[Edit]]]
 async def pick_field(
     user: Operator, subject: Subject, choices: Choices, heading: str, names: Iterable[str]
 ) -> str:
-    """With the one under the cursor first, then those with rows in quarantine."""
+    """Ask for a field, offering the one under the cursor first, then those in quarantine."""
     specs = choices.contract.fields_and_elements
     ranked = sorted(names, key=lambda n: (n != subject.likely_field, n not in choices.rejected))
     if not ranked:
@@ -48,6 +48,7 @@ def _rejected(subject: Subject, choices: Choices, field: str) -> dict[str, str]:
 
 
 def named_values(reasons: Iterable[ReasonGroup]) -> dict[str, list[str]]:
+    """Collect, by field, the unlisted values that some groups of rows are quarantined for."""
     named: dict[str, list[str]] = {}
     for reason in reasons:
         if reason.field and reason.rule == "values" and reason.selection.value is not None:
@@ -79,7 +80,12 @@ async def _map(user: Operator, subject: Subject, choices: Choices) -> list[Edit]
         landed = await _landed(user, subject, field)
         offered = _rejected(subject, choices, field)
         # What a finding names comes first, then what is in quarantine, then the commonest.
-        found = [v for f in subject.findings if field in f.fields for v in f.values or ()]
+        found = [
+            v
+            for finding in subject.findings
+            if field in finding.fields
+            for v in finding.values or ()
+        ]
         offered = {v: landed[v] for v in found if v in landed} | offered | landed
         picker = Picker(f"Map which value of {field}?", offered, free=True, many=bool(offered))
         named = {field: await user.ask(picker)}
@@ -88,8 +94,10 @@ async def _map(user: Operator, subject: Subject, choices: Choices) -> list[Edit]
         spec, landed = specs[field], await _landed(user, subject, field)
         known = [] if spec.sensitive else spec.values or [*landed]
         for value in values:
-            ranked = sorted((each for each in known if each != value), key=partial(_unlike, value))
-            offered = {each: landed.get(each, "") for each in ranked}
+            ranked = sorted(
+                (target for target in known if target != value), key=partial(_distance, value)
+            )
+            offered = {target: landed.get(target, "") for target in ranked}
             to = await user.pick(
                 f"Read '{value[:40]}' in {field} as", offered, free=not spec.values
             )
@@ -102,9 +110,9 @@ async def _landed(user: Operator, subject: Subject, field: str) -> dict[str, str
     return {value: f"{counted(rows, 'row')} landed" for value, rows in found.items()}
 
 
-def _unlike(value: str, other: str) -> float:
-    """A shared word is a better sign than shared letters."""
-    one, two = (each.strip().casefold()[:60] for each in (value, other))
+def _distance(value: str, other: str) -> float:
+    """Score how unlike two values are. A shared word counts for more than shared letters."""
+    one, two = (text.strip().casefold()[:60] for text in (value, other))
     words = set(one.split()) & set(two.split())
     return -len(words) - SequenceMatcher(None, one, two).quick_ratio()
 
@@ -133,7 +141,7 @@ async def _format(user: Operator, subject: Subject, choices: Choices) -> list[Ed
     field = await pick_field(user, subject, choices, "Allow a format in which field?", times)
     example = next(iter(choices.rejected.get(field, {})), None)
     heading = f"The format of '{example[:40]}'" if example else f"A further format for {field}"
-    spelling = await user.insist(heading, "such as %d/%m/%Y, %d/%m/%Y %H:%M or epoch_ms")
+    spelling = await user.require_text(heading, "such as %d/%m/%Y, %d/%m/%Y %H:%M or epoch_ms")
     return [AllowFormat(field=field, format=spelling)]
 
 
@@ -147,7 +155,7 @@ async def _null_token(user: Operator, subject: Subject, choices: Choices) -> lis
 
 async def _key(user: Operator, subject: Subject, choices: Choices) -> list[Edit]:
     contract = choices.contract
-    fields = {name: "in the key now" * (name in contract.key) for name in contract.fields}
+    fields = {name: "in the key now" if name in contract.key else "" for name in contract.fields}
     return [SetKey(fields=await user.ask(Picker("The fields of the new key", fields, many=True)))]
 
 
@@ -158,7 +166,7 @@ async def _optional(user: Operator, subject: Subject, choices: Choices) -> list[
 
 
 async def _cadence(user: Operator, subject: Subject, choices: Choices) -> list[Edit]:
-    every = await user.insist("A batch is expected every", "such as 15m, 6h, 1d or 1w")
+    every = await user.require_text("A batch is expected every", "such as 15m, 6h, 1d or 1w")
     return [SetOption(setting="cadence", value=every)]
 
 
@@ -176,7 +184,7 @@ EDITS: dict[str, tuple[str, Asking]] = {
 
 
 async def edit(user: Operator, subject: Subject, key: str | None = None) -> Proposal:
-    """`key` names one of EDITS. Without it, they are offered."""
+    """Ask the questions of the edit that `key` names in EDITS, or first offer them all."""
     names = {key: name for key, (name, _) in EDITS.items()}
     key = key or await user.choose(f"Change the contract of {subject.source}", names)
     staged = user.staged.get(subject.source)
@@ -186,12 +194,12 @@ async def edit(user: Operator, subject: Subject, key: str | None = None) -> Prop
         )
     )
     edits = await EDITS[key][1](user, subject, choices)
-    landed = any([await _reaches_landed(user, choices, each) for each in edits])
+    landed = any([await _reaches_landed(user, choices, step) for step in edits])
     return proposing(EditContract(source=subject.source, edits=edits, replay=True, landed=landed))
 
 
 async def _reaches_landed(user: Operator, choices: Choices, edit: Edit) -> bool:
-    """Whether it is about something that has landed. The preview can still leave those rows."""
+    """Tell whether an edit is about a value or a field that has already landed."""
     if isinstance(edit, MapValue):
         return edit.value in await user.read(
             lambda workspace: workspace.views.landed_values(choices.contract.source, edit.field)

@@ -19,7 +19,7 @@ async def load(user: Operator, subject: Subject) -> Proposal:
         for path in await user.read(lambda workspace: workspace.views.waiting_files(source))
     }
     path = await _pick_path(user, source, f"Load which file into {source}?", waiting)
-    if old := await user.read(lambda workspace: workspace.views.namesake(source, path)):
+    if old := await user.read(lambda workspace: workspace.views.batch_with_same_name(source, path)):
         ways = {
             "r": f"Replace {old.batch}, which arrived {when(old.arrived_at)} UTC",
             "a": "Add it as a new batch, beside that one",
@@ -42,7 +42,7 @@ def _replacing(old: Batch, path: Path) -> Proposal:
 
 
 async def _pick_path(user: Operator, source: str, heading: str, suggested: dict[str, str]) -> Path:
-    """Corrections tend to lie together, so it starts in the folder of the source's last one."""
+    """Ask for a path, starting in the folder of the source's last one."""
     waiting = any(map(os.path.dirname, suggested))
     start = "" if waiting else user.last_folders.get(source, "")
     (typed,) = await user.ask(PathPicker(heading, suggested, start))

@@ -25,6 +25,7 @@ ANSWERS = {
 
 
 async def answer(user: Operator, subject: Subject, key: str | None = None) -> Proposal:
+    """Ask how to answer the incident, unless `key` names one of ANSWERS."""
     assert subject.incident
     name = subject.incident.incident
     key = key or await user.choose(f"Incident {name}", ANSWERS)
@@ -32,14 +33,14 @@ async def answer(user: Operator, subject: Subject, key: str | None = None) -> Pr
         action = Respond(incident=name, response="acknowledged")
         return Proposal(f"{subject.source}: acknowledge {name}", action)
     if key == "n":
-        text = await user.insist(f"A note on {name}")
+        text = await user.require_text(f"A note on {name}")
         action = Respond(incident=name, response="noted")
         return Proposal(f"{subject.source}: add a note to {name}", action, text)
     if key == "d":
-        why = await user.insist(f"Why dismiss {name}?", "for the audit log")
+        why = await user.require_text(f"Why dismiss {name}?", "for the audit log")
         action = Respond(incident=name, response="dismissed")
         return Proposal(f"{subject.source}: dismiss {name}", action, why)
-    length = await user.insist(f"Snooze {name} for", "such as 30m, 8h or 2d", "8h")
+    length = await user.require_text(f"Snooze {name} for", "such as 30m, 8h or 2d", "8h")
     try:
         until = datetime.now(UTC) + duration_of(length)
     except (ValueError, OverflowError) as error:
@@ -49,9 +50,10 @@ async def answer(user: Operator, subject: Subject, key: str | None = None) -> Pr
 
 
 async def fix(user: Operator, subject: Subject) -> Proposal:
-    """Straight to the preview of the suggested fix. Where there is none, to the alternatives."""
+    """Propose the suggested fix or, where there is none, offer the alternatives."""
     incident = subject.incident
-    if incident.finding.kind == "overdue" if incident else subject.overdue:
+    overdue = incident.finding.kind == "overdue" if incident else subject.overdue
+    if overdue:
         ways = {"l": "Load the late file", "c": "Change the cadence: it now comes less often"}
         way = await user.choose(f"{subject.source} is overdue", ways)
         return await (files.load(user, subject) if way == "l" else edit(user, subject, "c"))
@@ -80,10 +82,10 @@ async def fix(user: Operator, subject: Subject) -> Proposal:
             ways["d"] = "Discard the batch"
         else:
             flows["X"] = rows.retract
-            ways |= {"d": "Discard its quarantined rows"} if subject.quarantined else {}
+            if subject.quarantined:
+                ways["d"] = "Discard its quarantined rows"
             ways["X"] = "Retract the batch: the data is wrong"
     if incident and not incident.held:
         flows["i"], ways["i"] = partial(answer, key="d"), ANSWERS["d"]
-    return await flows[await user.choose("No one fix is certain. What do you want?", ways)](
-        user, subject
-    )
+    way = await user.choose("No one fix is certain. What do you want?", ways)
+    return await flows[way](user, subject)

@@ -21,10 +21,12 @@ Answer = TypeVar("Answer")
 
 
 class Cancelled(Exception):
-    """They pressed escape. Any text is worth telling them."""
+    """The person pressed escape. Any message is shown to them."""
 
 
 class Operator:
+    """Asks the person questions, shows them previews, and keeps their staged edits."""
+
     def __init__(self, app: App[None], backend: Backend) -> None:
         self.app = app
         self.read = backend.read
@@ -46,26 +48,27 @@ class Operator:
     async def pick(self, heading: str, options: Mapping[str, str], *, free: bool = False) -> str:
         return (await self.ask(Picker(heading, options, free=free or not options)))[0]
 
-    async def type(self, heading: str, hint: str = "", text: str = "") -> str:
+    async def ask_text(self, heading: str, hint: str = "", text: str = "") -> str:
         return (await self.ask(Picker(heading, hint=hint, text=text)))[0].strip()
 
-    async def insist(self, heading: str, hint: str = "", text: str = "") -> str:
-        while not (typed := await self.type(heading, hint, text)):
+    async def require_text(self, heading: str, hint: str = "", text: str = "") -> str:
+        while not (typed := await self.ask_text(heading, hint, text)):
             hint = "this cannot be empty: type something, or press esc"
         return typed
 
     @property
     def staged_edits(self) -> int:
-        return sum(len(each.edits) for each in self.staged.values())
+        return sum(len(action.edits) for action in self.staged.values())
 
     def stage(self, source: str, edits: EditContract | None) -> None:
-        """None drops what is staged."""
+        """Keep edits for the source's next version, or with None drop those that are kept."""
         self.memory.keep_staged(source, edits)
         self.staged.pop(source, None)
-        self.staged |= {source: edits} if edits else {}
+        if edits:
+            self.staged[source] = edits
 
     async def review(self, proposal: Proposal) -> Verdict:
-        """Preview it together with what is staged. An Outcome means that it was committed."""
+        """Preview a proposal with the staged edits. An Outcome means that it was committed."""
         request, waiting = proposal.request, None
         if isinstance(request, Replay) and request == Replay(source=request.source):
             request = EditContract(source=request.source, replay=True)
@@ -94,7 +97,7 @@ def _masked(proposal: Proposal, sensitive: Set[str]) -> Proposal:
 
 
 def _joined(staged: EditContract, action: EditContract | RepairRows) -> EditContract | RepairRows:
-    edits = [*staged.edits, *(each for each in action.edits if each not in staged.edits)]
+    edits = [*staged.edits, *(edit for edit in action.edits if edit not in staged.edits)]
     if isinstance(action, EditContract) and staged.landed:
         return action.but(edits=edits, landed=True, since=None if action.edits else staged.since)
     return action.but(edits=edits)

@@ -25,21 +25,23 @@ async def repair(user: Operator, subject: Subject) -> Proposal:
     specs = choices.contract.fields
     field = await pick_field(user, subject, choices, "Repair which field?", specs)
     fixes = [finding.fix for finding in subject.findings if finding.fix]
-    suggested = {each.op: each for fix in fixes for each in fix.repairs if each.field == field}
+    suggested = {
+        repair.op: repair for fix in fixes for repair in fix.repairs if repair.field == field
+    }
     kinds = {
-        key: name + " (suggested)" * (op in suggested)
+        key: f"{name} (suggested)" if op in suggested else name
         for key, (op, name, _, _, types) in _KINDS.items()
         if not types or specs[field].type in types
     }
     ranked = dict(sorted(kinds.items(), key=lambda kind: _KINDS[kind[0]][0] not in suggested))
     op, _, question, example, _ = _KINDS[await user.choose(f"Repair {field}", ranked)]
-    known = next((each for each in suggested.values() if each.op == op), None)
-    argument = await user.insist(
+    known = next((repair for repair in suggested.values() if repair.op == op), None)
+    argument = await user.require_text(
         question.format(field),
         f"such as {example}",
         known.argument if known and known.argument != MASK else "",
     )
-    where = await user.type(
+    where = await user.ask_text(
         "Only in which rows? Leave it empty for all",
         "a SQL condition, such as region = 'IN'",
         known.where if known and known.where and known.where != MASK else "",

@@ -68,14 +68,14 @@ async def discard(user: Operator, subject: Subject) -> Proposal:
         if incident and incident.severity == "warn" and incident.quarantined and field:
             selection = Selection(batch=subject.batch, field=field)
             what = f"the rows of {subject.batch} that are in quarantine for {field}"
-    why = await user.insist(f"Why discard {what}?", "for the audit log")
+    why = await user.require_text(f"Why discard {what}?", "for the audit log")
     action = Discard(source=subject.source, selection=selection)
     return Proposal(f"{subject.source}: discard {what}", action, why)
 
 
 async def retract(user: Operator, subject: Subject) -> Proposal:
     assert subject.batch
-    why = await user.insist(f"Why retract {subject.batch}?", "for the audit log")
+    why = await user.require_text(f"Why retract {subject.batch}?", "for the audit log")
     return Proposal(f"{subject.source}: retract {subject.batch}", Retract(batch=subject.batch), why)
 
 
@@ -92,10 +92,14 @@ async def undo(user: Operator, subject: Subject) -> Proposal:
 
 async def stop_repair(user: Operator, subject: Subject) -> Proposal:
     recorded = await user.read(lambda workspace: workspace.repairs(subject.source))
-    running = {f"{r.id}: {r.repair.describe()}": r for r in recorded if r.onward and not r.stopped}
+    running = {
+        f"{recorded.id}: {recorded.repair.describe()}": recorded
+        for recorded in recorded
+        if recorded.onward and not recorded.stopped
+    }
     if not running:
         raise DriftdeskError(f"No repair applies to the later batches of {subject.source}.")
-    remarks = {name: f"from {each.batch}" for name, each in running.items()}
+    remarks = {name: f"from {recorded.batch}" for name, recorded in running.items()}
     name = await user.pick("Stop which repair?", remarks)
     action = StopRepair(source=subject.source, repair=running[name].id)
     return Proposal(f"{subject.source}: stop repair {name}", action)

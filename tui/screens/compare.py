@@ -39,7 +39,9 @@ class CompareScreen(View):
     def __init__(self, origin: Subject) -> None:
         super().__init__()
         self.source = origin.source
-        self.movers = Listing[Mover]("movers", key=lambda m: (m.field, m.measure, m.value))
+        self.movers = Listing[Mover](
+            "movers", key=lambda mover: (mover.field, mover.measure, mover.value)
+        )
         self.detail = Pane("sides")
         self._incident, self._field = origin.incident, origin.likely_field
         self._pair = ["", "" if origin.incident else origin.batch or ""]
@@ -60,7 +62,7 @@ class CompareScreen(View):
         incident = None if self._pair[1] else self._incident
 
         def query(workspace: Workspace) -> tuple[list[BatchLine], str]:
-            """An incident is looked at where it began, against the batch before."""
+            """List the batches, and name the one in which the incident began."""
             began = incident.batches if incident else []
             if incident and (first := workspace.views.timeline(incident.incident).first):
                 began = sorted(began, key=lambda name: name != first.batch.batch)
@@ -69,7 +71,7 @@ class CompareScreen(View):
         self.fetch("batches", query, lambda answer: self._show_batches(*answer))
 
     def _show_batches(self, lines: list[BatchLine], began: str) -> None:
-        before, self._batches = self._batches, {each.batch: each for each in lines}
+        before, self._batches = self._batches, {batch.batch: batch for batch in lines}
         if len(lines) < 2:
             self.movers.show([], [], f"{self.source} has no two batches to compare yet.")
         elif not self._compared or before != self._batches:
@@ -82,7 +84,7 @@ class CompareScreen(View):
             fresh, self._compared = not self._compared, compared
             self.searched()
             if fresh:
-                fields = [each.field for each in self.movers.rows]
+                fields = [mover.field for mover in self.movers.rows]
                 self.movers.place(
                     fields.index(self._field) if self._field and self._field in fields else 0
                 )
@@ -99,7 +101,11 @@ class CompareScreen(View):
     def searched(self) -> None:
         if not self._compared:
             return
-        shown = [m for m in self._compared.movers if self.matches(m.field or "", m.value or "")]
+        shown = [
+            mover
+            for mover in self._compared.movers
+            if self.matches(mover.field or "", mover.value or "")
+        ]
         sides = (f"{name} ({self._batches[name].arrived_at:%Y-%m-%d})" for name in self._pair)
         self.movers.caption(f"{self.source} · {' → '.join(sides)}{self.search_note}")
         self.movers.show(shown, mover_columns(shown, *self._pair), "Nothing matches. Press esc.")
@@ -127,20 +133,21 @@ class CompareScreen(View):
 
     def action_turn(self, older: int) -> None:
         names = [name for name in self._batches if name != self._pair[1]]
-        if self._pair[0] in names and 0 <= (index := names.index(self._pair[0]) + older) < len(
-            names
-        ):
+        if self._pair[0] not in names:
+            return
+        index = names.index(self._pair[0]) + older
+        if 0 <= index < len(names):
             self._compare(names[index], self._pair[1])
 
     @work
     async def action_pick(self, side: int) -> None:
-        others = [each for each in self._batches.values() if each.batch != self._pair[1 - side]]
+        others = [batch for batch in self._batches.values() if batch.batch != self._pair[1 - side]]
         heading = f"Compare {self._pair[1]} with" if side == 0 else "Look at which batch?"
         if others and (
             picked := await self.app.push_screen_wait(
                 Picker(heading, batch_choices(others), by_remark=True)
             )
         ):
-            self._compare(
-                *((picked[0], self._pair[1]) if side == 0 else (self._pair[0], picked[0]))
-            )
+            pair = list(self._pair)
+            pair[side] = picked[0]
+            self._compare(pair[0], pair[1])

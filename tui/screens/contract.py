@@ -39,7 +39,9 @@ class ContractScreen(View):
     def __init__(self, source: str) -> None:
         super().__init__()
         self.source = source
-        self.versions = Listing[Revision]("versions", lambda r: r.version and r.version.commit)
+        self.versions = Listing[Revision](
+            "versions", lambda revision: revision.version and revision.version.commit
+        )
         self.text = Pane("text")
         self._contract = ContractHistory([], [], None)
 
@@ -75,15 +77,14 @@ class ContractScreen(View):
         if not shown:
             return lines
         if shown.text_before is not None:
-            lines += [
-                heading("Change", width),
-                *facts([("why", shown.version.why if shown.version else None)], width),
-            ]
-            lines += [Text()] * bool(shown.version and shown.version.why)
+            lines.append(heading("Change", width))
+            if shown.version and shown.version.why:
+                lines += [*facts([("why", shown.version.why)], width), Text()]
             lines += [*diff_lines(shown.diff), Text()]
         if repairs := self._contract.repairs:
             lines += [heading("Repairs", width), *facts(map(_repair, repairs), width), Text()]
-        lines += [heading("Text", width)] * bool(lines)
+        if lines:
+            lines.append(heading("Text", width))
         for number, text in enumerate(shown.text.splitlines(), 1):
             lines += hanging(Text(f"{number:>3} ", DIM), _highlighted(text), width)
         return lines
@@ -100,10 +101,12 @@ def _highlighted(text: str) -> Text:
     return shown
 
 
-def _repair(each: RecordedRepair) -> tuple[str, Text]:
-    reach = f"from {each.batch} on" if each.onward else f"in {each.batch}"
-    said = f"{each.repair.describe()}, {reach}{' (stopped)' * each.stopped}"
-    return f"repair {each.id}", plain(said, DIM * each.stopped)
+def _repair(recorded: RecordedRepair) -> tuple[str, Text]:
+    reach = f"from {recorded.batch} on" if recorded.onward else f"in {recorded.batch}"
+    said = f"{recorded.repair.describe()}, {reach}"
+    return f"repair {recorded.id}", plain(f"{said} (stopped)", DIM) if recorded.stopped else plain(
+        said
+    )
 
 
 def _change(revision: Revision, width: int) -> Text:
@@ -113,12 +116,19 @@ def _change(revision: Revision, width: int) -> Text:
     if revision.text_before is None:
         return Text("first version", DIM)
     said = "edited in the file" if version.edits is None else revision.change
-    return line(said or "text replaced", (" (undone)" * version.undone, "yellow"))
+    return line(said or "text replaced", (" (undone)" if version.undone else "", "yellow"))
 
 
 _COLUMNS: list[Column[Revision]] = [
-    Column("", lambda r, _: f"v{r.version.version}" if r.version else "file", 5, main=True),
-    Column("when, UTC", lambda r, _: when(r.version.at) if r.version else "", 16),
-    Column("who", lambda r, _: r.version.actor if r.version else "", 8, 12),
+    Column(
+        "",
+        lambda revision, _: f"v{revision.version.version}" if revision.version else "file",
+        5,
+        main=True,
+    ),
+    Column(
+        "when, UTC", lambda revision, _: when(revision.version.at) if revision.version else "", 16
+    ),
+    Column("who", lambda revision, _: revision.version.actor if revision.version else "", 8, 12),
     Column("change", _change, 20, 200),
 ]

@@ -58,7 +58,7 @@ class FieldScreen(View):
     ]
 
     def __init__(self, source: str, field: str, value: str | None = None) -> None:
-        """With a `value`, it opens on that value's share."""
+        """Open on the field's measure that moved or, given a `value`, on that value's share."""
         super().__init__()
         self.source, self.field, self._value = source, field, value
         self.chart = Pane("chart")
@@ -113,21 +113,23 @@ class FieldScreen(View):
         if not (history := self._history):
             return {}
         trends, names = {}, [batch.batch for batch in history.charted]
-        for field in (each for each in history.fields if each.name == self.field):
+        for field in (field for field in history.fields if field.name == self.field):
             trends = {"null rate": field.null_rate} | field.values
         trends["rows"] = history.volume
         if self._trace:
             shares = [self._trace.shares.get(name) for name in names]
             trends[_SHARE] = replace(next(iter(trends.values())), values=shares)
         return {
-            name: _Measure(name, trend, [self._bands.get(name, {}).get(each) for each in names])
+            name: _Measure(name, trend, [self._bands.get(name, {}).get(batch) for batch in names])
             for name, trend in trends.items()
         }
 
     def action_turn(self, step: int) -> None:
         measures = self._measures()
         if self._shown is None and measures:
-            moved = (name for name, each in [*measures.items()][:-1] if each.trend.stands_out())
+            moved = (
+                name for name, measure in [*measures.items()][:-1] if measure.trend.stands_out()
+            )
             self._shown = next(moved, next(iter(measures)))
         if not self._history or self._shown not in measures:
             return
@@ -139,7 +141,7 @@ class FieldScreen(View):
         self.on_listing_moved()
 
     def on_listing_moved(self) -> None:
-        banded = "░ passes  " * (self._shown in self._bands)
+        banded = "░ passes  " if self._shown in self._bands else ""
         self.chart.caption(f"{self.source} · {self.field} · {banded}■ flagged")
         self.chart.show(self._draw)
         self.update_bars()
@@ -154,12 +156,14 @@ class FieldScreen(View):
             (f" {titles.get(n, n)} ", f"{KEY} reverse" if n == shown.name else DIM)
             for n in measures
         ]
-        lines = [line(*tabs), *([_appearances(traced)] if traced and shown.name == _SHARE else [])]
+        lines = [line(*tabs)]
+        if traced and shown.name == _SHARE:
+            lines.append(_appearances(traced))
         selected = len(history.charted) - 1 - self.batches.cursor
         axis = Axis([batch.arrived_at for batch in history.charted], marks(history), selected)
         size = width, self.chart.content_size.height - len(lines)
         chart = band_chart(shown.trend, shown.bands, axis, shown.spell, size)
-        return [*(fit(each, width) for each in lines), *chart]
+        return [*(fit(text, width) for text in lines), *chart]
 
     @work
     async def action_trace(self) -> None:
@@ -184,7 +188,9 @@ class FieldScreen(View):
 def _appearances(traced: Trace) -> Text:
     if not (traced.first and traced.last):
         return Text("It is in no batch.", DIM)
-    first, last = (f"{b.batch} ({b.arrived_at:%Y-%m-%d})" for b in (traced.first, traced.last))
+    first, last = (
+        f"{batch.batch} ({batch.arrived_at:%Y-%m-%d})" for batch in (traced.first, traced.last)
+    )
     return line(("first in ", DIM), (first, "bold"), (", last in ", DIM), last)
 
 
@@ -211,10 +217,10 @@ def _columns(measure: _Measure, charted: list[BatchLine]) -> list[Column[BatchLi
         return Text(f"{spell(low)} to {spell(high)}", DIM)
 
     return [
-        Column("batch", lambda b, _: b.batch, 9, main=True),
-        Column("arrived, UTC", lambda b, _: when(b.arrived_at), 17),
-        Column("status", lambda b, _: batch_state(b), 11),
+        Column("batch", lambda batch, _: batch.batch, 9, main=True),
+        Column("arrived, UTC", lambda batch, _: when(batch.arrived_at), 17),
+        Column("status", lambda batch, _: batch_state(batch), 11),
         Column("value ", value, 11, right=True),
         Column("passes" if banded else "usual", expected, 20, 26),
-        Column("findings", lambda b, _: causes(b), 20, 80, needs=96),
+        Column("findings", lambda batch, _: causes(batch), 20, 80, needs=96),
     ]

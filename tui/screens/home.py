@@ -100,7 +100,8 @@ class Home(View):
     def incident(self) -> Incident | None:
         found = self.sources.current.incidents if self.sources.current else []
         return next(
-            (each for each in found if each.incident == self._chosen), next(iter(found), None)
+            (incident for incident in found if incident.incident == self._chosen),
+            next(iter(found), None),
         )
 
     def subject(self) -> Subject:
@@ -133,7 +134,7 @@ class Home(View):
         self.banner.show(line((said, BAD)))
 
     def _arrive(self, answer: tuple[list[SourceStatus], Incident | None]) -> None:
-        """At the incident that an alert named."""
+        """Open at the incident that an alert named."""
         statuses, incident = answer
         name, self._asked_for = self._asked_for, None
         self._show(statuses)
@@ -147,7 +148,7 @@ class Home(View):
             self.say(line((said, "green"), " Press 6 to see how."))
 
     def select(self, source: str) -> None:
-        if self.search and all(each.source != source for each in self.sources.rows):
+        if self.search and all(status.source != source for status in self.sources.rows):
             self.go_back()
         self.sources.select(source)
         self._selected()
@@ -160,14 +161,14 @@ class Home(View):
             self._follow(before, chosen, current)
 
     def _follow(self, before: list[SourceStatus], was: Incident | None, now: SourceStatus) -> None:
-        """To what needs a person: after a fix, and for worse news once nobody is reading."""
+        """Move to what needs a person: after a fix, and for worse news once nobody is reading."""
         console, worst = self.console, self.sources.rows[0]
         top, urgency = _worst_of(worst), _urgency(worst, next(iter(worst.incidents), None))
-        known = any((_worst_of(each), _rank(each)) == (top, _rank(worst)) for each in before)
+        known = any((_worst_of(status), _rank(status)) == (top, _rank(worst)) for status in before)
         worse = _rank(worst) < _RANK_OF_OK and urgency < _urgency(now, self.incident)
         fixed_at, self._fixed_at = self._fixed_at, None
         if fixed_at and console.last_key < fixed_at:
-            over = not was or all(each.incident != was.incident for each in now.incidents)
+            over = not was or all(incident.incident != was.incident for incident in now.incidents)
             if _rank(worst) < _RANK_OF_OK and (over or (worse and not known)):
                 self.action_worst()
             return
@@ -182,7 +183,7 @@ class Home(View):
         if not worse or self._worse != top:
             self._worse = None
         elif self.is_active and not console.acting and console.idle > _IDLE_SECONDS:
-            self.hush()
+            self.clear_message()
             self.action_worst()
 
     def action_worst(self) -> None:
@@ -191,11 +192,12 @@ class Home(View):
         self._selected()
 
     def _raise_overdue(self) -> None:
-        """No load opens that incident, so the console does, as `status` would."""
+        """Open the incident of an overdue source as `status` would, since no load does."""
         late = {
             (status.source, status.overdue_at)
             for status in self.statuses
-            if status.overdue and all(i.finding.kind != "overdue" for i in status.incidents)
+            if status.overdue
+            and all(incident.finding.kind != "overdue" for incident in status.incidents)
         }
         if late - self._raised and not self.console.backend.read_only:
             self.fetch("status", Workspace.status, self._show)
@@ -207,13 +209,14 @@ class Home(View):
 
     def searched(self) -> None:
         shown = [
-            each
-            for each in self.statuses
-            if self.matches(each.source, each.health, each.owner.team or "")
+            status
+            for status in self.statuses
+            if self.matches(status.source, status.health, status.owner.team or "")
         ]
-        troubled = sum(each.health not in ("ok", "new") for each in self.statuses)
+        troubled = sum(status.health not in ("ok", "new") for status in self.statuses)
         tally = f"{troubled} of {len(self.statuses)} need you" if troubled else "all well"
-        self.sources.caption(f"Sources{f' · {tally}' * bool(self.statuses)}{self.search_note}")
+        title = f"Sources · {tally}" if self.statuses else "Sources"
+        self.sources.caption(title + self.search_note)
         empty = "No source matches. Press esc." if self.statuses else _NO_SOURCES
         self.sources.show(shown, source_columns(self.statuses), empty)
         room = self.app.size.height - 2
@@ -257,7 +260,7 @@ class Home(View):
             self.fields.show([], [], "No batch yet.")
             self.batches.show([], [], "No batch yet.")
             return
-        fields = sorted(history.fields, key=lambda each: not each.flagged)
+        fields = sorted(history.fields, key=lambda field: not field.flagged)
         fitted = min(len(fields) + 4, self._spare - _ROOM_FOR_TABLE)
         self.fields.styles.height = fitted if self.batches.display else "1fr"
         self.fields.show(fields, field_columns(history))
@@ -288,15 +291,16 @@ class Home(View):
 
         title = [status.source]
         if incident:
-            place = f"{status.incidents.index(incident) + 1} of {len(status.incidents)}"
-            title += [incident.incident, *[place] * (len(status.incidents) > 1)]
+            title.append(incident.incident)
+            if len(status.incidents) > 1:
+                title.append(f"{status.incidents.index(incident) + 1} of {len(status.incidents)}")
         self.card.caption(" · ".join(title))
         self.card.show(draw, about=title)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         status = self.sources.current
         if action == "turn":
-            return any(each != self._stop for each in self._stops())
+            return any(stop != self._stop for stop in self._stops())
         return bool({"copy": self.incident, "open": status}.get(action, True))
 
     @property
@@ -304,12 +308,13 @@ class Home(View):
         return self.subject().source, self.incident.incident if self.incident else None
 
     def _stops(self) -> list[tuple[str, str | None]]:
-        """Every incident, and every source that is in trouble without one."""
+        """List what the arrow keys visit: each incident, and each troubled source without one."""
         return [
             (status.source, name)
             for status in self.sources.rows
             if _rank(status) < _RANK_OF_OK
-            for name in list[str | None](each.incident for each in status.incidents) or [None]
+            for name in list[str | None](incident.incident for incident in status.incidents)
+            or [None]
         ]
 
     def action_turn(self, step: int) -> None:
@@ -339,11 +344,11 @@ def _rank(status: SourceStatus) -> int:
 
 
 def _worst_of(status: SourceStatus) -> tuple[str, str | None]:
-    return status.source, next((each.incident for each in status.incidents), None)
+    return status.source, next((incident.incident for incident in status.incidents), None)
 
 
 def _urgency(status: SourceStatus, incident: Incident | None) -> tuple[int, bool]:
-    """Lower is worse."""
+    """Rank how much a source needs a person. Lower is worse."""
     return _rank(status), bool(incident and incident.severity != "critical")
 
 

@@ -31,9 +31,9 @@ class IncidentsScreen(View):
     ]
 
     def __init__(self, origin: Subject) -> None:
-        """It opens on the incident of `origin`, or else on one of its source."""
+        """Open on the incident of `origin`, or else on one of its source."""
         super().__init__()
-        self.incidents = Listing[Incident]("incidents", key=lambda each: each.incident)
+        self.incidents = Listing[Incident]("incidents", key=lambda incident: incident.incident)
         self.story = Pane("timeline")
         self._origin: Subject | None = origin
         self._only: str | None = None
@@ -62,12 +62,14 @@ class IncidentsScreen(View):
 
     def searched(self) -> None:
         shown = [
-            each
-            for each in self._every
-            if self._only in (None, each.source)
-            and self.matches(each.incident, each.source, each.state, each.finding.message)
+            incident
+            for incident in self._every
+            if self._only in (None, incident.source)
+            and self.matches(
+                incident.incident, incident.source, incident.state, incident.finding.message
+            )
         ]
-        unresolved = sum(not each.resolved_at for each in shown)
+        unresolved = sum(not incident.resolved_at for incident in shown)
         tally = f"{unresolved:,} open, {len(shown) - unresolved:,} resolved"
         self.incidents.caption(f"{self._only or 'Incidents'} · {tally}{self.search_note}")
         self.incidents.styles.height = max(len(shown), 1) + 3
@@ -75,10 +77,10 @@ class IncidentsScreen(View):
         self.incidents.show(shown, incident_columns(shown, self._fresh), empty)
         if origin := self._origin:
             self._origin = None
-            own = [each for each in shown if each.source == origin.source]
-            of_batch = [each for each in own if origin.batch in each.batches]
-            for each in [origin.incident] if origin.incident else (of_batch or own)[:1]:
-                self.incidents.select(each.incident)
+            own = [incident for incident in shown if incident.source == origin.source]
+            of_batch = [incident for incident in own if origin.batch in incident.batches]
+            if wanted := origin.incident or next(iter(of_batch or own), None):
+                self.incidents.select(wanted.incident)
         self.on_listing_moved()
 
     def on_listing_moved(self) -> None:
@@ -98,7 +100,7 @@ class IncidentsScreen(View):
         if story and story.incident.incident == name:
             self.story.show(lambda width: timeline_card(story, width), about=name)
         else:
-            self.story.show(lambda _: [Text("Loading…" * bool(name), DIM)], about=name)
+            self.story.show(lambda _: [Text("Loading…" if name else "", DIM)], about=name)
 
     def action_sources(self) -> None:
         self._only = None if self._only else self.subject().source or None

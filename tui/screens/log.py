@@ -55,7 +55,7 @@ class LogScreen(View):
         scope = "all sources" if self._everywhere else self.source
         loads = "" if self._loads else " · loads hidden"
         self.entries.caption(f"{scope} · audit log{loads}{self.search_note}")
-        columns = [c for c in _COLUMNS if self._everywhere or c.title != "source"]
+        columns = [column for column in _COLUMNS if self._everywhere or column.title != "source"]
         self.entries.show(entries, columns, "No such commit yet. Press s or t to see more.")
         self.on_listing_moved()
 
@@ -82,7 +82,7 @@ class LogScreen(View):
 def _detail(entry: LogEntry, width: int) -> list[Text]:
     return facts(
         [
-            ("what", clipped(entry.summary, 2000) + " (since undone)" * entry.undone),
+            ("what", clipped(entry.summary, 2000) + (" (since undone)" if entry.undone else "")),
             ("who", f"{entry.actor}, {when(entry.at)} UTC ({ago(entry.at)})"),
             ("why", entry.why),
         ],
@@ -92,14 +92,14 @@ def _detail(entry: LogEntry, width: int) -> list[Text]:
 
 def _what(entry: LogEntry, width: int) -> Text:
     summary = (clipped(entry.summary), DIM if entry.action == "ingest" or entry.undone else "")
-    return line(("undone: " * entry.undone, "yellow"), summary)
+    return line(("undone: " if entry.undone else "", "yellow"), summary)
 
 
 _COLUMNS: list[Column[LogEntry]] = [
-    Column("commit", lambda e, _: str(e.commit), 6, main=True),
-    Column("when, UTC", lambda e, _: f"{e.at:%m-%d %H:%M}", 11),
-    Column("who", lambda e, _: e.actor, 8, 10),
-    Column("source", lambda e, _: e.source or "", 10, 16),
-    Column("action", lambda e, _: e.action, 11, needs=96),
+    Column("commit", lambda entry, _: str(entry.commit), 6, main=True),
+    Column("when, UTC", lambda entry, _: f"{entry.at:%m-%d %H:%M}", 11),
+    Column("who", lambda entry, _: entry.actor, 8, 10),
+    Column("source", lambda entry, _: entry.source or "", 10, 16),
+    Column("action", lambda entry, _: entry.action, 11, needs=96),
     Column("what", _what, 20, 200),
 ]

@@ -35,7 +35,7 @@ class ReportScreen(View):
     ]
 
     def __init__(self, source: str, batch: str | None) -> None:
-        """With no batch, the source's latest."""
+        """Open on a batch or, with none, on the source's latest."""
         super().__init__()
         self.source, self.wanted = source, batch
         self.findings, self.compared = Pane("findings"), Pane("compared")
@@ -49,7 +49,7 @@ class ReportScreen(View):
     def subject(self) -> Subject:
         report = self.report
         shown = next(
-            (each for each in self._batches if report and each.batch == report.batch), None
+            (batch for batch in self._batches if report and batch.batch == report.batch), None
         )
         if not (report and shown) or report.batch != self.wanted:
             return Subject(self.source)
@@ -91,7 +91,7 @@ class ReportScreen(View):
         return self.report is not None or action not in ("turn", "export", "copy")
 
     def action_turn(self, older: int) -> None:
-        names = [each.batch for each in self._batches]
+        names = [batch.batch for batch in self._batches]
         if 0 <= (index := names.index(self.wanted or "") + older) < len(names):
             self.wanted = names[index]
             self.findings.caption(f"{self.source} · {self.wanted} · loading…")

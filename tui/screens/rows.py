@@ -40,7 +40,7 @@ _EVERY_BATCH = "every batch"
 
 @dataclass(frozen=True)
 class _Filter:
-    """As it was applied to the groups on the screen."""
+    """The filter that was applied to the groups on the screen."""
 
     plain: Selection
     """The batch and the search."""
@@ -73,7 +73,7 @@ class RowsScreen(View):
     ]
 
     def __init__(self, origin: Subject) -> None:
-        """It opens on the rows that `origin` points at."""
+        """Open on the rows that `origin` points at."""
         super().__init__()
         self.source = origin.source
         self.groups = Listing[Group]("groups", key=group_key)
@@ -82,7 +82,9 @@ class RowsScreen(View):
         self.payload = Pane("payload")
         self._origin: Subject | None = origin
         self._first_field = origin.likely_field
-        self._named = [name for each in origin.findings if each.alarming for name in each.fields]
+        self._named = [
+            name for finding in origin.findings if finding.alarming for name in finding.fields
+        ]
         waiting = origin.incident and (origin.quarantined or not origin.batch)
         self._batch, self._where = None if waiting else origin.batch, ""
         self._applied = _Filter(Selection(), Selection())
@@ -106,17 +108,19 @@ class RowsScreen(View):
         group, records, shown = self.groups.current, self.records.chosen, self.records.current
         if isinstance(group, BatchLine) and not self.groups.marked:
             return batch_subject(self.source, group)
-        batch = next((each for each in self._batches if shown and each.batch == shown.batch), None)
+        batch = next(
+            (batch for batch in self._batches if shown and batch.batch == shown.batch), None
+        )
         about = batch_subject(self.source, batch) if batch else Subject(self.source)
-        reasons = [each for each in self.groups.chosen if isinstance(each, ReasonGroup)]
+        reasons = [group for group in self.groups.chosen if isinstance(group, ReasonGroup)]
         if not reasons:
             return replace(about, field=self._first_field)
         if records and (self.records.marked or self.focused is not self.groups):
-            selection = Selection(rows=[(each.batch, each.row) for each in records])
+            selection = Selection(rows=[(record.batch, record.row) for record in records])
             what = f"row {records[0].row} of {records[0].batch}"
             what = f"{len(records)} marked rows" if len(records) > 1 else what
         else:
-            selection = self._applied.quarantined.but(any_of=[each.selection for each in reasons])
+            selection = self._applied.quarantined.but(any_of=[group.selection for group in reasons])
             what = in_words(reasons, selection, self._applied.where)
         return replace(about, reasons=reasons, selection=selection, described=what)
 
@@ -145,10 +149,12 @@ class RowsScreen(View):
             self._refuse(answer)
             return
         self._applied, reasons, self._batches = answer
-        within = [b for b in self._batches if self._batch in (None, b.batch)]
+        within = [batch for batch in self._batches if self._batch in (None, batch.batch)]
         groups: list[Group] = [*reasons]
-        groups += [b for b in within if b.status == "held" and b.read > b.quarantined]
-        if landed := [b.landed for b in within if b.landed]:
+        groups += [
+            batch for batch in within if batch.status == "held" and batch.read > batch.quarantined
+        ]
+        if landed := [batch.landed for batch in within if batch.landed]:
             groups.append(
                 Landed(sum(landed), len(landed), bool(self.search or self._applied.where))
             )
@@ -171,7 +177,7 @@ class RowsScreen(View):
         self.groups.caption(f"{self.source} · {f'{shown} (esc clears)' if shown else 'rows'}")
 
     def _refuse(self, problem: str) -> None:
-        """The rows stay as the last usable filter left them, as one is typed."""
+        """Say why a filter cannot be used, and leave the rows as the last usable one had them."""
         self.traits.show(line((f"▲ Not applied: {problem}", "yellow")))
 
     def _query(self) -> RowQuery | None:
@@ -230,8 +236,8 @@ class RowsScreen(View):
 
         def show(traits: list[Trait] | None) -> None:
             if traits is not None and self._where == self._applied.where:
-                said = "; ".join(each.describe() for each in traits[: 3 if self.wide else 2])
-                self.traits.show(line(("In common: " * bool(said), "bold cyan"), said))
+                said = "; ".join(trait.describe() for trait in traits[: 3 if self.wide else 2])
+                self.traits.show(line(("In common: " if said else "", "bold cyan"), said))
 
         self.fetch("traits", query, show)
 
@@ -239,19 +245,24 @@ class RowsScreen(View):
         page, group = self._page, self.groups.current
         field = getattr(group, "field", None) or self._first_field or ""
         # A finding can name a second field, such as the one that a renamed field arrives as.
-        first = [*self._applied.fields, field, *self._named * (field in self._named)]
+        first = [*self._applied.fields, field]
+        if field in self._named:
+            first += self._named
         names = field_order(page.records, first)
         self._panned = max(min(self._panned + step, len(names) - 1), 0)
         self.records.show(
             page.records, grid_columns(page.records, names[self._panned :]), "No such rows."
         )
-        last, batches = page.offset + len(page.records), {each.batch for each in page.records}
+        last, batches = page.offset + len(page.records), {record.batch for record in page.records}
         title = [
             f"{min(page.offset + 1, last):,}-{last:,} of {page.total:,}" if last else "No rows"
         ]
-        several = getattr(group, "batches", 1) > 1
-        title += ["this page from " * several + each for each in batches if len(batches) == 1]
-        title += [f"from field {self._panned + 1} of {len(names)}"] * bool(self._panned)
+        if len(batches) == 1:
+            several = getattr(group, "batches", 1) > 1
+            batch = page.records[0].batch
+            title.append(f"this page from {batch}" if several else batch)
+        if self._panned:
+            title.append(f"from field {self._panned + 1} of {len(names)}")
         self.records.caption(" · ".join(title))
 
     def _show_payload(self) -> None:
@@ -328,7 +339,7 @@ class RowsScreen(View):
 
     def action_copy(self) -> None:
         if records := self.records.chosen:
-            text = "\n".join(each.payload for each in records)
+            text = "\n".join(record.payload for record in records)
             self.console.copy(text, counted(len(records), "payload"))
 
 

@@ -29,7 +29,7 @@ class SourceScreen(View):
     ]
 
     def __init__(self, source: str, field: str | None = None) -> None:
-        """It opens on `field`."""
+        """Open with the cursor on `field`."""
         super().__init__()
         self.source, self._opening_on = source, field
         self.fields = Listing[FieldHistory]("fields", key=lambda field: field.name)
@@ -65,9 +65,11 @@ class SourceScreen(View):
             return
         empty = f"No batch yet. To load one: driftdesk ingest {self.source} FILE"
         empty = "Nothing matches. Press esc." if self.search else empty
-        fields = [each for each in history.fields if self.matches(each.name)]
+        fields = [field for field in history.fields if self.matches(field.name)]
         batches = [
-            b for b in history.batches if self.matches(b.batch, b.status, b.name or "", *b.causes)
+            batch
+            for batch in history.batches
+            if self.matches(batch.batch, batch.status, batch.name or "", *batch.causes)
         ]
         span = counted(len(history.charted), "batch", "batches")
         self.fields.caption(f"{self.source} · {span} · {LEGEND}")

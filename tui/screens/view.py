@@ -29,6 +29,8 @@ _REFRESH_SECONDS = 15
 
 
 class View(Screen[None]):
+    """The base of every full screen."""
+
     TAB: ClassVar[str]
     FOOTER: ClassVar[tuple[str, ...]]
     """Keys for the footer, most useful first. Each shows only while it applies."""
@@ -104,7 +106,7 @@ class View(Screen[None]):
         self._keys.show([])  # Under a dialog, these keys do not apply.
         self.update_bars()
 
-    def hush(self) -> None:
+    def clear_message(self) -> None:
         if self._message.text:
             self.say(Text())
 
@@ -114,11 +116,11 @@ class View(Screen[None]):
         self.update_bars()
 
     def say(self, message: Text) -> None:
-        """Until the next key."""
+        """Show a message until the next key."""
         self._message.show(message)
 
     def greet(self, message: Text) -> None:
-        """Unless there is something more pressing to say."""
+        """Show a message, unless a more pressing one is showing."""
         if not self._message.text:
             self.say(message)
 
@@ -166,7 +168,10 @@ class View(Screen[None]):
     def fetch(
         self, topic: str, query: Callable[[Workspace], Answer], show: Callable[[Answer], None]
     ) -> None:
-        """One query a topic runs at a time, and only the answer to the latest is shown."""
+        """Run a query on a thread, and `show` its answer.
+
+        One query of a topic runs at a time, and only the answer to the latest is shown.
+        """
         running = topic in self._wanted
         self._wanted[topic] = query, show
         if not running:
@@ -207,7 +212,7 @@ class View(Screen[None]):
             self.reload()
 
     def own_keys(self) -> list[Binding]:
-        """This screen's described bindings that apply now, one for each action."""
+        """List this screen's described bindings that apply now, one for each action."""
         found = {
             active.binding.action: active.binding
             for active in reversed(self.active_bindings.values())
@@ -217,7 +222,9 @@ class View(Screen[None]):
 
     def update_bars(self) -> None:
         subject, read_only = self.subject(), self.console.backend.read_only
-        labels = {each.key_display or each.key: each.description for each in self.own_keys()}
+        labels = {
+            binding.key_display or binding.key: binding.description for binding in self.own_keys()
+        }
         for key in self.FOOTER:
             if key in BY_KEYS and not read_only and BY_KEYS[key].need.met(subject):
                 labels[key] = BY_KEYS[key].label
@@ -226,8 +233,11 @@ class View(Screen[None]):
         if subject.source in staged:
             hints.insert(0, ("p", "preview staged"))
         leave: Hint = ("q", "quit") if self.TAB == "Home" else ("esc", "back")
+        pinned = [("?", "help"), leave]
+        if self.wide:
+            pinned.insert(0, (":", "commands"))
         if self.is_active:
-            self._keys.show(hints, [*[(":", "commands")] * self.wide, ("?", "help"), leave])
+            self._keys.show(hints, pinned)
         edits = self.console.operator.staged_edits
         badge = "read-only" if read_only else f"{edits} staged" if edits else ""
         badge = "working…" if self.console.acting and self.is_active else badge
@@ -244,7 +254,7 @@ def _in_trouble(error: DriftdeskError) -> Text:
 def described(
     keys: str, action: str, label: str, help: str, shown: str | None = None, *, typing: bool = False
 ) -> Binding:
-    """A binding for the footer, the help and the command palette.
+    """Make a binding for the footer, the help and the command palette.
 
     One that leads to `typing` is dealt with before the next key is read. On a slow link, the first
     letters would otherwise be taken for commands.

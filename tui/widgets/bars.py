@@ -38,7 +38,7 @@ class TabBar(Canvas):
 
 
 class KeyBar(Canvas):
-    """As many hints as fit, in order. The pinned ones always show, at the right."""
+    """Shows as many hints as fit, in order. The pinned ones always show, at the right."""
 
     def __init__(self) -> None:
         super().__init__()

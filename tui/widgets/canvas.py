@@ -21,7 +21,7 @@ class Canvas(Widget):
         self._captions = ["", ""]
 
     def paint(self, width: int, height: int) -> list[Text]:
-        """The visible lines."""
+        """Return the lines that are visible."""
         raise NotImplementedError
 
     def redraw(self) -> None:

@@ -60,7 +60,7 @@ class Listing(Scroller, Generic[Row]):
         *,
         inert: bool = False,
     ) -> None:
-        """An `inert` one is only there to be read, and has no cursor."""
+        """Make an empty table. An `inert` one is only there to be read, and has no cursor."""
         super().__init__(id, classes)
         self.can_focus, self._inert = not inert, inert
         self.rows: Sequence[Row] = []
@@ -70,7 +70,7 @@ class Listing(Scroller, Generic[Row]):
         self._columns: Sequence[Column[Row]] = []
         self._empty = "Loading…"
         self._top = self._room = 0
-        self._drawn: dict[tuple[int, int, str], Text] = {}
+        self._drawn: dict[tuple[int, int, str, bool], Text] = {}
         self._layouts: dict[int, list[tuple[Column[Row], int]]] = {}
 
     @property
@@ -125,7 +125,7 @@ class Listing(Scroller, Generic[Row]):
     def paint(self, width: int, height: int) -> list[Text]:
         if not self.rows:
             self.caption(footnote="")
-            return [line("  ", each) for each in wrap(line((self._empty, DIM)), width - 3)]
+            return [line("  ", text) for text in wrap(line((self._empty, DIM)), width - 3)]
         gap = 2 if width >= _ROOMY else 1
         if width not in self._layouts:
             self._layouts[width] = _laid_out(self._columns, self.rows, width - _GUTTER, gap)
@@ -150,7 +150,7 @@ class Listing(Scroller, Generic[Row]):
         gutter = "▶" if pointed else " "
         gutter += "✓" if self.marked and self._key(row) in self.marked else " "
         active = pointed and (self.has_focus or not self.can_focus)
-        if (slot := (index, width, gutter + "!" * active)) not in self._drawn:
+        if (slot := (index, width, gutter, active)) not in self._drawn:
             cells = []
             for column, size in columns:
                 cell = fit(line(column.cell(row, size)), size, right=column.right)
@@ -164,14 +164,19 @@ class Listing(Scroller, Generic[Row]):
 def _laid_out(
     columns: Sequence[Column[Row]], rows: Sequence[Row], width: int, gap: int
 ) -> list[tuple[Column[Row], int]]:
-    """Spare cells go in turn to each column that can grow, and then from the columns that have
-    more than they need to those that are cut."""
+    """Share a width among columns.
+
+    Spare cells go in turn to each column that can grow, and then from the columns that have more
+    than they need to those that are cut.
+    """
     shown = [column for column in columns if column.needs <= width]
     sizes = [column.width for column in shown]
     while len(shown) > 2 and shown[-1].needs and sum(sizes) + gap * (len(sizes) - 1) > width:
         shown, sizes = shown[:-1], sizes[:-1]
     spare = width - sum(sizes) - gap * (len(sizes) - 1) - 1
-    while spare > 0 and (growing := [i for i, c in enumerate(shown) if sizes[i] < c.grows_to]):
+    while spare > 0 and (
+        growing := [i for i, column in enumerate(shown) if sizes[i] < column.grows_to]
+    ):
         for index in growing[:spare]:
             sizes[index] += 1
         spare -= len(growing)
@@ -203,7 +208,13 @@ def _header(columns: list[tuple[Column[Row], int]], gap: int) -> list[Text]:
 
     lines = []
     if any(column.title for column, _ in columns):
-        lines.append(across([fit(line((c.title, DIM)), n, right=c.right) for c, n in columns]))
+        lines.append(
+            across([fit(line((column.title, DIM)), n, right=column.right) for column, n in columns])
+        )
     if any(column.subtitle for column, _ in columns):
-        lines.append(across([fit(c.subtitle(n) if c.subtitle else Text(), n) for c, n in columns]))
+        lines.append(
+            across(
+                [fit(column.subtitle(n) if column.subtitle else Text(), n) for column, n in columns]
+            )
+        )
     return lines

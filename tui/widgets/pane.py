@@ -27,7 +27,7 @@ class Pane(Scroller):
         self._top = 0
 
     def show(self, drawing: Drawing, about: object = None) -> None:
-        """The reader keeps their place for as long as the text is `about` the same thing."""
+        """Show a drawing. The reader keeps their place while it is `about` the same thing."""
         if about != self._about:
             self._top = 0
         self._drawing, self._about, self._wrapped = drawing, about, None
@@ -38,7 +38,7 @@ class Pane(Scroller):
 
     def lines(self, width: int) -> list[Text]:
         if not self._wrapped or self._wrapped[0] != width:
-            lines = [part for each in self._drawing(width) for part in wrap(each, width)]
+            lines = [part for text in self._drawing(width) for part in wrap(text, width)]
             while lines and not lines[-1]:
                 lines.pop()
             self._wrapped = width, lines
@@ -49,11 +49,10 @@ class Pane(Scroller):
         self._top = max(min(self._top, len(lines) - height), 0)
         below = len(lines) - height - self._top
         sections = self.has_focus and any(
-            isinstance(each, Heading) for each in lines[self._top + 1 :]
+            isinstance(text, Heading) for text in lines[self._top + 1 :]
         )
-        self.caption(
-            footnote=f"{'] next section · ' * sections}↓ {below:,} more" if below > 0 else ""
-        )
+        jump = "] next section · " if sections else ""
+        self.caption(footnote=f"{jump}↓ {below:,} more" if below > 0 else "")
         return lines[self._top : self._top + height]
 
     def on_focus(self) -> None:
@@ -64,7 +63,7 @@ class Pane(Scroller):
 
     def action_jump(self, direction: int) -> None:
         lines = self.lines(self.content_size.width)
-        starts = [0, *(index for index, each in enumerate(lines) if isinstance(each, Heading))]
+        starts = [0, *(index for index, text in enumerate(lines) if isinstance(text, Heading))]
         ahead = [start - self._top for start in starts if (start - self._top) * direction > 0]
         self.action_move(min(ahead, key=abs, default=0))
 

@@ -14,8 +14,8 @@ class Scroller(Canvas, can_focus=True):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("down,j", "move(1)"),
         Binding("up,k", "move(-1)"),
-        Binding("pagedown,ctrl+d", "leaf(1)"),
-        Binding("pageup,ctrl+u", "leaf(-1)"),
+        Binding("pagedown,ctrl+d", "page(1)"),
+        Binding("pageup,ctrl+u", "page(-1)"),
         Binding("end,G", f"move({_ALL_THE_WAY})"),
         Binding("home,g", f"move(-{_ALL_THE_WAY})"),
     ]
@@ -23,5 +23,5 @@ class Scroller(Canvas, can_focus=True):
     def action_move(self, steps: int) -> None:
         raise NotImplementedError
 
-    def action_leaf(self, direction: int) -> None:
+    def action_page(self, direction: int) -> None:
         self.action_move(direction * max(self.content_size.height - 2, 2))

@@ -100,7 +100,7 @@ def main() -> None:
 
 
 def _leave(outcome: list[int]) -> None:
-    """Every file is closed by now, and taking DuckDB and Arrow apart would add up to 0.2 s."""
+    """End the process at once: files are closed, and taking DuckDB apart takes up to 0.2 s."""
     with suppress(OSError, ValueError):
         sys.stdout.flush()
         sys.stderr.flush()

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def act(workspace: "Workspace", action: "Action", given: dict[str, Any]) -> int:
-    """Perform or preview it, print the outcome, and give 1 if a replayed batch is still held."""
+    """Perform or preview an action and print its outcome. Returns 1 if a batch is still held."""
     from driftdesk.cli import output
     from driftdesk.engine.model.actions import EditContract, Revalidating
 
@@ -40,6 +40,7 @@ def act(workspace: "Workspace", action: "Action", given: dict[str, Any]) -> int:
 
 
 def selection(given: dict[str, Any]) -> "Selection":
+    """Build the selection of rows that a command's options name."""
     from driftdesk.engine.model.actions import Selection
 
     return Selection.of(

@@ -74,10 +74,11 @@ def dismiss(route: str | None, why: str | None, dry_run: bool, folder: Path, as_
     from driftdesk.engine.model.wording import counted
 
     entries = open_workspace(folder).dismiss_alerts(route, why=why, dry_run=dry_run)
-    if not as_json:
+    if as_json:
+        for entry in entries:
+            click.echo(entry.model_dump_json())
+    else:
         say(f"{'Would dismiss' if dry_run else 'Dismissed'} {counted(len(entries), 'alert')}.")
-    for entry in entries if as_json else ():
-        click.echo(entry.model_dump_json())
 
 
 def _print_routes(workspace: "Workspace") -> None:
@@ -86,14 +87,17 @@ def _print_routes(workspace: "Workspace") -> None:
     if not (routes := workspace.settings.routes):
         say(_NO_ROUTES)
         return
-    owners = {each.source: each.owner.team for each in workspace.views.statuses()}
+    owners = {status.source: status.owner.team for status in workspace.views.statuses()}
     covered = {
         name: [source for source, team in owners.items() if route.takes(source, team, "critical")]
         for name, route in routes.items()
     }
     table(
         ("route", "type", "from", "sources"),
-        [(name, r.type, r.severity, ", ".join(covered[name]) or "-") for name, r in routes.items()],
+        [
+            (name, route.type, route.severity, ", ".join(covered[name]) or "-")
+            for name, route in routes.items()
+        ],
     )
     if missed := sorted(set(owners).difference(*covered.values())):
         say(state("warn"), f" No route takes {', '.join(missed)}.")
@@ -111,10 +115,15 @@ def _print_undelivered(workspace: "Workspace", as_json: bool) -> int:
             ("undelivered to", "incident", "event", "raised", "state", "tries", "problem"),
             [
                 (
-                    *(e.route, e.alert.incident, e.alert.event, ago(e.alert.at)),
-                    *(e.state, e.attempts, e.problem or "waiting its turn"),
+                    entry.route,
+                    entry.alert.incident,
+                    entry.alert.event,
+                    ago(entry.alert.at),
+                    entry.state,
+                    entry.attempts,
+                    entry.problem or "waiting its turn",
                 )
-                for e in entries
+                for entry in entries
             ],
         )
         say(("Once the cause is put right: driftdesk alerts retry", "dim"))

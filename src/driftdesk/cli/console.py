@@ -41,7 +41,9 @@ def tui(folder: Path, ascii: bool, read_only: bool, incident: str | None) -> int
 @click.option("--no-open", is_flag=True, help="Only build it.")
 @_ascii
 @click.option(
-    *("-w", "--workspace", "folder"),
+    "-w",
+    "--workspace",
+    "folder",
     type=click.Path(path_type=Path),
     default=_DEMO_FOLDER,
     envvar="DRIFTDESK_WORKSPACE",

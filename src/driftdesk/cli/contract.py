@@ -242,14 +242,14 @@ def _write(text: str, output: Path | None) -> None:
 def _print_diff(result: "ContractDiff") -> None:
     from driftdesk.cli.output import say
 
-    for each in result.against:
-        say((f"{result.source}: version {each.version} to {result.version}", "bold"))
-        for change in each.changes:
+    for comparison in result.against:
+        say((f"{result.source}: version {comparison.version} to {result.version}", "bold"))
+        for change in comparison.changes:
             who = "both" if len(change.breaks) > 1 else "".join(change.breaks)
             label = (f"breaks {who}", "bold red") if who else ("safe", "green")
             readers = f" (affects {', '.join(change.consumers)})" if change.consumers else ""
             say("  ", (label[0].ljust(18), label[1]), change.message + readers)
-        if not each.changes:
+        if not comparison.changes:
             say(("  no changes", "dim"))
     scope = f" against all {len(result.against)} versions" if len(result.against) > 1 else ""
     say((f"Verdict{scope}: ", "bold"), _VERDICTS[result.compatibility] + ".")

@@ -24,21 +24,21 @@ def incidents(
 
     found = open_workspace(folder).incidents(source, all=everything, since=since)
     if as_json:
-        for each in found:
-            click.echo(each.model_dump_json())
+        for incident in found:
+            click.echo(incident.model_dump_json())
     elif found:
         table(
             ("incident", "source", "severity", "state", "since", "what"),
             [
                 (
-                    i.incident,
-                    i.source,
-                    state(i.severity),
-                    i.state,
-                    f"{i.since:%Y-%m-%d %H:%M}",
-                    i.finding.message,
+                    incident.incident,
+                    incident.source,
+                    state(incident.severity),
+                    incident.state,
+                    f"{incident.since:%Y-%m-%d %H:%M}",
+                    incident.finding.message,
                 )
-                for i in found
+                for incident in found
             ],
         )
     else:

@@ -3,13 +3,16 @@
 import json
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from driftdesk.cli import options
 from driftdesk.cli.acting import selection
 from driftdesk.cli.options import examples, open_workspace
+
+if TYPE_CHECKING:
+    from driftdesk.engine.types import SourceStatus
 
 
 @click.command(
@@ -30,66 +33,75 @@ def status(sources: tuple[str, ...], prometheus: str | None, folder: Path, as_js
     Also opens an incident for each overdue source and sends the alerts that are due, so it can run
     from cron. Exits 1 while anything is held or overdue, and 2 if a contract is broken.
     """
-    from driftdesk.cli import output
-    from driftdesk.cli.output import Count, ago, say, state
-    from driftdesk.engine.model.wording import counted, listed
+    from driftdesk.cli.output import say, state
 
     if prometheus not in (None, "-") and not str(prometheus).endswith(".prom"):
         raise click.UsageError("The textfile collector reads only files that end in .prom.")
     workspace = open_workspace(folder)
-    found = [each for each in workspace.status() if not sources or each.source in sources]
-    for unknown in set(sources) - {each.source for each in found}:
+    found = [status for status in workspace.status() if not sources or status.source in sources]
+    for unknown in set(sources) - {status.source for status in found}:
         workspace.contract(unknown)
     if prometheus == "-":
         click.echo(workspace.metrics(found), nl=False)
     elif prometheus:
         workspace.write_metrics(found, Path(prometheus))
     elif as_json:
-        for each in found:
-            click.echo(each.model_dump_json())
+        for status in found:
+            click.echo(status.model_dump_json())
     elif not found:
         say("No sources yet. Next: driftdesk infer SOURCE FILE...")
     else:
-        output.table(
-            ("source", "health", "last arrival", "batches", "landed", "quarantined", "held"),
-            [
-                (
-                    *(s.source, state(s.health), ago(s.last_arrival)),
-                    *map(Count, (s.batches, s.rows.landed, s.rows.quarantined, s.rows.held)),
-                )
-                for s in found
-            ],
-        )
-        for each in found:
-            if each.problem:
-                say(state("broken", 9), f" {each.problem}")
-            if each.blocked:
-                say(state("critical", 9), f" {each.source}: {each.blocked}")
-            for copy in each.published:
-                behind = f"{counted(copy.commits_behind, 'commit')} behind"
-                lag = (
-                    f"{behind}, the first {ago(copy.behind_since)}"
-                    if copy.commits_behind
-                    else "current"
-                )
-                say(("published", "dim"), f" {each.source} at {copy.destination}: {lag}")
-            for incident in each.incidents:
-                where = f" ({incident.batch})" if incident.batch else ""
-                answered = f" [{incident.acknowledged_by} is on it]" * bool(
-                    incident.acknowledged_by
-                )
-                say(
-                    *(state(incident.severity, 9), (f" {incident.incident}", "bold")),
-                    f" {each.source}{where}: {incident.finding.message}{answered}",
-                )
-                if incident.consumers:
-                    say((f"{'':9} Reaches {listed(incident.consumers, 10)}.", "dim"))
+        _print_statuses(found)
         if undelivered := len(workspace.alerts()):
             say(state("warn", 9), f" Undelivered alerts: {undelivered:,}. See `driftdesk alerts`.")
-    if any(each.problem for each in found):
+    if any(status.problem for status in found):
         return 2
-    critical = any(each.health == "critical" for each in found)
-    return int(critical or any(s.held_batches or s.overdue or s.blocked for s in found))
+    critical = any(status.health == "critical" for status in found)
+    return int(
+        critical or any(status.held_batches or status.overdue or status.blocked for status in found)
+    )
+
+
+def _print_statuses(statuses: "list[SourceStatus]") -> None:
+    from driftdesk.cli.output import Count, ago, state, table
+
+    headings = ("source", "health", "last arrival", "batches", "landed", "quarantined", "held")
+    rows = []
+    for status in statuses:
+        counts = status.batches, status.rows.landed, status.rows.quarantined, status.rows.held
+        rows.append(
+            [status.source, state(status.health), ago(status.last_arrival), *map(Count, counts)]
+        )
+    table(headings, rows)
+    for status in statuses:
+        _print_details(status)
+
+
+def _print_details(status: "SourceStatus") -> None:
+    """Print what is wrong with a source, and how current its published copies are."""
+    from driftdesk.cli.output import ago, say, state
+    from driftdesk.engine.model.wording import counted, listed
+
+    if status.problem:
+        say(state("broken", 9), f" {status.problem}")
+    if status.blocked:
+        say(state("critical", 9), f" {status.source}: {status.blocked}")
+    for copy in status.published:
+        lag = "current"
+        if copy.commits_behind:
+            commits = counted(copy.commits_behind, "commit")
+            lag = f"{commits} behind, the first {ago(copy.behind_since)}"
+        say(("published", "dim"), f" {status.source} at {copy.destination}: {lag}")
+    for incident in status.incidents:
+        where = f" ({incident.batch})" if incident.batch else ""
+        answered = f" [{incident.acknowledged_by} is on it]" if incident.acknowledged_by else ""
+        say(
+            state(incident.severity, 9),
+            (f" {incident.incident}", "bold"),
+            f" {status.source}{where}: {incident.finding.message}{answered}",
+        )
+        if incident.consumers:
+            say((f"{'':9} Reaches {listed(incident.consumers, 10)}.", "dim"))
 
 
 @click.command(
@@ -149,11 +161,15 @@ def quarantine(source: str, limit: int, **given: Any) -> None:
         ("rows", "field", "rule", "value", "reason"),
         [
             (
-                *(Count(g.rows), g.field or "", g.rule),
-                f"({g.distinct:,} values)" if g.distinct > 1 else shorten(g.value or "", 30),
-                g.message,
+                Count(group.rows),
+                group.field or "",
+                group.rule,
+                f"({group.distinct:,} values)"
+                if group.distinct > 1
+                else shorten(group.value or "", 30),
+                group.message,
             )
-            for g in workspace.views.reason_groups(source, chosen)
+            for group in workspace.views.reason_groups(source, chosen)
         ],
     )
     for record in page.records:
@@ -161,12 +177,8 @@ def quarantine(source: str, limit: int, **given: Any) -> None:
         say((f"{record.batch} row {record.row}  ", "bold"), shorten(record.payload, 2000))
         for reason in record.reasons:
             value = "" if reason.value is None else f" is {shorten(reason.value)!r}, and"
-            say(
-                (
-                    f"  {reason.field + value + ' ' if reason.field else ''}{reason.message}",
-                    "yellow",
-                )
-            )
+            subject = f"{reason.field}{value} " if reason.field else ""
+            say((f"  {subject}{reason.message}", "yellow"))
     if page.total > len(page.records):
         say((f"{len(page.records):,} of {page.total:,} rows. Use --limit for more.", "dim"))
 
@@ -187,13 +199,13 @@ def log(source: str | None, limit: int, folder: Path, as_json: bool) -> None:
         for entry in entries:
             click.echo(entry.model_dump_json())
         return
-    rows = [
-        (
-            *(e.commit, f"{e.at:%Y-%m-%d %H:%M}", e.actor, e.source or "", e.action),
-            e.summary + (f" ({e.why})" if e.why else "") + " [undone]" * e.undone,
-        )
-        for e in entries
-    ]
+    rows = []
+    for entry in entries:
+        what = f"{entry.summary} ({entry.why})" if entry.why else entry.summary
+        if entry.undone:
+            what += " [undone]"
+        at = f"{entry.at:%Y-%m-%d %H:%M}"
+        rows.append((entry.commit, at, entry.actor, entry.source or "", entry.action, what))
     output.table(("commit", "when (UTC)", "who", "source", "action", "what"), rows)
 
 

@@ -66,12 +66,12 @@ def _print_trials(title: str, trials: "list[Trial]") -> None:
     detectors = list(trials[0].caught_by)
     rows: list[list[object]] = [
         [
-            t.drift,
-            t.unguarded,
-            *("yes" if t.caught_by[d] else "-" for d in detectors),
-            _verdict(t.finding),
+            trial.drift,
+            trial.unguarded,
+            *("yes" if trial.caught_by[d] else "-" for d in detectors),
+            _verdict(trial.finding),
         ]
-        for t in trials
+        for trial in trials
     ]
     caught = [sum(trial.caught_by[name] for trial in trials) for name in detectors]
     caught.append(sum(trial.finding is not None for trial in trials))
@@ -93,11 +93,11 @@ def _print_results(results: "Results") -> None:
         ("detector", "false alarms", "catches durability from"),
         [
             (
-                each.detector,
-                each.false_alarms,
-                f"x{each.smallest_shift:g}" if each.smallest_shift else "-",
+                alarms.detector,
+                alarms.false_alarms,
+                f"x{alarms.smallest_shift:g}" if alarms.smallest_shift else "-",
             )
-            for each in results.sweep
+            for alarms in results.sweep
         ],
     )
 
@@ -110,16 +110,16 @@ def _print_rehearsal(source: str, rehearsal: "Rehearsal") -> None:
         ("field", "fault", "rules", "driftdesk"),
         [
             (
-                ", ".join(each.fields),
-                each.fault,
-                "yes" if each.by_rules else "-",
-                _verdict(each.finding),
+                ", ".join(attempt.fields),
+                attempt.fault,
+                "yes" if attempt.by_rules else "-",
+                _verdict(attempt.finding),
             )
-            for each in attempts
+            for attempt in attempts
         ],
     )
-    caught = sum(each.finding is not None for each in attempts)
-    by_rules = sum(each.by_rules for each in attempts)
+    caught = sum(attempt.finding is not None for attempt in attempts)
+    by_rules = sum(attempt.by_rules for attempt in attempts)
     say()
     say(
         (f"{caught} of {len(attempts)} faults in {source} {rehearsal.batch} are caught", "bold"),

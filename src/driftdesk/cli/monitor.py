@@ -52,16 +52,20 @@ def monitor(source: str | None, full: bool, folder: Path, as_json: bool, **given
     for name in sources:
         seen = False
         try:
-            for each in workspace.scan(name, full=full, **given):
-                reports, seen = [each] if isinstance(each, Report) else each.reports, True
+            for result in workspace.scan(name, full=full, **given):
+                seen = True
+                reports = [result] if isinstance(result, Report) else result.reports
                 if as_json:
                     for report in reports:
                         click.echo(report.model_dump_json())
-                elif isinstance(each, Report):
-                    output.print_report(each)
+                elif isinstance(result, Report):
+                    output.print_report(result)
                 else:
-                    output.print_outcome(each, dry_run=False)
-                code = max(code, int(any(f.holds for r in reports for f in r.findings)))
+                    output.print_outcome(result, dry_run=False)
+                code = max(
+                    code,
+                    int(any(finding.holds for report in reports for finding in report.findings)),
+                )
         except DriftdeskError as error:
             if source:
                 raise
@@ -69,8 +73,8 @@ def monitor(source: str | None, full: bool, folder: Path, as_json: bool, **given
             code = max(code, error.exit_code)
             continue
         if not (seen or as_json):
-            still = ", ".join(each.incident for each in workspace.incidents(name))
-            output.say(f"{name}: no new batches." + f" Still open: {still}." * bool(still))
+            still = ", ".join(incident.incident for incident in workspace.incidents(name))
+            output.say(f"{name}: no new batches.", f" Still open: {still}." if still else "")
     return code
 
 

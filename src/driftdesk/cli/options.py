@@ -41,15 +41,17 @@ def _named_total(text: str) -> tuple[str, str]:
 
 
 def reporting(command: Function) -> Function:
+    """Add the options of every command that reports: --json and --workspace."""
     return as_json(workspace(command))
 
 
 def writing(command: Function) -> Function:
+    """Add the options of every command that writes: those that report, --why and --dry-run."""
     return why(dry_run(reporting(command)))
 
 
 def selecting(command: Function) -> Function:
-    """The options of a Selection."""
+    """Add the options that select quarantined rows."""
     for option in (
         click.option("--search", metavar="TEXT", help="Only rows with this text in the payload."),
         click.option("--row", "rows", type=int, multiple=True, help="Only this row of --batch."),
@@ -83,4 +85,6 @@ class Sections(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, commands in self.sections.items():
             with formatter.section(title):
-                formatter.write_dl([(f"{c.name:10}", c.get_short_help_str(80)) for c in commands])
+                formatter.write_dl(
+                    [(f"{command.name:10}", command.get_short_help_str(80)) for command in commands]
+                )

@@ -176,24 +176,27 @@ def print_landed_diff(diff: LandedDiff) -> None:
 
 
 def print_diff(diff: str) -> None:
+    """Print the lines of a unified diff, without its file names."""
     for line in diff.splitlines()[2:]:
         say((line, {"+": "green", "-": "red"}.get(line[:1], "dim")))
 
 
 def print_sql(script: str, file: str | None) -> None:
-    """A terminal gets the first rows of each list. A pipe gets all of it."""
-    for line in abridged(script) if sys.stdout.isatty() else script.splitlines():
+    """Print a script. A terminal gets the first rows of each list, and a pipe gets all."""
+    lines = abridged(script) if sys.stdout.isatty() else script.splitlines()
+    for line in lines:
         say((line, "cyan"))
     if file:
         say("  ", state("saved", 9), file)
 
 
 def print_outcome(outcome: Outcome, *, dry_run: bool) -> None:
+    """Print what an action did, or in a dry run would do."""
     print_diff(outcome.diff)
     shown = sorted(outcome.reports, key=lambda report: report.status != "held")[:_MOST_BATCHES]
     for report in (report for report in outcome.reports if report in shown):
         live = report.status in ("landed", "held", "observed")
-        alarming = [f for f in report.findings if f.alarming and live]
+        alarming = [finding for finding in report.findings if finding.alarming and live]
         print_report(report.but(findings=alarming, learning=False, landed_diff=None), hints=False)
     if more := len(outcome.reports) - len(shown):
         say((f"and {counted(more, 'more batch', 'more batches')}", "dim"))

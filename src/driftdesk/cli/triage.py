@@ -77,10 +77,8 @@ def repair(batch: str, field: str, onward: bool, **given: Any) -> int:
     from driftdesk.engine.model.fixes import repair_from
 
     names = ("scale", "shift", "zone", "set", "sql", "swap", "where", "round")
-    step, workspace = (
-        repair_from(field, {name: given[name] for name in names}),
-        open_workspace(given["folder"]),
-    )
+    step = repair_from(field, {name: given[name] for name in names})
+    workspace = open_workspace(given["folder"])
     source = workspace.batch(batch).source
     return act(workspace, RepairRows(source=source, repairs={batch: [step]}, onward=onward), given)
 
@@ -99,17 +97,17 @@ def repairs(source: str, stop: int | None, **given: Any) -> int:
         return act(workspace, StopRepair(source=source, repair=stop), given)
     found = workspace.repairs(source)
     if given["as_json"]:
-        for each in found:
-            click.echo(each.model_dump_json())
+        for recorded in found:
+            click.echo(recorded.model_dump_json())
     elif found:
         rows = [
             (
-                r.id,
-                r.batch + " onward" * r.onward,
-                "stopped" if r.stopped else "active",
-                r.repair.describe(),
+                recorded.id,
+                f"{recorded.batch} onward" if recorded.onward else recorded.batch,
+                "stopped" if recorded.stopped else "active",
+                recorded.repair.describe(),
             )
-            for r in found
+            for recorded in found
         ]
         output.table(("repair", "for", "state", "what"), rows)
     else:

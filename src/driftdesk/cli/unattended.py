@@ -56,9 +56,9 @@ def watch(once: bool, dry_run: bool, folder: Path, as_json: bool) -> int:
         for source, patterns in inboxes.items():
             shown = ", ".join(map(without_passwords, patterns))
             click.echo(printable(f"Watching {shown} for {source}."), err=True)
-        for source, each in workspace.settings.monitors.items():
+        for source, monitor in workspace.settings.monitors.items():
             click.echo(
-                printable(f"Polling {each.table} for {source}, every {each.every}."), err=True
+                printable(f"Polling {monitor.table} for {source}, every {monitor.every}."), err=True
             )
     if not (inboxes or workspace.settings.monitors):
         click.echo("driftdesk.toml has no [inboxes] or [monitors], so nothing is read.", err=True)
@@ -114,7 +114,8 @@ def export(out: str | None, incremental: bool, folder: Path, as_json: bool, **wh
 
     if incremental and (what["since"] is not None or not out):
         raise click.UsageError("--incremental keeps its place in a folder: give --out, no --since.")
-    name = f"{what['source']}{'.quarantine' * what['quarantined']}.{what['format'] or 'parquet'}"
+    stem = f"{what['source']}.quarantine" if what["quarantined"] else what["source"]
+    name = f"{stem}.{what['format'] or 'parquet'}"
     done = open_workspace(folder).export_to(out=out or name, incremental=incremental, **what)
     if as_json:
         click.echo(done.model_dump_json())
@@ -169,11 +170,11 @@ def prune(source: str | None, older_than: str | None, dry_run: bool, **given: An
     an open incident. This cannot be undone.
     """
     workspace = open_workspace(given["folder"])
-    for each in workspace.prune(source, older_than=older_than, why=given["why"], dry_run=dry_run):
+    for pruned in workspace.prune(source, older_than=older_than, why=given["why"], dry_run=dry_run):
         if given["as_json"]:
-            click.echo(each.model_dump_json())
+            click.echo(pruned.model_dump_json())
         else:
-            _print_pruned(each, "would remove" if dry_run else "removed")
+            _print_pruned(pruned, "would remove" if dry_run else "removed")
 
 
 def _print_pruned(pruned: "Pruned", verb: str) -> None:
