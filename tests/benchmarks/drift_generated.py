@@ -8,6 +8,7 @@ drift_score.py has the method.
 import math
 import random
 import sys
+from collections import Counter
 from datetime import UTC, datetime, timedelta
 
 from drift_score import (
@@ -184,7 +185,8 @@ def orders(chance):
 
 
 def main(seed):
-    n = score(shape(random.Random(seed)) for shape in (accounts, catalogue, orders, sensors, rides))
+    shapes = (accounts, catalogue, orders, sensors, rides)
+    n = sum(score(shape(random.Random(seed)) for shape in shapes).values(), Counter())
     quiet = n["flagged"] <= MOST_FLAGGED * n["batches"] and not n["held"]
     found = n["caught"] >= LEAST_CAUGHT * n["tried"] and n["named"] >= LEAST_NAMED * n["tried"]
     if not quiet or not found or n["wrong"]:

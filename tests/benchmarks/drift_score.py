@@ -154,18 +154,18 @@ def walk(feed, folder):
 
 
 def score(feeds):
-    """Print each feed's alarms, misses and figures, and return the figures of all."""
-    total = Counter()
+    """Print each feed's alarms, misses and figures, and return the figures by the feed's name."""
+    figures = {}
     for feed in feeds:
         with tempfile.TemporaryDirectory() as folder:
             real, faults = walk(feed, Path(folder))
         for name, n in faults.items():
             if n["named"] < n["tried"]:
                 print(f"  {name}: {n['caught']} of {n['tried']} caught, {n['named']} named")
-        total += (own := sum(faults.values(), real))
-        print(summary(feed.name, own), flush=True)
-    print(summary("all", total))
-    return total
+        figures[feed.name] = sum(faults.values(), real)
+        print(summary(feed.name, figures[feed.name]), flush=True)
+    print(summary("all", sum(figures.values(), Counter())))
+    return figures
 
 
 def summary(name, n):
