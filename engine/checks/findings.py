@@ -22,10 +22,7 @@ _SEVERITIES: dict[str, Severity] = {
 class Unevaluable(Exception):
     """A check has nothing to go on. It is reported as severely as if it had failed."""
 
-    def __init__(self, cause: Explanation | str, action: str = "") -> None:
-        """Take a cause from `catalogue.unevaluated`, or else the obstacle and what to do."""
-        if isinstance(cause, str):
-            cause = catalogue.unevaluated.worded_by_caller(cause, action)
+    def __init__(self, cause: Explanation) -> None:
         self.cause = cause
 
 

@@ -8,15 +8,14 @@ from driftdesk.engine.contract.model import NUMERIC, Contract
 from driftdesk.engine.gate.compile import value_columns
 from driftdesk.engine.ledger import batches, contracts, monitors
 from driftdesk.engine.ledger.batches import Batch
-from driftdesk.engine.model.errors import suggest
+from driftdesk.engine.model import catalogue
 from driftdesk.engine.system import sql
 from driftdesk.engine.tables.rows import landing
 
 
 class NothingLanded(Unevaluable):
     def __init__(self, source: str) -> None:
-        action = f"Ingest {source}, or correct the name, and replay."
-        super().__init__(f"{source} has landed nothing", action)
+        super().__init__(catalogue.unevaluated.nothing_landed(source))
 
 
 @dataclass(frozen=True)
@@ -55,10 +54,8 @@ class Subject:
         columns = []
         for own, theirs in pairs.items():
             if theirs not in other.fields:
-                raise Unevaluable(
-                    f"{other.source} has no field {theirs!r}",
-                    f"Correct the check. {suggest(theirs, other.fields)}",
-                )
+                cause = catalogue.unevaluated.unknown_field(other.source, theirs, [*other.fields])
+                raise Unevaluable(cause)
             a, b = self.contract.fields[own], other.fields[theirs]
             common = "DOUBLE" if a.type in NUMERIC and b.type in NUMERIC else "VARCHAR"
             cast = "" if a.sql_type == b.sql_type else f"::{common}"

@@ -60,10 +60,9 @@ class GateResult:
     layouts: list[Layout]
     measured: Measured | None
     index: measure.RowIndex | None = None
-    violations: list[Violation] | None = None
-    """These two where they are at hand."""
-    slice_of: tuple[str, int] | None = None
-    """Where the gate ran on several files at once: their table, and this one's `_job` in it."""
+    """The numbers of its rows, if they were collected on the way."""
+    shared_table: str | None = None
+    """Where the gate ran on several batches at once, the table of them all, with a `_batch`."""
 
 
 def validate(
@@ -98,8 +97,6 @@ def validate(
 
 
 def violations_of(db: sql.Connection, result: GateResult) -> list[Violation]:
-    if result.violations is not None:
-        return result.violations
     clean = result.index and not len(result.index.failing)
     return [] if clean else measure.violations_in(db, result.table)
 

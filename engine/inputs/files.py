@@ -2,9 +2,8 @@
 
 import glob
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Generator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -12,7 +11,7 @@ from typing import Any, Self, TypeVar
 from driftdesk.engine.inputs import logs, names
 from driftdesk.engine.inputs.archive import Archive, hash_of
 from driftdesk.engine.inputs.controls import SIDECAR
-from driftdesk.engine.inputs.protocol import Cursors, Data, Delivery, no_cursors
+from driftdesk.engine.inputs.protocol import Checkpoint, Data, Delivery, Position
 from driftdesk.engine.inputs.writers import refuse_open_for_writing
 from driftdesk.engine.model.errors import InputError
 from driftdesk.engine.model.urls import is_url, without_passwords
@@ -26,6 +25,7 @@ class Files:
     given: Sequence[Data]
     by_date: bool = False
     """Offer those with a date in their path first, oldest first."""
+    expand_globs: bool = True
 
     @classmethod
     def of_samples(cls, given: Any) -> Self:
@@ -36,14 +36,26 @@ class Files:
         items = list(given)
         return cls([items] if items and isinstance(items[0], Mapping) else items)
 
-    @contextmanager
-    def open(self, cursors: Cursors = no_cursors) -> Iterator[list[Delivery]]:
+    def poll(self, position: Position) -> Generator[Delivery | Checkpoint, None, None]:
+        """Yield every file. One that cannot be read does not stop the others."""
+
         def date(data: Data) -> datetime:
             dated = names.time_in_path(name_of(data)) if self.by_date else None
             return dated or datetime.max.replace(tzinfo=UTC)
 
-        found = [each for data in self.given for each in _expanded(data)]
-        yield [Delivery(data) for data in sorted(found, key=date)]
+        found = self.given
+        if self.expand_globs:
+            found = [file for data in found for file in _expanded(data)]
+        yield from one_by_one([Delivery(data) for data in sorted(found, key=date)])
+
+
+def one_by_one(deliveries: Sequence[Delivery]) -> Generator[Delivery | Checkpoint, None, None]:
+    """Yield deliveries that do not depend on each other, and report those that are unreadable."""
+    for done, delivery in enumerate(deliveries, 1):
+        try:
+            yield replace(delivery, remaining=len(deliveries) - done)
+        except InputError as error:
+            yield Checkpoint(error=error)
 
 
 def _expanded(data: Data) -> Sequence[Data]:

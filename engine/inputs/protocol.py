@@ -1,15 +1,16 @@
 """The interface to where batches come from."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, BinaryIO, Protocol, TypeAlias
+from pathlib import Path
+from typing import Any, BinaryIO, Protocol, TypeAlias, TypeVar
 
-from pydantic import Field
+from driftdesk.engine.model.errors import InputError
+from driftdesk.engine.model.report import Finding
 
-from driftdesk.engine.model.values import Value
+Item = TypeVar("Item", covariant=True)
 
 
 class Frame(Protocol):
@@ -27,29 +28,35 @@ Data: TypeAlias = (
 )
 
 
-class Cursor(Value):
-    """How far a table has been read."""
+@dataclass(frozen=True)
+class Bookmark:
+    """One part of an input's position, such as a file that was taken or a table's cursor.
+
+    The ledger stores it with its batch, and only the input knows what its key and value mean.
+    """
 
     input: str
-    """The database, the table and the column."""
-    value: str | None = None
-    """The highest that was read."""
-    seen: list[int] = Field(default=[])
-    """A digest of each row that was taken with that value, or with none."""
-    columns: list[str] = Field(default=[])
-    """Those that the digests are of."""
-    below: int = 0
-    """How many rows had a lower value."""
+    """The kind of input that it belongs to."""
+    key: str
+    value: str | None
+    """None removes the bookmark."""
+    moves_on_from: str | None = None
+    """For a cursor, the value that it had before, or "" at its start.
+
+    The commit is then refused if another run has moved the cursor meanwhile, and retracting the
+    batch moves the cursor back.
+    """
     batch: str | None = None
-    """The last one that the ledger had when the table was read."""
+    """The batch that it was stored with."""
 
 
-Cursors: TypeAlias = Callable[[str], Cursor | None]
-"""Gives the source's cursor on an input."""
+Position: TypeAlias = Callable[[str], dict[str, Bookmark]]
+"""Reads the source's bookmarks for one kind of input, by their keys."""
 
 
-def no_cursors(input: str) -> None:
-    return None
+def no_position(input: str) -> dict[str, Bookmark]:
+    """The position of a source that has read nothing yet."""
+    return {}
 
 
 @dataclass(frozen=True)
@@ -58,18 +65,51 @@ class Delivery:
 
     data: Data
     name: str | None = None
-    """For data that has no file name of its own."""
+    """The name of data that has no file name of its own."""
     version: str | None = None
-    """Changes when the content does. A known one is skipped unread, and a new one under a known
+    """Changes when the content does. A known version is skipped unread, and a new one under a known
     name is a correction."""
     period: datetime | None = None
     """The time that the data is for."""
+    arrived_at: datetime | None = None
+    """When it arrived, if that was before it was polled."""
     id: str | None = None
     """Identifies it in place of its name and hash."""
-    cursor: Cursor | None = None
-    """Committed together with its batch."""
+    bookmarks: Sequence[Bookmark] = ()
+    """The input's position after this delivery, which is committed with its batch."""
+    remaining: int = 0
+    """How many more deliveries the input can give without waiting."""
+
+    @property
+    def size(self) -> int | None:
+        """The number of bytes, if the data is one file on this machine."""
+        if isinstance(self.data, str | os.PathLike) and os.path.isfile(self.data):  # noqa: PTH113
+            return Path(self.data).stat().st_size
+        return None
 
 
-class Input(Protocol):
-    def open(self, cursors: Cursors = no_cursors) -> AbstractContextManager[list[Delivery]]:
-        """The deliveries on offer, in the order to load them. They can be read inside the block."""
+@dataclass(frozen=True)
+class Checkpoint:
+    """What an input has to record or to report when it has no batch to go with it."""
+
+    bookmarks: Sequence[Bookmark] = ()
+    error: InputError | None = None
+    """A problem to show to the user, after which the input goes on."""
+    incident_kind: str | None = None
+    """The kind of the source's incident to bring up to date with `finding`."""
+    finding: Finding | None = None
+    """What is wrong with the input now. None resolves the incident."""
+    log_as: str = "input"
+    """The name in the audit log of the commit that does so."""
+
+
+class Input(Protocol[Item]):
+    """Where a source's batches come from: files, an inbox, a table, or a monitored table."""
+
+    def poll(self, position: Position) -> Generator[Item | Checkpoint, None, None]:
+        """Yield what is new since the position, one item at a time and in the order to load it.
+
+        Each item is committed before the generator resumes, and its data need not outlast that.
+        If it cannot be loaded, the error is raised at its `yield`, as in a context manager. The
+        input may catch the error and go on. An error that it lets through ends the run.
+        """

@@ -183,10 +183,3 @@ def add(commit: Commit, batch: Batch) -> None:
         f"INSERT INTO ledger.batches ({', '.join(row)}) VALUES ({', '.join('?' * len(row))})",
         list(row.values()),
     )
-
-
-def recount(db: sql.Connection, batch: str, rows: Rows) -> None:
-    """For a monitored batch, whose rows are moved by its own loader and not in the log."""
-    counts = rows.model_dump()
-    columns = ", ".join(f"{name} = ?" for name in counts)
-    db.execute(f"UPDATE ledger.batches SET {columns} WHERE batch = ?", [*counts.values(), batch])

@@ -11,6 +11,8 @@ from driftdesk.engine.system import files
 
 class Blockage(Value):
     alert: Alert
+    holder: str = "A client"
+    """Who had the warehouse open. Format 2 did not store it."""
     told: list[str] = Field(default=[])
     """The routes that have it."""
     recorded: bool = False

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 
 from driftdesk.engine.model.diff import LandedDiff
 from driftdesk.engine.model.errors import DriftdeskError
+from driftdesk.engine.model.report import Report
 from driftdesk.engine.model.sentence import Text
 from driftdesk.engine.model.values import Value
 from driftdesk.engine.system import sql
@@ -63,6 +64,8 @@ class Commit:
     at: datetime = field(default_factory=lambda: datetime.now(UTC))
     steps: int = 0
     """How many moves of rows it has logged."""
+    reports: dict[str, Report] = field(default_factory=dict)
+    """The reports that it has saved, by batch."""
     contract_text: str | None = None
     """The contract's new version, which goes to its file unless this is a dry run."""
     rekeyed: bool = False

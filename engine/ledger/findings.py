@@ -1,7 +1,7 @@
 """An index of the findings in each batch's current report."""
 
-from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 
 from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.ledger.commits import UNDONE, Commit
@@ -9,19 +9,24 @@ from driftdesk.engine.model.report import Cause, Finding, Severity, Status
 from driftdesk.engine.system import sql
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
+    """One finding, with what incidents need to know of its batch."""
+
     batch: str
     status: Status
-    arrived_at: datetime
+    arrived_microseconds: int
     severity: Severity
     accepted: bool
     quarantined: int
     cause: Cause
     subjects: list[str]
-    """Less those that were dismissed."""
+    """The values that it is about, without those that were dismissed."""
     dismissed: bool
     reported_in: int
+
+    @property
+    def arrived_at(self) -> datetime:
+        return datetime.fromtimestamp(0, UTC) + timedelta(microseconds=self.arrived_microseconds)
 
     @property
     def alarming(self) -> bool:
@@ -44,22 +49,27 @@ def replace(db: sql.Connection, found: list[tuple[Batch, list[Finding]]]) -> Non
 
 def of_source(db: sql.Connection, source: str, *, info: bool = False) -> list[Entry]:
     """In their batches' order of arrival. Those that are only `info` are left out unless wanted."""
-    found = sql.rows(
-        db,
-        """SELECT batch, status, arrived_at, f.severity, accepted, f.quarantined, kind, check_name,
-            fields, subjects, reported_in
+    found = db.sql(
+        f"""SELECT batch, status, epoch_us(arrived_at), f.severity, accepted, f.quarantined, kind,
+            check_name, fields, subjects, reported_in, batch IN (SELECT batch FROM ledger.dismissed)
         FROM ledger.findings f JOIN ledger.batches USING (batch)
-        WHERE f.source = ? AND (? OR f.severity <> 'info') ORDER BY arrived_at, commit, f.rowid""",
-        [source, info],
-    )
-    answered = _dismissed(db, source) if found else {}
+        WHERE f.source = {sql.literal(source)} AND ({info} OR f.severity <> 'info')
+        ORDER BY arrived_at, commit, f.rowid"""
+    ).to_arrow_table()
+    *columns, has_dismissals = (column.to_pylist() for column in found.columns)
+    answered = _dismissed(db, source) if any(has_dismissals) else {}
     entries = []
-    for *facts, kind, check, fields, subjects, reported_in in found:
-        cause = Cause(kind, check, tuple(fields))
-        gone = answered.get((facts[0], cause), set())
-        left = [value for value in subjects if value not in gone]
-        dismissed = None in gone or bool(gone and not left)
-        entries.append(Entry(*facts, cause, left, dismissed, reported_in))  # type: ignore[call-arg]
+    for row in zip(*columns, strict=True):
+        batch, status, arrived, severity, accepted, rows, kind, check, fields, values, commit = row
+        cause, dismissed = Cause(kind, check, tuple(fields)), False
+        if gone := answered.get((batch, cause)):
+            values = [value for value in values if value not in gone]
+            dismissed = None in gone or not values
+        entries.append(
+            Entry(
+                batch, status, arrived, severity, accepted, rows, cause, values, dismissed, commit
+            )
+        )
     return entries
 
 

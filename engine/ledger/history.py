@@ -1,7 +1,7 @@
 """The earlier batches that a batch is compared with."""
 
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import TypeAlias
 
 from driftdesk.engine.detect.inputs import (
@@ -21,7 +21,6 @@ from driftdesk.engine.read.records import Layout
 from driftdesk.engine.system import sql
 
 _SOURCES_CACHED = 8
-_EPOCH = datetime.fromtimestamp(0, UTC)
 _Key: TypeAlias = tuple[object, ...]
 """Changes whenever what it stands for does."""
 
@@ -61,15 +60,6 @@ class History:
         for source in list(self._cache)[:-_SOURCES_CACHED]:
             self._cache.pop(source, None)
         return sorted(found.values(), key=lambda past: past.at)
-
-    def add(self, batch: Batch, profile: Profile, evidence: bytes, findings: list[Finding]) -> None:
-        """A batch that is being committed, so that it need not be read back."""
-        key = (
-            batch.batch,
-            (batch.received_at - _EPOCH) // timedelta(microseconds=1),
-            batch.reported_in,
-        )
-        self._cache.setdefault(batch.source, {})[key] = _earlier(batch, profile, evidence, findings)
 
 
 def _earlier(
@@ -135,7 +125,6 @@ def _samples(
                 *(Profile.model_validate_json(profile), evidence, [], None),
             )
     for key in wanted:
-        # The others stay the same objects, which the detectors' process is not sent again.
         if known[key].same_file != (same := key[1] == batch.hash):
             known[key] = replace(known[key], same_file=same)
     return {key: known[key] for key in reversed(wanted)}

@@ -57,9 +57,12 @@ def _select(db: sql.Connection, where: str, *parameters: object) -> list[Inciden
     )
     links = {row["incident"]: row for row in linked}
     every = [Incident.from_ledger(row | links.get(row["incident"], {}), "finding") for row in found]
-    return sorted(
-        every, key=lambda i: (i.state == "resolved", i.severity != "critical", i.since, i.incident)
-    )
+    return sorted(every, key=_worst_first)
+
+
+def _worst_first(incident: Incident) -> tuple[object, ...]:
+    resolved, critical = incident.state == "resolved", incident.severity == "critical"
+    return resolved, not critical, incident.since, incident.incident
 
 
 def find(db: sql.Connection, source: str | None = None, *, all: bool = False) -> list[Incident]:
@@ -67,12 +70,11 @@ def find(db: sql.Connection, source: str | None = None, *, all: bool = False) ->
     return _select(db, "source = coalesce(?, source) AND (? OR state <> 'resolved')", source, all)
 
 
-def open_kinds(db: sql.Connection, source: str) -> set[str]:
-    """The kinds of the findings of its unresolved incidents."""
-    query = (
-        "SELECT finding ->> 'kind' FROM ledger.incidents WHERE source = ? AND state <> 'resolved'"
-    )
-    return set(sql.column(db, query, [source]))
+def unresolved(db: sql.Connection, source: str) -> list[Incident]:
+    """Return the source's unresolved incidents without their batches, which is quicker."""
+    query = "FROM ledger.incidents WHERE source = ? AND state <> 'resolved'"
+    found = [Incident.from_ledger(row, "finding") for row in sql.records(db, query, [source])]
+    return sorted(found, key=_worst_first)
 
 
 def named(db: sql.Connection, names: Iterable[str]) -> list[Incident]:
@@ -138,25 +140,46 @@ def report(
     return known.incident
 
 
-def link(commit: Commit, incident: str, batches: dict[str, int]) -> bool:
-    """Make these the incident's batches, each with its rows in quarantine. False if they were."""
-    db, own = commit.db, "ledger.incident_batches WHERE incident = ?"
-    before = dict(
-        sql.rows(db, f"SELECT batch, quarantined FROM {own} AND ended_in IS NULL", [incident])
+def links(db: sql.Connection, source: str) -> dict[str, dict[str, int | None]]:
+    """Return the batches of each unresolved incident, each with its rows in quarantine.
+
+    A batch that the incident is no longer about has None.
+    """
+    found = sql.rows(
+        db,
+        """SELECT incident, list(batch), list(CASE WHEN ended_in IS NULL THEN quarantined END)
+        FROM ledger.incident_batches WHERE incident IN (
+            SELECT incident FROM ledger.incidents WHERE source = ? AND state <> 'resolved')
+        GROUP BY incident""",
+        [source],
     )
-    changed = [batch for batch in before | batches if before.get(batch) != batches.get(batch)]
-    if changed:
-        db.execute(f"DELETE FROM {own} AND {sql.one_of('batch', changed)}", [incident])
-        ends = [None if batch in batches else commit.number for batch in changed]
-        db.execute(
-            "INSERT INTO ledger.incident_batches SELECT ?, unnest(?), unnest(?), unnest(?)",
-            [incident, changed, [batches.get(batch, 0) for batch in changed], ends],
+    return {incident: dict(zip(batches, rows, strict=True)) for incident, batches, rows in found}
+
+
+def link(
+    commit: Commit, incident: str, batches: dict[str, int], stored: dict[str, int | None]
+) -> None:
+    """Make these the incident's batches, and write only those that differ from the `stored`."""
+    changed = [batch for batch in stored | batches if stored.get(batch) != batches.get(batch)]
+    if outdated := [batch for batch in changed if batch in stored]:
+        commit.db.execute(
+            f"""DELETE FROM ledger.incident_batches
+            WHERE incident = ? AND {sql.one_of("batch", outdated)}""",
+            [incident],
         )
-    return bool(changed)
+    rows = [
+        (incident, batch, batches.get(batch, 0), None if batch in batches else commit.number)
+        for batch in changed
+    ]
+    sql.insert(commit.db, "ledger.incident_batches", rows)
 
 
 def resolve(commit: Commit, incident: Incident) -> None:
-    link(commit, incident.incident, {})
+    commit.db.execute(
+        """UPDATE ledger.incident_batches SET quarantined = 0, ended_in = ?
+        WHERE incident = ? AND ended_in IS NULL""",
+        [commit.number, incident.incident],
+    )
     note(commit, incident.incident, "resolved", state="resolved", resolved_at=commit.at)
 
 

@@ -51,9 +51,33 @@ DROP TABLE made_with;
 
 CREATE SCHEMA IF NOT EXISTS "current";
 ALTER TABLE ledger.commits ADD COLUMN details VARCHAR;
+CREATE TABLE ledger.monitors (source VARCHAR, monitor VARCHAR, progress VARCHAR);
+CREATE TABLE ledger.slices (source VARCHAR, batch VARCHAR, slice VARCHAR, digests BLOB);
+CREATE TABLE ledger.patches (source VARCHAR, id VARCHAR, patch VARCHAR, commit BIGINT);
 """
 
-MIGRATIONS = {1: _FROM_FORMAT_1 + schema.MONITOR_TABLES}
+# Format 2 had a table of positions for each kind of input.
+_FROM_FORMAT_2 = """
+CREATE TABLE ledger.positions (
+    source VARCHAR, input VARCHAR, key VARCHAR, value VARCHAR, batch VARCHAR, is_cursor BOOLEAN);
+INSERT INTO ledger.positions SELECT source, 'cursor', input, cursor, batch, true
+FROM ledger.cursors JOIN ledger.batches USING (batch) ORDER BY commit;
+INSERT INTO ledger.positions
+SELECT source, 'inbox', file, json_object('stamp', stamp, 'problem', problem), batch, false
+FROM ledger.inbox;
+INSERT INTO ledger.positions SELECT source, 'monitor', 'table', progress, NULL, false
+FROM ledger.monitors;
+INSERT INTO ledger.positions SELECT source, 'monitor', batch, slice, batch, false
+FROM ledger.slices;
+CREATE TABLE ledger.digests (batch VARCHAR, digests BLOB USING COMPRESSION uncompressed);
+INSERT INTO ledger.digests SELECT batch, digests FROM ledger.slices;
+ALTER TABLE ledger.monitors DROP progress;
+DROP TABLE ledger.cursors;
+DROP TABLE ledger.inbox;
+DROP TABLE ledger.slices;
+"""
+
+MIGRATIONS = {1: _FROM_FORMAT_1, 2: _FROM_FORMAT_2}
 """By the format that each one leaves. They run in order, in one transaction."""
 
 

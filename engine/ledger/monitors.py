@@ -1,51 +1,59 @@
 """What is known of monitored sources: where their rows are, and how they stood when last read."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 
 from pydantic import Field
 
-from driftdesk.engine.ledger.commits import Commit
+from driftdesk.engine.inputs.protocol import Bookmark
+from driftdesk.engine.ledger import positions
 from driftdesk.engine.model.patch import Patch
 from driftdesk.engine.model.settings import Monitor
 from driftdesk.engine.model.values import STORED, Value
 from driftdesk.engine.system import sql
+
+INPUT = "monitor"
+"""The kind of the bookmarks: one for the table as a whole, and one for each of its batches."""
+_WHOLE_TABLE = "table"
 
 
 class Activity(Value):
     """What a database says of the writes to a table, without the table being read."""
 
     stamp: str | None = None
-    """The same for as long as nothing at all is written."""
+    """Stays the same for as long as nothing at all is written."""
     marks: list[str] = Field(default=[])
-    """They change when rows that were there are written again."""
+    """These change when rows that were there are written again."""
     tally: int = 0
-    """It rises by one for each new row."""
+    """Rises by one for each new row."""
 
 
-class Progress(Value):
-    """How far a monitored table has been read."""
+class TableState(Value):
+    """How a monitored table stood at the end of the last poll."""
 
     activity: Activity = Field(default_factory=Activity)
     rows: int = 0
     highest: str | None = None
     """The last value of the batch expression."""
     last_batch: str = ""
-    """As of the last run that reached its end."""
     rejects: str | None = None
     """The checksum of the quarantine table."""
     checked_at: datetime | None = None
     """When every batch's checksum was last compared."""
     due: datetime | None = None
-    """When to look again though nothing is written."""
+    """When to read the table again even if nothing is written."""
+
+    @property
+    def bookmark(self) -> Bookmark:
+        return Bookmark(INPUT, _WHOLE_TABLE, self.to_ledger())
 
 
 class Slice(Value):
-    """The rows of a monitored table that make one batch."""
+    """The rows of a monitored table that make one batch, as they stood when last read."""
 
     batch: str
     value: str | None
-    """Of the batch expression, as the database prints it."""
+    """The value of the batch expression, as the database prints it."""
     rows: int = 0
     checksum: str = ""
     scheme: str = ""
@@ -53,7 +61,7 @@ class Slice(Value):
     late: bool = False
     """Whether it was first read after a later batch had been merged in, and had taken some rows."""
     violating: int = 0
-    """Its rows that have landed, and break a rule."""
+    """How many of its rows have landed and break a rule."""
     superseded: int = 0
     vanished: int = 0
     rewritten: int = 0
@@ -63,59 +71,67 @@ class Slice(Value):
     open_until: datetime | None = None
     """The end of its day or hour, if that had not come when it was read."""
 
+    @property
+    def bookmark(self) -> Bookmark:
+        return Bookmark(INPUT, self.batch, self.to_ledger())
+
 
 def exists(db: sql.Connection, source: str) -> bool:
     return sql.exists(db, f"ledger.monitors WHERE source = {sql.literal(source)}")
 
 
-def every(db: sql.Connection) -> dict[str, tuple[Monitor, Progress]]:
-    return {
-        source: (Monitor.model_validate_json(monitor), Progress.model_validate_json(progress))
-        for source, monitor, progress in sql.rows(db, "FROM ledger.monitors ORDER BY source")
-    }
+def every(db: sql.Connection) -> dict[str, Monitor]:
+    """Return the settings that each monitored source was last polled with."""
+    found = sql.rows(db, "SELECT source, monitor FROM ledger.monitors ORDER BY source")
+    return {source: Monitor.model_validate_json(monitor) for source, monitor in found}
 
 
-def save(db: sql.Connection, source: str, monitor: Monitor, progress: Progress) -> None:
+def save(db: sql.Connection, source: str, monitor: Monitor) -> None:
     db.execute("DELETE FROM ledger.monitors WHERE source = ?", [source])
-    row = [source, monitor.model_dump_json(), progress.to_ledger()]
-    db.execute("INSERT INTO ledger.monitors VALUES (?, ?, ?)", row)
+    db.execute("INSERT INTO ledger.monitors VALUES (?, ?)", [source, monitor.model_dump_json()])
+
+
+def state_in(bookmarks: Mapping[str, Bookmark]) -> TableState:
+    stored = bookmarks.get(_WHOLE_TABLE)
+    return TableState.model_validate_json(stored.value or "") if stored else TableState()
+
+
+def slices_in(bookmarks: Mapping[str, Bookmark]) -> dict[str | None, Slice]:
+    """Return the table's batches by their values, in the order in which they were first seen."""
+    keys = sorted(bookmarks.keys() - {_WHOLE_TABLE})
+    found = (Slice.model_validate_json(bookmarks[key].value or "") for key in keys)
+    return {slice.value: slice for slice in found}
 
 
 def slices(db: sql.Connection, source: str) -> dict[str | None, Slice]:
-    """By value, in the order in which they were first seen."""
-    query = "SELECT slice FROM ledger.slices WHERE source = ? ORDER BY batch"
-    found = map(Slice.model_validate_json, sql.column(db, query, [source]))
-    return {each.value: each for each in found}
+    return slices_in(positions.read(db, source, INPUT))
 
 
 def digests(db: sql.Connection, batches: Iterable[str]) -> dict[str, bytes]:
-    query = f"SELECT batch, digests FROM ledger.slices WHERE {sql.one_of('batch', batches)}"
+    """Return the packed digests of each batch's rows."""
+    query = f"SELECT batch, digests FROM ledger.digests WHERE {sql.one_of('batch', batches)}"
     return dict(sql.rows(db, query))
 
 
-def save_slice(commit: Commit, slice: Slice, digests: bytes | None = None) -> None:
-    """Without `digests`, it keeps those that it has."""
-    db, text = commit.db, slice.to_ledger()
-    if digests is None:
-        db.execute("UPDATE ledger.slices SET slice = ? WHERE batch = ?", [text, slice.batch])
-        return
-    db.execute("DELETE FROM ledger.slices WHERE batch = ?", [slice.batch])
-    row = [commit.source, slice.batch, text, digests]
-    db.execute("INSERT INTO ledger.slices VALUES (?, ?, ?, ?)", row)
+def save_digests(db: sql.Connection, batch: str, packed: bytes) -> None:
+    db.execute("DELETE FROM ledger.digests WHERE batch = ?", [batch])
+    db.execute("INSERT INTO ledger.digests VALUES (?, ?)", [batch, packed])
 
 
-def pending(db: sql.Connection, source: str) -> list[Patch]:
-    """The patches whose SQL has been made, and has not been seen to have run."""
+def pending_patches(db: sql.Connection, source: str) -> list[Patch]:
+    """Return the patches whose SQL has been made, and has not been seen to have run."""
     query = "SELECT patch FROM ledger.patches WHERE source = ? AND commit IS NULL ORDER BY rowid"
-    return [Patch.model_validate_json(t, context=STORED) for t in sql.column(db, query, [source])]
+    texts = sql.column(db, query, [source])
+    return [Patch.model_validate_json(text, context=STORED) for text in texts]
 
 
-def made_in(db: sql.Connection, commit: int) -> Patch | None:
+def patch_of_commit(db: sql.Connection, commit: int) -> Patch | None:
     text = sql.scalar(db, "SELECT patch FROM ledger.patches WHERE commit = ?", [commit])
     return Patch.model_validate_json(text, context=STORED) if text else None
 
 
-def add_patch(db: sql.Connection, source: str, patch: Patch, commit: int | None = None) -> None:
+def add_patch(db: sql.Connection, source: str, patch: Patch, commit: int | None) -> None:
+    """Record a patch as pending, or as the work of the commit that found it done."""
     drop_pending(db, source, patch)
     row = [source, patch.id, patch.to_ledger(), commit]
     db.execute("INSERT INTO ledger.patches VALUES (?, ?, ?, ?)", row)

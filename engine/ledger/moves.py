@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from driftdesk.engine.ledger.commits import UNDONE, Commit
-from driftdesk.engine.model.report import STATES, State
+from driftdesk.engine.model.report import STATES, Rows, State
 from driftdesk.engine.system import sql
 
 RowNumbers: TypeAlias = NDArray[np.int64]
@@ -66,22 +66,24 @@ def union(groups: Iterable[RowNumbers]) -> RowNumbers:
 
 
 def as_table(db: sql.Connection, rows: RowNumbers) -> str:
-    """The numbers as a relation with the column `_row`."""
-    name = sql.unique_name("rows")
-    db.register(name, pa.table({"_row": rows}))
-    return name
+    """Make the numbers a relation with the column `_row`."""
+    return sql.register(db, pa.table({"_row": rows}))
+
+
+def among(db: sql.Connection, column: str, wanted: RowNumbers) -> str:
+    """Return a condition for a column to have one of these numbers."""
+    if 0 < len(wanted) <= sql.SHORT_LIST:
+        return sql.among(column, wanted.tolist())
+    return f"{column} IN (FROM {as_table(db, wanted)})"
 
 
 def as_pairs(db: sql.Connection, rows: Mapping[str, RowNumbers]) -> str:
     """Each batch's numbers, as a relation with the columns `_batch` and `_row`."""
-    name = sql.unique_name("pairs")
     owners = pa.array([*rows], pa.string()).take(
         np.repeat(np.arange(len(rows)), [*map(len, rows.values())])
     )
-    db.register(
-        name, pa.table({"_batch": owners, "_row": np.concatenate([NO_ROWS, *rows.values()])})
-    )
-    return name
+    numbers = np.concatenate([NO_ROWS, *rows.values()])
+    return sql.register(db, pa.table({"_batch": owners, "_row": numbers}))
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,15 @@ class Move:
     validated_in: int | None = None
     """By default, this commit."""
     recipe: int | None = None
+
+
+def counts_after(counts: Rows, made: Iterable[Move]) -> Rows:
+    """Return a batch's counts as these moves of its rows will leave them."""
+    after = counts.model_dump()
+    for move in made:
+        after[move.before or "read"] += -len(move.rows) if move.before else len(move.rows)
+        after[move.after] += len(move.rows)
+    return Rows(**after)
 
 
 def record(commit: Commit, *made: Move) -> None:

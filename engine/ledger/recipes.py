@@ -7,15 +7,18 @@ from driftdesk.engine.gate.recipe import Recipe
 from driftdesk.engine.system import sql
 
 
-def save(db: sql.Connection, recipe: Recipe) -> int:
+def stored_form(recipe: Recipe) -> tuple[int, str]:
+    """Return the recipe's id and its JSON."""
     text = recipe.model_dump_json(exclude_defaults=True)
-    id = int.from_bytes(hashlib.sha256(text.encode()).digest()[:8]) >> 1
+    return int.from_bytes(hashlib.sha256(text.encode()).digest()[:8]) >> 1, text
+
+
+def save(db: sql.Connection, id: int, text: str) -> None:
     db.execute(
         """INSERT INTO ledger.recipes SELECT $1, $2
         WHERE NOT EXISTS (FROM ledger.recipes WHERE id = $1)""",
         [id, text],
     )
-    return id
 
 
 def get(db: sql.Connection, ids: Iterable[int]) -> dict[int, Recipe]:

@@ -31,11 +31,7 @@ class BatchRecord(Value):
         return self.but(report=self.report.but(**changes))
 
 
-def save(commit: Commit, batch: Batch, record: BatchRecord) -> None:
-    save_all(commit, [(batch, record)])
-
-
-def save_all(commit: Commit, saved: Sequence[tuple[Batch, BatchRecord]]) -> None:
+def save(commit: Commit, saved: Sequence[tuple[Batch, BatchRecord]]) -> None:
     """Make these the batches' current records. A batch that has no commit yet is added."""
     db, alike, rows = commit.db, defaultdict[tuple[Any, ...], list[str]](list), []
     for batch, record in saved:
@@ -54,7 +50,10 @@ def save_all(commit: Commit, saved: Sequence[tuple[Batch, BatchRecord]]) -> None
         else:
             if record.profiled_in != batch.profiled_in:
                 state["profiled_in"] = record.profiled_in
+            if batch.observed:  # Its own loader moves its rows, so no logged move counts them.
+                state |= report.rows.model_dump()
             alike[tuple(state.items())].append(batch.batch)
+        commit.reports[batch.batch] = report
         stored = record.model_dump(
             mode="json", exclude={"report"}, exclude_none=True, context=STORED
         )

@@ -7,23 +7,11 @@ whole column of a row group.
 from driftdesk.engine.gate.compile import REASONS
 from driftdesk.engine.system import sql
 
-FORMAT = 2
+FORMAT = 3
 STORAGE_VERSION = "v1.4.0"
 
 QUARANTINE_COLUMNS = f"""_batch VARCHAR, _row BIGINT, _commit BIGINT, raw BLOB, payload VARCHAR,
     reasons {REASONS}"""
-
-MONITOR_TABLES = """
--- Where each monitored source's rows are, and how its tables stood when they were last read.
-CREATE TABLE ledger.monitors (source VARCHAR, monitor VARCHAR, progress VARCHAR);
-
--- For each batch of such a source: which rows of the table it is, and a short digest of each.
-CREATE TABLE ledger.slices (
-    source VARCHAR, batch VARCHAR, slice VARCHAR, digests BLOB USING COMPRESSION uncompressed);
-
--- Changes to its tables, from when their SQL is made. `commit` is null until they are seen there.
-CREATE TABLE ledger.patches (source VARCHAR, id VARCHAR, patch VARCHAR, commit BIGINT);
-"""
 
 _TABLES = f"""
 CREATE SCHEMA landing;
@@ -106,12 +94,18 @@ CREATE TABLE ledger.outbox (
     state VARCHAR, attempts INTEGER, tried_at TIMESTAMPTZ, retry_at TIMESTAMPTZ, problem VARCHAR,
     done VARCHAR[]);
 
--- The inbox files that `watch` has taken, each with its batch or the reason that it has none.
-CREATE TABLE ledger.inbox (
-    source VARCHAR, file VARCHAR, stamp VARCHAR, batch VARCHAR, problem VARCHAR);
+-- How far each input has been read, in its own terms. A cursor has a row for each of its batches.
+CREATE TABLE ledger.positions (
+    source VARCHAR, input VARCHAR, key VARCHAR, value VARCHAR, batch VARCHAR, is_cursor BOOLEAN);
 
--- For a batch of a table's new rows: how far the table has been read with it.
-CREATE TABLE ledger.cursors (batch VARCHAR, input VARCHAR, cursor VARCHAR);
+-- Where each monitored source's rows are.
+CREATE TABLE ledger.monitors (source VARCHAR, monitor VARCHAR);
+
+-- For each batch of such a source, a short digest of each row.
+CREATE TABLE ledger.digests (batch VARCHAR, digests BLOB USING COMPRESSION uncompressed);
+
+-- Changes to its tables, from when their SQL is made. `commit` is null until they are seen there.
+CREATE TABLE ledger.patches (source VARCHAR, id VARCHAR, patch VARCHAR, commit BIGINT);
 
 -- `onward` extends a repair from its batch to all that arrive after it.
 CREATE TABLE ledger.repairs (
@@ -132,4 +126,4 @@ CREATE TABLE ledger.left_quarantine (left_in BIGINT, {QUARANTINE_COLUMNS});
 
 
 def create(db: sql.Connection) -> None:
-    db.execute(_TABLES + MONITOR_TABLES)
+    db.execute(_TABLES)

@@ -23,7 +23,6 @@ from driftdesk.engine.system.locks import holding
 # Our own processes always let go. Someone's open SQL shell may not.
 _WAIT_FOR_LOCK = 120.0
 _WAIT_FOR_CLIENT = 15.0
-_POLL = 0.1
 
 
 @dataclass
@@ -81,7 +80,7 @@ class Warehouse:
                     yield
                 return
             self._create(db)
-        if writable and not self.verified:
+        if writable and not self.verified and self.path.with_suffix(".duckdb.wal").exists():
             # Opening for writing replays the log into the file, which a newer format forbids.
             with self.attached(db, writable=False):
                 pass
@@ -177,18 +176,14 @@ def transaction(db: sql.Connection, *, dry_run: bool = False) -> Iterator[None]:
 
 @contextmanager
 def _using(db: sql.Connection, path: str, options: str, wait: float = 0) -> Iterator[None]:
-    name, deadline = sql.unique_name("warehouse"), time.monotonic() + wait
-    while True:
-        try:
-            db.execute(f"ATTACH {path} AS {name} {options}; USE {name}")
-            break
-        except duckdb.Error as error:
-            if not (holder := sql.lock_holder(error)):
-                reason = str(error).splitlines()[0]
-                raise DriftdeskError(f"Cannot open {path}: {reason}") from None
-            if time.monotonic() > deadline:
-                raise WarehouseHeldOpen(holder) from None
-            time.sleep(_POLL)
+    name = sql.unique_name("warehouse")
+    try:
+        holder = sql.attach_when_free(db, f"ATTACH {path} AS {name} {options}; USE {name}", wait)
+    except duckdb.Error as error:
+        reason = str(error).splitlines()[0]
+        raise DriftdeskError(f"Cannot open {path}: {reason}") from None
+    if holder:
+        raise WarehouseHeldOpen(holder)
     try:
         yield
     finally:

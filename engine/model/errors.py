@@ -63,6 +63,13 @@ class ConcurrentChange(Exception):
     """What was worked out before taking the lock no longer holds, so the work starts again."""
 
 
+def describe_error(error: Exception) -> str:
+    """Say what went wrong. An unexpected error's own message is left out, as it may quote data."""
+    if isinstance(error, DriftdeskError):
+        return str(error)
+    return f"internal error ({type(error).__name__})."
+
+
 def needs_extra(
     what: str, extra: str, kind: type[DriftdeskError] = DriftdeskError
 ) -> DriftdeskError:

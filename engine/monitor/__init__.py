@@ -1,1 +1,1 @@
-"""Watching the landing and quarantine tables that a team already has, in place."""
+"""A team's own tables as a source: polling them as an input, and changing them with SQL."""

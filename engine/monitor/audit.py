@@ -11,7 +11,7 @@ from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.gate.run import Part
 from driftdesk.engine.ledger import monitors, moves
 from driftdesk.engine.ledger.batches import Batch
-from driftdesk.engine.ledger.monitors import Progress, Slice
+from driftdesk.engine.ledger.monitors import Slice, TableState
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.model.report import State
@@ -27,25 +27,27 @@ def _known(
     store: Store, db: sql.Connection, source: str
 ) -> tuple[Monitor, dict[str | None, Slice]]:
     with store.reading(db):
-        recorded, slices = monitors.every(db)[source][0], monitors.slices(db, source)
+        recorded, slices = monitors.every(db)[source], monitors.slices(db, source)
     return settings_of(store, source, recorded) or recorded, slices
 
 
 def differences(store: Store, source: str) -> tuple[list[str], list[str]]:
-    """Problems and notes, from comparing the checksum of every batch with the ledger's."""
+    """Compare the checksum of every batch with the ledger's, and return problems and notes."""
     with store.session() as db:
         monitor, known = _known(store, db, source)
         try:
             with their_tables(store, db, monitor) as theirs:
-                found = survey(theirs.landing, known, Progress(), full=True).found
+                found = survey(theirs.landing, known, TableState(), full=True).found
         except DriftdeskError as error:
             return [str(error)], []
-    live = {value if monitor.batch_by else None: each for value, each in known.items() if each.rows}
+    live = {
+        slice.value if monitor.batch_by else None: slice for slice in known.values() if slice.rows
+    }
     problems = [
-        f"{each.batch} has changed in {monitor.table} since it was read. To see how:"
+        f"{slice.batch} has changed in {monitor.table} since it was read. To see how:"
         f" driftdesk monitor {source} --full"
-        for value, each in live.items()
-        if found.get(value) != (each.rows, each.checksum)
+        for value, slice in live.items()
+        if found.get(value) != (slice.rows, slice.checksum)
     ]
     notes = [f"It is monitored, so each batch was compared with {monitor.table} instead."]
     if unread := len(found.keys() - live.keys()):
@@ -57,12 +59,12 @@ def differences(store: Store, source: str) -> tuple[list[str], list[str]]:
 def landed_now(
     store: Store, db: sql.Connection, batch: Batch, contract: Contract, state: State
 ) -> Iterator[tuple[list[Part], moves.RowNumbers]]:
-    """A temporary file of the batch's rows, and their numbers. Only landed rows are there."""
+    """Read a batch's landed rows into a temporary file, and yield it with their numbers."""
     monitor, known = _known(store, db, batch.source)
-    own = [v for v, each in known.items() if each.batch == batch.batch and each.rows]
+    own = [value for value, slice in known.items() if slice.batch == batch.batch and slice.rows]
     with TemporaryDirectory(prefix="driftdesk-") as folder:
         with their_tables(store, db, monitor) as theirs:
             wanted = own if state == "landed" else []
-            found = read_batches(db, theirs.landing, contract, wanted, Path(folder)).values()
-        rows = sum(len(each.digests) for each in found)
-        yield [each.part for each in found], np.arange(1, rows + 1)
+            found = read_batches(theirs.landing, contract, wanted, Path(folder)).values()
+        rows = sum(len(reading.digests) for reading in found)
+        yield [reading.part for reading in found], np.arange(1, rows + 1)

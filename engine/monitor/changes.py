@@ -1,4 +1,4 @@
-"""From a survey to the work of one run: the batches that are new, and those to revise."""
+"""From a survey to the work of one poll: the batches that are new, and those to revise."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -6,71 +6,78 @@ from datetime import datetime
 from typing import Self
 
 from driftdesk.engine.contract.model import Contract
+from driftdesk.engine.inputs.user_table import Checksum, UserTable
 from driftdesk.engine.ledger.incidents import Incident
-from driftdesk.engine.ledger.monitors import Progress, Slice
+from driftdesk.engine.ledger.monitors import Slice, TableState
 from driftdesk.engine.monitor.survey import Survey
-from driftdesk.engine.monitor.table import Table
 
-_GONE = 0, ""
+GONE = Checksum(0, "")
 
 
 @dataclass(frozen=True)
 class Changes:
-    new: dict[str | None, tuple[int, str]]
-    """The rows and the checksum of each, by its value."""
-    revised: dict[str | None, tuple[int, str]]
+    """The batches to look at, by their values of the batch expression."""
+
+    new: dict[str | None, Checksum]
+    revised: dict[str | None, Checksum]
     replaced: list[str | None]
     """The batches that were the whole table, until another took their place."""
     scheme: str
+    """How the digests of rows are made now."""
     follows: bool
-    """Whether an earlier run has reached its end."""
+    """Whether an earlier poll has reached its end."""
     whole: bool
     """Whether the table is one batch, of which each state is a new one."""
 
     def in_place(self) -> Self:
-        """A patch mends the batch that a whole table is, and does not bring another."""
+        """Take a whole table's new state for its last batch, which a patch has mended."""
         if not (self.whole and self.new and self.replaced):
             return self
         revised = self.revised | {self.replaced[-1]: next(iter(self.new.values()))}
         return replace(self, new={}, revised=revised, replaced=[])
 
     def reconsidering(self, known: Mapping[str | None, Slice], open: Sequence[Incident]) -> Self:
-        """With the batches whose incident a change to another batch can end."""
-        kinds = ["vanished_rows"] * bool(self.new) + ["duplicates"] * bool(self.revised)
-        names = {name for each in open if each.finding.kind in kinds for name in each.batches}
-        more = {value: (s.rows, s.checksum) for value, s in known.items() if s.batch in names}
+        """Add the batches whose incident a change to another batch can end."""
+        may_end = {"vanished_rows": self.new, "duplicates": self.revised}
+        names = {name for i in open if may_end.get(i.finding.kind) for name in i.batches}
+        more = {value: _checksum(slice) for value, slice in known.items() if slice.batch in names}
         return replace(self, revised=more | self.revised)
 
 
 def changes_in(
-    table: Table,
+    table: UserTable,
     contract: Contract,
     survey: Survey,
     known: Mapping[str | None, Slice],
-    progress: Progress,
+    state: TableState,
     scheme: str,
     now: datetime,
 ) -> Changes:
+    """Compare the checksums that the survey found with those that are known."""
     found = survey.found
     if found and not table.batch_by:
-        same = [value for value, each in known.items() if (each.rows, each.checksum) == found[None]]
+        same = [value for value, slice in known.items() if _checksum(slice) == found[None]]
         found = {same[-1] if same else f"state {len(known) + 1}": found[None]}
     revised = {}
-    for value, each in known.items():
-        was = each.rows, each.checksum
-        state = found.get(value, _GONE if survey.complete else was)
-        over = each.open_until and each.open_until <= now
-        if (state != was or over or each.scheme != scheme) and (each.rows or state[0]):
-            revised[value] = state
-    new = {value: state for value, state in found.items() if value not in known}
+    for value, slice in known.items():
+        checksum = found.get(value, GONE if survey.complete else _checksum(slice))
+        period_over = slice.open_until and slice.open_until <= now
+        differs = checksum != _checksum(slice) or period_over or slice.scheme != scheme
+        if differs and (slice.rows or checksum.rows):
+            revised[value] = checksum
+    new = {value: checksum for value, checksum in found.items() if value not in known}
     earlier = [
-        v for v, s in known.items() if s.batch <= progress.last_batch and s.rows + s.vanished
+        value
+        for value, slice in known.items()
+        if slice.batch <= state.last_batch and slice.rows + slice.vanished
     ]
-    arrived = bool(new) or any(each.batch > progress.last_batch for each in known.values())
-    emptied = all(not revised.get(value, (known[value].rows,))[0] for value in earlier)
-    replaces = (
-        arrived and emptied and (len(earlier) == 1 or contract.snapshot or not table.batch_by)
-    )
-    replaced = earlier if replaces else []
-    revised |= dict.fromkeys(replaced, _GONE)
-    return Changes(new, revised, replaced, scheme, bool(progress.last_batch), not table.batch_by)
+    arrived = bool(new) or any(slice.batch > state.last_batch for slice in known.values())
+    emptied = not any(revised.get(value, known[value]).rows for value in earlier)
+    was_whole_table = len(earlier) == 1 or contract.snapshot or not table.batch_by
+    replaced = earlier if arrived and emptied and was_whole_table else []
+    revised |= dict.fromkeys(replaced, GONE)
+    return Changes(new, revised, replaced, scheme, bool(state.last_batch), not table.batch_by)
+
+
+def _checksum(slice: Slice) -> Checksum:
+    return Checksum(slice.rows, slice.checksum)

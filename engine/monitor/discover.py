@@ -2,19 +2,16 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Generator, Mapping
 from dataclasses import dataclass, replace
-from itertools import accumulate
 
 from driftdesk.engine.detect.inputs import HISTORY
-from driftdesk.engine.inputs.database import MOST_BATCHES
-from driftdesk.engine.inputs.protocol import Cursors, Delivery, no_cursors
-from driftdesk.engine.inputs.tables import Rows
+from driftdesk.engine.inputs import databases
+from driftdesk.engine.inputs.protocol import Delivery, Position
+from driftdesk.engine.inputs.table_inputs import TableLocation
+from driftdesk.engine.inputs.user_table import UserTable
 from driftdesk.engine.model.errors import InputError, suggest
 from driftdesk.engine.model.settings import Monitor
-from driftdesk.engine.monitor.reading import copied
-from driftdesk.engine.monitor.table import Table, opened
 from driftdesk.engine.system import sql
 from driftdesk.engine.system.failures import plain_errors
 
@@ -24,8 +21,8 @@ _EVENT_TIME = re.compile(r"creat|event|placed|date|day|time", re.IGNORECASE)
 _REJECTS = r"(quarantined?|reject(s|ed|ions)?|errors?|dlq|dead_letters?|invalid|failed|bad)"
 
 
-def find_batch_by(table: Table) -> str:
-    """A load's id, or else a load time, or else a date. Empty if the table has none of them."""
+def find_batch_by(table: UserTable) -> str:
+    """Choose a batch expression: a load's id, or else a load time, or else a date, or none."""
     times = [n for n, kind in table.types.items() if kind.lower().startswith(("date", "timestamp"))]
     ranked = [
         *sorted(filter(_LOAD_ID.match, table.types), key=lambda name: name != "_dlt_load_id"),
@@ -52,8 +49,8 @@ def find_batch_by(table: Table) -> str:
     return ""
 
 
-def merged_by_dlt(table: Table) -> bool:
-    """dlt keeps the settings of its tables beside them."""
+def merged_by_dlt(table: UserTable) -> bool:
+    """Tell whether dlt merges into the table, from the settings that it keeps beside it."""
     schema, name = _parts(table.relation)
     versions = f"{sql.ident(schema)}.{sql.ident('_dlt_version')}"
     if versions not in table.database.relations().values():
@@ -70,8 +67,8 @@ def merged_by_dlt(table: Table) -> bool:
 
 
 def find_monitors(location: str, schema: str | None, wait: float | None) -> dict[str, Monitor]:
-    """By source: each table that holds data, with its quarantine table if it has one."""
-    with plain_errors(), sql.scratch() as db, opened(location, db, wait) as database:
+    """Make a source of each table that holds data, with its quarantine table if it has one."""
+    with plain_errors(), sql.scratch() as db, databases.opened(location, db, wait) as database:
         names = {relation: name for name, relation in reversed(database.relations().items())}
         found = {name: _parts(relation) for relation, name in reversed(names.items())}
         schemas = {own for own, _ in found.values()}
@@ -87,7 +84,7 @@ def find_monitors(location: str, schema: str | None, wait: float | None) -> dict
         ]
         monitors = {}
         for name in sorted(wanted):
-            table = Table.named(db, database, location, name)
+            table = UserTable.named(db, database, name)
             # A view repeats a table's rows, and dlt's child tables have no batch of their own.
             if table.stored and "_dlt_parent_id" not in table.types:
                 shared = sum(found[other][1] == found[name][1] for other in wanted) > 1
@@ -122,50 +119,35 @@ def _quarantine_of(name: str, found: Mapping[str, tuple[str, str]]) -> str | Non
 class TableSamples:
     """A table's batches, to draft a contract from, without its loader's own columns."""
 
-    location: str
-    table: str
+    location: TableLocation
     batch_by: str | None = None
-    """Once it is open, the one that was found."""
+    """After a poll, the expression that was given or found."""
     most_rows: int | None = None
-    """No earlier batch is read once the latest have this many."""
+    """No earlier batch is read once the latest ones have this many rows."""
 
-    @contextmanager
-    def open(self, cursors: Cursors = no_cursors) -> Iterator[list[Delivery]]:
+    def poll(self, position: Position) -> Generator[Delivery, None, None]:
         with plain_errors(), sql.scratch() as db:
-            with opened(self.location, db, None) as database:
-                table = Table.named(db, database, self.location, self.table)
-                columns = ", ".join(map(sql.ident, table.data_columns()))
+            with self.location.opened(db) as table:
+                columns = table.data_columns()
                 self.batch_by = find_batch_by(table) if self.batch_by is None else self.batch_by
                 table = replace(table, batch_by=self.batch_by)
                 values = _latest(table, self.most_rows)
-                rows = copied(
-                    db,
-                    table,
-                    f"""SELECT {columns}, CAST({table.batch} AS TEXT) AS _dd_batch
-                    FROM {table.relation} WHERE {table.holding(values)}""",
-                )
-            copy = replace(table, types={"_dd_batch": "VARCHAR"}, batch_by="_dd_batch")
+                copy = table.copy_batches(values, ", ".join(map(sql.ident, columns)))
             # Only the latest stand in for history, so the others can be one sample.
-            groups = [values[:-HISTORY], *([value] for value in values[-HISTORY:])]
-            yield [
-                Delivery(
-                    Rows(db, f"(SELECT {columns} FROM {rows} WHERE {copy.holding(group)})"),
-                    name=f"{self.table} {group[-1]}" if self.batch_by else self.table,
-                )
-                for group in groups
-                if group
-            ]
+            for group in [values[:-HISTORY], *([value] for value in values[-HISTORY:])]:
+                if group:
+                    name = f"{table.name} {group[-1]}" if self.batch_by else table.name
+                    yield Delivery(copy.rows(columns, copy.holding(group)), name=name)
 
 
-def _latest(table: Table, most_rows: int | None) -> list[str | None]:
-    """Oldest first."""
-    found = table.database.rows(
-        f"""SELECT CAST(batch AS TEXT) AS value, count(*)
-        FROM (SELECT {table.batch} AS batch FROM {table.relation}) q
-        GROUP BY batch ORDER BY batch DESC NULLS LAST LIMIT {MOST_BATCHES}"""
-    )
-    if not found:
+def _latest(table: UserTable, most_rows: int | None) -> list[str | None]:
+    """Return the values of the latest batches, oldest first."""
+    if not (found := table.checksums("0")):
         raise InputError(f"{table.name} has no rows to draft from. Try again once it has some.")
-    later = accumulate((rows for _, rows in found), initial=0)
-    pairs = zip(found, later, strict=False)
-    return [value for (value, _), rows in pairs if not most_rows or rows < most_rows][::-1]
+    values, rows = list[str | None](), 0
+    for value, checksum in reversed(found.items()):
+        if most_rows and rows >= most_rows:
+            break
+        values.append(value)
+        rows += checksum.rows
+    return values[::-1]

@@ -6,20 +6,18 @@ listed. So it needs no table of its own in that database to remember that it ran
 
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Literal, TypeAlias
 
 import duckdb
 
 from driftdesk.engine.contract.coherence import first_line
-from driftdesk.engine.inputs import tables
+from driftdesk.engine.inputs import databases
+from driftdesk.engine.inputs.databases import Database
 from driftdesk.engine.inputs.postgres_table import Postgres
-from driftdesk.engine.inputs.tables import Database
 from driftdesk.engine.ledger.warehouse import transaction
 from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.model.patch import Patch, Row, Step
-from driftdesk.engine.monitor.table import lock_timeout, when_free
 from driftdesk.engine.system import postgres, sql
 
 State: TypeAlias = Literal["ready", "applied", "outdated"]
@@ -28,12 +26,13 @@ _READY = "driftdesk_ready"
 
 
 def script(patch: Patch, source: str, location: str) -> str:
+    """Write the patch as SQL for a person to run."""
     in_postgres = postgres.is_postgres(location)
     lines = [
         f"-- {source}: {' '.join(patch.summary.split())}",
         "-- This changes nothing unless every row is still as listed, so it is safe to run twice.",
         "BEGIN ISOLATION LEVEL REPEATABLE READ;" if in_postgres else "BEGIN;",
-        *(f"{each};" for each in _statements(patch, in_postgres)),
+        *(f"{statement};" for statement in _statements(patch, in_postgres)),
         *(f"DROP TABLE {name};" for name in (*_names(patch), _READY)),
         "COMMIT;",
     ]
@@ -41,6 +40,7 @@ def script(patch: Patch, source: str, location: str) -> str:
 
 
 def state_of(database: Database, patch: Patch) -> State:
+    """Tell from the rows in the tables whether the patch can still run, or has run."""
     there = [(step, _present(database, step, step.before)) for step in patch.steps if step.before]
     if there and all(found == len(step.before) for step, found in there):
         return "ready"
@@ -53,18 +53,17 @@ def state_of(database: Database, patch: Patch) -> State:
 
 
 def run(patch: Patch, location: str, wait: float | None) -> None:
-    """In one transaction."""
+    """Run the patch in one transaction, or raise an error and change nothing."""
     if postgres.is_postgres(location):
         with postgres.connected(location, "write to") as connection:
             connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-            connection.execute(f"SET lock_timeout = {lock_timeout(wait)}")
+            connection.execute(f"SET lock_timeout = {databases.lock_timeout(wait)}")
             for statement in _statements(patch, True):
                 connection.execute(statement)
             _refuse_unless(connection.execute(f"SELECT ready FROM {_READY}").fetchone()[0])
         return
-    with sql.scratch() as db, ExitStack() as stack:
-        path = Path(location)
-        when_free(lambda: stack.enter_context(tables.attached(path, db, read_only=False)), wait)
+    path = Path(location)
+    with sql.scratch() as db, databases.attached(path, db, wait, read_only=False):
         try:
             with transaction(db):
                 for statement in _statements(patch, False):
@@ -108,7 +107,9 @@ def _statements(patch: Patch, in_postgres: bool) -> Iterator[str]:
             yield f"DELETE FROM {step.table}\nUSING {name} {where}"
         else:
             into = f"INSERT INTO {step.table} ({', '.join(map(sql.ident, step.types))})"
-            yield f"{into}{' OVERRIDING SYSTEM VALUE' * in_postgres}\nSELECT * FROM {name} {ready}"
+            if in_postgres:
+                into += " OVERRIDING SYSTEM VALUE"
+            yield f"{into}\nSELECT * FROM {name} {ready}"
 
 
 def _changed(step: Step) -> list[str]:
@@ -147,7 +148,7 @@ def literal_or_null(value: str | None) -> str:
 
 
 def _within(step: Step) -> str:
-    return f" AND {step.scope}" * (step.scope != "true")
+    return "" if step.scope == "true" else f" AND {step.scope}"
 
 
 def _theirs(step: Step) -> str:

@@ -1,6 +1,6 @@
-"""Reading some batches of a table into temporary files, for the gate."""
+"""Reading some batches of a monitored table into temporary files, for the gate."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,14 +8,16 @@ import pyarrow as pa
 
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.gate.matching import match_columns
+from driftdesk.engine.gate.recipe import Recipe
 from driftdesk.engine.gate.run import Part
-from driftdesk.engine.inputs.tables import Rows
-from driftdesk.engine.monitor import digests
-from driftdesk.engine.monitor.digests import Digests
-from driftdesk.engine.monitor.table import Table
+from driftdesk.engine.inputs.user_table import UserTable
+from driftdesk.engine.ledger.batches import OBSERVED, Batch
 from driftdesk.engine.system import sql
+from driftdesk.engine.tables import digests
+from driftdesk.engine.tables.digests import Digests
 
 TEXTS = "_dd_texts"
+"""In a copy, the list of a row's cells as their own database prints them."""
 
 
 @dataclass(frozen=True)
@@ -24,134 +26,123 @@ class Reading:
 
     part: Part
     digests: Digests
-    repeats: str | None
-    """A table of `_row`, `key` and `owner`, for the rows whose key an earlier row has."""
+    repeated_keys: pa.Table | None
+    """The `_row` and `key` of each row whose key an earlier row of the table has."""
     texts: str | None = None
-    """A table of `_row`, and a list of its columns as their own database prints them."""
+    """A temporary table of `_row` and the `texts` of its cells."""
 
 
-def columns_of(table: Table, contract: Contract) -> dict[str, str]:
-    """The column of each field that the table has."""
+def as_stored(contract: Contract) -> Contract:
+    """Drop the maps, which change a value on its way in, and do nothing for one that is there."""
+    fields = {name: spec.model_copy(update={"map": {}}) for name, spec in contract.fields.items()}
+    return contract.model_copy(update={"fields": fields})
+
+
+def stored_recipe(contract: Contract, batch: Batch) -> Recipe:
+    """Return the recipe that reads a batch's rows just as they are in the table."""
+    snapshot = contract.snapshot or batch.context[OBSERVED] == "snapshot"
+    return Recipe(contract=as_stored(contract).model_copy(update={"snapshot": snapshot}))
+
+
+def columns_of(table: UserTable, contract: Contract) -> dict[str, str]:
+    """Return the column of each field that the table has."""
     matched = match_columns(contract, table.types, header=True)
     return {field: names[0] for field, names in matched.items() if names}
 
 
-def key_of(table: Table, contract: Contract) -> list[str]:
+def key_of(table: UserTable, contract: Contract) -> list[str]:
+    """Return the columns of the contract's key, or none if the table lacks any of them."""
     columns = columns_of(table, contract)
     return [columns[name] for name in contract.key] if columns.keys() >= {*contract.key} else []
 
 
-def data_columns(table: Table, contract: Contract) -> list[str]:
+def data_columns(table: UserTable, contract: Contract) -> list[str]:
     matched = match_columns(contract, table.types, header=True)
     return table.data_columns([name for names in matched.values() for name in names])
 
 
-def texts_of(table: Table) -> str:
-    return f"ARRAY[{', '.join(f'CAST({sql.ident(name)} AS TEXT)' for name in table.types)}]"
+def with_texts(table: UserTable) -> str:
+    """Return the columns to select for a copy that has `TEXTS`."""
+    cells = ", ".join(f"CAST({sql.ident(name)} AS TEXT)" for name in table.types)
+    return f"*, ARRAY[{cells}] AS {TEXTS}"
 
 
-def local_texts(table: Table) -> str:
-    """SQL for that list in a copy, to which an array from Postgres has come as JSON."""
+def texts_in_copy(table: UserTable) -> str:
+    """Return SQL for that list in a copy, to which an array from Postgres has come as JSON."""
     return f"""from_json({TEXTS}, '["VARCHAR"]')""" if table.in_postgres else TEXTS
 
 
-def copied(db: sql.Connection, table: Table, query: str) -> str:
-    """The query's rows in a temporary table, which outlasts the connection to their database."""
-    relation, copy = table.database.local(db, query), sql.unique_name("theirs")
-    if table.in_postgres:
-        return relation
-    db.execute(f"CREATE TEMP TABLE {copy} AS FROM {relation}")
-    return copy
-
-
-def write_part(db: sql.Connection, rows: str, columns: Sequence[str], folder: Path) -> Path:
+def write_part(copy: UserTable, columns: Sequence[str], folder: Path) -> Part:
+    """Write a copy's rows to a file, in which the gate numbers them as `rowid + 1`."""
     path = folder / f"{sql.unique_name('rows')}.arrow"
-    chosen = Rows(db, f"(SELECT {', '.join(map(sql.ident, columns))} FROM {rows})")
-    reader = pa.RecordBatchReader.from_stream(chosen)
+    reader = pa.RecordBatchReader.from_stream(copy.rows(columns))
     with pa.ipc.new_stream(str(path), reader.schema) as writer:
         for chunk in reader:
             writer.write_batch(chunk)
-    return path
+    return Part(path, copy.name)
 
 
 def read_batches(
-    db: sql.Connection,
-    table: Table,
+    table: UserTable,
     contract: Contract,
     values: Collection[str | None],
     folder: Path,
     *,
     texts: bool = False,
 ) -> dict[str | None, Reading]:
-    """One query reads them all, as the batch column may have no index."""
+    """Read the batches with these values. A patch that updates their rows needs their `texts`."""
     if not values:
         return {}
-    where, several = table.holding(values), len(values) > 1
-    more = f", CAST({table.batch} AS TEXT) AS _dd_batch" * several
-    more += f", {texts_of(table)} AS {TEXTS}" * texts
-    every = copied(db, table, f"SELECT *{more} FROM {table.relation} WHERE {where}")
+    db, every = table.db, table.copy_batches(values, with_texts(table) if texts else "*")
     key, columns = key_of(table, contract), data_columns(table, contract)
+    types = {name: table.types[name] for name in columns}
     across = contract.key_scope != "batch" and bool(table.batch_by)
-    unique = key and contract.on_repeat != "latest"
-    repeated = _repeated_keys(db, table, key, where, across) if unique else None
+    repeated = None
+    if key and contract.on_repeat != "latest":
+        repeated = _repeated_keys(table, key, table.holding(values), across)
     found = {}
-    for value, rows in _split(db, every, values) if several else [(next(iter(values)), every)]:
+    for value in values:
+        own = every
+        if len(values) > 1:
+            own = every.copy(f"FROM {every.relation} WHERE {every.holding([value])}")
         kept = sql.unique_name("texts") if texts else None
         if kept:
-            listed = f"rowid + 1 AS _row, {local_texts(table)} AS texts"
-            db.execute(f"CREATE TEMP TABLE {kept} AS SELECT {listed} FROM {rows}")
+            listed = f"rowid + 1 AS _row, {texts_in_copy(table)} AS texts"
+            db.execute(f"CREATE TEMP TABLE {kept} AS SELECT {listed} FROM {own.relation}")
         found[value] = Reading(
-            Part(write_part(db, rows, columns, folder), table.name),
-            digests.of_rows(db, rows, {name: table.types[name] for name in columns}, key),
-            repeated and _repeats(db, rows, key, repeated, value if across else None),
+            write_part(own, columns, folder),
+            digests.of_rows(db, own.relation, types, key),
+            _repeats(own, key, repeated, value if across else None) if repeated else None,
             kept,
         )
-        db.execute(f"DROP TABLE {rows}")
-    db.execute(f"DROP TABLE IF EXISTS {every}")
+        own.drop()
+    if len(values) > 1:
+        every.drop()
     return found
 
 
-def _split(
-    db: sql.Connection, every: str, values: Collection[str | None]
-) -> Iterator[tuple[str | None, str]]:
-    for value in values:
-        rows = sql.unique_name("batch")
-        query = f"CREATE TEMP TABLE {rows} AS FROM {every} WHERE _dd_batch IS NOT DISTINCT FROM ?"
-        db.execute(query, [value])
-        yield value, rows
+def _repeated_keys(table: UserTable, key: list[str], where: str, across: bool) -> str | None:
+    """Copy those of these rows' keys that come twice, each with the first batch that has it.
 
-
-def _repeated_keys(
-    db: sql.Connection, table: Table, key: list[str], where: str, across: bool
-) -> str | None:
-    """Those of these rows' keys that come twice. `across` batches, each has the first with it."""
+    Unless they are compared `across` batches, only these rows are searched, and no batch is named.
+    """
     keys, first = ", ".join(map(sql.ident, key)), "NULL"
-    if across:  # Postgres has no min() for some types, such as uuid.
-        first = (
-            f"(array_agg({table.batch} ORDER BY {table.batch}))[1]"
-            if table.in_postgres
-            else f"min({table.batch})"
-        )
-    own = f"({keys}) IN (SELECT {keys} FROM {table.relation} WHERE {where})"
-    found = copied(
-        db,
-        table,
+    if across:
+        where = f"({keys}) IN (SELECT {keys} FROM {table.relation} WHERE {where})"
+        first = f"min({table.batch})"
+        if table.in_postgres:  # It has no min() for some types, such as uuid.
+            first = f"(array_agg({table.batch} ORDER BY {table.batch}))[1]"
+    found = table.copy(
         f"""SELECT {keys}, CAST({first} AS TEXT) AS _dd_first FROM {table.relation}
-        WHERE {own if across else where} GROUP BY {keys} HAVING count(*) > 1""",
+        WHERE {where} GROUP BY {keys} HAVING count(*) > 1"""
     )
-    return found if sql.exists(db, found) else None
+    return found.relation if sql.exists(table.db, found.relation) else None
 
 
-def _repeats(
-    db: sql.Connection, rows: str, key: list[str], repeated: str, value: str | None
-) -> str:
-    keys, table = ", ".join(map(sql.ident, key)), sql.unique_name("repeats")
-    db.execute(
-        f"""CREATE TEMP TABLE {table} AS
-        SELECT _row, concat_ws(', ', {keys}) AS key, _dd_first AS owner
-        FROM (SELECT rowid + 1 AS _row, {keys} FROM {rows}) JOIN {repeated} USING ({keys})
+def _repeats(batch: UserTable, key: list[str], repeated: str, value: str | None) -> pa.Table:
+    keys = ", ".join(map(sql.ident, key))
+    query = f"""SELECT _row, concat_ws(', ', {keys}) AS key
+        FROM (SELECT rowid + 1 AS _row, {keys} FROM {batch.relation}) JOIN {repeated} USING ({keys})
         QUALIFY _dd_first IS DISTINCT FROM ?
-            OR row_number() OVER (PARTITION BY {keys} ORDER BY _row) > 1""",
-        [value],
-    )
-    return table
+            OR row_number() OVER (PARTITION BY {keys} ORDER BY _row) > 1"""
+    return batch.db.sql(query, params=[value]).to_arrow_table()

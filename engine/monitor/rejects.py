@@ -3,30 +3,24 @@
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import duckdb
 import numpy as np
+import pyarrow as pa
 
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.gate.compile import REASONS, reason
 from driftdesk.engine.gate.recipe import Recipe
 from driftdesk.engine.gate.run import ROWS_PER_PART, Part, raw_records, validate
+from driftdesk.engine.inputs.user_table import UserTable
 from driftdesk.engine.ledger.monitors import Slice
 from driftdesk.engine.model.errors import InputError
 from driftdesk.engine.model.report import REJECTED
 from driftdesk.engine.model.settings import Limits
 from driftdesk.engine.model.wording import listed
-from driftdesk.engine.monitor.reading import (
-    TEXTS,
-    copied,
-    data_columns,
-    local_texts,
-    texts_of,
-    write_part,
-)
-from driftdesk.engine.monitor.table import Table
+from driftdesk.engine.monitor.reading import data_columns, texts_in_copy, with_texts, write_part
 from driftdesk.engine.system import sql
 
 RULE = "rejected"
@@ -38,7 +32,9 @@ _TEXT = re.compile(r"json|text|varchar|character", re.IGNORECASE)
 
 @dataclass
 class Rejects:
-    table: Table
+    """A copy of the rows in a team's quarantine table."""
+
+    table: UserTable
     payload: str | None
     """The column that holds each record as JSON. None where the table has the landing columns."""
     rows: str
@@ -47,11 +43,12 @@ class Rejects:
     limits: Limits
     _validated: dict[str, str] = field(default_factory=dict)
 
-    def validated(self, db: sql.Connection, recipe: Recipe, digests: Sequence[int]) -> str:
-        """A relation of these records: the gate's columns, with `raw`, `payload` and `reasons`.
+    def validated(self, recipe: Recipe, digests: Sequence[int]) -> str:
+        """Make a table of these records: the gate's columns, with `raw`, `payload` and `reasons`.
 
         Their numbers are those of a second file in their batch. `reasons` has the team's and ours.
         """
+        db = self.table.db
         if (name := recipe.to_ledger()) not in self._validated:
             gate, table = recipe.gate(self.limits), sql.unique_name("rejects")
             result = validate(db, gate, [self.part], profiled=False).table
@@ -75,43 +72,55 @@ class Rejects:
         )
         return chosen
 
+    def for_quarantine(self, recipe: Recipe, digests: Sequence[int]) -> pa.Table:
+        """Return what the source's quarantine shows of these records."""
+        db, table = self.table.db, self.validated(recipe, digests)
+        rows = db.sql(f"SELECT _row, _reasons, reasons, raw, payload FROM {table}").to_arrow_table()
+        db.execute(f"DROP TABLE {table}")
+        return rows
+
     def by_batch(
-        self, db: sql.Connection, known: Mapping[str | None, Slice], values: Sequence[str | None]
+        self, known: Mapping[str | None, Slice], values: Sequence[str | None]
     ) -> dict[str | None, list[int]]:
-        """A record stays with its batch. A new one that names none goes to the last of `values`."""
-        found = dict(sql.rows(db, f"SELECT digest, batch FROM {self.rows} ORDER BY line"))
+        """Give each record's digest to a batch, in which it then stays.
+
+        A new record that names no batch goes to the last of `values`.
+        """
+        query = f"SELECT digest, batch FROM {self.rows} ORDER BY line"
+        found = dict(sql.rows(self.table.db, query))
         placed: dict[str | None, list[int]] = {value: [] for value in values}
         for value, slice in known.items():
             placed[value] = [digest for digest in slice.rejects if digest in found]
         taken = {digest for digests in placed.values() for digest in digests}
         for digest, value in found.items():
             if digest not in taken:
-                placed[value if value is not None and value in placed else values[-1]].append(
-                    digest
-                )
+                named = value is not None and value in placed
+                placed[value if named else values[-1]].append(digest)
         return placed
 
 
 def read_rejects(
-    db: sql.Connection,
-    landing: Table,
-    table: Table,
+    landing: UserTable,
+    table: UserTable,
     contract: Contract,
     limits: Limits,
     folder: Path,
 ) -> Rejects:
+    """Copy the quarantine table, and write its records to a file for the gate."""
+    db = table.db
     shared = [name for name in table.types if landing.column(name)]
     payload = _payload_column(landing, table, shared)
     reasons = [n for n in table.types if _REASON.search(n) and n not in (*shared, payload)]
-    every = copied(db, table, f"SELECT *, {texts_of(table)} AS {TEXTS} FROM {table.relation}")
-    texts = local_texts(table)
+    copy = table.copy(f"SELECT {with_texts(table)} FROM {table.relation}")
+    every, texts = copy.relation, texts_in_copy(table)
     if payload:
         path = _write_lines(db, every, payload, folder)
     else:
         wanted = {name.lower() for name in data_columns(landing, contract)}
         columns = [name for name in shared if name.lower() in wanted] or shared
         cells = ", ".join(_as_spelt(landing, table, name) for name in columns)
-        path = write_part(db, f"(SELECT {cells} FROM {every})", columns, folder)
+        spelt = replace(copy, relation=f"(SELECT {cells} FROM {every})")
+        path = write_part(spelt, columns, folder).path
     said = ", ".join(["NULL", *(f"{sql.ident(name)}::VARCHAR" for name in reasons)])
     rows = sql.unique_name("rejects")
     db.execute(
@@ -126,7 +135,7 @@ def read_rejects(
     return Rejects(table, payload, rows, Part(path, path.name), limits)
 
 
-def _as_spelt(landing: Table, table: Table, name: str) -> str:
+def _as_spelt(landing: UserTable, table: UserTable, name: str) -> str:
     """A quarantine table keeps numbers as text, so that it can hold those that are none."""
     column, kind = sql.ident(name), landing.types[landing.column(name) or name]
     if not (_UNQUOTED.match(kind) and re.match("text|varchar|char", table.types[name], re.I)):
@@ -135,7 +144,7 @@ def _as_spelt(landing: Table, table: Table, name: str) -> str:
     return f"CASE WHEN {plain} THEN {column}::JSON ELSE to_json({column}) END AS {column}"
 
 
-def _payload_column(landing: Table, table: Table, shared: list[str]) -> str | None:
+def _payload_column(landing: UserTable, table: UserTable, shared: list[str]) -> str | None:
     if 2 * len(set(table.data_columns()) & set(shared)) > len(landing.data_columns()):
         return None
     others = [
@@ -163,7 +172,12 @@ def _write_lines(db: sql.Connection, rows: str, payload: str, folder: Path) -> P
 
 
 def _find_batches(
-    db: sql.Connection, landing: Table, table: Table, payload: str | None, every: str, rows: str
+    db: sql.Connection,
+    landing: UserTable,
+    table: UserTable,
+    payload: str | None,
+    every: str,
+    rows: str,
 ) -> None:
     """By the batch expression, where a record has the columns that it reads."""
     kinds = {"date": "DATE", "timestamp with time zone": "TIMESTAMPTZ", "timestamp": "TIMESTAMP"}

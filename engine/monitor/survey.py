@@ -6,15 +6,13 @@ checksum. Where its answer leaves doubt, or the rows do not add up, every batch 
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import chain, repeat
 from pathlib import Path
 
-from driftdesk.engine.inputs.database import MOST_BATCHES
-from driftdesk.engine.inputs.tables import Database
-from driftdesk.engine.ledger.monitors import Activity, Progress, Slice
-from driftdesk.engine.model.errors import InputError
-from driftdesk.engine.monitor.digests import row_hash
-from driftdesk.engine.monitor.table import Table
-from driftdesk.engine.system import postgres, sql
+from driftdesk.engine.inputs.user_table import MOST_BATCHES, Checksum, UserTable
+from driftdesk.engine.ledger.monitors import Activity, Slice, TableState
+from driftdesk.engine.system import sql
+from driftdesk.engine.tables.digests import row_hash
 
 # Postgres can be some seconds late in counting writes, so a small table is always compared whole.
 _SMALL_BYTES = 32 * 2**20
@@ -22,7 +20,7 @@ _SMALL_BYTES = 32 * 2**20
 
 @dataclass(frozen=True)
 class Survey:
-    found: dict[str | None, tuple[int, str]]
+    found: dict[str | None, Checksum]
     """The rows and the checksum of each batch that was compared, in the order of their values."""
     complete: bool
     """Whether that was every batch, so that any other has gone."""
@@ -30,20 +28,21 @@ class Survey:
     rows: int
 
 
-def stamp_of(database: Database, location: str) -> str:
-    """The same for as long as nothing is written to the database."""
-    if postgres.is_postgres(location):
-        return str(database.rows("SELECT pg_current_snapshot()::TEXT")[0][0])
+def stamp_of(table: UserTable, location: str) -> str:
+    """Return text that stays the same for as long as nothing is written to the database."""
+    if table.in_postgres:
+        return str(table.database.rows("SELECT pg_current_snapshot()::TEXT")[0][0])
     files = [path.stat() for end in ("", ".wal") if (path := Path(location + end)).exists()]
-    return " ".join(f"{each.st_ino}:{each.st_size}:{each.st_mtime_ns}" for each in files)
+    return " ".join(f"{file.st_ino}:{file.st_size}:{file.st_mtime_ns}" for file in files)
 
 
 def survey(
-    table: Table, known: Mapping[str | None, Slice], progress: Progress, *, full: bool
+    table: UserTable, known: Mapping[str | None, Slice], state: TableState, *, full: bool
 ) -> Survey:
+    """Take the checksums of the batches that may have changed, or with `full`, of them all."""
     activity, written = Activity(), None
     if table.stored:
-        activity, written = (_in_postgres if table.in_postgres else _in_duckdb)(table, progress)
+        activity, written = (_in_postgres if table.in_postgres else _in_duckdb)(table, state)
     if written and not full:
         if written == "false":
             found = {}
@@ -52,42 +51,31 @@ def survey(
         else:
             return _whole(table, activity)
         rows = sum(count for count, _ in found.values())
-        rows += sum(each.rows for value, each in known.items() if value not in found)
-        if activity.tally - rows == progress.activity.tally - progress.rows:
+        rows += sum(slice.rows for value, slice in known.items() if value not in found)
+        if activity.tally - rows == state.activity.tally - state.rows:
             return Survey(found, False, activity, rows)
     return _whole(table, activity)
 
 
-def checksum_of(table: Table) -> str:
-    """Of a table that is one batch."""
-    return repr(_checksums(table, "true"))
+def checksum_of(table: UserTable) -> str:
+    """Return the checksum of a table that is one batch, as text."""
+    return repr({value: tuple(found) for value, found in _checksums(table, "true").items()})
 
 
-def _whole(table: Table, activity: Activity) -> Survey:
+def _whole(table: UserTable, activity: Activity) -> Survey:
     found = _checksums(table, "true")
     return Survey(found, True, activity, sum(count for count, _ in found.values()))
 
 
-def _checksums(table: Table, where: str) -> dict[str | None, tuple[int, str]]:
-    each = row_hash(table.types)
-    if table.in_postgres:
-        # Any write gives a row a new xmin, which is far quicker to read than its values.
-        text = "_dd_row.xmin::TEXT" if table.stored else "_dd_row::TEXT"
-        each = f"hashtextextended({text}, 0)"
-    found = table.database.rows(
-        f"""SELECT CAST(batch AS TEXT) AS value, count(*), CAST(sum(each) AS TEXT) FROM (
-            SELECT {table.batch} AS batch, {each} AS each
-            FROM {table.relation} _dd_row WHERE {where}) q
-        GROUP BY batch ORDER BY batch NULLS FIRST LIMIT {MOST_BATCHES + 1}"""
-    )
-    if len(found) > MOST_BATCHES:
-        raise InputError(
-            f"{table.batch_by} has over {MOST_BATCHES:,} values. Batch by day, or by load."
-        )
-    return {value: (rows, checksum) for value, rows, checksum in found}
+def _checksums(table: UserTable, where: str) -> dict[str | None, Checksum]:
+    if not table.in_postgres:
+        return table.checksums(row_hash(table.types), where)
+    # Any write gives a row a new xmin, which is far quicker to read than its values.
+    text = "_dd_row.xmin::TEXT" if table.stored else "_dd_row::TEXT"
+    return table.checksums(f"hashtextextended({text}, 0)", where)
 
 
-def _in_duckdb(table: Table, progress: Progress) -> tuple[Activity, str | None]:
+def _in_duckdb(table: UserTable, state: TableState) -> tuple[Activity, str | None]:
     """A row group that is written to moves within the file. Deletes show in the count."""
     groups = table.database.rows(
         f"""SELECT sum(count) FILTER (column_id = 0 AND column_path = '[0]'),
@@ -101,7 +89,7 @@ def _in_duckdb(table: Table, progress: Progress) -> tuple[Activity, str | None]:
     marks = ["" if logged else f"{rows} {place:x}" for rows, place, logged in groups]
     [(tally,)] = table.database.rows(f"SELECT count(*) FROM {table.relation}")
     activity, first = Activity(marks=marks, tally=tally), 0
-    for mark, before in zip(marks, [*progress.activity.marks, *[""] * len(marks)], strict=False):
+    for mark, before in zip(marks, chain(state.activity.marks, repeat("")), strict=False):
         if not mark or mark != before:
             if not first or table.column("rowid"):
                 return activity, None
@@ -114,7 +102,7 @@ def _in_duckdb(table: Table, progress: Progress) -> tuple[Activity, str | None]:
     return activity, "false"
 
 
-def _in_postgres(table: Table, progress: Progress) -> tuple[Activity, str | None]:
+def _in_postgres(table: UserTable, state: TableState) -> tuple[Activity, str | None]:
     """Its statistics count each table's updates, deletes and inserts, though not on a standby."""
     own = f"{sql.literal(table.relation)}::regclass"
     [(mark, tally, size, counting)] = table.database.rows(
@@ -125,8 +113,8 @@ def _in_postgres(table: Table, progress: Progress) -> tuple[Activity, str | None
         FROM (SELECT {own} UNION SELECT relid FROM pg_partition_tree({own})) parts(t)"""
     )
     activity = Activity(marks=[mark], tally=int(tally))
-    if not counting or size < _SMALL_BYTES or activity.marks != progress.activity.marks:
+    if not counting or size < _SMALL_BYTES or activity.marks != state.activity.marks:
         return activity, None
-    if progress.highest is None:
+    if state.highest is None:
         return activity, None
-    return activity, f"{table.batch} >= {sql.literal(progress.highest)} OR {table.batch} IS NULL"
+    return activity, f"{table.batch} >= {sql.literal(state.highest)} OR {table.batch} IS NULL"

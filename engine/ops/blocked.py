@@ -13,10 +13,11 @@ from datetime import UTC, datetime
 from driftdesk.engine.ledger import blockages, commits, incidents, outbox
 from driftdesk.engine.ledger.blockages import Blockage
 from driftdesk.engine.ledger.store import Store
+from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.alert import Alert
 from driftdesk.engine.model.errors import DriftdeskError, WarehouseHeldOpen, WorkspaceBusy
 from driftdesk.engine.model.report import Finding
-from driftdesk.engine.ops.standing import keep_incident
+from driftdesk.engine.pipeline.standing import keep_incident
 
 KIND = "blocked_warehouse"
 
@@ -41,6 +42,7 @@ def _note(store: Store, source: str, holder: str) -> None:
     if known and known.recorded:
         return  # Its incident is still open.
     if not known:
+        finding = _finding(holder)
         alert = Alert(
             key=f"driftdesk-{source}-blocked-{now:%Y%m%d%H%M%S%f}",
             event="opened",
@@ -50,12 +52,11 @@ def _note(store: Store, source: str, holder: str) -> None:
             owner=owner.team,
             severity="critical",
             kind=KIND,
-            diagnosis=f"{holder} kept the warehouse open, so a load failed. Readers belong on a"
-            " published copy, which blocks nothing: see `driftdesk publish`.",
-            action="Close that connection, and load again. The next load resolves this.",
+            diagnosis=finding.message,
+            action=finding.action,
             command=shlex.join(["driftdesk", "status", "-w", str(store.root)]),
         )
-        known = Blockage(alert=alert)
+        known = Blockage(alert=alert, holder=holder)
     for name, route in store.settings.routes.items():
         if name not in known.told and route.takes(source, owner.team, "critical"):
             with suppress(Undelivered):
@@ -67,24 +68,25 @@ def _note(store: Store, source: str, holder: str) -> None:
 def record_blockages(store: Store, loaded: str | None = None) -> None:
     """Enter them in the ledger, unless it is still blocked, and end that of the source `loaded`."""
     found = blockages.find(store.root)
-    if not (due := {s: each for s, each in found.items() if not each.recorded or s == loaded}):
+    due = {source: note for source, note in found.items() if not note.recorded or source == loaded}
+    if not due:
         return
     hasty = replace(store, warehouse=replace(store.warehouse, wait=1))
     with suppress(WorkspaceBusy):
         with hasty.session() as db, hasty.writing(db):
-            standing = {each.source for each in incidents.of_kind(db, KIND)}
-            for source, each in due.items():
-                if not each.recorded and source not in standing:
-                    alert = each.alert
-                    finding = Finding(
-                        kind=KIND, severity="critical", message=alert.diagnosis, action=alert.action
-                    )
-                    alert = alert.but(incident=keep_incident(db, source, KIND, finding, "blocked"))
-                    for route in each.told:
+            standing = {incident.source for incident in incidents.of_kind(db, KIND)}
+            for source, blockage in due.items():
+                if not blockage.recorded and source not in standing:
+                    incident = keep_incident(db, source, KIND, _finding(blockage.holder), "blocked")
+                    alert = blockage.alert.but(incident=incident)
+                    for route in blockage.told:
                         outbox.add(db, route, alert, commits.last_commit(db), "sent")
                 if source == loaded:
                     keep_incident(db, source, KIND, None, "blocked")
-        for source, each in due.items():
-            blockages.keep(
-                store.root, source, None if source == loaded else each.but(recorded=True)
-            )
+        for source, blockage in due.items():
+            recorded = None if source == loaded else blockage.but(recorded=True)
+            blockages.keep(store.root, source, recorded)
+
+
+def _finding(holder: str) -> Finding:
+    return catalogue.finding(catalogue.operations.blocked_warehouse(holder), KIND, "critical")

@@ -7,8 +7,7 @@ from driftdesk.engine.alerts.send import send
 from driftdesk.engine.ledger import commits, incidents
 from driftdesk.engine.ledger.commits import Author, Commit
 from driftdesk.engine.ledger.store import Store
-from driftdesk.engine.model.report import Finding
-from driftdesk.engine.model.wording import span
+from driftdesk.engine.model import catalogue
 from driftdesk.engine.ops.blocked import record_blockages
 from driftdesk.engine.ops.publish.follow import catch_up
 from driftdesk.engine.views.status import SourceStatus, statuses_in
@@ -41,19 +40,13 @@ def _raise_overdue(store: Store, arriving: Set[str]) -> None:
 
 
 def _record(commit: Commit, status: SourceStatus) -> None:
-    if known := incidents.without_batch(
-        commit, KIND
-    ):  # Its cadence was changed, or it was retired.
+    if known := incidents.without_batch(commit, KIND):  # Its cadence was changed or removed.
         incidents.resolve(commit, known)
         commit.finish(KIND, f"{known.incident} resolved: no batch is due")
         return
-    every = span(timedelta(seconds=status.cadence_seconds or 0))
-    finding = Finding(
-        kind=KIND,
-        severity="critical",
-        message=f"No batch has arrived since {status.last_arrival:%Y-%m-%d %H:%M} UTC,"
-        f" and one is expected every {every}.",
-        action="Ask the producer whether the feed is running. The next batch resolves this.",
-    )
+    assert status.last_arrival is not None
+    cadence = timedelta(seconds=status.cadence_seconds or 0)
+    cause = catalogue.operations.overdue(status.last_arrival, cadence)
+    finding = catalogue.finding(cause, KIND, "critical")
     incident = incidents.report(commit, None, finding, status.overdue_at or commit.at)
     commit.finish(KIND, f"{incident} opened: no batch since {status.last_batch}")

@@ -13,6 +13,7 @@ from driftdesk.engine.inputs import delta
 from driftdesk.engine.inputs.controls import SIDECAR
 from driftdesk.engine.inputs.files import Files
 from driftdesk.engine.inputs.protocol import Data, Delivery, Input
+from driftdesk.engine.ledger import monitors
 from driftdesk.engine.ledger.commits import Author
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.actions import Action, Outcome
@@ -21,7 +22,8 @@ from driftdesk.engine.model.report import Report
 from driftdesk.engine.model.settings import Monitor
 from driftdesk.engine.model.times import in_utc
 from driftdesk.engine.model.values import Progress
-from driftdesk.engine.ops.run import run_action, run_load, run_loads
+from driftdesk.engine.ops.run import run_action, run_input, run_load
+from driftdesk.engine.pipeline.plan import Options
 from driftdesk.engine.pipeline.receive import Arrival
 
 if TYPE_CHECKING:
@@ -64,9 +66,8 @@ def ingest(
 ) -> Report:
     """Load one delivery as one batch. Raises InputError if it cannot be read."""
     when = in_utc(at) if at else None
-    author = Author(why)
-    arrival = Arrival(when, id, replaces, backfill, control or {}, author, dry_run, on_progress)
-    return run_load(store, source, Delivery(file), arrival)
+    arrival = Arrival(when, id, replaces, backfill, control or {}, author=Author(why))
+    return run_load(store, source, file, replace(arrival, dry_run=dry_run, on_progress=on_progress))
 
 
 def load(
@@ -89,14 +90,16 @@ def load(
     on_progress: Progress | None = None,
 ) -> Iterator[Report | InputError]:
     """Load each file, or each batch of a table, and yield its report or why it is unreadable."""
+    input: Input[Delivery]
     if database:
-        input = _table_input(os.fspath(database), table, batch_by, cursor)
+        input = _table_input(store, source, os.fspath(database), table, batch_by, cursor)
     else:
         input = Files(without_sidecars(files, control), by_date=backfill)
     when = in_utc(at) if at else None
-    author = Author(why)
-    arrival = Arrival(when, id, replaces, backfill, control or {}, author, dry_run, on_progress)
-    return run_loads(store, source, input, arrival, spark)
+    arrival = Arrival(when, id, replaces, backfill, control or {}, author=Author(why))
+    arrival = replace(arrival, dry_run=dry_run, on_progress=on_progress)
+    results = run_input(store, source, input, arrival, spark)
+    return (result for result in results if not isinstance(result, Outcome))
 
 
 def without_sidecars(files: Sequence[Data], control: Mapping[str, object] | None) -> list[Data]:
@@ -109,15 +112,23 @@ def without_sidecars(files: Sequence[Data], control: Mapping[str, object] | None
 
 
 def _table_input(
-    database: str, table: str | None, batch_by: str | None, cursor: str | None
-) -> Input:
-    from driftdesk.engine.inputs.database import DatabaseTable
+    store: Store,
+    source: str,
+    database: str,
+    table: str | None,
+    batch_by: str | None,
+    cursor: str | None = None,
+) -> Input[Delivery]:
+    from driftdesk.engine.inputs.table_inputs import TableBatches, TableCursor, TableLocation
 
     if not table and _is_delta_table(database):
         table = Path(database).name
     if not table:
         raise DriftdeskError("--from takes --table, and no FILE.")
-    return DatabaseTable(database, table, batch_by, cursor)
+    location = TableLocation(database, table, store.warehouse.wait)
+    if cursor:
+        return TableCursor(location, cursor, bool(store.contracts.load(source).contract.key))
+    return TableBatches(location, batch_by)
 
 
 def _is_delta_table(database: str) -> bool:
@@ -141,15 +152,16 @@ def draft(
 ) -> Draft:
     """Draft a source's contract from sample files, or from the batches of a table."""
     from driftdesk.engine.draft.layout import Hints
+    from driftdesk.engine.inputs.table_inputs import TableLocation
     from driftdesk.engine.monitor.discover import TableSamples
 
-    samples: Input
+    samples: Input[Delivery]
     if not database:
         samples = Files.of_samples(files)
     elif table and not _is_delta_table(database):
-        samples = TableSamples(database, table, batch_by)
+        samples = TableSamples(TableLocation(database, table), batch_by)
     else:
-        samples = _table_input(database, table, batch_by, None)
+        samples = _table_input(store, source, database, table, batch_by)
     hints = Hints(encoding=encoding, records=records, sheet=sheet)
     return _draft(store, source, samples, hints, overwrite, dry_run, on_progress)
 
@@ -162,13 +174,16 @@ def draft_tables(
     Yields each source with its draft, or with the reason why it has none.
     """
     from driftdesk.engine.draft.layout import Hints
+    from driftdesk.engine.inputs.table_inputs import TableLocation
     from driftdesk.engine.monitor.discover import TableSamples, find_monitors
-    from driftdesk.engine.ops.monitor import add_to_settings
+    from driftdesk.engine.monitor.source import add_to_settings
 
     location = database if "://" in database else str(Path(database).expanduser().absolute())
     drafted = {}
     for source, found in find_monitors(location, schema, None).items():
-        samples = TableSamples(location, found.table, found.batch_by, _MOST_SAMPLE_ROWS)
+        samples = TableSamples(
+            TableLocation(location, found.table), found.batch_by, _MOST_SAMPLE_ROWS
+        )
         try:
             result = _draft(store, source, samples, Hints(), overwrite, dry_run, None)
         except DriftdeskError as error:
@@ -182,7 +197,7 @@ def draft_tables(
 def _draft(
     store: Store,
     source: str,
-    samples: Input,
+    samples: Input[Delivery],
     hints: "Hints",
     overwrite: bool,
     dry_run: bool,
@@ -191,21 +206,13 @@ def _draft(
     from driftdesk.engine.monitor.discover import TableSamples
     from driftdesk.engine.pipeline.onboard import infer
 
-    with samples.open() as deliveries:
-        drafted = infer(
-            store,
-            source,
-            deliveries,
-            Author(),
-            hints,
-            overwrite=overwrite,
-            dry_run=dry_run,
-            on_progress=on_progress,
-        )
+    options = Options(dry_run=dry_run, on_progress=on_progress)
+    drafted = infer(store, source, samples, hints, options, overwrite=overwrite)
     send(store)
     found = None
     if isinstance(samples, TableSamples):
-        found = Monitor(database=samples.location, table=samples.table, batch_by=samples.batch_by)
+        where = samples.location
+        found = Monitor(database=where.database, table=where.table, batch_by=samples.batch_by)
     path = store.contracts.path(source)
     return Draft(drafted.document, path, drafted.decisions, drafted.problems, found)
 
@@ -222,7 +229,7 @@ def monitor(
     full: bool = False,
 ) -> Iterator[Report | Outcome]:
     """Scan a monitored table. Yields each batch's report, and each fix that it finds done."""
-    from driftdesk.engine.ops.monitor import run_monitor
+    from driftdesk.engine.monitor.input import MonitoredInput
 
     given = {
         "database": database,
@@ -231,14 +238,14 @@ def monitor(
         "quarantine_table": quarantine_table,
         "write": write,
     }
-    return run_monitor(store, source, given, full=full)
+    results = run_input(store, source, MonitoredInput(store, source, given, full), Arrival())
+    return (result for result in results if not isinstance(result, InputError))
 
 
 def monitored_sources(store: Store) -> list[str]:
     """Name the sources that driftdesk.toml lists as monitored, or that were monitored before."""
-    from driftdesk.engine.ops import monitor
-
-    return monitor.monitored_sources(store)
+    with store.query() as db:
+        return sorted({*monitors.every(db), *store.settings.monitors})
 
 
 def watch(
@@ -267,4 +274,5 @@ def perform(
     on_progress: Progress | None = None,
 ) -> Outcome:
     """Carry out an action. Raises StalePreview if the result differs from the one `previewed`."""
-    return run_action(store, action, why, dry_run, previewed, on_progress)
+    options = Options(author=Author(why), dry_run=dry_run, on_progress=on_progress)
+    return run_action(store, action, options, previewed)

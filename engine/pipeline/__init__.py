@@ -1,1 +1,1 @@
-"""A batch's way: receive, validate, analyse, decide, commit."""
+"""The five steps that every batch takes: receive, validate, analyse, decide and apply."""

@@ -1,90 +1,45 @@
-"""Steps 2 and 3, validate and analyse: the work on a batch that needs no warehouse."""
+"""Step 3, analyse: compare each batch with its history. It needs no warehouse."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 
-from driftdesk.engine.contract.load import Document
 from driftdesk.engine.contract.model import Contract
-from driftdesk.engine.contract.scope import Scope
 from driftdesk.engine.detect.diagnose import diagnose
-from driftdesk.engine.detect.inputs import Diagnosis, EarlierBatch, Observed
-from driftdesk.engine.detect.worker import Worker
-from driftdesk.engine.gate.recipe import Recipe
+from driftdesk.engine.detect.inputs import EarlierBatch, Observed, trimmed
 from driftdesk.engine.gate.repairs import fields_changed
 from driftdesk.engine.gate.run import GateResult, violations_of
-from driftdesk.engine.ledger import moves
-from driftdesk.engine.ledger.batches import Batch
-from driftdesk.engine.ledger.reports import BatchRecord
-from driftdesk.engine.pipeline.executor import Output
+from driftdesk.engine.model.values import Progress
+from driftdesk.engine.pipeline.findings import after_revision
+from driftdesk.engine.pipeline.plan import Plan
+from driftdesk.engine.pipeline.validate import Analysis, Validated
 from driftdesk.engine.system import sql
 
 
-@dataclass(frozen=True)
-class Analysis:
-    observed: Observed
-    diagnosis: Diagnosis
-
-
-@dataclass(frozen=True)
-class Revision:
-    """What an action keeps of a batch that has landed, when it reads the landed rows again."""
-
-    before: BatchRecord
-    landed: moves.RowNumbers
-    scope: Scope
-    changed: frozenset[str]
-    """The fields whose values can differ now."""
-    rewritten: frozenset[str]
-    """Those of them that have a new repair, or a setting such as their zone replaced."""
-
-
-@dataclass(frozen=True)
-class Validated:
-    """A batch's rows, as the gate found them."""
-
-    batch: Batch
-    document: Document
-    recipe: Recipe
-    """For rows that have never landed."""
-    output: Output
-    analysis: Analysis | None = None
-    """None where only some rows of a landed batch were validated again."""
-    groups: Sequence[tuple[Recipe, moves.RowNumbers]] = ()
-    """Where rows were read again, the recipe that each got. All have the same columns."""
-    revision: Revision | None = None
-
-    @property
-    def contract(self) -> Contract:
-        return self.recipe.contract
-
-    @property
-    def table(self) -> str:
-        return self.output.result.table
-
-
 def analyse(
-    db: sql.Connection,
-    validated: Validated,
-    history: Sequence[EarlierBatch],
-    worker: Worker | None = None,
-) -> Validated:
-    """Compare the batch with its history."""
-    observed = observed_in(db, validated)
-    diagnosis = (worker.diagnose if worker else diagnose)(observed, history)
-    return replace(validated, analysis=Analysis(observed, diagnosis))
-
-
-def observed_in(db: sql.Connection, validated: Validated) -> Observed:
-    batch, repairs = validated.batch, validated.recipe.steps
-    return replace(
-        observe(db, validated.contract, validated.output.result, batch.arrived_at),
-        repaired=frozenset(name for repair in repairs for name in fields_changed(repair)),
-        timed=batch.timed,
-    )
+    db: sql.Connection, plan: Plan, validated: Iterable[Validated], on_progress: Progress | None
+) -> list[Validated]:
+    """Run the detectors on each target that wants them, in order."""
+    done: list[Validated] = []
+    for current in validated:
+        target = current.target
+        if target.detect:
+            steps = target.recipe.steps
+            observed = replace(
+                observe(db, current.contract, current.result, target.batch.arrived_at),
+                repaired=frozenset(name for repair in steps for name in fields_changed(repair)),
+                timed=target.batch.timed,
+            )
+            diagnosis = diagnose(observed, _history(plan, current, done))
+            current = replace(current, analysis=Analysis(observed, diagnosis))
+        done.append(current)
+        if on_progress:
+            on_progress(len(done) / len(plan.targets))
+    return done
 
 
 def observe(db: sql.Connection, contract: Contract, result: GateResult, at: datetime) -> Observed:
+    """Gather what the detectors need of a batch that the gate has profiled."""
     assert result.measured is not None
     profile, sample = result.measured.profile, result.measured.sample
     violations = violations_of(db, result)
@@ -92,6 +47,7 @@ def observe(db: sql.Connection, contract: Contract, result: GateResult, at: date
 
 
 def newest_event(contract: Contract, result: GateResult) -> datetime | None:
+    """Return about the latest event time in a batch, if it has any."""
     events = result.measured and result.measured.profile.fields.get(contract.event_time or "")
     if not (events and events.quantiles):
         return None
@@ -100,3 +56,37 @@ def newest_event(contract: Contract, result: GateResult) -> datetime | None:
         return datetime.fromtimestamp(events.quantiles[-2], UTC)
     except (OverflowError, ValueError):
         return None
+
+
+def _history(plan: Plan, current: Validated, done: list[Validated]) -> Sequence[EarlierBatch]:
+    """Return the history as it will be once the plan's earlier batches have been committed."""
+    at = current.batch.arrived_at
+    earlier = [other for other in done if other.analysis and other.batch.arrived_at <= at]
+    if not earlier:
+        return current.target.history
+    names = {other.batch.batch for other in earlier}
+    history = [past for past in current.target.history if past.batch not in names]
+    if not plan.accept:
+        history += filter(None, map(_if_it_lands, earlier))
+    return trimmed(history, at)
+
+
+def _if_it_lands(validated: Validated) -> EarlierBatch | None:
+    """Describe the batch as history, unless it will be held."""
+    assert validated.analysis is not None
+    batch, observed = validated.batch, validated.analysis.observed
+    found = after_revision(validated, validated.analysis.diagnosis.findings)
+    allowed = validated.contract.halt_share * observed.profile.rows
+    too_many_fail = any(violation.rows > allowed for violation in observed.violations)
+    if any(finding.holds for finding in found) or (too_many_fail and batch.status != "landed"):
+        return None
+    return EarlierBatch(
+        batch=batch.batch,
+        at=batch.arrived_at,
+        timed=batch.timed,
+        layout=observed.layout,
+        profile=observed.profile,
+        evidence=validated.analysis.diagnosis.evidence,
+        findings=found,
+        baseline_policy=batch.baseline_policy,
+    )

@@ -1,102 +1,111 @@
 """Step 4, decide: where each row goes, and what the report says. It runs under the lock."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 
-from driftdesk.engine.checks.run import check_findings, findings_on_replay, refused_rows
+from driftdesk.engine.checks.run import check_findings, findings_on_replay
 from driftdesk.engine.checks.subject import Subject
-from driftdesk.engine.detect.violations import mark_drafted
-from driftdesk.engine.gate.measure import index_of, violations_in
-from driftdesk.engine.ledger import contracts, moves, reports
+from driftdesk.engine.gate.measure import violations_in
+from driftdesk.engine.ledger import batches
+from driftdesk.engine.ledger.commits import Commit
+from driftdesk.engine.ledger.moves import Move, RowNumbers
 from driftdesk.engine.ledger.reports import BatchRecord
-from driftdesk.engine.model.report import BaselinePolicy, Rows, State, Violation
+from driftdesk.engine.model.report import BaselinePolicy, Finding, Rows, State
 from driftdesk.engine.pipeline import findings
-from driftdesk.engine.pipeline.analyse import Validated
-from driftdesk.engine.pipeline.executor import Routing
-from driftdesk.engine.pipeline.keys import find_repeats
+from driftdesk.engine.pipeline.apply import Decision
+from driftdesk.engine.pipeline.executor import Failures
+from driftdesk.engine.pipeline.failures import NO_FAILURES, find_failures, violations_among
+from driftdesk.engine.pipeline.keys import Repeats
 from driftdesk.engine.pipeline.overlaps import overlap_findings
+from driftdesk.engine.pipeline.placing import give_up_batch, move_rows
+from driftdesk.engine.pipeline.validate import Validated
 from driftdesk.engine.system import sql
 from driftdesk.engine.tables.rows import quarantine
 
 
-@dataclass(frozen=True)
-class Decision:
-    record: BatchRecord
-    """Its report counts the validated rows only."""
-    routing: Routing
+def decide(commit: Commit, turn: list[Validated], accept: BaselinePolicy | None) -> list[Decision]:
+    """Decide what becomes of each batch, and of the other batches whose rows give way to it."""
+    return [decision for validated in turn for decision in _decide(commit, validated, accept)]
 
 
-def decide(
-    db: sql.Connection, validated: Validated, accept: BaselinePolicy | None = None
-) -> Decision:
-    batch, table, analysis = validated.batch, validated.table, validated.analysis
-    subject = Subject(db, validated.contract, batch, table, whole=bool(analysis))
+def _decide(commit: Commit, validated: Validated, accept: BaselinePolicy | None) -> list[Decision]:
+    db, target = commit.db, validated.target
+    failures, repeats, diagnosed = NO_FAILURES, Repeats(), None
+    if validated.output:
+        whole = target.detect or bool(target.scan)
+        subject = Subject(db, validated.contract, target.batch, validated.result.table, whole)
+        failures, repeats = find_failures(subject, validated)
+        if validated.analysis:
+            diagnosed = _diagnose(subject, validated, repeats)
 
-    failing = f"(SELECT _row, _reasons FROM {table} WHERE _reasons IS NOT NULL)"
-    candidates = table
-    if refused := refused_rows(subject, _not_checked_again(validated)):
-        candidates = f"(FROM {table} ANTI JOIN {refused} USING (_row))"
-        failing = f"""(SELECT _row, flatten(list(_reasons ORDER BY _reasons)) AS _reasons
-            FROM ({failing} UNION ALL FROM {refused}) GROUP BY _row)"""
-    if repeats := find_repeats(db, validated, candidates):
-        failing = f"({failing} UNION ALL FROM {repeats.conflicts})"
-    dropped, amended = repeats.dropped if repeats else moves.NO_ROWS, bool(repeats or refused)
-    index = validated.output.result.index or index_of(sql.scanner(db, table))
-    every = index.rows
-    bad = moves.numbers(db, f"SELECT _row FROM {failing}") if amended else index.failing
+    if target.scan:  # The rows of a monitored table stay where their own loader put them.
+        from driftdesk.engine.pipeline.observed import observe_rows
 
-    if analysis:
-        violations = violations_in(db, failing) if amended else analysis.observed.violations
-        violations = _marked(subject, violations)
-        counts = Rows(read=len(every), quarantined=len(bad), discarded=len(dropped))
-        checked = [*check_findings(subject), *(repeats.findings if repeats else ())]
-        checked += () if validated.revision else overlap_findings(db, validated, every)
-        record = findings.whole_record(validated, checked, violations, counts)
+        return [observe_rows(commit, validated, failures, diagnosed, accept)]
+
+    if diagnosed is None:
+        record = _record_after_replay(subject, validated, failures)
     else:
-        record = _revised_record(subject, validated, failing)
+        violations = violations_among(db, validated, failures)
+        record = findings.whole_record(validated, diagnosed, violations, len(failures.rows))
     record = findings.accepted(record, accept)
+    held = diagnosed is not None and any(finding.holds for finding in record.report.findings)
 
-    held = bool(analysis) and any(finding.holds for finding in record.report.findings)
-    good = np.delete(every, np.searchsorted(every, bad if held else np.append(bad, dropped)))
-    places: dict[State, moves.RowNumbers] = {"quarantined": bad}
-    places |= {"held": good} if held else {"discarded": dropped, "landed": good}
-    rows = Rows(read=len(every), **{state: len(found) for state, found in places.items()})
-    return Decision(
-        record.reporting(status="held" if held else "landed", rows=rows),
-        Routing(places, failing, amended, repeats.superseded if repeats else {}),
+    every = validated.index.rows
+    places: dict[State, RowNumbers] = {"quarantined": failures.rows}
+    if held:
+        places["held"] = _without(every, failures.rows)
+    else:
+        places["discarded"] = repeats.dropped
+        places["landed"] = _without(every, np.append(failures.rows, repeats.dropped))
+    counts = Rows(read=len(every), **{state: len(rows) for state, rows in places.items()})
+    record = record.reporting(status="held" if held else "landed", rows=counts)
+    if not (own := move_rows(commit, validated, record, places, failures)):
+        return []
+    return [own] if held else [own, *_giving_way(db, validated, repeats)]
+
+
+def _without(rows: RowNumbers, some: RowNumbers) -> RowNumbers:
+    return np.delete(rows, np.searchsorted(rows, some))
+
+
+def _diagnose(subject: Subject, validated: Validated, repeats: Repeats) -> list[Finding]:
+    """Gather the findings of the readers, the detectors, the contract's checks and the keys."""
+    checked = [*check_findings(subject), *repeats.findings]
+    if not validated.target.revision:
+        checked += overlap_findings(subject.db, validated)
+    return findings.diagnosed(validated, checked, len(repeats.dropped))
+
+
+def _record_after_replay(subject: Subject, validated: Validated, failures: Failures) -> BatchRecord:
+    """Bring a landed batch's record up to date once some of its rows have been validated again."""
+    db, batch, record = subject.db, validated.batch, validated.target.record
+    assert record is not None
+    violations = []
+    if len(failures.rows) or len(validated.index.rows) < batch.rows.quarantined:
+        others = f"""SELECT _row, reasons FROM {quarantine(db, batch.source)}
+            WHERE _batch = {sql.literal(batch.batch)}
+            AND _row NOT IN (SELECT _row FROM {subject.table})"""
+        violations = violations_in(db, f"(FROM {failures.relation} UNION ALL {others})")
+        violations = findings.marked_as_drafted(db, validated.contract, violations)
+    record = record.but(
+        diagnosed=record.diagnosed + findings_on_replay(subject, record.diagnosed),
+        contract=validated.document.hash,
+        repairs=validated.target.recipe.repairs,
     )
-
-
-def _not_checked_again(validated: Validated) -> dict[str, moves.RowNumbers]:
-    """By check. A landed row stays, whatever another source has lost, unless it is named."""
-    if not (revision := validated.revision):
-        return {}
-    contract, scope = validated.contract, revision.scope
-    return {n: revision.landed for n in contract.checks if not scope.covers_check(contract, n)}
-
-
-def _revised_record(subject: Subject, validated: Validated, failing: str) -> BatchRecord:
-    """A landed batch's record, once some of its rows have been validated again."""
-    db, batch = subject.db, validated.batch
-    others = f"""SELECT _row, reasons FROM {quarantine(db, batch.source)}
-        WHERE _batch = {sql.literal(batch.batch)}
-        AND _row NOT IN (SELECT _row FROM {subject.table})"""
-    record = reports.record(db, batch)
-    record = record.but(diagnosed=record.diagnosed + findings_on_replay(subject, record.diagnosed))
-    violations = violations_in(db, f"({failing} UNION ALL {others})")
-    return replayed_record(validated, record, _marked(subject, violations))
-
-
-def replayed_record(
-    validated: Validated, record: BatchRecord, left: list[Violation]
-) -> BatchRecord:
-    """`left` is why its other rows stay in quarantine."""
-    record = record.but(contract=validated.document.hash, repairs=validated.recipe.repairs)
     record = record.reporting(contract_version=validated.contract.version)
-    return findings.with_violations(record, validated.contract, left)
+    return findings.with_violations(record, validated.contract, violations)
 
 
-def _marked(subject: Subject, violations: list[Violation]) -> list[Violation]:
-    draft = contracts.drafted(subject.db, subject.batch.source) if violations else None
-    return mark_drafted(violations, subject.contract, draft) if draft else violations
+def _giving_way(db: sql.Connection, validated: Validated, repeats: Repeats) -> list[Decision]:
+    """Retract the batches that this one corrects, and the rows whose keys it takes over."""
+    keyed = bool(validated.contract.key)
+    decisions = [
+        replace(give_up_batch(db, old, "retracted"), compare=keyed)
+        for old in batches.replaced_by(db, validated.batch)
+    ]
+    for old in batches.find(db, batch=repeats.superseded) if repeats.superseded else ():
+        move = Move(old.batch, repeats.superseded[old.batch], "landed", "retracted")
+        decisions.append(Decision(old, moves=[move]))
+    return decisions

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from driftdesk.engine.checks.references import still_unmatched
 from driftdesk.engine.contract.model import Contract
-from driftdesk.engine.detect.inputs import Observed
-from driftdesk.engine.detect.violations import finding_for, with_rule_edit
+from driftdesk.engine.detect.violations import finding_for, mark_drafted, with_rule_edit
 from driftdesk.engine.gate.recipe import Recipe
-from driftdesk.engine.ledger.batches import Batch
+from driftdesk.engine.ledger import contracts
 from driftdesk.engine.ledger.reports import BatchRecord
-from driftdesk.engine.model import sentence
+from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.report import (
+    REJECTED,
     SEVERITIES,
     BaselinePolicy,
     Cause,
@@ -19,9 +19,9 @@ from driftdesk.engine.model.report import (
     Rows,
     Violation,
 )
-from driftdesk.engine.model.wording import counted, listed, percent
-from driftdesk.engine.pipeline.analyse import Validated
+from driftdesk.engine.pipeline.validate import Validated
 from driftdesk.engine.read.findings import reading_findings
+from driftdesk.engine.system import sql
 
 # A finding of these kinds is the cause of whatever its fields' rows are quarantined for.
 _CAUSES = {
@@ -34,65 +34,86 @@ _CAUSES = {
     "type_change",
     "unit_change",
 }
-_ALSO_CAUSES = {
+# A finding of these kinds is the cause of breaking only some rules.
+_CAUSES_OF_RULES = {
     "null_rate": {"null", "absent", "empty"},
     "respelled_value": {"values", "type", "pattern"},
     "vanished_value": {"values"},
 }
 
 
-def whole_record(
-    validated: Validated, checked: list[Finding], violations: list[Violation], rows: Rows
-) -> BatchRecord:
-    """For a batch that was analysed whole. `checked` are the findings of the contract's checks."""
+def diagnosed(validated: Validated, checked: list[Finding], dropped: int) -> list[Finding]:
+    """Return all the findings of a whole batch that do not come from its quarantined rows.
+
+    `checked` has those of the contract's checks, and `dropped` is how many rows only repeat a key.
+    """
     assert validated.analysis is not None
-    batch, contract, diagnosis = validated.batch, validated.contract, validated.analysis.diagnosis
-    of_files = reading_findings(validated.output.result.layouts, contract)
-    diagnosed, dropped = [*of_files, *diagnosis.findings, *checked], rows.discarded
-    diagnosed += _unusable_repairs(validated.recipe)
-    if dropped and not any(finding.kind in ("duplicates", "stale") for finding in diagnosed):
-        older = contract.on_repeat == "latest"
-        why = (
-            "gave way to a newer row with the same key"
-            if older
-            else "only repeated a key's row, and did not land twice"
-        )
-        message = f"{counted(dropped, 'row')} {why}."
-        diagnosed.append(Finding(kind="duplicates", severity="info", rows=dropped, message=message))
-    if not any(finding.holds for finding in diagnosed):
-        diagnosed += _implausible(batch, validated.analysis.observed, rows.read)
-    halted = rows.quarantined > contract.halt_share * rows.read * (1 + 1e-12)
-    if revision := validated.revision:
-        diagnosed = revised(validated, diagnosed)
-        halted &= rows.quarantined > batch.rows.quarantined
+    contract = validated.contract
+    found = list(reading_findings(validated.result.layouts, contract))
+    found += [*validated.analysis.diagnosis.findings, *checked]
+    found += _unusable_repairs(validated.target.recipe)
+    if dropped and not any(finding.kind in ("duplicates", "stale") for finding in found):
+        cause = catalogue.keys.dropped_repeats(dropped, superseded=contract.on_repeat == "latest")
+        found.append(catalogue.finding(cause, "duplicates", "info", rows=dropped))
+    if not any(finding.holds for finding in found):
+        found += _implausible(validated)
+    return after_revision(validated, found)
+
+
+def whole_record(
+    validated: Validated, found: list[Finding], violations: list[Violation], failing: int
+) -> BatchRecord:
+    """Make the record of a batch that was analysed whole, of which `failing` rows break a rule."""
+    assert validated.analysis is not None
+    target, batch, contract = validated.target, validated.batch, validated.contract
+    read = len(validated.index.rows)
+    halted = halts(contract, failing, read)
+    if target.revision:
+        halted &= failing > batch.rows.quarantined
     report = Report(
         batch=batch.batch,
         source=batch.source,
         status="held",
-        rows=rows,
-        findings=combine_findings(diagnosed, violations, contract, read=rows.read, halted=halted),
+        rows=Rows(read=read),
+        findings=combine_findings(found, violations, contract, read=read, halted=halted),
         violations=violations,
-        metrics=diagnosis.metrics,
+        metrics=validated.analysis.diagnosis.metrics,
         file=batch.name,
         arrived_at=batch.arrived_at,
         contract_version=contract.version,
-        repairs=[repair.describe() for repair in validated.recipe.steps],
-        learning=diagnosis.learning,
+        repairs=[repair.describe() for repair in target.recipe.steps],
+        learning=validated.analysis.diagnosis.learning,
     )
     record = BatchRecord(
         contract=validated.document.hash,
-        repairs=validated.recipe.repairs,
-        diagnosed=diagnosed,
+        repairs=target.recipe.repairs,
+        diagnosed=found,
         report=report,
     )
-    return _following(revision.before, record, contract, halted) if revision else record
+    if target.revision and target.record:
+        return _following(target.record, record, contract, halted)
+    return record
 
 
-def revised(validated: Validated, found: list[Finding]) -> list[Finding]:
-    """A landed batch's findings: new ones for what the action names, and the old for the rest."""
-    if not (revision := validated.revision):
+def halts(contract: Contract, failing: int, read: int) -> bool:
+    """Tell whether more rows fail than the contract's `halt_above` allows."""
+    return failing > contract.halt_share * read * (1 + 1e-12)
+
+
+def marked_as_drafted(
+    db: sql.Connection, contract: Contract, violations: list[Violation]
+) -> list[Violation]:
+    """Mark the violations of rules that are still as `infer` wrote them."""
+    draft = contracts.drafted(db, contract.source) if violations else None
+    return mark_drafted(violations, contract, draft) if draft else violations
+
+
+def after_revision(validated: Validated, found: list[Finding]) -> list[Finding]:
+    """Give a landed batch new findings for what the action names, and keep its old for the rest."""
+    revision, before = validated.target.revision, validated.target.record
+    if not (revision and before):
         return found
-    contract, waived = validated.contract, _waived(revision.before)
+    contract, causes_now = validated.contract, {finding.cause for finding in found}
 
     def named(finding: Finding) -> bool:
         if finding.check and finding.check != "band":
@@ -103,40 +124,37 @@ def revised(validated: Validated, found: list[Finding]) -> list[Finding]:
         return revision.scope.fields is None and contract.drift.mutes(finding.kind, finding.fields)
 
     def over(finding: Finding) -> bool:
-        """One about the file, such as its encoding, is as good today as it was then."""
+        """A finding about the file, such as its encoding, can be made today as well as then."""
         of_file = not finding.fields and finding.kind not in ("volume", "stale", "duplicates")
-        return of_file and not finding.check and finding.cause not in {f.cause for f in found}
+        return of_file and not finding.check and finding.cause not in causes_now
 
-    kept = [f for f in revision.before.diagnosed if not (named(f) or muted(f) or over(f))]
+    kept = [old for old in before.diagnosed if not (named(old) or muted(old) or over(old))]
     # Filling a field or mapping a value mends what history showed, and is no new drift. Only a
     # repair, or a check that nobody has waived, takes a landed batch out of landing again.
-    known, strict = (
-        {f.cause for f in revision.before.diagnosed},
-        not revision.before.baseline_policy,
-    )
-    new = []
+    causes_before = {finding.cause for finding in before.diagnosed}
     for finding in filter(named, found):
         rewritten = not revision.rewritten.isdisjoint(finding.fields)
-        if rewritten or finding.check or finding.cause in known:
-            may_hold = rewritten or (finding.check and strict)
-            new.append(finding.but(severity="warn") if finding.holds and not may_hold else finding)
-    return [f.but(accepted=f.cause in waived) for f in [*kept, *new]]
+        if rewritten or finding.check or finding.cause in causes_before:
+            may_hold = rewritten or (finding.check and not before.baseline_policy)
+            kept.append(finding.but(severity="warn") if finding.holds and not may_hold else finding)
+    waived = _waived(before)
+    return [finding.but(accepted=finding.cause in waived) for finding in kept]
 
 
 def with_violations(
     record: BatchRecord, contract: Contract, violations: list[Violation]
 ) -> BatchRecord:
-    """The record after rows have left quarantine."""
-    bad = max((violation.rows for violation in violations), default=0)
+    """Update a record after rows have left quarantine. `violations` are those of the rest."""
+    failing = max((violation.rows for violation in violations), default=0)
     was_held = record.report.status == "held" or record.baseline_policy is not None
-    halted = was_held and bad > contract.halt_share * record.report.rows.read
+    halted = was_held and halts(contract, failing, record.report.rows.read)
     return _following(record, record.reporting(violations=violations), contract, halted)
 
 
 def _following(
     before: BatchRecord, record: BatchRecord, contract: Contract, halted: bool
 ) -> BatchRecord:
-    """A finding goes when all its rows have left quarantine, and what was accepted stays so."""
+    """End the findings whose rows have all left quarantine, and keep what was accepted."""
     violations, read = record.report.violations, record.report.rows.read
 
     def combined(diagnosed: list[Finding]) -> list[Finding]:
@@ -145,22 +163,22 @@ def _following(
     had_rows = {finding.cause for finding in before.report.findings if finding.quarantined}
     has_rows = {finding.cause for finding in combined(record.diagnosed) if finding.quarantined}
     over = had_rows - has_rows if before.report.status == "landed" else set()
-    stale = [f for f in before.diagnosed if f.cause in over]
-    left = [
-        still_unmatched(f, violations, read)
-        for f in record.diagnosed
-        if not any(f.but(accepted=False) == each.but(accepted=False) for each in stale)
+    ended = [finding.but(accepted=False) for finding in before.diagnosed if finding.cause in over]
+    remaining = [
+        still_unmatched(finding, violations, read)
+        for finding in record.diagnosed
+        if finding.but(accepted=False) not in ended
     ]
     # Rows that were in quarantine when their batch was accepted stay so under a new reason.
-    waived, known = _waived(before), sum(each.rows for each in before.report.violations)
-    no_more = before.baseline_policy and sum(each.rows for each in violations) <= known
+    failed_before = sum(violation.rows for violation in before.report.violations)
+    no_more = before.baseline_policy and sum(v.rows for v in violations) <= failed_before
+    waived = _waived(before)
     found = [
-        f.but(accepted=bool(f.cause in waived or (no_more and f.quarantined)))
-        for f in combined(left)
+        finding.but(accepted=bool(finding.cause in waived or (no_more and finding.quarantined)))
+        for finding in combined(remaining)
     ]
-    return record.but(diagnosed=left, baseline_policy=before.baseline_policy).reporting(
-        findings=found
-    )
+    record = record.but(diagnosed=remaining, baseline_policy=before.baseline_policy)
+    return record.reporting(findings=found)
 
 
 def _waived(record: BatchRecord) -> set[Cause]:
@@ -168,6 +186,7 @@ def _waived(record: BatchRecord) -> set[Cause]:
 
 
 def accepted(record: BatchRecord, policy: BaselinePolicy | None) -> BatchRecord:
+    """Waive all of a record's findings, if there is a policy for what the baseline does with it."""
     if policy is None:
         return record
     waived = [finding.but(accepted=True) for finding in record.report.findings]
@@ -176,47 +195,26 @@ def accepted(record: BatchRecord, policy: BaselinePolicy | None) -> BatchRecord:
 
 def _unusable_repairs(recipe: Recipe) -> Iterator[Finding]:
     for id in recipe.unusable:
-        yield Finding(
-            kind="unusable_repair",
-            severity="critical",
-            fields=[recipe.repairs[id].field],
-            message=sentence.sentence(
-                f"Repair {id} (",
-                recipe.repairs[id].describe(),
-                ") does not fit the contract's fields any more, and was not applied.",
-            ),
-            action=f"Stop it with `driftdesk repairs {recipe.contract.source} --stop {id}`, make"
-            " a new one if the rows still need it, and replay.",
-        )
+        repair = recipe.repairs[id]
+        cause = catalogue.deliveries.unusable_repair(recipe.contract.source, id, repair)
+        yield catalogue.finding(cause, "unusable_repair", "critical", fields=[repair.field])
 
 
-def _implausible(batch: Batch, observed: Observed, read: int) -> Iterator[Finding]:
-    """What no row rule can catch, and what needs no history to be wrong."""
-    profile = observed.profile
-    if batch.replaces and not read:
-        yield Finding(
-            kind="volume",
-            severity="critical",
-            message=f"This correction has no rows, and would leave none of {batch.replaces}.",
-            action="Accept it if that is right, or discard it.",
-        )
-    elif observed.contract.snapshot and not read:
-        yield Finding(
-            kind="volume",
-            severity="critical",
-            message=f"This snapshot has no rows, and would leave current.{batch.source} empty.",
-            action="Accept it if that is right, or discard it.",
-        )
+def _implausible(validated: Validated) -> Iterator[Finding]:
+    """Find what no row rule can catch, and what needs no history to be wrong."""
+    assert validated.analysis is not None
+    batch, observed = validated.batch, validated.analysis.observed
+    profile, empty = observed.profile, not len(validated.index.rows)
+    if empty and batch.replaces:
+        cause = catalogue.deliveries.empty_correction(batch.replaces)
+        yield catalogue.finding(cause, "volume", "critical")
+    elif empty and observed.contract.snapshot:
+        cause = catalogue.deliveries.empty_snapshot(batch.source)
+        yield catalogue.finding(cause, "volume", "critical")
     absent = all(field.absent == profile.rows for field in profile.fields.values())
     if profile.rows and absent and not observed.violations:
-        yield Finding(
-            kind="missing_field",
-            severity="critical",
-            message="No row has any of the contract's fields.",
-            observed=listed(list(profile.undeclared)),
-            rows=profile.rows,
-            action="Alias the fields if they were renamed, or discard the batch.",
-        )
+        cause = catalogue.fields.all_missing(list(profile.undeclared))
+        yield catalogue.finding(cause, "missing_field", "critical", rows=profile.rows)
 
 
 def combine_findings(
@@ -227,38 +225,45 @@ def combine_findings(
     read: int,
     halted: bool,
 ) -> list[Finding]:
-    """`halted` says that more rows fail than `halt_above` allows."""
+    """Put each violation under the finding that explains it, or else give it its own.
+
+    `halted` says that more rows fail than `halt_above` allows.
+    """
     findings = list(diagnosed)
     for violation in violations:
-        index = next(
-            (i for i, f in enumerate(diagnosed) if _explains(f, violation, contract)), None
+        explaining = (
+            position
+            for position, finding in enumerate(diagnosed)
+            if _explains(finding, violation, contract)
         )
-        if index is None:
+        if violation.field == REJECTED:
+            findings.append(_rejected_by_team(violation))
+        elif (position := next(explaining, None)) is None:
             findings.append(finding_for(violation, contract, read))
         else:
-            cause = with_rule_edit(findings[index], violation, contract)
-            rows = max(cause.quarantined, violation.rows)
-            severity = max(cause.severity, "warn", key=SEVERITIES.index)
-            findings[index] = cause.model_copy(update={"quarantined": rows, "severity": severity})
+            cause = with_rule_edit(findings[position], violation, contract)
+            findings[position] = cause.but(
+                quarantined=max(cause.quarantined, violation.rows),
+                severity=max(cause.severity, "warn", key=SEVERITIES.index),
+            )
     if halted and violations:
         worst = max(finding.quarantined for finding in findings)
-        findings = [
-            _halting(f, contract) if f.quarantined == worst or _halts(f, contract, read) else f
-            for f in findings
-        ]
+        for position, finding in enumerate(findings):
+            tips = finding.quarantined == worst or halts(contract, finding.quarantined, read)
+            if tips and finding.severity != "critical":
+                critical = finding.but(severity="critical")
+                findings[position] = catalogue.remarks.above_halt_limit(
+                    critical, contract.halt_share
+                )
     return sorted(findings, key=lambda finding: -SEVERITIES.index(finding.severity))
 
 
-def _halts(finding: Finding, contract: Contract, read: int) -> bool:
-    return finding.quarantined > contract.halt_share * read
-
-
-def _halting(finding: Finding, contract: Contract) -> Finding:
-    if finding.severity == "critical":
-        return finding
-    limit = f"The batch is held above {percent(contract.halt_share)} of bad rows."
-    return finding.but(
-        severity="critical", action=sentence.join(" ", [finding.action or "", limit])
+def _rejected_by_team(violation: Violation) -> Finding:
+    """Report the rows of a team's quarantine table that the contract has nothing against."""
+    rows = violation.rows
+    cause = catalogue.monitored.rejected_by_team(rows, list(violation.values), violation.distinct)
+    return catalogue.finding(
+        cause, "violation", "warn", check=violation.rule, rows=rows, quarantined=rows
     )
 
 
@@ -276,5 +281,5 @@ def _explains(finding: Finding, violation: Violation, contract: Contract) -> boo
     if finding.kind == "null_rate" and list(violation.values) == [""]:
         return violation.field in (*finding.fields, *finding.also)
     return violation.field in (*finding.fields, *finding.also) and (
-        finding.kind in _CAUSES or violation.rule in _ALSO_CAUSES.get(finding.kind, ())
+        finding.kind in _CAUSES or violation.rule in _CAUSES_OF_RULES.get(finding.kind, ())
     )

@@ -5,10 +5,18 @@ from driftdesk.engine.inputs import names
 from driftdesk.engine.ledger import batches, reports
 from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.ledger.store import Store
+from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.errors import DriftdeskError, InputError
-from driftdesk.engine.model.report import LIVE, Finding, Report, Rows
+from driftdesk.engine.model.report import LIVE, Report, Rows
 from driftdesk.engine.model.wording import listed
 from driftdesk.engine.system import sql
+
+
+class AlreadyLoaded(Exception):
+    """A delivery repeats an earlier one, and is skipped with this report."""
+
+    def __init__(self, report: Report) -> None:
+        self.report = report
 
 
 def replaced(
@@ -126,12 +134,8 @@ def skipped(
     report = skip_report(db, earlier, batch.name)
     if earlier.hash == batch.hash:
         return report
-    unloaded = Finding(
-        kind="duplicates",
-        severity="warn",
-        message=f"{report.batch} has the same id and other content, so this was not loaded.",
-        action=f"If this is a correction, ingest it with --replaces {report.batch}.",
-    )
+    cause = catalogue.deliveries.same_id_other_content(earlier.batch)
+    unloaded = catalogue.finding(cause, "duplicates", "warn")
     return report.model_copy(update={"findings": [*report.findings, unloaded]})
 
 

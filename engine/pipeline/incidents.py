@@ -2,17 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import TypeAlias
+from dataclasses import dataclass
+from functools import cached_property
 
 from driftdesk.engine.checks.findings import UNEVALUATED
 from driftdesk.engine.ledger import batches, findings, incidents, reports
 from driftdesk.engine.ledger.commits import Commit
 from driftdesk.engine.ledger.findings import Entry
 from driftdesk.engine.ledger.incidents import Incident
-from driftdesk.engine.model.fixes import Approve, Fix, MapValue
+from driftdesk.engine.model import catalogue
+from driftdesk.engine.model.fixes import Approve, Edit, Fix, MapValue
 from driftdesk.engine.model.report import LIVE, Cause, Finding, Report
-from driftdesk.engine.model.sentence import Datum, sentence
-from driftdesk.engine.model.wording import counted
 from driftdesk.engine.pipeline.keys import landed_collisions
 
 _PASSING = ("distribution", "late_arrivals", "layout_change", "skew", UNEVALUATED)
@@ -23,76 +23,124 @@ _MOST_PER_CAUSE = 10
 """Further values join the newest incident, so that a field of junk cannot flood the list."""
 COLLISIONS = "repeated_keys"
 
-_Share: TypeAlias = tuple[Incident | None, list[Entry], list[str]]
-"""An incident, or None for a new one, with its findings and the new values that it is about."""
+
+@dataclass(frozen=True)
+class _Group:
+    """The findings that make one incident."""
+
+    incident: Incident | None
+    """None if it has not been opened yet."""
+    entries: list[Entry]
+    new_values: list[str]
+
+
+@dataclass
+class _Source:
+    """What the ledger says of a source's batches, each part read only if it is needed."""
+
+    commit: Commit
+
+    @cached_property
+    def sequence(self) -> dict[str, int]:
+        return batches.sequence(self.commit.db, self.commit.source)
+
+    @cached_property
+    def links(self) -> dict[str, dict[str, int | None]]:
+        return incidents.links(self.commit.db, self.commit.source)
+
+    def report(self, batch: str) -> Report:
+        db = self.commit.db
+        return self.commit.reports.get(batch) or reports.of(db, batches.get(db, batch))
+
+
+def update_after_load(commit: Commit, report: Report, replacing: bool) -> None:
+    """Update the incidents after a new batch. A clean one can only end those that pass."""
+    unresolved = incidents.unresolved(commit.db, commit.source)
+    kinds = {incident.finding.kind for incident in unresolved}
+    troubled = any(finding.alarming for finding in report.findings)
+    if troubled or replacing or kinds & {*_PASSING, COLLISIONS}:
+        _update_all(commit, unresolved)
+    for incident in unresolved:
+        if incident.finding.kind == "overdue":
+            incidents.resolve(commit, incident)
 
 
 def update_incidents(commit: Commit) -> None:
-    db, source = commit.db, commit.source
-    unresolved, known = incidents.find(db, source), defaultdict[Cause, list[Incident]](list)
-    for each in (each for each in unresolved if each.batch):
-        known[each.finding.cause].append(each)
-    entries = [each for each in findings.of_source(db, source) if each.status in LIVE]
-    sequence = batches.sequence(db, source) if entries else {}
-    for cause, same in _needing_a_person(entries, sequence).items():
+    """Give each finding that needs a person an incident, and resolve the incidents with none."""
+    _update_all(commit, incidents.unresolved(commit.db, commit.source))
+
+
+def _update_all(commit: Commit, unresolved: list[Incident]) -> None:
+    source, known = _Source(commit), defaultdict[Cause, list[Incident]](list)
+    for incident in unresolved:
+        if incident.batch:
+            known[incident.finding.cause].append(incident)
+    entries = [e for e in findings.of_source(commit.db, commit.source) if e.status in LIVE]
+    continuing = set()
+    for cause, same in _needing_a_person(source, entries).items():
         split = _by_new_value if cause.kind == "new_value" else _by_overlap
-        for incident, own, values in list(split(known[cause], same)):
-            _update(commit, incident, own, values, list(sequence))
-            known[cause] = [each for each in known[cause] if each is not incident]
-    for incident in (each for left in known.values() for each in left):
-        incidents.resolve(commit, incident)
-    if commit.rekeyed or any(each.finding.kind == COLLISIONS for each in unresolved):
+        for group in split(known[cause], same):
+            _update(source, group, entries)
+            if group.incident:
+                continuing.add(group.incident.incident)
+    for incident in unresolved:
+        if incident.batch and incident.incident not in continuing:
+            incidents.resolve(commit, incident)
+    if commit.rekeyed or any(incident.finding.kind == COLLISIONS for incident in unresolved):
         update_collisions(commit)
 
 
-def _needing_a_person(entries: list[Entry], sequence: dict[str, int]) -> dict[Cause, list[Entry]]:
-    """Damage does until it is mended, accepted or dismissed, whatever later batches bring."""
-    found, position = defaultdict(list), {batch: index for index, batch in enumerate(sequence)}
+def _needing_a_person(source: _Source, entries: list[Entry]) -> dict[Cause, list[Entry]]:
+    """Damage needs one until it is mended, accepted or dismissed, whatever later batches bring."""
+    found, causes = defaultdict(list), {entry.cause for entry in entries}
     cleared = {
-        cause: position.get(_last_without(cause, entries, sequence), -1)
-        for cause in {each.cause for each in entries}
+        cause: _cleared_batches(cause, entries, source.sequence)
+        for cause in causes
         if cause.kind in _PASSING and cause.check != "band"
     }
-    for each in entries:
-        waiting = each.status == "held" or each.quarantined
-        passed = not waiting and position[each.batch] < cleared.get(each.cause, -1)
-        if each.alarming and not passed and (each.status == "held" or not each.dismissed):
-            found[each.cause].append(each)
+    for entry in entries:
+        held = entry.status == "held"
+        passed = not (held or entry.quarantined) and entry.batch in cleared.get(entry.cause, ())
+        if entry.alarming and not passed and (held or not entry.dismissed):
+            found[entry.cause].append(entry)
     return found
 
 
-def _last_without(cause: Cause, entries: list[Entry], sequence: dict[str, int]) -> str:
-    """The last batch that landed rows, could have shown the finding, and did not."""
+def _cleared_batches(cause: Cause, entries: list[Entry], sequence: dict[str, int]) -> set[str]:
+    """Return those before the last that landed rows, could have shown the finding, and did not."""
     doubtful = {
-        each.batch
-        for each in entries
-        if (each.cause == cause and each.alarming)
-        or (each.cause.kind in _BLINDING and set(each.cause.fields) & set(cause.fields))
-        or (each.cause.kind == UNEVALUATED and each.cause.check == cause.check)
-        or (each.cause.kind == "stale" and each.severity == "critical")  # No other detector ran.
+        entry.batch
+        for entry in entries
+        if (entry.cause == cause and entry.alarming)
+        or (entry.cause.kind in _BLINDING and set(entry.cause.fields) & set(cause.fields))
+        or (entry.cause.kind == UNEVALUATED and entry.cause.check == cause.check)
+        or (entry.cause.kind == "stale" and entry.severity == "critical")  # No other detector ran.
     }
-    return next((b for b, landed in reversed(sequence.items()) if landed and b not in doubtful), "")
+    earlier = list(sequence)
+    while earlier:
+        if sequence[batch := earlier.pop()] and batch not in doubtful:
+            break
+    return set(earlier)
 
 
-def _by_overlap(known: list[Incident], entries: list[Entry]) -> Iterator[_Share]:
-    """One incident, unless the findings are about values and have none in common."""
-    groups: list[tuple[set[str], set[str]]] = []
-    for entry in entries:
-        values, members = set(entry.subjects or [""]), {entry.batch}
-        for other in [group for group in groups if group[0] & values]:
-            groups.remove(other)
-            values, members = values | other[0], members | other[1]
-        groups.append((values, members))
+def _by_overlap(known: list[Incident], entries: list[Entry]) -> Iterator[_Group]:
+    """Make one incident of the findings, unless they are about values and have none in common."""
+    groups: list[set[str]] = []
+    for subjects in dict.fromkeys(tuple(entry.subjects) or ("",) for entry in entries):
+        overlapping = [group for group in groups if not group.isdisjoint(subjects)]
+        groups = [group for group in groups if group.isdisjoint(subjects)]
+        groups.append(set(subjects).union(*overlapping))
     free = list(known)
-    for values, members in groups:
+    for values in groups:
         incident = next((i for i in free if values & set(i.finding.subjects or [""])), None)
-        free = [each for each in free if each is not incident]
-        yield incident, [each for each in entries if each.batch in members], []
+        free = [other for other in free if other is not incident]
+        own = [entry for entry in entries if (entry.subjects or [""])[0] in values]
+        yield _Group(incident, own, [])
 
 
-def _by_new_value(known: list[Incident], entries: list[Entry]) -> Iterator[_Share]:
-    """An incident for the values that came first in one batch."""
-    unclaimed = {value for each in entries for value in each.subjects}
+def _by_new_value(known: list[Incident], entries: list[Entry]) -> Iterator[_Group]:
+    """Make one incident of the values that came first in one batch."""
+    unclaimed = {value for entry in entries for value in entry.subjects}
 
     def claim(values: list[str]) -> list[str]:
         own = [value for value in values if value in unclaimed]
@@ -100,104 +148,91 @@ def _by_new_value(known: list[Incident], entries: list[Entry]) -> Iterator[_Shar
         return own
 
     groups: list[tuple[Incident | None, list[str]]] = [
-        (each, own) for each in known if (own := claim(each.finding.subjects))
+        (incident, own) for incident in known if (own := claim(incident.finding.subjects))
     ]
-    for new in filter(None, (claim(each.subjects) for each in entries)):
-        if len(groups) < _MOST_PER_CAUSE:
-            groups.append((None, []))
-        groups[-1][1].extend(new)
+    for entry in entries:
+        if unclaimed and (new := claim(entry.subjects)):
+            if len(groups) < _MOST_PER_CAUSE:
+                groups.append((None, []))
+            groups[-1][1].extend(new)
     for incident, values in groups:
-        yield incident, [each for each in entries if set(values) & set(each.subjects)], values
+        wanted = set(values)
+        yield _Group(incident, [e for e in entries if not wanted.isdisjoint(e.subjects)], values)
 
 
-def _update(
-    commit: Commit,
-    known: Incident | None,
-    entries: list[Entry],
-    values: list[str],
-    order: list[str],
-) -> None:
-    db, members = commit.db, {each.batch: each.quarantined for each in entries}
-    untouched = all(each.reported_in != commit.number for each in entries)
-    same_values = not values or (known and known.finding.values == values)
-    if known and untouched and same_values and known.batches == [*members]:
+def _update(source: _Source, group: _Group, every: list[Entry]) -> None:
+    """Open or update the group's incident, and link the batches whose part in it has changed."""
+    commit, known, entries, values = source.commit, group.incident, group.entries, group.new_values
+    stored = source.links.get(known.incident, {}) if known else {}
+    linked = {batch: rows for batch, rows in stored.items() if rows is not None}
+    members, wanted = {entry.batch: entry.quarantined for entry in entries}, set(values)
+    same_values = not values or bool(known and known.finding.values == values)
+    untouched = all(entry.reported_in != commit.number for entry in entries)
+    if known and untouched and same_values and linked.keys() == members.keys():
         return
+    for entry in entries if values else ():
+        if not wanted.issuperset(entry.subjects):  # Some of its rows belong to another incident.
+            if same_values and entry.reported_in != commit.number and entry.batch in linked:
+                members[entry.batch] = linked[entry.batch]
+            else:
+                own = _finding(source.report(entry.batch), entry.cause, values)
+                members[entry.batch] = own.quarantined
     worst = max(
         reversed(entries),
-        key=lambda each: (each.severity == "critical", len(set(values) & set(each.subjects))),
+        key=lambda entry: (entry.severity == "critical", len(wanted.intersection(entry.subjects))),
     )
-    mixed = [each.batch for each in entries if values and not set(each.subjects) <= set(values)]
-    found = reports.current(db, batches.find(db, batch=[worst.batch, *mixed]))
-    shown = {name: _finding(report, worst.cause, values) for name, report in found.items()}
-    members |= {name: shown[name].quarantined for name in mixed}
-    # Damage that comes back after a good batch is news, though its incident never closed.
-    before = order[: order.index(entries[-1].batch)][-1:]
-    recurred = bool(known and before and not (known.held or known.quarantined))
-    recurred &= (
-        entries[-1].batch not in (known.batches if known else ()) and not members.keys() & before
-    )
+    shown = _finding(source.report(worst.batch), worst.cause, values)
+    recurred = bool(known) and _has_recurred(source, entries, linked, every)
     name = incidents.report(
-        commit, known, shown[worst.batch], entries[0].arrived_at, worst.batch, recurred=recurred
+        commit, known, shown, entries[0].arrived_at, worst.batch, recurred=recurred
     )
-    incidents.link(commit, name, members)
+    incidents.link(commit, name, members, stored)
+
+
+def _has_recurred(
+    source: _Source, entries: list[Entry], linked: dict[str, int], every: list[Entry]
+) -> bool:
+    """Damage that comes back after a good batch is news, though its incident never closed."""
+    last = entries[-1].batch
+    if last in linked or any(linked.values()):
+        return False
+    if any(entry.status == "held" and entry.batch in linked for entry in every):
+        return False
+    order = list(source.sequence)
+    position = order.index(last)
+    return position > 0 and all(entry.batch != order[position - 1] for entry in entries)
 
 
 def _finding(report: Report, cause: Cause, values: list[str]) -> Finding:
-    """The report's finding, as far as it is about these values."""
-    finding = next(each for each in report.findings if each.cause == cause and each.alarming)
+    """Return the report's finding, as far as it is about these values."""
+    finding = next(found for found in report.findings if found.cause == cause and found.alarming)
     if not values or set(finding.subjects) == set(values):
         return finding.but(values=values) if values else finding
     field, own = finding.fields[0], [value for value in finding.subjects if value in values]
     counts = [v.values for v in report.violations if (v.field, v.rule) == (field, "values")]
-    rows = sum(each.get(value, 0) for each in counts for value in own)
-    edits = [
-        edit.but(values=[v for v in edit.values if v in values])
-        if isinstance(edit, Approve)
-        else edit
-        for edit in (finding.fix.edits if finding.fix else ())
-        if not isinstance(edit, MapValue) or edit.value in values
-    ]
-    edits = [edit for edit in edits if not isinstance(edit, Approve) or edit.values]
-    noun = "a new value" if len(own) == 1 else "new values"
-    shown = Datum(field=field, value=own, most=5)
-    return finding.but(
-        message=sentence(f"{field} has {noun}, ", shown, f", in {counted(rows, 'row')}."),
-        observed=sentence(shown),
+    rows = sum(by_value.get(value, 0) for by_value in counts for value in own)
+    edits: list[Edit] = []
+    for edit in finding.fix.edits if finding.fix else ():
+        if isinstance(edit, Approve):
+            if approved := [value for value in edit.values if value in values]:
+                edits.append(edit.but(values=approved))
+        elif not isinstance(edit, MapValue) or edit.value in values:
+            edits.append(edit)
+    return catalogue.violations.only_these_values(finding, field, own, rows).but(
         values=values,
         rows=rows,
         quarantined=rows,
-        examples=[each for each in finding.examples if each.values.get(field) in values],
+        examples=[example for example in finding.examples if example.values.get(field) in values],
         fix=Fix(edits=edits) if edits else None,
     )
 
 
 def update_collisions(commit: Commit) -> None:
-    """Rows that landed under one key can repeat another."""
+    """Keep the incident for landed rows that repeat a key which was changed after they landed."""
     known = incidents.without_batch(commit, COLLISIONS)
     if rows := landed_collisions(commit.db, commit.source):
-        finding = Finding(
-            kind=COLLISIONS,
-            severity="warn",
-            message=f"Since the key was changed, it repeats in {counted(rows, 'landed row')}.",
-            rows=rows,
-            action="Change the key back, or apply it to those rows with"
-            f" `driftdesk replay {commit.source} --whole`.",
-        )
+        cause = catalogue.keys.repeats_under_new_key(commit.source, rows)
+        finding = catalogue.finding(cause, COLLISIONS, "warn", rows=rows)
         incidents.report(commit, known, finding, commit.at)
     elif known:
         incidents.resolve(commit, known)
-
-
-def update_after_load(commit: Commit, report: Report, replacing: bool) -> None:
-    """Most batches are clean, and can only end an incident that a later batch may."""
-    kinds = incidents.open_kinds(commit.db, commit.source)
-    troubled = any(finding.alarming for finding in report.findings)
-    if troubled or replacing or kinds & {*_PASSING, COLLISIONS}:
-        update_incidents(commit)
-    if "overdue" in kinds:
-        end_overdue(commit)
-
-
-def end_overdue(commit: Commit) -> None:
-    if overdue := incidents.without_batch(commit, "overdue"):
-        incidents.resolve(commit, overdue)

@@ -1,14 +1,15 @@
 """What repeated keys say about a feed, and what they must not do in silence."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from driftdesk.engine.contract.model import TEMPORAL, Contract
 from driftdesk.engine.contract.scope import KEY
 from driftdesk.engine.ledger import batches
+from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.fixes import Fix, SetOption
 from driftdesk.engine.model.report import Finding
-from driftdesk.engine.model.wording import counted, listed, percent
-from driftdesk.engine.pipeline.analyse import Validated
+from driftdesk.engine.pipeline.validate import Validated
 from driftdesk.engine.system import sql
 
 # A snapshot repeats at least this share of the last one's keys, and they are as much of it.
@@ -18,23 +19,15 @@ _UPDATE_WORDS = ("updat", "modif", "chang")
 
 def key_findings(db: sql.Connection, validated: Validated, table: str) -> Iterator[Finding]:
     """`table` has each row that shares a key, with its `place` among them and its `fate`."""
-    contract, key = validated.contract, listed(validated.contract.key)
+    contract = validated.contract
+    finding = partial(catalogue.finding, check=KEY, fields=contract.key[:2])
 
     def count(where: str) -> int:
         return int(sql.scalar(db, f"SELECT count(*) FROM {table} WHERE {where}"))
 
     landing = f"SELECT key FROM {table} WHERE fate IS NULL AND NOT stored AND NOT empty"
     if twice := count(f"place = 2 AND places = 2 AND key IN ({landing})"):
-        yield Finding(
-            kind="repeated_hour",
-            severity="warn",
-            check=KEY,
-            fields=contract.key[:2],
-            message=f"{counted(twice, 'key')} came twice in the hour that repeats when clocks go"
-            " back. Both rows of each land with the same time, which is an hour out for one.",
-            rows=twice,
-            action="Ask the producer for times with an offset, or dismiss this.",
-        )
+        yield finding(catalogue.keys.repeated_hour(twice), "repeated_hour", "warn", rows=twice)
     if contract.on_repeat != "latest":
         yield from _advice(
             db, validated, count("owner.stored AND fate IS NOT NULL"), count("fate = 'quarantined'")
@@ -42,38 +35,22 @@ def key_findings(db: sql.Connection, validated: Validated, table: str) -> Iterat
         return
     # Where an operator applies a new key to landed rows, the diff shows what goes.
     leaving = f"SELECT key FROM {table} WHERE fate = 'retracted'"
-    if not validated.revision and (
+    if not validated.target.revision and (
         lost := count(
             f"fate = 'retracted' AND key IN ({leaving} GROUP BY key HAVING count(*) > max(places))"
         )
     ):
-        yield Finding(
-            kind="key_collision",
-            severity="critical",
-            check=KEY,
-            fields=contract.key[:2],
-            message=f"Landing this would retract {counted(lost, 'landed row')}, several for each"
-            f" of its own, as {key} does not tell them apart.",
-            rows=lost,
-            action="Correct the key and replay. If those rows are to go, accept the batch.",
-        )
+        cause = catalogue.keys.would_retract_several(contract.key, lost)
+        yield finding(cause, "key_collision", "critical", rows=lost)
     time = contract.event_time
     if (
         time
         and not contract.order_by
         and (older := count("fate IS NOT NULL AND ordinal > owner.ordinal AND NOT owner.stored"))
     ):
-        yield Finding(
-            kind="out_of_order",
-            severity="warn",
-            check=KEY,
-            fields=[time],
-            message=f"{counted(older, 'row')} gave way to a row with the same key and an earlier"
-            f" {time}, because that one arrived later.",
-            rows=older,
-            action=f"If {time} says which is newer, set order_by. Otherwise dismiss this.",
-            fix=Fix(edits=[SetOption(setting="order_by", value=time)]),
-        )
+        fix = Fix(edits=[SetOption(setting="order_by", value=time)])
+        cause = catalogue.keys.out_of_order(time, older)
+        yield finding(cause, "out_of_order", "warn", fields=[time], rows=older, fix=fix)
 
 
 def _advice(
@@ -86,33 +63,22 @@ def _advice(
     last = batches.find(
         db, source=batch.source, status="landed", arrived_by=batch.arrived_at, last=1
     )
-    edit = f"driftdesk edit {batch.source} --option"
+    rows = max(repeating, conflicts)
     if last and repeating >= _SNAPSHOT_OVERLAP * max(read, last[0].rows.read, 1):
-        action = (
-            "If each batch is the whole table, it is a snapshot:"
-            f" {edit} snapshot true --replay. If this one corrects {last[0].batch},"
-            f" ingest it with --replaces {last[0].batch}."
-        )
+        cause = catalogue.keys.like_a_snapshot(batch.source, last[0].batch, rows, read, conflicts)
         settings: dict[str, bool | str] = {"snapshot": True}
     elif conflicts and contract.key_scope == "source" and (time := _update_time(contract)):
-        action = (
-            "If each row is a newer state of its key, it is a change feed:"
-            f" {edit} on_repeat latest --option order_by {time} --replay."
-            " Otherwise discard the rows, or change the key."
-        )
+        cause = catalogue.keys.like_a_change_feed(batch.source, time, rows, read, conflicts)
         settings = {"on_repeat": "latest", "order_by": time}
     else:
         return
-    rows = max(repeating, conflicts)
-    yield Finding(
-        kind="duplicates",
-        severity="warn" if conflicts else "info",
+    yield catalogue.finding(
+        cause,
+        "duplicates",
+        "warn" if conflicts else "info",
         check=KEY,
         fields=contract.key[:2],
-        message=f"{counted(rows, 'row')} ({percent(rows / read)}) repeat a key,"
-        f" {conflicts:,} of them with other values.",
         rows=rows,
-        action=action,
         fix=Fix(edits=[SetOption(setting=name, value=value) for name, value in settings.items()]),
     )
 

@@ -1,42 +1,52 @@
 """Rows that repeat a key, within their batch or of a row that has landed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.gate.compile import reason, value_columns
 from driftdesk.engine.gate.keys import in_repeated_hour, is_empty, key_text, value_of
 from driftdesk.engine.ledger import batches, contracts, monitors, moves
 from driftdesk.engine.model.report import Finding
-from driftdesk.engine.pipeline.analyse import Validated
 from driftdesk.engine.pipeline.key_findings import key_findings
+from driftdesk.engine.pipeline.plan import TableScan
+from driftdesk.engine.pipeline.validate import Validated
 from driftdesk.engine.system import sql
 from driftdesk.engine.tables.columns import named_columns
 from driftdesk.engine.tables.rows import landing
+from driftdesk.engine.tables.warehouse import relation_of
 
 
 @dataclass(frozen=True)
 class Repeats:
-    conflicts: str
+    """What follows from the rows of a batch that repeat a key."""
+
+    conflicts: str | None = None
     """A relation of the rows to quarantine, with `_row` and `_reasons`."""
-    dropped: moves.RowNumbers
+    dropped: moves.RowNumbers = field(default_factory=lambda: moves.NO_ROWS)
     """The rows that add nothing, and are discarded."""
-    superseded: dict[str, moves.RowNumbers]
-    findings: list[Finding]
+    superseded: dict[str, moves.RowNumbers] = field(default_factory=dict)
+    """By batch, the landed rows whose keys these rows take over."""
+    findings: list[Finding] = field(default_factory=list)
 
 
-def find_repeats(db: sql.Connection, validated: Validated, candidates: str) -> Repeats | None:
-    batch, contract, revision = validated.batch, validated.contract, validated.revision
-    if not contract.key:
-        return None
-    name = sql.literal(batch.batch)
-    rivals = [f"_batch = {name}"] * (contract.key_scope == "batch")
-    rivals += [f"_batch <> {name}"] * bool(validated.analysis)  # Its rows are all in here.
+def find_repeats(db: sql.Connection, validated: Validated, candidates: str) -> Repeats:
+    """Decide between the rows that share a key. `candidates` are those that no check refuses."""
+    batch, contract, revision = validated.batch, validated.contract, validated.target.revision
+    if not (contract.key and validated.output):
+        return Repeats()
+    if scan := validated.target.scan:
+        return _repeats_in_their_table(db, contract, scan)
+    name, rivals = sql.literal(batch.batch), []
+    if contract.key_scope == "batch":
+        rivals.append(f"_batch = {name}")
+    if validated.analysis:  # All of its own rows are among the candidates.
+        rivals.append(f"_batch <> {name}")
     rivals += [f"_batch <> {sql.literal(old.batch)}" for old in batches.replaced_by(db, batch)]
     valid = f"{candidates} WHERE _reasons IS NULL"
-    landed = f"{landing(db, contract.source)} WHERE {' AND '.join(rivals) or 'true'}"
+    landed = f"{relation_of('landing', contract.source)} WHERE {' AND '.join(rivals) or 'true'}"
     suspects = validated.output.repeated_hashes(db, landed)
     if not suspects or not sql.exists(db, suspects):
-        return None
+        return Repeats()
     new = value_columns(contract)
     old = named_columns(*contracts.models(db, contract.source).values())
     # A landed row that is read again keeps its place, unless the action names its key.
@@ -65,6 +75,22 @@ def find_repeats(db: sql.Connection, validated: Validated, candidates: str) -> R
     )
 
 
+def _repeats_in_their_table(db: sql.Connection, contract: Contract, scan: TableScan) -> Repeats:
+    """A monitored table's own database has found the repeats, and all of them have landed."""
+    if scan.repeated_keys is None:
+        return Repeats()
+    reasons = _key_reason(contract, "'must be unique'")
+    return Repeats(
+        f"(SELECT _row, {reasons} AS _reasons FROM {sql.register(db, scan.repeated_keys)})"
+    )
+
+
+def _key_reason(contract: Contract, message: str) -> str:
+    """Return SQL for the reasons of a row whose `key` repeats."""
+    sensitive = any(contract.fields[name].sensitive for name in contract.key[1:])
+    return f"[{reason(contract.key[0], 'key', 'NULL' if sensitive else 'key', message)}]"
+
+
 def _compared(contract: Contract, columns: dict[str, str], known: dict[str, str]) -> str:
     """What decides between rows with one key. `places` is how many of them can land."""
     departed = {alias for spec in contract.fields.values() for alias in spec.aliases} & known.keys()
@@ -78,10 +104,8 @@ def _compared(contract: Contract, columns: dict[str, str], known: dict[str, str]
 
 def _first_wins(contract: Contract, contenders: str) -> str:
     message = "'must be unique, and row ' || owner._row || ' of ' || owner._batch || ' has it'"
-    sensitive = any(contract.fields[name].sensitive for name in contract.key[1:])
-    shown = "NULL" if sensitive else "key"
     return f"""
-        SELECT *, [{reason(contract.key[0], "key", shown, message)}] AS _reasons,
+        SELECT *, {_key_reason(contract, message)} AS _reasons,
             CASE WHEN landed OR place <= places THEN NULL
                 WHEN content IN (owner.content, CASE WHEN places > 1 THEN second END)
                 THEN 'discarded' ELSE 'quarantined' END AS fate
@@ -121,6 +145,6 @@ def landed_collisions(db: sql.Connection, source: str, *, under_key: bool = Fals
         FROM (SELECT _batch, {key_text(contract, columns)} AS key FROM {landing(db, source)}
             WHERE NOT ({is_empty(contract, columns)} OR {in_repeated_hour(contract, columns)}))
         JOIN {batches.ARRIVALS} USING (_batch)
-        GROUP BY key {", _batch" * (contract.key_scope == "batch")}
-        HAVING max(commit) > {since * under_key}"""
+        GROUP BY key {", _batch" if contract.key_scope == "batch" else ""}
+        HAVING max(commit) > {since if under_key else 0}"""
     return int(sql.scalar(db, f"SELECT coalesce(sum(repeats), 0) FROM ({query})"))

@@ -1,7 +1,6 @@
 """Starting a source: drafting its contract, and keeping the samples as its first history."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
 from driftdesk.engine.contract import edits as editing
@@ -12,16 +11,15 @@ from driftdesk.engine.draft.draft import draft_contract
 from driftdesk.engine.draft.layout import Hints
 from driftdesk.engine.draft.trial import trial_notes
 from driftdesk.engine.gate.run import Gate, validate
-from driftdesk.engine.inputs.protocol import Delivery
+from driftdesk.engine.inputs.protocol import Delivery, Input, no_position
 from driftdesk.engine.ledger import commits, contracts, history
-from driftdesk.engine.ledger.commits import Author
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.errors import ContractError, InputError
 from driftdesk.engine.model.times import time_in_name
-from driftdesk.engine.model.values import Progress
 from driftdesk.engine.model.wording import counted
 from driftdesk.engine.pipeline import versions
 from driftdesk.engine.pipeline.analyse import newest_event, observe
+from driftdesk.engine.pipeline.plan import Options
 from driftdesk.engine.pipeline.receive import receive_sample
 
 
@@ -37,34 +35,37 @@ class Drafted:
 def infer(
     store: Store,
     source: str,
-    samples: Sequence[Delivery],
-    author: Author,
+    samples: Input[Delivery],
     hints: Hints,
+    options: Options,
     *,
     overwrite: bool = False,
-    dry_run: bool = False,
-    on_progress: Progress | None = None,
 ) -> Drafted:
+    """Draft the source's contract, and keep the last samples to stand in for its history."""
+    dry_run, on_progress = options.dry_run, options.on_progress
     if not dry_run:
         _refuse_overwrite(store, source, overwrite)
-    if not samples:
-        raise InputError("Give at least one sample file.")
     file = str(store.contracts.path(source))
     with store.session() as db, ExitStack() as stack:
-        received = [stack.enter_context(receive_sample(source, s, store.root)) for s in samples]
-        parts = [part for each in received for part in each.parts]
+        received = []
+        for delivery in stack.enter_context(closing(samples.poll(no_position))):
+            if isinstance(delivery, Delivery):
+                received.append(stack.enter_context(receive_sample(source, delivery, store.root)))
+        if not received:
+            raise InputError("Give at least one sample file.")
+        parts = [part for sample in received for part in sample.parts]
         draft = draft_contract(db, source, parts, store.settings.limits, hints)
         document = parse(draft.text, file)
         contract, seen, problems = document.contract, {}, []
         gate = Gate(contract, limits=store.settings.limits)
-        for done, each in enumerate(received, 1):
+        for done, sample in enumerate(received, 1):
             remembered = not dry_run and done > len(received) - HISTORY
-            result = validate(db, gate, each.parts, profiled=remembered)
-            problems += trial_notes(db, contract, each.parts, result)
+            result = validate(db, gate, sample.parts, profiled=remembered)
+            problems += trial_notes(db, contract, sample.parts, result)
             if remembered:
-                at = time_in_name(each.batch.name or "") or newest_event(contract, result)
-                observed = observe(db, contract, result, at or each.batch.received_at)
-                seen[each.batch.hash] = observed, remember(observed)
+                at = time_in_name(sample.batch.name or "") or newest_event(contract, result)
+                observed = observe(db, contract, result, at or sample.batch.received_at)
+                seen[sample.batch.hash] = observed, remember(observed)
             if on_progress:
                 on_progress(done / len(received))
         if dry_run:
@@ -73,7 +74,7 @@ def infer(
             _refuse_overwrite(store, source, overwrite)
             if earlier := contracts.versions(db, source):
                 document = editing.next_version(earlier[-1].document, document.text, file)
-            commit = commits.begin(db, source, author)
+            commit = commits.begin(db, source, options.author)
             versions.record(commit, document, None)
             store.contracts.stage(source, document.text)
             for digest, (observed, evidence) in seen.items():

@@ -9,43 +9,43 @@ from driftdesk.engine.gate.run import ROWS_PER_PART
 from driftdesk.engine.inputs.names import time_in_path
 from driftdesk.engine.ledger import batches, moves, reports
 from driftdesk.engine.ledger.batches import Batch
+from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.fixes import Fix
 from driftdesk.engine.model.report import Finding
-from driftdesk.engine.model.sentence import sentence
-from driftdesk.engine.model.wording import listed
-from driftdesk.engine.pipeline.analyse import Validated
+from driftdesk.engine.pipeline.validate import Validated
 from driftdesk.engine.system import sql
 
 
-def overlap_findings(
-    db: sql.Connection, validated: Validated, rows: moves.RowNumbers
-) -> Iterator[Finding]:
+def overlap_findings(db: sql.Connection, validated: Validated) -> Iterator[Finding]:
+    """Find the repairs that a correction would lose, and the parts that would land twice."""
     batch, contract = validated.batch, validated.contract
     replaced = batches.replaced_by(db, batch)
     for old in (old for old in replaced if old.status == "landed"):
         yield from _dropped_repairs(db, validated, old)
     # A key that spans batches lands no row twice, and a snapshot is meant to.
     if not (contract.snapshot or (contract.key and contract.key_scope == "source")):
-        yield from _doubled_parts(db, batch, rows, {old.batch for old in replaced})
+        yield from _doubled_parts(db, batch, validated.index.rows, {old.batch for old in replaced})
 
 
 def _dropped_repairs(db: sql.Connection, validated: Validated, old: Batch) -> Iterator[Finding]:
     """A corrected file may need no repair. A part that is the same as before does."""
-    had, steps = dict.fromkeys(reports.record(db, old).repairs.values()), validated.recipe.steps
-    if not (lost := [each for each in had if not any(same_change(each, step) for step in steps)]):
+    had, steps = reports.record(db, old).repairs.values(), validated.target.recipe.steps
+    lost = [
+        repair
+        for repair in dict.fromkeys(had)
+        if not any(same_change(repair, step) for step in steps)
+    ]
+    if not lost:
         return
     same = {file.hash for file in old.files} & {file.hash for file in validated.batch.files}
     unchecked = validated.analysis and validated.analysis.diagnosis.learning
     fix = Fix(repairs=lost)
-    yield Finding(
-        kind="dropped_repair",
-        severity="critical" if same else "warn" if unchecked else "info",
+    yield catalogue.finding(
+        catalogue.deliveries.dropped_repairs(old.batch, fix),
+        "dropped_repair",
+        "critical" if same else "warn" if unchecked else "info",
         fields=[lost[0].field],
-        also=[each.field for each in lost[1:]],
-        message=sentence(
-            f"This corrects {old.batch}, and does not get its repair: ", fix.describe(), "."
-        ),
-        action="If these rows need it too, repair this batch. Otherwise accept it.",
+        also=[repair.field for repair in lost[1:]],
         fix=fix if same else None,
     )
 
@@ -68,11 +68,6 @@ def _doubled_parts(
         ]
         of_parts = batch.files[1:] or old.files[1:]
         if twice and of_parts and old.batch not in {*replaced, batch.batch}:
-            yield Finding(
-                kind="doubled_part",
-                severity="critical",
-                message=f"{listed(twice, 3)} landed already, in {old.batch}.",
-                action=f"If this batch has all that {old.batch} had, retract that one and replay."
-                " If its rows are new, accept it.",
-            )
+            cause = catalogue.deliveries.doubled_parts(twice, old.batch)
+            yield catalogue.finding(cause, "doubled_part", "critical")
             return

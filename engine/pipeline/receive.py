@@ -16,17 +16,16 @@ from driftdesk.engine.inputs import delta, names
 from driftdesk.engine.inputs.archive import Archive
 from driftdesk.engine.inputs.files import fetch, files_in, name_of
 from driftdesk.engine.inputs.memory import write_rows
-from driftdesk.engine.inputs.protocol import Cursor, Delivery
+from driftdesk.engine.inputs.protocol import Delivery
 from driftdesk.engine.ledger.batches import ArchivedFile, Batch
-from driftdesk.engine.ledger.commits import Author
 from driftdesk.engine.model.times import time_in_name
 from driftdesk.engine.model.urls import is_url
-from driftdesk.engine.model.values import Progress
 from driftdesk.engine.pipeline.executor import Executor, LocalExecutor
+from driftdesk.engine.pipeline.plan import Options
 
 
 @dataclass(frozen=True)
-class Arrival:
+class Arrival(Options):
     """How a delivery comes in: the options of `ingest`."""
 
     at: datetime | None = None
@@ -35,27 +34,22 @@ class Arrival:
     backfill: bool = False
     control: Mapping[str, object] = field(default_factory=dict)
     """The producer's totals, by the name of their check."""
-    author: Author = field(default_factory=Author)
-    dry_run: bool = False
-    on_progress: Progress | None = None
-    executor: Executor = field(default_factory=LocalExecutor)
 
 
 @dataclass(frozen=True)
 class Received:
     batch: Batch
-    """It has no number or commit yet."""
+    """The batch that it would be, which has no number or commit yet."""
     parts: list[Part]
     undated: bool
     """Whether it is a backfill that only its rows or its folder can date."""
-    cursor: Cursor | None
 
 
 @contextmanager
 def receive(
     source: str, delivery: Delivery, arrival: Arrival, archive: Archive | None, workspace: Path
 ) -> Iterator[Received]:
-    """With no archive, nothing is kept: files are read where they lie."""
+    """Archive the delivery's files. With no archive, they are read where they lie."""
     path = name_of(delivery.data, workspace)
     name, now = delivery.name or path, datetime.now(UTC)
     dated = time_in_name(names.base(name)) if arrival.backfill else None
@@ -76,7 +70,7 @@ def receive(
             received_at=now,
         )
         parts = [Part(path, label) for label, _, path in kept]
-        yield Received(batch, parts, arrival.backfill and not at, delivery.cursor)
+        yield Received(batch, parts, arrival.backfill and not at)
 
 
 @contextmanager
@@ -89,7 +83,7 @@ def receive_sample(source: str, sample: Delivery, workspace: Path) -> Iterator[R
 
 
 def declared_identity(delivery: Delivery, arrival: Arrival) -> str | None:
-    """What identifies a delivery in place of its hash."""
+    """Return what identifies a delivery in place of its hash, if anything does."""
     own = f"{delivery.name} {delivery.version}" if delivery.version else arrival.id
     own = own or delivery.id
     return f"id:{own}" if own else None
@@ -98,7 +92,7 @@ def declared_identity(delivery: Delivery, arrival: Arrival) -> str | None:
 def _keep(
     data: Any, name: str | None, executor: Executor, archive: Archive | None, scratch: Path
 ) -> list[tuple[str, str, Path]]:
-    """Each file's name, its hash, and where to read it from."""
+    """Archive the data, and return each file's name, its hash, and where to read it from."""
     is_path = isinstance(data, str | os.PathLike)
     found = fetch(data, scratch) if is_url(data) else files_in(Path(data)) if is_path else []
     if found and found[0][1].is_file():
@@ -106,7 +100,7 @@ def _keep(
         keeper = LocalExecutor() if is_url(data) else executor
         kept = keeper.archive([path for _, path in found], archive)
         labels = [names.of_part(name or "", relative) for relative, _ in found]
-        return [(label, *each) for label, each in zip(labels, kept, strict=True)]
+        return [(label, *file) for label, file in zip(labels, kept, strict=True)]
     # A stream or a pipe can be read only once, so even a check needs a copy.
     label, copies = name or "the input", archive or Archive(scratch)
     if not is_path and not _is_stream(data):

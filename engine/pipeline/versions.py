@@ -7,9 +7,8 @@ from driftdesk.engine.contract.load import Document
 from driftdesk.engine.ledger import commits, contracts, incidents
 from driftdesk.engine.ledger.commits import Author, Commit
 from driftdesk.engine.ledger.store import Store
+from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.fixes import Edit, Fix
-from driftdesk.engine.model.report import Finding
-from driftdesk.engine.model.sentence import sentence
 from driftdesk.engine.pipeline.incidents import update_collisions
 from driftdesk.engine.system import sql
 from driftdesk.engine.tables.rows import tables_of
@@ -62,16 +61,8 @@ def _track_dropped(commit: Commit, document: Document, expected: list[Edit]) -> 
     dropped = [edit for edit in unique.values() if not editing.in_effect(document.contract, edit)]
     if dropped:
         fix = Fix(edits=dropped)
-        finding = Finding(
-            kind=REVERTED,
-            severity="warn",
-            message=sentence(
-                "The contract file no longer has what was changed here: ", fix.describe(), "."
-            ),
-            action="Apply it again, then carry it into git with `driftdesk contract patch"
-            f" {commit.source}`. If it was meant to go, acknowledge this.",
-            fix=fix,
-        )
+        cause = catalogue.operations.reverted_edits(commit.source, fix)
+        finding = catalogue.finding(cause, REVERTED, "warn", fix=fix)
         incidents.report(commit, known, finding, commit.at)
     elif known:
         incidents.resolve(commit, known)

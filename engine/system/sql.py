@@ -6,6 +6,7 @@ import re
 import shutil
 import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import count
@@ -22,6 +23,8 @@ Scan: TypeAlias = Callable[[str, str, int], "pa.RecordBatchReader"]
 """Reads some columns of a table where a condition holds, so many rows at a time."""
 
 ROW_GROUP = 122_880
+SHORT_LIST = 50
+"""Up to this many values are quicker to write into a query than to register as a table."""
 OFFLINE: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -94,6 +97,12 @@ def insert(db: Connection, table: str, values: Sequence[Sequence[Any]]) -> None:
     if values:
         marks = ", ".join([f"({', '.join('?' * len(values[0]))})"] * len(values))
         db.execute(f"INSERT INTO {table} VALUES {marks}", [v for row in values for v in row])
+
+
+def register(db: Connection, table: "pa.Table") -> str:
+    """Give an Arrow table a name for as long as the connection lasts, and return it."""
+    db.register(name := unique_name("given"), table)
+    return name
 
 
 @contextmanager
@@ -169,6 +178,21 @@ def _instance() -> Connection:
             known = {name for (name,) in rows(db, "FROM duckdb_optimizers()")}
             db.execute(f"SET disabled_optimizers = '{','.join(known & _SLOW_ON_WIDE_QUERIES)}'")
         return _instances[os.getpid()]
+
+
+def attach_when_free(db: Connection, statement: str, wait: float) -> str | None:
+    """Run an ATTACH, and wait for anyone who has the file open. Return them if they stay."""
+    deadline = time.monotonic() + wait
+    while True:
+        try:
+            db.execute(statement)
+            return None
+        except duckdb.Error as error:
+            if not (holder := lock_holder(error)):
+                raise
+            if time.monotonic() > deadline:
+                return holder
+            time.sleep(0.1)
 
 
 def lock_holder(error: duckdb.Error) -> str | None:

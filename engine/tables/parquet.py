@@ -12,7 +12,7 @@ from pathlib import Path
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.gate.compile import value_columns
 from driftdesk.engine.gate.keys import key_hash
-from driftdesk.engine.ledger import contracts, parquet_files
+from driftdesk.engine.ledger import contracts, moves, parquet_files
 from driftdesk.engine.ledger.commits import Commit
 from driftdesk.engine.ledger.parquet_files import Folder
 from driftdesk.engine.ledger.store import Store
@@ -24,6 +24,18 @@ from driftdesk.engine.tables.warehouse import WarehouseTables, rows_among
 
 _PLACES: tuple[Place, ...] = ("landing", "quarantine")
 _LOCAL = ".local"
+
+
+@dataclass(frozen=True)
+class NewFiles:
+    """The files that Spark wrote for one batch."""
+
+    batch: str
+    folder: Path
+    landed: bool
+    """Whether its good rows land."""
+    withdrawn: moves.RowNumbers
+    """The rows that are not to be read from the files."""
 
 
 @dataclass(frozen=True)
@@ -47,14 +59,16 @@ class ParquetTables(WarehouseTables):
         self._follow_fields(earlier, contract)
         self.define_views()
 
-    def add_files(
-        self, commit: Commit, batch: str, folder: Path, contract: str, landed: bool
-    ) -> None:
-        if not parquet_files.exist(self.db, self.source):
+    def add_files(self, commit: Commit, files: NewFiles) -> None:
+        """Make a batch's files part of the views. The first ones turn the tables into views."""
+        db = self.db
+        if not parquet_files.exist(db, self.source):
             for place in _PLACES:
                 local = ident(self.source + _LOCAL)
-                self.db.execute(f"ALTER TABLE {self.relation(place)} RENAME TO {local}")
-        parquet_files.add(commit, batch, folder, contract, landed)
+                db.execute(f"ALTER TABLE {self.relation(place)} RENAME TO {local}")
+        contract = contracts.head_hash(db, self.source) or ""
+        parquet_files.add(commit, files.batch, files.folder, contract, files.landed)
+        parquet_files.withdraw(db, f"FROM {moves.as_pairs(db, {files.batch: files.withdrawn})}")
         self.define_views()
 
     def define_views(self) -> None:

@@ -19,13 +19,18 @@ from driftdesk.engine.tables.columns import (
 from driftdesk.engine.tables.protocol import Chosen, Place
 
 
+def relation_of(place: Place, source: str) -> str:
+    """Return the name of the table or view that has the source's rows in the warehouse."""
+    return f"{place}.{ident(source)}"
+
+
 @dataclass(frozen=True)
 class WarehouseTables:
     db: sql.Connection
     source: str
 
     def relation(self, place: Place) -> str:
-        return f"{place}.{ident(self.source)}"
+        return relation_of(place, self.source)
 
     def table(self, place: Place) -> str:
         """The table that takes writes."""

@@ -4,50 +4,44 @@ from driftdesk.engine.gate.measure import violations_in
 from driftdesk.engine.ledger import batches, contracts, moves, reports
 from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.ledger.commits import Commit
+from driftdesk.engine.ledger.moves import Move, RowNumbers
+from driftdesk.engine.ledger.store import Store
+from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.actions import Discard, Outcome, Selection
-from driftdesk.engine.model.report import Finding
-from driftdesk.engine.pipeline.commit import remove_batch
+from driftdesk.engine.pipeline.apply import Decision, apply
 from driftdesk.engine.pipeline.findings import with_violations
+from driftdesk.engine.pipeline.outcome import close
+from driftdesk.engine.pipeline.placing import give_up_batch
 from driftdesk.engine.system import sql
-from driftdesk.engine.tables.rows import quarantine, remove_quarantined
+from driftdesk.engine.tables.rows import quarantine
 from driftdesk.engine.tables.selection import selected_rows
-from driftdesk.engine.triage.outcome import close
-
-_READY = Finding(
-    kind="violation",
-    severity="critical",
-    check="halt_above",
-    message="The batch is still held, though the rows that held it have been discarded.",
-    action="Replay it to land the rest.",
-)
 
 
-def discard(commit: Commit, action: Discard) -> Outcome:
+def discard(store: Store, commit: Commit, action: Discard) -> Outcome:
     db, selection = commit.db, action.selection
     if selection.batch and selection == Selection(batch=selection.batch):
         batch = batches.get(db, selection.batch, action.source)
         if batch.status == "held":
-            remove_batch(commit, batch, "discarded")
+            apply(commit, [give_up_batch(db, batch, "discarded")])
             return close(commit, "discard", f"discard {batch.batch}")
     chosen = selected_rows(db, action.source, selection)
-    remove_quarantined(commit, chosen)
-    moves.record(
-        commit, *(moves.Move(*each, "quarantined", "discarded") for each in chosen.items())
-    )
-    for batch in batches.find(db, batch=chosen):
-        _report_again(commit, batch)
+    touched = batches.find(db, batch=chosen)
+    apply(commit, [_discard_rows(db, batch, chosen[batch.batch]) for batch in touched])
     return close(commit, "discard", "discard from quarantine", changed=bool(chosen))
 
 
-def _report_again(commit: Commit, batch: Batch) -> None:
-    db, record = commit.db, reports.record(commit.db, batch)
-    left = f"""(SELECT _row, reasons AS _reasons FROM {quarantine(db, batch.source)}
-        WHERE _batch = {sql.literal(batch.batch)})"""
-    record = with_violations(
-        record, contracts.by_hash(db, record.contract), violations_in(db, left)
-    )
-    if batch.status == "held" and not batch.rows.held + batch.rows.quarantined:
+def _discard_rows(db: sql.Connection, batch: Batch, rows: RowNumbers) -> Decision:
+    """Take the rows out of quarantine, and the findings that were about them out of the report."""
+    move, record = Move(batch.batch, rows, "quarantined", "discarded"), reports.record(db, batch)
+    others = f"""(SELECT _row, reasons AS _reasons FROM {quarantine(db, batch.source)}
+        WHERE _batch = {sql.literal(batch.batch)} AND NOT ({moves.among(db, "_row", rows)}))"""
+    contract = contracts.by_hash(db, record.contract)
+    record = with_violations(record, contract, violations_in(db, others))
+    counts, findings = moves.counts_after(batch.rows, [move]), record.report.findings
+    if batch.status == "held" and not counts.held + counts.quarantined:
         record = record.reporting(status="discarded")
-    elif batch.status == "held" and not any(finding.holds for finding in record.report.findings):
-        record = record.reporting(findings=[_READY, *record.report.findings])
-    reports.save(commit, batch, record.reporting(rows=batch.rows))
+    elif batch.status == "held" and not any(finding.holds for finding in findings):
+        cause = catalogue.violations.still_held()
+        ready = catalogue.finding(cause, "violation", "critical", check="halt_above")
+        record = record.reporting(findings=[ready, *findings])
+    return Decision(batch, record.reporting(rows=counts), [move])

@@ -8,11 +8,11 @@ from driftdesk.engine.model.actions import EditContract, Replay
 from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.model.fixes import Edit
 from driftdesk.engine.system import sql
-from driftdesk.engine.triage.plan import Plan, every_batch, new_plan
+from driftdesk.engine.triage.plan import ActionPlan, every_batch, new_plan
 from driftdesk.engine.triage.replay import add_landed, add_replay, still_archived
 
 
-def plan_edit(store: Store, db: sql.Connection, action: EditContract) -> Plan:
+def plan_edit(store: Store, db: sql.Connection, action: EditContract) -> ActionPlan:
     source, file = action.source, str(store.contracts.path(action.source))
     plan = new_plan(store, db, action.name, source)
     if action.text is not None and action.text != plan.before.text:
@@ -32,17 +32,17 @@ def plan_edit(store: Store, db: sql.Connection, action: EditContract) -> Plan:
             batch for batch in every_batch(db, plan) if not since or batch.arrived_at >= since
         ]
         for batch in still_archived(store, plan, recent):
-            add_landed(store, db, plan, batch)
+            add_landed(db, plan, batch)
     elif {"adopt", "map"} & {edit.op for edit in action.edits} and batches.find(
         db, source=source, status="landed", last=1
     ):
         plan.notes.append("Landed rows stay as they are. The same edit with --landed reaches them.")
     if action.replay or action.landed:
-        add_replay(store, db, plan, Replay(source=source))
+        add_replay(db, plan, Replay(source=source))
     return plan
 
 
-def add_edits(store: Store, plan: Plan, edits: list[Edit]) -> None:
+def add_edits(store: Store, plan: ActionPlan, edits: list[Edit]) -> None:
     file = str(store.contracts.path(plan.before.contract.source))
     plan.after, plan.edits = editing.apply(plan.after, edits, file), edits
     plan.scope = Scope.of(edits)

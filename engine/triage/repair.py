@@ -12,11 +12,11 @@ from driftdesk.engine.model.actions import Outcome, RepairRows, StopRepair
 from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.model.fixes import Repair
 from driftdesk.engine.model.sentence import sentence
+from driftdesk.engine.pipeline.outcome import close
 from driftdesk.engine.system import sql
 from driftdesk.engine.triage.edit import add_edits
-from driftdesk.engine.triage.outcome import close
 from driftdesk.engine.triage.plan import (
-    Plan,
+    ActionPlan,
     every_batch,
     named_batches,
     new_plan,
@@ -25,7 +25,7 @@ from driftdesk.engine.triage.plan import (
 from driftdesk.engine.triage.replay import add_landed
 
 
-def plan_repair(store: Store, db: sql.Connection, action: RepairRows) -> Plan:
+def plan_repair(store: Store, db: sql.Connection, action: RepairRows) -> ActionPlan:
     source, plan = action.source, new_plan(store, db, "repair", action.source)
     add_edits(store, plan, action.edits)
     if not (chosen := named_batches(db, source, list(action.repairs))):
@@ -40,41 +40,41 @@ def plan_repair(store: Store, db: sql.Connection, action: RepairRows) -> Plan:
         chosen = [batch for batch in every_batch(db, plan) if batch.arrived_at >= first.arrived_at]
         _refuse_overlap(db, plan, first, chosen)
     for batch in chosen:
-        add_landed(store, db, plan, batch)
+        add_landed(db, plan, batch)
     if plan.scope.covers_key(plan.after.contract):
         plan.notes.append(
             "Rows of other batches that gave way to these keys stay out. To decide between them"
             f" again: driftdesk replay {source} --whole"
         )
-    if not plan.added:
+    if not plan.new_repairs:
         plan.notes.append("It has this repair already, and no row gets one twice.")
     plan.request += [repair.describe() for repair in action.steps]
-    plan.request.append(f"replay {plan.batch_names}{' onward' * action.onward}")
+    plan.request.append(f"replay {plan.batch_names}{' onward' if action.onward else ''}")
+    plan.always_commits = bool(plan.new_repairs)
     return plan
 
 
-def _add(db: sql.Connection, plan: Plan, repair: Repair, batch: Batch, onward: bool) -> None:
-    """Unless the batch has it already: running the same command twice must change nothing."""
+def _add(db: sql.Connection, plan: ActionPlan, repair: Repair, batch: Batch, onward: bool) -> None:
+    """Add a repair unless the batch has it, as running a command twice must change nothing."""
     refuse_invalid(repair, plan.after.contract)
-    running = [each for each in plan.known if each.onward]
-    has = repairs.applying(running, batch) if onward else repairs_of(db, plan.known, batch)
+    running = [known for known in plan.known_repairs if known.onward]
+    has = repairs.applying(running, batch) if onward else repairs_of(db, plan.known_repairs, batch)
     if set(with_repairs(has, {0: repair}).values()) != set(has.values()):
-        id, since = len(plan.known) + len(plan.added) + 1, batch.arrived_at
-        plan.added.append(
+        id, since = len(plan.known_repairs) + len(plan.new_repairs) + 1, batch.arrived_at
+        plan.new_repairs.append(
             RecordedRepair(id=id, repair=repair, batch=batch.batch, onward=onward, since=since)
         )
 
 
-def _refuse_overlap(db: sql.Connection, plan: Plan, first: Batch, later: list[Batch]) -> None:
+def _refuse_overlap(db: sql.Connection, plan: ActionPlan, first: Batch, later: list[Batch]) -> None:
     """A repair may build on those of the batch that it was made for, and on no others."""
-    seen = repairs_of(db, plan.known, first).values()
+    new = [recorded.repair for recorded in plan.new_repairs]
+    allowed = [*repairs_of(db, plan.known_repairs, first).values(), *new]
+    repaired = {name for repair in new for name in fields_changed(repair)}
     for batch in later:
-        for id, other in repairs_of(db, plan.known, batch).items():
-            clashes = (
-                set(fields_changed(other)) & set(fields_changed(new.repair)) for new in plan.added
-            )
-            alike = (same_change(other, each) for each in [*seen, *(a.repair for a in plan.added)])
-            if any(clashes) and not any(alike):
+        for id, other in repairs_of(db, plan.known_repairs, batch).items():
+            clashes = not repaired.isdisjoint(fields_changed(other))
+            if clashes and not any(same_change(other, repair) for repair in allowed):
                 raise DriftdeskError(
                     f"{batch.batch} already has repair {id} of {other.field}, and this one would"
                     " come on top of it. Undo that one first, or repair the other batches"
@@ -82,8 +82,8 @@ def _refuse_overlap(db: sql.Connection, plan: Plan, first: Batch, later: list[Ba
                 )
 
 
-def stop_repair(commit: Commit, action: StopRepair) -> Outcome:
-    known = {each.id: each for each in repairs.recorded(commit.db, action.source)}
+def stop_repair(store: Store, commit: Commit, action: StopRepair) -> Outcome:
+    known = {repair.id: repair for repair in repairs.recorded(commit.db, action.source)}
     if action.repair not in known:
         raise DriftdeskError(
             f"{action.source} has no repair {action.repair}. `driftdesk"

@@ -12,11 +12,11 @@ from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.actions import Replay, Selection
 from driftdesk.engine.model.report import LIVE, State
 from driftdesk.engine.model.wording import listed
-from driftdesk.engine.pipeline.commit import Origins
+from driftdesk.engine.pipeline.plan import Origins
 from driftdesk.engine.system import sql
 from driftdesk.engine.tables.selection import selected_rows
 from driftdesk.engine.triage.plan import (
-    Plan,
+    ActionPlan,
     add_waiting,
     add_whole,
     every_batch,
@@ -26,10 +26,10 @@ from driftdesk.engine.triage.plan import (
 from driftdesk.engine.triage.recipes import kept_settings
 
 
-def plan_replay(store: Store, db: sql.Connection, action: Replay) -> Plan:
+def plan_replay(store: Store, db: sql.Connection, action: Replay) -> ActionPlan:
     plan = new_plan(store, db, "replay", action.source)
     if not action.whole:
-        add_replay(store, db, plan, action)
+        add_replay(db, plan, action)
         return plan
     # With --whole, --field names what may change. It does not look for rows in quarantine.
     selection = action.selection or Selection()
@@ -43,11 +43,11 @@ def plan_replay(store: Store, db: sql.Connection, action: Replay) -> Plan:
     else:
         chosen = still_archived(store, plan, every_batch(db, plan))
     for batch in chosen:
-        add_landed(store, db, plan, batch)
+        add_landed(db, plan, batch)
     plan.request.append(f"replay {plan.batch_names}")
-    every = (recipe for target in plan.targets for recipe, _ in target.groups)
+    used = (group.recipe for target in plan.targets for group in target.groups)
     kept = dict.fromkeys(
-        pair for each in every for pair in kept_settings(each, plan.after.contract)
+        pair for recipe in used for pair in kept_settings(recipe, plan.after.contract)
     )
     plan.notes += [
         f"Landed rows keep the `{setting}` of {name} that they were read with. To use today's:"
@@ -58,9 +58,7 @@ def plan_replay(store: Store, db: sql.Connection, action: Replay) -> Plan:
     return plan
 
 
-def add_replay(
-    store: Store, db: sql.Connection, plan: Plan, action: Replay, verb: str = "replay"
-) -> None:
+def add_replay(db: sql.Connection, plan: ActionPlan, action: Replay, verb: str = "replay") -> None:
     """Plan for the rows that wait, in the batches that the plan does not have yet."""
     source, selection = action.source, action.selection
     quarantined = selected_rows(db, source, selection or Selection())
@@ -74,17 +72,17 @@ def add_replay(
         waiting = [batch.batch for batch in batches.waiting(db, source)]
         chosen = batches.find(db, batch=[*waiting, *quarantined])
     planned = {target.batch.batch for target in plan.targets}
-    add_waiting(store, db, plan, [b for b in chosen if b.batch not in planned], quarantined)
+    add_waiting(db, plan, [b for b in chosen if b.batch not in planned], quarantined)
     plan.targets.sort(key=lambda target: (target.batch.arrived_at, target.batch.commit))
     plan.request.append(f"{verb} {plan.batch_names}")
 
 
-def add_landed(store: Store, db: sql.Connection, plan: Plan, batch: Batch) -> None:
+def add_landed(db: sql.Connection, plan: ActionPlan, batch: Batch) -> None:
     rekeyed = batch.status == "landed" and plan.scope.covers_key(plan.after.contract)
-    add_whole(store, db, plan, batch, _superseded(db, batch) if rekeyed else {})
+    add_whole(db, plan, batch, _superseded(db, batch) if rekeyed else {})
 
 
-def still_archived(store: Store, plan: Plan, chosen: list[Batch]) -> list[Batch]:
+def still_archived(store: Store, plan: ActionPlan, chosen: list[Batch]) -> list[Batch]:
     if pruned := [batch.batch for batch in chosen if store.is_pruned(batch)]:
         plan.notes.append(f"Pruned from the archive, and so left as they are: {listed(pruned)}.")
     return [batch for batch in chosen if batch.batch not in pruned]

@@ -3,14 +3,15 @@
 from driftdesk.engine.ledger import findings, incidents
 from driftdesk.engine.ledger.commits import Commit
 from driftdesk.engine.ledger.incidents import Incident
+from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.actions import Outcome, Respond
 from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.model.wording import listed
+from driftdesk.engine.pipeline.outcome import close
 from driftdesk.engine.pipeline.versions import REVERTED
-from driftdesk.engine.triage.outcome import close
 
 
-def respond(commit: Commit, action: Respond) -> Outcome:
+def respond(store: Store, commit: Commit, action: Respond) -> Outcome:
     incident = incidents.get(commit.db, action.incident)
     name = incident.incident
     if action.response == "noted":

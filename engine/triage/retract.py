@@ -2,20 +2,22 @@
 
 from driftdesk.engine.ledger import batches, contracts
 from driftdesk.engine.ledger.commits import Commit
+from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.actions import Outcome, Retract
 from driftdesk.engine.model.errors import DriftdeskError
-from driftdesk.engine.pipeline.commit import remove_batch
-from driftdesk.engine.triage.outcome import close
+from driftdesk.engine.pipeline.apply import apply
+from driftdesk.engine.pipeline.outcome import close
+from driftdesk.engine.pipeline.placing import give_up_batch
 
 
-def retract(commit: Commit, action: Retract) -> Outcome:
+def retract(store: Store, commit: Commit, action: Retract) -> Outcome:
     db, batch = commit.db, batches.get(commit.db, action.batch)
     if batch.status == "held":
         raise DriftdeskError(
             f"{batch.batch} is held, so nothing of it has landed. Discard it instead."
         )
     if changed := batch.status == "landed":
-        remove_batch(commit, batch, "retracted")
+        apply(commit, [give_up_batch(db, batch, "retracted")])
     request, contract = f"retract {batch.batch}", contracts.head(db, batch.source)
     assert contract is not None
     others = batches.find(db, source=batch.source, status="landed") if contract.key else []

@@ -1,6 +1,7 @@
 """Undo: a new commit that puts back what an earlier one changed, unless later work needs it."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -21,18 +22,21 @@ from driftdesk.engine.ledger import (
 )
 from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.ledger.commits import Commit, LogEntry
+from driftdesk.engine.ledger.moves import Move
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.actions import UNDOABLE, Outcome, Undo
 from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.model.report import STATES
 from driftdesk.engine.pipeline import versions
-from driftdesk.engine.pipeline.commit import remove_batch
+from driftdesk.engine.pipeline.apply import Decision, apply
+from driftdesk.engine.pipeline.executor import NewRows
 from driftdesk.engine.pipeline.keys import landed_collisions
+from driftdesk.engine.pipeline.outcome import close, consumers_of
+from driftdesk.engine.pipeline.placing import give_up_batch
 from driftdesk.engine.pipeline.rebuild import LandedRows, landed_rows, make_rows
 from driftdesk.engine.system import sql
 from driftdesk.engine.tables.columns import columns_after, spoiled
-from driftdesk.engine.tables.rows import landing, remove_landed, remove_quarantined, tables_of
-from driftdesk.engine.triage.outcome import close, consumers_of
+from driftdesk.engine.tables.rows import landing
 from driftdesk.engine.triage.recipes import Today, carried_forward
 
 _INSTEAD = {
@@ -61,17 +65,13 @@ def undo(store: Store, commit: Commit, action: Undo) -> Outcome:
     _refuse_if_built_on(db, entry, touched)
     took_landed = any(left == "landed" for _, left, _, _ in moves.counts(db, entry.commit))
     collisions = landed_collisions(db, commit.source) if took_landed else None
-    relanding = _put_back(store, commit, entry, touched)
-    if relanding:
-        history = list(contracts.models(db, commit.source).values())
-        _refuse_if_inexact(store, db, entry, relanding, columns_after(history))
-        rows = make_rows(store, db, relanding, history)
-        relanded = f"SELECT * REPLACE ({commit.number} AS _commit) FROM {rows}"
-        tables_of(db, commit.source).insert("landing", relanded)
+    apply(commit, _reversed(store, commit, entry, touched))
     if collisions is not None and landed_collisions(db, commit.source) > collisions:
         raise _refusal(entry, "rows that landed since have taken its keys. Retract those first.")
     repairs.stop(commit, made_in=entry.commit)
-    restored = restore_contract(store, commit, entry, document)
+    if (restored := contract_before(store, db, entry, document)) != document:
+        _refuse_if_rows_need_it(store, commit, entry, document, restored)
+        versions.publish(commit, restored, [])
     diff = editing.shown_diff(document, restored, store.contracts.path(commit.source).name)
     return close(
         commit,
@@ -96,38 +96,57 @@ def _refuse_if_built_on(db: sql.Connection, entry: LogEntry, touched: list[Batch
         raise _refusal(entry, f"commit {later.commit} ({later.action}) {how}. {then}")
 
 
-def _put_back(
+def _reversed(
     store: Store, commit: Commit, entry: LogEntry, touched: list[Batch]
-) -> list[LandedRows]:
-    """Return the batches to how they stood before the entry, but for the rows to land again."""
+) -> list[Decision]:
+    """Decide that each row goes back to where the log had it before the entry."""
     db, older = commit.db, [batch for batch in touched if batch.commit != entry.commit]
-    for batch in (batch for batch in touched if batch.commit == entry.commit):
-        remove_batch(commit, batch, "retracted", compare=True)
-    log, landed, quarantined = moves.Log(db, (batch.batch for batch in older)), {}, {}
-    steps, relanding, wanted = [], [], 0
+    decisions = [
+        replace(give_up_batch(db, batch, "retracted"), compare=True)
+        for batch in touched
+        if batch.commit == entry.commit
+    ]
+    log = moves.Log(db, (batch.batch for batch in older))
+    records, relanding, released = reports.records(db, older, entry.commit - 1), [], 0
     for batch in older:
         name = batch.batch
         before, now = log.states(name, entry.commit - 1), log.states(name)
         moved = log.states(name, entry.commit).moved_in == entry.commit
         if batch.pruned_in and (moved & before.being("held", "quarantined")).any():
             store.parts(batch)  # Refuses to reopen rows that could never be replayed.
-        landed[name] = now.rows[moved & now.being("landed")]
-        quarantined[name] = now.rows[moved & now.being("quarantined")]
-        wanted += int((moved & before.being("quarantined")).sum())
         ways = np.stack([now.states, before.states, before.validated_in, before.recipes], axis=1)
+        back = []
         for way in np.unique(ways[moved], axis=0).tolist():
+            state_now, state_before, validated_in, recipe = way
             rows = now.rows[moved & (ways == way).all(axis=1)]
-            steps.append(moves.Move(name, rows, STATES[way[0]], STATES[way[1]], *way[2:]))
+            back.append(
+                Move(name, rows, STATES[state_now], STATES[state_before], validated_in, recipe)
+            )
+        decisions.append(Decision(batch, records[name], back))
         relanding += landed_rows(db, batch, before, moved & before.being("landed"))
-    remove_landed(commit, landed)
-    remove_quarantined(commit, quarantined)
-    released = left_quarantine.released_by(entry.commit)
-    if tables_of(db, commit.source).insert("quarantine", released) != wanted:
-        raise _refusal(entry, "the rows that it took out of quarantine have been pruned.")
-    moves.record(commit, *steps)
-    records = reports.records(db, older, entry.commit - 1)
-    reports.save_all(commit, [(batch, records[batch.batch]) for batch in older])
-    return relanding
+        released += int((moved & before.being("quarantined")).sum())
+    if rows_back := _rows_back(store, commit, entry, relanding, released):
+        decisions[-1] = replace(decisions[-1], rows=rows_back)
+    return decisions
+
+
+def _rows_back(
+    store: Store, commit: Commit, entry: LogEntry, relanding: list[LandedRows], released: int
+) -> list[NewRows]:
+    """Find the values of the rows that return: in the ledger for quarantine, else the archive."""
+    db, found = commit.db, []
+    if released:
+        kept = left_quarantine.released_by(entry.commit)
+        if sql.scalar(db, f"SELECT count(*) FROM ({kept})") != released:
+            raise _refusal(entry, "the rows that it took out of quarantine have been pruned.")
+        found.append(NewRows("quarantine", kept, released))
+    if relanding:
+        history = list(contracts.models(db, commit.source).values())
+        _refuse_if_inexact(store, db, entry, relanding, columns_after(history))
+        rows = make_rows(store, db, relanding, history)
+        query = f"SELECT * REPLACE ({commit.number} AS _commit) FROM {rows}"
+        found.append(NewRows("landing", query, sum(len(group.rows) for group in relanding)))
+    return found
 
 
 def _refuse_if_inexact(
@@ -138,10 +157,8 @@ def _refuse_if_inexact(
     columns: dict[str, FieldSpec],
 ) -> None:
     """While rows were out of landing, nothing made their columns or repairs allow for them."""
-    now, known = (
-        {n.lower(): spec for n, spec in columns.items()},
-        repairs.recorded(db, entry.source or ""),
-    )
+    now = {name.lower(): spec for name, spec in columns.items()}
+    known = repairs.recorded(db, entry.source or "")
     for group in relanding:
         recipe, batch = group.recipe, group.batch
         for missed in (r for r in known if r.reaches(batch) and r.id not in recipe.repairs):
@@ -165,26 +182,33 @@ def _refuse_if_inexact(
                 )
 
 
-def restore_contract(store: Store, commit: Commit, entry: LogEntry, document: Document) -> Document:
-    history = contracts.versions(commit.db, commit.source)
-    index = next((i for i, version in enumerate(history) if version.commit == entry.commit), None)
-    if index is None:
-        return document
-    if _meaning(history[index].document.contract) != _meaning(document.contract):
-        raise _refusal(entry, f"the contract has changed since, in commit {history[-1].commit}.")
-    file = str(store.contracts.path(commit.source))
-    restored = editing.next_version(document, history[index - 1].text, file)
+def contract_before(
+    store: Store, db: sql.Connection, entry: LogEntry, document: Document
+) -> Document:
+    """Return a next version without the entry's edits, or `document` itself if it had none."""
+    history = contracts.versions(db, document.contract.source)
+    for before, version in pairwise(history):
+        if version.commit == entry.commit:
+            if _meaning(version.document.contract) != _meaning(document.contract):
+                since = history[-1].commit
+                raise _refusal(entry, f"the contract has changed since, in commit {since}.")
+            file = str(store.contracts.path(document.contract.source))
+            return editing.next_version(document, before.text, file)
+    return document
+
+
+def _refuse_if_rows_need_it(
+    store: Store, commit: Commit, entry: LogEntry, edited: Document, restored: Document
+) -> None:
     # The batches that this commit has put back hold no rows from after the entry.
     for batch in batches.find(commit.db, source=commit.source, status="landed"):
         later = entry.commit < batch.reported_in < commit.number
-        if needs := later and _landed_through(store, commit.db, batch, entry, document, restored):
+        if needs := later and _landed_through(store, commit.db, batch, entry, edited, restored):
             raise _refusal(
                 entry,
                 f"{batch.batch} has rows that landed through it, in commit"
                 f" {needs}. Undo or retract that first.",
             )
-    versions.publish(commit, restored, [])
-    return restored
 
 
 def _meaning(contract: Contract) -> Contract:
@@ -199,7 +223,7 @@ def _landed_through(
     edited: Document,
     restored: Document,
 ) -> int | None:
-    """A later commit that landed rows which the old contract would fail, or read differently."""
+    """Find a later commit that landed rows which the old contract would fail or read otherwise."""
     now, old = moves.states(db, batch.batch), restored.contract
     scope = Scope.between(edited.contract, old)
     columns = columns_after([*contracts.models(db, batch.source).values(), old])

@@ -15,7 +15,6 @@ from support import write_contract, write_csv
 
 ENGINE = Path(engine.__file__).parent
 EXEMPT = ("model/catalogue/", "views/masking.py")
-NOT_YET_CONVERTED = ("pipeline/", "monitor/", "triage/", "ops/", "checks/subject.py")
 CONTRACT = """
 source: orders
 fields:
@@ -58,7 +57,7 @@ def test_no_other_module_touches_the_words_of_a_finding():
     offences = [
         f"{name}:{node.lineno}"
         for name, file in files.items()
-        if not name.startswith(EXEMPT + NOT_YET_CONVERTED)
+        if not name.startswith(EXEMPT)
         for node in ast.walk(ast.parse(file.read_text()))
         if offends(node)
     ]

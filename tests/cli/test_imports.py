@@ -22,6 +22,7 @@ FOR_PEOPLE = ("rich", "textual", "driftdesk.tui", ENGINE + "views.read_models")
 OTHER_COMMANDS = tuple(
     ENGINE + name for name in ("ops.export", "ops.prune", "ops.verify", "draft.draft")
 )
+NOT_FOR_A_LOAD = (ENGINE + "triage", ENGINE + "monitor", ENGINE + "pipeline.rebuild")
 LOADING = (ENGINE + "ops.requests", ENGINE + "triage", ENGINE + "detect.detectors")
 
 
@@ -52,7 +53,7 @@ def test_a_load_that_prints_json_loads_nothing_else(workspace):
     (workspace.path / "a.csv").write_text("\n".join(lines) + "\n")
     modules = imported(workspace.path, "ingest", "orders", "a.csv", "--json")
     assert ENGINE + "ops.requests" in modules
-    assert among(modules, FOR_PEOPLE + OTHER_COMMANDS) == []
+    assert among(modules, FOR_PEOPLE + OTHER_COMMANDS + NOT_FOR_A_LOAD) == []
 
 
 @pytest.mark.parametrize("arguments", [["log"], ["incidents"], ["sql", "select 1"], ["status"]])

@@ -8,8 +8,9 @@ import pytest
 from deltalake import write_deltalake
 
 from driftdesk import WorkspaceBusy
-from driftdesk.engine.inputs.database import DatabaseTable
-from driftdesk.engine.ops.run import run_load
+from driftdesk.engine.inputs.protocol import no_position
+from driftdesk.engine.inputs.table_inputs import TableCursor, TableLocation
+from driftdesk.engine.pipeline.ingest import ingest
 from driftdesk.engine.pipeline.receive import Arrival
 from support import assert_sound, column, run_here, write_contract
 
@@ -19,21 +20,21 @@ EVENTS = "source: events\nfields: {n: {type: integer}, v: {type: string}}"
 @pytest.fixture
 def table(workspace, tmp_path):
     write_contract(workspace, EVENTS, "events")
-    return DatabaseTable(tmp_path / "app.duckdb", "events", cursor="N")
+    return TableCursor(TableLocation(str(tmp_path / "app.duckdb"), "events"), "N", keyed=False)
 
 
 def change(table, statement):
-    with duckdb.connect(table.location) as db:
+    with duckdb.connect(table.location.database) as db:
         db.execute(f"CREATE TABLE IF NOT EXISTS events (n INT, v TEXT); {statement}")
 
 
 def load(workspace, table, cursor):
-    return workspace.load("events", database=table.location, table=table.table, cursor=cursor)
+    return workspace.load("events", database=table.location.database, table="events", cursor=cursor)
 
 
 def add(workspace, table, values):
     change(table, f"INSERT INTO events (n, v) VALUES {values}" if values else "")
-    return [report.rows.read for report in load(workspace, table, table.cursor)]
+    return [report.rows.read for report in load(workspace, table, table.column)]
 
 
 def test_ties_repeats_and_nulls_are_each_taken_once(workspace, table, caplog):
@@ -57,17 +58,16 @@ def test_another_cursor_doubles_no_rows(workspace, table):
     (refused,) = load(workspace, table, "v")
     assert 'has read this table by "n"' in str(refused)
     write_contract(workspace, f"{EVENTS}\nkey: [v]", "events")
-    assert add(workspace, replace(table, cursor="v"), "(2, 'b')") == [2]
+    assert add(workspace, replace(table, column="v"), "(2, 'b')") == [2]
     assert column(workspace, "SELECT n FROM landing.events ORDER BY n") == [1, 2]
 
 
 def test_two_runs_cannot_both_take_a_row(workspace, table):
     change(table, "INSERT INTO events VALUES (1, 'a')")
-    with table.open() as (stale,):
-        rows = pa.table(stale.data)
+    [stale] = [replace(each, data=pa.table(each.data)) for each in table.poll(no_position)]
     assert add(workspace, table, "(2, 'a')") == [2]
     with pytest.raises(WorkspaceBusy, match="took these rows"):
-        workspace.view(run_load, "events", replace(stale, data=rows), Arrival())
+        workspace.view(ingest, "events", stale, Arrival())
     assert column(workspace, "SELECT n FROM landing.events") == [1, 2]
 
 

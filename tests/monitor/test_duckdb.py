@@ -10,7 +10,7 @@ from monitored import *  # noqa: F403
 from monitored import TABLES, kinds, load, start
 
 from driftdesk import DriftdeskError, Workspace
-from driftdesk.engine.monitor import run as monitor_run
+from driftdesk.engine.monitor import input as monitor_input
 from driftdesk.engine.monitor.survey import survey
 from support import CONTRACT, run, write_contract
 
@@ -73,7 +73,7 @@ def test_only_the_row_groups_that_were_written_are_compared(workspace, shop, mon
     workspace.monitor("orders", shop.url, table="orders")
     surveys = []
     monkeypatch.setattr(
-        monitor_run, "survey", lambda *a, **k: surveys.append(survey(*a, **k)) or surveys[-1]
+        monitor_input, "survey", lambda *a, **k: surveys.append(survey(*a, **k)) or surveys[-1]
     )
     assert (workspace.monitor("orders"), surveys) == ([], [])
     load(shop, 40, rows=2048)

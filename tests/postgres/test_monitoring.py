@@ -5,7 +5,7 @@ from monitored import *  # noqa: F403
 from monitored import kinds, start
 
 from driftdesk import DriftdeskError, Workspace
-from driftdesk.engine.monitor import run as monitor_run
+from driftdesk.engine.monitor import input as monitor_input
 from driftdesk.engine.monitor import survey
 from servers import PASSWORD
 from support import write_contract
@@ -81,7 +81,7 @@ def test_a_large_table_is_read_from_its_last_batch_on(workspace, shop, monkeypat
     start(workspace, shop, loads=0)
     surveys, real = [], survey.survey
     monkeypatch.setattr(
-        monitor_run, "survey", lambda *a, **k: surveys.append(real(*a, **k)) or surveys[-1]
+        monitor_input, "survey", lambda *a, **k: surveys.append(real(*a, **k)) or surveys[-1]
     )
 
     def after(statement):

@@ -7,6 +7,7 @@ from deltalake import DeltaTable, write_deltalake
 
 from driftdesk import DriftdeskError, InputError, Report, Workspace
 from driftdesk.engine.inputs.files import Files
+from driftdesk.engine.inputs.protocol import no_position
 from driftdesk.engine.ops.publish import bucket as publishing
 from support import (
     CONTRACT,
@@ -51,8 +52,7 @@ def test_objects_prefixes_and_globs_work_as_paths_do(workspace, bucket):
     assert "shop:" in workspace.infer("drafted", f"{bucket.url}/in/dt=2025-03-0?").read_text()
     write_contract(workspace, CONTRACT.replace("consumers", "  dt: {type: date}\nconsumers"))
     assert workspace.check("orders", other).rows.read == 3
-    with Files([other]).open() as found:
-        assert [each.data for each in found] == [other]
+    assert [each.data for each in Files([other]).poll(no_position)] == [other]
     assert workspace.ingest("orders", f"{bucket.url}/in/dt=2025-03-01/").rows.landed == 10
     done = run("ingest", "orders", f"{bucket.url}/in/dt=2025-03-0?", workspace=workspace)
     assert "1 skipped, 1 landed" in done.stdout, done.stderr

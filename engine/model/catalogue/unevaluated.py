@@ -6,7 +6,7 @@ from driftdesk.engine.model.catalogue.causes import cause, remark
 from driftdesk.engine.model.catalogue.parts import (
     rows_of,
 )
-from driftdesk.engine.model.catalogue.words import MEND_IN_PLACE, Words
+from driftdesk.engine.model.catalogue.words import Words
 from driftdesk.engine.model.errors import suggest
 from driftdesk.engine.model.wording import listed
 
@@ -107,8 +107,3 @@ def total_raises(sql: str, error: str) -> Words:
 @cause
 def total_is_no_number(sql: str) -> Words:
     return Words(f"{sql} gives no number", "Look for a field that is null in every row.")
-
-
-@cause
-def worded_by_caller(obstacle: str, action: str) -> Words:
-    return Words(obstacle, action, monitored_action=MEND_IN_PLACE)

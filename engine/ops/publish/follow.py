@@ -8,11 +8,12 @@ from pathlib import Path
 from driftdesk.engine.alerts.send import send
 from driftdesk.engine.ledger import incidents, publications
 from driftdesk.engine.ledger.store import Store
+from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.model.publication import Publication, Published
 from driftdesk.engine.model.report import Finding
 from driftdesk.engine.model.settings import FILE
-from driftdesk.engine.ops.standing import keep_incident
+from driftdesk.engine.pipeline.standing import keep_incident
 from driftdesk.engine.views.publications import destinations_of, located, publications_in
 
 _log = logging.getLogger("driftdesk")
@@ -94,16 +95,6 @@ def _finding(copies: list[Publication]) -> Finding | None:
         return None
     now = datetime.now(UTC)
     since = min(copy.behind_since or now for copy in failing)
-    said = [
-        f"The copy at {copy.destination} is behind"
-        + (f" since {copy.behind_since:%Y-%m-%d %H:%M} UTC" if copy.behind_since else "")
-        + f": {copy.problem}"
-        for copy in failing
-    ]
-    return Finding(
-        kind=KIND,
-        severity="critical" if now - since > _CRITICAL_AFTER else "warn",
-        message=" ".join(said),
-        action="Loads go on. Put that right, and the next load, `watch` or `driftdesk publish`"
-        " catches up and resolves this.",
-    )
+    behind = [(copy.destination, copy.behind_since, copy.problem or "") for copy in failing]
+    cause = catalogue.operations.copies_behind(behind)
+    return catalogue.finding(cause, KIND, "critical" if now - since > _CRITICAL_AFTER else "warn")

@@ -1,6 +1,6 @@
 """Bringing one copy up to date."""
 
-from driftdesk.engine.inputs.tables import column_types
+from driftdesk.engine.inputs.databases import column_types
 from driftdesk.engine.ledger import commits, contracts, publications
 from driftdesk.engine.ledger.publications import Attempt
 from driftdesk.engine.ledger.store import Store

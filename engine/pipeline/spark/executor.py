@@ -3,28 +3,32 @@
 import os
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from driftdesk.engine.contract.model import Contract
+from driftdesk.engine.gate.many import Job
 from driftdesk.engine.gate.profile import Profile
 from driftdesk.engine.gate.run import Gate, GateResult, Measured, Part, combine
 from driftdesk.engine.gate.sample import Sample, merge_samples, sample_size
 from driftdesk.engine.inputs.archive import Archive
 from driftdesk.engine.ledger import batches, contracts, moves, parquet_files
 from driftdesk.engine.ledger.commits import Commit
+from driftdesk.engine.ledger.moves import RowNumbers
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.errors import DriftdeskError
-from driftdesk.engine.pipeline.executor import LocalOutput, Routing
+from driftdesk.engine.model.report import State
+from driftdesk.engine.pipeline.executor import Failures, NewRows, Output
 from driftdesk.engine.pipeline.spark import tasks
 from driftdesk.engine.pipeline.spark.staging import staging
 from driftdesk.engine.read.records import Layout
 from driftdesk.engine.system import sql
 from driftdesk.engine.tables import parquet
 from driftdesk.engine.tables.columns import key_types
+from driftdesk.engine.tables.parquet import NewFiles
 from driftdesk.engine.tables.warehouse import WarehouseTables
 
 Result = TypeVar("Result")
@@ -39,7 +43,7 @@ class _Merged:
 
 
 @dataclass(frozen=True)
-class SparkOutput(LocalOutput):
+class SparkOutput(Output):
     """In Parquet files, which the gate's result is a view of."""
 
     folder: Path
@@ -51,19 +55,18 @@ class SparkOutput(LocalOutput):
         current = self.keys_as_of == batches.last_changed(db, self.gate.contract.source)
         return self.repeated if current else super().repeated_hashes(db, landed)
 
-    def write(
-        self, commit: Commit, batch: str, routing: Routing, failing: moves.RowNumbers
-    ) -> None:
-        db, head = commit.db, contracts.head_hash(commit.db, commit.source) or ""
-        tables = parquet.ParquetTables(db, commit.source)
-        tables.add_files(commit, batch, self.folder, head, "landed" in routing.places)
-        if routing.amended:  # The files have these rows in the wrong place, or for other reasons.
+    def new_rows(
+        self, commit: Commit, batch: str, places: Mapping[State, RowNumbers], failures: Failures
+    ) -> Sequence[NewRows | NewFiles]:
+        """Adopt the files, less the rows that they have in the wrong place or for other reasons."""
+        amended = moves.NO_ROWS
+        if failures.amended:
             gated = f"SELECT _row, _reasons FROM {self.result.table} WHERE _reasons IS NOT NULL"
-            amended = moves.numbers(db, f"SELECT _row FROM (FROM {routing.failing} EXCEPT {gated})")
-            gone = moves.union([amended, routing.places.get("discarded", moves.NO_ROWS)])
-            rows = f"SELECT {sql.literal(batch)} AS _batch, _row FROM {moves.as_table(db, gone)}"
-            parquet_files.withdraw(db, rows)
-            self.quarantine(commit, batch, routing, amended)
+            query = f"SELECT _row FROM (FROM {failures.relation} EXCEPT {gated})"
+            amended = moves.numbers(commit.db, query)
+        withdrawn = moves.union([amended, places.get("discarded", moves.NO_ROWS)])
+        files = NewFiles(batch, self.folder, "landed" in places, withdrawn)
+        return [files, *super().new_rows(commit, batch, {"quarantined": amended}, failures)]
 
 
 @dataclass(frozen=True)
@@ -78,13 +81,14 @@ class SparkExecutor:
 
     @contextmanager
     def validate(
-        self, store: Store, db: sql.Connection, gate: Gate, parts: list[Part]
-    ) -> Iterator[SparkOutput]:
-        with staging(store, gate.contract.source) as folder:
-            yield self._validate(store, db, gate, parts, folder)
+        self, store: Store, db: sql.Connection, jobs: Sequence[Job]
+    ) -> Iterator[Iterator[Output]]:
+        [job] = jobs  # Only a new batch goes to the cluster.
+        with staging(store, job.gate.contract.source) as folder:
+            yield iter([self._validate(store, db, job.gate, job.parts, folder)])
 
     def _validate(
-        self, store: Store, db: sql.Connection, gate: Gate, parts: list[Part], folder: Path
+        self, store: Store, db: sql.Connection, gate: Gate, parts: Sequence[Part], folder: Path
     ) -> SparkOutput:
         contract, size = gate.contract, sample_size(gate.contract)
         gate = replace(gate, on_progress=None)

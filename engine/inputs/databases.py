@@ -1,4 +1,4 @@
-"""A user's own table, read-only and as DuckDB can query it: in DuckDB, Postgres or Delta."""
+"""Opening a user's own database: a DuckDB file, Postgres or a Delta table."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +15,7 @@ from driftdesk.engine.model.errors import InputError, WorkspaceBusy, suggest
 from driftdesk.engine.model.urls import is_url
 from driftdesk.engine.system import postgres, sql
 
+_WAIT = 15.0
 # Arrow has no integers this wide, and no time of day with an offset.
 _LOSSLESS = {
     "HUGEINT": "DECIMAL(38,0)",
@@ -24,13 +25,16 @@ _LOSSLESS = {
 
 
 class Database(Protocol):
-    """It does not change while it is open. Its SQL is what DuckDB and Postgres share."""
+    """An open database, which does not change while it is open.
+
+    The queries that it is given must be in the SQL that DuckDB and Postgres share.
+    """
 
     @property
     def name(self) -> str: ...
 
     def relations(self) -> dict[str, str]:
-        """The SQL for each table and view, by its name: with its schema, unless that is implied."""
+        """Return the SQL for each table and view, by a name with any schema that it needs."""
 
     def rows(self, query: str) -> list[tuple[Any, ...]]: ...
 
@@ -38,7 +42,7 @@ class Database(Protocol):
         """Let go of the server, once the rows are local."""
 
     def local(self, db: sql.Connection, query: str) -> str:
-        """The query's rows as a relation of `db`."""
+        """Make the query's rows a relation of `db`, and return its SQL."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +51,6 @@ class Rows:
 
     db: sql.Connection
     relation: str
-    where: str = "true"
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         types = column_types(self.db, self.relation)
@@ -56,7 +59,7 @@ class Rows:
             f" AS {sql.ident(name)}"
             for name, kind in types.items()
         )
-        query = f"SELECT {columns} FROM {self.relation} WHERE {self.where}"
+        query = f"SELECT {columns} FROM {self.relation}"
         reader = self.db.sql(query).to_arrow_reader(sql.ROW_GROUP)
         schema = pa.schema(
             field.with_type(pa.json_()) if types[field.name] == "JSON" else field
@@ -80,28 +83,47 @@ def relation_of(database: Database, table: str) -> str:
 
 
 @contextmanager
-def opened(location: str | Path, db: sql.Connection) -> Iterator[Database]:
-    """`location` is a DuckDB file, a postgresql:// URL or a Delta table."""
+def opened(location: str, db: sql.Connection, wait: float | None) -> Iterator[Database]:
+    """Open a DuckDB file, a postgresql:// URL or a Delta table for reading.
+
+    A lock that a loader holds is waited for, up to `wait` seconds.
+    """
+    with _opened(location, db, wait) as database:
+        try:
+            yield database
+        except (duckdb.ProgrammingError, duckdb.DataError) as error:
+            raise InputError(f"Cannot read {location}: {first_line(error)}") from None
+
+
+def lock_timeout(wait: float | None) -> int:
+    """Return the wait in milliseconds, and never 0, which Postgres would take for no limit."""
+    return max(round(1000 * (_WAIT if wait is None else wait)), 1)
+
+
+@contextmanager
+def _opened(location: str, db: sql.Connection, wait: float | None) -> Iterator[Database]:
     if postgres.is_postgres(location):
-        with postgres.connected(str(location), "read") as connection:
-            yield postgres_table.Postgres(connection)
+        with postgres.connected(location, "read") as connection:
+            database = postgres_table.Postgres(connection)
+            database.rows(f"SELECT set_config('lock_timeout', '{lock_timeout(wait)}', true)")
+            yield database
     elif delta.is_table(location):
-        with delta.opened(str(location)) as table:
+        with delta.opened(location) as table:
             name, copy = Path(location).name, sql.unique_name("delta")
             db.from_arrow(pa.RecordBatchReader.from_stream(table)).create_view(f"{copy}_scan")
             db.execute(f"CREATE TEMP TABLE {copy} AS FROM {copy}_scan; DROP VIEW {copy}_scan")
-            yield _DuckDB(db, name, {name: copy})
+            yield DuckDB(db, name, {name: copy})
     elif is_url(location):
         raise InputError(
             f"Cannot read {location}. Name a DuckDB file, a postgresql:// URL or a Delta table."
         )
     else:
-        with attached(Path(location), db) as relations:
-            yield _DuckDB(db, Path(location).name, relations)
+        with attached(Path(location), db, wait) as relations:
+            yield DuckDB(db, Path(location).name, relations)
 
 
 @dataclass(frozen=True)
-class _DuckDB:
+class DuckDB:
     db: sql.Connection
     name: str
     known: dict[str, str]
@@ -120,20 +142,22 @@ class _DuckDB:
 
 
 @contextmanager
-def attached(path: Path, db: sql.Connection, *, read_only: bool = True) -> Iterator[dict[str, str]]:
+def attached(
+    path: Path, db: sql.Connection, wait: float | None, *, read_only: bool = True
+) -> Iterator[dict[str, str]]:
+    """Make a DuckDB file the connection's default database, and yield its tables and views."""
     if path.name == "warehouse.duckdb" and path.with_name("warehouse.lock").exists():
         raise InputError("That is driftdesk's own warehouse. Name another database.")
     if not path.is_file():
         raise InputError(f"There is no database {path}. Check the path.")
     alias = sql.unique_name("theirs")
+    attach = f"ATTACH {sql.literal(str(path))} AS {alias} (TYPE duckdb, READ_ONLY {read_only})"
     try:
-        db.execute(
-            f"ATTACH {sql.literal(str(path))} AS {alias} (TYPE duckdb, READ_ONLY {read_only})"
-        )
+        holder = sql.attach_when_free(db, attach, lock_timeout(wait) / 1000)
     except duckdb.Error as error:
-        if holder := sql.lock_holder(error):
-            raise WorkspaceBusy(f"{holder} has {path} open. Close it and try again.") from None
         raise InputError(f"Cannot open {path} as a DuckDB file: {first_line(error)}") from None
+    if holder:
+        raise WorkspaceBusy(f"{holder} has {path} open. Close it and try again.")
     try:
         db.execute(f"USE {alias}")
         found = sql.rows(

@@ -8,30 +8,37 @@ from driftdesk.engine.contract.load import read_text
 from driftdesk.engine.ledger import findings, monitors
 from driftdesk.engine.ledger.commits import Author
 from driftdesk.engine.ledger.store import Store
+from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.actions import Replay, Selection
 from driftdesk.engine.model.errors import ContractError, DriftdeskError
 from driftdesk.engine.model.report import Finding
-from driftdesk.engine.triage.perform import perform
+from driftdesk.engine.pipeline.plan import Options
 
 
 def replay_waiting(store: Store, arrived: str, author: Author) -> list[Finding]:
-    """What came of it, to show with the batch. That has landed, so nothing here may fail it."""
+    """Replay the rows that wait for the source `arrived`, and return notes on what came of it.
+
+    Its batch has landed by now, so nothing here may fail.
+    """
     notes = []
     for source, check in _references_to(store, arrived):
+        from driftdesk.engine.triage.perform import perform
+
         try:
             if not (waiting := _waiting_batches(store, source, check)):
                 continue
             action = Replay(
                 source=source, batches=waiting, selection=Selection(rule=f"rule:{check}")
             )
-            outcome = perform(store, action, replace(author, why=f"{arrived} has landed new rows"))
+            why = f"{arrived} has landed new rows"
+            outcome = perform(store, action, Options(author=replace(author, why=why)))
         except DriftdeskError as error:
-            message = f"{source} waits for {arrived}, and could not be replayed: {error}"
-            notes.append(Finding(kind="replayed", severity="info", message=message))
+            cause = catalogue.deliveries.still_waiting(source, arrived, str(error))
+            notes.append(catalogue.finding(cause, "replayed", "info"))
             continue
         if outcome.changed:
-            message = f"{source} waited for {arrived}: {outcome.summary}"
-            notes.append(Finding(kind="replayed", severity="info", message=message))
+            cause = catalogue.deliveries.replayed_waiting(source, arrived, outcome.summary)
+            notes.append(catalogue.finding(cause, "replayed", "info"))
             notes += replay_waiting(store, source, author)
     return notes
 
@@ -52,6 +59,6 @@ def _waiting_batches(store: Store, source: str, check: str) -> list[str]:
     with store.query() as db:
         if monitors.exists(db, source):
             return []  # Its rows are moved only when a person asks.
-        entries = [each for each in findings.of_source(db, source) if each.cause.check == check]
+        entries = [entry for entry in findings.of_source(db, source) if entry.cause.check == check]
     waiting = (e for e in entries if e.status == "held" or (e.status == "landed" and e.quarantined))
-    return sorted({each.batch for each in waiting})
+    return sorted({entry.batch for entry in waiting})

@@ -1,15 +1,9 @@
 """Work that is shared across batches gives just what one batch at a time does."""
 
-import os
-import select
-from contextlib import contextmanager
-
-import psutil
 import pytest
 
 from driftdesk import InputError, Workspace
-from driftdesk.engine.detect import worker
-from driftdesk.engine.ops import run
+from driftdesk.engine.pipeline import load
 from support import CONTRACT, assert_sound, orders, query, write_contract, write_csv, write_jsonl
 
 STORED = [
@@ -56,46 +50,8 @@ def test_a_backfill_and_its_replay_equal_one_file_at_a_time(workspace, files, tm
     assert_sound(workspace)
 
 
-@pytest.mark.parametrize("killed", [False, True])
-def test_a_second_process_changes_no_result(workspace, tmp_path, monkeypatch, killed):
-    days = [orders(day * 60, 60, currency={day * 60 + 1: "CAD"}) for day in range(1, 15)]
-    days[9] = [row | {"amount": row["amount"] / 100} for row in days[9]]
-    days[11] = [row | {"amount": 7} for row in days[11]]
-    files = [write_csv(tmp_path / f"2025-03-{n:02}", rows) for n, rows in enumerate(days, 1)]
-    files.insert(4, files[3])
-    alone = Workspace.create(tmp_path / "alone")
-    for each in (workspace, alone):
-        write_contract(each, CONTRACT + "metrics:\n  unreadable: sum(note::INTEGER)\n")
-    expected = [alone.ingest("orders", file, backfill=True) for file in files]
-    assert {each.status for each in expected} == {"landed", "held", "skipped"}
-
-    here, started, diagnose = [], worker.started, worker.diagnose
-
-    @contextmanager
-    def ready():
-        with started() as second:
-            select.select([second.answers], [], [], 60)
-            yield second
-
-    def counted(batch, history):
-        here.append(batch.at.day)
-        if killed and batch.at.day == 5:
-            for child in psutil.Process().children():
-                if worker.__name__ in child.cmdline():
-                    child.kill()
-        return diagnose(batch, history)
-
-    monkeypatch.setattr(worker, "started", ready)
-    monkeypatch.setattr(worker, "diagnose", counted)
-    monkeypatch.setattr(os, "cpu_count", lambda: 2)
-    assert list(workspace.load("orders", files, backfill=True)) == expected
-    assert stored(workspace) == stored(alone)
-    # Nothing is foreseen for the first batch, nor for the one after a delivery that is skipped.
-    assert here == ([1, *range(5, 15)] if killed else [1, 5])
-
-
 def test_a_file_or_a_contract_that_changes_is_read_at_its_turn(workspace, tmp_path, monkeypatch):
-    monkeypatch.setattr(run, "_TURN", 0)
+    monkeypatch.setattr(load, "_TURN_SECONDS", 0)
     files = [write_csv(tmp_path / f"2025-03-0{n}", orders(n * 100, 30)) for n in (1, 2, 3)]
     loading = workspace.load("orders", files, backfill=True)
     assert next(loading).rows.landed == 30

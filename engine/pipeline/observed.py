@@ -1,0 +1,258 @@
+"""The part of deciding that is particular to a monitored table, whose rows have already landed.
+
+No row moves. The decision is what the ledger should say of the batch now: which rows break a rule,
+which have vanished or changed, and which findings a person has already answered.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from driftdesk.engine.contract.model import Contract
+from driftdesk.engine.gate.measure import violations_in
+from driftdesk.engine.ledger import findings
+from driftdesk.engine.ledger.commits import Commit
+from driftdesk.engine.ledger.monitors import Slice
+from driftdesk.engine.ledger.reports import BatchRecord
+from driftdesk.engine.model import catalogue
+from driftdesk.engine.model.report import (
+    SEVERITIES,
+    BaselinePolicy,
+    Cause,
+    Finding,
+    Report,
+    Rows,
+    Violation,
+)
+from driftdesk.engine.pipeline.apply import Decision
+from driftdesk.engine.pipeline.executor import Failures, NewRows
+from driftdesk.engine.pipeline.findings import combine_findings, halts, marked_as_drafted
+from driftdesk.engine.pipeline.placing import numbered
+from driftdesk.engine.pipeline.plan import TableScan
+from driftdesk.engine.pipeline.validate import Validated
+from driftdesk.engine.system import sql
+from driftdesk.engine.tables import digests, row_changes
+from driftdesk.engine.tables.parquet import NewFiles
+from driftdesk.engine.tables.row_changes import RowChanges
+
+SIZES_UNKNOWN = "sizes_unknown"
+"""In a batch's context: some that it is compared with had lost rows when they were first read."""
+MOST_KEPT = 10_000
+"""How many of a batch's landed rows that break a rule are kept to look at. All are counted."""
+
+
+def observe_rows(
+    commit: Commit,
+    validated: Validated,
+    failures: Failures,
+    diagnosed: list[Finding] | None,
+    accept: BaselinePolicy | None,
+) -> Decision:
+    """Describe a monitored batch as it is now. `diagnosed` is None if the detectors did not run."""
+    db, target, contract = commit.db, validated.target, validated.document.contract
+    assert target.scan is not None
+    scan, batch = target.scan, numbered(db, validated)
+    before = scan.answers_from or target.record
+    slice = scan.slice.but(batch=batch.batch, violating=len(failures.rows))
+    rejects = None if scan.rejects is None else sql.register(db, scan.rejects)
+    violations, rejected = _violations(db, contract, failures, rejects)
+    diagnosed = _that_apply(validated, scan, diagnosed, before)
+
+    def combined(diagnosed: list[Finding]) -> list[Finding]:
+        return _combined(contract, scan.table, slice, diagnosed, violations, rejected)
+
+    if changes := scan.changes:
+        if before and not scan.table_empty:
+            changes = _without_corrections(db, changes, slice, before, combined(diagnosed))
+        others = [finding for finding in diagnosed if finding.kind not in row_changes.KINDS]
+        diagnosed = [*changes.findings(contract, scan.table), *others]
+        slice = slice.but(
+            vanished=changes.vanished,
+            rewritten=changes.rewritten,
+            superseded=slice.superseded + changes.superseded,
+        )
+    found, grown = _with_answers(combined(diagnosed), before, accept)
+    record = _record(validated, slice, before, accept).but(diagnosed=diagnosed)
+    record = record.reporting(batch=batch.batch, findings=found, violations=violations)
+    seen = Decision(
+        batch,
+        bookmarks=[slice.bookmark],
+        digests=digests.pack(changes.expected) if changes else None,
+        reopened=grown,
+    )
+    read_anew = changes and validated.output
+    if target.record and _reported(target.record) == _reported(record) and not read_anew:
+        return seen
+    rows = _quarantine(commit, validated, batch.batch, failures, rejects)
+    return replace(seen, record=record, rows=rows, analysis=validated.analysis)
+
+
+def _reported(record: BatchRecord) -> tuple[object, ...]:
+    report = record.report
+    return report.rows, report.findings, report.violations, record.baseline_policy
+
+
+def _that_apply(
+    validated: Validated, scan: TableScan, new: list[Finding] | None, before: BatchRecord | None
+) -> list[Finding]:
+    """Choose the findings of the detectors and the checks: new ones if they ran, or the old."""
+    old, slice, changes = before.diagnosed if before else [], scan.slice, scan.changes
+    of_changes = [finding for finding in old if finding.kind in row_changes.KINDS]
+    if new is None:
+        if slice.rows:
+            return old
+        # Damage goes with the last of the rows that had it.
+        return [found if found in of_changes else found.but(severity="info") for found in old]
+    if validated.batch.context.get(SIZES_UNKNOWN):
+        new = [finding for finding in new if finding.kind != "volume"]
+    lost = (changes.superseded or changes.vanished) if changes else slice.vanished
+    # A period that is still open has only some of its rows, and so has a batch that lost some.
+    if slice.late or slice.open_until or slice.superseded or lost:
+        new = [finding for finding in new if not _needs_every_row(finding, validated.contract)]
+    return of_changes + new
+
+
+def _needs_every_row(finding: Finding, contract: Contract) -> bool:
+    of_time = finding.fields[:1] == [contract.event_time]
+    return finding.kind in ("volume", "vanished_value") or (
+        of_time and finding.kind in ("distribution", "time_shift")
+    )
+
+
+def _violations(
+    db: sql.Connection, contract: Contract, failures: Failures, rejects: str | None
+) -> tuple[list[Violation], list[Violation]]:
+    """Return the violations of all the batch's rows, and those of the rejected rows alone.
+
+    The team's own reason counts only where the contract has none, or each would be an incident.
+    """
+    if not rejects:
+        landed = violations_in(db, failures.relation) if len(failures.rows) else []
+        return marked_as_drafted(db, contract, landed), []
+    rejected = f"(SELECT _row, coalesce(_reasons, reasons) AS _reasons FROM {rejects})"
+    every = violations_in(db, f"(FROM {failures.relation} UNION ALL FROM {rejected})")
+    every = marked_as_drafted(db, contract, every)
+    return every, violations_in(db, rejected) if len(failures.rows) else every
+
+
+def _combined(
+    contract: Contract,
+    table: str,
+    slice: Slice,
+    diagnosed: list[Finding],
+    violations: list[Violation],
+    rejected: list[Violation],
+) -> list[Finding]:
+    """Give the findings that an ingest would, worded for rows that nobody could hold."""
+    read = slice.rows + len(slice.rejects)
+    halted = halts(contract, slice.violating + len(slice.rejects), read)
+    of_rejects = combine_findings(diagnosed, rejected, contract, read=read, halted=False)
+    kept_out = {finding.cause: finding.quarantined for finding in of_rejects}
+    worded = []
+    for finding in combine_findings(diagnosed, violations, contract, read=read, halted=halted):
+        rejects = kept_out.get(finding.cause, 0)
+        landed = finding.quarantined - rejects
+        worded.append(catalogue.for_monitored_table(finding, table, landed, rejects))
+    return worded
+
+
+def _without_corrections(
+    db: sql.Connection, changes: RowChanges, slice: Slice, before: BatchRecord, now: list[Finding]
+) -> RowChanges:
+    """Leave out the rows that someone changed or deleted in order to end a finding."""
+    remaining = {finding.cause: finding.rows or 0 for finding in now if finding.alarming}
+    if remaining.keys() - {finding.cause for finding in before.report.findings}:
+        return changes
+    were_open = [
+        finding
+        for finding in before.report.findings
+        if finding.alarming and finding.kind not in row_changes.KINDS
+    ]
+    ended = [finding for finding in were_open if finding.cause not in remaining]
+    whole, corrected = before.report.rows.landed, 0
+    for finding in were_open:
+        if not finding.quarantined:
+            rows = finding.rows or (whole if finding.holds and finding in ended else 0)
+            corrected += rows - remaining.get(finding.cause, 0)
+    # A detector only estimates how many rows it is about.
+    estimated = {finding.cause for finding in before.diagnosed}
+    rewritten = whole if any(finding.cause in estimated for finding in ended) else corrected
+    # Taking a whole batch out answers a critical finding, unless a person had said it could stay.
+    critical = {finding.cause for finding in were_open if finding.holds}
+    if critical and not slice.rows:
+        entries = findings.of_source(db, before.report.source)
+        if critical - {e.cause for e in entries if e.batch == slice.batch and e.dismissed}:
+            corrected = whole
+    return changes.without_intended(vanished=corrected, rewritten=rewritten)
+
+
+def _with_answers(
+    found: list[Finding], before: BatchRecord | None, accept: BaselinePolicy | None
+) -> tuple[list[Finding], list[Cause]]:
+    """Keep what a person has accepted, and also return the findings that now have more rows."""
+    old = {finding.cause: finding for finding in before.report.findings} if before else {}
+    answered, grown = [], []
+    for finding in found:
+        was = old.get(finding.cause)
+        counted = finding.quarantined or finding.kind in row_changes.KINDS
+        if before and counted and (finding.rows or 0) > ((was and was.rows) or 0):
+            grown.append(finding.cause)
+        still_accepted = was and was.accepted and finding.cause not in grown
+        answered.append(finding.but(accepted=bool(accept or still_accepted)))
+    return sorted(answered, key=lambda finding: -SEVERITIES.index(finding.severity)), grown
+
+
+def _record(
+    validated: Validated, slice: Slice, before: BatchRecord | None, accept: BaselinePolicy | None
+) -> BatchRecord:
+    """Make the batch's record, still without its findings."""
+    batch, document, analysis = validated.batch, validated.document, validated.analysis
+    places = {
+        "landed": slice.rows,
+        "quarantined": len(slice.rejects),
+        "discarded": slice.discarded,
+        "retracted": slice.superseded + slice.vanished,
+    }
+    report = Report(
+        batch=batch.batch,
+        source=batch.source,
+        status="observed",
+        rows=Rows(read=sum(places.values()), **places),
+        file=batch.name,
+        arrived_at=batch.arrived_at,
+        contract_version=document.contract.version,
+    )
+    if measured := analysis.diagnosis if analysis else before and before.report:
+        report = report.but(metrics=measured.metrics, learning=measured.learning)
+    policy = accept or (before.baseline_policy if before else None)
+    if before and not (slice.rows or policy) and any(f.alarming for f in before.diagnosed):
+        policy = "once"  # Its findings are over, and it must still not count as normal.
+    return BatchRecord(
+        contract=document.hash,
+        repairs={},
+        baseline_policy=policy,
+        profiled_in=batch.profiled_in,
+        diagnosed=[],
+        report=report,
+    )
+
+
+def _quarantine(
+    commit: Commit, validated: Validated, batch: str, failures: Failures, rejects: str | None
+) -> Sequence[NewRows | NewFiles]:
+    """Show the landed rows that break a rule in the quarantine, beside the team's rejects."""
+    rows: list[NewRows | NewFiles] = []
+    if validated.output and len(failures.rows):
+        marked = f"""(SELECT _row, list_transform(_reasons, lambda r:
+            struct_update(r, message := r.message || ' (already landed)')) AS _reasons
+            FROM {failures.relation})"""
+        rows += validated.output.new_rows(
+            commit,
+            batch,
+            {"quarantined": failures.rows[:MOST_KEPT]},
+            Failures(marked, failures.rows, amended=True),
+        )
+    if rejects:
+        query = f"""SELECT {sql.literal(batch)} AS _batch, _row, {commit.number} AS _commit,
+            raw, payload, reasons FROM {rejects}"""
+        rows.append(NewRows("quarantine", query, count=0))
+    return rows

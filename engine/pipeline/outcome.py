@@ -1,0 +1,130 @@
+"""Closing the commit of an action, and saying what it changed."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from driftdesk.engine.contract import edits as editing
+from driftdesk.engine.contract.model import Contract
+from driftdesk.engine.gate.repairs import fields_changed
+from driftdesk.engine.ledger import batches, commits, incidents, moves, reports
+from driftdesk.engine.ledger.batches import Batch
+from driftdesk.engine.ledger.commits import Commit
+from driftdesk.engine.model.actions import BatchChange, Outcome
+from driftdesk.engine.model.diff import LandedDiff
+from driftdesk.engine.model.report import Rows
+from driftdesk.engine.model.sentence import join
+from driftdesk.engine.model.wording import counted
+from driftdesk.engine.pipeline.apply import Decision
+from driftdesk.engine.pipeline.incidents import update_incidents
+from driftdesk.engine.pipeline.keys import landed_collisions
+from driftdesk.engine.pipeline.plan import Plan
+from driftdesk.engine.tables.diff import landed_diff
+
+
+def finish_action(commit: Commit, plan: Plan, decisions: list[Decision]) -> Outcome:
+    """Close the commit of a plan that has been through the steps."""
+    old, new = plan.before.contract, plan.after.contract
+    request, table_diff = plan.request, None
+    if plan.patch and plan.patch_has_run and (table_diff := plan.patch.diff):
+        request = [*request, f"in {plan.table}, {table_diff.describe()}"]
+    changed = plan.always_commits or plan.after.hash != plan.before.hash
+    steps = list(dict.fromkeys(recorded.repair for recorded in plan.new_repairs))
+    outcome = close(
+        commit,
+        plan.action,
+        join("; ", request),
+        changed=changed or any(decision.record for decision in decisions),
+        considered=[target.batch for target in plan.targets],
+        undoes=plan.undoes,
+        table_diff=table_diff,
+        contract_version=new.version,
+        contract_hash=plan.after.hash,
+        notes=plan.notes,
+        diff=editing.shown_diff(plan.before, plan.after, plan.contract_file),
+        repairs=[step.describe() for step in steps],
+        consumers=consumers_of(old, new, [name for step in steps for name in fields_changed(step)]),
+    )
+    if plan.table:
+        return outcome
+    violations = (violation for report in outcome.reports for violation in report.violations)
+    collisions = sum(violation.rows for violation in violations if violation.rule == "key")
+    if (old.key, old.key_scope) != (new.key, new.key_scope):
+        collisions += landed_collisions(commit.db, commit.source)
+    return outcome.but(collisions=collisions)
+
+
+def close(
+    commit: Commit,
+    action: str,
+    request: str,
+    *,
+    changed: bool = True,
+    considered: Sequence[Batch] = (),
+    undoes: int | None = None,
+    table_diff: LandedDiff | None = None,
+    **details: Any,
+) -> Outcome:
+    """Log the commit if it has `changed` anything, update the incidents, and describe it.
+
+    `considered` has the batches to report on even if none of their rows moved, as they stood.
+    `table_diff` is what a patch did to a monitored table, where no moves are logged.
+    """
+    changes = _changes(commit, considered)
+    diff = landed_diff(commit) if commit.steps else LandedDiff()
+    lost = f"in landing, {diff.describe()}" if diff.left or diff.changed else ""
+    summary = join("; ", [request, _movement(changes), lost])
+    basis = commits.last_by_operator(commit.db, commit.source)
+    if changed:
+        commit.finish(action, summary, undoes, table_diff or diff)
+        update_incidents(commit)
+    return Outcome(
+        source=commit.source,
+        summary=summary if changed else join("; ", [summary, "nothing changed"]),
+        commit=commit.number if changed else None,
+        changed=changed,
+        batches=changes,
+        landed_diff=table_diff or diff,
+        resolved=incidents.resolved_by(commit),
+        basis=basis,
+        **details,
+    )
+
+
+def consumers_of(old: Contract, new: Contract, repaired: Iterable[str] = ()) -> list[str]:
+    """Name the consumers that read a field which differs between the two, or is repaired."""
+    names = old.fields | new.fields
+    touched = {name for name in names if old.fields.get(name) != new.fields.get(name)}
+    touched.update(repaired)
+    if old.key != new.key:
+        touched.update(old.key, new.key)
+    return [consumer for consumer, reads in old.consumers.items() if touched & set(reads)]
+
+
+def _changes(commit: Commit, considered: Sequence[Batch]) -> list[BatchChange]:
+    db, planned = commit.db, {batch.batch: batch.rows for batch in considered}
+    moved = [batch.batch for batch in batches.changed_in(db, commit.number)]
+    found = batches.find(db, batch=[*planned, *moved])
+    before = {batch.batch: batch.rows.model_dump() for batch in found}
+    for name, left, entered, rows in moves.counts(db, commit.number):
+        before[name][left or "read"] += rows
+        before[name][entered] -= rows
+    now = reports.current(db, found)
+    return [
+        BatchChange(before=planned.get(name, Rows(**rows)), report=now[name])
+        for name, rows in before.items()
+    ]
+
+
+def _movement(changes: Sequence[BatchChange]) -> str:
+    """Say where rows went. In a monitored table it was not this commit that moved them."""
+    changes = [change for change in changes if change.report.status != "observed"]
+    said = [
+        f"{counted(rows, 'row')} {state}"
+        for state in ("landed", "discarded", "retracted")
+        if (rows := sum(max(change.gained(state), 0) for change in changes))
+    ]
+    if quarantined := sum(change.report.rows.quarantined for change in changes):
+        said.append(f"{quarantined:,} in quarantine")
+    if held := sum(change.report.status == "held" for change in changes):
+        said.append(f"{counted(held, 'batch', 'batches')} held")
+    return ", ".join(said)
