@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from driftdesk import DriftdeskError, Workspace
-from support import query, run
+from support import query, run, write_contract
 
 TABLES = """CREATE TABLE orders (id BIGINT, amount BIGINT, currency TEXT, note TEXT, load_id TEXT);
     CREATE TABLE rejects (id INT, amount TEXT, currency TEXT, note TEXT, load_id TEXT, error TEXT);
@@ -248,3 +248,103 @@ def test_the_command_exits_1_on_a_critical_finding_and_2_on_a_wrong_name(workspa
     assert "observed  orders load-01  20 rows: 20 landed" in result.stdout
     assert Workspace(workspace.path).status()[0].health == "critical"
     assert query(workspace, "SELECT count(*) FROM quarantine.orders") == [(20,)]
+
+
+CUSTOMERS = """source: customers
+key: [id]
+fields: {id: {type: integer}, name: {type: string, aliases: [full_name]}, spent: {type: integer}}
+"""
+PAYMENTS = """source: payments
+key: [id]
+fields: {id: {type: integer}, customer: {type: integer}, name: {type: string}}
+references:
+  known: {source: customers, match: {customer: id}, on_fail: quarantine}
+agreements:
+  same_name: {source: customers, match: {customer: id}, compare: {name: name}}
+reconcile:
+  everyone: {source: customers, total: count(*), against: sum(spent)}
+halt_above: 100%
+"""
+
+
+def checks_of(report):
+    return sorted((f.check, f.kind, f.rows, f.factor) for f in report.findings if f.check)
+
+
+@pytest.mark.parametrize("monitored", ["customers", "payments", "customers payments"])
+def test_checks_between_sources_find_the_same_wherever_the_rows_are(shop, tmp_path, monitored):
+    """The oracle is a workspace that ingests both."""
+    shop.execute(
+        """CREATE TABLE customers (id INT, full_name TEXT, spent INT, day DATE);
+        CREATE TABLE payments (id INT, customer INT, name TEXT, day DATE);
+        INSERT INTO customers VALUES (1, 'Ann', 2, '2025-03-01'), (2, 'Bo', 1, '2025-03-01'),
+            (3, 'Cy', 2, '2025-03-02'), (4, 'Di', 2, '2025-03-02');
+        INSERT INTO payments VALUES (1, 1, 'Ann', '2025-03-01'), (2, 1, 'Ann', '2025-03-01'),
+            (3, 2, 'Bo', '2025-03-01'), (4, 3, 'Sy', '2025-03-02'), (5, 9, 'Ed', '2025-03-02')"""
+    )
+
+    def found(folder, in_place):
+        gate = Workspace.create(tmp_path / folder)
+        for source, contract in (("customers", CUSTOMERS), ("payments", PAYMENTS)):
+            write_contract(gate, contract, source)
+            where = {"table": source, "batch_by": "day"}
+            if source in in_place:
+                reports = gate.monitor(source, shop.url, **where)
+            else:
+                reports = list(gate.load(source, database=shop.url, **where))
+        return [checks_of(report) for report in reports]
+
+    expected = found("ingested", [])
+    assert expected == [
+        [],
+        [
+            ("everyone", "unreconciled", None, 0.5),
+            ("known", "broken_reference", 1, None),
+            ("same_name", "disagreement", 1, None),
+            ("same_name", "unevaluated", 1, None),
+        ],
+    ]
+    assert found("monitored", monitored.split()) == expected
+
+
+def test_rows_wait_for_a_monitored_source_and_see_its_table_as_it_is(workspace, shop):
+    shop.execute(
+        """CREATE TABLE customers (id INT, name TEXT, spent INT, load_id TEXT);
+        INSERT INTO customers VALUES (1, 'Ann', 1, 'a')"""
+    )
+    write_contract(workspace, CUSTOMERS, "customers")
+    write_contract(workspace, PAYMENTS, "payments")
+    workspace.monitor("customers", shop.url, table="customers", batch_by="load_id")
+    shop.execute("INSERT INTO customers VALUES (2, 'Bo', 1, 'b')")  # No poll has seen this one.
+    paid = workspace.ingest("payments", [{"id": n, "customer": n} for n in (1, 2, 3)])
+    assert (paid.rows.landed, paid.rows.quarantined) == (2, 1)
+    shop.execute("INSERT INTO customers VALUES (3, 'Cy', 1, 'c')")
+    workspace.monitor("customers")
+    assert workspace.report(paid.batch).rows.landed == 3
+
+    shop.execute("ALTER TABLE customers RENAME TO gone")
+    blind = workspace.ingest("payments", [{"id": 4, "customer": 1}])
+    assert blind.rows.quarantined == 1
+    assert any("table of customers could not be read" in f.message for f in blind.findings)
+
+
+def test_late_arrivals_are_the_same_as_for_ingested_rows(shop, tmp_path):
+    shop.execute("CREATE TABLE events (id INT, seen DATE, day DATE)")
+    for day, rows in enumerate([100, 100, 100, 100, 100, 30], 10):
+        shop.execute(
+            f"""INSERT INTO events SELECT n, DATE '2025-03-{day - 1}', DATE '2025-03-{day}'
+            FROM generate_series({day * 1000 + 1}, {day * 1000 + rows}) s(n)"""
+        )
+    contract = """source: events
+key: [id]
+event_time: seen
+fields: {id: {type: integer}, seen: {type: date}}
+late_arrivals: {on_time: {}}
+"""
+    gates = [Workspace.create(tmp_path / name) for name in ("ingested", "monitored")]
+    for gate in gates:
+        write_contract(gate, contract, "events")
+    where = {"table": "events", "batch_by": "day"}
+    expected = [*map(checks_of, gates[0].load("events", database=shop.url, **where))]
+    assert expected[-2:] == [[], [("on_time", "late_arrivals", None, 0.3)]]
+    assert [*map(checks_of, gates[1].monitor("events", shop.url, **where))] == expected

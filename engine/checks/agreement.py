@@ -14,7 +14,6 @@ from driftdesk.engine.checks.findings import (
 from driftdesk.engine.checks.subject import Subject, as_key
 from driftdesk.engine.contract.model import NUMERIC, Agreement, Contract, margin_of
 from driftdesk.engine.gate.compile import reason
-from driftdesk.engine.ledger import batches
 from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.report import Finding
 from driftdesk.engine.model.sections import share_of
@@ -98,7 +97,7 @@ def _paired(subject: Subject, check: Agreement) -> tuple[str, list[_Field]]:
     rows = f"{subject.table} WHERE _parsed"
     latest = f"""SELECT * EXCLUDE (_batch, _row, commit) FROM (
             SELECT {theirs} AS _key, {values}, _batch, _row FROM {subject.landed(check.source)})
-        JOIN {batches.ARRIVALS} USING (_batch)
+        JOIN {subject.arrivals(check.source)} USING (_batch)
         WHERE _key IN (SELECT {own} FROM {rows})
         QUALIFY row_number() OVER (
             PARTITION BY _key ORDER BY arrived_at DESC, _batch DESC, _row DESC) = 1"""

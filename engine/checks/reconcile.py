@@ -12,7 +12,6 @@ from driftdesk.engine.contract import expression
 from driftdesk.engine.contract.coherence import expression_problem
 from driftdesk.engine.contract.model import Contract, Reconciliation, margin_of
 from driftdesk.engine.inputs import controls
-from driftdesk.engine.ledger import batches
 from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.report import Finding
 from driftdesk.engine.system import sql
@@ -79,8 +78,8 @@ def _other_total(
     landed = subject.landed(source)
     latest = sql.scalar(
         subject.db,
-        f"""SELECT arg_max(_batch, (arrived_at <= ?, arrived_at, commit)) FROM {batches.ARRIVALS}
-        WHERE _batch IN (SELECT _batch FROM {landed})""",
+        f"""SELECT arg_max(_batch, (arrived_at <= ?, arrived_at, commit))
+        FROM {subject.arrivals(source)} WHERE _batch IN (SELECT _batch FROM {landed})""",
         [subject.batch.arrived_at],
     )
     if latest is None:

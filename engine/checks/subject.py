@@ -1,16 +1,17 @@
 """The batch under test, and the other sources that it is held against."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from driftdesk.engine.checks.findings import Unevaluable
 from driftdesk.engine.contract.model import NUMERIC, Contract
 from driftdesk.engine.gate.compile import value_columns
-from driftdesk.engine.ledger import batches, contracts, monitors
+from driftdesk.engine.ledger import batches, contracts
 from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.model import catalogue
 from driftdesk.engine.system import sql
-from driftdesk.engine.tables.rows import landing
+from driftdesk.engine.tables.copies import TableCopy
+from driftdesk.engine.tables.warehouse import relation_of
 
 
 class NothingLanded(Unevaluable):
@@ -27,27 +28,47 @@ class Subject:
     """The gate's result."""
     whole: bool
     """False where only some quarantined rows of a landed batch are validated again."""
+    copies: Mapping[str, TableCopy] = field(default_factory=dict)
+    """The rows of the monitored sources that its checks read."""
 
     @property
     def columns(self) -> dict[str, str]:
         return value_columns(self.contract)
 
     def landed(self, source: str) -> str:
-        """A source's landed rows, without those that this batch is about to replace."""
-        if monitors.exists(self.db, source):
-            raise Unevaluable(
-                f"{source} is monitored, and this check needs a copy of its rows",
-                "Load that table with `driftdesk ingest --from`, or remove the check.",
-            )
+        """Return SQL for a source's landed rows, without those that this batch will replace."""
+        if source in self.copies:
+            rows = f"{self._copy(source).rows} JOIN {self._batches_in_copy(source)} USING (_value)"
+            rows = f"(SELECT * EXCLUDE (_value, arrived_at, commit) FROM {rows})"
+        else:
+            rows = relation_of("landing", source)
         leaving = [old.batch for old in batches.replaced_by(self.db, self.batch)]
         leaving.append(self.batch.batch if self.whole else "")
-        return f"(FROM {landing(self.db, source)} WHERE _batch NOT IN ({sql.literals(leaving)}))"
+        return f"(FROM {rows} WHERE _batch NOT IN ({sql.literals(leaving)}))"
+
+    def arrivals(self, source: str) -> str:
+        """Return SQL for the `arrived_at` and the `commit` of each `_batch` of those rows."""
+        if source in self.copies:
+            return f"(SELECT _batch, arrived_at, commit FROM {self._batches_in_copy(source)})"
+        return batches.ARRIVALS
 
     def other(self, source: str) -> Contract:
-        """The contract that another source's landing table follows."""
+        """Return the contract that another source's landed rows follow."""
+        if source in self.copies:
+            return self._copy(source).contract
         if contract := contracts.head(self.db, source):
             return contract
         raise NothingLanded(source)
+
+    def _copy(self, source: str) -> TableCopy:
+        if problem := self.copies[source].problem:
+            raise Unevaluable(catalogue.unevaluated.unreadable_source(source, problem))
+        return self.copies[source]
+
+    def _batches_in_copy(self, source: str) -> str:
+        # A source's own batches are checked in order, so the later ones have not arrived yet.
+        unread_by = None if source == self.batch.source else self.batch.arrived_at
+        return self._copy(source).batches(self.db, unread_by)
 
     def comparable(self, other: Contract, pairs: Mapping[str, str]) -> list[tuple[str, str]]:
         """SQL for each of our fields and the other's, in one type."""

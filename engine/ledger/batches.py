@@ -74,6 +74,12 @@ def latest_landed(source: str) -> str:
         AND status = 'landed' ORDER BY arrived_at DESC, "commit" DESC LIMIT 1)"""
 
 
+def arrivals_of(source: str) -> str:
+    """Return a query for the name, the time of arrival and the commit of each batch."""
+    own = f"source = {sql.literal(source)}"
+    return f"SELECT batch, arrived_at, commit FROM ledger.batches WHERE {own}"
+
+
 def sequence(db: sql.Connection, source: str) -> dict[str, int]:
     """The batches that are landed or held, in order of arrival, each with its landed rows."""
     query = f"""SELECT batch, landed FROM ledger.batches

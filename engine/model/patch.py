@@ -2,7 +2,7 @@
 
 import hashlib
 from itertools import groupby
-from typing import Self, TypeAlias
+from typing import TypeAlias
 
 from pydantic import Field
 
@@ -50,14 +50,17 @@ class Patch(Value):
         steps = "".join(step.model_dump_json() for step in self.steps)
         return hashlib.sha256(steps.encode()).hexdigest()[:12]
 
-    def reversed(self) -> Self:
-        diff = self.diff
-        examples = [each.but(before=each.after, after=each.before) for each in diff.examples]
-        return self.but(
+    def reversed(self, commit: int) -> "Patch":
+        """Return the patch that undoes this one, which was made in `commit`."""
+        examples = [row.but(before=row.after, after=row.before) for row in self.diff.examples]
+        return Patch(
+            action="undo",
+            summary=f"undo commit {commit} ({self.action})",
             steps=[step.but(before=step.after, after=step.before) for step in self.steps[::-1]],
-            diff=diff.but(entered=diff.left, left=diff.entered, examples=examples),
-            repairs=[],
+            diff=self.diff.but(entered=self.diff.left, left=self.diff.entered, examples=examples),
+            batches=self.batches,
             discarded={batch: -rows for batch, rows in self.discarded.items()},
+            undoes=commit,
         )
 
 
@@ -67,6 +70,8 @@ def abridged(script: str) -> list[str]:
     starts = ("  ('", "  (NULL", "INSERT INTO driftdesk_rows")
     for listed, run in groupby(script.splitlines(), lambda line: line.startswith(starts)):
         own = list(run)
-        more = sum(not line.startswith("INSERT") for line in own[_LINES_SHOWN:]) * listed
-        lines += [*own[:_LINES_SHOWN], f"  ... and {counted(more, 'more row')}"] if more else own
+        more = sum(not line.startswith("INSERT") for line in own[_LINES_SHOWN:])
+        if listed and more:
+            own = [*own[:_LINES_SHOWN], f"  ... and {counted(more, 'more row')}"]
+        lines += own
     return lines

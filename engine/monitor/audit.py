@@ -18,9 +18,10 @@ from driftdesk.engine.model.report import State
 from driftdesk.engine.model.settings import Monitor
 from driftdesk.engine.model.wording import counted
 from driftdesk.engine.monitor.reading import read_batches
-from driftdesk.engine.monitor.source import settings_of, their_tables
+from driftdesk.engine.monitor.source import their_tables
 from driftdesk.engine.monitor.survey import survey
 from driftdesk.engine.system import sql
+from driftdesk.engine.tables.monitor_settings import settings_of
 
 
 def _known(

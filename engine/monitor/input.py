@@ -17,17 +17,11 @@ from driftdesk.engine.model.settings import Monitor
 from driftdesk.engine.monitor.changes import changes_in
 from driftdesk.engine.monitor.poll import TablePoll
 from driftdesk.engine.monitor.reading import key_of
-from driftdesk.engine.monitor.source import (
-    location_of,
-    locked,
-    refuse_other_rows,
-    register,
-    settings_for_poll,
-    their_tables,
-)
+from driftdesk.engine.monitor.source import locked, refuse_other_rows, register, their_tables
 from driftdesk.engine.monitor.survey import checksum_of, stamp_of, survey
 from driftdesk.engine.pipeline.table_changes import TableChanges
 from driftdesk.engine.tables import digests
+from driftdesk.engine.tables.monitor_settings import location_of, settings_for_poll
 
 _UNREADABLE = "unreadable_table"
 _FULL_CHECK_EVERY = timedelta(days=1)

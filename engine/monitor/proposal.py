@@ -260,7 +260,7 @@ def _say_what_has_landed(
 
 
 def _reversed(database: Database, made: Patch, entry: LogEntry) -> Patch:
-    patch = made.reversed().but(action="undo", undoes=entry.commit)
+    patch = made.reversed(entry.commit)
     # With no key, two rows that a repair made the same cannot each get their own value back.
     merged = any(
         len({*map(tuple, step.before)}) < len({*map(tuple, step.after)})
@@ -273,4 +273,4 @@ def _reversed(database: Database, made: Patch, entry: LogEntry) -> Patch:
             f"Cannot undo commit {entry.commit}: its rows {why}. Undo any later fix first, or"
             " repair them."
         )
-    return patch.but(summary=f"undo commit {entry.commit} ({entry.action})")
+    return patch

@@ -15,6 +15,7 @@ from driftdesk.engine.ledger.batches import OBSERVED, Batch
 from driftdesk.engine.system import sql
 from driftdesk.engine.tables import digests
 from driftdesk.engine.tables.digests import Digests
+from driftdesk.engine.tables.monitored import as_stored
 
 TEXTS = "_dd_texts"
 """In a copy, the list of a row's cells as their own database prints them."""
@@ -30,12 +31,6 @@ class Reading:
     """The `_row` and `key` of each row whose key an earlier row of the table has."""
     texts: str | None = None
     """A temporary table of `_row` and the `texts` of its cells."""
-
-
-def as_stored(contract: Contract) -> Contract:
-    """Drop the maps, which change a value on its way in, and do nothing for one that is there."""
-    fields = {name: spec.model_copy(update={"map": {}}) for name, spec in contract.fields.items()}
-    return contract.model_copy(update={"fields": fields})
 
 
 def stored_recipe(contract: Contract, batch: Batch) -> Recipe:

@@ -176,7 +176,7 @@ def draft_tables(
     from driftdesk.engine.draft.layout import Hints
     from driftdesk.engine.inputs.table_inputs import TableLocation
     from driftdesk.engine.monitor.discover import TableSamples, find_monitors
-    from driftdesk.engine.monitor.source import add_to_settings
+    from driftdesk.engine.tables.monitor_settings import add_to_settings
 
     location = database if "://" in database else str(Path(database).expanduser().absolute())
     drafted = {}

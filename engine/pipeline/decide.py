@@ -34,7 +34,8 @@ def _decide(commit: Commit, validated: Validated, accept: BaselinePolicy | None)
     failures, repeats, diagnosed = NO_FAILURES, Repeats(), None
     if validated.output:
         whole = target.detect or bool(target.scan)
-        subject = Subject(db, validated.contract, target.batch, validated.result.table, whole)
+        table, copies = validated.result.table, validated.copies
+        subject = Subject(db, validated.contract, target.batch, table, whole, copies)
         failures, repeats = find_failures(subject, validated)
         if validated.analysis:
             diagnosed = _diagnose(subject, validated, repeats)

@@ -57,6 +57,8 @@ def load(
                 remaining = 0 if isinstance(item, Checkpoint) else item.remaining
                 try:
                     if shares:
+                        # Another database can keep us waiting, so that comes before the turn.
+                        arrival.copies.for_checks(store, store.contracts.load(source).contract)
                         turn.begin()
                     for result in _commit(store, source, item, _paced(arrival, done, remaining)):
                         turn.results.append(

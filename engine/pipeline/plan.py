@@ -26,6 +26,7 @@ from driftdesk.engine.model.report import BaselinePolicy, State
 from driftdesk.engine.model.values import Progress
 from driftdesk.engine.pipeline.executor import Executor, LocalExecutor
 from driftdesk.engine.system import sql
+from driftdesk.engine.tables.copies import TableCopies
 
 if TYPE_CHECKING:
     from driftdesk.engine.tables.row_changes import RowChanges
@@ -42,6 +43,8 @@ class Options:
     dry_run: bool = False
     on_progress: Progress | None = None
     executor: Executor = field(default_factory=LocalExecutor)
+    copies: TableCopies = field(default_factory=TableCopies)
+    """The monitored tables that checks read. The batches of one run share them."""
 
 
 class RowGroup(NamedTuple):

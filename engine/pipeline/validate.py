@@ -1,6 +1,6 @@
 """Step 2, validate: run the gate over each target of a plan."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -18,6 +18,7 @@ from driftdesk.engine.model.values import Progress
 from driftdesk.engine.pipeline.executor import Output
 from driftdesk.engine.pipeline.plan import Options, Plan, Target
 from driftdesk.engine.system import sql
+from driftdesk.engine.tables.copies import TableCopy
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class Validated:
     document: Document
     output: Output | None
     """None for a batch of a monitored table whose rows did not need to be read."""
+    copies: Mapping[str, TableCopy]
+    """The rows of the monitored sources that its checks read."""
     analysis: Analysis | None = None
 
     @property
@@ -64,9 +67,12 @@ def validate(
     """Validate the targets as they are asked for. Their rows can be read until the block ends."""
     on_progress = options.on_progress if len(plan.targets) == 1 else None
     jobs = [_jobs(store, target, on_progress) for target in plan.targets]
+    copies = options.copies.for_checks(store, plan.after.contract) if any(jobs) else {}
     with options.executor.validate(store, db, [job for own in jobs for job in own]) as outputs:
         yield (
-            Validated(target, plan.after, _as_one(store, db, target, [*islice(outputs, len(own))]))
+            Validated(
+                target, plan.after, _as_one(store, db, target, islice(outputs, len(own))), copies
+            )
             for target, own in zip(plan.targets, jobs, strict=True)
         )
 
@@ -92,10 +98,10 @@ def _jobs(store: Store, target: Target, on_progress: Progress | None) -> list[Jo
 
 
 def _as_one(
-    store: Store, db: sql.Connection, target: Target, outputs: list[Output]
+    store: Store, db: sql.Connection, target: Target, of_jobs: Iterable[Output]
 ) -> Output | None:
     """Put the results of a target's jobs together, with an index of their rows."""
-    if not outputs:
+    if not (outputs := list(of_jobs)):
         return None
     result = outputs[0].result
     if len(outputs) > 1:

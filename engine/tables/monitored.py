@@ -30,3 +30,9 @@ class MonitoredTables(WarehouseTables):
             f"""DROP VIEW IF EXISTS "current".{name}; DROP TABLE landing.{name};
             CREATE VIEW landing.{name} AS SELECT {nulls} WHERE error({refusal})"""
         )
+
+
+def as_stored(contract: Contract) -> Contract:
+    """Drop the maps, which change a value on its way in, and do nothing for one that is there."""
+    fields = {name: spec.model_copy(update={"map": {}}) for name, spec in contract.fields.items()}
+    return contract.model_copy(update={"fields": fields})

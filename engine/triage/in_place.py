@@ -20,12 +20,13 @@ from driftdesk.engine.model.settings import Monitor
 from driftdesk.engine.monitor import patches
 from driftdesk.engine.monitor.input import MonitoredTable
 from driftdesk.engine.monitor.proposal import propose
-from driftdesk.engine.monitor.source import location_of, locked, settings_for_action, their_tables
+from driftdesk.engine.monitor.source import locked, their_tables
 from driftdesk.engine.pipeline.load import load
 from driftdesk.engine.pipeline.plan import Options, Plan
 from driftdesk.engine.pipeline.receive import Arrival
 from driftdesk.engine.pipeline.table_changes import refuse_changed_contract
 from driftdesk.engine.system import files, sql
+from driftdesk.engine.tables.monitor_settings import location_of, settings_for_action
 from driftdesk.engine.tables.selection import selected_rows
 from driftdesk.engine.triage import undo
 from driftdesk.engine.triage.plan import add_whole, every_batch, new_plan

@@ -66,6 +66,14 @@ def nothing_landed(source: str) -> Words:
 
 
 @cause
+def unreadable_source(source: str, problem: str) -> Words:
+    return Words(
+        f"the table of {source} could not be read: {problem.rstrip('.')}",
+        "Put that right, and replay this batch.",
+    )
+
+
+@cause
 def unknown_field(source: str, field: str, known: list[str]) -> Words:
     return Words(f"{source} has no field {field!r}", f"Correct the check. {suggest(field, known)}")
 
