@@ -153,8 +153,10 @@ def shown():
         commands.append(f"incident {incident['incident']}")
     for batch in printed("sql 'SELECT batch FROM ledger.batches ORDER BY batch'"):
         commands.append(f"report {batch['batch']}")
-    tables = """SELECT schema_name || '.' || table_name AS name FROM duckdb_tables()
-        WHERE schema_name IN ('landing', 'quarantine') ORDER BY name"""
+    tables = """SELECT table_schema || '.' || table_name AS name FROM information_schema.tables
+        WHERE table_schema IN ('landing', 'quarantine') AND table_name NOT LIKE '%.local'
+            AND table_name NOT IN (SELECT source FROM ledger.monitors WHERE table_schema = 'landing')
+        ORDER BY name"""
     for table in printed(f"sql {shlex.quote(tables)}"):
         commands.append(f"sql 'FROM {table['name']} ORDER BY _batch, _row'")
     return {command: printed(command) for command in commands}
