@@ -47,6 +47,7 @@ class Change(Value):
 
 
 def changes(old: Contract, new: Contract, today: date) -> list[Change]:
+    """List the changes from `old` to `new`. `today` is compared with deprecation dates."""
     before, after = old.fields_and_elements, new.fields_and_elements
     renames = _renames(before, after)
     found: list[Change] = []
@@ -66,11 +67,14 @@ def changes(old: Contract, new: Contract, today: date) -> list[Change]:
     for name, spec in after.items():
         if name not in before and name not in renames.values():
             found.append(_added(old, name, spec))
-    found += [_change(old, None, each) for each in _whole_contract(old, new, renames)]
+    found += [
+        _change(old, None, difference) for difference in _contract_differences(old, new, renames)
+    ]
     return found
 
 
 def _change(old: Contract, field: str | None, difference: Difference, **verdict: bool) -> Change:
+    """Turn a difference into a Change. `verdict` overrides its `backward` or `forward`."""
     kind, message, looser, stricter, respelled = difference
     sides: dict[Side, bool] = {"consumers": looser, "producers": stricter}
     readers = old.consumers_of(field) if field else list(old.consumers)
@@ -92,7 +96,8 @@ def _added(old: Contract, name: str, spec: FieldSpec) -> Change:
 
 
 def _removed(old: Contract, name: str, spec: FieldSpec, today: date) -> Change:
-    message, notice = "removed", spec.deprecated or old.fields[list_of(name)].deprecated
+    message = "removed"
+    notice = spec.deprecated or old.fields[list_of(name)].deprecated
     if notice:
         message += f" {'after' if notice <= today else 'before'} its deprecation date, {notice}"
     retired = notice is not None and notice <= today and not old.consumers_of(name)
@@ -102,7 +107,8 @@ def _removed(old: Contract, name: str, spec: FieldSpec, today: date) -> Change:
 
 
 def _renamed(old: Contract, name: str, successor: str, spec: FieldSpec) -> Change:
-    was, aliased = old.fields_and_elements[name], name in spec.aliases
+    was = old.fields_and_elements[name]
+    aliased = name in spec.aliases
     message = f"renamed to {successor}"
     if not aliased:
         message = f"looks {message}, and no alias keeps the old name"
@@ -116,19 +122,23 @@ def _renamed(old: Contract, name: str, successor: str, spec: FieldSpec) -> Chang
 
 
 def _renames(before: dict[str, FieldSpec], after: dict[str, FieldSpec]) -> dict[str, str]:
-    """Old name to new: by alias, else where settings match and so does the name or the place."""
-    gone = [name for name in before if name not in after]
-    come = [name for name in after if name not in before]
+    """Map the old name of each renamed field to its new name.
+
+    A rename is known by an alias, or else by equal settings with a similar name or the same
+    position.
+    """
+    removed = [name for name in before if name not in after]
+    added = [name for name in after if name not in before]
     renames = {
         old: new
-        for old in gone
-        for new in come
+        for old in removed
+        for new in added
         if old in after[new].aliases or new in before[old].aliases
     }
-    for old in gone:
+    for old in removed:
         alike = [
             new
-            for new in come
+            for new in added
             if new not in renames.values()
             and before[old] == after[new]
             and (_similar(old, new) or list(before).index(old) == list(after).index(new))
@@ -142,7 +152,9 @@ def _similar(old: str, new: str) -> bool:
     return SequenceMatcher(None, paths.loose(old), paths.loose(new)).ratio() >= 0.6
 
 
-def _whole_contract(old: Contract, new: Contract, renames: dict[str, str]) -> Iterator[Difference]:
+def _contract_differences(
+    old: Contract, new: Contract, renames: dict[str, str]
+) -> Iterator[Difference]:
     was, now = {renames.get(name, name) for name in old.key}, set(new.key)
     if was != now:
         # Rows that are unique on some fields are unique on any more.
@@ -158,21 +170,23 @@ def _whole_contract(old: Contract, new: Contract, renames: dict[str, str]) -> It
     if old.null_tokens != new.null_tokens:
         yield _shared_null_tokens(old, new, renames)
     before, after = (
-        {name: check for name, check in each.checks.items() if name not in each.elements}
-        for each in (old, new)
+        {name: check for name, check in contract.checks.items() if name not in contract.elements}
+        for contract in (old, new)
     )
     for name in before | after:
         if before.get(name) != after.get(name):
-            yield _check(name, before.get(name), after.get(name))
+            yield _check_difference(name, before.get(name), after.get(name))
     for setting in Contract.model_fields:
         if setting not in _COMPARED_APART:
-            yield from _settings(setting, *(c.model_dump(mode="json")[setting] for c in (old, new)))
+            old_value = old.model_dump(mode="json")[setting]
+            new_value = new.model_dump(mode="json")[setting]
+            yield from _setting_differences(setting, old_value, new_value)
 
 
 def _shared_null_tokens(old: Contract, new: Contract, renames: dict[str, str]) -> Difference:
-    """What the change does to any field that has no tokens of its own."""
+    """Describe how new contract-wide null tokens affect the fields with none of their own."""
     after = new.fields_and_elements
-    each = [
+    per_field = [
         null_tokens(spec, successor, old.null_tokens, new.null_tokens)
         for name, spec in old.fields_and_elements.items()
         if (successor := after.get(renames.get(name, name)))
@@ -182,13 +196,16 @@ def _shared_null_tokens(old: Contract, new: Contract, renames: dict[str, str]) -
     return Difference(
         "setting",
         moved("null_tokens", old.null_tokens, new.null_tokens),
-        stricter=any(difference.stricter for difference in each),
-        respelled=any(difference.respelled for difference in each),
+        stricter=any(difference.stricter for difference in per_field),
+        respelled=any(difference.respelled for difference in per_field),
     )
 
 
-def _check(name: str, old: Check | None, new: Check | None) -> Difference:
-    """Only a check that stops rows is a promise to consumers, or a demand on producers."""
+def _check_difference(name: str, old: Check | None, new: Check | None) -> Difference:
+    """Describe a check that was added, changed or removed.
+
+    Only a check that stops rows is a promise to consumers, or a demand on producers.
+    """
     was, now = (
         check.model_dump(exclude=_NOTES | {"on_fail"})
         if check and check.on_fail in ("quarantine", "hold")
@@ -205,10 +222,10 @@ def _check(name: str, old: Check | None, new: Check | None) -> Difference:
     )
 
 
-def _settings(name: str, old: Any, new: Any) -> Iterator[Difference]:
+def _setting_differences(name: str, old: Any, new: Any) -> Iterator[Difference]:
     if isinstance(old, dict) and isinstance(new, dict):
         for inner in old | new:
-            yield from _settings(f"{name}.{inner}", old.get(inner), new.get(inner))
+            yield from _setting_differences(f"{name}.{inner}", old.get(inner), new.get(inner))
     elif old != new:
         of_files = name.startswith("csv.") or name in ("sheet", "records")
         stricter = name == "source" or (of_files and new is not None)

@@ -45,15 +45,16 @@ _ONLY_FOR = {
 
 
 def mistakes(contract: Contract) -> Iterator[Mistake]:
+    """Yield the location and the message of each mistake in the contract."""
     if not SOURCE_NAME.fullmatch(contract.source):
         yield ("source",), "a source's name has only letters, digits, _ and -."
-    yield from _names(contract)
-    yield from _elements(contract)
+    yield from _name_mistakes(contract)
+    yield from _element_mistakes(contract)
     for name, spec in contract.fields_and_elements.items():
-        for setting, message in _field(spec):
+        for setting, message in _field_mistakes(spec):
             yield ("fields", name, setting), message
-    yield from _mentions(contract)
-    yield from _checks(contract)
+    yield from _reference_mistakes(contract)
+    yield from _check_mistakes(contract)
     for name, rule in contract.rules.items():
         if problem := expression_problem(contract, rule.check, wanted="BOOLEAN"):
             yield ("rules", name), problem
@@ -75,7 +76,7 @@ def mistakes(contract: Contract) -> Iterator[Mistake]:
             yield ("csv", "skip_lines"), problem
 
 
-def _names(contract: Contract) -> Iterator[Mistake]:
+def _name_mistakes(contract: Contract) -> Iterator[Mistake]:
     seen: dict[str, str] = {}
     for name in contract.fields:
         rename = f"Give it another name, with `aliases: [{name}]`."
@@ -91,7 +92,7 @@ def _names(contract: Contract) -> Iterator[Mistake]:
                 yield ("fields", name, "aliases"), f"{alias!r} is a field of its own."
 
 
-def _elements(contract: Contract) -> Iterator[Mistake]:
+def _element_mistakes(contract: Contract) -> Iterator[Mistake]:
     for name, spec in contract.elements.items():
         holder = contract.fields.get(list_of(name))
         if EACH not in name or holder is None:
@@ -111,7 +112,7 @@ def _elements(contract: Contract) -> Iterator[Mistake]:
             yield ("fields", name, "aliases"), "a list lands as it arrived, under its own keys."
 
 
-def _checks(contract: Contract) -> Iterator[Mistake]:
+def _check_mistakes(contract: Contract) -> Iterator[Mistake]:
     seen: dict[str, str] = {}
     for section in CHECK_SECTIONS:
         for name, check in getattr(contract, section).items():
@@ -141,7 +142,7 @@ def _checks(contract: Contract) -> Iterator[Mistake]:
             yield ("late_arrivals", name, "every"), f"must be a multiple of {late.period}."
 
 
-def _field(spec: FieldSpec) -> Iterator[tuple[str, str]]:
+def _field_mistakes(spec: FieldSpec) -> Iterator[tuple[str, str]]:
     for setting, types in _ONLY_FOR.items():
         if getattr(spec, setting) not in (None, []) and spec.type not in types:
             yield setting, f"applies to {', '.join(types)} fields, and its type is {spec.type}."
@@ -154,11 +155,11 @@ def _field(spec: FieldSpec) -> Iterator[tuple[str, str]]:
         yield "type", "a decimal needs its number of decimals, such as `scale: 2`."
     if (spec.scale or 0) > (spec.precision or 38):
         yield "scale", "cannot exceed precision."
-    yield from _constants(spec)
-    yield from _spellings(spec)
+    yield from _constant_mistakes(spec)
+    yield from _format_mistakes(spec)
 
 
-def _constants(spec: FieldSpec) -> Iterator[tuple[str, str]]:
+def _constant_mistakes(spec: FieldSpec) -> Iterator[tuple[str, str]]:
     given = [("min", spec.min), ("max", spec.max), *(("values", v) for v in spec.values or ())]
     for setting, value in given:
         if value is not None and _constant(str(value), spec, setting == "values") is None:
@@ -174,7 +175,7 @@ def _constants(spec: FieldSpec) -> Iterator[tuple[str, str]]:
 
 
 def _constant(text: str, spec: FieldSpec, exact: bool) -> tuple[Decimal] | None:
-    """A sortable form of a constant in the field's type, or None if it is not of that type."""
+    """Return a sortable form of a constant, or None if it is not of the field's type."""
     try:
         if spec.type in TEMPORAL:
             return (Decimal(datetime.fromisoformat(text).timestamp()),)
@@ -187,7 +188,7 @@ def _constant(text: str, spec: FieldSpec, exact: bool) -> tuple[Decimal] | None:
     return None if fraction else (number,)
 
 
-def _spellings(spec: FieldSpec) -> Iterator[tuple[str, str]]:
+def _format_mistakes(spec: FieldSpec) -> Iterator[tuple[str, str]]:
     if spec.timezone and (problem := zone_problem(spec.timezone)):
         yield "timezone", problem
     if spec.pattern and (problem := _pattern_problem(spec.pattern)):
@@ -212,16 +213,17 @@ def _spellings(spec: FieldSpec) -> Iterator[tuple[str, str]]:
             )
         elif swapped != text and swapped in spec.formats:
             yield "formats", f"{text} and {swapped} would read 03/04 as two dates. Keep one."
-        elif problem := _refusal(f"SELECT try_strptime('', {sql.literal(text)})"):
+        elif problem := _query_error(f"SELECT try_strptime('', {sql.literal(text)})"):
             yield "formats", problem
 
 
 def _pattern_problem(pattern: str) -> str | None:
-    problem = _refusal(f"SELECT regexp_full_match('', {sql.literal(pattern)})")
+    problem = _query_error(f"SELECT regexp_full_match('', {sql.literal(pattern)})")
     return problem and f"not a valid RE2 pattern: {problem}"
 
 
 def zone_problem(name: str) -> str | None:
+    """Say why `name` is not a time zone, or return None if it is one."""
     try:
         ZoneInfo(name)
     except (KeyError, ValueError, OSError):
@@ -232,7 +234,8 @@ def zone_problem(name: str) -> str | None:
     return None
 
 
-def _mentions(contract: Contract) -> Iterator[Mistake]:
+def _reference_mistakes(contract: Contract) -> Iterator[Mistake]:
+    """Yield each setting that names a field that does not exist, or one of the wrong type."""
     mentions: list[tuple[Location, str]] = [(("key",), name) for name in contract.key]
     for consumer, names in contract.consumers.items():
         mentions += [(("consumers", consumer), n) for n in names if n not in contract.elements]
@@ -261,7 +264,7 @@ def _is_time(location: Location) -> bool:
 def expression_problem(
     contract: Contract, text: str, *, aggregate: bool = False, wanted: str | None = None
 ) -> str | None:
-    """Why this expression cannot run over the contract's fields, or None."""
+    """Say why the expression cannot run over the contract's fields, or return None if it can."""
     columns = {name: f"f{index}" for index, name in enumerate(contract.fields)}
     try:
         bound = expression.bind(text, columns, aggregate=aggregate)
@@ -282,7 +285,7 @@ def expression_problem(
     return None
 
 
-def _refusal(query: str) -> str | None:
+def _query_error(query: str) -> str | None:
     try:
         with sql.scratch() as db:
             sql.rows(db, query)
@@ -292,4 +295,5 @@ def _refusal(query: str) -> str | None:
 
 
 def first_line(error: Exception) -> str:
+    """Return the first line of a DuckDB error, without its `Binder Error: ` or like prefix."""
     return str(error).splitlines()[0].split("Error: ", 1)[-1]

@@ -32,17 +32,23 @@ class ContractDiff(Value):
 
 
 def compare_contracts(earlier: Sequence[Contract], new: Contract, today: date) -> ContractDiff:
-    """`today` decides whether a removed field had served its notice."""
-    each = [(old.version, changes(old, new, today)) for old in earlier]
-    every = [change for _, found in each for change in found]
+    """Compare a new contract with each earlier version, and say whom it breaks.
+
+    `today` decides whether a removed field had passed its deprecation date.
+    """
+    by_version = [(old.version, changes(old, new, today)) for old in earlier]
+    all_changes = [change for _, found in by_version for change in found]
     return ContractDiff(
         source=new.source,
         version=new.version,
-        compatibility=_level(every),
-        breaks_consumers=any("consumers" in change.breaks for change in every),
-        breaks_producers=any("producers" in change.breaks for change in every),
-        consumers=sorted({name for change in every for name in change.consumers}),
-        against=[Comparison(version=v, compatibility=_level(c), changes=c) for v, c in each],
+        compatibility=_level(all_changes),
+        breaks_consumers=any("consumers" in change.breaks for change in all_changes),
+        breaks_producers=any("producers" in change.breaks for change in all_changes),
+        consumers=sorted({name for change in all_changes for name in change.consumers}),
+        against=[
+            Comparison(version=version, compatibility=_level(found), changes=found)
+            for version, found in by_version
+        ],
     )
 
 

@@ -44,7 +44,7 @@ Muted: TypeAlias = Annotated[
 
 @lru_cache(maxsize=16)
 def holidays_of(country: str) -> Mapping[date, str]:
-    """The public holidays of `US`, or of a part of a country such as `DE-BY`."""
+    """Return the public holidays of a country such as `US`, or a region such as `DE-BY`."""
     import holidays  # It is slow to load, and most contracts name no country.
 
     code, _, part = country.partition("-")
@@ -98,7 +98,9 @@ class Drift(Section):
     fields: dict[str, FieldDrift] = Field(default={})
 
     def of(self, field: str) -> FieldDrift:
+        """Return a field's drift settings, or the defaults if it has none."""
         return self.fields.get(field) or FieldDrift()
 
     def mutes(self, kind: str, fields: list[str]) -> bool:
+        """Say whether this kind of finding is muted for the source, or for its first field."""
         return kind in self.mute or (bool(fields) and kind in self.of(fields[0]).mute)

@@ -25,23 +25,23 @@ from driftdesk.engine.model.wording import listed
 
 
 def apply(document: Document, edits: Sequence[Edit], file: str) -> Document:
-    """The next version, or the same document where every edit is already in effect."""
+    """Apply the edits and return the next version, or `document` if all are already in effect."""
     edited = document
-    for step in _steps(edits):
+    for step in _grouped(edits):
         if not all(in_effect(edited.contract, edit) for edit in step):
             edited = _apply_step(edited, step, file)
     return document if edited is document else next_version(document, edited.text, file)
 
 
 def next_version(current: Document, text: str, file: str) -> Document:
-    """The text as the version after `current`, with its number raised unless it already is."""
+    """Parse `text` as the version after `current`, raising its version number if need be."""
     if parse(text, file).contract.version <= current.contract.version:
         text = yaml_text.set_value(text, ["version"], current.contract.version + 1)
     return parse(text, file)
 
 
 def diff(old: str, new: str, file: str) -> str:
-    """A unified diff in the form that `git apply` takes."""
+    """Return a unified diff in the form that `git apply` takes."""
     lines = difflib.unified_diff(
         old.splitlines(keepends=True), new.splitlines(keepends=True), f"a/{file}", f"b/{file}"
     )
@@ -50,6 +50,7 @@ def diff(old: str, new: str, file: str) -> str:
 
 
 def in_effect(contract: Contract, edit: Edit) -> bool:
+    """Say whether the contract already has what the edit would set."""
     if isinstance(edit, SetKey):
         return contract.key == edit.fields
     spec = contract.fields_and_elements.get(edit.field or "")
@@ -75,21 +76,26 @@ def in_effect(contract: Contract, edit: Edit) -> bool:
             return all(getattr(spec, name, None) == v for name, v in edit.settings.items())
 
 
-def _steps(edits: Sequence[Edit]) -> list[list[Edit]]:
-    """Settings of one field go together, as `type: decimal` is valid only with its `scale`."""
+def _grouped(edits: Sequence[Edit]) -> list[list[Edit]]:
+    """Group the edits into steps, each of which must leave a valid contract.
+
+    Settings of one field go together, as `type: decimal` is valid only with its `scale`.
+    """
     steps: list[list[Edit]] = []
     for edit in edits:
         last = steps[-1][-1] if steps else None
         if isinstance(edit, SetOption) and isinstance(last, SetOption) and edit.field == last.field:
             same = [e for e in steps[-1] if isinstance(e, SetOption) and e.setting == edit.setting]
-            steps[-1] = [each for each in steps[-1] if each not in same] + [edit]
+            steps[-1] = [earlier for earlier in steps[-1] if earlier not in same] + [edit]
         else:
             steps.append([edit])
     return steps
 
 
 def _apply_step(document: Document, step: list[Edit], file: str) -> Document:
-    text, described = document.text, listed([edit.describe() for edit in step])
+    """Apply one group of edits, and refuse it if it also changed another field."""
+    text = document.text
+    described = listed([edit.describe() for edit in step])
     for edit in step:
         if not in_effect(document.contract, edit):
             text = _edited_text(text, document.contract, edit)
@@ -100,8 +106,8 @@ def _apply_step(document: Document, step: list[Edit], file: str) -> Document:
         raise ContractError(f"Cannot {described}: {reason}") from None
     field = getattr(step[0], "field", None)
     before, after = (to_data(compose(t, file), file)["fields"] for t in (document.text, text))
-    spilled = any(after.get(name) != spec for name, spec in before.items() if name != field)
-    if spilled or not all(in_effect(edited.contract, edit) for edit in step):
+    changed_others = any(after.get(name) != spec for name, spec in before.items() if name != field)
+    if changed_others or not all(in_effect(edited.contract, edit) for edit in step):
         raise ContractError(
             f"Cannot {described} safely, as {file} shares that part through a YAML anchor"
             " or spells it unusually. Edit the file by hand."
@@ -152,6 +158,7 @@ def _approve(text: str, edit: Approve, spec: FieldSpec) -> str:
 
 
 def field_spec(contract: Contract, name: str) -> FieldSpec:
+    """Return the named field or element, or raise a ContractError that suggests a near name."""
     specs = contract.fields_and_elements
     if name not in specs:
         raise ContractError(f"{contract.source} has no field {name!r}. {suggest(name, specs)}")
@@ -159,15 +166,18 @@ def field_spec(contract: Contract, name: str) -> FieldSpec:
 
 
 def without_secrets(text: str, *versions: Contract) -> str:
-    """A contract's text or diff, with the values masked that it lists for sensitive fields."""
-    sensitive = set().union(*(each.sensitive_fields for each in versions))
-    specs = [s for each in versions for n, s in each.fields_and_elements.items() if n in sensitive]
-    values = {
-        v for spec in specs for v in (*(spec.values or ()), *spec.map, *spec.map.values()) if v
-    }
+    """Mask, in a contract's text or diff, the values that it lists for sensitive fields."""
+    sensitive = set().union(*(contract.sensitive_fields for contract in versions))
+    values: set[str] = set()
+    for contract in versions:
+        for name, spec in contract.fields_and_elements.items():
+            if name in sensitive:
+                values.update(spec.values or (), spec.map, spec.map.values())
+    values.discard("")
     either = "|".join(map(re.escape, sorted(values, key=len, reverse=True)))
     return re.sub(rf"(?<!\w)(?:{either})(?!\w)", MASK, text) if values else text
 
 
 def shown_diff(old: Document, new: Document, file: str) -> str:
+    """Return the diff between two versions, with sensitive values masked."""
     return without_secrets(diff(old.text, new.text, file), old.contract, new.contract)

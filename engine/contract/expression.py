@@ -45,12 +45,12 @@ class ExpressionError(ValueError):
 
 
 def bind(text: str, columns: Mapping[str, str], *, aggregate: bool = False) -> str:
-    """The expression as SQL, with each field name replaced by the column given for it."""
+    """Return the expression as SQL, with each field name replaced by the column given for it."""
     return _bind(text, tuple(columns.items()), aggregate)[0]
 
 
 def fields_in(text: str, names: Mapping[str, object], *, aggregate: bool = False) -> list[str]:
-    """The fields that the expression reads."""
+    """List the fields that the expression reads."""
     return list(_bind(text, tuple((name, "c") for name in names), aggregate)[1])
 
 
@@ -60,8 +60,10 @@ def _bind(
 ) -> tuple[str, tuple[str, ...]]:
     with sql.scratch() as db:
         tree, plain = (
-            json.loads(sql.scalar(db, "SELECT json_serialize_sql(?::VARCHAR)", [f"SELECT {each}"]))
-            for each in (text, "1")
+            json.loads(
+                sql.scalar(db, "SELECT json_serialize_sql(?::VARCHAR)", [f"SELECT {source}"])
+            )
+            for source in (text, "1")
         )
         if tree["error"]:
             reason = str(tree["error_message"]).splitlines()[0]
@@ -78,6 +80,10 @@ def _bind(
 
 
 def _check(node: Any, columns: dict[str, str], aggregate: bool, used: dict[str, None]) -> None:
+    """Refuse a syntax tree with anything not allowed, and rename its fields to their columns.
+
+    The fields that it reads are added to `used`.
+    """
     if isinstance(node, dict):
         kind = node.get("class")
         if kind and kind not in _NODES:

@@ -11,10 +11,13 @@ from driftdesk.engine.contract.yaml_text import render
 from driftdesk.engine.model.wording import quoted, shorten
 
 _BIGINT_DIGITS = 19
-_JUDGED = {
-    *("type", "precision", "scale", "required", "nullable", "may_be_absent", "may_be_empty"),
-    *("values", "min", "max", "pattern", "unit", "timezone", "null_tokens"),
-}
+# The settings that have a comparison of their own in `field_differences`.
+_COMPARED_APART = set(
+    """
+    type precision scale required nullable may_be_absent may_be_empty
+    values min max pattern unit timezone null_tokens
+    """.split()
+)
 
 
 class Difference(NamedTuple):
@@ -27,6 +30,8 @@ class Difference(NamedTuple):
 
 
 def moved(setting: str, old: Any, new: Any) -> str:
+    """Return the sentence "<setting> changed from <old> to <new>"."""
+
     def shown(value: Any) -> str:
         if value is None or value in ([], {}):
             return "none"
@@ -39,10 +44,11 @@ def moved(setting: str, old: Any, new: Any) -> str:
 
 
 def field_differences(old: FieldSpec, new: FieldSpec) -> Iterator[Difference]:
-    yield from _type(old, new)
-    yield from _presence(old, new)
-    yield from _values(old, new)
-    yield from _limits(old, new)
+    """Yield each difference between two versions of a field."""
+    yield from _type_differences(old, new)
+    yield from _presence_differences(old, new)
+    yield from _value_differences(old, new)
+    yield from _limit_differences(old, new)
     if old.pattern != new.pattern:
         message = moved("pattern", old.pattern, new.pattern)
         yield Difference("pattern", message, bool(old.pattern), bool(new.pattern))
@@ -56,12 +62,15 @@ def field_differences(old: FieldSpec, new: FieldSpec) -> Iterator[Difference]:
         yield Difference("zone", message, shifted, bool(old.timezone))
     for setting in type(old).model_fields:
         was, now = getattr(old, setting), getattr(new, setting, None)
-        if setting not in _JUDGED and was != now:
-            yield _other(setting, was, now, new)
+        if setting not in _COMPARED_APART and was != now:
+            yield _other_difference(setting, was, now, new)
 
 
 def null_tokens(old: FieldSpec, new: FieldSpec, had: list[str], has: list[str]) -> Difference:
-    """A new token turns into null what was either a value or a fault."""
+    """Describe the change of a field's null tokens from `had` to `has`.
+
+    A new token turns into null what was either a value or a fault.
+    """
     were_values = [_is_value(old, token) for token in has if token not in had]
     return Difference(
         "null_tokens",
@@ -72,6 +81,7 @@ def null_tokens(old: FieldSpec, new: FieldSpec, had: list[str], has: list[str]) 
 
 
 def _is_value(spec: FieldSpec, text: str) -> bool:
+    """Estimate whether the text would be a valid value of the field."""
     if spec.values is not None:
         return text in spec.values or text in spec.map
     if spec.type in NUMERIC:
@@ -79,7 +89,7 @@ def _is_value(spec: FieldSpec, text: str) -> bool:
     return spec.type in ("string", "json") or (spec.type in TEMPORAL and text[:4].isdecimal())
 
 
-def _other(setting: str, old: Any, new: Any, spec: FieldSpec) -> Difference:
+def _other_difference(setting: str, old: Any, new: Any, spec: FieldSpec) -> Difference:
     message = moved(setting, old, new)
     if setting in ("aliases", "formats"):
         # More spellings land as the same values, so consumers see no difference. But one format
@@ -105,7 +115,7 @@ def _other(setting: str, old: Any, new: Any, spec: FieldSpec) -> Difference:
     return Difference(setting, message)
 
 
-def _type(old: FieldSpec, new: FieldSpec) -> Iterator[Difference]:
+def _type_differences(old: FieldSpec, new: FieldSpec) -> Iterator[Difference]:
     was, now = (s.sql_type.lower() if s.type == "decimal" else s.type for s in (old, new))
     if was != now:
         looser, stricter = not _holds(old, new), not _holds(new, old)
@@ -114,7 +124,7 @@ def _type(old: FieldSpec, new: FieldSpec) -> Iterator[Difference]:
 
 
 def _holds(wide: FieldSpec, narrow: FieldSpec) -> bool:
-    """Whether every value of one type is also a value of the other."""
+    """Say whether every value of the type of `narrow` is also a value of the type of `wide`."""
     if wide.type == "json" or (wide.type == "number" and narrow.type in NUMERIC):
         return True
     if not {wide.type, narrow.type} <= {"integer", "decimal"}:
@@ -129,7 +139,7 @@ def _whole_digits(spec: FieldSpec) -> int:
     return (spec.precision or 38) - (spec.scale or 0)
 
 
-def _presence(old: FieldSpec, new: FieldSpec) -> Iterator[Difference]:
+def _presence_differences(old: FieldSpec, new: FieldSpec) -> Iterator[Difference]:
     was, now = (
         {"absent": s.allows_absent, "null": s.allows_null, "empty": s.may_be_empty is not False}
         for s in (old, new)
@@ -146,7 +156,7 @@ def _presence(old: FieldSpec, new: FieldSpec) -> Iterator[Difference]:
         yield Difference("required", message, stricter=True)
 
 
-def _values(old: FieldSpec, new: FieldSpec) -> Iterator[Difference]:
+def _value_differences(old: FieldSpec, new: FieldSpec) -> Iterator[Difference]:
     if old.values is not None and new.values is not None:
         if added := [value for value in new.values if value not in old.values]:
             yield Difference("values_added", f"values added: {quoted(added)}", looser=True)
@@ -160,7 +170,7 @@ def _values(old: FieldSpec, new: FieldSpec) -> Iterator[Difference]:
         yield Difference("values_removed", f"limited to {quoted(new.values)}", stricter=True)
 
 
-def _limits(old: FieldSpec, new: FieldSpec) -> Iterator[Difference]:
+def _limit_differences(old: FieldSpec, new: FieldSpec) -> Iterator[Difference]:
     for setting, outward in (("min", -1), ("max", 1)):
         was, now = (_reach(spec, setting, outward) for spec in (old, new))
         if was != now:
@@ -169,6 +179,7 @@ def _limits(old: FieldSpec, new: FieldSpec) -> Iterator[Difference]:
 
 
 def _reach(spec: FieldSpec, setting: str, outward: int) -> Decimal:
+    """Return a `min` or `max` as a number that is larger the more values the limit allows."""
     limit = getattr(spec, setting)
     if limit is None:
         return Decimal("Infinity")

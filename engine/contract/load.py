@@ -19,11 +19,12 @@ from driftdesk.engine.model.errors import ContractError
 from driftdesk.engine.model.explain import explain
 
 # These hold data, so `007`, `1.10` and `null` mean the text as written.
-_VERBATIM = {
-    *("values", "map", "aliases", "formats", "null_tokens", "key", "columns", "pattern"),
-    *("skip_lines", "sheet", "records", "month_names"),
-}
-_MOST_NODES = 1_000_000
+_VERBATIM = set(
+    """
+    values map aliases formats null_tokens key columns pattern skip_lines sheet records month_names
+    """.split()
+)
+_MAX_NODES = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -57,13 +58,14 @@ def load(path: Path) -> Document:
 
 @lru_cache(maxsize=256)
 def parse(text: str, file: str = "contract") -> Document:
+    """Parse and check a contract's text, or raise a ContractError with the file and the line."""
     root = compose(text, file)
     data = _migrate(to_data(root, file), file)
     try:
         contract = Contract.model_validate(data)
     except ValidationError as error:
         # A misspelt key also makes the right one go missing: the misspelling is the news.
-        first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+        first = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
         raise _located(root, file, first["loc"], explain(first, Contract)) from None
     for location, message in mistakes(contract):
         raise _located(root, file, location, message)
@@ -71,7 +73,10 @@ def parse(text: str, file: str = "contract") -> Document:
 
 
 def _migrate(data: dict[str, Any], file: str) -> dict[str, Any]:
-    """The data in the current format. A step from each older format belongs here."""
+    """Bring the data to the current contract format, and refuse a newer format.
+
+    A migration from each older format belongs here.
+    """
     found = data.get("format", FORMAT)
     if isinstance(found, int) and found > FORMAT:
         raise ContractError(
@@ -82,6 +87,7 @@ def _migrate(data: dict[str, Any], file: str) -> dict[str, Any]:
 
 
 def compose(text: str, file: str) -> MappingNode:
+    """Parse YAML text into a tree of nodes that know their positions."""
     try:
         root = YAML(typ="safe", pure=True).compose(text)
     except (YAMLError, RecursionError) as error:
@@ -97,10 +103,11 @@ def compose(text: str, file: str) -> MappingNode:
 
 
 def to_data(root: MappingNode, file: str) -> dict[str, Any]:
+    """Convert a tree of YAML nodes into plain dicts, lists and values."""
     visited = count()
 
     def convert(node: Node, verbatim: bool, depth: int) -> Any:
-        if next(visited) > _MOST_NODES or depth > 50:
+        if next(visited) > _MAX_NODES or depth > 50:
             raise ContractError(f"{file}: its YAML aliases expand without bound. Write them out.")
         if isinstance(node, ScalarNode):
             if re.search("[\ud800-\udfff]", node.value):
@@ -128,7 +135,10 @@ def to_data(root: MappingNode, file: str) -> dict[str, Any]:
 
 
 def _joined_surrogates(node: ScalarNode, file: str) -> str:
-    """JSON writes an emoji as two escapes. One alone is not text, and no query could hold it."""
+    """Join the pairs of escapes that JSON writes for a character such as an emoji.
+
+    One alone is refused: it is not text, and no query could hold it.
+    """
     try:
         return str(node.value.encode("utf-16", "surrogatepass").decode("utf-16"))
     except UnicodeError:
@@ -152,7 +162,10 @@ def _scalar(node: ScalarNode) -> Any:
 
 
 def _located(root: Node, file: str, location: Location, message: str) -> ContractError:
-    node, line, steps = root, root.start_mark.line, []
+    """Build an error that gives the file, the line and the path of the setting at `location`."""
+    node = root
+    line = root.start_mark.line
+    steps = []
     if location[:1] == ("elements",) and location[1:]:
         location = ("fields", *location[1:])
     for step in location:

@@ -27,7 +27,7 @@ TEMPORAL: tuple[Type, ...] = ("date", "timestamp")
 
 
 def margin_of(tolerance: str | float, total: Decimal) -> Decimal:
-    """How far from a total is close enough: `0.1%` of it, or a plain amount."""
+    """Return how far from `total` is close enough: a share such as `0.1%`, or a plain amount."""
     text = str(tolerance)
     try:
         margin = Decimal(text.removesuffix("%"))
@@ -206,7 +206,7 @@ CHECK_SECTIONS = ("rules", "elements", "references", "reconcile", "agreements", 
 
 
 def list_of(element: str) -> str:
-    """The field that holds an element: `lines` for `lines[].sku`."""
+    """Return the field that holds an element: `lines` for `lines[].sku`."""
     return element.partition(EACH)[0]
 
 
@@ -252,7 +252,7 @@ class Contract(Section):
     @model_validator(mode="before")
     @classmethod
     def _lift_elements(cls, data: Any) -> Any:
-        """Keep `fields` to those with a column. An element implies the list that holds it."""
+        """Move the elements out of `fields`, and add the list of any whose list is not declared."""
         written = data.get("fields") if isinstance(data, dict) else None
         if not isinstance(written, dict) or not any(EACH in name for name in written):
             return data
@@ -265,13 +265,13 @@ class Contract(Section):
     @model_validator(mode="before")
     @classmethod
     def _scope_snapshots(cls, data: Any) -> Any:
-        """Each snapshot repeats the keys of the last."""
+        """Make a snapshot's key unique per batch, as each snapshot repeats the keys of the last."""
         whole = isinstance(data, dict) and data.get("snapshot") is True
         return data | {"key_scope": "batch"} if whole else data
 
     @property
     def fields_and_elements(self) -> dict[str, FieldSpec]:
-        """Each field, followed by its elements."""
+        """The fields in order, each followed by its elements."""
         position = {name: index for index, name in enumerate(self.fields)}
         every = [*self.fields.items(), *self.elements.items()]
         return dict(sorted(every, key=lambda pair: position.get(list_of(pair[0]), -1)))
@@ -281,7 +281,7 @@ class Contract(Section):
         return {n: check for part in CHECK_SECTIONS for n, check in getattr(self, part).items()}
 
     def consumers_of(self, field: str) -> list[str]:
-        """The declared consumers that read the field, a part of it, or something that holds it."""
+        """List the declared consumers that read the field, a part of it, or what holds it."""
 
         def inside(inner: str, outer: str) -> bool:
             return inner == outer or inner.startswith((outer + ".", outer + EACH))
@@ -307,5 +307,6 @@ class Contract(Section):
         }
 
     def tokens_for_null(self, field: str) -> list[str]:
+        """Return the field's own null tokens, or the contract's if it sets none."""
         own = (self.elements.get(field) or self.fields[field]).null_tokens
         return self.null_tokens if own is None else own

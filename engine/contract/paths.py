@@ -7,6 +7,7 @@ RESERVED = ("_batch", "_row", "_commit", "_key_hash")
 
 
 def split(name: str) -> tuple[str, ...]:
+    """Split a field's name into its keys, at each dot that is not escaped."""
     keys = [""]
     for token in re.findall(r"\\[.\\]|.", name, re.DOTALL):
         if token == ".":
@@ -17,14 +18,15 @@ def split(name: str) -> tuple[str, ...]:
 
 
 def join(keys: Iterable[str]) -> str:
+    """Join keys into a field's name, escaping their dots and backslashes."""
     return ".".join(key.replace("\\", "\\\\").replace(".", "\\.") for key in keys)
 
 
 def flat(name: str) -> str:
-    """The name as a flat file's header would spell it."""
+    """Return the name as a flat file's header would spell it."""
     return ".".join(split(name))
 
 
 def loose(name: str) -> str:
-    """Equal for names that differ only in case, spaces, hyphens or underscores."""
+    """Normalise a name, so that case, spaces, hyphens and underscores make no difference."""
     return re.sub(r"[\s_-]+", "", name).casefold()

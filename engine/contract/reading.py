@@ -21,18 +21,19 @@ _SPELLINGS = ("aliases", "formats", "null_tokens", "skip_lines")
 
 
 def spec_of(contract: Contract, field: str) -> FieldSpec:
-    """With the null tokens that it inherits written out."""
+    """Return a field's settings, with the null tokens that it inherits written out."""
     return contract.fields[field].model_copy(
         update={"null_tokens": contract.tokens_for_null(field)}
     )
 
 
 def reading_of(spec: FieldSpec) -> dict[str, Any]:
+    """Return the settings that decide how the field's text is read into values."""
     return {name: getattr(spec, name) for name in OF_FIELD}
 
 
 def as_read(old: FieldSpec, column: FieldSpec) -> FieldSpec:
-    """Gives the values that `old` gave, in the column's type, and fails none of them."""
+    """Return a field that reads values as `old` did, in the type of `column`, with no rules."""
     kept = reading_of(old) | {"may_be_empty": old.may_be_empty or None}
     return FieldSpec(type=column.type).model_copy(
         update=kept | {n: getattr(column, n) for n in _COLUMN}
@@ -42,7 +43,10 @@ def as_read(old: FieldSpec, column: FieldSpec) -> FieldSpec:
 def extended(
     old: Settings, new: Settings, names: Iterable[str], replacing: Container[str] = ()
 ) -> Settings:
-    """`new`, where these settings only add to those of `old`, unless they are to be replaced."""
+    """Return `new` with the named settings of `old` kept, except those in `replacing`.
+
+    Lists of spellings and maps are joined. Any other setting that `old` had set keeps its value.
+    """
     kept: dict[str, Any] = {}
     for name in names:
         before, now = getattr(old, name), getattr(new, name)
@@ -50,7 +54,7 @@ def extended(
             continue
         if isinstance(before, Section) and isinstance(now, Section):
             inner = type(before).model_fields
-            replaced = [each for each in inner if f"{name}.{each}" in replacing]
+            replaced = [setting for setting in inner if f"{name}.{setting}" in replacing]
             kept[name] = extended(before, now, inner, replaced)
         elif name in _SPELLINGS:
             kept[name] = now if {*before} <= {*now} else [*dict.fromkeys([*before, *now])]

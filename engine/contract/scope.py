@@ -23,13 +23,16 @@ KEY = "key"
 
 @dataclass(frozen=True)
 class Scope:
+    """The fields and settings that an action may change in rows that have landed."""
+
     fields: frozenset[str] | None = None
-    """None for all of them."""
+    """The fields in scope, or None for all of them."""
     replacing: frozenset[tuple[str | None, str]] = frozenset()
     """The settings, each with its field, whose old value is to go. Others are only added to."""
 
     @classmethod
     def of(cls, edits: Iterable[Edit], repaired: Iterable[str] = ()) -> Self:
+        """Return the scope of some contract edits and of the fields that are `repaired`."""
         fields: set[str | None] = set(repaired)
         replacing: set[tuple[str | None, str]] = set()
         for edit in edits:
@@ -41,7 +44,7 @@ class Scope:
 
     @classmethod
     def between(cls, old: Contract, new: Contract) -> Self:
-        """The fields in which two versions differ, with the settings that do."""
+        """Return the scope of the fields and settings in which two versions differ."""
         specs = {name: spec_of(new, name) for name in new.fields}
         before = {name: spec_of(old, name) for name in old.fields}
         named = {name for name, spec in specs.items() if before.get(name) != spec}
@@ -51,27 +54,33 @@ class Scope:
             for setting in OF_FIELD
             if getattr(before[name], setting) != getattr(specs[name], setting)
         }
-        return cls(frozenset(named.union(new.key * (old.key != new.key))), frozenset(replacing))
+        if old.key != new.key:
+            named.update(new.key)
+        return cls(frozenset(named), frozenset(replacing))
 
     @classmethod
     def as_today(cls, *fields: str) -> Self:
+        """Return a scope in which these fields are read wholly by the current contract."""
         return cls(frozenset(fields), frozenset((f, name) for f in fields for name in OF_FIELD))
 
     def covers(self, *fields: str) -> bool:
+        """Say whether any of the fields is in scope."""
         return self.fields is None or not self.fields.isdisjoint(fields)
 
     def covers_key(self, contract: Contract) -> bool:
-        """Whether it can change which of the rows with one key lands."""
+        """Say whether the action can change which of the rows with one key lands."""
         return self.covers(*contract.key, contract.order_by or "")
 
     def covers_check(self, contract: Contract, name: str) -> bool:
-        return self.fields is None or self.covers(*_read_by(contract, name))
+        """Say whether the named check reads a field that is in scope."""
+        return self.fields is None or self.covers(*_fields_read_by(contract, name))
 
     def replaced_in(self, field: str | None) -> set[str]:
+        """Return the settings to replace in a field, or in the contract itself for None."""
         return {setting for owner, setting in self.replacing if owner == field}
 
 
-def _read_by(contract: Contract, name: str) -> list[str]:
+def _fields_read_by(contract: Contract, name: str) -> list[str]:
     if name == KEY:
         return contract.key
     match contract.checks.get(name):

@@ -19,7 +19,7 @@ _KEYWORDS = {"true", "false", "null", "yes", "no", "on", "off", "y", "n"}
 
 
 def render(value: Any) -> str:
-    """A value as one line of YAML, safe inside both block and flow collections."""
+    """Write a value as one line of YAML that is safe inside block and flow collections."""
     if isinstance(value, dict):
         return "{" + ", ".join(f"{render(k)}: {render(v)}" for k, v in value.items()) + "}"
     if isinstance(value, list):
@@ -44,12 +44,13 @@ def set_value(text: str, path: Sequence[str], value: Any) -> str:
             value = {inner: value}
         if pair:
             return _replace(text, pair, render(value))
-        return _add(text, node, f"{render(key)}: {render(value)}", after="source" * (depth == 0))
+        entry = f"{render(key)}: {render(value)}"
+        return _add(text, node, entry, after="source" if depth == 0 else "")
     return text
 
 
 def append(text: str, path: Sequence[str], current: Sequence[str], item: str) -> str:
-    """Add an item to the list at a path, which reads as `current` now."""
+    """Add an item to the list at a path. `current` is the list's value now, if inherited too."""
     node: Node | None = compose(text, "contract")
     for key in path:
         pair = _pair(node, key)
@@ -75,6 +76,7 @@ def _replace(text: str, pair: tuple[Node, Node], rendered: str) -> str:
 
 
 def _add(text: str, collection: Node, entry: str, after: str = "") -> str:
+    """Add an entry to a mapping or a list, after the key `after` or else at the end."""
     mapping = isinstance(collection, MappingNode)
     if not collection.value:
         closing = collection.end_mark.index - 1
@@ -93,7 +95,10 @@ def _add(text: str, collection: Node, entry: str, after: str = "") -> str:
 
 
 def _end(text: str, node: Node) -> int:
-    """Where a node's own text ends. The parser's mark for a block runs on past its comments."""
+    """Return the index at which a node's own text ends.
+
+    The parser's end mark for a block runs on past the comments that follow it.
+    """
     if not isinstance(node, ScalarNode) and not getattr(node, "flow_style", False):
         last = node.value[-1]
         return _end(text, last[1] if isinstance(node, MappingNode) else last)
