@@ -40,16 +40,20 @@ _MICROS_PER = {"epoch_s": 1_000_000, "epoch_ms": 1000, "epoch_us": 1}
 
 
 def accepted_kinds(spec: FieldSpec) -> frozenset[Kind]:
+    """Return the kinds of cell that may hold a value of the field's type."""
     return _ACCEPTED[spec.type] | (_NUMBERS if spec.formats else frozenset())
 
 
 def unchecked(spec: FieldSpec, text: str) -> str | None:
-    """The plain cast, for the types whose `cast` uses it more than once."""
+    """Return SQL for a plain cast, or None for a type whose `cast` has no need to reuse one."""
     return f"try_cast({text} AS {spec.sql_type})" if spec.type in ("integer", "number") else None
 
 
 def cast(spec: FieldSpec, text: str, kind: str, plain: str | None = None) -> str:
-    """`plain` names a column that has the `unchecked` cast already."""
+    """Return SQL that converts `text` to the field's type, or to null if it is not valid.
+
+    `plain` names a column that holds the `unchecked` cast already.
+    """
     plain = plain or unchecked(spec, text)
     match spec.type:
         case "string":
@@ -80,14 +84,17 @@ def cast(spec: FieldSpec, text: str, kind: str, plain: str | None = None) -> str
 
 
 def _json(text: str) -> str:
-    """DuckDB's parser takes NaN and Infinity, which no other reader of the table would."""
+    """Return SQL that casts text to JSON, or to null if it has a bare NaN or Infinity.
+
+    DuckDB's parser takes those, and no other reader of the table would.
+    """
     outside_strings = rf"""regexp_replace({text}, '"(?:[^"\\]|\\.)*"', '', 'g')"""
     return f"""CASE WHEN NOT regexp_matches({text}, '(?i)nan|inf')
         OR NOT regexp_matches({outside_strings}, '(?i)nan|inf') THEN try_cast({text} AS JSON) END"""
 
 
 def plain_number(text: str, decimal: str | None, thousands: str | None) -> str:
-    """The text with a decimal point and no grouping, where it is written as declared."""
+    """Return SQL that rewrites a number written with these marks in plain digits and a point."""
     if decimal != "," and not thousands:
         return text
     decimal = decimal or "."
@@ -100,7 +107,7 @@ def plain_number(text: str, decimal: str | None, thousands: str | None) -> str:
 
 
 def formatted_number(text: str, form: NumberFormat, decimal: str | None) -> str:
-    """The text as a plain number, where it is written in this format. Any other stays as it is.
+    """Return SQL that rewrites a number in this format as a plain one, and keeps other text.
 
     `decimal` is the file's mark, for a format that does not say.
     """
@@ -126,18 +133,22 @@ def formatted_number(text: str, form: NumberFormat, decimal: str | None) -> str:
 
 
 def decimal_of(form: NumberFormat, otherwise: str | None) -> str | None:
+    """Return the format's decimal mark, as declared or as its thousands mark implies."""
     return form.decimal or {".": ",", ",": "."}.get(form.thousands or "", otherwise)
 
 
 def ambiguous_number(text: str, decimal: str | None, thousands: str | None) -> str | None:
-    """A condition for `1.234` where that could be a thousand. None where it could not."""
+    """Return a SQL condition for text like `1.234`, where the point could mark thousands.
+
+    Returns None if the declared marks leave no doubt.
+    """
     if decimal == "." or thousands == ".":
         return None
     return rf"regexp_full_match({text}, '\s*[+-]?[1-9]\d{{0,2}}\.\d{{3}}\s*')"
 
 
 def _fits_scale(text: str, scale: int) -> str:
-    """Whether the text is a number with at most this many decimals, trailing zeros aside."""
+    """Return SQL for whether the text is a number with at most `scale` significant decimals."""
     plain = rf"\s*[+-]?(?:0|[1-9]\d*)(?:\.\d{{0,{scale}}}0*)?\s*"
     # The digits from the point on that matter; negative for the zeros that end `1500`.
     decimals = f"""strlen(regexp_extract({text}, '\\.(\\d*?)0*(?:[eE]|\\s*$)', 1))
@@ -163,6 +174,7 @@ def _date(spec: FieldSpec, text: str) -> str:
 
 
 def timestamp(spec: FieldSpec, text: str) -> str:
+    """Return SQL that reads text as a timestamp, in ISO 8601 or one of the field's formats."""
     fraction = r"\d{1,9}" if "iso_ns" in spec.formats else r"\d{1,6}0*"
     local = _DAY + _CLOCK.replace("{fraction}", fraction)
     clock = f"try_cast({text} AS TIMESTAMP)"
@@ -180,6 +192,7 @@ def timestamp(spec: FieldSpec, text: str) -> str:
 
 
 def _other_spellings(spec: FieldSpec, text: str, zone: str | None) -> list[str]:
+    """Return SQL that reads the text as a timestamp, once for each of the field's formats."""
     readings = []
     for spelling in spec.formats:
         if per_unit := _MICROS_PER.get(spelling):
@@ -222,7 +235,10 @@ def _strptime(spec: FieldSpec, text: str, spelling: str) -> str:
 
 
 def _rfc3339(text: str) -> str:
-    """With any number of decimals, any year, and a leap second as the second after it."""
+    """Return SQL that reads an RFC 3339 time, with any year and any number of decimals.
+
+    A leap second is read as the second after it.
+    """
     shape = r"\d{4}-\d\d-\d\d[Tt ]([01]\d|2[0-3]):\d\d:\d\d(\.\d+)?([Zz]|[+-]\d\d:\d\d)"
     leap = f"(substr({text}, 18, 2) = '60')"
     usual = rf"regexp_replace(upper({text}), '^(.{{17}})60', '\159')"
@@ -231,7 +247,7 @@ def _rfc3339(text: str) -> str:
 
 
 def in_zone(clock: str, zone: str) -> str:
-    """A time with no zone as the moment that it is in this one."""
+    """Return SQL that reads a local time as a moment in `zone`, or null if the zone skips it."""
     if zone == "UTC":
         return f"make_timestamptz(epoch_us({clock}))"  # Several times faster than the calendar.
     # A time that daylight saving skips comes back as another.
@@ -240,7 +256,7 @@ def in_zone(clock: str, zone: str) -> str:
 
 
 def constant(spec: FieldSpec, value: object) -> str:
-    """A limit or an allowed value from the contract, comparable with the field."""
+    """Return a limit or an allowed value from the contract as SQL comparable with the field."""
     if spec.type in TEMPORAL and not re.match(r"\d{4}-\d\d-\d\d", str(value)):
         value = datetime.fromisoformat(str(value))  # DuckDB does not read ISO 8601's 20250304.
     text = literal(str(value))
@@ -255,7 +271,7 @@ def constant(spec: FieldSpec, value: object) -> str:
 
 
 def expectation(spec: FieldSpec) -> str:
-    """What a value of this type must be, to finish the sentence `must be ...`."""
+    """Describe a valid value of the field's type, to finish the sentence `must be ...`."""
     others = "".join(f" or {spelling}" for spelling in spec.formats)
     offset = "" if spec.timezone else " with an offset"
     return {

@@ -21,21 +21,27 @@ class Layers:
     named: int = 0
 
     def begin(self) -> None:
+        """Start a new layer, whose columns can use those of every earlier one."""
         self.layers.append([])
 
     def add(self, sql: str, name: str | None = None) -> str:
+        """Add a column to the current layer, and return its name."""
         self.named += 1
         name = name or f"x{self.named}"
         self.layers[-1].append(f"{sql} AS {name}")
         return name
 
     def keep(self, cell: Cell) -> Cell:
-        """The cell as plain columns. A typed one stays as it is: its text is seldom needed."""
+        """Add a cell's text and kind as columns, and return a cell that refers to them.
+
+        A natively typed cell is returned as it is, since its text is seldom needed.
+        """
         if cell.native:
             return cell
         return replace(cell, text=self.add(cell.text), kind=self.add(cell.kind))
 
     def over(self, source: str) -> str:
+        """Return the nested selects as SQL that reads from `source`."""
         for columns in filter(None, self.layers):
             source = f"(SELECT *, {', '.join(columns)} FROM {source})"
         return source
@@ -44,6 +50,10 @@ class Layers:
 def field_cells(
     contract: Contract, found: dict[str, list[Cell]], layout: Layout, query: Layers
 ) -> dict[str, Cell]:
+    """Return one cell for each field, with aliases, null tokens, maps and number formats applied.
+
+    `found` has the file's cells that match each field.
+    """
     query.begin()
     untyped = layout.untyped
     cells = {
@@ -68,7 +78,7 @@ def field_cells(
 def _as_number(
     cell: Cell, form: NumberFormat | None, layout: Layout, thousands: ThousandsMark | None
 ) -> Cell:
-    """The cell with a written number made plain. One that arrived as a number is plain already."""
+    """Rewrite a cell's formatted number as a plain one, unless it arrived as a number."""
     decimal = layout.decimal if layout.untyped else "."
     if form:
         if not (form.thousands or form.decimal):
@@ -84,20 +94,19 @@ def _as_number(
     written = f"{cell.kind} NOT IN ({Kind.INTEGER}, {Kind.NUMBER})"
     if mixed := Kind.NUMBER in cell.kinds and text != cell.text:
         text = f"CASE WHEN {written} THEN {text} ELSE {cell.text} END"
-    if not (
-        ambiguous := casts.ambiguous_number(
-            text if form and not decimal else cell.text, decimal, thousands
-        )
-    ):
+    tested = text if form and not decimal else cell.text
+    ambiguous = casts.ambiguous_number(tested, decimal, thousands)
+    if not ambiguous:
         return replace(cell, text=text)
     # It keeps its text, and as a string it fails the type.
-    ambiguous += f" AND {written}" if mixed else ""
+    if mixed:
+        ambiguous += f" AND {written}"
     kind = f"CASE WHEN {ambiguous} THEN {Kind.STRING} ELSE {cell.kind} END"
     return Cell(text, kind, cell.kinds | {Kind.STRING})
 
 
 def nulled(contract: Contract, name: str | None, cell: Cell, untyped: bool) -> Cell:
-    """The cell with null tokens read as null. With no name, it is one that is not declared."""
+    """Return the cell with null tokens read as null. `name` is None for an undeclared column."""
     spec = (contract.elements.get(name) or contract.fields[name]) if name else None
     tokens = set(contract.tokens_for_null(name) if name else contract.null_tokens)
     if untyped and not (spec and spec.type == "string" and spec.may_be_empty):
@@ -107,18 +116,18 @@ def nulled(contract: Contract, name: str | None, cell: Cell, untyped: bool) -> C
         return cell
     if untyped and not (spec and spec.type == "string"):
         tokens |= {padded for t in tokens for padded in (f" {t}", f"{t} ", f" {t} ")}
-    token = " OR ".join(f"{cell.text} = {literal(each)}" for each in sorted(tokens))
+    is_token = " OR ".join(f"{cell.text} = {literal(token)}" for token in sorted(tokens))
     kinds = (cell.kinds | {Kind.NULL}) - ({Kind.EMPTY} if "" in tokens else set())
     kind = Kind.TEXT if kinds == {Kind.NULL, Kind.TEXT} and untyped else cell.kind
     return Cell(
-        f"CASE WHEN {token} THEN NULL ELSE {cell.text} END",
-        f"CASE WHEN {token} THEN {Kind.NULL} ELSE {kind} END",
+        f"CASE WHEN {is_token} THEN NULL ELSE {cell.text} END",
+        f"CASE WHEN {is_token} THEN {Kind.NULL} ELSE {kind} END",
         kinds,
     )
 
 
 def _first(options: list[Cell]) -> Cell:
-    """The first cell that has a value, so that an old name left all null yields to its alias."""
+    """Take the first cell with a value, so that an old name left all null yields to its alias."""
     if len(options) <= 1:
         return options[0] if options else _ABSENT
     valued = " ".join(f"WHEN {cell.kind} > {Kind.NULL} THEN {cell.kind}" for cell in options)
@@ -154,7 +163,8 @@ def apply_repairs(
         query.begin()
         where = expression.bind(repair.where, loose) if repair.where else "true"
         decided = query.add(f"try([{where}])")
-        chosen, cell = f"{decided}[1]", cells[repair.field]
+        chosen = f"{decided}[1]"
+        cell = cells[repair.field]
         failed = f"{decided} IS NULL"
         if repair.op == "swap":
             other = cells[repair.argument]

@@ -12,7 +12,7 @@ _COMPARED_IN_TURN = 16
 
 
 def typed(spec: FieldSpec, cell: Cell, plain: str | None = None) -> str:
-    """The cell's value in the field's type: null where it has none, or a wrong one."""
+    """Return SQL for the cell's value in the field's type, null if it is missing or invalid."""
     if cell.native and cell.native_type == spec.type:
         value = f"{cell.native}::{spec.sql_type}"
         finite = spec.type in ("number", "date", "timestamp")
@@ -36,7 +36,10 @@ def typed(spec: FieldSpec, cell: Cell, plain: str | None = None) -> str:
 
 
 def field_faults(name: str, spec: FieldSpec, cell: Cell, value: str) -> Iterator[Fault]:
-    """`value` is null after a failed cast, so no other rule is checked on such a cell."""
+    """Yield the ways in which a cell can break its field's rules.
+
+    `value` is null after a failed cast, so no other rule is checked on such a cell.
+    """
 
     def fault(condition: str, rule: str, message: str) -> Fault:
         return Fault(condition, name, rule, message, cell.text)
@@ -68,10 +71,13 @@ def field_faults(name: str, spec: FieldSpec, cell: Cell, value: str) -> Iterator
 
 
 def _outside(spec: FieldSpec, value: str, allowed: list[str]) -> str:
-    """Without IN, which DuckDB turns into a join: hundreds of those take minutes to plan."""
+    """Return a SQL condition for a value that is not one of those allowed.
+
+    It avoids IN, which DuckDB turns into a join: hundreds of those take minutes to plan.
+    """
     if len(allowed) > _COMPARED_IN_TURN and spec.type == "string":
-        if any("\0" in each for each in allowed):  # An ENUM takes only plain literals.
+        if any("\0" in option for option in allowed):  # An ENUM takes only plain literals.
             return f"NOT list_contains([{literals(allowed)}], {value})"
         return f"{value} IS NOT NULL AND try_cast({value} AS ENUM({literals(allowed)})) IS NULL"
-    others = [f"{value} <> {casts.constant(spec, each)}" for each in allowed]
+    others = [f"{value} <> {casts.constant(spec, option)}" for option in allowed]
     return " AND ".join(others) or f"{value} IS NOT NULL"

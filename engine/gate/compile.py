@@ -54,6 +54,7 @@ class Compiled:
 
 
 def value_columns(contract: Contract) -> dict[str, str]:
+    """Map each field to the column that holds its typed value in the query's result."""
     return {name: f"f{index}" for index, name in enumerate(contract.fields)}
 
 
@@ -68,6 +69,11 @@ def compile_gate(
     fewest_lines: int = 0,
     passing_on: Sequence[str] = (),
 ) -> Compiled:
+    """Build the query that validates the records in `source`.
+
+    `first_row` is added to each line number. About `sample_size` rows are marked for the sample, in
+    a file of at least `fewest_lines` lines. `passing_on` names columns to pass through.
+    """
     layout = records.layout()
     untyped = layout.untyped
     columns = match_columns(contract, records.cells, header=not layout.format.startswith("json"))
@@ -103,8 +109,8 @@ def compile_gate(
     query.add(f"{priority} * greatest(_row, {fewest_lines}) < {sample_size}", "_sampled")
 
     query.begin()
-    every = [*cells.values(), *others]
-    texts = ", ".join(cell.text for cell in every)
+    all_cells = [*cells.values(), *others]
+    texts = ", ".join(cell.text for cell in all_cells)
     content = [*values.values(), *(cell.native or cell.text for cell in others)]
     selected = [
         f"_row + {first_row} AS _row",
@@ -129,7 +135,9 @@ def compile_gate(
 def _rule_faults(
     contract: Contract, cells: dict[str, Cell], query: field_cells.Layers
 ) -> list[Fault]:
-    values, faults = value_columns(contract), []
+    """Add each row rule's verdict to the query, and return the faults that quarantine a row."""
+    values = value_columns(contract)
+    faults = []
     for index, (name, rule) in enumerate(contract.rules.items()):
         read = expression.fields_in(rule.check, values)
         unreadable = " OR ".join(
@@ -154,7 +162,10 @@ def _rule_faults(
 
 
 def _reasons(faults: list[Fault], when: str, query: field_cells.Layers) -> str:
-    """The words are looked up by number, as a struct for each fault is slow to plan and to run."""
+    """Return SQL for the list of reasons why a row fails, null unless `when` holds.
+
+    The words are looked up by number, as a struct for each fault is slow to plan and to run.
+    """
     places = {value: n for n, value in enumerate(dict.fromkeys(f.value for f in faults), 1)}
     texts = ", ".join(f"({value})::VARCHAR" for value in places)
     values = query.add(f"CASE WHEN {when} AND _unsound IS NULL THEN [{texts}]::VARCHAR[] END")
@@ -168,11 +179,11 @@ def _reasons(faults: list[Fault], when: str, query: field_cells.Layers) -> str:
     numbered = f"list_transform({conditions}, lambda met, n: CASE WHEN met THEN n END)"
     found = f"""list_select(from_json({literal(words)}, '{_WORDS}'),
         list_filter({numbered}, lambda n: n IS NOT NULL))"""
-    each = f"""{{field: r.field, rule: r.rule, value: left({values}[r.value], {LONGEST_VALUE}),
+    entry = f"""{{field: r.field, rule: r.rule, value: left({values}[r.value], {LONGEST_VALUE}),
         message: r.message}}"""
     return f"""CASE WHEN {when} THEN CASE WHEN _unsound IS NOT NULL
         THEN [{reason(None, "malformed", "NULL", "_unsound")}]
-        ELSE list_transform({found}, lambda r: {each}) END END"""
+        ELSE list_transform({found}, lambda r: {entry}) END END"""
 
 
 def _element_reasons(faults: list[Fault], query: field_cells.Layers) -> str:
@@ -181,7 +192,7 @@ def _element_reasons(faults: list[Fault], query: field_cells.Layers) -> str:
 
 
 def reason(field: str | None, rule: str, value: str, message: str) -> str:
-    """SQL for one entry of `_reasons`. The value and the message are SQL too."""
+    """Return SQL for one entry of `_reasons`. The value and the message are SQL too."""
     name = literal(field) if field else "NULL::VARCHAR"
     return (
         f"{{field: {name}, rule: {literal(rule)},"

@@ -18,9 +18,13 @@ _KIND = f"""CASE json_type(j) WHEN 'NULL' THEN {Kind.NULL}
 
 
 def element_faults(contract: Contract, values: dict[str, str], query: Layers) -> list[Fault]:
-    """A row fails where any of its elements does. The value is that of the first."""
+    """Return the ways in which a row can fail through the elements of its lists.
+
+    A row fails if any element does, and the value reported is that of the first to fail.
+    """
     # The elements share their layers, as DuckDB limits how deeply selects can nest.
-    first, faults = len(query.layers), []
+    first = len(query.layers)
+    faults = []
     for name in contract.elements:
         own = Layers(named=query.named)
         faults += _faults(contract, name, values[list_of(name)], own)
@@ -33,7 +37,7 @@ def element_faults(contract: Contract, values: dict[str, str], query: Layers) ->
 
 
 def _faults(contract: Contract, name: str, holder: str, query: Layers) -> list[Fault]:
-    def then(sql: str) -> str:
+    def add_layer(sql: str) -> str:
         query.begin()
         return query.add(sql)
 
@@ -42,31 +46,35 @@ def _faults(contract: Contract, name: str, holder: str, query: Layers) -> list[F
         value = f"list_transform({failing}, lambda c: {fault.value})[1]"
         return replace(fault, condition=f"len({failing}) > 0", value=value)
 
-    faults, items = [], then(f"json_extract({holder}, '$[*]')")
+    faults = []
+    items = add_layer(f"json_extract({holder}, '$[*]')")
     for key in _steps(name):
         shape, noun = ("ARRAY", "a list") if key is None else ("OBJECT", "an object")
         misshapen = f"json_type(c) NOT IN ('{shape}', 'NULL')"
         faults.append(any_of(items, Fault(misshapen, name, "type", f"must be inside {noun}", "c")))
         if key is None:
             inner = "coalesce(json_extract(j, '$[*]'), [])"
-            items = then(f"flatten(list_transform({items}, lambda j: {inner}))")
+            items = add_layer(f"flatten(list_transform({items}, lambda j: {inner}))")
         else:
             pointer = literal("/" + key.replace("~", "~0").replace("/", "~1"))
             sound = f"list_filter({items}, lambda c: ({misshapen}) IS NOT true)"
-            items = then(f"list_transform({sound}, lambda j: json_extract(j, {pointer}))")
+            items = add_layer(f"list_transform({sound}, lambda j: json_extract(j, {pointer}))")
 
-    spec, cell = contract.elements[name], Cell("c.text", "c.kind", _KINDS)
-    items = then(f"list_transform({items}, lambda j: {{text: j ->> '$', kind: {_KIND}}})")
+    spec = contract.elements[name]
+    cell = Cell("c.text", "c.kind", _KINDS)
+    items = add_layer(f"list_transform({items}, lambda j: {{text: j ->> '$', kind: {_KIND}}})")
     if contract.tokens_for_null(name):
         read = nulled(contract, name, cell, untyped=False)
-        items = then(f"list_transform({items}, lambda c: {{text: {read.text}, kind: {read.kind}}})")
+        items = add_layer(
+            f"list_transform({items}, lambda c: {{text: {read.text}, kind: {read.kind}}})"
+        )
     whole = f"{{text: c.text, kind: c.kind, value: {typed(spec, cell)}}}"
-    items = then(f"list_transform({items}, lambda c: {whole})")
+    items = add_layer(f"list_transform({items}, lambda c: {whole})")
     return faults + [any_of(items, fault) for fault in field_faults(name, spec, cell, "c.value")]
 
 
 def _steps(name: str) -> list[str | None]:
-    """The way from an item of the outermost list to the element. None enters another list."""
+    """List the keys from an item of the outermost list to the element. None enters a list."""
     steps: list[str | None] = []
     for part in name.split(EACH)[1:]:
         steps += [None, *paths.split(part)[1:]]

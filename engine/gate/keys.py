@@ -7,7 +7,7 @@ from driftdesk.engine.system.sql import literal
 
 
 def key_text(contract: Contract, columns: Mapping[str, str]) -> str:
-    """Null, absent and empty parts all compare equal."""
+    """Return SQL for a row's key as text, in which null, absent and empty parts are equal."""
     parts = [
         _part(contract.fields[name], value_of(contract, name, columns)) for name in contract.key
     ]
@@ -15,6 +15,7 @@ def key_text(contract: Contract, columns: Mapping[str, str]) -> str:
 
 
 def key_hash(contract: Contract, columns: Mapping[str, str]) -> str:
+    """Return SQL for a 64-bit hash of a row's key, or null if the contract has no key."""
     if not contract.key:
         return "NULL::BIGINT"
     if [contract.fields[name].type for name in contract.key] == ["integer"]:
@@ -24,7 +25,7 @@ def key_hash(contract: Contract, columns: Mapping[str, str]) -> str:
 
 
 def is_empty(contract: Contract, columns: Mapping[str, str]) -> str:
-    """Whether no part of the key has a value."""
+    """Return a SQL condition for a key in which no part has a value."""
     parts = [
         _part(contract.fields[name], value_of(contract, name, columns)) for name in contract.key
     ]
@@ -32,7 +33,7 @@ def is_empty(contract: Contract, columns: Mapping[str, str]) -> str:
 
 
 def in_repeated_hour(contract: Contract, columns: Mapping[str, str]) -> str:
-    """Whether a local time in the key comes twice, on the night that its clocks go back."""
+    """Return a SQL condition for a key with a local time that comes twice as clocks go back."""
     twice = ["false"]
     for name in contract.key:
         if (zone := contract.fields[name].timezone) and zone != "UTC":
@@ -46,7 +47,10 @@ def in_repeated_hour(contract: Contract, columns: Mapping[str, str]) -> str:
 
 
 def value_of(contract: Contract, field: str, columns: Mapping[str, str]) -> str:
-    """In rows that landed before the field did, the value of the one that it has replaced."""
+    """Return SQL for a field's value, falling back on the columns of its aliases.
+
+    Rows that landed before a field was renamed have their value under the old name.
+    """
     spec = contract.fields[field]
     earlier = [f"try_cast({columns[n]} AS {spec.sql_type})" for n in spec.aliases if n in columns]
     return f"coalesce({', '.join([columns[field], *earlier])})" if earlier else columns[field]

@@ -7,7 +7,7 @@ from driftdesk.engine.contract.model import Contract
 
 
 def match_columns(contract: Contract, columns: Iterable[str], header: bool) -> dict[str, list[str]]:
-    """For each field, the columns under its name or an alias, its own name first.
+    """List, for each field, the columns that have its name or an alias, its own name first.
 
     `a.b` also finds a flat key with a dot in it. A `header` may differ in case and spacing too.
     """

@@ -29,8 +29,12 @@ class Recipe(Value):
     def of(
         cls, contract: Contract, repairs: Mapping[int, Repair], columns: Mapping[str, FieldSpec]
     ) -> Self:
-        """`columns` are the landing table's, which still has the fields that left the contract."""
-        successors, unusable = dict[str, str](), list[int]()
+        """Build a recipe, and find which repairs still apply to the contract and to which fields.
+
+        `columns` are the landing table's, which still has the fields that left the contract.
+        """
+        successors: dict[str, str] = {}
+        unusable: list[int] = []
         for id, repair in repairs.items():
             changed = fields_changed(repair)
             heirs = {
@@ -39,10 +43,12 @@ class Recipe(Value):
                 for old in changed
                 if old in spec.aliases and old in columns
             }
-            if any(
+            unit_changed = any(
                 len({contract.fields[name].unit, columns[old].unit} - {None}) > 1
                 for name, old in heirs.items()
-            ) or any(problem_with(step, contract) for step in _steps(repair, contract, heirs)):
+            )
+            steps = _steps(repair, contract, heirs)
+            if unit_changed or any(problem_with(step, contract) for step in steps):
                 unusable.append(id)
             successors |= heirs
         return cls(
@@ -53,16 +59,19 @@ class Recipe(Value):
     def steps(self) -> list[Repair]:
         """The repairs as they are applied, each once."""
         usable = [repair for id, repair in self.repairs.items() if id not in self.unusable]
-        every = (step for each in usable for step in _steps(each, self.contract, self.successors))
-        return [step for step in dict.fromkeys(every) if step.field not in self.unread]
+        steps = (
+            step for repair in usable for step in _steps(repair, self.contract, self.successors)
+        )
+        return [step for step in dict.fromkeys(steps) if step.field not in self.unread]
 
     def gate(self, limits: Limits, on_progress: Progress | None = None) -> Gate:
+        """Return a gate that validates rows by this recipe."""
         nulling = [Repair(op="sql", field=name, argument="NULL") for name in self.unread]
         return Gate(self.contract, [*nulling, *self.steps], limits, on_progress)
 
 
 def _steps(repair: Repair, contract: Contract, successors: Mapping[str, str]) -> list[Repair]:
-    """The repair, for each field that reads its column."""
+    """Return a copy of the repair for each field that reads the repaired column."""
 
     def readers(name: str) -> list[str]:
         own = [name] if name in contract.fields else []
@@ -75,16 +84,18 @@ def _steps(repair: Repair, contract: Contract, successors: Mapping[str, str]) ->
 
 
 def with_repairs(own: Mapping[int, Repair], more: Mapping[int, Repair]) -> dict[int, Repair]:
-    """Repairs that make the same change are merged, so that no row gets it twice."""
+    """Add `more` repairs to `own`, merging those with the same change so no row gets it twice."""
     merged = dict(own)
     for id, repair in more.items():
         if id in merged:
             continue
-        twins = [other for other, each in merged.items() if same_change(each, repair)]
+        twins = [other for other, known in merged.items() if same_change(known, repair)]
         if twins:
             first = merged[twins[0]]
             wheres = dict.fromkeys([first.where, repair.where])
-            either = " OR ".join(f"({each})" for each in wheres) if len(wheres) > 1 else first.where
+            either = (
+                " OR ".join(f"({where})" for where in wheres) if len(wheres) > 1 else first.where
+            )
             repair = first.but(where=None if None in wheres else either)
         merged |= dict.fromkeys([*twins, id], repair)
     return merged

@@ -23,6 +23,7 @@ def refuse_invalid(repair: Repair, contract: Contract) -> None:
 
 
 def problem_with(repair: Repair, contract: Contract) -> str | None:
+    """Say why the repair cannot be applied under the contract, or return None if it can."""
     spec = field_spec(contract, repair.field)
     if spec.type not in _TYPES_FOR.get(repair.op, (spec.type,)):
         return f"{repair.field} has the type {spec.type}. Use a SQL expression instead."
@@ -43,7 +44,7 @@ def problem_with(repair: Repair, contract: Contract) -> str | None:
 
 
 def _amount(text: str) -> float:
-    """A number or a fraction such as 1/60. Zero where it is neither."""
+    """Parse a number or a fraction such as 1/60. Returns zero for any other text."""
     top, _, bottom = text.partition("/")
     try:
         amount = float(Decimal(top) / Decimal(bottom or 1))
@@ -53,6 +54,7 @@ def _amount(text: str) -> float:
 
 
 def fields_read(repair: Repair, contract: Contract) -> list[str]:
+    """List the fields that the repair's SQL and its `where` condition read."""
     texts = [repair.where, repair.argument if repair.op == "sql" else None]
     return [name for text in texts if text for name in expression.fields_in(text, contract.fields)]
 
@@ -62,7 +64,7 @@ def fields_changed(repair: Repair) -> list[str]:
 
 
 def same_change(one: Repair, other: Repair) -> bool:
-    """Whatever rows each is for, and however its number is spelt."""
+    """Say whether two repairs make the same change, whichever rows they are for."""
     if (one.op, {*fields_changed(one)}) != (other.op, {*fields_changed(other)}):
         return False
     if one.op in ("scale", "shift"):
@@ -71,7 +73,7 @@ def same_change(one: Repair, other: Repair) -> bool:
 
 
 def loose_value(spec: FieldSpec, cell: Cell) -> str:
-    """The value that a repair's SQL sees: `12.34` is a number even in an integer field."""
+    """Return SQL for the value that a repair sees: `12.34` is a number even in an integer field."""
     if spec.type in ("integer", "decimal"):
         scale = max(spec.scale or 0, min(9, 38 - (spec.precision or 19) + (spec.scale or 0)))
         return f"try_cast({cell.text} AS DECIMAL(38,{scale}))"
@@ -81,7 +83,7 @@ def loose_value(spec: FieldSpec, cell: Cell) -> str:
 
 
 def result(repair: Repair, spec: FieldSpec, cell: Cell, loose: Mapping[str, str]) -> str:
-    """The new text in a list of one, or null where the repair cannot be worked out."""
+    """Return SQL for the repaired text in a list of one, or null if the repair fails on a row."""
     match repair.op:
         case "set":
             return f"[{literal(repair.argument)}]"
@@ -120,5 +122,6 @@ def _rounded(text: str, spec: FieldSpec) -> str:
 
 
 def kind_of(text: str, otherwise: str) -> str:
+    """Return SQL for the kind of a repaired cell. `otherwise` is its kind before the repair."""
     return f"""CASE WHEN {text} IS NOT NULL THEN {Kind.TEXT}
         WHEN {otherwise} = {Kind.ABSENT} THEN {Kind.ABSENT} ELSE {Kind.NULL} END"""
