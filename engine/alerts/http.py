@@ -19,7 +19,7 @@ TIMEOUT = 5.0
 
 
 class Undelivered(Exception):
-    """Its message is safe to store and to print."""
+    """An alert was not delivered. The message is safe to store and to print."""
 
 
 class Unavailable(Undelivered):
@@ -43,11 +43,12 @@ class NotSetUp(Undelivered):
 
 
 def post(url: str, body: dict[str, Any], headers: dict[str, str] | None = None) -> None:
+    """Post `body` as JSON, and raise a kind of Undelivered unless the service accepts it."""
     headers = {"User-Agent": f"driftdesk/{VERSION}"} | (headers or {})
     try:
         parts = urlsplit(url)
         # As bytes, since requests would refuse a password outside Latin-1.
-        login = [unquote_to_bytes(each or "") for each in (parts.username, parts.password)]
+        login = [unquote_to_bytes(part or "") for part in (parts.username, parts.password)]
         # A redirect would be followed with a GET, and the alert would seem to have been delivered.
         answer = requests.post(
             parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl(),
@@ -80,12 +81,12 @@ def post(url: str, body: dict[str, Any], headers: dict[str, str] | None = None) 
 
 
 def _reason(answer: requests.Response, secrets: list[str]) -> str:
-    """What the service said, on one line. It may echo the request, secrets and all."""
+    """Return the service's error message on one line, with any secret that it echoes masked."""
     text = answer.text
     with suppress(ValueError, AttributeError):
         said = [answer.json().get(key) for key in ("message", "error", "errors", "detail")]
-        listed = [each if isinstance(each, list) else [each] for each in said if each]
-        text = ": ".join(", ".join(map(str, each)) for each in listed) or text
+        listed = [value if isinstance(value, list) else [value] for value in said if value]
+        text = ": ".join(", ".join(map(str, messages)) for messages in listed) or text
     if "html" in answer.headers.get("Content-Type", ""):
         text = re.sub(r"<[^<>]*>", " ", text)
     for secret in sorted({*secrets, *map(unquote, secrets)} - {""}, key=len, reverse=True):

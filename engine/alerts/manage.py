@@ -50,15 +50,15 @@ def try_route(store: Store, name: str) -> str | None:
 def retry(store: Store, name: str | None) -> None:
     """Try the undelivered alerts now, those that were rejected or are backing off included."""
     with sole_sender(store), store.session() as db, store.writing(db):
-        for entry in outbox.undelivered(db, _chosen(store, name)):
+        for entry in outbox.undelivered(db, _route_names(store, name)):
             outbox.update(db, entry.model_copy(update={"state": "pending", "retry_at": None}))
     send(store)
 
 
 def dismiss(store: Store, name: str | None, author: Author, *, dry_run: bool) -> list[Entry]:
-    """Give up on the undelivered alerts, on the record."""
+    """Give up on the undelivered alerts, record that in the ledger, and return them."""
     with sole_sender(store), store.session() as db, store.writing(db, dry_run=dry_run):
-        entries = outbox.undelivered(db, _chosen(store, name))
+        entries = outbox.undelivered(db, _route_names(store, name))
         for entry in entries:
             outbox.update(db, entry.model_copy(update={"state": "dismissed"}))
         sources = [entry.alert.source for entry in entries]
@@ -68,7 +68,7 @@ def dismiss(store: Store, name: str | None, author: Author, *, dry_run: bool) ->
     return entries
 
 
-def _chosen(store: Store, name: str | None) -> list[str]:
+def _route_names(store: Store, name: str | None) -> list[str]:
     if name:
         route_named(store, name)
     return [name] if name else list(store.settings.routes)

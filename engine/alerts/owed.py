@@ -23,31 +23,37 @@ from driftdesk.engine.views.masking import mask_finding, sensitive_fields
 
 
 def enqueue(store: Store, db: sql.Connection) -> None:
+    """Add every alert that is owed to the outbox."""
     for route, alert, raised_in in list(owed(store, db, datetime.now(UTC))):
         outbox.add(db, route, alert, raised_in)
 
 
 def owed(store: Store, db: sql.Connection, now: datetime) -> Iterator[tuple[str, Alert, int]]:
-    """Each alert with its route, and the commit that raised what it tells of."""
+    """Yield each alert that is owed, with its route and the commit that raised its incident."""
     routes = store.settings.routes
-    told = {(each.route, each.alert.incident): each for each in outbox.latest_alerts(db, routes)}
+    told = {
+        (entry.route, entry.alert.incident): entry for entry in outbox.latest_alerts(db, routes)
+    }
     raised = incidents.last_raised(db)
     if not (names := {*raised, *(incident for _, incident in told)}):
         return
     found = incidents.named(db, names)
-    owners = {source: _owner(store, db, source) for source in {each.source for each in found}}
+    owners = {
+        source: _owner(store, db, source) for source in {incident.source for incident in found}
+    }
     # A page that is closing goes out before the one that takes its place.
-    for incident in sorted(found, key=lambda each: each.state != "resolved"):
+    for incident in sorted(found, key=lambda incident: incident.state != "resolved"):
         owner = owners[incident.source]
-        team, raised_in = incident.finding.owner or owner.team, raised.get(incident.incident, 0)
+        team = incident.finding.owner or owner.team
+        raised_in = raised.get(incident.incident, 0)
         for name, route in routes.items():
             last = told.get((name, incident.incident))
-            if event := _news(incident, team, raised_in, route, last, now):
+            if event := _owed_event(incident, team, raised_in, route, last, now):
                 alert = _alert(store, db, incident, owner, event, last, now)
                 yield name, alert, last.raised_in if last and event not in PAGES else raised_in
 
 
-def _news(
+def _owed_event(
     incident: Incident,
     team: str | None,
     raised_in: int,
@@ -55,6 +61,7 @@ def _news(
     last: Entry | None,
     now: datetime,
 ) -> Event | None:
+    """Return the event that a route is owed about an incident, given its `last` alert, or None."""
     snoozed = incident.snoozed_until is not None and incident.snoozed_until > now
     if incident.state != "open" or snoozed:
         answer: Event = "snoozed" if incident.state == "open" else incident.state

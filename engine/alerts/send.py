@@ -28,7 +28,10 @@ _SLACK_PACE = 1.0
 
 
 def send(store: Store) -> None:
-    """Send what is due. The caller's work has been committed, so nothing here may fail it."""
+    """Send the alerts that are due.
+
+    The caller's work has been committed, so a failure here is logged and not raised.
+    """
     if not (store.settings.routes and store.warehouse.writable):
         return
     try:
@@ -50,17 +53,22 @@ def send(store: Store) -> None:
 
 @contextmanager
 def sole_sender(store: Store, *, wait: bool = True) -> Iterator[None]:
+    """Hold the lock that lets only one process send alerts."""
     busy = "Another driftdesk command is sending alerts. Try again when it ends."
     with plain_errors(), holding(store.root / "alerts.lock", 5 if wait else 0, busy):
         yield
 
 
 def _left_closed(entry: Entry) -> bool:
-    """Whether a page was resolved in order to be raised again. Until then nobody is paged."""
+    """Say whether a page was resolved in order to be raised again, and has not been yet.
+
+    Until it is, nobody is paged.
+    """
     return CLOSE in entry.done and entry.attempts < 2 * _QUICK_TRIES
 
 
 def _worth_waiting_for(entry: Entry) -> bool:
+    """Say whether the entry's next try is due soon enough for this command to wait for it."""
     patience = _QUICK_WAIT if entry.attempts < _QUICK_TRIES else timedelta(0)
     if _left_closed(entry):
         patience = timedelta(seconds=_BUDGET)
@@ -68,11 +76,13 @@ def _worth_waiting_for(entry: Entry) -> bool:
 
 
 def _drain(store: Store) -> None:
-    routes, deadline = dict(store.settings.routes), time.monotonic() + _BUDGET
+    """Send each route's alerts in order, until none is due or the time budget is spent."""
+    routes = dict(store.settings.routes)
+    deadline = time.monotonic() + _BUDGET
     free_at: dict[str, datetime] = {}
     failed: dict[str, Entry] = {}
 
-    def turn(entry: Entry) -> datetime:
+    def due_at(entry: Entry) -> datetime:
         return max(entry.retry_at or entry.alert.at, free_at.get(entry.route, entry.alert.at))
 
     while time.monotonic() < deadline:
@@ -81,8 +91,8 @@ def _drain(store: Store) -> None:
             due = list(filter(_worth_waiting_for, outbox.next_in_line(db, routes)))
         if not due:
             break
-        entry = min(due, key=turn)
-        pause = min(turn(entry) - datetime.now(UTC), timedelta(seconds=_BUDGET))
+        entry = min(due, key=due_at)
+        pause = min(due_at(entry) - datetime.now(UTC), timedelta(seconds=_BUDGET))
         time.sleep(max(pause.total_seconds(), 0))
         route = routes[entry.route]
         after = _attempt(store, route, entry)
@@ -95,19 +105,21 @@ def _drain(store: Store) -> None:
             failed.pop(entry.route, None)
         elif after != entry:
             failed[entry.route] = after
-    _overtake(store)
+    _send_to_working_urls(store)
     for name, entry in failed.items():
         _log.warning(
             "An alert to %s is undelivered: %s. See `driftdesk alerts`.", name, entry.problem
         )
 
 
-def _overtake(store: Store) -> None:
-    """While one of a route's Apprise URLs is down, the others get the alerts behind it too."""
+def _send_to_working_urls(store: Store) -> None:
+    """Send the alerts behind a stuck one to those of an Apprise route's URLs that still work."""
     for name, route in store.settings.routes.items():
         if route.type == "apprise":
             with store.query() as db:
-                line = [each for each in outbox.undelivered(db, [name]) if each.state == "pending"]
+                line = [
+                    entry for entry in outbox.undelivered(db, [name]) if entry.state == "pending"
+                ]
             working = set(line[0].done) if line else set()
             for entry in line[1:]:
                 if working - set(entry.done):
@@ -115,7 +127,7 @@ def _overtake(store: Store) -> None:
 
 
 def _attempt(store: Store, route: Route, entry: Entry, only: set[str] | None = None) -> Entry:
-    """The entry after one try at the steps that are left, or at `only` those."""
+    """Try an entry's remaining steps once, or `only` those named, and return it updated."""
     from driftdesk.engine.alerts.http import NotSetUp, Rejected, Unavailable
     from driftdesk.engine.alerts.services import steps
 

@@ -21,7 +21,7 @@ Steps: TypeAlias = dict[str, Callable[[], None]]
 
 
 def steps(route: Route, alert: Alert) -> Steps:
-    """This, and each step, can raise Undelivered."""
+    """Return the requests that deliver the alert. This, and each of them, can raise Undelivered."""
     senders = {"pagerduty": _pagerduty, "slack": _slack, "webhook": _webhook, "apprise": _apprise}
     return senders[route.type](route, alert)
 
@@ -63,7 +63,10 @@ def _pagerduty(route: Route, alert: Alert) -> Steps:
 
 
 def _close(url: str, event: dict[str, str]) -> None:
-    """A slow PagerDuty may have resolved the page, so the trigger must follow all the same."""
+    """Resolve a page, and go on if there is no answer.
+
+    A slow PagerDuty may have resolved it, so the trigger must follow all the same.
+    """
     with suppress(Unanswered):
         post(url, event)
 
@@ -101,8 +104,11 @@ def _apprise(route: Route, alert: Alert) -> Steps:
     kind = alarm if alert.pages else "success" if alert.event == "resolved" else "info"
 
     def notify(position: int) -> None:
-        one, body = apprise.Apprise(services[position]), f"{alert.title}\n{alert.body}".strip()
-        if not one.notify(body, shorten(alert.title, 200), notify_type=kind, body_format="text"):
+        service = apprise.Apprise(services[position])
+        body = f"{alert.title}\n{alert.body}".strip()
+        if not service.notify(
+            body, shorten(alert.title, 200), notify_type=kind, body_format="text"
+        ):
             which = f" to URL {position + 1} of {len(services)}" if len(services) > 1 else ""
             raise Unavailable(f"Apprise could not deliver it{which}")
 
