@@ -14,14 +14,20 @@ from driftdesk.engine.system import sql
 
 
 def damage(
-    db: sql.Connection, source: str, every: list[Batch], groups: list[LandedRows]
+    db: sql.Connection, source: str, all_batches: list[Batch], groups: list[LandedRows]
 ) -> list[str]:
-    landed = [batch for batch in every if batch.status == "landed"]
-    found = [*_missed_repairs(db, source, groups), *_wiped(db, landed), *_doubled(landed)]
+    """Describe the signs of wrong landed data, such as missed repairs and repeated keys."""
+    landed = [batch for batch in all_batches if batch.status == "landed"]
+    found = [
+        *_missed_repairs(db, source, groups),
+        *_mass_retractions(db, landed),
+        *_parts_landed_twice(landed),
+    ]
     if rows := landed_collisions(db, source, under_key=True):
         found.append(f"The key repeats in {counted(rows, 'landed row')}.")
     for incident in incidents.find(db, source):
-        finding, names = incident.finding, [b for b in incident.batches if b not in incident.held]
+        finding = incident.finding
+        names = [batch for batch in incident.batches if batch not in incident.held]
         is_wrong = finding.severity == "critical" or (finding.fix and finding.fix.repairs)
         if names and is_wrong and not (finding.quarantined or incident.held):
             found.append(
@@ -37,24 +43,30 @@ def _missed_repairs(db: sql.Connection, source: str, groups: list[LandedRows]) -
     had = moves.recipes_used(db, source)
     earlier = recipes.get(db, {id for ids in had.values() for id in ids})
     for group in groups:
-        batch, recipe = group.batch, group.recipe
-        once = {id for each in had.get(batch.batch, ()) for id in earlier[each].repairs}
-        for each in (r for r in known if r.id in once or (r.reaches(batch) and not r.stopped)):
-            field = each.repair.field
+        batch = group.batch
+        recipe = group.recipe
+        once = {id for used in had.get(batch.batch, ()) for id in earlier[used].repairs}
+        for recorded in (r for r in known if r.id in once or (r.reaches(batch) and not r.stopped)):
+            field = recorded.repair.field
             readers = [
                 n for n, spec in recipe.contract.fields.items() if field in (n, *spec.aliases)
             ]
-            wanted = [each.repair.but(field=name) for name in readers if name not in recipe.unread]
+            wanted = [
+                recorded.repair.but(field=name) for name in readers if name not in recipe.unread
+            ]
             applied = any(same_change(step, one) for step in recipe.steps for one in wanted)
-            if wanted and not applied and each.id not in recipe.unusable:
+            if wanted and not applied and recorded.id not in recipe.unusable:
                 yield (
-                    f"{batch.batch}: landed rows lack repair {each.id}, of {field}. Repair"
+                    f"{batch.batch}: landed rows lack repair {recorded.id}, of {field}. Repair"
                     " the batch again."
                 )
 
 
-def _wiped(db: sql.Connection, landed: list[Batch]) -> Iterator[str]:
-    """A row can take the place of one other. More than that needs a person's word."""
+def _mass_retractions(db: sql.Connection, landed: list[Batch]) -> Iterator[str]:
+    """Yield each load that retracted more rows by their keys than it landed.
+
+    A row can take the place of one other. More than that needs a person's approval.
+    """
     taken = Counter[int]()
     for batch in (batch for batch in landed if batch.rows.retracted):
         now = moves.states(db, batch.batch)
@@ -68,7 +80,7 @@ def _wiped(db: sql.Connection, landed: list[Batch]) -> Iterator[str]:
             )
 
 
-def _doubled(landed: list[Batch]) -> Iterator[str]:
+def _parts_landed_twice(landed: list[Batch]) -> Iterator[str]:
     folders: dict[str | None, list[Batch]] = {}
     for batch in (batch for batch in landed if batch.rows.landed):
         folders.setdefault(batch.name, []).append(batch)

@@ -55,23 +55,28 @@ class Exported(Value):
 
 
 def as_arrow(store: Store, extract: Extract) -> pa.Table:
+    """Return the rows as an Arrow table, with the last commit in its schema's metadata."""
     with _snapshot(store, extract, extract.since) as (db, commit):
         table = db.sql("FROM exported ORDER BY _batch, _row").to_arrow_table()
     return table.replace_schema_metadata({"commit": str(commit)})
 
 
 def to_disk(store: Store, extract: Extract, out: str, incremental: bool) -> Exported:
-    return (_to_folder if incremental else _to_file)(store, extract, Path(out))
+    """Export to the file `out`, or if `incremental`, add a file of changes to that folder."""
+    if incremental:
+        return _to_folder(store, extract, Path(out))
+    return _to_file(store, extract, Path(out))
 
 
 def to_store(store: Store, extract: Extract, url: str, incremental: bool) -> Exported:
-    """As `to_disk`, by way of a scratch folder."""
+    """Export to an object store as `to_disk` would, by way of a scratch folder."""
     with tempfile.TemporaryDirectory(prefix="driftdesk-") as scratch:
         if not incremental:
             done = _to_file(store, extract, Path(scratch, url.rpartition("/")[2] or "export"), url)
             stores.upload(Path(done.file or ""), url)
             return done.but(file=without_passwords(url))
-        url, cursor = url.rstrip("/"), Path(scratch, f".{_stem(extract)}.cursor")
+        url = url.rstrip("/")
+        cursor = Path(scratch, f".{_stem(extract)}.cursor")
         busy = f"Another export is writing to {url}. Try again when it ends."
         with plain_errors(), holding(store.root / "export.lock", 60, busy):
             for name in stores.listing(url):
@@ -82,8 +87,8 @@ def to_store(store: Store, extract: Extract, url: str, incremental: bool) -> Exp
             if not (done := _to_folder(store, extract, Path(scratch))).file:
                 return done
             file = Path(done.file or "")
-            for each in (file, cursor):
-                stores.upload(each, f"{url}/{each.name}")
+            for path in (file, cursor):
+                stores.upload(path, f"{url}/{path.name}")
         return done.but(file=without_passwords(f"{url}/{file.name}"))
 
 
@@ -106,7 +111,8 @@ def _to_file(store: Store, extract: Extract, target: Path, shown: str | None = N
 def _to_folder(store: Store, extract: Extract, folder: Path) -> Exported:
     """Add one file, of the changes since the last export to this folder."""
     stem = _stem(extract)
-    format, cursor = extract.format or "parquet", folder / f".{stem}.cursor"
+    format = extract.format or "parquet"
+    cursor = folder / f".{stem}.cursor"
     store.contracts.path(extract.source)  # Refuses a name that is not safe in a path.
     if folder.exists() and not folder.is_dir():
         raise DriftdeskError(f"{folder} is a file, and --incremental needs a folder. Name one.")
@@ -127,13 +133,17 @@ def _to_folder(store: Store, extract: Extract, folder: Path) -> Exported:
 
 
 def _exported_through(folder: Path, stem: str, cursor: Path) -> int:
-    """The files say, even after a crash. The cursor says, even after a reader took the files."""
+    """Return the last commit that was exported to the folder, or 0 if none was.
+
+    The files' names still tell after a crash, and the cursor after a reader took the files.
+    """
     named = (
         re.fullmatch(rf"{re.escape(stem)}\.(\d+)\.\w+", path.name) for path in folder.iterdir()
     )
     reached = [int(match[1]) for match in named if match]
     try:
-        reached += [int(cursor.read_text())] if cursor.exists() else []
+        if cursor.exists():
+            reached.append(int(cursor.read_text()))
     except ValueError:
         raise DriftdeskError(f"{cursor} does not hold a commit. Delete it.") from None
     return max(reached, default=0)
@@ -143,7 +153,10 @@ def _exported_through(folder: Path, stem: str, cursor: Path) -> int:
 def _snapshot(
     store: Store, extract: Extract, since: int | None
 ) -> Iterator[tuple[sql.Connection, int]]:
-    """The rows in the private table `exported`, with the lock already released."""
+    """Copy the rows to the temporary table `exported`, and release the warehouse's lock.
+
+    Yields the connection and the last commit.
+    """
     source = extract.source
     with store.session() as db:
         with store.reading(db):
@@ -168,7 +181,7 @@ def _snapshot(
 
 
 def _changes(extract: Extract, table: str, since: int, commit: int) -> str:
-    """The net change: a row that came and went in between is not mentioned."""
+    """Return a query for the net change since a commit, without rows that came and went."""
     state: State = "quarantined" if extract.quarantined else "landed"
     entered, were_there = moves.since(extract.source, since, state)
     changed = f"{table} WHERE _commit > {since:d}"
@@ -181,9 +194,9 @@ def _changes(extract: Extract, table: str, since: int, commit: int) -> str:
 
 
 def _write(db: sql.Connection, extract: Extract, format: str, target: Path) -> None:
-    neutral = format == "csv" and not extract.verbatim
+    escaping = format == "csv" and not extract.verbatim
     columns = [
-        _neutral(name, kind) if neutral else sql.ident(name)
+        _without_formulas(name, kind) if escaping else sql.ident(name)
         for name, kind, *_ in sql.rows(db, "DESCRIBE exported")
     ]
     with replacing(target) as draft:
@@ -196,8 +209,8 @@ def _write(db: sql.Connection, extract: Extract, format: str, target: Path) -> N
             raise DriftdeskError(f"Cannot write {target}: {str(error).splitlines()[0]}") from None
 
 
-def _neutral(name: str, kind: str) -> str:
-    """The column with a ' before any text, its heading included, that could be a formula."""
+def _without_formulas(name: str, kind: str) -> str:
+    """Return SQL for a column with a ' before any text or heading that could be a formula."""
     column = sql.ident(name)
     guarded = f"regexp_replace({column}::VARCHAR, '{_FORMULA}', '''\\0')"
     value = guarded if kind in ("VARCHAR", "BLOB") else column

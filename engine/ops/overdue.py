@@ -16,8 +16,10 @@ KIND = "overdue"
 
 
 def run_due_tasks(store: Store, arriving: Set[str] = frozenset()) -> None:
-    """Open incidents for overdue sources, but not those whose file is `arriving`. Then
-    publish and alert."""
+    """Open incidents for overdue sources, then publish and send alerts.
+
+    A source in `arriving` has a file on its way in, and is not counted as overdue.
+    """
     if store.warehouse.writable:
         record_blockages(store)
         _raise_overdue(store, arriving)

@@ -26,9 +26,9 @@ class Pruned(Value):
     files: int = 0
     bytes: int = 0
     batches: list[str] = Field(default=[])
-    """Those that can no longer be rebuilt, repaired or replayed."""
+    """The batches that can no longer be rebuilt, repaired or replayed."""
     landed_rows: int = 0
-    """Theirs. They stay in landing."""
+    """How many landed rows those batches have. They stay in landing."""
     settled_rows: int = 0
     """Rows that had left quarantine, and were kept for undo."""
     kept_open: list[str] = Field(default=[])
@@ -37,10 +37,10 @@ class Pruned(Value):
 
 @dataclass(frozen=True)
 class _Plan:
-    every: list[Batch]
+    batches: list[Batch]
     open: set[str]
     old: set[str]
-    doomed: dict[str, int]
+    to_remove: dict[str, int]
     """The size of each file to remove, by hash."""
     released_before: datetime | None
 
@@ -53,6 +53,10 @@ def prune(
     *,
     dry_run: bool,
 ) -> list[Pruned]:
+    """Remove old archived files and former quarantine rows, of one source or of all.
+
+    `period` overrides the retention periods in the settings.
+    """
     periods = store.settings.retention
     files_before = _cutoff(period, periods.archive)
     released_before = _cutoff(period, periods.quarantine)
@@ -63,12 +67,12 @@ def prune(
     with plain_errors(), store.archive_lock(shared=False), store.session() as db:
         with store.writing(db, dry_run=dry_run):
             plan = _plan(store, db, source, files_before, released_before)
-            sources = sorted({b.source for b in plan.every if source in (None, b.source)})
+            sources = sorted({b.source for b in plan.batches if source in (None, b.source)})
             if source and not sources:
                 store.contracts.load(source)
-            sizes = dict(plan.doomed)
+            sizes = dict(plan.to_remove)
             done = [_prune_source(commits.begin(db, name, author), plan, sizes) for name in sources]
-            paths = [store.archive.path(digest) for digest in plan.doomed]
+            paths = [store.archive.path(digest) for digest in plan.to_remove]
             if files_before and not source and (strays := _strays(store, plan, files_before)):
                 size = sum(path.stat().st_size for path in strays)
                 done.append(Pruned(source=None, files=len(strays), bytes=size))
@@ -76,8 +80,9 @@ def prune(
                 commits.begin(db, "", author).finish("prune", summary)
                 paths += strays
         # Only after the commit: a crash here leaves files for the next prune, not unexplained gaps.
-        for path in () if dry_run else paths:
-            path.unlink(missing_ok=True)
+        if not dry_run:
+            for path in paths:
+                path.unlink(missing_ok=True)
     return done
 
 
@@ -93,15 +98,17 @@ def _plan(
     files_before: datetime | None,
     released_before: datetime | None,
 ) -> _Plan:
-    every = batches.find(db)
+    all_batches = batches.find(db)
     still_open = retention.open_batches(db)
     old = retention.batches_older_than(db, files_before) if files_before else set()
     expired = old - still_open
     # Batches with the same bytes share one file.
-    needed = _hashes(b for b in every if b.batch not in expired or source not in (None, b.source))
-    paths = {digest: store.archive.path(digest) for digest in _hashes(every) - needed}
-    doomed = {digest: path.stat().st_size for digest, path in paths.items() if path.exists()}
-    return _Plan(every, still_open, old, doomed, released_before)
+    needed = _hashes(
+        b for b in all_batches if b.batch not in expired or source not in (None, b.source)
+    )
+    paths = {digest: store.archive.path(digest) for digest in _hashes(all_batches) - needed}
+    to_remove = {digest: path.stat().st_size for digest, path in paths.items() if path.exists()}
+    return _Plan(all_batches, still_open, old, to_remove, released_before)
 
 
 def _hashes(some: Iterable[Batch]) -> set[str]:
@@ -109,8 +116,13 @@ def _hashes(some: Iterable[Batch]) -> set[str]:
 
 
 def _prune_source(commit: Commit, plan: _Plan, uncounted: dict[str, int]) -> Pruned:
-    db, own = commit.db, [batch for batch in plan.every if batch.source == commit.source]
-    losing = [batch for batch in own if any(file.hash in plan.doomed for file in batch.files)]
+    """Record one source's pruning in the ledger, and return what it comes to.
+
+    File sizes are taken out of `uncounted`, so that a file shared by two sources counts once.
+    """
+    db = commit.db
+    own = [batch for batch in plan.batches if batch.source == commit.source]
+    losing = [batch for batch in own if any(file.hash in plan.to_remove for file in batch.files)]
     sizes = [uncounted.pop(digest) for digest in _hashes(losing) if digest in uncounted]
     closed = [batch.batch for batch in own if batch.batch not in plan.open]
     released = retention.delete_left_quarantine(db, closed, plan.released_before)
@@ -132,7 +144,7 @@ def _prune_source(commit: Commit, plan: _Plan, uncounted: dict[str, int]) -> Pru
 
 
 def _forgotten(own: list[Batch], plan: _Plan) -> list[str]:
-    """Old batches that are in the baseline neither of the next batch nor of one that is kept."""
+    """List the old batches that are in the baseline of neither the next batch nor a kept one."""
     expired = plan.old - plan.open
     baseline: list[str] = []
     needed: set[str] = set()
@@ -146,8 +158,8 @@ def _forgotten(own: list[Batch], plan: _Plan) -> list[str]:
 
 
 def _strays(store: Store, plan: _Plan, before: datetime) -> list[Path]:
-    """What was archived and then found unreadable."""
-    known = _hashes(plan.every)
+    """List the old archived files that never became a batch, such as unreadable ones."""
+    known = _hashes(plan.batches)
     return [
         path
         for path in store.archive.folder.glob(f"??/{'[0-9a-f]' * 64}")

@@ -30,29 +30,41 @@ class Verification(Value):
 
 
 def verify(store: Store, source: str | None) -> list[Verification]:
+    """Verify one source, or all of them, and return the problems found in each."""
     with store.query() as db:
         sources = [source] if source else list(contracts.heads(db))
         monitored = monitors.every(db)
-    return [(_verify_monitored if n in monitored else _verify)(store, n) for n in sources]
+    return [
+        _verify_monitored(store, name) if name in monitored else _verify(store, name)
+        for name in sources
+    ]
 
 
 def _verify_monitored(store: Store, source: str) -> Verification:
-    """There is no archive to rebuild from, so the ledger is held against the table itself."""
+    """Compare the ledger with a monitored table, which has no archive to rebuild from."""
     with store.query() as db:
-        every, unresolved = batches.find(db, source=source), incidents.find(db, source)
+        all_batches = batches.find(db, source=source)
+        unresolved = incidents.find(db, source)
     from driftdesk.engine.monitor.audit import differences
 
     problems, notes = differences(store, source)
-    notes += [f"Still open: {listed([each.incident for each in unresolved])}."] * bool(unresolved)
-    return Verification(source=source, batches=len(every), rows=0, problems=problems, notes=notes)
+    if unresolved:
+        notes.append(f"Still open: {listed([incident.incident for incident in unresolved])}.")
+    return Verification(
+        source=source, batches=len(all_batches), rows=0, problems=problems, notes=notes
+    )
 
 
 def _verify(store: Store, source: str) -> Verification:
+    """Check a source's row counts and archive, and compare its landed rows with a rebuild."""
     with store.session() as db:
         with store.reading(db):
             found, versions = plan_rebuild(store, db, source, commits.last_commit(db))
-            every = batches.find(db, source=source)
-            problems = [*_accounting(db, source, every), *damage(db, source, every, found)]
+            all_batches = batches.find(db, source=source)
+            problems = [
+                *_count_problems(db, source, all_batches),
+                *damage(db, source, all_batches, found),
+            ]
             problems += [
                 f"{stray.batch}: {stray.folder} is missing, and another workspace's files are read."
                 for stray in parquet.elsewhere(db, store.root)
@@ -60,8 +72,10 @@ def _verify(store: Store, source: str) -> Verification:
             ]
             # A copy, so that the slow part runs without the lock.
             db.execute(f"CREATE TEMP TABLE live AS FROM {landing(db, source)}")
-        pruned = {batch.batch for batch in every if store.is_pruned(batch)}
-        damaged = dict(_archive(store, [batch for batch in every if batch.batch not in pruned]))
+        pruned = {batch.batch for batch in all_batches if store.is_pruned(batch)}
+        damaged = dict(
+            _archive_problems(store, [batch for batch in all_batches if batch.batch not in pruned])
+        )
         problems += damaged.values()
         damaged |= dict.fromkeys(pruned, "")
         intact = [group for group in found if group.batch.batch not in damaged]
@@ -69,7 +83,7 @@ def _verify(store: Store, source: str) -> Verification:
             rebuilt = make_rows(store, db, intact, versions)
         except InputError as error:
             return Verification(
-                source=source, batches=len(every), rows=0, problems=[*problems, str(error)]
+                source=source, batches=len(all_batches), rows=0, problems=[*problems, str(error)]
             )
         live = f"(FROM live WHERE _batch NOT IN ({sql.literals(['', *damaged])}))"
         names = [*columns_after(versions), *OWN_COLUMNS]
@@ -88,11 +102,12 @@ def _verify(store: Store, source: str) -> Verification:
     compared = sum(len(group.rows) for group in intact)
     notes = [f"Pruned, so counted but not rebuilt: {listed(sorted(pruned))}."] if pruned else []
     return Verification(
-        source=source, batches=len(every), rows=compared, problems=problems, notes=notes
+        source=source, batches=len(all_batches), rows=compared, problems=problems, notes=notes
     )
 
 
-def _accounting(db: sql.Connection, source: str, every: list[Batch]) -> Iterator[str]:
+def _count_problems(db: sql.Connection, source: str, all_batches: list[Batch]) -> Iterator[str]:
+    """Yield each disagreement between a batch's counts, the log of moves and the tables."""
     stored = {
         state: dict(sql.rows(db, f"SELECT _batch, count(*) FROM {table} GROUP BY 1"))
         for state, table in (
@@ -100,8 +115,9 @@ def _accounting(db: sql.Connection, source: str, every: list[Batch]) -> Iterator
             ("quarantined", quarantine(db, source)),
         )
     }
-    for batch in every:
-        logged, counts = moves.states(db, batch.batch), batch.rows.model_dump()
+    for batch in all_batches:
+        logged = moves.states(db, batch.batch)
+        counts = batch.rows.model_dump()
         if len(logged.rows) != batch.rows.read:
             yield (
                 f"{batch.batch}: {batch.rows.read:,} rows were read, and"
@@ -109,7 +125,8 @@ def _accounting(db: sql.Connection, source: str, every: list[Batch]) -> Iterator
             )
         for state in STATES:
             witnesses = {"the log": int(logged.being(state).sum())}
-            witnesses |= {"its table": stored[state].get(batch.batch, 0)} if state in stored else {}
+            if state in stored:
+                witnesses["its table"] = stored[state].get(batch.batch, 0)
             for witness, rows in witnesses.items():
                 if rows != counts[state]:
                     yield (
@@ -118,8 +135,8 @@ def _accounting(db: sql.Connection, source: str, every: list[Batch]) -> Iterator
                     )
 
 
-def _archive(store: Store, every: list[Batch]) -> Iterator[tuple[str, str]]:
-    for batch in every:
+def _archive_problems(store: Store, all_batches: list[Batch]) -> Iterator[tuple[str, str]]:
+    for batch in all_batches:
         for file in batch.files:
             path = store.archive.path(file.hash)
             if not path.exists():

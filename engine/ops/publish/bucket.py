@@ -20,12 +20,17 @@ _OUR_PART = re.compile(r"part-\d+-[0-9a-f]{12}\.parquet")
 
 class Bucket:
     def __init__(self, url: str, source: str, keep: timedelta, staging: Path) -> None:
-        """`keep` is how long a file stays after it has left the table, for Delta readers alone."""
-        self._url, self._keep, self._staging = f"{url.rstrip('/')}/{source}", keep, staging
+        """Read the copy's state from its log, and refuse a location that another writer owns.
+
+        `keep` is how long a file stays after it has left the table, for Delta readers alone.
+        """
+        self._url = f"{url.rstrip('/')}/{source}"
+        self._keep = keep
+        self._staging = staging
         # The log can be long, so it is listed only if there is no note of how far it goes.
         noted = stores.content(f"{self._url}/{_NOTED_VERSION}")
         self._present = set(stores.listing(self._url, depth=1 if noted else None))
-        self._version = int(noted or max(_log(self._present).values(), default=-1))
+        self._version = int(noted or max(_log_versions(self._present).values(), default=-1))
         while stores.content(self._entry(self._version + 1, "json")):
             self._version += 1
         self._old: Manifest | None = None
@@ -35,7 +40,8 @@ class Bucket:
             entry = stores.content(self._entry(self._version, "json")) or b""
             if not (own := delta_log.own_notes(entry)):
                 raise not_ours(self._url)
-            self._old, self._retired = Manifest(**own["manifest"]), own["retired"]
+            self._old = Manifest(**own["manifest"])
+            self._retired = own["retired"]
         elif not all(map(_OUR_PART.fullmatch, self._present)):
             raise not_ours(self._url)
 
@@ -51,14 +57,15 @@ class Bucket:
         return sum(part.rows for part in self._next[1])
 
     def commit(self, db: sql.Connection, change: Change) -> None:
-        (manifest, new), now = self._next, time.time()
+        manifest, new = self._next
+        now = time.time()
         for part in new:
             stores.upload(self._staging / part.name, f"{self._url}/{part.name}")
         left = dict.fromkeys(self._old.names - manifest.names if self._old else (), now)
         oldest = now - self._keep.total_seconds()
         retired = {name: at for name, at in (self._retired | left).items() if at > oldest}
         # This also takes what a killed run uploaded and never logged.
-        doomed = set(filter(_OUR_PART.fullmatch, self._present)) - manifest.names - set(retired)
+        to_remove = set(filter(_OUR_PART.fullmatch, self._present)) - manifest.names - set(retired)
         if manifest != self._old:
             version = self._version + 1
             notes = {"manifest": manifest.model_dump(mode="json"), "retired": retired}
@@ -67,21 +74,26 @@ class Bucket:
             stores.put(f"{self._url}/{_NOTED_VERSION}", str(version).encode())
             # A checkpoint is Parquet too, which a reader of plain files would take for rows.
             if self._keep and version and version % _CHECKPOINT_EVERY == 0:
-                doomed |= self._checkpoint(version, manifest)
-        stores.remove(self._url, doomed)
+                to_remove |= self._checkpoint(version, manifest)
+        stores.remove(self._url, to_remove)
 
     def _checkpoint(self, version: int, manifest: Manifest) -> set[str]:
-        """Returns the entries from before the previous one, which no reader needs any more."""
+        """Write a checkpoint, and return the log files from before the previous checkpoint.
+
+        No reader needs those any more.
+        """
         content, size = delta_log.checkpoint(self._url, manifest)
         stores.put(self._entry(version, "checkpoint.parquet"), content)
         pointer = json.dumps({"version": version, "size": size}).encode()
         stores.put(f"{self._url}/{DELTA_LOG}/_last_checkpoint", pointer)
-        log = _log(stores.listing(self._url))
-        older = [each for name, each in log.items() if "checkpoint" in name and each < version]
-        return {name for name, each in log.items() if each < max(older, default=0)}
+        log = _log_versions(stores.listing(self._url))
+        older = [
+            number for name, number in log.items() if "checkpoint" in name and number < version
+        ]
+        return {name for name, number in log.items() if number < max(older, default=0)}
 
 
-def _log(names: Iterable[str]) -> dict[str, int]:
-    """The files of the log among these, with their versions."""
+def _log_versions(names: Iterable[str]) -> dict[str, int]:
+    """Pick out the files of the Delta log, and map each to its version."""
     found = (re.fullmatch(rf"{DELTA_LOG}/(\d{{20}})\..*", name) for name in names)
-    return {each[0]: int(each[1]) for each in found if each}
+    return {match[0]: int(match[1]) for match in found if match}

@@ -21,8 +21,9 @@ SUFFIX = ".link"
 
 
 def point_at(db: sql.Connection, own: Path, generation: str, latest: str | None) -> None:
-    """Make the views read this generation, which is complete, and this snapshot."""
-    head, noted = own / "head", own / "head.name"
+    """Make the views read this generation, which must be complete, and the `latest` snapshot."""
+    head = own / "head"
+    noted = own / "head.name"
     name = f"{generation.partition('=')[2]} {latest or ''}"
     if not (head.exists() and noted.exists() and noted.read_text() == name):
         with files.replacing(head) as draft:
@@ -34,10 +35,14 @@ def point_at(db: sql.Connection, own: Path, generation: str, latest: str | None)
 
 
 def _view(own: Path, change: Change) -> str:
-    """A view cannot take its files from a query, but it can from a type: the head's names the
-    generation. That is known before the files are listed and any is read, so the list has all of
-    that generation, and the others are skipped."""
-    folder, columns = glob.escape(str(own)), change.mark.columns
+    """Return the SQL that creates the source's views.
+
+    A view cannot take its files from a query, but it can from a type, so the column type of the
+    `head` file names the generation. That is known before the files are listed and any is read,
+    so the list has all of that generation, and the others are skipped.
+    """
+    folder = glob.escape(str(own))
+    columns = change.mark.columns
     # DuckDB makes a column of every folder on the way that is named like env=prod.
     added = [GENERATION, *values_in(f"{own}/")]
     if taken := {*map(str.lower, columns)} & {*map(str.lower, added)}:
@@ -53,7 +58,9 @@ def _view(own: Path, change: Change) -> str:
                 hive_partitioning = true) published
         WHERE published.{GENERATION} = regexp_extract(typeof(head.state), '\d+')::BIGINT"""
     latest = rf"{rows} AND _batch = regexp_extract(typeof(head.state), 'b-\d+')"
-    views = {"landing": rows} | ({'"current"': latest} if change.mark.snapshot else {})
+    views = {"landing": rows}
+    if change.mark.snapshot:
+        views['"current"'] = latest
     return f'DROP VIEW IF EXISTS "current".{sql.ident(change.source)};' + ";".join(
         f"""CREATE SCHEMA IF NOT EXISTS {schema};
         CREATE OR REPLACE VIEW {schema}.{sql.ident(change.source)} AS {query}"""
@@ -62,8 +69,13 @@ def _view(own: Path, change: Change) -> str:
 
 
 def define(db: sql.Connection, root: Path, own: Path, change: Change) -> None:
-    """Give the catalog the source's view. It may hold a user's own models, and be open."""
-    path, noted, view = root / NAME, own / "view.sql", _view(own, change)
+    """Create or update the source's views in the catalog.
+
+    The catalog may hold a user's own models, and may be open in another process.
+    """
+    path = root / NAME
+    noted = own / "view.sql"
+    view = _view(own, change)
     before = noted.read_text() if noted.exists() and path.exists() else ""
     if before == view:
         return
@@ -73,7 +85,7 @@ def define(db: sql.Connection, root: Path, own: Path, change: Change) -> None:
             for other in own.parent.glob("*/view.sql"):
                 view = f"{other.read_text()};\n{view}"
         try:
-            _change(db, path, view)
+            _execute_in_catalog(db, path, view)
         except duckdb.Error as error:
             if not (holder := sql.lock_holder(error)):
                 raise
@@ -87,7 +99,8 @@ def define(db: sql.Connection, root: Path, own: Path, change: Change) -> None:
     noted.write_text(_view(own, change))
 
 
-def _change(db: sql.Connection, path: Path, statements: str) -> None:
+def _execute_in_catalog(db: sql.Connection, path: Path, statements: str) -> None:
+    """Run statements in the catalog, or in a copy that replaces it if readers have it open."""
     options = f"STORAGE_VERSION '{STORAGE_VERSION}'"
     if path.exists():
         with suppress(duckdb.IOException, duckdb.BinderException), _using(db, path, "TYPE duckdb"):
@@ -113,6 +126,7 @@ def _change(db: sql.Connection, path: Path, statements: str) -> None:
 
 @contextmanager
 def _using(db: sql.Connection, path: Path, options: str) -> Iterator[str]:
+    """Attach a DuckDB file as the default database for the block, and yield its name."""
     name = sql.unique_name("catalog")
     db.execute(f"ATTACH {sql.literal(str(path))} AS {name} ({options}); USE {name}")
     try:

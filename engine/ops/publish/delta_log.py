@@ -22,7 +22,9 @@ _TYPES = {
 
 
 def entry(url: str, old: Manifest | None, new: Manifest, notes: dict[str, Any]) -> bytes:
-    now, before = _now(), old.names if old else set()
+    """Return the log entry that takes the table from `old` to `new`, with `notes` kept in it."""
+    now = _now()
+    before = old.names if old else set()
     info = {"timestamp": now, "operation": "WRITE", "engineInfo": f"driftdesk/{VERSION}"}
     actions: list[Action] = [{"commitInfo": info | {"driftdesk": notes}}]
     if not old or old.mark.columns != new.mark.columns:
@@ -36,7 +38,7 @@ def entry(url: str, old: Manifest | None, new: Manifest, notes: dict[str, Any]) 
 
 
 def own_notes(content: bytes) -> dict[str, Any] | None:
-    """The `notes` of an entry, if driftdesk wrote it."""
+    """Return the `notes` of a log entry, or None if driftdesk did not write it."""
     try:
         return dict(json.loads(content.partition(b"\n")[0])["commitInfo"]["driftdesk"])
     except (ValueError, KeyError):
@@ -44,7 +46,7 @@ def own_notes(content: bytes) -> dict[str, Any] | None:
 
 
 def checkpoint(url: str, manifest: Manifest) -> tuple[bytes, int]:
-    """With the number of its actions."""
+    """Return the Parquet bytes of a checkpoint of the manifest, and its number of actions."""
     import pyarrow.parquet
 
     text, texts, long = pa.string(), pa.map_(pa.string(), pa.string()), pa.int64()

@@ -20,6 +20,7 @@ from driftdesk.engine.system import postgres
 
 @contextmanager
 def opened(store: Store, source: str, to: str) -> Iterator[Destination]:
+    """Open the source's copy at `to`, which is a folder, a bucket's URL or a Postgres URL."""
     if not is_url(to):
         store.refuse_own_file(Path(to, NAME))
         if Path(to).exists() and not Path(to).is_dir():

@@ -25,7 +25,9 @@ _FIRST_GENERATION = 10**9 - 1
 
 class Folder:
     def __init__(self, root: Path, source: str) -> None:
-        self._root, self._link, self._own = root, root / source, root / ".driftdesk" / source
+        self._root = root
+        self._link = root / source
+        self._own = root / ".driftdesk" / source
         self._staging = self._own / "staging"
         ours = self._link.is_symlink() and self._link.resolve().parent == self._own.resolve()
         if not ours and (self._link.exists() or self._link.is_symlink()):
@@ -65,19 +67,25 @@ class Folder:
         catalog.define(db, self._root, self._own, change)
 
     def _begin_generation(self, staying: set[str]) -> None:
+        """Make a generation of the staged files and those `staying`, and point the link at it."""
         for name in staying:
             os.link(self._link / name, self._staging / name)
         files.sync(self._staging)
-        numbers = [int(each.name.removeprefix(_FILES)) - 1 for each in self._own.glob(f"{_FILES}*")]
+        numbers = [
+            int(folder.name.removeprefix(_FILES)) - 1 for folder in self._own.glob(f"{_FILES}*")
+        ]
         generation = self._own / f"{_FILES}{min([_FIRST_GENERATION, *numbers])}"
         files.publish(self._staging, generation)
-        (link := self._own / "link").unlink(missing_ok=True)
+        link = self._own / "link"
+        link.unlink(missing_ok=True)
         link.symlink_to(generation.relative_to(self._root))
         files.publish(link, self._link)
 
     def _link_for_catalog(self, manifest: Manifest) -> Path:
+        """Hard-link the current files into the folder that the catalog reads, and return it."""
         number = self._link.resolve().name.removeprefix(_FILES)
-        (generation := self._own / f"{catalog.GENERATION}={number}").mkdir(exist_ok=True)
+        generation = self._own / f"{catalog.GENERATION}={number}"
+        generation.mkdir(exist_ok=True)
         for part in manifest.parts:
             with suppress(FileExistsError):
                 os.link(self._link / part.name, generation / f"{part.name}{catalog.SUFFIX}")
@@ -87,12 +95,13 @@ class Folder:
         return generation
 
     def _remove_old_generations(self, current: Path) -> None:
-        for each in set(self._own.glob(f"{_FILES}*")) - {self._own / self._link.resolve().name}:
-            shutil.rmtree(each)
+        """Remove earlier generations, but keep the catalog's while a query may be reading them."""
+        for folder in set(self._own.glob(f"{_FILES}*")) - {self._own / self._link.resolve().name}:
+            shutil.rmtree(folder)
         generations = sorted(self._own.glob(f"{catalog.GENERATION}=*"))  # Newest first.
         for position, newer in enumerate(generations, 1):
             begun = newer / "_begun"
             if begun.exists() and time.time() - begun.stat().st_mtime > _GRACE:
-                for each in set(generations[position:]) - {current}:
-                    shutil.rmtree(each)
+                for folder in set(generations[position:]) - {current}:
+                    shutil.rmtree(folder)
                 return

@@ -22,11 +22,16 @@ KIND = "unpublished"
 _CRITICAL_AFTER = timedelta(minutes=15)
 _WAIT_FOR_PUBLISHER = 5.0
 # A destination that is slow to fail is left alone for a while, so that loads keep their pace.
-_SLOW, _REST_FACTOR, _LONGEST_REST = 3.0, 10, 300.0
+_SLOW = 3.0
+_REST_FACTOR = 10
+_LONGEST_REST = 300.0
 
 
 def publish_now(store: Store, source: str, to: str | None, whole: bool) -> list[Published]:
-    """Unlike `catch_up`, this raises a failure, once the other destinations have had their turn."""
+    """Publish a source to `to`, or else to each of its destinations in the settings.
+
+    Unlike `catch_up`, this raises a failure, once the other destinations have had their turn.
+    """
     from driftdesk.engine.ops.publish.run import publish
 
     if not (places := [located(to, Path.cwd())] if to else destinations_of(store, source)):
@@ -47,17 +52,19 @@ def publish_now(store: Store, source: str, to: str | None, whole: bool) -> list[
 
 
 def catch_up(store: Store) -> None:
+    """Publish to each destination that is behind, and keep an incident open while any fails."""
     if not (store.settings.publish and store.warehouse.writable):
         return
     try:
         with store.query() as db:
             copies = publications_in(store, db)
-            raised = {each.source: each for each in incidents.of_kind(db, KIND)}
+            raised = {incident.source: incident for incident in incidents.of_kind(db, KIND)}
         for source in {*copies, *raised}:
             after = [
-                _publish(store, source, to, each) for to, each in copies.get(source, {}).items()
+                _publish(store, source, to, copy) for to, copy in copies.get(source, {}).items()
             ]
-            finding, known = _finding(after), raised.get(source)
+            finding = _finding(after)
+            known = raised.get(source)
             if finding != (known.finding if known else None):
                 with store.session() as db, store.writing(db):
                     keep_incident(db, source, KIND, finding, "publish")
@@ -66,6 +73,7 @@ def catch_up(store: Store) -> None:
 
 
 def _publish(store: Store, source: str, to: str, copy: Publication) -> Publication:
+    """Try to bring a copy up to date, and return it with the problem, if there was one."""
     last = publications.last_attempt(store.root, source, to)
     if not (copy.commits_behind or copy.problem) or time.time() < last.rest_until:
         return copy

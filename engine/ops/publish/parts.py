@@ -16,7 +16,7 @@ from driftdesk.engine.ops.publish.protocol import Change, Mark
 from driftdesk.engine.system import sql
 
 MOST_ROWS = 500_000
-"""In a file of several batches. It bounds the cost of mending one of them."""
+"""The most rows in a file of several batches. It bounds the cost of rewriting the file."""
 MERGED_AT_ONCE = 8
 
 
@@ -39,6 +39,8 @@ class Manifest(Value):
 
 @dataclass(frozen=True)
 class _Run:
+    """Consecutive batches that share one file, which is `written` if it exists already."""
+
     batches: list[LandedBatch]
     written: Part | None = None
 
@@ -50,7 +52,7 @@ class _Run:
 def write_parts(
     db: sql.Connection, change: Change, old: Manifest | None, present: Container[str], folder: Path
 ) -> tuple[Manifest, list[Part]]:
-    """The next manifest, and those of its parts that are new in `folder`."""
+    """Write the files that a change needs to `folder`, and return the next manifest and them."""
     kept = old.parts if old and change.since is not None else []
     touched = publications.changed_batches(db, change.source, change.since or 0) if kept else []
     ends = [part.last for part in kept]
@@ -83,8 +85,10 @@ def _split(batches: list[LandedBatch]) -> Iterator[_Run]:
 
 
 def _compacted(runs: list[_Run]) -> list[_Run]:
-    """Merge the newest files once none of them outweighs the rest, so that a row is rewritten
-    only a few times however many batches follow it."""
+    """Merge the newest files once none of them outweighs the rest.
+
+    That way a row is rewritten only a few times, however many batches follow it.
+    """
     while len(runs) >= MERGED_AT_ONCE:
         sizes = [run.rows for run in runs[-MERGED_AT_ONCE:]]
         if not 2 * max(sizes) <= sum(sizes) <= MOST_ROWS:
@@ -95,7 +99,8 @@ def _compacted(runs: list[_Run]) -> list[_Run]:
 
 
 def _write(db: sql.Connection, change: Change, run: _Run, folder: Path) -> Part:
-    names, last = [each.name for each in run.batches], run.batches[-1].number if run.batches else 0
+    names = [batch.name for batch in run.batches]
+    last = run.batches[-1].number if run.batches else 0
     # With the range spelt out, DuckDB skips the rest of the table.
     where = sql.one_of("_batch", names)
     if names:

@@ -17,10 +17,14 @@ class PostgresTable:
     def __init__(
         self, connection: postgres.Connection, schema: str, source: str, staging: Path
     ) -> None:
-        self._connection, self._schema, self._source = connection, schema, source
-        self._table, self._marks = (f"{ident(schema)}.{ident(name)}" for name in (source, _MARKS))
+        self._connection = connection
+        self._schema = schema
+        self._source = source
+        self._table = f"{ident(schema)}.{ident(source)}"
+        self._marks = f"{ident(schema)}.{ident(_MARKS)}"
         self._current = f"{ident(schema)}.{ident(f'{source}_current')}"
-        self._rows, self._gone = staging / "rows.csv", staging / "gone.csv"
+        self._rows = staging / "rows.csv"
+        self._gone = staging / "gone.csv"
         # A load must not wait long behind a reader's lock.
         connection.execute("SET lock_timeout = '5s'")
         connection.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [self._table])
@@ -49,13 +53,15 @@ class PostgresTable:
         return _to_csv(db, rows, self._rows)
 
     def commit(self, db: sql.Connection, change: Change) -> None:
-        execute, columns = self._connection.execute, change.mark.columns
+        execute = self._connection.execute
+        columns = change.mark.columns
         if change.since is None:
-            before, view = self.mark.columns if self.mark else {}, self._current
+            before = self.mark.columns if self.mark else {}
+            view = self._current
             was_snapshot = self.mark and self.mark.snapshot
             if was_snapshot and not (change.mark.snapshot and before.items() <= columns.items()):
                 execute(f"DROP VIEW IF EXISTS {view}")
-            self._start_again(columns)
+            self._reset_table(columns)
             if change.mark.snapshot:
                 execute(
                     f"""CREATE OR REPLACE VIEW {view} AS SELECT * FROM {self._table}
@@ -78,12 +84,12 @@ class PostgresTable:
         )
         self._connection.commit()
 
-    def _start_again(self, columns: dict[str, str]) -> None:
-        """An empty table with these columns. One that exists keeps its grants and its views."""
-        execute, table = self._connection.execute, self._table
-        if long := [
-            name for name in (self._source, *columns) if len(name.encode()) > _LONGEST_NAME
-        ]:
+    def _reset_table(self, columns: dict[str, str]) -> None:
+        """Leave an empty table with these columns. One that exists keeps its grants and views."""
+        execute = self._connection.execute
+        table = self._table
+        long = [name for name in (self._source, *columns) if len(name.encode()) > _LONGEST_NAME]
+        if long:
             raise DriftdeskError(
                 f"Postgres cuts the name {long[0]} to {_LONGEST_NAME} bytes. Give the contract a"
                 " shorter one, with this as its alias."
@@ -117,6 +123,9 @@ class PostgresTable:
 
 
 def _to_csv(db: sql.Connection, query: str, path: Path) -> int:
-    """Every value is quoted, which is how Postgres tells empty text from null."""
+    """Write a query's rows as CSV for Postgres, and return how many there were.
+
+    Every value is quoted, which is how Postgres tells empty text from null.
+    """
     options = "FORMAT csv, HEADER false, FORCE_QUOTE *, USE_TMP_FILE false"
     return int(sql.scalar(db, f"COPY ({query}) TO {sql.literal(str(path))} ({options})"))

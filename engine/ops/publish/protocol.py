@@ -26,6 +26,8 @@ class Mark(Value):
 
 @dataclass(frozen=True)
 class Change:
+    """What to publish: a source's landed rows, and the mark that the copy will then have."""
+
     source: str
     table: str
     """The landed rows, as a relation."""
@@ -35,20 +37,24 @@ class Change:
 
 
 class Destination(Protocol):
-    """One source's copy."""
+    """A place that holds one source's published copy."""
 
     @property
     def mark(self) -> Mark | None:
-        """None if there is no copy yet."""
+        """What the copy holds now, or None if there is no copy yet."""
 
     def stage(self, db: sql.Connection, change: Change) -> int:
-        """Write the change to local files, under the warehouse's lock. Returns their rows."""
+        """Write the change to local files, and return how many rows they hold.
+
+        This is called under the warehouse's lock, and changes nothing that readers see.
+        """
 
     def commit(self, db: sql.Connection, change: Change) -> None:
-        """Show all of it to readers at once. The warehouse is closed by now."""
+        """Show all of the staged change to readers at once. The warehouse is closed by now."""
 
 
 def not_ours(what: object) -> DriftdeskError:
+    """Return the error for a destination that something other than driftdesk wrote."""
     return DriftdeskError(
         f"{what} exists, and driftdesk was not the last to write it. Publish somewhere else, or"
         " remove it."

@@ -16,8 +16,11 @@ from driftdesk.engine.tables.rows import landing
 
 
 def publish(store: Store, source: str, to: str, *, whole: bool, wait: float) -> Published:
-    """`to` is a URL or an absolute path. `whole` writes every row again, even over the copy of
-    another workspace."""
+    """Bring the source's copy at `to`, a URL or an absolute path, up to date.
+
+    `whole` writes every row again, even over the copy of another workspace. `wait` is how many
+    seconds to wait for another publisher.
+    """
     shown = without_passwords(to)
     store.contracts.path(source)  # Refuses a name that is not safe in a path.
     busy = f"Another driftdesk command is publishing {source} to {shown}. Try again when it ends."
@@ -38,10 +41,12 @@ def publish(store: Store, source: str, to: str, *, whole: bool, wait: float) -> 
 
 
 def _change(store: Store, db: sql.Connection, source: str, old: Mark | None, shown: str) -> Change:
+    """Work out what to publish: the commits since the `old` mark if possible, or else all rows."""
     if not (contract := contracts.head(db, source)):
         store.contracts.load(source)
         raise DriftdeskError(f"{source} has no rows yet. Ingest a batch first.")
-    table, commit = landing(db, source), publications.changes(db, source, 0).last
+    table = landing(db, source)
+    commit = publications.changes(db, source, 0).last
     mark = Mark(
         workspace=commits.get(db, 1).at,
         commit=commit,
