@@ -28,7 +28,8 @@ class Archive:
         files.make_folder(self.folder)
         self._sweep()
         descriptor, name = tempfile.mkstemp(prefix="incoming-", dir=self.folder)
-        draft, digest = Path(name), hashlib.sha256()
+        draft = Path(name)
+        digest = hashlib.sha256()
         try:
             with os.fdopen(descriptor, "wb") as copy, ThreadPoolExecutor(1) as hashing:
                 while block := source.read(_BLOCK):

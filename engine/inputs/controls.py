@@ -17,7 +17,7 @@ CONTEXT = "control"
 
 
 def control_totals(contract: Contract, data: object, given: Mapping[str, object]) -> dict[str, str]:
-    """By check: those given, else those in the sidecar beside the file."""
+    """Return each check's control total: the one `given`, or else that in the file's sidecar."""
     wanted = [name for name, check in contract.reconcile.items() if not check.source]
     for name in given:
         if name not in wanted:

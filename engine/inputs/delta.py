@@ -25,7 +25,10 @@ def is_table(data: object) -> bool:
 
 @contextmanager
 def through_log(delivery: Delivery, name: str | None) -> Iterator[Delivery]:
-    """A table becomes its rows, and its next version their correction. Anything else stays."""
+    """Yield a delivery of a Delta table's current rows, or any other delivery unchanged.
+
+    It carries the table's version, so that the next version is loaded as a correction.
+    """
     if not is_table(delivery.data):
         yield delivery
         return
@@ -33,7 +36,9 @@ def through_log(delivery: Delivery, name: str | None) -> Iterator[Delivery]:
         yield replace(delivery, data=table, name=delivery.name or name, version=table.identity)
 
 
-class Table:
+class DeltaSnapshot:
+    """The current version of a Delta table, readable as an Arrow stream."""
+
     def __init__(self, location: str, scratch: Path) -> None:
         from deltalake import DeltaTable
 
@@ -46,7 +51,7 @@ class Table:
         self.identity = f"{self._table.metadata().id}-{self._table.version()}"
 
     def __arrow_c_stream__(self, requested_schema: Any = None) -> object:
-        """Files are fetched only now, since a version that was loaded is skipped."""
+        """Stream the rows. Files are fetched only now, as a version already loaded is skipped."""
         live = {Path(uri).name for uri in self._table.file_uris()}
         self._fetch([n for n in self._remote if Path(n).name in live or n.endswith(".bin")])
         return self._table.scan().__arrow_c_stream__(requested_schema)
@@ -58,14 +63,15 @@ class Table:
 
 
 @contextmanager
-def opened(location: str) -> Iterator[Table]:
+def opened(location: str) -> Iterator[DeltaSnapshot]:
+    """Open a Delta table, and turn a failure to read it into an InputError."""
     try:
         from deltalake.exceptions import DeltaError
     except ImportError:
         raise needs_extra(f"{location} is a Delta table. Reading it", "delta", InputError) from None
     with tempfile.TemporaryDirectory(prefix="driftdesk-") as scratch:
         try:
-            yield Table(location, Path(scratch))
+            yield DeltaSnapshot(location, Path(scratch))
         except (DeltaError, pa.ArrowException) as error:
             reason = str(error).partition("\n")[0].rpartition(" error: ")[2].rstrip(".")
             raise InputError(

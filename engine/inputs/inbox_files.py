@@ -34,14 +34,15 @@ class InboxFile:
 
     @property
     def order(self) -> tuple[datetime, datetime, str]:
+        """The key that sorts files for loading: by the time in the name, or else when written."""
         return names.time_in_path(self.name) or self.written, self.written, self.name
 
 
 def files_in(root: Path, pattern: str) -> list[InboxFile]:
-    """The files that match, the folders of parts that have a _SUCCESS marker, and Delta tables."""
+    """List the matching files, folders that have a _SUCCESS marker, and Delta tables."""
     found = list(_in_store(pattern) if is_url(pattern) else _on_disk(root, pattern))
-    whole = {each.name.rstrip("/") for each in found}
-    return [each for each in found if whole.isdisjoint(_folders_of(each.name.rstrip("/")))]
+    whole = {file.name.rstrip("/") for file in found}
+    return [file for file in found if whole.isdisjoint(_folders_of(file.name.rstrip("/")))]
 
 
 def _folders_of(name: str) -> Iterator[str]:
@@ -59,7 +60,7 @@ def _on_disk(root: Path, pattern: str) -> Iterator[InboxFile]:
         path = root / name
         with suppress(OSError):  # It has gone since it was listed.
             marks = [path / marker for marker in _MARKERS] if path.is_dir() else [path]
-            marker = next((each for each in marks if each.is_file() or each.is_dir()), None)
+            marker = next((mark for mark in marks if mark.is_file() or mark.is_dir()), None)
             if marker and _is_delivery(path.name):
                 found = marker.stat()
                 yield InboxFile(
@@ -77,7 +78,7 @@ def _in_store(pattern: str) -> Iterator[InboxFile]:
     for url, inside in found.items():
         complete = any(name.partition("/")[0] in ("", *_MARKERS) for name in inside)
         if complete and _is_delivery(names.base(url)):
-            every = [*inside.values(), *sidecars.get(f"{url}{SIDECAR}", {}).values()]
-            stamp = combined([f"{each.url} {each.version}" for each in every])
-            written = max(each.modified for each in inside.values())
+            objects = [*inside.values(), *sidecars.get(f"{url}{SIDECAR}", {}).values()]
+            stamp = combined([f"{part.url} {part.version}" for part in objects])
+            written = max(part.modified for part in inside.values())
             yield InboxFile(url, without_passwords(url), stamp, written, written)

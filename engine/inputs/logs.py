@@ -10,6 +10,7 @@ _OTHER_LOGS = {"Iceberg": r"metadata/[^/]*\.metadata\.json", "Hudi": r"\.hoodie/
 
 
 def loose_delta(where: str, table: str) -> InputError:
+    """Return the error for an attempt to read a Delta table's files without its log."""
     return InputError(
         f"{table} is a Delta table, whose files also hold rows that were deleted. Name the table"
         f" itself, not {where}."
@@ -17,7 +18,7 @@ def loose_delta(where: str, table: str) -> InputError:
 
 
 def refuse_logged(where: str, inside: Iterable[str]) -> None:
-    """`inside` are the paths under `where`."""
+    """Refuse a folder that holds a Delta, Iceberg or Hudi table. `inside` lists its paths."""
     for name in inside:
         if found := re.fullmatch(rf"(.*/)?{DELTA_LOG}/.*", name):
             raise loose_delta(where, f"{where.rstrip('/')}/{found[1] or ''}".rstrip("/"))

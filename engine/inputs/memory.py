@@ -13,6 +13,7 @@ from driftdesk.engine.system.sql import ROW_GROUP
 
 
 def write_rows(data: Any, path: Path) -> None:
+    """Write a table to `path` as an Arrow stream, or a list of records as JSON Lines."""
     if hasattr(data, "collect") and not hasattr(data, "__arrow_c_stream__"):
         data = data.collect()
     if isinstance(data, list | tuple):
@@ -44,7 +45,7 @@ def _write_json(records: Iterable[object], path: Path) -> None:
 
 
 def _json(value: Any) -> str:
-    """Unlike `json.dumps`, this writes a Decimal as a number, with all its digits."""
+    """Write a value as JSON. Unlike in `json.dumps`, a Decimal is a number with all its digits."""
     match value:
         case Mapping():
             return "{" + ",".join(f"{_json(str(k))}:{_json(v)}" for k, v in value.items()) + "}"

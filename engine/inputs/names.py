@@ -18,8 +18,12 @@ _REST_OF_A_DATE = re.compile(r"T?\d\d?([-_:.]?\d\d){0,2}Z?")
 
 
 def qualified(folders: Iterable[str], file: str) -> str:
-    """`2025-03-01/data.csv` or `dt=2025-03-01/origin=EWR`. Plain folders are left out."""
-    kept, after_date = [], False
+    """Name a file with its date and partition folders, as in `2025-03-01/data.csv`.
+
+    Other folders are left out.
+    """
+    kept = []
+    after_date = False
     for folder in folders:
         after_date = bool(
             time_in_name(folder)
@@ -32,27 +36,29 @@ def qualified(folders: Iterable[str], file: str) -> str:
 
 
 def of_part(delivery: str, relative: str) -> str:
-    """A part's name in its batch, with the partition folders above the batch's own."""
+    """Return a part's name in its batch, with the partition folders above the batch's own."""
     partitions = filter(PARTITION.fullmatch, delivery.split("/"))
     return "/".join([*partitions, relative]) if relative else delivery
 
 
 def printable(name: str) -> str:
+    """Escape the bytes of a file's name that are not UTF-8."""
     return os.fsencode(name).decode(errors="backslashreplace")
 
 
 def base(name: str | None) -> str:
+    """Return a name without its folders."""
     return (name or "").rpartition("/")[2]
 
 
 def alike(one: str | None, other: str | None) -> bool:
-    """Whether they are the same, but for outer folders that only one of them has."""
+    """Say whether two names are the same, but for outer folders that only one of them has."""
     shorter, longer = sorted([one or "", other or ""], key=len)
     return longer == shorter or longer.endswith(f"/{shorter}")
 
 
 def time_in_path(name: str | None) -> datetime | None:
-    """The file's own date, else that of its folders, such as `year=2025/month=3/day=1`."""
+    """Return the time in a file's name, or else in folders such as `year=2025/month=3/day=1`."""
     values = [part.rpartition("=")[2] for part in (name or "").split("/")]
     return time_in_name(base(name)) or time_in_name(
         re.sub(r"(?<=\d{4}/\d\d/\d\d)/|(?<=\d{4}-\d\d-\d\d)/", "T", "/".join(map(_padded, values)))
@@ -64,7 +70,7 @@ def _padded(value: str) -> str:
 
 
 def is_marker(relative: str) -> bool:
-    """Names that start with _ or . are a writer's own, such as _SUCCESS and checksums."""
+    """Say whether a path is a writer's own, such as _SUCCESS or a hidden checksum, and not data."""
     return any(
         part.startswith(".") or (part.startswith("_") and not PARTITION.fullmatch(part))
         for part in relative.split("/")

@@ -16,6 +16,7 @@ _LENGTHS = {
 
 
 def start_of(value: str | None) -> datetime | None:
+    """Read a batch's value as a time, or return None if it is not one."""
     if re.fullmatch(r"1\d{9}(\.\d+)?", value or ""):  # Seconds since 1970, as dlt names a load.
         return datetime.fromtimestamp(float(value or 0), UTC)
     with suppress(ValueError, OverflowError):
@@ -24,7 +25,7 @@ def start_of(value: str | None) -> datetime | None:
 
 
 def end_of(value: str | None, batch_by: str) -> datetime | None:
-    """None unless the batch is a period, to which rows are added until it ends."""
+    """Return when a batch's period ends, or None if the batch is not a period such as a day."""
     unit = re.search(rf"date_trunc\(\s*'({'|'.join(_LENGTHS)})'", batch_by.lower())
     is_day = re.fullmatch(r"\d{4}-\d\d-\d\d", value or "")
     if (unit or is_day) and (start := start_of(value)) and start.year < datetime.max.year:

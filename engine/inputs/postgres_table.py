@@ -23,21 +23,25 @@ _WIDEST = 38
 
 class Postgres:
     def __init__(self, connection: postgres.Connection) -> None:
-        self._connection, self.name = connection, str(connection.info.dbname)
+        self._connection = connection
+        self.name = str(connection.info.dbname)
         connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
 
     def relations(self) -> dict[str, str]:
+        """Map each name that a user may give a table or a view to its quoted SQL name."""
         found = self.rows(
             """SELECT nspname, relname, pg_table_is_visible(c.oid)
             FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
             WHERE relkind IN ('r', 'p', 'v', 'm', 'f')
                 AND nspname !~ '^pg_' AND nspname <> 'information_schema'"""
         )
-        return {
-            key: f"{sql.ident(schema)}.{sql.ident(name)}"
-            for schema, name, visible in found
-            for key in [*([name] if visible else []), f"{schema}.{name}"]
-        }
+        relations = {}
+        for schema, name, visible in found:
+            quoted = f"{sql.ident(schema)}.{sql.ident(name)}"
+            if visible:
+                relations[name] = quoted
+            relations[f"{schema}.{name}"] = quoted
+        return relations
 
     def rows(self, query: str) -> list[tuple[Any, ...]]:
         return list(self._connection.execute(query).fetchall())
@@ -46,6 +50,7 @@ class Postgres:
         self._connection.close()
 
     def local(self, db: sql.Connection, query: str) -> str:
+        """Copy a Postgres query's rows to a temporary table in DuckDB, and return its name."""
         columns = self._connection.execute(f"SELECT * FROM ({query}) q LIMIT 0").description
         listed = ", ".join(str(column.type_code) for column in columns)
         # Arrays and composite values travel as JSON.
@@ -67,8 +72,12 @@ class Postgres:
         return table
 
     def _copy(self, db: sql.Connection, query: str, width: int) -> str:
-        """A table of text. Its first column is filler, so that no row is a blank line."""
-        table, names = sql.unique_name("texts"), [f"c{n}" for n in range(width + 1)]
+        """Copy a query's rows to a temporary table of text, and return its name.
+
+        The query's first column is filler, so that no row is a blank line.
+        """
+        table = sql.unique_name("texts")
+        names = [f"c{n}" for n in range(width + 1)]
         with tempfile.NamedTemporaryFile(prefix="driftdesk-") as file:
             longest = 2**21
             with self._connection.cursor().copy(f"COPY ({query}) TO STDOUT (FORMAT csv)") as copy:
@@ -85,12 +94,17 @@ class Postgres:
 
 
 def _typed(db: sql.Connection, texts: str, text: str, kind: str, column: Any) -> str:
-    """A column with a value that its type cannot hold stays text, for the gate to check."""
+    """Return SQL that gives a column of text the DuckDB type for its Postgres type.
+
+    A column with a value that its type cannot hold stays text, for the gate to check.
+    """
     if kind == "bytea":
         return f"unhex({text}[3:])"
-    target, otherwise = _TYPES.get("json" if kind == "nested" else kind), text
+    target = _TYPES.get("json" if kind == "nested" else kind)
+    otherwise = text
     if kind in ("numeric", "money"):
-        target, otherwise = _decimal(db, texts, text, column), f"{text}::JSON"
+        target = _decimal(db, texts, text, column)
+        otherwise = f"{text}::JSON"
     if target and not sql.exists(
         db, f"{texts} WHERE {text} IS NOT NULL AND try_cast({text} AS {target}) IS NULL"
     ):

@@ -31,9 +31,10 @@ def refuse_open_for_writing(path: Path) -> None:
 
 
 def writers_of(path: Path) -> set[int]:
-    """The ids of the processes that have the file open for writing."""
+    """Return the ids of the processes that have the file open for writing."""
     with suppress(OSError):
-        changed, target = path.stat().st_ctime, str(path.resolve())
+        changed = path.stat().st_ctime
+        target = str(path.resolve())
         if time.time() - changed < _AT_REST:
             # A list made since the file last changed has whoever changed it.
             if not changed + _CLOCK_TICK < _listing.made_at or target in _listing.writers:
@@ -50,12 +51,14 @@ class _Listing:
     def renew(self) -> None:
         import psutil
 
-        began, found = time.time(), dict[str, set[int]]()
+        began = time.time()
+        found: dict[str, set[int]] = {}
         for process in psutil.process_iter(["open_files"]):
             for file in process.info["open_files"] or ():
                 if getattr(file, "mode", "r") != "r":
                     found.setdefault(file.path, set()).add(process.pid)
-        self.writers, self.made_at = found, began
+        self.writers = found
+        self.made_at = began
 
 
 _listing = _Listing()
