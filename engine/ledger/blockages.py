@@ -20,14 +20,14 @@ class Blockage(Value):
 
 
 def find(root: Path) -> dict[str, Blockage]:
-    """By source."""
+    """Return the blockage of each source that has one."""
     notes = root.glob("warehouse.*.blocked")
     found = [Blockage.model_validate_json(path.read_bytes()) for path in notes]
-    return {each.alert.source: each for each in found}
+    return {blockage.alert.source: blockage for blockage in found}
 
 
 def keep(root: Path, source: str, blockage: Blockage | None) -> None:
-    """None forgets it."""
+    """Save a source's blockage, or delete it if `blockage` is None."""
     path = root / f"warehouse.{source}.blocked"
     if not blockage:
         path.unlink(missing_ok=True)

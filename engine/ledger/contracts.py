@@ -75,6 +75,7 @@ class ContractFiles:
             )
 
     def stage(self, source: str, text: str) -> None:
+        """Write a contract's new text as a pending file, for `finish_pending_edits` to rename."""
         files.make_folder(self.folder)
         path = self.path(source)
         mode = path.stat().st_mode & 0o777 if path.exists() else files.FILE_MODE
@@ -108,18 +109,19 @@ class ContractFiles:
 
 
 def head_hash(db: sql.Connection, source: str) -> str | None:
+    """Return the hash of the source's latest recorded contract, or None if it has none."""
     query = "SELECT arg_max(hash, commit) FROM ledger.contracts WHERE source = ?"
     return sql.scalar(db, query, [source]) or None
 
 
 def head(db: sql.Connection, source: str) -> Contract | None:
-    """The latest recorded version, which the source's tables follow."""
+    """Return the latest recorded version, which the source's tables follow, or None."""
     digest = head_hash(db, source)
     return by_hash(db, digest) if digest else None
 
 
 def drafted(db: sql.Connection, source: str) -> Contract | None:
-    """The latest version that `infer` wrote."""
+    """Return the latest version that `infer` wrote, or None."""
     query = """SELECT arg_max(model, commit) FROM ledger.contracts WHERE source = $1
         AND commit IN (SELECT commit FROM ledger.samples WHERE source = $1)"""
     model = sql.scalar(db, query, [source])
@@ -127,14 +129,14 @@ def drafted(db: sql.Connection, source: str) -> Contract | None:
 
 
 def heads(db: sql.Connection) -> dict[str, tuple[str, str]]:
-    """For every source, the hash and the JSON of its latest version."""
+    """Map every source to the hash and the JSON of its latest version."""
     query = """SELECT source, arg_max(hash, commit), arg_max(model, commit) FROM ledger.contracts
         GROUP BY source ORDER BY source"""
     return {source: (digest, model) for source, digest, model in sql.rows(db, query)}
 
 
 def versions(db: sql.Connection, source: str) -> list[Version]:
-    """Oldest first."""
+    """List the recorded versions of the source's contract, oldest first."""
     found = sql.records(
         db,
         f"""SELECT c.*, made_at AS "at", actor, why, {UNDONE} AS undone
@@ -146,7 +148,7 @@ def versions(db: sql.Connection, source: str) -> list[Version]:
 
 
 def models(db: sql.Connection, source: str, as_of: int | None = None) -> dict[int, Contract]:
-    """Each version by its commit, oldest first. Quicker than reading their YAML."""
+    """Return each version by its commit, oldest first, without the cost of parsing YAML."""
     found = sql.rows(
         db,
         "SELECT commit, model FROM ledger.contracts WHERE source = ?"
@@ -157,7 +159,7 @@ def models(db: sql.Connection, source: str, as_of: int | None = None) -> dict[in
 
 
 def with_sensitive_fields(db: sql.Connection, source: str) -> list[Contract]:
-    """Every version, oldest first, or none if no version has marked a field sensitive."""
+    """List every version, oldest first, or none if no version has marked a field sensitive."""
     marked = f"""ledger.contracts WHERE source = {sql.literal(source)}
         AND contains(model, '"sensitive":true')"""
     return list(models(db, source).values()) if sql.exists(db, marked) else []
@@ -169,14 +171,20 @@ def by_hash(db: sql.Connection, digest: str) -> Contract:
 
 
 def record(commit: Commit, document: Document, edits: Sequence[Edit] | None) -> None:
-    db, contract = commit.db, document.contract
+    """Record a new version. `edits` is None if the file was changed by hand."""
+    db = commit.db
+    contract = document.contract
     twin = "SELECT source FROM ledger.contracts WHERE lower(source) = lower($1) AND source <> $1"
     if other := sql.scalar(db, twin, [contract.source]):
         raise ContractError(f"{contract.source} differs from {other} only in case. Rename it.")
     db.execute(
         "INSERT INTO ledger.contracts VALUES (?, ?, ?, ?, ?, ?, ?)",
         [
-            *(commit.number, contract.source, contract.version, document.hash, document.text),
+            commit.number,
+            contract.source,
+            contract.version,
+            document.hash,
+            document.text,
             contract.model_dump_json(exclude_defaults=True),
             None if edits is None else json.dumps([edit.model_dump() for edit in edits]),
         ],

@@ -20,29 +20,31 @@ class PastReport(NamedTuple):
 
 
 def events(db: sql.Connection, incident: str) -> list[tuple[int, Event]]:
-    """Oldest first, each with its commit."""
+    """List an incident's events, oldest first, each after the number of its commit."""
     query = "SELECT commit, event FROM ledger.incident_events WHERE incident = ? ORDER BY 1, rowid"
     return sql.rows(db, query, [incident])
 
 
 def events_since(db: sql.Connection, moment: datetime) -> list[tuple[str, Event]]:
+    """List the events of all incidents since a moment, each after its incident's name."""
     query = "SELECT incident, event FROM ledger.incident_events WHERE commit > ? ORDER BY commit"
     return sql.rows(db, query, [commits.last_commit(db, moment)])
 
 
 def ever_affected(db: sql.Connection, incident: str) -> dict[str, int | None]:
-    """Every batch that it has been about, with the commit that freed it of the finding."""
+    """Map each batch that an incident has affected to the commit that cleared it, if any has."""
     query = "SELECT batch, ended_in FROM ledger.incident_batches WHERE incident = ?"
     return dict(sql.rows(db, query, [incident]))
 
 
 def alerts(db: sql.Connection, incident: str) -> list[Entry]:
+    """List the outbox entries about an incident, oldest first."""
     found = sql.records(db, "FROM ledger.outbox WHERE incident = ? ORDER BY id", [incident])
     return [Entry.from_ledger(row | {"done": row["done"] or []}, "alert") for row in found]
 
 
 def past_reports(db: sql.Connection, batches: list[str]) -> dict[str, list[PastReport]]:
-    """Each batch's report as every commit left it, oldest first."""
+    """Return each batch's report as every commit left it, oldest first."""
     found = defaultdict(list)
     query = f"SELECT batch, commit, report FROM ledger.reports WHERE {sql.one_of('batch', batches)}"
     for batch, commit, text in sql.rows(db, f"{query} ORDER BY commit"):
@@ -51,12 +53,13 @@ def past_reports(db: sql.Connection, batches: list[str]) -> dict[str, list[PastR
 
 
 def entries(db: sql.Connection, numbers: list[int]) -> dict[int, LogEntry]:
+    """Return the log entries of these commits, by number."""
     found = commits.select(db, sql.among("commit", numbers), limit=len(numbers)) if numbers else []
     return {entry.commit: entry for entry in found}
 
 
 def open_notes(db: sql.Connection, source: str) -> list[tuple[str, LogEntry]]:
-    """What people have said about the source's unresolved incidents, newest first."""
+    """List what people have said about the source's unresolved incidents, newest first."""
     query = """SELECT incident, commit
         FROM ledger.incident_events JOIN ledger.incidents USING (incident)
         WHERE source = ? AND state <> 'resolved' AND event IN ('noted', 'acknowledged', 'snoozed')

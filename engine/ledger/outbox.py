@@ -37,13 +37,19 @@ def add(
 
 
 def update(db: sql.Connection, entry: Entry) -> None:
+    """Save an entry's progress. A page or resolution that was sent supersedes rejected ones."""
     db.execute(
         """UPDATE ledger.outbox
         SET state = ?, attempts = ?, tried_at = ?, retry_at = ?, problem = ?, done = ?::VARCHAR[]
         WHERE id = ?""",
         [
-            *(entry.state, entry.attempts, entry.tried_at, entry.retry_at, entry.problem),
-            *(entry.done, entry.id),
+            entry.state,
+            entry.attempts,
+            entry.tried_at,
+            entry.retry_at,
+            entry.problem,
+            entry.done,
+            entry.id,
         ],
     )
     if entry.state == "sent" and (entry.alert.pages or entry.alert.event == "resolved"):
@@ -60,13 +66,13 @@ def undelivered(db: sql.Connection, routes: Iterable[str]) -> list[Entry]:
 
 
 def next_in_line(db: sql.Connection, routes: Iterable[str]) -> list[Entry]:
-    """Each route's oldest pending alert. The others wait behind it, which keeps their order."""
+    """Return each route's oldest pending alert. The rest wait, which keeps them in order."""
     first = "SELECT min(id) FROM ledger.outbox WHERE state = 'pending' GROUP BY route"
     return _find(db, routes, f"id IN ({first})")
 
 
 def latest_alerts(db: sql.Connection, routes: Iterable[str]) -> list[Entry]:
-    """The latest alert of each incident on each route, unless it said that it was over."""
+    """Return the latest alert of each incident on each route, unless it said `resolved`."""
     latest = "SELECT max(id) FROM ledger.outbox GROUP BY route, incident"
     return _find(db, routes, f"event <> 'resolved' AND id IN ({latest})")
 

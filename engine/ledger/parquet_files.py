@@ -25,6 +25,7 @@ def find(db: sql.Connection, source: str | None = None) -> list[Folder]:
 
 
 def exist(db: sql.Connection, source: str) -> bool:
+    """Say whether any of the source's batches is kept in Parquet files."""
     return sql.exists(db, f"ledger.parquet WHERE source = {sql.literal(source)}")
 
 
@@ -44,5 +45,5 @@ def withdraw(db: sql.Connection, rows: str) -> None:
 
 
 def withdrawn(batch: str) -> str:
-    """A query for the numbers of the batch's rows that have."""
+    """Return a query for the numbers of the batch's rows that were withdrawn from its files."""
     return f"SELECT _row FROM ledger.withdrawn WHERE _batch = {sql.literal(batch)}"

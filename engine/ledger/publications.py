@@ -35,6 +35,8 @@ class Changes(NamedTuple):
 
 
 class Attempt(Value):
+    """How the last attempt to publish to a destination went, and when to try again."""
+
     commit: int | None = None
     problem: str | None = None
     rest_until: float = 0
@@ -51,13 +53,14 @@ def latest_batch(db: sql.Connection, source: str) -> str | None:
 
 
 def changed_batches(db: sql.Connection, source: str, since: int) -> list[int]:
-    """The numbers of those whose landed rows have changed after a commit."""
+    """List the numbers of the batches whose landed rows changed after the commit `since`."""
     return sql.column(
         db, f"SELECT DISTINCT batch[3:]::BIGINT FROM {_LANDED_MOVES}", [source, since]
     )
 
 
 def changes(db: sql.Connection, source: str, since: int) -> Changes:
+    """Summarise the commits after `since` that a published copy would lack."""
     query = f"""SELECT count(*), coalesce(max(commit), 0), min(made_at) FROM ledger.commits
         WHERE commit IN (SELECT commit FROM {_LANDED_MOVES}
             UNION ALL SELECT commit FROM ledger.contracts WHERE source = $1 AND commit > $2
@@ -74,6 +77,7 @@ def _path(root: Path, source: str, to: str) -> Path:
 
 
 def lock(root: Path, source: str, to: str) -> Path:
+    """Return the path of the lock file for publishing a source to a destination."""
     path = _path(root, source, to).with_suffix(".lock")
     files.make_folder(path.parent)
     return path
@@ -95,6 +99,7 @@ def last_attempt(root: Path, source: str, to: str) -> Attempt:
 
 
 def note(root: Path, source: str, to: str, attempt: Attempt) -> None:
+    """Save the outcome of an attempt to publish."""
     with files.replacing(_path(root, source, to)) as draft:
         draft.write_text(attempt.model_dump_json())
         files.share(draft)

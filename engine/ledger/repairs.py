@@ -22,10 +22,12 @@ class RecordedRepair(Value):
     """Its commit."""
 
     def reaches(self, batch: Batch) -> bool:
+        """Say whether the repair was made for this batch, or carries onward to it."""
         return batch.batch == self.batch or (self.onward and batch.arrived_at >= self.since)
 
 
 def recorded(db: sql.Connection, source: str) -> list[RecordedRepair]:
+    """List all of the source's repairs in order, stopped ones included."""
     if not sql.rows(db, "SELECT 1 FROM ledger.repairs WHERE source = ? LIMIT 1", [source]):
         return []
     found = sql.records(
@@ -39,15 +41,27 @@ def recorded(db: sql.Connection, source: str) -> list[RecordedRepair]:
 
 
 def applying(repairs: list[RecordedRepair], batch: Batch) -> dict[int, Repair]:
-    """Those that have not been stopped. Rows that landed with one that has, keep it."""
+    """Return the repairs that reach the batch and have not been stopped, by number.
+
+    Rows that landed with a repair keep it after it is stopped.
+    """
     reaching = {
-        each.id: each.repair for each in repairs if each.reaches(batch) and not each.stopped
+        repair.id: repair.repair
+        for repair in repairs
+        if repair.reaches(batch) and not repair.stopped
     }
     return with_repairs({}, reaching)
 
 
-def add(commit: Commit, each: RecordedRepair) -> None:
-    row = [each.id, commit.number, commit.source, each.batch, each.onward, each.repair.to_ledger()]
+def add(commit: Commit, recorded: RecordedRepair) -> None:
+    row = [
+        recorded.id,
+        commit.number,
+        commit.source,
+        recorded.batch,
+        recorded.onward,
+        recorded.repair.to_ledger(),
+    ]
     commit.db.execute("INSERT INTO ledger.repairs VALUES (?, ?, ?, ?, ?, ?, NULL)", row)
 
 

@@ -23,11 +23,12 @@ FROM ledger.batches GROUP BY source
 
 
 def by_source(db: sql.Connection) -> dict[str, dict[str, Any]]:
+    """Return each source's row totals, latest arrivals and recent volumes."""
     return {row["source"]: row for row in sql.records(db, _TOTALS)}
 
 
 def by_batch(db: sql.Connection, source: str) -> list[dict[str, Any]]:
-    """Newest first."""
+    """List the status and row counts of each of the source's batches, newest first."""
     query = """SELECT batch, arrived_at, name, status, severity, read, landed, quarantined,
             baseline_policy IS NOT NULL AS accepted
         FROM ledger.batches WHERE source = ? ORDER BY arrived_at DESC, commit DESC"""

@@ -12,6 +12,7 @@ from driftdesk.engine.model.errors import DriftdeskError
 
 @contextmanager
 def plain_errors() -> Iterator[None]:
+    """Turn a failure of the disk, memory or permissions in the block into a DriftdeskError."""
     again = "Nothing is lost: run the command again"
     try:
         yield

@@ -16,6 +16,7 @@ _saved_masks: list[int] = []
 
 
 def make_folder(path: Path) -> None:
+    """Create a folder that is open to its group, unless it exists."""
     if not path.is_dir():
         path.parent.mkdir(parents=True, exist_ok=True)
         path.mkdir(mode=0o700, exist_ok=True)
@@ -24,7 +25,7 @@ def make_folder(path: Path) -> None:
 
 
 def share(path: Path, mode: int = FILE_MODE) -> None:
-    """Give a new file its folder's group, where this user may."""
+    """Set a new file's mode, and give it its folder's group, as far as this user may."""
     with suppress(PermissionError):
         if (folder := path.parent.stat()).st_mode & 0o020 and not folder.st_mode & 0o002:
             os.chown(path, -1, folder.st_gid)
@@ -33,6 +34,7 @@ def share(path: Path, mode: int = FILE_MODE) -> None:
 
 
 def sync(path: Path) -> None:
+    """Flush a file or a folder to the disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -50,13 +52,17 @@ def write_durably(path: Path, content: bytes, mode: int = FILE_MODE) -> None:
 
 
 def publish(draft: Path, path: Path) -> None:
+    """Rename `draft` to `path` atomically, and make the rename durable."""
     draft.replace(path)
     sync(path.parent)
 
 
 @contextmanager
 def group_only() -> Iterator[None]:
-    """For the files that DuckDB creates itself. The mask belongs to the whole process."""
+    """Close the files created in the block to all but their owner and group.
+
+    This is for the files that DuckDB creates itself. The umask belongs to the whole process.
+    """
     with _masking:
         _saved_masks.append(os.umask(0o007))
     try:
@@ -68,7 +74,7 @@ def group_only() -> Iterator[None]:
 
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
-    """A draft that takes the target's place once it is whole, so no reader sees half of it."""
+    """Yield a draft file that replaces `target` once whole, so no reader sees half of it."""
     if not target.parent.is_dir():
         raise DriftdeskError(f"There is no folder {target.parent}. Make it, or name another.")
     draft = target.absolute().with_name(f".{target.name}.{os.getpid()}.draft")

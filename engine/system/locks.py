@@ -12,7 +12,7 @@ from driftdesk.engine.system import files
 
 @contextmanager
 def holding(path: Path, wait: float, busy: str, *, shared: bool = False) -> Iterator[None]:
-    """Raises WorkspaceBusy, with the message `busy`, after `wait` seconds."""
+    """Hold a file lock for the block, or raise WorkspaceBusy(`busy`) after `wait` seconds."""
     if not path.exists():
         path.touch(0o600)
         files.share(path)

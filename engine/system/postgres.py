@@ -21,7 +21,10 @@ def is_postgres(location: object) -> bool:
 
 @contextmanager
 def connected(url: str, verb: str) -> Iterator[Connection]:
-    """One transaction, which is committed if the block ends well."""
+    """Yield a connection in one transaction, which is committed if the block ends well.
+
+    `verb` completes the error message "Cannot <verb> <url>".
+    """
     try:
         import psycopg
         from psycopg.conninfo import conninfo_to_dict

@@ -26,7 +26,7 @@ class Object:
 
 @contextmanager
 def connected(url: str, verb: str = "read") -> Iterator[tuple[Any, str]]:
-    """The URL's file system, and its path there. A failure in the block gets a clear error."""
+    """Yield the URL's file system and its path there, and explain any failure in the block."""
     protocol = url.partition("://")[0]
     if protocol in ("http", "https"):  # fsspec would take the links of a page for its parts.
         raise InputError(f"Cannot {verb} {url}. Use a file, an s3:// URL, or a pipe from curl.")
@@ -68,14 +68,17 @@ def _explained(error: Exception, url: str, verb: str) -> DriftdeskError:
 
 
 def listing(url: str, depth: int | None = None) -> dict[str, Object]:
-    """All that is under a prefix, by its path from there. The object of that name itself is ""."""
+    """Return the objects under a prefix, by their paths from there.
+
+    An object with the very name of the prefix is under the empty path.
+    """
     with connected(url) as (system, path):
         found = _objects(url, system.find(path, maxdepth=depth, detail=True))
-    return {name[len(path) :].lstrip("/"): each for name, each in found.items()}
+    return {name[len(path) :].lstrip("/"): stored for name, stored in found.items()}
 
 
 def matching(pattern: str) -> dict[str, dict[str, Object]]:
-    """The objects and prefixes that a glob matches, each with its `listing`."""
+    """Return the objects and prefixes that a glob matches, each with its `listing`."""
     from fnmatch import fnmatchcase
 
     def matches(parts: list[str], wanted: list[str]) -> bool:
@@ -89,20 +92,23 @@ def matching(pattern: str) -> dict[str, dict[str, Object]]:
 
     # One listing of the fixed prefix serves both the glob and the parts of each match.
     segments = pattern.rstrip("/").split("/")
-    fixed = next((n for n, each in enumerate(segments) if glob.has_magic(each)), len(segments))
-    top, found = "/".join(segments[:fixed]), dict[str, dict[str, Object]]()
-    for name, each in listing(top).items():
+    fixed = next(
+        (n for n, segment in enumerate(segments) if glob.has_magic(segment)), len(segments)
+    )
+    top = "/".join(segments[:fixed])
+    found: dict[str, dict[str, Object]] = {}
+    for name, stored in listing(top).items():
         parts = name.split("/") if name else []
         for depth in range(len(parts) + 1):
             if matches(parts[:depth], segments[fixed:]):
-                found.setdefault("/".join([top, *parts[:depth]]), {})["/".join(parts[depth:])] = (
-                    each
-                )
+                matched = "/".join([top, *parts[:depth]])
+                found.setdefault(matched, {})["/".join(parts[depth:])] = stored
     return found
 
 
 def _objects(url: str, found: dict[str, dict[str, Any]]) -> dict[str, Object]:
-    protocol, now = url.partition("://")[0], datetime.now(UTC)
+    protocol = url.partition("://")[0]
+    now = datetime.now(UTC)
     return {
         name: Object(
             url=f"{protocol}://{name}",
@@ -121,7 +127,7 @@ def exists(url: str) -> bool:
 
 
 def content(url: str) -> bytes | None:
-    """None if there is no such object."""
+    """Return an object's bytes, or None if there is no such object."""
     with connected(url) as (system, path):
         try:
             return bytes(system.cat_file(path))
@@ -140,6 +146,7 @@ def download(source: Object, target: Path) -> None:
 
 
 def put(url: str, content: bytes, *, only_new: bool = False) -> None:
+    """Write an object. With `only_new`, fail if it exists already."""
     with connected(url, "write") as (system, path):
         system.pipe_file(path, content, mode="create" if only_new else "overwrite")
 
@@ -151,6 +158,6 @@ def remove(prefix: str, names: Collection[str]) -> None:
 
 
 def upload(source: Path, url: str) -> None:
-    """The object appears whole, or not at all."""
+    """Upload a file. The object appears whole, or not at all."""
     with connected(url, "write") as (system, path):
         system.put_file(str(source), path)

@@ -9,11 +9,12 @@ OWN_COLUMNS = {"_batch": "VARCHAR", "_row": "BIGINT", "_commit": "BIGINT", "_key
 
 
 def named_columns(*versions: Contract) -> dict[str, str]:
+    """Map each field of these versions to its quoted column name."""
     return {name: ident(name) for name in columns_after(versions)}
 
 
 def columns_after(versions: Iterable[Contract]) -> dict[str, FieldSpec]:
-    """The landing columns after these versions. A field that leaves the contract keeps its own."""
+    """Return the landing columns after these versions. A removed field keeps its column."""
     columns: dict[str, tuple[str, FieldSpec]] = {}
     for contract in versions:
         for name, spec in contract.fields.items():
@@ -23,13 +24,13 @@ def columns_after(versions: Iterable[Contract]) -> dict[str, FieldSpec]:
 
 
 def key_types(contract: Contract) -> list[tuple[str, str, list[str]]]:
-    """All that the key's hash depends on."""
+    """Return all that the key's hash depends on: each part's name, type and aliases."""
     specs = {name: contract.fields[name] for name in contract.key}
     return [(name, spec.sql_type, spec.aliases) for name, spec in specs.items()]
 
 
 def spoiled(column: str, old: FieldSpec, new: FieldSpec) -> str:
-    """A condition for the values of the old field that would not be the same in the new one."""
+    """Return a SQL condition for values of the old field that the new one would alter."""
     back = f"try_cast(try_cast({column} AS {new.sql_type}) AS {old.sql_type})"
     return f"{back} IS DISTINCT FROM {column}" if _widens(old, new) else f"{column} IS NOT NULL"
 

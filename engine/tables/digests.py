@@ -22,12 +22,18 @@ _VALUE_BITS = 16
 
 
 def scheme(key: Sequence[str]) -> str:
-    """DuckDB's hash is quick, and is not promised to stay the same between its versions."""
+    """Name the way digests are made, so that only those made alike are compared.
+
+    DuckDB's hash is quick, but is not promised to stay the same between its versions.
+    """
     return " ".join([duckdb.__version__, *key])
 
 
 def row_hash(types: Mapping[str, str]) -> str:
-    """DuckDB's SQL. A column that is added to the table leaves it as it is, while that is null."""
+    """Return DuckDB SQL for a hash of a row's values.
+
+    A column that is added to the table leaves the hash as it is, while that column is null.
+    """
 
     def cell(name: str) -> str:
         value = sql.ident(name)
@@ -45,13 +51,17 @@ def row_hash(types: Mapping[str, str]) -> str:
 
 
 def of_rows(db: sql.Connection, rows: str, types: Mapping[str, str], key: Sequence[str]) -> Digests:
+    """Return the digests of the relation `rows`. With no `key`, all columns identify a row."""
     identity = row_hash({name: types[name] for name in key or types})
     digest = f"({identity} >> 32 << {_VALUE_BITS}) + {row_hash(types)} % {2**_VALUE_BITS}"
     return moves.numbers(db, f"SELECT ({digest})::BIGINT FROM {rows}")
 
 
 def pack(digests: Digests) -> bytes:
-    """As gaps, byte by byte, so that their empty high bytes take no room."""
+    """Compress digests for storage.
+
+    They are stored as gaps, one byte position at a time, so empty high bytes take no room.
+    """
     gaps = np.diff(digests, prepend=0).astype("<i8").view(np.uint8).reshape(-1, 8)
     packed: bytes = pa.compress(gaps.T.tobytes(), "zstd", asbytes=True)
     return len(digests).to_bytes(8, "little") + packed
@@ -74,25 +84,31 @@ class Difference:
 
 
 def compare(before: Digests, now: Digests, *, keyed: bool) -> Difference:
-    gone, came = before[~_paired(before, now)], now[~_paired(now, before)]
-    # With no key, a row that went and one that came are taken for one that changed.
-    old, new = (keys(each) if keyed else each * 0 for each in (gone, came))
+    """Work out which rows were lost, changed and gained between two sets of digests."""
+    gone = before[~_paired(before, now)]
+    came = now[~_paired(now, before)]
+    if keyed:
+        old, new = keys(gone), keys(came)
+    else:
+        # With no key, a row that went and one that came are taken for one that changed.
+        old, new = np.zeros_like(gone), np.zeros_like(came)
     was, became = _paired(old, new), _paired(new, old)
     return Difference(gone[~was], gone[was], came[became], came[~became])
 
 
 def keys(digests: Digests) -> Digests:
+    """Return the part of each digest that stands for the row's key."""
     return digests >> _VALUE_BITS
 
 
 def without(digests: Digests, others: Digests) -> Digests:
+    """Remove one occurrence from `digests` for each of `others`."""
     return digests[~_paired(digests, others)]
 
 
 def _paired(these: Digests, those: Digests) -> moves.Mask:
-    """Which of these have one of those, where each of those counts once."""
+    """Mark which of `these` have an equal in `those`, using each of `those` only once."""
     repeats = np.arange(len(these)) - np.searchsorted(these, these)
-    found: moves.Mask = repeats < np.searchsorted(those, these, "right") - np.searchsorted(
-        those, these
-    )
+    available = np.searchsorted(those, these, "right") - np.searchsorted(those, these)
+    found: moves.Mask = repeats < available
     return found

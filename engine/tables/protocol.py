@@ -8,14 +8,14 @@ from driftdesk.engine.ledger.moves import RowNumbers
 
 Place: TypeAlias = Literal["landing", "quarantine"]
 Chosen: TypeAlias = Mapping[str, RowNumbers | None]
-"""Rows by their batch. None is all that it has there."""
+"""Row numbers by batch. None stands for all of the batch's rows in that place."""
 
 
 class Tables(Protocol):
     """One source's landed and quarantined rows. Writes join the open transaction."""
 
     def relation(self, place: Place) -> str:
-        """SQL to read the rows from. Each has `_batch`, `_row` and `_commit`."""
+        """Return SQL to read the rows from. Each row has `_batch`, `_row` and `_commit`."""
 
     def insert(self, place: Place, query: str) -> int:
         """Add the query's rows, matching columns by name, and return how many there were."""

@@ -7,12 +7,17 @@ from driftdesk.engine.tables.rows import quarantine
 
 
 def reason_condition(selection: Selection, reason: str) -> str:
+    """Return SQL that tests the struct `reason` for the selected field, rule and value.
+
+    It is empty if the selection names none of them.
+    """
     wanted = {"field": selection.field, "rule": selection.rule, "value": selection.value}
     given = [f"{reason}.{k} = {sql.literal(v)}" for k, v in wanted.items() if v is not None]
     return " AND ".join(given)
 
 
 def condition(db: sql.Connection, source: str, selection: Selection) -> str:
+    """Return a SQL condition for the quarantined rows that the selection matches."""
     conditions = []
     if selection.batch:
         conditions.append(f"_batch = {sql.literal(batches.get(db, selection.batch, source).batch)}")
@@ -30,7 +35,7 @@ def condition(db: sql.Connection, source: str, selection: Selection) -> str:
         ]
         conditions.append(f"({' OR '.join(named) or 'false'})")
     if selection.any_of is not None:
-        either = [f"({condition(db, source, each)})" for each in selection.any_of]
+        either = [f"({condition(db, source, option)})" for option in selection.any_of]
         conditions.append(f"({' OR '.join(either) or 'false'})")
     return " AND ".join(conditions) or "true"
 
@@ -38,7 +43,7 @@ def condition(db: sql.Connection, source: str, selection: Selection) -> str:
 def selected_rows(
     db: sql.Connection, source: str, selection: Selection
 ) -> dict[str, moves.RowNumbers]:
-    """By batch."""
+    """Return the numbers of the quarantined rows that the selection matches, by batch."""
     if not contracts.head_hash(db, source):
         return {}
     return moves.by_batch(db, f"{quarantine(db, source)} WHERE {condition(db, source, selection)}")
