@@ -37,13 +37,15 @@ class Census:
     """Precision and scale, where the file declares them."""
     layouts: list[Layout]
     samples: list[SampleCells]
-    """Of each file that has rows."""
+    """The cells of each file that has rows."""
 
 
 def take_census(
     db: sql.Connection, parts: Sequence[Part], limits: Limits, drafted: LayoutDraft
 ) -> Census:
-    counts, table = sql.unique_name("counts"), sql.unique_name("census")
+    """Read the sample files, and count how often each value occurs in each column."""
+    counts = sql.unique_name("counts")
+    table = sql.unique_name("census")
     db.execute(
         f"""CREATE TEMP TABLE {counts} (name VARCHAR, kind UTINYINT, text VARCHAR, number VARCHAR,
         rows BIGINT, runs BIGINT)"""
@@ -58,7 +60,8 @@ def take_census(
         unseen = unseen_paths(db, cells, set(map(paths.split, drafted.maps)))
         if extra := [name for name in unseen if name not in records.cells]:
             records, cells = _read(db, part, limits, drafted, extra)
-        layouts.append(layout := records.layout())
+        layout = records.layout()
+        layouts.append(layout)
         header = layout.untyped
         own = [_same_as(name, names, header, records) for name in records.cells]
         number = casts.plain_number("text", layout.decimal, None)
@@ -80,8 +83,10 @@ def take_census(
             [own],
         )
         rows = sql.scalar(db, f"SELECT count(*) FROM {cells} WHERE _parsed")
-        total, files = total + rows, files + bool(rows)
-        kept += [SampleCells(cells, own, rows)] if rows else []
+        if rows:
+            total += rows
+            files += 1
+            kept.append(SampleCells(cells, own, rows))
         for name, (precision, scale) in records.decimals.items():
             decimals[name] = (min(precision, 38), min(scale, 38 if precision <= 38 else 18))
     if not total:
@@ -98,7 +103,7 @@ def take_census(
 
 
 def _same_as(name: str, names: dict[str, str], header: bool, records: Records) -> str:
-    """The name this column had in an earlier file, where a header only respells it."""
+    """Return the name that a column had in an earlier file, if this header only respells it."""
     loose = paths.loose(name)
     unique = header and sum(paths.loose(other) == loose for other in records.cells) == 1
     return names.setdefault(loose if unique else f"={name}", name)
@@ -110,7 +115,8 @@ def _read(
     records = open_records(
         Stream(part.path, part.name, limits), drafted.reading(), None, extra, drafted.maps
     )
-    table, cells = sql.unique_name("cells"), records.cells.values()
+    table = sql.unique_name("cells")
+    cells = records.cells.values()
     with scanning(db, records) as source:
         db.execute(
             f"""CREATE TEMP TABLE {table} AS SELECT ({records.fault}) IS NULL AS _parsed,

@@ -47,13 +47,16 @@ class Traits:
 
 
 def guess_column(name: str, values: Values, traits: Traits) -> Guess:
+    """Guess a column's type and settings, allowing for a few bad cells, which it notes."""
     dashes = values.where(_ACCOUNTING_ZERO).texts(5)
-    given, values = values, values.where(f"NOT {_ACCOUNTING_ZERO}")
-    values = values if values.any("true") else given
+    without_dashes = values.where(f"NOT {_ACCOUNTING_ZERO}")
+    if without_dashes.any("true"):
+        values = without_dashes
     sound = values.where(f"NOT {_ERROR}")
-    sound = sound if sound.any("true") else values
+    if not sound.any("true"):
+        sound = values
     try:
-        guess, fitting = _best(name, sound, traits)
+        guess, fitting = _best_type(name, sound, traits)
     except numbers.AmbiguousMark as doubt:
         return Guess({"type": "string"}, [str(doubt)])
     if guess.settings["type"] in _UNTYPED and fitting is sound:
@@ -72,13 +75,13 @@ def guess_column(name: str, values: Values, traits: Traits) -> Guess:
 
 
 def _in_every_file(unfit: Values, files: int) -> bool:
-    """Whether the same few rows come with each delivery, with a value such as a bare year."""
+    """Say whether the same few unfit values, such as a bare year, come in every sample."""
     standing = f"kind = {Kind.TEXT} AND rows = files AND files >= {max(files, 3)}"
     return not unfit.any(f"NOT ({standing} AND regexp_matches(text, '\\d\\d'))")
 
 
-def _best(name: str, values: Values, traits: Traits) -> tuple[Guess, Values]:
-    """The type, and the values that fit it."""
+def _best_type(name: str, values: Values, traits: Traits) -> tuple[Guess, Values]:
+    """Return the type that fits the column best, and the values that fit it."""
     plain = guess_type(name, values)
     texts = values.where(_WRITTEN).texts(2000)
     doubtful = traits.decimal != "." and numbers.may_be_thousands(
@@ -95,19 +98,24 @@ def _best(name: str, values: Values, traits: Traits) -> tuple[Guess, Values]:
     if form == {"decimal": "."} and not values.any("number IS NULL"):
         form = form if numbers.named_as_money(name) and values.any(f"kind = {Kind.STRING}") else {}
     spare = max(int(values.rows() * MOST_BAD), int(values.rows() >= 10))
-    readings = [(form, values.read_as(form))] * bool(form) + [({}, values)] * (not doubtful)
-    for each, read in sorted(
+    readings: list[tuple[dict[str, Any], Values]] = []
+    if form:
+        readings.append((form, values.read_as(form)))
+    if not doubtful:
+        readings.append(({}, values))
+    for number_format, read in sorted(
         readings, key=lambda r: (r[1].without(type="number").rows(), len(r[0]))
     ):
         bad = read.without(type="number")
         if bad.rows() <= spare and not _look_like_codes(bad, read):
             good = read.fitting(type="number")
-            return _refined(name, good, guess_type(name, good), each, traits), good
+            return _refined(name, good, guess_type(name, good), number_format, traits), good
     for kind in ("boolean", "string") if plain.settings["type"] == "json" else ("boolean",):
         if values.without(type=kind).rows() <= spare and not values.any(
             f"kind IN ({Kind.LIST}, {Kind.OBJECT})"
         ):
-            return guess_type(name, good := values.fitting(type=kind)), good
+            good = values.fitting(type=kind)
+            return guess_type(name, good), good
     dated = values.where(r"regexp_matches(text, '\d.*\d.*\d')")
     if (left := spare - values.rows() + dated.rows()) >= 0 and spare:
         tries = (guess_time(replace(dated, spare=allowed)) for allowed in dict.fromkeys([0, left]))
@@ -118,22 +126,22 @@ def _best(name: str, values: Values, traits: Traits) -> tuple[Guess, Values]:
 
 
 def _is_code(name: str) -> bool:
-    return bool(
-        {words(name)[-1], words(name)[0]} & numbers.CODE_WORDS
-    ) and not numbers.named_as_money(name)
+    named = words(name)
+    return bool({named[0], named[-1]} & numbers.CODE_WORDS) and not numbers.named_as_money(name)
 
 
-def _look_like_codes(bad: Values, every: Values) -> bool:
-    """`C536379` or `007` among whole numbers shows that the others are codes too."""
+def _look_like_codes(bad: Values, values: Values) -> bool:
+    """Say whether bad cells such as `C536379` or `007` show that the numbers are codes too."""
     if bad.any(r"regexp_full_match(text, '0\d+(\.\d+)?')"):
         return True
     coded = bad.where(r"regexp_full_match(text, '[A-Z]{1,4}-?\d{2,}|\d{2,}-?[A-Za-z]{1,2}')")
-    return len(coded.texts(2)) > 1 and not every.any(r"regexp_matches(number, '\d\.\d')")
+    return len(coded.texts(2)) > 1 and not values.any(r"regexp_matches(number, '\d\.\d')")
 
 
 def _refined(
     name: str, values: Values, guess: Guess, form: dict[str, Any], traits: Traits
 ) -> Guess:
+    """Refine a numeric guess into a code, a compact date or money, and add its number format."""
     if guess.settings["type"] not in ("integer", "number", "decimal"):
         return guess
     as_text = not form and not values.any(f"kind <> {Kind.TEXT}")
@@ -141,9 +149,8 @@ def _refined(
         return Guess({"type": "string"}, [f"kept as text: {why}"])
     if not form and {*TIME_WORDS, "day", "dt", "datum", "fecha"} & set(words(name)):
         compact = {"type": "date", "formats": ["%Y%m%d"]}
-        if not values.any(r"NOT regexp_full_match(text, '(19|20|99)\d{6}')") and values.fit(
-            **compact
-        ):
+        all_compact = not values.any(r"NOT regexp_full_match(text, '(19|20|99)\d{6}')")
+        if all_compact and values.fit(**compact):
             return Guess(compact)
         if not values.any("try_cast(number AS DOUBLE) NOT BETWEEN 30000 AND 60000"):
             guess.notes.append("these may be a spreadsheet's day numbers: export them as dates")
@@ -160,13 +167,14 @@ def _refined(
 
 
 def _with_other_digits(text: str) -> str:
-    """A draft goes into git, so it shows how an amount is written and not the amount."""
+    """Replace the digits of an example. A draft goes into git, so it must not show real amounts."""
     digits = cycle("123456789")
     return re.sub(r"\d", lambda _: next(digits), text)
 
 
 def _with_pivot(name: str, guess: Guess) -> Guess:
-    if any("%y" in each for each in guess.settings.get("formats", ())):
+    """Add a `year_pivot` if a format has two-digit years, chosen by the field's name."""
+    if any("%y" in spelling for spelling in guess.settings.get("formats", ())):
         named = set(words(name))
         ahead = 0 if named & _BIRTH_WORDS else 50 if named & _FUTURE_WORDS else 10
         last = date.today().year + ahead
@@ -176,7 +184,7 @@ def _with_pivot(name: str, guess: Guess) -> Guess:
 
 
 def _near_miss(values: Values) -> list[str]:
-    """Why a column that mostly looks like numbers or times stays text."""
+    """Return a note on why a column that mostly looks like numbers or times stays text."""
     texts = values.texts(200)
     dates = [text for text in texts if _DATED.fullmatch(text)]
     if len(dates) * 2 > len(texts):
@@ -191,16 +199,19 @@ def _near_miss(values: Values) -> list[str]:
         return [
             f"looks like times, but no known format reads {quoted(unread)}: set its type with {how}"
         ]
-    if sum(cell_type(t) == "number" or bool(_QUALIFIED.fullmatch(t)) for t in texts) * 2 <= len(
-        texts
-    ):
+    numeric = sum(cell_type(text) == "number" or bool(_QUALIFIED.fullmatch(text)) for text in texts)
+    if numeric * 2 <= len(texts):
         return []
     if not values.any(f"kind <> {Kind.STRING}"):
-        fits = values.read_as({"decimal": "."}).fit(type="number")
-        return ["numbers sent as strings: to read them, set a type and `number_format: {}`"] * fits
+        if values.read_as({"decimal": "."}).fit(type="number"):
+            return ["numbers sent as strings: to read them, set a type and `number_format: {}`"]
+        return []
     bad = values.without(type="number")
-    if not (unread := bad.texts(2)) or not bad.any(r"NOT regexp_full_match(text, '0\d+')"):
-        return ["kept as text: a number would lose the leading zeros"] * bool(unread)
+    unread = bad.texts(2)
+    if not unread:
+        return []
+    if not bad.any(r"NOT regexp_full_match(text, '0\d+')"):
+        return ["kept as text: a number would lose the leading zeros"]
     share = percent(bad.rows() / values.rows())
     return [
         f"looks like numbers, but {share} are not plain, such as {quoted(unread)}:"

@@ -25,8 +25,9 @@ _ZERO_TIMES = (
 _SURE_NULLS = ("NULL", "null", "\\N", "#N/A", "N/A", "n/a")
 _NULLS = (
     *_SURE_NULLS,
-    *("NA", "NaN", "nan", "NAN", "None", "nil", "n.a.", "(null)", "<NA>", "NaT", "#NV", "(NA)"),
-    *("-", "--", "---", "\u2013", "\u2014", "?", ".", "..", "...", "…", ":", " "),
+    *"NA NaN nan NAN None nil n.a. (null) <NA> NaT #NV (NA)".split(),
+    *"- -- --- \u2013 \u2014 ? . .. ... … :".split(),
+    " ",
     *_ZERO_TIMES,
 )
 _FEWEST_ROWS = 20
@@ -49,7 +50,7 @@ class ColumnDraft:
 
 
 def draft_columns(db: sql.Connection, census: Census) -> tuple[list[ColumnDraft], list[str]]:
-    """The columns, and the null tokens of the whole file."""
+    """Return a draft of each column, and the null tokens of the whole file."""
     parents = {keys[:n] for keys in map(paths.split, census.names) for n in range(1, len(keys))}
     traits = _traits(db, census)
     drafts = [_typed(db, census, name, traits) for name in census.names]
@@ -66,7 +67,10 @@ def draft_columns(db: sql.Connection, census: Census) -> tuple[list[ColumnDraft]
 
 
 def _is_field(db: sql.Connection, draft: ColumnDraft, parents: set[tuple[str, ...]]) -> bool:
-    """An object that is sometimes null is not one, nor is a trailing delimiter."""
+    """Say whether a column becomes a field.
+
+    An object that is sometimes null does not, nor does the column after a trailing delimiter.
+    """
     if paths.split(draft.name) in parents:
         return Values(db, draft.relation).any(f"kind <> {Kind.OBJECT}")
     return bool(draft.filled) or not draft.name.startswith("column ")
@@ -105,14 +109,17 @@ def _typed(db: sql.Connection, census: Census, name: str, traits: Traits) -> Col
 
 
 def _missing_marks(values: Values) -> list[str]:
-    """Such as -9999, which loggers write for no reading, far below every real one."""
+    """Find a value such as -9999, which loggers write for no reading, far below the real ones."""
     mark = r"regexp_full_match(text, '\s*-(999+|32768)(\.[09]+)?\s*')"
     others = values.any(f"NOT {mark} AND try_cast(number AS DOUBLE) < -200")
     return [] if others else values.where(mark).texts(1)
 
 
 def _choose_text_tokens(db: sql.Connection, draft: ColumnDraft, proved: set[str]) -> None:
-    """`NA` is Namibia among country codes, and North America beside EMEA and APAC."""
+    """Keep only those of a text column's null tokens that really mean null in it.
+
+    `NA` is Namibia among country codes, and North America beside EMEA and APAC.
+    """
     two_letters, regions, untyped = sql.rows(
         db,
         f"""SELECT bool_and(regexp_full_match(text, '[A-Z]{{2}}')),
@@ -131,6 +138,7 @@ def _choose_text_tokens(db: sql.Connection, draft: ColumnDraft, proved: set[str]
 
 
 def _describe(db: sql.Connection, census: Census, draft: ColumnDraft, shared: list[str]) -> None:
+    """Count a column's values, and set its `required`, `null_tokens` and `values`."""
     settings = draft.settings
     seen = Values(db, draft.relation)
     kept = [t for t in shared if t not in draft.tokens and seen.any(f"text = {sql.literal(t)}")]

@@ -29,6 +29,7 @@ class Draft:
 def draft_contract(
     db: sql.Connection, source: str, parts: Sequence[Part], limits: Limits, hints: Hints
 ) -> Draft:
+    """Write a contract for the sample files, with notes on what was decided."""
     layout = draft_layout(parts, limits, hints)
     census = take_census(db, parts, limits, layout)
     columns, null_tokens = draft_columns(db, census)
@@ -62,13 +63,15 @@ def draft_contract(
         f"{name}: {render(value)}" + (f" ({reason})" if (reason := layout.reasons[name]) else "")
         for name, value in layout.settings.items()
     ]
-    notes += [*layout.notes, *[f"null_tokens: {render(null_tokens)}"] * bool(null_tokens)]
+    notes += layout.notes
+    if null_tokens:
+        notes.append(f"null_tokens: {render(null_tokens)}")
     notes += [f"{names[c.name]}: {'; '.join(c.guess.notes)}" for c in columns if c.guess.notes]
     return Draft("\n".join(lines) + "\n", notes)
 
 
 def _comment(text: str) -> str:
-    """A note can quote a value, and a line break in that would end the comment."""
+    """Write a note as a YAML comment, escaping any line break that would end the comment."""
     shown = "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
     return f"  # {shown}" if text else ""
 
@@ -80,11 +83,13 @@ def _layout_lines(layout: LayoutDraft) -> list[str]:
     }
     csv = [f"  {lines.pop(name)}" for name in layout.settings if name.startswith("csv.")]
     notes = [_comment(note).lstrip() for note in layout.notes]
-    return [*notes, *lines.values(), *["csv:"] * bool(csv), *csv]
+    if csv:
+        csv.insert(0, "csv:")
+    return [*notes, *lines.values(), *csv]
 
 
 def _field_names(columns: list[ColumnDraft]) -> dict[str, str]:
-    """Landing columns ignore case and have reserved names, so a clash is read through an alias."""
+    """Give each column a field name that is not reserved, and is unique whatever its case."""
     names: dict[str, str] = {}
     taken = set(paths.RESERVED)
     for column in columns:

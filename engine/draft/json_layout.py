@@ -21,7 +21,7 @@ _DEEPEST = 4
 
 
 def records_path(stream: Stream, given: str | None) -> tuple[str, str] | None:
-    """The `records` setting and its reason. None where the file's own items are the records."""
+    """Return the `records` setting and its reason, or None if the file's items are the records."""
     if given == "$":
         return None
     head = next(nested.open_text(stream, without_fields(), None).blocks(BLOCK), b"")
@@ -62,7 +62,7 @@ def _as_given(path: str, document: Any) -> tuple[str, str]:
 
 
 def _collections(value: Any, keys: Keys) -> Iterator[tuple[Keys, int]]:
-    """The paths that hold records, with how many."""
+    """Yield each path in a JSON value that holds records, with how many it holds."""
     if isinstance(value, list):
         if value and sum(isinstance(item, dict | list) for item in value) * 2 > len(value):
             yield keys, len(value)
@@ -77,14 +77,14 @@ def _keyed_by_id(members: dict[str, Any]) -> bool:
     objects = [value for value in members.values() if isinstance(value, dict)]
     if len(objects) < max(2, 0.9 * len(members)):
         return False
-    shared = Counter(key for each in objects for key in each)
+    shared = Counter(key for member in objects for key in member)
     alike = sum(count for count in shared.values() if count * 2 > len(objects))
     named = sum(bool(re.search(r"\d", key)) for key in members) * 2 > len(members)
     return alike * 2 > shared.total() and (named or len(objects) > 3)
 
 
 def doubt(stream: Stream, reading: Contract) -> str | None:
-    """A note, where what is read as a record looks like something that holds many."""
+    """Return a note if what is read as one record looks as if it holds many."""
     first = [record for _, record in nested.open_text(stream, reading, None).first_records(2, 2)]
     if not first or not isinstance(first[0], dict):
         return None
@@ -100,7 +100,10 @@ def doubt(stream: Stream, reading: Contract) -> str | None:
 
 
 def maps(stream: Stream, reading: Contract) -> list[str]:
-    """The objects that would give new fields without end, such as quantities by product."""
+    """List the objects whose keys are data, such as quantities by product.
+
+    Each of them would otherwise give new fields without end.
+    """
     if recognise(stream) == "avro":
         return avro.maps(stream)
     records = nested.open_text(stream, reading, None).first_records(2000, 2000)
@@ -110,7 +113,7 @@ def maps(stream: Stream, reading: Contract) -> list[str]:
 def _maps(values: list[Any], keys: Keys) -> Iterator[Keys]:
     objects = [value for value in values if isinstance(value, dict) and value]
     members: dict[str, list[Any]] = defaultdict(list)
-    for key, value in (pair for each in objects for pair in each.items()):
+    for key, value in (pair for mapping in objects for pair in mapping.items()):
         members[key].append(value)
     if keys and members and _is_map(members, len(objects)):
         yield keys
@@ -121,7 +124,7 @@ def _maps(values: list[Any], keys: Keys) -> Iterator[Keys]:
 
 def _is_map(members: dict[str, list[Any]], objects: int) -> bool:
     presence = sum(map(len, members.values())) / len(members) / objects
-    kinds = {float if type(v) is int else type(v) for each in members.values() for v in each}
+    kinds = {float if type(v) is int else type(v) for values in members.values() for v in values}
     data = sum(bool(_DATA_KEY.fullmatch(key)) for key in members) >= 0.8 * len(members)
     if data and len(members) > 2:
         return presence < 0.6 or not re.search("[a-z]", "".join(members))
@@ -130,7 +133,7 @@ def _is_map(members: dict[str, list[Any]], objects: int) -> bool:
 
 
 def unnamed_columns(stream: Stream, reading: Contract) -> list[str]:
-    """Names for records that are arrays, where the file has none."""
+    """Return made-up column names if the records are arrays and the file names none."""
     first = nested.open_text(stream, reading, None).first_records(1, 1)
     if not (first and isinstance(first[0][1], list)):
         return []

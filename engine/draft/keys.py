@@ -13,7 +13,7 @@ from driftdesk.engine.system import sql
 _KEY_WORDS = ID_WORDS | {"no", "number", "ref", "code", "sku"}
 _CYCLIC = {"month", "week", "weekday", "day", "hour", "minute", "quarter", "time"}
 _FEWEST_ROWS = 10
-_MOST_CANDIDATES = 12
+_MAX_CANDIDATES = 12
 _MOST_FIELDS = 4
 _MOST_TRIED = 40
 _CLASHES = 0.05
@@ -33,17 +33,19 @@ class KeyDraft:
 
 
 def draft_key(db: sql.Connection, census: Census, columns: list[ColumnDraft]) -> KeyDraft | None:
+    """Return the columns that identify a row, and the key's scope, or None if none is found."""
     named = _named_key(census, columns)
     why = _why_batch_scope(db, census, named) if named else None
     if named and not why:
         return KeyDraft([named.name])
     if census.rows < _FEWEST_ROWS:
         return None
-    table, by_alias = _rows(db, census, columns), {f"c{i}": c for i, c in enumerate(columns)}
+    table = _rows(db, census, columns)
+    by_alias = {f"c{index}": column for index, column in enumerate(columns)}
     several = ", ".join(f"min({alias}) < max({alias})" for alias in by_alias)
     varies = zip(*sql.rows(db, f"SELECT {several} FROM {table} GROUP BY {_FILE}"), strict=True)
     # The rest have one value a file. Only a date among them is sure never to come round again.
-    varying = [alias for alias, each in zip(by_alias, varies, strict=True) if any(each)]
+    varying = [alias for alias, by_file in zip(by_alias, varies, strict=True) if any(by_file)]
     times = [alias for alias, column in by_alias.items() if column.settings["type"] in TEMPORAL]
     labels = [
         alias
@@ -63,7 +65,7 @@ def draft_key(db: sql.Connection, census: Census, columns: list[ColumnDraft]) ->
 
 
 def _named_key(census: Census, columns: list[ColumnDraft]) -> ColumnDraft | None:
-    """A column that is unique and is named like an identifier. Either alone can be chance."""
+    """Find a column that is unique and is named like an identifier. Either alone can be chance."""
     candidates = [
         column
         for column in columns
@@ -92,8 +94,9 @@ def _why_batch_scope(db: sql.Connection, census: Census, key: ColumnDraft) -> st
 
 
 def _rows(db: sql.Connection, census: Census, columns: list[ColumnDraft]) -> str:
-    """A table of the samples' rows, with the number of the file and a hash of each cell."""
-    table, selects = sql.unique_name("rows"), []
+    """Make a table of the samples' rows, with the file's number and a hash of each cell."""
+    table = sql.unique_name("rows")
+    selects = []
     for number, sample in enumerate(census.samples):
         cells, names = sample.table, sample.names
         texts = (
@@ -108,20 +111,22 @@ def _rows(db: sql.Connection, census: Census, columns: list[ColumnDraft]) -> str
 
 
 def _composite(db: sql.Connection, census: Census, table: str, labels: list[str]) -> list[str]:
-    """The fewest columns that no two rows share, though chance would have made many do so.
+    """Find the fewest columns that no two rows share, though by chance many would have.
 
     An amount and a time are unique together by luck, and would quarantine good rows one day.
     """
-    candidates = [*labels[:_MOST_CANDIDATES], *[_FILE] * (census.files > 1)]
+    candidates = labels[:_MAX_CANDIDATES]
+    if census.files > 1:
+        candidates.append(_FILE)
     pairs = census.rows * (census.rows - 1) / 2
     same = "SELECT sum(n * (n - 1) / 2) FROM (SELECT count(*) AS n FROM {} GROUP BY {})"
-    alike = {each: sql.scalar(db, same.format(table, each)) / pairs for each in candidates}
+    alike = {alias: sql.scalar(db, same.format(table, alias)) / pairs for alias in candidates}
     options = [
         list(key)
         for size in range(2, _MOST_FIELDS + 1)
-        for key in combinations([each for each in candidates if alike[each] < 1], size)
+        for key in combinations([alias for alias in candidates if alike[alias] < 1], size)
         if max(_CLASHES * census.rows, _FEWEST_ROWS)
-        <= pairs * math.prod(alike[each] for each in key)
+        <= pairs * math.prod(alike[alias] for alias in key)
         <= census.rows  # With more, there are fewer combinations than rows.
     ]
     for key in sorted(options, key=lambda key: (len(key), _FILE in key))[:_MOST_TRIED]:
@@ -146,7 +151,7 @@ def _could_identify(db: sql.Connection, census: Census, column: ColumnDraft) -> 
 
 
 def _is_snapshot(db: sql.Connection, table: str, key: list[str], varying: list[str]) -> bool:
-    """Whether a typical sample has most of the keys of the one before, with most rows unchanged."""
+    """Say whether a typical sample has most keys of the one before, and most rows unchanged."""
     keys, rows = sql.rows(
         db,
         f"""SELECT median(keys), median(rows) FROM (

@@ -51,9 +51,14 @@ class LayoutDraft:
         self.reasons.setdefault(setting, reason)
 
     def reading(self, **changes: Any) -> Contract:
-        """The settings for reading a sample. Each file's own header and total are found again."""
+        """Return the settings for reading a sample, with any `changes` to its CSV options.
+
+        The delimiter, decimal mark, header and total are left out, to be found anew in each file.
+        """
         csv = {name[4:]: v for name, v in self.settings.items() if name.startswith("csv.")}
-        again = ["delimiter", "decimal", "total_row", *["header_row"] * bool(csv.get("header_row"))]
+        again = ["delimiter", "decimal", "total_row"]
+        if csv.get("header_row"):
+            again.append("header_row")
         options = CsvOptions(**{name: v for name, v in csv.items() if name not in again} | changes)
         return without_fields(
             csv=options, sheet=self.settings.get("sheet"), records=self.settings.get("records")
@@ -61,7 +66,10 @@ class LayoutDraft:
 
 
 def draft_layout(parts: Sequence[Part], limits: Limits, hints: Hints) -> LayoutDraft:
-    draft, tables, forms = LayoutDraft(), [], set()
+    """Decide the settings that are needed to read the samples, whatever their fields are."""
+    draft = LayoutDraft()
+    tables = []
+    forms = set()
     if hints.encoding:
         try:
             "a".encode(hints.encoding)
@@ -74,11 +82,12 @@ def draft_layout(parts: Sequence[Part], limits: Limits, hints: Hints) -> LayoutD
         draft.decide("sheet", hints.sheet, "as given")
     for part in parts:
         stream = Stream(part.path, part.name, limits)
-        forms.add(form := recognise(stream))
+        form = recognise(stream)
+        forms.add(form)
         if form in ("csv", "excel"):
-            tables.append(_table(draft, part, limits))
+            tables.append(_decide_table(draft, part, limits))
         elif form in ("jsonl", "avro"):
-            _json(draft, stream, hints.records if form == "jsonl" else "$")
+            _decide_json(draft, stream, hints.records if form == "jsonl" else "$")
     for flag, form, what in (
         ("encoding", "csv", "CSV"),
         ("records", "jsonl", "JSON"),
@@ -87,8 +96,8 @@ def draft_layout(parts: Sequence[Part], limits: Limits, hints: Hints) -> LayoutD
         given = getattr(hints, flag)
         if given and form not in forms and not (flag == "encoding" and _is_utf8(given)):
             raise InputError(f"--{flag} is for {what} files, and no sample is one. Leave it out.")
-    if tables := [each for each in tables if each.layout.columns]:
-        _in_common(draft, tables)
+    if tables := [table for table in tables if table.layout.columns]:
+        _decide_shared_settings(draft, tables)
     return draft
 
 
@@ -96,7 +105,7 @@ def _is_utf8(encoding: str) -> bool:
     return codecs.lookup(encoding).name.startswith("utf-8")
 
 
-def _json(draft: LayoutDraft, stream: Stream, given: str | None) -> None:
+def _decide_json(draft: LayoutDraft, stream: Stream, given: str | None) -> None:
     if "records" not in draft.settings and (found := json_layout.records_path(stream, given)):
         draft.decide("records", *found)
     undecided = not given and "records" not in draft.settings and not draft.notes
@@ -108,11 +117,11 @@ def _json(draft: LayoutDraft, stream: Stream, given: str | None) -> None:
         _no_header(draft, names)
 
 
-def _table(draft: LayoutDraft, part: Part, limits: Limits) -> Survey:
+def _decide_table(draft: LayoutDraft, part: Part, limits: Limits) -> Survey:
     """Add the settings that one sample needs, keeping each only if fewer lines are malformed."""
     seen = survey(part, limits, draft.reading())
     if "csv.encoding" not in draft.settings:
-        _encoding(draft, seen)
+        _decide_encoding(draft, seen)
     trials: list[tuple[str, Any, bool, str]] = [
         (
             "escape",
@@ -129,16 +138,16 @@ def _table(draft: LayoutDraft, part: Part, limits: Limits) -> Survey:
             if other.malformed < seen.malformed and not (setting == "quote" and seen.quotes_cells):
                 seen = other
                 draft.decide(f"csv.{setting}", value, reason)
-    if _ragged(draft, seen):
+    if _decide_ragged_rows(draft, seen):
         seen = survey(part, limits, draft.reading())
     _refuse_fixed_width(seen)
-    _skip_lines(draft, seen)
+    _decide_skip_lines(draft, seen)
     if any(re.fullmatch(r'=".*"', value) for row in seen.head for value in row.values):
         draft.decide("csv.formula_text", True, 'cells are written ="01001" to keep Excel off them')
     return seen
 
 
-def _encoding(draft: LayoutDraft, seen: Survey) -> None:
+def _decide_encoding(draft: LayoutDraft, seen: Survey) -> None:
     encoding = seen.layout.encoding or "utf-8"
     texts = [*seen.layout.columns, *(value for row in seen.head for value in row.values)]
     foreign = [text for text in texts if not text.isascii()]
@@ -161,11 +170,11 @@ def _encoding(draft: LayoutDraft, seen: Survey) -> None:
         draft.decide("csv.encoding", encoding, "the samples are not UTF-8")
 
 
-def _ragged(draft: LayoutDraft, seen: Survey) -> bool:
-    """Whether rows of another width than the header's are how the file is written."""
+def _decide_ragged_rows(draft: LayoutDraft, seen: Survey) -> bool:
+    """Add a setting if rows are normally wider or narrower than the header, and say if so."""
     names, widths = seen.layout.columns, seen.odd_widths
     short = sum(rows for width, rows in widths.items() if 1 < width < len(names))
-    widest, rows = max(widths.items(), key=lambda each: each[1], default=(0, 0))
+    widest, rows = max(widths.items(), key=lambda item: item[1], default=(0, 0))
     if widest > len(names) and rows > 0.9 * seen.rows and rows > 1:
         extra = [f"column_{n}" for n in range(len(names) + 1, widest + 1)]
         # R writes row names with no name above them, and quotes both them and the header.
@@ -185,7 +194,7 @@ def _refuse_fixed_width(seen: Survey) -> None:
     cut_at_amounts = seen.layout.delimiter == "," and not re.search(r"\D,|,\D", "".join(lines))
     if len(seen.layout.columns) > 1 and not cut_at_amounts:
         return
-    spaced = sum(bool(re.search(r"\S {2,}\S", each)) for each in lines)
+    spaced = sum(bool(re.search(r"\S {2,}\S", line)) for line in lines)
     if len(lines) > 1 and spaced * 2 > len(lines):
         raise InputError(
             f"{seen.name} has no delimiter, and looks like fixed-width text, which is not read."
@@ -193,9 +202,10 @@ def _refuse_fixed_width(seen: Survey) -> None:
         )
 
 
-def _skip_lines(draft: LayoutDraft, seen: Survey) -> None:
-    """Patterns for the rows of units, the comments and the notes below the table."""
-    body, width = Body(seen.head), len(seen.layout.columns)
+def _decide_skip_lines(draft: LayoutDraft, seen: Survey) -> None:
+    """Add patterns that skip rows of units, comments, headings and the notes below the table."""
+    body = Body(seen.head)
+    width = len(seen.layout.columns)
     if width < 2:
         return
     # A report can leave its first columns empty, as a margin.
@@ -207,7 +217,7 @@ def _skip_lines(draft: LayoutDraft, seen: Survey) -> None:
     firsts = Counter(cell_type(first(row)) for row in seen.head if row.filled > 1)
 
     def is_note(row: Row) -> bool:
-        """A record that was cut short starts as the others do. A note does not."""
+        """Tell a note from a record that was cut short, which starts as the others do."""
         start = cell_type(re.split(r"[,;\t|]", first(row))[0])
         sparse = row.filled == 1 or (
             row.filled * 2 <= width and body.typed and not body.votes(row)[1]
@@ -247,25 +257,26 @@ def _skip_lines(draft: LayoutDraft, seen: Survey) -> None:
             found[row.line] = _literal(mark[0]) + ".*"
     for row in seen.odd:
         if mark := re.match("(#|//|--) ?", seen.text(row)):  # With its space: #1001 is an order.
-            found[row.line] = mark[0] + ".*" * (mark[0] != seen.text(row))
+            found[row.line] = mark[0] if mark[0] == seen.text(row) else f"{mark[0]}.*"
     records = [seen.text(row) for row in seen.head if row.line not in found and not is_note(row)]
     patterns = [p for p in found.values() if not any(re.fullmatch(p, text) for text in records)]
     if patterns:
         known = draft.settings.get("csv.skip_lines", [])
         lines = listed([str(line) for line in sorted(found) if found[line] in patterns], 3)
-        reason = f"not records: line{'s' * (len(found) > 1)} {lines}"
+        noun = "lines" if len(found) > 1 else "line"
+        reason = f"not records: {noun} {lines}"
         draft.decide("csv.skip_lines", list(dict.fromkeys(known + patterns)), reason)
-    _doubt_rows(draft, seen, body, {line for line in found if found[line] in patterns})
+    _note_doubtful_rows(draft, seen, body, {line for line in found if found[line] in patterns})
 
 
 def _is_foreign(row: Row, seen: Survey, body: Body) -> bool:
-    """Whether a row's one value stands where no record has text."""
+    """Say whether a row's one value stands in a column where no record has text."""
     index = next(i for i, cell in enumerate(row.cells) if cell.strip())
-    above = (each.cells[index] for each in seen.head if each.filled > 1)
+    above = (other.cells[index] for other in seen.head if other.filled > 1)
     return body.types[index:][:1] in (["number"], ["time"]) or not any(above)
 
 
-def _doubt_rows(draft: LayoutDraft, seen: Survey, body: Body, skipped: set[int]) -> None:
+def _note_doubtful_rows(draft: LayoutDraft, seen: Survey, body: Body, skipped: set[int]) -> None:
     """Name the rows that could be records, and look more like headings or another table."""
     rows = {row.line: row for row in seen.head + seen.tail if row.line not in skipped}
     totals = seen.layout.skipped.get("total", [])
@@ -278,8 +289,9 @@ def _doubt_rows(draft: LayoutDraft, seen: Survey, body: Body, skipped: set[int])
 
     odd = [str(line) for line, row in rows.items() if not seen.is_malformed(row) and is_odd(row)]
     if body.typed and 0 < len(odd) <= len(rows) / 4:
+        noun = "lines" if len(odd) > 1 else "line"
         draft.notes.append(
-            f"Unlike the records of {seen.name}, and read as records: line{'s' * (len(odd) > 1)}"
+            f"Unlike the records of {seen.name}, and read as records: {noun}"
             f" {listed(odd, 3)}. List any that are not in csv.skip_lines."
         )
 
@@ -289,7 +301,10 @@ def _literal(text: str) -> str:
 
 
 def _opening_words(text: str) -> str:
-    """`Generated on .*` for `Generated on 4 March`, since the rest will differ tomorrow."""
+    """Make a pattern of a line's opening words, since the rest will differ tomorrow.
+
+    `Generated on 4 March` gives `Generated on .*`.
+    """
     text = text.strip('"')
     start = re.match(r"[^\d:\r\n]{3,40}:?", text)
     if not start:
@@ -302,14 +317,14 @@ def _no_header(draft: LayoutDraft, names: list[str]) -> None:
     draft.decide("csv.columns", names, "rename them here and under `fields`")
 
 
-def _in_common(draft: LayoutDraft, tables: list[Survey]) -> None:
-    """What is found anew in each file is written out where the samples agree on it."""
+def _decide_shared_settings(draft: LayoutDraft, tables: list[Survey]) -> None:
+    """Write out the settings that each file's layout shows, where the samples agree on them."""
     first, layout = tables[0], tables[0].layout
 
     def shared(name: str) -> bool:
-        return all(getattr(each.layout, name) == getattr(layout, name) for each in tables)
+        return all(getattr(table.layout, name) == getattr(layout, name) for table in tables)
 
-    if bare := [each.name for each in tables if not each.layout.header_row]:
+    if bare := [table.name for table in tables if not table.layout.header_row]:
         if len(bare) < len(tables):
             raise InputError(f"{bare[0]} has no header, and other samples do. Leave it out.")
         _no_header(draft, layout.columns)

@@ -8,17 +8,19 @@ from driftdesk.engine.draft.types import ID_WORDS, Guess, Values, words
 from driftdesk.engine.read.header import CURRENCY, Row, is_units
 from driftdesk.engine.system import sql
 
-CODE_WORDS = ID_WORDS | {
-    *("code", "sku", "part", "version", "ver", "release", "icd", "account", "acct", "no", "nr"),
-    *("ref", "reference", "serial", "model", "section", "chapter", "invoice", "ticket"),
-}
-_MONEY_WORDS = {
-    *("amount", "amt", "price", "revenue", "cost", "total", "subtotal", "fee", "fees", "balance"),
-    *("salary", "wage", "tax", "vat", "fare", "tip", "sales", "profit", "debit", "credit", "net"),
-    *("gross", "payment", "paid", "charge", "spend", "income", "expense", "refund", "budget"),
-    *("usd", "eur", "gbp", "chf", "betrag", "preis", "umsatz", "saldo", "montant", "prix"),
-    *("importe", "precio", "importo", "bedrag"),
-}
+CODE_WORDS = ID_WORDS | set(
+    """
+    code sku part version ver release icd account acct no nr
+    ref reference serial model section chapter invoice ticket
+    """.split()
+)
+_MONEY_WORDS = set(
+    """
+    amount amt price revenue cost total subtotal fee fees balance salary wage tax vat fare tip
+    sales profit debit credit net gross payment paid charge spend income expense refund budget
+    usd eur gbp chf betrag preis umsatz saldo montant prix importe precio importo bedrag
+    """.split()
+)
 _RATIO_WORDS = {"rate", "ratio", "percent", "pct", "share", "avg", "average", "mean", "weight"}
 _WRITTEN = re.compile(
     rf"\s*\(?\s*[-+\u2212]?\s*(?P<before>{CURRENCY})?\s*[-\u2212(]?"
@@ -34,7 +36,7 @@ class AmbiguousMark(Exception):
 
 
 def proven_decimal(db: sql.Connection, census: str) -> str | None:
-    """The decimal mark that the samples' numbers show, where they show only one."""
+    """Return the decimal mark that the samples' numbers show, if they show only one."""
     found = [
         mark
         for mark, other in _OTHER_MARK.items()
@@ -47,7 +49,7 @@ def proven_decimal(db: sql.Connection, census: str) -> str | None:
 
 
 def may_be_thousands(texts: list[str], comma_delimited: bool) -> bool:
-    """Whether each point could mark thousands, as in `851`, `1.582` and `17.664`."""
+    """Say whether each point could mark thousands, as in `851`, `1.582` and `17.664`."""
     dotted = [text for text in texts if "." in text]
     if not dotted or not all(re.fullmatch(rf"\s*-?{_EITHER}\s*", text) for text in dotted):
         return False
@@ -56,7 +58,7 @@ def may_be_thousands(texts: list[str], comma_delimited: bool) -> bool:
 
 
 def number_format(texts: list[str], proven: str | None, comma_delimited: bool) -> dict[str, Any]:
-    """The `number_format` that most of these texts are written in. Empty if there is none."""
+    """Return the `number_format` that most of these texts are in, or an empty one if none."""
     found = [match for text in texts if (match := _WRITTEN.fullmatch(text))]
     if len(found) < 0.8 * len(texts):
         return {}
@@ -88,7 +90,10 @@ def is_currency(symbol: str | None) -> bool:
 def _marks(
     numbers: list[str], proven: str | None, usual: str | None
 ) -> tuple[str | None, str | None]:
-    """The decimal and the thousands mark, by the numbers that can be read only one way."""
+    """Work out the decimal and thousands marks from the numbers that have only one reading.
+
+    Raises AmbiguousMark if nothing decides between the two.
+    """
     decimals: Counter[str] = Counter()
     groups: Counter[str] = Counter()
     either: dict[str, str] = {}
@@ -118,7 +123,7 @@ def _marks(
 
 
 def why_code(name: str, values: Values) -> str | None:
-    """Why texts that all read as numbers must stay text, if they must."""
+    """Say why texts that all read as numbers must stay text, or return None if they need not."""
     named = words(name)
     fraction = values.any(r"regexp_matches(text, '\.\d*[1-9]|[eE]')")
     numbered = len(named) > 1 and named[-1] == "number"
@@ -145,8 +150,9 @@ def named_as_money(name: str) -> bool:
 
 
 def as_money(name: str, values: Values, guess: Guess, form: dict[str, Any]) -> Guess:
-    """Money is a decimal, so that its sums are exact."""
-    named, currency = words(name), is_currency(form.get("symbol"))
+    """Change the guess to a decimal if the column is money, so that its sums are exact."""
+    named = words(name)
+    currency = is_currency(form.get("symbol"))
     if guess.settings["type"] != "number" and not (
         currency and guess.settings["type"] == "integer"
     ):

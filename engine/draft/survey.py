@@ -20,6 +20,8 @@ from driftdesk.engine.read.totals import LONGEST_FOOTER, rows_of
 
 @dataclass
 class Survey:
+    """The first, last and malformed rows of a sample table, and the layout it was read with."""
+
     name: str
     layout: Layout
     rows: int = 0
@@ -60,12 +62,14 @@ class Survey:
         return any(re.search(pattern, self.text(row)) for row in self.odd)
 
     def keep(self, chunk: pa.RecordBatch) -> list[Row]:
+        """Remember the bytes and faults of a chunk's lines, and return its rows."""
         numbers, faults, raws = (column.to_pylist() for column in chunk.columns[:3])
         self.lines |= zip(numbers, zip(raws, faults, strict=True), strict=True)
         return rows_of(chunk.select([name for name in chunk.schema.names if name[0] in "_c"]))
 
 
 def survey(part: Part, limits: Limits, reading: Contract) -> Survey:
+    """Read a sample table through once with the settings in `reading`."""
     records = open_records(Stream(part.path, part.name, limits), reading)
     seen = Survey(part.name, records.layout())
     for chunk in records.chunks:

@@ -13,7 +13,7 @@ from driftdesk.engine.system import sql
 def trial_notes(
     db: sql.Connection, contract: Contract, parts: Sequence[Part], result: GateResult
 ) -> list[str]:
-    """Every line of one sample that would not land, by reason, and what its reading warns of."""
+    """Describe the sample's reading warnings, and its lines that would not land, by reason."""
     notes = [
         f"{part.name}: {finding.message}"
         for part, layout in zip(parts, result.layouts, strict=True)
@@ -28,9 +28,11 @@ def trial_notes(
         GROUP BY 1, 2, 3 ORDER BY min(_row), 2""",
     ):
         noun = "line" if result.layouts[position].format in ("csv", "jsonl") else "row"
+        if len(lines) > 1:
+            noun += "s"
         reason = f"{field} {message}" if field else message
         notes.append(
-            f"{parts[position].name}: {noun}{'s' * (len(lines) > 1)} {_ranges(lines)} would not"
+            f"{parts[position].name}: {noun} {_ranges(lines)} would not"
             f" land: {reason}{f', and has {quoted(values)}' if values else ''}."
         )
     [(rows, bad)] = sql.rows(db, f"SELECT count(*), count(_reasons) FROM {result.table}")
@@ -43,5 +45,6 @@ def trial_notes(
 
 
 def _ranges(lines: list[int]) -> str:
+    """Write rising line numbers as ranges, such as `1-3, 7`."""
     runs = ([n for _, n in run] for _, run in groupby(enumerate(lines), lambda p: p[1] - p[0]))
     return ", ".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)

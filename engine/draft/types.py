@@ -10,18 +10,47 @@ from driftdesk.engine.read.records import Kind
 from driftdesk.engine.system import sql
 
 _DAYS = (
-    *("%m/%d/%Y", "%d/%m/%Y", "%m/%d/%y", "%d/%m/%y", "%d.%m.%Y", "%d.%m.%y", "%d-%m-%Y"),
-    *("%m-%d-%Y", "%Y/%m/%d", "%d-%b-%Y", "%d-%b-%y", "%d %b %Y", "%b %d, %Y", "%d %B %Y"),
-    *("%B %d, %Y", "%d-%m-%y", "%m-%d-%y", "%Y.%m.%d", "%d/%b/%Y", "%d%b%Y", "%b %d %Y"),
-    *("%d %b %y", "%d. %m. %Y", "%Y年%m月%d日", "%A, %B %d, %Y", "%A, %d %B %Y"),
+    "%m/%d/%Y",
+    "%d/%m/%Y",
+    "%m/%d/%y",
+    "%d/%m/%y",
+    "%d.%m.%Y",
+    "%d.%m.%y",
+    "%d-%m-%Y",
+    "%m-%d-%Y",
+    "%Y/%m/%d",
+    "%d-%b-%Y",
+    "%d-%b-%y",
+    "%d %b %Y",
+    "%b %d, %Y",
+    "%d %B %Y",
+    "%B %d, %Y",
+    "%d-%m-%y",
+    "%m-%d-%y",
+    "%Y.%m.%d",
+    "%d/%b/%Y",
+    "%d%b%Y",
+    "%b %d %Y",
+    "%d %b %y",
+    "%d. %m. %Y",
+    "%Y年%m月%d日",
+    "%A, %B %d, %Y",
+    "%A, %d %B %Y",
 )
 _CLOCKS = ("", " %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p")
 SPELLINGS = (
     *(day + clock for clock in _CLOCKS for day in _DAYS),
-    *("%Y-%m-%d %H:%M:%S %z", "%a, %d %b %Y %H:%M:%S %z", "%d/%b/%Y:%H:%M:%S %z"),
-    *("%a, %d %b %Y %H:%M:%S GMT", "%Y-%m-%d %H:%M:%S.%f %z", "%a %b %d %H:%M:%S %z %Y"),
-    *("%Y-%m-%d %I:%M:%S %p", "%Y-%m-%d %I:%M %p", "%Y%m%dT%H%M%SZ"),
-    *("%Y/%m/%d %H:%M:%S.%f", "%a %b %d %H:%M:%S %Y"),
+    "%Y-%m-%d %H:%M:%S %z",
+    "%a, %d %b %Y %H:%M:%S %z",
+    "%d/%b/%Y:%H:%M:%S %z",
+    "%a, %d %b %Y %H:%M:%S GMT",
+    "%Y-%m-%d %H:%M:%S.%f %z",
+    "%a %b %d %H:%M:%S %z %Y",
+    "%Y-%m-%d %I:%M:%S %p",
+    "%Y-%m-%d %I:%M %p",
+    "%Y%m%dT%H%M%SZ",
+    "%Y/%m/%d %H:%M:%S.%f",
+    "%a %b %d %H:%M:%S %Y",
 )
 _EPOCHS = {"epoch_s": 1, "epoch_ms": 1e3, "epoch_us": 1e6}
 TIME_WORDS = {"time", "timestamp", "ts", "at", "date", "datetime", "epoch", "created", "updated"}
@@ -36,7 +65,7 @@ class Guess:
 
 
 def words(name: str) -> list[str]:
-    """The words of a field's last key, in lower case: `a.customerID` has `customer` and `id`."""
+    """Split a field's last key into lower-case words: `a.customerID` has `customer`, `id`."""
     found = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name.rsplit(".", 1)[-1])
     return [word.lower() for word in found] or [name]
 
@@ -60,17 +89,17 @@ class Values:
         return int(sql.scalar(self.db, f"SELECT coalesce(sum(rows), 0) FROM {self.relation}"))
 
     def texts(self, most: int) -> list[str]:
-        """Some of the values: always the same ones, from all over the column."""
+        """Return up to `most` values, always the same ones, from all over the column."""
         query = f"SELECT text FROM {self.relation} ORDER BY hash(text) LIMIT {most}"
         return [text for (text,) in sql.rows(self.db, query)]
 
     def example(self) -> list[str]:
-        """The longest value and its number, if there are any values."""
+        """Return the longest value and its number, or an empty list if there are no values."""
         query = f"SELECT text, number FROM {self.relation} ORDER BY -strlen(text), text LIMIT 1"
         return [part for row in sql.rows(self.db, query) for part in row]
 
     def read_as(self, form: dict[str, Any]) -> "Values":
-        """The values with `number` as the gate would read it under this `number_format`."""
+        """Return the values with `number` as the gate would read it under a `number_format`."""
         number = casts.formatted_number("text", NumberFormat(**form), None)
         written = f"kind IN ({Kind.TEXT}, {Kind.STRING})"
         table = sql.unique_name("formatted")
@@ -82,16 +111,19 @@ class Values:
         return replace(self, relation=table)
 
     def without(self, **settings: Any) -> "Values":
-        """The values that are not of this type."""
+        """Return the values that a field with these settings could not read."""
         return self.where(_fails(FieldSpec(**settings)))
 
     def fitting(self, **settings: Any) -> "Values":
+        """Return the values that a field with these settings could read."""
         return self.where(f"NOT ({_fails(FieldSpec(**settings))})")
 
     def fit(self, **settings: Any) -> bool:
+        """Say whether a field with these settings reads all but `spare` of the rows."""
         return self.without(**settings).few()
 
     def few(self) -> bool:
+        """Say whether there are at most `spare` rows."""
         return self.rows() <= self.spare if self.spare else not self.any("true")
 
 
@@ -107,6 +139,7 @@ def _fails(spec: FieldSpec) -> str:
 
 
 def guess_type(name: str, values: Values) -> Guess:
+    """Return the most specific type that reads the values, or else `string` or `json`."""
     if values.fit(type="boolean"):
         return Guess({"type": "boolean"})
     if values.fit(type="number"):
@@ -117,15 +150,17 @@ def guess_type(name: str, values: Values) -> Guess:
         return time
     if values.fit(type="string"):
         return Guess({"type": "string"})
-    mixed = values.any(f"kind NOT IN ({Kind.OBJECT}, {Kind.BINARY})")
-    return Guess({"type": "json"}, ["the samples mix types here"] * mixed)
+    if values.any(f"kind NOT IN ({Kind.OBJECT}, {Kind.BINARY})"):
+        return Guess({"type": "json"}, ["the samples mix types here"])
+    return Guess({"type": "json"})
 
 
 def _number(name: str, values: Values) -> Guess:
     named = words(name)
     if _CODE_WORDS & set(named) and values.fit(type="string"):
-        rounded = values.any("contains(text, 'E+')")
-        return Guess({"type": "string"}, ["a spreadsheet has rounded codes, as in 4E+12"] * rounded)
+        if values.any("contains(text, 'E+')"):
+            return Guess({"type": "string"}, ["a spreadsheet has rounded codes, as in 4E+12"])
+        return Guess({"type": "string"})
     if named[-1] in TIME_WORDS or named[0] in TIME_WORDS:
         for spelling, unit in _EPOCHS.items():
             settings = {"type": "timestamp", "formats": [spelling]}
@@ -147,7 +182,10 @@ def _number(name: str, values: Values) -> Guess:
 
 
 def guess_time(values: Values) -> Guess | None:
-    """A date or timestamp type that reads every value, where that takes no guess."""
+    """Return a date or timestamp type that reads every value, or None if there is none.
+
+    If the order of day, month and year is in doubt, it returns `string`, with a note that asks.
+    """
     plain: list[dict[str, Any]] = [
         {"type": "timestamp"},
         {"type": "timestamp", "formats": ["iso_ns"]},
@@ -173,7 +211,7 @@ def guess_time(values: Values) -> Guess | None:
         year_first = ["%y{0}%m{0}%d{1}".format(*short.groups())]
         # With other marks than dashes that is rare: the last part must vary as days do.
         parts = [re.findall(r"\d+", text) for text in values.texts(200)]
-        starts, ends = ({each[i] for each in parts if each[2:]} for i in (0, 2))
+        starts, ends = ({numbers[i] for numbers in parts if numbers[2:]} for i in (0, 2))
         likely = short[1] == "-" or len(starts) <= 2 < len(ends)
         if likely and not covers[0][1:] and values.fit(**base, formats=year_first):
             covers = [*covers[: 1 + (covers[0] != covers[-1])], year_first]
@@ -184,18 +222,18 @@ def guess_time(values: Values) -> Guess | None:
             [f"which of day, month and year is first? Set `type: {base['type']}` with {options}"],
         )
     settings = base | ({"formats": covers[0]} if covers[0] else {})
-    in_utc = bool(covers[0]) and all(each.endswith(("GMT", "Z")) for each in covers[0])
+    in_utc = bool(covers[0]) and all(spelling.endswith(("GMT", "Z")) for spelling in covers[0])
     if timed and values.fit(type="timestamp", formats=covers[0]):
         return Guess({"type": "timestamp", "formats": covers[0]})
-    return Guess(
-        settings, ["the samples have no offset: set the real zone"] * (timed and not in_utc)
-    )
+    if timed and not in_utc:
+        return Guess(settings, ["the samples have no offset: set the real zone"])
+    return Guess(settings)
 
 
 def _cover(
     values: Values, base: dict[str, Any], formats: list[str], first: str
 ) -> list[str] | None:
-    """The spellings that together read every value, with the day or the month always first."""
+    """Find formats that together read every value, with `first` (day or month) always first."""
     formats = list(formats)
     rival = "%d" if first == "%m" else "%m"
     allowed = [s for s in SPELLINGS if not re.match(f"{rival}[/-]%[dm]", s)]
@@ -216,7 +254,7 @@ def _cover(
 
 
 def guess_from_texts(name: str, cells: dict[str, Kind]) -> Guess:
-    """The type for a few values that are already at hand, each with what it arrived as."""
+    """Guess the type of a few values at hand. `cells` maps each text to the kind it came as."""
     with sql.scratch() as db:
         db.execute(
             """CREATE TEMP TABLE seen AS

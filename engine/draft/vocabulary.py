@@ -27,7 +27,10 @@ class Vocabulary:
 def closed_vocabulary(
     db: sql.Connection, census: Census, name: str, counts: str
 ) -> Vocabulary | None:
-    """The values, if even the rarest keeps coming back. A rare one promises more to come."""
+    """Return the column's values if even the rarest keeps coming back, or else None.
+
+    A rare value suggests that there are more to come.
+    """
     if words(name)[-1] in ID_WORDS | _OPEN_ENDED:
         return None
     most = _LARGEST + _MOST_STRAYS
@@ -38,7 +41,10 @@ def closed_vocabulary(
         recurs = (
             rows >= 5 and runs >= 3 and in_files >= max(min(census.files, 2), census.files // 4)
         )
-        (regular if recurs else strays)[text] = rows
+        if recurs:
+            regular[text] = rows
+        else:
+            strays[text] = rows
     if not 2 <= len(regular) <= _LARGEST or len(strays) > min(_MOST_STRAYS, len(regular) // 2):
         return None
     if any(len(text) > 40 or _VERSION.fullmatch(text) for text in regular):
