@@ -19,10 +19,11 @@ def export_odcs(contract: Contract, release: Release = "3.1") -> str:
 
 
 def import_contract(path: Path, source: str | None = None, table: str | None = None) -> Imported:
-    """From the Open Data Contract Standard, JSON Schema, dbt's properties, or `FILE.py:MODEL`."""
+    """Import a contract from ODCS, JSON Schema, dbt's properties, or a `FILE.py:MODEL`."""
     if python := re.fullmatch(r"(.*\.py)(?::(\w+))?", str(path)):
         return pydantic_model.read(Path(python[1]), python[2] or table, source).finish(str(path))
-    document, file = _document(path), str(path)
+    document = _document(path)
+    file = str(path)
     try:
         if document.get("kind") == "DataContract" or "apiVersion" in document:
             draft = odcs_import.read(document, file, source, table)

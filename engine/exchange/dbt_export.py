@@ -16,18 +16,23 @@ _TYPES = {"VARCHAR": "text", "DOUBLE": "double precision"}
 
 
 def sources_yaml(contract: Contract, destination: str = "") -> str:
-    """`destination` is where it is published. Any folder gives the same result."""
+    """Write dbt's `sources.yml` for a source that is published to `destination`.
+
+    Every folder gives the same result.
+    """
     table: Settings = {"name": contract.source} | _described(contract.description)
     if not _is_plain(contract.source):
         table["quoting"] = {"identifier": True}
     source: Settings = {"name": "driftdesk", "database": "catalog", "schema": "landing"}
     if contract.snapshot and not is_url(destination):
-        source["schema"], source["quoting"] = "current", {"schema": True}
+        source["schema"] = "current"
+        source["quoting"] = {"schema": True}
     address, options = split_options(destination)
     if is_postgres(destination):
         source["database"] = unquote(PurePath(address).name)
         source["schema"] = unquote(options.get("schema", "landing"))
-        table |= {"identifier": f"{contract.source}_current"} if contract.snapshot else {}
+        if contract.snapshot:
+            table["identifier"] = f"{contract.source}_current"
     elif is_url(destination):
         location = literal(f"{address.rstrip('/')}/{contract.source}")
         table["config"] = {"meta": {"external_location": f"delta_scan({location})"}}
@@ -37,7 +42,9 @@ def sources_yaml(contract: Contract, destination: str = "") -> str:
 
 def _column(contract: Contract, name: str, spec: FieldSpec) -> Settings:
     column: Settings = {"name": name, "data_type": _TYPES.get(spec.sql_type, spec.sql_type.lower())}
-    column |= _described(spec.description) | ({} if _is_plain(name) else {"quote": True})
+    column |= _described(spec.description)
+    if not _is_plain(name):
+        column["quote"] = True
     if spec.sensitive:
         column["config"] = {"meta": {"sensitive": True}}
     tests: list[Settings] = []
@@ -48,7 +55,9 @@ def _column(contract: Contract, name: str, spec: FieldSpec) -> Settings:
     # dbt renders each value as a template, and puts it between quotes as it is.
     if spec.values and not spec.sensitive and not re.search(r"['{]", "".join(spec.values)):
         tests.append({"test_name": "accepted_values", "arguments": {"values": spec.values}})
-    return column | ({"data_tests": tests} if tests else {})
+    if tests:
+        column["data_tests"] = tests
+    return column
 
 
 def _is_plain(name: str) -> bool:
@@ -56,10 +65,11 @@ def _is_plain(name: str) -> bool:
 
 
 def _described(text: str | None) -> Settings:
-    templated = text and re.search(r"\{[{%#]", text)
-    return (
-        {"description": f"{{% raw %}}{text}{{% endraw %}}" if templated else text} if text else {}
-    )
+    if not text:
+        return {}
+    if re.search(r"\{[{%#]", text):  # dbt would render it as a template.
+        text = f"{{% raw %}}{text}{{% endraw %}}"
+    return {"description": text}
 
 
 @cache

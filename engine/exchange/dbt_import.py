@@ -25,9 +25,11 @@ _WITH_ZONE = r".*(tz|with time zone)(\(\d\))?"
 
 
 def read(document: Node, file: str, source: str | None, name: str | None) -> Draft:
+    """Draft a contract from the table `name` of a dbt property file, or from its only table."""
     table = _latest_version(_chosen(document, file, name or source, exact=bool(name)))
     draft = Draft({"source": source or source_name(table["name"])})
-    reader, meta = _Reader(draft), _meta(table)
+    reader = _Reader(draft)
+    meta = _meta(table)
     if table.get("description"):
         draft.settings["description"] = table["description"].strip()
     if isinstance(meta.get("owner"), str):
@@ -56,19 +58,19 @@ def _chosen(document: Node, file: str, name: str | None, exact: bool) -> Node:
 
 
 def _latest_version(model: Node) -> Node:
-    """A version's settings replace the model's, and it picks which of the columns it has."""
-    if not (versions := {str(each.get("v")): each for each in model.get("versions") or ()}):
+    """Return a versioned model as its latest version, with that one's settings and columns."""
+    if not (versions := {str(entry.get("v")): entry for entry in model.get("versions") or ()}):
         return model
     highest = max(versions, key=lambda name: (len(name), name))
     version = versions.get(str(model.get("latest_version")), versions[highest])
-    own = {each["name"]: each for each in version.get("columns") or () if "name" in each}
-    picks: Node = next((each for each in version.get("columns") or () if "name" not in each), {})
+    own = {column["name"]: column for column in version.get("columns") or () if "name" in column}
+    picks: Node = next((entry for entry in version.get("columns") or () if "name" not in entry), {})
     included = picks.get("include", "all")
     shared = {
-        each["name"]: each
-        for each in model.get("columns") or ()
-        if (included in ("all", "*") or each["name"] in included)
-        and each["name"] not in picks.get("exclude", ())
+        column["name"]: column
+        for column in model.get("columns") or ()
+        if (included in ("all", "*") or column["name"] in included)
+        and column["name"] not in picks.get("exclude", ())
     }
     return {**model, **version, "columns": [*(shared | own).values()]}
 
@@ -115,7 +117,8 @@ class _Reader:
     keys: list[list[str]] = field(default_factory=list)
 
     def add_column(self, column: Node) -> None:
-        name, given = column["name"], str(column.get("data_type") or "").strip().lower()
+        name = column["name"]
+        given = str(column.get("data_type") or "").strip().lower()
         kind = next((k for k, pattern in _TYPES.items() if re.fullmatch(pattern, given)), None)
         spec = self.draft.add_field(name, kind or "string")
         sizes = [*map(int, re.findall(r"\d+", given.partition("(")[2]))]
@@ -123,7 +126,7 @@ class _Reader:
             why = "is not known" if given else "is missing"
             self.draft.leave(name, "data_type", given, f"{why}, so is read as string")
         elif kind == "decimal" and sizes:
-            spec |= {"precision": sizes[0], "scale": [*sizes, 0][1]}
+            spec |= {"precision": sizes[0], "scale": sizes[1] if len(sizes) > 1 else 0}
         elif kind == "decimal":
             self.draft.guess_scale(name)
         elif kind == "string" and sizes:
@@ -143,10 +146,18 @@ class _Reader:
                 self.draft.leave(test.column or "table", test.kind, test.arguments)
 
     def _add(self, test: _Test) -> bool:
-        fields, given = self.draft.settings.get("fields", {}), test.arguments
+        """Carry a test over to the draft, and return False if it has no equivalent."""
+        fields = self.draft.settings.get("fields", {})
+        given = test.arguments
         named = given.get("columns") or given.get("combination_of_columns") or [test.column]
-        columns = [each for name in named for each in fields if each.lower() == str(name).lower()]
-        binding, known = not (test.warns or test.where), len(columns) == len(named)
+        columns = [
+            known_name
+            for name in named
+            for known_name in fields
+            if known_name.lower() == str(name).lower()
+        ]
+        binding = not (test.warns or test.where)
+        known = len(columns) == len(named)
         match test.kind.removeprefix("dbt_utils."):
             case _ if re.search(r"\{[{%]", str(given.get("values"))):
                 return False  # Only dbt can render a template.
@@ -158,7 +169,8 @@ class _Reader:
             case "not_null" | "primary_key" as kind if binding:
                 for name in columns:
                     fields[name]["required"] = True
-                self.keys[:0] = [columns] if kind == "primary_key" else []
+                if kind == "primary_key":
+                    self.keys.insert(0, columns)
             case "not_null":
                 self._rule(test, f"{ident(columns[0])} IS NOT NULL")
             case "unique" | "unique_combination_of_columns" if binding:
@@ -199,7 +211,7 @@ class _Reader:
         ):
             table, theirs = quoted[-1], given.get("to_columns") or [given.get("field")]
         elif found := re.search(r"(\w+)\W*\(([\w\s,]+)\)", given.get("expression", "")):
-            table, theirs = found[1], [each.strip() for each in found[2].split(",")]
+            table, theirs = found[1], [name.strip() for name in found[2].split(",")]
         else:
             return False
         if len(theirs) != len(columns) or not all(theirs):
@@ -215,7 +227,7 @@ class _Reader:
         return True
 
     def choose_key(self) -> None:
-        """The primary key, else the first unique columns, with those that are never null first."""
+        """Take the primary key, or else the first unique columns, preferring those never null."""
         fields = self.draft.settings.get("fields", {})
 
         def nullable(key: list[str]) -> bool:

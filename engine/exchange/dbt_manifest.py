@@ -14,8 +14,11 @@ _EVERY_COLUMN = re.compile(r"(?:\bselect|\bdistinct|[,.])\s*\*|\bstar\(|\bcolumn
 
 
 def reached(path: Path, source: str, fields: Sequence[str]) -> list[str]:
-    """All that is downstream of those models whose SQL names one of the fields or takes every
-    column. With no fields, all that is downstream of the source."""
+    """List the models and exposures that a change to these fields of a source can affect.
+
+    They are the models whose SQL names one of the fields or takes every column, and all that is
+    downstream of those. With no fields, they are all that is downstream of the source.
+    """
     try:
         nodes, children = _graph(path, path.stat().st_mtime_ns)
     except (OSError, ValueError, KeyError, TypeError):

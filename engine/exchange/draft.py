@@ -59,6 +59,7 @@ class Draft:
     not_carried: list[str] = field(default_factory=list)
 
     def leave(self, where: str, keyword: str, value: Any, why: str = "has no equivalent") -> None:
+        """Note that a rule of the original is not carried over, and why."""
         shown = shorten(json.dumps(value, default=str, ensure_ascii=False))
         self.not_carried.append(f"{where}: {keyword} {shown} {why}")
 
@@ -70,6 +71,7 @@ class Draft:
         return spec
 
     def add_check(self, section: str, name: str, check: Settings) -> str:
+        """Add a check under a name that is not yet taken, and return that name."""
         checks = self.settings.setdefault(section, {})
         while name in checks:
             name += "_"
@@ -77,16 +79,18 @@ class Draft:
         return name
 
     def guess_scale(self, name: str) -> None:
-        """For a decimal that may have any number of places."""
+        """Give a default scale to a decimal that may have any number of places, and note it."""
         self.settings["fields"][name]["scale"] = _ANY_SCALE
         self.leave(name, "type", "decimal", f"has no scale, so is given {_ANY_SCALE} places")
 
     def allow_only(self, name: str, values: list[Any]) -> None:
+        """Limit a field to these values, and to any that it was limited to already."""
         texts = [v if isinstance(v, str) else json.dumps(v) for v in values if v is not None]
         spec = self.settings["fields"][name]
         spec["values"] = [text for text in spec.get("values", texts) if text in texts]
 
     def constrain(self, name: str, keyword: str, value: Any) -> None:
+        """Carry over a JSON Schema constraint as a setting or a rule, or note that it is lost."""
         spec = self.settings["fields"][name]
         whole = spec["type"] == "integer" and isinstance(value, int)
         if (keyword, value, spec["type"]) == ("format", "uuid", "string"):
@@ -102,21 +106,23 @@ class Draft:
         elif keyword == "exclusiveMaximum" and whole:
             _tighten(spec, "max", value - 1)
         elif keyword in ("minLength", "minItems") and value in (0, 1):
-            spec.update({"may_be_empty": False} if value else {})
+            if value:
+                spec["may_be_empty"] = False
         elif keyword == "pattern" and spec.get("pattern", value) == value:
             spec["pattern"] = value
         elif keyword in _AS_RULES and EACH in name:
             self.leave(name, keyword, value, "has no equivalent inside a list")
         elif keyword in _AS_RULES:
             suffix, template = _AS_RULES[keyword]
-            column, limit = ident(name), literal(value) if isinstance(value, str) else value
+            column = ident(name)
+            limit = literal(value) if isinstance(value, str) else value
             check = f"{column} IS NULL OR {template.format(field=column, limit=limit)}"
             self.add_check("rules", f"{name}_{suffix}", {"check": check, "on_fail": "quarantine"})
         elif (keyword, value) != ("uniqueItems", False):
             self.leave(name, keyword, value)
 
     def finish(self, file: str) -> Imported:
-        """Leave out, one by one, whatever would keep the contract from loading."""
+        """Write the contract, leaving out one by one whatever would keep it from loading."""
         while self.settings.get("fields") and (mistake := _first_mistake(self.settings)):
             location, message = mistake
             if location[:1] in ((), ("source",)):
@@ -146,7 +152,7 @@ class Draft:
 
 
 def with_exclusive_limits(node: Node) -> Node:
-    """ODCS 3.0 and JSON Schema draft 4 make a limit exclusive with a flag beside it."""
+    """Rewrite a limit with an exclusive flag, as in ODCS 3.0 and draft 4, in the newer form."""
     node = dict(node)
     for limit, flag in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
         if isinstance(node.get(flag), bool) and node.pop(flag) and limit in node:
@@ -155,6 +161,7 @@ def with_exclusive_limits(node: Node) -> Node:
 
 
 def source_name(title: str) -> str:
+    """Turn a title such as `OrderLine` into a valid source name such as `order_line`."""
     words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", title)
     return re.sub(r"[^a-z0-9_-]+", "_", words.lower()).strip("_-")[:100]
 
@@ -167,4 +174,5 @@ def _first_mistake(settings: Settings) -> tuple[Location, str] | None:
 
 
 def _tighten(spec: Settings, setting: str, limit: Any) -> None:
-    spec[setting] = (max if setting == "min" else min)(spec.get(setting, limit), limit)
+    stricter = max if setting == "min" else min
+    spec[setting] = stricter(spec.get(setting, limit), limit)

@@ -123,7 +123,7 @@ def editor_schema() -> str:
 
 
 def _allow_any_scalar(setting: dict[str, Any]) -> None:
-    """These are read as the text that was written, whatever type YAML would give it."""
+    """Let a setting hold any scalar, since it is read as the text that was written."""
     for option in setting.get("anyOf", [setting]):
         for part in option.keys() & {"items", "additionalProperties"}:
             option[part] = _SCALAR

@@ -11,10 +11,12 @@ from driftdesk.engine.exchange.draft import Draft, Node, source_name, with_exclu
 _TYPES = {"array": "list", "object": "json"}
 _FORMATS = {"date": "date", "date-time": "timestamp"}
 _OF_VALUES = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
-_ANNOTATIONS = {
-    *("$schema", "$id", "id", "$defs", "definitions", "$comment", "$anchor", "title", "default"),
-    *("description", "examples", "example", "readOnly", "writeOnly"),
-}
+_ANNOTATIONS = set(
+    """
+    $schema $id id $defs definitions $comment $anchor title default
+    description examples example readOnly writeOnly
+    """.split()
+)
 _MOST_FIELDS = 2000
 SETTINGS = "x-driftdesk"
 """A keyword for the settings of a field that JSON Schema cannot state."""
@@ -23,7 +25,10 @@ DECIMAL: Node = {"type": "decimal", "number_format": {"decimal": "."}}
 
 
 def read(schema: Node, source: str | None, fallback: str, *, exact: bool = False) -> Draft:
-    """`exact` says that the schema marks its decimals, so that none has to be recognised."""
+    """Draft a contract from a JSON Schema, named by `source`, its title or `fallback`.
+
+    `exact` says that the schema marks its decimals, so that none has to be recognised.
+    """
     draft = Draft({})
     reader = _Reader(schema, draft, exact)
     record, seen = reader.flatten("record", schema, ("#",))
@@ -39,9 +44,12 @@ def read(schema: Node, source: str | None, fallback: str, *, exact: bool = False
 
 
 def _as_decimal(node: Node) -> Node:
-    """Pydantic writes a Decimal as a number or a string, with its limits on the number."""
-    options = [each for each in node.get("anyOf", ()) if each != {"type": "null"}]
-    if [isinstance(each, dict) and each.get("type") for each in options] != ["number", "string"]:
+    """Mark a node as a decimal if it is one as Pydantic writes it: a number or a string."""
+    options = [option for option in node.get("anyOf", ()) if option != {"type": "null"}]
+    if [isinstance(option, dict) and option.get("type") for option in options] != [
+        "number",
+        "string",
+    ]:
         return node
     number, text = options
     if text.keys() - {"type", "pattern"} or not ("title" in node or len(number) > 1):
@@ -50,17 +58,23 @@ def _as_decimal(node: Node) -> Node:
         return node
     places = re.search(r"\\\.\\d\{0,(\d+)\}0\*\$", text.get("pattern", ""))
     settings = DECIMAL | ({"scale": int(places[1])} if places else {})
-    others = [each for each in node["anyOf"] if each not in options]
+    others = [option for option in node["anyOf"] if option not in options]
     return node | {"anyOf": [number | {SETTINGS: settings}, *others]}
 
 
 class _Reader:
     def __init__(self, root: Node, draft: Draft, exact: bool) -> None:
-        self.root, self.draft, self.exact = root, draft, exact
+        self.root = root
+        self.draft = draft
+        self.exact = exact
 
     def properties(self, prefix: str, node: Node, seen: tuple[str, ...], certain: bool) -> None:
-        """`certain` is false inside an object that may itself be null or absent."""
-        where, required = prefix.rstrip(".") or "record", node.get("required", [])
+        """Add a field for each of an object's properties.
+
+        `certain` is false inside an object that may itself be null or absent.
+        """
+        where = prefix.rstrip(".") or "record"
+        required = node.get("required", [])
         for key, child in (dict.fromkeys(required, True) | node.get("properties", {})).items():
             name = prefix + paths.join([key])
             if EACH in key or len(self.draft.settings.get("fields", ())) >= _MOST_FIELDS:
@@ -115,7 +129,7 @@ class _Reader:
                 self.draft.constrain(name, keyword, value)
 
     def type_of(self, name: str, node: Node) -> tuple[str, bool]:
-        """The field's type, and whether it can be null."""
+        """Return the field's type, and whether it can be null."""
         declared = node.get("type") or {_OF_VALUES.get(type(v)) for v in node.get("enum", ())}
         kinds = {declared} if isinstance(declared, str) else set(declared)
         typed_null = ("null" in kinds or not kinds) and None in node.get("enum", [None])
@@ -135,12 +149,16 @@ class _Reader:
     def flatten(
         self, name: str, schema: Any, seen: tuple[str, ...]
     ) -> tuple[Node, tuple[str, ...]]:
-        """The schema with its references, `allOf` and `X or null` folded into it."""
+        """Fold a schema's references, `allOf` and `X or null` into one node.
+
+        Also returns `seen` with the references that were followed, which is how a cycle is found.
+        """
         if schema is False:
             self.draft.leave(name, "schema", False)
         node: Node = dict(schema) if isinstance(schema, dict) else {}
         node = node if self.exact else _as_decimal(node)
-        parts, nullable = list(node.pop("allOf", ())), False
+        parts = list(node.pop("allOf", ()))
+        nullable = False
         for keyword in ("anyOf", "oneOf"):
             others = [option for option in node.get(keyword, ()) if option != {"type": "null"}]
             if len(others) == 1:

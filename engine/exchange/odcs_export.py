@@ -47,12 +47,14 @@ def document_of(contract: Contract, release: Release) -> Node:
     _require_parents(table)
     nodes["rules"] = {name: _quality(name, rule) for name, rule in contract.rules.items()}
     for node in nodes["rules"].values():
-        _keep(node, {NULL_IS_UNKNOWN: True})
-    links = {name: _relationship(contract, each) for name, each in contract.references.items()}
+        _keep_as_custom(node, {NULL_IS_UNKNOWN: True})
+    links = {
+        name: _relationship(contract, reference) for name, reference in contract.references.items()
+    }
     nodes["references"] = {name: link for name, link in links.items() if link}
     for name, link in nodes["references"].items():
-        _keep(link, {"name": name})
-    table |= _given(
+        _keep_as_custom(link, {"name": name})
+    table |= _without_empty(
         quality=list(nodes["rules"].values()), relationships=list(nodes["references"].values())
     )
     document = _about(contract, release) | {"schema": [table]}
@@ -60,17 +62,17 @@ def document_of(contract: Contract, release: Release) -> Node:
     wanted = settings_of(contract)
     for name, node in nodes["fields"].items():
         if "properties" in node:
-            _keep(node, {"type": wanted["fields"][name]["type"]})
+            _keep_as_custom(node, {"type": wanted["fields"][name]["type"]})
     understood = odcs_import.read(document, "export", None, None).settings
     missing = patch_between(understood, {"version": contract.version} | wanted)
-    for section, each in nodes.items():
+    for section, by_name in nodes.items():
         for name in (
-            each.keys() & missing.get(section, {}).keys() & understood.get(section, {}).keys()
+            by_name.keys() & missing.get(section, {}).keys() & understood.get(section, {}).keys()
         ):
-            _keep(each[name], missing[section].pop(name))
+            _keep_as_custom(by_name[name], missing[section].pop(name))
     if list(understood["fields"]) != list(wanted["fields"]):
         missing[FIELD_ORDER] = list(wanted["fields"])
-    _keep(table, {setting: value for setting, value in missing.items() if value != {}})
+    _keep_as_custom(table, {setting: value for setting, value in missing.items() if value != {}})
     return document
 
 
@@ -81,36 +83,41 @@ def _about(contract: Contract, release: Release) -> Node:
         "value": _number(cadence[:-1]),
         "unit": _UNITS[cadence[-1]],
     }
-    return _given(
+    return _without_empty(
         apiVersion=f"v{release}.0",
         kind="DataContract",
         id=contract.source,
         name=contract.source,
         version=f"{contract.version}.0.0",
         status="active",
-        description=_given(purpose=contract.description),
-        team=_given(name=owner.team),
+        description=_without_empty(purpose=contract.description),
+        team=_without_empty(name=owner.team),
         support=owner.runbook and [{"channel": "runbook", "url": owner.runbook}],
         slaProperties=frequency and [frequency],
     )
 
 
 def _place(table: Node, name: str) -> Node:
-    """The field's node, with the objects and arrays around it made as needed."""
+    """Return the field's node, making the objects and arrays around it as needed."""
     node = table
     for index, part in enumerate(name.split(EACH)):
         if index:
             node["logicalType"] = "array"
             node = node.setdefault("items", {})
-        for key in paths.split(part)[bool(index) :]:
+        keys = paths.split(part)
+        if index:
+            keys = keys[1:]  # What follows `[]` starts with a dot, so its first key is empty.
+        for key in keys:
             node.setdefault("logicalType", "object")
             siblings = node.setdefault("properties", [])
-            node = next((each for each in siblings if each["name"] == key), {"name": key})
-            siblings += [] if node in siblings else [node]
+            node = next((sibling for sibling in siblings if sibling["name"] == key), {"name": key})
+            if node not in siblings:
+                siblings.append(node)
     return node
 
 
 def _require_parents(node: Node) -> bool:
+    """Mark each object that has a required property as required, and say if this one has."""
     if "items" in node:
         _require_parents(node["items"])
     for child in node.get("properties", ()):
@@ -127,11 +134,11 @@ def _property(spec: FieldSpec, release: Release) -> Node:
     if spec.may_be_empty is False:
         options["minItems" if spec.type == "list" else "minLength"] = 1
     if spec.type == "timestamp":
-        options |= {"timezone": not spec.timezone} | _given(defaultTimezone=spec.timezone)
+        options |= {"timezone": not spec.timezone} | _without_empty(defaultTimezone=spec.timezone)
     if spec.type == "integer":
         options["format"] = "i64"  # The standard's default is 32 bits.
     values = list(dict.fromkeys(_value(spec, text) for text in spec.values or ()))
-    node = _given(
+    node = _without_empty(
         logicalType=TYPES[spec.type],
         physicalType=spec.type == "decimal" and spec.sql_type.lower(),
         description=spec.description,
@@ -140,9 +147,11 @@ def _property(spec: FieldSpec, release: Release) -> Node:
         logicalTypeOptions=options,
     )
     if release == "3.2":
-        return node | _given(enum=[{"value": v} for v in values], deprecated=bool(spec.deprecated))
+        return node | _without_empty(
+            enum=[{"value": v} for v in values], deprecated=bool(spec.deprecated)
+        )
     rule = {"metric": "invalidValues", "arguments": {"validValues": values}, "mustBe": 0}
-    return node | _given(quality=values and [rule])
+    return node | _without_empty(quality=values and [rule])
 
 
 def _limit(spec: FieldSpec, limit: int | float | str) -> int | float | str:
@@ -161,7 +170,7 @@ def _number(text: str) -> int | float:
 
 
 def _quality(name: str, rule: Rule) -> Node:
-    return _given(
+    return _without_empty(
         name=name,
         description=rule.description,
         type="sql",
@@ -171,7 +180,7 @@ def _quality(name: str, rule: Rule) -> Node:
 
 
 def _relationship(contract: Contract, reference: Reference) -> Node:
-    """Empty where a name does not fit the standard's `table.column`."""
+    """Return a reference as a foreign key, or nothing if a name does not fit `table.column`."""
     ours = [f"{contract.source}.{name}" for name in reference.match]
     theirs = [f"{reference.source}.{name}" for name in reference.match.values()]
     if not all(map(_SHORTHAND.fullmatch, ours + theirs)):
@@ -179,11 +188,11 @@ def _relationship(contract: Contract, reference: Reference) -> Node:
     return {"type": "foreignKey", "from": ours, "to": theirs}
 
 
-def _keep(node: Node, settings: Settings) -> None:
+def _keep_as_custom(node: Node, settings: Settings) -> None:
     if settings:
         kept = node.setdefault("customProperties", [{"property": OURS, "value": {}}])
         kept[0]["value"] |= settings
 
 
-def _given(**values: Any) -> Node:
+def _without_empty(**values: Any) -> Node:
     return {name: value for name, value in values.items() if value}

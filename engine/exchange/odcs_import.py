@@ -42,6 +42,7 @@ _JAVA_CODES = {
 
 
 def read(document: Node, file: str, source: str | None, table: str | None) -> Draft:
+    """Draft a contract from the named table of an ODCS document, or from its only table."""
     if not str(document.get("apiVersion")).startswith("v3."):
         found = document.get("apiVersion")
         raise ContractError(
@@ -87,10 +88,9 @@ def _table(document: Node, file: str, wanted: str | None) -> Node:
 
 def _about(draft: Draft, document: Node, table: Node) -> None:
     team = document.get("team")
+    major = re.search(r"\d+", str(document.get("version")))
     about = {
-        "version": int(major[0])
-        if (major := re.search(r"\d+", str(document.get("version"))))
-        else 1,
+        "version": int(major[0]) if major else 1,
         "description": table.get("description") or document.get("description", {}).get("purpose"),
     }
     channels = {c.get("channel"): c.get("url") for c in document.get("support", ())}
@@ -112,24 +112,31 @@ def _property(
     key: list[tuple[int, str]],
     unique: list[str],
 ) -> None:
-    """`certain` is false inside an object that is optional."""
-    options, ours = with_exclusive_limits(node.get("logicalTypeOptions", {})), our_settings(node)
-    children, required = node.get("properties", ()), bool(node.get("required"))
+    """Add a property and its parts as fields, and collect their names in `key` and `unique`.
+
+    `certain` is false inside an object that is optional.
+    """
+    options = with_exclusive_limits(node.get("logicalTypeOptions", {}))
+    ours = our_settings(node)
+    children = node.get("properties", ())
+    required = bool(node.get("required"))
     if required and not certain:
         draft.leave(name, "required", True, "only applies where its parent is set")
     # An object lands as its parts, unless the whole of it was a field too.
     if not children or "type" in ours:
         spec = draft.add_field(name, _type(draft, name, node))
         _describe(draft, name, spec, node)
-        spec.update({"required": True} if required and certain else {})
+        if required and certain:
+            spec["required"] = True
         _options(draft, name, spec, options)
         if "enum" in node:
-            draft.allow_only(name, [each["value"] for each in node["enum"]])
+            draft.allow_only(name, [option["value"] for option in node["enum"]])
         odcs_quality.read(draft, name, node)
         apply_patch(spec, _unless_edited(ours, spec))
         if node.get("primaryKey"):
             key.append((node.get("primaryKeyPosition", -1), name))
-        unique += [name] * (bool(node.get("unique")) or odcs_quality.is_unique(node))
+        if node.get("unique") or odcs_quality.is_unique(node):
+            unique.append(name)
     else:
         rules = {k: v for k, v in node.items() if k in ("quality", "relationships", "unique") and v}
         for keyword, value in (rules | options).items():
@@ -146,7 +153,7 @@ def _property(
 
 
 def _unless_edited(ours: Settings, standard: Settings) -> Settings:
-    """We keep a limit's exact digits and a pattern's own spelling, until theirs is edited."""
+    """Drop our exact copy of a limit or a pattern if the standard's has been edited since."""
     stale = [
         limit
         for limit in ("min", "max")
@@ -208,16 +215,18 @@ def _options(draft: Draft, name: str, spec: Settings, options: Node) -> None:
 
 
 def _time_format(draft: Draft, name: str, spec: Settings, java: str) -> None:
-    """The standard spells formats as Java's DateTimeFormatter does, where `yy` is 20xx."""
+    """Carry over a time format, written for Java's DateTimeFormatter, where `yy` is 20xx."""
     tokens = [match[0] for match in re.finditer(r"'[^']*'|([A-Za-z])\1*|.", java)]
     if any((token.isalpha() or token == "[") and token not in _JAVA_CODES for token in tokens):
         draft.leave(name, "format", java)
     elif (spelling := "".join(_JAVA_CODES.get(t, t.strip("'")) for t in tokens)) != "%Y-%m-%d":
-        spec |= {"formats": [spelling]} | ({"year_pivot": 2000} if "%y" in spelling else {})
+        spec["formats"] = [spelling]
+        if "%y" in spelling:
+            spec["year_pivot"] = 2000
 
 
 def _service_levels(draft: Draft, document: Node, table: str) -> None:
-    others = {each["name"] for each in document["schema"]} - {table}
+    others = {entry["name"] for entry in document["schema"]} - {table}
     for level in document.get("slaProperties", ()):
         value: Any = level.get("value")
         unit = str(level.get("unit", "")).lower()

@@ -15,11 +15,14 @@ _ON_FAIL = {theirs: ours for ours, theirs in SEVERITIES.items()} | {"warn": "war
 
 
 def read(draft: Draft, field: str | None, node: Node) -> None:
-    """The rules on one property, or with no field, on the table."""
+    """Import the quality rules and relationships of a field, or of the table if it is None."""
     for rule in node.get("quality", ()):
         if "validValues" in rule and not any(key.startswith("must") for key in rule):
             rule = rule | {"mustBe": 0}
-        if not (_allows_none(rule) and (_metric(draft, field, rule) or _query(draft, field, rule))):
+        if not (
+            _allows_no_failures(rule)
+            and (_metric(draft, field, rule) or _query(draft, field, rule))
+        ):
             label = rule.get("name") or rule.get("id") or _metric_of(rule) or rule.get("type")
             details = {k: v for k, v in rule.items() if k.startswith(("must", "query", "engine"))}
             draft.leave(field or "table", f"quality rule {label}", details or rule)
@@ -28,13 +31,16 @@ def read(draft: Draft, field: str | None, node: Node) -> None:
 
 
 def is_unique(node: Node) -> bool:
+    """Say whether a property has a binding rule against duplicate values."""
     rules = node.get("quality", ())
-    binding = (rule for rule in rules if _allows_none(rule) and not _advisory(rule))
+    binding = (rule for rule in rules if _allows_no_failures(rule) and not _advisory(rule))
     return any(_metric_of(rule) == "duplicateValues" for rule in binding)
 
 
 def unique(draft: Draft, fields: list[str]) -> None:
-    key, specs = draft.settings.get("key"), draft.settings["fields"]
+    """Make unique fields the contract's key, or note why they cannot be."""
+    key = draft.settings.get("key")
+    specs = draft.settings["fields"]
     if key and set(key) != set(fields):
         draft.leave(", ".join(fields), "unique", True, "would be a second key")
     elif not key and not fields[1:] and not specs.get(fields[0], {}).get("required"):
@@ -48,7 +54,7 @@ def _metric_of(rule: Node) -> str | None:
     return {"duplicateCount": "duplicateValues", "nullCount": "nullValues"}.get(name or "", name)
 
 
-def _allows_none(rule: Node) -> bool:
+def _allows_no_failures(rule: Node) -> bool:
     under_one = rule.get("mustBeLessThan") == 1 and rule.get("unit") != "percent"
     return rule.get("mustBe") == 0 or rule.get("mustBeLessOrEqualTo") == 0 or under_one
 
@@ -62,7 +68,7 @@ def _advisory(rule: Node) -> bool:
 
 
 def _as_check(column: str, metric: str | None, arguments: Node) -> str | None:
-    """A metric as a row rule, which unlike a field's own settings can just warn."""
+    """Write a metric as a row rule, which unlike a field's own settings can just warn."""
     missing, valid = (
         [str(v).lower() if isinstance(v, bool) else str(v) for v in values if v is not None]
         for values in (arguments.get("missingValues", ()), arguments.get("validValues", ()))
@@ -79,6 +85,7 @@ def _as_check(column: str, metric: str | None, arguments: Node) -> str | None:
 
 
 def _metric(draft: Draft, field: str | None, rule: Node) -> bool:
+    """Import a rule that uses one of the standard's metrics, and say whether that worked."""
     metric, arguments = _metric_of(rule), rule.get("arguments", {})
     if "validValues" in rule:  # As 3.0 writes it.
         metric, arguments = "invalidValues", {"validValues": rule["validValues"]}
@@ -107,7 +114,7 @@ def _metric(draft: Draft, field: str | None, rule: Node) -> bool:
 
 
 def _query(draft: Draft, field: str | None, rule: Node) -> bool:
-    """A query that counts offending rows is a row rule. Anything else may read what it likes."""
+    """Import a query that counts offending rows as a row rule, and say whether it was one."""
     if not (match := _COUNT_WHERE.fullmatch(rule.get("query", ""))):
         return False
     offending = re.sub(r"\$?\{(?:property|column|field)\}", lambda _: ident(field or ""), match[1])

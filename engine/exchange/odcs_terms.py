@@ -23,5 +23,8 @@ NULL_IS_UNKNOWN = "null_is_unknown"
 
 
 def our_settings(node: Node) -> Settings:
-    found = (each["value"] for each in node.get("customProperties", ()) if each["property"] == OURS)
+    """Return the settings that a node keeps in driftdesk's custom property."""
+    found = (
+        entry["value"] for entry in node.get("customProperties", ()) if entry["property"] == OURS
+    )
     return next(found, {})

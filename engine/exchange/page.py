@@ -54,6 +54,7 @@ def page_of(contract: Contract) -> str:
 
 
 def promise(check: Check) -> str:
+    """Say in words what a check promises, after its description if it has one."""
     match check:
         case Rule():
             said = check.check
@@ -63,7 +64,8 @@ def promise(check: Check) -> str:
         case Reconciliation():
             other = f"{check.against or check.total} of {check.source}"
             said = f"{check.total} equals {other if check.source else 'the control total'}"
-            said += f", within {check.tolerance}" if check.tolerance else ""
+            if check.tolerance:
+                said += f", within {check.tolerance}"
         case Agreement():
             said = f"the same {', '.join(check.compare) or 'values'} as {check.source}"
         case LateArrivals():
@@ -118,6 +120,6 @@ def _table(title: str, header: Sequence[str], rows: Iterable[Sequence[str | None
 
 
 def _text(value: str | None) -> str:
-    """Text that Markdown shows as written. An underscore inside a word is already safe."""
+    """Escape text so that Markdown shows it as written. An underscore in a word needs none."""
     line = "".join(c if c.isprintable() else " " for c in value or "").strip()
     return re.sub(r"[\\`*|\[<~$]|&(?=#?\w+;)|^[#>+-]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", line)

@@ -24,6 +24,7 @@ _ONLY_RE2 = re.compile(r"\\[QCa0-9]|\\x\{.*|\\[pP]\{(?![A-Z][a-z]?\}).*|\[:.*:\]
 
 
 def from_ecma(pattern: str) -> str:
+    """Translate an ECMA-262 pattern that matches anywhere into RE2 for the whole value."""
     pattern = re.sub(r"\\u(\w{4})|\\.", lambda m: rf"\x{{{m[1]}}}" if m[1] else m[0], pattern)
     shape = re.sub(r"\\.|\[(?:\\.|[^\]\\])*\]", "x", pattern)
     while "(" in shape and (flatter := re.sub(r"\([^()]*\)", "x", shape)) != shape:
@@ -37,7 +38,7 @@ def from_ecma(pattern: str) -> str:
 
 
 def to_ecma(pattern: str) -> str | None:
-    """None for a pattern that ECMA-262 cannot say, or not without flags."""
+    """Translate our pattern into ECMA-262, or return None if that cannot say it without flags."""
     any_case = pattern.startswith("(?i)")
     tokens = _TOKEN.findall(pattern.removeprefix("(?i)").replace("(?s:.*)", _ANYTHING))
     parts = [_set(t, any_case) if t[0] == "[" else _single(t, any_case) for t in tokens]

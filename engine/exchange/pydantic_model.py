@@ -23,8 +23,9 @@ _LIMITS = {
 
 
 def read(path: Path, name: str | None, source: str | None) -> Draft:
-    """This runs the file."""
-    model, generator = _model(path, name), _Generator()
+    """Draft a contract from a Pydantic model. This imports its file, and so runs it."""
+    model = _model(path, name)
+    generator = _Generator()
     try:
         model.model_rebuild()
         schema = generator.generate(model.__pydantic_core_schema__)
@@ -40,9 +41,11 @@ def read(path: Path, name: str | None, source: str | None) -> Draft:
 def _model(path: Path, name: str | None) -> type[BaseModel]:
     if not path.is_file():
         raise ContractError(f"There is no file {path}. Check the path.")
-    root, names = path.resolve().parent, [path.stem]
+    root = path.resolve().parent
+    names = [path.stem]
     while (root / "__init__.py").exists():
-        root, names = root.parent, [root.name, *names]
+        names.insert(0, root.name)
+        root = root.parent
     sys.path.insert(0, str(root))
     try:
         module = importlib.import_module(".".join(names))
@@ -57,10 +60,10 @@ def _model(path: Path, name: str | None) -> type[BaseModel]:
     if Path(module.__file__ or "").resolve() != path.resolve():
         raise ContractError(f"{path} has the name of a module that is in use. Rename it.")
     models = {
-        key: each
-        for key, each in vars(module).items()
-        if isinstance(each, type) and issubclass(each, BaseModel) and each.model_fields
-        if each is not RootModel
+        key: value
+        for key, value in vars(module).items()
+        if isinstance(value, type) and issubclass(value, BaseModel) and value.model_fields
+        if value is not RootModel
     }
     if name in models or (not name and len(models) == 1):
         return models[name or next(iter(models))]

@@ -10,7 +10,7 @@ Settings: TypeAlias = dict[str, Any]
 
 
 def settings_of(contract: Contract) -> Settings:
-    """What a person would write: no defaults, and the elements among the fields."""
+    """Return a contract as a person would write it: no defaults, and elements among the fields."""
     settings = contract.model_dump(mode="json", exclude_defaults=True)
     specs = settings["fields"] | settings.pop("elements", {})
     settings["fields"] = {name: specs[name] for name in contract.fields_and_elements}
@@ -23,7 +23,7 @@ def contract_text(contract: Contract) -> str:
 
 
 def yaml_of(data: Settings, block_depth: int = 100) -> str:
-    """Anything deeper than `block_depth` goes on one line."""
+    """Write data as YAML, with anything deeper than `block_depth` on one line."""
     return "".join(line + "\n" for line in _lines(data, block_depth))
 
 
@@ -42,7 +42,7 @@ def _lines(data: Settings, depth: int) -> Iterator[str]:
 
 
 def patch_between(old: Settings, new: Settings) -> Settings:
-    """The JSON merge patch (RFC 7386) that turns one into the other. Null removes a setting."""
+    """Return the JSON merge patch (RFC 7386) from `old` to `new`. Null removes a setting."""
     patch: Settings = {name: None for name in old if name not in new}
     for name, value in new.items():
         if old.get(name) != value:
@@ -52,6 +52,7 @@ def patch_between(old: Settings, new: Settings) -> Settings:
 
 
 def apply_patch(settings: Settings, patch: Settings) -> None:
+    """Apply a JSON merge patch to the settings, in place."""
     for name, value in patch.items():
         if value is None:
             settings.pop(name, None)
