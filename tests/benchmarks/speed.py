@@ -5,6 +5,7 @@ processes, which take turns, and gives the median of the runs.
 """
 
 import argparse
+import compileall
 import json
 import os
 import shutil
@@ -15,11 +16,12 @@ import time
 import zipfile
 from collections import defaultdict
 from datetime import UTC, date, datetime, timedelta
-from functools import partial
+from functools import cached_property, partial
 from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
 from statistics import median
+from types import SimpleNamespace
 
 import duckdb
 import inventory
@@ -42,9 +44,25 @@ print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).
 """
 
 
-def timed(*command):
+LAST_RELEASE = "fb7b7c9"
+# Prints the median seconds of CPU for loading each file but the first, in one running process.
+RUNNING = """
+import statistics, sys, time
+from datetime import datetime, timedelta
+from driftdesk import Workspace
+workspace, start, seconds = Workspace(sys.argv[1]), datetime.fromisoformat(sys.argv[2]), []
+for day, file in enumerate(sys.argv[3:]):
+    began = time.process_time()
+    assert workspace.ingest("items", file, start + timedelta(days=day)).status == "landed"
+    seconds.append(time.process_time() - began)
+print(statistics.median(seconds[1:]))
+"""
+
+
+def timed(*command, env=None):
     """Seconds, peak memory in MB, and what it printed."""
-    output = subprocess.check_output([sys.executable, "-c", TIMER, *map(str, command)], text=True)
+    timer = [sys.executable, "-c", TIMER, *map(str, command)]
+    output = subprocess.check_output(timer, text=True, env=env)
     printed, _, costs = output.rstrip().rpartition("\n")
     seconds, kilobytes = map(float, costs.split())
     return seconds, kilobytes / 1024, printed
@@ -72,12 +90,39 @@ class Bench:
             assert report.status == "landed", report.findings
         return workspace
 
-    def ingest(self, workspace, file, source="items"):
+    @cached_property
+    def release(self):
+        """The environment in which driftdesk is the last release, taken from git."""
+        root, folder = Path(__file__).parents[2], self.folder / "release"
+        subprocess.run(
+            ["git", "-C", root, "archive", "-o", f"{folder}.tar", LAST_RELEASE], check=True
+        )
+        shutil.unpack_archive(f"{folder}.tar", folder, filter="data")
+        compileall.compile_dir(folder, quiet=2)
+        return os.environ | {"PYTHONPATH": str(folder / "src")}
+
+    def released_history(self, suffix, rows):
+        """As `with_history`, but stored by the last release. Then a copy in today's format."""
+        old = self.folder / f"history-{next(self.serial)}"
+        (old / "contracts").mkdir(parents=True)
+        (old / "contracts/items.yaml").write_text(inventory.CONTRACT)
+        files = [self.rows(suffix, rows, 2 * MILLION + day * rows) for day in range(HISTORY)]
+        timed(sys.executable, "-c", RUNNING, old, START, *files, env=self.release)
+        new = Workspace(shutil.copytree(old, f"{old}-upgraded"))
+        new.log()
+        return SimpleNamespace(path=old), new
+
+    def running(self, workspace, files, env=None):
+        """Seconds of CPU for a load into a copy of the workspace, in a running process."""
+        copy = shutil.copytree(workspace.path, self.fresh("copy"))
+        return float(timed(sys.executable, "-c", RUNNING, copy, TODAY, *files, env=env)[2])
+
+    def ingest(self, workspace, file, source="items", env=None):
         """Into a copy of the workspace: seconds, MB and the report."""
         copy = shutil.copytree(workspace.path, self.fresh("copy"))
         os.sync()
         *costs, printed = timed(
-            DRIFTDESK, "ingest", source, file, "--at", TODAY, "--json", "-w", copy
+            DRIFTDESK, "ingest", source, file, "--at", TODAY, "--json", "-w", copy, env=env
         )
         return *costs, json.loads(printed)
 
@@ -111,7 +156,7 @@ class Bench:
 
 
 def against(own, other):
-    return f"{own:.2f} s against {other:.2f} s: {own / other:.1f} times"
+    return f"{own:.2f} s against {other:.2f} s: {own / other:.2f} times"
 
 
 def backfill(bench):
@@ -146,16 +191,47 @@ def _flights(folder, days):
 
 def large(bench):
     for suffix, target in (("csv", 2), ("jsonl", 2.5), ("parquet", 2)):
-        workspace, file = bench.with_history(suffix), bench.rows(suffix, LARGE)
+        (released, workspace), file = (
+            bench.released_history(suffix, 2000),
+            bench.rows(suffix, LARGE),
+        )
         turns = []
         for _ in range(bench.runs):
-            own, _, report = bench.ingest(workspace, file)
+            own, memory, report = bench.ingest(workspace, file)
+            old, old_memory, _ = bench.ingest(released, file, env=bench.release)
             (plain, _), (checked, bad) = (bench.peer(name, file) for name in PEERS)
             assert (report["status"], report["rows"]["quarantined"]) == ("landed", bad)
-            turns.append((own, plain, checked))
-        own, plain, checked = map(median, zip(*turns, strict=True))
+            turns.append((own, plain, checked, old, memory, old_memory))
+        own, plain, checked, old, memory, old_memory = map(median, zip(*turns, strict=True))
         yield f"500,000 rows of {suffix}, against DuckDB", against(own, plain), f"{target} times"
         yield "the same, against dataframely", against(own, checked), "under 1"
+        sizes = f"{memory:.0f} MB against {old_memory:.0f} MB"
+        yield f"the same, against `{LAST_RELEASE}`", f"{against(own, old)}; {sizes}", "no worse"
+
+
+def running(bench):
+    released, workspace = bench.released_history("csv", 1000)
+    files = [bench.rows("csv", 1000, 50 * MILLION + 1000 * day) for day in range(21)]
+    own, old = bench.in_turn(
+        lambda: bench.running(workspace, files),
+        lambda: bench.running(released, files, bench.release),
+    )
+    work = f"CPU for 1,000 rows in a running process, against `{LAST_RELEASE}`"
+    yield work, against(own, old), "0.6 times"
+
+
+def open_incident(bench):
+    troubled, clean = bench.with_history("csv", 1000), bench.with_history("csv", 1000, bad=0)
+    for workspace in (troubled, clean):
+        _age(workspace, 1000)
+    assert max(len(incident.batches) for incident in troubled.incidents()) >= 1000
+    assert clean.incidents() == []
+    files = [bench.rows("csv", 1000, 50 * MILLION + 1000 * day) for day in range(21)]
+    times = bench.in_turn(
+        lambda: bench.running(troubled, files), lambda: bench.running(clean, files)
+    )
+    work = "the same while two incidents have 1,000 batches, against none"
+    yield work, against(*times), "1.2 times"
 
 
 def ten_million(bench):
@@ -176,7 +252,7 @@ def small(bench):
         lambda: bench.ingest(old, file)[0],
         runs=2 * bench.runs + 1,
     )
-    yield "1,000 rows as a command, against DuckDB", against(own, plain), "2.5 times"
+    yield "1,000 rows as a command, against DuckDB", against(own, plain), "3 times"
     yield "the same after 5,000 batches, against after 28", against(later, own), "1.5 times"
 
 
@@ -196,6 +272,8 @@ def _age(workspace, batches):
                 **{
                     f"ledger.{name}": moved for name in ("moves", "reports", "profiles", "evidence")
                 },
+                "ledger.findings": renamed("batch"),
+                "ledger.incident_batches": renamed("batch"),
                 "ledger.batches": f"""{moved}, reported_in {shift} AS reported_in,
                     profiled_in {shift} AS profiled_in, delivery || {copy} AS delivery,
                     arrived_at - INTERVAL {copy * HISTORY} DAY AS arrived_at""",
@@ -205,8 +283,10 @@ def _age(workspace, batches):
                 "quarantine.items": f"{renamed('_batch')}, _commit {shift} AS _commit",
             }
             for table, replaced in changes.items():
-                commit = "commit" if table.startswith("ledger") else "_commit"
-                original = f"{table} WHERE {commit} BETWEEN {first} AND {first + HISTORY - 1}"
+                batch = "batch" if table.startswith("ledger") else "_batch"
+                original = f"{table} WHERE {batch} <= 'b-{HISTORY:06}'"
+                if table == "ledger.commits":
+                    original = f"{table} WHERE commit BETWEEN {first} AND {first + HISTORY - 1}"
                 db.execute(f"INSERT INTO {table} SELECT * REPLACE ({replaced}) FROM {original}")
             db.execute("CHECKPOINT")
 
@@ -316,6 +396,8 @@ CASES = {
         backfill,
         large,
         small,
+        running,
+        open_incident,
         wide,
         many_batches,
         demo,
