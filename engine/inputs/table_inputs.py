@@ -2,7 +2,7 @@
 
 import hashlib
 import logging
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -97,8 +97,8 @@ class TableCursor:
 
     location: TableLocation
     column: str
-    keyed: bool
-    """Whether the source has a key, so that rows which are read again do not land twice."""
+    is_keyed: Callable[[], bool]
+    """Tells whether the source has a key, so that rows which are read again do not land twice."""
 
     def poll(self, position: Position) -> Generator[Delivery | Checkpoint, None, None]:
         with sql.scratch() as db, self.location.opened(db) as table:
@@ -108,13 +108,13 @@ class TableCursor:
             relation = table.relation if table.name != table.database.name else ""
             prefix, column = f"{table.database.name} {relation} ", sql.ident(name)
             bookmarks, last, last_text = position(_CURSOR), Cursor(input=prefix + column), ""
+            others = [key for key in bookmarks if key.startswith(f'{prefix}"')]
             if stored := bookmarks.get(last.input):
                 last_text = stored.value or ""
                 last = Cursor.model_validate_json(last_text).but(batch=stored.batch)
-            elif not self.keyed:
-                for other in (key for key in bookmarks if key.startswith(f'{prefix}"')):
-                    yield Checkpoint(error=_second_cursor(other.removeprefix(prefix)))
-                    return
+            elif others and not self.is_keyed():
+                yield Checkpoint(error=_second_cursor(others[0].removeprefix(prefix)))
+                return
             unread, cursor = _read_past(table, column, last)
             table.database.finish()
             if sql.exists(unread.db, unread.relation):

@@ -90,8 +90,11 @@ def begin(db: sql.Connection, source: str, author: Author) -> Commit:
 
 
 def last_commit(db: sql.Connection, made_by: datetime | None = None) -> int:
-    query = "SELECT max(commit) FROM ledger.commits WHERE made_at <= coalesce(?, made_at)"
-    return int(sql.scalar(db, query, [made_by]) or 0)
+    """Return the number of the last commit, or of the last one that was made by some time."""
+    query = "SELECT coalesce(max(commit), 0) FROM ledger.commits"
+    if made_by:
+        return int(sql.scalar(db, f"{query} WHERE made_at <= ?", [made_by]))
+    return int(sql.scalar(db, query))
 
 
 def select(

@@ -1,7 +1,7 @@
 """The earlier batches that a batch is compared with."""
 
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import TypeAlias
 
 from driftdesk.engine.detect.inputs import (
@@ -21,6 +21,7 @@ from driftdesk.engine.read.records import Layout
 from driftdesk.engine.system import sql
 
 _SOURCES_CACHED = 8
+_EPOCH = datetime.fromtimestamp(0, UTC)
 _Key: TypeAlias = tuple[object, ...]
 """Changes whenever what it stands for does."""
 
@@ -32,7 +33,7 @@ class History:
     _cache: dict[str, dict[_Key, EarlierBatch]] = field(default_factory=dict)
 
     def before(self, db: sql.Connection, batch: Batch) -> list[EarlierBatch]:
-        """Oldest first, without the batch itself or the one that it replaces."""
+        """Return a batch's history, oldest first, without itself or the batch that it replaces."""
         own = sql.literals(each.batch for each in [batch, *batches.replaced_by(db, batch)])
         recent = sql.rows(
             db,
@@ -60,6 +61,17 @@ class History:
         for source in list(self._cache)[:-_SOURCES_CACHED]:
             self._cache.pop(source, None)
         return sorted(found.values(), key=lambda past: past.at)
+
+    def add(self, batch: Batch, profile: Profile, evidence: bytes, findings: list[Finding]) -> None:
+        """Keep a batch that is being committed, so that the next one need not read it back.
+
+        If the commit fails, the ledger never has a batch with this key, and the entry goes unused.
+        """
+        received = (batch.received_at - _EPOCH) // timedelta(microseconds=1)
+        cached = self._cache.setdefault(batch.source, {})
+        cached[batch.batch, received, batch.reported_in] = _earlier(
+            batch, profile, evidence, findings
+        )
 
 
 def _earlier(

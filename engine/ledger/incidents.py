@@ -1,5 +1,6 @@
 """Incidents: the findings that share a cause, for as long as that cause needs a person."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, Literal, TypeAlias
@@ -140,20 +141,17 @@ def report(
     return known.incident
 
 
-def links(db: sql.Connection, source: str) -> dict[str, dict[str, int | None]]:
-    """Return the batches of each unresolved incident, each with its rows in quarantine.
+def links(db: sql.Connection, incidents: Iterable[str]) -> dict[str, dict[str, int | None]]:
+    """Return the batches of each incident, each with its rows in quarantine.
 
     A batch that the incident is no longer about has None.
     """
-    found = sql.rows(
-        db,
-        """SELECT incident, list(batch), list(CASE WHEN ended_in IS NULL THEN quarantined END)
-        FROM ledger.incident_batches WHERE incident IN (
-            SELECT incident FROM ledger.incidents WHERE source = ? AND state <> 'resolved')
-        GROUP BY incident""",
-        [source],
-    )
-    return {incident: dict(zip(batches, rows, strict=True)) for incident, batches, rows in found}
+    found: dict[str, dict[str, int | None]] = defaultdict(dict)
+    query = f"""SELECT incident, batch, CASE WHEN ended_in IS NULL THEN quarantined END
+        FROM ledger.incident_batches WHERE {sql.one_of("incident", incidents)}"""
+    for incident, batch, rows in sql.rows(db, query):
+        found[incident][batch] = rows
+    return found
 
 
 def link(

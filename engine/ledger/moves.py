@@ -120,18 +120,17 @@ def record(commit: Commit, *made: Move) -> None:
             changes[move.batch].update({move.before: -len(move.rows), move.after: len(move.rows)})
     if not runs:
         return
-    with sql.rows_as_table(commit.db, runs, _RUNS) as table:
-        commit.db.execute(
-            f"""INSERT INTO ledger.moves SELECT {commit.number},
-            * REPLACE (unnest(lows) AS lows, unnest(highs) AS highs) FROM {table}"""
-        )
+    db = commit.db
+    db.execute(
+        f"""INSERT INTO ledger.moves SELECT {commit.number},
+        * REPLACE (unnest(lows) AS lows, unnest(highs) AS highs)
+        FROM {sql.register_rows(db, runs, _RUNS)}"""
+    )
     if changes:
         gains = [(batch, *(gained[state] for state in STATES)) for batch, gained in changes.items()]
-        with sql.rows_as_table(commit.db, gains, _GAINS) as table:
-            added = ", ".join(f"{state} = b.{state} + g.{state}" for state in STATES)
-            commit.db.execute(
-                f"UPDATE ledger.batches b SET {added} FROM {table} g WHERE b.batch = g.batch"
-            )
+        added = ", ".join(f"{state} = b.{state} + g.{state}" for state in STATES)
+        table = sql.register_rows(db, gains, _GAINS)
+        db.execute(f"UPDATE ledger.batches b SET {added} FROM {table} g WHERE b.batch = g.batch")
 
 
 class Log:

@@ -29,10 +29,9 @@ def add(commit: Commit, batch: str, profile: Profile, evidence: bytes) -> None:
     for table, values in (("profiles", rows), ("evidence", pieces)):
         if values:
             numbered = [{"position": position} | row for position, row in enumerate(values)]
-            commit.db.register("stored", pa.Table.from_pylist(numbered))
-            insert = f"INSERT INTO ledger.{table} SELECT ?, ?, * FROM stored"
+            stored = sql.register(commit.db, pa.Table.from_pylist(numbered))
+            insert = f"INSERT INTO ledger.{table} SELECT ?, ?, * FROM {stored}"
             commit.db.execute(insert, [commit.number, batch])
-            commit.db.unregister("stored")
 
 
 def of(db: sql.Connection, batches: list[Batch]) -> dict[str, Profile]:

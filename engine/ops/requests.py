@@ -127,7 +127,9 @@ def _table_input(
         raise DriftdeskError("--from takes --table, and no FILE.")
     location = TableLocation(database, table, store.warehouse.wait)
     if cursor:
-        return TableCursor(location, cursor, bool(store.contracts.load(source).contract.key))
+        return TableCursor(
+            location, cursor, lambda: bool(store.contracts.load(source).contract.key)
+        )
     return TableBatches(location, batch_by)
 
 

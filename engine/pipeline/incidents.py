@@ -39,6 +39,7 @@ class _Source:
     """What the ledger says of a source's batches, each part read only if it is needed."""
 
     commit: Commit
+    unresolved: list[Incident]
 
     @cached_property
     def sequence(self) -> dict[str, int]:
@@ -46,7 +47,7 @@ class _Source:
 
     @cached_property
     def links(self) -> dict[str, dict[str, int | None]]:
-        return incidents.links(self.commit.db, self.commit.source)
+        return incidents.links(self.commit.db, (known.incident for known in self.unresolved))
 
     def report(self, batch: str) -> Report:
         db = self.commit.db
@@ -71,7 +72,7 @@ def update_incidents(commit: Commit) -> None:
 
 
 def _update_all(commit: Commit, unresolved: list[Incident]) -> None:
-    source, known = _Source(commit), defaultdict[Cause, list[Incident]](list)
+    source, known = _Source(commit, unresolved), defaultdict[Cause, list[Incident]](list)
     for incident in unresolved:
         if incident.batch:
             known[incident.finding.cause].append(incident)

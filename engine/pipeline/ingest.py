@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from datetime import datetime
+from functools import partial
 
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.gate.many import Job
@@ -81,7 +82,7 @@ def _ingest(store: Store, source: str, delivery: Delivery, arrival: Arrival) -> 
                 ),
             )
 
-        return run_steps(store, make_plan, finish_load, arrival)
+        return run_steps(store, make_plan, partial(finish_load, store), arrival)
 
 
 def _earlier_version(store: Store, source: str, delivery: Delivery, arrival: Arrival) -> str | None:
@@ -135,16 +136,18 @@ def _dated(batch: Batch, newest: datetime | None) -> Batch:
     )
 
 
-def finish_load(commit: Commit, plan: Plan, decisions: list[Decision]) -> Report:
+def finish_load(store: Store, commit: Commit, plan: Plan, decisions: list[Decision]) -> Report:
     """Log the commit of a new batch, update the incidents, and return the batch's report."""
     new, *others = decisions
-    assert new.record is not None
+    assert new.record is not None and new.analysis is not None
     batch, report = new.batch, new.record.report
     if plan.report_only:
         moved = (move for decision in others for move in decision.moves)
         leaving = sum(len(move.rows) for move in moved if move.before == "landed")
         predicted = LandedDiff(entered=report.rows.landed, left=leaving)
         return report.but(batch=None).with_diff(predicted)
+    profile, evidence = new.analysis.observed.profile, new.analysis.diagnosis.evidence
+    store.history.add(batch.but(reported_in=commit.number), profile, evidence, report.findings)
     update_after_load(commit, report, replacing=bool(batch.replaces))
     if batch.observed:
         rows = counted(report.rows.landed, "row")

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import partial
 
 from driftdesk.engine.contract.load import Document
 from driftdesk.engine.ledger import repairs
@@ -64,7 +65,7 @@ def commit_changes(store: Store, changes: TableChanges, options: Options) -> lis
         author = Author(patch.why, patch.actor)
         return [run_steps(store, make_plan, finish_action, replace(options, author=author))]
     if not all(target.batch.commit for target in targets):
-        return [run_steps(store, make_plan, finish_load, options)]
+        return [run_steps(store, make_plan, partial(finish_load, store), options)]
     return [*run_steps(store, make_plan, _finish_changes, options)]
 
 

@@ -105,17 +105,14 @@ def register(db: Connection, table: "pa.Table") -> str:
     return name
 
 
-@contextmanager
-def rows_as_table(
+def register_rows(
     db: Connection, values: Sequence[Sequence[Any]], types: Mapping[str, "pa.DataType"]
-) -> Iterator[str]:
-    """Python's rows under a name, so that one statement can write any number of them."""
+) -> str:
+    """Give Python's rows a name, so that one statement can write any number of them."""
     import pyarrow as pa
 
     columns = [pa.array([row[n] for row in values], kind) for n, kind in enumerate(types.values())]
-    db.register(name := unique_name("given"), pa.table(columns, names=[*types]))
-    yield name
-    db.unregister(name)
+    return register(db, pa.table(columns, names=[*types]))
 
 
 def records(db: Connection, query: str, parameters: Sequence[Any] = ()) -> list[dict[str, Any]]:
@@ -129,7 +126,6 @@ def scratch() -> Iterator[Connection]:
     """A connection whose temporary tables are private and vanish when it closes."""
     db = _instance().cursor()
     try:
-        db.execute("SET TimeZone = 'UTC'; SET Calendar = 'gregorian'")
         yield db
     except duckdb.FatalException:
         _instances.pop(os.getpid(), None)  # DuckDB refuses all work after a fatal error.
@@ -175,6 +171,7 @@ def _instance() -> Connection:
                 "memory_limit": os.environ.get("DRIFTDESK_MEMORY", "800MB"),
             }
             _instances[os.getpid()] = db = duckdb.connect(config=config)
+            db.execute("SET GLOBAL TimeZone = 'UTC'; SET GLOBAL Calendar = 'gregorian'")
             known = {name for (name,) in rows(db, "FROM duckdb_optimizers()")}
             db.execute(f"SET disabled_optimizers = '{','.join(known & _SLOW_ON_WIDE_QUERIES)}'")
         return _instances[os.getpid()]

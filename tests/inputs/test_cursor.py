@@ -20,7 +20,7 @@ EVENTS = "source: events\nfields: {n: {type: integer}, v: {type: string}}"
 @pytest.fixture
 def table(workspace, tmp_path):
     write_contract(workspace, EVENTS, "events")
-    return TableCursor(TableLocation(str(tmp_path / "app.duckdb"), "events"), "N", keyed=False)
+    return TableCursor(TableLocation(str(tmp_path / "app.duckdb"), "events"), "N", lambda: False)
 
 
 def change(table, statement):

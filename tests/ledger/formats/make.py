@@ -155,7 +155,7 @@ def shown():
         commands.append(f"report {batch['batch']}")
     tables = """SELECT table_schema || '.' || table_name AS name FROM information_schema.tables
         WHERE table_schema IN ('landing', 'quarantine') AND table_name NOT LIKE '%.local'
-            AND table_name NOT IN (SELECT source FROM ledger.monitors WHERE table_schema = 'landing')
+        AND NOT (table_schema = 'landing' AND table_name IN (SELECT source FROM ledger.monitors))
         ORDER BY name"""
     for table in printed(f"sql {shlex.quote(tables)}"):
         commands.append(f"sql 'FROM {table['name']} ORDER BY _batch, _row'")
