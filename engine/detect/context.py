@@ -100,11 +100,15 @@ class DetectionContext:
         """Yield the unexplained fields that have values both now and in the baseline."""
         return (f for f in self.unexplained(*families) if len(f.current) and len(f.usual))
 
+    @cached_property
+    def arrivals(self) -> Floats:
+        """Return when each batch of the frame arrived, in seconds, or NaN if unknown."""
+        earlier = [p.at.timestamp() if p.batch and p.timed else np.nan for p in self.frame.batches]
+        return np.array([*earlier, self.batch.at.timestamp()])
+
     def ahead_of_arrival(self, field: Field) -> Floats:
         """Return the seconds from each row's arrival to its time, or NaN if unknown."""
-        earlier = [p.at.timestamp() if p.batch and p.timed else np.nan for p in self.frame.batches]
-        arrivals = np.repeat([*earlier, self.batch.at.timestamp()], self.frame.lengths)
-        return np.asarray(field.values - arrivals)
+        return np.asarray(field.values - self.arrivals.repeat(self.frame.lengths))
 
     def name_words(self, field: Field) -> set[str]:
         """Return the words of a field's name and unit, which hint at what it measures."""

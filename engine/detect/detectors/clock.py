@@ -7,7 +7,15 @@ import numpy as np
 
 from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext
-from driftdesk.engine.detect.stats.arrays import Mask, median, present, quantiles, share, thinned
+from driftdesk.engine.detect.stats.arrays import (
+    Floats,
+    Mask,
+    median,
+    present,
+    quantiles,
+    share,
+    thinned,
+)
 from driftdesk.engine.detect.stats.cycle import Cycle
 from driftdesk.engine.detect.stats.durations import DAY, FREQUENT, HOUR
 from driftdesk.engine.detect.stats.frame import Field
@@ -61,7 +69,7 @@ def on_time(context: DetectionContext, field: Field) -> bool:
 
 def _spans_days(context: DetectionContext, field: Field) -> bool:
     """Tell whether one batch can show the daily cycle, which an hour's batch cannot."""
-    starts = present(context.frame.quantiles(field.values, None, [0.5])[:-1, 0])
+    starts = present(field.quantiles([0.5])[:-1, 0])
     return len(starts) < thresholds.FEWEST_BATCHES or not 0 < median(np.diff(starts)) < FREQUENT
 
 
@@ -122,7 +130,7 @@ def _lagging_segment(context: DetectionContext, field: Field) -> Shift | None:
 
 def _lag(context: DetectionContext, field: Field, rows: Mask | None = None) -> Shift | None:
     """Return how far the batch's span of time has moved against its arrival."""
-    spans = context.frame.quantiles(context.ahead_of_arrival(field), rows, _EDGES) / HOUR
+    spans = (_edges(field, rows) - context.arrivals[:, None]) / HOUR
     counts = context.frame.count(field.filled if rows is None else field.filled & rows)
     usable = (counts >= thresholds.SHAPE_ROWS) & ~np.isnan(spans[:, 0])
     if not context.batch.timed or not usable[-1] or usable[:-1].sum() < thresholds.RHYTHM_BATCHES:
@@ -147,11 +155,17 @@ def _lag(context: DetectionContext, field: Field, rows: Mask | None = None) -> S
     return Shift(whole, bool(agree and np.sum(errors**-2) ** -0.5 <= thresholds.SHIFT_ERROR))
 
 
+def _edges(field: Field, rows: Mask | None) -> Floats:
+    if rows is None:
+        return field.quantiles(_EDGES)
+    return field.frame.quantiles(field.values, rows, _EDGES)
+
+
 def only_late(context: DetectionContext, field: Field, hours: float) -> bool:
     """Tell whether the events follow on from the last batch's, so only the delivery moved."""
     if hours > 0 and median(field.current) > context.batch.at.timestamp():
         return False  # No delivery comes before its events.
-    steps = np.diff(present(context.frame.quantiles(field.values, None, _EDGES).mean(1)))
+    steps = np.diff(present(field.quantiles(_EDGES).mean(1)))
     steps /= HOUR
     usual, tolerance = (
         median(steps[:-1]),
@@ -168,7 +182,7 @@ def only_late(context: DetectionContext, field: Field, hours: float) -> bool:
 
 def offset(context: DetectionContext, field: Field, rows: Mask | None) -> list[float]:
     """Return the hours that the field is off, against the last batch and against the arrival."""
-    edges = context.frame.quantiles(field.values, rows, _EDGES)
+    edges = _edges(field, rows)
     arrivals = [past.at.timestamp() if past.timed else np.nan for past in context.frame.batches]
     arrivals.append(context.batch.at.timestamp() if context.batch.timed else np.nan)
     offsets = []

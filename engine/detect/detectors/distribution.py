@@ -7,7 +7,7 @@ import numpy as np
 
 from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext
-from driftdesk.engine.detect.stats.arrays import Floats, median, quantiles
+from driftdesk.engine.detect.stats.arrays import Floats, median, quantiles, runs
 from driftdesk.engine.detect.stats.bursts import has_precedent
 from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.segments import Rise
@@ -133,7 +133,10 @@ def _range(context: DetectionContext, field: Field) -> _Moved | None:
 
 def _shares(context: DetectionContext, field: Field) -> _Moved | None:
     """Find the value whose share moved most. Its move is the L-infinity distance."""
-    values = np.unique(np.concatenate([field.usual, field.current]))
+    usual_values, _ = runs(field.usual)
+    if len(usual_values) > _MOST_CATEGORIES:
+        return None
+    values = np.unique(np.concatenate([usual_values, runs(field.current)[0]]))
     if len(values) > _MOST_CATEGORIES:
         return None
     before, now = _mix(field.usual, values), _mix(field.current, values)

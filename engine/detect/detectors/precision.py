@@ -59,10 +59,7 @@ def _steps(context: DetectionContext, field: Field, among: Mask) -> Iterator[tup
         return
     if field.calendar:
         return
-    past, now = (
-        np.cumsum(np.bincount(field.sizes[part][among[part]], minlength=len(STEPS))[::-1])[::-1]
-        for part in (context.past, context.now)
-    )
+    past, now = (steps[::-1].cumsum()[::-1] for steps in (field.usual_steps, field.now.steps))
     for level in np.flatnonzero(
         (past <= _MOSTLY_ROUND * past[0]) & (now >= thresholds.FEWEST_ROWS)
     ).tolist():

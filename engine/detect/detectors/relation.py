@@ -95,11 +95,11 @@ def _strays(context: DetectionContext, relation: Relation) -> Rise | None:
     elif exact:
         hit = ~(np.abs(field.values - either) <= thresholds.SAME_AMOUNT * np.abs(either)).any(0)
     else:
+        if _order_kept(relation, context.now) >= thresholds.PROPORTIONAL:
+            return None  # All have moved together, as on a holiday.
         gaps = np.abs(np.arcsinh(field.values * 10) - np.arcsinh(either * 10))
         if len(usual := thinned(gaps[0, context.past])) < thresholds.USUAL_VALUES:
             return None
-        if _order_kept(relation, context.now) >= thresholds.PROPORTIONAL:
-            return None  # All have moved together, as on a holiday.
         hit = np.fmin(*gaps) > 2 * float(quantiles(usual, thresholds.DOMINANT))
     strays = field.now.values[(hit & relation.known)[context.now]]
     if len(strays) < thresholds.FEWEST_ROWS:

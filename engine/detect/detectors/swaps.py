@@ -7,7 +7,7 @@ import numpy as np
 
 from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext
-from driftdesk.engine.detect.stats.arrays import Mask, changes, median, quantiles, share
+from driftdesk.engine.detect.stats.arrays import Mask, median, quantiles, runs, share
 from driftdesk.engine.detect.stats.encode import encode
 from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.likeness import by_chance, unlike
@@ -112,15 +112,17 @@ def _now_related(
 ) -> Iterator[Field]:
     """Yield the fields that now keep to this relation in place of its target."""
     field, past, now = relation.target, context.past, context.now
+    rows, off = ~np.isnan(relation.expected[now]), np.abs(field.now.values - relation.expected[now])
+    if share(off > 0, rows) < 0.5 - thresholds.RARE:
+        return  # Too few rows are off, whatever the tolerance.
     if len(gaps := relation.usual_gaps) < thresholds.USUAL_VALUES:
         return
     tolerance = quantiles(gaps, _NEAR) if field.family == "number" else 0
-    usual, rows = share(gaps <= tolerance), ~np.isnan(relation.expected[now])
-    misses = np.abs(field.now.values - relation.expected[now]) > tolerance
+    usual = share(gaps <= tolerance)
     if (
         usual < thresholds.SUBSTANTIAL
         or rows.sum() < thresholds.USUAL_VALUES
-        or share(misses, rows) < 1 - usual / 2 - thresholds.RARE
+        or share(off > tolerance, rows) < 1 - usual / 2 - thresholds.RARE
     ):
         return
     if field.family == "number" and field.wanders:
@@ -184,9 +186,8 @@ def _by_shares(context: DetectionContext) -> Iterator[tuple[Field, Field]]:
 
 
 def _counts(field: Field) -> dict[float, int]:
-    starts = np.flatnonzero(changes(field.usual))
-    rows = np.diff(starts, append=len(field.usual))
-    return dict(zip(field.usual[starts].tolist(), rows.tolist(), strict=True))
+    values, rows = runs(field.usual)
+    return dict(zip(values.tolist(), rows.tolist(), strict=True))
 
 
 def _by_date(context: DetectionContext) -> Iterator[tuple[Field, Field]]:

@@ -123,11 +123,11 @@ def _by_grid(context: DetectionContext, field: Field) -> _Change | None:
     """
     past, now = context.past, context.now
     among = field.filled & (field.values != 0)
-    usual = np.sort(np.abs(field.usual[field.usual != 0]))
     for factor, hit in off_grid(field, among):
         rare = share(hit[past], among[past]) <= thresholds.RARE
         if not rare or not (rise := context.scanner.rise(hit, among, thresholds.TELLTALE)):
             continue
+        usual = np.sort(np.abs(field.usual[field.usual != 0]))
         sizes = np.sort(np.abs(field.values[now][rise.rows]))
         gaps = [
             largest_gap(sizes / divisor, usual)

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext
-from driftdesk.engine.detect.stats.arrays import Floats, Ints, median, share
+from driftdesk.engine.detect.stats.arrays import Floats, Ints, median, runs, share
 from driftdesk.engine.detect.stats.encode import HASHED, canonical, label
 from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.significance import excess, spread
@@ -170,19 +170,18 @@ def _missing_together(
 ) -> dict[str, float]:
     """Return rare values that went missing together, in a field where few ever do."""
     series: list[Collection[str]] = [*earlier, now]
+    if len(series) <= _STREAK + thresholds.LEARNING_BATCHES:
+        return {}
+    absent = sorted((earlier[-1].keys() - now).intersection(*earlier[-_STREAK:-1]))
+    if len(absent) < thresholds.FEWEST_ROWS:
+        return {}
     calls = [
         (set(series[i - 1]).intersection(*series[i - _STREAK : i - 1]), series[i])
         for i in range(_STREAK, len(series))
     ]
-    if len(calls) < thresholds.LEARNING_BATCHES + 1:
-        return {}
     found = excess(*np.array([(len(due.difference(came)), len(due)) for due, came in calls]).T)
-    absent = sorted(calls[-1][0].difference(now))
-    if (
-        len(absent) < thresholds.FEWEST_ROWS
-        or found.usual > thresholds.STEADY_ROSTER
-        or found.deviations < context.budget.limit(found.batches)
-    ):
+    limit = context.budget.limit(found.batches)
+    if found.usual > thresholds.STEADY_ROSTER or found.deviations < limit:
         return {}
     return {value: earlier[-1][value] for value in absent}
 
@@ -258,7 +257,7 @@ def new_values(context: DetectionContext) -> Iterator[Finding]:
         if context.contract.fields[field.name].values or field.calendar:
             continue
         rows = field.novel[context.now]
-        if not rows.any() or len(np.unique(field.usual)) > min(
+        if not rows.any() or len(runs(field.usual)[0]) > min(
             thresholds.SMALL_VOCABULARY, len(field.usual) / 10
         ):
             continue

@@ -14,10 +14,21 @@ def present(values: Floats) -> Floats:
     return values[~np.isnan(values)]
 
 
+def spaced(values: Floats, most: int = 4000) -> Floats:
+    """Select at most `most` of the values that are there, evenly."""
+    found = present(values)
+    return found[:: len(found) // most + 1]
+
+
 def thinned(values: Floats, most: int = 4000) -> Floats:
     """Select at most `most` of the values that are there, evenly, and sort them."""
-    found = present(values)
-    return np.sort(found[:: len(found) // most + 1])
+    return np.sort(spaced(values, most))
+
+
+def runs(ordered: Floats) -> tuple[Floats, Ints]:
+    """Return the distinct values among sorted ones, and how often each occurs."""
+    bounds = np.append(changes(ordered), True).nonzero()[0]
+    return ordered.take(bounds[:-1]), bounds[1:] - bounds[:-1]
 
 
 def quantiles(ordered: Floats, shares: Any) -> Floats:
@@ -26,7 +37,11 @@ def quantiles(ordered: Floats, shares: Any) -> Floats:
 
 
 def median(values: Any) -> float:
-    ordered = np.sort(values)
+    return middle(np.sort(values))
+
+
+def middle(ordered: Floats) -> float:
+    """Return the median of sorted values."""
     return (float(ordered[len(ordered) // 2]) + float(ordered[(len(ordered) - 1) // 2])) / 2
 
 
@@ -44,9 +59,10 @@ def share(hit: Mask, among: Mask | None = None) -> float:
 def grouped(values: Floats) -> tuple[Ints, Mask]:
     """Return the rows with a value, by value and then by row, and where each value starts."""
     rows = np.flatnonzero(~np.isnan(values))
-    # One plain sort of both halves is several times faster than a stable argsort.
-    keys = np.sort(values[rows].astype(np.float32).view(np.int32).astype(np.int64) << 32 | rows)
-    return keys & 0xFFFFFFFF, changes(keys >> 32)
+    bits = values.take(rows).astype(np.float32).view(np.int32)
+    # NumPy sorts keys of 16 bits by counting, which is several times faster than comparing.
+    order = np.lexsort((bits.astype(np.uint16), (bits >> 16).astype(np.int16)))
+    return rows.take(order), changes(bits.take(order))
 
 
 def medians(values: Floats, groups: Ints, count: int) -> Floats:

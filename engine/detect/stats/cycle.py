@@ -5,7 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftdesk.engine.detect import thresholds
-from driftdesk.engine.detect.stats.arrays import Floats, Ints, Mask, changes, median
+from driftdesk.engine.detect.stats.arrays import (
+    Floats,
+    Ints,
+    Mask,
+    changes,
+    grouped,
+    median,
+    middle,
+)
 from driftdesk.engine.detect.stats.durations import DAY
 from driftdesk.engine.detect.stats.frame import Field
 
@@ -38,15 +46,12 @@ class Cycle:
         seconds = np.where(field.filled, field.values, 0).astype(np.int64)
         self._cells: Ints = frame.batch * _BINS + seconds // 1800 % _BINS
         # The lines of one order share their time, and are one event. Coarse times are not so.
-        order = np.flatnonzero(field.filled)
-        keys = np.sort((frame.batch[order] * DAY + seconds[order] % DAY) << 24 | order)
-        firsts = np.zeros(len(seconds), bool)
-        firsts[keys[changes(keys >> 24)] & 0xFFFFFF] = True
-        coarse = not np.any(seconds % 900)
-        self.events: Mask = field.filled if coarse else firsts
-        weekdays = np.array(
-            [median(p) // DAY % 7 if len(p) else -1 for p in frame.split(field.values)]
-        )
+        self.events: Mask = field.filled
+        if np.any(seconds % 900):
+            rows, starts = grouped(np.where(field.filled, seconds % DAY, np.nan))
+            self.events = np.zeros(len(seconds), bool)
+            self.events[rows] = starts | changes(frame.batch.take(rows))
+        weekdays = np.array([middle(p) // DAY % 7 if len(p) else -1 for p in field.ordered])
         age = np.arange(len(frame.batches))[::-1]
         # The last few days know about daylight saving; the same weekday knows its opening hours.
         self._weights = np.array([age < 5, 1 + 8 * (weekdays[:-1] == weekdays[-1])], float)
@@ -70,7 +75,11 @@ class Cycle:
     def fit(self, rows: Mask | None = None) -> Fit | None:
         events = self.events if rows is None else self.events & rows
         size = len(self._frame.lengths) * _BINS
-        counts = np.bincount(self._cells[events], minlength=size).reshape(-1, _BINS).astype(float)
+        counts = (
+            np.bincount(self._cells.compress(events), minlength=size)
+            .reshape(-1, _BINS)
+            .astype(float)
+        )
         totals = counts.sum(1)
         if (
             totals[-1] < _FEWEST_EVENTS
@@ -78,7 +87,7 @@ class Cycle:
             or np.count_nonzero(counts[-1]) < 3
         ):
             return None
-        templates = [_template(w @ counts[:-1]) for w in self._weights]
+        templates = _template(self._weights @ counts[:-1])
         scores = [np.log(template)[_ROLLS] @ counts[-1] for template in templates]
         chosen = int(scores[1].max() > scores[0].max())
         score = scores[chosen] * min(1, _MOST_EVENTS / totals[-1]) + _HALF_HOUR_ODDS
@@ -96,7 +105,7 @@ class Cycle:
 
 
 def _template(counts: Floats) -> Floats:
-    smooth = 0.9 * counts + 0.05 * (np.roll(counts, 1, -1) + np.roll(counts, -1, -1))
+    smooth = 0.9 * counts + 0.05 * (counts.take(_ROLLS[1], -1) + counts.take(_ROLLS[-1], -1))
     smooth = smooth + 0.02 * smooth.mean(-1, keepdims=True) + 0.2
     return np.asarray(smooth / smooth.sum(-1, keepdims=True))
 

@@ -3,6 +3,7 @@
 import zlib
 from dataclasses import dataclass, field
 from enum import IntFlag
+from functools import cached_property
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -60,6 +61,16 @@ class Cells:
     visit_medians: dict[str, Floats] = field(default_factory=dict, compare=False)
     """By predictor: each row's median among the rows of its entity. Kept as it is worked out."""
 
+    @cached_property
+    def ordered(self) -> Floats:
+        """Return the values that are there, in ascending order."""
+        return np.sort(present(self.values))
+
+    @cached_property
+    def steps(self) -> Ints:
+        """Count the numbers other than zero by their index in STEPS."""
+        return np.bincount(self.sizes[np.abs(self.values) > 0], minlength=len(STEPS))
+
 
 def family_of(contract: Contract, name: str) -> Family:
     kind = contract.fields[name].type
@@ -91,7 +102,7 @@ def encode(column: Column, family: Family, sensitive: bool = False) -> Cells:
 def _whole_counts(numbers: Floats, sensitive: bool) -> dict[str, int]:
     """Count a field's few whole numbers, which may name things such as stores."""
     found = present(numbers)
-    if np.any(found != np.rint(found)):
+    if len(set(found[:100].tolist())) > _FEW_NUMBERS or np.any(found != np.rint(found)):
         return {}
     distinct, rows = np.unique(found, return_counts=True)
     if len(distinct) > min(_FEW_NUMBERS, len(found) / 5):

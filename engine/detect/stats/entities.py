@@ -6,7 +6,7 @@ import numpy as np
 
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.detect import thresholds
-from driftdesk.engine.detect.stats.arrays import Floats, Ints, present, quantiles, share
+from driftdesk.engine.detect.stats.arrays import Floats, Ints, present, quantiles, runs, share
 from driftdesk.engine.detect.stats.encode import HASHES
 from driftdesk.engine.detect.stats.frame import LABEL_WORDS, Field, Frame
 from driftdesk.engine.draft.types import words
@@ -43,6 +43,10 @@ class Entity(Field):
         unknown = np.repeat(left_out, self.frame.lengths)
         return np.where(unknown, np.float32("nan"), hashes.astype(np.float32))
 
+    @cached_property
+    def ordered(self) -> list[Floats]:
+        return [np.sort(part) for part in self.frame.split(self.values)]
+
 
 def find_entity(frame: Frame, contract: Contract) -> Field | None:
     """Return the fields that name a recurring thing, which has one row for each time or batch."""
@@ -52,7 +56,7 @@ def find_entity(frame: Frame, contract: Contract) -> Field | None:
     members = [field for field in keys if not field.calendar] or _learn(frame, contract)
     if not members:
         return None
-    members.sort(key=lambda field: -len(np.unique(field.usual)))
+    members.sort(key=lambda field: -len(runs(field.usual)[0]))
     entity = members[0] if len(members) == 1 else Entity(members)
     return entity if contract.snapshot or _recurs(entity) else None
 

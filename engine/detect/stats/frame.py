@@ -21,7 +21,7 @@ from driftdesk.engine.detect.stats.arrays import (
     grouped,
     median,
     present,
-    share,
+    runs,
     thinned,
 )
 from driftdesk.engine.detect.stats.encode import Cells
@@ -90,19 +90,19 @@ class Frame:
 
     def quantiles(self, values: Floats, rows: Mask | None, shares: Sequence[float]) -> Floats:
         """Return a row of quantiles for each batch, with NaN for one that has no such values."""
-        known = ~np.isnan(values) if rows is None else ~np.isnan(values) & rows
-        found, counts = np.append(values[known], np.nan), self.count(known)
-        ends = np.cumsum(counts)
-        for start, end in zip((ends - counts).tolist(), ends.tolist(), strict=True):
-            found[start:end].sort()
-        picks = (ends - counts)[:, None] + (np.asarray(shares) * counts[:, None]).astype(int)
-        return np.asarray(found[np.where(counts[:, None] > 0, picks, -1)])
+        return _quantiles([np.sort(part) for part in self.split(values, rows)], shares)
 
     def split(self, values: Floats, rows: Mask | None = None) -> Iterator[Floats]:
         """Return the values that are there in these rows, batch by batch."""
         known = ~np.isnan(values) if rows is None else ~np.isnan(values) & rows
         found, ends = values[known], np.cumsum(self.count(known)).tolist()
         return (found[start:end] for start, end in zip([0, *ends], ends, strict=False))
+
+
+def _quantiles(ordered: list[Floats], shares: Sequence[float]) -> Floats:
+    counts = np.array([len(part) for part in ordered])[:, None]
+    picks = counts.cumsum(0) - counts + (np.asarray(shares) * counts).astype(int)
+    return np.asarray(np.concatenate([*ordered, [np.nan]])[np.where(counts > 0, picks, -1)])
 
 
 class Field:
@@ -176,12 +176,28 @@ class Field:
     @cached_property
     def current(self) -> Floats:
         """Return the values of the batch under test, in ascending order."""
-        return np.sort(self.values[self.frame.now][self.filled[self.frame.now]])
+        return self.ordered[-1]
+
+    @cached_property
+    def ordered(self) -> list[Floats]:
+        """Return the values of each batch, in ascending order."""
+        if self.family == "time":
+            return [c.ordered + np.float64(c.origin) if c else np.empty(0) for c in self.parts]
+        return [c.ordered if c else np.empty(0, np.float32) for c in self.parts]
+
+    def quantiles(self, shares: Sequence[float]) -> Floats:
+        """Return a row of quantiles for each batch, with NaN for one that has no values."""
+        return _quantiles(self.ordered, shares)
+
+    @cached_property
+    def usual_steps(self) -> Ints:
+        """Count the earlier numbers other than zero by how round they are."""
+        return sum((c.steps for c in self.parts[:-1] if c), np.zeros_like(self.now.steps))
 
     @cached_property
     def levels(self) -> Floats:
         """Return the median of each earlier batch that has values."""
-        return present(self.frame.quantiles(self.values, None, [0.5])[:-1, 0])
+        return present(self.quantiles([0.5])[:-1, 0])
 
     @cached_property
     def wanders(self) -> bool:
@@ -197,24 +213,21 @@ class Field:
     def first_rows(self) -> Ints:
         """Return for each row the first one with the same value."""
         rows, starts = self.groups
-        begins = np.flatnonzero(starts)
         first = np.arange(len(self.values))
-        first[rows] = np.repeat(rows[begins], np.diff(begins, append=len(rows)))
+        first[rows] = rows.compress(starts).take(starts.cumsum() - 1)
         return first
 
     @cached_property
     def novel(self) -> Mask:
         """Mark the rows whose value is in no earlier batch."""
-        rows, starts = self.groups
-        batch = self.frame.batch.take(rows)
-        novel = np.zeros(len(self.values), bool)
-        novel[rows] = batch == batch[starts].take(np.cumsum(starts) - 1)
-        return novel
+        return np.asarray(
+            self.filled & (self.frame.batch.take(self.first_rows) == self.frame.batch)
+        )
 
     @cached_property
     def fastest_growing(self) -> list[float]:
         """Return the two values whose rows have grown most, against their usual noise."""
-        values, counts = np.unique(self.current, return_counts=True)
+        values, counts = runs(self.current)
         values, counts = (
             values[counts >= thresholds.FEWEST_ROWS],
             counts[counts >= thresholds.FEWEST_ROWS],
@@ -237,9 +250,9 @@ class Field:
     @cached_property
     def per_batch(self) -> bool:
         """Tell whether a batch usually has just one value, as with a date or a run's name."""
-        parts = [c.values for c in self.parts[-8:-1] if c and len(c.values) > 1]
-        single = [np.fmin.reduce(values) == np.fmax.reduce(values) for values in parts]
-        return sum(single) > len(single) / 2
+        parts = [c.ordered for c in self.parts[-8:-1] if c and len(c.values) > 1]
+        single = [len(values) and values[0] == values[-1] for values in parts]
+        return bool(sum(single) > len(single) / 2)
 
     @cached_property
     def calendar(self) -> bool:
@@ -255,8 +268,10 @@ class Field:
             return False
         if np.any(usual != np.rint(usual)):
             return True
-        on_a_clock = usual[0] >= 0 and 1000 < usual[-1] <= 2400 and share(usual % 100 < 60) == 1
-        clock = on_a_clock and len(np.unique(usual % 100)) > 10
+        clock = False
+        if usual[0] >= 0 and 1000 < usual[-1] <= 2400:
+            minutes = np.bincount(usual.astype(int) % 100)
+            clock = len(minutes) <= 60 and int(np.count_nonzero(minutes)) > 10
         return not (clock or words(self.name)[-1] in LABEL_WORDS or self._counts_rows())
 
     def _counts_rows(self) -> bool:

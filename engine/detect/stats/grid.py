@@ -67,7 +67,8 @@ def off_grid(field: Field, among: Mask) -> Iterator[tuple[Factor, Mask]]:
 
 def _finest(field: Field, rows: Mask | None = None) -> int:
     """Return the step that all usual values but a few are multiples of, as an index of STEPS."""
-    past = field.frame.past
-    among = (np.abs(field.values[past]) > 0) & (True if rows is None else rows[past])
-    levels = np.bincount(field.sizes[past][among], minlength=1)
+    past, levels = field.frame.past, field.usual_steps
+    if rows is not None:
+        among = (np.abs(field.values[past]) > 0) & rows[past]
+        levels = np.bincount(field.sizes[past][among], minlength=1)
     return int(np.searchsorted(np.cumsum(levels), thresholds.STRAY * levels.sum()))

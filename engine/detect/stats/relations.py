@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from driftdesk.engine.detect.stats.arrays import (
     medians,
     quantiles,
     share,
+    spaced,
     thinned,
 )
 from driftdesk.engine.detect.stats.frame import Field, Frame
@@ -43,16 +44,20 @@ class Relation:
         return self.target.filled & ~np.isnan(self.expected)
 
     @cached_property
+    def _gaps(self) -> Floats:
+        past = self.target.frame.past
+        return spaced(np.abs(self.target.values[past] - self.expected[past]))
+
+    @cached_property
     def usual_gaps(self) -> Floats:
         """Return how far earlier rows were from their entity's usual value, in ascending order."""
-        past = self.target.frame.past
-        return thinned(np.abs(self.target.values[past] - self.expected[past]))
+        return np.sort(self._gaps)
 
     @cached_property
     def agreement(self) -> float:
         """Return the share of earlier rows that had that very value, but for rounding."""
         if not self.proportional:
-            return share(self.usual_gaps == 0)
+            return share(self._gaps == 0)
         past = self.target.frame.past
         close = np.abs(self.target.values[past] / self.expected[past] - 1) <= 0.01
         return share(close, self.known[past])
@@ -151,7 +156,7 @@ def correlations(fields: list[Field], rows: slice) -> Floats:
     for index, field in enumerate(fields):
         if (filled := field.filled[rows]).any():
             edges = field.usual[:: len(field.usual) // 32 + 1]
-            found = np.searchsorted(edges, field.values[rows][filled])
+            found = (edges[:, None] < field.values[rows][filled]).sum(0, dtype=np.uint8)
             ranks[index, filled] = found - found.mean()
     ranks /= np.maximum(np.linalg.norm(ranks, axis=1, keepdims=True), 1e-9)
     return np.asarray(ranks @ ranks.T)
@@ -164,6 +169,7 @@ class _Visits:
     predictor: Field
     of_row: Ints
     first_rows: Ints
+    """For each visit. The last stands for the rows with no entity, and is past the last row."""
     earlier: list[Ints]
     """For each visit, each of the entity's last three before it, else -1."""
 
@@ -178,14 +184,14 @@ class _Visits:
             for cells, by in zip(target.parts, self.predictor.parts, strict=True)
         ]
         if new := [n for n, cells in enumerate(parts) if cells and name not in cells.visit_medians]:
-            rows = slice(frame.starts[new[0]], None)
-            found = medians(target.values[rows], self.of_row[rows], len(self.earlier[0]))
-            by_batch = np.split(
-                found.take(self.of_row[rows]), frame.starts[new[0] + 1 :] - rows.start
-            )
-            for cells, own in zip(parts[new[0] :], by_batch, strict=True):
+            start = frame.starts[new[0]]
+            # A visit is numbered by its first row, so that the work is in proportion to the rows.
+            visits = self.first_rows.take(self.of_row[start:]) - start
+            found = medians(target.values[start:], visits, len(visits) + 1).take(visits)
+            for cells, length in zip(parts[new[0] :], frame.lengths[new[0] :], strict=True):
                 if cells:
-                    cells.visit_medians.setdefault(name, own.copy())
+                    cells.visit_medians.setdefault(name, found[:length].copy())
+                found = found[length:]
         return np.concatenate(
             [
                 cells.visit_medians[name] if cells else np.full(length, np.nan, np.float32)
@@ -196,7 +202,7 @@ class _Visits:
     def expected(self, target: Field) -> tuple[Floats, Floats]:
         """Return for each row the median of its entity's last three visits, and of the last."""
         # The NaN at the end stands for rows with no entity, and for no visit.
-        values = np.append(self._medians(target).take(self.first_rows), np.float32("nan"))
+        values = np.append(self._medians(target).take(self.first_rows[:-1]), np.float32("nan"))
         last, second, third = (values.take(visits) for visits in self.earlier)
         of_three = np.maximum(np.minimum(last, second), np.minimum(np.maximum(last, second), third))
         usual = np.where(np.isnan(of_three), np.where(np.isnan(last), second, last), of_three)
@@ -211,17 +217,14 @@ def _visits(predictor: Field) -> _Visits | None:
         return None
     rows, entity_starts = predictor.groups
     starts = entity_starts | changes(frame.batch.take(rows))
-    entity = np.cumsum(entity_starts[starts])
-    of_row = np.full(len(frame.batch), len(entity))
-    of_row[rows] = np.cumsum(starts) - 1
-    earlier: list[Ints] = []
-    for back in (1, 2, 3):
-        before = np.full(len(entity) + 1, -1)
-        before[back:-1] = np.where(
-            entity[back:] == entity[:-back], np.arange(len(entity))[:-back], -1
-        )
-        earlier.append(before)
-    return _Visits(predictor, of_row, rows[starts], earlier)
+    begins = np.flatnonzero(starts)
+    of_row = np.full(len(frame.batch), len(begins))
+    of_row[rows] = starts.cumsum() - 1
+    last = np.arange(-1, len(begins))
+    last[np.flatnonzero(entity_starts.take(begins))] = last[-1] = -1
+    second = last.take(last)
+    first_rows = np.append(rows.take(begins), len(frame.batch))
+    return _Visits(predictor, of_row, first_rows, [last, second, last.take(second)])
 
 
 def _learn(frame: Frame, every: list[Field], entities: list[Field]) -> dict[str, list[str]]:
@@ -242,25 +245,23 @@ def _learn(frame: Frame, every: list[Field], entities: list[Field]) -> dict[str,
         if not fields[index].varied:
             continue
         rows, starts = grouped(table[index])
-        again = np.flatnonzero(~starts & changes(batch[rows]))
+        batches = batch.take(rows)
+        again = np.flatnonzero(~starts & changes(batches))
         if len(again) < 12:
+            continue
+        seen = batches.compress(starts).take(starts.cumsum() - 1) < batch[-1]
+        coverage = np.count_nonzero(seen & (batches == batch[-1])) / frame.lengths[-2]
+        if coverage < thresholds.UNCOMMON:
             continue
         # Each visit of an entity is paired with its last, and with a stranger's for comparison.
         again = again[:: len(again) // _PAIRS + 1]
         own, before = rows[again], rows[again - 1]
-        stranger = before[np.argsort(np.sin(np.arange(len(before)) * 1e3))]
+        stranger = before.take(_shuffle(len(before)))
         strength, closeness = _gains(wide, len(fields), own, (before, stranger))
         strength[numbers] = np.maximum(strength[numbers], closeness)
-        seen = batch[rows] > batch[rows[starts]][np.cumsum(starts) - 1]
-        latest = batch[rows] == batch[-1]
-        coverage = np.count_nonzero(seen & latest) / frame.lengths[-2]
         # A name makes a steadier key than an amount, which a fault of its own may change.
         weight = coverage**0.25 * (0.85 if fields[index].family == "number" else 1)
-        scores[:, index] = np.where(
-            (strength >= thresholds.PREDICTIVE) & (coverage >= thresholds.UNCOMMON),
-            strength * weight,
-            0,
-        )
+        scores[:, index] = np.where(strength >= thresholds.PREDICTIVE, strength * weight, 0)
     np.fill_diagonal(scores, 0)
     for index, entity in enumerate(fields):
         if entity.name not in frame.fields:  # It is no target, and tells its own members trivially.
@@ -270,6 +271,11 @@ def _learn(frame: Frame, every: list[Field], entities: list[Field]) -> dict[str,
         for field, row in zip(fields, scores, strict=True)
         if row.any()
     }
+
+
+@cache
+def _shuffle(length: int) -> Ints:
+    return np.argsort(np.sin(np.arange(length) * 1e3))
 
 
 def _gains(wide: Floats, exact: int, own: Ints, others: tuple[Ints, Ints]) -> list[Floats]:
@@ -285,4 +291,4 @@ def _gains(wide: Floats, exact: int, own: Ints, others: tuple[Ints, Ints]) -> li
     same, stranger = np.minimum(gaps, 1).sum(1) / np.maximum(pairs, 1)
     varied = stranger > np.where(np.arange(len(stranger)) < exact, 0.12, 0.01)
     gains = np.where(varied & (pairs.min(0) >= 12), 1 - same / np.maximum(stranger, 1e-9), 0)
-    return np.split(gains, [exact])
+    return [gains[:exact], gains[exact:]]

@@ -9,7 +9,7 @@ import numpy as np
 from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.baseline import fields_of
 from driftdesk.engine.detect.inputs import EarlierBatch
-from driftdesk.engine.detect.stats.arrays import Ints, Mask, changes, share
+from driftdesk.engine.detect.stats.arrays import Ints, Mask, changes, runs, share
 from driftdesk.engine.detect.stats.bursts import is_burst
 from driftdesk.engine.detect.stats.frame import Field, Frame
 from driftdesk.engine.detect.stats.significance import (
@@ -95,19 +95,21 @@ class Scanner:
         now_rows, past = self.frame.now, self.frame.past
         if np.count_nonzero(hit[now_rows] & among[now_rows]) < thresholds.FEWEST_ROWS:
             return None
+        if inside is None and share(hit[now_rows], among[now_rows]) < self.budget.effect(least):
+            return None
         searched = 1 if inside is None else len(self.slices) + 1
         needed = np.full(searched, self.budget.effect(inside or 0))
         needed[0] = self.budget.effect(least)
-        hit = hit & among
-        hits, rows = (_counts(self._now[:searched], mask[now_rows]) for mask in (hit, among))
+        hits, rows = _counts(self._now[:searched], hit[now_rows], among[now_rows])
         now = hits / np.maximum(rows, 1)
         # Only the segments that have enough such rows now are looked up in the past.
         possible = np.flatnonzero(now >= np.maximum(needed, reaching))
         if not len(possible):
             return None
         past_hits, past_rows = np.zeros((2, searched), int)
-        bits = self._past[possible]
-        past_hits[possible], past_rows[possible] = (_counts(bits, m[past]) for m in (hit, among))
+        past_hits[possible], past_rows[possible] = _counts(
+            self._past[possible], hit[past], among[past]
+        )
         usual = (past_hits + 0.5) / (past_rows + 1)
         found: dict[int, tuple[float, Rise]] = {}
         for index in np.flatnonzero(
@@ -197,8 +199,8 @@ class Scanner:
     def _confirm(
         self, hit: Mask, among: Mask, where: Slice | None, least: float, of: str
     ) -> Rise | None:
-        if where:
-            hit, among = hit & where.rows, among & where.rows
+        among = among & where.rows if where else among
+        hit = hit & among
         found = excess(self.frame.count(hit), self.frame.count(among), self.frame.peers)
         limit = self.budget.limit(found.batches, len(self.slices) if where else 1)
         if found.deviations < limit or not found.matters(least):
@@ -208,8 +210,10 @@ class Scanner:
         return None if burst else Rise(found, where, hit[now])
 
 
-def _counts(segments: Ints, mask: Mask) -> Ints:
-    return np.asarray(np.bitwise_count(segments & _packed(mask)).sum(1, dtype=np.int64))
+def _counts(segments: Ints, hit: Mask, among: Mask) -> Ints:
+    """Count in each segment the hits among these rows, and the rows themselves."""
+    masks = _packed(np.array([hit & among, among]))
+    return np.asarray(np.bitwise_count(segments & masks[:, None]).sum(2, dtype=np.int64))
 
 
 def _packed(mask: Mask) -> np.ndarray:
@@ -227,7 +231,7 @@ def _slices(field: Field) -> list[Slice]:
         return []
     if np.count_nonzero(changes(field.usual)) > _MOST_VALUES:
         return []
-    values, counts = np.unique(field.current, return_counts=True)
+    values, counts = runs(field.current)
     slices = []
     for value in values[(counts >= thresholds.SEGMENT_ROWS) & (counts < frame.lengths[-1])]:
         rows = field.values == value
