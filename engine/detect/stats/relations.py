@@ -174,35 +174,38 @@ class _Visits:
     """For each visit, each of the entity's last three before it, else -1."""
 
     def _medians(self, target: Field) -> Floats:
-        """Return the median of each row's visit. An earlier batch's are kept for later ones."""
+        """Return the median of each earlier row's visit. A batch's are kept for later ones."""
         frame, name = target.frame, self.predictor.name
         if self.predictor.at_any_time is not self.predictor:
             # Its hashes change with every batch, and so do the few that collide.
-            return medians(target.values, self.of_row, len(self.earlier[0])).take(self.of_row)
-        parts = [
-            cells if by else None
-            for cells, by in zip(target.parts, self.predictor.parts, strict=True)
-        ]
+            return self._medians_from(target, 0)
+        pairs = zip(target.parts[:-1], self.predictor.parts, strict=False)
+        parts = [cells if by else None for cells, by in pairs]
         if new := [n for n, cells in enumerate(parts) if cells and name not in cells.visit_medians]:
-            start = frame.starts[new[0]]
-            # A visit is numbered by its first row, so that the work is in proportion to the rows.
-            visits = self.first_rows.take(self.of_row[start:]) - start
-            found = medians(target.values[start:], visits, len(visits) + 1).take(visits)
-            for cells, length in zip(parts[new[0] :], frame.lengths[new[0] :], strict=True):
+            found = self._medians_from(target, int(frame.starts[new[0]]))
+            for cells, length in zip(parts[new[0] :], frame.lengths[new[0] :], strict=False):
                 if cells:
                     cells.visit_medians.setdefault(name, found[:length].copy())
                 found = found[length:]
         return np.concatenate(
             [
                 cells.visit_medians[name] if cells else np.full(length, np.nan, np.float32)
-                for cells, length in zip(parts, frame.lengths, strict=True)
+                for cells, length in zip(parts, frame.lengths, strict=False)
             ]
         )
 
+    def _medians_from(self, target: Field, start: int) -> Floats:
+        rows = slice(start, target.frame.past.stop)
+        # A visit is numbered by its first row, so that the work is in proportion to the rows.
+        visits = self.first_rows.take(self.of_row[rows]) - start
+        return medians(target.values[rows], visits, len(self.of_row) - start + 1).take(visits)
+
     def expected(self, target: Field) -> tuple[Floats, Floats]:
         """Return for each row the median of its entity's last three visits, and of the last."""
-        # The NaN at the end stands for rows with no entity, and for no visit.
-        values = np.append(self._medians(target).take(self.first_rows[:-1]), np.float32("nan"))
+        # The NaN at the end stands for rows with no entity, for no visit, and for this batch's.
+        values = np.append(self._medians(target), np.float32("nan")).take(
+            self.first_rows, mode="clip"
+        )
         last, second, third = (values.take(visits) for visits in self.earlier)
         of_three = np.maximum(np.minimum(last, second), np.minimum(np.maximum(last, second), third))
         usual = np.where(np.isnan(of_three), np.where(np.isnan(last), second, last), of_three)
@@ -212,9 +215,6 @@ class _Visits:
 def _visits(predictor: Field) -> _Visits | None:
     """Return the visits, or None if so few entities are known that the predictor changed."""
     frame = predictor.frame
-    known = frame.count(predictor.filled & ~predictor.novel) / frame.lengths
-    if known[-1] < thresholds.EXPLAINED * median(known[-6:-1]):
-        return None
     rows, entity_starts = predictor.groups
     starts = entity_starts | changes(frame.batch.take(rows))
     begins = np.flatnonzero(starts)
@@ -222,6 +222,9 @@ def _visits(predictor: Field) -> _Visits | None:
     of_row[rows] = starts.cumsum() - 1
     last = np.arange(-1, len(begins))
     last[np.flatnonzero(entity_starts.take(begins))] = last[-1] = -1
+    known = frame.count((last >= 0).take(of_row)) / frame.lengths
+    if known[-1] < thresholds.EXPLAINED * median(known[-6:-1]):
+        return None
     second = last.take(last)
     first_rows = np.append(rows.take(begins), len(frame.batch))
     return _Visits(predictor, of_row, first_rows, [last, second, last.take(second)])
