@@ -210,16 +210,20 @@ def metrics_of(db: sql.Connection, table: str, contract: Contract) -> dict[str, 
 
 
 def violations_in(db: sql.Connection, failing: str) -> list[Violation]:
-    """Group the reasons of a relation with `_row` and `_reasons`, commonest first."""
+    """Group the reasons of a relation with `_row` and `_reasons`, commonest first.
+
+    Of values that are equally common, the one in the earliest row gives the message.
+    """
     groups = sql.rows(
         db,
-        f"""SELECT field, rule, arg_max(message, n), sum(n) AS total, count(value),
-            min_by({{value: value, n: n, first: first}}, (-n, first), {MOST_VALUES}),
+        f"""SELECT field, rule, arg_min(message, (-n, first, value)), sum(n) AS total, count(value),
+            min_by({{value: value, n: n, first: first}}, (-n, first, value), {MOST_VALUES}),
             -- A limit can only be widened if the value furthest beyond it is known.
-            arg_max({{value: value, n: n}}, try_cast(value AS DOUBLE)
-                * CASE rule WHEN 'min' THEN -1 WHEN 'max' THEN 1 END)
+            arg_max({{value: value, n: n}}, (beyond, value)) FILTER (beyond IS NOT NULL)
         FROM (SELECT r.field, r.rule, r.value, min(r.message) AS message, count(*) AS n,
                 min(_row) AS first,
+                try_cast(r.value AS DOUBLE)
+                    * CASE r.rule WHEN 'min' THEN -1 WHEN 'max' THEN 1 END AS beyond,
                 CASE r.rule WHEN 'malformed' THEN regexp_replace(r.message, '\\d+$', '')
                     END AS cause
             FROM (SELECT _row, unnest(_reasons) AS r FROM {failing} WHERE _reasons IS NOT NULL)
