@@ -38,15 +38,17 @@ class Files:
 
     def poll(self, position: Position) -> Generator[Delivery | Checkpoint, None, None]:
         """Yield every file. One that cannot be read does not stop the others."""
+        found = self.given
+        if self.expand_globs:
+            found = [file for data in found for file in _expanded(data)]
+        yield from one_by_one([Delivery(data) for data in self.in_order(found)])
 
+    def in_order(self, found: Sequence[Data]) -> list[Data]:
         def date(data: Data) -> datetime:
             dated = names.time_in_path(name_of(data)) if self.by_date else None
             return dated or datetime.max.replace(tzinfo=UTC)
 
-        found = self.given
-        if self.expand_globs:
-            found = [file for data in found for file in _expanded(data)]
-        yield from one_by_one([Delivery(data) for data in sorted(found, key=date)])
+        return sorted(found, key=date)
 
 
 def one_by_one(deliveries: Sequence[Delivery]) -> Generator[Delivery | Checkpoint, None, None]:

@@ -1,12 +1,15 @@
 """A load or an action, with all that follows its commit: waiting rows, copies and alerts."""
 
+import os
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import replace
+from pathlib import Path
 
 from driftdesk.engine.alerts.send import send
-from driftdesk.engine.inputs.files import Files
-from driftdesk.engine.inputs.protocol import Data
+from driftdesk.engine.gate.run import Part
+from driftdesk.engine.inputs.files import Files, name_of
+from driftdesk.engine.inputs.protocol import Data, Delivery
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.actions import Action, Outcome
 from driftdesk.engine.model.errors import InputError
@@ -14,7 +17,8 @@ from driftdesk.engine.model.report import Report
 from driftdesk.engine.ops.blocked import noting_blockage, record_blockages
 from driftdesk.engine.ops.publish.follow import catch_up
 from driftdesk.engine.ops.waiting import replay_waiting
-from driftdesk.engine.pipeline.load import AnyInput, Result, load
+from driftdesk.engine.pipeline.executor import Executor
+from driftdesk.engine.pipeline.load import AnyInput, Result, is_small, load
 from driftdesk.engine.pipeline.plan import Options
 from driftdesk.engine.pipeline.receive import Arrival
 from driftdesk.engine.system.failures import plain_errors
@@ -33,10 +37,7 @@ def run_input(
         return report.but(findings=[*report.findings, *notes])
 
     with noting_blockage(store, source, arrival.dry_run), plain_errors(), ExitStack() as stack:
-        if spark:
-            from driftdesk.engine.pipeline.spark.executor import connect
-
-            arrival = replace(arrival, executor=stack.enter_context(connect(spark)))
+        arrival = replace(arrival, executor=_executor(store, input, arrival, spark, stack))
         # Between turns the warehouse is closed, as what follows can wait on the network.
         for results in load(store, source, input, arrival, release_waiting):
             if not arrival.dry_run:
@@ -45,6 +46,27 @@ def run_input(
                 catch_up(store)
                 send(store)
             yield from _masked(store, source, results)
+
+
+def _executor(
+    store: Store, input: AnyInput, arrival: Arrival, spark: str | None, stack: ExitStack
+) -> Executor:
+    """Choose where the gate runs. What that starts is ended by the `stack`."""
+    if spark:
+        from driftdesk.engine.pipeline.spark.executor import connect
+
+        return stack.enter_context(connect(spark))
+    if isinstance(input, Files) and len(input.given) > 1 and not arrival.dry_run:
+        from driftdesk.engine.pipeline.prefetch import FEWEST_FILES, PrefetchingExecutor
+
+        small = [
+            Part(Path(data).absolute(), name_of(data, store.root) or "")
+            for data in input.in_order(input.given)
+            if isinstance(data, str | os.PathLike) and is_small(Delivery(data))
+        ]
+        if len(small) >= FEWEST_FILES and (os.cpu_count() or 1) > 1:
+            return stack.enter_context(closing(PrefetchingExecutor(small)))
+    return arrival.executor
 
 
 def _masked(store: Store, source: str, results: list[Result]) -> Iterator[Result]:

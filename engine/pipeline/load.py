@@ -51,7 +51,7 @@ def load(
         try:
             item = next(polled, None)
             while item is not None:
-                shares = _is_small(item) and not arrival.dry_run
+                shares = is_small(item) and not arrival.dry_run
                 if not shares:
                     yield from turn.end()
                 remaining = 0 if isinstance(item, Checkpoint) else item.remaining
@@ -98,7 +98,8 @@ def _commit(
     return [item.error] if item.error else []
 
 
-def _is_small(item: "Delivery | TableChanges | Checkpoint") -> bool:
+def is_small(item: "Delivery | TableChanges | Checkpoint") -> bool:
+    """Tell whether an item takes so little time that the warehouse can stay open meanwhile."""
     size = None if isinstance(item, Checkpoint) else item.size
     return size is not None and size <= SMALL_BYTES
 
