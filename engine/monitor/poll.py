@@ -192,6 +192,8 @@ class TablePoll:
         with store.reading(db):
             stored = {batch.batch: batch for batch in batches.find(db, batch=names)}
             packed, known_repairs = monitors.digests(db, names), repairs.recorded(db, self._source)
+        undone = {patch.undoes for patch in self._applied}
+        known_repairs = [repair for repair in known_repairs if repair.made_in not in undone]
         readings = {value: self._reading(value) for value in revised}
         compared = {
             value: self._compare(value, readings[value], packed[self.known[value].batch])

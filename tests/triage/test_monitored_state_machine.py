@@ -212,10 +212,6 @@ class Machine:
         patch = self.patches.pop(commit)
         self.workspace.undo(commit)
         self.model.undo(patch)
-        if patch.repair:
-            # The rejects' reasons are stale until a replay: see the known faults below.
-            self.compare()
-            self.replay_load(patch.repair[0])
 
     def compare(self):
         model = self.model
@@ -290,7 +286,6 @@ def test_a_repair_does_not_raise_dismissed_damage_again(dismissed_update):
     assert dismissed_update.damage() == []
 
 
-@known_fault("The undo validates the rejects with the repair that it is about to stop.")
 def test_undoing_a_repair_gives_a_reject_its_reason_back(tmp_path):
     machine = Machine(tmp_path, seed=0)
     machine.land(Row(1, 5, "EUR", "new", 1))
