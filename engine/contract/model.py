@@ -227,7 +227,7 @@ class Contract(Section):
     key: Names = Field(default=[])
     key_scope: Literal["source", "batch"] = "source"
     on_repeat: Literal["quarantine", "latest"] = "quarantine"
-    redelivery: Literal["new", "replace"] = "new"
+    redelivery: Literal["new", "replace"] | None = None
     snapshot: bool = False
     order_by: str | None = None
     event_time: str | None = None
