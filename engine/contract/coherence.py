@@ -67,13 +67,30 @@ def mistakes(contract: Contract) -> Iterator[Mistake]:
         yield ("csv", "encoding"), "unknown encoding. Try utf-8, utf-16 or cp1252."
     if contract.csv.header_row == 0 and not contract.csv.columns:
         yield ("csv", "header_row"), "a file without a header needs csv.columns to name them."
-    if contract.order_by and contract.on_repeat != "latest":
-        yield ("order_by",), "says which row `on_repeat: latest` keeps. Set that too."
+    yield from _change_feed_mistakes(contract)
     if contract.csv.thousands and contract.csv.thousands == contract.csv.decimal:
         yield ("csv", "thousands"), "must differ from csv.decimal."
     for pattern in contract.csv.skip_lines:
         if problem := _pattern_problem(pattern):
             yield ("csv", "skip_lines"), problem
+
+
+def _change_feed_mistakes(contract: Contract) -> Iterator[Mistake]:
+    if contract.order_by and contract.on_repeat != "latest":
+        yield ("order_by",), "says which row `on_repeat: latest` keeps. Set that too."
+    for setting in ("delete_when", "on_absent"):
+        if getattr(contract, setting) and not (contract.key and contract.on_repeat == "latest"):
+            yield (setting,), "is for a change feed, which has a key and `on_repeat: latest`."
+    if contract.delete_when and (
+        problem := expression_problem(contract, contract.delete_when, wanted="BOOLEAN")
+    ):
+        yield ("delete_when",), problem
+    order = contract.fields.get(contract.order_by or "")
+    if order and order.type not in ("string", *NUMERIC, *TEMPORAL):
+        yield (
+            ("order_by",),
+            f"a {order.type} cannot put changes in order. Name a number, a time or a log position.",
+        )
 
 
 def _name_mistakes(contract: Contract) -> Iterator[Mistake]:

@@ -230,6 +230,8 @@ class Contract(Section):
     redelivery: Literal["new", "replace"] | None = None
     snapshot: bool = False
     order_by: str | None = None
+    delete_when: str | None = None
+    on_absent: Literal["keep", "clear"] | None = None
     event_time: str | None = None
     cadence: Duration | None = None
     halt_above: Share = "5%"
@@ -291,6 +293,11 @@ class Contract(Section):
             for consumer, names in self.consumers.items()
             if any(inside(name, field) or inside(field, name) for name in names)
         ]
+
+    @property
+    def key_settings(self) -> tuple[object, ...]:
+        """All that decides which of the rows with one key lands."""
+        return self.key, self.key_scope, self.on_repeat, self.order_by, self.delete_when
 
     @property
     def halt_share(self) -> float:

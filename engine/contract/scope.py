@@ -54,7 +54,7 @@ class Scope:
             for setting in OF_FIELD
             if getattr(before[name], setting) != getattr(specs[name], setting)
         }
-        if old.key != new.key:
+        if old.key_settings != new.key_settings:
             named.update(new.key)
         return cls(frozenset(named), frozenset(replacing))
 

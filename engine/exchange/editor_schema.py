@@ -20,6 +20,8 @@ DESCRIPTIONS = {
     "on_repeat": "Whether a repeated key is quarantined, or supersedes the landed row.",
     "redelivery": "Whether a known file name with new bytes is a new batch, or a correction.",
     "order_by": "With on_repeat: latest, the field whose highest value marks the row to keep.",
+    "delete_when": "In a change feed, a SQL condition for the rows that remove their key.",
+    "on_absent": "In a change feed, whether a field that an update leaves out keeps its value.",
     "snapshot": "Each batch is the whole table, and current.<source> shows the latest.",
     "event_time": "The field that says when a row happened.",
     "cadence": "How often a batch is due, such as 1d.",

@@ -5,12 +5,13 @@ from dataclasses import dataclass, field, replace
 
 from driftdesk.engine.contract import expression
 from driftdesk.engine.contract.model import NUMERIC, Contract, NumberFormat, ThousandsMark
-from driftdesk.engine.gate import casts, repairs
+from driftdesk.engine.gate import casts, changes, repairs
 from driftdesk.engine.model.fixes import Repair
 from driftdesk.engine.read.records import Cell, Fault, Kind, Layout
 from driftdesk.engine.system.sql import literal
 
 _ABSENT = Cell("NULL::VARCHAR", f"{Kind.ABSENT}", frozenset({Kind.ABSENT}))
+_NULL = Cell("NULL::VARCHAR", f"{Kind.NULL}", frozenset({Kind.NULL}))
 
 
 @dataclass
@@ -145,6 +146,32 @@ def _mapped(cell: Cell, mapping: dict[str, str]) -> Cell:
         f"CASE WHEN CASE {cell.text} {cases} END IS NULL THEN {cell.kind} ELSE {Kind.TEXT} END",
         cell.kinds | {Kind.TEXT},
     )
+
+
+def left_unchanged(
+    contract: Contract, cells: dict[str, Cell], unread: Sequence[str], query: Layers
+) -> dict[str, str]:
+    """In a change feed, return for each field the condition that a row leaves it as it was.
+
+    A cell with a placeholder is replaced by one with no value.
+    """
+    if not (contract.key and contract.on_repeat == "latest"):
+        return {}
+    conditions = {}
+    query.begin()
+    for name, cell in cells.items():
+        if name in unread or name in changes.identifying(contract):
+            continue
+        ways = []
+        if contract.on_absent == "keep" and Kind.ABSENT in cell.kinds:
+            ways.append(f"{cell.kind} = {Kind.ABSENT}")
+        large = contract.fields[name].type in ("string", "json", "list")
+        if large and (placeholder := changes.is_placeholder(cell)):
+            ways.append(placeholder)
+            cells[name] = query.keep(_either(placeholder, _NULL, cell))
+        if ways:
+            conditions[name] = query.add(" OR ".join(ways))
+    return conditions
 
 
 def apply_repairs(

@@ -9,6 +9,8 @@ The query's result has the same columns for every format:
     _elements        only with list elements: their reasons, null unless one fails
     _reasons         null unless the row fails, as are its `_raw` bytes and readable `_payload`
     _key_hash        null where the contract has no key
+    _unchanged       null unless the row is a change that leaves these fields as they were
+    _sent            null unless a repair changed a row with a key: the values that it replaced
     _hash            equal for rows that are the same in every cell
     _texts           null unless the row may be sampled: every cell, the undeclared ones last
     _kinds           likewise, for the undeclared ones
@@ -17,12 +19,12 @@ The query's result has the same columns for every format:
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 from driftdesk.engine.contract import expression
 from driftdesk.engine.contract.model import Contract
-from driftdesk.engine.gate import casts
+from driftdesk.engine.gate import casts, changes
 from driftdesk.engine.gate import cells as field_cells
 from driftdesk.engine.gate.checks import field_faults, typed
 from driftdesk.engine.gate.elements import element_faults
@@ -64,6 +66,7 @@ def compile_gate(
     records: Records,
     source: str,
     *,
+    unread: Sequence[str] = (),
     first_row: int = 0,
     sample_size: int = 0,
     fewest_lines: int = 0,
@@ -83,7 +86,11 @@ def compile_gate(
     query = field_cells.Layers([list(layer) for layer in records.layers])
     found = {name: [records.cells[c] for c in names] for name, names in columns.items()}
     cells = field_cells.field_cells(contract, found, layout, query)
-    faults = [*records.faults, *field_cells.apply_repairs(contract, cells, repairs, query)]
+    nulling = [Repair(op="sql", field=name, argument="NULL") for name in unread]
+    faults = [*records.faults, *field_cells.apply_repairs(contract, cells, nulling, query)]
+    unchanged = field_cells.left_unchanged(contract, cells, unread, query)
+    as_sent = dict(cells)
+    faults += field_cells.apply_repairs(contract, cells, repairs, query)
     others = [field_cells.nulled(contract, None, records.cells[n], untyped) for n in undeclared]
 
     query.begin()
@@ -97,11 +104,26 @@ def compile_gate(
     query.add(records.fault, "_unsound")
     for name, spec in contract.fields.items():
         query.add(typed(spec, cells[name], plain.get(name)), values[name])
-        faults += field_faults(name, spec, cells[name], values[name])
+        own = field_faults(name, spec, cells[name], values[name])
+        if name in unchanged:
+            unchanged[name] = f"({unchanged[name]} AND {cells[name].kind} <= {Kind.NULL})"
+        faults += [_unless(unchanged.get(name), fault) for fault in own]
+    faults += changes.order_faults(contract, cells, values)
     query.begin()
     faults += _rule_faults(contract, cells, query)
     in_lists = element_faults(contract, values, query)
     faults += [f for f in in_lists if contract.elements[f.field or ""].on_fail == "quarantine"]
+    if contract.delete_when:
+        deletes, needed = (
+            query.add(changes.is_delete(contract, values)),
+            changes.identifying(contract),
+        )
+        faults = [
+            fault
+            if fault in records.faults or (fault.field in needed and ":" not in fault.rule)
+            else _unless(deletes, fault)
+            for fault in faults
+        ]
     query.begin()
     failed = " OR ".join(["_unsound IS NOT NULL", *(f"({fault.condition})" for fault in faults)])
     query.add(f"CASE WHEN {failed} THEN true ELSE false END", "_bad")
@@ -123,6 +145,8 @@ def compile_gate(
         f"CASE WHEN _bad THEN {records.raw} END AS _raw",
         f"CASE WHEN _bad THEN {records.payload} END AS _payload",
         f"{key_hash(contract, values)} AS _key_hash",
+        f"{changes.names_where(unchanged)} AS _unchanged",
+        f"{_replaced_values(contract, as_sent, cells)} AS _sent",
         f"CASE WHEN _bad THEN hash({texts}) ELSE hash({', '.join(content)}) END AS _hash",
         f"CASE WHEN _sampled THEN [{texts}] END AS _texts",
         f"CASE WHEN _sampled THEN [{', '.join(c.kind for c in others)}]::UTINYINT[] END AS _kinds",
@@ -130,6 +154,25 @@ def compile_gate(
         *passing_on,
     ]
     return Compiled(f"SELECT {', '.join(selected)} FROM {query.over(source)}", undeclared)
+
+
+def _unless(excuse: str | None, fault: Fault) -> Fault:
+    return replace(fault, condition=f"NOT {excuse} AND ({fault.condition})") if excuse else fault
+
+
+def _replaced_values(contract: Contract, before: dict[str, Cell], after: dict[str, Cell]) -> str:
+    """Return SQL for what the repaired fields were, by which a row is known if it comes again."""
+    values = value_columns(contract)
+    sent = {
+        name: typed(spec, before[name])
+        for name, spec in contract.fields.items()
+        if contract.key and before[name] != after[name]
+    }
+    if not sent:
+        return "NULL::MAP(VARCHAR, VARCHAR)"
+    differs = " OR ".join(f"({value}) IS DISTINCT FROM {values[n]}" for n, value in sent.items())
+    pairs = ", ".join(f"{literal(name)}: ({value})::VARCHAR" for name, value in sent.items())
+    return f"CASE WHEN {differs} THEN MAP {{{pairs}}} END"
 
 
 def _rule_faults(

@@ -109,6 +109,7 @@ def _read_if_small(job: Job) -> _SmallFile | None:
         gate.repairs,
         records,
         "records",
+        unread=gate.unread,
         sample_size=sample_size(gate.contract) if job.profiled else 0,
         passing_on=["_job", "_batch"],
     )

@@ -66,8 +66,7 @@ class Recipe(Value):
 
     def gate(self, limits: Limits, on_progress: Progress | None = None) -> Gate:
         """Return a gate that validates rows by this recipe."""
-        nulling = [Repair(op="sql", field=name, argument="NULL") for name in self.unread]
-        return Gate(self.contract, [*nulling, *self.steps], limits, on_progress)
+        return Gate(self.contract, self.steps, limits, on_progress, tuple(self.unread))
 
 
 def _steps(repair: Repair, contract: Contract, successors: Mapping[str, str]) -> list[Repair]:

@@ -45,6 +45,8 @@ class Gate:
     repairs: Sequence[Repair] = ()
     limits: Limits = field(default_factory=Limits)
     on_progress: Callable[[float], None] | None = None
+    unread: tuple[str, ...] = ()
+    """Fields that stay null, whatever the file has."""
 
 
 @dataclass(frozen=True)
@@ -127,6 +129,7 @@ def validate_part(
             gate.repairs,
             records,
             source,
+            unread=gate.unread,
             first_row=first_row,
             sample_size=size,
             fewest_lines=records.fewest_lines,

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 from driftdesk.engine.model.diff import LandedDiff
 from driftdesk.engine.model.errors import DriftdeskError
@@ -14,7 +15,14 @@ from driftdesk.engine.model.sentence import Text
 from driftdesk.engine.model.values import Value
 from driftdesk.engine.system import sql
 
+if TYPE_CHECKING:
+    from driftdesk.engine.ledger.moves import RowNumbers
+
 UNDONE = "commit IN (SELECT undoes FROM ledger.commits WHERE undoes IS NOT NULL)"
+ACTED_ON = """(SELECT batch, commit FROM ledger.moves WHERE validated_in IS NOT NULL UNION (
+    SELECT batch, commit FROM ledger.reports
+    EXCEPT SELECT batch, commit FROM ledger.moves WHERE validated_in IS NULL))"""
+"""Each batch with each commit that changed it, other than by choosing again for its rows' keys."""
 
 
 class LogEntry(Value):
@@ -68,7 +76,13 @@ class Commit:
     """The reports that it has saved, by batch."""
     contract_text: str | None = None
     """The contract's new version, which goes to its file unless this is a dry run."""
+    moved: set[str] = field(default_factory=set)
+    """The batches whose rows it has moved."""
     rekeyed: bool = False
+    """Whether its contract changes which of the rows with one key lands."""
+    contested_keys: list["RowNumbers"] = field(default_factory=list)
+    freed_keys: list["RowNumbers"] = field(default_factory=list)
+    """The hashes of the keys that have gained or lost a candidate, until they are settled."""
     left_landing: str | None = None
     """A temporary table of the rows that it has taken out of landing."""
     landed_briefly: int = 0
@@ -135,9 +149,13 @@ def in_effect(
 
 
 def last_by_operator(db: sql.Connection, source: str) -> int:
-    unattended = ["ingest", "monitor", "overdue", "inbox", "prune", "publish", "blocked"]
+    unattended = ["ingest", "monitor", "overdue", "inbox", "prune", "publish", "blocked", "upgrade"]
     where = f"source = ? AND NOT {sql.one_of('action', unattended)}"
     return max((entry.commit for entry in select(db, where, source, limit=1)), default=0)
+
+
+def acted_on(db: sql.Connection, commit: int) -> list[str]:
+    return sql.column(db, f"SELECT batch FROM {ACTED_ON} WHERE commit = ?", [commit])
 
 
 def building_on(
@@ -151,11 +169,11 @@ def building_on(
     repaired = " OR ".join(["false", *(f"json_exists(repairs, '/{id:d}')" for id in own)])
     same = sql.one_of("batch", changed)
     uses = {
-        "changed the same batches": f"""SELECT commit FROM ledger.moves WHERE {same}
-            UNION SELECT commit FROM ledger.reports WHERE {same}""",
+        "changed the same batches": f"SELECT commit FROM {ACTED_ON} WHERE {same}",
         "loaded the same delivery again": f"""SELECT commit FROM ledger.batches
             WHERE {sql.one_of("delivery", retracted)} AND status <> 'retracted'""",
-        "used its repair": f"SELECT commit FROM ledger.reports WHERE commit > $1 AND ({repaired})",
+        "used its repair": f"""SELECT commit FROM ledger.reports SEMI JOIN {ACTED_ON}
+            USING (batch, commit) WHERE commit > $1 AND ({repaired})""",
     }
     later = f"commit > $1 AND source = $2 AND undoes IS NULL AND NOT {UNDONE}"
     for how, using in uses.items():

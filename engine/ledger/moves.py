@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from driftdesk.engine.ledger.commits import UNDONE, Commit
+from driftdesk.engine.ledger.commits import UNDONE, Commit, in_effect
 from driftdesk.engine.model.report import STATES, Rows, State
 from driftdesk.engine.system import sql
 
@@ -40,7 +40,9 @@ class RowStates:
     moved_in: NDArray[np.int32]
     validated_in: NDArray[np.int32]
     recipes: NDArray[np.int64]
-    """The one that it last landed with, or 0."""
+    """The one that it last landed or went on standby with, or 0."""
+    acted_on_in: NDArray[np.int32]
+    """The last commit that moved it for its own sake, and not for its key's."""
 
     def being(self, *states: State) -> Mask:
         return np.isin(self.states, [STATES.index(state) for state in states])
@@ -96,6 +98,8 @@ class Move:
     validated_in: int | None = None
     """By default, this commit."""
     recipe: int | None = None
+    for_key: bool = False
+    """Whether it only follows from what happened to other rows with the same key."""
 
 
 def counts_after(counts: Rows, made: Iterable[Move]) -> Rows:
@@ -114,7 +118,9 @@ def record(commit: Commit, *made: Move) -> None:
         breaks = np.flatnonzero(np.diff(move.rows) != 1)
         lows, highs = move.rows[np.append(0, breaks + 1)], move.rows[np.append(breaks, -1)]
         commit.steps += 1
-        states = move.before, move.after, move.validated_in or commit.number, move.recipe
+        commit.moved.add(move.batch)
+        validated_in = None if move.for_key else move.validated_in or commit.number
+        states = move.before, move.after, validated_in, move.recipe
         runs.append((commit.steps, move.batch, lows, highs, *states))
         if move.before and move.before != move.after:
             changes[move.batch].update({move.before: -len(move.rows), move.after: len(move.rows)})
@@ -155,12 +161,15 @@ class Log:
         steps = [step for step in self._steps[batch] if as_of is None or step[0] <= as_of]
         moved = [(*facts, _expand(lows, highs)) for *facts, lows, highs in steps]
         rows = union(these for *_, new, these in moved if new)
-        moved_in, validated_in = np.zeros((2, len(rows)), np.int32)
-        found = RowStates(rows, np.zeros(len(rows), np.uint8), moved_in, validated_in, rows * 0)
+        moved_in, validated_in, acted_on_in = np.zeros((3, len(rows)), np.int32)
+        states = np.zeros(len(rows), np.uint8)
+        found = RowStates(rows, states, moved_in, validated_in, rows * 0, acted_on_in)
         for commit, validated, recipe, state, _, these in moved:
             at = np.searchsorted(rows, these)
             found.states[at] = STATES.index(state)
-            found.moved_in[at], found.validated_in[at] = commit, validated
+            found.moved_in[at] = commit
+            if validated is not None:
+                found.acted_on_in[at], found.validated_in[at] = commit, validated
             if recipe is not None:
                 found.recipes[at] = recipe
         return found
@@ -168,6 +177,14 @@ class Log:
 
 def states(db: sql.Connection, batch: str, as_of: int | None = None) -> RowStates:
     return Log(db, [batch]).states(batch, as_of)
+
+
+def gave_way(db: sql.Connection, source: str, now: RowStates) -> Mask:
+    """Mark the rows of a landed batch that are out for their key, and not by a person's choice."""
+    if not (out := now.being("discarded", "retracted")).any():
+        return out
+    discards = [entry.commit for entry in in_effect(db, source, ["discard"])]
+    return out & ~np.isin(now.validated_in, discards)
 
 
 def _expand(lows: RowNumbers, highs: RowNumbers) -> RowNumbers:
@@ -204,7 +221,7 @@ def since(source: str, commit: int, state: State) -> tuple[str, str]:
 def recipes_used(db: sql.Connection, source: str) -> dict[str, list[int]]:
     """By batch, each recipe that it has landed rows with, in a commit that still stands."""
     query = f"""SELECT batch, list(DISTINCT recipe) FROM ledger.moves
-        WHERE to_state = 'landed' AND NOT {UNDONE}
+        WHERE to_state = 'landed' AND recipe IS NOT NULL AND NOT {UNDONE}
             AND commit NOT IN (SELECT commit FROM ledger.commits WHERE undoes IS NOT NULL)
             AND batch IN (SELECT batch FROM ledger.batches WHERE source = ?) GROUP BY batch"""
     return dict(sql.rows(db, query, [source]))

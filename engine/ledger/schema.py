@@ -26,8 +26,9 @@ CREATE TABLE ledger.commits (
     commit BIGINT, made_at TIMESTAMPTZ, actor VARCHAR, action VARCHAR, source VARCHAR,
     summary VARCHAR, why VARCHAR, undoes BIGINT, details VARCHAR);
 
--- Each run of rows that changed state. `validated_in` is the commit that decided on that state.
--- `recipe` is the one that they last landed with: 0 for none, and null where it stays the same.
+-- Each run of rows that changed state. `validated_in` is the commit that decided on that state,
+-- and is null where they only followed other rows with their key. `recipe` is the one that they
+-- last landed or went on standby with: 0 for none, and null where it stays the same.
 CREATE TABLE ledger.moves (
     commit BIGINT, step INTEGER, batch VARCHAR, first_row BIGINT, last_row BIGINT,
     from_state VARCHAR, to_state VARCHAR, validated_in BIGINT, recipe BIGINT);

@@ -10,6 +10,7 @@ from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.model.wording import counted, listed
 from driftdesk.engine.pipeline.keys import landed_collisions
 from driftdesk.engine.pipeline.rebuild import LandedRows
+from driftdesk.engine.pipeline.settle import unsettled_keys
 from driftdesk.engine.system import sql
 
 
@@ -25,6 +26,11 @@ def damage(
     ]
     if rows := landed_collisions(db, source, under_key=True):
         found.append(f"The key repeats in {counted(rows, 'landed row')}.")
+    elif not landed_collisions(db, source) and (keys := unsettled_keys(db, source)):
+        found.append(
+            f"For {counted(keys, 'key')}, what has landed is not what the deliveries give."
+            f" To put that right: driftdesk replay {source} --whole"
+        )
     for incident in incidents.find(db, source):
         finding = incident.finding
         names = [batch for batch in incident.batches if batch not in incident.held]
@@ -70,7 +76,9 @@ def _mass_retractions(db: sql.Connection, landed: list[Batch]) -> Iterator[str]:
     taken = Counter[int]()
     for batch in (batch for batch in landed if batch.rows.retracted):
         now = moves.states(db, batch.batch)
-        taken.update(now.validated_in[now.being("retracted")].tolist())
+        # Only formats 1 and 2 logged such a move as the load's own.
+        by_load = now.being("retracted") & (now.acted_on_in == now.moved_in)
+        taken.update(now.validated_in[by_load].tolist())
     for number, rows in taken.items():
         came = sum(n for _, _, after, n in moves.counts(db, number) if after == "landed")
         if rows > came and commits.get(db, number).action == "ingest":

@@ -18,6 +18,7 @@ from driftdesk.engine.model.values import Value
 from driftdesk.engine.model.wording import counted
 from driftdesk.engine.system import sql
 from driftdesk.engine.system.failures import plain_errors
+from driftdesk.engine.tables import standby
 
 
 class Pruned(Value):
@@ -128,6 +129,7 @@ def _prune_source(commit: Commit, plan: _Plan, uncounted: dict[str, int]) -> Pru
     released = retention.delete_left_quarantine(db, closed, plan.released_before)
     if losing or released:
         retention.mark_pruned(commit, [batch.batch for batch in losing], _forgotten(own, plan))
+        standby.forget_withdrawn(db, commit.source, [batch.batch for batch in losing])
         archived = counted(len(losing), "batch", "batches")
         commit.finish(
             "prune", f"prune the files of {archived}, and {counted(released, 'old quarantine row')}"

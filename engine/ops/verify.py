@@ -7,15 +7,17 @@ from pydantic import Field
 from driftdesk.engine.inputs.archive import hash_of
 from driftdesk.engine.ledger import batches, commits, contracts, incidents, monitors, moves
 from driftdesk.engine.ledger.batches import Batch
+from driftdesk.engine.ledger.commits import Author
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.errors import InputError
 from driftdesk.engine.model.report import STATES
 from driftdesk.engine.model.values import Value
 from driftdesk.engine.model.wording import counted, listed
 from driftdesk.engine.ops.damage import damage
-from driftdesk.engine.pipeline.rebuild import make_rows, plan_rebuild
+from driftdesk.engine.pipeline.adoption import ensure_standby
+from driftdesk.engine.pipeline.rebuild import make_rows, plan_rebuild, unchanged_values
 from driftdesk.engine.system import sql
-from driftdesk.engine.tables import parquet
+from driftdesk.engine.tables import parquet, standby
 from driftdesk.engine.tables.columns import OWN_COLUMNS, columns_after
 from driftdesk.engine.tables.rows import landing, quarantine
 
@@ -59,7 +61,15 @@ def _verify(store: Store, source: str) -> Verification:
     """Check a source's row counts and archive, and compare its landed rows with a rebuild."""
     with store.session() as db:
         with store.reading(db):
-            found, versions = plan_rebuild(store, db, source, commits.last_commit(db))
+            contract = contracts.head(db, source)
+            older = contract and contract.key and not standby.exists(db, source)
+        if older and store.warehouse.writable:
+            with store.writing(db):
+                ensure_standby(store, db, source, Author())
+        with store.reading(db):
+            last = commits.last_commit(db)
+            found, versions = plan_rebuild(store, db, source, last)
+            unchanged = unchanged_values(db, versions, last)
             all_batches = batches.find(db, source=source)
             problems = [
                 *_count_problems(db, source, all_batches),
@@ -80,7 +90,7 @@ def _verify(store: Store, source: str) -> Verification:
         damaged |= dict.fromkeys(pruned, "")
         intact = [group for group in found if group.batch.batch not in damaged]
         try:
-            rebuilt = make_rows(store, db, intact, versions)
+            rebuilt = make_rows(store, db, intact, versions, unchanged)
         except InputError as error:
             return Verification(
                 source=source, batches=len(all_batches), rows=0, problems=[*problems, str(error)]

@@ -19,10 +19,11 @@ from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.ledger.commits import Commit
 from driftdesk.engine.ledger.moves import Move, RowNumbers
 from driftdesk.engine.ledger.reports import BatchRecord
-from driftdesk.engine.model.report import Cause, State
+from driftdesk.engine.model.report import STATES, Cause, State
 from driftdesk.engine.pipeline.executor import NewRows
 from driftdesk.engine.pipeline.validate import Analysis
 from driftdesk.engine.system import sql
+from driftdesk.engine.tables import standby
 from driftdesk.engine.tables.parquet import NewFiles, ParquetTables
 from driftdesk.engine.tables.protocol import Chosen, Tables
 from driftdesk.engine.tables.rows import EXAMPLES, tables_of
@@ -50,6 +51,10 @@ class Decision:
     """Whether other rows may take the place of those that leave landing, for the diff to pair."""
     digests: bytes | None = None
     """For a monitored batch, the digests of its rows."""
+    contested: RowNumbers = field(default_factory=lambda: moves.NO_ROWS)
+    """The hashes of the keys whose other rows may have to move, once these have."""
+    displaces: int = 0
+    """How many landed rows of other batches will give way to these."""
     reopened: Sequence[Cause] = ()
     """The findings that have grown since they were dismissed."""
 
@@ -61,6 +66,8 @@ def apply(commit: Commit, decisions: Sequence[Decision]) -> None:
     for files in (rows for rows in new if isinstance(rows, NewFiles)):
         ParquetTables(db, source).add_files(commit, files)
     tables = tables_of(db, source)
+    commit.contested_keys += [decision.contested for decision in decisions]
+    _withdraw_candidates(commit, tables, decisions)
     _take_out(commit, tables, decisions)
     _save_records(commit, decisions)
     moves.record(commit, *(move for decision in decisions for move in decision.moves))
@@ -71,6 +78,18 @@ def apply(commit: Commit, decisions: Sequence[Decision]) -> None:
         for bookmark in decision.bookmarks
     ]
     positions.save(db, source, bookmarks)
+
+
+def _withdraw_candidates(commit: Commit, tables: Tables, decisions: Sequence[Decision]) -> None:
+    """Take each row that moves off standby, and note the keys that lose a candidate."""
+    db, moving = commit.db, _leaving(decisions, *STATES)
+    if not (moving and standby.exists(db, commit.source)):
+        return
+    commit.freed_keys.append(standby.withdraw(commit, rows_among(db, moving) or "false"))
+    landed = rows_among(db, _leaving(decisions, "landed"))
+    if landed and not all(move.for_key for decision in decisions for move in decision.moves):
+        leaving = f"{tables.relation('landing')} WHERE {landed}"
+        commit.freed_keys.append(standby.key_hashes(db, leaving))
 
 
 def _take_out(commit: Commit, tables: Tables, decisions: Sequence[Decision]) -> None:
@@ -93,11 +112,11 @@ def _take_out(commit: Commit, tables: Tables, decisions: Sequence[Decision]) -> 
         tables.delete("landing", landed)
 
 
-def _leaving(decisions: Sequence[Decision], state: State) -> dict[str, RowNumbers]:
+def _leaving(decisions: Sequence[Decision], *states: State) -> dict[str, RowNumbers]:
     found = defaultdict(list)
     for decision in decisions:
         for move in decision.moves:
-            if move.before == state and len(move.rows):
+            if move.before in states and len(move.rows):
                 found[move.batch].append(move.rows)
     return {batch: moves.union(groups) for batch, groups in found.items()}
 
@@ -148,4 +167,7 @@ def _put_in(commit: Commit, tables: Tables, new: list[NewRows]) -> None:
         if chosen := {batch: only for rows in same for batch, only in rows.only.items()}:
             query = f"FROM ({query}) WHERE {rows_among(commit.db, chosen)} ORDER BY _batch, _row"
         with sql.in_any_order(commit.db, large=sum(rows.count for rows in same) > sql.ROW_GROUP):
-            tables.insert(place, query)
+            if place == "standby":
+                commit.db.execute(f"INSERT INTO {standby.table(commit.source)} BY NAME {query}")
+            else:
+                tables.insert(place, query)

@@ -9,7 +9,7 @@ from driftdesk.engine.checks.subject import Subject
 from driftdesk.engine.gate.measure import violations_in
 from driftdesk.engine.ledger import batches
 from driftdesk.engine.ledger.commits import Commit
-from driftdesk.engine.ledger.moves import Move, RowNumbers
+from driftdesk.engine.ledger.moves import RowNumbers
 from driftdesk.engine.ledger.reports import BatchRecord
 from driftdesk.engine.model.report import BaselinePolicy, Finding, Rows, State
 from driftdesk.engine.pipeline import findings
@@ -25,7 +25,7 @@ from driftdesk.engine.tables.rows import quarantine
 
 
 def decide(commit: Commit, turn: list[Validated], accept: BaselinePolicy | None) -> list[Decision]:
-    """Decide what becomes of each batch, and of the other batches whose rows give way to it."""
+    """Decide what becomes of each batch, and of those that it corrects."""
     return [decision for validated in turn for decision in _decide(commit, validated, accept)]
 
 
@@ -62,9 +62,15 @@ def _decide(commit: Commit, validated: Validated, accept: BaselinePolicy | None)
         places["landed"] = _without(every, np.append(failures.rows, repeats.dropped))
     counts = Rows(read=len(every), **{state: len(rows) for state, rows in places.items()})
     record = record.reporting(status="held" if held else "landed", rows=counts)
-    if not (own := move_rows(commit, validated, record, places, failures)):
-        return []
-    return [own] if held else [own, *_giving_way(db, validated, repeats)]
+    own = move_rows(commit, validated, record, places, failures, repeats)
+    if not own:  # Its rows stay as they are, but other rows with their keys may not.
+        return [Decision(target.batch, contested=repeats.contested)] if not held else []
+    if held:
+        return [own]
+    return [
+        replace(own, contested=repeats.contested, displaces=repeats.displaces),
+        *_corrected(db, validated),
+    ]
 
 
 def _without(rows: RowNumbers, some: RowNumbers) -> RowNumbers:
@@ -99,14 +105,10 @@ def _record_after_replay(subject: Subject, validated: Validated, failures: Failu
     return findings.with_violations(record, validated.contract, violations)
 
 
-def _giving_way(db: sql.Connection, validated: Validated, repeats: Repeats) -> list[Decision]:
-    """Retract the batches that this one corrects, and the rows whose keys it takes over."""
+def _corrected(db: sql.Connection, validated: Validated) -> list[Decision]:
+    """Retract the batches that this one corrects."""
     keyed = bool(validated.contract.key)
-    decisions = [
+    return [
         replace(give_up_batch(db, old, "retracted"), compare=keyed)
         for old in batches.replaced_by(db, validated.batch)
     ]
-    for old in batches.find(db, batch=repeats.superseded) if repeats.superseded else ():
-        move = Move(old.batch, repeats.superseded[old.batch], "landed", "retracted")
-        decisions.append(Decision(old, moves=[move]))
-    return decisions

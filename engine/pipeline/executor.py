@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Protocol
+from typing import Literal, Protocol
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from driftdesk.engine.ledger.moves import RowNumbers
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.report import State
 from driftdesk.engine.system import sql
+from driftdesk.engine.tables import standby
 from driftdesk.engine.tables.parquet import NewFiles
 from driftdesk.engine.tables.protocol import Place
 
@@ -38,7 +39,7 @@ class Failures:
 class NewRows:
     """Rows to insert into one of a source's tables."""
 
-    place: Place
+    place: Place | Literal["standby"]
     query: str
     """SQL for the rows, with that table's columns."""
     count: int
@@ -80,11 +81,20 @@ class Output:
             found.append(self._for_landing(commit, batch, passing))
         return found
 
-    def _for_landing(self, commit: Commit, batch: str, rows: RowNumbers) -> NewRows:
-        result, values = self.result, value_columns(self.gate.contract)
-        assert result.index is not None
+    def for_standby(self, commit: Commit, batch: str, rows: RowNumbers) -> NewRows:
+        columns = f"""{self._landing_columns(commit)}, {sql.literal(batch)} AS _batch,
+            _unchanged AS {standby.UNCHANGED}, _sent AS {standby.SENT}"""
+        query = f"SELECT {columns} FROM {self.result.table}"
+        return NewRows("standby", query, len(rows), {batch: rows})
+
+    def _landing_columns(self, commit: Commit) -> str:
+        values = value_columns(self.gate.contract)
         named = ", ".join(f"{column} AS {sql.ident(name)}" for name, column in values.items())
-        columns = f"{named}, _row, {commit.number} AS _commit, _key_hash"
+        return f"{named}, _row, {commit.number} AS _commit, _key_hash"
+
+    def _for_landing(self, commit: Commit, batch: str, rows: RowNumbers) -> NewRows:
+        result, columns = self.result, self._landing_columns(commit)
+        assert result.index is not None
         if result.shared_table:
             query = f"SELECT {columns}, _batch FROM {result.shared_table}"
             return NewRows("landing", query, len(rows), {batch: rows})

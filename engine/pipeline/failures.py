@@ -58,4 +58,4 @@ def _not_checked_again(validated: Validated) -> dict[str, moves.RowNumbers]:
         return {}
     contract = validated.contract
     unnamed = [name for name in contract.checks if not revision.scope.covers_check(contract, name)]
-    return dict.fromkeys(unnamed, revision.landed)
+    return dict.fromkeys(unnamed, revision.passed)

@@ -14,6 +14,7 @@ from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.fixes import Approve, Edit, Fix, MapValue
 from driftdesk.engine.model.report import LIVE, Cause, Finding, Report
 from driftdesk.engine.pipeline.keys import landed_collisions
+from driftdesk.engine.pipeline.settle import unsettled_keys
 
 _PASSING = ("distribution", "late_arrivals", "layout_change", "skew", UNEVALUATED)
 """These do not say that a landed row is wrong or missing, so a later batch can clear them."""
@@ -59,7 +60,7 @@ def update_after_load(commit: Commit, report: Report, replacing: bool) -> None:
     unresolved = incidents.unresolved(commit.db, commit.source)
     kinds = {incident.finding.kind for incident in unresolved}
     troubled = any(finding.alarming for finding in report.findings)
-    if troubled or replacing or kinds & {*_PASSING, COLLISIONS}:
+    if troubled or replacing or len(commit.reports) > 1 or kinds & {*_PASSING, COLLISIONS}:
         _update_all(commit, unresolved)
     for incident in unresolved:
         if incident.finding.kind == "overdue":
@@ -229,11 +230,19 @@ def _finding(report: Report, cause: Cause, values: list[str]) -> Finding:
 
 
 def update_collisions(commit: Commit) -> None:
-    """Keep the incident for landed rows that repeat a key which was changed after they landed."""
+    """Keep the incident for the landed rows that are not those which their keys should have.
+
+    That is so after the contract has changed how they are chosen, until it is applied to them.
+    """
+    db, source = commit.db, commit.source
     known = incidents.without_batch(commit, COLLISIONS)
-    if rows := landed_collisions(commit.db, commit.source):
-        cause = catalogue.keys.repeats_under_new_key(commit.source, rows)
-        finding = catalogue.finding(cause, COLLISIONS, "warn", rows=rows)
-        incidents.report(commit, known, finding, commit.at)
-    elif known:
-        incidents.resolve(commit, known)
+    if rows := landed_collisions(db, source):
+        cause = catalogue.keys.repeats_under_new_key(source, rows)
+    elif rows := unsettled_keys(db, source):
+        cause = catalogue.keys.wrong_rows_for_keys(source, rows)
+    else:
+        if known:
+            incidents.resolve(commit, known)
+        return
+    finding = catalogue.finding(cause, COLLISIONS, "warn", rows=rows)
+    incidents.report(commit, known, finding, commit.at)

@@ -143,7 +143,7 @@ def finish_load(store: Store, commit: Commit, plan: Plan, decisions: list[Decisi
     batch, report = new.batch, new.record.report
     if plan.report_only:
         moved = (move for decision in others for move in decision.moves)
-        leaving = sum(len(move.rows) for move in moved if move.before == "landed")
+        leaving = new.displaces + sum(len(move.rows) for move in moved if move.before == "landed")
         predicted = LandedDiff(entered=report.rows.landed, left=leaving)
         return report.but(batch=None).with_diff(predicted)
     profile, evidence = new.analysis.observed.profile, new.analysis.diagnosis.evidence

@@ -5,19 +5,25 @@ from functools import partial
 
 from driftdesk.engine.contract.model import TEMPORAL, Contract
 from driftdesk.engine.contract.scope import KEY
+from driftdesk.engine.gate.changes import names_where
 from driftdesk.engine.ledger import batches
 from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.fixes import Fix, SetOption
 from driftdesk.engine.model.report import Finding
+from driftdesk.engine.pipeline.choice import Chooser
 from driftdesk.engine.pipeline.validate import Validated
 from driftdesk.engine.system import sql
 
 # A snapshot repeats at least this share of the last one's keys, and they are as much of it.
 _SNAPSHOT_OVERLAP = 0.8
 _UPDATE_WORDS = ("updat", "modif", "chang")
+LEAVING = "stored AND landed AND fate <> 'landed'"
+"""A condition for the landed rows that give way."""
 
 
-def key_findings(db: sql.Connection, validated: Validated, table: str) -> Iterator[Finding]:
+def key_findings(
+    db: sql.Connection, validated: Validated, chooser: Chooser, table: str
+) -> Iterator[Finding]:
     """`table` has each row that shares a key, with its `place` among them and its `fate`."""
     contract = validated.contract
     finding = partial(catalogue.finding, check=KEY, fields=contract.key[:2])
@@ -25,32 +31,57 @@ def key_findings(db: sql.Connection, validated: Validated, table: str) -> Iterat
     def count(where: str) -> int:
         return int(sql.scalar(db, f"SELECT count(*) FROM {table} WHERE {where}"))
 
-    landing = f"SELECT key FROM {table} WHERE fate IS NULL AND NOT stored AND NOT empty"
+    landing = f"SELECT key FROM {table} WHERE fate = 'landed' AND NOT stored AND NOT empty"
     if twice := count(f"place = 2 AND places = 2 AND key IN ({landing})"):
         yield finding(catalogue.keys.repeated_hour(twice), "repeated_hour", "warn", rows=twice)
-    if contract.on_repeat != "latest":
-        yield from _advice(
-            db, validated, count("owner.stored AND fate IS NOT NULL"), count("fate = 'quarantined'")
-        )
-        return
     # Where an operator applies a new key to landed rows, the diff shows what goes.
-    leaving = f"SELECT key FROM {table} WHERE fate = 'retracted'"
-    if not validated.target.revision and (
-        lost := count(
-            f"fate = 'retracted' AND key IN ({leaving} GROUP BY key HAVING count(*) > max(places))"
-        )
-    ):
+    several = f"SELECT key FROM {table} WHERE {LEAVING} GROUP BY key HAVING count(*) > max(places)"
+    if not validated.target.revision and (lost := count(f"{LEAVING} AND key IN ({several})")):
         cause = catalogue.keys.would_retract_several(contract.key, lost)
         yield finding(cause, "key_collision", "critical", rows=lost)
-    time = contract.event_time
+    if contract.on_repeat != "latest":
+        repeating = count("owner.stored AND NOT stored AND fate <> 'landed'")
+        yield from _advice(db, validated, repeating, count("NOT stored AND fate = 'quarantined'"))
+        return
+    yield from _erased(db, validated, chooser, table)
+    time, gives_way = contract.event_time, "fate <> 'landed' AND (landed OR NOT stored)"
     if (
         time
         and not contract.order_by
-        and (older := count("fate IS NOT NULL AND ordinal > owner.ordinal AND NOT owner.stored"))
+        and (older := count(f"{gives_way} AND ordinal > owner.ordinal AND NOT owner.stored"))
     ):
         fix = Fix(edits=[SetOption(setting="order_by", value=time)])
         cause = catalogue.keys.out_of_order(time, older)
         yield finding(cause, "out_of_order", "warn", fields=[time], rows=older, fix=fix)
+
+
+def _erased(
+    db: sql.Connection, validated: Validated, chooser: Chooser, table: str
+) -> Iterator[Finding]:
+    """Ask what it means that an update leaves out a field in which its key has a value."""
+    if validated.target.revision or not sql.exists(db, f"{table} WHERE absent IS NOT NULL"):
+        return
+    erases = {
+        name: f"""list_contains(new.absent, {sql.literal(name)})
+            AND (old.{column} IS NOT NULL OR list_contains(old.unchanged, {sql.literal(name)}))"""
+        for name, column in chooser.columns.items()
+    }
+    query = f"""SELECT count(*), list_distinct(flatten(list(DISTINCT names)))
+        FROM (SELECT {names_where(erases)} AS names FROM {table} new JOIN {table} old
+            ON (old.scope, old.key, old.place) = (new.scope, new.key, new.place + 1)
+            WHERE NOT (new.deletes OR old.deletes OR new.empty)) WHERE names IS NOT NULL"""
+    [(rows, names)] = sql.rows(db, query)
+    if rows:
+        fields = [name for name in chooser.columns if name in names]
+        yield catalogue.finding(
+            catalogue.keys.leaves_out_fields(validated.batch.source, fields, rows),
+            "partial_update",
+            "critical",
+            fields=fields[:1],
+            also=fields[1:],
+            rows=rows,
+            fix=Fix(edits=[SetOption(setting="on_absent", value="keep")]),
+        )
 
 
 def _advice(

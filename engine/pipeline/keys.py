@@ -3,14 +3,23 @@
 from dataclasses import dataclass, field
 
 from driftdesk.engine.contract.model import Contract
-from driftdesk.engine.gate.compile import reason, value_columns
-from driftdesk.engine.gate.keys import in_repeated_hour, is_empty, key_text, value_of
+from driftdesk.engine.gate.changes import is_delete
+from driftdesk.engine.gate.compile import value_columns
+from driftdesk.engine.gate.keys import in_repeated_hour, is_empty, key_text
 from driftdesk.engine.ledger import batches, contracts, monitors, moves
 from driftdesk.engine.model.report import Finding
-from driftdesk.engine.pipeline.key_findings import key_findings
+from driftdesk.engine.pipeline.choice import (
+    choose,
+    chooser_of,
+    key_reason,
+    stored_candidates,
+    validated_candidates,
+)
+from driftdesk.engine.pipeline.key_findings import LEAVING, key_findings
 from driftdesk.engine.pipeline.plan import TableScan
 from driftdesk.engine.pipeline.validate import Validated
 from driftdesk.engine.system import sql
+from driftdesk.engine.tables import standby
 from driftdesk.engine.tables.columns import named_columns
 from driftdesk.engine.tables.rows import landing
 from driftdesk.engine.tables.warehouse import relation_of
@@ -24,110 +33,98 @@ class Repeats:
     """A relation of the rows to quarantine, with `_row` and `_reasons`."""
     dropped: moves.RowNumbers = field(default_factory=lambda: moves.NO_ROWS)
     """The rows that add nothing, and are discarded."""
-    superseded: dict[str, moves.RowNumbers] = field(default_factory=dict)
-    """By batch, the landed rows whose keys these rows take over."""
+    contested: moves.RowNumbers = field(default_factory=lambda: moves.NO_ROWS)
+    """The hashes of the keys whose stored rows must be settled, if these rows are applied."""
+    displaces: int = 0
+    """How many landed rows give way to these."""
     findings: list[Finding] = field(default_factory=list)
 
 
-def find_repeats(db: sql.Connection, validated: Validated, candidates: str) -> Repeats:
-    """Decide between the rows that share a key. `candidates` are those that no check refuses."""
-    batch, contract, revision = validated.batch, validated.contract, validated.target.revision
+def find_repeats(db: sql.Connection, validated: Validated, rows: str) -> Repeats:
+    """Ask what becomes of the rows that share a key. `rows` are those that no check refuses."""
+    target, batch, contract = validated.target, validated.batch, validated.document.contract
     if not (contract.key and validated.output):
         return Repeats()
-    if scan := validated.target.scan:
-        return _repeats_in_their_table(db, contract, scan)
-    name, rivals = sql.literal(batch.batch), []
-    if contract.key_scope == "batch":
-        rivals.append(f"_batch = {name}")
-    if validated.analysis:  # All of its own rows are among the candidates.
-        rivals.append(f"_batch <> {name}")
-    rivals += [f"_batch <> {sql.literal(old.batch)}" for old in batches.replaced_by(db, batch)]
-    valid = f"{candidates} WHERE _reasons IS NULL"
-    landed = f"{relation_of('landing', contract.source)} WHERE {' AND '.join(rivals) or 'true'}"
-    suspects = validated.output.repeated_hashes(db, landed)
-    if not suspects or not sql.exists(db, suspects):
+    if target.scan:
+        return _repeats_in_their_table(db, contract, target.scan)
+    valid, rivals = f"{rows} WHERE _reasons IS NULL", _rivals(db, validated)
+    if not (suspects := _suspects(db, validated, valid, rivals)):
         return Repeats()
-    new = value_columns(contract)
-    old = named_columns(*contracts.models(db, contract.source).values())
+    chooser, sharing = chooser_of(db, contract.source, contract), f"_key_hash IN (FROM {suspects})"
     # A landed row that is read again keeps its place, unless the action names its key.
-    owner = "false"
-    if revision:
-        rekeyed = revision.scope.covers_key(contract)
-        owner = f"_row IN (FROM {moves.as_table(db, revision.landed)})"
-        owner += f" AND {is_empty(contract, new)}" if rekeyed else ""
-    contenders = f"""
-        SELECT {name} AS _batch, _row, {owner} AS landed, false AS stored, $1 AS arrived_at,
-            {batch.commit or 2**62} AS commit, {_compared(contract, new, old)}
-        FROM {valid} AND _key_hash IN (FROM {suspects})
-        UNION ALL BY NAME
-        SELECT *, true AS landed, true AS stored
-        FROM (SELECT _batch, _row, {_compared(contract, old, old)}
-            FROM {landed} AND _key_hash IN (FROM {suspects}))
-        JOIN {batches.ARRIVALS} USING (_batch)"""
-    table = sql.unique_name("repeats")
-    fates = _latest_wins if contract.on_repeat == "latest" else _first_wins
-    db.execute(f"CREATE TEMP TABLE {table} AS {fates(contract, contenders)}", [batch.arrived_at])
-    return Repeats(
-        f"(SELECT _row, _reasons FROM {table} WHERE fate = 'quarantined')",
-        moves.numbers(db, f"SELECT _row FROM {table} WHERE fate = 'discarded'"),
-        moves.by_batch(db, f"{table} WHERE fate = 'retracted'"),
-        list(key_findings(db, validated, table)) if validated.analysis else [],
+    landed = "false"
+    if target.revision and not target.revision.scope.covers_key(contract):
+        landed = f"_row IN (FROM {moves.as_table(db, target.origins['landed'])})"
+    own = validated_candidates(chooser, validated.contract, f"{valid} AND {sharing}", batch, landed)
+    stored = stored_candidates(db, chooser, f"{rivals} AND {sharing}")
+    choice = choose(db, chooser, f"{own} UNION ALL BY NAME {stored}", strict=False)
+    table = choice.table
+    # A stored row that has not landed can have a new owner to name in its reason.
+    unsettled = f"""unchanged IS NOT NULL OR (stored AND landed <> (fate = 'landed'))
+        OR (stored AND NOT landed AND NOT owner.stored AND {contract.on_repeat != "latest"})"""
+    [(contested, displaces, conflicts)] = sql.rows(
+        db,
+        f"""SELECT count(*) FILTER ({unsettled}), count(*) FILTER ({LEAVING}),
+            count(*) FILTER (NOT stored AND fate = 'quarantined') FROM {table}""",
     )
+    failing = f"(SELECT _row, _reasons FROM {table} WHERE NOT stored AND fate = 'quarantined')"
+    return Repeats(
+        failing if conflicts else None,
+        moves.numbers(db, f"SELECT _row FROM {table} WHERE NOT stored AND fate = 'standby'"),
+        standby.key_hashes(db, f"{table} WHERE {unsettled}") if contested else moves.NO_ROWS,
+        displaces,
+        list(key_findings(db, validated, chooser, table)) if validated.analysis else [],
+    )
+
+
+def _rivals(db: sql.Connection, validated: Validated) -> str:
+    """Return a condition for the stored rows that the validated ones compete with."""
+    batch = validated.batch
+    name = sql.literal(batch.batch)
+    conditions = [f"_batch <> {sql.literal(old.batch)}" for old in batches.replaced_by(db, batch)]
+    if validated.contract.key_scope == "batch":
+        conditions.append(f"_batch = {name}")
+    if validated.analysis:  # All of its own rows have been validated again.
+        conditions.append(f"_batch <> {name}")
+    else:
+        read = moves.among(db, "_row", validated.index.rows)
+        conditions.append(f"NOT (_batch = {name} AND {read})")
+    return " AND ".join(conditions)
+
+
+def _suspects(db: sql.Connection, validated: Validated, valid: str, rivals: str) -> str | None:
+    """Return a relation of the hashes of the keys whose rows may not simply land, if any."""
+    assert validated.output is not None
+    contract = validated.document.contract
+    landed = f"{relation_of('landing', contract.source)} WHERE {rivals}"
+    repeated = validated.output.repeated_hashes(db, landed)
+    found = [f"FROM {repeated}"] if repeated else []
+    if contract.on_repeat == "latest":
+        deletes = is_delete(contract, value_columns(validated.contract))
+        found.append(f"SELECT _key_hash FROM {valid} AND (_unchanged IS NOT NULL OR {deletes})")
+    # A key can have candidates and no landed row: it is deleted, or its row is being read again.
+    if (
+        contract.delete_when
+        or contract.on_absent == "keep"
+        or validated.batch.commit
+        or validated.batch.replaces
+    ):
+        waiting = f"SELECT _key_hash FROM {standby.relation(db, contract.source)} WHERE {rivals}"
+        found.append(f"SELECT _key_hash FROM {valid} AND _key_hash IN ({waiting})")
+    if not found:
+        return None
+    hashes = moves.numbers(db, f"SELECT DISTINCT * FROM ({' UNION ALL '.join(found)})")
+    return moves.as_table(db, hashes) if len(hashes) else None
 
 
 def _repeats_in_their_table(db: sql.Connection, contract: Contract, scan: TableScan) -> Repeats:
     """A monitored table's own database has found the repeats, and all of them have landed."""
     if scan.repeated_keys is None:
         return Repeats()
-    reasons = _key_reason(contract, "'must be unique'")
+    reasons = key_reason(contract, "'must be unique'")
     return Repeats(
         f"(SELECT _row, {reasons} AS _reasons FROM {sql.register(db, scan.repeated_keys)})"
     )
-
-
-def _key_reason(contract: Contract, message: str) -> str:
-    """Return SQL for the reasons of a row whose `key` repeats."""
-    sensitive = any(contract.fields[name].sensitive for name in contract.key[1:])
-    return f"[{reason(contract.key[0], 'key', 'NULL' if sensitive else 'key', message)}]"
-
-
-def _compared(contract: Contract, columns: dict[str, str], known: dict[str, str]) -> str:
-    """What decides between rows with one key. `places` is how many of them can land."""
-    departed = {alias for spec in contract.fields.values() for alias in spec.aliases} & known.keys()
-    values = {n: value_of(contract, n, columns) for n in contract.fields if n not in departed}
-    texts = ", ".join(f"{value}::VARCHAR" for value in values.values())
-    ordinal = values.get(contract.order_by or contract.event_time or "", "NULL")
-    return f"""{key_text(contract, columns)} AS key, md5_number(to_json([{texts}])) AS content,
-        {is_empty(contract, columns)} AS empty, {ordinal} AS ordinal,
-        1 + {in_repeated_hour(contract, columns)}::INTEGER AS places"""
-
-
-def _first_wins(contract: Contract, contenders: str) -> str:
-    message = "'must be unique, and row ' || owner._row || ' of ' || owner._batch || ' has it'"
-    return f"""
-        SELECT *, {_key_reason(contract, message)} AS _reasons,
-            CASE WHEN landed OR place <= places THEN NULL
-                WHEN content IN (owner.content, CASE WHEN places > 1 THEN second END)
-                THEN 'discarded' ELSE 'quarantined' END AS fate
-        FROM (SELECT *, row_number() OVER same_key AS place,
-                first({{_batch: _batch, _row: _row, content: content, stored: stored}})
-                    OVER same_key AS owner,
-                nth_value(content, 2) OVER same_key AS second
-            FROM ({contenders})
-            WINDOW same_key AS (PARTITION BY key ORDER BY NOT landed, arrived_at, commit, _row))"""
-
-
-def _latest_wins(contract: Contract, contenders: str) -> str:
-    """Even an identical row takes over, or an older one replayed later would seem the newest."""
-    declared = "ordinal DESC NULLS LAST," if contract.order_by else ""
-    return f"""
-        SELECT *, NULL AS _reasons, CASE WHEN place <= places OR empty OR undisturbed THEN NULL
-            WHEN stored THEN 'retracted' ELSE 'discarded' END AS fate
-        FROM (SELECT *, row_number() OVER same_key AS place,
-                first({{ordinal: ordinal, stored: stored}}) OVER same_key AS owner,
-                bool_and(landed) OVER (PARTITION BY key) AS undisturbed
-            FROM ({contenders}) WINDOW same_key AS (
-                PARTITION BY key ORDER BY {declared} arrived_at DESC, commit DESC, _row DESC))"""
 
 
 def landed_collisions(db: sql.Connection, source: str, *, under_key: bool = False) -> int:

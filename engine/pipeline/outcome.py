@@ -33,7 +33,7 @@ def finish_action(commit: Commit, plan: Plan, decisions: list[Decision]) -> Outc
         commit,
         plan.action,
         join("; ", request),
-        changed=changed or any(decision.record for decision in decisions),
+        changed=changed or bool(commit.steps) or any(decision.record for decision in decisions),
         considered=[target.batch for target in plan.targets],
         undoes=plan.undoes,
         table_diff=table_diff,

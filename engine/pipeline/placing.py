@@ -13,10 +13,14 @@ from driftdesk.engine.ledger.reports import BatchRecord
 from driftdesk.engine.model.report import State
 from driftdesk.engine.pipeline.apply import Decision
 from driftdesk.engine.pipeline.executor import Failures
+from driftdesk.engine.pipeline.keys import Repeats
 from driftdesk.engine.pipeline.plan import RowGroup
 from driftdesk.engine.pipeline.validate import Validated
 from driftdesk.engine.system import sql
+from driftdesk.engine.tables import standby
 from driftdesk.engine.tables.warehouse import relation_of
+
+_OUT: tuple[State, ...] = ("discarded", "retracted")
 
 
 def move_rows(
@@ -25,22 +29,29 @@ def move_rows(
     record: BatchRecord,
     places: dict[State, RowNumbers],
     failures: Failures,
+    repeats: Repeats,
 ) -> Decision | None:
     """Move a batch's validated rows to these places. Return None if nothing about it changes."""
     db, target, batch = commit.db, validated.target, numbered(commit.db, validated)
     assert validated.output is not None
     stored, planned = {}, list[Move]()
+    waiting = _for_standby(db, validated, places, repeats)
     if target.record:
-        unchanged = _unchanged_rows(db, validated, places, failures)
+        unchanged = _unchanged_rows(db, validated, places, failures, waiting)
         places = {state: np.setdiff1d(rows, unchanged, True) for state, rows in places.items()}
+        waiting = np.setdiff1d(waiting, unchanged, True)
     for before, after, rows in _transitions(validated, places):
-        if after != "landed":
-            planned.append(Move(batch.batch, rows, before, after))
-            continue
-        for recipe, group in target.groups or [RowGroup(target.recipe, rows)]:
-            if len(these := rows if group is rows else np.intersect1d(rows, group, True)):
+        # A row that has landed, or yet may, is recorded with the recipe that gave it its values.
+        kept = rows if after == "landed" else np.intersect1d(rows, waiting, True)
+        if len(kept) < len(rows):
+            planned.append(Move(batch.batch, np.setdiff1d(rows, kept, True), before, after))
+        for recipe, group in target.groups or [RowGroup(target.recipe, kept)]:
+            if len(these := kept if group is kept else np.intersect1d(kept, group, True)):
                 id, stored[id] = recipes.stored_form(recipe)
                 planned.append(Move(batch.batch, these, before, after, recipe=id))
+    new_rows = [*validated.output.new_rows(commit, batch.batch, places, failures)]
+    if len(waiting):
+        new_rows.append(validated.output.for_standby(commit, batch.batch, waiting))
     if target.record:
         if not planned and _verdict(target.record) == _verdict(record):
             return None
@@ -49,7 +60,7 @@ def move_rows(
         batch,
         record.reporting(batch=batch.batch),
         moves=planned,
-        rows=validated.output.new_rows(commit, batch.batch, places, failures),
+        rows=new_rows,
         recipes=stored,
         analysis=validated.analysis,
         bookmarks=target.bookmarks,
@@ -57,10 +68,35 @@ def move_rows(
     )
 
 
+def _for_standby(
+    db: sql.Connection,
+    validated: Validated,
+    places: dict[State, RowNumbers],
+    repeats: Repeats,
+) -> RowNumbers:
+    """Return the candidates that do not land, and those that brought more than their values."""
+    contract, target = validated.document.contract, validated.target
+    if "held" in places or not contract.key:
+        return moves.NO_ROWS
+    found = [repeats.dropped]
+    if repeats.conflicts:
+        found.append(moves.numbers(db, f"SELECT _row FROM {repeats.conflicts}"))
+    used = [target.recipe, *(group.recipe for group in target.groups)]
+    if contract.on_repeat == "latest" or any(recipe.repairs for recipe in used):
+        more = "_unchanged IS NOT NULL OR _sent IS NOT NULL"
+        rows = moves.numbers(db, f"SELECT _row FROM {validated.result.table} WHERE {more}")
+        found.append(np.intersect1d(rows, places["landed"], True))
+    return moves.union(found)
+
+
 def give_up_batch(db: sql.Connection, batch: Batch, state: State) -> Decision:
     """Discard or retract all the rows of a batch that have not been given up yet."""
     now = moves.states(db, batch.batch)
     planned = [Move(batch.batch, now.rows_in(before), before, state) for before in moves.OPEN]
+    # Those that had given way keep their state, and can no longer come back.
+    waiting = np.isin(now.rows, standby.rows_of(db, batch.source, batch.batch))
+    for out in _OUT:
+        planned.append(Move(batch.batch, now.rows[waiting & now.being(out)], out, out))
     rows = moves.counts_after(batch.rows, planned)
     record = reports.record(db, batch).reporting(status=state, rows=rows, violations=[])
     return Decision(batch, record, planned, compare=False)
@@ -84,14 +120,18 @@ def _transitions(
         yield from ((None, after, rows) for after, rows in places.items() if len(rows))
     for before, origin in validated.target.origins.items():
         for after, placed in places.items():
-            # A landed or quarantined row that stays is written afresh. The others just stay.
-            moves_on = before != after or before in ("landed", "quarantined")
+            # A held row that stays is stored nowhere. Any other is written afresh.
+            moves_on = (before, after) != ("held", "held")
             if moves_on and len(rows := np.intersect1d(origin, placed, assume_unique=True)):
-                yield before, after, rows
+                yield before, before if before in _OUT and after in _OUT else after, rows
 
 
 def _unchanged_rows(
-    db: sql.Connection, validated: Validated, places: dict[State, RowNumbers], failures: Failures
+    db: sql.Connection,
+    validated: Validated,
+    places: dict[State, RowNumbers],
+    failures: Failures,
+    waiting: RowNumbers,
 ) -> RowNumbers:
     """Return the rows that were read again to no effect, and so need not be written."""
     batch, found = validated.batch, []
@@ -101,7 +141,26 @@ def _unchanged_rows(
         found.append(moves.numbers(db, same, batch.batch))
     if _landed_rows_stand(db, validated, places):
         found.append(validated.target.origins["landed"])
-    return moves.union(found)
+    if not validated.document.contract.key:
+        return moves.union(found)
+    out = moves.union(validated.target.origins.get(state, moves.NO_ROWS) for state in _OUT)
+    found.append(np.intersect1d(out, places.get("discarded", moves.NO_ROWS), True))
+    return np.setdiff1d(moves.union(found), _outdated_on_standby(db, validated, waiting), True)
+
+
+def _outdated_on_standby(
+    db: sql.Connection, validated: Validated, waiting: RowNumbers
+) -> RowNumbers:
+    """Return the rows that go on standby or off it, or that are there with another recipe."""
+    batch = validated.batch
+    before = standby.rows_of(db, batch.source, batch.batch)
+    outdated = [np.setxor1d(before, waiting, True)]
+    if len(staying := np.intersect1d(before, waiting, True)):
+        now = moves.states(db, batch.batch)
+        for recipe, rows in validated.target.groups:
+            other = now.rows[now.recipes != recipes.stored_form(recipe)[0]]
+            outdated.append(np.intersect1d(np.intersect1d(staying, rows, True), other, True))
+    return moves.union(outdated)
 
 
 def _landed_rows_stand(
@@ -111,10 +170,11 @@ def _landed_rows_stand(
     revision, contract = validated.target.revision, validated.contract
     if not revision or revision.rewritten or "landed" not in places:
         return False
-    if not np.isin(revision.landed, places["landed"]).all():
+    if not np.isin(validated.target.origins["landed"], places["landed"]).all():
         return False
     differs = " OR ".join(
-        f"n.{column}::VARCHAR IS DISTINCT FROM l.{sql.ident(name)}::VARCHAR"
+        f"""(n.{column}::VARCHAR IS DISTINCT FROM l.{sql.ident(name)}::VARCHAR
+            AND list_contains(n._unchanged, {sql.literal(name)}) IS NOT true)"""
         for name, column in value_columns(contract).items()
     )
     landing = relation_of("landing", contract.source)

@@ -58,7 +58,8 @@ class RowGroup(NamedTuple):
 class Revision:
     """What an action may change in a landed batch whose landed rows it reads again."""
 
-    landed: RowNumbers
+    passed: RowNumbers
+    """The rows that have landed, or have only given way to another with their key."""
     scope: Scope
     changed: frozenset[str]
     """The fields whose values can differ now."""
@@ -128,6 +129,8 @@ class Plan:
     new_repairs: list[RecordedRepair] = field(default_factory=list)
     accept: BaselinePolicy | None = None
     undoes: int | None = None
+    settles_every_key: bool = False
+    """Whether it chooses the row for each key again, also in batches that it does not read."""
     always_commits: bool = False
     """Whether it is logged even if no batch and no contract changes."""
     quiet: bool = False

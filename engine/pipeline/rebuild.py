@@ -18,8 +18,10 @@ from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.errors import DriftdeskError, NotCopied
 from driftdesk.engine.model.values import Value
+from driftdesk.engine.pipeline.choice import Choice, Chooser, candidates_in, choose
 from driftdesk.engine.system import sql
 from driftdesk.engine.system.files import replacing
+from driftdesk.engine.tables import standby
 from driftdesk.engine.tables.columns import OWN_COLUMNS, columns_after, named_columns
 
 
@@ -54,9 +56,16 @@ def landed_rows(
 
 
 def make_rows(
-    store: Store, db: sql.Connection, found: list[LandedRows], versions: list[Contract]
+    store: Store,
+    db: sql.Connection,
+    found: list[LandedRows],
+    versions: list[Contract],
+    unchanged: Choice | None = None,
 ) -> str:
-    """A relation with the landing table's columns under the last of these versions."""
+    """A relation with the landing table's columns under the last of these versions.
+
+    `unchanged` has the values that rows of a change feed took from earlier ones.
+    """
     columns, table = columns_after(versions), sql.unique_name("rebuilt")
     types = {name: spec.sql_type for name, spec in columns.items()} | OWN_COLUMNS
     del types["_key_hash"]
@@ -77,8 +86,22 @@ def make_rows(
         db.unregister("placed")
         if len(group.batch.files) == 1:
             db.execute(f"DROP TABLE {result.table}")
+    if unchanged and unchanged.filled:
+        filled = ", ".join(f"{sql.ident(n)} = c.{column}" for n, column in unchanged.filled.items())
+        db.execute(
+            f"""UPDATE {table} t SET {filled} FROM {unchanged.table} c
+            WHERE (t._batch, t._row) = (c._batch, c._row) AND c.unchanged IS NOT NULL"""
+        )
     hashed = key_hash(versions[-1], named_columns(*versions))
     return f"(SELECT *, {hashed} AS _key_hash FROM {table})"
+
+
+def unchanged_values(db: sql.Connection, versions: list[Contract], commit: int) -> Choice:
+    """Work out what the rows that left fields unchanged had in them after a commit."""
+    chooser = Chooser(versions[-1], columns_after(versions))
+    waiting = standby.relation(db, versions[-1].source, commit)
+    keys = f"SELECT _key_hash FROM {waiting} WHERE {standby.UNCHANGED} IS NOT NULL"
+    return choose(db, chooser, candidates_in(chooser, f"{waiting} WHERE _key_hash IN ({keys})"))
 
 
 def plan_rebuild(
@@ -111,7 +134,8 @@ def rebuild(store: Store, source: str, target: Path, as_of: datetime | int | Non
             commit = commits.last_commit(db, as_of if isinstance(as_of, datetime) else None)
             commit = min(as_of, commit) if isinstance(as_of, int) else commit
             found, versions = plan_rebuild(store, db, source, commit)
-        rows = make_rows(store, db, found, versions)
+            unchanged = unchanged_values(db, versions, commit)
+        rows = make_rows(store, db, found, versions, unchanged)
         written = 0
         reader = db.sql(f"FROM {rows} ORDER BY _batch, _row").to_arrow_reader(sql.ROW_GROUP)
         # One thread and row groups of one size give the same bytes on every run.

@@ -15,6 +15,7 @@ from driftdesk.engine.pipeline.analyse import analyse
 from driftdesk.engine.pipeline.apply import Decision, apply
 from driftdesk.engine.pipeline.decide import decide
 from driftdesk.engine.pipeline.plan import Options, Plan, with_history
+from driftdesk.engine.pipeline.settle import settle
 from driftdesk.engine.pipeline.transaction import committing, in_turns
 from driftdesk.engine.pipeline.validate import validate
 from driftdesk.engine.system import sql
@@ -50,9 +51,12 @@ def run_steps(
                     for turn in in_turns(commit, analysed):
                         # 4. Decide: check keys and other sources, and give each row its state.
                         decided = decide(commit, turn, plan.accept)
-                        # 5. Apply: move the rows, and save the reports.
+                        # 5. Apply: move the rows, and then the others with their keys.
                         if not plan.report_only:
                             apply(commit, decided)
+                            settle(store, commit)
                         decisions += decided
+                    if plan.settles_every_key and not plan.table:
+                        settle(store, commit, every_key=True)
                     return finish(commit, plan, decisions)
     raise WorkspaceBusy("The source kept changing while its rows were validated. Try again.")

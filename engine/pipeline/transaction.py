@@ -6,13 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from driftdesk.engine.ledger import batches, commits, contracts, monitors, moves, repairs
+from driftdesk.engine.ledger import batches, commits, contracts, monitors, moves, repairs, reports
 from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.ledger.commits import Commit
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.errors import ConcurrentChange
 from driftdesk.engine.model.report import STATES
 from driftdesk.engine.pipeline import versions
+from driftdesk.engine.pipeline.adoption import ensure_standby
 from driftdesk.engine.pipeline.plan import Options, Plan
 from driftdesk.engine.pipeline.validate import Validated
 from driftdesk.engine.system import sql
@@ -34,6 +35,8 @@ def committing(store: Store, db: sql.Connection, plan: Plan, options: Options) -
     with store.writing(db, dry_run=options.dry_run):
         if versions.current(store, db, source, author).hash != plan.before.hash:
             raise ConcurrentChange
+        if plan.before.contract.key or plan.after.contract.key:
+            ensure_standby(store, db, source, author)
         commit = commits.begin(db, source, replace(author, quiet=author.quiet or plan.quiet))
         if commit.number != plan.last_commit + 1 and not plan.still_holds(db):
             raise ConcurrentChange
@@ -65,7 +68,7 @@ def in_turns(commit: Commit, validated: list[Validated]) -> Iterator[list[Valida
         found = batches.find(commit.db, batch=[current.batch.batch for current in turn])
         now = {batch.batch: batch for batch in found}
         yield [
-            _as_it_stands(commit.db, current, now[current.batch.batch])
+            _as_it_stands(commit, current, now[current.batch.batch])
             for current in turn
             if now[current.batch.batch].status != "retracted"  # A correction has replaced it.
         ]
@@ -91,12 +94,13 @@ def _independent_runs(validated: list[Validated]) -> Iterator[list[Validated]]:
         yield run
 
 
-def _as_it_stands(db: sql.Connection, validated: Validated, batch: Batch) -> Validated:
+def _as_it_stands(commit: Commit, validated: Validated, batch: Batch) -> Validated:
     """Update where the rows are, if an earlier batch has taken some of their keys."""
     target = validated.target
-    if batch.rows == target.batch.rows:
+    if batch.batch not in commit.moved:
         return validated
-    now = moves.states(db, batch.batch)
+    now = moves.states(commit.db, batch.batch)
     planned = np.isin(now.rows, moves.union(target.origins.values()))
     origins = {state: now.rows[planned & now.being(state)] for state in STATES}
-    return replace(validated, target=replace(target, batch=batch, origins=origins))
+    record = reports.record(commit.db, batch)
+    return replace(validated, target=replace(target, batch=batch, origins=origins, record=record))

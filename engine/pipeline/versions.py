@@ -41,8 +41,7 @@ def record(commit: Commit, document: Document, edits: Sequence[Edit] | None) -> 
     earlier = list(contracts.models(commit.db, commit.source).values())
     contracts.record(commit, document, edits)
     tables_of(commit.db, commit.source).follow(earlier, document.contract)
-    keys = {(*each.key, each.key_scope) for each in [*earlier[-1:], document.contract]}
-    commit.rekeyed = len(keys) > 1
+    commit.rekeyed = any(old.key_settings != document.contract.key_settings for old in earlier[-1:])
 
 
 def _local_edits(versions: list[contracts.Version]) -> list[Edit]:

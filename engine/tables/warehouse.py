@@ -9,6 +9,7 @@ from driftdesk.engine.ledger.schema import QUARANTINE_COLUMNS
 from driftdesk.engine.model.errors import ContractError
 from driftdesk.engine.system import sql
 from driftdesk.engine.system.sql import ident
+from driftdesk.engine.tables import standby
 from driftdesk.engine.tables.columns import (
     OWN_COLUMNS,
     columns_after,
@@ -65,6 +66,16 @@ class WarehouseTables:
             db.execute(f"CREATE TABLE {table} ({columns})")
             db.execute(f"CREATE TABLE {self.table('quarantine')} ({QUARANTINE_COLUMNS})")
             return
+        self._follow_in(table, self.relation("landing"), earlier, contract)
+        if standby.exists(db, self.source):
+            waiting = standby.relation(db, self.source)
+            self._follow_in(standby.table(self.source), waiting, earlier, contract)
+
+    def _follow_in(
+        self, table: str, rows: str, earlier: list[Contract], contract: Contract
+    ) -> None:
+        """Alter a table with the landing columns. The values in `rows` must stay as they are."""
+        db = self.db
         existing = {name.lower(): (name, spec) for name, spec in columns_after(earlier).items()}
         for name, spec in contract.fields.items():
             if name.lower() not in existing:
@@ -73,18 +84,20 @@ class WarehouseTables:
             old_name, old = existing[name.lower()]
             if old_name != name:
                 db.execute(f"ALTER TABLE {table} RENAME {ident(old_name)} TO {ident(name)}")
-            self._change_column(name, old, spec)
+            self._change_column(table, rows, name, old, spec)
         if key_types(earlier[-1]) != key_types(contract):
             hashed = key_hash(contract, named_columns(*earlier, contract))
             db.execute(f"ALTER TABLE {table} ALTER _key_hash TYPE BIGINT USING {hashed}")
 
-    def _change_column(self, name: str, old: FieldSpec, new: FieldSpec) -> None:
+    def _change_column(
+        self, table: str, rows: str, name: str, old: FieldSpec, new: FieldSpec
+    ) -> None:
         new_unit = old.unit and new.unit and old.unit != new.unit
         if not new_unit and (old.type, old.sql_type) == (new.type, new.sql_type):
             return
         db, column = self.db, ident(name)
-        retype = f"ALTER TABLE {self.table('landing')} ALTER {column} TYPE {new.sql_type}"
-        landed = f"{self.relation('landing')} WHERE {column} IS NOT NULL"
+        retype = f"ALTER TABLE {table} ALTER {column} TYPE {new.sql_type}"
+        landed = f"{rows} WHERE {column} IS NOT NULL"
         if not sql.exists(db, landed):
             db.execute(f"{retype} USING NULL")
             return
@@ -95,7 +108,7 @@ class WarehouseTables:
                 f" {after}. Undo that change, or replace {name} with a new field that reads the"
                 f" same column: `{name}_v2: {{type: {new.type}, aliases: [{name}]}}`."
             )
-        db.execute(retype)
+        db.execute(f"{retype} USING try_cast({column} AS {new.sql_type})")
 
 
 def rows_among(db: sql.Connection, chosen: Chosen) -> str | None:

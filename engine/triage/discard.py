@@ -12,6 +12,7 @@ from driftdesk.engine.pipeline.apply import Decision, apply
 from driftdesk.engine.pipeline.findings import with_violations
 from driftdesk.engine.pipeline.outcome import close
 from driftdesk.engine.pipeline.placing import give_up_batch
+from driftdesk.engine.pipeline.settle import settle
 from driftdesk.engine.system import sql
 from driftdesk.engine.tables.rows import quarantine
 from driftdesk.engine.tables.selection import selected_rows
@@ -27,6 +28,7 @@ def discard(store: Store, commit: Commit, action: Discard) -> Outcome:
     chosen = selected_rows(db, action.source, selection)
     touched = batches.find(db, batch=chosen)
     apply(commit, [_discard_rows(db, batch, chosen[batch.batch]) for batch in touched])
+    settle(store, commit)
     return close(commit, "discard", "discard from quarantine", changed=bool(chosen))
 
 

@@ -8,8 +8,8 @@ from driftdesk.engine.model.actions import EditContract, Replay
 from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.model.fixes import Edit
 from driftdesk.engine.system import sql
-from driftdesk.engine.triage.plan import ActionPlan, every_batch, new_plan
-from driftdesk.engine.triage.replay import add_landed, add_replay, still_archived
+from driftdesk.engine.triage.plan import ActionPlan, add_whole, every_batch, new_plan
+from driftdesk.engine.triage.replay import add_replay, still_archived
 
 
 def plan_edit(store: Store, db: sql.Connection, action: EditContract) -> ActionPlan:
@@ -27,12 +27,15 @@ def plan_edit(store: Store, db: sql.Connection, action: EditContract) -> ActionP
     if action.landed:
         if not action.edits:
             plan.scope = Scope.between(plan.before.contract, plan.after.contract)
-        since = action.since
+        since, old, new = action.since, plan.before.contract, plan.after.contract
+        plan.settles_every_key = not since and (
+            old.key_settings != new.key_settings or plan.scope.covers_key(new)
+        )
         recent = [
             batch for batch in every_batch(db, plan) if not since or batch.arrived_at >= since
         ]
         for batch in still_archived(store, plan, recent):
-            add_landed(db, plan, batch)
+            add_whole(db, plan, batch)
     elif {"adopt", "map"} & {edit.op for edit in action.edits} and batches.find(
         db, source=source, status="landed", last=1
     ):

@@ -109,7 +109,7 @@ def _plan_moves(store: Store, db: sql.Connection, source: str, action: Action) -
         if plan.after != plan.before:
             chosen = [batch for batch in every_batch(db, plan) if batch.reported_in >= entry.commit]
     for batch in chosen:
-        add_whole(db, plan, batch, {})
+        add_whole(db, plan, batch)
     return plan
 
 

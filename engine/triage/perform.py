@@ -13,6 +13,7 @@ from driftdesk.engine.model.actions import Action, Outcome
 from driftdesk.engine.model.errors import DriftdeskError, StalePreview
 from driftdesk.engine.model.wording import listed
 from driftdesk.engine.pipeline import versions
+from driftdesk.engine.pipeline.adoption import ensure_standby
 from driftdesk.engine.pipeline.apply import Decision
 from driftdesk.engine.pipeline.outcome import finish_action
 from driftdesk.engine.pipeline.plan import Options, Plan
@@ -65,6 +66,8 @@ def perform(store: Store, action: Action, options: Options, token: str | None = 
         with store.session() as db, store.writing(db, dry_run=options.dry_run):
             if isinstance(action, actions.Undo):  # The others work even with a broken contract.
                 versions.current(store, db, source, options.author)
+            if _reaches_the_table(db, action) and (head := contracts.head(db, source)) and head.key:
+                ensure_standby(store, db, source, options.author)
             commit = commits.begin(db, source, options.author)
             outcome = _IMMEDIATE[type(action)](store, commit, action)
             _confirm(db, outcome, token)

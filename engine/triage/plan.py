@@ -114,16 +114,19 @@ def add_waiting(
     log = moves.Log(db, (batch.batch for batch in chosen))
     for batch in chosen:
         if batch.status == "held":
-            add_whole(db, plan, batch, {})
+            add_whole(db, plan, batch)
         else:
             origins: Origins = {"quarantined": rows.get(batch.batch, moves.NO_ROWS)}
             plan.targets.append(_target(db, plan, batch, log.states(batch.batch), origins))
 
 
-def add_whole(db: sql.Connection, plan: ActionPlan, batch: Batch, more: Origins) -> None:
-    """Plan for all of a batch's rows that have not been given up, and for `more`."""
+def add_whole(db: sql.Connection, plan: ActionPlan, batch: Batch) -> None:
+    """Plan for all of a batch's rows that no person has given up."""
     now = moves.states(db, batch.batch)
-    origins = {state: now.rows_in(state) for state in moves.OPEN} | more
+    origins = {state: now.rows_in(state) for state in moves.OPEN}
+    gave_way = moves.gave_way(db, batch.source, now)
+    origins["discarded"] = now.rows[gave_way & now.being("discarded")]
+    origins["retracted"] = now.rows[gave_way & now.being("retracted")]
     plan.targets.append(replace(_target(db, plan, batch, now, origins), detect=True))
 
 
@@ -152,7 +155,9 @@ def _target(
     db: sql.Connection, plan: ActionPlan, batch: Batch, now: moves.RowStates, origins: Origins
 ) -> Target:
     old, today, waiting = _recipes(db, plan, batch, now)
-    wanted, landed = np.isin(now.rows, moves.union(origins.values())), now.being("landed")
+    wanted = np.isin(now.rows, moves.union(origins.values()))
+    # A row that has only given way to another is treated as if it had landed, as it yet may.
+    landed = now.being("landed") | (wanted & now.being("discarded", "retracted"))
     groups = [RowGroup(waiting, now.rows[wanted & (now.recipes == 0)])]
     changed, repaired = set[str](), set[str]()
     for id, before in old.items():
@@ -168,7 +173,7 @@ def _target(
     repaired |= changed & {name for name, setting in plan.scope.replacing if setting != "map"}
     revision = None
     if batch.status == "landed" and "landed" in origins:
-        revision = Revision(origins["landed"], plan.scope, frozenset(changed), frozenset(repaired))
+        revision = Revision(now.rows[landed], plan.scope, frozenset(changed), frozenset(repaired))
     return Target(
         batch, waiting, groups=_merged(groups), origins=origins, detect=False, revision=revision
     )

@@ -17,12 +17,12 @@ from driftdesk.engine.system import sql
 from driftdesk.engine.triage.edit import add_edits
 from driftdesk.engine.triage.plan import (
     ActionPlan,
+    add_whole,
     every_batch,
     named_batches,
     new_plan,
     repairs_of,
 )
-from driftdesk.engine.triage.replay import add_landed
 
 
 def plan_repair(store: Store, db: sql.Connection, action: RepairRows) -> ActionPlan:
@@ -40,7 +40,7 @@ def plan_repair(store: Store, db: sql.Connection, action: RepairRows) -> ActionP
         chosen = [batch for batch in every_batch(db, plan) if batch.arrived_at >= first.arrived_at]
         _refuse_overlap(db, plan, first, chosen)
     for batch in chosen:
-        add_landed(db, plan, batch)
+        add_whole(db, plan, batch)
     if plan.scope.covers_key(plan.after.contract):
         plan.notes.append(
             "Rows of other batches that gave way to these keys stay out. To decide between them"

@@ -2,17 +2,14 @@
 
 import shlex
 
-import numpy as np
-
 from driftdesk.engine.contract.edits import field_spec
 from driftdesk.engine.contract.scope import Scope
-from driftdesk.engine.ledger import batches, commits, moves
+from driftdesk.engine.ledger import batches
 from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.actions import Replay, Selection
-from driftdesk.engine.model.report import LIVE, State
+from driftdesk.engine.model.report import LIVE
 from driftdesk.engine.model.wording import listed
-from driftdesk.engine.pipeline.plan import Origins
 from driftdesk.engine.system import sql
 from driftdesk.engine.tables.selection import selected_rows
 from driftdesk.engine.triage.plan import (
@@ -42,8 +39,9 @@ def plan_replay(store: Store, db: sql.Connection, action: Replay) -> ActionPlan:
         chosen = batches.find(db, batch=selected_rows(db, action.source, selection), status=LIVE)
     else:
         chosen = still_archived(store, plan, every_batch(db, plan))
+        plan.settles_every_key = plan.scope.covers_key(plan.after.contract)
     for batch in chosen:
-        add_landed(db, plan, batch)
+        add_whole(db, plan, batch)
     plan.request.append(f"replay {plan.batch_names}")
     used = (group.recipe for target in plan.targets for group in target.groups)
     kept = dict.fromkeys(
@@ -77,20 +75,7 @@ def add_replay(db: sql.Connection, plan: ActionPlan, action: Replay, verb: str =
     plan.request.append(f"{verb} {plan.batch_names}")
 
 
-def add_landed(db: sql.Connection, plan: ActionPlan, batch: Batch) -> None:
-    rekeyed = batch.status == "landed" and plan.scope.covers_key(plan.after.contract)
-    add_whole(db, plan, batch, _superseded(db, batch) if rekeyed else {})
-
-
 def still_archived(store: Store, plan: ActionPlan, chosen: list[Batch]) -> list[Batch]:
     if pruned := [batch.batch for batch in chosen if store.is_pruned(batch)]:
         plan.notes.append(f"Pruned from the archive, and so left as they are: {listed(pruned)}.")
     return [batch for batch in chosen if batch.batch not in pruned]
-
-
-def _superseded(db: sql.Connection, batch: Batch) -> Origins:
-    """The rows that gave way to another with their key, which may since have gone."""
-    now, discards = moves.states(db, batch.batch), commits.in_effect(db, batch.source, ["discard"])
-    by_keys = ~np.isin(now.validated_in, [entry.commit for entry in discards])
-    states: tuple[State, ...] = ("discarded", "retracted")
-    return {state: now.rows[by_keys & now.being(state)] for state in states}

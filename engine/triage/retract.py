@@ -8,6 +8,7 @@ from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.pipeline.apply import apply
 from driftdesk.engine.pipeline.outcome import close
 from driftdesk.engine.pipeline.placing import give_up_batch
+from driftdesk.engine.pipeline.settle import settle
 
 
 def retract(store: Store, commit: Commit, action: Retract) -> Outcome:
@@ -18,9 +19,7 @@ def retract(store: Store, commit: Commit, action: Retract) -> Outcome:
         )
     if changed := batch.status == "landed":
         apply(commit, [give_up_batch(db, batch, "retracted")])
+        settle(store, commit)
     request, contract = f"retract {batch.batch}", contracts.head(db, batch.source)
     assert contract is not None
-    others = batches.find(db, source=batch.source, status="landed") if contract.key else []
-    if any(other.rows.discarded or other.rows.retracted for other in others):
-        request += " (to land rows that gave way to its keys: replay --whole)"
     return close(commit, "retract", request, changed=changed, consumers=list(contract.consumers))

@@ -30,13 +30,15 @@ from driftdesk.engine.model.report import STATES
 from driftdesk.engine.pipeline import versions
 from driftdesk.engine.pipeline.apply import Decision, apply
 from driftdesk.engine.pipeline.executor import NewRows
-from driftdesk.engine.pipeline.keys import landed_collisions
 from driftdesk.engine.pipeline.outcome import close, consumers_of
 from driftdesk.engine.pipeline.placing import give_up_batch
 from driftdesk.engine.pipeline.rebuild import LandedRows, landed_rows, make_rows
+from driftdesk.engine.pipeline.settle import in_dispute, report_quarantine, settle
 from driftdesk.engine.system import sql
+from driftdesk.engine.tables import standby
 from driftdesk.engine.tables.columns import columns_after, spoiled
 from driftdesk.engine.tables.rows import landing
+from driftdesk.engine.tables.warehouse import rows_among
 from driftdesk.engine.triage.recipes import Today, carried_forward
 
 _INSTEAD = {
@@ -61,17 +63,14 @@ def undo(store: Store, commit: Commit, action: Undo) -> Outcome:
     request = f"undo commit {entry.commit} ({entry.action})"
     if entry.undone:
         return close(commit, "undo", request, changed=False)
-    touched = batches.changed_in(db, entry.commit)
+    touched = batches.find(db, batch=commits.acted_on(db, entry.commit))
     _refuse_if_built_on(db, entry, touched)
-    took_landed = any(left == "landed" for _, left, _, _ in moves.counts(db, entry.commit))
-    collisions = landed_collisions(db, commit.source) if took_landed else None
     apply(commit, _reversed(store, commit, entry, touched))
-    if collisions is not None and landed_collisions(db, commit.source) > collisions:
-        raise _refusal(entry, "rows that landed since have taken its keys. Retract those first.")
     repairs.stop(commit, made_in=entry.commit)
     if (restored := contract_before(store, db, entry, document)) != document:
         _refuse_if_rows_need_it(store, commit, entry, document, restored)
         versions.publish(commit, restored, [])
+    _settle_again(store, commit, entry, touched)
     diff = editing.shown_diff(document, restored, store.contracts.path(commit.source).name)
     return close(
         commit,
@@ -83,6 +82,22 @@ def undo(store: Store, commit: Commit, action: Undo) -> Outcome:
         contract_version=restored.contract.version,
         consumers=consumers_of(document.contract, restored.contract),
     )
+
+
+def _settle_again(store: Store, commit: Commit, entry: LogEntry, touched: list[Batch]) -> None:
+    """Choose again for the keys of the rows that are back, as other rows may have come since."""
+    db, source = commit.db, commit.source
+    if not standby.exists(db, source):
+        return
+    if commit.rekeyed:
+        settle(store, commit, every_key=bool(moves.counts(db, entry.commit)))
+    elif commit.steps:
+        back = f"WHERE _commit = {commit.number}"
+        landed = f"{landing(db, source)} {back} AND {in_dispute(db, source)}"
+        for rows in (landed, f"{standby.relation(db, source)} {back}"):
+            commit.contested_keys.append(standby.key_hashes(db, rows))
+        settle(store, commit)
+    report_quarantine(commit, [b for b in touched if b.rows.quarantined or b.batch in commit.moved])
 
 
 def _refusal(entry: LogEntry, why: str) -> DriftdeskError:
@@ -107,12 +122,13 @@ def _reversed(
         if batch.commit == entry.commit
     ]
     log = moves.Log(db, (batch.batch for batch in older))
-    records, relanding, released = reports.records(db, older, entry.commit - 1), [], 0
+    records, relanding = reports.records(db, older, entry.commit - 1), []
+    released, all_moved = {}, {}
     for batch in older:
         name = batch.batch
         before, now = log.states(name, entry.commit - 1), log.states(name)
-        moved = log.states(name, entry.commit).moved_in == entry.commit
-        if batch.pruned_in and (moved & before.being("held", "quarantined")).any():
+        moved = log.states(name, entry.commit).acted_on_in == entry.commit
+        if batch.pruned_in and (moved & ~before.being("landed")).any():
             store.parts(batch)  # Refuses to reopen rows that could never be replayed.
         ways = np.stack([now.states, before.states, before.validated_in, before.recipes], axis=1)
         back = []
@@ -124,22 +140,31 @@ def _reversed(
             )
         decisions.append(Decision(batch, records[name], back))
         relanding += landed_rows(db, batch, before, moved & before.being("landed"))
-        released += int((moved & before.being("quarantined")).sum())
-    if rows_back := _rows_back(store, commit, entry, relanding, released):
+        released[name] = now.rows[moved & before.being("quarantined")]
+        all_moved[name] = now.rows[moved]
+    rows_back = _rows_back(store, commit, entry, relanding, released)
+    if (count := sum(map(len, all_moved.values()))) and standby.exists(db, commit.source):
+        waiting = standby.withdrawn_by(commit, entry.commit)
+        rows_back.append(NewRows("standby", waiting, count, all_moved))
+    if rows_back:
         decisions[-1] = replace(decisions[-1], rows=rows_back)
     return decisions
 
 
 def _rows_back(
-    store: Store, commit: Commit, entry: LogEntry, relanding: list[LandedRows], released: int
+    store: Store,
+    commit: Commit,
+    entry: LogEntry,
+    relanding: list[LandedRows],
+    released: dict[str, moves.RowNumbers],
 ) -> list[NewRows]:
     """Find the values of the rows that return: in the ledger for quarantine, else the archive."""
     db, found = commit.db, []
-    if released:
-        kept = left_quarantine.released_by(entry.commit)
-        if sql.scalar(db, f"SELECT count(*) FROM ({kept})") != released:
+    if count := sum(map(len, released.values())):
+        kept = f"{left_quarantine.released_by(entry.commit)} AND {rows_among(db, released)}"
+        if sql.scalar(db, f"SELECT count(*) FROM ({kept})") != count:
             raise _refusal(entry, "the rows that it took out of quarantine have been pruned.")
-        found.append(NewRows("quarantine", kept, released))
+        found.append(NewRows("quarantine", kept, count))
     if relanding:
         history = list(contracts.models(db, commit.source).values())
         _refuse_if_inexact(store, db, entry, relanding, columns_after(history))
@@ -227,9 +252,11 @@ def _landed_through(
     now, old = moves.states(db, batch.batch), restored.contract
     scope = Scope.between(edited.contract, old)
     columns = columns_after([*contracts.models(db, batch.source).values(), old])
-    for group in landed_rows(
-        db, batch, now, now.being("landed") & (now.validated_in > entry.commit)
-    ):
+    waiting = np.isin(now.rows, standby.rows_of(db, batch.source, batch.batch))
+    passed = now.being("landed") | waiting
+    stored = f"""(FROM {standby.relation(db, batch.source)} UNION ALL BY NAME
+        FROM {landing(db, batch.source)} WHERE NOT {moves.among(db, "_row", now.rows[waiting])})"""
+    for group in landed_rows(db, batch, now, passed & (now.validated_in > entry.commit)):
         today = Today(old, {}, columns, [n for n in columns if n not in old.fields])
         gate = carried_forward(group.recipe, today, scope, landed=True).gate(store.settings.limits)
         if not scope.fields:  # The edit was to the contract's own settings.
@@ -241,7 +268,7 @@ def _landed_through(
             if name not in group.recipe.unread
         ]
         query = f"""SELECT max(l._commit) FROM {result.table} j
-            JOIN {landing(db, batch.source)} l USING (_row)
+            JOIN {stored} l USING (_row)
             WHERE l._batch = ? AND (j._reasons IS NOT NULL OR {" OR ".join(differs)})"""
         if needs := sql.scalar(db, query, [batch.batch]):
             return int(needs)

@@ -1,9 +1,13 @@
-"""What every row's state and every landed value must be, worked out with no SQL and no recipes."""
+"""What every row's state and every landed value must be, worked out with no SQL and no recipes.
+
+An action only changes which rows are valid, and their values. Where each valid row is then follows
+from `Model.fates`, which knows nothing of the past.
+"""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-OPEN = ("landed", "held", "quarantined")
+OPEN = ("valid", "held", "failed")
 EVERY = frozenset({"id", "amount", "currency", "note"})
 WHERE = {None: lambda id: True, "id < 5": lambda id: id < 5, "id % 2 = 0": lambda id: id % 2 == 0}
 
@@ -12,10 +16,13 @@ WHERE = {None: lambda id: True, "id < 5": lambda id: id < 5, "id % 2 = 0": lambd
 class Row:
     sent: dict
     state: str = "held"
+    """One of `OPEN`, or given up by a person."""
     value: dict | None = None
-    """As it last landed."""
-    given_up: bool = False
-    """By a person, and not for its key."""
+    """As it was last found valid."""
+
+    @property
+    def as_sent(self):
+        return self.value | {"amount": self.sent["amount"]}
 
 
 @dataclass
@@ -29,7 +36,7 @@ class Batch:
     repairs: frozenset = frozenset()
     """Those that it has landed with."""
     has_currency: bool | None = None
-    """Decided when its first row lands."""
+    """Decided when its first row is found valid."""
 
     def being(self, *states):
         return [row for row in self.rows if row.state in states]
@@ -97,51 +104,41 @@ class Model:
     def key(self, value):
         return tuple(value[name] for name in self.contract.key)
 
-    def replay(self, batch, accept=False):
-        self.validate(
-            batch, batch.being("held", "quarantined"), EVERY, batch.status == "held", accept
-        )
+    def quarantined(self, batch, fates):
+        return [row for row in batch.rows if fates.get(id(row), row.state) in ("failed", "conflict")]
 
-    def rewrite(self, batch, named, *, superseded=False):
+    def replay(self, batch, fates, accept=False):
+        """`fates` are those from before the action."""
+        rows = batch.being("held") + self.quarantined(batch, fates)
+        self.validate(batch, rows, EVERY, fates, accept)
+
+    def rewrite(self, batch, named, fates):
         """An action that names these fields reaches the batch's landed rows."""
         if batch.status == "held":
-            return self.replay(batch)
-        if batch.status == "landed":
-            back = superseded and named & set(self.contract.key)
-            rows = [r for r in batch.rows if r.state in OPEN or (back and not r.given_up)]
-            self.validate(batch, rows, named, True, False)
-        return None
+            self.replay(batch, fates)
+        elif batch.status == "landed":
+            self.validate(batch, batch.being(*OPEN), named, fates, False)
 
-    def validate(self, batch, rows, named, whole, accept):
-        values, fates = {}, {}
+    def validate(self, batch, rows, named, fates, accept):
+        values, failed = {}, set()
         for row in rows:
-            fields = named if row.state == "landed" else EVERY
+            fields = named if fates.get(id(row)) in ("landed", "gave way") else EVERY
             fresh = self.read(batch, row)
             value = values[id(row)] = (row.value or {}) | {name: fresh[name] for name in fields}
-            strange = "currency" in fields and value["currency"] not in {
-                None,
-                *self.contract.values,
-            }
-            fates[id(row)] = "quarantined" if value["amount"] < 0 or strange else "landed"
-        leaving = self.family(batch)
-        losers = self.contest(batch, rows, values, fates, named, leaving)
-        per_key = [self.key(row.value) for row in losers]
-        wipes = len(set(per_key)) < len(per_key)
+            known = value["currency"] in {None, *self.contract.values}
+            if value["amount"] < 0 or ("currency" in fields and not known):
+                failed.add(id(row))
         unlucky = any(value["amount"] == 7 for value in values.values())
-        if batch.status == "held" and (unlucky or wipes) and not accept:
-            for row in rows:
-                row.state = "quarantined" if fates[id(row)] == "quarantined" else "held"
+        if batch.status == "held" and unlucky and not accept:
             return
         batch.status, batch.repairs = "landed", self.repairs_of(batch)
         for row in rows:
-            row.state = fates[id(row)]
-            if row.state == "landed":
+            row.state = "failed" if id(row) in failed else "valid"
+            if row.state == "valid":
                 row.value = values[id(row)]
-        if batch.has_currency is None and batch.being("landed"):
+        if batch.has_currency is None and batch.being("valid"):
             batch.has_currency = batch.header == self.contract.header
-        for row in losers:
-            row.state = "retracted"
-        for old in leaving:
+        for old in self.family(batch):
             self.remove(old, "retracted")
 
     def family(self, batch):
@@ -153,41 +150,33 @@ class Model:
         earlier = [b for b in self.live() if b.arrival[1] < batch.arrival[1]]
         return [b for b in earlier if batch.replaces is not None and original(b) is original(batch)]
 
-    def contest(self, batch, rows, values, fates, named, leaving):
-        """Decide between rows with one key, and return the landed ones of others that lose."""
-        by_key, rekeyed = defaultdict(list), named & set(self.contract.key)
-        for other in (b for b in self.batches if not any(b is old for old in leaving)):
-            for index, row in enumerate(other.rows):
-                if fates.get(id(row)) == "landed":
-                    owns = row.state == "landed" and not rekeyed
-                    by_key[self.key(values[id(row)])].append((not owns, other.arrival, index, row))
-                elif row.state == "landed" and id(row) not in fates:
-                    by_key[self.key(row.value)].append((False, other.arrival, index, row))
-        losers = []
-        for rivals in by_key.values():
-            if not self.contract.latest:
-                (*_, first), *others = sorted(rivals, key=lambda each: each[:3])
-                for row in (row for new, *_, row in others if new):
-                    same = values[id(row)] == values.get(id(first), first.value)
-                    fates[id(row)] = "discarded" if same else "quarantined"
-            elif any(new for new, *_ in rivals):
-                for *_, row in sorted(rivals, key=lambda each: each[1:3])[:-1]:
-                    if id(row) in fates:
-                        fates[id(row)] = "discarded"
-                    else:
-                        losers.append(row)
-        return losers
+    def fates(self):
+        """For each valid row, by its id: whether it has landed, gave way, or is in conflict."""
+        by_key, fates = defaultdict(list), {}
+        for batch in self.live("landed"):
+            for row in batch.being("valid"):
+                by_key[self.key(row.value)].append(row)
+        for rows in by_key.values():
+            rows = rows[::-1] if self.contract.latest else rows
+            twins = (row for row in rows if row.as_sent == rows[0].as_sent)
+            winner = next((row for row in twins if row.value != row.as_sent), rows[0])
+            for row in rows:
+                same = row.value == winner.value or row.as_sent == winner.as_sent
+                fates[id(row)] = "gave way" if same or self.contract.latest else "conflict"
+            fates[id(winner)] = "landed"
+        return fates
 
     def remove(self, batch, state):
         for row in batch.being(*OPEN):
-            row.state = state
+            row.state = "given up"
         batch.status = state
 
     def landed(self):
         """By batch and line."""
+        fates = self.fates()
         return {
             (f"b-{number:06d}", line): row.value
             for number, batch in enumerate(self.batches, 1)
             for line, row in enumerate(batch.rows, 2)
-            if row.state == "landed"
+            if fates.get(id(row)) == "landed"
         }

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from random import Random
 
 import pytest
-from triage.model import EVERY, WHERE, Batch, Contract, Model, Repair, Row
+from triage.model import EVERY, OPEN, WHERE, Batch, Contract, Model, Repair, Row
 
 from driftdesk import DriftdeskError, Workspace
 from driftdesk.engine.views import lookup
@@ -86,7 +86,7 @@ class Machine:
             backfill=day < number + 3,
         )
         model.batches.append(Batch([Row(each) for each in sent], (day, number), header, old))
-        model.replay(model.batches[-1])
+        model.replay(model.batches[-1], {})
         return report
 
     def edit(self):
@@ -109,13 +109,14 @@ class Machine:
                 ({"set": ("amount", "type", "integer")}, {"amount"}, {}),
             ]
         )
+        landed, fates = landed or "key" in edits, self.model.fates()
         outcome = self.workspace.edit("orders", replay=replay, landed=landed, **edits)
         vars(contract).update(changes)
         for batch in self.archived() if landed else self.model.live() * replay:
             if landed:
-                self.model.rewrite(batch, named, superseded=True)
-            elif batch.status == "held" or batch.being("quarantined"):
-                self.model.replay(batch)
+                self.model.rewrite(batch, named, fates)
+            elif batch.status == "held" or self.model.quarantined(batch, fates):
+                self.model.replay(batch, fates)
         return outcome
 
     def deploy(self):
@@ -126,20 +127,21 @@ class Machine:
     def replay(self):
         name, batch = self.pick()
         reports = self.workspace.replay("orders", name)
-        self.model.replay(batch)
+        self.model.replay(batch, self.model.fates())
         return reports[0]
 
     def accept(self):
         name, batch = self.pick("held")
         report = self.workspace.accept(name)
-        self.model.replay(batch, accept=True)
+        self.model.replay(batch, {}, accept=True)
         return report
 
     def whole(self):
         self.pick()
         reports = self.workspace.replay("orders", whole=True)
+        fates = self.model.fates()
         for batch in self.archived():
-            self.model.rewrite(batch, EVERY, superseded=True)
+            self.model.rewrite(batch, EVERY, fates)
         return next(iter(reports), None)
 
     def repair(self):
@@ -152,9 +154,10 @@ class Machine:
         outcome = self.workspace.repair(name, "amount", where=where, onward=onward, **how)
         for each in self.workspace.repairs("orders"):
             model.repairs.setdefault(each.id, Repair(op, where, first.arrival[1], onward))
+        fates = model.fates()
         for batch in model.live():
             if batch is first or (onward and batch.arrival[0] >= first.arrival[0]):
-                model.rewrite(batch, {"amount"})
+                model.rewrite(batch, {"amount"}, fates)
         return outcome
 
     def stop(self):
@@ -168,8 +171,9 @@ class Machine:
         outcome = self.workspace.discard("orders", name, why="testing")
         if batch.status == "held":
             self.model.remove(batch, "discarded")
-        for row in batch.being("quarantined"):
-            row.state, row.given_up = "discarded", True
+        pruned = batch not in self.archived()
+        for row in [] if pruned else self.model.quarantined(batch, self.model.fates()):
+            row.state = "given up"
         return outcome
 
     def retract(self):
@@ -215,12 +219,18 @@ class Machine:
             self.compare_diff(before, result.landed_diff)
 
     def compare(self):
+        fates = self.model.fates()
         for found in self.workspace.view(lookup.batches_of, "orders"):
             batch, counts = self.model.batches[int(found.batch[2:]) - 1], found.rows.model_dump()
             assert (found.status, counts.pop("read")) == (batch.status, len(batch.rows)), (
                 found.batch
             )
-            assert counts == {state: len(batch.being(state)) for state in counts}, found.batch
+            assert sum(counts.values()) == len(batch.rows)
+            assert counts["landed"] == [fates.get(id(row)) for row in batch.rows].count("landed")
+            if batch.status == "held":
+                assert counts["held"] + counts["quarantined"] == len(batch.being(*OPEN))
+            elif not found.pruned_in:
+                assert counts["quarantined"] == len(self.model.quarantined(batch, fates))
         rows = self.workspace.sql("FROM landing.orders").to_pylist()
         landed = {(r["_batch"], r["_row"]): {n: r.get(n) for n in EVERY} for r in rows}
         assert (len(rows), landed) == (len(landed), self.model.landed())
@@ -250,9 +260,7 @@ class Machine:
         weights |= dict.fromkeys([self.replay, self.discard, self.deploy, self.prune], 1)
         for action in [self.ingest, *self.random.choices([*weights], [*weights.values()], k=STEPS)]:
             self.step(action)
-        keys = [self.model.key(value) for value in self.model.landed().values()]
-        kinds = [each.finding.kind for each in self.workspace.incidents()]
-        assert ("repeated_keys" in kinds) == (len(set(keys)) < len(keys))
+        assert "repeated_keys" not in [each.finding.kind for each in self.workspace.incidents()]
         assert_sound(self.workspace)
 
 

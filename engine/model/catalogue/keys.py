@@ -74,3 +74,22 @@ def repeats_under_new_key(source: str, rows: int) -> Words:
         f"Since the key was changed, it repeats in {counted(rows, 'landed row')}.",
         f"Change the key back, or apply it to those rows with `driftdesk replay {source} --whole`.",
     )
+
+
+@cause
+def wrong_rows_for_keys(source: str, keys: int) -> Words:
+    return Words(
+        f"For {counted(keys, 'key')}, what has landed is not what the deliveries and the contract"
+        " give.",
+        f"To put that right: driftdesk replay {source} --whole",
+    )
+
+
+@cause
+def leaves_out_fields(source: str, fields: list[str], rows: int) -> Words:
+    return Words(
+        f"In {counted(rows, 'row')}, an update leaves out {listed(fields)}, which its key has a"
+        " value for. Does that keep the value, or clear it?",
+        f"Answer once with driftdesk edit {source} --option on_absent keep --replay, or with clear"
+        " in place of keep.",
+    )

@@ -1,0 +1,211 @@
+"""Choosing the row that stands for a key. Every load, action, rebuild and check asks here.
+
+The candidates are the valid rows of the landed batches that no person has given up. The choice
+depends on those and on the contract, and never on what happened to them before.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+
+from driftdesk.engine.contract.model import Contract, FieldSpec
+from driftdesk.engine.gate.changes import is_delete, names_where, order_of
+from driftdesk.engine.gate.compile import REASONS, reason, value_columns
+from driftdesk.engine.gate.keys import in_repeated_hour, is_empty, key_text, value_of
+from driftdesk.engine.ledger import batches, contracts
+from driftdesk.engine.read.records import Kind
+from driftdesk.engine.system import sql
+from driftdesk.engine.tables import standby
+from driftdesk.engine.tables.columns import columns_after
+from driftdesk.engine.tables.warehouse import relation_of
+
+
+@dataclass(frozen=True)
+class Chooser:
+    """A source's contract, and the columns that its candidates have."""
+
+    contract: Contract
+    specs: Mapping[str, FieldSpec]
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """The candidates' name for each landing column, which no field can clash with."""
+        return {name: f"c{position}" for position, name in enumerate(self.specs)}
+
+
+@dataclass(frozen=True)
+class Choice:
+    table: str
+    """Each candidate, with its `place` among those of its `key`, their `owner`, and its `fate`:
+    landed, quarantined with `_reasons`, or standby."""
+    filled: Mapping[str, str]
+    """The fields that some row left unchanged, each with the column of the value that it lands."""
+
+
+def chooser_of(db: sql.Connection, source: str, contract: Contract | None = None) -> Chooser:
+    versions = list(contracts.models(db, source).values())
+    return Chooser(contract or versions[-1], columns_after(versions))
+
+
+def stored_candidates(db: sql.Connection, chooser: Chooser, where: str) -> str:
+    """Return a query for the candidates in the warehouse that meet a condition."""
+    source = chooser.contract.source
+    landed = f"(FROM {relation_of('landing', source)} WHERE {where})"
+    waiting = f"(FROM {standby.relation(db, source)} WHERE {where})"
+    rows = f"""(SELECT *, (_batch, _row) IN (SELECT _batch, _row FROM {landed}) AS "standby:landed"
+        FROM {waiting} UNION ALL BY NAME
+        SELECT *, true AS "standby:landed" FROM {landed}
+        ANTI JOIN {waiting} USING (_batch, _row))"""
+    return candidates_in(chooser, rows, landed='"standby:landed"')
+
+
+def candidates_in(chooser: Chooser, rows: str, landed: str = "false") -> str:
+    """Return a query for rows with the columns of the standby table, as candidates."""
+    values = ", ".join(f"{sql.ident(name)} AS {column}" for name, column in chooser.columns.items())
+    return f"""FROM (SELECT _batch, _row, _key_hash, {values}, {standby.UNCHANGED} AS unchanged,
+            {standby.SENT} AS sent, NULL::VARCHAR[] AS absent, true AS stored, {landed} AS landed
+        FROM {rows}) JOIN {batches.ARRIVALS} USING (_batch)"""
+
+
+def validated_candidates(
+    chooser: Chooser, read_with: Contract, rows: str, batch: batches.Batch, landed: str
+) -> str:
+    """Return a query for some of the gate's rows, as candidates. `landed` is a condition."""
+    own = value_columns(read_with)
+    values = ", ".join(
+        f"{own.get(name, 'NULL')}::{chooser.specs[name].sql_type} AS {column}"
+        for name, column in chooser.columns.items()
+    )
+    contract = chooser.contract
+    asks = contract.on_repeat == "latest" and not contract.on_absent
+    absent = {name: f"k{position} = {Kind.ABSENT}" for position, name in enumerate(own) if asks}
+    return f"""SELECT {sql.literal(batch.batch)} AS _batch, _row, _key_hash, {values},
+        _unchanged AS unchanged, _sent AS sent, {names_where(absent)} AS absent, false AS stored,
+        {landed} AS landed, {_moment(batch.arrived_at)} AS arrived_at,
+        {batch.commit or 2**62}::BIGINT AS commit FROM {rows}"""
+
+
+def _moment(when: datetime) -> str:
+    return f"{sql.literal(when.isoformat())}::TIMESTAMPTZ"
+
+
+def choose(db: sql.Connection, chooser: Chooser, candidates: str, *, strict: bool = True) -> Choice:
+    """Give each candidate its fate.
+
+    Rows that landed under an earlier key can share the present one. Unless the choice is `strict`,
+    they all stay until a row that has not landed comes before them.
+    """
+    contract, pool, table = (
+        chooser.contract,
+        sql.unique_name("candidates"),
+        sql.unique_name("fates"),
+    )
+    db.execute(f"CREATE TEMP TABLE {pool} AS {candidates}")
+    facts = f"SELECT count(sent), list_distinct(flatten(list(DISTINCT unchanged))) FROM {pool}"
+    [(repaired, unchanged)] = sql.rows(db, facts)
+    columns = chooser.columns
+    filled = {name: f"{columns[name]}_filled" for name in columns if name in (unchanged or ())}
+    ranked = _ranked(chooser, _described(chooser, pool, bool(repaired)), bool(repaired), filled)
+    stays = "false" if strict else "landed AND owner.landed"
+    if contract.on_repeat == "latest":
+        fate, reasons = _latest_wins(contract, stays, filled)
+    else:
+        fate, reasons = _first_wins(contract, stays)
+    db.execute(
+        f"""CREATE TEMP TABLE {table} AS
+        SELECT *, CASE WHEN fate = 'quarantined' THEN {reasons} END::{REASONS} AS _reasons
+        FROM (SELECT *, {fate} AS fate FROM ({ranked}))"""
+    )
+    return Choice(table, filled)
+
+
+def _described(chooser: Chooser, pool: str, any_repaired: bool) -> str:
+    """Add what decides between rows with one key. `places` is how many of them can land."""
+    contract, columns = chooser.contract, chooser.columns
+    key, empty = "_batch || ' ' || _row", "false"  # With no key, no row has a rival.
+    if contract.key:
+        key, empty = key_text(contract, columns), is_empty(contract, columns)
+    order = contract.order_by or contract.event_time
+    ordinal = order_of(contract, value_of(contract, order, columns)) if order else "NULL"
+    as_sent = {
+        name: f"""CASE WHEN map_contains(sent, {sql.literal(name)})
+            THEN try_cast(sent[{sql.literal(name)}] AS {spec.sql_type}) ELSE {columns[name]} END"""
+        for name, spec in chooser.specs.items()
+    }
+    content = "0" if contract.on_repeat == "latest" else content_of(contract, columns)
+    return f"""SELECT *, {key} AS key, {empty} AS empty, {ordinal} AS ordinal,
+        {"_batch" if contract.key_scope == "batch" else "''"} AS scope,
+        {is_delete(contract, columns)} AS deletes, {content} AS content,
+        {content_of(contract, as_sent) if any_repaired else "NULL"} AS content_as_sent,
+        1 + {in_repeated_hour(contract, columns)}::INTEGER AS places FROM {pool}"""
+
+
+def content_of(contract: Contract, columns: Mapping[str, str]) -> str:
+    """Return SQL for a number that is equal for rows with the same values."""
+    texts = ", ".join(f"({value_of(contract, name, columns)})::VARCHAR" for name in contract.fields)
+    return f"md5_number(to_json([{texts}]))"
+
+
+def _ranked(chooser: Chooser, described: str, any_repaired: bool, filled: Mapping[str, str]) -> str:
+    """Put the rows of each key in order, and give each the values that it left unchanged."""
+    contract = chooser.contract
+    latest = contract.on_repeat == "latest"
+    direction = "DESC" if latest else "ASC"
+    order = [f"{name} {direction}" for name in ("arrived_at", "commit", "_row")]
+    if any_repaired:
+        # A repaired row takes the place of any row that is delivered just as it was.
+        arrival, best = "(arrived_at, commit, _row)", "max" if latest else "min"
+        described = f"""SELECT * REPLACE (
+                coalesce(arg_max(ordinal, {arrival}) FILTER (sent IS NOT NULL) OVER twins, ordinal)
+                    AS ordinal),
+                CASE WHEN count(sent) OVER twins > 0 THEN {best}({arrival}) OVER twins
+                    ELSE {arrival} END AS position
+            FROM ({described}) WINDOW twins AS (PARTITION BY scope, key, content_as_sent)"""
+        order = [f"position {direction}", "sent IS NULL", *order]
+    if contract.order_by:
+        order.insert(0, "ordinal DESC NULLS LAST")
+    # A delete ends the search for an earlier value, and the struct tells a null from no answer.
+    values = "".join(
+        f""", (first_value(CASE WHEN deletes OR list_contains(unchanged, {sql.literal(name)})
+                IS NOT true THEN {{value: CASE WHEN NOT deletes THEN {chooser.columns[name]} END}}
+                END IGNORE NULLS)
+            OVER (same_key ROWS BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING)).value AS {column}"""
+        for name, column in filled.items()
+    )
+    owner = ("_batch", "_row", "content", "content_as_sent", "ordinal", "stored", "landed")
+    return f"""SELECT *, row_number() OVER same_key AS place,
+            first(struct_pack({", ".join(owner)})) OVER same_key AS owner,
+            nth_value(content, 2) OVER same_key AS second {values}
+        FROM ({described})
+        WINDOW same_key AS (PARTITION BY scope, key ORDER BY {", ".join(order)})"""
+
+
+def _first_wins(contract: Contract, stays: str) -> tuple[str, str]:
+    """Return SQL for a row's fate, and for its reasons if that is quarantine."""
+    fate = f"""CASE WHEN {stays} OR place <= places THEN 'landed'
+        WHEN content IN (owner.content, CASE WHEN places > 1 THEN second END)
+            OR content_as_sent = owner.content_as_sent THEN 'standby' ELSE 'quarantined' END"""
+    message = "'must be unique, and row ' || owner._row || ' of ' || owner._batch || ' has it'"
+    return fate, key_reason(contract, message) if contract.key else "NULL"
+
+
+def _latest_wins(contract: Contract, stays: str, filled: Mapping[str, str]) -> tuple[str, str]:
+    """Even an identical row takes over, or an older one replayed later would seem the newest."""
+    missing = {
+        name: f"list_contains(unchanged, {sql.literal(name)}) AND {column} IS NULL"
+        for name, column in filled.items()
+        if name in contract.fields and not contract.fields[name].allows_null
+    }
+    fate = f"""CASE WHEN {stays} THEN 'landed' WHEN deletes THEN 'standby'
+        WHEN place > places AND NOT empty THEN 'standby'
+        WHEN {" OR ".join(["false", *missing.values()])} THEN 'quarantined' ELSE 'landed' END"""
+    message = "'is left unchanged, and no earlier row of its key has a value'"
+    reasons = f"""list_transform({names_where(missing)},
+        lambda name: {{field: name, rule: 'unchanged', value: NULL, message: {message}}})"""
+    return fate, reasons
+
+
+def key_reason(contract: Contract, message: str) -> str:
+    """Return SQL for the reasons of a row whose `key` repeats."""
+    sensitive = any(contract.fields[name].sensitive for name in contract.key[1:])
+    return f"[{reason(contract.key[0], 'key', 'NULL' if sensitive else 'key', message)}]"
