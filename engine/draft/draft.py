@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from driftdesk.engine.contract import paths
 from driftdesk.engine.contract.yaml_text import render
 from driftdesk.engine.draft.census import Census, take_census
+from driftdesk.engine.draft.changes import ChangeFeed, draft_change_feed
 from driftdesk.engine.draft.columns import ColumnDraft, draft_columns
 from driftdesk.engine.draft.keys import draft_key
 from driftdesk.engine.draft.layout import Hints, LayoutDraft, draft_layout
@@ -43,7 +44,13 @@ def draft_contract(
         f"source: {render(source)}",
         "version: 1",
     ]
-    if key := draft_key(db, census, columns):
+    key = None
+    if feed := draft_change_feed(db, columns):
+        lines += _change_feed_lines(feed, names)
+        if feed.key and feed.key_before:
+            columns.remove(feed.key_before)
+            feed.key.settings["aliases"] = [feed.key_before.name]
+    elif key := draft_key(db, census, columns):
         lines.append(f"key: {render([names[name] for name in key.columns])}")
         if key.snapshot:
             lines.append("snapshot: true  # each sample has most of the rows of the one before")
@@ -64,10 +71,24 @@ def draft_contract(
         for name, value in layout.settings.items()
     ]
     notes += layout.notes
+    if feed and not feed.key:
+        notes.append("This is a change feed, but its key does not show. Set it in the contract.")
     if null_tokens:
         notes.append(f"null_tokens: {render(null_tokens)}")
     notes += [f"{names[c.name]}: {'; '.join(c.guess.notes)}" for c in columns if c.guess.notes]
     return Draft("\n".join(lines) + "\n", notes)
+
+
+def _change_feed_lines(feed: ChangeFeed, names: dict[str, str]) -> list[str]:
+    marker = names[feed.marker.name]
+    condition = f"{marker if marker.isidentifier() else sql.ident(marker)} {feed.deletes}"
+    settings = ["on_repeat: latest", f"delete_when: {render(condition)}"]
+    if feed.order:
+        settings.insert(1, f"order_by: {render(names[feed.order.name])}")
+    if feed.key:
+        return [f"key: {render([names[feed.key.name]])}", *settings]
+    ask = "This is a change feed. Name its key, and then use these settings:"
+    return [f"# {line}" for line in (ask, "key: []", *settings)]
 
 
 def _comment(text: str) -> str:

@@ -53,7 +53,7 @@ def order_of(contract: Contract, value: str) -> str:
 
     whole, fraction = (f"split_part({value}, '.', {part})" for part in (1, 2))
     high, low = (padded(f"upper(split_part({value}, '/', {part}))", 8) for part in (1, 2))
-    moment = f"epoch_ns(try_cast({value} AS TIMESTAMP_NS))::VARCHAR"
+    moment = f"epoch_us(try_cast({value} AS TIMESTAMPTZ))::VARCHAR"
     return f"""CASE WHEN regexp_full_match({value}, '\\d{{1,{_WIDEST_ORDER}}}(\\.\\d+)?')
             THEN {padded(whole)} || rtrim({fraction}, '0')
         WHEN regexp_full_match({value}, '[[:xdigit:]]{{1,8}}/[[:xdigit:]]{{1,8}}')

@@ -3,7 +3,7 @@
 The query's result has the same columns for every format:
 
     _row             the line the record starts on
-    _parsed          false for a malformed record
+    _parsed          false for a record with no values to measure: a malformed one, or a delete
     k0.., f0..       each field's Kind and typed value, in the contract's order
     r0..             each row rule's Verdict
     _elements        only with list elements: their reasons, null unless one fails
@@ -113,11 +113,13 @@ def compile_gate(
     faults += _rule_faults(contract, cells, query)
     in_lists = element_faults(contract, values, query)
     faults += [f for f in in_lists if contract.elements[f.field or ""].on_fail == "quarantine"]
+    parsed = "_unsound IS NULL"
     if contract.delete_when:
         deletes, needed = (
             query.add(changes.is_delete(contract, values)),
             changes.identifying(contract),
         )
+        parsed += f" AND NOT {deletes}"
         faults = [
             fault
             if fault in records.faults or (fault.field in needed and ":" not in fault.rule)
@@ -136,7 +138,7 @@ def compile_gate(
     content = [*values.values(), *(cell.native or cell.text for cell in others)]
     selected = [
         f"_row + {first_row} AS _row",
-        "_unsound IS NULL AS _parsed",
+        f"{parsed} AS _parsed",
         *(f"({cell.kind})::UTINYINT AS k{index}" for index, cell in enumerate(cells.values())),
         *values.values(),
         *(f"r{index}" for index in range(len(contract.rules))),

@@ -81,7 +81,7 @@ def index_of(scan: sql.Scan) -> RowIndex:
         rows.append(chunk["_row"].to_numpy().copy())
         failing.append(chunk["_row"].filter(chunk["bad"]).to_numpy())
         keys.append(chunk["key"].drop_null().to_numpy().copy())
-        malformed += chunk["_parsed"].false_count
+        malformed += chunk["_parsed"].filter(chunk["bad"]).false_count
         unusual += chunk["unusual"].true_count
     return RowIndex(_sorted(rows), _sorted(failing), _sorted(keys), malformed, bool(unusual))
 

@@ -105,7 +105,9 @@ class Model:
         return tuple(value[name] for name in self.contract.key)
 
     def quarantined(self, batch, fates):
-        return [row for row in batch.rows if fates.get(id(row), row.state) in ("failed", "conflict")]
+        return [
+            row for row in batch.rows if fates.get(id(row), row.state) in ("failed", "conflict")
+        ]
 
     def replay(self, batch, fates, accept=False):
         """`fates` are those from before the action."""

@@ -1,0 +1,172 @@
+"""Change feeds as their tools write them, and keys whose rules change after rows have landed."""
+
+from pathlib import Path
+from random import Random
+
+import pytest
+
+from driftdesk import DriftdeskError, Workspace
+from support import assert_sound, query, write_contract, write_jsonl
+
+CONTRACT = """\
+source: orders
+key: [id]
+on_repeat: latest
+order_by: position
+halt_above: 100%
+fields:
+  id: {type: integer, required: true}
+  position: {type: string}
+  op: {type: string}
+  name: {type: string}
+"""
+
+
+@pytest.fixture
+def feed(tmp_path):
+    return Workspace.create(tmp_path / "feed")
+
+
+@pytest.fixture
+def send(feed, tmp_path):
+    def send(*rows):
+        file = tmp_path / f"changes{len(list(tmp_path.iterdir()))}.jsonl"
+        return feed.ingest("orders", write_jsonl(file, rows))
+
+    return send
+
+
+def change(id, position, **values):
+    return {"id": id, "position": str(position), "op": "u"} | values
+
+
+def names(feed):
+    return dict(query(feed, "SELECT id, name FROM landing.orders"))
+
+
+RISING = [
+    [
+        "9",
+        "96.5",
+        "96.75",
+        "960",
+        "01000",
+        "49590338271490256608559692538361571095921575989136588898",
+    ],
+    ["0/FFFFFF", "0/1000000a", "0/A0000000", "1/0", "F/10", "10/0"],
+    ["2025-03-01T09:00:00+02:00", "2025-03-01 08:00:00", "2025-03-01T08:00:00.5Z", "2025-03-02"],
+    ["01ARZ3NDEKTSV4RRFFQ69G5FAV", "01ARZ3NDEM0000000000000000", "01B0000000000000000000000Z"],
+]
+
+
+def test_text_orders_as_it_means_and_what_has_no_order_is_quarantined(feed, send):
+    write_contract(feed, CONTRACT)
+    pairs = [pair for values in RISING for pair in zip(values, values[1:], strict=False)]
+    rows = [change(id, new, name="new") for id, (_, new) in enumerate(pairs)]
+    rows += [change(id, old, name="old") for id, (old, _) in enumerate(pairs)]
+    report = send(*rows, change(0, "v10", name="?"), change(0, 1, name="?") | {"position": None})
+    assert names(feed) == dict.fromkeys(range(len(pairs)), "new")
+    assert [(each.rule, each.rows) for each in report.violations] == [("order", 2)]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("position: {type: string}", "position: {type: boolean}", "cannot put changes in order"),
+        ("key: [id]", "delete_when: op = 'd'", "is for a change feed"),
+        ("key: [id]", "key: [id]\ndelete_when: gone", "gone"),
+    ],
+)
+def test_a_contract_that_cannot_order_or_delete_is_refused(feed, send, old, new, message):
+    write_contract(feed, CONTRACT.replace(old, new))
+    with pytest.raises(DriftdeskError, match=message):
+        send(change(1, 1))
+
+
+@pytest.mark.parametrize(("answer", "name"), [("keep", "Ada"), ("clear", None)])
+def test_the_first_update_that_leaves_out_a_value_asks_once(feed, send, answer, name):
+    write_contract(feed, CONTRACT)
+    send(change(1, 1, name="Ada"), change(2, 1, name="Bo"), change(3, 1))
+    assert send(change(3, 2), change(4, 2, name="Cy")).status == "landed"
+    report = send(change(1, 3), change(4, 3, name="Di"))
+    assert (report.status, report.findings[0].kind) == ("held", "partial_update")
+    feed.edit("orders", option=("on_absent", answer), replay=True)
+    assert send(change(2, 4), change(4, 4, name="Ed")).status == "landed"
+    assert names(feed) == {1: name, 2: name and "Bo", 3: None, 4: "Ed"}
+    assert_sound(feed)
+
+
+def test_a_required_field_can_be_unchanged_only_where_there_is_a_value(feed, send):
+    required = CONTRACT.replace("name: {type: string}", "name: {type: string, required: true}")
+    write_contract(feed, required + "on_absent: keep\ndelete_when: op = 'd'\n")
+    report = send(change(1, 1, name="Ada"), change(1, 2), change(2, 2), change(3, 2, op="d"))
+    assert (names(feed), report.rows.quarantined) == ({1: "Ada"}, 1)
+    late = send(change(2, 1, name="Bo"), change(3, 1, name="Cy"))
+    assert (names(feed), feed.report(report.batch).violations) == ({1: "Ada", 2: "Bo"}, [])
+    feed.retract(late.batch, why="testing")
+    assert (names(feed), feed.report(report.batch).rows.quarantined) == ({1: "Ada"}, 1)
+    assert_sound(feed)
+
+
+def test_a_rebuild_of_an_earlier_commit_has_the_values_that_were_kept_then(feed, send, tmp_path):
+    write_contract(feed, CONTRACT + "on_absent: keep\ndelete_when: op = 'd'\n")
+    send(change(1, 1, name="Ada"), change(2, 1, name="Bo"))
+    send(change(1, 2), change(2, 2, name="Cy"))
+    before = feed.rebuild("orders", tmp_path / "before.parquet")
+    diff = send(change(1, 3, op="d")).landed_diff
+    assert (diff.left, names(feed)) == (1, {2: "Cy"})
+    again = feed.rebuild("orders", tmp_path / "again.parquet", as_of=before.commit)
+    assert again.sha256 == before.sha256
+
+
+def test_rules_that_change_in_the_file_move_no_row_until_they_are_applied(feed, send):
+    file = write_contract(feed, CONTRACT)
+    send(change(1, 1, name="Ada"), change(2, 1, name="Bo"), change(2, 2, name="Bo", op="d"))
+    file.write_text(CONTRACT + "delete_when: op = 'd'\n")
+    send(change(3, 1, name="Cy"))
+    assert set(names(feed)) == {1, 2, 3}
+    [incident] = feed.incidents()
+    assert "replay orders --whole" in incident.finding.action
+    assert "For 1 key" in feed.verify()[0].problems[0]
+    feed.replay("orders", whole=True)
+    assert (set(names(feed)), feed.incidents()) == ({1, 3}, [])
+    assert_sound(feed)
+
+
+def debezium(id, position, values):
+    row = {"id": id} | values if values else None
+    before = None if values else {"id": id}
+    op = "u" if values else "d"
+    return {"before": before, "after": row, "op": op, "source": {"lsn": position, "db": "shop"}}
+
+
+def flattened(id, position, values):
+    return {"id": id, "__lsn": position, "__deleted": "false" if values else "true"} | values
+
+
+def airbyte(id, position, values):
+    deleted = None if values else "2025-03-01T00:00:00Z"
+    return {"id": id, "_ab_cdc_lsn": position, "_ab_cdc_deleted_at": deleted} | values
+
+
+def fivetran(id, position, values):
+    synced = f"2025-03-01T00:{position // 60:02d}:{position % 60:02d}Z"
+    return {"order_id": id, "_fivetran_synced": synced, "_fivetran_deleted": not values} | values
+
+
+@pytest.mark.parametrize("written_by", [debezium, flattened, airbyte, fivetran])
+def test_a_drafted_contract_follows_the_table_that_a_tool_reports_on(feed, tmp_path, written_by):
+    random, table, files = Random(7), {}, []
+    for day in range(3):
+        rows = []
+        for position in range(day * 60, day * 60 + 60):
+            id = random.randrange(40)
+            values = {"amount": random.randrange(100)} if random.random() < 0.8 else {}
+            table[id] = values.get("amount")
+            rows.append(written_by(id, position, values))
+        files.append(write_jsonl(tmp_path / f"changes{day}.jsonl", rows))
+    assert "delete_when" in Path(feed.infer("orders", files[:1])).read_text()
+    for file in files:
+        assert feed.ingest("orders", file).status == "landed"
+    landed = feed.sql("SELECT COLUMNS('id$'), COLUMNS('amount$') FROM landing.orders").to_pylist()
+    assert dict(row.values() for row in landed) == {k: v for k, v in table.items() if v is not None}
