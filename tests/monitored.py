@@ -325,7 +325,7 @@ def test_rows_wait_for_a_monitored_source_and_see_its_table_as_it_is(workspace, 
     shop.execute("ALTER TABLE customers RENAME TO gone")
     blind = workspace.ingest("payments", [{"id": 4, "customer": 1}])
     assert blind.rows.quarantined == 1
-    assert any("table of customers could not be read" in f.message for f in blind.findings)
+    assert any("of customers could not be read" in f.message for f in blind.findings)
 
 
 def test_late_arrivals_are_the_same_as_for_ingested_rows(shop, tmp_path):
@@ -348,3 +348,41 @@ late_arrivals: {on_time: {}}
     expected = [*map(checks_of, gates[0].load("events", database=shop.url, **where))]
     assert expected[-2:] == [[], [("on_time", "late_arrivals", None, 0.3)]]
     assert [*map(checks_of, gates[1].monitor("events", shop.url, **where))] == expected
+
+
+def test_a_reject_stays_until_the_source_that_it_refers_to_has_its_key(workspace, shop):
+    shop.execute(
+        """CREATE TABLE customers (id INT, name TEXT, spent INT);
+        CREATE TABLE payments (id INT, customer INT, name TEXT);
+        CREATE TABLE refused (id INT, customer INT, name TEXT, reason TEXT);
+        INSERT INTO customers VALUES (1, 'Ann', 1);
+        INSERT INTO payments VALUES (1, 1, 'Ann');
+        INSERT INTO refused VALUES (2, 1, 'Ann', 'late'), (3, 2, 'Bo', 'late')"""
+    )
+    write_contract(workspace, CUSTOMERS, "customers")
+    write_contract(workspace, PAYMENTS, "payments")
+    workspace.monitor("customers", shop.url, table="customers")
+    workspace.monitor(
+        "payments", shop.url, table="payments", quarantine_table="refused", write=True
+    )
+    workspace.replay("payments")
+    assert [tuple(row) for row in shop.execute("SELECT id FROM refused")] == [(3,)]
+    shop.execute("INSERT INTO customers VALUES (2, 'Bo', 1)")
+    workspace.replay("payments")
+    assert not shop.execute("SELECT id FROM refused")
+
+
+@pytest.mark.parametrize("column", ["commit", "arrived_at", "_value"])
+def test_rows_land_once_a_repair_gives_them_their_key_whatever_its_column(workspace, shop, column):
+    shop.execute(f'CREATE TABLE customers ("{column}" INT); INSERT INTO customers VALUES (1), (2)')
+    write_contract(
+        workspace, f"source: customers\nfields: {{{column}: {{type: integer}}}}", "customers"
+    )
+    known = f"known: {{source: customers, match: {{customer: {column}}}, on_fail: quarantine}}"
+    contract = PAYMENTS.partition("references:")[0] + f"halt_above: 100%\nreferences: {{{known}}}"
+    write_contract(workspace, contract, "payments")
+    [seen] = workspace.monitor("customers", shop.url, table="customers", write=True)
+    paid = workspace.ingest("payments", [{"id": 1, "customer": 1}, {"id": 2, "customer": 20}])
+    assert paid.rows.landed == 1
+    workspace.repair(seen.batch, column, scale=10, where=f'"{column}" = 2')
+    assert workspace.report(paid.batch).rows.landed == 2

@@ -100,7 +100,7 @@ def _paired(subject: Subject, check: Agreement) -> tuple[str, list[_Field]]:
         JOIN {subject.arrivals(check.source)} USING (_batch)
         WHERE _key IN (SELECT {own} FROM {rows})
         QUALIFY row_number() OVER (
-            PARTITION BY _key ORDER BY arrived_at DESC, _batch DESC, _row DESC) = 1"""
+            PARTITION BY _key ORDER BY arrived_at DESC, commit DESC, _row DESC) = 1"""
     return f"(FROM (FROM {rows}) JOIN ({latest}) ON _key = {own})", fields
 
 

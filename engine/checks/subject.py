@@ -10,7 +10,7 @@ from driftdesk.engine.ledger import batches, contracts
 from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.model import catalogue
 from driftdesk.engine.system import sql
-from driftdesk.engine.tables.copies import TableCopy
+from driftdesk.engine.tables.copies import BATCH_VALUE, TableCopy
 from driftdesk.engine.tables.warehouse import relation_of
 
 
@@ -38,8 +38,8 @@ class Subject:
     def landed(self, source: str) -> str:
         """Return SQL for a source's landed rows, without those that this batch will replace."""
         if source in self.copies:
-            rows = f"{self._copy(source).rows} JOIN {self._batches_in_copy(source)} USING (_value)"
-            rows = f"(SELECT * EXCLUDE (_value, arrived_at, commit) FROM {rows})"
+            named = f"(SELECT {BATCH_VALUE}, _batch FROM {self._batches_in_copy(source)})"
+            rows = f"{self._copy(source).rows} JOIN {named} USING ({BATCH_VALUE})"
         else:
             rows = relation_of("landing", source)
         leaving = [old.batch for old in batches.replaced_by(self.db, self.batch)]

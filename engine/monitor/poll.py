@@ -82,8 +82,9 @@ class TablePoll:
             or merged_by_dlt(landing)
         )
         if theirs.quarantine:
-            limits = self.store.settings.limits
-            self._rejects = read_rejects(landing, theirs.quarantine, contract, limits, self.folder)
+            self._rejects = read_rejects(
+                self.store, landing, theirs.quarantine, contract, self.folder
+            )
             if not (self.known or changes.new) and sql.exists(self.db, self._rejects.rows):
                 changes.new[None] = GONE  # Nothing has landed, and its rejects need a batch.
             self._rejects_by_batch = self._rejects.by_batch(self.known, [*self.known, *changes.new])

@@ -150,7 +150,7 @@ def propose(
     store: Store, db: sql.Connection, monitor: Monitor, plan: Plan, action: Action, folder: Path
 ) -> Proposal:
     """Read the batches that the plan names, and make the patch that carries it out."""
-    source, contract, limits = plan.source, plan.after.contract, store.settings.limits
+    source, contract = plan.source, plan.after.contract
     names = {target.batch.batch for target in plan.targets}
     with store.reading(db):
         slices = {s.batch: s for s in monitors.slices(db, source).values() if s.batch in names}
@@ -170,7 +170,7 @@ def propose(
         values = [slice.value for slice in slices.values() if slice.rows]
         proposal.readings = read_batches(table, contract, values, folder, texts=rewrites)
         if theirs.quarantine and any(slice.rejects for slice in slices.values()):
-            proposal.rejects = read_rejects(table, theirs.quarantine, contract, limits, folder)
+            proposal.rejects = read_rejects(store, table, theirs.quarantine, contract, folder)
         if undone and to_reverse:
             proposal.patch = _reversed(table.database, to_reverse, undone)
     if undone or isinstance(action, actions.Accept):

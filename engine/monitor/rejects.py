@@ -4,24 +4,29 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from pathlib import Path
 
 import duckdb
 import numpy as np
 import pyarrow as pa
 
+from driftdesk.engine.checks.run import refused_rows
+from driftdesk.engine.checks.subject import Subject
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.gate.compile import REASONS, reason
 from driftdesk.engine.gate.recipe import Recipe
 from driftdesk.engine.gate.run import ROWS_PER_PART, Part, raw_records, validate
 from driftdesk.engine.inputs.user_table import UserTable
+from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.ledger.monitors import Slice
+from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.errors import InputError
 from driftdesk.engine.model.report import REJECTED
-from driftdesk.engine.model.settings import Limits
 from driftdesk.engine.model.wording import listed
 from driftdesk.engine.monitor.reading import data_columns, texts_in_copy, with_texts, write_part
 from driftdesk.engine.system import sql
+from driftdesk.engine.tables.copies import TableCopies
 
 RULE = "rejected"
 _REASON = re.compile(r"reason|error|violat|fail|message|cause|rule|problem", re.IGNORECASE)
@@ -40,7 +45,8 @@ class Rejects:
     rows: str
     """A table of `line`, `digest`, `reason`, `batch` and `texts`."""
     part: Part
-    limits: Limits
+    store: Store
+    _copies: TableCopies = field(default_factory=TableCopies)
     _validated: dict[str, str] = field(default_factory=dict)
 
     def validated(self, recipe: Recipe, digests: Sequence[int]) -> str:
@@ -50,8 +56,9 @@ class Rejects:
         """
         db = self.table.db
         if (name := recipe.to_ledger()) not in self._validated:
-            gate, table = recipe.gate(self.limits), sql.unique_name("rejects")
-            result = validate(db, gate, [self.part], profiled=False).table
+            gate, table = recipe.gate(self.store.settings.limits), sql.unique_name("rejects")
+            gated = validate(db, gate, [self.part], profiled=False).table
+            result = self._with_refusals(recipe.contract, gated)
             lines = np.array(sql.column(db, f"SELECT line FROM {self.rows} ORDER BY 1"), np.int64)
             theirs = reason(REJECTED, RULE, "reason", sql.literal("was rejected by the loader"))
             db.execute(
@@ -71,6 +78,34 @@ class Rejects:
             [list(digests)],
         )
         return chosen
+
+    def _with_refusals(self, contract: Contract, gated: str) -> str:
+        """Add the reasons that other sources give, such as a reference that has no match."""
+        checks = [*contract.references.values(), *contract.agreements.values()]
+        if all(check.on_fail != "quarantine" for check in checks):
+            return gated
+        db, now = self.table.db, datetime.now(UTC)
+        copies = self._copies.for_checks(self.store, contract)
+        # The rows are checked as if they arrived now, which is when they would land.
+        batch = Batch(
+            batch="",
+            source=contract.source,
+            name=None,
+            hash="",
+            delivery="",
+            files=[],
+            arrived_at=now,
+            timed=False,
+            received_at=now,
+        )
+        with self.store.reading(db):
+            refused = refused_rows(Subject(db, contract, batch, gated, False, copies), {})
+        if not refused:
+            return gated
+        return f"""(SELECT * EXCLUDE (more)
+                REPLACE (nullif(list_concat(_reasons, more), []) AS _reasons)
+            FROM {gated} LEFT JOIN (SELECT _row, flatten(list(_reasons)) AS more FROM {refused}
+                GROUP BY _row) USING (_row))"""
 
     def for_quarantine(self, recipe: Recipe, digests: Sequence[int]) -> pa.Table:
         """Return what the source's quarantine shows of these records."""
@@ -100,11 +135,7 @@ class Rejects:
 
 
 def read_rejects(
-    landing: UserTable,
-    table: UserTable,
-    contract: Contract,
-    limits: Limits,
-    folder: Path,
+    store: Store, landing: UserTable, table: UserTable, contract: Contract, folder: Path
 ) -> Rejects:
     """Copy the quarantine table, and write its records to a file for the gate."""
     db = table.db
@@ -132,7 +163,7 @@ def read_rejects(
             coalesce(nullif(concat_ws('; ', {said}), ''), 'none given') AS reason FROM {every})"""
     )
     _find_batches(db, landing, table, payload, every, rows)
-    return Rejects(table, payload, rows, Part(path, path.name), limits)
+    return Rejects(table, payload, rows, Part(path, path.name), store)
 
 
 def _as_spelt(landing: UserTable, table: UserTable, name: str) -> str:

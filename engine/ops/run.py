@@ -41,6 +41,8 @@ def run_input(
         # Between turns the warehouse is closed, as what follows can wait on the network.
         for results in load(store, source, input, arrival, release_waiting):
             if not arrival.dry_run:
+                if any(isinstance(result, Outcome) for result in results):  # A patch has run.
+                    replay_waiting(store, source, arrival.author)
                 loaded = any(isinstance(result, Report) for result in results)
                 record_blockages(store, loaded=source if loaded else None)
                 catch_up(store)
@@ -98,7 +100,7 @@ def run_action(
 
     done = perform(store, action, options, previewed.token if previewed else None)
     if not options.dry_run:
-        if done.gained("landed") > 0:
+        if done.gained("landed") > 0 or done.landed_diff.changed:
             replay_waiting(store, done.source, replace(options.author, why=None))
         catch_up(store)
         send(store)

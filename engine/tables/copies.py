@@ -15,6 +15,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from driftdesk.engine.contract import paths
 from driftdesk.engine.contract.model import Contract, FieldSpec
 from driftdesk.engine.gate.compile import value_columns
 from driftdesk.engine.gate.matching import match_columns
@@ -28,10 +29,11 @@ from driftdesk.engine.model.settings import Monitor
 from driftdesk.engine.system import sql
 from driftdesk.engine.tables.monitored import as_stored
 
-_VALUE = "_value"
+BATCH_VALUE = "_dd_batch_value"
+"""A copy's column for the value that stands for each row's batch."""
 _BATCHES = pa.schema(
     {
-        _VALUE: pa.string(),
+        BATCH_VALUE: pa.string(),
         "_batch": pa.string(),
         "arrived_at": pa.timestamp("us", "UTC"),
         "commit": pa.int64(),
@@ -47,14 +49,14 @@ class TableCopy:
     contract: Contract
     monitor: Monitor
     rows: str = ""
-    """SQL for the rows, with `_row`, `_key_hash`, and a `_value` that stands for their batch."""
+    """SQL for the rows, with `_row`, `_key_hash` and the `BATCH_VALUE`."""
     values: list[str | None] = field(default_factory=list)
     """The values of the batch expression, in order."""
     problem: str | None = None
     """Why the table could not be read."""
 
     def batches(self, db: sql.Connection, unread_by: datetime | None) -> str:
-        """Make a relation that gives each `_value` its `_batch`, `arrived_at` and `commit`.
+        """Make a relation that gives each `BATCH_VALUE` its `_batch`, `arrived_at` and `commit`.
 
         A batch that no poll has read yet arrived at the time that its value names, or else at
         `unread_by`. If that is None, such batches are left out.
@@ -133,9 +135,9 @@ class TableCopies:
         with store.session() as db:
             with where.opened(db) as table:
                 table = replace(table, batch_by=monitor.batch_by or "")
-                matched = match_columns(narrow, table.types, header=True)
+                matched = match_columns(_with_holders(narrow), table.types, header=True)
                 columns = [sql.ident(name) for names in matched.values() for name in names]
-                value = f"coalesce('=' || CAST({table.batch} AS TEXT), 'null') AS {_VALUE}"
+                value = f"coalesce('=' || CAST({table.batch} AS TEXT), 'null') AS {BATCH_VALUE}"
                 selected = ", ".join([*dict.fromkeys(columns), value])
                 copy = table.copy(f"SELECT {selected} FROM {table.relation}")
                 values = list(table.checksums("0"))
@@ -148,6 +150,13 @@ class TableCopies:
             db.execute(f"COPY (SELECT {', '.join(named)}, _row, _key_hash FROM {typed}) TO {file}")
         path.unlink()
         return TableCopy(contract, monitor, f"read_parquet({file})", values)
+
+
+def _with_holders(contract: Contract) -> Contract:
+    """Add a field for the column that holds each nested one, such as `ship` for `ship.country`."""
+    names = [name for field, spec in contract.fields.items() for name in (field, *spec.aliases)]
+    holders = {paths.split(name)[0]: FieldSpec(type="json") for name in names if "." in name}
+    return contract.model_copy(update={"fields": holders | contract.fields})
 
 
 def _fields_read(contract: Contract) -> Iterator[tuple[str, str]]:
@@ -172,5 +181,5 @@ def _narrowed(contract: Contract, mentioned: str) -> Contract:
         for name, spec in as_stored(contract).fields.items()
         if name in always or name.lower() in mentioned.lower()
     }
-    fields[_VALUE] = FieldSpec(type="string", null_tokens=[])
+    fields[BATCH_VALUE] = FieldSpec(type="string", null_tokens=[])
     return contract.model_copy(update={"fields": fields, "rules": {}, "elements": {}})

@@ -173,6 +173,6 @@ def _write(store: Store, source: str, monitor: Monitor, patch: Patch, first: Out
         commit=second.commit,
         changed=second.changed,
         landed_diff=second.landed_diff,
-        batches=list(changes.values()),
+        batches=sorted(changes.values(), key=lambda change: change.report.batch or ""),
         resolved=[*first.resolved, *second.resolved],
     )

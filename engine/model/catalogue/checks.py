@@ -82,7 +82,7 @@ class Join:
 def orphans(joined: Join, rows: int, keys: Datum, waiting: bool) -> Words:
     source = joined.source
     then = "these rows replay when it lands" if waiting else "until then a join drops these rows"
-    action = f"If {source} is late, ingest it: {then}. Otherwise ask the producer."
+    action = f"If {source} is late, load it: {then}. Otherwise ask the producer."
     return replace(
         joined.words(f"is not in {source}", rows, keys, action),
         monitored_action=f"A join drops these rows until {source} has their keys. If it is not"

@@ -37,7 +37,7 @@ def rule_reads_null(check: str, sql: str, rows: int, total: int, fields: list[st
 def unpaired_rows(check: str, source: str, rows: int, total: int) -> Words:
     return Words(
         f"{check} could not be evaluated in {rows_of(rows, total)}, whose key is not in {source}.",
-        f"If {source} is late, ingest it and replay.",
+        f"If {source} is late, load it and replay.",
         monitored_action=f"Check whether {source} is late.",
     )
 
@@ -60,7 +60,7 @@ def stops_check(words: Words, check: str) -> Words:
 def nothing_landed(source: str) -> Words:
     return Words(
         f"{source} has landed nothing",
-        f"Ingest {source}, or correct the name, and replay.",
+        f"Load {source}, or correct the name, and replay.",
         monitored_action=f"Check that {source} is the right name, and that it has rows.",
     )
 
@@ -68,7 +68,7 @@ def nothing_landed(source: str) -> Words:
 @cause
 def unreadable_source(source: str, problem: str) -> Words:
     return Words(
-        f"the table of {source} could not be read: {problem.rstrip('.')}",
+        f"the table or the contract of {source} could not be read: {problem.rstrip('.')}",
         "Put that right, and replay this batch.",
     )
 
