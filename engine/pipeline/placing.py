@@ -151,16 +151,27 @@ def _unchanged_rows(
 def _outdated_on_standby(
     db: sql.Connection, validated: Validated, waiting: RowNumbers
 ) -> RowNumbers:
-    """Return the rows that go on standby or off it, or that are there with another recipe."""
+    """Return the rows that go on standby or off it, or that now have other values or repairs."""
     batch = validated.batch
     before = standby.rows_of(db, batch.source, batch.batch)
     outdated = [np.setxor1d(before, waiting, True)]
-    if len(staying := np.intersect1d(before, waiting, True)):
-        now = moves.states(db, batch.batch)
-        for recipe, rows in validated.target.groups:
-            other = now.rows[now.recipes != recipes.stored_form(recipe)[0]]
-            outdated.append(np.intersect1d(np.intersect1d(staying, rows, True), other, True))
-    return moves.union(outdated)
+    if not len(staying := np.intersect1d(before, waiting, True)):
+        return outdated[0]
+    pairs = {column: sql.ident(name) for name, column in value_columns(validated.contract).items()}
+    pairs |= {"_unchanged": standby.UNCHANGED, "_sent": standby.SENT}
+    differs = " OR ".join(
+        f"n.{a}::VARCHAR IS DISTINCT FROM s.{b}::VARCHAR" for a, b in pairs.items()
+    )
+    both = f"{validated.result.table} n JOIN {standby.relation(db, batch.source)} s USING (_row)"
+    own = f"s._batch = {sql.literal(batch.batch)}"
+    outdated.append(moves.numbers(db, f"SELECT _row FROM {both} WHERE {own} AND ({differs})"))
+    now = moves.states(db, batch.batch)
+    for id, old in recipes.get(db, np.unique(now.recipes).tolist()).items():
+        read_with_it = np.intersect1d(staying, now.rows[now.recipes == id], True)
+        for new, rows in validated.target.groups:
+            if new.steps != old.steps:
+                outdated.append(np.intersect1d(read_with_it, rows, True))
+    return np.unique(moves.union(outdated))
 
 
 def _landed_rows_stand(

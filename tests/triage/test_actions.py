@@ -181,17 +181,16 @@ def test_a_held_batch_can_be_discarded_whole_or_freed_of_its_bad_rows(workspace,
     assert_sound(workspace)
 
 
-def test_retract_frees_keys_and_its_undo_refuses_once_they_are_taken(workspace, deliver):
+def test_retract_frees_keys_and_its_undo_takes_them_back(workspace, deliver):
     first = deliver(orders(1, 10, currency={3: "CAD"}))
     done = workspace.perform(Retract(batch=first.batch), "from staging")
     assert (done.reports[0].rows.retracted, landed(workspace)) == (10, [])
     second = deliver(orders(1, 10, note={1: "again"}))
     assert second.rows.landed == 10
-    with pytest.raises(DriftdeskError, match="keys"):
-        workspace.perform(Undo(commit=done.commit))
-    workspace.perform(Retract(batch=second.batch), "no, this one")
     workspace.perform(Undo(commit=done.commit))
     assert workspace.report(first.batch) == first
+    now = workspace.report(second.batch)
+    assert (now.rows.landed, [(v.rule, v.rows) for v in now.violations]) == (1, [("key", 1)])
     assert_sound(workspace)
 
 
