@@ -149,7 +149,17 @@ def in_effect(
 
 
 def last_by_operator(db: sql.Connection, source: str) -> int:
-    unattended = ["ingest", "monitor", "overdue", "inbox", "prune", "publish", "blocked", "upgrade"]
+    unattended = [
+        "ingest",
+        "monitor",
+        "overdue",
+        "inbox",
+        "prune",
+        "publish",
+        "blocked",
+        "upgrade",
+        "verify",
+    ]
     where = f"source = ? AND NOT {sql.one_of('action', unattended)}"
     return max((entry.commit for entry in select(db, where, source, limit=1)), default=0)
 

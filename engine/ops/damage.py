@@ -26,7 +26,13 @@ def damage(
     ]
     if rows := landed_collisions(db, source, under_key=True):
         found.append(f"The key repeats in {counted(rows, 'landed row')}.")
-    elif not landed_collisions(db, source) and (keys := unsettled_keys(db, source)):
+    return list(dict.fromkeys(found))
+
+
+def open_damage(db: sql.Connection, source: str) -> list[str]:
+    """Describe the wrong landed data that an incident is already open for."""
+    found = []
+    if not landed_collisions(db, source) and (keys := unsettled_keys(db, source)):
         found.append(
             f"For {counted(keys, 'key')}, what has landed is not what the deliveries give."
             f" To put that right: driftdesk replay {source} --whole"

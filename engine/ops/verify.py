@@ -9,17 +9,21 @@ from driftdesk.engine.ledger import batches, commits, contracts, incidents, moni
 from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.ledger.commits import Author
 from driftdesk.engine.ledger.store import Store
+from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.errors import InputError
 from driftdesk.engine.model.report import STATES
 from driftdesk.engine.model.values import Value
 from driftdesk.engine.model.wording import counted, listed
-from driftdesk.engine.ops.damage import damage
+from driftdesk.engine.ops.damage import damage, open_damage
 from driftdesk.engine.pipeline.adoption import ensure_standby
 from driftdesk.engine.pipeline.rebuild import make_rows, plan_rebuild, unchanged_values
+from driftdesk.engine.pipeline.standing import keep_incident
 from driftdesk.engine.system import sql
 from driftdesk.engine.tables import parquet, standby
 from driftdesk.engine.tables.columns import OWN_COLUMNS, columns_after
 from driftdesk.engine.tables.rows import landing, quarantine
+
+KIND = "failed_verification"
 
 
 class Verification(Value):
@@ -80,6 +84,7 @@ def _verify(store: Store, source: str) -> Verification:
                 for stray in parquet.elsewhere(db, store.root)
                 if stray.source == source and not stray.folder.is_dir()
             ]
+            known = open_damage(db, source)
             # A copy, so that the slow part runs without the lock.
             db.execute(f"CREATE TEMP TABLE live AS FROM {landing(db, source)}")
         pruned = {batch.batch for batch in all_batches if store.is_pruned(batch)}
@@ -92,9 +97,8 @@ def _verify(store: Store, source: str) -> Verification:
         try:
             rebuilt = make_rows(store, db, intact, versions, unchanged)
         except InputError as error:
-            return Verification(
-                source=source, batches=len(all_batches), rows=0, problems=[*problems, str(error)]
-            )
+            problems = [*_recorded(store, db, source, [*problems, str(error)]), *known]
+            return Verification(source=source, batches=len(all_batches), rows=0, problems=problems)
         live = f"(FROM live WHERE _batch NOT IN ({sql.literals(['', *damaged])}))"
         names = [*columns_after(versions), *OWN_COLUMNS]
         ours, theirs = (
@@ -109,11 +113,28 @@ def _verify(store: Store, source: str) -> Verification:
             f" To write them again: driftdesk replay {source} --whole --batch {batch}"
             for batch, rows, first in sql.rows(db, differing)
         ]
+        problems = [*_recorded(store, db, source, problems), *known]
     compared = sum(len(group.rows) for group in intact)
     notes = [f"Pruned, so counted but not rebuilt: {listed(sorted(pruned))}."] if pruned else []
     return Verification(
         source=source, batches=len(all_batches), rows=compared, problems=problems, notes=notes
     )
+
+
+def _recorded(store: Store, db: sql.Connection, source: str, problems: list[str]) -> list[str]:
+    """Keep an incident open for as long as there are problems, so that `status` shows them."""
+    with store.reading(db):
+        was_open = any(incident.source == source for incident in incidents.of_kind(db, KIND))
+    if (problems or was_open) and store.warehouse.writable:
+        finding = None
+        if problems:
+            cause = catalogue.verification.failed_verification(
+                source, problems[0], len(problems) - 1
+            )
+            finding = catalogue.finding(cause, KIND, "critical")
+        with store.writing(db):
+            keep_incident(db, source, KIND, finding, "verify")
+    return problems
 
 
 def _count_problems(db: sql.Connection, source: str, all_batches: list[Batch]) -> Iterator[str]:

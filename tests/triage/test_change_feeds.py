@@ -3,6 +3,7 @@
 from pathlib import Path
 from random import Random
 
+import duckdb
 import pytest
 
 from driftdesk import DriftdeskError, Workspace
@@ -170,3 +171,32 @@ def test_a_drafted_contract_follows_the_table_that_a_tool_reports_on(feed, tmp_p
         assert feed.ingest("orders", file).status == "landed"
     landed = feed.sql("SELECT COLUMNS('id$'), COLUMNS('amount$') FROM landing.orders").to_pylist()
     assert dict(row.values() for row in landed) == {k: v for k, v in table.items() if v is not None}
+
+
+def tamper(feed, statement):
+    with duckdb.connect(feed.path / "warehouse.duckdb") as warehouse:
+        warehouse.execute(statement)
+
+
+def test_status_shows_what_verify_found_until_it_passes(feed, send):
+    write_contract(feed, CONTRACT)
+    send(change(1, 1, name="Ada"))
+    tamper(feed, "UPDATE landing.orders SET name = 'Eve'")
+    assert feed.verify()[0].problems and feed.status()[0].health == "critical"
+    feed.replay("orders", whole=True)
+    assert not feed.verify()[0].problems and feed.status()[0].health == "ok"
+
+
+def test_rows_that_an_earlier_format_lost_get_an_incident_and_come_back_when_asked(feed, send):
+    write_contract(feed, CONTRACT)
+    send(change(1, 1, name="Ada"), change(2, 1, name="Bo"), change(2, 0, name="Al"))
+    bad = send(change(1, 2, name="Eve"))
+    # Formats 1 and 2 kept no rows on standby, so a retraction brought none back.
+    tamper(feed, 'DELETE FROM ledger."standby.orders"')
+    feed.retract(bad.batch, why="testing")
+    tamper(feed, 'DROP TABLE ledger."standby.orders"')
+    send(change(3, 1, name="Cy"))
+    assert (names(feed), len(feed.incidents())) == ({2: "Bo", 3: "Cy"}, 1)
+    feed.replay("orders", whole=True)
+    assert (names(feed), feed.incidents()) == ({1: "Ada", 2: "Bo", 3: "Cy"}, [])
+    assert_sound(feed)

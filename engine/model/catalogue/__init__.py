@@ -26,6 +26,7 @@ if TYPE_CHECKING:
         unevaluated,
         units,
         values,
+        verification,
         violations,
     )
     from driftdesk.engine.model.catalogue.causes import finding
@@ -60,5 +61,6 @@ __all__ = [
     "unevaluated",
     "units",
     "values",
+    "verification",
     "violations",
 ]
