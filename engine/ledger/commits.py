@@ -16,7 +16,8 @@ from driftdesk.engine.model.values import Value
 from driftdesk.engine.system import sql
 
 if TYPE_CHECKING:
-    from driftdesk.engine.ledger.moves import RowNumbers
+    import numpy as np
+    from numpy.typing import NDArray
 
 UNDONE = "commit IN (SELECT undoes FROM ledger.commits WHERE undoes IS NOT NULL)"
 ACTED_ON = """(SELECT batch, commit FROM ledger.moves WHERE validated_in IS NOT NULL UNION (
@@ -80,8 +81,8 @@ class Commit:
     """The batches whose rows it has moved."""
     rekeyed: bool = False
     """Whether its contract changes which of the rows with one key lands."""
-    contested_keys: list["RowNumbers"] = field(default_factory=list)
-    freed_keys: list["RowNumbers"] = field(default_factory=list)
+    contested_keys: list["NDArray[np.int64]"] = field(default_factory=list)
+    freed_keys: list["NDArray[np.int64]"] = field(default_factory=list)
     """The hashes of the keys that have gained or lost a candidate, until they are settled."""
     left_landing: str | None = None
     """A temporary table of the rows that it has taken out of landing."""
