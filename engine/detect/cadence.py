@@ -38,11 +38,12 @@ def cadence_of(
     if not declared and len(times) < thresholds.RHYTHM_BATCHES:
         return None
     every = declared.total_seconds() if declared else median(np.diff(times)[-_LATEST_GAPS:])
-    if every > 1.5 * DAY or len(times) < 2:
+    recent = times[times > times.max(initial=0) - 100 * DAY]
+    if every > 1.5 * DAY or len(recent) < 2:
         wait = _allowed(every, np.diff(times), bool(declared))
         return Cadence(timedelta(seconds=every), last + timedelta(seconds=wait))
     # From here on, time is counted in open hours.
-    times, now = times[times > times[-1] - 100 * DAY], calendar.clock(last)
+    times, now = recent, calendar.clock(last)
     first = min(times[0], now) // DAY * DAY
     longest = max(times[-1], now) + np.diff(times).max(initial=0) + _HORIZON * DAY
     hours = np.arange(first, longest, HOUR)

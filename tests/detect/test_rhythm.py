@@ -67,3 +67,10 @@ def test_the_history_of_an_hourly_feed_reaches_back_for_weeks():
 def test_an_unknown_calendar_is_an_error(setting):
     with pytest.raises(ContractError, match=setting.split()[1]):
         parse(f"source: a\nfields: {{n: {{type: integer}}}}\ndrift: {{{setting}}}", "a.yaml")
+
+
+def test_a_first_live_batch_years_after_the_backfill_has_a_time_when_the_next_is_due():
+    live = datetime(2025, 3, 1, tzinfo=UTC)
+    seconds = [live.timestamp() - (1000 + day) * 86_400 for day in range(16)] + [live.timestamp()]
+    cadence = cadence_of(None, seconds, live, Calendar())
+    assert (cadence.every, cadence.overdue_at) == (timedelta(days=1), live + timedelta(hours=36))
