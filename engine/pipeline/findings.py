@@ -51,6 +51,7 @@ def diagnosed(validated: Validated, checked: list[Finding], dropped: int) -> lis
     contract = validated.contract
     found = list(reading_findings(validated.result.layouts, contract))
     found += [*validated.analysis.diagnosis.findings, *checked]
+    found = _allowing_for_partial_updates(contract, found)
     found += _unusable_repairs(validated.target.recipe)
     if dropped and not any(finding.kind in ("duplicates", "stale") for finding in found):
         cause = catalogue.keys.dropped_repeats(dropped, superseded=contract.on_repeat == "latest")
@@ -58,6 +59,20 @@ def diagnosed(validated: Validated, checked: list[Finding], dropped: int) -> lis
     if not any(finding.holds for finding in found):
         found += _implausible(validated)
     return after_revision(validated, found)
+
+
+def _allowing_for_partial_updates(contract: Contract, found: list[Finding]) -> list[Finding]:
+    """In a change feed, `on_absent` says what a missing field means, or a finding asks for it."""
+    asked = {name for f in found if f.kind == "partial_update" for name in (*f.fields, *f.also)}
+    kept = []
+    for finding in found:
+        if finding.kind != "missing_field":
+            kept.append(finding)
+        elif not asked.issuperset([*finding.fields, *finding.also]):
+            # It may also be gone for good, which new keys would suffer from.
+            harmless = contract.on_absent == "keep" and finding.holds
+            kept.append(finding.but(severity="warn") if harmless else finding)
+    return kept
 
 
 def whole_record(

@@ -200,3 +200,14 @@ def test_rows_that_an_earlier_format_lost_get_an_incident_and_come_back_when_ask
     feed.replay("orders", whole=True)
     assert (names(feed), feed.incidents()) == ({1: "Ada", 2: "Bo", 3: "Cy"}, [])
     assert_sound(feed)
+
+
+def test_updates_that_all_leave_out_a_field_raise_one_question_and_land_on_its_answer(feed, send):
+    write_contract(feed, CONTRACT)
+    for day in range(6):
+        send(*(change(day * 50 + n, day, name=f"name {day} {n}") for n in range(50)))
+    report = send(*(change(n, 9) for n in range(50)))
+    assert [finding.kind for finding in report.findings if finding.holds] == ["partial_update"]
+    feed.edit("orders", option=("on_absent", "keep"), replay=True)
+    assert feed.report(report.batch).status == "landed"
+    assert None not in names(feed).values()
