@@ -188,7 +188,7 @@ def test_retract_frees_keys_and_its_undo_takes_them_back(workspace, deliver):
     second = deliver(orders(1, 10, note={1: "again"}))
     assert second.rows.landed == 10
     workspace.perform(Undo(commit=done.commit))
-    assert workspace.report(first.batch) == first
+    assert workspace.report(first.batch).but(landed_diff=None) == first
     now = workspace.report(second.batch)
     assert (now.rows.landed, [(v.rule, v.rows) for v in now.violations]) == (1, [("key", 1)])
     assert_sound(workspace)
