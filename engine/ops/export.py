@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
 import duckdb
@@ -54,11 +55,20 @@ class Exported(Value):
     """The `since` of the next export."""
 
 
+@dataclass(frozen=True)
+class _Place:
+    """A commit that an export reached."""
+
+    commit: int
+    made_at: datetime | None
+    """Tells it from another of its number, in a workspace that was restored from a backup."""
+
+
 def as_arrow(store: Store, extract: Extract) -> pa.Table:
     """Return the rows as an Arrow table, with the last commit in its schema's metadata."""
-    with _snapshot(store, extract, extract.since) as (db, commit):
+    with _snapshot(store, extract, extract.since) as (db, last):
         table = db.sql("FROM exported ORDER BY _batch, _row").to_arrow_table()
-    return table.replace_schema_metadata({"commit": str(commit)})
+    return table.replace_schema_metadata({"commit": str(last.commit)})
 
 
 def to_disk(store: Store, extract: Extract, out: str, incremental: bool) -> Exported:
@@ -103,9 +113,9 @@ def _to_file(store: Store, extract: Extract, target: Path, shown: str | None = N
             f"{shown or target} does not end in .parquet, .csv or .jsonl. Use --format."
         )
     store.refuse_own_file(target)
-    with _snapshot(store, extract, extract.since) as (db, commit):
+    with _snapshot(store, extract, extract.since) as (db, last):
         _write(db, extract, format, target)
-        return _summary(db, extract.source, target, extract.since, commit)
+        return _summary(db, extract.source, target, extract.since, last.commit)
 
 
 def _to_folder(store: Store, extract: Extract, folder: Path) -> Exported:
@@ -120,42 +130,48 @@ def _to_folder(store: Store, extract: Extract, folder: Path) -> Exported:
         folder.mkdir(parents=True, exist_ok=True)
     busy = f"Another export is writing to {folder}. Try again when it ends."
     with plain_errors(), holding(folder / f".{stem}.lock", 60, busy):
-        since = _exported_through(folder, stem, cursor)
-        with _snapshot(store, extract, since) as (db, commit):
+        reached = _read_cursor(cursor)
+        since = max(_last_file(folder, stem), reached.commit)
+        with _snapshot(store, extract, since, reached) as (db, last):
+            commit = last.commit
             target = folder / f"{stem}.{commit:010d}.{format}"
             # The first file is written even if empty, so that a reader finds the columns.
             if since and not sql.scalar(db, "SELECT count(*) FROM exported"):
                 return _summary(db, extract.source, None, since, commit)
             _write(db, extract, format, target)
             with replacing(cursor) as draft:
-                draft.write_text(f"{commit}\n")
+                draft.write_text(f"{commit} {last.made_at}\n")
             return _summary(db, extract.source, target, since, commit)
 
 
-def _exported_through(folder: Path, stem: str, cursor: Path) -> int:
-    """Return the last commit that was exported to the folder, or 0 if none was.
+def _last_file(folder: Path, stem: str) -> int:
+    """Return the last commit that the folder has a file for, or 0 if it has none.
 
     The files' names still tell after a crash, and the cursor after a reader took the files.
     """
     named = (
         re.fullmatch(rf"{re.escape(stem)}\.(\d+)\.\w+", path.name) for path in folder.iterdir()
     )
-    reached = [int(match[1]) for match in named if match]
+    return max((int(match[1]) for match in named if match), default=0)
+
+
+def _read_cursor(cursor: Path) -> _Place:
+    if not cursor.exists():
+        return _Place(0, None)
     try:
-        if cursor.exists():
-            reached.append(int(cursor.read_text()))
+        commit, _, made_at = cursor.read_text().strip().partition(" ")
+        return _Place(int(commit), datetime.fromisoformat(made_at) if made_at else None)
     except ValueError:
         raise DriftdeskError(f"{cursor} does not hold a commit. Delete it.") from None
-    return max(reached, default=0)
 
 
 @contextmanager
 def _snapshot(
-    store: Store, extract: Extract, since: int | None
-) -> Iterator[tuple[sql.Connection, int]]:
+    store: Store, extract: Extract, since: int | None, reached: _Place | None = None
+) -> Iterator[tuple[sql.Connection, _Place]]:
     """Copy the rows to the temporary table `exported`, and release the warehouse's lock.
 
-    Yields the connection and the last commit.
+    Yields the connection and the last commit. Refuses a history that lacks the place `reached`.
     """
     source = extract.source
     with store.session() as db:
@@ -169,6 +185,13 @@ def _snapshot(
                     f"There is no commit {since}: the last is {commit}. If the workspace was"
                     " restored from a backup, export it all again, to a new place."
                 )
+            if reached and reached.made_at not in (None, _place(db, reached.commit).made_at):
+                raise DriftdeskError(
+                    f"The last export reached a commit {reached.commit} that this workspace does"
+                    " not have: it was restored from a backup, or is another one. Export it all"
+                    " again, to a new place."
+                )
+            last = _place(db, commit)
             table = (quarantine if extract.quarantined else landing)(db, source)
             columns = {name.lower() for name, *_ in sql.rows(db, f"DESCRIBE {table}")}
             if since is not None and (taken := columns & {"_change", "_as_of"}):
@@ -177,7 +200,11 @@ def _snapshot(
                 )
             rows = f"FROM {table}" if since is None else _changes(extract, table, since, commit)
             db.execute(f"CREATE TEMP TABLE exported AS {rows}")
-        yield db, commit
+        yield db, last
+
+
+def _place(db: sql.Connection, commit: int) -> _Place:
+    return _Place(commit, commits.get(db, commit).at if commit else None)
 
 
 def _changes(extract: Extract, table: str, since: int, commit: int) -> str:
