@@ -59,6 +59,12 @@ def changed_batches(db: sql.Connection, source: str, since: int) -> list[int]:
     )
 
 
+def unchanged_batches(db: sql.Connection, source: str, since: int) -> list[LandedBatch]:
+    """List the landed batches whose rows are as they were at the commit `since`."""
+    changed = set(changed_batches(db, source, since))
+    return [batch for batch in landed_batches(db, source) if batch.number not in changed]
+
+
 def changes(db: sql.Connection, source: str, since: int) -> Changes:
     """Summarise the commits after `since` that a published copy would lack."""
     query = f"""SELECT count(*), coalesce(max(commit), 0), min(made_at) FROM ledger.commits

@@ -41,7 +41,9 @@ def blocked_warehouse(holder: str) -> Words:
 def copies_behind(copies: list[tuple[str, datetime | None, str]]) -> Words:
     """Each copy is its destination, since when it is behind, and the problem."""
     said = [
-        f"The copy at {destination} is behind{f' since {utc(since)}' if since else ''}: {problem}"
+        f"The copy at {destination} is behind since {utc(since)}: {problem}"
+        if since
+        else f"The copy at {destination} may lack rows: {problem}"
         for destination, since, problem in copies
     ]
     return Words(

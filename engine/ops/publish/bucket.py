@@ -8,6 +8,7 @@ from datetime import timedelta
 from pathlib import Path
 
 from driftdesk.engine.inputs.logs import DELTA_LOG
+from driftdesk.engine.ledger.publications import LandedBatch
 from driftdesk.engine.ops.publish import delta_log
 from driftdesk.engine.ops.publish.parts import Manifest, Part, write_parts
 from driftdesk.engine.ops.publish.protocol import Change, Mark, not_ours
@@ -29,7 +30,9 @@ class Bucket:
         self._staging = staging
         # The log can be long, so it is listed only if there is no note of how far it goes.
         noted = stores.content(f"{self._url}/{_NOTED_VERSION}")
-        self._present = set(stores.listing(self._url, depth=1 if noted else None))
+        listing = stores.listing(self._url, depth=1 if noted else None)
+        self._sizes = {name: stored.size for name, stored in listing.items()}
+        self._present = set(listing)
         self._version = int(noted or max(_log_versions(self._present).values(), default=-1))
         while stores.content(self._entry(self._version + 1, "json")):
             self._version += 1
@@ -52,8 +55,11 @@ class Bucket:
     def _entry(self, version: int, suffix: str) -> str:
         return f"{self._url}/{DELTA_LOG}/{version:020d}.{suffix}"
 
+    def damage(self, batches: list[LandedBatch], *, count_rows: bool) -> list[str]:
+        return self._old.damaged(self._sizes) if self._old else []
+
     def stage(self, db: sql.Connection, change: Change) -> int:
-        self._next = write_parts(db, change, self._old, self._present, self._staging)
+        self._next = write_parts(db, change, self._old, self._sizes, self._staging)
         return sum(part.rows for part in self._next[1])
 
     def commit(self, db: sql.Connection, change: Change) -> None:

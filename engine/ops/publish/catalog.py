@@ -18,14 +18,15 @@ from driftdesk.engine.system.locks import holding
 NAME = "catalog.duckdb"
 GENERATION = "_generation"
 SUFFIX = ".link"
+HEAD = "head"
 
 
 def point_at(db: sql.Connection, own: Path, generation: str, latest: str | None) -> None:
     """Make the views read this generation, which must be complete, and the `latest` snapshot."""
-    head = own / "head"
+    head = own / HEAD
     noted = own / "head.name"
     name = f"{generation.partition('=')[2]} {latest or ''}"
-    if not (head.exists() and noted.exists() and noted.read_text() == name):
+    if not (head.exists() and head.stat().st_size and noted.exists() and noted.read_text() == name):
         with files.replacing(head) as draft:
             db.execute(
                 f"""COPY (SELECT {{{sql.literal(name)}: true}} AS state)
@@ -53,7 +54,7 @@ def _view(own: Path, change: Change) -> str:
     json = [sql.ident(name) for name, kind in columns.items() if kind == "JSON"]
     rows = rf"""SELECT published.* EXCLUDE ({", ".join(map(sql.ident, added))})
             {f"REPLACE ({', '.join(f'{c}::JSON AS {c}' for c in json)})" if json else ""}
-        FROM read_parquet({sql.literal(f"{folder}/head")}, hive_partitioning = false) head,
+        FROM read_parquet({sql.literal(f"{folder}/{HEAD}")}, hive_partitioning = false) head,
             read_parquet({sql.literal(f"{folder}/{GENERATION}=*/*{SUFFIX}")},
                 hive_partitioning = true) published
         WHERE published.{GENERATION} = regexp_extract(typeof(head.state), '\d+')::BIGINT"""
@@ -76,6 +77,8 @@ def define(db: sql.Connection, root: Path, own: Path, change: Change) -> None:
     path = root / NAME
     noted = own / "view.sql"
     view = _view(own, change)
+    if path.exists() and not path.stat().st_size:
+        path.unlink()  # DuckDB does not open an emptied file.
     before = noted.read_text() if noted.exists() and path.exists() else ""
     if before == view:
         return
@@ -89,7 +92,7 @@ def define(db: sql.Connection, root: Path, own: Path, change: Change) -> None:
         except duckdb.Error as error:
             if not (holder := sql.lock_holder(error)):
                 raise
-            head = sql.literal(f"{glob.escape(str(own))}/head")
+            head = sql.literal(f"{glob.escape(str(own))}/{HEAD}")
             if before.count(head) == view.count(head):
                 return  # The views that it has follow new columns by themselves.
             raise WorkspaceBusy(

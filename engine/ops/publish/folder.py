@@ -11,6 +11,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from driftdesk.engine.ledger.publications import LandedBatch
 from driftdesk.engine.ops.publish import catalog
 from driftdesk.engine.ops.publish.parts import Manifest, Part, write_parts
 from driftdesk.engine.ops.publish.protocol import Change, Mark, not_ours
@@ -32,21 +33,31 @@ class Folder:
         ours = self._link.is_symlink() and self._link.resolve().parent == self._own.resolve()
         if not ours and (self._link.exists() or self._link.is_symlink()):
             raise not_ours(self._link)
-        manifest = self._link / _MANIFEST
-        self._old = (
-            Manifest.model_validate_json(manifest.read_bytes()) if manifest.exists() else None
-        )
-        self._present = {path.name for path in self._link.glob("*.parquet")}
+        self._old: Manifest | None = None
+        with suppress(FileNotFoundError, ValueError):  # Without it, all is written again.
+            self._old = Manifest.model_validate_json((self._link / _MANIFEST).read_bytes())
+        self._sizes = {path.name: _size(path) for path in self._link.glob("*.parquet")}
+        self._present = set(self._sizes)
         self._next: tuple[Manifest, list[Part]]
 
     @property
     def mark(self) -> Mark | None:
         return self._old.mark if self._old else None
 
+    def damage(self, batches: list[LandedBatch], *, count_rows: bool) -> list[str]:
+        if not self._old:
+            return []
+        links = self._catalog_folder()
+        linked = {name: _size(links / f"{name}{catalog.SUFFIX}") for name in self._old.names}
+        if lost := self._old.damaged(self._sizes):
+            return lost
+        readable = _size(self._root / catalog.NAME) and _size(self._own / catalog.HEAD)
+        return [] if readable and not self._old.damaged(linked) else [catalog.NAME]
+
     def stage(self, db: sql.Connection, change: Change) -> int:
         shutil.rmtree(self._staging, ignore_errors=True)
         self._staging.mkdir(parents=True)
-        self._next = write_parts(db, change, self._old, self._present, self._staging)
+        self._next = write_parts(db, change, self._old, self._sizes, self._staging)
         return sum(part.rows for part in self._next[1])
 
     def commit(self, db: sql.Connection, change: Change) -> None:
@@ -71,8 +82,11 @@ class Folder:
         for name in staying:
             os.link(self._link / name, self._staging / name)
         files.sync(self._staging)
+        # The catalog's folders count too: one may have outlived the files that it was made for.
         numbers = [
-            int(folder.name.removeprefix(_FILES)) - 1 for folder in self._own.glob(f"{_FILES}*")
+            int(folder.name.removeprefix(prefix)) - 1
+            for prefix in (_FILES, f"{catalog.GENERATION}=")
+            for folder in self._own.glob(f"{prefix}*")
         ]
         generation = self._own / f"{_FILES}{min([_FIRST_GENERATION, *numbers])}"
         files.publish(self._staging, generation)
@@ -81,10 +95,13 @@ class Folder:
         link.symlink_to(generation.relative_to(self._root))
         files.publish(link, self._link)
 
+    def _catalog_folder(self) -> Path:
+        number = self._link.resolve().name.removeprefix(_FILES)
+        return self._own / f"{catalog.GENERATION}={number}"
+
     def _link_for_catalog(self, manifest: Manifest) -> Path:
         """Hard-link the current files into the folder that the catalog reads, and return it."""
-        number = self._link.resolve().name.removeprefix(_FILES)
-        generation = self._own / f"{catalog.GENERATION}={number}"
+        generation = self._catalog_folder()
         generation.mkdir(exist_ok=True)
         for part in manifest.parts:
             with suppress(FileExistsError):
@@ -105,3 +122,10 @@ class Folder:
                 for folder in set(generations[position:]) - {current}:
                     shutil.rmtree(folder)
                 return
+
+
+def _size(path: Path) -> int:
+    try:
+        return path.stat().st_size
+    except FileNotFoundError:
+        return 0

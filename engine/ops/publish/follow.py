@@ -40,7 +40,7 @@ def publish_now(store: Store, source: str, to: str | None, whole: bool) -> list[
     done, failures = [], []
     for place in places:
         try:
-            done.append(publish(store, source, place, whole=whole, wait=120))
+            done.append(publish(store, source, place, whole=whole, wait=120, check=True))
         except DriftdeskError as error:
             failures.append(error)
     if not to or places[0] in destinations_of(store, source):
@@ -51,17 +51,22 @@ def publish_now(store: Store, source: str, to: str | None, whole: bool) -> list[
     return done
 
 
-def catch_up(store: Store) -> None:
-    """Publish to each destination that is behind, and keep an incident open while any fails."""
+def catch_up(store: Store, *, check: bool = False) -> None:
+    """Publish to each destination that is behind, and keep an incident open while any fails.
+
+    `check` looks at every copy first, and also publishes to those that have lost something.
+    """
     if not (store.settings.publish and store.warehouse.writable):
         return
     try:
         with store.query() as db:
             copies = publications_in(store, db)
             raised = {incident.source: incident for incident in incidents.of_kind(db, KIND)}
+        silent: dict[str, DriftdeskError] = {}
         for source in {*copies, *raised}:
             after = [
-                _publish(store, source, to, copy) for to, copy in copies.get(source, {}).items()
+                _publish(store, source, to, copy, check, silent)
+                for to, copy in copies.get(source, {}).items()
             ]
             finding = _finding(after)
             known = raised.get(source)
@@ -72,17 +77,35 @@ def catch_up(store: Store) -> None:
         _log.warning("Publishing is left for later: %s", error)
 
 
-def _publish(store: Store, source: str, to: str, copy: Publication) -> Publication:
-    """Try to bring a copy up to date, and return it with the problem, if there was one."""
+def _publish(
+    store: Store,
+    source: str,
+    to: str,
+    copy: Publication,
+    check: bool,
+    silent: dict[str, DriftdeskError],
+) -> Publication:
+    """Try to bring a copy up to date, and return it with the problem, if there was one.
+
+    `silent` collects the destinations that did not answer a check, so that each is waited for once.
+    """
     last = publications.last_attempt(store.root, source, to)
-    if not (copy.commits_behind or copy.problem) or time.time() < last.rest_until:
+    due = copy.commits_behind or copy.problem
+    if not (due or check) or time.time() < last.rest_until:
         return copy
+    from driftdesk.engine.ops.publish.check import NoAnswer, damage_at_a_glance
     from driftdesk.engine.ops.publish.run import publish
 
     began = time.monotonic()
     try:
-        publish(store, source, to, whole=False, wait=_WAIT_FOR_PUBLISHER)
+        if to in silent:
+            raise silent[to]
+        damaged = check and bool(damage_at_a_glance(store, source, to, copy.commit))
+        if damaged or due:
+            publish(store, source, to, whole=False, wait=_WAIT_FOR_PUBLISHER, check=damaged)
     except Exception as error:
+        if isinstance(error, NoAnswer):
+            silent[to] = error
         if publications.is_being_published(store.root, source, to):
             return copy
         # The message of a library's own error could quote a secret.
@@ -90,6 +113,8 @@ def _publish(store: Store, source: str, to: str, copy: Publication) -> Publicati
         problem = str(error) if expected else f"internal error ({type(error).__name__})."
         took = time.monotonic() - began
         rest = min(took * _REST_FACTOR, _LONGEST_REST) if took > _SLOW else 0
+        if to in silent:
+            rest = 0  # A load waits longer than a check does, and may get through.
         failed = last.but(problem=problem, rest_until=time.time() + rest)
         publications.note(store.root, source, to, failed)
         if problem != copy.problem:

@@ -5,7 +5,7 @@ A new batch is a new file. A change to an older one rewrites the file that holds
 
 import uuid
 from bisect import bisect_left
-from collections.abc import Container, Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,6 +36,10 @@ class Manifest(Value):
     def names(self) -> set[str]:
         return {part.name for part in self.parts}
 
+    def damaged(self, sizes: Mapping[str, int]) -> list[str]:
+        """Name the parts that are not among these files, or have another size there."""
+        return [part.name for part in self.parts if sizes.get(part.name) != part.bytes]
+
 
 @dataclass(frozen=True)
 class _Run:
@@ -50,9 +54,13 @@ class _Run:
 
 
 def write_parts(
-    db: sql.Connection, change: Change, old: Manifest | None, present: Container[str], folder: Path
+    db: sql.Connection, change: Change, old: Manifest | None, sizes: Mapping[str, int], folder: Path
 ) -> tuple[Manifest, list[Part]]:
-    """Write the files that a change needs to `folder`, and return the next manifest and them."""
+    """Write the files that a change needs to `folder`, and return the next manifest and them.
+
+    `sizes` are those of the files that the copy has now.
+    """
+    damaged = set(old.damaged(sizes) if old else ())
     kept = old.parts if old and change.since is not None else []
     touched = publications.changed_batches(db, change.source, change.since or 0) if kept else []
     ends = [part.last for part in kept]
@@ -62,7 +70,7 @@ def write_parts(
         groups[bisect_left(ends, batch.number)].append(batch)
     runs: list[_Run] = []
     for index, group in enumerate(groups):
-        intact = index < len(kept) and index not in stale and kept[index].name in present
+        intact = index < len(kept) and index not in stale and kept[index].name not in damaged
         runs += [_Run(group, kept[index])] if intact and group else _split(group)
     # Even an empty table has a file, so that a reader finds its columns.
     runs = _compacted(runs) or [_Run([])]

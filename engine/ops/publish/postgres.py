@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from driftdesk.engine.ledger import moves
+from driftdesk.engine.ledger.publications import LandedBatch
 from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.ops.publish.protocol import Change, Mark, not_ours
 from driftdesk.engine.system import postgres, sql
@@ -25,6 +26,7 @@ class PostgresTable:
         self._current = f"{ident(schema)}.{ident(f'{source}_current')}"
         self._rows = staging / "rows.csv"
         self._gone = staging / "gone.csv"
+        self._damaged: list[str] = []
         # A load must not wait long behind a reader's lock.
         connection.execute("SET lock_timeout = '5s'")
         connection.execute("SELECT pg_advisory_xact_lock(hashtext(%s))", [self._table])
@@ -39,6 +41,19 @@ class PostgresTable:
     def _exists(self, name: str, lookup: str = "to_regclass") -> bool:
         return bool(self._connection.execute(f"SELECT {lookup}(%s)::text", [name]).fetchone()[0])
 
+    def damage(self, batches: list[LandedBatch], *, count_rows: bool) -> list[str]:
+        rows = f"FROM {self._table} WHERE _batch = wanted.name"
+        differs = f"NOT EXISTS (SELECT {rows} OFFSET 0)"  # OFFSET keeps it a look-up in the index.
+        if count_rows:
+            differs = f"wanted.size <> (SELECT count(*) {rows})"
+        found = self._connection.execute(
+            "SELECT name FROM unnest(%s::text[], %s::bigint[]) wanted(name, size)"
+            f" WHERE {differs.replace('%', '%%')}",
+            [[batch.name for batch in batches], [batch.rows for batch in batches]],
+        )
+        self._damaged = [name for (name,) in found]
+        return [f"rows of {name}" for name in self._damaged]
+
     def stage(self, db: sql.Connection, change: Change) -> int:
         # Postgres cannot store the character 0.
         columns = ", ".join(
@@ -47,7 +62,7 @@ class PostgresTable:
         )
         rows = f"SELECT {columns} FROM {change.table}"
         if change.since is not None:
-            rows += f" WHERE _commit > {change.since:d}"
+            rows += f" WHERE _commit > {change.since:d} OR {sql.one_of('_batch', self._damaged)}"
             _, left = moves.since(change.source, change.since, "landed")
             _to_csv(db, f"SELECT _batch, _row FROM {left}", self._gone)
         return _to_csv(db, rows, self._rows)
@@ -76,6 +91,8 @@ class PostgresTable:
                 f"""DELETE FROM {self._table} t USING gone g
                 WHERE t._batch = g._batch AND t._row = g._row"""
             )
+        if self._damaged:
+            execute(f"DELETE FROM {self._table} WHERE _batch IN ({sql.literals(self._damaged)})")
         self._copy(f"{self._table} ({', '.join(map(ident, columns))})", self._rows)
         execute(
             f"""INSERT INTO {self._marks} VALUES ({sql.literal(self._source)},

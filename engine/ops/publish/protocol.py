@@ -4,9 +4,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Protocol
 
+from driftdesk.engine.ledger.publications import LandedBatch
 from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.model.values import Value
 from driftdesk.engine.system import sql
+
+ALL_ROWS = "all its rows"
+"""What a copy has lost when not even its mark is left."""
 
 
 class Mark(Value):
@@ -42,6 +46,13 @@ class Destination(Protocol):
     @property
     def mark(self) -> Mark | None:
         """What the copy holds now, or None if there is no copy yet."""
+
+    def damage(self, batches: list[LandedBatch], *, count_rows: bool) -> list[str]:
+        """Name what has been removed, emptied or changed in size, which `stage` then writes again.
+
+        The copy should have every row of `batches`. Unless `count_rows` is set, the answer must
+        not take longer for a table with more rows.
+        """
 
     def stage(self, db: sql.Connection, change: Change) -> int:
         """Write the change to local files, and return how many rows they hold.
