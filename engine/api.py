@@ -301,7 +301,7 @@ class Workspace:
         from driftdesk.engine.ops.overdue import run_due_tasks
         from driftdesk.engine.views.status import statuses
 
-        run_due_tasks(self._store)
+        run_due_tasks(self._store, check_copies=True)
         return statuses(self._store)
 
     def incidents(

@@ -15,7 +15,9 @@ from driftdesk.engine.views.status import SourceStatus, statuses_in
 KIND = "overdue"
 
 
-def run_due_tasks(store: Store, arriving: Set[str] = frozenset()) -> None:
+def run_due_tasks(
+    store: Store, arriving: Set[str] = frozenset(), *, check_copies: bool = False
+) -> None:
     """Open incidents for overdue sources, then publish and send alerts.
 
     A source in `arriving` has a file on its way in, and is not counted as overdue.
@@ -23,7 +25,7 @@ def run_due_tasks(store: Store, arriving: Set[str] = frozenset()) -> None:
     if store.warehouse.writable:
         record_blockages(store)
         _raise_overdue(store, arriving)
-        catch_up(store)
+        catch_up(store, check=check_copies)
         send(store)
 
 

@@ -13,6 +13,7 @@ from driftdesk.engine.model.report import STATES
 from driftdesk.engine.model.values import Value
 from driftdesk.engine.model.wording import counted, listed
 from driftdesk.engine.ops.damage import damage
+from driftdesk.engine.ops.publish.check import copy_problems
 from driftdesk.engine.pipeline.rebuild import make_rows, plan_rebuild
 from driftdesk.engine.system import sql
 from driftdesk.engine.tables import parquet
@@ -72,6 +73,7 @@ def _verify(store: Store, source: str) -> Verification:
             ]
             # A copy, so that the slow part runs without the lock.
             db.execute(f"CREATE TEMP TABLE live AS FROM {landing(db, source)}")
+        problems += copy_problems(store, source)
         pruned = {batch.batch for batch in all_batches if store.is_pruned(batch)}
         damaged = dict(
             _archive_problems(store, [batch for batch in all_batches if batch.batch not in pruned])

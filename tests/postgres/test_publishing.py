@@ -87,3 +87,32 @@ def test_a_table_of_someone_elses_is_left_alone(workspace, postgres, deliver):
     postgres.execute("CREATE SCHEMA landing; CREATE TABLE landing.orders AS SELECT 1")
     with pytest.raises(DriftdeskError, match="not the last to write it"):
         workspace.publish("orders", postgres.url, whole=True)
+
+
+@pytest.mark.parametrize(
+    "harm",
+    [
+        "TRUNCATE landing.orders",
+        "DROP TABLE landing.orders",
+        "DROP SCHEMA landing CASCADE",
+        "DELETE FROM landing.orders WHERE id <= 10",
+    ],
+)
+def test_status_writes_again_what_was_removed(workspace, postgres, deliver, harm):
+    follow(workspace, postgres.url)
+    deliver(orders(1, 10))
+    postgres.execute(harm)
+    assert "has lost" in workspace.verify()[0].problems[0]
+    deliver(orders(11, 10))
+    assert workspace.status()[0].health == "ok"
+    assert postgres.execute(ROWS) == query(workspace, ROWS)
+
+
+def test_verify_and_publish_notice_a_single_row(workspace, postgres, deliver):
+    follow(workspace, postgres.url)
+    deliver(orders(1, 10))
+    deliver(orders(11, 5))
+    postgres.execute("DELETE FROM landing.orders WHERE id = 12")
+    assert "has lost rows of b-000002" in workspace.verify()[0].problems[0]
+    assert workspace.publish("orders")[0].rows == 5
+    assert postgres.execute(ROWS) == query(workspace, ROWS)

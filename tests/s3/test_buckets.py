@@ -164,3 +164,18 @@ def test_a_commit_that_is_cut_off_is_not_seen_and_is_made_good(workspace, bucket
     configured(workspace, f'[publish]\norders = "{bucket.url}?keep=1h"')
     workspace.retract("1", why="testing")
     assert (len(pa.table(reading.scan())), len(as_delta(bucket))) == (20, 10)
+
+
+@pytest.mark.parametrize("harm", ["remove a file", "empty a file", "remove all"])
+def test_status_writes_again_what_was_removed(workspace, bucket, deliver, harm):
+    configured(workspace, f'[publish]\norders = "{bucket.url}"')
+    deliver(orders(1, 10))
+    deliver(orders(11, 10))
+    file = min(bucket.files.glob(f"{bucket.url}/orders/*.parquet"))
+    if harm == "empty a file":
+        bucket.files.pipe(file, b"")
+    else:
+        bucket.files.rm(f"{bucket.url}/orders" if harm == "remove all" else file, recursive=True)
+    assert "has lost" in workspace.verify()[0].problems[0]
+    assert workspace.status()[0].health == "ok"
+    assert as_delta(bucket) == as_parquet(bucket) == landed(workspace)

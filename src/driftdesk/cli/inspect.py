@@ -87,7 +87,7 @@ def _print_details(status: "SourceStatus") -> None:
     if status.blocked:
         say(state("critical", 9), f" {status.source}: {status.blocked}")
     for copy in status.published:
-        lag = "current"
+        lag = "not checked" if copy.problem else "current"
         if copy.commits_behind:
             commits = counted(copy.commits_behind, "commit")
             lag = f"{commits} behind, the first {ago(copy.behind_since)}"
