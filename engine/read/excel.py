@@ -59,7 +59,7 @@ def read(stream: Stream, contract: Contract, pinned: Layout | None) -> Records:
 
     layout = Layout(
         format="excel",
-        revision=REVISION,
+        revision=pinned.revision if pinned else REVISION,
         compression=stream.compression,
         decimal=implied_decimal(contract.csv) or ".",
         sheet=sheet,

@@ -38,8 +38,8 @@ Skipped: TypeAlias = Literal["title", "header", "listed", "total", "trailer"]
 
 LOCAL_TIMESTAMP = "local timestamp"
 """A cell's `native_type` for times with no zone, which take that of the field."""
-REVISION = 2
-"""Raised when a reader comes to read the same bytes as other values."""
+REVISION = 3
+"""Raised when a reader or the gate comes to read the same bytes as other values."""
 
 
 class Control(Value):

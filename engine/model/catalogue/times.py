@@ -3,8 +3,9 @@
 from datetime import timedelta
 
 from driftdesk.engine.model.catalogue.causes import cause
-from driftdesk.engine.model.catalogue.parts import Place, only_where, subject
+from driftdesk.engine.model.catalogue.parts import Place, only_where, rows_of, subject
 from driftdesk.engine.model.catalogue.words import Words
+from driftdesk.engine.model.fixes import Repair
 from driftdesk.engine.model.sentence import sentence
 from driftdesk.engine.model.wording import percent, span
 
@@ -69,4 +70,21 @@ def old_on_arrival(field: str, age: timedelta, usual: timedelta) -> Words:
         "Ask the producer whether its source has stopped updating.",
         expected=f"{span(usual)} old",
         observed=f"{span(age)} old",
+    )
+
+
+@cause
+def came_twice(field: str, rows: int, read: int, first_pass: Repair | None) -> Words:
+    action = "Ask the producer for times with an offset, or repair the rows with one."
+    if first_pass:
+        action = sentence(
+            "If they are from after the clocks went back, apply the fix. If from before, repair"
+            " them: ",
+            first_pass.describe(),
+            ". If from both, ask the producer for times with an offset.",
+        )
+    return Words(
+        f"{field} is in the hour that comes twice when clocks go back, in {rows_of(rows, read)},"
+        " and their order does not show which of the two is meant.",
+        action,
     )
