@@ -5,6 +5,7 @@ from functools import partial
 
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.detect.loosen import loosening
+from driftdesk.engine.detect.repeated_hour import cause_and_fix
 from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.fixes import Approve, Edit, Fix, MapValue
 from driftdesk.engine.model.report import Finding, Violation
@@ -78,6 +79,9 @@ def _described(violation: Violation, contract: Contract, read: int) -> Finding:
             cause = causes.respelled_values(failures, list(respelled.values()))
             return finding(cause, "respelled_value", values=values, fix=fix)
         return finding(causes.new_values(failures), "new_value", values=values, fix=fix)
+    if violation.rule == "repeated_hour":
+        cause, fix = cause_and_fix(violation, contract, read)
+        return finding(cause, "violation", check=violation.rule, fix=fix)
     if violation.rule == "malformed":
         return finding(causes.malformed(failures), "violation", check=violation.rule)
     if violation.rule == "absent" and violation.rows == read:

@@ -22,7 +22,7 @@ from enum import IntEnum
 
 from driftdesk.engine.contract import expression
 from driftdesk.engine.contract.model import Contract
-from driftdesk.engine.gate import casts
+from driftdesk.engine.gate import casts, repeated_hour
 from driftdesk.engine.gate import cells as field_cells
 from driftdesk.engine.gate.checks import field_faults, typed
 from driftdesk.engine.gate.elements import element_faults
@@ -83,7 +83,10 @@ def compile_gate(
     query = field_cells.Layers([list(layer) for layer in records.layers])
     found = {name: [records.cells[c] for c in names] for name, names in columns.items()}
     cells = field_cells.field_cells(contract, found, layout, query)
+    placed = repeated_hour.placed_cells(contract, repairs, records, cells)
+    cells |= placed
     faults = [*records.faults, *field_cells.apply_repairs(contract, cells, repairs, query)]
+    faults += repeated_hour.unplaced_faults(contract, repairs, placed, cells)
     others = [field_cells.nulled(contract, None, records.cells[n], untyped) for n in undeclared]
 
     query.begin()

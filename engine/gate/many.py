@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from driftdesk.engine.gate.compile import Compiled, compile_gate
 from driftdesk.engine.gate.measure import index_of
+from driftdesk.engine.gate.repeated_hour import fields_to_place
 from driftdesk.engine.gate.run import (
     Gate,
     GateResult,
@@ -92,7 +93,7 @@ def validate_many(db: sql.Connection, jobs: Sequence[Job]) -> Iterator[GateResul
             end += 1
         tables = _run_shared(db, jobs, files)
         for number, job in enumerate(jobs[start:end], start):
-            if number in files:
+            if number in files and not _needs_order(db, job, number, files[number], tables[number]):
                 yield _own_result(db, job, number, files[number], tables[number])
             else:
                 yield validate(db, job.gate, job.parts, only=job.only, profiled=job.profiled)
@@ -143,6 +144,14 @@ def _run_shared(
         db.unregister("records")
         tables |= dict.fromkeys(numbers, table)
     return tables
+
+
+def _needs_order(
+    db: sql.Connection, job: Job, number: int, file: _SmallFile, shared: _SharedTable
+) -> bool:
+    """Tell whether a job has times in the repeated hour, which only its whole file can place."""
+    rows = f"(FROM {shared.name} WHERE _job = {number})"
+    return bool(fields_to_place(db, job.gate.contract, job.gate.repairs, file.layout, rows))
 
 
 def _own_result(

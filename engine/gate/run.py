@@ -11,8 +11,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from driftdesk.engine.contract.model import Contract
-from driftdesk.engine.gate import measure
-from driftdesk.engine.gate.compile import compile_gate
+from driftdesk.engine.gate import measure, repeated_hour
+from driftdesk.engine.gate.compile import Compiled, compile_gate
 from driftdesk.engine.gate.profile import Profile, merge_profiles
 from driftdesk.engine.gate.sample import Sample, merge_samples, sample_size, take_sample
 from driftdesk.engine.model.errors import InputError
@@ -118,22 +118,34 @@ def validate_part(
     profiled: bool,
 ) -> GateResult:
     contract, first_row = gate.contract, position * ROWS_PER_PART
-    stream = Stream(part.path, part.name, gate.limits, gate.on_progress)
-    records = open_records(stream, contract, part.layout)
     table, size = sql.unique_name("validated"), sample_size(contract) if profiled else 0
-    with scanning(db, records, None if only is None else only - first_row) as source:
-        compiled = compile_gate(
-            contract,
-            gate.repairs,
-            records,
-            source,
-            first_row=first_row,
-            sample_size=size,
-            fewest_lines=records.fewest_lines,
-        )
-        rows = records.fewest_lines if only is None else len(only)
-        with sql.in_any_order(db, large=rows * len(contract.fields) > _MANY_CELLS):
-            db.execute(f"CREATE TEMP TABLE {table} AS {compiled.query}")
+
+    def opened() -> Records:
+        stream = Stream(part.path, part.name, gate.limits, gate.on_progress)
+        return open_records(stream, contract, part.layout)
+
+    def run(records: Records) -> Compiled:
+        with scanning(db, records, None if only is None else only - first_row) as source:
+            compiled = compile_gate(
+                contract,
+                gate.repairs,
+                records,
+                source,
+                first_row=first_row,
+                sample_size=size,
+                fewest_lines=records.fewest_lines,
+            )
+            rows = records.fewest_lines if only is None else len(only)
+            with sql.in_any_order(db, large=rows * len(contract.fields) > _MANY_CELLS):
+                db.execute(f"CREATE OR REPLACE TEMP TABLE {table} AS {compiled.query}")
+        return compiled
+
+    compiled = run(records := opened())
+    if names := repeated_hour.fields_to_place(db, contract, gate.repairs, records.layout(), table):
+        with scanning(db, whole := opened()) as source:
+            placed = repeated_hour.place(db, contract, gate.repairs, names, whole, source)
+        if placed:
+            run(repeated_hour.with_places(opened(), contract, placed))
     if not profiled:
         return GateResult(table, [records.layout()], None)
     scan = sql.scanner(db, table)
