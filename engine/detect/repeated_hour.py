@@ -5,9 +5,8 @@ from zoneinfo import ZoneInfo
 
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.model import catalogue
-from driftdesk.engine.model.catalogue.causes import Explanation
 from driftdesk.engine.model.fixes import Fix, Repair
-from driftdesk.engine.model.report import Violation
+from driftdesk.engine.model.report import Explanation, Violation
 from driftdesk.engine.system.sql import ident
 
 _MINUTE = timedelta(minutes=1)
