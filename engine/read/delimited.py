@@ -16,6 +16,7 @@ import pyarrow.csv
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.model.errors import InputError
 from driftdesk.engine.read.dialect import sniff_dialect
+from driftdesk.engine.read.last_record import Ending
 from driftdesk.engine.read.lines import (
     Mask,
     Spans,
@@ -52,6 +53,7 @@ def read(stream: Stream, contract: Contract, pinned: Layout | None) -> Records:
         dialect.escape,
         contract.csv.allow_short_rows,
     )
+    ending = Ending(table.width, dialect.quote)
 
     def chunks() -> Iterator[pa.RecordBatch]:
         for records, unsound in _records(stream, dialect.header.line, grammar, delimiter):
@@ -61,6 +63,8 @@ def read(stream: Stream, contract: Contract, pinned: Layout | None) -> Records:
                     pc.replace_substring(c, grammar.delimiter, delimiter) for c in chunk.columns[2:]
                 ]
                 chunk = pa.RecordBatch.from_arrays([*chunk.columns[:2], *texts], schema=schema)
+            if not pinned:
+                ending.see(chunk)
             yield chunk
 
     def line_at(number: int) -> bytes:
@@ -77,6 +81,8 @@ def read(stream: Stream, contract: Contract, pinned: Layout | None) -> Records:
             quote=dialect.quote,
             escape=dialect.escape,
             decimal=dialect.decimal,
+            line_end=(pinned or ending).line_end,
+            short_row=(pinned or ending).short_row,
         )
 
     return replace(table.records(chunks, line_at, layout), fewest_lines=stream.fewest_lines())

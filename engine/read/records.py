@@ -87,6 +87,10 @@ class Layout(Value):
     """The path of a list whose items have the contract's fields, where the records have none."""
     cut_off: bool = False
     """Whether a JSON array was never closed."""
+    line_end: bool | None = None
+    """Whether a delimited file's last line has one. None where that is not known."""
+    short_row: int | None = None
+    """A last record without its line end, whose last value looks like the start of a longer one."""
 
     @property
     def untyped(self) -> bool:

@@ -109,3 +109,17 @@ def new_layout(changes: dict[str, tuple[str | int, str | int]]) -> Words:
         expected=", ".join(repr(old) for old, _ in changes.values()),
         observed=", ".join(repr(new) for _, new in changes.values()),
     )
+
+
+@cause
+def last_value_cut_off(field: str, values: list[str]) -> Words:
+    return Words(
+        sentence(
+            "The file seems cut off: it lacks the line end that earlier files had, and stops in an"
+            f" unusually short {field}",
+            sentence(", ", Datum(field=field, value=values)) if values else "",
+            ".",
+        ),
+        "Ask for the whole file, as more rows may be missing. If you know the value, repair the row"
+        " with --set and --where.",
+    )
