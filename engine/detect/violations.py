@@ -82,6 +82,9 @@ def _described(violation: Violation, contract: Contract, read: int) -> Finding:
     if violation.rule == "repeated_hour":
         cause, fix = cause_and_fix(violation, contract, read)
         return finding(cause, "violation", check=violation.rule, fix=fix)
+    if violation.rule == "cut_off":
+        cause = catalogue.files.last_value_cut_off(name, values)
+        return finding(cause, "violation", check=violation.rule)
     if violation.rule == "malformed":
         return finding(causes.malformed(failures), "violation", check=violation.rule)
     if violation.rule == "absent" and violation.rows == read:

@@ -6,6 +6,7 @@ from driftdesk.engine.gate.compile import REASONS
 from driftdesk.engine.gate.measure import violations_in
 from driftdesk.engine.ledger import moves
 from driftdesk.engine.model.report import Violation
+from driftdesk.engine.pipeline.cut_off import cut_off_rows
 from driftdesk.engine.pipeline.executor import Failures
 from driftdesk.engine.pipeline.findings import marked_as_drafted
 from driftdesk.engine.pipeline.keys import Repeats, find_repeats
@@ -22,6 +23,8 @@ def find_failures(subject: Subject, validated: Validated) -> tuple[Failures, Rep
     db, table = subject.db, subject.table
     gated = f"(SELECT _row, _reasons FROM {table} WHERE _reasons IS NOT NULL)"
     refused = refused_rows(subject, _not_checked_again(validated))
+    if cut_off := cut_off_rows(db, validated):
+        refused = f"(FROM {refused} UNION ALL FROM {cut_off})" if refused else cut_off
     candidates = f"(FROM {table} ANTI JOIN {refused} USING (_row))" if refused else table
     repeats = find_repeats(db, validated, candidates)
     if not (more := [relation for relation in (refused, repeats.conflicts) if relation]):
