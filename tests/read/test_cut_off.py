@@ -70,6 +70,6 @@ def test_a_repair_of_other_rows_does_not_let_it_in(workspace, load):
 def test_the_row_is_still_known_after_its_discard_is_undone(workspace, load):
     load(0, text(0))
     load(1, text(1)[:-3])
-    workspace.undo(workspace.discard("orders", why="testing").commit)
+    workspace.undo(workspace.discard("orders", all=True, why="testing").commit)
     workspace.replay("orders")
     assert last_value(workspace, 1) == []
