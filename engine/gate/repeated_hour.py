@@ -40,12 +40,15 @@ def fields_to_place(
         zone, others = _zone_and_repairs(name, spec, repairs)
         if spec.type != "timestamp" or zone in (None, "UTC"):
             continue
-        # Clocks change on the quarter hour, and there are far fewer of those than rows.
+        # Calendars are slow, so only the two ends of each quarter hour are tested. With a WHERE
+        # in place of the aggregate, DuckDB would test every row.
         quarters = f"""SELECT DISTINCT
-            floor(epoch_us(f{index}) / {_QUARTER_HOUR})::BIGINT * {_QUARTER_HOUR} AS moment
+            floor(epoch_us(f{index}) / {_QUARTER_HOUR})::BIGINT * {_QUARTER_HOUR} AS start
             FROM {table} WHERE isfinite(f{index})"""
-        repeated = f"SELECT 1 FROM ({quarters}) WHERE {_repeats_after('moment', zone)} > 0 LIMIT 1"
-        if others or sql.rows(db, repeated):  # A repair can have moved a time out of the hour.
+        repeated = f"""SELECT bool_or({_repeats_after("moment", zone)} > 0)
+            FROM (SELECT unnest([start, start + {_QUARTER_HOUR - 1}]) AS moment
+                FROM ({quarters}))"""
+        if others or sql.scalar(db, repeated):  # A repair can have moved a time out of the hour.
             found.append(name)
     return found
 
