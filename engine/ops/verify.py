@@ -15,6 +15,7 @@ from driftdesk.engine.model.report import STATES
 from driftdesk.engine.model.values import Value
 from driftdesk.engine.model.wording import counted, listed
 from driftdesk.engine.ops.damage import damage, open_damage
+from driftdesk.engine.ops.publish.check import copy_problems
 from driftdesk.engine.pipeline.adoption import ensure_standby
 from driftdesk.engine.pipeline.rebuild import make_rows, plan_rebuild, unchanged_values
 from driftdesk.engine.pipeline.standing import keep_incident
@@ -87,6 +88,7 @@ def _verify(store: Store, source: str) -> Verification:
             known = open_damage(db, source)
             # A copy, so that the slow part runs without the lock.
             db.execute(f"CREATE TEMP TABLE live AS FROM {landing(db, source)}")
+        known += copy_problems(store, source)
         pruned = {batch.batch for batch in all_batches if store.is_pruned(batch)}
         damaged = dict(
             _archive_problems(store, [batch for batch in all_batches if batch.batch not in pruned])

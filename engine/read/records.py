@@ -38,8 +38,8 @@ Skipped: TypeAlias = Literal["title", "header", "listed", "total", "trailer"]
 
 LOCAL_TIMESTAMP = "local timestamp"
 """A cell's `native_type` for times with no zone, which take that of the field."""
-REVISION = 2
-"""Raised when a reader comes to read the same bytes as other values."""
+REVISION = 3
+"""Raised when a reader or the gate comes to read the same bytes as other values."""
 
 
 class Control(Value):
@@ -87,6 +87,10 @@ class Layout(Value):
     """The path of a list whose items have the contract's fields, where the records have none."""
     cut_off: bool = False
     """Whether a JSON array was never closed."""
+    line_end: bool | None = None
+    """Whether a delimited file's last line has one. None where that is not known."""
+    short_row: int | None = None
+    """A last record without its line end, whose last value looks like the start of a longer one."""
 
     @property
     def untyped(self) -> bool:
