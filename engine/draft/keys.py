@@ -35,7 +35,7 @@ class KeyDraft:
 def draft_key(db: sql.Connection, census: Census, columns: list[ColumnDraft]) -> KeyDraft | None:
     """Return the columns that identify a row, and the key's scope, or None if none is found."""
     named = _named_key(census, columns)
-    why = _why_batch_scope(db, census, named) if named else None
+    why = _REPEATED if named and named.distinct < named.filled else None
     if named and not why:
         return KeyDraft([named.name])
     if census.rows < _FEWEST_ROWS:
@@ -79,18 +79,6 @@ def _named_key(census: Census, columns: list[ColumnDraft]) -> ColumnDraft | None
         key=lambda c: (words(c.name)[-1] not in ID_WORDS, len(words(c.name)) > 1, "." in c.name),
         default=None,
     )
-
-
-def _why_batch_scope(db: sql.Connection, census: Census, key: ColumnDraft) -> str | None:
-    if key.distinct < key.filled:
-        return _REPEATED
-    if census.files == 1 and key.settings["type"] == "integer":
-        low, high = sql.rows(
-            db, f"SELECT min(number::BIGINT), max(number::BIGINT) FROM {key.relation}"
-        )[0]
-        if low in (0, 1) and high - low + 1 == key.distinct:
-            return "it counts the sample's rows; use `source` if the next file counts on"
-    return None
 
 
 def _rows(db: sql.Connection, census: Census, columns: list[ColumnDraft]) -> str:
