@@ -219,13 +219,16 @@ class Workspace:
         *,
         new_normal: bool = False,
         once: bool = False,
+        replaces: str | None = None,
         why: str | None = None,
         dry_run: bool = False,
     ) -> Report:
         """Waive a batch's findings. Its rows must still pass the contract's rules."""
         found = self.batch(batch)
         policy = actions.baseline_policy(new_normal, once)
-        action = actions.Accept(source=found.source, batches=[found.batch], policy=policy)
+        action = actions.Accept(
+            source=found.source, batches=[found.batch], policy=policy, replaces=replaces
+        )
         reports = self.perform(action, why, dry_run=dry_run).reports
         return next(report for report in reports if report.batch == found.batch)
 

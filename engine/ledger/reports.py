@@ -48,6 +48,9 @@ def save(commit: Commit, saved: Sequence[tuple[Batch, BatchRecord]]) -> None:
                 commit, batch.but(rows=report.rows, profiled_in=record.profiled_in, **state)
             )
         else:
+            if batch.question:  # It asks again once its answer is undone.
+                asks = any(found.holds and found.kind == "redelivery" for found in report.findings)
+                state |= (batch.unanswered if asks else batch).model_dump(include=batches.PLACE)
             if record.profiled_in != batch.profiled_in:
                 state["profiled_in"] = record.profiled_in
             if batch.observed:  # Its own loader moves its rows, so no logged move counts them.

@@ -44,7 +44,7 @@ CREATE TABLE ledger.batches (
     files VARCHAR, arrived_at TIMESTAMPTZ, timed BOOLEAN, received_at TIMESTAMPTZ,
     replaces VARCHAR, context VARCHAR, status VARCHAR, severity VARCHAR, baseline_policy VARCHAR,
     reported_in BIGINT, profiled_in BIGINT, read BIGINT, landed BIGINT, quarantined BIGINT,
-    held BIGINT, discarded BIGINT, retracted BIGINT, pruned_in BIGINT);
+    held BIGINT, discarded BIGINT, retracted BIGINT, pruned_in BIGINT, period TIMESTAMPTZ);
 
 -- A batch as each commit left it.
 CREATE TABLE ledger.reports (

@@ -79,6 +79,8 @@ class Accept(Value):
     source: str
     batches: list[str]
     policy: BaselinePolicy = "join"
+    replaces: str | None = None
+    """For a batch that asks whether to add or replace, the one whose place it takes."""
 
 
 class Replay(Value):

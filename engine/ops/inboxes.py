@@ -202,8 +202,7 @@ class _InboxInput:
             else:
                 yield Delivery(
                     file.location,
-                    # Under the name that its batch has, so that it can correct that batch.
-                    name=before.name if before and before.status in LIVE else None,
+                    former_name=before.name if before and before.status in LIVE else None,
                     arrived_at=_arrival(file, latest),
                     bookmarks=[_bookmark(file.name, taken)],
                 )

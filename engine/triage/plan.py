@@ -16,6 +16,7 @@ from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.model.fixes import Repair
 from driftdesk.engine.model.report import LIVE
 from driftdesk.engine.model.wording import listed
+from driftdesk.engine.pipeline import identity
 from driftdesk.engine.pipeline.plan import Origins, Plan, Revision, RowGroup, Target
 from driftdesk.engine.system import sql
 from driftdesk.engine.tables.columns import columns_after
@@ -56,10 +57,10 @@ def new_plan(store: Store, db: sql.Connection, action: str, source: str) -> Acti
     document, known = store.contracts.load(source), repairs.recorded(db, source)
 
     def still_holds(db: sql.Connection) -> bool:
-        planned = [target.batch for target in plan.targets]
+        planned = {target.batch.batch: target.batch.unanswered for target in plan.targets}
         return (
             repairs.recorded(db, source) == known
-            and batches.find(db, batch=[batch.batch for batch in planned]) == planned
+            and all(now.unanswered == planned[now.batch] for now in batches.find(db, batch=planned))
             and plan.newest in (None, _newest_batch(db, source))
         )
 
@@ -122,6 +123,7 @@ def add_waiting(
 
 def add_whole(db: sql.Connection, plan: ActionPlan, batch: Batch, more: Origins) -> None:
     """Plan for all of a batch's rows that have not been given up, and for `more`."""
+    batch = identity.answered(db, batch, plan.after.contract)
     now = moves.states(db, batch.batch)
     origins = {state: now.rows_in(state) for state in moves.OPEN} | more
     plan.targets.append(replace(_target(db, plan, batch, now, origins), detect=True))

@@ -93,12 +93,13 @@ def batch_with_same_name(store: Store, source: str, path: Path) -> Batch | None:
     name = name_of(path, store.root)
     with store.query() as db:
         live = batches.find(db, source=source, status=LIVE)
-    return next((batch for batch in reversed(live) if names.alike(batch.name, name)), None)
+    alike = (batch for batch in reversed(live) if names.alike(names.shortened(batch.name), name))
+    return next(alike, None)
 
 
 def waiting_files(store: Store, source: str) -> list[Path]:
     """List the files not yet loaded in the workspace's folders named after the source."""
     with store.query() as db:
-        loaded = {line["name"] for line in totals.by_batch(db, source)}
+        loaded = {names.base(line["name"]) for line in totals.by_batch(db, source)}
     found = (path for depth in ("", "*/") for path in store.root.glob(f"{depth}{source}/*.*"))
     return sorted(path for path in found if path.name not in loaded)
