@@ -46,6 +46,19 @@ class Archive:
             draft.unlink(missing_ok=True)
         return digest.hexdigest()
 
+    def continues(self, digest: str, longer: Path, *, only_mid_line: bool) -> bool:
+        """Tell whether a file is an archived one, and then some more bytes."""
+        short = self.path(digest)
+        if not short.exists() or short.stat().st_size >= longer.stat().st_size:
+            return False
+        with short.open("rb") as first, longer.open("rb") as second:
+            last = b"\n"
+            while block := first.read(2**20):
+                if block != second.read(len(block)):
+                    return False
+                last = block[-1:]
+            return not only_mid_line or (last not in b"\r\n" and second.read(1) not in b"\r\n")
+
     def _sweep(self) -> None:
         """Remove the partial copies that killed processes left."""
         for draft in self.folder.glob("incoming-*"):

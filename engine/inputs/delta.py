@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from driftdesk.engine.inputs.logs import DELTA_LOG
-from driftdesk.engine.inputs.protocol import Delivery
+from driftdesk.engine.inputs.protocol import Delivery, TableSlice
 from driftdesk.engine.model.errors import InputError, needs_extra
 from driftdesk.engine.model.urls import is_url
 from driftdesk.engine.system import stores
@@ -33,7 +33,9 @@ def through_log(delivery: Delivery, name: str | None) -> Iterator[Delivery]:
         yield delivery
         return
     with opened(str(delivery.data)) as table:
-        yield replace(delivery, data=table, name=delivery.name or name, version=table.identity)
+        name = delivery.name or name or ""
+        whole = TableSlice(*name.rpartition("/")[::2])
+        yield replace(delivery, data=table, name=name, table=whole, version=table.identity)
 
 
 class DeltaSnapshot:

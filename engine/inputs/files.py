@@ -70,17 +70,25 @@ def _expanded(data: Data) -> Sequence[Data]:
     return [url for url in found if not url.endswith(SIDECAR)]
 
 
-def name_of(data: Data, workspace: Path | None = None) -> str | None:
-    """The folders that also hold the workspace say nothing about one delivery."""
+def path_of(data: Data, workspace: Path | None = None) -> str | None:
+    """Return a delivery's name: its whole path, less the folders that also hold the workspace."""
     if is_url(data):
-        *folders, file = without_passwords(data).partition("://")[2].rstrip("/").split("/")
-        return names.qualified(folders[1:], file)
+        return without_passwords(data).partition("://")[2].rstrip("/")
     if not isinstance(data, str | os.PathLike):
         return None
     path = Path(data).absolute()
-    folder = Path(os.path.normpath(path.parent))
-    shared = os.path.commonpath([folder, workspace or folder.anchor])
-    return names.qualified(folder.relative_to(shared).parts, path.name)
+    if path.is_dir():
+        path = path.resolve()
+    elif path.is_file():  # A link to a file keeps its name, as its target may be named by a hash.
+        path = path.parent.resolve() / path.name
+    shared = os.path.commonpath([path.parent, workspace.resolve() if workspace else path.anchor])
+    return names.printable(path.relative_to(shared).as_posix())
+
+
+def name_of(data: Data, workspace: Path | None = None) -> str | None:
+    """Return the name that a file is read under, which has only its date and partition folders."""
+    path = path_of(data, workspace)
+    return path and names.shortened(path.partition("/")[2] if is_url(data) else path)
 
 
 def files_in(path: Path) -> list[tuple[str, Path]]:

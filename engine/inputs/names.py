@@ -1,4 +1,4 @@
-"""A delivery's name: that of its file, after the folders that say which data it is."""
+"""A delivery's name: its whole path, in which some folders say which period it is for."""
 
 import os
 import re
@@ -35,6 +35,24 @@ def qualified(folders: Iterable[str], file: str) -> str:
     return printable("/".join([*kept, file]))
 
 
+def shortened(name: str | None) -> str:
+    """Leave only the date and partition folders in a name. Formats 1 and 2 recorded no others."""
+    *folders, file = (name or "").split("/")
+    return qualified(folders, file)
+
+
+def is_dated(name: str | None) -> bool:
+    """Say whether a name is that of one period or partition, and so not used anew every night."""
+    stem = base(name).partition(".")[0]
+    is_period = time_in_name(base(name)) or _PERIOD.fullmatch(stem) or PARTITION.fullmatch(stem)
+    return bool(is_period) or "/" in shortened(name)
+
+
+def place_of(name: str | None) -> tuple[str, datetime | None]:
+    """Return the folder and the time in a name, which a renamed copy shares with its original."""
+    return (name or "").rpartition("/")[0], time_in_path(name)
+
+
 def of_part(delivery: str, relative: str) -> str:
     """Return a part's name in its batch, with the partition folders above the batch's own."""
     partitions = filter(PARTITION.fullmatch, delivery.split("/"))
@@ -59,7 +77,7 @@ def alike(one: str | None, other: str | None) -> bool:
 
 def time_in_path(name: str | None) -> datetime | None:
     """Return the time in a file's name, or else in folders such as `year=2025/month=3/day=1`."""
-    values = [part.rpartition("=")[2] for part in (name or "").split("/")]
+    values = [part.rpartition("=")[2] for part in shortened(name).split("/")]
     return time_in_name(base(name)) or time_in_name(
         re.sub(r"(?<=\d{4}/\d\d/\d\d)/|(?<=\d{4}-\d\d-\d\d)/", "T", "/".join(map(_padded, values)))
     )

@@ -5,12 +5,14 @@ from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any, BinaryIO, Protocol, TypeAlias, TypeVar
+from typing import Any, BinaryIO, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from driftdesk.engine.model.errors import InputError
 from driftdesk.engine.model.report import Finding
 
 Item = TypeVar("Item", covariant=True)
+CURSOR = "cursor"
+"""The kind of a cursor's bookmarks, and what divides the table that it reads."""
 
 
 class Frame(Protocol):
@@ -59,6 +61,15 @@ def no_position(input: str) -> dict[str, Bookmark]:
     return {}
 
 
+class TableSlice(NamedTuple):
+    """Which rows of which table a delivery has."""
+
+    database: str
+    table: str
+    divided_by: str = ""
+    value: str = ""
+
+
 @dataclass(frozen=True)
 class Delivery:
     """The data for one batch, and what its input knows of it without reading it."""
@@ -66,6 +77,9 @@ class Delivery:
     data: Data
     name: str | None = None
     """The name of data that has no file name of its own."""
+    former_name: str | None = None
+    """The name of the batch that this file last became, which may since have changed."""
+    table: TableSlice | None = None
     version: str | None = None
     """Changes when the content does. A known version is skipped unread, and a new one under a known
     name is a correction."""
@@ -74,7 +88,7 @@ class Delivery:
     arrived_at: datetime | None = None
     """When it arrived, if that was before it was polled."""
     id: str | None = None
-    """Identifies it in place of its name and hash."""
+    """Identifies it in place of its name and hash. The input vouches that a new one has new rows."""
     bookmarks: Sequence[Bookmark] = ()
     """The input's position after this delivery, which is committed with its batch."""
     remaining: int = 0

@@ -11,7 +11,14 @@ from pydantic import Field
 
 from driftdesk.engine.inputs import databases, periods
 from driftdesk.engine.inputs.files import one_by_one
-from driftdesk.engine.inputs.protocol import Bookmark, Checkpoint, Delivery, Position
+from driftdesk.engine.inputs.protocol import (
+    CURSOR,
+    Bookmark,
+    Checkpoint,
+    Delivery,
+    Position,
+    TableSlice,
+)
 from driftdesk.engine.inputs.user_table import UserTable
 from driftdesk.engine.model.errors import InputError, suggest
 from driftdesk.engine.model.values import Value
@@ -20,7 +27,6 @@ from driftdesk.engine.system import sql
 from driftdesk.engine.system.failures import plain_errors
 
 _log = logging.getLogger("driftdesk")
-_CURSOR = "cursor"
 
 
 @dataclass(frozen=True)
@@ -62,12 +68,19 @@ class TableBatches:
                 Delivery(
                     table.rows(table.types, table.holding([value])),
                     name=batch_name(table.name, self.batch_by, value),
+                    table=_slice_of(theirs, self.batch_by or "", value),
                     version=f"{found[value].rows}-{int(found[value].total):x}",
                     period=periods.start_of(value) if kind.startswith(("DATE", "TIMES")) else None,
                 )
                 for value in sorted(found, key=lambda value: value is None)
             ]
             yield from one_by_one(deliveries)
+
+
+def _slice_of(table: UserTable, divided_by: str, value: str | None) -> TableSlice:
+    """Name the table as its database does, so that `ORDERS` is the same one as `orders`."""
+    name = table.name if table.name == table.database.name else table.relation.replace('"', "")
+    return TableSlice(table.database.name, name, divided_by, str(value) if divided_by else "")
 
 
 def batch_name(table: str, batch_by: str | None, value: str | None) -> str:
@@ -107,7 +120,7 @@ class TableCursor:
                 raise InputError(f"{table.name} has no column {self.column!r}. {hint}")
             relation = table.relation if table.name != table.database.name else ""
             prefix, column = f"{table.database.name} {relation} ", sql.ident(name)
-            bookmarks, last, last_text = position(_CURSOR), Cursor(input=prefix + column), ""
+            bookmarks, last, last_text = position(CURSOR), Cursor(input=prefix + column), ""
             others = [key for key in bookmarks if key.startswith(f'{prefix}"')]
             if stored := bookmarks.get(last.input):
                 last_text = stored.value or ""
@@ -122,8 +135,9 @@ class TableCursor:
                 delivery = Delivery(
                     unread.rows(unread.types),
                     name=f"{table.name} by {self.column}",  # The value itself may be sensitive.
+                    table=_slice_of(table, CURSOR, column),
                     id=hashlib.sha256(text.encode()).hexdigest()[:32],
-                    bookmarks=[Bookmark(_CURSOR, cursor.input, text, moves_on_from=last_text)],
+                    bookmarks=[Bookmark(CURSOR, cursor.input, text, moves_on_from=last_text)],
                 )
                 yield from one_by_one([delivery])
 

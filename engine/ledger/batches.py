@@ -7,7 +7,9 @@ from typing import Any
 
 from pydantic import Field
 
+from driftdesk.engine.inputs import names
 from driftdesk.engine.ledger.commits import Commit
+from driftdesk.engine.model.catalogue.deliveries import NEVER_REPLACED_UNASKED, Doubt
 from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.model.report import (
     LIVE,
@@ -22,6 +24,12 @@ from driftdesk.engine.read.records import Layout
 from driftdesk.engine.system import sql
 
 OBSERVED = "observed"
+ORIGIN = "origin"
+QUESTION = "question"
+_ORIGIN = f"((context -> '{ORIGIN}')::VARCHAR[])"
+_NAMESAKES = 10
+PLACE = {"replaces", "arrived_at", "timed", "period"}
+"""The columns of a batch that depend on the answer to its question."""
 ARRIVALS = "(SELECT batch AS _batch, arrived_at, commit FROM ledger.batches)"
 """To join to rows, for their order of arrival."""
 LANDED = "(SELECT source, arrived_at FROM ledger.batches WHERE status = 'landed')"
@@ -33,6 +41,23 @@ class ArchivedFile(Value):
     name: str
     hash: str
     layout: Layout | None = None
+
+
+class Question(Value):
+    """Whether a batch adds to an earlier one or replaces it, and its own place if it adds."""
+
+    doubt: Doubt
+    batch: str
+    replaces: str | None
+    arrived_at: datetime
+    timed: bool
+    period: datetime | None
+    keeps_its_time: bool
+    """Whether its arrival was given, and so stays even if it replaces."""
+
+    @property
+    def contract_can_replace(self) -> bool:
+        return self.doubt not in NEVER_REPLACED_UNASKED
 
 
 class Batch(Value):
@@ -60,6 +85,8 @@ class Batch(Value):
     profiled_in: int = 0
     pruned_in: int | None = None
     """The commit that removed its file from the archive."""
+    period: datetime | None = None
+    """The time that it is for, where its name or its input says so."""
     rows: Rows = Field(default_factory=Rows)
 
     @property
@@ -67,11 +94,32 @@ class Batch(Value):
         """Whether it is part of a monitored table, and so has no file in the archive."""
         return OBSERVED in self.context
 
+    @property
+    def origin(self) -> list[str]:
+        """Return its whole path, or its `TableSlice`. Formats 1 and 2 recorded neither."""
+        return list(self.context.get(ORIGIN, ()))
+
+    @property
+    def question(self) -> Question | None:
+        return Question.model_validate(self.context[QUESTION]) if QUESTION in self.context else None
+
+    @property
+    def unanswered(self) -> "Batch":
+        """Return it in the place that it has if it adds to the batch that it asked about."""
+        return self.but(**self.question.model_dump(include=PLACE)) if self.question else self
+
+    @property
+    def is_asking(self) -> bool:
+        """Whether it is held, and nobody has said that it replaces the batch that it resembles."""
+        asked = self.question
+        return self.status == "held" and asked is not None and asked.replaces == self.replaces
+
 
 def latest_landed(source: str) -> str:
-    """SQL for the name of the source's landed batch that arrived last."""
+    """SQL for the name of the source's landed batch that is for the latest period."""
     return f"""(SELECT batch FROM ledger.batches WHERE source = {sql.literal(source)}
-        AND status = 'landed' ORDER BY arrived_at DESC, "commit" DESC LIMIT 1)"""
+        AND status = 'landed'
+        ORDER BY coalesce(period, arrived_at) DESC, arrived_at DESC, "commit" DESC LIMIT 1)"""
 
 
 def arrivals_of(source: str) -> str:
@@ -126,6 +174,36 @@ def any_resembles(db: sql.Connection, batch: Batch, file_name: str) -> bool:
     return bool(sql.rows(db, query, [batch.source, batch.hash, batch.delivery, file_name]))
 
 
+def namesakes(
+    db: sql.Connection, source: str, name: str | None, origin: list[str], former_name: str | None
+) -> list[Batch]:
+    """Return the last few live batches with this name and origin, the last loaded first."""
+    if not name:
+        return []
+    chosen = f"""SELECT commit FROM ledger.batches
+        WHERE source = $1 AND {sql.one_of("status", LIVE)}
+        AND ({_ORIGIN} = $2 OR name = $3 OR (name = $4 AND {_ORIGIN} IS NULL))
+        ORDER BY commit DESC LIMIT {_NAMESAKES}"""
+    where = f"source = $1 AND commit IN ({chosen})"
+    found = select(db, where, source, origin, former_name, names.shortened(name))
+    return sorted(found, key=lambda old: -old.commit)
+
+
+def read_another_way(db: sql.Connection, batch: Batch) -> list[Batch]:
+    """Return the live batches with rows that a table of this one's name gave in another way."""
+    if not batch.origin[1:]:
+        return []
+    bare = "lower(split_part({}, '.', -1))".format
+    # Formats 1 and 2 recorded only a name, with the table as it was typed and then the value.
+    respelled = """name <> $3 AND (lower(name) = lower($3)
+        OR suffix(lower(name), '.' || lower($3)) OR suffix(lower($3), '.' || lower(name)))"""
+    where = f"""source = $1 AND {sql.one_of("status", LIVE)} AND read > 0 AND CASE
+        WHEN {_ORIGIN} IS NULL THEN {respelled}
+        ELSE {_ORIGIN}[:3] <> $2[:3] AND {bare(f"{_ORIGIN}[2]")} = {bare("$2[2]")} END"""
+    found = select(db, where, batch.source, batch.origin, batch.name)
+    return [old for old in reversed(found) if not old.is_asking]
+
+
 def with_files(db: sql.Connection, source: str, names: list[str]) -> list[Batch]:
     """The landed batches that have a file of one of these names."""
     where = "source = ? AND status = 'landed' AND list_has_any(files ->> '$[*].name', ?::VARCHAR[])"
@@ -141,12 +219,6 @@ def last_loaded(db: sql.Connection, **wanted: str | Iterable[str]) -> Batch | No
 def _having(wanted: dict[str, str | Iterable[str]]) -> str:
     each = (sql.one_of(name, [v] if isinstance(v, str) else v) for name, v in wanted.items())
     return " AND ".join(each) or "true"
-
-
-def in_any_folder(db: sql.Connection, source: str, name: str) -> list[Batch]:
-    """The live batches whose name is this one after some folders."""
-    where = f"source = ? AND {sql.one_of('status', LIVE)} AND suffix(name, ?)"
-    return select(db, where, source, f"/{name}")
 
 
 def waiting(db: sql.Connection, source: str) -> list[Batch]:
@@ -167,19 +239,32 @@ def get(db: sql.Connection, batch: str, source: str | None = None) -> Batch:
     return found[0]
 
 
-def replaced_by(db: sql.Connection, batch: Batch) -> list[Batch]:
-    """What a correction takes the place of: the original, and every earlier correction of it."""
-    if not batch.replaces:
-        return []
-    original = get(db, batch.replaces)
+def family(db: sql.Connection, batch: Batch) -> list[Batch]:
+    """Return the original of a batch and all its corrections, in the order they were loaded."""
+    original = batch
     while original.replaces:
         original = get(db, original.replaces)
-    family, newest = [original], [original]
-    while newest := find(db, replaces=[each.batch for each in newest]):
-        family += newest
-    others = [each for each in family if each.batch != batch.batch]
-    earlier = [each for each in others if not batch.commit or each.commit < batch.commit]
-    return [each for each in earlier if each.status in LIVE]
+    found, newest = [original], [original]
+    while newest := find(db, replaces=[member.batch for member in newest]):
+        found += newest
+    return sorted(found, key=lambda member: member.commit)
+
+
+def replaced_by(db: sql.Connection, batch: Batch) -> list[Batch]:
+    """What a correction takes the place of: the original, and every earlier correction of it.
+
+    That includes its own earlier versions that are still asking whether they are corrections.
+    """
+    if not batch.replaces:
+        return []
+    others = {old.batch: old for old in family(db, get(db, batch.replaces))}
+    corrected = batch.question and batch.question.replaces
+    for held in find(db, source=batch.source, status="held"):
+        is_version = held.hash == batch.hash or held.name == batch.name or held.batch == corrected
+        if is_version and held.question and held.question.batch in others:
+            others[held.batch] = held
+    earlier = [old for old in others.values() if not batch.commit or old.commit < batch.commit]
+    return [old for old in earlier if old.status in LIVE]
 
 
 def add(commit: Commit, batch: Batch) -> None:

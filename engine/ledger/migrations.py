@@ -1,6 +1,10 @@
 """Bringing an older warehouse up to today's format."""
 
-from driftdesk.engine.ledger import schema
+import json
+from datetime import datetime
+
+from driftdesk.engine.inputs.names import time_in_path
+from driftdesk.engine.ledger import batches, schema
 from driftdesk.engine.system import sql
 
 # Format 1 kept a finding's kind, check and fields in `cause`, joined by a control character.
@@ -75,6 +79,7 @@ ALTER TABLE ledger.monitors DROP progress;
 DROP TABLE ledger.cursors;
 DROP TABLE ledger.inbox;
 DROP TABLE ledger.slices;
+ALTER TABLE ledger.batches ADD period TIMESTAMPTZ;
 """
 
 MIGRATIONS = {1: _FROM_FORMAT_1, 2: _FROM_FORMAT_2}
@@ -84,4 +89,29 @@ MIGRATIONS = {1: _FROM_FORMAT_1, 2: _FROM_FORMAT_2}
 def migrate(db: sql.Connection, found: int) -> None:
     for version in range(found, schema.FORMAT):
         db.execute(MIGRATIONS[version])
+    if found < 3:
+        _order_snapshots_by_period(db)
     db.execute("UPDATE ledger.format SET version = ?", [schema.FORMAT])
+
+
+def _order_snapshots_by_period(db: sql.Connection) -> None:
+    """Give each batch the period in its name, or its original's, and make `current` go by that."""
+    periods: dict[str, datetime | None] = {}
+    query = "SELECT batch, name, replaces, context FROM ledger.batches ORDER BY commit"
+    for batch, name, replaces, context in sql.rows(db, query):
+        own = None if batches.OBSERVED in json.loads(context or "{}") else time_in_path(name)
+        periods[batch] = periods.get(replaces, own)
+    db.execute(
+        """UPDATE ledger.batches SET period = dated.period
+        FROM (SELECT unnest($1::VARCHAR[]) AS batch, unnest($2::TIMESTAMPTZ[]) AS period) dated
+        WHERE batches.batch = dated.batch""",
+        [list(periods), list(periods.values())],
+    )
+    views = """SELECT view_name FROM duckdb_views()
+        WHERE database_name = current_database() AND schema_name = 'current'"""
+    for source in sql.column(db, f"{views} AND view_name IN (SELECT source FROM ledger.contracts)"):
+        name = sql.ident(source)
+        db.execute(
+            f"""CREATE OR REPLACE VIEW "current".{name} AS
+            FROM landing.{name} WHERE _batch = {batches.latest_landed(source)}"""
+        )

@@ -30,7 +30,7 @@ def analyse(
                 repaired=frozenset(name for repair in steps for name in fields_changed(repair)),
                 timed=target.batch.timed,
             )
-            diagnosis = diagnose(observed, _history(plan, current, done))
+            diagnosis = diagnose(observed, _without_rival(current, _history(plan, current, done)))
             current = replace(current, analysis=Analysis(observed, diagnosis))
         done.append(current)
         if on_progress:
@@ -56,6 +56,12 @@ def newest_event(contract: Contract, result: GateResult) -> datetime | None:
         return datetime.fromtimestamp(events.quantiles[-2], UTC)
     except (OverflowError, ValueError):
         return None
+
+
+def _without_rival(current: Validated, history: Sequence[EarlierBatch]) -> Sequence[EarlierBatch]:
+    """Leave out the batch that this one may replace. That it repeats those rows is its question."""
+    question = current.batch.question
+    return [past for past in history if past.batch != question.batch] if question else history
 
 
 def _history(plan: Plan, current: Validated, done: list[Validated]) -> Sequence[EarlierBatch]:

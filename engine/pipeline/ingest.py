@@ -11,7 +11,7 @@ from driftdesk.engine.gate.many import Job
 from driftdesk.engine.gate.recipe import Recipe
 from driftdesk.engine.gate.run import Gate, Part
 from driftdesk.engine.inputs import controls, delta
-from driftdesk.engine.inputs.files import name_of
+from driftdesk.engine.inputs.files import path_of
 from driftdesk.engine.inputs.names import base, time_in_path
 from driftdesk.engine.inputs.protocol import Delivery
 from driftdesk.engine.ledger import batches, contracts, monitors, positions, repairs
@@ -25,8 +25,10 @@ from driftdesk.engine.model.wording import counted
 from driftdesk.engine.pipeline import identity
 from driftdesk.engine.pipeline.analyse import newest_event
 from driftdesk.engine.pipeline.apply import Decision
+from driftdesk.engine.pipeline.evidence import Case
 from driftdesk.engine.pipeline.identity import AlreadyLoaded
 from driftdesk.engine.pipeline.incidents import update_after_load
+from driftdesk.engine.pipeline.overlaps import RowsOverlap
 from driftdesk.engine.pipeline.plan import Options, Plan, Target
 from driftdesk.engine.pipeline.receive import Arrival, declared_identity, receive
 from driftdesk.engine.pipeline.steps import run_steps
@@ -40,7 +42,7 @@ def ingest(store: Store, source: str, delivery: Delivery, arrival: Arrival) -> R
     """Archive a delivery and commit it as one batch, unless it has been loaded before."""
     store.refuse_newer_format()
     try:
-        with delta.through_log(delivery, name_of(delivery.data, store.root)) as readable:
+        with delta.through_log(delivery, path_of(delivery.data, store.root)) as readable:
             return _ingest(store, source, readable, arrival)
     except AlreadyLoaded as known:
         if delivery.bookmarks and not arrival.dry_run:
@@ -62,14 +64,22 @@ def _ingest(store: Store, source: str, delivery: Delivery, arrival: Arrival) -> 
         nullcontext() if arrival.dry_run else store.archive_lock(shared=True),
         receive(source, delivery, arrival, archive, store.root) as received,
     ):
-        batch = received.batch.but(context={controls.CONTEXT: totals} if totals else {})
+        batch = received.batch
+        if totals:
+            batch = batch.but(context=batch.context | {controls.CONTEXT: totals})
         if received.undated:
             batch = _dated(batch, time_of_events(store, contract, received.parts, arrival))
 
-        def make_plan(db: sql.Connection) -> Plan:
+        def make_plan(db: sql.Connection, overlaps: str | None = None) -> Plan:
             document = store.contracts.load(source)
-            identified = _identify(store, db, batch, document.contract, arrival)
-            target = Target(*identified, parts=received.parts, bookmarks=delivery.bookmarks)
+
+            def identified(db: sql.Connection) -> tuple[Batch, Recipe]:
+                path, contract = received.parts[0].path, document.contract
+                given = (arrival.replaces, delivery.former_name, bool(delivery.id), overlaps)
+                return _identify(Case(db, store.archive, batch, path, contract, *given), arrival)
+
+            first = identified(db)
+            target = Target(*first, parts=received.parts, bookmarks=delivery.bookmarks)
             return Plan(
                 "ingest",
                 document,
@@ -77,42 +87,44 @@ def _ingest(store: Store, source: str, delivery: Delivery, arrival: Arrival) -> 
                 [target],
                 quiet=arrival.backfill,
                 report_only=arrival.dry_run,
-                still_holds=lambda db: (
-                    _identify(store, db, batch, document.contract, arrival) == identified
-                ),
+                still_holds=lambda db: identified(db) == first,
             )
 
-        return run_steps(store, make_plan, partial(finish_load, store), arrival)
+        finish = partial(finish_load, store)
+        try:
+            return run_steps(store, make_plan, finish, arrival)
+        except RowsOverlap as found:
+            # What it corrects decides its history and its repairs, so the steps start again.
+            return run_steps(store, partial(make_plan, overlaps=found.batch), finish, arrival)
 
 
 def _earlier_version(store: Store, source: str, delivery: Delivery, arrival: Arrival) -> str | None:
     """Name the batch that a delivery with a version corrects. A known version is not even read."""
+    origin = list(delivery.table or [delivery.name or ""])
     with store.query() as db:
-        if same := identity.delivered(db, source, declared_identity(delivery, arrival) or ""):
+        known = declared_identity(delivery, arrival) or ""
+        same = batches.find(db, source=source, delivery=known, status=(*LIVE, "discarded"))
+        earlier = batches.namesakes(db, source, delivery.name, origin, delivery.former_name)[:1]
+        same += [old for old in earlier if old.delivery.endswith(f" {delivery.version}")]
+        if same:
             raise AlreadyLoaded(identity.skip_report(db, same[0], delivery.name))
-        earlier = batches.last_loaded(db, source=source, name=delivery.name or "", status=LIVE)
-    return earlier.batch if earlier else None
+    return earlier[0].batch if earlier else None
 
 
-def _identify(
-    store: Store, db: sql.Connection, batch: Batch, contract: Contract, arrival: Arrival
-) -> tuple[Batch, Recipe]:
+def _identify(case: Case, arrival: Arrival) -> tuple[Batch, Recipe]:
     """Find out which batch the new one corrects, if any, and which repairs apply to it."""
+    db, batch = case.db, case.batch
     if monitors.exists(db, batch.source):
         raise DriftdeskError(
             f"{batch.source} is monitored, so its own loader fills it. Run `driftdesk monitor"
             f" {batch.source}`, or load this under another source."
         )
-    replaces = None
-    if arrival.replaces or batches.any_resembles(db, batch, base(batch.name)):
-        replaces = identity.replaced(store, db, batch, contract, arrival.replaces)
-        if skipped := identity.skipped(db, batch, contract, replaces):
-            raise AlreadyLoaded(skipped)
-    if replaces and batch.timed and not arrival.at:
-        batch = identity.in_place_of(db, batch, replaces)
+    # Most files resemble no earlier batch, which one query shows.
+    if arrival.replaces or batch.origin[1:] or batches.any_resembles(db, batch, base(batch.name)):
+        batch = identity.identify(case, keeps_its_time=bool(arrival.at))
     applying = repairs.applying(repairs.recorded(db, batch.source), batch)
     columns = columns_after(contracts.models(db, batch.source).values()) if applying else {}
-    return batch.but(replaces=replaces), Recipe.of(contract, applying, columns)
+    return batch, Recipe.of(case.contract, applying, columns)
 
 
 def time_of_events(

@@ -3,28 +3,79 @@
 from collections.abc import Iterator
 
 import numpy as np
+import pyarrow as pa
 
+from driftdesk.engine.gate.profile import FINGERPRINT
 from driftdesk.engine.gate.repairs import same_change
 from driftdesk.engine.gate.run import ROWS_PER_PART
-from driftdesk.engine.inputs.names import time_in_path
-from driftdesk.engine.ledger import batches, moves, reports
+from driftdesk.engine.inputs.names import is_dated, time_in_path
+from driftdesk.engine.ledger import batches, moves, profiles, reports
 from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.fixes import Fix
 from driftdesk.engine.model.report import Finding
+from driftdesk.engine.pipeline.evidence import can_double
+from driftdesk.engine.pipeline.identity import FOLLOWS, rival_of
 from driftdesk.engine.pipeline.validate import Validated
 from driftdesk.engine.system import sql
+from driftdesk.engine.tables.warehouse import relation_of
+
+_FEWEST_ROWS = 10
+"""With fewer, two nights of an ordinary feed can have the same rows by chance."""
+
+
+class RowsOverlap(Exception):
+    """A new batch has turned out to repeat the rows of this earlier one of its name."""
+
+    def __init__(self, batch: str) -> None:
+        self.batch = batch
 
 
 def overlap_findings(db: sql.Connection, validated: Validated) -> Iterator[Finding]:
-    """Find the repairs that a correction would lose, and the parts that would land twice."""
+    """Ask whether to add or replace, and find what the batch would lose or land twice.
+
+    Raises RowsOverlap if the rows of a new batch are evidence that its plan did not have.
+    """
     batch, contract = validated.batch, validated.contract
+    follows = None if batch.commit else batch.context.get(FOLLOWS)
+    if follows and _repeats(db, validated, batches.get(db, follows)):
+        raise RowsOverlap(follows)
     replaced = batches.replaced_by(db, batch)
     for old in (old for old in replaced if old.status == "landed"):
         yield from _dropped_repairs(db, validated, old)
-    # A key that spans batches lands no row twice, and a snapshot is meant to.
-    if not (contract.snapshot or (contract.key and contract.key_scope == "source")):
+    if contract.redelivery == "new" or not len(validated.index.rows):
+        return
+    if batch.question and (rival := rival_of(db, batch)) and rival not in replaced:
+        cause = catalogue.deliveries.add_or_replace(batch.question.doubt, batch.source, rival.batch)
+        yield catalogue.finding(cause, "redelivery", "critical")
+    elif can_double(contract):
         yield from _doubled_parts(db, batch, validated.index.rows, {old.batch for old in replaced})
+
+
+def _repeats(db: sql.Connection, validated: Validated, old: Batch) -> bool:
+    """Tell whether it has all the old batch's rows or, if it is dated, most rows or keys."""
+    assert validated.analysis is not None
+    contract, dated = validated.contract, is_dated(validated.batch.name)
+    if not (dated or can_double(contract)):
+        return False
+    profile, before = validated.analysis.observed.profile, profiles.of(db, [old]).get(old.batch)
+    own = profile.fingerprint
+    # A fingerprint has only the lowest hashes, so it says nothing of a row with a higher one.
+    highest = own[-1] if len(own) == FINGERPRINT else 2**64
+    compared = [row for row in before.fingerprint if row <= highest] if before else []
+    shared = len(set(own).intersection(compared))
+    if not dated:
+        return shared == len(compared) >= _FEWEST_ROWS and not (before and before.duplicates)
+    # Keys that restart in each batch are shared by any two.
+    has_keys = contract.key and not can_double(contract)
+    return 2 * shared > len(compared) or bool(has_keys and _has_most_keys(db, validated, old))
+
+
+def _has_most_keys(db: sql.Connection, validated: Validated, old: Batch) -> bool:
+    keys = sql.register(db, pa.table({"hash": validated.index.key_hashes}))
+    query = f"""SELECT count(*) FROM {relation_of("landing", old.source)}
+        WHERE _batch = ? AND _key_hash IN (FROM {keys})"""
+    return bool(2 * sql.scalar(db, query, [old.batch]) > old.rows.read)
 
 
 def _dropped_repairs(db: sql.Connection, validated: Validated, old: Batch) -> Iterator[Finding]:
@@ -60,10 +111,12 @@ def _doubled_parts(
     for old in batches.with_files(db, batch.source, [file.name for file in filled]):
         known = {file.name: file.hash for file in old.files}
         days = {time_in_path(each.name) for each in (batch, old)} - {None}
+        inner, outer = sorted([f"{batch.name}/", f"{old.name}/"], key=len, reverse=True)
+        same_tree = inner.startswith(outer) or not old.origin
         twice = [
             file.name
             for file in filled
-            if (file.name in known and time_in_path(file.name.rpartition("/")[0]))
+            if (same_tree and file.name in known and time_in_path(file.name.rpartition("/")[0]))
             or (known.get(file.name) == file.hash and len(days) < 2)
         ]
         of_parts = batch.files[1:] or old.files[1:]

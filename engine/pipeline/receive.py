@@ -14,10 +14,10 @@ from typing import Any
 from driftdesk.engine.gate.run import Part
 from driftdesk.engine.inputs import delta, names
 from driftdesk.engine.inputs.archive import Archive
-from driftdesk.engine.inputs.files import fetch, files_in, name_of
+from driftdesk.engine.inputs.files import fetch, files_in, name_of, path_of
 from driftdesk.engine.inputs.memory import write_rows
 from driftdesk.engine.inputs.protocol import Delivery
-from driftdesk.engine.ledger.batches import ArchivedFile, Batch
+from driftdesk.engine.ledger.batches import ORIGIN, ArchivedFile, Batch
 from driftdesk.engine.model.times import time_in_name
 from driftdesk.engine.model.urls import is_url
 from driftdesk.engine.pipeline.executor import Executor, LocalExecutor
@@ -51,7 +51,7 @@ def receive(
 ) -> Iterator[Received]:
     """Archive the delivery's files. With no archive, they are read where they lie."""
     path = name_of(delivery.data, workspace)
-    name, now = delivery.name or path, datetime.now(UTC)
+    name, now = delivery.name or path_of(delivery.data, workspace), datetime.now(UTC)
     dated = time_in_name(names.base(name)) if arrival.backfill else None
     at = arrival.at or delivery.period or dated
     with tempfile.TemporaryDirectory(prefix="driftdesk-") as scratch:
@@ -68,6 +68,8 @@ def receive(
             arrived_at=at or now,
             timed=not arrival.backfill and bool(arrival.at or not delivery.period),
             received_at=now,
+            period=delivery.period or names.time_in_path(name),
+            context={ORIGIN: list(delivery.table or [name or ""])},
         )
         parts = [Part(path, label) for label, _, path in kept]
         yield Received(batch, parts, arrival.backfill and not at)
@@ -76,7 +78,7 @@ def receive(
 @contextmanager
 def receive_sample(source: str, sample: Delivery, workspace: Path) -> Iterator[Received]:
     with (
-        delta.through_log(sample, name_of(sample.data, workspace)) as delivery,
+        delta.through_log(sample, path_of(sample.data, workspace)) as delivery,
         receive(source, delivery, Arrival(), None, workspace) as received,
     ):
         yield received

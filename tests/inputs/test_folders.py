@@ -62,25 +62,12 @@ def test_the_folders_in_a_name(path, name, time):
     assert ((found := names.time_in_path(name)) and f"{found:%Y-%m-%d %H:%M}") == time
 
 
-def test_dated_folders_are_deliveries_and_plain_ones_corrections(workspace, put):
-    write_contract(workspace, KEYLESS + "redelivery: replace\n")
-    workspace.ingest("orders", put("2025-03-01/data.csv", orders(1, 10)))
-    workspace.ingest("orders", put("fixed/data.csv", orders(1, 9)))
-    assert landed(workspace) == 9
-    for name, rows in (("02", 10), ("03", 10), ("03/again", 8)):
-        workspace.ingest("orders", put(f"2025-03-{name}/data.csv", orders(int(name[1]) * 10, rows)))
-    assert landed(workspace) == 27
-    workspace.retract("2", why="to leave only dated ones")
-    with pytest.raises(InputError, match="Say which it corrects"):
-        workspace.ingest("orders", put("fixed/data.csv", orders(1, 7)))
-
-
 def test_what_was_loaded_without_its_folder_is_still_the_same(workspace, put):
     write_contract(workspace, KEYLESS)
     file = put("2025-03-01/data.csv", orders(1, 10))
     workspace.ingest("orders", file)
     with duckdb.connect(workspace.path / "warehouse.duckdb") as db:  # As format 1 recorded it.
-        db.execute("UPDATE ledger.batches SET name = 'data.csv', delivery = hash || ':data.csv'")
+        db.execute("UPDATE ledger.batches SET name = 'data.csv', context = '{}'")
     assert workspace.ingest("orders", file).status == "skipped"
 
 
@@ -88,9 +75,9 @@ def test_a_folder_that_gains_a_part_is_corrected(workspace, put):
     write_contract(workspace, KEYLESS)
     folder = put("run/part-1.csv", orders(1, 10)).parent
     (folder / "_SUCCESS").touch()
-    assert watch(workspace, "**") == ["run"]
+    assert watch(workspace, "**") == ["drop/run"]
     put("run/part-0.csv", orders(11, 2))
-    assert (watch(workspace, "**"), landed(workspace)) == (["run"], 12)
+    assert (watch(workspace, "**"), landed(workspace)) == (["drop/run"], 12)
     put("run/part-2.csv", orders(13, 2))
     assert (workspace.ingest("orders", folder).status, landed(workspace)) == ("landed", 14)
     for part in range(3):  # The next night's run.
@@ -117,16 +104,6 @@ def test_partition_values_land_and_are_read_again(workspace, put, tmp_path, suff
     assert_sound(workspace)
 
 
-def test_a_file_that_changes_back_is_loaded_again(workspace, put):
-    write_contract(workspace, CONTRACT + "on_repeat: latest\n")
-    statuses = [
-        workspace.ingest("orders", put("state.csv", orders(1, 1, note={1: note}))).status
-        for note in ("on", "off", "on", "on")
-    ]
-    assert statuses == ["landed", "landed", "landed", "skipped"]
-    assert column(workspace, "SELECT note FROM landing.orders") == ["on"]
-
-
 def test_a_delta_table_is_read_through_its_log(workspace, tmp_path):
     write_contract(workspace, KEYLESS)
     table = tmp_path / "drop" / "sales"
@@ -134,7 +111,7 @@ def test_a_delta_table_is_read_through_its_log(workspace, tmp_path):
     DeltaTable(table).delete("id > 15")
     assert [workspace.ingest("orders", table).status for _ in "ab"] == ["landed", "skipped"]
     DeltaTable(table).delete("id = 1")
-    assert (watch(workspace, "*"), landed(workspace)) == (["sales"], 14)
+    assert (watch(workspace, "*"), landed(workspace)) == (["drop/sales"], 14)
     for loose in (table.parent, table / "currency=EUR", next(table.rglob("part*.parquet"))):
         with pytest.raises(InputError, match="sales is a Delta table"):
             workspace.ingest("orders", loose)

@@ -54,11 +54,12 @@ def test_the_same_delivery_is_skipped_unless_it_was_retracted(workspace, tmp_pat
     assert workspace.ingest("orders", file).rows.landed == 10
 
 
-def test_an_id_identifies_a_delivery_whatever_its_bytes(deliver):
+def test_ingesting_a_held_delivery_with_replaces_answers_it(workspace, deliver):
     first = deliver(orders(1, 10), id="run-1")
     again = deliver(orders(11, 10), id="run-1")
-    assert (again.status, again.findings[0].severity) == ("skipped", "warn")
+    assert (again.status, again.findings[0].kind) == ("held", "redelivery")
     assert deliver(orders(11, 10), id="run-1", replaces=first.batch).status == "landed"
+    assert (workspace.report(again.batch).status, workspace.incidents()) == ("retracted", [])
 
 
 def test_a_repeated_key_is_quarantined_and_an_identical_row_settled(workspace, deliver):

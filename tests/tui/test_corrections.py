@@ -1,5 +1,7 @@
 """Replacing a batch, undoing a load, and work that outlives the console."""
 
+import pytest
+
 from support import assert_sound, column, orders, write_csv
 
 LANDED = "SELECT count(*) FROM landing.orders"
@@ -51,3 +53,15 @@ async def test_staged_edits_and_editor_text_are_offered_back(
     async with console() as ui:
         assert "kept" not in ui.text
     assert column(workspace, LANDED) == [20]
+
+
+@pytest.mark.parametrize(("key", "rows"), [("a", 30), ("r", 10), ("A", 30), ("R", 10)])
+async def test_add_or_replace_is_answered(console, workspace, deliver, key, rows):
+    deliver(orders(1, 20), id="run-1")
+    deliver(orders(21, 10), id="run-1")
+    async with console() as ui:
+        await ui.press("f")
+        await ui.sees("Always replace")
+        await ui.press(key)
+        await ui.confirm()
+    assert column(workspace, LANDED) == [rows]

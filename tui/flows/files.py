@@ -3,12 +3,14 @@
 import os
 from pathlib import Path
 
+from driftdesk.engine.model.actions import Accept, EditContract
+from driftdesk.engine.model.fixes import SetOption
 from driftdesk.engine.types import Batch
 from driftdesk.engine.views.layout.text import when
 from driftdesk.tui.backend import Load
 from driftdesk.tui.dialogs.path_picker import PathPicker
 from driftdesk.tui.dialogs.preview import Proposal
-from driftdesk.tui.flows.operator import Operator
+from driftdesk.tui.flows.operator import Operator, proposing
 from driftdesk.tui.subject import Subject
 
 
@@ -34,6 +36,25 @@ async def replace(user: Operator, subject: Subject) -> Proposal:
     heading = f"Replace {old.batch}{f' ({old.name})' if old.name else ''} with which file?"
     same = {old.name.rpartition("/")[2]: "the same name"} if old.name else {}
     return _replacing(old, await _pick_path(user, old.source, heading, same))
+
+
+async def add_or_replace(user: Operator, held: Batch) -> Proposal:
+    """Ask a held batch's question, for this batch or for good."""
+    assert held.question is not None
+    source, name, old = held.source, held.batch, held.question.batch
+    ways = {
+        "a": f"Add {name} beside {old}",
+        "r": f"Replace {old} with {name}",
+        "A": "Always add: write that into the contract",
+    }
+    if held.question.contract_can_replace:
+        ways["R"] = "Always replace: write that into the contract"
+    way = await user.choose("Add or replace?", ways)
+    if way in ("a", "r"):
+        action = Accept(source=source, batches=[name], replaces=old if way == "r" else None)
+        return Proposal(f"{source}: {ways[way][0].lower()}{ways[way][1:]}", action)
+    edit = SetOption(setting="redelivery", value="new" if way == "A" else "replace")
+    return proposing(EditContract(source=source, edits=[edit], replay=True))
 
 
 def _replacing(old: Batch, path: Path) -> Proposal:

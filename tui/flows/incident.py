@@ -57,6 +57,11 @@ async def fix(user: Operator, subject: Subject) -> Proposal:
         ways = {"l": "Load the late file", "c": "Change the cadence: it now comes less often"}
         way = await user.choose(f"{subject.source} is overdue", ways)
         return await (files.load(user, subject) if way == "l" else edit(user, subject, "c"))
+    if asking := subject.batches[:1]:
+        held = await user.read(lambda workspace: workspace.batch(asking[0]))
+        findings = [incident.finding] if incident else subject.findings
+        if held.status == "held" and any(finding.kind == "redelivery" for finding in findings):
+            return await files.add_or_replace(user, held)
     if (values := named_values(subject.reasons)) and (batch := subject.batch):
         edits = await user.read(
             lambda workspace: workspace.views.edits_for_values(subject.source, batch, values)

@@ -1,11 +1,30 @@
 """Causes in how a delivery stands to earlier ones, and to their repairs."""
 
+from typing import Literal, TypeAlias
+
 from driftdesk.engine.model.catalogue.causes import cause
 from driftdesk.engine.model.catalogue.words import MEND_IN_PLACE, Words
 from driftdesk.engine.model.fixes import Fix, Repair
 from driftdesk.engine.model.sentence import sentence
 from driftdesk.engine.model.wording import listed
 
+Doubt: TypeAlias = Literal[
+    "old_file", "id", "dated", "rows", "respelled", "regrouped", "renamed", "elsewhere"
+]
+"""Why a delivery may either add to an earlier batch or replace it."""
+NEVER_REPLACED_UNASKED: tuple[Doubt, ...] = ("regrouped", "elsewhere")
+"""`redelivery: replace` does not answer these, as the earlier batch may be for other data."""
+
+_DOUBTS: dict[Doubt, str] = {
+    "old_file": "This is an old file again, and would revert the newer rows of {}.",
+    "id": "{} has the same id, and other content.",
+    "dated": "{} has the same dated name or partition, and mostly other rows.",
+    "rows": "{} has the same name, and all of its rows are here again.",
+    "respelled": "{} is the same part of this table, read under another spelling.",
+    "regrouped": "{} was read from this table in another way, and may have the same rows.",
+    "renamed": "The same bytes came as {}, under another name or id.",
+    "elsewhere": "The same bytes came before, for another folder or date: see {}.",
+}
 _ACCEPT_OR_DISCARD = "Accept it if that is right, or discard it."
 _ACCEPT_OR_REFILL = "Accept it if that is right, or put the rows back."
 
@@ -23,10 +42,13 @@ def empty_snapshot(source: str) -> Words:
 
 
 @cause
-def same_id_other_content(batch: str) -> Words:
+def add_or_replace(doubt: Doubt, source: str, batch: str) -> Words:
+    always = "new" if doubt in NEVER_REPLACED_UNASKED else "new|replace"
     return Words(
-        f"{batch} has the same id and other content, so this was not loaded.",
-        f"If this is a correction, ingest it with --replaces {batch}.",
+        f"{_DOUBTS[doubt].format(batch)} Add or replace?",
+        f"To add its rows, accept it. To replace, accept it with --replaces {batch}. To keep things"
+        " as they are, discard it. To answer for good:"
+        f" driftdesk edit {source} --option redelivery {always} --replay",
         monitored_action=MEND_IN_PLACE,
     )
 

@@ -121,8 +121,9 @@ def repairs(source: str, stop: int | None, **given: Any) -> int:
 @click.argument("batch")
 @click.option("--new-normal", is_flag=True, help="Restart the affected baselines from this batch.")
 @click.option("--once", is_flag=True, help="Keep this batch out of the baseline.")
+@click.option("--replaces", metavar="BATCH", help='Answer "add or replace?" by replacing BATCH.')
 @options.writing
-def accept(batch: str, new_normal: bool, once: bool, **given: Any) -> int:
+def accept(batch: str, new_normal: bool, once: bool, replaces: str | None, **given: Any) -> int:
     """Waive a batch's findings, and count it as normal.
 
     Its good rows land. Rows that break the contract stay in quarantine.
@@ -130,7 +131,8 @@ def accept(batch: str, new_normal: bool, once: bool, **given: Any) -> int:
     from driftdesk.engine.model.actions import Accept, baseline_policy
 
     workspace, policy = open_workspace(given["folder"]), baseline_policy(new_normal, once)
-    action = Accept(source=workspace.batch(batch).source, batches=[batch], policy=policy)
+    source = workspace.batch(batch).source
+    action = Accept(source=source, batches=[batch], policy=policy, replaces=replaces)
     return act(workspace, action, given | {"per_batch": True})
 
 
