@@ -88,7 +88,7 @@ class Delivery:
     arrived_at: datetime | None = None
     """When it arrived, if that was before it was polled."""
     id: str | None = None
-    """Identifies it in place of its name and hash. The input vouches that a new one has new rows."""
+    """Identifies it in place of its name and hash. A new one must have only new rows."""
     bookmarks: Sequence[Bookmark] = ()
     """The input's position after this delivery, which is committed with its batch."""
     remaining: int = 0

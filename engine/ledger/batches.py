@@ -9,11 +9,12 @@ from pydantic import Field
 
 from driftdesk.engine.inputs import names
 from driftdesk.engine.ledger.commits import Commit
-from driftdesk.engine.model.catalogue.deliveries import NEVER_REPLACED_UNASKED, Doubt
 from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.model.report import (
     LIVE,
+    NEVER_REPLACED_UNASKED,
     BaselinePolicy,
+    Doubt,
     Rows,
     Severity,
     Status,

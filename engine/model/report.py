@@ -16,6 +16,12 @@ Status: TypeAlias = Literal["landed", "held", "skipped", "discarded", "retracted
 State: TypeAlias = Literal["landed", "quarantined", "held", "discarded", "retracted"]
 BaselinePolicy: TypeAlias = Literal["join", "new_normal", "once"]
 """What the baseline does with an accepted batch: take it in, restart from it, or leave it out."""
+Doubt: TypeAlias = Literal[
+    "old_file", "id", "dated", "rows", "respelled", "regrouped", "renamed", "elsewhere"
+]
+"""Why a delivery may either add to an earlier batch or replace it."""
+NEVER_REPLACED_UNASKED: tuple[Doubt, ...] = ("regrouped", "elsewhere")
+"""`redelivery: replace` does not answer these, as the earlier batch may be for other data."""
 
 CHECK_RULE = "rule:"
 """In a quarantined row's reason, what comes before the name of one of the contract's checks."""

@@ -12,9 +12,8 @@ from driftdesk.engine.inputs.archive import Archive
 from driftdesk.engine.inputs.protocol import CURSOR
 from driftdesk.engine.ledger import batches
 from driftdesk.engine.ledger.batches import Batch
-from driftdesk.engine.model.catalogue.deliveries import Doubt
 from driftdesk.engine.model.errors import DriftdeskError
-from driftdesk.engine.model.report import LIVE
+from driftdesk.engine.model.report import LIVE, Doubt
 from driftdesk.engine.system import sql
 
 Verdict: TypeAlias = Literal["skip", "replace", "ask"]

@@ -131,7 +131,7 @@ def test_watch_remembers_the_files_that_it_took_and_the_one_that_failed(plain):
     rows = "".join(f"{n},{50_000 + n},{('EUR', 'USD')[n % 2]},n\n" for n in range(300, 400))
     (plain.path / "inbox/3-unreadable.csv").write_text("id,salary,currency,note\n" + rows)
     [report] = plain.watch(once=True)
-    assert (report.file, report.rows.landed) == ("3-unreadable.csv", 100)
+    assert (report.file, report.rows.landed) == ("inbox/3-unreadable.csv", 100)
     assert open_kinds(plain, "dropped") == []
     assert_verified(plain)
 

@@ -27,7 +27,8 @@ def inbox(workspace, configure):
 def once(workspace):
     """One start of the watcher: the names of the files it loaded, and its complaints."""
     results = Workspace(workspace.path).watch(lambda: False, once=True)
-    return [each.file if isinstance(each, Report) else str(each) for each in results]
+    told = [each.file if isinstance(each, Report) else str(each) for each in results]
+    return [text.removeprefix("inbox/") for text in told]
 
 
 def drop(inbox, name, rows):
@@ -43,7 +44,9 @@ def test_files_load_once_and_in_order(workspace, inbox):
     workspace = Workspace(workspace.path)
     assert workspace.view(backlog) == [("orders", f"inbox/{name}") for name in in_order]
     assert once(workspace) == in_order
-    assert [batch.name for batch in workspace.view(lookup.batches_of, "orders")] == in_order
+    assert [batch.name for batch in workspace.view(lookup.batches_of, "orders")] == [
+        f"inbox/{name}" for name in in_order
+    ]
     workspace.perform(Retract(batch="1"), "wrong day")
     (inbox / "2025-03-01.csv").touch()
     assert once(workspace) == []
@@ -106,11 +109,11 @@ def test_it_outlives_a_mistake_in_its_settings_and_takes_new_ones(workspace, inb
     drop(inbox, "1.csv", orders(1, 10))
     write_csv(workspace.path / "2.csv", orders(11, 10))
     with closing(Workspace(workspace.path).watch(lambda: False)) as results:
-        assert next(results).file == "1.csv"
+        assert next(results).file == "inbox/1.csv"
         settings.write_text("[inboxes")
         assert "not valid TOML" in str(next(results))
         settings.write_text(INBOX.replace("inbox/*", "*.csv"))
-        assert next(results).file == "2.csv"
+        assert next(results).file == "inbox/2.csv"
 
 
 def test_it_raises_an_overdue_source(workspace, inbox, service, deliver):
@@ -126,7 +129,7 @@ def test_it_raises_an_overdue_source(workspace, inbox, service, deliver):
 def test_a_second_watcher_is_refused(workspace, inbox):
     drop(inbox, "1.csv", orders(1, 10))
     first = Workspace(workspace.path).watch(lambda: False)
-    assert next(first).file == "1.csv"
+    assert next(first).file == "inbox/1.csv"
     with pytest.raises(WorkspaceBusy, match="Another `driftdesk watch`"):
         once(workspace)
     first.close()  # As if killed between the batch's commit and remembering its file.

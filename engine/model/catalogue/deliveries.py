@@ -1,19 +1,11 @@
 """Causes in how a delivery stands to earlier ones, and to their repairs."""
 
-from typing import Literal, TypeAlias
-
 from driftdesk.engine.model.catalogue.causes import cause
 from driftdesk.engine.model.catalogue.words import MEND_IN_PLACE, Words
 from driftdesk.engine.model.fixes import Fix, Repair
+from driftdesk.engine.model.report import NEVER_REPLACED_UNASKED, Doubt
 from driftdesk.engine.model.sentence import sentence
 from driftdesk.engine.model.wording import listed
-
-Doubt: TypeAlias = Literal[
-    "old_file", "id", "dated", "rows", "respelled", "regrouped", "renamed", "elsewhere"
-]
-"""Why a delivery may either add to an earlier batch or replace it."""
-NEVER_REPLACED_UNASKED: tuple[Doubt, ...] = ("regrouped", "elsewhere")
-"""`redelivery: replace` does not answer these, as the earlier batch may be for other data."""
 
 _DOUBTS: dict[Doubt, str] = {
     "old_file": "This is an old file again, and would revert the newer rows of {}.",
