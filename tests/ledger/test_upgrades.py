@@ -115,3 +115,12 @@ def test_a_newer_contract_is_refused(workspace, deliver):
     write_contract(workspace, "format: 99\nnew_setting: true\n" + CONTRACT)
     with pytest.raises(ContractError, match="Upgrade driftdesk"):
         deliver(orders(1, 5))
+
+
+def test_an_older_current_view_goes_by_period(tmp_path):
+    old = unpacked("format-2-plain", tmp_path)
+    with duckdb.connect(old.path / "warehouse.duckdb") as db:
+        db.execute('CREATE VIEW "current".staff AS FROM landing.staff')
+        db.execute("UPDATE ledger.batches SET name = '2099-01-01.csv' WHERE batch = 'b-000001'")
+    shown = old.sql("SELECT DISTINCT _batch FROM current.staff")
+    assert shown.to_pylist() == [{"_batch": "b-000001"}]

@@ -113,7 +113,7 @@ def test_it_outlives_a_mistake_in_its_settings_and_takes_new_ones(workspace, inb
         settings.write_text("[inboxes")
         assert "not valid TOML" in str(next(results))
         settings.write_text(INBOX.replace("inbox/*", "*.csv"))
-        assert next(results).file == "inbox/2.csv"
+        assert next(results).file == "2.csv"
 
 
 def test_it_raises_an_overdue_source(workspace, inbox, service, deliver):
