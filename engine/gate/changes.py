@@ -1,6 +1,6 @@
 """What the rows of a change feed say besides their values: order, deletes and unchanged fields."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from driftdesk.engine.contract import expression
 from driftdesk.engine.contract.model import Contract
@@ -40,6 +40,19 @@ def is_placeholder(cell: Cell) -> str | None:
     return f"coalesce({spelled}, false)"
 
 
+def until_answered(
+    contract: Contract, cells: Mapping[str, Cell], unread: Sequence[str], unchanged: dict[str, str]
+) -> dict[str, str]:
+    """Let an absent field count as `unchanged` until `on_absent` is set, so that none is erased."""
+    if contract.on_absent or not (contract.key and contract.on_repeat == "latest"):
+        return unchanged
+    return unchanged | {
+        name: f"({cell.kind} = {Kind.ABSENT} OR {unchanged.get(name, 'false')})"
+        for name, cell in cells.items()
+        if Kind.ABSENT in cell.kinds and name not in (*unread, *identifying(contract))
+    }
+
+
 def order_of(contract: Contract, value: str) -> str:
     """Return SQL that sorts as the value of `order_by` means, and is null if that is not known.
 
@@ -54,11 +67,12 @@ def order_of(contract: Contract, value: str) -> str:
     whole, fraction = (f"split_part({value}, '.', {part})" for part in (1, 2))
     high, low = (padded(f"upper(split_part({value}, '/', {part}))", 8) for part in (1, 2))
     moment = f"epoch_us(try_cast({value} AS TIMESTAMPTZ))::VARCHAR"
+    nanos = rf"rtrim(regexp_extract({value}, '\.\d{{6}}(\d+)', 1), '0')"
     return f"""CASE WHEN regexp_full_match({value}, '\\d{{1,{_WIDEST_ORDER}}}(\\.\\d+)?')
             THEN {padded(whole)} || rtrim({fraction}, '0')
         WHEN regexp_full_match({value}, '[[:xdigit:]]{{1,8}}/[[:xdigit:]]{{1,8}}')
             THEN {high} || {low}
-        WHEN regexp_matches({value}, '^\\d{{4}}-\\d\\d-\\d\\d') THEN {padded(moment)}
+        WHEN regexp_matches({value}, '^\\d{{4}}-\\d\\d-\\d\\d') THEN {padded(moment)} || {nanos}
         WHEN regexp_full_match({value}, '[[:alnum:]:-]{{16,{_WIDEST_ORDER}}}')
             THEN {padded(value)} END"""
 

@@ -113,9 +113,10 @@ def compile_gate(
         faults += [_unless(unchanged.get(name), fault) for fault in own]
     faults += changes.order_faults(contract, cells, values)
     query.begin()
-    faults += _rule_faults(contract, cells, query)
+    faults += _rule_faults(contract, cells, unchanged, query)
     in_lists = element_faults(contract, values, query)
     faults += [f for f in in_lists if contract.elements[f.field or ""].on_fail == "quarantine"]
+    unchanged = changes.until_answered(contract, cells, unread, unchanged)
     parsed = "_unsound IS NULL"
     if contract.delete_when:
         deletes, needed = (
@@ -181,9 +182,12 @@ def _replaced_values(contract: Contract, before: dict[str, Cell], after: dict[st
 
 
 def _rule_faults(
-    contract: Contract, cells: dict[str, Cell], query: field_cells.Layers
+    contract: Contract, cells: dict[str, Cell], unchanged: dict[str, str], query: field_cells.Layers
 ) -> list[Fault]:
-    """Add each row rule's verdict to the query, and return the faults that quarantine a row."""
+    """Add each row rule's verdict to the query, and return the faults that quarantine a row.
+
+    A rule has no verdict on a row that leaves one of its fields `unchanged`.
+    """
     values = value_columns(contract)
     faults = []
     for index, (name, rule) in enumerate(contract.rules.items()):
@@ -191,6 +195,7 @@ def _rule_faults(
         unreadable = " OR ".join(
             ["false", *(f"({values[n]} IS NULL AND {cells[n].kind} > {Kind.NULL})" for n in read)]
         )
+        unreadable += "".join(f" OR {unchanged[n]}" for n in read if n in unchanged)
         verdict = f"""CASE {expression.bind(rule.check, values)} WHEN true THEN {Verdict.PASSED}
             WHEN false THEN {Verdict.FAILED} ELSE {Verdict.UNKNOWN} END"""
         query.add(

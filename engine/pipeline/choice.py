@@ -19,6 +19,9 @@ from driftdesk.engine.tables import standby
 from driftdesk.engine.tables.columns import columns_after
 from driftdesk.engine.tables.warehouse import relation_of
 
+PLACES_TIMES_SINCE = 3
+"""The first revision of the readers that tells the two passes of a repeated hour apart."""
+
 
 @dataclass(frozen=True)
 class Chooser:
@@ -63,7 +66,8 @@ def candidates_in(chooser: Chooser, rows: str, landed: str = "false") -> str:
     """Return a query for rows with the columns of the standby table, as candidates."""
     values = ", ".join(f"{sql.ident(name)} AS {column}" for name, column in chooser.columns.items())
     return f"""FROM (SELECT _batch, _row, _key_hash, {values}, {standby.UNCHANGED} AS unchanged,
-            {standby.SENT} AS sent, NULL::VARCHAR[] AS absent, true AS stored, {landed} AS landed
+            {standby.SENT} AS sent, coalesce({standby.DELETES}, false) AS sent_as_delete,
+            NULL::VARCHAR[] AS absent, true AS stored, {landed} AS landed
         FROM {rows}) JOIN {batches.ARRIVALS} USING (_batch)"""
 
 
@@ -81,7 +85,7 @@ def validated_candidates(
     absent = {name: f"k{position} = {Kind.ABSENT}" for position, name in enumerate(own) if asks}
     return f"""SELECT {sql.literal(batch.batch)} AS _batch, _row, _key_hash, {values},
         _unchanged AS unchanged, _sent AS sent, {names_where(absent)} AS absent, false AS stored,
-        {landed} AS landed, {_moment(batch.arrived_at)} AS arrived_at,
+        NOT _parsed AS sent_as_delete, {landed} AS landed, {_moment(batch.arrived_at)} AS arrived_at,
         {batch.commit or 2**62}::BIGINT AS commit FROM {rows}"""
 
 
@@ -135,9 +139,21 @@ def _described(chooser: Chooser, pool: str, any_repaired: bool) -> str:
     content = "0" if contract.on_repeat == "latest" else content_of(contract, columns)
     return f"""SELECT *, {key} AS key, {empty} AS empty, {ordinal} AS ordinal,
         {"_batch" if contract.key_scope == "batch" else "''"} AS scope,
-        {is_delete(contract, columns)} AS deletes, {content} AS content,
+        sent_as_delete OR {is_delete(contract, columns)} AS deletes, {content} AS content,
         {content_of(contract, as_sent) if any_repaired else "NULL"} AS content_as_sent,
-        1 + {in_repeated_hour(contract, columns)}::INTEGER AS places FROM {pool}"""
+        1 + {_unplaced(contract, columns)}::INTEGER AS places FROM {pool}"""
+
+
+def _unplaced(contract: Contract, columns: Mapping[str, str]) -> str:
+    """Return a condition for a key in the repeated hour, in a file that formats 1 or 2 read.
+
+    They gave both passes of that hour the same time, so two of their rows can share a key.
+    """
+    if not any(contract.fields[name].timezone for name in contract.key):
+        return "false"
+    revision = "coalesce((files ->> '$[0].layout.revision')::INTEGER, 1)"
+    older = f"SELECT batch FROM ledger.batches WHERE {revision} < {PLACES_TIMES_SINCE}"
+    return f"({in_repeated_hour(contract, columns)} AND _batch IN ({older}))"
 
 
 def content_of(contract: Contract, columns: Mapping[str, str]) -> str:
@@ -164,10 +180,12 @@ def _ranked(chooser: Chooser, described: str, any_repaired: bool, filled: Mappin
         order = [f"position {direction}", "sent IS NULL", *order]
     if contract.order_by:
         order.insert(0, "ordinal DESC NULLS LAST")
+    columns = chooser.columns
+    own = columns | {name: value_of(contract, name, columns) for name in contract.fields}
     # A delete ends the search for an earlier value, and the struct tells a null from no answer.
     values = "".join(
         f""", (first_value(CASE WHEN deletes OR list_contains(unchanged, {sql.literal(name)})
-                IS NOT true THEN {{value: CASE WHEN NOT deletes THEN {chooser.columns[name]} END}}
+                IS NOT true THEN {{value: CASE WHEN NOT deletes THEN {own[name]} END}}
                 END IGNORE NULLS)
             OVER (same_key ROWS BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING)).value AS {column}"""
         for name, column in filled.items()

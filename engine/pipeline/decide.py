@@ -82,7 +82,7 @@ def _diagnose(subject: Subject, validated: Validated, repeats: Repeats) -> list[
     checked = [*check_findings(subject), *repeats.findings]
     if not validated.target.revision:
         checked += overlap_findings(subject.db, validated)
-    return findings.diagnosed(validated, checked, len(repeats.dropped))
+    return findings.diagnosed(subject.db, validated, checked, len(repeats.dropped))
 
 
 def _record_after_replay(subject: Subject, validated: Validated, failures: Failures) -> BatchRecord:

@@ -82,8 +82,8 @@ class Output:
         return found
 
     def for_standby(self, commit: Commit, batch: str, rows: RowNumbers) -> NewRows:
-        columns = f"""{self._landing_columns(commit)}, {sql.literal(batch)} AS _batch,
-            _unchanged AS {standby.UNCHANGED}, _sent AS {standby.SENT}"""
+        more = ", ".join(f"{value} AS {name}" for name, value in standby.FROM_GATE.items())
+        columns = f"{self._landing_columns(commit)}, {sql.literal(batch)} AS _batch, {more}"
         query = f"SELECT {columns} FROM {self.result.table}"
         return NewRows("standby", query, len(rows), {batch: rows})
 

@@ -21,6 +21,7 @@ from driftdesk.engine.model.report import (
 )
 from driftdesk.engine.pipeline.validate import Validated
 from driftdesk.engine.read.findings import reading_findings
+from driftdesk.engine.read.records import Kind
 from driftdesk.engine.system import sql
 
 # A finding of these kinds is the cause of whatever its fields' rows are quarantined for.
@@ -42,7 +43,9 @@ _CAUSES_OF_RULES = {
 }
 
 
-def diagnosed(validated: Validated, checked: list[Finding], dropped: int) -> list[Finding]:
+def diagnosed(
+    db: sql.Connection, validated: Validated, checked: list[Finding], dropped: int
+) -> list[Finding]:
     """Return all the findings of a whole batch that do not come from its quarantined rows.
 
     `checked` has those of the contract's checks, and `dropped` is how many rows only repeat a key.
@@ -51,28 +54,45 @@ def diagnosed(validated: Validated, checked: list[Finding], dropped: int) -> lis
     contract = validated.contract
     found = list(reading_findings(validated.result.layouts, contract))
     found += [*validated.analysis.diagnosis.findings, *checked]
-    found = _allowing_for_partial_updates(contract, found)
+    if contract.on_repeat == "latest" and not validated.target.scan:
+        found = list(_allowing_for_partial_updates(db, validated, found))
     found += _unusable_repairs(validated.target.recipe)
     if dropped and not any(finding.kind in ("duplicates", "stale") for finding in found):
         cause = catalogue.keys.dropped_repeats(dropped, superseded=contract.on_repeat == "latest")
+        if contract.delete_when:
+            cause = catalogue.keys.deletes_or_superseded(dropped)
         found.append(catalogue.finding(cause, "duplicates", "info", rows=dropped))
     if not any(finding.holds for finding in found):
         found += _implausible(validated)
     return after_revision(validated, found)
 
 
-def _allowing_for_partial_updates(contract: Contract, found: list[Finding]) -> list[Finding]:
-    """In a change feed, `on_absent` says what a missing field means, or a finding asks for it."""
+def _allowing_for_partial_updates(
+    db: sql.Connection, validated: Validated, found: list[Finding]
+) -> Iterator[Finding]:
+    """The detectors take a field that an update leaves unchanged for a missing one."""
+    contract = validated.contract
     asked = {name for f in found if f.kind == "partial_update" for name in (*f.fields, *f.also)}
-    kept = []
+
+    def only_unchanged(name: str) -> bool:
+        kind = f"k{list(contract.fields).index(name)}"
+        kept = f"list_contains(_unchanged, {sql.literal(name)})"
+        if not contract.on_absent:
+            kept += f" AND {kind} <> {Kind.ABSENT}"
+        query = f"""SELECT 2 * count(*) FILTER ({kept}) > count(*) FROM {validated.result.table}
+            WHERE _parsed AND {kind} <= {Kind.NULL}"""
+        return bool(sql.scalar(db, query))
+
     for finding in found:
-        if finding.kind != "missing_field":
-            kept.append(finding)
-        elif not asked.issuperset([*finding.fields, *finding.also]):
-            # It may also be gone for good, which new keys would suffer from.
-            harmless = contract.on_absent == "keep" and finding.holds
-            kept.append(finding.but(severity="warn") if harmless else finding)
-    return kept
+        names = [name for name in (*finding.fields, *finding.also) if name in contract.fields]
+        if finding.kind not in ("missing_field", "null_rate") or not names:
+            yield finding
+        elif asked.issuperset(names):
+            continue  # That question covers it.
+        elif not all(map(only_unchanged, names)):
+            yield finding
+        else:  # A field that no row has may be gone for good, which new keys would suffer from.
+            yield finding.but(severity="warn" if finding.kind == "missing_field" else "info")
 
 
 def whole_record(

@@ -162,6 +162,7 @@ def _outdated_on_standby(
     differs = " OR ".join(
         f"n.{a}::VARCHAR IS DISTINCT FROM s.{b}::VARCHAR" for a, b in pairs.items()
     )
+    differs += f" OR n._parsed = s.{standby.DELETES}"
     both = f"{validated.result.table} n JOIN {standby.relation(db, batch.source)} s USING (_row)"
     own = f"s._batch = {sql.literal(batch.batch)}"
     outdated.append(moves.numbers(db, f"SELECT _row FROM {both} WHERE {own} AND ({differs})"))

@@ -62,24 +62,24 @@ def make_rows(
     versions: list[Contract],
     unchanged: Choice | None = None,
 ) -> str:
-    """A relation with the landing table's columns under the last of these versions.
+    """A relation with the standby table's columns under the last of these versions.
 
     `unchanged` has the values that rows of a change feed took from earlier ones.
     """
     columns, table = columns_after(versions), sql.unique_name("rebuilt")
     types = {name: spec.sql_type for name, spec in columns.items()} | OWN_COLUMNS
     del types["_key_hash"]
-    db.execute(
-        f"CREATE TEMP TABLE {table} ({', '.join(f'{sql.ident(n)} {t}' for n, t in types.items())})"
-    )
+    typed = {sql.ident(name): kind for name, kind in types.items()} | standby.TYPES
+    db.execute(f"CREATE TEMP TABLE {table} ({', '.join(f'{n} {t}' for n, t in typed.items())})")
     for group in found:
         gate = group.recipe.gate(store.settings.limits)
         result = validate(db, gate, store.parts(group.batch), only=group.rows, profiled=False)
         values = value_columns(gate.contract)
+        made = {sql.ident(name): column for name, column in values.items()} | standby.FROM_GATE
         db.register("placed", pa.table({"_row": group.rows, "_commit": group.commits}))
         db.execute(
-            f"""INSERT INTO {table} ({", ".join(map(sql.ident, values))}, _batch, _row, _commit)
-            SELECT {", ".join(values.values())}, ?, _row, _commit
+            f"""INSERT INTO {table} ({", ".join(made)}, _batch, _row, _commit)
+            SELECT {", ".join(made.values())}, ?, _row, _commit
             FROM {result.table} JOIN placed USING (_row) ORDER BY _row""",
             [group.batch.batch],
         )
@@ -137,7 +137,9 @@ def rebuild(store: Store, source: str, target: Path, as_of: datetime | int | Non
             unchanged = unchanged_values(db, versions, commit)
         rows = make_rows(store, db, found, versions, unchanged)
         written = 0
-        reader = db.sql(f"FROM {rows} ORDER BY _batch, _row").to_arrow_reader(sql.ROW_GROUP)
+        reader = db.sql(
+            f"SELECT {standby.LANDING_COLUMNS} FROM {rows} ORDER BY _batch, _row"
+        ).to_arrow_reader(sql.ROW_GROUP)
         # One thread and row groups of one size give the same bytes on every run.
         with pyarrow.parquet.ParquetWriter(draft, reader.schema, compression="zstd") as writer:
             for chunk in reader:

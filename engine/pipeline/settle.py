@@ -140,7 +140,7 @@ def _decide(store: Store, commit: Commit, chooser: Chooser, where: str) -> list[
         NewRows(
             "standby",
             f"""SELECT {_named(chooser.columns)}, unchanged AS {standby.UNCHANGED},
-                sent AS {standby.SENT}, {rows_of}
+                sent AS {standby.SENT}, sent_as_delete AS {standby.DELETES}, {rows_of}
             WHERE fate <> 'landed' OR unchanged IS NOT NULL OR sent IS NOT NULL""",
             count,
         ),

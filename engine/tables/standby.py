@@ -14,9 +14,16 @@ UNCHANGED = '"standby:unchanged"'
 """The fields that take their value from the row before."""
 SENT = '"standby:sent"'
 """By field, the value that a repair replaced."""
+DELETES = '"standby:deletes"'
+"""Whether it was validated as a delete, and so has only its key and order for certain."""
+FROM_GATE = {UNCHANGED: "_unchanged", SENT: "_sent", DELETES: "(NOT _parsed)"}
+"""Each of those columns, with its SQL over the gate's result."""
+TYPES = {UNCHANGED: "VARCHAR[]", SENT: "MAP(VARCHAR, VARCHAR)", DELETES: "BOOLEAN"}
+LANDING_COLUMNS = f"* EXCLUDE ({', '.join(TYPES)})"
 _LEFT_IN = '"standby:left_in"'
-_OWN_COLUMNS = f"""NULL::VARCHAR[] AS {UNCHANGED}, NULL::MAP(VARCHAR, VARCHAR) AS {SENT},
-    NULL::BIGINT AS {_LEFT_IN}"""
+_OWN_COLUMNS = ", ".join(
+    f"NULL::{kind} AS {name}" for name, kind in (TYPES | {_LEFT_IN: "BIGINT"}).items()
+)
 
 
 def table(source: str) -> str:

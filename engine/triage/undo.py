@@ -169,8 +169,13 @@ def _rows_back(
         history = list(contracts.models(db, commit.source).values())
         _refuse_if_inexact(store, db, entry, relanding, columns_after(history))
         rows = make_rows(store, db, relanding, history)
-        query = f"SELECT * REPLACE ({commit.number} AS _commit) FROM {rows}"
-        found.append(NewRows("landing", query, sum(len(group.rows) for group in relanding)))
+        back = f"REPLACE ({commit.number} AS _commit) FROM {rows}"
+        count = sum(len(group.rows) for group in relanding)
+        found.append(NewRows("landing", f"SELECT {standby.LANDING_COLUMNS} {back}", count))
+        if standby.exists(db, commit.source):  # Those of formats 1 and 2 were never on standby.
+            others = f"""ANTI JOIN ({standby.withdrawn_by(commit, entry.commit)})
+                USING (_batch, _row) WHERE {standby.UNCHANGED} IS NOT NULL"""
+            found.append(NewRows("standby", f"SELECT * {back} {others}", count))
     return found
 
 

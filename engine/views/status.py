@@ -145,7 +145,11 @@ def _status(
         health = "broken"
     elif facts.get("held_batches"):
         health = "held"
-    elif any(incident.severity == "critical" and incident.batch for incident in unresolved):
+    elif any(
+        incident.severity == "critical"
+        and (incident.batch or incident.finding.kind == "failed_verification")
+        for incident in unresolved
+    ):
         health = "critical"  # Nothing is held, so those rows have landed.
     elif facts.get("overdue"):
         health = "overdue"

@@ -56,6 +56,7 @@ RISING = [
     ],
     ["0/FFFFFF", "0/1000000a", "0/A0000000", "1/0", "F/10", "10/0"],
     ["2025-03-01T09:00:00+02:00", "2025-03-01 08:00:00", "2025-03-01T08:00:00.5Z", "2025-03-02"],
+    ["2025-03-01T08:00:00.123456111Z", "2025-03-01T08:00:00.123456789Z"],
     ["01ARZ3NDEKTSV4RRFFQ69G5FAV", "01ARZ3NDEM0000000000000000", "01B0000000000000000000000Z"],
 ]
 
@@ -182,7 +183,7 @@ def test_status_shows_what_verify_found_until_it_passes(feed, send):
     write_contract(feed, CONTRACT)
     send(change(1, 1, name="Ada"))
     tamper(feed, "UPDATE landing.orders SET name = 'Eve'")
-    assert feed.verify()[0].problems and feed.status()[0].health != "ok"
+    assert feed.verify()[0].problems and feed.status()[0].health == "critical"
     feed.replay("orders", whole=True)
     assert not feed.verify()[0].problems and feed.status()[0].health == "ok"
 
@@ -211,3 +212,29 @@ def test_updates_that_all_leave_out_a_field_raise_one_question_and_land_on_its_a
     feed.edit("orders", option=("on_absent", "keep"), replay=True)
     assert feed.report(report.batch).status == "landed"
     assert None not in names(feed).values()
+
+
+def test_no_value_is_erased_before_the_question_is_answered(feed, send):
+    write_contract(feed, CONTRACT)
+    send(change(1, 2), change(2, 1, name="Bo"))
+    send(change(1, 1, name="Ada"))
+    assert names(feed) == {1: "Ada", 2: "Bo"}
+    assert_sound(feed)
+
+
+def test_a_kept_value_follows_a_rename_and_a_delete_stays_one(feed, send):
+    file = write_contract(feed, CONTRACT + "on_absent: keep\ndelete_when: op = 'd'\n")
+    send(change(1, 1, name="Ada"), change(2, 2, op="d"))
+    renamed = CONTRACT.replace("name: {type: string}", "full: {type: string, aliases: [name]}")
+    file.write_text(renamed + "on_absent: keep\ndelete_when: op = 'x'\n")
+    send(change(1, 2), change(2, 1, name="Bo"))
+    assert query(feed, 'SELECT id, "full" FROM landing.orders') == [(1, "Ada")]
+    assert_sound(feed)
+
+
+def test_placeholders_are_no_rise_in_nulls(feed, send):
+    write_contract(feed, CONTRACT)
+    for day in range(6):
+        send(*(change(day * 50 + n, day, name=f"name {day} {n}") for n in range(50)))
+    report = send(*(change(n, 9, name="__debezium_unavailable_value") for n in range(50)))
+    assert [f.kind for f in report.findings if f.alarming and "name" in f.fields] == []

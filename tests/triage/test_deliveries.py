@@ -8,7 +8,7 @@ import duckdb
 import pytest
 
 from driftdesk import DriftdeskError, InputError
-from driftdesk.engine.model.actions import Discard, Replay, Retract, Selection, Undo
+from driftdesk.engine.model.actions import Discard, Retract, Selection, Undo
 from driftdesk.engine.model.times import time_in_name
 from driftdesk.engine.views import lookup
 from driftdesk.engine.views.status import statuses
@@ -79,7 +79,11 @@ def test_a_quarantined_row_owns_no_key(workspace, deliver):
     deliver(orders(1, 10, currency={10: "CAD"}))
     assert counts(deliver(orders(10, 10))) == (10, 0, 0)
     workspace.approve("orders", "currency", ["CAD"])
-    assert workspace.replay("orders")[0].violations[0].rule == "key"
+    workspace.replay("orders")  # It arrived first, so it takes the key.
+    assert (counts(workspace.report("1")), workspace.report("2").violations[0].rule) == (
+        (10, 0, 0),
+        "key",
+    )
 
 
 def test_empty_key_parts_compare_equal_and_a_batch_can_be_the_scope(workspace, deliver):
@@ -246,8 +250,7 @@ def test_rows_that_gave_way_land_again_once_their_keys_are_free(workspace, deliv
     first = deliver(orders(1, 10))
     deliver(orders(10, 10, currency={11: "XXX"}))
     workspace.perform(Discard(source="orders", selection=Selection(value="XXX")), "a test order")
-    assert "--whole" in workspace.perform(Retract(batch=first.batch), "from staging").summary
-    workspace.perform(Replay(source="orders", whole=True))
+    workspace.perform(Retract(batch=first.batch), "from staging")
     assert counts(workspace.report("2")) == (9, 0, 1)
     assert_sound(workspace)
 

@@ -14,6 +14,11 @@ def dropped_repeats(rows: int, superseded: bool) -> Words:
 
 
 @cause
+def deletes_or_superseded(rows: int) -> Words:
+    return Words(f"{counted(rows, 'row')} deleted a key, or gave way to a newer row with the same.")
+
+
+@cause
 def repeated_hour(keys: int) -> Words:
     return Words(
         f"{counted(keys, 'key')} came twice in the hour that repeats when clocks go back. Both rows"
