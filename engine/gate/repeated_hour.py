@@ -23,7 +23,7 @@ from driftdesk.engine.read.records import Cell, Fault, Layout, Records
 from driftdesk.engine.system import sql
 
 _DEMAND = "must have an offset in the hour that comes twice, where the rows' order does not tell"
-_FIRST_REVISION = 3
+FIRST_REVISION = 3
 """Files that were first read before this revision keep the later moment, as their rows landed."""
 _QUARTER_HOUR = 900_000_000
 _DAY = 86_400_000_000
@@ -33,7 +33,7 @@ def fields_to_place(
     db: sql.Connection, contract: Contract, repairs: Sequence[Repair], layout: Layout, table: str
 ) -> list[str]:
     """List the fields that may have such a time among the rows of the gate's result `table`."""
-    if layout.revision < _FIRST_REVISION:
+    if layout.revision < FIRST_REVISION:
         return []
     found = []
     for index, (name, spec) in enumerate(contract.fields.items()):

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from driftdesk.engine.contract.model import Contract, FieldSpec
+from driftdesk.engine.gate import repeated_hour
 from driftdesk.engine.gate.changes import is_delete, names_where, order_of
 from driftdesk.engine.gate.compile import REASONS, reason, value_columns
 from driftdesk.engine.gate.keys import in_repeated_hour, is_empty, key_text, value_of
@@ -18,9 +19,6 @@ from driftdesk.engine.system import sql
 from driftdesk.engine.tables import standby
 from driftdesk.engine.tables.columns import columns_after
 from driftdesk.engine.tables.warehouse import relation_of
-
-PLACES_TIMES_SINCE = 3
-"""The first revision of the readers that tells the two passes of a repeated hour apart."""
 
 
 @dataclass(frozen=True)
@@ -85,8 +83,8 @@ def validated_candidates(
     absent = {name: f"k{position} = {Kind.ABSENT}" for position, name in enumerate(own) if asks}
     return f"""SELECT {sql.literal(batch.batch)} AS _batch, _row, _key_hash, {values},
         _unchanged AS unchanged, _sent AS sent, {names_where(absent)} AS absent, false AS stored,
-        NOT _parsed AS sent_as_delete, {landed} AS landed, {_moment(batch.arrived_at)} AS arrived_at,
-        {batch.commit or 2**62}::BIGINT AS commit FROM {rows}"""
+        NOT _parsed AS sent_as_delete, {landed} AS landed,
+        {_moment(batch.arrived_at)} AS arrived_at, {batch.commit or 2**62}::BIGINT AS commit FROM {rows}"""
 
 
 def _moment(when: datetime) -> str:
@@ -152,7 +150,7 @@ def _unplaced(contract: Contract, columns: Mapping[str, str]) -> str:
     if not any(contract.fields[name].timezone for name in contract.key):
         return "false"
     revision = "coalesce((files ->> '$[0].layout.revision')::INTEGER, 1)"
-    older = f"SELECT batch FROM ledger.batches WHERE {revision} < {PLACES_TIMES_SINCE}"
+    older = f"SELECT batch FROM ledger.batches WHERE {revision} < {repeated_hour.FIRST_REVISION}"
     return f"({in_repeated_hour(contract, columns)} AND _batch IN ({older}))"
 
 

@@ -1,6 +1,6 @@
 """What repeated keys say about a feed, and what they must not do in silence."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 
 from driftdesk.engine.contract.model import TEMPORAL, Contract
@@ -10,7 +10,6 @@ from driftdesk.engine.ledger import batches
 from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.fixes import Fix, SetOption
 from driftdesk.engine.model.report import Finding
-from driftdesk.engine.pipeline.choice import Chooser
 from driftdesk.engine.pipeline.validate import Validated
 from driftdesk.engine.system import sql
 
@@ -22,9 +21,12 @@ LEAVING = "stored AND landed AND fate <> 'landed'"
 
 
 def key_findings(
-    db: sql.Connection, validated: Validated, chooser: Chooser, table: str
+    db: sql.Connection, validated: Validated, values: Mapping[str, str], table: str
 ) -> Iterator[Finding]:
-    """`table` has each row that shares a key, with its `place` among them and its `fate`."""
+    """`table` has each row that shares a key, with its `place` among them and its `fate`.
+
+    `values` has its column for the value that each field would land with.
+    """
     contract = validated.contract
     finding = partial(catalogue.finding, check=KEY, fields=contract.key[:2])
 
@@ -43,7 +45,7 @@ def key_findings(
         repeating = count("owner.stored AND NOT stored AND fate <> 'landed'")
         yield from _advice(db, validated, repeating, count("NOT stored AND fate = 'quarantined'"))
         return
-    yield from _erased(db, validated, chooser, table)
+    yield from _erased(db, validated, values, table)
     time, gives_way = contract.event_time, "fate <> 'landed' AND (landed OR NOT stored)"
     if (
         time
@@ -56,15 +58,14 @@ def key_findings(
 
 
 def _erased(
-    db: sql.Connection, validated: Validated, chooser: Chooser, table: str
+    db: sql.Connection, validated: Validated, values: Mapping[str, str], table: str
 ) -> Iterator[Finding]:
     """Ask what it means that an update leaves out a field in which its key has a value."""
     if validated.target.revision or not sql.exists(db, f"{table} WHERE absent IS NOT NULL"):
         return
     erases = {
-        name: f"""list_contains(new.absent, {sql.literal(name)})
-            AND (old.{column} IS NOT NULL OR list_contains(old.unchanged, {sql.literal(name)}))"""
-        for name, column in chooser.columns.items()
+        name: f"list_contains(new.absent, {sql.literal(name)}) AND old.{column} IS NOT NULL"
+        for name, column in values.items()
     }
     query = f"""SELECT count(*), list_distinct(flatten(list(DISTINCT names)))
         FROM (SELECT {names_where(erases)} AS names FROM {table} new JOIN {table} old
@@ -72,7 +73,7 @@ def _erased(
             WHERE NOT (new.deletes OR old.deletes OR new.empty)) WHERE names IS NOT NULL"""
     [(rows, names)] = sql.rows(db, query)
     if rows:
-        fields = [name for name in chooser.columns if name in names]
+        fields = [name for name in values if name in names]
         yield catalogue.finding(
             catalogue.keys.leaves_out_fields(validated.batch.source, fields, rows),
             "partial_update",

@@ -58,7 +58,7 @@ def find_repeats(db: sql.Connection, validated: Validated, rows: str) -> Repeats
     own = validated_candidates(chooser, validated.contract, f"{valid} AND {sharing}", batch, landed)
     stored = stored_candidates(db, chooser, f"{rivals} AND {sharing}")
     choice = choose(db, chooser, f"{own} UNION ALL BY NAME {stored}", strict=False)
-    table = choice.table
+    table, values = choice.table, chooser.columns | dict(choice.filled)
     # A stored row that has not landed can have a new owner to name in its reason.
     unsettled = f"""unchanged IS NOT NULL OR (stored AND landed <> (fate = 'landed'))
         OR (stored AND NOT landed AND NOT owner.stored AND {contract.on_repeat != "latest"})"""
@@ -73,7 +73,7 @@ def find_repeats(db: sql.Connection, validated: Validated, rows: str) -> Repeats
         moves.numbers(db, f"SELECT _row FROM {table} WHERE NOT stored AND fate = 'standby'"),
         standby.key_hashes(db, f"{table} WHERE {unsettled}") if contested else moves.NO_ROWS,
         displaces,
-        list(key_findings(db, validated, chooser, table)) if validated.analysis else [],
+        list(key_findings(db, validated, values, table)) if validated.analysis else [],
     )
 
 
