@@ -36,7 +36,8 @@ def configured(workspace, settings):
 
 def watch(workspace):
     return [
-        each.file if isinstance(each, Report) else str(each) for each in workspace.watch(once=True)
+        each.file.rpartition("/")[2] if isinstance(each, Report) else str(each)
+        for each in workspace.watch(once=True)
     ]
 
 

@@ -74,7 +74,8 @@ async def test_a_shift_ends_with_every_day_landed_once(console, workspace, tmp_p
         await ui.press("w")
         await ui.sees("Saved")
 
-    days = "SELECT name, count(*) FROM landing.cases JOIN ledger.batches ON batch = _batch"
+    days = """SELECT parse_filename(name), count(*)
+        FROM landing.cases JOIN ledger.batches ON batch = _batch"""
     assert query(workspace, f"{days} GROUP BY 1 ORDER BY 1") == [
         (f"day-{day}.csv", len(report(day))) for day in range(DAYS)
     ]
