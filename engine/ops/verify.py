@@ -16,9 +16,9 @@ from driftdesk.engine.model.values import Value
 from driftdesk.engine.model.wording import counted, listed
 from driftdesk.engine.ops.damage import damage, open_damage
 from driftdesk.engine.ops.publish.check import copy_problems
-from driftdesk.engine.pipeline.adoption import ensure_standby
 from driftdesk.engine.pipeline.rebuild import make_rows, plan_rebuild, unchanged_values
 from driftdesk.engine.pipeline.standing import keep_incident
+from driftdesk.engine.pipeline.transaction import ensure_standby
 from driftdesk.engine.system import sql
 from driftdesk.engine.tables import parquet, standby
 from driftdesk.engine.tables.columns import OWN_COLUMNS, columns_after

@@ -1,4 +1,4 @@
-"""Giving a keyed source its standby table, with the rows that gave way before it had one."""
+"""Putting on standby the rows that gave way under formats 1 and 2, which only the archive has."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from driftdesk.engine.gate.recipe import Recipe
-from driftdesk.engine.ledger import batches, commits, contracts, monitors, moves, recipes, reports
+from driftdesk.engine.ledger import batches, commits, contracts, moves, recipes, reports
 from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.ledger.commits import Author
 from driftdesk.engine.ledger.moves import Move
@@ -21,15 +21,9 @@ from driftdesk.engine.tables.columns import columns_after
 from driftdesk.engine.tables.rows import quarantine
 
 
-def ensure_standby(store: Store, db: sql.Connection, source: str, author: Author) -> None:
-    """Create the table if it is missing. Formats 1 and 2 had such rows only in the archive.
-
-    No row moves. If one should, that raises an incident.
-    """
-    if standby.exists(db, source) or monitors.exists(db, source):
-        return
-    standby.create(db, source)
-    if not (found := list(earlier_candidates(store, db, source))):
+def adopt_candidates(store: Store, db: sql.Connection, source: str, author: Author) -> None:
+    """Fill a new standby table. No row moves, and if one should, that raises an incident."""
+    if not (found := list(_earlier_candidates(store, db, source))):
         return
     commit = commits.begin(db, source, Author(actor=author.actor, quiet=author.quiet))
     rows = make_rows(store, db, found, list(contracts.models(db, source).values()))
@@ -49,7 +43,7 @@ def ensure_standby(store: Store, db: sql.Connection, source: str, author: Author
     commit.finish("upgrade", f"keep {kept} that gave way to another with the same key")
 
 
-def earlier_candidates(store: Store, db: sql.Connection, source: str) -> Iterator[LandedRows]:
+def _earlier_candidates(store: Store, db: sql.Connection, source: str) -> Iterator[LandedRows]:
     """Yield the rows that only their key keeps out of landing, by the log and the quarantine."""
     only_key = "len(reasons) = 1 AND reasons[1].rule = 'key'"
     conflicts = moves.by_batch(db, f"{quarantine(db, source)} WHERE {only_key}")

@@ -84,7 +84,8 @@ def validated_candidates(
     return f"""SELECT {sql.literal(batch.batch)} AS _batch, _row, _key_hash, {values},
         _unchanged AS unchanged, _sent AS sent, {names_where(absent)} AS absent, false AS stored,
         NOT _parsed AS sent_as_delete, {landed} AS landed,
-        {_moment(batch.arrived_at)} AS arrived_at, {batch.commit or 2**62}::BIGINT AS commit FROM {rows}"""
+        {_moment(batch.arrived_at)} AS arrived_at,
+        {batch.commit or 2**62}::BIGINT AS commit FROM {rows}"""
 
 
 def _moment(when: datetime) -> str:

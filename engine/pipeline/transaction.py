@@ -8,15 +8,15 @@ import numpy as np
 
 from driftdesk.engine.ledger import batches, commits, contracts, monitors, moves, repairs, reports
 from driftdesk.engine.ledger.batches import Batch
-from driftdesk.engine.ledger.commits import Commit
+from driftdesk.engine.ledger.commits import Author, Commit
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.errors import ConcurrentChange
 from driftdesk.engine.model.report import STATES
 from driftdesk.engine.pipeline import versions
-from driftdesk.engine.pipeline.adoption import ensure_standby
 from driftdesk.engine.pipeline.plan import Options, Plan
 from driftdesk.engine.pipeline.validate import Validated
 from driftdesk.engine.system import sql
+from driftdesk.engine.tables import standby
 
 
 @contextmanager
@@ -54,6 +54,17 @@ def committing(store: Store, db: sql.Connection, plan: Plan, options: Options) -
         yield commit
         if commit.contract_text and not options.dry_run:
             store.contracts.stage(source, commit.contract_text)
+
+
+def ensure_standby(store: Store, db: sql.Connection, source: str, author: Author) -> None:
+    """Give a keyed source its standby table, if it has none yet."""
+    if standby.exists(db, source) or monitors.exists(db, source):
+        return
+    standby.create(db, source)
+    if batches.last_loaded(db, source=source):
+        from driftdesk.engine.pipeline.adoption import adopt_candidates
+
+        adopt_candidates(store, db, source, author)
 
 
 def in_turns(commit: Commit, validated: list[Validated]) -> Iterator[list[Validated]]:

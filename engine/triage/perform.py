@@ -13,11 +13,11 @@ from driftdesk.engine.model.actions import Action, Outcome
 from driftdesk.engine.model.errors import DriftdeskError, StalePreview
 from driftdesk.engine.model.wording import listed
 from driftdesk.engine.pipeline import versions
-from driftdesk.engine.pipeline.adoption import ensure_standby
 from driftdesk.engine.pipeline.apply import Decision
 from driftdesk.engine.pipeline.outcome import finish_action
 from driftdesk.engine.pipeline.plan import Options, Plan
 from driftdesk.engine.pipeline.steps import run_steps
+from driftdesk.engine.pipeline.transaction import ensure_standby
 from driftdesk.engine.system import sql
 from driftdesk.engine.triage import accept, discard, edit, repair, replay, respond, retract, undo
 
