@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pyspark
 import pytest
+from triage.test_landing_follows_deliveries import Story, compare_with_fresh_workspace
 
 from driftdesk import DriftdeskError, Workspace
 from driftdesk.engine.model.actions import EditContract, Retract, Selection, Undo
@@ -197,3 +198,10 @@ def test_a_failed_batch_publishes_nothing(cluster, tmp_path):
     assert (done.returncode, "error: last.pdf is a PDF document" in done.stderr) == (2, True)
     assert list(spark.path.glob("parquet/orders/*")) == []
     assert query(spark, "SELECT count(*) FROM ledger.batches") == [(0,)]
+
+
+@pytest.mark.parametrize("seed", [1, 4])  # A keyed source, and a change feed.
+def test_landing_follows_from_deliveries_loaded_on_spark(cluster, tmp_path, monkeypatch, seed):
+    for name, value in cluster[1].items():
+        monkeypatch.setenv(name, value)
+    compare_with_fresh_workspace(Story(tmp_path, seed, spark="local[1]"))

@@ -58,8 +58,8 @@ class Delivery:
 
 
 class Story:
-    def __init__(self, folder, seed):
-        self.folder, self.random = folder, Random(seed)
+    def __init__(self, folder, seed, spark=None):
+        self.folder, self.random, self.spark = folder, Random(seed), spark
         self.kind = list(SETTINGS)[seed % len(SETTINGS)]
         self.workspace = self.create("workspace")
         self.live, self.loads, self.done = {}, 0, []
@@ -83,7 +83,7 @@ class Story:
         rows = [row | {"file": delivery.name} for row in delivery.rows]
         file = write_jsonl(self.folder / delivery.name, rows)
         at = datetime(2025, 3, delivery.day, tzinfo=UTC)
-        report = workspace.ingest("orders", file, at, **more)
+        [report] = workspace.load("orders", [file], at=at, **more)
         assert report.status == "landed", report.findings
         return report.batch
 
@@ -91,7 +91,9 @@ class Story:
         self.loads += 1
         rows = [self.row() for _ in range(self.random.randint(1, 5))]
         delivery = Delivery(f"file{self.loads}.jsonl", self.random.randint(1, 4), rows)
-        self.live[self.load(self.workspace, delivery, replaces=replaces)] = delivery
+        self.live[self.load(self.workspace, delivery, replaces=replaces, spark=self.spark)] = (
+            delivery
+        )
 
     def correct(self):
         # A correction of a correction takes the place of every earlier one, which undo can revive.
@@ -182,7 +184,10 @@ def applied_in_order(deliveries, keep):
 
 @pytest.mark.parametrize("seed", range(FIRST, LAST))
 def test_landing_and_its_copy_equal_those_of_a_fresh_workspace(tmp_path, seed):
-    story = Story(tmp_path, seed)
+    compare_with_fresh_workspace(Story(tmp_path, seed))
+
+
+def compare_with_fresh_workspace(story):
     story.run()
     landed = query(story.workspace, VALUES.format("landing.orders"))
     if story.live:
@@ -193,7 +198,7 @@ def test_landing_and_its_copy_equal_those_of_a_fresh_workspace(tmp_path, seed):
             assert query(story.workspace, current) == query(fresh, current)
     else:
         assert landed == []
-    with duckdb.connect(tmp_path / "published" / "catalog.duckdb", read_only=True) as published:
+    with duckdb.connect(story.folder / "published" / "catalog.duckdb", read_only=True) as published:
         assert published.sql(VALUES.format("landing.orders")).fetchall() == landed
     assert_sound(story.workspace)
 
