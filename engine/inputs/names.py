@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 
 from driftdesk.engine.model.times import time_in_name
 from driftdesk.engine.read.partitions import PARTITION
@@ -14,6 +14,8 @@ _PERIOD = re.compile(
     | (.*[-_ ])? ({_YEAR}[-_.]?(0[1-9]|1[0-2]|W\d\d|Q[1-4]) | \d\d?[-_.]\d\d?[-_.]{_YEAR})""",
     re.VERBOSE,
 )
+_MONTH = re.compile(rf"(?<!\d)({_YEAR})[-_./]?(?:month=)?(0[1-9]|1[0-2])(?!\d)")
+_DAY_PARTITION = re.compile(r"(\w+_)?(dt|ds|date|day|hour)=", re.IGNORECASE)
 _REST_OF_A_DATE = re.compile(r"T?\d\d?([-_:.]?\d\d){0,2}Z?")
 
 
@@ -46,6 +48,24 @@ def is_dated(name: str | None) -> bool:
     stem = base(name).partition(".")[0]
     is_period = time_in_name(base(name)) or _PERIOD.fullmatch(stem) or PARTITION.fullmatch(stem)
     return bool(is_period) or "/" in shortened(name)
+
+
+def is_delivered_once(name: str | None) -> bool:
+    """Say whether a dated name is that of one delivery.
+
+    A file can come every night to a folder such as `2025/` or `region=eu/`.
+    """
+    stem = base(name).partition(".")[0]
+    by_day = any(_DAY_PARTITION.match(part) for part in (name or "").split("/"))
+    return bool(by_day or time_in_path(name) or _PERIOD.fullmatch(stem))
+
+
+def period_of(name: str | None, arrived: datetime) -> datetime | None:
+    """Return the start of the day or the month that a name is for, unless that is yet to come."""
+    start = time_in_path(name)
+    if not start and (month := _MONTH.search(shortened(name))):
+        start = datetime(int(month[1]), int(month[2]), 1, tzinfo=UTC)
+    return start if start and start < arrived + timedelta(days=2) else None
 
 
 def place_of(name: str | None) -> tuple[str, datetime | None]:

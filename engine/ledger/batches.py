@@ -140,6 +140,12 @@ def next_id(db: sql.Connection) -> str:
     return f"b-{sql.scalar(db, 'SELECT count(*) + 1 FROM ledger.batches'):06d}"
 
 
+def read_before(revision: int) -> str:
+    """Return a query for the batches that an earlier revision of the readers has read."""
+    own = "coalesce((files ->> '$[0].layout.revision')::INTEGER, 1)"
+    return f"SELECT batch FROM ledger.batches WHERE {own} < {revision:d}"
+
+
 def last_changed(db: sql.Connection, source: str) -> int:
     """The last commit that can have moved rows of the source."""
     query = "SELECT coalesce(max(reported_in), 0) FROM ledger.batches WHERE source = ?"

@@ -17,10 +17,10 @@ State: TypeAlias = Literal["landed", "quarantined", "held", "discarded", "retrac
 BaselinePolicy: TypeAlias = Literal["join", "new_normal", "once"]
 """What the baseline does with an accepted batch: take it in, restart from it, or leave it out."""
 Doubt: TypeAlias = Literal[
-    "old_file", "id", "dated", "rows", "respelled", "regrouped", "renamed", "elsewhere"
+    "old_file", "id", "dated", "rows", "respelled", "regrouped", "renamed", "elsewhere", "folder"
 ]
 """Why a delivery may either add to an earlier batch or replace it."""
-NEVER_REPLACED_UNASKED: tuple[Doubt, ...] = ("regrouped", "elsewhere")
+NEVER_REPLACED_UNASKED: tuple[Doubt, ...] = ("regrouped", "elsewhere", "folder")
 """`redelivery: replace` does not answer these, as the earlier batch may be for other data."""
 
 CHECK_RULE = "rule:"

@@ -150,8 +150,7 @@ def _unplaced(contract: Contract, columns: Mapping[str, str]) -> str:
     """
     if not any(contract.fields[name].timezone for name in contract.key):
         return "false"
-    revision = "coalesce((files ->> '$[0].layout.revision')::INTEGER, 1)"
-    older = f"SELECT batch FROM ledger.batches WHERE {revision} < {repeated_hour.FIRST_REVISION}"
+    older = batches.read_before(repeated_hour.FIRST_REVISION)
     return f"({in_repeated_hour(contract, columns)} AND _batch IN ({older}))"
 
 

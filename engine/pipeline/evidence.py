@@ -150,6 +150,15 @@ def _old_file(case: Case) -> Batch | None:
     return next((other for other in landed if other.commit > old.commit), None)
 
 
+def _folder_unknown(case: Case) -> Batch | None:
+    """Formats 1 and 2 recorded `eu/a.csv` as `a.csv`, so that batch may be another region's."""
+    old, name = case.rival, case.batch.name
+    if not old or old.origin or old in case.same_id or old.name != names.shortened(name):
+        return None
+    corrects = _grown(case) or _declared(case) or _rewritten(case)
+    return old if corrects == old and old.name != name else None
+
+
 def _grown(case: Case) -> Batch | None:
     for old in filter(None, [*case.same_id[:1], *case.same_name[:1], case.rival]):
         # A file with no rows is the start of every file, and so proves nothing.
@@ -183,7 +192,7 @@ def _dated(case: Case) -> Batch | None:
 
 
 def _rewritten(case: Case) -> Batch | None:
-    return _dated(case) if case.overlaps else None
+    return _dated(case) if case.overlaps and names.is_delivered_once(case.batch.name) else None
 
 
 def _repeated_rows(case: Case) -> Batch | None:
@@ -243,14 +252,24 @@ EVIDENCE = (
         "that is an old file again, and would revert newer rows of that name",
         "old_file",
     ),
+    Evidence(
+        _folder_unknown,
+        "ask",
+        "that would correct a batch whose folder an earlier release did not record",
+        "folder",
+    ),
     Evidence(_grown, "replace", "of a file or a folder that has only grown"),
     Evidence(_declared, "replace", "with a known id or name, under `redelivery: replace`"),
     Evidence(
-        _rewritten, "replace", "with a known dated name or partition, and most of its rows or keys"
+        _rewritten,
+        "replace",
+        "with the known name of one day or period, and most of its rows or keys",
     ),
     Evidence(_known_id, "ask", "with a known id, and other bytes", "id"),
     Evidence(_dated, "ask", "with a known dated name or partition, and other rows", "dated"),
-    Evidence(_repeated_rows, "ask", "with any other known name, and all of its rows again", "rows"),
+    Evidence(
+        _repeated_rows, "ask", "with any other known name, and nearly the same rows again", "rows"
+    ),
     Evidence(_respelled, "ask", "of a table's batch, under another spelling", "respelled"),
     Evidence(_regrouped, "ask", "of a table that was divided into batches otherwise", "regrouped"),
     Evidence(_renamed, "ask", "with known bytes, under another name or id", "renamed"),

@@ -20,6 +20,7 @@ from driftdesk.engine.pipeline.validate import Validated
 from driftdesk.engine.system import sql
 from driftdesk.engine.tables.warehouse import relation_of
 
+_NEARLY_ALL = 0.9
 _FEWEST_ROWS = 10
 """With fewer, two nights of an ordinary feed can have the same rows by chance."""
 
@@ -53,7 +54,7 @@ def overlap_findings(db: sql.Connection, validated: Validated) -> Iterator[Findi
 
 
 def _repeats(db: sql.Connection, validated: Validated, old: Batch) -> bool:
-    """Tell whether it has all the old batch's rows or, if it is dated, most rows or keys."""
+    """Tell whether one has nearly all of the other's rows or, if it is dated, most rows or keys."""
     assert validated.analysis is not None
     contract, dated = validated.contract, is_dated(validated.batch.name)
     if not (dated or can_double(contract)):
@@ -65,7 +66,10 @@ def _repeats(db: sql.Connection, validated: Validated, old: Batch) -> bool:
     compared = [row for row in before.fingerprint if row <= highest] if before else []
     shared = len(set(own).intersection(compared))
     if not dated:
-        return shared == len(compared) >= _FEWEST_ROWS and not (before and before.duplicates)
+        # A feed whose rows often repeat within a batch has the same ones every night.
+        is_varied = before and before.duplicates <= (1 - _NEARLY_ALL) * before.rows
+        fewest = min(len(compared), len(own))
+        return bool(is_varied) and shared >= max(_NEARLY_ALL * fewest, _FEWEST_ROWS)
     # Keys that restart in each batch are shared by any two.
     has_keys = contract.key and not can_double(contract)
     return 2 * shared > len(compared) or bool(has_keys and _has_most_keys(db, validated, old))

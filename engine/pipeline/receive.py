@@ -68,7 +68,7 @@ def receive(
             arrived_at=at or now,
             timed=not arrival.backfill and bool(arrival.at or not delivery.period),
             received_at=now,
-            period=delivery.period or names.time_in_path(name),
+            period=delivery.period or names.period_of(name, now),
             context={ORIGIN: list(delivery.table or [name or ""])},
         )
         parts = [Part(path, label) for label, _, path in kept]

@@ -41,6 +41,8 @@ ASKED = {
     "id": ("", [("a.csv#1", A), ("a.csv#1", B)], A + B, B),
     "dated": ("", [(DAY, A), (DAY, B)], A + B, B),
     "rows": ("", [("a.csv", A), ("a.csv", GROWN[::-1])], A + GROWN, GROWN),
+    "nearly all rows": ("", [("a.csv", A), ("a.csv", MENDED)], A + MENDED, MENDED),
+    "nightly in a region": ("", [("r=eu/a.csv", A), ("r=eu/a.csv", MENDED)], A + MENDED, MENDED),
     "renamed": ("", [("a.csv", A), ("a (1).csv", A)], A + A, A),
     "elsewhere": ("", [("eu/a.csv", A), ("us/a.csv", A)], A + A, A),
     "old_file": (LATEST, [("a.csv", A), ("a.csv", REVALUED), ("a.csv", A)], A, A),
@@ -156,3 +158,11 @@ def test_a_table_that_is_read_in_another_way(workspace, tmp_path, again, statuse
     assert [report.status for report in workspace.load("s", database=shop, **again)] == statuses
     workspace.edit("s", option=("redelivery", "replace"), replay=True)
     assert column(workspace, "SELECT count(*) FROM landing.s") == [20]
+
+
+@pytest.mark.parametrize("name", ["a_2025-{}.csv", "year=2025/month={}/a.csv"])
+def test_a_late_month_does_not_become_the_current_snapshot(workspace, send, name):
+    write_contract(workspace, FIELDS + SNAPSHOT, "s")
+    send(name.format(11), A)
+    send(name.format(10), MENDED)
+    assert landed(workspace, '"current"') == A

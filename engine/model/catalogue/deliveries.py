@@ -10,12 +10,13 @@ from driftdesk.engine.model.wording import listed
 _DOUBTS: dict[Doubt, str] = {
     "old_file": "This is an old file again, and would revert the newer rows of {}.",
     "id": "{} has the same id, and other content.",
-    "dated": "{} has the same dated name or partition, and mostly other rows.",
-    "rows": "{} has the same name, and all of its rows are here again.",
+    "dated": "{} has the same dated name or partition, and other content.",
+    "rows": "{} has the same name, and nearly the same rows.",
     "respelled": "{} is the same part of this table, read under another spelling.",
     "regrouped": "{} was read from this table in another way, and may have the same rows.",
     "renamed": "The same bytes came as {}, under another name or id.",
     "elsewhere": "The same bytes came before, for another folder or date: see {}.",
+    "folder": "{} has the same file name, and its folder was not recorded.",
 }
 _ACCEPT_OR_DISCARD = "Accept it if that is right, or discard it."
 _ACCEPT_OR_REFILL = "Accept it if that is right, or put the rows back."
