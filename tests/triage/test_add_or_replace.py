@@ -41,8 +41,8 @@ ASKED = {
     "id": ("", [("a.csv#1", A), ("a.csv#1", B)], A + B, B),
     "dated": ("", [(DAY, A), (DAY, B)], A + B, B),
     "rows": ("", [("a.csv", A), ("a.csv", GROWN[::-1])], A + GROWN, GROWN),
-    "nearly all rows": ("", [("a.csv", A), ("a.csv", MENDED)], A + MENDED, MENDED),
-    "nightly in a region": ("", [("r=eu/a.csv", A), ("r=eu/a.csv", MENDED)], A + MENDED, MENDED),
+    "rows, nearly all": ("", [("a.csv", A), ("a.csv", MENDED)], A + MENDED, MENDED),
+    "dated, by region": ("", [("r=eu/a.csv", A), ("r=eu/a.csv", MENDED)], A + MENDED, MENDED),
     "renamed": ("", [("a.csv", A), ("a (1).csv", A)], A + A, A),
     "elsewhere": ("", [("eu/a.csv", A), ("us/a.csv", A)], A + A, A),
     "old_file": (LATEST, [("a.csv", A), ("a.csv", REVALUED), ("a.csv", A)], A, A),
@@ -88,7 +88,7 @@ def test_each_answer_lands_what_it_says(workspace, send, doubt, answer):
     old = [send(*delivery) for delivery in earlier][-1].batch
     before, held = landed(workspace), send(*last)
     assert [finding.kind for finding in held.findings if finding.holds] == ["redelivery"]
-    assert workspace.batch(held.batch).question.doubt == doubt
+    assert workspace.batch(held.batch).question.doubt == doubt.partition(",")[0]
     assert (send(*last).status, landed(workspace)) == ("skipped", before)
 
     # An answer that was undone leaves no trace.
