@@ -43,7 +43,7 @@ class Machine:
         self.folder, self.random, self.done = folder, Random(seed), []
         self.model = Model(Contract(latest=self.random.random() < 0.5))
         self.workspace = Workspace.create(folder / "workspace")
-        on_repeat = "latest" if self.model.contract.latest else "quarantine"
+        on_repeat = "latest\non_absent: clear" if self.model.contract.latest else "quarantine"
         self.file = write_contract(self.workspace, CONTRACT.format(on_repeat))
 
     def maybe(self, chance=0.5):
