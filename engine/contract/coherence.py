@@ -1,5 +1,6 @@
 """Mistakes that span several settings, which the model cannot see one value at a time."""
 
+import math
 import re
 from collections.abc import Iterator
 from datetime import datetime
@@ -17,17 +18,20 @@ from driftdesk.engine.contract.model import (
     NUMERIC,
     SOURCE_NAME,
     TEMPORAL,
+    Agreement,
     Contract,
     FieldSpec,
+    Type,
     list_of,
 )
 from driftdesk.engine.model.errors import suggest
-from driftdesk.engine.model.sections import duration_of
+from driftdesk.engine.model.sections import duration_of, share_of
 from driftdesk.engine.system import sql
 
 Location: TypeAlias = tuple[str | int, ...]
 Mistake: TypeAlias = tuple[Location, str]
 
+_NUMBER = re.compile(r"\w*INT(EGER)?|BIGNUM|FLOAT|DOUBLE|DECIMAL\(.*\)|BOOLEAN")
 _ONLY_FOR = {
     "min": NUMERIC + TEMPORAL,
     "max": NUMERIC + TEMPORAL,
@@ -58,9 +62,13 @@ def mistakes(contract: Contract) -> Iterator[Mistake]:
     for name, rule in contract.rules.items():
         if problem := expression_problem(contract, rule.check, wanted="BOOLEAN"):
             yield ("rules", name), problem
-    for name, text in contract.metrics.items():
-        if problem := expression_problem(contract, text, aggregate=True):
-            yield ("metrics", name), problem
+    for name, metric in contract.metrics.items():
+        if problem := expression_problem(contract, metric.value, aggregate=True):
+            yield ("metrics", name, "value"), problem
+        if metric.has_limit:
+            yield from _limit_mistakes(("metrics", name), metric.min, metric.max)
+    yield from _band_mistakes(contract)
+    yield from pairing_mistakes(contract, contract)
     try:
         "a".encode(contract.csv.encoding or "utf-8")
     except LookupError:
@@ -73,6 +81,58 @@ def mistakes(contract: Contract) -> Iterator[Mistake]:
     for pattern in contract.csv.skip_lines:
         if problem := _pattern_problem(pattern):
             yield ("csv", "skip_lines"), problem
+
+
+def _band_mistakes(contract: Contract) -> Iterator[Mistake]:
+    if rows := contract.drift.rows:
+        yield from _limit_mistakes(("drift", "rows"), rows.min, rows.max)
+    for name, own in contract.drift.fields.items():
+        place = ("drift", "fields", name)
+        if nulls := own.null_rate:
+            low, high = (None if end is None else share_of(end) for end in (nulls.min, nulls.max))
+            yield from _limit_mistakes((*place, "null_rate"), low, high)
+        if own.median:
+            yield from _limit_mistakes((*place, "median"), own.median.min, own.median.max)
+            if (spec := contract.fields.get(name)) and spec.type not in NUMERIC + TEMPORAL:
+                yield (*place, "median"), f"needs numbers, and {name} is a {spec.type}."
+
+
+def _limit_mistakes(place: Location, low: float | None, high: float | None) -> Iterator[Mistake]:
+    if low is None and high is None:
+        yield place, "needs a `min` or a `max`, or it would check nothing."
+    elif not all(math.isfinite(end) for end in (low, high) if end is not None):
+        yield place, "a limit must be a finite number."
+    elif low is not None and high is not None and low > high:
+        yield (*place, "min"), "is above max, so no value could pass."
+
+
+def pairing_mistakes(contract: Contract, other: Contract) -> Iterator[Mistake]:
+    """Yield each field that a check holds against one of `other` that it can never equal."""
+    for section in CHECK_SECTIONS:
+        for name, check in getattr(contract, section).items():
+            if getattr(check, "source", None) != other.source:
+                continue
+            match = contract.pairing(check) if isinstance(check, Agreement) else check.match
+            for setting, pairs in {
+                "match": match,
+                "compare": getattr(check, "compare", {}),
+            }.items():
+                for own, theirs in pairs.items():
+                    a, b = contract.fields.get(own), other.fields.get(theirs)
+                    if a and b and not _can_equal(a.type, b.type):
+                        yield (
+                            (section, name, setting),
+                            f"{own} ({a.type}) can never equal {theirs} of {other.source}"
+                            f" ({b.type}). Pair other fields, or give both one type.",
+                        )
+
+
+def _can_equal(a: Type, b: Type) -> bool:
+    """Text can spell a value of most types, but a moment has too many spellings."""
+    types = {a, b}
+    if types & {"string", "json"}:
+        return "timestamp" not in types
+    return a == b or types <= set(NUMERIC)
 
 
 def _change_feed_mistakes(contract: Contract) -> Iterator[Mistake]:
@@ -142,8 +202,12 @@ def _check_mistakes(contract: Contract) -> Iterator[Mistake]:
                 if length and duration_of(length).total_seconds() < 1:
                     yield (section, name, setting), "must be a second or longer."
     for name, agreement in contract.agreements.items():
-        if not agreement.match and not contract.key:
-            yield ("agreements", name), "needs `match`, or a `key`, to pair the rows."
+        if contract.pairing(agreement):
+            continue
+        if agreement.max_skew is None:
+            yield ("agreements", name), "needs `match` or a `key` to pair the rows, or `max_skew`."
+        elif agreement.on_fail == "quarantine":
+            yield ("agreements", name, "on_fail"), "skew alone names no rows. Use warn or hold."
     for name, total in contract.reconcile.items():
         if problem := expression_problem(contract, total.total, aggregate=True):
             yield ("reconcile", name, "total"), problem.replace("a metric", "a total")
@@ -262,6 +326,7 @@ def _reference_mistakes(contract: Contract) -> Iterator[Mistake]:
                 named = getattr(check, setting, None) or ()
                 fields = [named] if isinstance(named, str) else named
                 mentions += [((section, name, setting), field) for field in fields]
+    mentions += [(("metrics", name, "by"), m.by) for name, m in contract.metrics.items() if m.by]
     mentions += [(("drift", "fields", name), name) for name in contract.drift.fields]
     if contract.order_by:
         mentions.append((("order_by",), contract.order_by))
@@ -289,7 +354,7 @@ def expression_problem(
     except expression.ExpressionError as error:
         return str(error)
     row = ", ".join(["1", *(f"NULL::{contract.fields[n].sql_type} AS {columns[n]}" for n in used)])
-    selected = f"{bound}::DOUBLE, count(*)" if aggregate else bound
+    selected = f"{bound}, count(*)" if aggregate else bound
     try:
         with sql.scratch() as db:
             found = sql.rows(db, f"DESCRIBE SELECT {selected} FROM (SELECT {row})")[0][1]
@@ -297,6 +362,8 @@ def expression_problem(
         if "GROUP BY" in str(error):
             return "a metric is one number per batch: wrap its fields in sum(), avg() or count()."
         return first_line(error)
+    if aggregate and not _NUMBER.fullmatch(found):
+        return f"a metric must be a number, and this gives {found}. Cast what it reads."
     if wanted and found != wanted:
         return f"must be true or false for each row, and this gives {found}."
     return None

@@ -19,6 +19,7 @@ DriftKind: TypeAlias = Literal[
     "format_change",
     "future_time",
     "layout_change",
+    "metric",
     "missing_field",
     "new_field",
     "new_value",
@@ -75,6 +76,10 @@ class Band(Section):
     on_fail: Literal["info", "warn", "hold"] = "warn"
 
 
+class MedianBand(Band):
+    min_coverage: Share | None = None
+
+
 class ShareBand(Section):
     min: Share | None = None
     max: Share | None = None
@@ -84,7 +89,7 @@ class ShareBand(Section):
 class FieldDrift(Section):
     mute: Muted = Field(default=[])
     null_rate: ShareBand | None = None
-    median: Band | None = None
+    median: MedianBand | None = None
 
 
 class Drift(Section):

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import count
@@ -13,7 +14,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
-from driftdesk.engine.contract.coherence import Location, mistakes
+from driftdesk.engine.contract.coherence import Location, mistakes, pairing_mistakes
 from driftdesk.engine.contract.model import FORMAT, Contract
 from driftdesk.engine.model.errors import ContractError
 from driftdesk.engine.model.explain import explain
@@ -53,23 +54,48 @@ def read_text(path: Path) -> str:
 
 
 def load(path: Path) -> Document:
-    return parse(read_text(path), str(path))
+    """Read a contract's file, and check it against the contracts beside it that it names."""
+    document = parse(read_text(path), str(path))
+    contract = document.contract
+    named = (getattr(check, "source", None) for check in contract.checks.values())
+    for source in filter(None, dict.fromkeys(named)):
+        if other := _beside(path, source):
+            for location, message in pairing_mistakes(contract, other):
+                raise _located(compose(document.text, str(path)), str(path), location, message)
+    return document
+
+
+def _beside(path: Path, source: str) -> Contract | None:
+    """A contract that is missing or broken is reported where it is used."""
+    for suffix in (".yaml", ".yml"):
+        with suppress(ContractError):
+            return recorded(read_text(path.with_name(source + suffix))).contract
+    return None
 
 
 @lru_cache(maxsize=256)
 def parse(text: str, file: str = "contract") -> Document:
     """Parse and check a contract's text, or raise a ContractError with the file and the line."""
     root = compose(text, file)
-    data = _migrate(to_data(root, file), file)
+    contract = _modelled(root, file)
+    for location, message in mistakes(contract):
+        raise _located(root, file, location, message)
+    return Document(contract, text)
+
+
+@lru_cache(maxsize=256)
+def recorded(text: str) -> Document:
+    """Parse a text that was checked when it was recorded, perhaps by a more lenient release."""
+    return Document(_modelled(compose(text, "contract"), "contract"), text)
+
+
+def _modelled(root: MappingNode, file: str) -> Contract:
     try:
-        contract = Contract.model_validate(data)
+        return Contract.model_validate(_migrate(to_data(root, file), file))
     except ValidationError as error:
         # A misspelt key also makes the right one go missing: the misspelling is the news.
         first = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
         raise _located(root, file, first["loc"], explain(first, Contract)) from None
-    for location, message in mistakes(contract):
-        raise _located(root, file, location, message)
-    return Document(contract, text)
 
 
 def _migrate(data: dict[str, Any], file: str) -> dict[str, Any]:

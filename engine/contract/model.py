@@ -5,7 +5,14 @@ from datetime import date
 from decimal import Decimal, InvalidOperation
 from typing import Annotated, Any, Literal, TypeAlias
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SerializerFunctionWrapHandler,
+    WrapSerializer,
+    model_validator,
+)
 
 from driftdesk.engine.contract.drift import Drift
 from driftdesk.engine.model.sections import Duration, Names, Section, Share, one_or_many, share_of
@@ -152,6 +159,8 @@ class Check(Section):
     description: str | None = None
     owner: str | None = None
     runbook: str | None = None
+    min_coverage: Share | None = None
+    """The share of a batch's rows that it must see. By default a tenth, and about the usual."""
 
 
 class RowCheck(Check):
@@ -176,7 +185,8 @@ class Reference(RowCheck):
 
 class Agreement(RowCheck):
     source: str
-    match: Pairs = Field(default={})
+    match: Pairs | None = None
+    """None stands for the key. With no fields, no rows are paired, and only skew is tested."""
     compare: Pairs = Field(default={})
     within: Margin = 0
     max_skew: Share | None = None
@@ -202,7 +212,22 @@ class LateArrivals(Check):
     tolerance: Share = "25%"
 
 
+class MetricSpec(Check):
+    """One number for a batch, or for each value of `by`. With no limit, its range is learned."""
+
+    on_fail: Literal["info", "warn", "hold"] = "warn"
+    value: str
+    min: int | float | None = None
+    max: int | float | None = None
+    by: str | None = None
+
+    @property
+    def has_limit(self) -> bool:
+        return self.min is not None or self.max is not None
+
+
 CHECK_SECTIONS = ("rules", "elements", "references", "reconcile", "agreements", "late_arrivals")
+"""The sections whose checks share one set of names. A metric may repeat one of those."""
 
 
 def list_of(element: str) -> str:
@@ -216,6 +241,21 @@ def _owner(value: Any) -> Any:
 
 def _rule(value: Any) -> Any:
     return {"check": value} if isinstance(value, str) else value
+
+
+def _metric(value: Any) -> Any:
+    return {"value": value} if isinstance(value, str) else value
+
+
+# A return type would take the place of the fields in the model's JSON schema.
+def _as_written(metric: MetricSpec, dump: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
+    """Write a metric that has no settings as its SQL alone."""
+    return metric.value if metric == MetricSpec(value=metric.value) else dump(metric)
+
+
+WrittenMetric: TypeAlias = Annotated[
+    MetricSpec, BeforeValidator(_metric, str | MetricSpec), WrapSerializer(_as_written)
+]
 
 
 class Contract(Section):
@@ -247,7 +287,7 @@ class Contract(Section):
     reconcile: dict[str, Reconciliation] = Field(default={})
     agreements: dict[str, Agreement] = Field(default={})
     late_arrivals: dict[str, LateArrivals] = Field(default={})
-    metrics: dict[str, str] = Field(default={})
+    metrics: dict[str, WrittenMetric] = Field(default={})
     drift: Drift = Field(default_factory=Drift)
     consumers: dict[str, Names] = Field(default={})
 
@@ -281,6 +321,10 @@ class Contract(Section):
     @property
     def checks(self) -> dict[str, Check]:
         return {n: check for part in CHECK_SECTIONS for n, check in getattr(self, part).items()}
+
+    def pairing(self, agreement: Agreement) -> dict[str, str]:
+        """Return the fields that pair an agreement's rows, each with its other name."""
+        return {name: name for name in self.key} if agreement.match is None else agreement.match
 
     def consumers_of(self, field: str) -> list[str]:
         """List the declared consumers that read the field, a part of it, or what holds it."""

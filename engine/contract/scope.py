@@ -73,7 +73,12 @@ class Scope:
 
     def covers_check(self, contract: Contract, name: str) -> bool:
         """Say whether the named check reads a field that is in scope."""
-        return self.fields is None or self.covers(*_fields_read_by(contract, name))
+        if self.fields is None or self.covers(*_fields_read_by(contract, name)):
+            return True
+        metric = contract.metrics.get(name)
+        return metric is not None and self.covers(
+            metric.by or "", *expression.fields_in(metric.value, contract.fields, aggregate=True)
+        )
 
     def replaced_in(self, field: str | None) -> set[str]:
         """Return the settings to replace in a field, or in the contract itself for None."""
@@ -89,7 +94,7 @@ def _fields_read_by(contract: Contract, name: str) -> list[str]:
         case Reference() as reference:
             return [*reference.match]
         case Agreement() as agreement:
-            return [*agreement.match, *agreement.compare]
+            return [*contract.pairing(agreement), *(agreement.compare or contract.fields)]
         case Reconciliation() as sums:
             return [*sums.match, *expression.fields_in(sums.total, contract.fields, aggregate=True)]
         case LateArrivals() as late:

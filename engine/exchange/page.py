@@ -10,6 +10,7 @@ from driftdesk.engine.contract.model import (
     Element,
     FieldSpec,
     LateArrivals,
+    MetricSpec,
     Reconciliation,
     Reference,
     Rule,
@@ -37,8 +38,8 @@ def page_of(contract: Contract) -> str:
     ]
     checks = [
         (name, promise(check), _OUTCOMES[check.on_fail], check.owner, check.runbook)
-        for name, check in contract.checks.items()
-        if name not in contract.elements
+        for name, check in [*contract.checks.items(), *contract.metrics.items()]
+        if not isinstance(check, Element)
     ]
     blocks = [
         f"# {_text(contract.source)}, version {contract.version}",
@@ -48,7 +49,6 @@ def page_of(contract: Contract) -> str:
         _table("Consumers", ("Consumer", "Reads"), consumers),
         _table("Deprecated", ("Field", "May be removed from", "Still read by"), deprecated),
         _table("Checks", ("Check", "Promise", "On failure", "Owner", "Runbook"), checks),
-        _table("Metrics", ("Metric", "Per batch"), list(contract.metrics.items())),
     ]
     return "\n\n".join(filter(None, blocks)) + "\n"
 
@@ -66,10 +66,18 @@ def promise(check: Check) -> str:
             said = f"{check.total} equals {other if check.source else 'the control total'}"
             if check.tolerance:
                 said += f", within {check.tolerance}"
+        case Agreement() if check.match == {}:
+            said = f"{', '.join(check.compare) or 'values'} distributed as in {check.source}"
         case Agreement():
             said = f"the same {', '.join(check.compare) or 'values'} as {check.source}"
         case LateArrivals():
             said = f"each {check.period} of {check.count or 'rows'} fills as fast as earlier ones"
+        case MetricSpec():
+            ends = {"at least": check.min, "at most": check.max}
+            limits = " and ".join(f"{word} {end}" for word, end in ends.items() if end is not None)
+            said = f"{check.value} of a batch is {limits or 'in its usual range'}"
+            if check.by:
+                said += f", for each {check.by}"
         case _:
             said = ""
     return ": ".join(filter(None, [check.description, said]))

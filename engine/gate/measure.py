@@ -199,8 +199,8 @@ def unseen_paths(db: sql.Connection, table: str, whole: set[tuple[str, ...]]) ->
 def metrics_of(db: sql.Connection, table: str, contract: Contract) -> dict[str, float | None]:
     """Each metric over the rows that parsed, or None where it cannot be worked out."""
     found: dict[str, float | None] = {}
-    for name, text in contract.metrics.items():
-        bound = expression.bind(text, value_columns(contract), aggregate=True)
+    for name, metric in contract.metrics.items():
+        bound = expression.bind(metric.value, value_columns(contract), aggregate=True)
         try:
             value = sql.scalar(db, f"SELECT {bound}::DOUBLE, count(*) FROM {table} WHERE _parsed")
         except (duckdb.DataError, duckdb.InvalidInputException):

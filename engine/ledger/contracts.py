@@ -13,7 +13,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from driftdesk.engine.contract.load import Document, load, parse, read_text, text_hash
+from driftdesk.engine.contract.load import Document, load, read_text, recorded, text_hash
 from driftdesk.engine.contract.model import SOURCE_NAME, Contract
 from driftdesk.engine.ledger.commits import UNDONE, Commit
 from driftdesk.engine.model.errors import ContractError, suggest
@@ -36,7 +36,7 @@ class Version(Value):
 
     @property
     def document(self) -> Document:
-        return parse(self.text, f"version {self.version}")
+        return recorded(self.text)
 
 
 @dataclass(frozen=True)

@@ -165,7 +165,7 @@ def _fields_read(contract: Contract) -> Iterator[tuple[str, str]]:
         yield reference.source, " ".join(reference.match.values())
     for agreement in contract.agreements.values():
         compared = agreement.compare.values() or contract.fields
-        yield agreement.source, " ".join([*(agreement.match.values() or contract.key), *compared])
+        yield agreement.source, " ".join([*contract.pairing(agreement).values(), *compared])
     for total in contract.reconcile.values():
         if total.source:
             yield total.source, " ".join([total.against or total.total, *total.match.values()])

@@ -4,7 +4,7 @@ from collections.abc import Set
 from dataclasses import dataclass
 
 from driftdesk.engine.contract.edits import diff, without_secrets
-from driftdesk.engine.contract.load import parse
+from driftdesk.engine.contract.load import recorded
 from driftdesk.engine.ledger.contracts import Version
 from driftdesk.engine.ledger.repairs import RecordedRepair
 from driftdesk.engine.ledger.store import Store
@@ -42,9 +42,9 @@ class ContractHistory:
 
 def contract_history(store: Store, source: str) -> ContractHistory:
     """List the recorded versions, and the file as it is now if that differs from the last."""
-    recorded = lookup.contract_versions(store, source)
-    versions: list[Version | None] = list(recorded)
-    texts, problem = [version.text for version in recorded], None
+    known = lookup.contract_versions(store, source)
+    versions: list[Version | None] = list(known)
+    texts, problem = [version.text for version in known], None
     try:
         current = store.contracts.load(source).text
         if not texts or current != texts[-1]:
@@ -66,7 +66,7 @@ def _masked_texts(source: str, texts: list[str], sensitive: Set[str]) -> list[st
     if not sensitive:
         return texts
     versions = []
-    for contract in (parse(text, source).contract for text in texts):
+    for contract in (recorded(text).contract for text in texts):
         marked = {
             name: spec.model_copy(
                 update={"sensitive": spec.sensitive or is_sensitive(name, sensitive)}

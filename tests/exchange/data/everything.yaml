@@ -32,16 +32,18 @@ rules:
   positive: {check: net > 0, on_fail: hold, owner: finance, description: Nothing is free}
 references:
   known_shop: {source: shops, match: {shop: id}, on_fail: quarantine}
-  known_country: {source: countries, match: {ship_to.country: code}}
+  known_country: {source: countries, match: {ship_to.country: code}, min_coverage: 90%}
 reconcile:
   rows: {}
   paid: {total: sum(amount), source: payments, match: order_id, tolerance: 0.1%}
 agreements:
   same_as_ledger: {source: ledger, compare: [amount], within: 0.01}
+  like_last_year: {source: ledger, match: [], max_skew: 10%}
 late_arrivals:
   on_time: {every: 1w}
 metrics:
   revenue: sum(amount)
+  gifts: {value: avg(gift::int), max: 0.05, by: shop, on_fail: hold, min_coverage: 50%}
 drift:
   mute: volume
   fields: {net: {null_rate: {max: 1%}}}
