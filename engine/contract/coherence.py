@@ -215,6 +215,8 @@ def _check_mistakes(contract: Contract) -> Iterator[Mistake]:
             yield ("reconcile", name), "`against`, `match` and `period` need another `source`."
         if total.period and not contract.event_time:
             yield ("reconcile", name, "period"), "needs the contract's `event_time`."
+    if contract.freshness and not contract.event_time:
+        yield ("freshness",), "needs the contract's `event_time`."
     for name, late in contract.late_arrivals.items():
         if not late.time and not contract.event_time:
             yield ("late_arrivals", name), "needs `time`, or the contract's `event_time`."

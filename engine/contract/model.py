@@ -274,6 +274,7 @@ class Contract(Section):
     on_absent: Literal["keep", "clear"] | None = None
     event_time: str | None = None
     cadence: Duration | None = None
+    freshness: Duration | None = None
     halt_above: Share = "5%"
     null_tokens: Names = Field(default=[])
     csv: CsvOptions = Field(default_factory=CsvOptions)

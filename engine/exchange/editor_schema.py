@@ -25,6 +25,7 @@ DESCRIPTIONS = {
     "snapshot": "Each batch is the whole table, and current.<source> shows the latest.",
     "event_time": "The field that says when a row happened.",
     "cadence": "How often a batch is due, such as 1d.",
+    "freshness": "How old the newest event may be, by the clock, such as 6h.",
     "halt_above": "A batch is held above this share of bad rows.",
     "null_tokens": "Texts that mean null.",
     "csv": "How CSV files and worksheets are laid out.",

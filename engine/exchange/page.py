@@ -92,6 +92,7 @@ def _facts(contract: Contract) -> list[tuple[str, str | None]]:
         ("Key", ", ".join(contract.key) + f", unique {scope}" if contract.key else None),
         ("Event time", contract.event_time),
         ("Expected every", contract.cadence),
+        ("The newest event is at most this old", contract.freshness),
         ("A batch is held above", f"{contract.halt_share * 100:g}% of bad rows"),
     ]
 

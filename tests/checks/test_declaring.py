@@ -22,6 +22,7 @@ BASE = "source: a\nfields:\n  id: {type: integer}\n"
         ("reconcile: {r: {tolerance: lots}}", "not a tolerance"),
         ("reconcile: {r: {match: id}}", "need another `source`"),
         ("agreements: {r: {source: b}}", "needs `match`"),
+        ("freshness: 6h", "needs the contract's `event_time`"),
         ("late_arrivals: {r: {}}", "needs `time`"),
         ("late_arrivals: {r: {time: id}}", "must be a timestamp"),
         ("agreements: {r: {source: b, max_skew: 9%, on_fail: quarantine}}", "names no rows"),

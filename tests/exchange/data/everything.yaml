@@ -6,6 +6,7 @@ key: [shop, order_id]
 on_repeat: latest
 event_time: placed_at
 cadence: 90m
+freshness: 6h
 halt_above: 2%
 null_tokens: [NA]
 csv: {delimiter: ";", decimal: ",", total_row: Total, skip_lines: ["#.*"]}
