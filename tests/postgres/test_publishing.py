@@ -1,12 +1,23 @@
+import json
 import subprocess
 import time
+from random import Random
 
 import psycopg
 import pytest
 
 from driftdesk import DriftdeskError, Workspace
 from servers import PASSWORD
-from support import COMMAND, CONTRACT, changes_of_every_kind, orders, query, run, write_contract
+from support import (
+    COMMAND,
+    CONTRACT,
+    changes_of_every_kind,
+    orders,
+    query,
+    run,
+    write_contract,
+    write_csv,
+)
 
 ROWS = "SELECT * FROM landing.orders ORDER BY _batch, _row"
 
@@ -41,7 +52,8 @@ def test_every_type_arrives(workspace, postgres):
     workspace.ingest("orders", [row, {"string %": ""}])
     workspace.publish("orders", f"{postgres.url}?schema=public&sslmode=disable")
     full, empty = (each[:6] for each in postgres.execute("SELECT * FROM orders ORDER BY _row"))
-    assert full == ("a\ufffd", *values[1:3], query(workspace, ROWS)[0][3], *values[4:])
+    lists = [[1, ""], {"a": "\ufffd"}]
+    assert full == ("a\ufffd", *values[1:3], query(workspace, ROWS)[0][3], *lists)
     assert empty == ("", *[None] * 5)
 
 
@@ -116,3 +128,83 @@ def test_verify_and_publish_notice_a_single_row(workspace, postgres, deliver):
     assert "has lost rows of b-000002" in workspace.verify()[0].problems[0]
     assert workspace.publish("orders")[0].rows == 5
     assert postgres.execute(ROWS) == query(workspace, ROWS)
+
+
+def widen(workspace, more=""):
+    write_contract(
+        workspace, CONTRACT.replace("amount: {type: integer", "amount: {type: number") + more
+    )
+
+
+VIEWS = """SELECT relname, relowner::regrole::text, reloptions,
+    coalesce(relacl, acldefault('r', relowner))::text,
+    obj_description(oid), col_description(oid, 1),
+    (SELECT array_agg(attacl::text ORDER BY attnum) FROM pg_attribute WHERE attrelid = c.oid)
+    FROM pg_class c WHERE relkind = 'v' AND relname ~ '^(big|total)$' ORDER BY 1"""
+
+
+@pytest.mark.parametrize("snapshot", [False, True])
+def test_views_outlive_a_change_of_type_and_no_reader_sees_no_rows(
+    workspace, postgres, deliver, snapshot
+):
+    more, role = ("snapshot: true\n", "analyst_a") if snapshot else ("", "analyst_b")
+    write_contract(workspace, CONTRACT + more)
+    deliver(orders(1, 10))
+    workspace.publish("orders", postgres.url)
+    postgres.execute(
+        f"""CREATE ROLE {role};
+        CREATE VIEW big WITH (security_barrier) AS SELECT id, amount
+            FROM landing.orders{"_current" if snapshot else ""} WHERE amount % 1 IS NULL OR true;
+        CREATE VIEW total AS SELECT count(*) AS n, sum(amount) FROM big JOIN landing.orders
+            USING (id, amount);
+        GRANT SELECT ON big TO {role} WITH GRANT OPTION; GRANT SELECT (n) ON total TO PUBLIC;
+        COMMENT ON VIEW big IS '100% it''s'; COMMENT ON COLUMN big.id IS 'the key';
+        ALTER VIEW big OWNER TO {role}; GRANT SELECT ON ALL TABLES IN SCHEMA landing TO {role};
+        ALTER DEFAULT PRIVILEGES GRANT INSERT ON TABLES TO PUBLIC"""
+    )
+    widen(workspace, more)
+    deliver(orders(1 if snapshot else 11, 11))
+    # Postgres has no % for floating-point numbers.
+    with pytest.raises(DriftdeskError, match=r"The view big .* Drop the view"):
+        workspace.publish("orders", postgres.url)
+    postgres.execute(
+        f"""CREATE OR REPLACE VIEW big WITH (security_barrier) AS SELECT id, amount
+        FROM landing.orders{"_current" if snapshot else ""} WHERE amount >= 0"""
+    )
+    before = postgres.execute(VIEWS)
+    with psycopg.connect(postgres.url) as reader:
+        reader.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+        workspace.publish("orders", postgres.url)
+        assert reader.execute("SELECT count(amount) FROM landing.orders").fetchall() == [(21,)]
+        assert reader.execute("SELECT n FROM total").fetchone()[0] >= 10
+    assert postgres.execute(ROWS) == query(workspace, ROWS)
+    assert postgres.execute(VIEWS) == before
+
+
+def test_any_field_name_and_any_json_can_be_read(workspace, postgres, tmp_path):
+    names = ["xmin", "xmin_", "ctid", "é" * 40 + "a", "é" * 40 + "b", 'a "b" %s']
+    fields = ", ".join(f"{json.dumps(name)}: {{type: integer}}" for name in names)
+    write_contract(workspace, f"source: orders\nfields: {{{fields}, doc: {{type: json}}}}")
+    random = Random(0)
+    texts = ["".join(random.choices(["\\", "\0", "u0000", '"', "NaN"], k=5)) for _ in range(200)]
+    numbers = dict(zip(names, range(len(names)), strict=True))
+    workspace.ingest("orders", [numbers | {"doc": {"a": text, text: 1}} for text in texts])
+    workspace.publish("orders", postgres.url)
+    found = postgres.execute("SELECT doc ->> 'a', * FROM landing.orders ORDER BY _row")
+    assert [row[:7] for row in found] == [
+        (text.replace("\0", "\ufffd"), *numbers.values()) for text in texts
+    ]
+
+    # DuckDB takes some of these for JSON, and Postgres none.
+    odd = ['{"a": NaN}', '{"a": [1, ], "b": ",]",}', '{"a": "\\ud800"}', "[-Infinity]", "[1,]"]
+    contract = "source: odd\nhalt_above: 100%\nfields: {doc: {type: json}, items: {type: list}}"
+    write_contract(workspace, contract, "odd")
+    lines = tmp_path / "odd.jsonl"
+    lines.write_text("".join(f'{{"doc": {text}, "items": [{text}]}}\n' for text in ["1", *odd]))
+    workspace.ingest("odd", lines)
+    rows = [{"doc": text, "items": f"[{text}]"} for text in ["2", *odd]]
+    workspace.ingest("odd", write_csv(tmp_path / "odd.csv", rows))
+    workspace.publish("odd", postgres.url)
+    found = postgres.execute("SELECT items::jsonb, doc::jsonb FROM landing.odd")
+    assert len(found) == query(workspace, "SELECT count(*) FROM landing.odd")[0][0]
+    assert [{"a": [1], "b": ",]"}] in [items for items, _ in found]
