@@ -8,6 +8,7 @@ from driftdesk.engine.contract.yaml_text import render
 from driftdesk.engine.draft.census import Census, take_census
 from driftdesk.engine.draft.changes import ChangeFeed, draft_change_feed
 from driftdesk.engine.draft.columns import ColumnDraft, draft_columns
+from driftdesk.engine.draft.declared import declared_key, follow_declared
 from driftdesk.engine.draft.keys import draft_key
 from driftdesk.engine.draft.layout import Hints, LayoutDraft, draft_layout
 from driftdesk.engine.draft.types import words
@@ -38,6 +39,7 @@ def draft_contract(
         if column.name in layout.maps:
             column.guess.notes[:] = ["its keys are data, so it is kept whole"]
     names = _field_names(columns)
+    rules = follow_declared(hints.declared, columns, names, census.rows)
     lines = [
         f"# Drafted from {counted(census.rows, 'row')} in {counted(len(parts), 'file')}."
         " Add what data cannot show: an owner, units, limits.",
@@ -50,7 +52,7 @@ def draft_contract(
         if feed.key and feed.key_before:
             columns.remove(feed.key_before)
             feed.key.settings["aliases"] = [feed.key_before.name]
-    elif key := draft_key(db, census, columns):
+    elif key := declared_key(hints.declared, columns) or draft_key(db, census, columns):
         lines.append(f"key: {render([names[name] for name in key.columns])}")
         if key.snapshot:
             lines.append("snapshot: true  # each sample has most of the rows of the one before")
@@ -66,6 +68,10 @@ def draft_contract(
     lines += [*_layout_lines(layout), "fields:"]
     for column in columns:
         lines += _field_lines(names[column.name], column)
+    if rules:
+        lines.append("rules:")
+        for name, rule in rules.items():
+            lines.append(f"  {render(name)}: {render({'check': rule, 'on_fail': 'quarantine'})}")
     notes = [
         f"{name}: {render(value)}" + (f" ({reason})" if (reason := layout.reasons[name]) else "")
         for name, value in layout.settings.items()

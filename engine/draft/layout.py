@@ -11,6 +11,7 @@ from driftdesk.engine.contract.model import Contract, CsvOptions
 from driftdesk.engine.draft import json_layout
 from driftdesk.engine.draft.survey import Survey, survey
 from driftdesk.engine.gate.run import Part
+from driftdesk.engine.inputs.table_catalog import Declared
 from driftdesk.engine.model.errors import InputError
 from driftdesk.engine.model.settings import Limits
 from driftdesk.engine.model.wording import counted, listed, quoted, shorten
@@ -29,11 +30,12 @@ _BALANCE = re.compile(
 
 @dataclass(frozen=True)
 class Hints:
-    """What the user has said about the samples."""
+    """What the user, or the catalog of their database, has said about the samples."""
 
     encoding: str | None = None
     records: str | None = None
     sheet: str | None = None
+    declared: Declared = field(default_factory=Declared)
 
 
 @dataclass

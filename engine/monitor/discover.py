@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 from driftdesk.engine.detect.inputs import HISTORY
 from driftdesk.engine.inputs import databases
 from driftdesk.engine.inputs.protocol import Delivery, Position
+from driftdesk.engine.inputs.table_catalog import Declared, read_declared
 from driftdesk.engine.inputs.table_inputs import TableLocation
 from driftdesk.engine.inputs.user_table import UserTable
-from driftdesk.engine.model.errors import InputError, suggest
+from driftdesk.engine.model.errors import DriftdeskError, InputError, suggest
 from driftdesk.engine.model.settings import Monitor
 from driftdesk.engine.system import sql
 from driftdesk.engine.system.failures import plain_errors
@@ -66,8 +67,13 @@ def merged_by_dlt(table: UserTable) -> bool:
     return settings.get("write_disposition") == "merge"
 
 
-def find_monitors(location: str, schema: str | None, wait: float | None) -> dict[str, Monitor]:
-    """Make a source of each table that holds data, with its quarantine table if it has one."""
+def find_monitors(
+    location: str, schema: str | None, wait: float | None
+) -> dict[str, Monitor | DriftdeskError]:
+    """Make a source of each table that holds data, with its quarantine table if it has one.
+
+    A source whose tables cannot be read has the error in place of its settings.
+    """
     with plain_errors(), sql.scratch() as db, databases.opened(location, db, wait) as database:
         names = {relation: name for name, relation in reversed(database.relations().items())}
         found = {name: _parts(relation) for relation, name in reversed(names.items())}
@@ -82,22 +88,35 @@ def find_monitors(location: str, schema: str | None, wait: float | None) -> dict
             and not table.startswith("_")
             and name not in rejects.values()
         ]
-        monitors = {}
-        for name in sorted(wanted):
-            table = UserTable.named(db, database, name)
-            # A view repeats a table's rows, and dlt's child tables have no batch of their own.
-            if table.stored and "_dlt_parent_id" not in table.types:
-                shared = sum(found[other][1] == found[name][1] for other in wanted) > 1
-                source = re.sub(r"[^a-z0-9]+", "_", (name if shared else found[name][1]).lower())
-                monitors[source if source[0].isalpha() else f"table_{source}"] = Monitor(
-                    database=location,
-                    table=name,
-                    batch_by=find_batch_by(table),
-                    quarantine_table=rejects.get(name),
-                )
+    monitors: dict[str, Monitor | DriftdeskError] = {}
+    for name in sorted(wanted):
+        shared = sum(found[other][1] == found[name][1] for other in wanted) > 1
+        source = re.sub(r"[^a-z0-9]+", "_", (name if shared else found[name][1]).lower())
+        source = source if source[0].isalpha() else f"table_{source}"
+        try:
+            if monitor := _monitor_of(TableLocation(location, name, wait), rejects.get(name)):
+                monitors[source] = monitor
+        except DriftdeskError as error:
+            monitors[source] = error
     if not monitors:
         raise InputError("There are no tables there to draft from. Check --from and --schema.")
     return monitors
+
+
+def _monitor_of(location: TableLocation, rejects: str | None) -> Monitor | None:
+    """Each table has its own connection, as an error ends all reading in a Postgres transaction."""
+    with sql.scratch() as db, location.opened(db) as table:
+        # A view repeats a table's rows, and dlt's child tables have no batch of their own.
+        if not table.stored or "_dlt_parent_id" in table.types:
+            return None
+        if rejects:
+            table.database.rows(f"SELECT * FROM {table.database.relations()[rejects]} LIMIT 0")
+        return Monitor(
+            database=location.database,
+            table=location.table,
+            batch_by=find_batch_by(table),
+            quarantine_table=rejects,
+        )
 
 
 def _parts(relation: str) -> tuple[str, str]:
@@ -124,6 +143,12 @@ class TableSamples:
     """After a poll, the expression that was given or found."""
     most_rows: int | None = None
     """No earlier batch is read once the latest ones have this many rows."""
+
+    def declared(self) -> Declared:
+        """Return what the database's catalog says of the table."""
+        with sql.scratch() as db, self.location.opened(db) as table:
+            self.batch_by = find_batch_by(table) if self.batch_by is None else self.batch_by
+            return read_declared(replace(table, batch_by=self.batch_by))
 
     def poll(self, position: Position) -> Generator[Delivery, None, None]:
         with plain_errors(), sql.scratch() as db:

@@ -183,6 +183,9 @@ def draft_tables(
     location = database if "://" in database else str(Path(database).expanduser().absolute())
     drafted = {}
     for source, found in find_monitors(location, schema, None).items():
+        if isinstance(found, DriftdeskError):
+            yield source, found
+            continue
         samples = TableSamples(
             TableLocation(location, found.table), found.batch_by, _MOST_SAMPLE_ROWS
         )
@@ -209,6 +212,8 @@ def _draft(
     from driftdesk.engine.pipeline.onboard import infer
 
     options = Options(dry_run=dry_run, on_progress=on_progress)
+    if isinstance(samples, TableSamples):
+        hints = replace(hints, declared=samples.declared())
     drafted = infer(store, source, samples, hints, options, overwrite=overwrite)
     send(store)
     found = None

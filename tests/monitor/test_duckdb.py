@@ -8,6 +8,7 @@ import duckdb
 import pytest
 from monitored import *  # noqa: F403
 from monitored import TABLES, kinds, load, start
+from monitored_catalog import *  # noqa: F403
 
 from driftdesk import DriftdeskError, Workspace
 from driftdesk.engine.monitor import input as monitor_input

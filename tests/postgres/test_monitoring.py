@@ -3,6 +3,7 @@
 import pytest
 from monitored import *  # noqa: F403
 from monitored import kinds, start
+from monitored_catalog import *  # noqa: F403
 
 from driftdesk import DriftdeskError, Workspace
 from driftdesk.engine.monitor import input as monitor_input
@@ -95,3 +96,21 @@ def test_a_large_table_is_read_from_its_last_batch_on(workspace, shop, monkeypat
     assert after(row(4, 1)) == ["load-01", "load-02", "load-03"]
     after("UPDATE orders SET note = 'x' WHERE id = 1")
     assert "rewritten_rows" in kinds(workspace)
+
+
+def test_a_table_that_cannot_be_read_is_named_and_the_others_are_drafted(shop, tmp_path):
+    shop.execute(
+        """CREATE ROLE drafter LOGIN PASSWORD 'pw'; CREATE SCHEMA closed;
+        CREATE TABLE a AS SELECT 1 AS n; CREATE TABLE b AS SELECT 1 AS n;
+        CREATE TABLE closed.c AS SELECT 1 AS n; CREATE TABLE d AS SELECT 1 AS n;
+        CREATE TABLE d_rejects AS SELECT 1 AS n; GRANT SELECT ON b, d TO drafter"""
+    )
+    url = shop.url.replace(f"tester:{PASSWORD}", "drafter:pw")
+    drafts = dict(
+        Workspace.create(tmp_path / "drafts").draft_tables(
+            url, None, overwrite=False, dry_run=False
+        )
+    )
+    assert drafts.pop("b").monitor.table == "b"
+    for source, named in {"a": "table a", "c": "schema closed", "d": "table d_rejects"}.items():
+        assert named in str(drafts[source])
