@@ -1,6 +1,6 @@
 """Opening a user's own database: a DuckDB file, Postgres or a Delta table."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,13 +15,13 @@ from driftdesk.engine.model.errors import InputError, WorkspaceBusy, suggest
 from driftdesk.engine.model.urls import is_url
 from driftdesk.engine.system import postgres, sql
 
-_WAIT = 15.0
 # Arrow has no integers this wide, and no time of day with an offset.
 _LOSSLESS = {
     "HUGEINT": "DECIMAL(38,0)",
     "UHUGEINT": "DECIMAL(38,0)",
     "TIME WITH TIME ZONE": "VARCHAR",
 }
+_TIMES = ("DATE", "TIMESTAMP", "TIMESTAMP WITH TIME ZONE", "TIMESTAMP_S", "TIMESTAMP_MS")
 
 
 class Database(Protocol):
@@ -33,10 +33,17 @@ class Database(Protocol):
     @property
     def name(self) -> str: ...
 
+    @property
+    def zone(self) -> str:
+        """The time zone in which its SQL finds the day of a time."""
+
     def relations(self) -> dict[str, str]:
         """Return the SQL for each table and view, by a name with any schema that it needs."""
 
     def rows(self, query: str) -> list[tuple[Any, ...]]: ...
+
+    def check(self, query: str) -> None:
+        """Raise InputError with the database's own words, unless this is one query that it runs."""
 
     def finish(self) -> None:
         """Let go of the server, once the rows are local."""
@@ -54,10 +61,10 @@ class Rows:
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         types = column_types(self.db, self.relation)
+        casts = {name: f"::{_LOSSLESS[kind]}" for name, kind in types.items() if kind in _LOSSLESS}
+        casts |= dict.fromkeys(self._with_odd_times(types), "::VARCHAR")
         columns = ", ".join(
-            f"{sql.ident(name)}{f'::{_LOSSLESS[kind]}' if kind in _LOSSLESS else ''}"
-            f" AS {sql.ident(name)}"
-            for name, kind in types.items()
+            f"{sql.ident(name)}{casts.get(name, '')} AS {sql.ident(name)}" for name in types
         )
         query = f"SELECT {columns} FROM {self.relation}"
         reader = self.db.sql(query).to_arrow_reader(sql.ROW_GROUP)
@@ -66,6 +73,18 @@ class Rows:
             for field in reader.schema
         )
         return reader.cast(schema).__arrow_c_stream__(requested_schema)
+
+    def _with_odd_times(self, types: dict[str, str]) -> list[str]:
+        """Name the columns with a time such as infinity, which only text can bring to the gate."""
+        times = [name for name, kind in types.items() if kind in _TIMES]
+        if not times:
+            return []
+        tests = ", ".join(
+            f"min({column}) < '0001-01-01' OR max({column}) >= '10000-01-01'"
+            for column in map(sql.ident, times)
+        )
+        [odd] = sql.rows(self.db, f"SELECT {tests} FROM {self.relation}")
+        return [name for name, is_odd in zip(times, odd, strict=True) if is_odd]
 
 
 def column_types(db: sql.Connection, relation: str) -> dict[str, str]:
@@ -83,30 +102,34 @@ def relation_of(database: Database, table: str) -> str:
 
 
 @contextmanager
-def opened(location: str, db: sql.Connection, wait: float | None) -> Iterator[Database]:
+def opened(
+    location: str,
+    db: sql.Connection,
+    wait: float | None,
+    tables: Sequence[str] = (),
+    zone: str | None = None,
+) -> Iterator[Database]:
     """Open a DuckDB file, a postgresql:// URL or a Delta table for reading.
 
-    A lock that a loader holds is waited for, up to `wait` seconds.
+    A loader that holds the file, or any of the `tables`, is waited for up to `wait` seconds.
+    Postgres is read in its own time zone, unless a `zone` is given.
     """
-    with _opened(location, db, wait) as database:
+    with _opened(location, db, wait, zone) as database:
+        if tables and isinstance(database, postgres_table.Postgres):
+            database.lock([relation_of(database, table) for table in tables])
         try:
             yield database
         except (duckdb.ProgrammingError, duckdb.DataError) as error:
             raise InputError(f"Cannot read {location}: {first_line(error)}") from None
 
 
-def lock_timeout(wait: float | None) -> int:
-    """Return the wait in milliseconds, and never 0, which Postgres would take for no limit."""
-    return max(round(1000 * (_WAIT if wait is None else wait)), 1)
-
-
 @contextmanager
-def _opened(location: str, db: sql.Connection, wait: float | None) -> Iterator[Database]:
+def _opened(
+    location: str, db: sql.Connection, wait: float | None, zone: str | None
+) -> Iterator[Database]:
     if postgres.is_postgres(location):
-        with postgres.connected(location, "read") as connection:
-            database = postgres_table.Postgres(connection)
-            database.rows(f"SELECT set_config('lock_timeout', '{lock_timeout(wait)}', true)")
-            yield database
+        with postgres.connected(location, "read", wait, InputError) as connection:
+            yield postgres_table.Postgres(connection, wait, zone)
     elif delta.is_table(location):
         with delta.opened(location) as table:
             name, copy = Path(location).name, sql.unique_name("delta")
@@ -127,12 +150,22 @@ class DuckDB:
     db: sql.Connection
     name: str
     known: dict[str, str]
+    zone: str = "UTC"
+    """A file has no zone of its own, and that of this machine would differ from the next one's."""
 
     def relations(self) -> dict[str, str]:
         return self.known
 
     def rows(self, query: str) -> list[tuple[Any, ...]]:
         return sql.rows(self.db, query)
+
+    def check(self, query: str) -> None:
+        try:
+            if len(self.db.extract_statements(query)) > 1:
+                raise InputError("it has more than one statement")
+            self.rows(query)
+        except (duckdb.ProgrammingError, duckdb.DataError) as error:
+            raise InputError(first_line(error)) from None
 
     def finish(self) -> None:
         """Its rows are read where they lie."""
@@ -153,7 +186,7 @@ def attached(
     alias = sql.unique_name("theirs")
     attach = f"ATTACH {sql.literal(str(path))} AS {alias} (TYPE duckdb, READ_ONLY {read_only})"
     try:
-        holder = sql.attach_when_free(db, attach, lock_timeout(wait) / 1000)
+        holder = sql.attach_when_free(db, attach, postgres.lock_timeout(wait) / 1000)
     except duckdb.Error as error:
         raise InputError(f"Cannot open {path} as a DuckDB file: {first_line(error)}") from None
     if holder:

@@ -2,7 +2,8 @@
 
 import re
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from driftdesk.engine.model.times import in_utc, time_in_name
 
@@ -24,10 +25,24 @@ def start_of(value: str | None) -> datetime | None:
     return time_in_name(value or "")
 
 
-def end_of(value: str | None, batch_by: str) -> datetime | None:
-    """Return when a batch's period ends, or None if the batch is not a period such as a day."""
+def end_of(value: str | None, batch_by: str, zone: str | None = None) -> datetime | None:
+    """Return when a batch's period ends, or None if the batch is not a period such as a day.
+
+    A value with no offset is a time in the database's `zone`.
+    """
     unit = re.search(rf"date_trunc\(\s*'({'|'.join(_LENGTHS)})'", batch_by.lower())
     is_day = re.fullmatch(r"\d{4}-\d\d-\d\d", value or "")
     if (unit or is_day) and (start := start_of(value)) and start.year < datetime.max.year:
-        return start + _LENGTHS[unit[1] if unit else "day"]
+        end = start + _LENGTHS[unit[1] if unit else "day"]
+        if not zone or re.search(r":\d\d[+-]\d", value or ""):
+            return end
+        return end.replace(tzinfo=_zone_named(zone)).astimezone(UTC)
     return None
+
+
+def _zone_named(name: str) -> tzinfo:
+    try:
+        return ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError):
+        # Postgres also takes rules such as <+05>-05. No day ends later than it does here.
+        return timezone(timedelta(hours=-12))

@@ -1,8 +1,11 @@
 """Rows from Postgres, copied to DuckDB as text and given their types without loss."""
 
 import tempfile
+import time
+from collections.abc import Sequence
 from typing import Any
 
+from driftdesk.engine.model.errors import InputError
 from driftdesk.engine.system import postgres, sql
 
 _TYPES = {
@@ -22,10 +25,84 @@ _WIDEST = 38
 
 
 class Postgres:
-    def __init__(self, connection: postgres.Connection) -> None:
-        self._connection = connection
+    """A connection that reads one snapshot, and writes nothing."""
+
+    def __init__(
+        self, connection: postgres.Connection, wait: float | None = None, zone: str | None = None
+    ) -> None:
+        self._connection, self._wait = connection, wait
         self.name = str(connection.info.dbname)
-        connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+        self.zone = zone or str(connection.info.parameter_status("TimeZone"))
+        self._begin()
+
+    def _begin(self) -> None:
+        self._connection.rollback()
+        postgres.begin(self._connection, self._wait)
+        # With row_security off, a query fails where a policy could have hidden rows from it.
+        self._connection.execute(
+            f"""SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY;
+            SET LOCAL row_security = off; SET LOCAL TimeZone = {sql.literal(self.zone)}"""
+        )
+
+    def lock(self, relations: Sequence[str]) -> None:
+        """Wait for any loader that is replacing these tables, and only then take the snapshot.
+
+        To a snapshot from before its commit, a table that was truncated or swapped looks empty.
+        """
+        kinds = {
+            relation: self.rows(
+                f"SELECT relkind FROM pg_class WHERE oid = to_regclass({sql.literal(relation)})"
+            )
+            for relation in relations
+        }
+        # LOCK refuses materialized views and foreign tables, for which a query does the waiting.
+        unlockable = [name for name, kind in kinds.items() if kind in ([("m",)], [("f",)])]
+        for relation in unlockable:
+            self.rows(f"SELECT FROM {relation} LIMIT 0")
+        self._lock_all([name for name in kinds if name not in unlockable])
+        if all(map(self._shows_every_row, relations)):
+            self._connection.execute("SET LOCAL row_security = on")
+
+    def _lock_all(self, relations: list[str]) -> None:
+        """Never wait for one table while holding another, as a deadlock could end the loader."""
+        from psycopg.errors import LockNotAvailable
+
+        deadline = time.monotonic() + postgres.lock_timeout(self._wait) / 1000
+        while True:
+            self._begin()
+            try:
+                for position, relation in enumerate(relations):
+                    waiting = "NOWAIT" if position else ""
+                    self._connection.execute(f"LOCK {relation} IN ACCESS SHARE MODE {waiting}")
+                return
+            except LockNotAvailable:
+                if time.monotonic() >= deadline:
+                    raise
+                relations = [*relations[1:], relations[0]]
+
+    def _shows_every_row(self, relation: str) -> bool:
+        """Tell whether this is a table whose policies, if it has any, hide nothing from us."""
+        found = self.rows(
+            f"""SELECT relkind <> 'v' AND (NOT row_security_active(c.oid) OR (
+                SELECT bool_or(polpermissive AND passes) AND bool_and(polpermissive OR passes)
+                FROM pg_policy, LATERAL (SELECT pg_get_expr(polqual, polrelid) = 'true') p(passes)
+                WHERE polrelid = c.oid AND polcmd IN ('r', '*') AND EXISTS (
+                    SELECT FROM unnest(polroles) r
+                    WHERE CASE WHEN r = 0 THEN true ELSE pg_has_role(r, 'USAGE') END)))
+            FROM pg_class c WHERE oid = {sql.literal(relation)}::regclass"""
+        )
+        return found == [(True,)]
+
+    def check(self, query: str) -> None:
+        from psycopg import DataError, NotSupportedError, ProgrammingError, errors
+
+        try:
+            # For a binary result the query is sent in the way that allows only one statement.
+            self._connection.execute(query, binary=True)
+        except errors.InsufficientPrivilege:
+            raise
+        except (ProgrammingError, DataError, NotSupportedError) as error:
+            raise InputError(str(error).partition("\n")[0]) from None
 
     def relations(self) -> dict[str, str]:
         """Map each name that a user may give a table or a view to its quoted SQL name."""
@@ -102,6 +179,11 @@ def _typed(db: sql.Connection, texts: str, text: str, kind: str, column: Any) ->
         return f"unhex({text}[3:])"
     target = _TYPES.get("json" if kind == "nested" else kind)
     otherwise = text
+    if kind in ("date", "timestamp", "timestamptz"):
+        # DuckDB ignores an era at the end, and would read 44 BC as AD 44.
+        text = (
+            f"if(suffix({text}, ' BC'), regexp_replace({text}[:-4], '^\\S+', '\\0 (BC)'), {text})"
+        )
     if kind in ("numeric", "money"):
         target = _decimal(db, texts, text, column)
         otherwise = f"{text}::JSON"

@@ -19,7 +19,7 @@ from driftdesk.engine.inputs.protocol import (
     Position,
     TableSlice,
 )
-from driftdesk.engine.inputs.user_table import UserTable
+from driftdesk.engine.inputs.user_table import BATCH_COLUMN, UserTable
 from driftdesk.engine.model.errors import InputError, suggest
 from driftdesk.engine.model.values import Value
 from driftdesk.engine.model.wording import counted
@@ -38,10 +38,13 @@ class TableLocation:
     table: str
     wait: float | None = None
     """How many seconds to wait for a loader's lock."""
+    zone: str | None = None
+    """The time zone to read it in, if not the database's own."""
 
     @contextmanager
     def opened(self, db: sql.Connection) -> Iterator[UserTable]:
-        with plain_errors(), databases.opened(self.database, db, self.wait) as database:
+        opening = databases.opened(self.database, db, self.wait, [self.table], self.zone)
+        with plain_errors(), opening as database:
             yield UserTable.named(db, database, self.table)
 
 
@@ -55,18 +58,18 @@ class TableBatches:
     def poll(self, position: Position) -> Generator[Delivery | Checkpoint, None, None]:
         """Yield every batch with its checksum as its version, so that a known one is skipped."""
         with sql.scratch() as db, self.location.opened(db) as theirs:
-            table = theirs
+            table = replace(theirs, batch_by=self.batch_by or "")
             if theirs.in_postgres:
-                table = theirs.copy(f"SELECT * FROM {theirs.relation}")
+                query = f"SELECT *, {table.batch} AS {BATCH_COLUMN} FROM {table.relation}"
+                table = replace(table.copy(query), batch_by=BATCH_COLUMN)
                 theirs.database.finish()
-            table = replace(table, batch_by=self.batch_by or "")
-            found = table.checksums(_row_digest(table.types, table, theirs.in_postgres))
+            found = table.checksums(_row_digest(theirs.types, table, theirs.in_postgres))
             [kind] = databases.column_types(
                 table.db, f"(SELECT {table.batch} FROM {table.relation})"
             ).values()
             deliveries = [
                 Delivery(
-                    table.rows(table.types, table.holding([value])),
+                    table.rows(theirs.types, table.holding([value])),
                     name=batch_name(table.name, self.batch_by, value),
                     table=_slice_of(theirs, self.batch_by or "", value),
                     version=f"{found[value].rows}-{int(found[value].total):x}",

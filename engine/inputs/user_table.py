@@ -3,9 +3,9 @@
 import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
-from driftdesk.engine.contract import expression
 from driftdesk.engine.inputs import databases
 from driftdesk.engine.inputs.databases import Database, Rows
 from driftdesk.engine.inputs.postgres_table import Postgres
@@ -76,18 +76,26 @@ class UserTable:
         """The column that is the batch expression, or None if the expression is more than that."""
         return self.column(self.batch_by)
 
-    @property
+    @cached_property
     def batch(self) -> str:
-        """SQL for a row's batch."""
+        """SQL for a row's batch, which the table's own database has accepted."""
         if column := self.batch_column:
             return sql.ident(column)
         if not self.batch_by:
             return "CAST(NULL AS TEXT)"
+        batch = f"({self.batch_by})"
         try:
-            bound = expression.bind(self.batch_by, {name: name for name in self.types})
-        except expression.ExpressionError as error:
-            raise InputError(f"--batch-by: {error}") from None
-        return f"({self.batch_by if self.in_postgres else bound})"
+            # A WHERE clause takes only an expression about one row.
+            self.database.check(
+                f"""SELECT CAST({batch} AS TEXT) FROM {self.relation}
+                WHERE CASE {self.batch_by} WHEN NULL THEN true END LIMIT 0"""
+            )
+        except InputError as error:
+            raise InputError(
+                f"--batch-by: {str(error).rstrip('.')}. Give one expression over the columns of"
+                f" {self.name}, in its database's SQL."
+            ) from None
+        return batch
 
     def holding(self, values: Collection[str | None]) -> str:
         """Return a condition for the rows of the batches with these values."""

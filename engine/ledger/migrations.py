@@ -76,6 +76,8 @@ FROM ledger.slices;
 CREATE TABLE ledger.digests (batch VARCHAR, digests BLOB USING COMPRESSION uncompressed);
 INSERT INTO ledger.digests SELECT batch, digests FROM ledger.slices;
 ALTER TABLE ledger.monitors DROP progress;
+-- Its tables were divided into days in UTC, whatever the database's zone.
+UPDATE ledger.monitors SET monitor = json_merge_patch(monitor, '{"zone": "UTC"}');
 DROP TABLE ledger.cursors;
 DROP TABLE ledger.inbox;
 DROP TABLE ledger.slices;

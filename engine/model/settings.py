@@ -52,6 +52,8 @@ class Monitor(Section):
     """Whether fixes are run there, and not only given as SQL."""
     every: Duration = "1m"
     """How often `watch` looks."""
+    zone: str | None = None
+    """The database's time zone at the first look. It is kept, so that no row changes its day."""
 
 
 class Settings(Section):

@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from driftdesk.engine.inputs.protocol import Checkpoint, Position
+from driftdesk.engine.inputs.user_table import UserTable
 from driftdesk.engine.ledger import incidents, monitors
 from driftdesk.engine.ledger.monitors import TableState
 from driftdesk.engine.ledger.store import Store
@@ -90,7 +91,7 @@ class MonitoredTable:
             full |= not state.checked_at or now - state.checked_at > _FULL_CHECK_EVERY
             with their_tables(store, db, self.monitor) as theirs:
                 table = theirs.landing
-                monitor = self._to_record(table.batch_by)
+                monitor = self._to_record(table)
                 if recorded and known and _place(recorded) != _place(monitor):
                     refuse_other_rows(source, table, recorded)
                 stamp = None
@@ -123,11 +124,12 @@ class MonitoredTable:
         )
         yield Checkpoint([state.bookmark])
 
-    def _to_record(self, batch_by: str) -> Monitor:
+    def _to_record(self, table: UserTable) -> Monitor:
         """Leave to write that driftdesk.toml gives is not recorded, so that the file can end it."""
         configured = self.store.settings.monitors.get(self.source)
         write = self.monitor.write and not (configured and configured.write)
-        return self.monitor.model_copy(update={"batch_by": batch_by, "write": write})
+        found = {"batch_by": table.batch_by, "zone": table.database.zone}
+        return self.monitor.model_copy(update={**found, "write": write})
 
 
 def _place(monitor: Monitor) -> tuple[str | None, ...]:

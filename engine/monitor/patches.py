@@ -55,9 +55,8 @@ def state_of(database: Database, patch: Patch) -> State:
 def run(patch: Patch, location: str, wait: float | None) -> None:
     """Run the patch in one transaction, or raise an error and change nothing."""
     if postgres.is_postgres(location):
-        with postgres.connected(location, "write to") as connection:
+        with postgres.connected(location, "write to", wait) as connection:
             connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-            connection.execute(f"SET lock_timeout = {databases.lock_timeout(wait)}")
             for statement in _statements(patch, True):
                 connection.execute(statement)
             _refuse_unless(connection.execute(f"SELECT ready FROM {_READY}").fetchone()[0])

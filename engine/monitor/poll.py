@@ -116,7 +116,7 @@ class TablePoll:
         return self._readings.pop(value, None)
 
     def _slice_now(self, slice: Slice, reading: Reading | None, found: Checksum) -> Slice:
-        end = periods.end_of(slice.value, self.monitor.batch_by or "")
+        end = periods.end_of(slice.value, self.monitor.batch_by or "", self.monitor.zone)
         return slice.but(
             rows=len(reading.digests) if reading else found.rows,
             checksum=found.total,

@@ -42,7 +42,8 @@ def their_tables(store: Store, db: sql.Connection, monitor: Monitor) -> Iterator
     location = location_of(store, monitor.database)
     if not location.startswith("postgres") and delta.is_table(location):
         raise InputError(f"{location} is a Delta table. Load it with `driftdesk ingest --from`.")
-    with databases.opened(location, db, store.warehouse.wait) as database:
+    names = [name for name in (monitor.table, monitor.quarantine_table) if name]
+    with databases.opened(location, db, store.warehouse.wait, names, monitor.zone) as database:
         landing = UserTable.named(db, database, monitor.table)
         by = find_batch_by(landing) if monitor.batch_by is None else monitor.batch_by
         quarantine = None

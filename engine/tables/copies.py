@@ -130,7 +130,7 @@ class TableCopies:
 
         narrow, path = _narrowed(contract, mentioned), self._folder / sql.unique_name("copy")
         where = TableLocation(
-            location_of(store, monitor.database), monitor.table, store.warehouse.wait
+            location_of(store, monitor.database), monitor.table, store.warehouse.wait, monitor.zone
         )
         with store.session() as db:
             with where.opened(db) as table:

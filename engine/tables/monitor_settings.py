@@ -37,7 +37,7 @@ def settings_of(store: Store, source: str, recorded: Monitor | None) -> Monitor 
     """Return the settings in driftdesk.toml, and for what it leaves out, those of the last run."""
     if not (own := store.settings.monitors.get(source)):
         return recorded
-    unsaid = {"batch_by", "quarantine_table"} - own.model_fields_set
+    unsaid = {"batch_by", "quarantine_table", "zone"} - own.model_fields_set
     kept = recorded.model_dump(include=unsaid) if recorded else {}
     return own.model_copy(update={"database": stored_form(store, own.database), **kept})
 
