@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.inputs import EarlierBatch, Observed
-from driftdesk.engine.model.report import Finding
+from driftdesk.engine.model.report import FRESHNESS, Finding
 
 Topic: TypeAlias = tuple[str, str]
 """A group of metrics: the `presence` or the `values` of a field, or one of the whole batch."""
@@ -69,7 +69,7 @@ def fields_of(finding: Finding) -> list[str]:
 
 
 def _topics(finding: Finding) -> list[Topic]:
-    if finding.kind in _ABOUT_SOME_ROWS:
+    if finding.kind in _ABOUT_SOME_ROWS or finding.check == FRESHNESS:
         return []
     if finding.kind in ("volume", "duplicates"):
         return [(finding.kind, "")]

@@ -41,7 +41,7 @@ from driftdesk.engine.detect.lists import elements_of
 from driftdesk.engine.detect.stats.evidence import Evidence, bundle, gather, pack, unbundle
 from driftdesk.engine.gate.profile import Profile
 from driftdesk.engine.model import catalogue
-from driftdesk.engine.model.report import Finding, Metric
+from driftdesk.engine.model.report import FRESHNESS, Finding, Metric
 
 # A field's change has one cause: the first that is found. Each stage is tried on the fields that
 # the ones before it have left, and within a stage the more specific explanation comes first.
@@ -112,12 +112,16 @@ def diagnose(
             for finding in _of_elements(context, name, elements, own):
                 context = context.after(finding, name)
         context = _run(context, *(_OF_ROWS if evidence.rows else ()), volume.detect)
-    context = _run(context, bands.detect)
+    context = _run(context, bands.detect, freshness.declared)
     found, drift = list(context.findings), batch.contract.drift
     if context.found("time_shift"):  # Readings that are shifted onto earlier hours can match them.
         found = [finding for finding in found if finding.kind != "stale" or finding.fields]
     return Diagnosis(
-        [_weighed(context, f) for f in found if not drift.mutes(f.kind, f.fields)],
+        [
+            _weighed(context, f)
+            for f in found
+            if f.check == FRESHNESS or not drift.mutes(f.kind, f.fields)
+        ],
         _metrics(context),
         context.baseline.learning,
         _kept(batch, evidence, lists),

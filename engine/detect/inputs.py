@@ -1,7 +1,7 @@
 """What detection is given, and what it gives back. It never touches the warehouse."""
 
 from bisect import bisect
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -22,17 +22,31 @@ _ECHOES = tuple(days * 86400 for days in (1, 2, 3, 4, 5, 6, 7, 14, 21, 28))
 _NO_LAYOUT = Layout(format="csv")
 
 
-def choose_history(arrivals: Sequence[float], at: float) -> list[int]:
+def tell_apart(periods: Sequence[Hashable]) -> bool:
+    """Say whether most batches have their own period, unlike hourly files in a day's folder."""
+    return len(set(periods)) >= 0.75 * len(periods)
+
+
+def choose_history(
+    arrivals: Sequence[float], at: float, periods: Sequence[float | None] = ()
+) -> list[int]:
     """Choose which of these ascending arrivals, in seconds, to compare a batch with.
 
     They are the latest ones. Where those span too little time to show a week, some give way to
-    the batches from the same time of earlier days.
+    the batches from the same time of earlier days. That goes by `periods`, of which the batch's
+    own is last, if all are known.
     """
     latest = range(len(arrivals))[-HISTORY:]
     if len(arrivals) <= HISTORY:
         return list(latest)
-    slack = (arrivals[-1] - arrivals[-HISTORY]) / (2 * HISTORY)
-    echoes = {bisect(arrivals, at - echo + slack) - 1 for echo in _ECHOES} - {-1}
+    times = list(arrivals)
+    known = [period for period in periods if period is not None]
+    if len(known) > len(arrivals) and tell_apart(known):
+        *times, at = known
+    order = sorted(range(len(times)), key=times.__getitem__)
+    times.sort()
+    slack = (times[-1] - times[-HISTORY]) / (2 * HISTORY)
+    echoes = {order[place - 1] for echo in _ECHOES if (place := bisect(times, at - echo + slack))}
     older = sorted(echo for echo in echoes if echo < latest[len(_ECHOES)])
     return sorted({*older, *latest[len(older) :]})
 
@@ -52,6 +66,8 @@ class Observed:
     """The fields whose text a repair has rewritten, so that its spelling means nothing."""
     timed: bool = True
     """False where `at` was derived from a file's name or events, so that lag means nothing."""
+    period: datetime | None = None
+    """The start of the time that it is for, where its name or its input says so."""
 
     @property
     def sensitive(self) -> set[str]:
@@ -77,19 +93,28 @@ class EarlierBatch:
     """None unless it was accepted."""
     same_file: bool = False
     """Whether it is a sample, and the batch under test is that very file."""
+    period: datetime | None = None
 
     @classmethod
-    def outline(cls, batch: str | None, at: datetime, rows: int) -> "EarlierBatch":
-        """Make an earlier batch of which only the size is needed."""
-        return cls(batch, at, False, _NO_LAYOUT, Profile(rows=rows), b"", [], None)
+    def outline(
+        cls, batch: str | None, at: datetime, timed: bool, period: datetime | None, rows: int
+    ) -> "EarlierBatch":
+        """Make an earlier batch of which only the times and the size are needed."""
+        return cls(batch, at, timed, _NO_LAYOUT, Profile(rows=rows), b"", [], None, period=period)
 
 
-def trimmed(history: Sequence[EarlierBatch], at: datetime) -> list[EarlierBatch]:
+def trimmed(
+    history: Sequence[EarlierBatch], at: datetime, period: datetime | None
+) -> list[EarlierBatch]:
     """Cut a history that was put together from several to what the ledger would give."""
     ordered = sorted(history, key=lambda past: past.at)[-SIZES:]
-    chosen = set(choose_history([past.at.timestamp() for past in ordered], at.timestamp()))
+    starts = [*(past.period for past in ordered), period]
+    periods = [start.timestamp() if start else None for start in starts]
+    chosen = set(choose_history([past.at.timestamp() for past in ordered], at.timestamp(), periods))
     return [
-        past if index in chosen else EarlierBatch.outline(past.batch, past.at, past.profile.rows)
+        past
+        if index in chosen
+        else EarlierBatch.outline(past.batch, past.at, past.timed, past.period, past.profile.rows)
         for index, past in enumerate(ordered)
         if index in chosen
         or (at - past.at <= SPAN and not any(finding.alarming for finding in past.findings))

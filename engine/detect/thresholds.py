@@ -322,6 +322,6 @@ FUTURE_ROWS = 0.002
 STALE_STEPS = 0.75
 """Old data lags by nearly a whole interval."""
 BACKLOG_STEPS = 3
-"""Data that still advances is only late, up to this many intervals and a day."""
+"""A delivery off schedule that has new events is only late, up to this many intervals and a day."""
 DECLARED_GRACE = 1.25
 """A batch is overdue after this many times the cadence that its contract declares."""

@@ -27,13 +27,14 @@ from driftdesk.engine.system import sql
 OBSERVED = "observed"
 ORIGIN = "origin"
 QUESTION = "question"
+PROMPTED = "prompted"
+"""In a batch's context: it is a backfill, or a person named the batch that it corrects."""
 _ORIGIN = f"((context -> '{ORIGIN}')::VARCHAR[])"
 _NAMESAKES = 10
 PLACE = {"replaces", "arrived_at", "timed", "period"}
 """The columns of a batch that depend on the answer to its question."""
 ARRIVALS = "(SELECT batch AS _batch, arrived_at, commit FROM ledger.batches)"
 """To join to rows, for their order of arrival."""
-LANDED = "(SELECT source, arrived_at FROM ledger.batches WHERE status = 'landed')"
 CHANGES = "(SELECT batch, commit FROM ledger.moves UNION SELECT batch, commit FROM ledger.reports)"
 """Each batch with each commit that changed it."""
 
@@ -74,6 +75,7 @@ class Batch(Value):
     timed: bool
     """False where the arrival was derived in a backfill."""
     received_at: datetime
+    """When it was committed, whatever arrival it was given."""
     replaces: str | None = None
     context: dict[str, Any] = Field(default={})
     """What came with the delivery that a replay needs again."""
@@ -127,6 +129,14 @@ def arrivals_of(source: str) -> str:
     """Return a query for the name, the time of arrival and the commit of each batch."""
     own = f"source = {sql.literal(source)}"
     return f"SELECT batch, arrived_at, commit FROM ledger.batches WHERE {own}"
+
+
+def landed_by(db: sql.Connection, batch: Batch) -> list[tuple[str, float, bool]]:
+    """List the name, the arrival and `timed` of the other landed batches up to this, in order."""
+    query = """SELECT batch, epoch(arrived_at), timed FROM ledger.batches
+        WHERE source = ? AND status = 'landed' AND arrived_at <= ? AND batch <> ?
+        ORDER BY arrived_at, commit"""
+    return sql.rows(db, query, [batch.source, batch.arrived_at, batch.batch])
 
 
 def sequence(db: sql.Connection, source: str) -> dict[str, int]:

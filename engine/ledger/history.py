@@ -37,21 +37,25 @@ class History:
         own = sql.literals(each.batch for each in [batch, *batches.replaced_by(db, batch)])
         recent = sql.rows(
             db,
-            f"""SELECT batch, epoch(arrived_at), read, coalesce(baseline_policy <> 'once',
-                    severity IS NULL OR severity = 'info'), epoch_us(received_at), reported_in
+            f"""SELECT batch, epoch(arrived_at), timed, epoch(period), read,
+                coalesce(baseline_policy <> 'once', severity IS NULL OR severity = 'info'),
+                epoch_us(received_at), reported_in
             FROM ledger.batches
             WHERE source = ? AND status = 'landed' AND arrived_at <= ? AND batch NOT IN ({own})
             ORDER BY arrived_at DESC, commit DESC LIMIT {SIZES}""",
             [batch.source, batch.arrived_at],
         )[::-1]
         now = batch.arrived_at.timestamp()
-        in_full = (recent[i] for i in choose_history([each[1] for each in recent], now))
+        periods = [*(row[3] for row in recent), batch.period.timestamp() if batch.period else None]
+        in_full = (recent[i] for i in choose_history([row[1] for row in recent], now, periods))
         chosen: dict[str, _Key] = {row[0]: (row[0], *row[-2:]) for row in in_full}
         known = self._cache.pop(batch.source, {})
         found: dict[_Key, EarlierBatch] = {
             (name, at, rows): known.get((name, at, rows))
-            or EarlierBatch.outline(name, datetime.fromtimestamp(at, UTC), rows)
-            for name, at, rows, usual, *_ in recent
+            or EarlierBatch.outline(
+                name, datetime.fromtimestamp(at, UTC), timed, _moment(period), rows
+            )
+            for name, at, timed, period, rows, usual, *_ in recent
             if usual and name not in chosen and now - at <= SPAN.total_seconds()
         } | _landed(db, chosen, known)
         # A monitored table holds its own history, of which any samples were a part.
@@ -74,6 +78,10 @@ class History:
         )
 
 
+def _moment(seconds: float | None) -> datetime | None:
+    return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
+
+
 def _earlier(
     batch: Batch, profile: Profile, evidence: bytes, findings: list[Finding]
 ) -> EarlierBatch:
@@ -81,6 +89,7 @@ def _earlier(
         batch=batch.batch,
         at=batch.arrived_at,
         timed=batch.timed,
+        period=batch.period,
         layout=batch.files[0].layout or Layout(format="csv"),
         profile=profile,
         evidence=evidence,

@@ -5,6 +5,7 @@ as whole profiles would be tens of megabytes.
 """
 
 from collections import defaultdict
+from datetime import datetime
 from typing import Any
 
 import pyarrow as pa
@@ -44,6 +45,25 @@ def of(db: sql.Connection, batches: list[Batch]) -> dict[str, Profile]:
         }
         found[batch] = Profile.model_validate_json(whole).model_copy(update=sections)
     return found
+
+
+def latest_of_field(
+    db: sql.Connection, source: str, field: str, most: int
+) -> list[tuple[FieldProfile | None, datetime]]:
+    """Return a field's profile in each of the latest batches with landed rows, and its time."""
+    query = f"""SELECT batch, profiled_in, made_at FROM ledger.batches b
+        JOIN ledger.commits c ON c.commit = profiled_in WHERE b.source = ? AND landed > 0
+        ORDER BY arrived_at DESC, b.commit DESC LIMIT {most:d}"""
+    if not (latest := sql.rows(db, query, [source])):
+        return []
+    query = f"""SELECT batch, commit, profile FROM ledger.profiles
+        WHERE {sql.among("commit", (row[1] for row in latest))}
+            AND section = 'fields' AND field = ?"""
+    stored = {(batch, commit): text for batch, commit, text in sql.rows(db, query, [field])}
+    return [
+        (FieldProfile.model_validate_json(text) if (text := stored.get(row[:2])) else None, row[2])
+        for row in latest
+    ]
 
 
 def evidence_of(db: sql.Connection, batches: list[Batch]) -> dict[str, bytes]:

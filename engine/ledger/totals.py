@@ -1,8 +1,12 @@
 """Figures over many batches, for lists that cannot wait to load each one."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 from driftdesk.engine.detect.cadence import ARRIVALS
+from driftdesk.engine.detect.schedule import BatchTimes
+from driftdesk.engine.ledger.batches import OBSERVED, ORIGIN, PROMPTED, QUESTION
 from driftdesk.engine.system import sql
 
 _RECENT = 30
@@ -12,9 +16,8 @@ SELECT source, count(*) AS batches, sum(read) AS read, sum(landed) AS landed, su
     count_if(status = 'held') AS held_batches,
     min(arrived_at) FILTER (WHERE status = 'held') AS oldest_hold,
     arg_max(batch, (arrived_at, commit)) AS last_batch, max(arrived_at) AS last_arrival,
-    -- History that was backfilled today does not make a source overdue today.
-    max(CASE WHEN timed THEN arrived_at ELSE greatest(arrived_at, received_at) END) AS last_heard,
-    max(epoch(arrived_at), {ARRIVALS}) AS arrivals,
+    count_if(status = 'landed') AS landed_batches,
+    count_if(status = 'landed' AND timed) AS timed_batches,
     list_reverse(arg_max(read, (arrived_at, commit), {_RECENT})) AS volumes,
     list_reverse(arg_max(quarantined / greatest(read, 1), (arrived_at, commit), {_RECENT}))
         AS quarantine_rates
@@ -23,8 +26,51 @@ FROM ledger.batches GROUP BY source
 
 
 def by_source(db: sql.Connection) -> dict[str, dict[str, Any]]:
-    """Return each source's row totals, latest arrivals and recent volumes."""
+    """Return each source's row totals, latest arrival and recent volumes."""
     return {row["source"]: row for row in sql.records(db, _TOTALS)}
+
+
+def times(db: sql.Connection, sources: Iterable[str]) -> dict[str, list[BatchTimes]]:
+    """Return the times of each source's latest batches, in the order of their commits.
+
+    A part of a table is dated by its value, and still turns up by itself. A file that is not timed
+    was backfilled, or took the time of the batch that it corrects.
+    """
+    query = f"""SELECT source, epoch(received_at), epoch(arrived_at),
+            epoch(if(observed AND NOT timed, arrived_at, period)), timed,
+            NOT json_exists(context, '{PROMPTED}') AND NOT same_id
+                AND (timed OR observed OR (of_table AND period IS NOT NULL)),
+            replaces IS NOT NULL OR (status = 'held' AND json_exists(context, '{QUESTION}')),
+            observed
+        FROM (SELECT *, json_exists(context, '{OBSERVED}') AS observed,
+                coalesce(json_array_length(context, '{ORIGIN}') > 1, false) AS of_table,
+                replaces IS NOT NULL AND delivery LIKE 'id:%' AND NOT of_table AND count(*) OVER (
+                    PARTITION BY source, delivery ORDER BY commit) > 1 AS same_id
+            FROM ledger.batches WHERE {sql.one_of("source", sources)}
+            QUALIFY row_number() OVER (PARTITION BY source ORDER BY arrived_at DESC) <= {ARRIVALS})
+        ORDER BY commit"""
+    found = defaultdict(list)
+    for source, *values in sql.rows(db, query):
+        found[source].append(BatchTimes(*values))
+    return found
+
+
+def unevaluated_checks(db: sql.Connection) -> dict[str, list[str]]:
+    """Name the checks that could not be evaluated on each source's latest landed batch."""
+    query = """SELECT source, list(DISTINCT check_name) FROM ledger.findings
+        WHERE kind = 'unevaluated' AND check_name IS NOT NULL AND batch IN (
+            SELECT arg_max(batch, (arrived_at, commit)) FROM ledger.batches
+            WHERE status = 'landed' GROUP BY source)
+        GROUP BY source"""
+    return {source: sorted(names) for source, names in sql.rows(db, query)}
+
+
+def samples(db: sql.Connection) -> dict[str, int]:
+    """Count the files that each source's contract was last inferred from."""
+    query = """SELECT source, arg_max(files, commit) FROM (
+        SELECT source, commit, count(*) AS files FROM ledger.samples GROUP BY ALL)
+        GROUP BY source"""
+    return dict(sql.rows(db, query))
 
 
 def by_batch(db: sql.Connection, source: str) -> list[dict[str, Any]]:

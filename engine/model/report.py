@@ -23,6 +23,8 @@ Doubt: TypeAlias = Literal[
 NEVER_REPLACED_UNASKED: tuple[Doubt, ...] = ("regrouped", "elsewhere", "folder")
 """`redelivery: replace` does not answer these, as the earlier batch may be for other data."""
 
+FRESHNESS = "freshness"
+"""The name of the check that the contract's setting of that name declares."""
 CHECK_RULE = "rule:"
 """In a quarantined row's reason, what comes before the name of one of the contract's checks."""
 REJECTED = "their reason"

@@ -1,18 +1,17 @@
-"""The incident that no ingest can raise: a source that has gone silent."""
+"""Opening the incidents that no ingest can raise, and doing what else falls due with time."""
 
-from collections.abc import Set
-from datetime import UTC, datetime, timedelta
+from collections.abc import Callable, Iterator, Set
+from datetime import UTC, datetime
 
 from driftdesk.engine.alerts.send import send
 from driftdesk.engine.ledger import commits, incidents
-from driftdesk.engine.ledger.commits import Author, Commit
+from driftdesk.engine.ledger.commits import Author
 from driftdesk.engine.ledger.store import Store
-from driftdesk.engine.model import catalogue
 from driftdesk.engine.ops.blocked import record_blockages
 from driftdesk.engine.ops.publish.follow import catch_up
-from driftdesk.engine.views.status import SourceStatus, statuses_in
-
-KIND = "overdue"
+from driftdesk.engine.pipeline.timeliness import KINDS, Timeliness, keep_incidents
+from driftdesk.engine.system import sql
+from driftdesk.engine.views.status import timeliness_in
 
 
 def run_due_tasks(
@@ -24,33 +23,27 @@ def run_due_tasks(
     """
     if store.warehouse.writable:
         record_blockages(store)
-        _raise_overdue(store, arriving)
+        raise_overdue(store, lambda source: source not in arriving)
         catch_up(store, check=check_copies)
         send(store)
 
 
-def _raise_overdue(store: Store, arriving: Set[str]) -> None:
-    def out_of_step(status: SourceStatus) -> bool:
-        raised = any(incident.finding.kind == KIND for incident in status.incidents)
-        return status.overdue != raised and status.source not in arriving
+def raise_overdue(store: Store, wanted: Callable[[str], bool]) -> bool:
+    """Open or resolve the incidents of these sources' deadlines, and say if any had to be."""
+
+    def out_of_step(db: sql.Connection) -> Iterator[tuple[str, Timeliness]]:
+        now, unresolved = datetime.now(UTC), incidents.find(db)
+        for source, timeliness in timeliness_in(store, db, wanted).items():
+            if not timeliness.agrees_with([i for i in unresolved if i.source == source], now):
+                yield source, timeliness
 
     with store.session() as db:
         with store.reading(db):
-            if not any(map(out_of_step, statuses_in(store, db, datetime.now(UTC)))):
-                return
+            if not any(out_of_step(db)):
+                return False
         with store.writing(db):  # A batch may have arrived since, so look again.
-            for status in filter(out_of_step, statuses_in(store, db, datetime.now(UTC))):
-                _record(commits.begin(db, status.source, Author()), status)
-
-
-def _record(commit: Commit, status: SourceStatus) -> None:
-    if known := incidents.without_batch(commit, KIND):  # Its cadence was changed or removed.
-        incidents.resolve(commit, known)
-        commit.finish(KIND, f"{known.incident} resolved: no batch is due")
-        return
-    assert status.last_arrival is not None
-    cadence = timedelta(seconds=status.cadence_seconds or 0)
-    cause = catalogue.operations.overdue(status.last_arrival, cadence)
-    finding = catalogue.finding(cause, KIND, "critical")
-    incident = incidents.report(commit, None, finding, status.overdue_at or commit.at)
-    commit.finish(KIND, f"{incident} opened: no batch since {status.last_batch}")
+            for source, timeliness in out_of_step(db):
+                commit = commits.begin(db, source, Author())
+                changes = keep_incidents(commit, timeliness, opening=KINDS)
+                commit.finish("overdue", "; ".join(changes))
+    return True

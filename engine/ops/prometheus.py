@@ -19,7 +19,7 @@ _HELP = {
     "batches": "Batches received.",
     "held_batches": "Batches that are held.",
     "open_incidents": "Unresolved incidents.",
-    "overdue": "1 while the source's next batch is overdue.",
+    "overdue": "1 while the source's next batch is overdue, or it is not fresh.",
     "contract_broken": "1 while the source's contract file cannot be used.",
     "last_batch_rows": "Rows read in the latest batch.",
     "last_batch_quarantined_ratio": "The share of the latest batch that is in quarantine.",

@@ -29,6 +29,7 @@ def analyse(
                 observe(db, current.contract, current.result, target.batch.arrived_at),
                 repaired=frozenset(name for repair in steps for name in fields_changed(repair)),
                 timed=target.batch.timed,
+                period=target.batch.period,
             )
             diagnosis = diagnose(observed, _without_rival(current, _history(plan, current, done)))
             current = replace(current, analysis=Analysis(observed, diagnosis))
@@ -74,7 +75,7 @@ def _history(plan: Plan, current: Validated, done: list[Validated]) -> Sequence[
     history = [past for past in current.target.history if past.batch not in names]
     if not plan.accept:
         history += filter(None, map(_if_it_lands, earlier))
-    return trimmed(history, at)
+    return trimmed(history, at, current.batch.period)
 
 
 def _if_it_lands(validated: Validated) -> EarlierBatch | None:
@@ -90,6 +91,7 @@ def _if_it_lands(validated: Validated) -> EarlierBatch | None:
         batch=batch.batch,
         at=batch.arrived_at,
         timed=batch.timed,
+        period=batch.period,
         layout=observed.layout,
         profile=observed.profile,
         evidence=validated.analysis.diagnosis.evidence,

@@ -6,15 +6,17 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from driftdesk.engine.checks.findings import UNEVALUATED
-from driftdesk.engine.ledger import batches, findings, incidents, reports
+from driftdesk.engine.contract.model import Contract
+from driftdesk.engine.ledger import batches, findings, incidents, reports, totals
 from driftdesk.engine.ledger.commits import Commit
 from driftdesk.engine.ledger.findings import Entry
 from driftdesk.engine.ledger.incidents import Incident
 from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.fixes import Approve, Edit, Fix, MapValue
-from driftdesk.engine.model.report import LIVE, Cause, Finding, Report
+from driftdesk.engine.model.report import FRESHNESS, LIVE, Cause, Finding, Report
 from driftdesk.engine.pipeline.keys import landed_collisions
 from driftdesk.engine.pipeline.settle import unsettled_keys
+from driftdesk.engine.pipeline.timeliness import keep_incidents, raised_by_clock, timeliness_of
 
 _PASSING = ("distribution", "late_arrivals", "layout_change", "skew", UNEVALUATED)
 """These do not say that a landed row is wrong or missing, so a later batch can clear them."""
@@ -55,16 +57,19 @@ class _Source:
         return self.commit.reports.get(batch) or reports.of(db, batches.get(db, batch))
 
 
-def update_after_load(commit: Commit, report: Report, replacing: bool) -> None:
+def update_after_load(commit: Commit, contract: Contract, report: Report, replacing: bool) -> None:
     """Update the incidents after a new batch. A clean one can only end those that pass."""
     unresolved = incidents.unresolved(commit.db, commit.source)
     kinds = {incident.finding.kind for incident in unresolved}
     troubled = any(finding.alarming for finding in report.findings)
-    if troubled or replacing or len(commit.reports) > 1 or kinds & {*_PASSING, COLLISIONS}:
+    if troubled or replacing or len(commit.reports) > 1 or kinds & {*_PASSING, COLLISIONS, "stale"}:
         _update_all(commit, unresolved)
-    for incident in unresolved:
-        if incident.finding.kind == "overdue":
-            incidents.resolve(commit, incident)
+    too_old = any(finding.check == FRESHNESS for finding in report.findings)
+    if too_old or raised_by_clock(unresolved):
+        db, source = commit.db, commit.source
+        settings = contract.model_dump(exclude_defaults=True)
+        timeliness = timeliness_of(db, source, settings, totals.times(db, [source])[source])
+        keep_incidents(commit, timeliness, opening=["stale"] if too_old else [])
 
 
 def update_incidents(commit: Commit) -> None:
@@ -98,11 +103,14 @@ def _needing_a_person(source: _Source, entries: list[Entry]) -> dict[Cause, list
     cleared = {
         cause: _cleared_batches(cause, entries, source.sequence)
         for cause in causes
-        if cause.kind in _PASSING and cause.check != "band"
+        if (cause.kind in _PASSING and cause.check != "band")
+        or (cause.kind == "stale" and cause.fields)  # A feed that was behind can catch up.
     }
     for entry in entries:
         held = entry.status == "held"
         passed = not (held or entry.quarantined) and entry.batch in cleared.get(entry.cause, ())
+        if (entry.cause.kind, entry.cause.check) == ("stale", FRESHNESS):
+            continue  # The source has one incident for that, which follows the clock.
         if entry.alarming and not passed and (held or not entry.dismissed):
             found[entry.cause].append(entry)
     return found

@@ -160,7 +160,7 @@ def finish_load(store: Store, commit: Commit, plan: Plan, decisions: list[Decisi
         return report.but(batch=None).with_diff(predicted)
     profile, evidence = new.analysis.observed.profile, new.analysis.diagnosis.evidence
     store.history.add(batch.but(reported_in=commit.number), profile, evidence, report.findings)
-    update_after_load(commit, report, replacing=bool(batch.replaces))
+    update_after_load(commit, plan.after.contract, report, replacing=bool(batch.replaces))
     if batch.observed:
         rows = counted(report.rows.landed, "row")
         commit.finish(plan.action, f"{batch.batch} observed: {rows} in {batch.name}")

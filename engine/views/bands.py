@@ -39,10 +39,17 @@ def expected_bands(store: Store, source: str, field: str) -> dict[str, dict[str,
             if past.batch not in own and (past.at <= at or not past.batch)
         ]
         observed = Observed(
-            contract, at, Layout(format="csv"), profiled[batch.batch], _NO_SAMPLE, []
+            contract,
+            at,
+            Layout(format="csv"),
+            profiled[batch.batch],
+            _NO_SAMPLE,
+            [],
+            timed=batch.timed,
+            period=batch.period,
         )
         ranges = expected_ranges(
-            observed, evidence.get(batch.batch, b""), trimmed(earlier, at), field
+            observed, evidence.get(batch.batch, b""), trimmed(earlier, at, batch.period), field
         )
         for measure, found in ranges.items():
             if found:

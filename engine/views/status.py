@@ -2,25 +2,25 @@
 
 import json
 from collections import defaultdict
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any, Literal, TypeAlias
 
 from pydantic import Field
 
-from driftdesk.engine.contract.drift import Drift
 from driftdesk.engine.contract.load import parse, read_text, text_hash
 from driftdesk.engine.contract.model import Owner
-from driftdesk.engine.detect.cadence import cadence_of
-from driftdesk.engine.detect.stats.calendar import Calendar
+from driftdesk.engine.detect import thresholds
 from driftdesk.engine.ledger import blockages, contracts, incidents
 from driftdesk.engine.ledger.incidents import Incident
 from driftdesk.engine.ledger.store import Store
-from driftdesk.engine.ledger.totals import by_source
+from driftdesk.engine.ledger.totals import by_source, samples, times, unevaluated_checks
 from driftdesk.engine.model.errors import ContractError
 from driftdesk.engine.model.publication import Publication
 from driftdesk.engine.model.report import Rows
-from driftdesk.engine.model.sections import duration_of
 from driftdesk.engine.model.values import Value
+from driftdesk.engine.model.wording import counted
+from driftdesk.engine.pipeline.timeliness import Timeliness, timeliness_of
 from driftdesk.engine.system import sql
 from driftdesk.engine.views.consumers import with_consumers
 from driftdesk.engine.views.masking import mask_incident, sensitive_fields
@@ -49,6 +49,13 @@ class SourceStatus(Value):
     cadence_seconds: float | None = None
     overdue_at: datetime | None = None
     overdue: bool = False
+    """Whether a batch is late, or the source is `stale`."""
+    stale: bool = False
+    """Whether its newest event is older than the contract's `freshness` allows."""
+    learning: bool = False
+    """Whether it has too little history for any but gross drift to stand out."""
+    unchecked: list[str] = Field(default=[])
+    """In words, what cannot be checked yet, and so what `health` says nothing of."""
     volumes: list[int] = Field(default=[])
     """Rows read in the latest batches, oldest first."""
     quarantine_rates: list[float] = Field(default=[])
@@ -71,6 +78,7 @@ def statuses_in(store: Store, db: sql.Connection, now: datetime) -> list[SourceS
     for incident in incidents.find(db):
         unresolved[incident.source].append(incident)
     found, copies, blocked = [], publications_in(store, db), blockages.find(store.root)
+    timed, sampled, blind = times(db, totals), samples(db), unevaluated_checks(db)
     for source in {*store.contracts.sources(), *totals}:
         contract, problem = _contract(store, source, recorded.get(source))
         # Parsing every contract would slow a workspace of many sources.
@@ -83,13 +91,50 @@ def statuses_in(store: Store, db: sql.Connection, now: datetime) -> list[SourceS
         shown = [
             with_consumers(store, incident, declared="consumers" in contract) for incident in shown
         ]
-        status = _status(source, contract, problem, totals.get(source), shown, now)
+        timeliness = timeliness_of(db, source, contract, timed[source])
+        status = _status(source, contract, problem, totals.get(source), timeliness, shown, now)
+        if source in totals and not contract.get("retired"):
+            history = sampled.get(source, 0), blind.get(source, [])
+            status = _with_unchecked(status, contract, totals[source], *history)
         if source in copies:
             status = status.but(published=list(copies[source].values()))
         if source in blocked and not blocked[source].recorded:
             status = status.but(health="broken", blocked=blocked[source].alert.diagnosis)
         found.append(status)
     return sorted(found, key=lambda status: (HEALTHS.index(status.health), status.source))
+
+
+def timeliness_in(
+    store: Store, db: sql.Connection, wanted: Callable[[str], bool]
+) -> dict[str, Timeliness]:
+    """Work out the deadlines of these sources, by their contract files as they are now."""
+    recorded = contracts.heads(db)
+    return {
+        source: timeliness_of(db, source, _contract(store, source, recorded[source])[0], batches)
+        for source, batches in times(db, filter(wanted, recorded)).items()
+    }
+
+
+def _with_unchecked(
+    status: SourceStatus,
+    contract: dict[str, Any],
+    totals: dict[str, Any],
+    sampled: int,
+    unevaluated: list[str],
+) -> SourceStatus:
+    """Add what is still being learned. The samples that `infer` saw stand in for batches."""
+    unchecked = []
+    if (to_learn := thresholds.LEARNING_BATCHES - max(totals["landed_batches"], sampled)) > 0:
+        unchecked.append(
+            f"all but gross drift, for {counted(to_learn, 'more batch', 'more batches')}"
+        )
+    if status.cadence_seconds is None:
+        unchecked.append("whether a batch is overdue, until a cadence is learned or declared")
+    learns_age = contract.get("event_time") and not contract.get("freshness")
+    if learns_age and totals["timed_batches"] < thresholds.RHYTHM_BATCHES:
+        unchecked.append("the age of its events, until it is learned or `freshness` is declared")
+    unchecked += [f"the check {name}" for name in unevaluated]
+    return status.but(learning=to_learn > 0, unchecked=unchecked)
 
 
 def _contract(
@@ -116,6 +161,7 @@ def _status(
     contract: dict[str, Any],
     problem: str | None,
     totals: dict[str, Any] | None,
+    timeliness: Timeliness,
     unresolved: list[Incident],
     now: datetime,
 ) -> SourceStatus:
@@ -128,13 +174,11 @@ def _status(
     }
     if totals:
         facts |= totals | {"rows": totals}
-        declared = duration_of(contract["cadence"]) if "cadence" in contract else None
-        calendar = Calendar.of(Drift.model_validate(contract.get("drift", {})))
-        cadence = cadence_of(declared, totals["arrivals"], totals["last_heard"], calendar)
-        if cadence and not contract.get("retired"):
-            due = cadence.overdue_at
-            facts |= {"cadence_seconds": cadence.every.total_seconds()}
-            facts |= {"overdue_at": due, "overdue": now > due}
+    if deadlines := timeliness.deadlines:
+        facts |= {"overdue_at": min(due.at for due in deadlines)}
+        facts |= {"overdue": bool(missed := timeliness.missed(now)), "stale": "stale" in missed}
+    if timeliness.every:
+        facts |= {"cadence_seconds": timeliness.every.total_seconds()}
     # Such as a file in the inbox that cannot be read, for which no batch is held.
     stuck = any(
         incident.severity == "critical" and incident.finding.kind in _STUCK

@@ -105,9 +105,13 @@ def source_card(status: SourceStatus, width: int, writable: bool) -> list[Text]:
         said, key = status.problem, ("E", "open the contract in $EDITOR")
     elif last is None:
         said = f"No batch yet. To load one: driftdesk ingest {status.source} FILE"
+    elif status.stale:
+        said, key = "Its newest event is older than its freshness allows.", ("f", _WHEN_OVERDUE)
     elif status.overdue:
         said = f"Nothing has arrived for {age(last)}, and a batch is expected every {every}."
         key = ("f", _WHEN_OVERDUE)
+    elif status.learning:
+        said = "Nothing here needs you so far. It is still learning what is usual."
     else:
         said = "Nothing here needs you."
     lines = [*hanging(fit(state(status.health), 11), plain(said, "bold"), width), Text()]
@@ -119,6 +123,7 @@ def source_card(status: SourceStatus, width: int, writable: bool) -> list[Text]:
                 "since" if status.overdue else "next due",
                 _deadline(due, status.overdue) if due else "",
             ),
+            *(("unchecked", what) for what in status.unchecked),
             ("owner", _owner(status)),
             ("runbook", status.owner.runbook),
             ("latest", f"{status.last_batch}, {when(last)} UTC ({ago(last)})" if last else ""),

@@ -36,7 +36,11 @@ def _trouble(status: SourceStatus, width: int) -> Text:
     if status.problem or status.blocked:
         return Text("its contract is broken" if status.problem else "loads are blocked")
     if not status.incidents:
-        return Text("no batch when due" if status.overdue else "")
+        if status.overdue:
+            return Text("its events are too old" if status.stale else "no batch when due")
+        if status.learning:
+            return Text("still learning", DIM)
+        return Text("not all is checked yet" if status.unchecked else "", DIM)
     first, more = status.incidents[0].finding, len(status.incidents) - 1
     cause = first.cause._replace(
         fields=first.cause.fields[: 1 if first.kind == "renamed_field" else None]

@@ -197,7 +197,11 @@ class Home(View):
             (status.source, status.overdue_at)
             for status in self.statuses
             if status.overdue
-            and all(incident.finding.kind != "overdue" for incident in status.incidents)
+            and not any(
+                incident.finding.kind == ("stale" if status.stale else "overdue")
+                and not incident.batch
+                for incident in status.incidents
+            )
         }
         if late - self._raised and not self.console.backend.read_only:
             self.fetch("status", Workspace.status, self._show)

@@ -7,6 +7,7 @@ import numpy as np
 
 from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext
+from driftdesk.engine.detect.inputs import EarlierBatch, Observed
 from driftdesk.engine.detect.stats.arrays import (
     Floats,
     Mask,
@@ -49,6 +50,8 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
         lag = _lag(context, field)
         cycle = Cycle(field) if _spans_days(context, field) else None
         shift = _by_cycle(context, field, cycle, lag) if cycle else None
+        if shift and not shift.where and _fallen_behind(context, field):
+            continue  # A batch that ends early has only a part of the daily cycle.
         moved = lag and lag.certain and abs(lag.hours) > 1 and not (shift and shift.certain)
         if lag and moved and not only_late(context, field, lag.hours):
             shift = lag
@@ -165,6 +168,8 @@ def only_late(context: DetectionContext, field: Field, hours: float) -> bool:
     """Tell whether the events follow on from the last batch's, so only the delivery moved."""
     if hours > 0 and median(field.current) > context.batch.at.timestamp():
         return False  # No delivery comes before its events.
+    if _follows_on(context, field, hours):
+        return True
     steps = np.diff(present(field.quantiles(_EDGES).mean(1)))
     steps /= HOUR
     usual, tolerance = (
@@ -178,6 +183,45 @@ def only_late(context: DetectionContext, field: Field, hours: float) -> bool:
         abs(hours) < usual
         and abs(steps[-1] - usual * max(round(steps[-1] / usual), 1)) <= tolerance
     )
+
+
+def _follows_on(context: DetectionContext, field: Field, hours: float) -> bool:
+    """Tell whether the events start where the last batch's ended, and not `hours` from there.
+
+    A clock that moves makes them jump, and a backlog does not. The last batch counts even if it
+    was flagged for being behind.
+    """
+    landed = context.baseline.landed
+    if landed and any(f.kind == "time_shift" and f.alarming for f in landed[-1].findings):
+        return False
+    spans = _spans(context, field)
+    if len(spans) <= thresholds.FEWEST_BATCHES:
+        return False
+    gaps = (spans[1:, 0] - spans[:-1, 1]) / HOUR
+    noise = max(thresholds.SUGGESTIVE * spread(gaps[:-1]), thresholds.WHOLE_HOUR)
+    return bool(abs(gaps[-1] - median(gaps[:-1])) <= min(abs(hours) / 2, noise))
+
+
+def _fallen_behind(context: DetectionContext, field: Field) -> bool:
+    """Tell whether the events follow on from the last batch's, and end hours sooner than usual."""
+    spans = _spans(context, field)
+    ages = present(spans[:, 2] - spans[:, 1]) / HOUR
+    if not context.batch.timed or len(ages) <= thresholds.RHYTHM_BATCHES:
+        return False
+    hours = float(ages[-1]) - median(ages[:-1])
+    return hours > 1 and _follows_on(context, field, hours)
+
+
+def _spans(context: DetectionContext, field: Field) -> Floats:
+    """Return the start, the end and the arrival of each landed batch, and last of this one."""
+    batches: list[EarlierBatch | Observed] = [*context.baseline.landed, context.batch]
+    return np.array(
+        [
+            (times.quantiles[1], times.quantiles[-2], one.at.timestamp() if one.timed else np.nan)
+            for one in batches
+            if (times := one.profile.fields.get(field.name)) and times.quantiles
+        ]
+    ).reshape(-1, 3)
 
 
 def offset(context: DetectionContext, field: Field, rows: Mask | None) -> list[float]:

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext
 from driftdesk.engine.detect.stats.arrays import Floats, Ints, median, runs, share
+from driftdesk.engine.detect.stats.durations import DAY, WEEK
 from driftdesk.engine.detect.stats.encode import HASHED, canonical, label
 from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.significance import excess, spread
@@ -155,11 +156,9 @@ def _still_silent(context: DetectionContext, field: Field) -> int:
 
 def absent_on_this_weekday(context: DetectionContext, field: Field) -> set[str]:
     """Return the values that were missing a week ago too, and have been back since."""
-    batches = context.frame.batches
+    batches, timeline = context.frame.batches, context.rhythm.timeline
     for index, past in enumerate(batches):
-        if past.batch and abs(context.batch.at - past.at - timedelta(weeks=1)) < timedelta(
-            hours=12
-        ):
+        if past.batch and abs(timeline.now - timeline.of(past) - WEEK) < DAY / 2:
             then, last = field.delivered(index), field.delivered(len(batches) - 1)
             return last.counts.keys() - then.counts.keys() if then and last else set()
     return set()

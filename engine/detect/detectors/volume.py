@@ -1,6 +1,7 @@
 """Too few or too many rows for this weekday or hour."""
 
 from collections.abc import Iterator
+from datetime import datetime
 
 from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext
@@ -17,8 +18,10 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
     accounted = sum(finding.rows or 0 for finding in context.findings if finding.kind == kind)
     if accounted >= thresholds.EXPLAINED * abs(size.missing):
         return
-    arrival = context.batch.at.astimezone(context.rhythm.calendar.zone)
+    when = context.batch.at.astimezone(context.rhythm.calendar.zone)
+    if expected.slot == "weekday":  # The day that its data is for, whenever it came.
+        when = datetime.combine(context.rhythm.day, when.timetz())
     cause = catalogue.rows.odd_volume(
-        size.rows, expected.rows, fewer, expected.slot, arrival, size.covered
+        size.rows, expected.rows, fewer, expected.slot, when, size.covered
     )
     yield catalogue.finding(cause, "volume", "warn", rows=round(abs(size.missing)))

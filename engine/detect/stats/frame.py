@@ -41,7 +41,7 @@ LABEL_WORDS = set("no nr num number code seq sequence index idx version zip".spl
 
 class Frame:
     def __init__(self, now: Evidence, baseline: Baseline, rhythm: Rhythm) -> None:
-        self._at = rhythm.at
+        self._timeline = rhythm.timeline
         peers = rhythm.peers(baseline.batches)
         alike = {index for group in peers for index in group}
         chosen: dict[int, Evidence] = {}
@@ -80,9 +80,9 @@ class Frame:
     @cached_property
     def steps_since_last(self) -> float:
         """Return the time from the last batch to this one, in usual intervals."""
-        times = [past.at.timestamp() for past in self.batches if past.batch]
+        times = [self._timeline.of(past) for past in self.batches if past.batch]
         step = median(np.diff(times)) if len(times) > 2 else 0
-        return (self._at.timestamp() - times[-1]) / step if step else 1
+        return abs(self._timeline.now - times[-1]) / step if step else 1
 
     def count(self, hit: Mask) -> Ints:
         """Count these rows in each batch. The last is the batch under test."""

@@ -20,6 +20,32 @@ def overdue(last_arrival: datetime, cadence: timedelta) -> Words:
 
 
 @cause
+def stopped(newest: datetime, cadence: timedelta) -> Words:
+    return Words(
+        f"The newest batch is from {utc(newest)}, and one is expected every {span(cadence)}.",
+        "Ask the producer whether the feed is running. No batch has come live yet, so this alerts"
+        " nobody. A current batch resolves it.",
+    )
+
+
+@cause
+def not_fresh(field: str, limit: timedelta) -> Words:
+    return Words(
+        f"The newest {field} is more than {span(limit)} old, which is all that `freshness` allows.",
+        "Ask the producer whether the feed is running, or has a backlog. Newer events resolve"
+        " this.",
+    )
+
+
+@cause
+def no_events(field: str) -> Words:
+    return Words(
+        f"No recent batch has a value for {field}, so nothing shows that the source is fresh.",
+        f"Ask the producer for {field}, or name another `event_time`.",
+    )
+
+
+@cause
 def unloaded_files(file: str, problem: str, others: int) -> Words:
     more = f" and {counted(others, 'more file')}" if others else ""
     return Words(

@@ -8,7 +8,7 @@ from driftdesk.engine.model.catalogue.words import MEND_IN_PLACE, Words
 from driftdesk.engine.model.sentence import sentence
 from driftdesk.engine.model.wording import counted, listed, percent
 
-_WHEN = {"any": "", "weekday": " on a %A", "hour": " at %H:00", "week_hour": " on a %A at %H:00"}
+_WHEN = {"any": "", "weekday": " for a %A", "hour": " at %H:00", "week_hour": " on a %A at %H:00"}
 
 
 @cause

@@ -74,6 +74,26 @@ def old_on_arrival(field: str, age: timedelta, usual: timedelta) -> Words:
 
 
 @cause
+def older_than_declared(field: str, age: timedelta, limit: timedelta) -> Words:
+    return Words(
+        f"The newest {field} was {span(age)} old on arrival, and the contract allows"
+        f" {span(limit)}.",
+        "Ask the producer about a backlog, or whether its source has stopped updating.",
+        expected=f"at most {span(limit)} old",
+        observed=f"{span(age)} old",
+    )
+
+
+@cause
+def nothing_to_count(check: str, counted_field: str | None) -> Words:
+    having = f" has a value for {counted_field} and" if counted_field else ""
+    return Words(
+        f"{check} cannot be evaluated: no row{having} is in a recent period.",
+        "Ask the producer whether those rows are being sent.",
+    )
+
+
+@cause
 def came_twice(field: str, rows: int, read: int, first_pass: Repair | None) -> Words:
     action = "Ask the producer for times with an offset, or repair the rows with one."
     if first_pass:

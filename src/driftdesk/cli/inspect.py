@@ -86,6 +86,9 @@ def _print_details(status: "SourceStatus") -> None:
         say(state("broken", 9), f" {status.problem}")
     if status.blocked:
         say(state("critical", 9), f" {status.source}: {status.blocked}")
+    if status.unchecked:
+        label = "learning " if status.learning else "unchecked"
+        say((label, "dim"), f" {status.source}: not yet checked: {'; '.join(status.unchecked)}.")
     for copy in status.published:
         lag = "not checked" if copy.problem else "current"
         if copy.commits_behind:

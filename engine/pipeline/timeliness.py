@@ -1,0 +1,102 @@
+"""What only the clock can show: a source that has gone silent, or whose events have grown old."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from typing import Any
+
+from driftdesk.engine.contract.drift import Drift
+from driftdesk.engine.detect.age import newest_event
+from driftdesk.engine.detect.schedule import BatchTimes, schedule_of
+from driftdesk.engine.detect.stats.calendar import Calendar
+from driftdesk.engine.ledger import incidents, profiles
+from driftdesk.engine.ledger.commits import Commit
+from driftdesk.engine.ledger.incidents import Incident
+from driftdesk.engine.model import catalogue
+from driftdesk.engine.model.report import FRESHNESS, Finding
+from driftdesk.engine.model.sections import duration_of
+from driftdesk.engine.system import sql
+
+KINDS = ("overdue", "stale")
+_SEARCHED = 50
+"""The newest event is looked for in this many of the latest batches."""
+
+
+@dataclass(frozen=True)
+class Deadline:
+    at: datetime
+    finding: Finding
+    """What is wrong once it has passed."""
+
+
+@dataclass(frozen=True)
+class Timeliness:
+    every: timedelta | None = None
+    deadlines: Sequence[Deadline] = ()
+    is_live: bool = False
+
+    def missed(self, now: datetime) -> dict[str, Deadline]:
+        """Return the deadlines that have passed, by the kind of their finding."""
+        return {due.finding.kind: due for due in self.deadlines if now > due.at}
+
+    def agrees_with(self, unresolved: Sequence[Incident], now: datetime) -> bool:
+        """Say whether the missed deadlines, and no others, have incidents."""
+        return self.missed(now).keys() == raised_by_clock(unresolved).keys()
+
+
+def raised_by_clock(unresolved: Sequence[Incident]) -> dict[str, Incident]:
+    return {i.finding.kind: i for i in unresolved if i.finding.kind in KINDS and not i.batch}
+
+
+def timeliness_of(
+    db: sql.Connection, source: str, contract: Mapping[str, Any], batches: Sequence[BatchTimes]
+) -> Timeliness:
+    """Work out a source's deadlines. The contract is plain data, as parsing every one is slow."""
+    if not batches or contract.get("retired"):
+        return Timeliness()
+    calendar = Calendar.of(Drift.model_validate(contract.get("drift", {})))
+    declared = duration_of(contract["cadence"]) if contract.get("cadence") else None
+    schedule, deadlines = schedule_of(declared, batches, calendar), []
+    if cadence := schedule.cadence:
+        wording = catalogue.operations.overdue if schedule.is_live else catalogue.operations.stopped
+        finding = catalogue.finding(wording(schedule.last, cadence.every), "overdue", "critical")
+        deadlines.append(Deadline(cadence.overdue_at, finding))
+    if contract.get("freshness") and (stale := _freshness(db, source, contract, calendar)):
+        deadlines.append(stale)
+    return Timeliness(cadence.every if cadence else None, deadlines, schedule.is_live)
+
+
+def _freshness(
+    db: sql.Connection, source: str, contract: Mapping[str, Any], calendar: Calendar
+) -> Deadline | None:
+    field, limit = contract["event_time"], duration_of(contract["freshness"])
+    if not (seen := profiles.latest_of_field(db, source, field, _SEARCHED)):
+        return None
+    if newest := newest_event(seen, contract["fields"][field]["type"] == "date", calendar):
+        at, cause = newest + limit, catalogue.operations.not_fresh(field, limit)
+    else:
+        at, cause = min(made for _, made in seen), catalogue.operations.no_events(field)
+    finding = catalogue.finding(cause, "stale", "critical", fields=[field], check=FRESHNESS)
+    return Deadline(at, finding)
+
+
+def keep_incidents(commit: Commit, timeliness: Timeliness, *, opening: Sequence[str]) -> list[str]:
+    """Make the source's incidents match its missed deadlines, and say what has changed.
+
+    Only incidents of the kinds in `opening` are opened.
+    """
+    missed, changes = timeliness.missed(commit.at), []
+    known = raised_by_clock(incidents.unresolved(commit.db, commit.source))
+    for kind in known.keys() - missed.keys():
+        incidents.resolve(commit, known[kind])
+        changes.append(f"{known[kind].incident} resolved: no longer {kind}")
+    quiet = commit.author.quiet or not timeliness.is_live
+    raising = replace(commit, author=replace(commit.author, quiet=quiet))
+    for kind, due in missed.items():
+        if incident := known.get(kind):
+            first_page = not quiet and incident.incident not in incidents.last_raised(commit.db)
+            incidents.report(raising, incident, due.finding, due.at, recurred=first_page)
+        elif kind in opening:
+            name = incidents.report(raising, None, due.finding, due.at)
+            changes.append(f"{name} opened: {kind}")
+    return changes
