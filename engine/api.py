@@ -444,7 +444,7 @@ class Workspace:
 
     def contract(self, source: str) -> Document:
         """Read a source's contract file. Raises ContractError if it is missing or broken."""
-        return self._store.contracts.load(source)
+        return self._store.checked_contract(source)
 
     def contract_path(self, source: str) -> Path:
         return self._store.contracts.path(source)

@@ -1,19 +1,29 @@
-"""Agreement: two sources that should hold the same values for the same key."""
+"""Agreement: two sources that should hold the same values for a key, or be distributed alike."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
+from typing import Any
+
+import numpy as np
 
 from driftdesk.engine.checks.findings import (
     UNEVALUATED,
+    Coverage,
+    Results,
     Unevaluable,
     examples,
     finding,
     tolerated,
 )
-from driftdesk.engine.checks.subject import Subject, as_key
+from driftdesk.engine.checks.pairing import paired_rows
+from driftdesk.engine.checks.skew import Skew, skew_between
+from driftdesk.engine.checks.subject import NothingLanded, Subject
 from driftdesk.engine.contract.model import NUMERIC, Agreement, Contract, margin_of
+from driftdesk.engine.detect import thresholds
 from driftdesk.engine.gate.compile import reason
+from driftdesk.engine.ledger import moves
 from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.report import Finding
 from driftdesk.engine.model.sections import share_of
@@ -23,114 +33,199 @@ from driftdesk.engine.system import sql
 
 @dataclass(frozen=True)
 class _Field:
-    """One compared field. All but `name` and `numeric` is SQL."""
+    """One compared field."""
 
     name: str
+    their_name: str
     numeric: bool
+    nested: bool
     own: str
+    """SQL over the batch."""
     landed: str
-    """Over the other source's table."""
-    differs: str
-    """Over the paired rows, as is `shown`."""
-    shown: str
+    """SQL over the other source's table."""
+    beside: str
+    """The column of the other source's value among the paired rows."""
 
 
-def agreement_findings(subject: Subject, name: str, check: Agreement) -> Iterator[Finding]:
-    db, source = subject.db, check.source
-    paired, fields = _paired(subject, check)
-    counts = ", ".join(f"count(*) FILTER ({field.differs})" for field in fields)
+def agreement_findings(subject: Subject, name: str, check: Agreement) -> Results:
+    other = subject.other(check.source)
+    match = _match(subject.contract, other, check)
+    fields = _fields(subject, other, check, match)
+    yield from _one_sided(subject, name, check, other, match)
+    if not match and not sql.exists(subject.db, subject.current(other)):
+        raise NothingLanded(check.source)
+    if match:
+        yield from _disagreements(subject, name, check, other, fields)
+    if check.max_skew is not None:
+        limit = share_of(check.max_skew)
+        for field in fields:
+            if (skew := _skew(subject, other, field, len(fields))) and skew.exceeds(limit):
+                cause = catalogue.checks.skewed(field.name, check.source, skew.distance, limit)
+                yield finding(cause, "skew", name, check, fields=[field.name])
+
+
+def _disagreements(
+    subject: Subject, name: str, check: Agreement, other: Contract, fields: list[_Field]
+) -> Results:
+    db, source, keys = subject.db, check.source, list(subject.contract.pairing(check))
+    paired, tests = _paired(subject, other, check, fields)
+    counts = ", ".join(f"count(*) FILTER ({differs})" for differs in tests)
     total, *differing = sql.rows(db, f"SELECT count(*), {counts} FROM {paired}")[0]
-    keys = {key: subject.columns[key] for key in check.match or subject.contract.key}
-    for field, count in zip(fields, differing, strict=True):
-        if not count and check.max_skew is None:
+    for field, differs, count in zip(fields, tests, differing, strict=True):
+        if not count:
             continue
-        skew = _skew(subject, source, field)
-        if count:
-            yield finding(
-                catalogue.checks.disagreement(field.name, source, list(keys), count, total, skew),
-                "disagreement",
-                name,
-                check,
-                minor=tolerated(check, count, total),
-                fields=[field.name],
-                rows=count,
-                examples=examples(
-                    db, f"{paired} WHERE {field.differs}", keys | {field.name: field.shown}
-                ),
-            )
-        if skew and check.max_skew is not None and skew > share_of(check.max_skew):
-            cause = catalogue.checks.skewed(field.name, source, skew, share_of(check.max_skew))
-            yield finding(cause, "skew", name, check, fields=[field.name])
+        skew = _skew(subject, other, field, len(fields))
+        theirs = f"coalesce({field.beside}::VARCHAR, if(_too_early, 'no row yet', 'null'))"
+        if other.fields[field.their_name].sensitive:
+            theirs = sql.literal(MASK)
+        shown = f"coalesce({field.own}::VARCHAR, 'null') || ' ({source}: ' || {theirs} || ')'"
+        yield finding(
+            catalogue.checks.disagreement(
+                field.name, source, keys, count, total, skew.distance if skew else None
+            ),
+            "disagreement",
+            name,
+            check,
+            minor=tolerated(check, count, total),
+            fields=[field.name],
+            rows=count,
+            examples=examples(
+                db,
+                f"{paired} WHERE {differs}",
+                {key: subject.columns[key] for key in keys} | {field.name: shown},
+            ),
+        )
+    db.execute(f"DROP TABLE {paired}")
     read = sql.scalar(db, f"SELECT count(*) FROM {subject.table} WHERE _parsed")
-    if total < read:
-        cause = catalogue.unevaluated.unpaired_rows(name, source, read - total, read)
-        yield finding(cause, UNEVALUATED, name, check, minor=total > 0, rows=read - total)
+    why = catalogue.unevaluated.unpaired_rows(name, source, read - total, read)
+    yield Coverage(total, read, why, always_noted=True)
 
 
 def refused_rows(subject: Subject, name: str, check: Agreement) -> str | None:
     try:
-        paired, fields = _paired(subject, check)
+        other = subject.other(check.source)
+        if not (match := _match(subject.contract, other, check)):
+            return None
+        fields = _fields(subject, other, check, match)
+        paired, tests = _paired(subject, other, check, fields)
     except Unevaluable:
         return None
     message = sql.literal(f"must agree with {check.source}")
     return " UNION ALL ".join(
         f"""SELECT _row, [{reason(field.name, f"rule:{name}", field.own, message)}] AS _reasons
-        FROM {paired} WHERE {field.differs}"""
-        for field in fields
+        FROM {paired} WHERE {differs}"""
+        for field, differs in zip(fields, tests, strict=True)
     )
 
 
-def _paired(subject: Subject, check: Agreement) -> tuple[str, list[_Field]]:
-    """Return SQL for the batch's rows, each beside the other source's latest for its key."""
-    contract, other = subject.contract, subject.other(check.source)
-    match = check.match or {name: name for name in contract.key}
-    shared = (n for n in contract.fields if n in other.fields and n not in match)
-    compare = check.compare or {n: n for n in shared if n != contract.event_time}
-    if not compare:
+def _match(contract: Contract, other: Contract, check: Agreement) -> dict[str, str]:
+    """Return the fields that pair the rows. Skew needs none, so there a key may be ours alone."""
+    only_skew = check.match is None and check.max_skew is not None
+    return (
+        {} if only_skew and not set(contract.key) <= set(other.fields) else contract.pairing(check)
+    )
+
+
+def _values_of(contract: Contract, match: Iterable[str]) -> list[str]:
+    """List the fields that are compared by default: those that do not say which row it is."""
+    left_out = {*(match or contract.key), contract.event_time}
+    return [name for name in contract.fields if name not in left_out]
+
+
+def _fields(
+    subject: Subject, other: Contract, check: Agreement, match: dict[str, str]
+) -> list[_Field]:
+    contract = subject.contract
+    shared = {name: name for name in _values_of(contract, [*match]) if name in other.fields}
+    fields = []
+    for index, (name, theirs) in enumerate((check.compare or shared).items()):
+        ((own, landed),) = subject.comparable(other, {name: theirs})
+        types = {contract.fields[name].type, other.fields[theirs].type}
+        numeric, nested = types <= set(NUMERIC), not types.isdisjoint({"list", "json"})
+        if match or not nested:
+            fields.append(_Field(name, theirs, numeric, nested, own, landed, f"_theirs{index}"))
+    if not fields:
         raise Unevaluable(catalogue.unevaluated.no_shared_field(check.source))
-    own, theirs = (as_key(list(s)) for s in zip(*subject.comparable(other, match), strict=True))
-    fields = [
-        _field(subject, other, check, pair, f"_theirs{index}")
-        for index, pair in enumerate(compare.items())
-    ]
-    values = ", ".join(f"{field.landed} AS _theirs{index}" for index, field in enumerate(fields))
-    rows = f"{subject.table} WHERE _parsed"
-    latest = f"""SELECT * EXCLUDE (_batch, _row, commit) FROM (
-            SELECT {theirs} AS _key, {values}, _batch, _row FROM {subject.landed(check.source)})
-        JOIN {subject.arrivals(check.source)} USING (_batch)
-        WHERE _key IN (SELECT {own} FROM {rows})
-        QUALIFY row_number() OVER (
-            PARTITION BY _key ORDER BY arrived_at DESC, commit DESC, _row DESC) = 1"""
-    return f"(FROM (FROM {rows}) JOIN ({latest}) ON _key = {own})", fields
+    return fields
 
 
-def _field(
-    subject: Subject, other: Contract, check: Agreement, pair: tuple[str, str], theirs: str
-) -> _Field:
-    name, other_name = pair
-    ((own, landed),) = subject.comparable(other, {name: other_name})
-    specs = subject.contract.fields[name], other.fields[other_name]
-    numeric = all(spec.type in NUMERIC for spec in specs)
+def _one_sided(
+    subject: Subject, name: str, check: Agreement, other: Contract, match: dict[str, str]
+) -> Iterator[Finding]:
+    """Name the fields that a default `compare` has to leave out."""
+    contract = subject.contract
+    ours = [n for n in _values_of(contract, [*match]) if n not in other.fields]
+    theirs = [n for n in _values_of(other, [*match.values()]) if n not in contract.fields]
+    if (ours or theirs) and not check.compare:
+        cause = catalogue.unevaluated.one_sided_fields(name, check.source, ours, theirs)
+        yield finding(cause, UNEVALUATED, name, check, minor=True, fields=ours[:2])
+
+
+def _paired(
+    subject: Subject, other: Contract, check: Agreement, fields: list[_Field]
+) -> tuple[str, list[str]]:
+    """Make a table of the paired rows. Return it, with each field's condition for differing."""
+    values = {field.beside: (field.their_name, field.landed) for field in fields}
+    rows = paired_rows(subject, other, subject.contract.pairing(check), values)
+    table = sql.unique_name("paired")
+    subject.db.execute(f"CREATE TEMP TABLE {table} AS FROM {rows}")
+    return table, [_differs(subject.db, table, field, check.within) for field in fields]
+
+
+def _differs(db: sql.Connection, paired: str, field: _Field, within: str | float) -> str:
+    own, theirs = field.own, field.beside
     differs = f"{own} IS DISTINCT FROM {theirs}"
-    if numeric and (margin := margin_of(check.within, Decimal(1))):
-        scale = f" * abs({theirs}::DOUBLE)" if str(check.within).endswith("%") else ""
+    if field.nested:
+        texts = sql.scanner(db, paired)(f"_row, {own}::VARCHAR, {theirs}::VARCHAR", differs, 10_000)
+        unequal = [
+            row
+            for chunk in texts
+            for row, a, b in zip(*(column.to_pylist() for column in chunk.columns), strict=True)
+            if not _same_value(_parsed(a), _parsed(b), within)
+        ]
+        return f"_row IN (FROM {moves.as_table(db, np.array(unequal, np.int64))})"
+    if field.numeric and (margin := margin_of(within, Decimal(1))):
+        scale = f" * abs({theirs}::DOUBLE)" if str(within).endswith("%") else ""
         allowed = f"{float(margin)!r}::DOUBLE{scale} * (1 + 1e-9)"
-        differs = f"coalesce(abs({own}::DOUBLE - {theirs}::DOUBLE) > {allowed}, {differs})"
-    value = sql.literal(MASK) if specs[1].sensitive else f"coalesce({theirs}::VARCHAR, 'null')"
-    shown = f"coalesce({own}::VARCHAR, 'null') || ' ({check.source}: ' || {value} || ')'"
-    return _Field(name, numeric, own, landed, differs, shown)
+        return f"coalesce(abs({own}::DOUBLE - {theirs}::DOUBLE) > {allowed}, {differs})"
+    return differs
 
 
-def _skew(subject: Subject, source: str, field: _Field) -> float | None:
-    """Return the Kolmogorov-Smirnov distance for numbers, or else the total variation."""
-    gaps = f"""SELECT value, sum(own) / nullif(sum(sum(own)) OVER (), 0)
-            - sum(1 - own) / nullif(sum(sum(1 - own)) OVER (), 0) AS gap
-        FROM (SELECT {field.own} AS value, 1 AS own FROM {subject.table} WHERE _parsed
-            UNION ALL SELECT {field.landed}, 0 FROM {subject.landed(source)})
-        WHERE value IS NOT NULL GROUP BY value"""
-    query = f"SELECT sum(abs(gap)) / 2 FROM ({gaps})"
-    if field.numeric:
-        running = f"SELECT sum(gap) OVER (ORDER BY value) AS lead FROM ({gaps})"
-        query = f"SELECT max(abs(lead)) FROM ({running})"
-    skew = sql.scalar(subject.db, query)
-    return None if skew is None else round(float(skew), 9)
+def _parsed(text: str | None) -> Any:
+    """A text that is no JSON, as where the other side is a string, stands for itself."""
+    try:
+        return json.loads(
+            text or "null", parse_float=Decimal, parse_int=Decimal, parse_constant=str
+        )
+    except (ValueError, ArithmeticError, RecursionError):
+        return text
+
+
+def _same_value(ours: Any, theirs: Any, within: str | float) -> bool:
+    """Compare JSON values, whatever the order of their keys and the spelling of their numbers."""
+    pending = [(ours, theirs)]
+    while pending:
+        a, b = pending.pop()
+        if type(a) is not type(b):
+            return False
+        if isinstance(a, dict) and a.keys() == b.keys():
+            pending += [(a[key], b[key]) for key in a]
+        elif isinstance(a, list) and len(a) == len(b):
+            pending += zip(a, b, strict=True)
+        elif isinstance(a, dict | list) or (
+            a != b and not (isinstance(a, Decimal) and abs(a - b) <= margin_of(within, b))
+        ):
+            return False
+    return True
+
+
+def _skew(subject: Subject, other: Contract, field: _Field, tests: int) -> Skew | None:
+    if field.nested:
+        return None
+    return skew_between(
+        subject.db,
+        f"SELECT {field.own} FROM {subject.table} WHERE _parsed",
+        f"SELECT {field.landed} FROM {subject.current(other)}",
+        ordered=field.numeric,
+        chance=thresholds.FALSE_ALARMS[subject.contract.drift.sensitivity] / tests,
+    )

@@ -1,22 +1,20 @@
-"""Findings that carry their check's name, severity, owner and runbook."""
+"""What the checks across rows report, and how."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import TypeAlias
 
-from driftdesk.engine.contract.model import Check, RowCheck
-from driftdesk.engine.model import catalogue
-from driftdesk.engine.model.report import Example, Explanation, Finding, Severity
+from driftdesk.engine.contract.model import RowCheck
+from driftdesk.engine.detect.declared import UNEVALUATED, Coverage, finding
+from driftdesk.engine.model.report import Example, Explanation, Finding
 from driftdesk.engine.model.sections import share_of
 from driftdesk.engine.system import sql
 
+__all__ = ["UNEVALUATED", "Coverage", "Results", "Unevaluable", "examples", "finding", "tolerated"]
+
 EXAMPLES = 5
-UNEVALUATED = "unevaluated"
-_SEVERITIES: dict[str, Severity] = {
-    "info": "info",
-    "warn": "warn",
-    "quarantine": "warn",
-    "hold": "critical",
-}
+MOST_KEYS = 1000
+Results: TypeAlias = Iterator[Finding | Coverage]
+"""A check yields its failures, and how much of the batch it could look at."""
 
 
 class Unevaluable(Exception):
@@ -24,17 +22,6 @@ class Unevaluable(Exception):
 
     def __init__(self, cause: Explanation) -> None:
         self.cause = cause
-
-
-def finding(
-    cause: Explanation, kind: str, name: str, check: Check, *, minor: bool = False, **details: Any
-) -> Finding:
-    """Make a check's finding. A `minor` one is only logged, whatever the check's `on_fail`."""
-    severity = "info" if minor else _SEVERITIES[check.on_fail]
-    found = catalogue.finding(
-        cause, kind, severity, check=name, owner=check.owner, runbook=check.runbook, **details
-    )
-    return catalogue.checks.described(found, check.description) if check.description else found
 
 
 def tolerated(check: RowCheck, failing: int, checked: int) -> bool:

@@ -1,8 +1,11 @@
 """References: whether a join to another source's landed keys would lose rows, or multiply them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from driftdesk.engine.checks.findings import (
+    MOST_KEYS,
+    Coverage,
+    Results,
     Unevaluable,
     examples,
     finding,
@@ -16,10 +19,8 @@ from driftdesk.engine.model.report import Finding, Violation
 from driftdesk.engine.model.sentence import Datum
 from driftdesk.engine.system import sql
 
-MOST_KEYS = 1000
 
-
-def reference_findings(subject: Subject, name: str, check: Reference) -> Iterator[Finding]:
+def reference_findings(subject: Subject, name: str, check: Reference) -> Results:
     db, joined = subject.db, _joined(subject, check)
     rows_in, rows_out, blank, orphans, multiplied = sql.rows(
         db,
@@ -58,8 +59,8 @@ def reference_findings(subject: Subject, name: str, check: Reference) -> Iterato
         yield report(orphans, orphaned=True)
     if multiplied and check.cardinality == "one":
         yield report(multiplied, orphaned=False)
-    if rows_in and blank == rows_in:
-        raise Unevaluable(catalogue.unevaluated.key_always_null(fields[0]))
+    why = catalogue.unevaluated.no_values(name, fields, blank, rows_in)
+    yield Coverage(rows_in - blank, rows_in, why, fields)
 
 
 def refused_rows(subject: Subject, name: str, check: Reference) -> str:
@@ -109,16 +110,19 @@ def _matched(subject: Subject, check: Reference) -> str:
     other = subject.other(check.source)
     pairs = subject.comparable(other, check.match)
     own, theirs = (as_key(list(side)) for side in zip(*pairs, strict=True))
-    landed, rows = subject.landed(check.source), f"{subject.table} WHERE _parsed"
+    landed, rows = subject.current(other), f"{subject.table} WHERE _parsed"
     if check.source == subject.contract.source:
+        if other.snapshot:  # This batch is the snapshot for its own period.
+            own_batch = sql.literal(subject.batch.batch)
+            landed = f"(FROM {subject.landed(other.source)} WHERE _batch = {own_batch})"
         # A row may point at another in its own batch. One that is sent again counts once.
         named = ", ".join(f"{c} AS {sql.ident(name)}" for name, c in subject.columns.items())
         known = f"""SELECT {theirs} AS _key FROM (SELECT {named} FROM {rows} AND _reasons IS NULL)
             UNION SELECT {theirs} FROM {landed}"""
-    elif not sql.rows(subject.db, f"SELECT 1 FROM {landed} LIMIT 1"):
+    elif not sql.exists(subject.db, subject.landed(check.source)):
         raise NothingLanded(check.source)
     else:
-        # Each snapshot repeats its keys, and a join reads one snapshot.
+        # A key that is unique within a batch comes again in the next, and a join reads one.
         distinct = "DISTINCT" if other.key and other.key_scope == "batch" else ""
         known = f"SELECT {distinct} {theirs} AS _key, _key_hash FROM {landed}"
     return f"""(SELECT *, CASE WHEN {own} IS NOT NULL THEN coalesce(_found, 0) END AS matches

@@ -1,27 +1,27 @@
 """Findings for what the gate has already worked out row by row: rules and list elements."""
 
-from collections.abc import Iterator
-
 from driftdesk.engine.checks.findings import (
     UNEVALUATED,
+    Coverage,
+    Results,
     examples,
     finding,
     tolerated,
 )
 from driftdesk.engine.checks.subject import Subject
 from driftdesk.engine.contract import expression
-from driftdesk.engine.contract.model import Element, Rule
+from driftdesk.engine.contract.model import Element, Rule, list_of
 from driftdesk.engine.gate.compile import Verdict
 from driftdesk.engine.gate.measure import violations_in
 from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.fixes import Approve, Fix
-from driftdesk.engine.model.report import Finding
+from driftdesk.engine.model.report import Example, Explanation, Finding
 from driftdesk.engine.system import sql
 
 _MOST_NEW_VALUES = 20
 
 
-def rule_findings(subject: Subject, name: str, rule: Rule) -> Iterator[Finding]:
+def rule_findings(subject: Subject, name: str, rule: Rule) -> Results:
     db, columns = subject.db, subject.columns
     verdict = f"r{list(subject.contract.rules).index(name)}"
     read = expression.fields_in(rule.check, columns)
@@ -31,21 +31,17 @@ def rule_findings(subject: Subject, name: str, rule: Rule) -> Iterator[Finding]:
     )
     counts = dict(sql.rows(db, f"SELECT {verdict}, count(*) FROM {relevant} GROUP BY 1"))
     total = sum(counts.values())
-    for outcome in (Verdict.FAILED, Verdict.ERROR, Verdict.UNKNOWN):
-        if not (count := counts.get(outcome)):
-            continue
-        if outcome == Verdict.FAILED:
-            kind, minor = "broken_rule", tolerated(rule, count, total)
-            cause = catalogue.checks.broken_rule(name, rule.check, count, total)
-        elif outcome == Verdict.ERROR:
-            kind, minor = UNEVALUATED, tolerated(rule, count, total)
-            cause = catalogue.unevaluated.rule_raises(name, rule.check, count, total)
-        elif Verdict.ERROR in counts:
-            continue
-        else:
-            kind, minor = UNEVALUATED, count < total
-            cause = catalogue.unevaluated.rule_reads_null(name, rule.check, count, total, read)
-        yield finding(
+    failed, raised, unknown = (
+        counts.get(outcome, 0) for outcome in (Verdict.FAILED, Verdict.ERROR, Verdict.UNKNOWN)
+    )
+
+    def shown(outcome: int) -> list[Example]:
+        rows = f"{relevant} AND {verdict} = {outcome}"
+        return examples(db, rows, {n: columns[n] for n in read}) if outcome in counts else []
+
+    def report(cause: Explanation, kind: str, count: int, outcome: int) -> Finding:
+        minor = tolerated(rule, count, total)
+        return finding(
             cause,
             kind,
             name,
@@ -53,18 +49,33 @@ def rule_findings(subject: Subject, name: str, rule: Rule) -> Iterator[Finding]:
             minor=minor,
             fields=read[:2],
             rows=count,
-            examples=examples(
-                db, f"{relevant} AND {verdict} = {outcome}", {n: columns[n] for n in read}
-            ),
+            examples=shown(outcome),
         )
 
+    if failed:
+        cause = catalogue.checks.broken_rule(name, rule.check, failed, total)
+        yield report(cause, "broken_rule", failed, Verdict.FAILED)
+    if raised:
+        why = catalogue.unevaluated.rule_raises(name, rule.check, raised, total)
+        yield report(why, UNEVALUATED, raised, Verdict.ERROR)
+        if not tolerated(rule, raised, total):
+            return
+    if unknown or not raised:
+        why = catalogue.unevaluated.rule_reads_null(name, rule.check, unknown, total, read)
+    seen = total - raised - unknown
+    yield Coverage(seen, total, why, read, shown(Verdict.UNKNOWN), always_noted=not raised)
 
-def element_findings(subject: Subject, name: str, element: Element) -> Iterator[Finding]:
+
+def element_findings(subject: Subject, name: str, element: Element) -> Results:
     own = f"list_filter(_elements, lambda r: r.field = {sql.literal(name)})"
     reasons = f"(SELECT _row, {own} AS _reasons FROM {subject.table})"
     count, total = sql.rows(
         subject.db, f"SELECT count(*) FILTER (len(_reasons) > 0), count(*) FROM {reasons}"
     )[0]
+    # As with a field's own rules, a row with no list has nothing wrong, unless the check says so.
+    if element.min_coverage is not None:
+        filled = f"json_array_length({subject.columns[list_of(name)]}) > 0"
+        yield subject.coverage(name, [list_of(name)], filled)
     if not count:
         return
     violations = violations_in(subject.db, reasons)

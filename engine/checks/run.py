@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import timedelta
+from itertools import chain
 
 from driftdesk.engine.checks import agreement, late, reconcile, references, rows
-from driftdesk.engine.checks.findings import UNEVALUATED, Unevaluable, finding
+from driftdesk.engine.checks.findings import UNEVALUATED, Results, Unevaluable, finding
 from driftdesk.engine.checks.subject import Subject
 from driftdesk.engine.contract.model import (
     Agreement,
@@ -16,6 +17,7 @@ from driftdesk.engine.contract.model import (
     RowCheck,
     Rule,
 )
+from driftdesk.engine.detect.declared import coverage_finding
 from driftdesk.engine.ledger import moves
 from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.report import Finding
@@ -24,17 +26,25 @@ from driftdesk.engine.system import sql
 _NOTICE = timedelta(days=30)
 
 
-def check_findings(subject: Subject) -> list[Finding]:
+def check_findings(subject: Subject) -> tuple[list[Finding], dict[str, tuple[int, int]]]:
+    """Return the checks' findings, and how many rows each could look at, of how many."""
     found: list[Finding] = []
+    seen = {}
     for name, check in subject.contract.checks.items():
         if not subject.whole and not isinstance(check, RowCheck):
             continue
         try:
-            found.extend(_run(subject, name, check))
+            for result in _run(subject, name, check):
+                if isinstance(result, Finding):
+                    found.append(result)
+                    continue
+                seen[name] = result.seen, result.rows
+                if unseen := coverage_finding(name, check, result, subject.baseline):
+                    found.append(unseen)
         except Unevaluable as error:
             stopped = finding(error.cause, UNEVALUATED, name, check)
             found.append(catalogue.unevaluated.stops_check(stopped, name))
-    return [*found, *_deprecations(subject)]
+    return [*found, *_deprecations(subject)], seen
 
 
 def findings_on_replay(subject: Subject, known: Sequence[Finding]) -> list[Finding]:
@@ -44,7 +54,7 @@ def findings_on_replay(subject: Subject, known: Sequence[Finding]) -> list[Findi
         catalogue.remarks.among_replayed_rows(
             found.but(severity="info" if found.kind == UNEVALUATED else "warn")
         )
-        for found in check_findings(subject)
+        for found in check_findings(subject)[0]
         if found.alarming and found.cause not in causes and found.kind != "skew"
     ]
 
@@ -73,7 +83,7 @@ def refused_rows(subject: Subject, exempt: Mapping[str, moves.RowNumbers]) -> st
     return table if sql.rows(subject.db, f"SELECT 1 FROM {table} LIMIT 1") else None
 
 
-def _run(subject: Subject, name: str, check: Check) -> Iterator[Finding]:
+def _run(subject: Subject, name: str, check: Check) -> Results:
     match check:
         case Rule():
             return rows.rule_findings(subject, name, check)
@@ -86,7 +96,9 @@ def _run(subject: Subject, name: str, check: Check) -> Iterator[Finding]:
         case Agreement():
             return agreement.agreement_findings(subject, name, check)
     assert isinstance(check, LateArrivals)
-    return late.late_findings(subject, name, check)
+    time = check.time or subject.contract.event_time or ""
+    dated = subject.coverage(name, [time], f"{subject.columns[time]} IS NOT NULL")
+    return chain([dated], late.late_findings(subject, name, check))
 
 
 def _deprecations(subject: Subject) -> Iterator[Finding]:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from datetime import datetime
 from decimal import Decimal, InvalidOperation
+from functools import lru_cache
 from typing import TypeAlias
 from zoneinfo import ZoneInfo
 
@@ -67,8 +68,6 @@ def mistakes(contract: Contract) -> Iterator[Mistake]:
             yield ("metrics", name, "value"), problem
         if metric.has_limit:
             yield from _limit_mistakes(("metrics", name), metric.min, metric.max)
-    yield from _band_mistakes(contract)
-    yield from pairing_mistakes(contract, contract)
     try:
         "a".encode(contract.csv.encoding or "utf-8")
     except LookupError:
@@ -81,6 +80,17 @@ def mistakes(contract: Contract) -> Iterator[Mistake]:
     for pattern in contract.csv.skip_lines:
         if problem := _pattern_problem(pattern):
             yield ("csv", "skip_lines"), problem
+
+
+def idle_checks(contract: Contract) -> Iterator[Mistake]:
+    """Yield each check that can never apply. The rest of such a contract works."""
+    yield from _band_mistakes(contract)
+    yield from pairing_mistakes(contract, contract)
+    totals: dict[Location, str] = {("metrics", n): m.value for n, m in contract.metrics.items()}
+    totals |= {("reconcile", n, "total"): check.total for n, check in contract.reconcile.items()}
+    for place, text in totals.items():
+        if not _NUMBER.fullmatch(found := _type_of(contract, text, aggregate=True)):
+            yield place, f"must be a number, and this gives {found}. Cast what it reads."
 
 
 def _band_mistakes(contract: Contract) -> Iterator[Mistake]:
@@ -349,26 +359,32 @@ def expression_problem(
     contract: Contract, text: str, *, aggregate: bool = False, wanted: str | None = None
 ) -> str | None:
     """Say why the expression cannot run over the contract's fields, or return None if it can."""
-    columns = {name: f"f{index}" for index, name in enumerate(contract.fields)}
     try:
-        bound = expression.bind(text, columns, aggregate=aggregate)
-        used = expression.fields_in(text, columns, aggregate=aggregate)
+        found = _type_of(contract, text, aggregate=aggregate)
     except expression.ExpressionError as error:
         return str(error)
-    row = ", ".join(["1", *(f"NULL::{contract.fields[n].sql_type} AS {columns[n]}" for n in used)])
-    selected = f"{bound}, count(*)" if aggregate else bound
-    try:
-        with sql.scratch() as db:
-            found = sql.rows(db, f"DESCRIBE SELECT {selected} FROM (SELECT {row})")[0][1]
     except duckdb.Error as error:
         if "GROUP BY" in str(error):
             return "a metric is one number per batch: wrap its fields in sum(), avg() or count()."
         return first_line(error)
-    if aggregate and not _NUMBER.fullmatch(found):
-        return f"a metric must be a number, and this gives {found}. Cast what it reads."
     if wanted and found != wanted:
         return f"must be true or false for each row, and this gives {found}."
     return None
+
+
+def _type_of(contract: Contract, text: str, *, aggregate: bool) -> str:
+    columns = {name: f"f{index}" for index, name in enumerate(contract.fields)}
+    bound = expression.bind(text, columns, aggregate=aggregate)
+    used = expression.fields_in(text, columns, aggregate=aggregate)
+    row = ", ".join(["1", *(f"NULL::{contract.fields[n].sql_type} AS {columns[n]}" for n in used)])
+    selected = f"{bound}, count(*)" if aggregate else bound
+    return _first_type(f"SELECT {selected} FROM (SELECT {row})")
+
+
+@lru_cache(maxsize=256)
+def _first_type(query: str) -> str:
+    with sql.scratch() as db:
+        return str(sql.rows(db, f"DESCRIBE {query}")[0][1])
 
 
 def _query_error(query: str) -> str | None:

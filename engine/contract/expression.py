@@ -5,9 +5,9 @@ allow-list, and what runs is printed back from the checked tree.
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from driftdesk.engine.model.errors import suggest
 from driftdesk.engine.system import sql
@@ -38,26 +38,42 @@ _AGGREGATES = frozenset(
     stddev stddev_pop stddev_samp sum variance
     """.split()
 )
+_COUNTS = ("count", "count_star")
 
 
 class ExpressionError(ValueError):
     pass
 
 
+class _Bound(NamedTuple):
+    sql: str
+    fields: tuple[str, ...]
+    aggregates: frozenset[str]
+    skipped_rows: str
+
+
 def bind(text: str, columns: Mapping[str, str], *, aggregate: bool = False) -> str:
     """Return the expression as SQL, with each field name replaced by the column given for it."""
-    return _bind(text, tuple(columns.items()), aggregate)[0]
+    return _bind(text, tuple(columns.items()), aggregate).sql
 
 
 def fields_in(text: str, names: Mapping[str, object], *, aggregate: bool = False) -> list[str]:
     """List the fields that the expression reads."""
-    return list(_bind(text, tuple((name, "c") for name in names), aggregate)[1])
+    return list(_bind(text, tuple((name, "c") for name in names), aggregate).fields)
+
+
+def aggregates_in(text: str, names: Mapping[str, object]) -> frozenset[str]:
+    """Name the aggregate functions that the expression calls."""
+    return _bind(text, tuple((name, "c") for name in names), True).aggregates
+
+
+def skipped_rows(text: str, columns: Mapping[str, str]) -> str:
+    """Return a SQL condition for the rows that an aggregate passes over for want of a value."""
+    return _bind(text, tuple(columns.items()), True).skipped_rows
 
 
 @lru_cache(maxsize=512)
-def _bind(
-    text: str, columns: tuple[tuple[str, str], ...], aggregate: bool
-) -> tuple[str, tuple[str, ...]]:
+def _bind(text: str, columns: tuple[tuple[str, str], ...], aggregate: bool) -> _Bound:
     with sql.scratch() as db:
         tree, plain = (
             json.loads(
@@ -73,10 +89,41 @@ def _bind(
         if len(tree["statements"]) != 1 or extras or len(select["select_list"]) != 1:
             raise ExpressionError(f"{text!r} must be one expression, with no FROM or other clause")
         used: dict[str, None] = {}
-        _check(select["select_list"][0], dict(columns), aggregate, used)
-        select["select_list"][0]["alias"] = ""
-        printed = sql.scalar(db, "SELECT json_deserialize_sql(?::JSON)", [json.dumps(tree)])
-    return f"({printed.removeprefix('SELECT ')})", tuple(used)
+        root = select["select_list"][0]
+        _check(root, dict(columns), aggregate, used)
+
+        def printed(node: dict[str, Any]) -> str:
+            select["select_list"] = [node | {"alias": ""}]
+            query = sql.scalar(db, "SELECT json_deserialize_sql(?::JSON)", [json.dumps(tree)])
+            return f"({query.removeprefix('SELECT ')})"
+
+        calls = list(_aggregate_calls(root))
+        skipped = [
+            f"{printed(call['arguments'][0]['expression'])} IS NULL"
+            + (f" AND {printed(call['filter'])} IS NOT false" if call.get("filter") else "")
+            for call in calls
+            if _skips_missing_values(call)
+        ]
+        names = frozenset(call["function_name"].lower() for call in calls)
+        return _Bound(printed(root), tuple(used), names, " OR ".join(skipped) or "false")
+
+
+def _aggregate_calls(node: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(node, dict):
+        if node.get("class") == "FUNCTION" and node["function_name"].lower() in _AGGREGATES:
+            yield node
+        node = list(node.values())
+    if isinstance(node, list):
+        for child in node:
+            yield from _aggregate_calls(child)
+
+
+def _skips_missing_values(call: dict[str, Any]) -> bool:
+    """A count is about what is missing, and a choice gives null to leave a row out on purpose."""
+    if call["function_name"].lower() in _COUNTS or not call["arguments"]:
+        return False
+    argument = call["arguments"][0]["expression"]
+    return argument["class"] != "CASE" and argument.get("function_name") not in ("if", "nullif")
 
 
 def _check(node: Any, columns: dict[str, str], aggregate: bool, used: dict[str, None]) -> None:

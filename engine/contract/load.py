@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -14,7 +15,13 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
-from driftdesk.engine.contract.coherence import Location, mistakes, pairing_mistakes
+from driftdesk.engine.contract.coherence import (
+    Location,
+    Mistake,
+    idle_checks,
+    mistakes,
+    pairing_mistakes,
+)
 from driftdesk.engine.contract.model import FORMAT, Contract
 from driftdesk.engine.model.errors import ContractError
 from driftdesk.engine.model.explain import explain
@@ -54,15 +61,25 @@ def read_text(path: Path) -> str:
 
 
 def load(path: Path) -> Document:
-    """Read a contract's file, and check it against the contracts beside it that it names."""
-    document = parse(read_text(path), str(path))
-    contract = document.contract
+    """Read and check a contract's file."""
+    document = load_in_use(path)
+    refuse_idle_checks(document, path)
+    return document
+
+
+def load_in_use(path: Path) -> Document:
+    """Read a workspace's contract, which may have a check that an earlier release let through."""
+    return _coherent(read_text(path), str(path))
+
+
+def refuse_idle_checks(document: Document, path: Path) -> None:
+    """Raise a ContractError for a check that can never apply, by this contract or one beside it."""
+    contract, file = document.contract, str(path)
+    _refuse(idle_checks(contract), document.text, file)
     named = (getattr(check, "source", None) for check in contract.checks.values())
     for source in filter(None, dict.fromkeys(named)):
         if other := _beside(path, source):
-            for location, message in pairing_mistakes(contract, other):
-                raise _located(compose(document.text, str(path)), str(path), location, message)
-    return document
+            _refuse(pairing_mistakes(contract, other), document.text, file)
 
 
 def _beside(path: Path, source: str) -> Contract | None:
@@ -73,14 +90,23 @@ def _beside(path: Path, source: str) -> Contract | None:
     return None
 
 
-@lru_cache(maxsize=256)
 def parse(text: str, file: str = "contract") -> Document:
     """Parse and check a contract's text, or raise a ContractError with the file and the line."""
-    root = compose(text, file)
-    contract = _modelled(root, file)
-    for location, message in mistakes(contract):
-        raise _located(root, file, location, message)
+    document = _coherent(text, file)
+    _refuse(idle_checks(document.contract), text, file)
+    return document
+
+
+@lru_cache(maxsize=256)
+def _coherent(text: str, file: str) -> Document:
+    contract = _modelled(compose(text, file), file)
+    _refuse(mistakes(contract), text, file)
     return Document(contract, text)
+
+
+def _refuse(found: Iterable[Mistake], text: str, file: str) -> None:
+    for location, message in found:
+        raise _located(compose(text, file), file, location, message)
 
 
 @lru_cache(maxsize=256)

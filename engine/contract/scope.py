@@ -29,6 +29,8 @@ class Scope:
     """The fields in scope, or None for all of them."""
     replacing: frozenset[tuple[str | None, str]] = frozenset()
     """The settings, each with its field, whose old value is to go. Others are only added to."""
+    checks: frozenset[str] = frozenset()
+    """The checks to run again, even where none of their fields is in scope."""
 
     @classmethod
     def of(cls, edits: Iterable[Edit], repaired: Iterable[str] = ()) -> Self:
@@ -72,8 +74,8 @@ class Scope:
         return self.covers(*contract.key, contract.order_by or "")
 
     def covers_check(self, contract: Contract, name: str) -> bool:
-        """Say whether the named check reads a field that is in scope."""
-        if self.fields is None or self.covers(*_fields_read_by(contract, name)):
+        """Say whether the named check reads a field that is in scope, or is itself."""
+        if name in self.checks or self.covers(*_fields_read_by(contract, name)):
             return True
         metric = contract.metrics.get(name)
         return metric is not None and self.covers(

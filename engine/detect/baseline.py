@@ -71,6 +71,8 @@ def fields_of(finding: Finding) -> list[str]:
 def _topics(finding: Finding) -> list[Topic]:
     if finding.kind in _ABOUT_SOME_ROWS or finding.check == FRESHNESS:
         return []
+    if finding.kind in ("metric", "unevaluated"):
+        return [(finding.kind, finding.check or "")]
     if finding.kind in ("volume", "duplicates"):
         return [(finding.kind, "")]
     aspect = "presence" if finding.kind in _ABOUT_PRESENCE else "values"

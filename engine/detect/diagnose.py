@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from statistics import median
 
 import numpy as np
 
@@ -18,6 +17,7 @@ from driftdesk.engine.detect.detectors import (
     freshness,
     intervals,
     layout,
+    metrics,
     nulls,
     outliers,
     precision,
@@ -41,7 +41,7 @@ from driftdesk.engine.detect.lists import elements_of
 from driftdesk.engine.detect.stats.evidence import Evidence, bundle, gather, pack, unbundle
 from driftdesk.engine.gate.profile import Profile
 from driftdesk.engine.model import catalogue
-from driftdesk.engine.model.report import FRESHNESS, Finding, Metric
+from driftdesk.engine.model.report import Finding
 
 # A field's change has one cause: the first that is found. Each stage is tried on the fields that
 # the ones before it have left, and within a stage the more specific explanation comes first.
@@ -112,17 +112,15 @@ def diagnose(
             for finding in _of_elements(context, name, elements, own):
                 context = context.after(finding, name)
         context = _run(context, *(_OF_ROWS if evidence.rows else ()), volume.detect)
-    context = _run(context, bands.detect, freshness.declared)
     found, drift = list(context.findings), batch.contract.drift
     if context.found("time_shift"):  # Readings that are shifted onto earlier hours can match them.
         found = [finding for finding in found if finding.kind != "stale" or finding.fields]
+    found = [_weighed(context, f) for f in found if not drift.mutes(f.kind, f.fields)]
+    # What the contract declares is never muted, nor left out as the symptom of something else.
+    declared = [*bands.detect(context), *freshness.declared(context)]
     return Diagnosis(
-        [
-            _weighed(context, f)
-            for f in found
-            if f.check == FRESHNESS or not drift.mutes(f.kind, f.fields)
-        ],
-        _metrics(context),
+        [*found, *declared, *metrics.detect(context, [*found, *declared])],
+        metrics.readings(context),
         context.baseline.learning,
         _kept(batch, evidence, lists),
     )
@@ -180,7 +178,7 @@ def _weighed(context: DetectionContext, finding: Finding) -> Finding:
     """Lower a finding's severity, and drop its repair, where the evidence is too thin."""
     holiday = context.rhythm.holiday
     if finding.check or finding.severity == "info":
-        return finding  # A band is the contract's own word.
+        return finding
     if holiday and finding.kind in _USUAL_ON_HOLIDAYS and not finding.fix and not finding.holds:
         return catalogue.remarks.on_holiday(finding.but(severity="info"), holiday)
     few_rows = finding.kind in _INFERRED and (finding.rows or 0) < thresholds.HOLD_ROWS
@@ -191,12 +189,3 @@ def _weighed(context: DetectionContext, finding: Finding) -> Finding:
     # The first samples say what is usual, and there is nothing yet that could contradict them.
     defining = context.baseline.is_sample and context.baseline.learning
     return finding.but(severity="info" if defining else "warn")
-
-
-def _metrics(context: DetectionContext) -> list[Metric]:
-    quiet = [p for p in context.baseline.batches if not any(f.alarming for f in p.findings)]
-    metrics = []
-    for name, value in context.batch.profile.metrics.items():
-        past = [v for earlier in quiet if (v := earlier.profile.metrics.get(name)) is not None]
-        metrics.append(Metric(name=name, value=value, usual=median(past[-14:]) if past else None))
-    return metrics

@@ -1,19 +1,17 @@
-"""Measuring a validated table: its profile, its violations and the contract's metrics."""
+"""Measuring a validated table: its profile and its violations."""
 
 import json
 import math
 from dataclasses import dataclass, field
 from typing import Any
 
-import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from driftdesk.engine.contract import expression, paths
+from driftdesk.engine.contract import paths
 from driftdesk.engine.contract.model import NUMERIC, TEMPORAL, Contract
-from driftdesk.engine.gate.compile import value_columns
 from driftdesk.engine.gate.profile import (
     FINGERPRINT,
     QUANTILES,
@@ -193,19 +191,6 @@ def unseen_paths(db: sql.Connection, table: str, whole: set[tuple[str, ...]]) ->
     ):
         for name in map(paths.join, leaves(json.loads(structure), whole)):
             found[name] = found.get(name, 0) + rows
-    return found
-
-
-def metrics_of(db: sql.Connection, table: str, contract: Contract) -> dict[str, float | None]:
-    """Each metric over the rows that parsed, or None where it cannot be worked out."""
-    found: dict[str, float | None] = {}
-    for name, metric in contract.metrics.items():
-        bound = expression.bind(metric.value, value_columns(contract), aggregate=True)
-        try:
-            value = sql.scalar(db, f"SELECT {bound}::DOUBLE, count(*) FROM {table} WHERE _parsed")
-        except (duckdb.DataError, duckdb.InvalidInputException):
-            value = None
-        found[name] = value if value is not None and math.isfinite(value) else None
     return found
 
 

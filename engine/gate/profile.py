@@ -4,6 +4,7 @@ import base64
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,6 +67,13 @@ class FieldProfile(Value):
         return self.quantiles[len(self.quantiles) // 2] if self.quantiles else None
 
 
+class Reading(NamedTuple):
+    """A metric over some rows."""
+
+    value: float | None
+    rows: int
+
+
 class Profile(Value):
     rows: int = 0
     """The rows that parsed."""
@@ -78,6 +86,12 @@ class Profile(Value):
     fingerprint: list[int] = Field(default=[])
     """The lowest hashes of the distinct rows, to estimate the overlap with another batch."""
     metrics: dict[str, float | None] = Field(default={})
+    groups: dict[str, dict[str, Reading]] = Field(default={})
+    """For each metric with `by`, its readings by the value of that field."""
+    definitions: dict[str, str] = Field(default={})
+    """What each metric was, so that one which is redefined learns its range anew."""
+    seen: dict[str, tuple[int, int]] = Field(default={})
+    """How many rows each check could look at, of how many. Also `metric:NAME` and `band:FIELD`."""
 
 
 class Sketch:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.gate import measure, repeated_hour
 from driftdesk.engine.gate.compile import Compiled, compile_gate
+from driftdesk.engine.gate.metrics import with_metrics
 from driftdesk.engine.gate.profile import Profile, merge_profiles
 from driftdesk.engine.gate.sample import Sample, merge_samples, sample_size, take_sample
 from driftdesk.engine.model.errors import InputError
@@ -107,8 +108,7 @@ def combine(
     db: sql.Connection, table: str, contract: Contract, parts: list[Profile], duplicates: int
 ) -> Profile:
     """A batch's profile: its parts', and what only shows across them."""
-    across = {"duplicates": duplicates, "metrics": measure.metrics_of(db, table, contract)}
-    return merge_profiles(parts).model_copy(update=across)
+    return with_metrics(db, table, contract, merge_profiles(parts).but(duplicates=duplicates))
 
 
 def validate_part(

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import Field
 
@@ -116,6 +116,32 @@ class Batch(Value):
         """Whether it is held, and nobody has said that it replaces the batch that it resembles."""
         asked = self.question
         return self.status == "held" and asked is not None and asked.replaces == self.replaces
+
+
+class Timing(NamedTuple):
+    """Where a batch stands in time."""
+
+    batch: str
+    period: datetime | None
+    arrived_at: datetime
+    commit: int
+
+
+def timeline(db: sql.Connection, source: str) -> list[Timing]:
+    """List the source's landed batches."""
+    query = """SELECT batch, period, arrived_at, commit FROM ledger.batches
+        WHERE source = ? AND status = 'landed'"""
+    return [Timing(*row) for row in sql.rows(db, query, [source])]
+
+
+def previous(db: sql.Connection, batch: Batch) -> Timing | None:
+    """Return the live batch that arrived last before this one, and that it does not correct."""
+    own = sql.one_of("batch", [old.batch for old in [batch, *replaced_by(db, batch)]])
+    query = f"""SELECT batch, period, arrived_at, commit FROM ledger.batches
+        WHERE source = ? AND {sql.one_of("status", LIVE)} AND arrived_at < ? AND NOT {own}
+        ORDER BY arrived_at DESC LIMIT 1"""
+    found = sql.rows(db, query, [batch.source, batch.arrived_at])
+    return Timing(*found[0]) if found else None
 
 
 def latest_landed(source: str) -> str:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from driftdesk.engine.contract.load import Document, load, read_text, recorded, text_hash
+from driftdesk.engine.contract.load import Document, load_in_use, read_text, recorded, text_hash
 from driftdesk.engine.contract.model import SOURCE_NAME, Contract
 from driftdesk.engine.ledger.commits import UNDONE, Commit
 from driftdesk.engine.model.errors import ContractError, suggest
@@ -63,7 +63,7 @@ class ContractFiles:
                 f"There is no contract {path}. {hint if '?' in hint else ''}".strip()
                 + f" To draft one: driftdesk infer {source} FILE"
             )
-        document = load(path)
+        document = load_in_use(path)
         self.refuse_other_source(source, document)
         return document
 

@@ -5,13 +5,14 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from driftdesk.engine.contract.load import Document, refuse_idle_checks
 from driftdesk.engine.gate.run import Part
 from driftdesk.engine.inputs.archive import Archive, hash_of
 from driftdesk.engine.ledger.batches import Batch
-from driftdesk.engine.ledger.contracts import ContractFiles
+from driftdesk.engine.ledger.contracts import ContractFiles, head_hash
 from driftdesk.engine.ledger.history import History
 from driftdesk.engine.ledger.warehouse import Warehouse, transaction
-from driftdesk.engine.model.errors import DriftdeskError, NotCopied
+from driftdesk.engine.model.errors import ContractError, DriftdeskError, NotCopied
 from driftdesk.engine.model.settings import FILE, Settings, load_settings
 from driftdesk.engine.system import files, sql
 from driftdesk.engine.system.failures import plain_errors
@@ -97,6 +98,17 @@ class Store:
             self.contracts.finish_pending_edits(db)
             if not dry_run:
                 self.warehouse.announce()
+
+    def checked_contract(self, source: str) -> Document:
+        """Read a contract. Unless it is already in use, refuse a check that can never apply."""
+        document = self.contracts.load(source)
+        try:
+            refuse_idle_checks(document, self.contracts.path(source))
+        except ContractError:
+            with self.query() as db:
+                if head_hash(db, source) != document.hash:
+                    raise
+        return document
 
     def archive_lock(self, *, shared: bool) -> AbstractContextManager[None]:
         """An ingest archives its file before its batch exists, so a prune must wait for it."""

@@ -1,64 +1,100 @@
-"""Replaying the rows that waited for another source, once it has landed some."""
+"""Checking again the batches that waited for another source, once it has landed some rows."""
 
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
 from driftdesk.engine.contract.load import read_text
-from driftdesk.engine.ledger import findings, monitors
+from driftdesk.engine.contract.model import Check
+from driftdesk.engine.ledger import batches, findings, monitors
 from driftdesk.engine.ledger.commits import Author
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model import catalogue
-from driftdesk.engine.model.actions import Replay, Selection
+from driftdesk.engine.model.actions import Outcome, Replay, Selection
 from driftdesk.engine.model.errors import ContractError, DriftdeskError
-from driftdesk.engine.model.report import Finding
+from driftdesk.engine.model.report import CHECK_RULE, LIVE, Finding
 from driftdesk.engine.pipeline.plan import Options
+
+_AT_ONCE = 5
+_MENDED_BY_ROWS = ("broken_reference", "disagreement", "unevaluated", "unreconciled")
 
 
 def replay_waiting(store: Store, arrived: str, author: Author) -> list[Finding]:
-    """Replay the rows that wait for the source `arrived`, and return notes on what came of it.
+    """Run again the checks that wait for the source `arrived`, and return notes on what came of it.
 
     Its batch has landed by now, so nothing here may fail.
     """
     notes = []
-    for source, check in _references_to(store, arrived):
-        from driftdesk.engine.triage.perform import perform
-
+    options = Options(author=replace(author, why=f"{arrived} has landed new rows"))
+    for source, name, check in _checks_against(store, arrived):
+        changes = []
         try:
-            if not (waiting := _waiting_batches(store, source, check)):
-                continue
-            action = Replay(
-                source=source, batches=waiting, selection=Selection(rule=f"rule:{check}")
-            )
-            why = f"{arrived} has landed new rows"
-            outcome = perform(store, action, Options(author=replace(author, why=why)))
+            for outcome in _replays(store, source, name, check, arrived, options):
+                if outcome.changed:
+                    changes.append(outcome)
         except DriftdeskError as error:
             cause = catalogue.deliveries.still_waiting(source, arrived, str(error))
             notes.append(catalogue.finding(cause, "replayed", "info"))
-            continue
-        if outcome.changed:
+        for outcome in changes:
             cause = catalogue.deliveries.replayed_waiting(source, arrived, outcome.summary)
             notes.append(catalogue.finding(cause, "replayed", "info"))
+        if any(outcome.gained("landed") > 0 for outcome in changes):
             notes += replay_waiting(store, source, author)
     return notes
 
 
-def _references_to(store: Store, arrived: str) -> Iterator[tuple[str, str]]:
+def _checks_against(store: Store, arrived: str) -> Iterator[tuple[str, str, Check]]:
     for source in store.contracts.sources():
         # A broken contract is reported wherever its own source is used.
         with suppress(ContractError):
             text = read_text(store.contracts.path(source))
-            if "references" not in text or arrived not in text:
+            compares = any(part in text for part in ("references", "reconcile", "agreements"))
+            if not compares or arrived not in text:
                 continue  # Parsing every contract would slow every ingest.
-            for name, check in store.contracts.load(source).contract.references.items():
-                if check.source == arrived and check.on_fail in ("quarantine", "hold"):
-                    yield source, name
+            for name, check in store.contracts.load(source).contract.checks.items():
+                if getattr(check, "source", None) == arrived and check.on_fail != "info":
+                    yield source, name, check
 
 
-def _waiting_batches(store: Store, source: str, check: str) -> list[str]:
+def _replays(
+    store: Store, source: str, name: str, check: Check, arrived: str, options: Options
+) -> Iterator[Outcome]:
+    """Replay what the check keeps out of landing, and check again what landed in spite of it."""
+    if not (entries := _failing(store, source, name)):
+        return
+    from driftdesk.engine.triage.perform import perform
+
+    def replay(names: list[str], *, whole: bool) -> Outcome:
+        selection = Selection(rule=CHECK_RULE + name)
+        action = Replay(source=source, batches=names, selection=selection, whole=whole)
+        return perform(store, action, options)
+
+    kept_out = {e.batch for e in entries if e.status == "held" or e.quarantined}
+    if kept_out and check.on_fail != "warn":
+        yield replay(sorted(kept_out), whole=False)
+    if check.on_fail == "hold":
+        return  # A batch that has landed is never held again unasked.
+    with store.query() as db:
+        newest = batches.last_loaded(db, source=arrived)
+        warned = (e.batch for e in entries if _is_open(e) and e.batch not in kept_out)
+        waiting = [batch for batch in batches.find(db, batch=warned) if not batch.pruned_in]
+    if newest:
+        waiting.sort(key=lambda batch: abs(batch.arrived_at - newest.arrived_at))
+    # A failure that is real stays for good, and must not be read again with every load.
+    for start in range(0, len(waiting), _AT_ONCE):
+        names = [batch.batch for batch in waiting[start : start + _AT_ONCE]]
+        yield (outcome := replay(names, whole=True))
+        if not outcome.changed:
+            return
+
+
+def _failing(store: Store, source: str, check: str) -> list[findings.Entry]:
     with store.query() as db:
         if monitors.exists(db, source):
             return []  # Its rows are moved only when a person asks.
-        entries = [entry for entry in findings.of_source(db, source) if entry.cause.check == check]
-    waiting = (e for e in entries if e.status == "held" or (e.status == "landed" and e.quarantined))
-    return sorted({entry.batch for entry in waiting})
+        entries = findings.of_source(db, source)
+    return [entry for entry in entries if entry.cause.check == check and entry.status in LIVE]
+
+
+def _is_open(entry: findings.Entry) -> bool:
+    return entry.alarming and not entry.dismissed and entry.cause.kind in _MENDED_BY_ROWS

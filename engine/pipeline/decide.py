@@ -6,6 +6,7 @@ import numpy as np
 
 from driftdesk.engine.checks.run import check_findings, findings_on_replay
 from driftdesk.engine.checks.subject import Subject
+from driftdesk.engine.detect.baseline import Baseline
 from driftdesk.engine.gate.measure import violations_in
 from driftdesk.engine.ledger import batches
 from driftdesk.engine.ledger.commits import Commit
@@ -35,10 +36,14 @@ def _decide(commit: Commit, validated: Validated, accept: BaselinePolicy | None)
     if validated.output:
         whole = target.detect or bool(target.scan)
         table, copies = validated.result.table, validated.copies
-        subject = Subject(db, validated.contract, target.batch, table, whole, copies)
+        analysis = validated.analysis
+        baseline = Baseline(analysis.observed, target.history) if analysis else None
+        subject = Subject(db, validated.contract, target.batch, table, whole, copies, baseline)
         failures, repeats = find_failures(subject, validated)
-        if validated.analysis:
-            diagnosed = _diagnose(subject, validated, repeats)
+        if analysis:
+            checked, seen = check_findings(subject)
+            validated = replace(validated, analysis=analysis.having_seen(seen))
+            diagnosed = _diagnose(subject, validated, [*checked, *repeats.findings], repeats)
 
     if target.scan:  # The rows of a monitored table stay where their own loader put them.
         from driftdesk.engine.pipeline.observed import observe_rows
@@ -77,9 +82,10 @@ def _without(rows: RowNumbers, some: RowNumbers) -> RowNumbers:
     return np.delete(rows, np.searchsorted(rows, some))
 
 
-def _diagnose(subject: Subject, validated: Validated, repeats: Repeats) -> list[Finding]:
+def _diagnose(
+    subject: Subject, validated: Validated, checked: list[Finding], repeats: Repeats
+) -> list[Finding]:
     """Gather the findings of the readers, the detectors, the contract's checks and the keys."""
-    checked = [*check_findings(subject), *repeats.findings]
     if not validated.target.revision:
         checked += overlap_findings(subject.db, validated)
     return findings.diagnosed(subject.db, validated, checked, len(repeats.dropped))

@@ -156,7 +156,8 @@ def after_revision(validated: Validated, found: list[Finding]) -> list[Finding]:
         return not revision.changed.isdisjoint(finding.fields)
 
     def muted(finding: Finding) -> bool:
-        return revision.scope.fields is None and contract.drift.mutes(finding.kind, finding.fields)
+        learned = not finding.check and revision.scope.fields is None
+        return learned and contract.drift.mutes(finding.kind, finding.fields)
 
     def over(finding: Finding) -> bool:
         """A finding about the file, such as its encoding, can be made today as well as then."""

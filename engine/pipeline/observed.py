@@ -113,6 +113,8 @@ def _that_apply(
 
 def _needs_every_row(finding: Finding, contract: Contract) -> bool:
     of_time = finding.fields[:1] == [contract.event_time]
+    if finding.kind == "metric":  # A sum or a count falls short until the last row is in.
+        return finding.factor is not None and 0 <= finding.factor < 1
     return finding.kind in ("volume", "vanished_value") or (
         of_time and finding.kind in ("distribution", "time_shift")
     )

@@ -28,6 +28,11 @@ class Analysis:
     observed: Observed
     diagnosis: Diagnosis
 
+    def having_seen(self, seen: dict[str, tuple[int, int]]) -> "Analysis":
+        """Add how many rows each check could look at to the profile, for later batches."""
+        profile = self.observed.profile.but(seen=self.observed.profile.seen | seen)
+        return replace(self, observed=replace(self.observed, profile=profile))
+
 
 @dataclass(frozen=True)
 class Validated:

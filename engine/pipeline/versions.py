@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from driftdesk.engine.contract import edits as editing
-from driftdesk.engine.contract.load import Document
+from driftdesk.engine.contract.load import Document, refuse_idle_checks
 from driftdesk.engine.ledger import commits, contracts, incidents
 from driftdesk.engine.ledger.commits import Author, Commit
 from driftdesk.engine.ledger.store import Store
@@ -20,6 +20,7 @@ def current(store: Store, db: sql.Connection, source: str, author: Author) -> Do
     """The contract file, first recorded as a version if someone has edited it by hand."""
     document = store.contracts.load(source)
     if contracts.head_hash(db, source) != document.hash:
+        refuse_idle_checks(document, store.contracts.path(source))
         commit = commits.begin(db, source, Author(actor=author.actor, quiet=author.quiet))
         earlier = contracts.versions(db, source)
         record(commit, document, None)

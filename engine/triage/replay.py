@@ -8,7 +8,7 @@ from driftdesk.engine.ledger import batches
 from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.actions import Replay, Selection
-from driftdesk.engine.model.report import LIVE
+from driftdesk.engine.model.report import CHECK_RULE, LIVE
 from driftdesk.engine.model.wording import listed
 from driftdesk.engine.system import sql
 from driftdesk.engine.tables.selection import selected_rows
@@ -29,10 +29,14 @@ def plan_replay(store: Store, db: sql.Connection, action: Replay) -> ActionPlan:
         add_replay(db, plan, action)
         return plan
     # With --whole, --field names what may change. It does not look for rows in quarantine.
+    # So does a check's --rule, where the batches are named.
     selection = action.selection or Selection()
     if selection.field:
         field_spec(plan.after.contract, selection.field)
         plan.scope, selection = Scope.as_today(selection.field), selection.but(field=None)
+    elif action.batches and (selection.rule or "").startswith(CHECK_RULE):
+        check = (selection.rule or "").removeprefix(CHECK_RULE)
+        plan.scope = Scope(frozenset(), checks=frozenset([check]))
     if action.batches is not None:
         chosen = named_batches(db, action.source, action.batches)
     elif selection != Selection():

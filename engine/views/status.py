@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 
 from pydantic import Field
 
-from driftdesk.engine.contract.load import parse, read_text, text_hash
+from driftdesk.engine.contract.load import load, read_text, text_hash
 from driftdesk.engine.contract.model import Owner
 from driftdesk.engine.detect import thresholds
 from driftdesk.engine.ledger import blockages, contracts, incidents
@@ -149,7 +149,7 @@ def _contract(
         text = read_text(path)
         if recorded and text_hash(text) == recorded[0]:
             return known, None
-        document = parse(text, str(path))
+        document = load(path)
         store.contracts.refuse_other_source(source, document)
     except ContractError as error:
         return known, str(error)

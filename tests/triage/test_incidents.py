@@ -60,14 +60,11 @@ def test_a_held_batch_cannot_be_dismissed_and_warns_once_it_lands(workspace, del
 
 
 def test_a_check_that_could_not_run_is_cleared_only_by_one_that_did(workspace, deliver):
-    check = "references:\n  known: {source: money, match: {currency: code}}\n"
-    write_contract(workspace, CONTRACT + check)
-    write_contract(workspace, "source: money\nfields: {code: {type: string}}", "money")
+    write_contract(workspace, CONTRACT + "reconcile: {rows: {}}\n")
     deliver(orders(1, 10))
-    workspace.ingest("money", [{"code": "EUR"}, {"code": "USD"}])
-    assert deliver(orders(11, 2, amount={11: "x"})).status == "held"
+    assert deliver(orders(11, 2, amount={11: "x"}), control={"rows": 2}).status == "held"
     assert "unevaluated" in kinds(workspace)
-    deliver(orders(21, 10))
+    deliver(orders(21, 10), control={"rows": 10})
     assert "unevaluated" not in kinds(workspace)
 
 

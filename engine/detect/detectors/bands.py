@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 
 from driftdesk.engine.contract.drift import Band, ShareBand
+from driftdesk.engine.contract.model import Check
 from driftdesk.engine.detect.context import DetectionContext
+from driftdesk.engine.detect.declared import Coverage, coverage_finding
 from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.report import Finding
 from driftdesk.engine.model.sections import share_of
@@ -12,25 +14,31 @@ _KINDS = {"rows": "volume", "null_rate": "null_rate", "median": "distribution"}
 
 
 def detect(context: DetectionContext) -> Iterator[Finding]:
+    """Test every band, whatever else has been found: no learned finding can stand in for one."""
     drift, profile = context.contract.drift, context.batch.profile
     rows = profile.rows + profile.malformed
-    if drift.rows and _outside(rows, drift.rows.min, drift.rows.max):
+    if drift.rows and outside(rows, drift.rows.min, drift.rows.max):
         yield _finding(context, "", "rows", rows, drift.rows)
     for name, own in drift.fields.items():
-        if name in context.explained:
-            continue
         rate, median = profile.fields[name].null_rate, profile.fields[name].median
         if own.null_rate and rate is not None:
             limits = (
                 None if v is None else share_of(v) for v in (own.null_rate.min, own.null_rate.max)
             )
-            if _outside(rate, *limits):
+            if outside(rate, *limits):
                 yield _finding(context, name, "null_rate", rate, own.null_rate)
-        if own.median and median is not None and _outside(median, own.median.min, own.median.max):
-            yield _finding(context, name, "median", median, own.median)
+        if own.median:
+            if median is not None and outside(median, own.median.min, own.median.max):
+                yield _finding(context, name, "median", median, own.median)
+            seen, rows = 0 if median is None else profile.fields[name].typed, profile.rows
+            why = catalogue.unevaluated.no_values("The median band", [name], rows - seen, rows)
+            check = Check(on_fail=own.median.on_fail, min_coverage=own.median.min_coverage)
+            coverage = Coverage(seen, rows, why, [name])
+            if found := coverage_finding("band", check, coverage, context.baseline, f"band:{name}"):
+                yield found
 
 
-def _outside(value: float, low: float | None, high: float | None) -> bool:
+def outside(value: float, low: float | None, high: float | None) -> bool:
     return (low is not None and value < low) or (high is not None and value > high)
 
 

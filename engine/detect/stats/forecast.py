@@ -25,7 +25,7 @@ class Forecast:
     batches: int
     ever_empty: bool
 
-    def deviations(self, rows: int) -> float:
+    def deviations(self, rows: float) -> float:
         return math.log((rows + 1) / (self.rows + 1)) / self.error
 
 
@@ -40,7 +40,7 @@ class _Fit:
 
 
 def forecast(
-    rows: Sequence[int], times: Floats, occasions: Sequence[Occasion | None], snapshot: bool
+    rows: Sequence[float], times: Floats, occasions: Sequence[Occasion | None], snapshot: bool
 ) -> Forecast | None:
     """Forecast the size of the batch under test, which is last in each argument.
 

@@ -24,11 +24,12 @@ class Rhythm:
         self.day = _day(self.timeline.now)
         self.holiday = self.calendar.holiday(self.day)
 
-    def size(self, earlier: Sequence[EarlierBatch]) -> Forecast | None:
+    def size(self, earlier: Sequence[EarlierBatch], sizes: Sequence[float] = ()) -> Forecast | None:
+        """Forecast the batch's rows, or another of its `sizes`, in which its own is last."""
         profiles = [*(past.profile for past in earlier), self._batch.profile]
         times = [self.timeline.of(past) if past.batch else np.nan for past in earlier]
         return forecast(
-            [profile.rows + profile.malformed for profile in profiles],
+            sizes or [profile.rows + profile.malformed for profile in profiles],
             np.array([*times, self.timeline.now]),
             [*map(self._occasion, earlier), occasion(self.calendar, self.day)],
             self._batch.contract.snapshot,

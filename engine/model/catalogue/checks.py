@@ -6,6 +6,7 @@ from decimal import Decimal
 
 from driftdesk.engine.model.catalogue.causes import cause, remark
 from driftdesk.engine.model.catalogue.parts import (
+    datum,
     rows_of,
     utc,
 )
@@ -142,16 +143,82 @@ def unreconciled(
 
 
 @cause
+def unreconciled_keys(
+    check: str,
+    keys: Datum,
+    *,
+    total: str,
+    against: str,
+    source: str,
+    compared: int,
+    only_ours: int,
+    only_theirs: int,
+) -> Words:
+    sides = {source: only_ours, "this batch": only_theirs}
+    absent = "".join(f" Missing from {side}: {n:,}." for side, n in sides.items() if n)
+    differing = f"{keys.total:,} of {counted(compared, 'key')}"
+    return Words(
+        sentence(
+            f"{check} does not reconcile. {total} differs from {against} of {source} for"
+            f" {differing}: ",
+            keys,
+            f".{absent}",
+        ),
+        f"If {source} is late, load it. Otherwise ask the producer about these keys.",
+        monitored_action=f"Unless {source} is only late, ask the producer about these keys.",
+        expected=f"the same total as {source} for each key",
+        observed=f"{differing} differ",
+    )
+
+
+@cause
+def metric_out_of_range(
+    check: str,
+    field: str,
+    *,
+    value: float | None,
+    usual: float | None,
+    low: int | float | None,
+    high: int | float | None,
+    by: str | None,
+    groups: list[str],
+) -> Words:
+    """The figures are those of the first group. `usual` is None where a limit was passed."""
+    ends = {"at least": low, "at most": high}
+    expected = " and ".join(f"{word} {end:,}" for word, end in ends.items() if end is not None)
+    instead = f", and the contract expects {expected}."
+    action = "Ask the producer about it, or change the limit in the contract."
+    if usual is not None:
+        expected = sentence("about ", datum(field, usual))
+        instead = sentence(", against ", expected, " as a rule.")
+        action = (
+            "Check whether this is real. If so accept the batch, as the new normal if it lasts."
+        )
+    observed = "no value" if value is None else datum(field, value)
+    where = others = ""
+    if by and groups:
+        where = sentence(f" where {by} = ", Datum(field=by, value=groups[0], style="bare"))
+        others = sentence(" It also fails for ", datum(by, groups[1:]), ".") if groups[1:] else ""
+    verb = "has" if value is None else "is"
+    return Words(
+        sentence(f"{check} {verb} ", observed, where, instead, others),
+        action,
+        expected=expected,
+        observed=observed,
+    )
+
+
+@cause
 def disagreement(
     field: str, source: str, keys: list[str], rows: int, paired: int, skew: float | None
 ) -> Words:
-    apart = "no values to compare" if skew is None else f"{percent(skew)} skew"
+    apart = "" if skew is None else f"{percent(skew)} skew"
     return Words(
-        f"{field} differs from {source} in {rows_of(rows, paired)}, with {apart} between their"
-        " distributions.",
+        f"{field} differs from {source} in {rows_of(rows, paired)}"
+        + (f", with {apart} between their distributions." if apart else "."),
         f"Compare how the two sources work out {field}.",
         expected=f"the same {field} as {source} for each {', '.join(keys)}",
-        observed=f"{rows:,} of {counted(paired, 'paired row')} differ; {apart}",
+        observed=join("; ", [f"{rows:,} of {counted(paired, 'paired row')} differ", apart]),
     )
 
 

@@ -8,7 +8,8 @@ from driftdesk.engine.model.catalogue.parts import (
 )
 from driftdesk.engine.model.catalogue.words import Words
 from driftdesk.engine.model.errors import suggest
-from driftdesk.engine.model.wording import listed
+from driftdesk.engine.model.sentence import join, sentence
+from driftdesk.engine.model.wording import listed, percent
 
 _CORRECT = "Correct the check, and replay."
 
@@ -37,8 +38,59 @@ def rule_reads_null(check: str, sql: str, rows: int, total: int, fields: list[st
 def unpaired_rows(check: str, source: str, rows: int, total: int) -> Words:
     return Words(
         f"{check} could not be evaluated in {rows_of(rows, total)}, whose key is not in {source}.",
-        f"If {source} is late, load it and replay.",
+        f"If {source} is late, load it: the check then runs again by itself.",
         monitored_action=f"Check whether {source} is late.",
+    )
+
+
+@cause
+def no_values(check: str, fields: list[str], rows: int, total: int) -> Words:
+    return Words(
+        f"{check} could not be evaluated in {rows_of(rows, total)}, which have no"
+        f" {' or no '.join(fields) or 'value'}.",
+        "Ask the producer what changed.",
+    )
+
+
+@cause
+def too_many_groups(check: str, by: str, rows: int, total: int) -> Words:
+    return Words(
+        f"{check} could not be evaluated in {rows_of(rows, total)}: {by} has too many values to"
+        " learn a range for each.",
+        "Group it by another field, or give it a min or a max.",
+    )
+
+
+@remark
+def saw_too_little(words: Words, share: float, least: float, usual: float | None) -> Words:
+    wanted = f"at least {percent(least)}" if usual is None else f"about {percent(usual)}"
+    instead = f"must see {wanted}" if usual is None else f"usually sees {wanted}"
+    advice = "If so few are normal, set the check's min_coverage."
+    return replace(
+        words,
+        message=sentence(words.message, f" It saw {percent(share)} of the rows, and {instead}."),
+        action=join(" ", [words.action or "", advice]),
+        monitored_action=words.monitored_action and join(" ", [words.monitored_action, advice]),
+        expected=f"an answer in {wanted} of the rows",
+        observed=f"an answer in {percent(share)}",
+    )
+
+
+@cause
+def metric_is_no_number(check: str, sql: str) -> Words:
+    return Words(
+        f"{check} could not be evaluated: {sql} gives no number.",
+        "Look for an empty batch, a division by zero or a cast that fails.",
+    )
+
+
+@cause
+def one_sided_fields(check: str, source: str, ours: list[str], theirs: list[str]) -> Words:
+    sides = {"this source": ours, source: theirs}
+    lacking = [f"only {side} has {listed(names, 10)}" for side, names in sides.items() if names]
+    return Words(
+        f"{check} does not compare every field: {', and '.join(lacking)}.",
+        "Pair the fields under `compare`, or list there those that should agree.",
     )
 
 
@@ -62,6 +114,15 @@ def nothing_landed(source: str) -> Words:
         f"{source} has landed nothing",
         f"Load {source}, or correct the name, and replay.",
         monitored_action=f"Check that {source} is the right name, and that it has rows.",
+    )
+
+
+@cause
+def not_delivered(source: str) -> Words:
+    return Words(
+        f"{source} has landed nothing for this batch",
+        f"If {source} is late, load it: the check then runs again by itself.",
+        monitored_action=f"Check whether {source} is late.",
     )
 
 

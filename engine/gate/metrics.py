@@ -1,0 +1,61 @@
+"""Working out a contract's metrics over a validated table."""
+
+import math
+from contextlib import suppress
+
+import duckdb
+
+from driftdesk.engine.contract import expression
+from driftdesk.engine.contract.model import Contract, MetricSpec
+from driftdesk.engine.gate.compile import value_columns
+from driftdesk.engine.gate.profile import Profile, Reading
+from driftdesk.engine.system import sql
+
+MOST_GROUPS = 200
+"""How many groups of a metric are kept: those outside its limits, and then the largest."""
+
+
+def with_metrics(db: sql.Connection, table: str, contract: Contract, profile: Profile) -> Profile:
+    """Add each metric over the rows that parsed, and how many rows it and each band could see."""
+    columns, rows = value_columns(contract), f"{table} WHERE _parsed"
+    values: dict[str, float | None] = dict.fromkeys(contract.metrics)
+    groups = {}
+    seen = {
+        f"band:{name}": (profile.fields[name].typed, profile.rows)
+        for name, own in contract.drift.fields.items()
+        if own.median and name in profile.fields
+    }
+    for name, metric in contract.metrics.items():
+        bound = f"{expression.bind(metric.value, columns, aggregate=True)}::DOUBLE"
+        skipped = expression.skipped_rows(metric.value, columns)
+        # One that raises an error has no entry in `seen`, and is reported for that.
+        with suppress(duckdb.DataError, duckdb.InvalidInputException):
+            query = f"SELECT {bound}, count(*) FILTER ({skipped}), count(*) FROM {rows}"
+            value, unseen, total = sql.rows(db, query)[0]
+            values[name] = _finite(value)
+            if metric.by:
+                groups[name] = _groups(db, rows, metric, bound, columns[metric.by])
+            seen[f"metric:{name}"] = (total - unseen, total)
+    definitions = {
+        name: f"{m.value} BY {m.by}" if m.by else m.value for name, m in contract.metrics.items()
+    }
+    return profile.but(metrics=values, groups=groups, definitions=definitions, seen=seen)
+
+
+def _groups(
+    db: sql.Connection, rows: str, metric: MetricSpec, bound: str, by: str
+) -> dict[str, Reading]:
+    ends = {"<": metric.min, ">": metric.max}
+    tests = [f"value {sign} '{end!r}'::DOUBLE" for sign, end in ends.items() if end is not None]
+    found = sql.rows(
+        db,
+        f"""FROM (SELECT coalesce({by}::VARCHAR, 'null') AS label, {bound} AS value,
+            count(*) AS size FROM {rows} GROUP BY 1)
+        ORDER BY coalesce({" OR ".join(tests) or "NULL"}, false) DESC, size DESC, label
+        LIMIT {MOST_GROUPS}""",
+    )
+    return {label: Reading(_finite(value), size) for label, value, size in found}
+
+
+def _finite(value: float | None) -> float | None:
+    return value if value is not None and math.isfinite(value) else None
