@@ -3,18 +3,20 @@
 from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from datetime import timedelta
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from itertools import chain
 from math import log, sqrt
 from statistics import median, median_low
 from typing import NamedTuple
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
 from driftdesk.engine.checks.findings import UNEVALUATED, finding
 from driftdesk.engine.checks.periods import ORIGIN, period_of
 from driftdesk.engine.checks.subject import Subject
-from driftdesk.engine.contract.model import LateArrivals
+from driftdesk.engine.contract.model import Contract, LateArrivals
 from driftdesk.engine.detect.stats.calendar import Calendar
 from driftdesk.engine.detect.stats.durations import DAY, WEEK
 from driftdesk.engine.ledger import batches
@@ -37,7 +39,7 @@ _FIRST_WEEKEND = 0.5
 
 
 class _Delivery(NamedTuple):
-    """A landed batch or the one under test, with times in seconds."""
+    """A landed batch or the one under test, with times in seconds on the feed's clock."""
 
     arrived: float
     timed: bool
@@ -77,6 +79,13 @@ class _Filling:
         found = (self.rows(period, back + n * stride) for n in range(1, _COMPARED + 1))
         return [rows for rows in found if rows is not None]
 
+    def usual_delivery(self) -> float:
+        """Return the rows that one batch usually brings."""
+        brought: dict[float, int] = defaultdict(int)
+        for when, rows in chain.from_iterable(self.counts.values()):
+            brought[when] += rows
+        return median(brought.values())
+
     def misses(self, period: int, stride: int, unit: int) -> list[float]:
         """Return by how much this stride has missed the earlier periods, in logarithms."""
         found = []
@@ -88,8 +97,9 @@ class _Filling:
 
 
 def late_findings(subject: Subject, name: str, check: LateArrivals) -> Iterator[Finding]:
-    length, at = duration_of(check.period), subject.batch.arrived_at
-    seconds, deliveries = length.total_seconds(), _deliveries(subject, check)
+    length, calendar = duration_of(check.period), _calendar(subject.contract, check)
+    seconds, deliveries = length.total_seconds(), _deliveries(subject, check, calendar)
+    at = datetime.fromtimestamp(deliveries[subject.batch.batch].arrived, UTC)
     arrivals = _on_one_clock(deliveries, subject.batch.batch)
     ordered = sorted(arrivals.values())
     interval = float(np.median(np.diff(ordered))) if ordered[1:] else seconds
@@ -107,19 +117,26 @@ def late_findings(subject: Subject, name: str, check: LateArrivals) -> Iterator[
         cause = catalogue.times.nothing_to_count(name, check.count)
         yield finding(cause, UNEVALUATED, name, check, minor=len(ordered) < _TESTED)
         return
-    calendar, late = Calendar.of(subject.contract.drift), []
+    tolerance, late = share_of(check.tolerance), []
     for period in range(now - ages + 1, now + 1):
         start, rows = ORIGIN + period * length, filling.rows(period) or 0
-        if seconds <= DAY and calendar.holiday(calendar.day(start + length / 2)):
+        if seconds <= DAY and calendar.holiday(start.date()):
             continue
-        usual = _usual_if_short(filling, period, strides, share_of(check.tolerance))
-        unseen_weekend = seconds <= DAY and start.weekday() > 4
-        unseen_weekend = unseen_weekend and not filling.peers(period, round(WEEK / seconds))
-        if usual and not (unseen_weekend and (not rows or rows >= _FIRST_WEEKEND * usual)):
+        if not (usual := _usual_if_short(filling, period, strides, tolerance)):
+            continue
+        # The last few rows of a delivery fall into this period or the one before by an hour.
+        if period == now and usual - rows <= tolerance * filling.usual_delivery():
+            continue
+        is_weekend = seconds <= DAY and start.weekday() > 4
+        first_weekend = is_weekend and not filling.peers(period, round(WEEK / seconds))
+        if not (first_weekend and (not rows or rows >= _FIRST_WEEKEND * usual)):
             late.append(catalogue.checks.Period(start, rows, usual))
     if late:
-        worst = max(late, key=lambda period: period.usual - period.arrived)
         whole_days = not length % timedelta(days=1)
+        if not whole_days:  # A day is named by its date, and anything shorter by its time in UTC.
+            late = [replace(period, start=_in_utc(period.start, calendar)) for period in late]
+            at = _in_utc(at, calendar)
+        worst = max(late, key=lambda period: period.usual - period.arrived)
         yield finding(
             catalogue.checks.late_arrivals(late, worst, at - worst.start, whole_days, check.count),
             "late_arrivals",
@@ -130,13 +147,24 @@ def late_findings(subject: Subject, name: str, check: LateArrivals) -> Iterator[
         )
 
 
+def _calendar(contract: Contract, check: LateArrivals) -> Calendar:
+    """Return the feed's calendar. The zone that its times are written in stands in for its own."""
+    written_in = contract.fields[check.time or contract.event_time or ""].timezone
+    zone = contract.drift.timezone or written_in
+    return Calendar(contract.drift.holidays, ZoneInfo(zone) if zone else UTC)
+
+
+def _in_utc(on_the_clock: datetime, calendar: Calendar) -> datetime:
+    return on_the_clock.replace(tzinfo=calendar.zone).astimezone(UTC)
+
+
 def _usual_if_short(
     filling: _Filling, period: int, strides: Sequence[int], tolerance: float
 ) -> float | None:
     """Return the rows that a period should have by now, if it is too far short of them.
 
-    That goes by the stride which has predicted earlier periods best. A longer one that is too new
-    to have been tried can only lower the count.
+    That goes by the stride which has predicted earlier periods best. A longer one can only lower
+    the count, as yesterday predicts six days in seven well even where Saturdays are quiet.
     """
     rows = filling.rows(period) or 0
     peers = {stride: found for stride in strides if (found := filling.peers(period, stride))}
@@ -205,15 +233,19 @@ def _on_one_clock(deliveries: dict[str, _Delivery], own: str) -> dict[str, float
 def _rows(subject: Subject, check: LateArrivals) -> str:
     """Return SQL for the `moment`, key and batch of each row that counts, landed or new."""
     time = check.time or subject.contract.event_time or ""
-    present = check.count or time
-    return f"""(SELECT {sql.ident(time)} AS moment, _key_hash, _batch
+    present, zone = check.count or time, str(_calendar(subject.contract, check).zone)
+    moment = "moment"
+    if zone != "UTC" and subject.contract.fields[time].type == "timestamp":
+        moment = f"timezone({sql.literal(zone)}, moment)"
+    return f"""(SELECT {moment} AS moment, _key_hash, _batch FROM (
+        SELECT {sql.ident(time)} AS moment, _key_hash, _batch
         FROM {subject.landed(subject.contract.source)} WHERE {sql.ident(present)} IS NOT NULL
         UNION ALL
         SELECT {subject.columns[time]}, _key_hash, {sql.literal(subject.batch.batch)}
-        FROM {subject.table} WHERE _reasons IS NULL AND {subject.columns[present]} IS NOT NULL)"""
+        FROM {subject.table} WHERE _reasons IS NULL AND {subject.columns[present]} IS NOT NULL))"""
 
 
-def _deliveries(subject: Subject, check: LateArrivals) -> dict[str, _Delivery]:
+def _deliveries(subject: Subject, check: LateArrivals, calendar: Calendar) -> dict[str, _Delivery]:
     """Describe the batches up to this one. Only the latest have their rows measured."""
     batch = subject.batch
     replaced = {old.batch for old in batches.replaced_by(subject.db, batch)}
@@ -229,7 +261,12 @@ def _deliveries(subject: Subject, check: LateArrivals) -> dict[str, _Delivery]:
         FROM {_rows(subject, check)}
         WHERE moment IS NOT NULL AND {sql.one_of("_batch", latest)} GROUP BY _batch"""
     measured = dict(sql.rows(subject.db, query))
-    return {name: _Delivery(*times[name], *measured.get(name, (None, None))) for name in times}
+    found = {}
+    for name, (arrived, timed) in times.items():
+        if timed or arrived % DAY:  # The date in a backfill's name is that day in any zone.
+            arrived = calendar.clock(datetime.fromtimestamp(arrived, UTC))
+        found[name] = _Delivery(arrived, timed, *measured.get(name, (None, None)))
+    return found
 
 
 def _counts(

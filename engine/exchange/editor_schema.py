@@ -108,8 +108,8 @@ DESCRIPTIONS = {
     "time": "The field that puts a row in a period. Default: event_time.",
     "count": "Count only the rows in which this field is set, such as a label.",
     "period": "The length of a period.",
-    "every": "How far apart comparable periods are, such as 1w. Default: period.",
-    "open_periods": "How many recent periods to look at, the current one included.",
+    "every": "How far apart comparable periods are, such as 1w. Default: learned.",
+    "open_periods": "How many recent periods to look at, besides those of the usual lag.",
     "LateArrivals.tolerance": "How far short of the usual count a period may be.",
 }
 

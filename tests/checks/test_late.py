@@ -1,4 +1,9 @@
+import random
 from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from support import write_jsonl
 
 EVENTS = """
 key: id
@@ -47,3 +52,46 @@ def test_a_backlog_of_rows_or_of_labels(declare, send, of_check):
     assert (few_labels.violations, of_check(few_labels, "rows_on_time")) == ([], [])
     assert (finding.kind, finding.fields) == ("late_arrivals", ["label"])
     assert (finding.expected, finding.observed) == ("about 60 for 2030-01-04", "35 for 2030-01-04")
+
+
+DAILY = """
+event_time: seen
+fields:
+  id: {type: string}
+  seen: {type: timestamp}
+late_arrivals:
+  on_time: {}
+"""
+
+
+@pytest.mark.parametrize(("lag", "backfilled"), [(1, 0), (1, 15), (6, 0)])
+def test_the_lag_and_the_closed_days_are_learned(
+    declare, workspace, of_check, tmp_path, lag, backfilled
+):
+    """The shop is closed on Saturdays and quiet on Sundays, and its files come `lag` days later."""
+
+    def deliver(load, day, share=1.0):
+        when = START + timedelta(days=day)
+        size = (60 if when.weekday() == 6 else 100) + random.Random(day).randrange(10)
+        file = write_jsonl(tmp_path / f"{when:%F}.jsonl", events(day, range(int(size * share))))
+        at = (
+            {"at": when + timedelta(days=lag, hours=6)} if day >= backfilled else {"backfill": True}
+        )
+        return [f.kind for f in of_check(load("shop", file, **at), "on_time") if f.alarming]
+
+    declare("shop", DAILY)
+    for day in range(21):
+        if (START + timedelta(days=day)).weekday() != 5:
+            if day >= 17:
+                assert deliver(workspace.check, day, share=0.2) == ["late_arrivals"]
+            assert deliver(workspace.ingest, day) == []
+
+
+def test_days_are_those_of_the_feed(declare, send, of_check):
+    """Noon in UTC is one in the morning of the next day in Auckland."""
+    declare("shop", DAILY + "drift: {timezone: Pacific/Auckland}\n")
+    for day in range(4):
+        send("shop", events(day + 4, range(100)), at=START + timedelta(days=day + 5, hours=14))
+    few = send("shop", events(8, range(10)), at=START + timedelta(days=9, hours=14))
+    (finding,) = of_check(few, "on_time")
+    assert finding.message.startswith("2030-01-10 has 10 rows after 27h")
