@@ -16,6 +16,7 @@ from driftdesk.engine.contract.model import (
 )
 from driftdesk.engine.contract.reading import OF_FIELD, spec_of
 from driftdesk.engine.model.fixes import Edit, MapValue, SetKey, SetOption
+from driftdesk.engine.model.report import FRESHNESS
 
 KEY = "key"
 """The `check` of a finding about repeated keys."""
@@ -101,4 +102,4 @@ def _fields_read_by(contract: Contract, name: str) -> list[str]:
             return [*sums.match, *expression.fields_in(sums.total, contract.fields, aggregate=True)]
         case LateArrivals() as late:
             return [late.time or contract.event_time or "", late.count or ""]
-    return [list_of(name)]
+    return [contract.event_time or "" if name == FRESHNESS else list_of(name)]

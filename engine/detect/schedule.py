@@ -31,7 +31,9 @@ class BatchTimes(NamedTuple):
     unprompted: bool
     """False for a backfill, and for a correction that a person named as one."""
     replaces: bool
-    observed: bool
+    of_table: bool
+    found: bool
+    """Whether it lay in an inbox, where it may have been for long."""
 
     @property
     def seen(self) -> float:
@@ -53,6 +55,8 @@ def schedule_of(
     declared: timedelta | None, batches: Sequence[BatchTimes], calendar: Calendar
 ) -> Schedule:
     """Work out a source's schedule from its recent batches, in the order of their commits."""
+    adopted = min(batch.committed for batch in batches)
+    batches = _without_false_arrivals(batches, adopted)
     step = _spacing([batch.period for batch in batches if batch.period is not None]) or DAY
     live = _live(batches, step)
     counted = set(live)
@@ -71,7 +75,26 @@ def schedule_of(
     )
     arrivals = [*assumed, *(batch.seen for batch in live)]
     cadence = cadence_of(declared, arrivals, datetime.fromtimestamp(heard, UTC), calendar)
-    return Schedule(cadence, datetime.fromtimestamp(last, UTC), bool(live))
+    had_stopped = cadence and cadence.overdue_at.timestamp() < adopted
+    is_live = any(not (batch.found and had_stopped) for batch in live)
+    return Schedule(cadence, datetime.fromtimestamp(last, UTC), is_live)
+
+
+def as_if_daily(whole: BatchTimes, events: Sequence[float]) -> list[BatchTimes]:
+    """Give a table that was first read whole the history that the days of its events imply."""
+    days = sorted({time // DAY * DAY for time in events if time <= whole.arrived})
+    return [whole._replace(arrived=day, period=day, timed=False) for day in days] or [whole]
+
+
+def _without_false_arrivals(batches: Sequence[BatchTimes], adopted: float) -> list[BatchTimes]:
+    """Take for a backfill the dated files that were put into a new inbox all at once."""
+    first = {b: b.period for b in batches if b.found and b.arrived <= adopted and b.period}
+    if first and np.ptp([b.arrived for b in first]) < np.ptp(list(first.values())) / 2:
+        return [
+            b._replace(arrived=first[b], timed=False, unprompted=False) if b in first else b
+            for b in batches
+        ]
+    return list(batches)
 
 
 def _live(batches: Sequence[BatchTimes], step: float) -> list[BatchTimes]:
@@ -81,7 +104,7 @@ def _live(batches: Sequence[BatchTimes], step: float) -> list[BatchTimes]:
     for batch in batches:
         period = batch.period
         if batch.timed:
-            was_there = batch.observed and batch.seen <= adopted
+            was_there = batch.of_table and batch.seen <= adopted
         else:
             was_there = batch.seen < adopted + step / 2
         is_old = period is not None and period < newest

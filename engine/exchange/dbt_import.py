@@ -41,7 +41,7 @@ def read(document: Node, file: str, source: str | None, name: str | None) -> Dra
     reader.add_rules(table, None)
     reader.choose_key()
     if freshness := table.get("freshness") or (table.get("config") or {}).get("freshness"):
-        draft.leave(table["name"], "freshness", freshness, "is closest to `cadence`")
+        draft.leave(table["name"], "freshness", freshness, "is closest to `freshness`")
     return draft
 
 

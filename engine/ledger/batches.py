@@ -29,6 +29,8 @@ ORIGIN = "origin"
 QUESTION = "question"
 PROMPTED = "prompted"
 """In a batch's context: it is a backfill, or a person named the batch that it corrects."""
+FOUND = "found"
+"""In a batch's context: it lay in an inbox, and its arrival is the time of its file."""
 _ORIGIN = f"((context -> '{ORIGIN}')::VARCHAR[])"
 _NAMESAKES = 10
 PLACE = {"replaces", "arrived_at", "timed", "period"}

@@ -39,6 +39,11 @@ class Incident(Value):
     consumers: list[str] = Field(default=[])
     """Those that it reaches. The read models fill this in."""
 
+    @property
+    def by_the_clock(self) -> bool:
+        """Whether time raised it: a batch is overdue, or the events are older than `freshness`."""
+        return self.finding.kind in ("overdue", "stale") and not self.batch
+
 
 def _select(db: sql.Connection, where: str, *parameters: object) -> list[Incident]:
     """Worst first, then oldest first."""

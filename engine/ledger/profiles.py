@@ -50,10 +50,9 @@ def of(db: sql.Connection, batches: list[Batch]) -> dict[str, Profile]:
 def latest_of_field(
     db: sql.Connection, source: str, field: str, most: int
 ) -> list[tuple[FieldProfile | None, datetime]]:
-    """Return a field's profile in each of the latest batches with landed rows, and its time."""
-    query = f"""SELECT batch, profiled_in, made_at FROM ledger.batches b
-        JOIN ledger.commits c ON c.commit = profiled_in WHERE b.source = ? AND landed > 0
-        ORDER BY arrived_at DESC, b.commit DESC LIMIT {most:d}"""
+    """Return a field's profile in each of the latest landed batches, and when it was read."""
+    query = f"""SELECT batch, profiled_in, received_at FROM ledger.batches
+        WHERE source = ? AND landed > 0 ORDER BY arrived_at DESC, commit DESC LIMIT {most:d}"""
     if not (latest := sql.rows(db, query, [source])):
         return []
     query = f"""SELECT batch, commit, profile FROM ledger.profiles

@@ -6,7 +6,7 @@ from typing import Any
 
 from driftdesk.engine.detect.cadence import ARRIVALS
 from driftdesk.engine.detect.schedule import BatchTimes
-from driftdesk.engine.ledger.batches import OBSERVED, ORIGIN, PROMPTED, QUESTION
+from driftdesk.engine.ledger.batches import FOUND, OBSERVED, ORIGIN, PROMPTED, QUESTION
 from driftdesk.engine.system import sql
 
 _RECENT = 30
@@ -17,7 +17,6 @@ SELECT source, count(*) AS batches, sum(read) AS read, sum(landed) AS landed, su
     min(arrived_at) FILTER (WHERE status = 'held') AS oldest_hold,
     arg_max(batch, (arrived_at, commit)) AS last_batch, max(arrived_at) AS last_arrival,
     count_if(status = 'landed') AS landed_batches,
-    count_if(status = 'landed' AND timed) AS timed_batches,
     list_reverse(arg_max(read, (arrived_at, commit), {_RECENT})) AS volumes,
     list_reverse(arg_max(quarantined / greatest(read, 1), (arrived_at, commit), {_RECENT}))
         AS quarantine_rates
@@ -41,7 +40,7 @@ def times(db: sql.Connection, sources: Iterable[str]) -> dict[str, list[BatchTim
             NOT json_exists(context, '{PROMPTED}') AND NOT same_id
                 AND (timed OR observed OR (of_table AND period IS NOT NULL)),
             replaces IS NOT NULL OR (status = 'held' AND json_exists(context, '{QUESTION}')),
-            observed
+            observed OR of_table, json_exists(context, '{FOUND}')
         FROM (SELECT *, json_exists(context, '{OBSERVED}') AS observed,
                 coalesce(json_array_length(context, '{ORIGIN}') > 1, false) AS of_table,
                 replaces IS NOT NULL AND delivery LIKE 'id:%' AND NOT of_table AND count(*) OVER (
@@ -66,9 +65,12 @@ def unevaluated_checks(db: sql.Connection) -> dict[str, list[str]]:
 
 
 def samples(db: sql.Connection) -> dict[str, int]:
-    """Count the files that each source's contract was last inferred from."""
-    query = """SELECT source, arg_max(files, commit) FROM (
-        SELECT source, commit, count(*) AS files FROM ledger.samples GROUP BY ALL)
+    """Count the samples that stand in for each source's batches, as `History` chooses them."""
+    query = f"""SELECT source, count(*) FROM (SELECT source, hash FROM ledger.samples
+            QUALIFY commit = max(commit) OVER (PARTITION BY source))
+        ANTI JOIN ledger.batches USING (source, hash)
+        WHERE source NOT IN (
+            SELECT source FROM ledger.batches WHERE json_exists(context, '{OBSERVED}'))
         GROUP BY source"""
     return dict(sql.rows(db, query))
 

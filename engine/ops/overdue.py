@@ -1,17 +1,21 @@
 """Opening the incidents that no ingest can raise, and doing what else falls due with time."""
 
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Set
 from datetime import UTC, datetime
+from typing import TypeVar
 
 from driftdesk.engine.alerts.send import send
 from driftdesk.engine.ledger import commits, incidents
 from driftdesk.engine.ledger.commits import Author
 from driftdesk.engine.ledger.store import Store
+from driftdesk.engine.model.report import Report
 from driftdesk.engine.ops.blocked import record_blockages
 from driftdesk.engine.ops.publish.follow import catch_up
 from driftdesk.engine.pipeline.timeliness import KINDS, Timeliness, keep_incidents
 from driftdesk.engine.system import sql
 from driftdesk.engine.views.status import timeliness_in
+
+Result = TypeVar("Result")
 
 
 def run_due_tasks(
@@ -23,12 +27,22 @@ def run_due_tasks(
     """
     if store.warehouse.writable:
         record_blockages(store)
-        raise_overdue(store, lambda source: source not in arriving)
+        _raise_overdue(store, lambda source: source not in arriving)
         catch_up(store, check=check_copies)
         send(store)
 
 
-def raise_overdue(store: Store, wanted: Callable[[str], bool]) -> bool:
+def noticing_silence(store: Store, source: str, results: Iterable[Result]) -> Iterator[Result]:
+    """Pass on what a look at a table finds. If that is no new batch, ask whether one is overdue."""
+    arrived = False
+    for result in results:
+        arrived = arrived or (isinstance(result, Report) and result.status != "skipped")
+        yield result
+    if not arrived and _raise_overdue(store, lambda other: other == source):
+        send(store)
+
+
+def _raise_overdue(store: Store, wanted: Callable[[str], bool]) -> bool:
     """Open or resolve the incidents of these sources' deadlines, and say if any had to be."""
 
     def out_of_step(db: sql.Connection) -> Iterator[tuple[str, Timeliness]]:

@@ -22,6 +22,7 @@ from driftdesk.engine.model.report import Report
 from driftdesk.engine.model.settings import Monitor
 from driftdesk.engine.model.times import in_utc
 from driftdesk.engine.model.values import Progress
+from driftdesk.engine.ops.overdue import noticing_silence
 from driftdesk.engine.ops.run import run_action, run_input, run_load
 from driftdesk.engine.pipeline.plan import Options
 from driftdesk.engine.pipeline.receive import Arrival
@@ -99,6 +100,8 @@ def load(
     arrival = Arrival(when, id, replaces, backfill, control or {}, author=Author(why))
     arrival = replace(arrival, dry_run=dry_run, on_progress=on_progress)
     results = run_input(store, source, input, arrival, spark)
+    if database and not dry_run:
+        results = noticing_silence(store, source, results)
     return (result for result in results if not isinstance(result, Outcome))
 
 
@@ -246,6 +249,7 @@ def monitor(
         "write": write,
     }
     results = run_input(store, source, MonitoredInput(store, source, given, full), Arrival())
+    results = noticing_silence(store, source, results)
     return (result for result in results if not isinstance(result, InputError))
 
 

@@ -17,7 +17,7 @@ from driftdesk.engine.inputs.archive import Archive
 from driftdesk.engine.inputs.files import fetch, files_in, name_of, path_of
 from driftdesk.engine.inputs.memory import write_rows
 from driftdesk.engine.inputs.protocol import Delivery
-from driftdesk.engine.ledger.batches import ORIGIN, PROMPTED, ArchivedFile, Batch
+from driftdesk.engine.ledger.batches import FOUND, ORIGIN, PROMPTED, ArchivedFile, Batch
 from driftdesk.engine.model.times import time_in_name
 from driftdesk.engine.model.urls import is_url
 from driftdesk.engine.pipeline.executor import Executor, LocalExecutor
@@ -73,6 +73,8 @@ def receive(
         )
         if arrival.backfill or (arrival.replaces and not delivery.version):
             batch = batch.but(context=batch.context | {PROMPTED: True})
+        if delivery.arrived_at:
+            batch = batch.but(context=batch.context | {FOUND: True})
         parts = [Part(path, label) for label, _, path in kept]
         yield Received(batch, parts, arrival.backfill and not at)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from driftdesk.engine.contract.drift import Drift
 from driftdesk.engine.detect.age import newest_event
-from driftdesk.engine.detect.schedule import BatchTimes, schedule_of
+from driftdesk.engine.detect.schedule import BatchTimes, as_if_daily, schedule_of
 from driftdesk.engine.detect.stats.calendar import Calendar
 from driftdesk.engine.ledger import incidents, profiles
 from driftdesk.engine.ledger.commits import Commit
@@ -45,7 +45,7 @@ class Timeliness:
 
 
 def raised_by_clock(unresolved: Sequence[Incident]) -> dict[str, Incident]:
-    return {i.finding.kind: i for i in unresolved if i.finding.kind in KINDS and not i.batch}
+    return {i.finding.kind: i for i in unresolved if i.by_the_clock}
 
 
 def timeliness_of(
@@ -56,6 +56,11 @@ def timeliness_of(
         return Timeliness()
     calendar = Calendar.of(Drift.model_validate(contract.get("drift", {})))
     declared = duration_of(contract["cadence"]) if contract.get("cadence") else None
+    field, first = contract.get("event_time"), batches[0]
+    read_whole = len(batches) == 1 and first.of_table and first.period is None
+    if read_whole and field and not contract.get("snapshot"):
+        seen = profiles.latest_of_field(db, source, field, 1)
+        batches = as_if_daily(first, [t for own, _ in seen if own for t in own.quantiles or ()])
     schedule, deadlines = schedule_of(declared, batches, calendar), []
     if cadence := schedule.cadence:
         wording = catalogue.operations.overdue if schedule.is_live else catalogue.operations.stopped

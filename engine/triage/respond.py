@@ -8,7 +8,6 @@ from driftdesk.engine.model.actions import Outcome, Respond
 from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.model.wording import listed
 from driftdesk.engine.pipeline.outcome import close
-from driftdesk.engine.pipeline.timeliness import raised_by_clock
 from driftdesk.engine.pipeline.versions import REVERTED
 
 
@@ -45,10 +44,7 @@ def _dismiss(commit: Commit, incident: Incident) -> Outcome:
         raise DriftdeskError(
             f"{name} holds {listed(incident.held)}. Fix, accept or discard what is held first."
         )
-    if raised_by_clock([incident]) or incident.finding.kind in (
-        "unloaded_file",
-        "unreadable_table",
-    ):
+    if incident.by_the_clock or incident.finding.kind in ("unloaded_file", "unreadable_table"):
         raise DriftdeskError(f"{name} would open again at once, as its cause lasts. Snooze it.")
     findings.dismiss(commit, incident.batches, incident.finding)
     incidents.note(commit, name, "dismissed")

@@ -11,6 +11,7 @@ from pydantic import Field
 from driftdesk.engine.contract.load import load, read_text, text_hash
 from driftdesk.engine.contract.model import Owner
 from driftdesk.engine.detect import thresholds
+from driftdesk.engine.detect.schedule import BatchTimes
 from driftdesk.engine.ledger import blockages, contracts, incidents
 from driftdesk.engine.ledger.incidents import Incident
 from driftdesk.engine.ledger.store import Store
@@ -94,8 +95,8 @@ def statuses_in(store: Store, db: sql.Connection, now: datetime) -> list[SourceS
         timeliness = timeliness_of(db, source, contract, timed[source])
         status = _status(source, contract, problem, totals.get(source), timeliness, shown, now)
         if source in totals and not contract.get("retired"):
-            history = sampled.get(source, 0), blind.get(source, [])
-            status = _with_unchecked(status, contract, totals[source], *history)
+            known = totals[source]["landed_batches"] + sampled.get(source, 0)
+            status = _with_unchecked(status, contract, known, timed[source], blind.get(source, []))
         if source in copies:
             status = status.but(published=list(copies[source].values()))
         if source in blocked and not blocked[source].recorded:
@@ -118,20 +119,21 @@ def timeliness_in(
 def _with_unchecked(
     status: SourceStatus,
     contract: dict[str, Any],
-    totals: dict[str, Any],
-    sampled: int,
+    known: int,
+    batches: list[BatchTimes],
     unevaluated: list[str],
 ) -> SourceStatus:
-    """Add what is still being learned. The samples that `infer` saw stand in for batches."""
+    """Add what is still being learned. `known` counts the batches and samples to learn from."""
     unchecked = []
-    if (to_learn := thresholds.LEARNING_BATCHES - max(totals["landed_batches"], sampled)) > 0:
+    if (to_learn := thresholds.LEARNING_BATCHES - known) > 0:
         unchecked.append(
             f"all but gross drift, for {counted(to_learn, 'more batch', 'more batches')}"
         )
     if status.cadence_seconds is None:
         unchecked.append("whether a batch is overdue, until a cadence is learned or declared")
     learns_age = contract.get("event_time") and not contract.get("freshness")
-    if learns_age and totals["timed_batches"] < thresholds.RHYTHM_BATCHES:
+    # A part of a table has no arrival to learn an age from, and is overdue by its period instead.
+    if learns_age and sum(b.timed or b.unprompted for b in batches) < thresholds.RHYTHM_BATCHES:
         unchecked.append("the age of its events, until it is learned or `freshness` is declared")
     unchecked += [f"the check {name}" for name in unevaluated]
     return status.but(learning=to_learn > 0, unchecked=unchecked)

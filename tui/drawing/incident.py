@@ -35,6 +35,7 @@ from driftdesk.tui.drawing.words import (
 
 _MOST_COMPARED = 2
 _WHEN_OVERDUE = "load the late file, or change the cadence"
+_WHEN_STALE = "load the late file, or change the freshness"
 
 
 def incident_card(
@@ -76,7 +77,8 @@ def _offers(incident: Incident) -> list[tuple[str, str]]:
     if finding.fix:
         offers = [("f", f"{finding.fix.describe()}, and replay")]
     else:
-        offers = [("f", _WHEN_OVERDUE if finding.kind == "overdue" else "choose what to do")]
+        late = _WHEN_STALE if finding.kind == "stale" else _WHEN_OVERDUE
+        offers = [("f", late if incident.by_the_clock else "choose what to do")]
     if new_normal_for(incident):
         offers.append(
             ("N", f"it has lasted {len(incident.batches)} batches: make it the new normal")
@@ -106,7 +108,7 @@ def source_card(status: SourceStatus, width: int, writable: bool) -> list[Text]:
     elif last is None:
         said = f"No batch yet. To load one: driftdesk ingest {status.source} FILE"
     elif status.stale:
-        said, key = "Its newest event is older than its freshness allows.", ("f", _WHEN_OVERDUE)
+        said, key = "Its newest event is older than its freshness allows.", ("f", _WHEN_STALE)
     elif status.overdue:
         said = f"Nothing has arrived for {age(last)}, and a batch is expected every {every}."
         key = ("f", _WHEN_OVERDUE)

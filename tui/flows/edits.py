@@ -170,6 +170,11 @@ async def _cadence(user: Operator, subject: Subject, choices: Choices) -> list[E
     return [SetOption(setting="cadence", value=every)]
 
 
+async def _freshness(user: Operator, subject: Subject, choices: Choices) -> list[Edit]:
+    age = await user.require_text("The newest event may be as old as", "such as 30m, 6h or 2d")
+    return [SetOption(setting="freshness", value=age)]
+
+
 EDITS: dict[str, tuple[str, Asking]] = {
     "a": ("Approve values", _approve),
     "m": ("Map a value onto a known one", _map),
@@ -180,6 +185,7 @@ EDITS: dict[str, tuple[str, Asking]] = {
     "o": ("Make a field optional", _optional),
     "K": ("Change the key", _key),
     "c": ("Change the cadence", _cadence),
+    "F": ("Change the freshness", _freshness),
 }
 
 

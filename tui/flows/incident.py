@@ -52,11 +52,15 @@ async def answer(user: Operator, subject: Subject, key: str | None = None) -> Pr
 async def fix(user: Operator, subject: Subject) -> Proposal:
     """Propose the suggested fix or, where there is none, offer the alternatives."""
     incident = subject.incident
-    overdue = incident.finding.kind == "overdue" if incident else subject.overdue
+    overdue = incident.by_the_clock if incident else subject.overdue
     if overdue:
-        ways = {"l": "Load the late file", "c": "Change the cadence: it now comes less often"}
+        ways = {"l": "Load the late file"}
+        if incident and incident.finding.kind == "stale":
+            ways["F"] = "Change the freshness: its events may be older"
+        else:
+            ways["c"] = "Change the cadence: it now comes less often"
         way = await user.choose(f"{subject.source} is overdue", ways)
-        return await (files.load(user, subject) if way == "l" else edit(user, subject, "c"))
+        return await (files.load(user, subject) if way == "l" else edit(user, subject, way))
     if asking := subject.batches[:1]:
         held = await user.read(lambda workspace: workspace.batch(asking[0]))
         findings = [incident.finding] if incident else subject.findings

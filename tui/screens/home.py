@@ -199,7 +199,7 @@ class Home(View):
             if status.overdue
             and not any(
                 incident.finding.kind == ("stale" if status.stale else "overdue")
-                and not incident.batch
+                and incident.by_the_clock
                 for incident in status.incidents
             )
         }

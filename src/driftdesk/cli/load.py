@@ -230,4 +230,6 @@ def _load(
         batches = ", ".join(f"{count:,} {status}" for status, count in statuses.items())
         total = counted(statuses.total(), "batch", "batches")
         output.say((f"{total}: {batches}. {row_counts(Rows(**rows))}.", "bold"))
+    if given["database"] and statuses.keys() <= {"skipped"} and not as_json:
+        output.print_missed_deadlines(workspace.incidents(source))
     return code

@@ -72,9 +72,14 @@ def monitor(source: str | None, full: bool, folder: Path, as_json: bool, **given
             click.echo(f"error: {name}: {printable(error)}", err=True)
             code = max(code, error.exit_code)
             continue
-        if not (seen or as_json):
-            still = ", ".join(incident.incident for incident in workspace.incidents(name))
+        if seen:
+            continue
+        unresolved = workspace.incidents(name)
+        code = max(code, int(any(incident.by_the_clock for incident in unresolved)))
+        if not as_json:
+            still = ", ".join(i.incident for i in unresolved if not i.by_the_clock)
             output.say(f"{name}: no new batches.", f" Still open: {still}." if still else "")
+            output.print_missed_deadlines(unresolved)
     return code
 
 

@@ -21,6 +21,8 @@ from driftdesk.engine.views.layout.text import number, row_counts
 if TYPE_CHECKING:
     from rich.console import Console
 
+    from driftdesk.engine.types import Incident
+
 STYLES = {
     "critical": "bold red",
     "held": "bold red",
@@ -159,6 +161,12 @@ def print_report(report: Report, *, hints: bool = True) -> None:
         print_fix_hint(report)
     if any(finding.alarming for finding in report.findings):
         print_blocks([blocks.Metrics(report.metrics)])
+
+
+def print_missed_deadlines(incidents: Iterable["Incident"]) -> None:
+    for incident in incidents:
+        if incident.by_the_clock:
+            say(state("overdue", 9), f" {incident.incident}: {incident.finding.message}")
 
 
 def print_fix_hint(report: Report) -> None:
