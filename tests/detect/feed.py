@@ -31,14 +31,14 @@ class Feed:
 
     def findings(self, rows, history=None):
         history = history or self.history
-        return diagnose(self._observed(rows, len(history)), history).findings
+        return diagnose(self.observed(rows, len(history)), history).findings
 
     def extended(self, history, rows):
-        batch = self._observed(rows, len(history))
+        batch = self.observed(rows, len(history))
         kept = (batch.layout, batch.profile, remember(batch), [], None)
         return [*history, EarlierBatch(f"b-{len(history)}", batch.at, True, *kept)]
 
-    def _observed(self, rows, number):
+    def observed(self, rows, number):
         result = validate(self.db, Gate(self.contract), [Part(write_csv(self.file, rows), "batch")])
         at = START + (number + 1) * self.every
         return replace(observe(self.db, self.contract, result, at), timed=True)
