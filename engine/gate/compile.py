@@ -18,12 +18,12 @@ The query's result has the same columns for every format:
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
 from driftdesk.engine.contract import expression
-from driftdesk.engine.contract.model import Contract
+from driftdesk.engine.contract.model import Contract, Rule
 from driftdesk.engine.gate import casts, changes, repeated_hour
 from driftdesk.engine.gate import cells as field_cells
 from driftdesk.engine.gate.checks import field_faults, typed
@@ -186,7 +186,7 @@ def _rule_faults(
 ) -> list[Fault]:
     """Add each row rule's verdict to the query, and return the faults that quarantine a row.
 
-    A rule has no verdict on a row that leaves one of its fields `unchanged`.
+    A row that leaves one of a rule's fields `unchanged` gets its verdict once that value is known.
     """
     values = value_columns(contract)
     faults = []
@@ -196,22 +196,34 @@ def _rule_faults(
             ["false", *(f"({values[n]} IS NULL AND {cells[n].kind} > {Kind.NULL})" for n in read)]
         )
         unreadable += "".join(f" OR {unchanged[n]}" for n in read if n in unchanged)
-        verdict = f"""CASE {expression.bind(rule.check, values)} WHEN true THEN {Verdict.PASSED}
-            WHEN false THEN {Verdict.FAILED} ELSE {Verdict.UNKNOWN} END"""
+        verdict = verdict_of(rule, values)
         query.add(
-            f"""CASE WHEN {unreadable} THEN {Verdict.UNKNOWN}
-            ELSE coalesce(try({verdict}), {Verdict.ERROR}) END::UTINYINT""",
+            f"CASE WHEN {unreadable} THEN {Verdict.UNKNOWN} ELSE {verdict} END::UTINYINT",
             f"r{index}",
         )
-        if rule.on_fail == "quarantine":
-            field = read[0] if read else None
-            value = cells[field].text if field else "NULL"
-            outcomes = {Verdict.FAILED: "must satisfy", Verdict.ERROR: "could not be tested for"}
-            faults += [
-                Fault(f"r{index} = {outcome}", field, f"rule:{name}", f"{verb} {rule.check}", value)
-                for outcome, verb in outcomes.items()
-            ]
+        field = read[0] if read else None
+        faults += rule_faults(
+            name, rule, f"r{index}", field, cells[field].text if field else "NULL"
+        )
     return faults
+
+
+def verdict_of(rule: Rule, values: Mapping[str, str]) -> str:
+    """Return SQL for a row rule's Verdict on these values."""
+    verdict = f"""CASE {expression.bind(rule.check, values)} WHEN true THEN {Verdict.PASSED}
+        WHEN false THEN {Verdict.FAILED} ELSE {Verdict.UNKNOWN} END"""
+    return f"coalesce(try({verdict}), {Verdict.ERROR})"
+
+
+def rule_faults(name: str, rule: Rule, verdict: str, field: str | None, value: str) -> list[Fault]:
+    """Return the faults for which a rule quarantines a row, shown with one field's value."""
+    if rule.on_fail != "quarantine":
+        return []
+    outcomes = {Verdict.FAILED: "must satisfy", Verdict.ERROR: "could not be tested for"}
+    return [
+        Fault(f"{verdict} = {outcome}", field, f"rule:{name}", f"{verb} {rule.check}", value)
+        for outcome, verb in outcomes.items()
+    ]
 
 
 def _reasons(faults: list[Fault], when: str, query: field_cells.Layers) -> str:

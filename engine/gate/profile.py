@@ -78,6 +78,7 @@ class Profile(Value):
     rows: int = 0
     """The rows that parsed."""
     malformed: int = 0
+    deletes: int = 0
     fields: dict[str, FieldProfile] = Field(default={})
     undeclared: dict[str, FieldProfile] = Field(default={})
     """Fields that the contract does not have, estimated from the sample."""
@@ -92,6 +93,11 @@ class Profile(Value):
     """What each metric was, so that one which is redefined learns its range anew."""
     seen: dict[str, tuple[int, int]] = Field(default={})
     """How many rows each check could look at, of how many. Also `metric:NAME` and `band:FIELD`."""
+
+    @property
+    def size(self) -> int:
+        """Count every record, with or without values to measure."""
+        return self.rows + self.malformed + self.deletes
 
 
 class Sketch:
@@ -125,6 +131,7 @@ def merge_profiles(profiles: Sequence[Profile]) -> Profile:
     return Profile(
         rows=sum(profile.rows for profile in profiles),
         malformed=sum(profile.malformed for profile in profiles),
+        deletes=sum(profile.deletes for profile in profiles),
         fields=_merge_by_name([profile.fields for profile in profiles]),
         undeclared=_merge_by_name([profile.undeclared for profile in profiles]),
         duplicates=sum(profile.duplicates for profile in profiles),

@@ -172,6 +172,7 @@ def with_measures(
     if result.index.unusual:
         unseen = measure.unseen_paths(db, result.table, measure.declared_paths(contract))
     profile = measure.profile_of(scan, contract, sample, result.index.malformed, unseen)
+    profile = profile.but(deletes=len(result.index.rows) - profile.size)
     return replace(result, measured=Measured(profile, sample))
 
 

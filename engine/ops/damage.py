@@ -7,7 +7,9 @@ from itertools import combinations
 from driftdesk.engine.gate.repairs import same_change
 from driftdesk.engine.ledger import commits, incidents, moves, recipes, repairs
 from driftdesk.engine.ledger.batches import Batch
+from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.wording import counted, listed
+from driftdesk.engine.pipeline.incidents import COLLISIONS
 from driftdesk.engine.pipeline.keys import landed_collisions
 from driftdesk.engine.pipeline.rebuild import LandedRows
 from driftdesk.engine.pipeline.settle import unsettled_keys
@@ -33,10 +35,10 @@ def open_damage(db: sql.Connection, source: str) -> list[str]:
     """Describe the wrong landed data that an incident is already open for."""
     found = []
     if not landed_collisions(db, source) and (keys := unsettled_keys(db, source)):
-        found.append(
-            f"For {counted(keys, 'key')}, what has landed is not what the deliveries give."
-            f" To put that right: driftdesk replay {source} --whole"
+        words = catalogue.finding(
+            catalogue.keys.wrong_rows_for_keys(source, keys), COLLISIONS, "warn"
         )
+        found.append(f"{words.message} {words.action}")
     for incident in incidents.find(db, source):
         finding = incident.finding
         names = [batch for batch in incident.batches if batch not in incident.held]

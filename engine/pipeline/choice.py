@@ -8,13 +8,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
+from driftdesk.engine.contract import expression
 from driftdesk.engine.contract.model import Contract, FieldSpec
 from driftdesk.engine.gate import repeated_hour
 from driftdesk.engine.gate.changes import is_delete, names_where, order_of
-from driftdesk.engine.gate.compile import REASONS, reason, value_columns
-from driftdesk.engine.gate.keys import in_repeated_hour, is_empty, key_text, value_of
+from driftdesk.engine.gate.compile import REASONS, reason, rule_faults, value_columns, verdict_of
+from driftdesk.engine.gate.keys import in_repeated_hour, is_empty, key_hash, key_text, value_of
 from driftdesk.engine.ledger import batches, contracts
-from driftdesk.engine.read.records import Kind
+from driftdesk.engine.read.records import Fault, Kind
 from driftdesk.engine.system import sql
 from driftdesk.engine.tables import standby
 from driftdesk.engine.tables.columns import columns_after
@@ -41,6 +42,8 @@ class Choice:
     landed, quarantined with `_reasons`, or standby."""
     filled: Mapping[str, str]
     """The fields that some row left unchanged, each with the column of the value that it lands."""
+    values: Mapping[str, str]
+    """Every field, with the column of the value that it lands."""
 
 
 def chooser_of(db: sql.Connection, source: str, contract: Contract | None = None) -> Chooser:
@@ -110,8 +113,10 @@ def choose(db: sql.Connection, chooser: Chooser, candidates: str, *, strict: boo
     filled = {name: f"{columns[name]}_filled" for name in columns if name in (unchanged or ())}
     ranked = _ranked(chooser, _described(chooser, pool, bool(repaired)), bool(repaired), filled)
     stays = "false" if strict else "landed AND owner.landed"
+    values = columns | filled
     if contract.on_repeat == "latest":
-        fate, reasons = _latest_wins(contract, stays, filled)
+        faults = _faults_in_kept_values(contract, values, filled)
+        fate, reasons = _latest_wins(stays, faults)
     else:
         fate, reasons = _first_wins(contract, stays)
     db.execute(
@@ -119,7 +124,23 @@ def choose(db: sql.Connection, chooser: Chooser, candidates: str, *, strict: boo
         SELECT *, CASE WHEN fate = 'quarantined' THEN {reasons} END::{REASONS} AS _reasons
         FROM (SELECT *, {fate} AS fate FROM ({ranked}))"""
     )
-    return Choice(table, filled)
+    return Choice(table, filled, values)
+
+
+def _as_sent(chooser: Chooser) -> dict[str, str]:
+    """Return SQL for the value that each field of a candidate had before any repair."""
+    return {
+        name: f"""CASE WHEN map_contains(sent, {sql.literal(name)})
+            THEN try_cast(sent[{sql.literal(name)}] AS {chooser.specs[name].sql_type})
+            ELSE {column} END"""
+        for name, column in chooser.columns.items()
+    }
+
+
+def repaired_keys(chooser: Chooser, candidates: str) -> str:
+    """Return a query for the hash of each repaired key, with that of the key that was sent."""
+    return f"""SELECT DISTINCT _key_hash, {key_hash(chooser.contract, _as_sent(chooser))} AS was
+        FROM ({candidates}) WHERE sent IS NOT NULL AND was <> _key_hash"""
 
 
 def _described(chooser: Chooser, pool: str, any_repaired: bool) -> str:
@@ -130,16 +151,11 @@ def _described(chooser: Chooser, pool: str, any_repaired: bool) -> str:
         key, empty = key_text(contract, columns), is_empty(contract, columns)
     order = contract.order_by or contract.event_time
     ordinal = order_of(contract, value_of(contract, order, columns)) if order else "NULL"
-    as_sent = {
-        name: f"""CASE WHEN map_contains(sent, {sql.literal(name)})
-            THEN try_cast(sent[{sql.literal(name)}] AS {spec.sql_type}) ELSE {columns[name]} END"""
-        for name, spec in chooser.specs.items()
-    }
     content = "0" if contract.on_repeat == "latest" else content_of(contract, columns)
     return f"""SELECT *, {key} AS key, {empty} AS empty, {ordinal} AS ordinal,
         {"_batch" if contract.key_scope == "batch" else "''"} AS scope,
         sent_as_delete OR {is_delete(contract, columns)} AS deletes, {content} AS content,
-        {content_of(contract, as_sent) if any_repaired else "NULL"} AS content_as_sent,
+        {content_of(contract, _as_sent(chooser)) if any_repaired else "NULL"} AS content_as_sent,
         1 + {_unplaced(contract, columns)}::INTEGER AS places FROM {pool}"""
 
 
@@ -169,6 +185,14 @@ def _ranked(chooser: Chooser, described: str, any_repaired: bool, filled: Mappin
     if any_repaired:
         # A repaired row takes the place of any row that is delivered just as it was.
         arrival, best = "(arrived_at, commit, _row)", "max" if latest else "min"
+        repaired = "FILTER (sent IS NOT NULL) OVER (PARTITION BY scope, content_as_sent)"
+        # It does so even if its key was repaired, so the other competes for the repaired key.
+        rekeyed = ", ".join(
+            f"""CASE WHEN sent IS NULL THEN coalesce(arg_max({name}, {arrival}) {repaired}, {name})
+            ELSE {name} END AS {name}"""
+            for name in ("key", "empty")
+        )
+        described = f"SELECT * REPLACE ({rekeyed}) FROM ({described})"
         described = f"""SELECT * REPLACE (
                 coalesce(arg_max(ordinal, {arrival}) FILTER (sent IS NOT NULL) OVER twins, ordinal)
                     AS ordinal),
@@ -205,20 +229,58 @@ def _first_wins(contract: Contract, stays: str) -> tuple[str, str]:
     return fate, key_reason(contract, message) if contract.key else "NULL"
 
 
-def _latest_wins(contract: Contract, stays: str, filled: Mapping[str, str]) -> tuple[str, str]:
-    """Even an identical row takes over, or an older one replayed later would seem the newest."""
-    missing = {
-        name: f"list_contains(unchanged, {sql.literal(name)}) AND {column} IS NULL"
+def _latest_wins(stays: str, faults: list[Fault]) -> tuple[str, str]:
+    """Return SQL for a row's fate and reasons, where the newest row without a fault lands.
+
+    Even an identical row takes over, or an older one replayed later would seem the newest.
+    """
+    faulty, newer = "false", "place - 1"
+    if faults:
+        faulty = f"coalesce(NOT deletes AND ({' OR '.join(f.condition for f in faults)}), false)"
+        newer = f"""count(*) FILTER (NOT {faulty}) OVER (PARTITION BY scope, key ORDER BY place
+            ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)"""
+    fate = f"""CASE WHEN {stays} THEN 'landed' WHEN deletes THEN 'standby'
+        WHEN {newer} >= places AND NOT empty THEN 'standby'
+        WHEN {faulty} THEN 'quarantined' ELSE 'landed' END"""
+    reasons = ", ".join(
+        f"""CASE WHEN {fault.condition}
+        THEN {reason(fault.field, fault.rule, fault.value, sql.literal(fault.message))} END"""
+        for fault in faults
+    )
+    return fate, f"list_filter([{reasons}], lambda reason: reason IS NOT NULL)"
+
+
+def _faults_in_kept_values(
+    contract: Contract, values: Mapping[str, str], filled: Mapping[str, str]
+) -> list[Fault]:
+    """Return what the gate could not check, as it depends on the earlier rows of a key."""
+    message = "is left unchanged, and no earlier row of its key has a value"
+    faults = [
+        Fault(f"({_keeps([name])} AND {column} IS NULL)", name, "unchanged", message, "NULL")
         for name, column in filled.items()
         if name in contract.fields and not contract.fields[name].allows_null
+    ]
+    for name, verdict in verdicts_on_kept_values(contract, values, filled).items():
+        rule = contract.rules[name]
+        field = expression.fields_in(rule.check, contract.fields)[0]
+        faults += rule_faults(name, rule, verdict, field, value_of(contract, field, values))
+    return faults
+
+
+def verdicts_on_kept_values(
+    contract: Contract, values: Mapping[str, str], filled: Mapping[str, str]
+) -> dict[str, str]:
+    """Return SQL for each rule's verdict on a row that keeps a field which it reads, else null."""
+    own = {name: value_of(contract, name, values) for name in contract.fields}
+    return {
+        name: f"CASE WHEN {_keeps(kept)} THEN {verdict_of(rule, own)} END"
+        for name, rule in contract.rules.items()
+        if (kept := [field for field in expression.fields_in(rule.check, own) if field in filled])
     }
-    fate = f"""CASE WHEN {stays} THEN 'landed' WHEN deletes THEN 'standby'
-        WHEN place > places AND NOT empty THEN 'standby'
-        WHEN {" OR ".join(["false", *missing.values()])} THEN 'quarantined' ELSE 'landed' END"""
-    message = "'is left unchanged, and no earlier row of its key has a value'"
-    reasons = f"""list_transform({names_where(missing)},
-        lambda name: {{field: name, rule: 'unchanged', value: NULL, message: {message}}})"""
-    return fate, reasons
+
+
+def _keeps(fields: list[str]) -> str:
+    return f"list_has_any(unchanged, [{sql.literals(fields)}])"
 
 
 def key_reason(contract: Contract, message: str) -> str:

@@ -40,6 +40,7 @@ def _decide(commit: Commit, validated: Validated, accept: BaselinePolicy | None)
         baseline = Baseline(analysis.observed, target.history) if analysis else None
         subject = Subject(db, validated.contract, target.batch, table, whole, copies, baseline)
         failures, repeats = find_failures(subject, validated)
+        subject = replace(subject, table=repeats.judged or table)
         if analysis:
             checked, seen = check_findings(subject)
             validated = replace(validated, analysis=analysis.having_seen(seen))

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.gate.changes import is_delete
 from driftdesk.engine.gate.compile import value_columns
@@ -9,14 +11,17 @@ from driftdesk.engine.gate.keys import in_repeated_hour, is_empty, key_text
 from driftdesk.engine.ledger import batches, contracts, monitors, moves
 from driftdesk.engine.model.report import Finding
 from driftdesk.engine.pipeline.choice import (
+    Choice,
     choose,
     chooser_of,
     key_reason,
     stored_candidates,
     validated_candidates,
+    verdicts_on_kept_values,
 )
 from driftdesk.engine.pipeline.key_findings import LEAVING, key_findings
 from driftdesk.engine.pipeline.plan import TableScan
+from driftdesk.engine.pipeline.tied_keys import tied_keys
 from driftdesk.engine.pipeline.validate import Validated
 from driftdesk.engine.system import sql
 from driftdesk.engine.tables import standby
@@ -38,6 +43,8 @@ class Repeats:
     displaces: int = 0
     """How many landed rows give way to these."""
     findings: list[Finding] = field(default_factory=list)
+    judged: str | None = None
+    """The gate's result with the verdicts of the rules that read a kept value, if there are any."""
 
 
 def find_repeats(db: sql.Connection, validated: Validated, rows: str) -> Repeats:
@@ -48,9 +55,11 @@ def find_repeats(db: sql.Connection, validated: Validated, rows: str) -> Repeats
     if target.scan:
         return _repeats_in_their_table(db, contract, target.scan)
     valid, rivals = f"{rows} WHERE _reasons IS NULL", _rivals(db, validated)
-    if not (suspects := _suspects(db, validated, valid, rivals)):
+    tied = _tied(db, validated, valid)
+    if not len(suspects := np.union1d(_suspects(db, validated, valid, rivals), tied)):
         return Repeats()
-    chooser, sharing = chooser_of(db, contract.source, contract), f"_key_hash IN (FROM {suspects})"
+    chooser = chooser_of(db, contract.source, contract)
+    sharing = f"_key_hash IN (FROM {moves.as_table(db, suspects)})"
     # A landed row that is read again keeps its place, unless the action names its key.
     landed = "false"
     if target.revision and not target.revision.scope.covers_key(contract):
@@ -58,7 +67,7 @@ def find_repeats(db: sql.Connection, validated: Validated, rows: str) -> Repeats
     own = validated_candidates(chooser, validated.contract, f"{valid} AND {sharing}", batch, landed)
     stored = stored_candidates(db, chooser, f"{rivals} AND {sharing}")
     choice = choose(db, chooser, f"{own} UNION ALL BY NAME {stored}", strict=False)
-    table, values = choice.table, chooser.columns | dict(choice.filled)
+    table = choice.table
     # A stored row that has not landed can have a new owner to name in its reason.
     unsettled = f"""unchanged IS NOT NULL OR (stored AND landed <> (fate = 'landed'))
         OR (stored AND NOT landed AND NOT owner.stored AND {contract.on_repeat != "latest"})"""
@@ -68,13 +77,36 @@ def find_repeats(db: sql.Connection, validated: Validated, rows: str) -> Repeats
             count(*) FILTER (NOT stored AND fate = 'quarantined') FROM {table}""",
     )
     failing = f"(SELECT _row, _reasons FROM {table} WHERE NOT stored AND fate = 'quarantined')"
+    if contested:
+        tied = np.union1d(tied, standby.key_hashes(db, f"{table} WHERE {unsettled}"))
     return Repeats(
         failing if conflicts else None,
         moves.numbers(db, f"SELECT _row FROM {table} WHERE NOT stored AND fate = 'standby'"),
-        standby.key_hashes(db, f"{table} WHERE {unsettled}") if contested else moves.NO_ROWS,
+        tied,
         displaces,
-        list(key_findings(db, validated, values, table)) if validated.analysis else [],
+        list(key_findings(db, validated, choice.values, table)) if validated.analysis else [],
+        _with_verdicts(validated, choice),
     )
+
+
+def _tied(db: sql.Connection, validated: Validated, valid: str) -> moves.RowNumbers:
+    """Return the hashes of the keys that a repair ties to those of the validated rows."""
+    target, source, new = validated.target, validated.batch.source, None
+    if target.recipe.repairs or any(group.recipe.repairs for group in target.groups):
+        chooser = chooser_of(db, source)
+        new = validated_candidates(chooser, validated.contract, valid, validated.batch, "false")
+    return tied_keys(db, source, validated.index.key_hashes, new)
+
+
+def _with_verdicts(validated: Validated, choice: Choice) -> str | None:
+    contract = validated.contract
+    if not (verdicts := verdicts_on_kept_values(contract, choice.values, choice.filled)):
+        return None
+    columns = {f"r{list(contract.rules).index(name)}": own for name, own in verdicts.items()}
+    found = ", ".join(f"{verdict} AS {column}" for column, verdict in columns.items())
+    better = ", ".join(f"coalesce(kept.{column}, gate.{column}) AS {column}" for column in columns)
+    return f"""(SELECT gate.* REPLACE ({better}) FROM {validated.result.table} gate
+        LEFT JOIN (SELECT _row, {found} FROM {choice.table} WHERE NOT stored) kept USING (_row))"""
 
 
 def _rivals(db: sql.Connection, validated: Validated) -> str:
@@ -92,8 +124,10 @@ def _rivals(db: sql.Connection, validated: Validated) -> str:
     return " AND ".join(conditions)
 
 
-def _suspects(db: sql.Connection, validated: Validated, valid: str, rivals: str) -> str | None:
-    """Return a relation of the hashes of the keys whose rows may not simply land, if any."""
+def _suspects(
+    db: sql.Connection, validated: Validated, valid: str, rivals: str
+) -> moves.RowNumbers:
+    """Return the hashes of the keys whose rows may not simply land."""
     assert validated.output is not None
     contract = validated.document.contract
     landed = f"{relation_of('landing', contract.source)} WHERE {rivals}"
@@ -102,19 +136,14 @@ def _suspects(db: sql.Connection, validated: Validated, valid: str, rivals: str)
     if contract.on_repeat == "latest":
         deletes = is_delete(contract, value_columns(validated.contract))
         found.append(f"SELECT _key_hash FROM {valid} AND (_unchanged IS NOT NULL OR {deletes})")
-    # A key can have candidates and no landed row: it is deleted, or its row is being read again.
-    if (
-        contract.delete_when
-        or contract.on_absent == "keep"
-        or validated.batch.commit
-        or validated.batch.replaces
-    ):
+    # A key can have candidates and no landed row: its newest is a delete or lacks a kept value,
+    # or its landed row is being read again or corrected.
+    if contract.on_repeat == "latest" or validated.batch.commit or validated.batch.replaces:
         waiting = f"SELECT _key_hash FROM {standby.relation(db, contract.source)} WHERE {rivals}"
         found.append(f"SELECT _key_hash FROM {valid} AND _key_hash IN ({waiting})")
     if not found:
-        return None
-    hashes = moves.numbers(db, f"SELECT DISTINCT * FROM ({' UNION ALL '.join(found)})")
-    return moves.as_table(db, hashes) if len(hashes) else None
+        return moves.NO_ROWS
+    return moves.numbers(db, f"SELECT DISTINCT * FROM ({' UNION ALL '.join(found)})")
 
 
 def _repeats_in_their_table(db: sql.Connection, contract: Contract, scan: TableScan) -> Repeats:

@@ -1,7 +1,7 @@
 """Bringing the stored rows of some keys into line with the choice of the row for each."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from driftdesk.engine.pipeline.choice import (
 )
 from driftdesk.engine.pipeline.executor import NewRows
 from driftdesk.engine.pipeline.findings import marked_as_drafted, with_violations
+from driftdesk.engine.pipeline.tied_keys import tied_keys
 from driftdesk.engine.system import sql
 from driftdesk.engine.tables import standby
 from driftdesk.engine.tables.warehouse import relation_of
@@ -37,6 +38,7 @@ def settle(store: Store, commit: Commit, *, every_key: bool = False) -> None:
     if every_key:
         where = in_dispute(db, source)
     else:
+        contested = np.union1d(contested, tied_keys(db, source, np.append(contested, freed)))
         if len(freed):
             waiting = f"{standby.relation(db, source)} WHERE {moves.among(db, '_key_hash', freed)}"
             contested = np.union1d(contested, standby.key_hashes(db, waiting))
@@ -61,12 +63,12 @@ def in_dispute(db: sql.Connection, source: str) -> str:
         return f"(_batch, _row) IN (SELECT _batch, _row FROM {waiting})"
     if contract.delete_when:  # Rows may have landed before it was known that they are deletes.
         return "true"
-    landed = relation_of("landing", source)
-    return f"""_key_hash IN (SELECT _key_hash FROM {waiting}
+    landed, tied = relation_of("landing", source), moves.as_table(db, tied_keys(db, source))
+    return f"""_key_hash IN (SELECT _key_hash FROM {waiting} UNION ALL FROM {tied}
         UNION ALL SELECT _key_hash FROM {landed} GROUP BY 1 HAVING count(*) > 1)"""
 
 
-def misplaced(db: sql.Connection, chooser: Chooser, where: str) -> tuple[str, dict[str, str]]:
+def misplaced(db: sql.Connection, chooser: Chooser, where: str) -> tuple[str, Mapping[str, str]]:
     """Make a table of the candidates that are not where the choice has them, or not as it has them.
 
     Return it with the column that holds the value which each field lands with.
@@ -85,7 +87,7 @@ def misplaced(db: sql.Connection, chooser: Chooser, where: str) -> tuple[str, di
         USING (_batch, _row)
         WHERE landed <> (fate = 'landed') OR _reasons IS DISTINCT FROM reasons {outdated}"""
     )
-    return table, chooser.columns | dict(choice.filled)
+    return table, choice.values
 
 
 def unsettled_keys(db: sql.Connection, source: str) -> int:
@@ -155,7 +157,7 @@ _ON_STANDBY: dict[State, State] = {"landed": "retracted", "quarantined": "discar
 """The state that a row on standby counts as, by the one that it leaves."""
 
 
-def _named(values: dict[str, str]) -> str:
+def _named(values: Mapping[str, str]) -> str:
     named = (f"{column} AS {sql.ident(name)}" for name, column in values.items())
     return ", ".join([*named, "_batch", "_row", "_key_hash"])
 

@@ -111,7 +111,7 @@ def _read(db: sql.Connection, gate: Gate, parts: list[Part]) -> _Side:
             counts.field("values").to_pylist(), counts.field("counts").to_pylist(), strict=True
         )
         fields[name] = fields[name].but(top={text: round(rows * scale) for text, rows in pairs})
-    return _Side(gate.contract, profile.rows + profile.malformed, fields, result.table)
+    return _Side(gate.contract, profile.size, fields, result.table)
 
 
 def _compare(db: sql.Connection, old: _Side, new: _Side, sensitive: Set[str]) -> Compared:

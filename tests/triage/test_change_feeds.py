@@ -7,7 +7,7 @@ import duckdb
 import pytest
 
 from driftdesk import DriftdeskError, Workspace
-from support import assert_sound, query, write_contract, write_jsonl
+from support import assert_sound, column, query, write_contract, write_jsonl
 
 CONTRACT = """\
 source: orders
@@ -238,3 +238,72 @@ def test_placeholders_are_no_rise_in_nulls(feed, send):
         send(*(change(day * 50 + n, day, name=f"name {day} {n}") for n in range(50)))
     report = send(*(change(n, 9, name="__debezium_unavailable_value") for n in range(50)))
     assert [f.kind for f in report.findings if f.alarming and "name" in f.fields] == []
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_newest_state_that_keeps_the_rules_is_the_one_that_lands(feed, send, seed):
+    limits = "  low: {type: integer}\n  high: {type: integer}\non_absent: keep\n"
+    rule = "rules:\n  ordered: {check: low <= high, on_fail: quarantine}\n"
+    write_contract(feed, CONTRACT + limits + rule)
+    random, changes = Random(seed), [change(id, 0, low=4, high=5) for id in range(8)]
+    for position in range(1, 30):
+        field = random.choice(["low", "high"])
+        changes.append(change(random.randrange(8), position, **{field: random.randrange(10)}))
+    upstream, expected = {}, {}
+    for row in changes:
+        state = upstream[row["id"]] = upstream.get(row["id"], {}) | row
+        if state["low"] <= state["high"]:
+            expected[row["id"]] = (row["id"], state["low"], state["high"])
+    random.shuffle(changes)
+    for part in range(3):
+        assert send(*changes[part::3]).status == "landed"
+    assert query(feed, "SELECT id, low, high FROM landing.orders ORDER BY id") == [
+        *expected.values()
+    ]
+    stuck = {id for id, state in upstream.items() if state["low"] > state["high"]}
+    assert (
+        stuck
+        == set(column(feed, "SELECT (payload ->> 'id')::INTEGER FROM quarantine.orders"))
+        != set()
+    )
+
+
+def test_a_rule_that_holds_sees_a_kept_value(feed, send):
+    rule = "on_absent: keep\nrules:\n  named: {check: name <> op, on_fail: hold}\n"
+    write_contract(feed, CONTRACT + rule)
+    send(change(1, 1, name="x"))
+    assert not any(finding.check for finding in send(change(1, 2)).findings)
+    assert send(change(1, 3, op="x")).status == "held"
+
+
+def test_deletes_count_towards_the_volume(feed, send):
+    write_contract(feed, CONTRACT + "delete_when: op = 'd'\n")
+
+    def volume_alarms(day, updates, deletes):
+        rows = [change(day * 900 + n, day, name=f"{day} {n}") for n in range(updates)]
+        report = send(*rows, *(change(n, day, op="d") for n in range(deletes)))
+        return [finding for finding in report.findings if finding.kind == "volume"]
+
+    for day in range(8):
+        volume_alarms(day, 200, 0)
+    assert not volume_alarms(8, 60, 140)
+    assert volume_alarms(9, 200, 1800)
+
+
+@pytest.mark.parametrize("settings", ["", "on_repeat: latest\n"])
+@pytest.mark.parametrize("repaired_first", [True, False])
+def test_a_repaired_key_stays_when_its_row_comes_again(feed, send, settings, repaired_first):
+    write_contract(feed, CONTRACT.replace("on_repeat: latest\norder_by: position\n", settings))
+    first = send(change(1, 1, name="Ada"), change(2, 1, name="Bo")).batch
+    steps = [
+        lambda: feed.repair(first, "id", set=7, where="name = 'Ada'"),
+        lambda: send(change(1, 1, name="Ada"), change(3, 1, name="Cy")),
+    ]
+    for step in steps if repaired_first else steps[::-1]:
+        step()
+    assert names(feed) == {7: "Ada", 2: "Bo", 3: "Cy"}
+    assert send(change(1, 2, name="Di")).rows.landed == 1
+    assert_sound(feed)
+    feed.retract(first, why="testing")
+    assert names(feed) == {1: "Di" if settings else "Ada", 3: "Cy"}
+    assert_sound(feed)

@@ -16,7 +16,7 @@ _KINDS = {"rows": "volume", "null_rate": "null_rate", "median": "distribution"}
 def detect(context: DetectionContext) -> Iterator[Finding]:
     """Test every band, whatever else has been found: no learned finding can stand in for one."""
     drift, profile = context.contract.drift, context.batch.profile
-    rows = profile.rows + profile.malformed
+    rows = profile.size
     if drift.rows and outside(rows, drift.rows.min, drift.rows.max):
         yield _finding(context, "", "rows", rows, drift.rows)
     for name, own in drift.fields.items():

@@ -29,7 +29,7 @@ class Rhythm:
         profiles = [*(past.profile for past in earlier), self._batch.profile]
         times = [self.timeline.of(past) if past.batch else np.nan for past in earlier]
         return forecast(
-            sizes or [profile.rows + profile.malformed for profile in profiles],
+            sizes or [profile.size for profile in profiles],
             np.array([*times, self.timeline.now]),
             [*map(self._occasion, earlier), occasion(self.calendar, self.day)],
             self._batch.contract.snapshot,

@@ -27,7 +27,7 @@ class Size:
 
 
 def size_of(batch: Observed, expected: Forecast | None, frame: Frame, budget: Budget) -> Size:
-    rows = batch.profile.rows + batch.profile.malformed
+    rows = batch.profile.size
     if expected is None:
         return Size(rows, None)
     if not rows and expected.rows >= 2 * thresholds.SIZE_GAP_ROWS:
