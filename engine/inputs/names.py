@@ -60,6 +60,12 @@ def is_delivered_once(name: str | None) -> bool:
     return bool(by_day or time_in_path(name) or _PERIOD.fullmatch(stem))
 
 
+def dated_folder(name: str | None) -> str | None:
+    """Return the folder of one day that a file is in, whose parts a writer may name anew."""
+    folder = (name or "").rpartition("/")[0]
+    return f"{folder}/" if folder and is_delivered_once(f"{folder}/") else None
+
+
 def period_of(name: str | None, arrived: datetime) -> datetime | None:
     """Return the start of the day or the month that a name is for, unless that is yet to come."""
     start = time_in_path(name)

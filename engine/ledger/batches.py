@@ -212,11 +212,17 @@ def find(
     return select(db, where, arrived_by, last=last)
 
 
-def any_resembles(db: sql.Connection, batch: Batch, file_name: str) -> bool:
-    """Whether an earlier batch has its content, its identity or its file's name."""
-    query = """SELECT 1 FROM ledger.batches
-        WHERE source = ? AND (hash = ? OR delivery = ? OR suffix(name, ?)) LIMIT 1"""
-    return bool(sql.rows(db, query, [batch.source, batch.hash, batch.delivery, file_name]))
+def any_resembles(db: sql.Connection, batch: Batch) -> bool:
+    """Whether an earlier batch has its content, its identity, its file's name or dated folder."""
+    query = """SELECT 1 FROM ledger.batches WHERE source = ?
+        AND (hash = ? OR delivery = ? OR suffix(name, ?) OR prefix(name, ?::VARCHAR)) LIMIT 1"""
+    name, folder = names.base(batch.name), names.dated_folder(batch.name)
+    return bool(sql.rows(db, query, [batch.source, batch.hash, batch.delivery, name, folder]))
+
+
+def in_folder(db: sql.Connection, source: str, folder: str) -> list[Batch]:
+    """Return the landed batches whose names start with this folder's."""
+    return select(db, "source = ? AND status = 'landed' AND prefix(name, ?)", source, folder)
 
 
 def namesakes(

@@ -82,6 +82,8 @@ DROP TABLE ledger.cursors;
 DROP TABLE ledger.inbox;
 DROP TABLE ledger.slices;
 ALTER TABLE ledger.batches ADD period TIMESTAMPTZ;
+CREATE TABLE ledger.unreviewed AS SELECT DISTINCT source FROM ledger.batches
+WHERE source NOT IN (SELECT source FROM ledger.monitors);
 """
 
 MIGRATIONS = {1: _FROM_FORMAT_1, 2: _FROM_FORMAT_2}
@@ -117,3 +119,12 @@ def _order_snapshots_by_period(db: sql.Connection) -> None:
             f"""CREATE OR REPLACE VIEW "current".{name} AS
             FROM landing.{name} WHERE _batch = {batches.latest_landed(source)}"""
         )
+
+
+def unreviewed(db: sql.Connection) -> list[str]:
+    """List the sources that have not been searched for damage since they were migrated."""
+    return sql.column(db, "SELECT source FROM ledger.unreviewed ORDER BY 1")
+
+
+def mark_reviewed(db: sql.Connection, source: str) -> None:
+    db.execute("DELETE FROM ledger.unreviewed WHERE source = ?", [source])

@@ -65,19 +65,26 @@ def latest_of_field(
     ]
 
 
+def without_fields(db: sql.Connection, batches: list[Batch]) -> dict[str, Profile]:
+    """Return each batch's counts and fingerprint, which is quicker than all of its profile."""
+    stored = _stored(db, "profiles", "profile", batches, "position = 0")
+    return {batch: Profile.model_validate_json(rows[0][0]) for batch, rows in stored.items()}
+
+
 def evidence_of(db: sql.Connection, batches: list[Batch]) -> dict[str, bytes]:
     stored = _stored(db, "evidence", "piece", batches)
     return {batch: b"".join(piece for (piece,) in rows) for batch, rows in stored.items()}
 
 
 def _stored(
-    db: sql.Connection, table: str, columns: str, batches: list[Batch]
+    db: sql.Connection, table: str, columns: str, batches: list[Batch], where: str = "true"
 ) -> dict[str, list[Any]]:
     commits = {batch.batch: batch.profiled_in for batch in batches}
     found: dict[str, list[Any]] = defaultdict(list)
     if commits:
         query = f"""SELECT batch, commit, {columns} FROM ledger.{table}
-            WHERE {sql.among("commit", commits.values())} ORDER BY commit, batch, position"""
+            WHERE {sql.among("commit", commits.values())} AND {where}
+            ORDER BY commit, batch, position"""
         for batch, commit, *values in sql.rows(db, query):
             if commits.get(batch) == commit:
                 found[batch].append(values)

@@ -121,6 +121,9 @@ CREATE TABLE ledger.parquet (
 -- The rows in those files that have since moved on.
 CREATE TABLE ledger.withdrawn (_batch VARCHAR, _row BIGINT);
 
+-- The sources of an earlier format that have not been searched for what it let through.
+CREATE TABLE ledger.unreviewed (source VARCHAR);
+
 -- Rows as they stood in quarantine, until the commit `left_in` took them out.
 CREATE TABLE ledger.left_quarantine (left_in BIGINT, {QUARANTINE_COLUMNS});
 """

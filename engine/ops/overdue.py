@@ -11,6 +11,7 @@ from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.report import Report
 from driftdesk.engine.ops.blocked import record_blockages
 from driftdesk.engine.ops.publish.follow import catch_up
+from driftdesk.engine.ops.review import review_migrated_sources
 from driftdesk.engine.pipeline.timeliness import KINDS, Timeliness, keep_incidents
 from driftdesk.engine.system import sql
 from driftdesk.engine.views.status import timeliness_in
@@ -26,6 +27,7 @@ def run_due_tasks(
     A source in `arriving` has a file on its way in, and is not counted as overdue.
     """
     if store.warehouse.writable:
+        review_migrated_sources(store)
         record_blockages(store)
         _raise_overdue(store, lambda source: source not in arriving)
         catch_up(store, check=check_copies)

@@ -7,7 +7,6 @@ from pydantic import Field
 from driftdesk.engine.inputs.archive import hash_of
 from driftdesk.engine.ledger import batches, commits, contracts, incidents, monitors, moves
 from driftdesk.engine.ledger.batches import Batch
-from driftdesk.engine.ledger.commits import Author
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.errors import InputError
@@ -16,11 +15,11 @@ from driftdesk.engine.model.values import Value
 from driftdesk.engine.model.wording import counted, listed
 from driftdesk.engine.ops.damage import damage, open_damage
 from driftdesk.engine.ops.publish.check import copy_problems
+from driftdesk.engine.ops.review import review_migrated_sources
 from driftdesk.engine.pipeline.rebuild import make_rows, plan_rebuild, unchanged_values
 from driftdesk.engine.pipeline.standing import keep_incident
-from driftdesk.engine.pipeline.transaction import ensure_standby
 from driftdesk.engine.system import sql
-from driftdesk.engine.tables import parquet, standby
+from driftdesk.engine.tables import parquet
 from driftdesk.engine.tables.columns import OWN_COLUMNS, columns_after
 from driftdesk.engine.tables.rows import landing, quarantine
 
@@ -38,6 +37,7 @@ class Verification(Value):
 
 def verify(store: Store, source: str | None) -> list[Verification]:
     """Verify one source, or all of them, and return the problems found in each."""
+    review_migrated_sources(store)
     with store.query() as db:
         sources = [source] if source else list(contracts.heads(db))
         monitored = monitors.every(db)
@@ -65,12 +65,6 @@ def _verify_monitored(store: Store, source: str) -> Verification:
 def _verify(store: Store, source: str) -> Verification:
     """Check a source's row counts and archive, and compare its landed rows with a rebuild."""
     with store.session() as db:
-        with store.reading(db):
-            contract = contracts.head(db, source)
-            older = contract and contract.key and not standby.exists(db, source)
-        if older and store.warehouse.writable:
-            with store.writing(db):
-                ensure_standby(store, db, source, Author())
         with store.reading(db):
             last = commits.last_commit(db)
             found, versions = plan_rebuild(store, db, source, last)

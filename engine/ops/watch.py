@@ -21,6 +21,7 @@ from driftdesk.engine.system.failures import plain_errors
 from driftdesk.engine.system.locks import holding
 
 _DUE_TASKS_EVERY = 5.0
+_CHECK_COPIES_EVERY = 300.0
 
 
 def watch(
@@ -78,6 +79,7 @@ class _Watcher:
     problems: dict[str, str] = field(default_factory=dict)
     """By source, the failure of its timed input that has been reported."""
     last_due_run: tuple[str, float] = ("", float("-inf"))
+    copies_checked_at: float = float("-inf")
 
     def turn(self) -> Iterator[Report | DriftdeskError]:
         self._reload_settings()
@@ -92,8 +94,10 @@ class _Watcher:
         due = marker != self.store.warehouse.marker() or time.monotonic() - at >= _DUE_TASKS_EVERY
         if due and not self.stopping():
             self.last_due_run = self.store.warehouse.marker(), time.monotonic()
-            line = self.inboxes.line()
-            run_due_tasks(self.store, {file.source for file in line if file.keeps_its_place})
+            arriving = {file.source for file in self.inboxes.line() if file.keeps_its_place}
+            if check := time.monotonic() - self.copies_checked_at >= _CHECK_COPIES_EVERY:
+                self.copies_checked_at = time.monotonic()
+            run_due_tasks(self.store, arriving, check_copies=check)
 
     def _poll(self, source: str, input: AnyInput) -> Iterator[Report | DriftdeskError]:
         for result in run_input(self.store, source, input, Arrival()):

@@ -83,6 +83,15 @@ class Case:
         earlier = [*self.same_id, *self.same_name]
         return next((old for old in earlier if old.rows.read and not old.is_asking), None)
 
+    @property
+    def may_repeat(self) -> list[Batch]:
+        """Return the last batches of its id, name or dated folder, unless one has its bytes."""
+        earlier = [*self.same_id, *self.same_name]
+        if can_double(self.contract) and (folder := names.dated_folder(self.batch.name)):
+            earlier += batches.in_folder(self.db, self.batch.source, folder)
+        earlier = [old for old in earlier if old.rows.read and not old.is_asking]
+        return [] if any(old.hash == self.batch.hash for old in earlier) else earlier
+
     def _could_be_named_so(self, old: Batch) -> bool:
         if old.origin:
             return old.origin == self.batch.origin or bool(
@@ -192,11 +201,12 @@ def _dated(case: Case) -> Batch | None:
 
 
 def _rewritten(case: Case) -> Batch | None:
-    return _dated(case) if case.overlaps and names.is_delivered_once(case.batch.name) else None
+    old = _dated(case)
+    return old if old == _repeated_rows(case) and names.is_delivered_once(case.batch.name) else None
 
 
 def _repeated_rows(case: Case) -> Batch | None:
-    return case.rival if case.overlaps else None
+    return batches.get(case.db, case.overlaps) if case.overlaps else None
 
 
 def _original(case: Case) -> Batch | None:
@@ -268,7 +278,10 @@ EVIDENCE = (
     Evidence(_known_id, "ask", "with a known id, and other bytes", "id"),
     Evidence(_dated, "ask", "with a known dated name or partition, and other rows", "dated"),
     Evidence(
-        _repeated_rows, "ask", "with any other known name, and nearly the same rows again", "rows"
+        _repeated_rows,
+        "ask",
+        "with most rows of a recent batch of its name or dated folder",
+        "rows",
     ),
     Evidence(_respelled, "ask", "of a table's batch, under another spelling", "respelled"),
     Evidence(_regrouped, "ask", "of a table that was divided into batches otherwise", "regrouped"),

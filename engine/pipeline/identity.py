@@ -8,7 +8,7 @@ from driftdesk.engine.pipeline.evidence import Case, weigh
 from driftdesk.engine.system import sql
 
 FOLLOWS = "follows"
-"""In a batch's context, the batch of the same name that its rows are to be compared with."""
+"""In a batch's context, the batches whose rows it may repeat."""
 
 
 class AlreadyLoaded(Exception):
@@ -22,8 +22,8 @@ def identify(case: Case, *, keeps_its_time: bool) -> Batch:
     """Return the new batch with what it corrects or must ask. Raises AlreadyLoaded for a retry."""
     db, batch, found = case.db, case.batch, weigh(case)
     is_open = not found or found[0].verdict == "ask"
-    if is_open and case.rival and not (case.overlaps or case.batch.hash == case.rival.hash):
-        batch = batch.but(context=batch.context | {FOLLOWS: case.rival.batch})
+    if is_open and not case.overlaps and (others := case.may_repeat):
+        batch = batch.but(context=batch.context | {FOLLOWS: [old.batch for old in others]})
     if not found:
         return batch
     evidence, old = found

@@ -12,7 +12,7 @@ from driftdesk.engine.gate.recipe import Recipe
 from driftdesk.engine.gate.run import Gate, Part
 from driftdesk.engine.inputs import controls, delta
 from driftdesk.engine.inputs.files import path_of
-from driftdesk.engine.inputs.names import base, time_in_path
+from driftdesk.engine.inputs.names import time_in_path
 from driftdesk.engine.inputs.protocol import Delivery
 from driftdesk.engine.ledger import batches, contracts, monitors, positions, repairs
 from driftdesk.engine.ledger.batches import Batch
@@ -120,7 +120,7 @@ def _identify(case: Case, arrival: Arrival) -> tuple[Batch, Recipe]:
             f" {batch.source}`, or load this under another source."
         )
     # Most files resemble no earlier batch, which one query shows.
-    if arrival.replaces or batch.origin[1:] or batches.any_resembles(db, batch, base(batch.name)):
+    if arrival.replaces or batch.origin[1:] or batches.any_resembles(db, batch):
         batch = identity.identify(case, keeps_its_time=bool(arrival.at))
     applying = repairs.applying(repairs.recorded(db, batch.source), batch)
     columns = columns_after(contracts.models(db, batch.source).values()) if applying else {}

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from driftdesk.engine.gate.profile import FINGERPRINT
+from driftdesk.engine.gate.profile import FINGERPRINT, Profile
 from driftdesk.engine.gate.repairs import same_change
 from driftdesk.engine.gate.run import ROWS_PER_PART
-from driftdesk.engine.inputs.names import is_dated, time_in_path
+from driftdesk.engine.inputs.names import base, is_dated, time_in_path
 from driftdesk.engine.ledger import batches, moves, profiles, reports
 from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.model import catalogue
@@ -20,13 +20,14 @@ from driftdesk.engine.pipeline.validate import Validated
 from driftdesk.engine.system import sql
 from driftdesk.engine.tables.warehouse import relation_of
 
-_NEARLY_ALL = 0.9
-_FEWEST_ROWS = 10
+_FEWEST_ROWS = 3
 """With fewer, two nights of an ordinary feed can have the same rows by chance."""
+_HONEST_REPEATS = 0.1
+"""A feed in which more of a batch's rows repeat each other has the same ones every night."""
 
 
 class RowsOverlap(Exception):
-    """A new batch has turned out to repeat the rows of this earlier one of its name."""
+    """A new batch has turned out to repeat the rows of this earlier one."""
 
     def __init__(self, batch: str) -> None:
         self.batch = batch
@@ -38,9 +39,8 @@ def overlap_findings(db: sql.Connection, validated: Validated) -> Iterator[Findi
     Raises RowsOverlap if the rows of a new batch are evidence that its plan did not have.
     """
     batch, contract = validated.batch, validated.contract
-    follows = None if batch.commit else batch.context.get(FOLLOWS)
-    if follows and _repeats(db, validated, batches.get(db, follows)):
-        raise RowsOverlap(follows)
+    if not batch.commit and (old := _repeated(db, validated)):
+        raise RowsOverlap(old.batch)
     replaced = batches.replaced_by(db, batch)
     for old in (old for old in replaced if old.status == "landed"):
         yield from _dropped_repairs(db, validated, old)
@@ -53,26 +53,40 @@ def overlap_findings(db: sql.Connection, validated: Validated) -> Iterator[Findi
         yield from _doubled_parts(db, batch, validated.index.rows, {old.batch for old in replaced})
 
 
-def _repeats(db: sql.Connection, validated: Validated, old: Batch) -> bool:
-    """Tell whether one has nearly all of the other's rows or, if it is dated, most rows or keys."""
+def _repeated(db: sql.Connection, validated: Validated) -> Batch | None:
+    """Return the first of the batches that it follows whose rows or keys it mostly repeats."""
     assert validated.analysis is not None
-    contract, dated = validated.contract, is_dated(validated.batch.name)
-    if not (dated or can_double(contract)):
-        return False
-    profile, before = validated.analysis.observed.profile, profiles.of(db, [old]).get(old.batch)
-    own = profile.fingerprint
+    batch, contract = validated.batch, validated.contract
+    if not (names := batch.context.get(FOLLOWS)):
+        return None
+    earlier = sorted(batches.find(db, batch=names), key=lambda old: names.index(old.batch))
+    profile, before = validated.analysis.observed.profile, profiles.without_fields(db, earlier)
+    for old in (old for old in earlier if old.batch in before):
+        if is_dated(batch.name) and base(old.name) == base(batch.name):
+            shared, _, theirs = _shared_rows(profile, before[old.batch])
+            # Keys that restart in each batch are shared by any two.
+            has_keys = contract.key and not can_double(contract)
+            if 2 * shared > theirs or (has_keys and _has_most_keys(db, validated, old)):
+                return old
+        elif can_double(contract) and have_most_rows_in_common(profile, before[old.batch]):
+            return old
+    return None
+
+
+def have_most_rows_in_common(one: Profile, other: Profile) -> bool:
+    """Tell whether most rows of the smaller batch are in the larger, and not by chance."""
+    shared, *compared = _shared_rows(one, other)
+    is_varied = other.duplicates <= _HONEST_REPEATS * other.rows
+    return is_varied and shared >= _FEWEST_ROWS and 2 * shared > min(compared)
+
+
+def _shared_rows(one: Profile, other: Profile) -> tuple[int, int, int]:
+    """Count the rows that two fingerprints share, and those of each that could be compared."""
     # A fingerprint has only the lowest hashes, so it says nothing of a row with a higher one.
-    highest = own[-1] if len(own) == FINGERPRINT else 2**64
-    compared = [row for row in before.fingerprint if row <= highest] if before else []
-    shared = len(set(own).intersection(compared))
-    if not dated:
-        # A feed whose rows often repeat within a batch has the same ones every night.
-        is_varied = before and before.duplicates <= (1 - _NEARLY_ALL) * before.rows
-        fewest = min(len(compared), len(own))
-        return bool(is_varied) and shared >= max(_NEARLY_ALL * fewest, _FEWEST_ROWS)
-    # Keys that restart in each batch are shared by any two.
-    has_keys = contract.key and not can_double(contract)
-    return 2 * shared > len(compared) or bool(has_keys and _has_most_keys(db, validated, old))
+    prints = one.fingerprint, other.fingerprint
+    highest = min(hashes[-1] if len(hashes) == FINGERPRINT else 2**64 for hashes in prints)
+    ours, theirs = ({row for row in hashes if row <= highest} for hashes in prints)
+    return len(ours & theirs), len(ours), len(theirs)
 
 
 def _has_most_keys(db: sql.Connection, validated: Validated, old: Batch) -> bool:

@@ -89,3 +89,17 @@ def test_a_cursor_that_holds_only_a_commit_carries_on(workspace, deliver, tmp_pa
     (tmp_path / "out" / ".orders.cursor").write_text(f"{first.commit}\n")
     deliver(orders(11, 3))
     assert workspace.export_to("orders", tmp_path / "out", incremental=True).rows == 3
+
+
+def test_verify_finds_a_dropped_view_and_watch_a_removed_file(workspace, configure, deliver):
+    configure('[publish]\norders = "out"')
+    deliver(orders(1, 10))
+    out = workspace.path / "out"
+    with duckdb.connect(out / "catalog.duckdb") as catalog:
+        catalog.execute("DROP VIEW landing.orders")
+    assert "has lost catalog.duckdb" in workspace.verify()[0].problems[0]
+    workspace.publish("orders")
+    assert_whole(workspace, out)
+    next((out / "orders").glob("*.parquet")).unlink()
+    list(workspace.watch(once=True))
+    assert_whole(workspace, out)

@@ -25,6 +25,7 @@ MENDED = [(1, "mended"), *A[1:]]
 DECIDED = {
     "a retry": ("", [("a.csv", A), ("a.csv", A)], A),
     "new rows every night": ("", [("a.csv", A), ("a.csv", B)], A + B),
+    "another part": ("", [("dt=1/p-x.csv", A), ("dt=1/p-y.csv", B)], A + B),
     "two regions": (REPLACE, [("eu/a.csv", A), ("us/a.csv", B), ("eu/a.csv", MENDED)], MENDED + B),
     "a grown file": ("", [("a.csv", A), ("a.csv", GROWN)], GROWN),
     "a grown file under an id": ("", [("a.csv#1", A), ("b.csv#1", GROWN)], GROWN),
@@ -42,6 +43,9 @@ ASKED = {
     "dated": ("", [(DAY, A), (DAY, B)], A + B, B),
     "rows": ("", [("a.csv", A), ("a.csv", GROWN[::-1])], A + GROWN, GROWN),
     "rows, nearly all": ("", [("a.csv", A), ("a.csv", MENDED)], A + MENDED, MENDED),
+    "rows, a window": ("", [("a.csv", A), ("a.csv", rows(4, 12))], A + rows(4, 12), rows(4, 12)),
+    "rows, a few": ("", [("a.csv", A[:4]), ("a.csv", MENDED[:4])], A[:4] + MENDED[:4], MENDED[:4]),
+    "rows, of a part": ("", [("dt=1/p-x.csv", A), ("dt=1/p-y.csv", MENDED)], A + MENDED, MENDED),
     "dated, by region": ("", [("r=eu/a.csv", A), ("r=eu/a.csv", MENDED)], A + MENDED, MENDED),
     "renamed": ("", [("a.csv", A), ("a (1).csv", A)], A + A, A),
     "elsewhere": ("", [("eu/a.csv", A), ("us/a.csv", A)], A + A, A),
@@ -166,3 +170,29 @@ def test_a_late_month_does_not_become_the_current_snapshot(workspace, send, name
     send(name.format(11), A)
     send(name.format(10), MENDED)
     assert landed(workspace, '"current"') == A
+
+
+def test_the_rows_of_an_earlier_night_are_known_too(workspace, send):
+    write_contract(workspace, FIELDS, "s")
+    first, _, held = (send("a.csv", content) for content in (A, B, MENDED))
+    workspace.accept(held.batch, replaces=workspace.batch(held.batch).question.batch)
+    assert (workspace.report(first.batch).status, landed(workspace)) == ("retracted", MENDED + B)
+
+
+def test_what_an_earlier_format_landed_twice_gets_an_incident(workspace, send):
+    file = write_contract(workspace, FIELDS + "redelivery: new\ndrift: {mute: stale}\n", "s")
+    twice = [("n.csv", A), ("n.csv", MENDED), ("a.csv", B), ("b.csv", B)]
+    old = [send(*each).batch for each in twice]
+    file.write_text(FIELDS)
+    send("c.csv", rows(50, 12))
+    with duckdb.connect(workspace.path / "warehouse.duckdb") as db:
+        db.execute("UPDATE ledger.batches SET context = '{}'")
+        db.execute("INSERT INTO ledger.unreviewed VALUES ('s')")
+    before = landed(workspace)
+    workspace.status()
+    [incident] = workspace.incidents()
+    assert (incident.batches, landed(workspace)) == (old[::2], before)
+    for batch in incident.batches:
+        workspace.retract(batch, why="it landed twice")
+    assert (landed(workspace), workspace.incidents()) == (MENDED + B + rows(50, 12), [])
+    assert_sound(workspace)

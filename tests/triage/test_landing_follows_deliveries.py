@@ -48,6 +48,12 @@ VALUES = "SELECT id, position, op, amount, note FROM {} ORDER BY ALL"
 FIRST, LAST = map(int, os.environ.get("SEQUENCES", f"0-{len(SETTINGS)}").split("-"))
 
 
+@pytest.fixture(autouse=True)
+def files_are_closed(monkeypatch):
+    """Looking through every process for a writer is a sixth of a load."""
+    monkeypatch.setattr("driftdesk.engine.inputs.writers._AT_REST", 0)
+
+
 @dataclass
 class Delivery:
     name: str

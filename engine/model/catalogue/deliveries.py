@@ -11,7 +11,7 @@ _DOUBTS: dict[Doubt, str] = {
     "old_file": "This is an old file again, and would revert the newer rows of {}.",
     "id": "{} has the same id, and other content.",
     "dated": "{} has the same dated name or partition, and other content.",
-    "rows": "{} has the same name, and nearly the same rows.",
+    "rows": "{} has the same name or dated folder, and most of the same rows.",
     "respelled": "{} is the same part of this table, read under another spelling.",
     "regrouped": "{} was read from this table in another way, and may have the same rows.",
     "renamed": "The same bytes came as {}, under another name or id.",
@@ -52,6 +52,14 @@ def doubled_parts(files: list[str], batch: str) -> Words:
         f"{listed(files, 3)} landed already, in {batch}.",
         f"If this batch has all that {batch} had, retract that one and replay. If its rows are"
         " new, accept it.",
+    )
+
+
+@cause
+def landed_twice(batch: str, again: str) -> Words:
+    return Words(
+        f"Most rows of {batch} landed a second time, in {again}.",
+        f"If {again} takes its place: driftdesk retract {batch}. If both count, dismiss this.",
     )
 
 

@@ -69,8 +69,16 @@ def _view(own: Path, change: Change) -> str:
     )
 
 
-def define(db: sql.Connection, root: Path, own: Path, change: Change) -> None:
-    """Create or update the source's views in the catalog.
+def lacks_view(root: Path, source: str) -> bool:
+    """Tell whether someone has dropped the source's view. A catalog in use cannot be asked."""
+    with suppress(duckdb.Error), sql.scratch() as db, _using(db, root / NAME, "READ_ONLY"):
+        own = f"schema_name = 'landing' AND view_name = {sql.literal(source)}"
+        return not sql.exists(db, f"duckdb_views() WHERE {own}")
+    return False
+
+
+def define(db: sql.Connection, root: Path, own: Path, change: Change, *, again: bool) -> None:
+    """Create or update the source's views in the catalog, `again` if they were dropped.
 
     The catalog may hold a user's own models, and may be open in another process.
     """
@@ -79,7 +87,7 @@ def define(db: sql.Connection, root: Path, own: Path, change: Change) -> None:
     view = _view(own, change)
     if path.exists() and not path.stat().st_size:
         path.unlink()  # DuckDB does not open an emptied file.
-    before = noted.read_text() if noted.exists() and path.exists() else ""
+    before = noted.read_text() if noted.exists() and path.exists() and not again else ""
     if before == view:
         return
     busy = f"Another driftdesk command is changing {path}. Try again when it ends."

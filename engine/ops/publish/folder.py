@@ -38,6 +38,7 @@ class Folder:
             self._old = Manifest.model_validate_json((self._link / _MANIFEST).read_bytes())
         self._sizes = {path.name: _size(path) for path in self._link.glob("*.parquet")}
         self._present = set(self._sizes)
+        self._view_is_lost = False
         self._next: tuple[Manifest, list[Part]]
 
     @property
@@ -52,6 +53,9 @@ class Folder:
         if lost := self._old.damaged(self._sizes):
             return lost
         readable = _size(self._root / catalog.NAME) and _size(self._own / catalog.HEAD)
+        # Opening the catalog keeps its writers out for a moment, which `status` must not do.
+        self._view_is_lost = count_rows and catalog.lacks_view(self._root, self._link.name)
+        readable = readable and not self._view_is_lost
         return [] if readable and not self._old.damaged(linked) else [catalog.NAME]
 
     def stage(self, db: sql.Connection, change: Change) -> int:
@@ -75,7 +79,7 @@ class Folder:
         generation = self._link_for_catalog(manifest)
         catalog.point_at(db, self._own, generation.name, change.mark.latest)
         self._remove_old_generations(generation)
-        catalog.define(db, self._root, self._own, change)
+        catalog.define(db, self._root, self._own, change, again=self._view_is_lost)
 
     def _begin_generation(self, staying: set[str]) -> None:
         """Make a generation of the staged files and those `staying`, and point the link at it."""
