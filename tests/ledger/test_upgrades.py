@@ -12,7 +12,8 @@ from support import CONTRACT, assert_sound, column, orders, query, write_contrac
 
 FORMATS = Path(__file__).with_name("formats")
 COLUMNS = """SELECT table_name, column_name, data_type FROM duckdb_columns()
-    WHERE schema_name = 'ledger' ORDER BY table_name, column_index"""
+    WHERE schema_name = 'ledger' AND table_name NOT LIKE 'standby.%'
+    ORDER BY table_name, column_index"""
 
 
 def unpacked(name, folder):
