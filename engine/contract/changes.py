@@ -7,30 +7,21 @@ breaks producers, whose data was fine until now.
 from collections.abc import Iterator
 from datetime import date
 from difflib import SequenceMatcher
-from typing import Any, Literal, TypeAlias
+from typing import Literal, TypeAlias
 
 from driftdesk.engine.contract import paths
 from driftdesk.engine.contract.field_changes import (
     Difference,
+    deprecation,
     field_differences,
     moved,
     null_tokens,
 )
-from driftdesk.engine.contract.model import CHECK_SECTIONS, Check, Contract, FieldSpec, list_of
+from driftdesk.engine.contract.model import Contract, FieldSpec, list_of
+from driftdesk.engine.contract.setting_changes import check_differences, setting_differences
 from driftdesk.engine.model.values import Value
 
 Side: TypeAlias = Literal["consumers", "producers"]
-
-_NOTES = {"description", "owner", "runbook"}
-_COMPARED_APART = {
-    "format",
-    "version",
-    "fields",
-    "key",
-    "key_scope",
-    "null_tokens",
-    *CHECK_SECTIONS,
-}
 
 
 class Change(Value):
@@ -61,6 +52,8 @@ def changes(old: Contract, new: Contract, today: date) -> list[Change]:
         for difference in field_differences(spec, after[successor]):
             if successor == name or difference.kind != "aliases":
                 found.append(_change(old, name, difference))
+        if spec.deprecated != (until := after[successor].deprecated):
+            found.append(_change(old, name, deprecation(spec.deprecated, until, today)))
         had, has = old.tokens_for_null(name), new.tokens_for_null(successor)
         if spec.null_tokens != after[successor].null_tokens and had != has:
             found.append(_change(old, name, null_tokens(spec, after[successor], had, has)))
@@ -70,22 +63,38 @@ def changes(old: Contract, new: Contract, today: date) -> list[Change]:
     found += [
         _change(old, None, difference) for difference in _contract_differences(old, new, renames)
     ]
-    return found
+    return [*found, *_consumer_changes(old, new, renames)]
 
 
 def _change(old: Contract, field: str | None, difference: Difference, **verdict: bool) -> Change:
     """Turn a difference into a Change. `verdict` overrides its `backward` or `forward`."""
-    kind, message, looser, stricter, respelled = difference
+    kind, message, looser, stricter, respelled, of_rows = difference
     sides: dict[Side, bool] = {"consumers": looser, "producers": stricter}
     readers = old.consumers_of(field) if field else list(old.consumers)
+    compatible = {"backward": not stricter, "forward": not (looser or respelled)}
     return Change(
         kind=kind,
         field=field,
         message=f"{field}: {message}" if field else message,
         breaks=[side for side, broken in sides.items() if broken],
         consumers=readers if looser else [],
-        **{"backward": not stricter, "forward": not (looser or respelled)} | verdict,
+        **{side: holds or not of_rows for side, holds in compatible.items()} | verdict,
     )
+
+
+def _consumer_changes(old: Contract, new: Contract, renames: dict[str, str]) -> Iterator[Change]:
+    """A consumer loses its protection for each field that it is no longer listed as reading."""
+    for name in old.consumers | new.consumers:
+        was, now = old.consumers.get(name), new.consumers.get(name)
+        if was != now:
+            unlisted = any(
+                name in old.consumers_of(field)
+                and name not in new.consumers_of(renames.get(field, field))
+                for field in old.fields_and_elements
+            )
+            message = moved(f"consumers.{name}", was, now)
+            change = _change(old, None, Difference("setting", message, unlisted, of_rows=False))
+            yield change.but(consumers=[name] if unlisted else [])
 
 
 def _added(old: Contract, name: str, spec: FieldSpec) -> Change:
@@ -169,18 +178,8 @@ def _contract_differences(
         yield Difference("key", message, new.key_scope == "batch", new.key_scope == "source")
     if old.null_tokens != new.null_tokens:
         yield _shared_null_tokens(old, new, renames)
-    before, after = (
-        {name: check for name, check in contract.checks.items() if name not in contract.elements}
-        for contract in (old, new)
-    )
-    for name in before | after:
-        if before.get(name) != after.get(name):
-            yield _check_difference(name, before.get(name), after.get(name))
-    for setting in Contract.model_fields:
-        if setting not in _COMPARED_APART:
-            old_value = old.model_dump(mode="json")[setting]
-            new_value = new.model_dump(mode="json")[setting]
-            yield from _setting_differences(setting, old_value, new_value)
+    yield from check_differences(old, new)
+    yield from setting_differences(old, new)
 
 
 def _shared_null_tokens(old: Contract, new: Contract, renames: dict[str, str]) -> Difference:
@@ -199,35 +198,3 @@ def _shared_null_tokens(old: Contract, new: Contract, renames: dict[str, str]) -
         stricter=any(difference.stricter for difference in per_field),
         respelled=any(difference.respelled for difference in per_field),
     )
-
-
-def _check_difference(name: str, old: Check | None, new: Check | None) -> Difference:
-    """Describe a check that was added, changed or removed.
-
-    Only a check that stops rows is a promise to consumers, or a demand on producers.
-    """
-    was, now = (
-        check.model_dump(exclude=_NOTES | {"on_fail"})
-        if check and check.on_fail in ("quarantine", "hold")
-        else None
-        for check in (old, new)
-    )
-    verb = "changed" if old and new else "added" if new else "removed"
-    on_fail = " to ".join(dict.fromkeys(check.on_fail for check in (old, new) if check))
-    return Difference(
-        f"check_{verb}",
-        f"check {name} {verb} (on_fail: {on_fail})",
-        looser=was is not None and was != now,
-        stricter=now is not None and was != now,
-    )
-
-
-def _setting_differences(name: str, old: Any, new: Any) -> Iterator[Difference]:
-    if isinstance(old, dict) and isinstance(new, dict):
-        for inner in old | new:
-            yield from _setting_differences(f"{name}.{inner}", old.get(inner), new.get(inner))
-    elif old != new:
-        of_files = name.startswith("csv.") or name in ("sheet", "records")
-        stricter = name == "source" or (of_files and new is not None)
-        reread = of_files and None not in (old, new)
-        yield Difference("setting", moved(name, old, new), name == "source" or reread, stricter)

@@ -1,21 +1,24 @@
 """How one field's settings moved between two versions: looser, stricter, both or neither."""
 
 from collections.abc import Iterator
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 from driftdesk.engine.contract.model import NUMERIC, TEMPORAL, Element, FieldSpec, NumberFormat
 from driftdesk.engine.contract.yaml_text import render
+from driftdesk.engine.model.sections import share_of
 from driftdesk.engine.model.wording import quoted, shorten
 
+NOTES = {"description", "owner", "runbook"}
+"""The settings that only describe."""
 _BIGINT_DIGITS = 19
 # The settings that have a comparison of their own in `field_differences`.
 _COMPARED_APART = set(
     """
     type precision scale required nullable may_be_absent may_be_empty
-    values min max pattern unit timezone null_tokens
+    values min max pattern unit timezone null_tokens deprecated
     """.split()
 )
 
@@ -27,6 +30,8 @@ class Difference(NamedTuple):
     stricter: bool = False
     respelled: bool = False
     """Text that the old version refused now lands, as values that consumers already know."""
+    of_rows: bool = True
+    """False where a promise changes, but the same rows are valid."""
 
 
 def moved(setting: str, old: Any, new: Any) -> str:
@@ -110,9 +115,20 @@ def _other_difference(setting: str, old: Any, new: Any, spec: FieldSpec) -> Diff
     if setting == "on_fail" and isinstance(spec, Element):
         was, now = (outcome in ("quarantine", "hold") for outcome in (old, new))
         return Difference(setting, message, was and not now, now and not was)
-    if setting == "deprecated" and not old:
-        message = f"deprecated, and may be removed from {new}"
-    return Difference(setting, message)
+    if setting == "tolerance":
+        return Difference(
+            setting, message, share_of(new) > share_of(old), share_of(new) < share_of(old)
+        )
+    harmless = setting in NOTES or (setting == "sensitive" and new)
+    return Difference(setting, message, looser=not harmless, of_rows=False)
+
+
+def deprecation(old: date | None, new: date | None, today: date) -> Difference:
+    """Describe a changed deprecation date. Notice that is cut short, or never given, is none."""
+    message = moved("deprecated", old, new) if old else f"deprecated, and may be removed from {new}"
+    too_soon = new is not None and (new < old if old else new <= today)
+    message += ", which cuts the notice short" if too_soon else ""
+    return Difference("deprecated", message, looser=too_soon, of_rows=False)
 
 
 def _type_differences(old: FieldSpec, new: FieldSpec) -> Iterator[Difference]:

@@ -118,12 +118,29 @@ def diagnose(
     found = [_weighed(context, f) for f in found if not drift.mutes(f.kind, f.fields)]
     # What the contract declares is never muted, nor left out as the symptom of something else.
     declared = [*bands.detect(context), *freshness.declared(context)]
+    found += _missed_by_consumers([batch, *(inner for inner, _ in lists.values())], found)
     return Diagnosis(
         [*found, *declared, *metrics.detect(context, [*found, *declared])],
         metrics.readings(context),
         context.baseline.learning,
         _kept(batch, evidence, lists),
     )
+
+
+def _missed_by_consumers(parts: list[Observed], found: list[Finding]) -> list[Finding]:
+    """Note each field that a consumer reads and no row has. Only history can make it an alarm."""
+    contract = parts[0].contract
+    said = {name for f in found if f.kind in ("missing_field", "renamed_field") for name in f.named}
+    return [
+        catalogue.finding(
+            catalogue.fields.missing_but_read(name, readers), "missing_field", "info", fields=[name]
+        )
+        for part in parts
+        for name, field in part.profile.fields.items()
+        if 0 < part.profile.rows == field.absent
+        and name not in said
+        and (readers := contract.consumers_of(name))
+    ]
 
 
 def _lists(

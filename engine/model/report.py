@@ -150,6 +150,11 @@ class Finding(Value):
         return self.severity == "critical" and not self.accepted
 
     @property
+    def named(self) -> list[str]:
+        """List all the fields that it is about."""
+        return [*self.fields, *self.also]
+
+    @property
     def subjects(self) -> list[str]:
         """Return the values that each have their own start, and so their own incident."""
         return (self.values or []) if self.kind in ("new_value", "vanished_value") else []

@@ -53,6 +53,7 @@ def try_files(
                 report = requests.ingest(
                     store, contract.source, file, control=control, dry_run=True
                 )
+                report = report.but(findings=list(map(_without_history, report.findings)))
                 cases = _cases(contract, report, skipped)
             except InputError as error:
                 cases = [Case(name="file", outcome="error", message=str(error))]
@@ -60,6 +61,12 @@ def try_files(
             yield Trial(
                 source=contract.source, file=str(file), passed=passed, cases=cases, report=report
             )
+
+
+def _without_history(finding: Finding) -> Finding:
+    """With no earlier batch to show that a consumer's field is rare, a file must have it."""
+    missed = finding.kind == "missing_field" and finding.severity == "info"
+    return finding.but(severity="warn") if missed else finding
 
 
 def _untestable_checks(contract: Contract, totals: Mapping[str, str]) -> dict[str, str]:

@@ -72,7 +72,7 @@ def _allowing_for_partial_updates(
 ) -> Iterator[Finding]:
     """The detectors take a field that an update leaves unchanged for a missing one."""
     contract = validated.contract
-    asked = {name for f in found if f.kind == "partial_update" for name in (*f.fields, *f.also)}
+    asked = {name for f in found if f.kind == "partial_update" for name in f.named}
 
     def only_unchanged(name: str) -> bool:
         kind = f"k{list(contract.fields).index(name)}"
@@ -84,7 +84,7 @@ def _allowing_for_partial_updates(
         return bool(sql.scalar(db, query))
 
     for finding in found:
-        names = [name for name in (*finding.fields, *finding.also) if name in contract.fields]
+        names = [name for name in finding.named if name in contract.fields]
         if finding.kind not in ("missing_field", "null_rate") or not names:
             yield finding
         elif asked.issuperset(names):
@@ -315,7 +315,7 @@ def _explains(finding: Finding, violation: Violation, contract: Contract) -> boo
     if finding.kind == "bad_element":
         return finding.check == violation.field
     if finding.kind == "null_rate" and list(violation.values) == [""]:
-        return violation.field in (*finding.fields, *finding.also)
-    return violation.field in (*finding.fields, *finding.also) and (
+        return violation.field in finding.named
+    return violation.field in finding.named and (
         finding.kind in _CAUSES or violation.rule in _CAUSES_OF_RULES.get(finding.kind, ())
     )

@@ -105,10 +105,7 @@ def drift_report(store: Store, name: str, as_of: int | None = None) -> DriftRepo
         if finding.kind == "renamed_field" and len(finding.fields) == 2
     }
     named = [
-        name
-        for finding in report.findings
-        if finding.severity != "info"
-        for name in (*finding.fields, *finding.also)
+        name for finding in report.findings if finding.severity != "info" for name in finding.named
     ]
     others = [name for name in contract.fields if name not in named][:_MOST_UNFLAGGED]
     compared = [

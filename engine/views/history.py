@@ -59,7 +59,7 @@ class Profiled:
             finding
             for finding in self.report.findings
             if finding.severity != "info"
-            and (field in (*finding.fields, *finding.also) if field else finding.kind == "volume")
+            and (field in finding.named if field else finding.kind == "volume")
         ]
 
 

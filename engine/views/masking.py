@@ -163,7 +163,7 @@ def mask_incident(incident: Incident, sensitive: Set[str]) -> Incident:
 def mask_finding(finding: Finding, sensitive: Set[str]) -> Finding:
     """Turn a finding's sentences into plain text, with the sensitive values hidden."""
     # A renamed or swapped field carries the same data under its other name.
-    hidden = any(is_sensitive(name, sensitive) for name in (*finding.fields, *finding.also))
+    hidden = any(is_sensitive(name, sensitive) for name in finding.named)
     names = {*sensitive, *finding.fields} if hidden else sensitive
     if in_segment := bool(finding.segment and is_sensitive(finding.segment.field, sensitive)):
         finding = finding.but(segment=None)

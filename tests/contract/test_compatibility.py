@@ -1,4 +1,5 @@
 from datetime import date
+from itertools import combinations
 
 import pytest
 
@@ -7,6 +8,7 @@ from driftdesk.engine.contract.load import parse
 
 TODAY = date(2030, 6, 30)
 C, P, BOTH = ["consumers"], ["producers"], ["consumers", "producers"]
+SOME_FIELDS = "x: {type: string}, t: {type: date}, u: {type: date}"
 
 
 def contract(fields, more=""):
@@ -51,6 +53,15 @@ def only_change(old, new):
         ),
         ("string, values: [a]", "string, values: [a], map: {A: a}", ("map", [], "backward")),
         ("string", "string, deprecated: 2031-01-01", ("deprecated", [], "full")),
+        ("string", "string, deprecated: 2030-06-30", ("deprecated", C, "full")),
+        ("date, deprecated: 2032-01-01", "date, deprecated: 2031-01-01", ("deprecated", C, "full")),
+        (
+            "date, deprecated: 2020-01-01",
+            "date, deprecated: 2021-01-01",
+            ("deprecated", [], "full"),
+        ),
+        ("string, sensitive: true", "string", ("sensitive", C, "full")),
+        ("string", "string, description: new", ("description", [], "full")),
     ],
 )
 def test_a_changed_field(old, new, expected):
@@ -95,16 +106,54 @@ def test_fields_that_come_and_go(old, new, expected):
         ("", "rules: {r: {check: id > 0, on_fail: hold}}", ("check_added", P, "forward")),
         ("", "null_tokens: [NA]", ("setting", [], "backward")),
         ("null_tokens: [NA]", "", ("setting", P, "forward")),
-        ("cadence: 1d", "cadence: 6h", ("setting", [], "full")),
+        ("cadence: 1d", "cadence: 24h", ("setting", [], "full")),
+        ("", "event_time: t", ("setting", [], "full")),
+        ("event_time: t", "event_time: u", ("setting", C, "full")),
+        ("event_time: t", "", ("setting", C, "full")),
+        ("key: id", "key: id\non_repeat: latest", ("setting", C, "full")),
+        ("", "redelivery: replace", ("setting", C, "full")),
+        ("", "owner: data", ("setting", [], "full")),
+        ("", "consumers: {bi: x}", ("setting", [], "full")),
+        ("consumers: {bi: [x, id]}", "consumers: {bi: [id, x, t]}", ("setting", [], "full")),
+        ("consumers: {bi: [x, id]}", "consumers: {bi: id}", ("setting", C, "full")),
+        ("consumers: {bi: x}", "", ("setting", C, "full")),
+        ("drift: {rows: {min: 1}}", "", ("check_removed", [], "full")),
     ],
 )
 def test_the_whole_contract(old, new, expected):
-    assert only_change(*(contract("x: {type: string}", more) for more in (old, new))) == expected
+    assert only_change(*(contract(SOME_FIELDS, more) for more in (old, new))) == expected
+
+
+WIDENING = ["min: 1, max: 1", "min: 0, max: 1", "min: 0"]
+FROM_STRICT_TO_LOOSE = [
+    ["cadence: 90m", "cadence: 6h", "cadence: 1w", ""],
+    ["event_time: t\n" + more for more in ("freshness: 6h", "freshness: 1d", "")],
+    ["halt_above: 0", "", "halt_above: 0.2", "halt_above: 50%"],
+    ["drift: {sensitivity: high}", "", "drift: {sensitivity: low}"],
+    ["", "drift: {mute: volume}", "drift: {mute: [volume, unit_change]}"],
+    ["", "drift: {fields: {id: {mute: unit_change}}}"],
+    ["", "drift: {holidays: US}"],
+    *(
+        [frame.replace("LIMITS", f"{limits}, on_fail: hold") for limits in WIDENING] + [""]
+        for frame in (
+            "drift: {rows: {LIMITS}}",
+            "drift: {fields: {id: {median: {LIMITS}}}}",
+            "drift: {fields: {x: {null_rate: {LIMITS}}}}",
+            "metrics: {m: {value: count(*), LIMITS}}",
+        )
+    ),
+]
+
+
+@pytest.mark.parametrize("ladder", FROM_STRICT_TO_LOOSE)
+def test_a_weaker_promise_breaks_consumers_and_a_stronger_one_producers(ladder):
+    for strict, loose in combinations([contract(SOME_FIELDS, more) for more in ladder], 2):
+        assert (only_change(strict, loose)[1], only_change(loose, strict)[1]) == (C, P)
 
 
 def test_only_the_consumers_of_a_field_are_named_even_past_its_notice():
     old = contract("x.y: {type: string, deprecated: 2030-01-01}", "consumers: {bi: x.y, ml: id}")
-    result = compare_contracts([old], contract(""), TODAY)
+    result = compare_contracts([old], contract("", "consumers: {ml: id}"), TODAY)
     assert (result.breaks_consumers, result.consumers) == (True, ["bi"])
 
 

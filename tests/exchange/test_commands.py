@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -94,6 +95,27 @@ def test_the_exit_code_of_a_test(contract, tmp_path):
     missing = contract("test", "old.yaml", "gone.csv", "good.csv", "--json", "--junit", "j.xml")
     assert missing.return_value == 2
     assert "no file gone.csv" in ElementTree.parse("j.xml").find(".//error").get("message")
+
+
+@pytest.mark.parametrize(
+    ("read", "rows", "passes"),
+    [
+        ("note", [{"id": 1}, {"id": 2}], False),
+        ("note", [{"id": 1}, {"id": 2, "note": None}], True),
+        ("id", [{"id": 1}], True),
+        ("buyer.name", [{"id": 1}], False),
+        ("lines[].sku", [{"id": 1, "lines": [{"count": 1}]}], False),
+        ("lines[].sku", [{"id": 1, "lines": [{"count": 1}, {"sku": "a"}]}], True),
+    ],
+)
+def test_a_file_must_have_what_a_consumer_reads(contract, read, rows, passes):
+    fields = {"id": {"type": "integer"}, read: {"type": "json"}}
+    Path("o.yaml").write_text(
+        json.dumps({"source": "o", "fields": fields, "consumers": {"finance": read}})
+    )
+    Path("o.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    done = contract("test", "o.yaml", "o.jsonl")
+    assert (done.return_value, "finance" in done.stdout) == (int(not passes), not passes)
 
 
 def test_show_says_who_reads_what(contract, everything):

@@ -83,3 +83,13 @@ def deprecated(field: str, removal: date, readers: list[str]) -> Words:
         f"{field} may be removed from {removal}, and is still read by {listed(readers)}.",
         "Move them off the field, and take it out of `consumers`.",
     )
+
+
+@cause
+def missing_but_read(field: str, readers: list[str]) -> Words:
+    return Words(
+        f"{field} is missing from every row, and is read by {listed(readers)}.",
+        "Send it again, or move them off the field and take it out of `consumers`.",
+        expected="present",
+        observed="absent",
+    )

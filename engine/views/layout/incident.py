@@ -33,7 +33,7 @@ def incident_blocks(story: Timeline, traits: Sequence[Trait]) -> Iterator[PageBl
         if report.schema_changes:
             yield Schema(report.schema_changes)
         for comparison in report.comparisons:
-            if comparison.field in (*first.fields, *first.also):
+            if comparison.field in first.named:
                 yield Baseline(comparison)
         yield Heading("Batches")
         headings = ("batch", "arrived, UTC", "file", "rows", "then", "now")
