@@ -71,7 +71,7 @@ def _owed_event(
     if last is None:
         return "opened" if raised_in else None
     if raised_in > last.raised_in:
-        return "worsened"
+        return "opened" if last.alert.event == "resolved" else "worsened"
     waited = now - (last.tried_at or last.alert.at) >= route.reminds_after
     # An outage must not pile up reminders behind the page that it holds back.
     due = last.alert.event == "snoozed" or (waited and last.state != "pending")

@@ -68,6 +68,13 @@ class Observed:
     """False where `at` was derived from a file's name or events, so that lag means nothing."""
     period: datetime | None = None
     """The start of the time that it is for, where its name or its input says so."""
+    reported: Sequence[Finding] = ()
+    """What was found when this batch was last looked at."""
+
+    def reported_values(self, kind: str, field: str) -> list[str]:
+        """List the values that were reported. Chance has been ruled out for them once already."""
+        own = [found for found in self.reported if (found.kind, found.fields) == (kind, [field])]
+        return [value for found in own for value in found.values or ()]
 
     @property
     def sensitive(self) -> set[str]:

@@ -83,6 +83,12 @@ def unresolved(db: sql.Connection, source: str) -> list[Incident]:
     return sorted(found, key=_worst_first)
 
 
+def resolved(db: sql.Connection, source: str) -> list[Incident]:
+    """Return the source's resolved incidents with the batches that they had, the latest first."""
+    found = _select(db, "source = ? AND state = 'resolved'", source)
+    return sorted(found, key=lambda each: each.resolved_at or each.opened_at, reverse=True)
+
+
 def named(db: sql.Connection, names: Iterable[str]) -> list[Incident]:
     return _select(db, sql.one_of("incident", names))
 
@@ -117,7 +123,7 @@ def report(
     *,
     recurred: bool = False,
 ) -> str:
-    """Open an incident for the finding, or bring the `known` one up to date."""
+    """Open an incident for the finding, or bring the `known` one up to date and open it."""
     if known is None:
         name = f"i-{sql.scalar(commit.db, 'SELECT count(*) + 1 FROM ledger.incidents'):06d}"
         commit.db.execute(
@@ -134,7 +140,9 @@ def report(
         }
         shown["since"] = min(since, known.since)
         _update(commit, known.incident, shown)
-    if recurred or SEVERITIES.index(finding.severity) > SEVERITIES.index(known.severity):
+    if known.state == "resolved":
+        note(commit, known.incident, "opened", state="open", resolved_at=None, acknowledged_by=None)
+    elif recurred or SEVERITIES.index(finding.severity) > SEVERITIES.index(known.severity):
         note(
             commit,
             known.incident,
@@ -202,9 +210,9 @@ def _update(commit: Commit, incident: str, changes: dict[str, Any]) -> None:
     commit.db.execute(update, [*changes.values(), incident])
 
 
-def resolved_by(commit: Commit) -> list[str]:
+def resolved_by(db: sql.Connection, commit: int) -> list[str]:
     query = "SELECT incident FROM ledger.incident_events WHERE commit = ? AND event = 'resolved'"
-    return sql.column(commit.db, query, [commit.number])
+    return sql.column(db, query, [commit])
 
 
 def log(db: sql.Connection, incident: str) -> list[LogEntry]:

@@ -154,6 +154,11 @@ class Finding(Value):
         """List all the fields that it is about."""
         return [*self.fields, *self.also]
 
+    def continues(self, earlier: "Finding") -> bool:
+        """Tell whether it is the same fault in a batch, though in more of its fields or fewer."""
+        same_test = (self.kind, self.check) == (earlier.kind, earlier.check)
+        return self.cause == earlier.cause or (same_test and bool({*self.named} & {*earlier.named}))
+
     @property
     def subjects(self) -> list[str]:
         """Return the values that each have their own start, and so their own incident."""

@@ -30,6 +30,7 @@ def analyse(
                 repaired=frozenset(name for repair in steps for name in fields_changed(repair)),
                 timed=target.batch.timed,
                 period=target.batch.period,
+                reported=target.record.diagnosed if target.record else (),
             )
             diagnosis = diagnose(observed, _without_rival(current, _history(plan, current, done)))
             current = replace(current, analysis=Analysis(observed, diagnosis))

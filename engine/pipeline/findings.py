@@ -153,7 +153,7 @@ def after_revision(validated: Validated, found: list[Finding]) -> list[Finding]:
     def named(finding: Finding) -> bool:
         if finding.check and finding.check != "band":
             return revision.scope.covers_check(contract, finding.check)
-        return not revision.changed.isdisjoint(finding.fields)
+        return not revision.changed.isdisjoint(finding.named)
 
     def muted(finding: Finding) -> bool:
         learned = not finding.check and revision.scope.fields is None
@@ -167,14 +167,14 @@ def after_revision(validated: Validated, found: list[Finding]) -> list[Finding]:
     kept = [old for old in before.diagnosed if not (named(old) or muted(old) or over(old))]
     # Filling a field or mapping a value mends what history showed, and is no new drift. Only a
     # repair, or a check that nobody has waived, takes a landed batch out of landing again.
-    causes_before = {finding.cause for finding in before.diagnosed}
-    for finding in filter(named, found):
-        rewritten = not revision.rewritten.isdisjoint(finding.fields)
-        if rewritten or finding.check or finding.cause in causes_before:
+    retested = list(filter(named, before.diagnosed))
+    for finding in found:
+        rewritten = named(finding) and not revision.rewritten.isdisjoint(finding.named)
+        if rewritten or (finding.check and named(finding)) or any(map(finding.continues, retested)):
             may_hold = rewritten or (finding.check and not before.baseline_policy)
             kept.append(finding.but(severity="warn") if finding.holds and not may_hold else finding)
-    waived = _waived(before)
-    return [finding.but(accepted=finding.cause in waived) for finding in kept]
+    waived = [finding for finding in before.report.findings if finding.accepted]
+    return [finding.but(accepted=any(map(finding.continues, waived))) for finding in kept]
 
 
 def with_violations(

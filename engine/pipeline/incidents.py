@@ -72,21 +72,27 @@ def update_after_load(commit: Commit, contract: Contract, report: Report, replac
         keep_incidents(commit, timeliness, opening=["stale"] if too_old else [])
 
 
-def update_incidents(commit: Commit) -> None:
-    """Give each finding that needs a person an incident, and resolve the incidents with none."""
-    _update_all(commit, incidents.unresolved(commit.db, commit.source))
+def update_incidents(commit: Commit, undoes: int | None = None) -> None:
+    """Give each finding that needs a person an incident, and resolve the incidents with none.
+
+    A fault that comes back because a commit is undone gets the incident that it had.
+    """
+    _update_all(commit, incidents.unresolved(commit.db, commit.source), undoes)
 
 
-def _update_all(commit: Commit, unresolved: list[Incident]) -> None:
+def _update_all(commit: Commit, unresolved: list[Incident], undoes: int | None = None) -> None:
     source, known = _Source(commit, unresolved), defaultdict[Cause, list[Incident]](list)
     for incident in unresolved:
         if incident.batch:
             known[incident.finding.cause].append(incident)
     entries = [e for e in findings.of_source(commit.db, commit.source) if e.status in LIVE]
-    continuing = set()
-    for cause, same in _needing_a_person(source, entries).items():
+    needed, continuing = _needing_a_person(source, entries), set()
+    spare = [each for cause, own in known.items() if cause not in needed for each in own]
+    spare += incidents.resolved(commit.db, commit.source) if undoes else []
+    for cause, same in needed.items():
         split = _by_new_value if cause.kind == "new_value" else _by_overlap
-        for group in split(known[cause], same):
+        free = [each for each in spare if each.incident not in continuing]
+        for group in split([*known[cause], *_continued(source, free, same)], same):
             _update(source, group, entries)
             if group.incident:
                 continuing.add(group.incident.incident)
@@ -94,7 +100,17 @@ def _update_all(commit: Commit, unresolved: list[Incident]) -> None:
         if incident.batch and incident.incident not in continuing:
             incidents.resolve(commit, incident)
     if commit.rekeyed or any(incident.finding.kind == COLLISIONS for incident in unresolved):
-        update_collisions(commit)
+        update_collisions(commit, undoes)
+
+
+def _continued(source: _Source, spare: list[Incident], entries: list[Entry]) -> Iterator[Incident]:
+    """Yield the incidents that were about this very fault in one of these batches."""
+    cause = entries[0].cause
+    for incident in (each for each in spare if each.finding.kind == cause.kind):
+        had = incident.batches or source.links.get(incident.incident, ())
+        batch = next((entry.batch for entry in entries if entry.batch in had), None)
+        if batch and _finding(source.report(batch), cause, []).continues(incident.finding):
+            yield incident
 
 
 def _needing_a_person(source: _Source, entries: list[Entry]) -> dict[Cause, list[Entry]]:
@@ -174,6 +190,8 @@ def _update(source: _Source, group: _Group, every: list[Entry]) -> None:
     """Open or update the group's incident, and link the batches whose part in it has changed."""
     commit, known, entries, values = source.commit, group.incident, group.entries, group.new_values
     stored = source.links.get(known.incident, {}) if known else {}
+    if known and known.state == "resolved":
+        stored = dict.fromkeys(known.batches)
     linked = {batch: rows for batch, rows in stored.items() if rows is not None}
     members, wanted = {entry.batch: entry.quarantined for entry in entries}, set(values)
     same_values = not values or bool(known and known.finding.values == values)
@@ -237,7 +255,7 @@ def _finding(report: Report, cause: Cause, values: list[str]) -> Finding:
     )
 
 
-def update_collisions(commit: Commit) -> None:
+def update_collisions(commit: Commit, undoes: int | None = None) -> None:
     """Keep the incident for the landed rows that are not those which their keys should have.
 
     That is so after the contract has changed how they are chosen, until it is applied to them.
@@ -252,5 +270,8 @@ def update_collisions(commit: Commit) -> None:
         if known:
             incidents.resolve(commit, known)
         return
+    if undoes and not known:
+        ended = incidents.named(db, incidents.resolved_by(db, undoes))
+        known = next((each for each in ended if each.finding.kind == COLLISIONS), None)
     finding = catalogue.finding(cause, COLLISIONS, "warn", rows=rows)
     incidents.report(commit, known, finding, commit.at)

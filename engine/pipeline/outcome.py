@@ -76,7 +76,7 @@ def close(
     basis = commits.last_by_operator(commit.db, commit.source)
     if changed:
         commit.finish(action, summary, undoes, table_diff or diff)
-        update_incidents(commit)
+        update_incidents(commit, undoes)
     return Outcome(
         source=commit.source,
         summary=summary if changed else join("; ", [summary, "nothing changed"]),
@@ -84,7 +84,7 @@ def close(
         changed=changed,
         batches=changes,
         landed_diff=table_diff or diff,
-        resolved=incidents.resolved_by(commit),
+        resolved=incidents.resolved_by(commit.db, commit.number),
         basis=basis,
         **details,
     )

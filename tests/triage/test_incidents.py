@@ -1,6 +1,7 @@
 """Green means no known damage."""
 
 import json
+from random import Random
 
 import pytest
 
@@ -37,7 +38,9 @@ def test_a_short_batch_stays_open_until_it_is_dismissed(workspace, deliver):
     assert "a holiday" in run("incident", "i-1", workspace=workspace).stdout
 
     workspace.undo(dismissal)
-    assert kinds(workspace) == ["volume"]
+    [back] = workspace.incidents()
+    assert (back.incident, back.state, back.resolved_at) == ("i-000001", "open", None)
+    assert (back.batches, back.acknowledged_by) == (again.batches, None)
 
 
 def test_a_correction_mends_it(workspace, deliver):
@@ -89,3 +92,61 @@ def test_an_accept_outlasts_a_later_repair_and_a_whole_replay(workspace, deliver
     workspace.repair("1", "amount", sql="amount + 1")
     workspace.replay("orders", whole=True)
     assert (workspace.report("1").rows.landed, workspace.incidents(all=False)) == (2, [])
+
+
+SHOP = """source: orders
+fields:
+  item: {type: string}
+  a: {type: integer}
+  b: {type: integer}
+  c: {type: integer}
+  d: {type: integer}
+"""
+ITEMS = [
+    f"{colour} {thing}" for colour in ("red", "green", "blue") for thing in ("hat", "coat", "sock")
+]
+FAULTS = {
+    "vanished_value": {
+        "red hat": "red hats",
+        "green coat": "green coats",
+        "blue sock": "blue socks",
+    },
+    "respelled_value": {"red hat": "RED HAT", "green coat": "GREEN COAT", "blue sock": "Blue Sock"},
+    "null_rate": {"a": None, "b": None, "c": None},
+}
+
+
+@pytest.mark.parametrize("kind", FAULTS)
+def test_an_incident_lasts_until_all_that_it_named_is_mended(workspace, deliver, kind):
+    write_contract(workspace, SHOP)
+    random, broken = Random(1), FAULTS[kind]
+
+    def day():
+        items = [*ITEMS[:-1] * 40, *ITEMS[-1:] * 2]
+        return [{"item": item} | {n: random.randrange(900) for n in "abcd"} for item in items]
+
+    for _ in range(9):
+        deliver(day())
+    rows = [row | {"item": broken.get(row["item"], row["item"])} for row in day()]
+    if kind == "null_rate":
+        rows[::3] = [row | broken for row in rows[::3]]
+    batch = deliver(rows).batch
+    [incident] = workspace.incidents()
+    named = incident.finding.values or incident.finding.named
+    assert (incident.finding.kind, len(named) > 1) == (kind, True)
+
+    commits = []
+    for right, wrong in broken.items():
+        if right in named or wrong in named:
+            assert [each.incident for each in workspace.incidents()] == [incident.incident]
+            if wrong:
+                mended = workspace.repair(batch, "item", sql=f"replace(item, '{wrong}', '{right}')")
+            else:
+                mended = workspace.repair(batch, right, sql=f"coalesce({right}, d * 7 % 900)")
+            commits.append(mended.commit)
+    assert kind not in kinds(workspace)
+    for commit in reversed(commits):
+        workspace.undo(commit)
+        assert [i.incident for i in workspace.incidents() if i.finding.kind == kind] == [
+            incident.incident
+        ]

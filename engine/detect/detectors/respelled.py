@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext
@@ -13,6 +15,7 @@ from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.fixes import Fix, MapValue, Repair
 from driftdesk.engine.model.report import Finding
+from driftdesk.engine.read.lines import as_mask
 from driftdesk.engine.system import sql
 
 _MOST_MAPPED = 20
@@ -25,23 +28,29 @@ _IN_SQL: dict[str, Callable[[str], str]] = {
 
 def detect(context: DetectionContext) -> Iterator[Finding]:
     for field in context.comparable("text"):
-        if field.name in context.batch.repaired:
-            continue
-        now = context.now
-        if (
-            np.count_nonzero(field.spellings[now] != field.spellings[field.first_rows[now]])
-            < thresholds.FEWEST_ROWS
-        ):
-            continue
-        hit = _new_spellings(field)
-        rise = context.scanner.rise(hit, field.filled & ~field.novel, thresholds.RESPELLED)
-        # Among thousands of values that are all new, a few share a hash with an earlier one.
-        collisions = field.novel[now].sum() * field.novel[context.past].sum() / HASHES
-        needed = thresholds.HASH_CLASHES * collisions
-        if collisions > thresholds.RARE:
-            needed += thresholds.LEVEL_ROWS
-        if rise and rise.rows.sum() >= needed:
-            yield _finding(context, field, rise.rows)
+        rows = None if field.name in context.batch.repaired else _more_than_chance(context, field)
+        reported = context.batch.reported_values("respelled_value", field.name)
+        if rows is None and reported:
+            text = context.batch.sample.columns[field.name].text
+            rows = as_mask(pc.is_in(text, pa.array(reported, text.type)))
+            rows = rows & _new_spellings(field)[context.now]
+        if rows is not None and rows.any():
+            yield _finding(context, field, rows)
+
+
+def _more_than_chance(context: DetectionContext, field: Field) -> Mask | None:
+    now = context.now
+    respelled = field.spellings[now] != field.spellings[field.first_rows[now]]
+    if np.count_nonzero(respelled) < thresholds.FEWEST_ROWS:
+        return None
+    hit = _new_spellings(field)
+    rise = context.scanner.rise(hit, field.filled & ~field.novel, thresholds.RESPELLED)
+    # Among thousands of values that are all new, a few share a hash with an earlier one.
+    collisions = field.novel[now].sum() * field.novel[context.past].sum() / HASHES
+    needed = thresholds.HASH_CLASHES * collisions
+    if collisions > thresholds.RARE:
+        needed += thresholds.LEVEL_ROWS
+    return rise.rows if rise and rise.rows.sum() >= needed else None
 
 
 def _new_spellings(field: Field) -> Mask:

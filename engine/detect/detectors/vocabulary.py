@@ -43,8 +43,11 @@ def vanished(context: DetectionContext) -> Iterator[Finding]:
     ]
     found.sort(key=lambda gone: (not gone.moved, -max(gone.usual.values())))
     # An airline's missing rows take its destinations along, so only the largest loss is told.
-    for gone in [loss for loss in found if loss.moved] or found[:1]:
-        if gone.moved or not context.resized or _explains_size(context, gone):
+    told = [loss for loss in found if loss.moved] or found[:1]
+    for gone in found:
+        telling = gone.moved or not context.resized or _explains_size(context, gone)
+        reported = context.batch.reported_values("vanished_value", gone.field.name)
+        if reported or (telling and any(gone is loss for loss in told)):
             yield _finding(context, gone)
 
 
@@ -116,6 +119,9 @@ def _gone(context: DetectionContext, field: Field) -> _Gone | None:
             _missing_together(context, earlier, {*now, *absent_on_this_weekday(context, field)})
             | usual
         )
+    for value in context.batch.reported_values("vanished_value", field.name):
+        if value in regulars and now[value] <= thresholds.UNCOMMON * earlier[-1][value]:
+            usual.setdefault(value, earlier[-1][value])
     usual = dict(sorted(usual.items(), key=lambda item: -item[1]))
     # What was already missing from the last batch has not been replaced by a newcomer to this one.
     last = field.delivered(len(frame.batches) - 1)
