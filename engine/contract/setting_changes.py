@@ -96,7 +96,7 @@ def setting_differences(old: Contract, new: Contract) -> Iterator[Difference]:
 
 
 def _settings(contract: Contract) -> dict[str, Any]:
-    found = {}
+    found: dict[str, Any] = {}
     for name, value in contract.model_dump(mode="json", exclude=_COMPARED_APART).items():
         parts = value if isinstance(value, dict) else {}
         found |= {f"{name}.{inner}": part for inner, part in parts.items()} or {name: value}

@@ -107,7 +107,7 @@ def _continued(source: _Source, spare: list[Incident], entries: list[Entry]) -> 
     """Yield the incidents that were about this very fault in one of these batches."""
     cause = entries[0].cause
     for incident in (each for each in spare if each.finding.kind == cause.kind):
-        had = incident.batches or source.links.get(incident.incident, ())
+        had = {*incident.batches, *source.links.get(incident.incident, {})}
         batch = next((entry.batch for entry in entries if entry.batch in had), None)
         if batch and _finding(source.report(batch), cause, []).continues(incident.finding):
             yield incident
