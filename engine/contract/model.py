@@ -225,6 +225,11 @@ class MetricSpec(Check):
     def has_limit(self) -> bool:
         return self.min is not None or self.max is not None
 
+    @property
+    def definition(self) -> str:
+        """What is measured. Readings can be compared only while this stays the same."""
+        return f"{self.value} BY {self.by}" if self.by else self.value
+
 
 CHECK_SECTIONS = ("rules", "elements", "references", "reconcile", "agreements", "late_arrivals")
 """The sections whose checks share one set of names. A metric may repeat one of those."""

@@ -36,9 +36,7 @@ def with_metrics(db: sql.Connection, table: str, contract: Contract, profile: Pr
             if metric.by:
                 groups[name] = _groups(db, rows, metric, bound, columns[metric.by])
             seen[f"metric:{name}"] = (total - unseen, total)
-    definitions = {
-        name: f"{m.value} BY {m.by}" if m.by else m.value for name, m in contract.metrics.items()
-    }
+    definitions = {name: metric.definition for name, metric in contract.metrics.items()}
     return profile.but(metrics=values, groups=groups, definitions=definitions, seen=seen)
 
 

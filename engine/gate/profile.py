@@ -99,6 +99,18 @@ class Profile(Value):
         """Count every record, with or without values to measure."""
         return self.rows + self.malformed + self.deletes
 
+    def has_metric(self, name: str, definition: str) -> bool:
+        """Tell whether the metric was this one. Earlier releases did not record what it was."""
+        return name in self.metrics and self.definitions.get(name, definition) == definition
+
+    def metric(self, name: str, definition: str, group: str | None = None) -> float | None:
+        """Return a metric's value over all rows or in one group, if it was defined so."""
+        if not self.has_metric(name, definition):
+            return None
+        if group is None:
+            return self.metrics[name]
+        return self.groups.get(name, {}).get(group, Reading(None, 0)).value
+
 
 class Sketch:
     """A HyperLogLog with a standard error of about 5%."""

@@ -1,5 +1,10 @@
+from datetime import UTC, datetime, timedelta
+from random import Random
+
 import pytest
 
+from driftdesk.engine.checks.skew import skew_between
+from driftdesk.engine.system import sql
 from support import assert_sound
 
 FEATURES = """
@@ -76,3 +81,103 @@ def test_rows_that_differ_can_be_quarantined(workspace, serving, send, of_check)
     assert (report.rows.landed, report.rows.quarantined) == (98, 2)
     assert [finding.quarantined for finding in of_check(report, "same")] == [1, 2]
     assert_sound(workspace)
+
+
+@pytest.mark.parametrize(
+    "stored", ["", "key: [user, at]", "key: user\non_repeat: latest\norder_by: at"]
+)
+def test_a_row_is_paired_with_the_other_side_as_it_was_then(declare, send, of_check, stored):
+    fields = (
+        "event_time: at\n"
+        "fields: {user: {type: integer}, at: {type: timestamp}, spend: {type: integer}}\n"
+    )
+    chance = Random(1)
+
+    def at(hour):
+        return (datetime(2020, 1, 1, tzinfo=UTC) + timedelta(hours=hour)).isoformat()
+
+    changes = [(user, 0) for user in range(5)]
+    changes += chance.sample([(user, hour) for user in range(5) for hour in range(1, 50)], 40)
+    chance.shuffle(changes)
+
+    def spend(user, hour):
+        return max(since for who, since in changes if who == user and since <= hour)
+
+    declare("store", fields + stored)
+    declare("training", fields + "agreements: {same: {source: store, match: user}}")
+    for part in (changes[:20], changes[20:]):
+        send("store", [{"user": user, "at": at(hour), "spend": hour} for user, hour in part])
+    asked = [(user, hour) for user in range(5) for hour in range(0, 50, 2)]
+
+    def differing(ahead):
+        rows = [{"user": u, "at": at(h), "spend": spend(u, h + ahead)} for u, h in asked]
+        return [(f.kind, f.rows) for f in of_check(send("training", rows, check=True), "same")]
+
+    leaked = sum(spend(user, hour) != spend(user, hour + 3) for user, hour in asked)
+    assert differing(ahead=0) == []
+    assert differing(ahead=3) == [("disagreement", leaked)]
+
+
+def test_a_field_that_only_one_side_has_is_named(declare, send, of_check):
+    declare("training", FEATURES)
+    send("training", features(range(9)))
+    renamed = FEATURES.replace("spend", "spent")
+    declare("serving", renamed + "agreements: {same: {source: training}}")
+    rows = [{"user": 1, "spent": 5, "plan": "paid"}]
+    (found,) = of_check(send("serving", rows, check=True), "same")
+    assert "only this source has spent, and only training has spend" in found.message
+
+
+def test_lists_and_json_are_compared_by_value(declare, send, of_check):
+    pairs = [
+        ([3.0, 4.0], [3, 4], True),
+        ([0.1, 0.2], [0.1004, 0.2], True),
+        ({"a": 1, "b": [None, {"c": "é"}]}, {"b": [None, {"c": "é"}], "a": 1.0}, True),
+        ([0.1], [0.102], False),
+        ([1, 2], [2, 1], False),
+        ([1], [1, 1], False),
+        ([1], [True], False),
+        ([1], ["1"], False),
+        ({"a": None}, {}, False),
+        ([], None, False),
+    ]
+    fields = "key: id\nhalt_above: 100%\nfields: {id: {type: integer}, v: {type: json}}\n"
+    declare("training", fields)
+    check = "agreements: {same: {source: training, within: 0.001, on_fail: quarantine}}"
+    declare("serving", fields + check)
+    send("training", [{"id": n, "v": pair[0]} for n, pair in enumerate(pairs)])
+    report = send("serving", [{"id": n, "v": pair[1]} for n, pair in enumerate(pairs)])
+    assert report.rows.landed == sum(same for *_, same in pairs)
+    assert of_check(report, "same")[0].examples[0].values["id"] == "3"
+
+
+def test_skew_needs_no_shared_key(declare, send, of_check):
+    declare("training", FEATURES)
+    send("training", features(range(200)))
+    fields = "fields: {spend: {type: number}}\n"
+    declare(
+        "serving", fields + "agreements: {same: {source: training, compare: spend, max_skew: 10%}}"
+    )
+    for scale, kinds in {1: [], 3: ["skew"]}.items():
+        rows = [{"spend": n * scale} for n in range(0, 200, 2)]
+        assert [f.kind for f in of_check(send("serving", rows, check=True), "same")] == kinds
+
+
+@pytest.mark.parametrize("ordered", [True, False])
+@pytest.mark.parametrize(("size", "values"), [(10, 5), (50, 1000), (400, 40)])
+def test_a_sample_of_the_same_population_is_not_skewed(ordered, size, values):
+    chance = Random(size)
+
+    def drawn(count, start=0):
+        return f"SELECT unnest({[start + chance.randrange(values) for _ in range(count)]})"
+
+    with sql.scratch() as db:
+        db.execute(f"CREATE TEMP TABLE population AS {drawn(2000)}")
+
+        def exceeds(sample):
+            skew = skew_between(db, sample, "FROM population", ordered=ordered, chance=0.002)
+            return skew.exceeds(0.1)
+
+        assert not any(exceeds(drawn(size)) for _ in range(15))
+        # Fifty rows cannot show how a thousand unordered values are distributed.
+        assert exceeds(drawn(size, start=values)) or (not ordered and values > size)

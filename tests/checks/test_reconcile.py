@@ -1,3 +1,8 @@
+from collections import Counter
+from datetime import UTC, datetime, timedelta
+from random import Random
+from zoneinfo import ZoneInfo
+
 import pytest
 
 from driftdesk.engine.model.errors import InputError
@@ -108,3 +113,59 @@ reconcile:
     }
     assert [of_check(report, n)[0].kind for n in ("no_field", "raises")] == ["unevaluated"] * 2
     assert report.rows.landed == 10
+
+
+@pytest.mark.parametrize("period", ["", ", period: 1d"])
+def test_match_names_exactly_the_keys_that_differ(declare, send, of_check, period):
+    chance = Random(1)
+    theirs = [{"id": n // 3, "day": "2030-01-01", "amount": n + 1} for n in range(180)]
+    ours = [row for row in theirs if row["id"] not in (7, 8)]
+    ours = [row | {"id": chance.randrange(70)} if chance.random() < 0.1 else row for row in ours]
+    sums = [Counter(), Counter()]
+    for side, rows in zip(sums, (ours, theirs), strict=True):
+        for row in rows:
+            side[row["id"]] += row["amount"]
+    # Only a period says which of the other source's keys this batch should have had.
+    keys = sums[0] | sums[1] if period else sums[0]
+    declare("payments", FIELDS)
+    check = f"reconcile: {{paid: {{source: payments, total: sum(amount), match: id{period}}}}}"
+    declare("sales", FIELDS + check)
+    send("payments", theirs)
+
+    (found,) = of_check(send("sales", ours, check=True), "paid")
+
+    assert set(found.values) == {str(key) for key in keys if sums[0][key] != sums[1][key]}
+    assert of_check(send("sales", theirs[::-1], check=True), "paid") == []
+
+
+def test_the_keys_of_a_sensitive_field_are_not_named(declare, send, of_check):
+    secret = FIELDS.replace("note: {type: string}", "note: {type: string, sensitive: true}")
+    check = "reconcile: {paid: {source: payments, match: note, period: 1d}}"
+    declare("payments", secret)
+    declare("sales", secret + check)
+    send("payments", [paid([1])[0] | {"note": "secret one"}])
+    report = send("sales", [paid([1])[0] | {"note": "secret two"}])
+    assert of_check(report, "paid")[0].kind == "unreconciled"
+    assert "secret" not in report.model_dump_json()
+
+
+@pytest.mark.parametrize("zone", ["America/New_York", "Asia/Kolkata"])
+def test_periods_are_days_in_the_feeds_zone(declare, send, of_check, zone):
+    contract = f"event_time: at\ndrift: {{timezone: {zone}}}\nfields: {{at: {{type: timestamp}}}}\n"
+    declare("log", contract)
+    declare("sales", contract + "reconcile: {day: {source: log, period: 1d}}")
+    # New York's clocks go forward on the 8th.
+    hours = [datetime(2020, 3, 6, tzinfo=UTC) + timedelta(hours=n) for n in range(120)]
+    send("log", [{"at": hour.isoformat()} for hour in hours])
+    day = [{"at": hour.isoformat()} for hour in hours if hour.astimezone(ZoneInfo(zone)).day == 8]
+    assert of_check(send("sales", day, check=True), "day") == []
+    assert of_check(send("sales", day[1:], check=True), "day")[0].expected == str(len(day))
+
+
+def test_an_empty_batch_does_not_reconcile_with_one_that_has_rows(declare, send, of_check):
+    declare("payments", FIELDS)
+    declare(
+        "sales", FIELDS + "reconcile: {paid: {source: payments, total: sum(amount), match: id}}"
+    )
+    send("payments", paid(range(3)))
+    assert [found.kind for found in of_check(send("sales", []), "paid")] == ["unreconciled"]

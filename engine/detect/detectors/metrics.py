@@ -1,6 +1,6 @@
 """The contract's metrics, each against its limits or else against the range that it has kept."""
 
-import math
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import median
@@ -15,8 +15,12 @@ from driftdesk.engine.detect.context import DetectionContext
 from driftdesk.engine.detect.declared import UNEVALUATED, Coverage, coverage_finding, finding
 from driftdesk.engine.detect.detectors.bands import outside
 from driftdesk.engine.detect.inputs import EarlierBatch
-from driftdesk.engine.detect.stats.arrays import Floats
-from driftdesk.engine.detect.stats.significance import spread
+from driftdesk.engine.detect.stats.series import (
+    follows_its_rows,
+    forecast_of,
+    ranges_beyond,
+    within_counting_noise,
+)
 from driftdesk.engine.gate.profile import Profile, Reading
 from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.report import Finding, Metric, Segment
@@ -26,9 +30,11 @@ _LEAST_CHANGE = 0.1
 """A metric that is within this share of its forecast is never unusual."""
 _OF_WHICH_ROWS_CAME = ("duplicates", "stale", "vanished_value", "volume")
 """A finding of these kinds can move any metric."""
-_COUNTING = frozenset(["avg", "count", "count_if", "count_star", "mean", "sum"])
-_LARGE = 30
-"""The logarithm of a count so large that the forecaster expects no noise of counting in it."""
+_RANGES = 3
+"""A noisy metric is unusual this many times its whole range beyond all earlier readings."""
+_SUMS = frozenset(["count", "count_if", "count_star", "sum"])
+_MEANS = frozenset(["avg", "mean"])
+_IN_PERCENT = re.compile(r"\*\s*100\b|\b100(\.0*)?\s*\*")
 
 
 @dataclass(frozen=True)
@@ -46,7 +52,8 @@ def readings(context: DetectionContext) -> list[Metric]:
     quiet = [p for p in context.baseline.batches if not any(f.alarming for f in p.findings)]
     metrics = []
     for name, value in context.batch.profile.metrics.items():
-        past = [v for earlier in quiet if (v := earlier.profile.metrics.get(name)) is not None]
+        definition = context.contract.metrics[name].definition
+        past = [v for p in quiet if (v := p.profile.metric(name, definition)) is not None]
         metrics.append(Metric(name=name, value=value, usual=median(past[-14:]) if past else None))
     return metrics
 
@@ -96,18 +103,16 @@ def _history(
     context: DetectionContext, name: str, metric: MetricSpec, read: list[str]
 ) -> list[EarlierBatch]:
     """Return the batches with this very metric, in which nothing that it reads was flagged."""
-    baseline, profile = context.baseline, context.batch.profile
+    baseline = context.baseline
     topics = [(METRIC, name), (UNEVALUATED, name), VOLUME, DUPLICATES]
     topics += [(aspect, field) for aspect in ("presence", "values") for field in read]
     excluded = set().union(*map(baseline.excluded, topics))
-    # Earlier releases did not record what a metric was.
-    same = (profile.definitions.get(name), None)
     return [
         past
         for index, past in enumerate(baseline.batches)
         if index not in excluded
+        and past.profile.has_metric(name, metric.definition)
         and _readings(past.profile, name, metric)
-        and past.profile.definitions.get(name) in same
     ]
 
 
@@ -123,18 +128,18 @@ def _misses(
 ) -> Iterator[_Miss]:
     now = _readings(context.batch.profile, name, metric)
     earlier = [_readings(past.profile, name, metric) for past in history]
+    # The stragglers among the groups are all noise. A feed of one row for each group has none.
+    average = context.batch.profile.rows / max(len(now), 1)
+    fewest_rows = max(min(thresholds.SEGMENT_ROWS, average / 2), 1)
     for group, reading in now.items():
         assert reading.value is not None
         if metric.has_limit:
             if outside(reading.value, metric.min, metric.max):
                 too_low = metric.min is not None and reading.value < metric.min
                 yield _Miss(group, reading, (metric.min if too_low else metric.max) or 0)
-        elif reading.rows >= (thresholds.SEGMENT_ROWS if metric.by else 1):
-            series = [
-                (past, value)
-                for past, known in zip(history, earlier, strict=True)
-                if group in known and (value := known[group].value) is not None
-            ]
+        elif reading.rows >= fewest_rows:
+            pairs = zip(history, earlier, strict=True)
+            series = [(past, known[group]) for past, known in pairs if group in known]
             usual = _usual_if_far(context, metric, series, reading, len(now))
             if usual is not None:
                 yield _Miss(group, reading, usual)
@@ -148,7 +153,8 @@ def _groups_without_value(
     """A group that has lost its values, or has gone, must not pass for having no reading."""
     stored, (seen, rows) = profile.groups.get(name, {}), profile.seen[f"metric:{name}"]
     for label, reading in stored.items():
-        if reading.value is None and thresholds.SEGMENT_ROWS <= reading.rows <= rows - seen:
+        large = reading.rows >= min(thresholds.SEGMENT_ROWS, rows / len(stored))
+        if reading.value is None and large and reading.rows <= rows - seen:
             had = earlier[-1].get(label) if earlier else None
             if had or metric.has_limit:
                 yield _Miss(label, reading, (had.value or 0) if had else 0)
@@ -157,63 +163,39 @@ def _groups_without_value(
     only_capped = metric.has_limit and metric.min is None
     if all_stored and len(recent) >= thresholds.LEARNING_BATCHES and not only_capped:
         for group, last in recent[-1].items():
-            sizes = (past[group].rows if group in past else 0 for past in recent)
-            if group not in stored and min(sizes) >= thresholds.SEGMENT_ROWS:
+            sizes = {past[group].rows if group in past else 0 for past in recent}
+            if group not in stored and (min(sizes) >= thresholds.SEGMENT_ROWS or len(sizes) == 1):
                 yield _Miss(group, Reading(None, 0), last.value or 0)
 
 
 def _usual_if_far(
     context: DetectionContext,
     metric: MetricSpec,
-    series: list[tuple[EarlierBatch, float]],
+    series: list[tuple[EarlierBatch, Reading]],
     reading: Reading,
     groups: int,
 ) -> float | None:
     """Return the forecast of a reading, if it is further from that than chance would take it."""
     if len(series) < thresholds.LEARNING_BATCHES:
         return None
-    values = np.array([*(value for _, value in series), reading.value])
-    now, noise, level = float(values[-1]), spread(values[:-1]), abs(float(np.median(values[:-1])))
-    # The forecaster works on the logarithms of counts. The inverse hyperbolic sine is that for a
-    # series that keeps well clear of zero, and is a straight line for one that comes near it.
-    bend = max(noise * (noise / max(level, noise, 1e-300)), level * 1e-3)
-    bend = bend or float(np.abs(values[:-1]).mean()) or abs(now) * 1e-3 or 1
-    sizes = np.exp(np.clip(np.arcsinh(values / bend), -_LARGE / 2, _LARGE) + _LARGE).tolist()
-    expected = context.rhythm.size([past for past, _ in series], sizes)
-    assert expected is not None
-    usual = bend * math.sinh(math.log(expected.rows) - _LARGE)
-    budget = context.budget
-    limit = (
-        budget.limit(expected.batches, groups)
-        if metric.by
-        else budget.batch_limit(expected.batches)
-    )
-    if now > usual:
-        limit *= thresholds.BUSY_DAY_TAIL
-    far = (
-        abs(expected.deviations(sizes[-1])) >= limit
-        and abs(now - usual) >= budget.effect(_LEAST_CHANGE) * abs(usual)
-        and _beyond_counting_noise(context, metric, values, usual, reading.rows)
-    )
-    return usual if far else None
-
-
-def _beyond_counting_noise(
-    context: DetectionContext, metric: MetricSpec, values: Floats, usual: float, rows: int
-) -> bool:
-    """A count or a share of rare rows can sit at zero for weeks, and a few are still no news."""
-    now, usual = float(values[-1]), max(usual, 0)
+    values, rows = np.array([*(past for _, past in series), reading], float).T
+    usual, deviations, tested = forecast_of(values, context.rhythm, [past for past, _ in series])
+    budget, now = context.budget, float(values[-1])
+    limit = budget.limit(tested, groups) if metric.by else budget.batch_limit(tested)
+    surprising = not -limit < deviations < limit * thresholds.BUSY_DAY_TAIL
+    if not (surprising or ranges_beyond(values) > budget.effect(_RANGES)):
+        return None
+    if abs(now - usual) < budget.effect(_LEAST_CHANGE) * abs(usual):
+        return None
     functions = expression.aggregates_in(metric.value, context.contract.fields)
-    if values.min() < 0 or not functions <= _COUNTING:
-        return True
-    if functions.isdisjoint({"avg", "mean"}) and np.all(values == np.rint(values)):
-        gap = math.sqrt(now) - math.sqrt(usual)
-    elif values.max() <= 1:
-        gap = (math.asin(math.sqrt(now)) - math.asin(math.sqrt(min(usual, 1)))) * math.sqrt(rows)
-    else:
-        return True
-    # On these scales the noise of counting is a half, at any level.
-    return 2 * abs(gap) >= thresholds.BEYOND_CHANCE
+    if values.min() >= 0 and functions <= _SUMS | _MEANS:
+        adds_up = functions <= _SUMS
+        scale = 100 if _IN_PERCENT.search(metric.value) else 1
+        if within_counting_noise(values / scale, rows, usual / scale, adds_up=adds_up):
+            return None
+        if metric.by and adds_up and follows_its_rows(values, rows, usual):
+            return None
+    return usual
 
 
 def _finding(
