@@ -25,7 +25,14 @@ from driftdesk.engine.views.contract_history import ContractHistory, Revision
 from driftdesk.engine.views.distributions import Distribution
 from driftdesk.engine.views.drift import Comparison, DriftReport, SchemaChange
 from driftdesk.engine.views.fix import new_normal_for
-from driftdesk.engine.views.history import BatchLine, FieldHistory, SourceHistory, Trend, last_good
+from driftdesk.engine.views.history import (
+    BatchLine,
+    FieldHistory,
+    MetricHistory,
+    SourceHistory,
+    Trend,
+    last_good,
+)
 from driftdesk.engine.views.masking import mask_text
 from driftdesk.engine.views.row_filter import FilterError
 from driftdesk.engine.views.rows import Page, ReasonGroup, Record

@@ -1,7 +1,7 @@
 """A source's batches over time, and each field's measures along them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass
 from datetime import datetime
 from statistics import median
@@ -20,6 +20,7 @@ from driftdesk.engine.views.masking import is_sensitive, sensitive_fields
 
 _MEMORY = 28
 _DEVIATIONS = 3.5
+_GROUPS = 3
 # These are about a few rows, and leave the field's measures as good as any other batch's.
 _ABOUT_SOME_ROWS = ("new_field", "new_value", "violation")
 
@@ -127,6 +128,18 @@ class FieldHistory:
 
 
 @dataclass(frozen=True)
+class MetricHistory:
+    """One of the contract's metrics over the recent batches, for all rows or for one group."""
+
+    name: str
+    limits: tuple[float | None, float | None]
+    """Its `min` and its `max`."""
+    by: str | None
+    """Where this is over all rows, the field in each of whose groups the limits hold."""
+    trend: Trend
+
+
+@dataclass(frozen=True)
 class SourceHistory:
     """A source's batches, and how its volume and its fields have moved."""
 
@@ -138,6 +151,7 @@ class SourceHistory:
     """The first batch that each contract version validated."""
     volume: Trend
     fields: list[FieldHistory]
+    metrics: list[MetricHistory]
 
 
 def batch_lines(store: Store, source: str) -> list[BatchLine]:
@@ -214,7 +228,33 @@ def source_history(store: Store, source: str) -> SourceHistory:
             least_spread=1,
         ),
         fields=_fields(history, head, hidden) if head else [],
+        metrics=list(_metrics(history, head, hidden)) if head else [],
     )
+
+
+def _metrics(
+    history: list[Profiled], contract: Contract, sensitive: Set[str]
+) -> Iterator[MetricHistory]:
+    """Yield each metric, and after it the groups in which it was flagged last."""
+    sound = baselines(history, None)
+    for name, metric in contract.metrics.items():
+        alarms = [
+            [found for found in past.report.findings if found.check == name and found.alarming]
+            for past in history
+        ]
+        named = [[group for found in own for group in found.values or ()] for own in alarms]
+        groups = list(dict.fromkeys(group for own in reversed(named) for group in own))
+        if is_sensitive(metric.by or "", sensitive):
+            groups = []
+        for group in [None, *groups[:_GROUPS]]:
+            values = [past.profile.metric(name, metric.definition, group) for past in history]
+            flagged = [*map(bool, alarms)] if group is None else [group in own for own in named]
+            earlier = [[index for index in own if not flagged[index]] for own in sound]
+            label = name if group is None else f"{name}, {metric.by} = {group}"
+            by = metric.by if group is None else None
+            yield MetricHistory(
+                label, (metric.min, metric.max), by, Trend(values, flagged, earlier)
+            )
 
 
 def _fields(history: list[Profiled], contract: Contract, sensitive: Set[str]) -> list[FieldHistory]:

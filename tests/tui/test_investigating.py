@@ -186,3 +186,16 @@ async def test_the_evidence_is_the_first_batch_with_the_values_that_the_incident
         await ui.sees("→ b-000010", "▶ method")
         await ui.press("7", "enter", "z")
         await ui.sees("As it was found in b-000010")
+
+
+async def test_a_metric_has_a_sparkline_that_leads_to_its_alarm(console, workspace, deliver):
+    metric = "metrics:\n  takings: {value: sum(amount), max: 9000, by: currency}\n"
+    write_contract(workspace, CONTRACT + metric)
+    deliver(orders(1, 10))
+    deliver(orders(11, 10, amount={11: 20_000}))
+    deliver(orders(21, 10))
+    async with console() as ui:
+        await ui.press("2")
+        await ui.sees("takings ▂▂▆▆▃▃", "takings, currency = USD ▂▂▆▆▂▂", "max 9,000 by")
+        await ui.press("tab", "tab", "enter")
+        await ui.sees("b-000002", "where currency = USD")

@@ -36,14 +36,16 @@ def sparkline(
     flagged: Sequence[bool] = (),
     style: str = "blue",
 ) -> Text:
-    """Draw values on a scale from zero to at least `least_top`, so that noise looks flat."""
-    top = max([least_top, *(value for value in values[-width:] if value)])
+    """Draw values on a scale that takes in zero and `least_top`, so that noise looks flat."""
+    ends = [0, least_top, *(value for value in values[-width:] if value)]
+    bottom, top = min(ends), max(ends)
 
     def cell(index: int, value: float | None) -> Cell:
         marked = index < len(flagged) and flagged[index]
         if value is None:
             return _GAP, DIM
-        level = max(round(value / top * (len(_LEVELS) - 1)), 1) if value else 0
+        height = max(value - bottom, 0) / (top - bottom)
+        level = max(round(height * (len(_LEVELS) - 1)), 1) if height else 0
         return _LEVELS[min(level, len(_LEVELS) - 1)], "red" if marked else style if value else DIM
 
     return timeline([cell(index, value) for index, value in enumerate(values)], width)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from rich.text import Text
 
-from driftdesk.engine.types import BatchLine, FieldHistory, SourceHistory, Trend
+from driftdesk.engine.types import BatchLine, FieldHistory, MetricHistory, SourceHistory, Trend
 from driftdesk.engine.views.layout.text import when
 from driftdesk.tui.drawing.charts import Cell, sparkline, timeline
 from driftdesk.tui.drawing.words import BAD, DIM, compact, count, hour, line, rate, state, widest
@@ -73,6 +73,34 @@ def field_columns(history: SourceHistory) -> list[Column[FieldHistory]]:
         *measure("null rate", lambda field: ("null rate", field.null_rate), 0.1),
         Column("", lambda field, _: Text(field.main_measure[0], DIM), 9, right=True),
         *measure("values", lambda field: field.main_measure, 1e-9),
+    ]
+
+
+def metric_columns(history: SourceHistory) -> list[Column[MetricHistory]]:
+    def name(metric: MetricHistory, width: int) -> Text:
+        flagged = any(metric.trend.flagged[-1:])
+        return line((f"{metric.name} !", BAD)) if flagged else line(metric.name)
+
+    def spark(metric: MetricHistory, width: int) -> Text:
+        trend = metric.trend
+        return line(" ", sparkline(trend.values, width - 1, least_top=1e-9, flagged=trend.flagged))
+
+    def now(metric: MetricHistory, width: int) -> Text:
+        return Text(compact(metric.trend.now), BAD if any(metric.trend.flagged[-1:]) else "")
+
+    def limits(metric: MetricHistory, width: int) -> Text:
+        ends = zip(("min", "max"), metric.limits, strict=True)
+        declared = ", ".join(f"{word} {compact(end)}" for word, end in ends if end is not None)
+        each = f" by {metric.by}" if metric.by else ""
+        return line((f" {declared or 'learned'}{each}", DIM))
+
+    longest = widest([metric.name for metric in history.metrics], 8, 40) + 2
+    return [
+        Column("metric", name, min(longest, 24), longest, main=True),
+        Column("", spark, 10, max(len(history.charted) * 2, 9) + 1, drawn=True),
+        Column("now", now, 7, right=True),
+        Column("usual", lambda metric, _: Text(compact(metric.trend.usual()), DIM), 7, right=True),
+        Column(" range", limits, 10, 24),
     ]
 
 

@@ -1,13 +1,14 @@
-"""One source: each field's recent history, and the list of its batches."""
+"""One source: the recent history of each field and metric, and the list of its batches."""
 
+from itertools import compress
 from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
 from driftdesk.engine.model.wording import counted
-from driftdesk.engine.types import BatchLine, FieldHistory, SourceHistory
-from driftdesk.tui.drawing.history import LEGEND, batch_columns, field_columns
+from driftdesk.engine.types import BatchLine, FieldHistory, MetricHistory, SourceHistory
+from driftdesk.tui.drawing.history import LEGEND, batch_columns, field_columns, metric_columns
 from driftdesk.tui.screens.field import FieldScreen
 from driftdesk.tui.screens.report import ReportScreen
 from driftdesk.tui.screens.view import SEARCH, View, described
@@ -21,10 +22,11 @@ class SourceScreen(View):
     ABOUT = f"""Each field over the latest batches, newest at the right, drawn from zero. Above
         them: {LEGEND}. A dot is a batch without the field, and ! marks a field with a finding in
         the latest batch. Of a field's values it shows the measure that moved most. Usual is the
-        median of the earlier sound batches."""
+        median of the earlier sound batches. Last come the contract's metrics, each with the groups
+        in which it was last flagged."""
     BINDINGS: ClassVar[list[BindingType]] = [
         described("enter", "open", "open", "Open the field's chart, or the batch's report"),
-        described("tab", "app.focus_next", "fields/batches", "Switch between fields and batches"),
+        described("tab", "app.focus_next", "fields/batches", "Go to the next list"),
         SEARCH,
     ]
 
@@ -33,16 +35,23 @@ class SourceScreen(View):
         super().__init__()
         self.source, self._opening_on = source, field
         self.fields = Listing[FieldHistory]("fields", key=lambda field: field.name)
+        self.metrics = Listing[MetricHistory]("metrics", key=lambda metric: metric.name)
+        self.metrics.display = False
         self.batches = Listing[BatchLine]("batches", key=lambda batch: batch.batch)
         self.history: SourceHistory | None = None
 
     def body(self) -> ComposeResult:
         yield self.fields
         yield self.batches
+        yield self.metrics
 
     def subject(self) -> Subject:
         if self.focused is self.batches and (batch := self.batches.current):
             return batch_subject(self.source, batch)
+        if self.focused is self.metrics and (metric := self.metrics.current) and self.history:
+            marked = compress(self.history.charted, metric.trend.flagged)
+            shown = [*marked] or self.history.charted
+            return batch_subject(self.source, shown[-1]) if shown else Subject(self.source)
         field = self.fields.current
         if field and field.flagged and self.history:
             return batch_subject(self.source, self.history.charted[-1], field.name)
@@ -75,6 +84,11 @@ class SourceScreen(View):
         self.fields.caption(f"{self.source} · {span} · {LEGEND}")
         self.fields.styles.height = max(len(fields), 1) + 4
         self.fields.show(fields, field_columns(history), empty)
+        metrics = [metric for metric in history.metrics if self.matches(metric.name)]
+        self.metrics.display, self.metrics.styles.height = bool(metrics), len(metrics) + 3
+        self.set_class(bool(metrics), "-metrics")
+        self.metrics.caption("Metrics")
+        self.metrics.show(metrics, metric_columns(history), empty)
         self.batches.caption(f"Batches · {len(batches):,}{self.search_note}")
         self.batches.show(batches, batch_columns(history), empty)
 
@@ -82,10 +96,9 @@ class SourceScreen(View):
         self.update_bars()
 
     def on_listing_overrun(self, event: Listing.Overrun) -> None:
-        if event.listing is self.fields and event.direction > 0:
-            self.batches.focus()
-        elif event.listing is self.batches and event.direction < 0:
-            self.fields.focus()
+        shown = [each for each in (self.fields, self.batches, self.metrics) if each.display]
+        if 0 <= (place := shown.index(event.listing) + event.direction) < len(shown):
+            shown[place].focus()
 
     def action_open(self) -> None:
         subject = self.subject()
