@@ -6,7 +6,7 @@ READY := .venv/.ready
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-spark test-postgres test-s3 test-dbt test-dlt bench lint format smoke screenshots
-.PHONY: accuracy accuracy-generated accuracy-flights
+.PHONY: accuracy accuracy-generated accuracy-flights accuracy-checks
 
 demo: $(READY)
 	$(BIN)/driftdesk demo
@@ -46,13 +46,16 @@ test-dlt: .venv/.dlt
 bench: .venv/.bench
 	$(BIN)/python tests/benchmarks/speed.py
 
-accuracy: accuracy-generated accuracy-flights
+accuracy: accuracy-generated accuracy-flights accuracy-checks
 
 accuracy-generated: $(READY)
 	$(BIN)/python tests/benchmarks/drift_generated.py
 
 accuracy-flights: .venv/.flights
 	$(BIN)/python tests/benchmarks/drift_flights.py
+
+accuracy-checks: .venv/.flights
+	$(BIN)/python tests/benchmarks/checks_flights.py
 
 # Only its data files are read, so it needs none of its dependencies.
 .venv/.flights: $(READY)
