@@ -5,7 +5,9 @@ import pytest
 from driftdesk import Workspace
 from support import CONTRACT, write_contract, write_csv
 
-pytest.register_assert_rewrite("monitored", "monitored_catalog", "monitored_writes")
+pytest.register_assert_rewrite(
+    "monitored", "monitored_catalog", "monitored_writes", "table_reading"
+)
 pytest_plugins = ["servers"]
 
 

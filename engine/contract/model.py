@@ -277,6 +277,7 @@ class Contract(Section):
     order_by: str | None = None
     delete_when: str | None = None
     on_absent: Literal["keep", "clear"] | None = None
+    on_delete: Literal["keep", "mirror"] | None = None
     event_time: str | None = None
     cadence: Duration | None = None
     freshness: Duration | None = None

@@ -22,6 +22,7 @@ DESCRIPTIONS = {
     "order_by": "With on_repeat: latest, the field whose highest value marks the row to keep.",
     "delete_when": "In a change feed, a SQL condition for the rows that remove their key.",
     "on_absent": "In a change feed, whether a field that an update leaves out keeps its value.",
+    "on_delete": "Whether a landed row is kept or retracted once its source table has lost it.",
     "snapshot": "Each batch is the whole table, and current.<source> shows the latest.",
     "event_time": "The field that says when a row happened.",
     "cadence": "How often a batch is due, such as 1d.",

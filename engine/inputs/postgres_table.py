@@ -39,9 +39,11 @@ class Postgres:
         self._connection.rollback()
         postgres.begin(self._connection, self._wait)
         # With row_security off, a query fails where a policy could have hidden rows from it.
+        # Compiling the search for a cursor's range would take longer than running it.
         self._connection.execute(
             f"""SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY;
-            SET LOCAL row_security = off; SET LOCAL TimeZone = {sql.literal(self.zone)}"""
+            SET LOCAL row_security = off; SET LOCAL jit = off;
+            SET LOCAL TimeZone = {sql.literal(self.zone)}"""
         )
 
     def lock(self, relations: Sequence[str]) -> None:

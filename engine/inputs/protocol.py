@@ -5,10 +5,13 @@ from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple, Protocol, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from driftdesk.engine.model.errors import InputError
-from driftdesk.engine.model.report import Finding
+from driftdesk.engine.model.report import Finding, Report
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 Item = TypeVar("Item", covariant=True)
 CURSOR = "cursor"
@@ -91,6 +94,10 @@ class Delivery:
     """Identifies it in place of its name and hash. A new one must have only new rows."""
     bookmarks: Sequence[Bookmark] = ()
     """The input's position after this delivery, which is committed with its batch."""
+    digests: "pa.Table | None" = None
+    """For the rows of a table, what to know each by when it is read again."""
+    may_be_updates: bool = False
+    """Whether its rows could be other versions of some that have left their table."""
     remaining: int = 0
     """How many more deliveries the input can give without waiting."""
 
@@ -115,6 +122,8 @@ class Checkpoint:
     """What is wrong with the input now. None resolves the incident."""
     log_as: str = "input"
     """The name in the audit log of the commit that does so."""
+    skipped: Sequence[Report] = ()
+    """The reports of the deliveries that the input itself knows to have been loaded."""
 
 
 class Input(Protocol[Item]):

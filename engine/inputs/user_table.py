@@ -38,7 +38,7 @@ class UserTable:
     types: dict[str, str]
     """The type of each column, as its own database spells it."""
     stored: bool
-    """False for a view, of whose changes the database keeps no account."""
+    """False for a view or a parent of other tables, whose changes the database does not count."""
     batch_by: str = ""
     """The expression whose values divide it into batches. Empty where it is one batch."""
 
@@ -53,7 +53,8 @@ class UserTable:
             types = databases.column_types(db, relation)
             return cls(db, database, name, relation, types, sql.exists(db, stored))
         found = database.rows(
-            f"""SELECT attname, format_type(atttypid, atttypmod), relkind IN ('r', 'p', 'm')
+            f"""SELECT attname, format_type(atttypid, atttypmod),
+                relkind IN ('p', 'm') OR (relkind = 'r' AND NOT relhassubclass)
             FROM pg_attribute JOIN pg_class c ON c.oid = attrelid
             WHERE attrelid = {own}::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum"""
         )

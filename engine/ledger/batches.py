@@ -31,6 +31,8 @@ PROMPTED = "prompted"
 """In a batch's context: it is a backfill, or a person named the batch that it corrects."""
 FOUND = "found"
 """In a batch's context: it lay in an inbox, and its arrival is the time of its file."""
+DELETED_ROWS = "deleted_rows"
+"""The kind of the question that `on_delete` answers, and in its context, a batch that asks it."""
 _ORIGIN = f"((context -> '{ORIGIN}')::VARCHAR[])"
 _NAMESAKES = 10
 PLACE = {"replaces", "arrived_at", "timed", "period"}
@@ -292,13 +294,16 @@ def get(db: sql.Connection, batch: str, source: str | None = None) -> Batch:
 
 def family(db: sql.Connection, batch: Batch) -> list[Batch]:
     """Return the original of a batch and all its corrections, in the order they were loaded."""
-    original = batch
-    while original.replaces:
-        original = get(db, original.replaces)
-    found, newest = [original], [original]
-    while newest := find(db, replaces=[member.batch for member in newest]):
-        found += newest
-    return sorted(found, key=lambda member: member.commit)
+    # A day that is corrected at every poll has a long line of them, so they come in one query.
+    query = "SELECT batch, replaces FROM ledger.batches WHERE source = ? AND replaces IS NOT NULL"
+    corrects = dict(sql.rows(db, query, [batch.source]))
+    original = batch.replaces or batch.batch
+    while original in corrects and original != batch.batch:
+        original = corrects[original]
+    names, newest = {original}, {original}
+    while newest := {new for new, old in corrects.items() if old in newest} - names:
+        names |= newest
+    return sorted(find(db, batch=names), key=lambda member: member.commit)
 
 
 def replaced_by(db: sql.Connection, batch: Batch) -> list[Batch]:

@@ -81,6 +81,9 @@ UPDATE ledger.monitors SET monitor = json_merge_patch(monitor, '{"zone": "UTC"}'
 DROP TABLE ledger.cursors;
 DROP TABLE ledger.inbox;
 DROP TABLE ledger.slices;
+CREATE TABLE ledger.taken (
+    _batch VARCHAR, _row BIGINT, part VARCHAR, identity UBIGINT, lead UBIGINT, content UBIGINT,
+    fate VARCHAR, has_left BOOLEAN, retracted_in BIGINT);
 ALTER TABLE ledger.batches ADD period TIMESTAMPTZ;
 CREATE TABLE ledger.unreviewed AS SELECT DISTINCT source FROM ledger.batches
 WHERE source NOT IN (SELECT source FROM ledger.monitors);

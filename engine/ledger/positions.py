@@ -21,6 +21,12 @@ def read(db: sql.Connection, source: str, input: str) -> dict[str, Bookmark]:
     return {key: Bookmark(input, key, value, batch=batch) for key, value, batch in found}
 
 
+def batches_of(db: sql.Connection, source: str, input: str, key: str) -> list[str]:
+    """Name the batches that have moved a cursor."""
+    query = "SELECT batch FROM ledger.positions WHERE source = ? AND input = ? AND key = ?"
+    return sql.column(db, query, [source, input, key])
+
+
 def sources_with(db: sql.Connection, input: str) -> list[str]:
     """Name the sources that have a bookmark for this kind of input."""
     return sql.column(db, "SELECT DISTINCT source FROM ledger.positions WHERE input = ?", [input])

@@ -99,6 +99,12 @@ CREATE TABLE ledger.outbox (
 CREATE TABLE ledger.positions (
     source VARCHAR, input VARCHAR, key VARCHAR, value VARCHAR, batch VARCHAR, is_cursor BOOLEAN);
 
+-- Digests of each row that was taken from a table. `part` is its value of the batch expression, or
+-- its cursor's range. `fate` and `has_left` say why the table no longer has it as it was.
+CREATE TABLE ledger.taken (
+    _batch VARCHAR, _row BIGINT, part VARCHAR, identity UBIGINT, lead UBIGINT, content UBIGINT,
+    fate VARCHAR, has_left BOOLEAN, retracted_in BIGINT);
+
 -- Where each monitored source's rows are.
 CREATE TABLE ledger.monitors (source VARCHAR, monitor VARCHAR);
 

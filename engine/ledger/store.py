@@ -118,6 +118,13 @@ class Store:
         busy = f"{'A prune' if shared else 'An ingest'} is running. Try again when it ends."
         return holding(self.root / "raw.lock", wait, busy, shared=shared)
 
+    def source_lock(self, source: str) -> AbstractContextManager[None]:
+        """Keep other commands off a source, as its table and the ledger share no transaction."""
+        self.contracts.path(source)  # Refuses a name that is not safe in a path.
+        wait = 120 if self.warehouse.wait is None else self.warehouse.wait
+        busy = f"Another driftdesk command is reading {source}. Try again when it ends."
+        return holding(self.root / f"warehouse.{source}.lock", wait, busy)
+
     def is_pruned(self, batch: Batch) -> bool:
         paths = (self.archive.path(file.hash) for file in batch.files)
         return bool(batch.pruned_in) and not all(path.exists() for path in paths)

@@ -18,10 +18,11 @@ from driftdesk.engine.model.settings import Monitor
 from driftdesk.engine.monitor.changes import changes_in
 from driftdesk.engine.monitor.poll import TablePoll
 from driftdesk.engine.monitor.reading import key_of
-from driftdesk.engine.monitor.source import locked, refuse_other_rows, register, their_tables
-from driftdesk.engine.monitor.survey import checksum_of, stamp_of, survey
+from driftdesk.engine.monitor.source import refuse_other_rows, register, their_tables
+from driftdesk.engine.monitor.survey import checksum_of, survey
 from driftdesk.engine.pipeline.table_changes import TableChanges
 from driftdesk.engine.tables import digests
+from driftdesk.engine.tables.checksums import stamp_of
 from driftdesk.engine.tables.monitor_settings import location_of, settings_for_poll
 
 _UNREADABLE = "unreadable_table"
@@ -44,7 +45,7 @@ class MonitoredInput:
 
     def poll(self, position: Position) -> Polled:
         store, source = self.store, self.source
-        with locked(store, source):
+        with store.source_lock(source):
             with store.query() as db:
                 recorded = monitors.every(db).get(source)
                 failing = any(i.source == source for i in incidents.of_kind(db, _UNREADABLE))

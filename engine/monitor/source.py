@@ -1,7 +1,7 @@
 """A monitored source: its registration, its lock, and its tables, opened together."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from driftdesk.engine.inputs import databases, delta
@@ -15,7 +15,6 @@ from driftdesk.engine.model.settings import Monitor
 from driftdesk.engine.monitor.discover import find_batch_by
 from driftdesk.engine.pipeline import versions
 from driftdesk.engine.system import sql
-from driftdesk.engine.system.locks import holding
 from driftdesk.engine.tables.monitor_settings import location_of
 from driftdesk.engine.tables.monitored import MonitoredTables
 
@@ -26,14 +25,6 @@ class TheirTables:
 
     landing: UserTable
     quarantine: UserTable | None
-
-
-def locked(store: Store, source: str) -> AbstractContextManager[None]:
-    """Keep other commands off the source, as its tables and the ledger share no transaction."""
-    store.contracts.path(source)  # Refuses a name that is not safe in a path.
-    wait = 120 if store.warehouse.wait is None else store.warehouse.wait
-    busy = f"Another driftdesk command is reading {source}. Try again when it ends."
-    return holding(store.root / f"warehouse.{source}.lock", wait, busy)
 
 
 @contextmanager

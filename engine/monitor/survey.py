@@ -7,12 +7,11 @@ checksum. Where its answer leaves doubt, or the rows do not add up, every batch 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import chain, repeat
-from pathlib import Path
 
 from driftdesk.engine.inputs.user_table import MOST_BATCHES, Checksum, UserTable
 from driftdesk.engine.ledger.monitors import Activity, Slice, TableState
 from driftdesk.engine.system import sql
-from driftdesk.engine.tables.digests import row_hash
+from driftdesk.engine.tables import checksums
 
 # Postgres can be some seconds late in counting writes, so a small table is always compared whole.
 _SMALL_BYTES = 32 * 2**20
@@ -28,14 +27,6 @@ class Survey:
     rows: int
 
 
-def stamp_of(table: UserTable, location: str) -> str:
-    """Return text that stays the same for as long as nothing is written to the database."""
-    if table.in_postgres:
-        return str(table.database.rows("SELECT pg_current_snapshot()::TEXT")[0][0])
-    files = [path.stat() for end in ("", ".wal") if (path := Path(location + end)).exists()]
-    return " ".join(f"{file.st_ino}:{file.st_size}:{file.st_mtime_ns}" for file in files)
-
-
 def survey(
     table: UserTable, known: Mapping[str | None, Slice], state: TableState, *, full: bool
 ) -> Survey:
@@ -47,7 +38,7 @@ def survey(
         if written == "false":
             found = {}
         elif table.batch_by:
-            found = _checksums(table, written)
+            found = checksums.by_batch(table, written)
         else:
             return _whole(table, activity)
         rows = sum(count for count, _ in found.values())
@@ -59,20 +50,12 @@ def survey(
 
 def checksum_of(table: UserTable) -> str:
     """Return the checksum of a table that is one batch, as text."""
-    return repr({value: tuple(found) for value, found in _checksums(table, "true").items()})
+    return repr({value: tuple(found) for value, found in checksums.by_batch(table).items()})
 
 
 def _whole(table: UserTable, activity: Activity) -> Survey:
-    found = _checksums(table, "true")
+    found = checksums.by_batch(table)
     return Survey(found, True, activity, sum(count for count, _ in found.values()))
-
-
-def _checksums(table: UserTable, where: str) -> dict[str | None, Checksum]:
-    if not table.in_postgres:
-        return table.checksums(row_hash(table.types), where)
-    # Any write gives a row a new xmin, which is far quicker to read than its values.
-    text = "_dd_row.xmin::TEXT" if table.stored else "_dd_row::TEXT"
-    return table.checksums(f"hashtextextended({text}, 0)", where)
 
 
 def _in_duckdb(table: UserTable, state: TableState) -> tuple[Activity, str | None]:

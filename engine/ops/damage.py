@@ -4,8 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import combinations
 
+import numpy as np
+
 from driftdesk.engine.gate.repairs import same_change
-from driftdesk.engine.ledger import commits, incidents, moves, recipes, repairs
+from driftdesk.engine.ledger import commits, incidents, moves, recipes, repairs, taken
 from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.wording import counted, listed
@@ -81,13 +83,14 @@ def _mass_retractions(db: sql.Connection, landed: list[Batch]) -> Iterator[str]:
 
     A row can take the place of one other. More than that needs a person's approval.
     """
-    taken = Counter[int]()
+    retracted = Counter[int]()
     for batch in (batch for batch in landed if batch.rows.retracted):
         now = moves.states(db, batch.batch)
         # Only formats 1 and 2 logged such a move as the load's own.
         by_load = now.being("retracted") & (now.acted_on_in == now.moved_in)
-        taken.update(now.validated_in[by_load].tolist())
-    for number, rows in taken.items():
+        by_load &= ~np.isin(now.rows, taken.retracted(db, batch.batch))
+        retracted.update(now.validated_in[by_load].tolist())
+    for number, rows in retracted.items():
         came = sum(n for _, _, after, n in moves.counts(db, number) if after == "landed")
         if rows > came and commits.get(db, number).action == "ingest":
             yield (

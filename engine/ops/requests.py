@@ -1,5 +1,6 @@
 """The requests of `Workspace` that bring data in or change it, taking only plain arguments."""
 
+import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -24,11 +25,13 @@ from driftdesk.engine.model.times import in_utc
 from driftdesk.engine.model.values import Progress
 from driftdesk.engine.ops.overdue import noticing_silence
 from driftdesk.engine.ops.run import run_action, run_input, run_load
+from driftdesk.engine.pipeline.load import AnyInput, Result
 from driftdesk.engine.pipeline.plan import Options
 from driftdesk.engine.pipeline.receive import Arrival
 
 if TYPE_CHECKING:
     from driftdesk.engine.draft.layout import Hints
+    from driftdesk.engine.inputs.table_inputs import TableLocation
 
 Location: TypeAlias = str | os.PathLike[str]
 """A path or a URL."""
@@ -91,9 +94,12 @@ def load(
     on_progress: Progress | None = None,
 ) -> Iterator[Report | InputError]:
     """Load each file, or each batch of a table, and yield its report or why it is unreadable."""
-    input: Input[Delivery]
+    input: AnyInput
     if database:
-        input = _table_input(store, source, os.fspath(database), table, batch_by, cursor)
+        from driftdesk.engine.pipeline.table_input import TableInput
+
+        location = _table_at(store, os.fspath(database), table)
+        input = TableInput(store, source, location, batch_by, cursor, dry_run)
     else:
         input = Files(without_sidecars(files, control), by_date=backfill)
     when = in_utc(at) if at else None
@@ -102,7 +108,16 @@ def load(
     results = run_input(store, source, input, arrival, spark)
     if database and not dry_run:
         results = noticing_silence(store, source, results)
-    return (result for result in results if not isinstance(result, Outcome))
+    return _logging_outcomes(results)
+
+
+def _logging_outcomes(results: Iterator[Result]) -> Iterator[Report | InputError]:
+    """What became of the rows that left a table belongs to no batch's report."""
+    for result in results:
+        if isinstance(result, Outcome):
+            logging.getLogger("driftdesk").warning("%s: %s.", result.source, result.summary)
+        else:
+            yield result
 
 
 def without_sidecars(files: Sequence[Data], control: Mapping[str, object] | None) -> list[Data]:
@@ -114,26 +129,14 @@ def without_sidecars(files: Sequence[Data], control: Mapping[str, object] | None
     return data
 
 
-def _table_input(
-    store: Store,
-    source: str,
-    database: str,
-    table: str | None,
-    batch_by: str | None,
-    cursor: str | None = None,
-) -> Input[Delivery]:
-    from driftdesk.engine.inputs.table_inputs import TableBatches, TableCursor, TableLocation
+def _table_at(store: Store, database: str, table: str | None) -> "TableLocation":
+    from driftdesk.engine.inputs.table_inputs import TableLocation
 
     if not table and _is_delta_table(database):
         table = Path(database).name
     if not table:
         raise DriftdeskError("--from takes --table, and no FILE.")
-    location = TableLocation(database, table, store.warehouse.wait)
-    if cursor:
-        return TableCursor(
-            location, cursor, lambda: bool(store.contracts.load(source).contract.key)
-        )
-    return TableBatches(location, batch_by)
+    return TableLocation(database, table, store.warehouse.wait)
 
 
 def _is_delta_table(database: str) -> bool:
@@ -157,16 +160,14 @@ def draft(
 ) -> Draft:
     """Draft a source's contract from sample files, or from the batches of a table."""
     from driftdesk.engine.draft.layout import Hints
-    from driftdesk.engine.inputs.table_inputs import TableLocation
     from driftdesk.engine.monitor.discover import TableSamples
 
     samples: Input[Delivery]
     if not database:
         samples = Files.of_samples(files)
-    elif table and not _is_delta_table(database):
-        samples = TableSamples(TableLocation(database, table), batch_by)
     else:
-        samples = _table_input(store, source, database, table, batch_by)
+        by = batch_by or ("" if _is_delta_table(database) else None)
+        samples = TableSamples(_table_at(store, database, table), by)
     hints = Hints(encoding=encoding, records=records, sheet=sheet)
     return _draft(store, source, samples, hints, overwrite, dry_run, on_progress)
 
@@ -220,7 +221,7 @@ def _draft(
     drafted = infer(store, source, samples, hints, options, overwrite=overwrite)
     send(store)
     found = None
-    if isinstance(samples, TableSamples):
+    if isinstance(samples, TableSamples) and not _is_delta_table(samples.location.database):
         where = samples.location
         found = Monitor(database=where.database, table=where.table, batch_by=samples.batch_by)
     path = store.contracts.path(source)

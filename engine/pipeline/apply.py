@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+import pyarrow as pa
+
 from driftdesk.engine.inputs.protocol import Bookmark
 from driftdesk.engine.ledger import (
     findings,
@@ -14,6 +16,7 @@ from driftdesk.engine.ledger import (
     profiles,
     recipes,
     reports,
+    taken,
 )
 from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.ledger.commits import Commit
@@ -51,6 +54,10 @@ class Decision:
     """Whether other rows may take the place of those that leave landing, for the diff to pair."""
     digests: bytes | None = None
     """For a monitored batch, the digests of its rows."""
+    taken: pa.Table | None = None
+    """For a delivery from a table, those of its rows."""
+    departed: RowNumbers = field(default_factory=lambda: moves.NO_ROWS)
+    """The rows that are retracted because that table no longer has them."""
     contested: RowNumbers = field(default_factory=lambda: moves.NO_ROWS)
     """The hashes of the keys whose other rows may have to move, once these have."""
     displaces: int = 0
@@ -150,6 +157,10 @@ def _save_records(commit: Commit, decisions: Sequence[Decision]) -> None:
             records.append((batch, record))
         if decision.digests is not None:
             monitors.save_digests(db, batch.batch, decision.digests)
+        if decision.taken is not None:
+            taken.add(db, batch.batch, decision.taken)
+        if len(decision.departed):
+            taken.retract(commit, batch.batch, decision.departed)
         for cause in decision.reopened:
             findings.reopen(db, batch.batch, cause)
         used |= decision.recipes

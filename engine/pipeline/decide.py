@@ -8,7 +8,7 @@ from driftdesk.engine.checks.run import check_findings, findings_on_replay
 from driftdesk.engine.checks.subject import Subject
 from driftdesk.engine.detect.baseline import Baseline
 from driftdesk.engine.gate.measure import violations_in
-from driftdesk.engine.ledger import batches
+from driftdesk.engine.ledger import batches, moves, taken
 from driftdesk.engine.ledger.commits import Commit
 from driftdesk.engine.ledger.moves import RowNumbers
 from driftdesk.engine.ledger.reports import BatchRecord
@@ -19,7 +19,7 @@ from driftdesk.engine.pipeline.executor import Failures
 from driftdesk.engine.pipeline.failures import NO_FAILURES, find_failures, violations_among
 from driftdesk.engine.pipeline.keys import Repeats
 from driftdesk.engine.pipeline.overlaps import overlap_findings
-from driftdesk.engine.pipeline.placing import give_up_batch, move_rows
+from driftdesk.engine.pipeline.placing import give_up_batch, give_up_rows, move_rows
 from driftdesk.engine.pipeline.validate import Validated
 from driftdesk.engine.system import sql
 from driftdesk.engine.tables.rows import quarantine
@@ -113,9 +113,16 @@ def _record_after_replay(subject: Subject, validated: Validated, failures: Failu
 
 
 def _corrected(db: sql.Connection, validated: Validated) -> list[Decision]:
-    """Retract the batches that this one corrects."""
-    keyed = bool(validated.contract.key)
-    return [
-        replace(give_up_batch(db, old, "retracted"), compare=keyed)
-        for old in batches.replaced_by(db, validated.batch)
-    ]
+    """Retract the batches that this one corrects, but for rows to keep that left their table."""
+    contract, decisions = validated.document.contract, []
+    replaced, kept = batches.replaced_by(db, validated.batch), {}
+    if replaced and validated.batch.origin[1:] and contract.on_delete != "mirror":
+        kept = moves.by_batch(db, taken.left(contract.source))
+    for old in replaced:
+        if old.batch not in kept:
+            decisions.append(give_up_batch(db, old, "retracted"))
+            continue
+        staying = np.union1d(kept[old.batch], taken.retracted(db, old.batch))
+        if len(rows := np.setdiff1d(moves.states(db, old.batch).rows, staying)):
+            decisions.append(give_up_rows(db, old, rows))
+    return [replace(decision, compare=bool(contract.key)) for decision in decisions]

@@ -90,7 +90,10 @@ def _in_place_of(db: sql.Connection, batch: Batch, old: Batch, keeps_its_time: b
 
 
 def skip_report(db: sql.Connection, earlier: Batch, name: str | None) -> Report:
-    report = reports.of(db, earlier)
+    return as_skipped(reports.of(db, earlier), earlier, name)
+
+
+def as_skipped(report: Report, earlier: Batch, name: str | None) -> Report:
     return report.model_copy(
         update={
             "status": "skipped",

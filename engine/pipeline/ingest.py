@@ -67,6 +67,8 @@ def _ingest(store: Store, source: str, delivery: Delivery, arrival: Arrival) -> 
         batch = received.batch
         if totals:
             batch = batch.but(context=batch.context | {controls.CONTEXT: totals})
+        if delivery.may_be_updates:
+            batch = batch.but(context=batch.context | {batches.DELETED_ROWS: True})
         if received.undated:
             batch = _dated(batch, time_of_events(store, contract, received.parts, arrival))
 
@@ -79,7 +81,9 @@ def _ingest(store: Store, source: str, delivery: Delivery, arrival: Arrival) -> 
                 return _identify(Case(db, store.archive, batch, path, contract, *given), arrival)
 
             first = identified(db)
-            target = Target(*first, parts=received.parts, bookmarks=delivery.bookmarks)
+            target = Target(
+                *first, parts=received.parts, bookmarks=delivery.bookmarks, taken=delivery.digests
+            )
             return Plan(
                 "ingest",
                 document,

@@ -8,7 +8,7 @@ from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.gate.changes import is_delete
 from driftdesk.engine.gate.compile import value_columns
 from driftdesk.engine.gate.keys import in_repeated_hour, is_empty, key_text
-from driftdesk.engine.ledger import batches, contracts, monitors, moves
+from driftdesk.engine.ledger import batches, contracts, monitors, moves, taken
 from driftdesk.engine.model.report import Finding
 from driftdesk.engine.pipeline.choice import (
     Choice,
@@ -114,6 +114,8 @@ def _rivals(db: sql.Connection, validated: Validated) -> str:
     batch = validated.batch
     name = sql.literal(batch.batch)
     conditions = [f"_batch <> {sql.literal(old.batch)}" for old in batches.replaced_by(db, batch)]
+    if batch.origin[1:] and taken.any_departed(db, batch.source):
+        conditions.append(f"(_batch, _row) NOT IN (FROM {taken.moved(batch.source)})")
     if validated.contract.key_scope == "batch":
         conditions.append(f"_batch = {name}")
     if validated.analysis:  # All of its own rows have been validated again.

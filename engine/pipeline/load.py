@@ -13,6 +13,7 @@ from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.actions import Outcome
 from driftdesk.engine.model.errors import InputError
 from driftdesk.engine.model.report import Report
+from driftdesk.engine.pipeline.departures import Departures, commit_departures
 from driftdesk.engine.pipeline.ingest import ingest
 from driftdesk.engine.pipeline.receive import Arrival
 from driftdesk.engine.pipeline.standing import keep_incident
@@ -21,9 +22,11 @@ from driftdesk.engine.system.failures import plain_errors
 if TYPE_CHECKING:
     from driftdesk.engine.pipeline.table_changes import TableChanges
 
-AnyInput: TypeAlias = "Input[Delivery | TableChanges]"
+AnyInput: TypeAlias = "Input[Delivery | TableChanges | Departures]"
+Item: TypeAlias = "Delivery | TableChanges | Departures | Checkpoint"
 Result: TypeAlias = Report | Outcome | InputError
 
+_NO_BATCH = (Checkpoint, Departures)
 _TURN_SECONDS = 1.0
 """How long a run of small batches keeps the warehouse before other commands get their turn."""
 _PAUSE_SECONDS = 0.02
@@ -54,7 +57,7 @@ def load(
                 shares = is_small(item) and not arrival.dry_run
                 if not shares:
                     yield from turn.end()
-                remaining = 0 if isinstance(item, Checkpoint) else item.remaining
+                remaining = 0 if isinstance(item, _NO_BATCH) else item.remaining
                 try:
                     if shares:
                         # Another database can keep us waiting, so that comes before the turn.
@@ -69,7 +72,7 @@ def load(
                     item = polled.throw(error)
                     continue
                 finally:
-                    done += not isinstance(item, Checkpoint)
+                    done += not isinstance(item, _NO_BATCH)
                 if not (shares and remaining) or turn.is_over:
                     yield from turn.end(pause=shares and remaining > 0)
                 item = next(polled, None)
@@ -81,11 +84,11 @@ def load(
         yield from turn.end()
 
 
-def _commit(
-    store: Store, source: str, item: "Delivery | TableChanges | Checkpoint", arrival: Arrival
-) -> list[Result]:
+def _commit(store: Store, source: str, item: Item, arrival: Arrival) -> list[Result]:
     if isinstance(item, Delivery):
         return [ingest(store, source, item, arrival)]
+    if isinstance(item, Departures):
+        return [*commit_departures(store, source, item, arrival)]
     if not isinstance(item, Checkpoint):
         from driftdesk.engine.pipeline.table_changes import commit_changes
 
@@ -95,12 +98,12 @@ def _commit(
             positions.save(db, source, item.bookmarks)
             if item.incident_kind:
                 keep_incident(db, source, item.incident_kind, item.finding, item.log_as)
-    return [item.error] if item.error else []
+    return [item.error] if item.error else [*item.skipped]
 
 
-def is_small(item: "Delivery | TableChanges | Checkpoint") -> bool:
+def is_small(item: Item) -> bool:
     """Tell whether an item takes so little time that the warehouse can stay open meanwhile."""
-    size = None if isinstance(item, Checkpoint) else item.size
+    size = None if isinstance(item, _NO_BATCH) else item.size
     return size is not None and size <= SMALL_BYTES
 
 

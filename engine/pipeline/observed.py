@@ -63,6 +63,8 @@ def observe_rows(
     if changes := scan.changes:
         if before and not scan.table_empty:
             changes = _without_corrections(db, changes, slice, before, combined(diagnosed))
+        if contract.on_delete and not scan.table_empty:  # Its owner has said that rows leave it.
+            changes = changes.superseded_by(None)
         others = [finding for finding in diagnosed if finding.kind not in row_changes.KINDS]
         diagnosed = [*changes.findings(contract, scan.table), *others]
         slice = slice.but(

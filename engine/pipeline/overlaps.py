@@ -10,7 +10,7 @@ from driftdesk.engine.gate.repairs import same_change
 from driftdesk.engine.gate.run import ROWS_PER_PART
 from driftdesk.engine.inputs.names import base, is_dated, time_in_path
 from driftdesk.engine.ledger import batches, moves, profiles, reports
-from driftdesk.engine.ledger.batches import Batch
+from driftdesk.engine.ledger.batches import DELETED_ROWS, Batch
 from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.fixes import Fix
 from driftdesk.engine.model.report import Finding
@@ -44,6 +44,9 @@ def overlap_findings(db: sql.Connection, validated: Validated) -> Iterator[Findi
     replaced = batches.replaced_by(db, batch)
     for old in (old for old in replaced if old.status == "landed"):
         yield from _dropped_repairs(db, validated, old)
+    if DELETED_ROWS in batch.context and can_double(contract) and not contract.on_delete:
+        cause = catalogue.deliveries.rows_left_and_came(batch.source)
+        yield catalogue.finding(cause, DELETED_ROWS, "critical")
     if contract.redelivery == "new" or not len(validated.index.rows):
         return
     if batch.question and (rival := rival_of(db, batch)) and rival not in replaced:

@@ -64,6 +64,7 @@ def move_rows(
         recipes=stored,
         analysis=validated.analysis,
         bookmarks=target.bookmarks,
+        taken=target.taken,
         compare=bool(target.record),
     )
 
@@ -91,15 +92,33 @@ def _for_standby(
 
 def give_up_batch(db: sql.Connection, batch: Batch, state: State) -> Decision:
     """Discard or retract all the rows of a batch that have not been given up yet."""
-    now = moves.states(db, batch.batch)
-    planned = [Move(batch.batch, now.rows_in(before), before, state) for before in moves.OPEN]
-    # Those that had given way keep their state, and can no longer come back.
-    waiting = np.isin(now.rows, standby.rows_of(db, batch.source, batch.batch))
-    for out in _OUT:
-        planned.append(Move(batch.batch, now.rows[waiting & now.being(out)], out, out))
+    planned = _giving_up(db, batch, state, None)
     rows = moves.counts_after(batch.rows, planned)
     record = reports.record(db, batch).reporting(status=state, rows=rows, violations=[])
     return Decision(batch, record, planned, compare=False)
+
+
+def give_up_rows(db: sql.Connection, batch: Batch, rows: RowNumbers) -> Decision:
+    """Retract some rows of a landed batch, as the table that they came from has no more of them."""
+    planned = _giving_up(db, batch, "retracted", rows)
+    record = reports.record(db, batch).reporting(rows=moves.counts_after(batch.rows, planned))
+    return Decision(batch, record, planned, departed=rows)
+
+
+def _giving_up(
+    db: sql.Connection, batch: Batch, state: State, only: RowNumbers | None
+) -> list[Move]:
+    now = moves.states(db, batch.batch)
+    chosen = np.isin(now.rows, now.rows if only is None else only)
+    planned = [
+        Move(batch.batch, now.rows[chosen & now.being(before)], before, state)
+        for before in moves.OPEN
+    ]
+    # Those that had given way keep their state, and can no longer come back.
+    waiting = chosen & np.isin(now.rows, standby.rows_of(db, batch.source, batch.batch))
+    return planned + [
+        Move(batch.batch, now.rows[waiting & now.being(out)], out, out) for out in _OUT
+    ]
 
 
 def numbered(db: sql.Connection, validated: Validated) -> Batch:

@@ -104,6 +104,8 @@ class Target:
     scan: TableScan | None = None
     """Set for a batch of a monitored table."""
     bookmarks: Sequence[Bookmark] = ()
+    taken: pa.Table | None = None
+    """For a delivery from a table, the digests of its rows."""
     record: BatchRecord | None = None
     history: Sequence[EarlierBatch] = ()
     """`with_history` fills in these last two."""

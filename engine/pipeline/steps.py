@@ -14,6 +14,7 @@ from driftdesk.engine.model.errors import ConcurrentChange, WorkspaceBusy
 from driftdesk.engine.pipeline.analyse import analyse
 from driftdesk.engine.pipeline.apply import Decision, apply
 from driftdesk.engine.pipeline.decide import decide
+from driftdesk.engine.pipeline.departures import follow_table
 from driftdesk.engine.pipeline.plan import Options, Plan, with_history
 from driftdesk.engine.pipeline.settle import settle
 from driftdesk.engine.pipeline.transaction import committing, in_turns
@@ -58,5 +59,8 @@ def run_steps(
                         decisions += decided
                     if plan.settles_every_key and not plan.table:
                         settle(store, commit, every_key=True)
+                    of_files = plan.action == "ingest" and plan.targets[0].taken is None
+                    if not (of_files or plan.report_only or plan.table):
+                        follow_table(store, commit)
                     return finish(commit, plan, decisions)
     raise WorkspaceBusy("The source kept changing while its rows were validated. Try again.")

@@ -20,7 +20,7 @@ from driftdesk.engine.model.settings import Monitor
 from driftdesk.engine.monitor import patches
 from driftdesk.engine.monitor.input import MonitoredTable
 from driftdesk.engine.monitor.proposal import propose
-from driftdesk.engine.monitor.source import locked, their_tables
+from driftdesk.engine.monitor.source import their_tables
 from driftdesk.engine.pipeline.load import load
 from driftdesk.engine.pipeline.plan import Options, Plan
 from driftdesk.engine.pipeline.receive import Arrival
@@ -59,7 +59,7 @@ def perform_in_place(
         )
     monitor, author = settings_for_action(store, source, recorded), options.author
     with (
-        locked(store, source),
+        store.source_lock(source),
         store.session() as db,
         TemporaryDirectory(prefix="driftdesk-") as folder,
     ):

@@ -8,7 +8,7 @@ import numpy as np
 from driftdesk.engine.contract.model import Contract, FieldSpec
 from driftdesk.engine.contract.scope import Scope
 from driftdesk.engine.gate.recipe import Recipe, with_repairs
-from driftdesk.engine.ledger import batches, contracts, moves, recipes, repairs, reports
+from driftdesk.engine.ledger import batches, contracts, moves, recipes, repairs, reports, taken
 from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.ledger.repairs import RecordedRepair
 from driftdesk.engine.ledger.store import Store
@@ -127,6 +127,7 @@ def add_whole(db: sql.Connection, plan: ActionPlan, batch: Batch) -> None:
     now = moves.states(db, batch.batch)
     origins = {state: now.rows_in(state) for state in moves.OPEN}
     gave_way = moves.gave_way(db, batch.source, now)
+    gave_way &= ~np.isin(now.rows, taken.retracted(db, batch.batch))
     origins["discarded"] = now.rows[gave_way & now.being("discarded")]
     origins["retracted"] = now.rows[gave_way & now.being("retracted")]
     plan.targets.append(replace(_target(db, plan, batch, now, origins), detect=True))

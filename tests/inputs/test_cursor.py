@@ -1,17 +1,11 @@
 """Taking only a table's new rows."""
 
-from dataclasses import replace
-
 import duckdb
 import pyarrow as pa
 import pytest
 from deltalake import write_deltalake
 
-from driftdesk import WorkspaceBusy
-from driftdesk.engine.inputs.protocol import no_position
-from driftdesk.engine.inputs.table_inputs import TableCursor, TableLocation
-from driftdesk.engine.pipeline.ingest import ingest
-from driftdesk.engine.pipeline.receive import Arrival
+from driftdesk import Workspace, WorkspaceBusy
 from support import assert_sound, column, run_here, write_contract
 
 EVENTS = "source: events\nfields: {n: {type: integer}, v: {type: string}}"
@@ -20,21 +14,21 @@ EVENTS = "source: events\nfields: {n: {type: integer}, v: {type: string}}"
 @pytest.fixture
 def table(workspace, tmp_path):
     write_contract(workspace, EVENTS, "events")
-    return TableCursor(TableLocation(str(tmp_path / "app.duckdb"), "events"), "N", lambda: False)
+    return tmp_path / "app.duckdb"
 
 
 def change(table, statement):
-    with duckdb.connect(table.location.database) as db:
+    with duckdb.connect(table) as db:
         db.execute(f"CREATE TABLE IF NOT EXISTS events (n INT, v TEXT); {statement}")
 
 
 def load(workspace, table, cursor):
-    return workspace.load("events", database=table.location.database, table="events", cursor=cursor)
+    return workspace.load("events", database=table, table="events", cursor=cursor)
 
 
-def add(workspace, table, values):
+def add(workspace, table, values, cursor="N"):
     change(table, f"INSERT INTO events (n, v) VALUES {values}" if values else "")
-    return [report.rows.read for report in load(workspace, table, table.column)]
+    return [report.rows.read for report in load(workspace, table, cursor)]
 
 
 def test_ties_repeats_and_nulls_are_each_taken_once(workspace, table, caplog):
@@ -47,9 +41,8 @@ def test_ties_repeats_and_nulls_are_each_taken_once(workspace, table, caplog):
     change(table, "ALTER TABLE events DROP extra")
     assert add(workspace, table, "") == [3]
     assert column(workspace, "SELECT count(*) FROM landing.events") == [8]
+    assert add(workspace, table, "(5, 'late')") == [1]
     assert caplog.text == ""
-    assert add(workspace, table, "(5, 'late')") == []
-    assert "1 new row behind the cursor" in caplog.text
     assert_sound(workspace)
 
 
@@ -58,16 +51,18 @@ def test_another_cursor_doubles_no_rows(workspace, table):
     (refused,) = load(workspace, table, "v")
     assert 'has read this table by "n"' in str(refused)
     write_contract(workspace, f"{EVENTS}\nkey: [v]", "events")
-    assert add(workspace, replace(table, column="v"), "(2, 'b')") == [2]
+    assert add(workspace, table, "(2, 'b')", "v") == [2]
     assert column(workspace, "SELECT n FROM landing.events ORDER BY n") == [1, 2]
 
 
 def test_two_runs_cannot_both_take_a_row(workspace, table):
     change(table, "INSERT INTO events VALUES (1, 'a')")
-    [stale] = [replace(each, data=pa.table(each.data)) for each in table.poll(no_position)]
-    assert add(workspace, table, "(2, 'a')") == [2]
-    with pytest.raises(WorkspaceBusy, match="took these rows"):
-        workspace.view(ingest, "events", stale, Arrival())
+    first = load(workspace, table, "n")
+    assert next(first).rows.landed == 1
+    with pytest.raises(WorkspaceBusy, match="is reading events"):
+        add(Workspace(workspace.path, wait=0), table, "(2, 'a')")
+    assert list(first) == []
+    assert add(workspace, table, "") == [1]
     assert column(workspace, "SELECT n FROM landing.events") == [1, 2]
 
 

@@ -97,6 +97,20 @@ def test_a_cursor_takes_only_new_rows(plain):
     assert_verified(plain)
 
 
+@pytest.mark.parametrize("pruned", [False, True])
+def test_a_stored_cursor_finds_late_and_deleted_rows(plain, pruned):
+    database = plain.path / "app.duckdb"
+    options = ["--from", database, "--table", "events", "--cursor", "n"]
+    plain.edit("events", option=("on_delete", "mirror"))
+    if pruned:
+        plain.prune("events", older_than="0s", why="old")
+    assert printed(plain, "ingest", "events", *options) == []
+    execute(database, "INSERT INTO events VALUES (0, 'f'); DELETE FROM events WHERE what = 'a'")
+    list(plain.load("events", database=database, table="events", cursor="n"))
+    assert landed(plain, "events", "what") == list("abcdef" if pruned else "bcdef")
+    assert_verified(plain)
+
+
 def test_retracting_a_stored_batch_moves_its_cursor_back(plain):
     plain.retract("15", why="to read it again")
     options = ["--from", plain.path / "app.duckdb", "--table", "events", "--cursor", "n"]

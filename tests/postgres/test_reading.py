@@ -2,10 +2,16 @@ from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import pytest
+from table_reading import *  # noqa: F403
 
 from driftdesk import DriftdeskError
 from servers import PASSWORD, free_port
 from support import assert_sound, column, query, run, write_contract
+
+
+@pytest.fixture
+def theirs(postgres):
+    return postgres
 
 
 def load(workspace, url, table="sales", **how):
@@ -65,6 +71,25 @@ def test_a_cursor_takes_each_row_once(workspace, postgres):
             postgres.execute(f"INSERT INTO sales VALUES {rows}")
         taken.append([report.rows.landed for report in load(workspace, postgres.url, cursor="at")])
     assert taken == [[2], [2], []]
+
+
+def test_a_row_that_commits_late_lands(workspace, postgres):
+    import psycopg
+
+    postgres.execute("CREATE TABLE sales (code char(6), at timestamptz DEFAULT now())")
+    for cursor in ("at", "code"):
+        write_contract(workspace, f"source: {cursor}\nfields: {{code: {{type: string}}}}", cursor)
+
+    def take():
+        ways = [{"source": name, "cursor": name} for name in ("at", "code")]
+        runs = [workspace.load(database=postgres.url, table="sales", **way) for way in ways]
+        return [sum(report.rows.landed for report in run) for run in runs]
+
+    with psycopg.connect(postgres.url) as slow:
+        slow.execute("INSERT INTO sales VALUES ('a')")
+        postgres.execute("INSERT INTO sales VALUES ('b')")
+        assert take() == [1, 1]
+    assert (take(), take()) == ([1, 1], [0, 0])
 
 
 def test_each_failure_is_named_without_the_password(workspace, postgres, postgres_server):

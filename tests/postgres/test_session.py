@@ -87,6 +87,7 @@ def test_the_batch_expression_means_what_it_does_in_psql(read, workspace, postgr
             read(batch_by=wrong)
     by = "to_char(at, 'YYYY-MM-DD')"
     assert [report.file for report in read(batch_by=by)] == ["t 2025-03-01"]
+    postgres.execute(f"ALTER DATABASE {name} SET TimeZone = 'Asia/Tokyo'; UPDATE t SET id = id")
     read(batch_by=by)
     assert column(workspace, "SELECT sum(landed) FROM ledger.batches") == [20]
     assert workspace.incidents() == []

@@ -5,7 +5,7 @@ from driftdesk.engine.model.catalogue.words import MEND_IN_PLACE, Words
 from driftdesk.engine.model.fixes import Fix, Repair
 from driftdesk.engine.model.report import NEVER_REPLACED_UNASKED, Doubt
 from driftdesk.engine.model.sentence import sentence
-from driftdesk.engine.model.wording import listed
+from driftdesk.engine.model.wording import counted, listed
 
 _DOUBTS: dict[Doubt, str] = {
     "old_file": "This is an old file again, and would revert the newer rows of {}.",
@@ -43,6 +43,30 @@ def add_or_replace(doubt: Doubt, source: str, batch: str) -> Words:
         " as they are, discard it. To answer for good:"
         f" driftdesk edit {source} --option redelivery {always} --replay",
         monitored_action=MEND_IN_PLACE,
+    )
+
+
+@cause
+def rows_left(source: str, rows: int) -> Words:
+    return Words(
+        f"The table no longer has {counted(rows, 'row')} that landed. Deleted, or only purged?",
+        _keep_or_mirror(source),
+    )
+
+
+@cause
+def rows_left_and_came(source: str) -> Words:
+    return Words(
+        "Rows left the table as these came, and with no key they could be the same rows, changed."
+        " Should the earlier ones stay?",
+        f"{_keep_or_mirror(source)} Or give the contract a key.",
+    )
+
+
+def _keep_or_mirror(source: str) -> str:
+    return (
+        f"To keep such rows, answer once with driftdesk edit {source} --option on_delete keep"
+        " --replay. To retract them, put mirror in place of keep."
     )
 
 

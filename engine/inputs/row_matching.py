@@ -1,0 +1,146 @@
+"""Telling which of a table's rows are new, and what has become of those that were taken."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from driftdesk.engine.inputs.row_digests import NAMES, Scheme
+from driftdesk.engine.model.errors import InputError
+from driftdesk.engine.system import sql
+
+
+@dataclass
+class Matching:
+    """The rows that were just read from some parts of a table, beside all that were taken.
+
+    A taken row that is no longer there as it was is `outdated` by an update, has `moved` to another
+    batch, or `has_left`.
+    """
+
+    db: sql.Connection
+    scheme: Scheme
+    taken: str
+    """A temporary copy of the ledger's digests."""
+    read: str
+    """A temporary table of digests, with each row's `id` and its content in any `former` scheme."""
+    parts: Iterable[str]
+    """Those that were read."""
+    _pairs: str = field(default_factory=lambda: sql.unique_name("pairs"))
+    _judged: str = field(default_factory=lambda: sql.unique_name("judged"))
+
+    def match(self, before: Scheme | None, every_part: bool) -> None:
+        """Pair each row with one that was taken. `before` is the scheme that those have."""
+        scheme, read_again = self.scheme, sql.one_of("part", self.parts)
+        self.db.execute(
+            f"""CREATE TEMP TABLE {self._pairs} (taken BIGINT, id BIGINT, kind VARCHAR);
+            ALTER TABLE {self.taken} ADD due BOOLEAN;
+            UPDATE {self.taken} SET due = {every_part} OR has_left OR {read_again}"""
+        )
+        rekeyed = before is not None and before.key != scheme.key
+        if scheme.cursor:
+            # An update back to an outdated version is news.
+            self._pair("same", ["content"], "fate IS NULL", content="coalesce(former, content)")
+            if before != scheme:
+                self._pair("alike", ["lead", "identity"], "fate IS NULL")
+            if rekeyed:
+                self._pair("alike", ["lead"], "fate IS NULL")
+            if before and before.types != scheme.types:
+                self._refuse_to_guess()
+        else:
+            self._pair("same", ["part", "content"], each_batch=True)
+            unjudged = "fate IS NULL AND NOT has_left"
+            if not scheme.key:
+                self._pair("moved", ["identity"], f"{unjudged} AND {self._in_one_part()}")
+            if not scheme.key or rekeyed:
+                same_lead = not before or [*before.types][:1] == [*scheme.types][:1]
+                self._pair("outdated", ["part", "lead"] if same_lead else ["part"], unjudged)
+        self._judge()
+
+    def _pair(
+        self,
+        kind: str,
+        on: list[str],
+        where: str = "true",
+        *,
+        content: str = "content",
+        each_batch: bool = False,
+    ) -> None:
+        """Pair rows that agree `on` these digests and have no partner yet, one to one."""
+        columns = ", ".join(on)
+        group = f"{columns}, _batch" if each_batch else columns
+        self.db.execute(
+            f"""INSERT INTO {self._pairs} SELECT taken, id, '{kind}' FROM (
+                SELECT rowid AS taken, {columns},
+                    row_number() OVER (PARTITION BY {group} ORDER BY has_left, rowid) AS place
+                FROM {self.taken}
+                WHERE due AND {where} AND rowid NOT IN (SELECT taken FROM {self._pairs}))
+            JOIN (
+                SELECT id, {columns},
+                    row_number() OVER (PARTITION BY {columns} ORDER BY id) AS place
+                FROM (SELECT * REPLACE ({content} AS content) FROM {self.unpaired}))
+            USING ({columns}, place)"""
+        )
+
+    @property
+    def unpaired(self) -> str:
+        """A relation of the rows that were read and match none that was taken."""
+        return f"(FROM {self.read} WHERE id NOT IN (SELECT id FROM {self._pairs}))"
+
+    def _in_one_part(self) -> str:
+        """Values that recur from day to day, as a daily stock count's do, are not a row's own."""
+        return " AND ".join(
+            f"identity IN (SELECT identity FROM {rows} GROUP BY 1 HAVING min(part) = max(part))"
+            for rows in (self.taken, self.read)
+        )
+
+    def _refuse_to_guess(self) -> None:
+        guessed = f"""SELECT lead, identity, content FROM {self.read}
+            SEMI JOIN (FROM {self._pairs} WHERE kind = 'alike') USING (id)"""
+        both = f"{self.unpaired} new JOIN ({guessed}) old USING (lead, identity)"
+        if sql.exists(self.db, f"{both} WHERE new.content <> old.content"):
+            raise InputError(
+                f"The table's columns have changed, so its new rows cannot be told from others with"
+                f" the same {self.scheme.cursor}. Retract the last batch, and run this again."
+            )
+
+    def _judge(self) -> None:
+        scheme, kind = self.scheme, "coalesce(p.kind, '')"
+        stands = f"{kind} IN ('same', 'alike')"
+        changed = "outdated" if scheme.cursor else "moved"
+        if scheme.key:
+            unread = f"SELECT identity FROM {self.taken} WHERE NOT due AND fate IS NULL"
+            follows = f"t.identity IN (SELECT identity FROM {self.read} UNION ALL {unread})"
+            fate = f"CASE WHEN {follows} THEN '{changed}' ELSE nullif(t.fate, 'moved') END"
+            has_left = f"NOT {follows}"
+        else:
+            fate, has_left = "t.fate", "t.has_left OR t.fate IS NULL"
+        digests = ", ".join(f"if({stands}, r.{n}, t.{n}) AS {n}" for n in ("part", *NAMES))
+        self.db.execute(
+            f"""CREATE TEMP TABLE {self._judged} AS SELECT t._batch, t._row, {digests},
+                CASE WHEN {stands} THEN NULL ELSE coalesce(p.kind, {fate}) END AS fate,
+                p.kind IS NULL AND ({has_left}) AS has_left
+            FROM {self.taken} t LEFT JOIN {self._pairs} p ON p.taken = t.rowid
+            LEFT JOIN {self.read} r ON r.id = p.id WHERE t.due OR t.fate IS NOT NULL"""
+        )
+
+    def revised(self, unsaved: Iterable[str]) -> pa.Table:
+        """Return the digests that have changed, and all those of the `unsaved` batches."""
+        stored = f"""SELECT * EXCLUDE (due) FROM {self.taken}
+            WHERE (due OR fate IS NOT NULL) AND NOT {sql.one_of("_batch", unsaved)}"""
+        return self.db.sql(f"FROM {self._judged} EXCEPT {stored}").to_arrow_table()
+
+    def parts_with_news(self, latest: Iterable[str]) -> set[str]:
+        """Name the parts that have a row which their `latest` batch does not."""
+        known = f"""SELECT id FROM {self._pairs} JOIN {self.taken} t ON t.rowid = taken
+            WHERE kind = 'same' AND {sql.one_of("_batch", latest)}"""
+        query = f"SELECT DISTINCT part FROM {self.read} WHERE id NOT IN ({known})"
+        return set(sql.column(self.db, query))
+
+    def parts_in_doubt(self) -> set[str]:
+        """Name the parts whose new rows could be other versions of rows that have just left."""
+        left = f"""(FROM {self._judged} WHERE has_left AND _row > 0 AND (_batch, _row) NOT IN (
+            SELECT _batch, _row FROM {self.taken} WHERE has_left))"""
+        shared = [f"{name} IN (SELECT {name} FROM {left})" for name in ("part", "identity", "lead")]
+        query = f"SELECT DISTINCT part FROM {self.unpaired} WHERE {' OR '.join(shared)}"
+        return set(sql.column(self.db, query))
