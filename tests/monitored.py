@@ -37,6 +37,11 @@ def kinds(workspace):
     return sorted(each.finding.kind for each in workspace.incidents())
 
 
+def refused(shop, script, said="no longer as listed"):
+    with pytest.raises(Exception, match=said):
+        shop.execute(script)
+
+
 def everything(shop):
     casts = {"orders": "*", "rejects": "*", "letters": "CAST(payload AS TEXT), reason"}
     return [sorted(shop.execute(f"SELECT {c} FROM {t}"), key=repr) for t, c in casts.items()]
@@ -112,7 +117,7 @@ def test_a_merge_is_quiet_and_does_not_hide_a_delete(workspace, shop):
     ]
 
 
-def test_a_repair_is_sql_that_is_safe_to_run_twice_and_is_recorded_once_it_has_run(workspace, shop):
+def test_a_repair_is_sql_that_cannot_run_twice_and_is_recorded_once_it_has_run(workspace, shop):
     start(workspace, shop)
     before = everything(shop)
     preview = workspace.repair("b-2", "amount", scale=100, where="currency = 'EUR'", dry_run=True)
@@ -120,8 +125,8 @@ def test_a_repair_is_sql_that_is_safe_to_run_twice_and_is_recorded_once_it_has_r
     done = workspace.repair("b-2", "amount", scale=100, where="currency = 'EUR'", why="cents")
     assert everything(shop) == before
     assert Path(done.sql_file).read_text() == done.sql == preview.sql
-    for _ in range(2):
-        shop.execute(done.sql)
+    shop.execute(done.sql)
+    refused(shop, done.sql)
     wanted = [(r[0], r[1] * (100 if r[0] >= 2000 and r[2] == "EUR" else 1)) for r in before[0]]
     assert shop.execute("SELECT id, amount FROM orders ORDER BY id") == wanted
 
@@ -171,7 +176,7 @@ def test_their_rejects_are_the_quarantine_and_move_once_and_back(workspace, shop
     done = workspace.edit("orders", approve=("currency", "CAD"), replay=True)
     assert (done.landed_diff.entered, done.gained("landed")) == (2, 2)
     moved = "SELECT id, amount, note FROM orders WHERE id < 10 AND load_id IS NOT NULL ORDER BY id"
-    shop.execute(done.sql)
+    refused(shop, done.sql)
     assert shop.execute(moved) == [(1, 5, "a\\b"), (2, 6, "a\\b")]
     assert workspace.monitor("orders", write=True) == []
     assert (len(workspace.quarantine("orders")), kinds(workspace)) == (2, ["violation"] * 2)
@@ -189,7 +194,7 @@ def test_their_rejects_are_the_quarantine_and_move_once_and_back(workspace, shop
     }
     # Leave to write lasts only until a run does not give it.
     workspace.monitor("orders")
-    workspace.replay("orders")
+    workspace.replay("orders", value="it's fraud")
     assert everything(shop) == before
 
 
@@ -199,7 +204,7 @@ def test_saved_sql_does_not_add_a_key_that_has_landed_since(workspace, shop, rej
     saved = workspace.edit("orders", approve=("currency", "CAD"), replay=True).sql
     shop.execute("INSERT INTO orders VALUES (2, 6, 'CAD', 'sent again', 'load-02')")
     before = everything(shop)
-    shop.execute(saved)
+    refused(shop, saved)
     assert everything(shop) == before
 
 
@@ -214,7 +219,7 @@ def run(*arguments, real=patches.run):
     os.kill(os.getpid(), signal.SIGKILL)
 
 patches.run = run
-Workspace(sys.argv[1]).replay("orders")
+Workspace(sys.argv[1]).replay("orders", value="it's fraud")
 """
 
 
@@ -223,7 +228,7 @@ Workspace(sys.argv[1]).replay("orders")
 def test_a_kill_beside_their_commit_moves_a_record_once(workspace, shop, rejecting, moment):
     before, command = everything(shop), [sys.executable, "-c", KILLED, workspace.path, moment]
     assert subprocess.run(command, env=os.environ | shop.env).returncode == -signal.SIGKILL
-    workspace.replay("orders")
+    workspace.replay("orders", value="it's fraud")
     assert shop.execute("SELECT id FROM orders WHERE id < 10") == [(4,)]
     assert (workspace.status()[0].rows.landed, len(workspace.quarantine("orders"))) == (41, 3)
     [entry] = [each for each in workspace.log() if each.landed_diff]
@@ -365,10 +370,10 @@ def test_a_reject_stays_until_the_source_that_it_refers_to_has_its_key(workspace
     workspace.monitor(
         "payments", shop.url, table="payments", quarantine_table="refused", write=True
     )
-    workspace.replay("payments")
+    workspace.replay("payments", value="late")
     assert [tuple(row) for row in shop.execute("SELECT id FROM refused")] == [(3,)]
     shop.execute("INSERT INTO customers VALUES (2, 'Bo', 1)")
-    workspace.replay("payments")
+    workspace.replay("payments", value="late")
     assert not shop.execute("SELECT id FROM refused")
 
 

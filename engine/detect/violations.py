@@ -119,4 +119,6 @@ def fix_for_values(contract: Contract, name: str, values: list[str]) -> Fix | No
 def _respelled(contract: Contract, name: str, values: list[str]) -> dict[str, str]:
     spec = contract.fields_and_elements.get(name)
     known = {value.strip().casefold(): value for value in (spec and spec.values) or ()}
-    return {v: known[v.strip().casefold()] for v in values if v.strip().casefold() in known}
+    # A row can still be waiting for its replay after its value was approved.
+    others = [value for value in values if value not in known.values()]
+    return {v: known[v.strip().casefold()] for v in others if v.strip().casefold() in known}

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias
 
 from pydantic import Field
 
-from driftdesk.engine.ledger import commits
+from driftdesk.engine.ledger import commits, monitors
 from driftdesk.engine.ledger.commits import Commit, LogEntry
 from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.model.report import SEVERITIES, Finding, Severity
@@ -36,6 +36,8 @@ class Incident(Value):
     resolved_at: datetime | None = None
     acknowledged_by: str | None = None
     snoozed_until: datetime | None = None
+    waiting_for: str | None = None
+    """The file in the workspace with the SQL that will end it, once a person has run that."""
     consumers: list[str] = Field(default=[])
     """Those that it reaches. The read models fill this in."""
 
@@ -62,6 +64,9 @@ def _select(db: sql.Connection, where: str, *parameters: object) -> list[Inciden
         parameters,
     )
     links = {row["incident"]: row for row in linked}
+    awaited = monitors.awaited_sql(db)
+    for row in found:
+        row["waiting_for"] = None if row["state"] == "resolved" else awaited.get(row["incident"])
     every = [Incident.from_ledger(row | links.get(row["incident"], {}), "finding") for row in found]
     return sorted(every, key=_worst_first)
 

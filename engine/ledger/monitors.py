@@ -125,6 +125,19 @@ def pending_patches(db: sql.Connection, source: str) -> list[Patch]:
     return [Patch.model_validate_json(text, context=STORED) for text in texts]
 
 
+def saved_sql(source: str, patch_id: str) -> str:
+    """Return where in the workspace a patch's SQL is saved."""
+    return f"fixes/{source}-{patch_id}.sql"
+
+
+def awaited_sql(db: sql.Connection) -> dict[str, str]:
+    """Return the file of SQL that each incident waits for. The latest patch counts."""
+    query = """SELECT (patch -> 'incidents')::VARCHAR[], source, id FROM ledger.patches
+        WHERE commit IS NULL ORDER BY rowid"""
+    found = sql.rows(db, query)
+    return {name: saved_sql(source, id) for names, source, id in found for name in names or ()}
+
+
 def patch_of_commit(db: sql.Connection, commit: int) -> Patch | None:
     text = sql.scalar(db, "SELECT patch FROM ledger.patches WHERE commit = ?", [commit])
     return Patch.model_validate_json(text, context=STORED) if text else None

@@ -35,6 +35,10 @@ class Patch(Value):
     """Its name in the audit log."""
     summary: Text
     steps: list[Step]
+    session: dict[str, str] = Field(default={})
+    """The settings that its text was made under, each as SQL for its value."""
+    incidents: list[str] = Field(default=[])
+    """Those that wait for a person to run its SQL."""
     diff: LandedDiff = Field(default_factory=LandedDiff)
     batches: list[str] = Field(default=[])
     repairs: list[tuple[str, Repair]] = Field(default=[])
@@ -58,6 +62,7 @@ class Patch(Value):
             summary=f"undo commit {commit} ({self.action})",
             steps=[step.but(before=step.after, after=step.before) for step in self.steps[::-1]],
             diff=self.diff.but(entered=self.diff.left, left=self.diff.entered, examples=examples),
+            session=self.session,
             batches=self.batches,
             discarded={batch: -rows for batch, rows in self.discarded.items()},
             undoes=commit,

@@ -1,10 +1,12 @@
-"""A patch as SQL that is safe to run twice, whether it has run, and running it.
+"""A patch as SQL that means the same in any session, whether it has run, and running it.
 
-The SQL lists each row as it is and as it will be, and does nothing unless every row is still as
-listed. So it needs no table of its own in that database to remember that it ran.
+The SQL lists each row as it is and as it will be. It fails, and changes nothing, unless every row
+is as listed both before and afterwards. So it needs no table of its own in that database to
+remember that it ran.
 """
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal, TypeAlias
@@ -23,18 +25,43 @@ from driftdesk.engine.system import postgres, sql
 State: TypeAlias = Literal["ready", "applied", "outdated"]
 _ROWS_PER_INSERT = 1000
 _READY = "driftdesk_ready"
+_SESSION = (
+    "client_encoding",
+    "TimeZone",
+    "DateStyle",
+    "IntervalStyle",
+    "extra_float_digits",
+    "bytea_output",
+    "lc_monetary",
+)
+_QUOTED = re.compile(r""""(?:[^"]|"")*"|\b[eE]'(?:[^'\\]|\\.|'')*'|'(?:[^']|'')*'""")
+_NOT_AS_LISTED = "The rows are no longer as listed, as this has run or they have changed since"
+_NOT_AS_WRITTEN = "The rows did not end up as listed. Look for a trigger, a rule or a policy"
+
+
+def session_of(database: Database) -> dict[str, str]:
+    """Return the settings that decide what a patch's text means, each as SQL for its value."""
+    if not isinstance(database, Postgres):
+        return {"TimeZone": sql.literal(database.rows("SELECT current_setting('TimeZone')")[0][0])}
+    listed = ", ".join(f"current_setting('{name}')" for name in _SESSION)
+    [(schemas, *values)] = database.rows(f"SELECT current_schemas(false)::TEXT[], {listed}")
+    path = ", ".join(map(sql.ident, schemas)) or "''"
+    return dict(zip(_SESSION, map(sql.literal, values), strict=True)) | {"search_path": path}
 
 
 def script(patch: Patch, source: str, location: str) -> str:
     """Write the patch as SQL for a person to run."""
     in_postgres = postgres.is_postgres(location)
+    begin, end = ["BEGIN ISOLATION LEVEL REPEATABLE READ"], ["COMMIT"]
+    if not in_postgres:  # DuckDB has no setting that ends with its transaction.
+        begin = ["BEGIN"]
+        for name in patch.session:
+            begin.append(f"SET VARIABLE driftdesk_{name} = current_setting('{name}')")
+            end.append(f"SET {name} = getvariable('driftdesk_{name}')")
     lines = [
         f"-- {source}: {' '.join(patch.summary.split())}",
-        "-- This changes nothing unless every row is still as listed, so it is safe to run twice.",
-        "BEGIN ISOLATION LEVEL REPEATABLE READ;" if in_postgres else "BEGIN;",
-        *(f"{statement};" for statement in _statements(patch, in_postgres)),
-        *(f"DROP TABLE {name};" for name in (*_names(patch), _READY)),
-        "COMMIT;",
+        "-- This fails and changes nothing unless every row is as listed, so it cannot run twice.",
+        *(f"{statement};" for statement in [*begin, *_statements(patch, in_postgres), *end]),
     ]
     return "\n".join(lines) + "\n"
 
@@ -59,7 +86,6 @@ def run(patch: Patch, location: str, wait: float | None) -> None:
             connection.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
             for statement in _statements(patch, True):
                 connection.execute(statement)
-            _refuse_unless(connection.execute(f"SELECT ready FROM {_READY}").fetchone()[0])
         return
     path = Path(location)
     with sql.scratch() as db, databases.attached(path, db, wait, read_only=False):
@@ -67,7 +93,6 @@ def run(patch: Patch, location: str, wait: float | None) -> None:
             with transaction(db):
                 for statement in _statements(patch, False):
                     db.execute(statement)
-                _refuse_unless(sql.scalar(db, f"SELECT ready FROM {_READY}"))
         except duckdb.DatabaseError as error:
             reason = first_line(error).rstrip(".")
             raise DriftdeskError(
@@ -75,16 +100,41 @@ def run(patch: Patch, location: str, wait: float | None) -> None:
             ) from None
 
 
-def _refuse_unless(ready: bool) -> None:
-    if not ready:
-        raise DriftdeskError("The rows changed meanwhile, so nothing was written. Try again.")
-
-
 def _names(patch: Patch) -> list[str]:
     return [f"driftdesk_rows_{number}" for number in range(1, len(patch.steps) + 1)]
 
 
 def _statements(patch: Patch, in_postgres: bool) -> Iterator[str]:
+    for name, value in patch.session.items():
+        yield f"SET {'LOCAL ' if in_postgres else ''}{name} = {value}"
+    for statement in _changes(patch, in_postgres):
+        yield _QUOTED.sub(_escaped, statement) if in_postgres else statement
+    yield from (f"DROP TABLE {name}" for name in (*_names(patch), _READY))
+
+
+def _escaped(quoted: re.Match[str]) -> str:
+    """Spell a backslash so that it means the same whatever standard_conforming_strings is."""
+    text = quoted[0]
+    return " E" + text.replace("\\", "\\\\") if text[0] == "'" and "\\" in text else text
+
+
+def _failing_unless_ready(problem: str, in_postgres: bool) -> str:
+    said = sql.literal(problem)
+    if in_postgres:
+        return f"DO $$ BEGIN IF NOT (SELECT ready FROM {_READY}) THEN RAISE {said}; END IF; END $$"
+    return f"UPDATE {_READY} SET ready = error({said}) WHERE NOT ready"
+
+
+def _has_run(step: Step, listed: str) -> str:
+    """Return a condition that the table has the step's rows as it leaves them."""
+    if not step.after:
+        return f"{_count(step, listed)} = 0"
+    changed = _changed(step) if step.before else step.types
+    cells = ", ".join(_named("new" if name in changed else "old", name) for name in step.types)
+    return f"{_count(step, listed, f'ROW({cells})::TEXT')} >= {len(step.after)}"
+
+
+def _changes(patch: Patch, in_postgres: bool) -> Iterator[str]:
     named = list(zip(patch.steps, _names(patch), strict=True))
     for step, name in named:
         columns, rows = _listed(step)
@@ -96,7 +146,9 @@ def _statements(patch: Patch, in_postgres: bool) -> Iterator[str]:
     guards = guards or [f"{_count(step, name)} = 0" for step, name in named]
     guards += [_keys_free(step, name) for step, name in named if step.key and not step.before]
     yield f"CREATE TEMP TABLE {_READY} AS SELECT\n  " + "\n  AND ".join(guards) + " AS ready"
+    yield _failing_unless_ready(_NOT_AS_LISTED, in_postgres)
     for step, name in named:
+        # A client that goes on after an error must still change nothing.
         ready = f"WHERE (SELECT ready FROM {_READY})"
         where = f"{ready}{_within(step)}\n  AND {_theirs(step)} = {_ours(step)}"
         if step.before and step.after:
@@ -109,6 +161,8 @@ def _statements(patch: Patch, in_postgres: bool) -> Iterator[str]:
             if in_postgres:
                 into += " OVERRIDING SYSTEM VALUE"
             yield f"{into}\nSELECT * FROM {name} {ready}"
+    yield f"UPDATE {_READY} SET ready =\n  " + "\n  AND ".join(_has_run(*pair) for pair in named)
+    yield _failing_unless_ready(_NOT_AS_WRITTEN, in_postgres)
 
 
 def _changed(step: Step) -> list[str]:
@@ -159,9 +213,9 @@ def _ours(step: Step) -> str:
     return f"ROW({', '.join(_named(_side(step), name) for name in step.types)})::TEXT"
 
 
-def _count(step: Step, listed: str) -> str:
+def _count(step: Step, listed: str, row: str = "") -> str:
     return f"""(SELECT count(*) FROM {step.table} WHERE {_theirs(step)}
-    IN (SELECT {_ours(step)} FROM {listed}){_within(step)})"""
+    IN (SELECT {row or _ours(step)} FROM {listed}){_within(step)})"""
 
 
 def _keys_free(step: Step, listed: str) -> str:

@@ -141,7 +141,9 @@ class TablePoll:
             assert reading is not None
             is_history = not (self.changes.follows or is_last)
             batch = self._new_batch(value, found, is_history)
-            if any(late[-_SIZES_COMPARED:]):
+            # The database's own default can put the rows of a replay in a batch of their own.
+            replayed = found.rows <= sum(patch.diff.entered for patch in self._applied)
+            if replayed or any(late[-_SIZES_COMPARED:]):
                 batch = batch.but(context=batch.context | {SIZES_UNKNOWN: True})
             late.append(self._merged and not is_last)
             slice = self._slice_now(Slice(batch="", value=value, late=late[-1]), reading, found)

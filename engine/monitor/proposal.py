@@ -8,6 +8,7 @@ from driftdesk.engine.gate.recipe import Recipe
 from driftdesk.engine.gate.repairs import fields_changed, fields_read, same_change
 from driftdesk.engine.gate.run import ROWS_PER_PART, validate
 from driftdesk.engine.inputs.databases import Database
+from driftdesk.engine.inputs.table_catalog import read_columns
 from driftdesk.engine.ledger import commits, monitors, moves, repairs, reports
 from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.ledger.commits import LogEntry
@@ -25,12 +26,12 @@ from driftdesk.engine.model.settings import Monitor
 from driftdesk.engine.model.wording import counted
 from driftdesk.engine.monitor import patches
 from driftdesk.engine.monitor.reading import Reading, read_batches, stored_recipe
+from driftdesk.engine.monitor.reasons import Reasons, addresses, choosing_reasons
 from driftdesk.engine.monitor.rejects import Rejects, read_rejects
 from driftdesk.engine.monitor.source import their_tables
 from driftdesk.engine.monitor.table_patch import RejectedRow, TablePatch
 from driftdesk.engine.pipeline.plan import Plan, TableScan, Target
 from driftdesk.engine.system import sql
-from driftdesk.engine.tables.rows import quarantine
 from driftdesk.engine.tables.selection import selected_rows
 
 
@@ -155,8 +156,9 @@ def propose(
     with store.reading(db):
         slices = {s.batch: s for s in monitors.slices(db, source).values() if s.batch in names}
         proposal = Proposal(plan, monitor, slices)
-        selected = selected_rows(db, source, getattr(action, "selection", None) or Selection())
-        failed_by_us = moves.by_batch(db, f"{quarantine(db, source)} WHERE len(reasons) > 1")
+        selection = getattr(action, "selection", None) or Selection()
+        selected = selected_rows(db, source, selection)
+        chosen = selected_rows(db, source, choosing_reasons(selection))
         undone = commits.get(db, plan.undoes) if plan.undoes else None
         to_reverse = monitors.patch_of_commit(db, undone.commit) if undone else None
         if undone and undone.action == "accept":
@@ -171,18 +173,19 @@ def propose(
         proposal.readings = read_batches(table, contract, values, folder, texts=rewrites)
         if theirs.quarantine and any(slice.rejects for slice in slices.values()):
             proposal.rejects = read_rejects(store, table, theirs.quarantine, contract, folder)
+        patch = TablePatch(table, contract, read_columns(table))
+        session = patches.session_of(table.database)
         if undone and to_reverse:
             proposal.patch = _reversed(table.database, to_reverse, undone)
     if undone or isinstance(action, actions.Accept):
         return proposal
 
-    patch = TablePatch(table, contract)
     for batch in proposal.batches if rewrites else ():
         _update_landed(store, proposal, patch, batch)
     if rejects := proposal.rejects:
-        # A row that the contract never failed was the team's choice, so only a replay moves it.
-        named = selected if isinstance(action, actions.Replay | actions.Discard) else failed_by_us
-        proposal.leaving = _leaving(proposal, rejects, patch, named)
+        proposal.leaving = _leaving(proposal, rejects, patch, selected)
+        if not proposal.discards:
+            _keep_to_what_is_named(proposal, rejects, action, chosen)
         if proposal.discards:
             patch.remove(rejects, proposal.leaving)
         elif proposal.leaving:
@@ -190,13 +193,8 @@ def propose(
                 proposal.leaving = patch.land(theirs.landing.database, rejects, proposal.leaving)
     if proposal.discards:
         _say_what_has_landed(proposal, selected, bool(patch.steps))
-    elif unfailed := [r for r in proposal.leaving if r.row not in failed_by_us.get(r.batch, ())]:
-        proposal.notes.append(
-            f"The contract had nothing against {counted(len(unfailed), 'row')} that this moves. See"
-            f" why the loader rejected them: driftdesk quarantine {source}"
-        )
     proposal.notes += patch.notes
-    proposal.patch = _finished(proposal, patch) if patch.steps else None
+    proposal.patch = _finished(proposal, patch).but(session=session) if patch.steps else None
     return proposal
 
 
@@ -244,6 +242,33 @@ def _leaving(
                 where += " AND _reasons IS NULL"
             found += patch.rejected_rows(slice, rows, where, to_land=not proposal.discards)
     return found
+
+
+def _keep_to_what_is_named(
+    proposal: Proposal, rejects: Rejects, action: Action, chosen: dict[str, RowNumbers]
+) -> None:
+    """Keep back the rows that wait for another fix, or that the loader has its own reason against.
+
+    `chosen` has the rows that a person has picked in spite of such a reason.
+    """
+    numbers = {batch: set(rows.tolist()) for batch, rows in chosen.items()}
+    picked = {tuple(row.texts) for row in proposal.leaving if row.row in numbers.get(row.batch, ())}
+    leaving, refused = [], 0
+    for row in proposal.leaving:
+        reasons = rejects.recorded.get(row.digest, Reasons())
+        if not addresses(action, reasons.faults):
+            continue
+        if reasons.loaders_own and tuple(row.texts) not in picked:
+            refused += 1
+        else:
+            leaving.append(row)
+    proposal.leaving, source = leaving, proposal.plan.source
+    if refused:
+        proposal.notes.append(
+            f"Left in quarantine for a reason of the loader's own: {counted(refused, 'row')}."
+            f" `driftdesk quarantine {source}` shows the reasons. To move the rows with one of"
+            f" them: driftdesk replay {source} --value REASON"
+        )
 
 
 def _say_what_has_landed(

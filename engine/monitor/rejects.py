@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 
 import duckdb
@@ -17,6 +18,7 @@ from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.gate.compile import REASONS, reason
 from driftdesk.engine.gate.recipe import Recipe
 from driftdesk.engine.gate.run import ROWS_PER_PART, Part, raw_records, validate
+from driftdesk.engine.inputs.table_catalog import Column, read_columns
 from driftdesk.engine.inputs.user_table import UserTable
 from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.ledger.monitors import Slice
@@ -24,11 +26,17 @@ from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.errors import InputError
 from driftdesk.engine.model.report import REJECTED
 from driftdesk.engine.model.wording import listed
-from driftdesk.engine.monitor.reading import data_columns, texts_in_copy, with_texts, write_part
+from driftdesk.engine.monitor.reading import (
+    columns_of,
+    data_columns,
+    texts_in_copy,
+    with_texts,
+    write_part,
+)
+from driftdesk.engine.monitor.reasons import RULE, Reasons, recorded_reasons
 from driftdesk.engine.system import sql
 from driftdesk.engine.tables.copies import TableCopies
 
-RULE = "rejected"
 _REASON = re.compile(r"reason|error|violat|fail|message|cause|rule|problem", re.IGNORECASE)
 _PAYLOAD = re.compile(r"payload|record|raw|data|row|body|json", re.IGNORECASE)
 _UNQUOTED = re.compile(r"\w*int(eger)?$|numeric|decimal|double|float|real|bool", re.IGNORECASE)
@@ -46,8 +54,18 @@ class Rejects:
     """A table of `line`, `digest`, `reason`, `batch` and `texts`."""
     part: Part
     store: Store
+    source: str
+    own_columns: dict[str, Column]
+    filled: dict[str, Column]
+    """The landing table's columns that its database fills, by their fields."""
     _copies: TableCopies = field(default_factory=TableCopies)
     _validated: dict[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def recorded(self) -> dict[int, Reasons]:
+        """The reasons that the ledger has for each record, by its digest."""
+        with self.store.reading(self.table.db):
+            return recorded_reasons(self.table.db, self.source)
 
     def validated(self, recipe: Recipe, digests: Sequence[int]) -> str:
         """Make a table of these records: the gate's columns, with `raw`, `payload` and `reasons`.
@@ -56,6 +74,7 @@ class Rejects:
         """
         db = self.table.db
         if (name := recipe.to_ledger()) not in self._validated:
+            recipe = recipe.but(contract=_leaving_to_database(recipe.contract, self.filled))
             gate, table = recipe.gate(self.store.settings.limits), sql.unique_name("rejects")
             gated = validate(db, gate, [self.part], profiled=False).table
             result = self._with_refusals(recipe.contract, gated)
@@ -108,8 +127,25 @@ class Rejects:
                 GROUP BY _row) USING (_row))"""
 
     def for_quarantine(self, recipe: Recipe, digests: Sequence[int]) -> pa.Table:
-        """Return what the source's quarantine shows of these records."""
+        """Return what the source's quarantine shows of these records.
+
+        One that passes now keeps the faults that it was rejected for until it has left, as its
+        incident is not over before then.
+        """
         db, table = self.table.db, self.validated(recipe, digests)
+        passing = sql.column(db, f"SELECT digest FROM {table} WHERE _reasons IS NULL")
+        earlier = [
+            {"digest": digest, "faults": [fault._asdict() for fault in reasons.faults]}
+            for digest in passing
+            if (reasons := self.recorded.get(digest)) and not reasons.loaders_own
+        ]
+        if earlier:
+            kept = sql.register(db, pa.Table.from_pylist(earlier))
+            db.execute(
+                f"""UPDATE {table} t SET _reasons = faults::{REASONS},
+                    reasons = list_concat(faults::{REASONS}, reasons)
+                FROM {kept} e WHERE e.digest = t.digest"""
+            )
         rows = db.sql(f"SELECT _row, _reasons, reasons, raw, payload FROM {table}").to_arrow_table()
         db.execute(f"DROP TABLE {table}")
         return rows
@@ -163,7 +199,21 @@ def read_rejects(
             coalesce(nullif(concat_ws('; ', {said}), ''), 'none given') AS reason FROM {every})"""
     )
     _find_batches(db, landing, table, payload, every, rows)
-    return Rejects(table, payload, rows, Part(path, path.name), store)
+    declared, own = read_columns(landing), read_columns(table)
+    fields = {name: declared[column] for name, column in columns_of(landing, contract).items()}
+    filled = {name: column for name, column in fields.items() if column.filling}
+    return Rejects(table, payload, rows, Part(path, path.name), store, contract.source, own, filled)
+
+
+def _leaving_to_database(contract: Contract, filled: Mapping[str, Column]) -> Contract:
+    """Let a record lack what the database fills. A null does not stand for a constant default."""
+    fields = dict(contract.fields)
+    for name in fields.keys() & filled.keys():
+        nullable = filled[name].made_for_each_row or fields[name].allows_null
+        optional = {"required": False, "may_be_absent": None, "nullable": nullable}
+        fields[name] = fields[name].model_copy(update=optional)
+    order_by = None if contract.order_by in filled else contract.order_by
+    return contract.model_copy(update={"fields": fields, "order_by": order_by})
 
 
 def _as_spelt(landing: UserTable, table: UserTable, name: str) -> str:
@@ -221,7 +271,8 @@ def _find_batches(
         return f"try_cast({text} AS {typed}) AS {sql.ident(name)}"
 
     cells = ", ".join(cell(name, kind) for name, kind in landing.types.items())
-    with suppress(duckdb.BinderException):  # It reads a column of another type.
+    # It may read a column of another type, or be SQL that only Postgres knows.
+    with suppress(duckdb.ProgrammingError):
         db.execute(
             f"""UPDATE {rows} SET batch = _dd_batch FROM (
                 SELECT _dd_line, try({landing.batch})::VARCHAR AS _dd_batch

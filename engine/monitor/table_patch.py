@@ -17,6 +17,7 @@ import pyarrow as pa
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.gate.compile import value_columns
 from driftdesk.engine.inputs.databases import Database
+from driftdesk.engine.inputs.table_catalog import Column
 from driftdesk.engine.inputs.user_table import LOADER_COLUMN, UserTable
 from driftdesk.engine.ledger.monitors import Slice
 from driftdesk.engine.model.diff import LandedDiff
@@ -60,6 +61,8 @@ class TablePatch:
 
     table: UserTable
     contract: Contract
+    declared: dict[str, Column]
+    """The table's columns, as its catalog has them."""
     steps: list[Step] = field(default_factory=list)
     updated_batches: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -92,13 +95,17 @@ class TablePatch:
         for name in names:
             if name not in columns:
                 raise DriftdeskError(f"{table.name} has no column for {name}. Add it, or alias it.")
+            if self.declared[columns[name]].never_inserted:
+                raise DriftdeskError(
+                    f"The database fills {columns[name]} itself. Repair what it is made from."
+                )
             if columns[name] == table.batch_column:
                 raise DriftdeskError(
                     f"{columns[name]} says which batch a row is in. Change it with your own SQL."
                 )
         if not (found := self._changed_rows(slice, texts, before, after, names)):
             return
-        identifying = self._unique_key(texts) or table.types
+        identifying = self._unique_key(texts) or _not_computed(self.declared)
         listed = list(dict.fromkeys([*identifying, *(columns[name] for name in names)]))
         old_rows, new_rows = list[Row](), list[Row]()
         for row, cells, changed in found:
@@ -194,8 +201,12 @@ class TablePatch:
     def remove(self, rejects: Rejects, rows: Sequence[RejectedRow]) -> None:
         """Delete these rows from the quarantine table."""
         if rows:
-            table, before = rejects.table, [row.texts for row in rows]
-            self.steps.append(Step(table=table.relation, types=table.types, before=before))
+            table, listed = rejects.table, _not_computed(rejects.own_columns)
+            places = [list(table.types).index(name) for name in listed]
+            before = [[row.texts[place] for place in places] for row in rows]
+            self.steps.append(
+                Step(table=table.relation, types=_types(table, listed), before=before)
+            )
 
     def land(
         self, database: Database, rejects: Rejects, rows: Sequence[RejectedRow]
@@ -232,7 +243,9 @@ class TablePatch:
         free, seen = [], set[tuple[str | None, ...]]()
         for position, (row, record) in enumerate(moving):
             own = tuple(record.get(name) for name in key)
-            if position not in taken and own not in seen and copies[tuple(row.texts)] == 1:
+            repeats = position in taken or own in seen or copies[tuple(row.texts)] > 1
+            gets_key = any(self.declared[name].filling for name in key if name not in record)
+            if gets_key or not repeats:
                 free.append((row, record))
             seen.add(own)
         if staying := len(moving) - len(free):
@@ -250,8 +263,12 @@ class TablePatch:
         # A list is spelt as JSON by the gate, which a Postgres array would not take.
         arrays = [] if rejects.payload else [n for n in record if table.types[n].endswith("]")]
         record |= {name: value for name, value in row.values.items() if name not in arrays}
+        for name, declared in self.declared.items():
+            if declared.never_inserted or (declared.made_for_each_row and not record.get(name)):
+                record.pop(name, None)
         column = table.batch_column
-        if column and (record.get(column) is None or LOADER_COLUMN.match(column)):
+        loader_fills = column and not self.declared[column].made_for_each_row
+        if column and loader_fills and (record.get(column) is None or LOADER_COLUMN.match(column)):
             record[column] = row.slice.value
         if "_dlt_id" in table.types and not record.get("_dlt_id"):
             record["_dlt_id"] = hashlib.sha256(str(row.digest).encode()).hexdigest()[:14]
@@ -281,6 +298,11 @@ def _payload_cells(payload: str) -> Record:
         name: value if value is None or isinstance(value, str) else json.dumps(nested[name])
         for name, value in record.items()
     }
+
+
+def _not_computed(columns: dict[str, Column]) -> list[str]:
+    """List the columns that keep a value which they are given."""
+    return [name for name, column in columns.items() if column.filling != "computed"]
 
 
 def _types(table: UserTable, columns: Collection[str]) -> dict[str, str]:

@@ -31,8 +31,6 @@ from driftdesk.engine.tables.selection import selected_rows
 from driftdesk.engine.triage import undo
 from driftdesk.engine.triage.plan import add_whole, every_batch, new_plan
 
-FOLDER = "fixes"
-
 
 class Run(Protocol):
     def __call__(
@@ -79,16 +77,18 @@ def perform_in_place(
             return run(make_plan, dry_run, confirm).but(sql=script)
 
         notes = [*proposal.notes, *_how_it_runs(source, monitor, patch)]
-        if options.dry_run or (patch and token):
+        if options.dry_run or (patch and (token or not monitor.write)):
             preview = commit(proposal.plan_as_if_run(), dry_run=True, confirm=True)
             if options.dry_run:
                 return preview.but(notes=notes)
+            if patch and not monitor.write:
+                proposal.patch = patch.but(incidents=preview.resolved)
         done = commit(proposal.plan_now(), dry_run=False, confirm=not patch)
         if not (patch and script):
             return done
         if monitor.write:
             return _write(store, source, monitor, patch, done)
-        path = _save(store, f"{source}-{patch.id}.sql", script)
+        path = _save(store.root / monitors.saved_sql(source, patch.id), script)
         return done.but(sql_file=str(path), notes=notes, landed_diff=patch.diff)
 
 
@@ -141,9 +141,9 @@ def _how_it_runs(source: str, monitor: Monitor, patch: Patch | None) -> list[str
     ]
 
 
-def _save(store: Store, name: str, script: str) -> Path:
-    files.make_folder(store.root / FOLDER)
-    with files.replacing(path := store.root / FOLDER / name) as draft:
+def _save(path: Path, script: str) -> Path:
+    files.make_folder(path.parent)
+    with files.replacing(path) as draft:
         draft.write_text(script, encoding="utf-8")
         files.share(draft)
     return path

@@ -9,6 +9,7 @@ import pytest
 from monitored import *  # noqa: F403
 from monitored import TABLES, kinds, load, start
 from monitored_catalog import *  # noqa: F403
+from monitored_writes import *  # noqa: F403
 
 from driftdesk import DriftdeskError, Workspace
 from driftdesk.engine.monitor import input as monitor_input
@@ -124,7 +125,11 @@ def test_sensitive_values_stay_out_of_their_reasons_and_the_sql(workspace, shop)
     shop.execute(TABLES)
     shop.execute("INSERT INTO rejects VALUES (1, '5', 'EUR', 'secret', 'load-01', 'saw secret')")
     reports = workspace.monitor("orders", shop.url, table="orders", quarantine_table="rejects")
-    shown = [reports, workspace.quarantine("orders"), done := workspace.replay("orders")]
+    shown = [
+        reports,
+        workspace.quarantine("orders"),
+        done := workspace.replay("orders", value="saw secret"),
+    ]
     shown += [workspace.incidents(), workspace.repair("b-1", "amount", scale=2), workspace.log()]
     assert done and "secret" not in repr(shown)
     [saved] = workspace.path.glob("fixes/*.sql")

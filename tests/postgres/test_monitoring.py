@@ -2,8 +2,9 @@
 
 import pytest
 from monitored import *  # noqa: F403
-from monitored import kinds, start
+from monitored import everything, kinds, refused, start
 from monitored_catalog import *  # noqa: F403
+from monitored_writes import *  # noqa: F403
 
 from driftdesk import DriftdeskError, Workspace
 from driftdesk.engine.monitor import input as monitor_input
@@ -45,7 +46,7 @@ fields:
     with pytest.raises(DriftdeskError, match="too few decimals"):
         workspace.repair(report.batch, "weight", scale=0.1)
     scaled = workspace.repair(report.batch, "price", scale=100)
-    shop.execute(scaled.sql)  # With no key, 1 became 100, which must not become 10000.
+    refused(shop, scaled.sql)  # With no key, 1 became 100, which must not become 10000.
     shifted = workspace.repair(report.batch, "seen", shift=-2)
     assert sorted(shop.execute(rows)) == [
         (price, "2025-03-04 10:00:00")
@@ -114,3 +115,18 @@ def test_a_table_that_cannot_be_read_is_named_and_the_others_are_drafted(shop, t
     assert drafts.pop("b").monitor.table == "b"
     for source, named in {"a": "table a", "c": "schema closed", "d": "table d_rejects"}.items():
         assert named in str(drafts[source])
+
+
+def test_sql_fails_whole_if_a_trigger_keeps_a_row_from_changing(workspace, shop):
+    start(workspace, shop, loads=1, write=True)
+    shop.execute(
+        """CREATE FUNCTION skip() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
+        CREATE TRIGGER t BEFORE UPDATE ON orders FOR EACH ROW WHEN (old.id = 1003)
+            EXECUTE FUNCTION skip()"""
+    )
+    before = everything(shop)
+    saved = workspace.repair("b-1", "amount", scale=2, dry_run=True).sql
+    refused(shop, saved, "did not end up as listed")
+    with pytest.raises(DriftdeskError, match="Look for a trigger"):
+        workspace.repair("b-1", "amount", scale=2)
+    assert everything(shop) == before

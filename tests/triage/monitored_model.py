@@ -37,6 +37,8 @@ class MonitoredModel:
     """The rows of the landing table, by id."""
     rejects: dict = field(default_factory=dict)
     """The rows of the quarantine table, by id."""
+    faults: dict = field(default_factory=dict)
+    """What the contract had against each of those: its `amount`, or its currency."""
     currencies: set = field(default_factory=lambda: {"EUR"})
     repairs: list = field(default_factory=list)
     """The load and the name of each repair that is in force, in order."""
@@ -52,8 +54,18 @@ class MonitoredModel:
                 reject = replace(reject, amount=REPAIRS[name](reject.amount))
         return reject
 
-    def failing_rejects(self):
-        return [row for row in self.rejects.values() if not self.passes(self.repaired(row))]
+    def reject(self, row):
+        self.rejects[row.id], self.faults[row.id] = row, set()
+
+    def validate_rejects(self):
+        """A row that passes now keeps the faults that it had."""
+        for row in map(self.repaired, self.rejects.values()):
+            faults = {"amount"} if row.amount < 0 else set()
+            faults |= {row.currency} - self.currencies
+            self.faults[row.id] = faults or self.faults[row.id]
+
+    def rejected_for(self, fault):
+        return [row for row in self.rejects.values() if fault in self.faults[row.id]]
 
     def replay(self, rejects):
         """Move those that now pass to the landing table, unless their key is there."""
@@ -67,14 +79,14 @@ class MonitoredModel:
         return patch
 
     def approve(self, currency, replay):
-        """Its replay leaves the rows that only the loader refused."""
-        failing = self.failing_rejects()
+        """Its replay moves only the rows that were rejected for this currency."""
+        failing = self.rejected_for(currency)
         self.currencies.add(currency)
         return self.replay(failing if replay else [])
 
     def repair(self, load, name):
         """A repair that a batch already has changes nothing a second time."""
-        failing = [row for row in self.failing_rejects() if row.load == load]
+        failing = [row for row in self.rejected_for("amount") if row.load == load]
         if (load, name) in self.repairs:
             return self.replay(failing)
         updated = []
@@ -106,7 +118,8 @@ class MonitoredModel:
             self.landed[old.id] = replace(self.landed[old.id], amount=old.amount)
         for reject, row in patch.moved:
             del self.landed[row.id]
-            self.rejects[reject.id] = reject
-        self.rejects |= {row.id: row for row in patch.discarded}
+            self.reject(reject)
+        for row in patch.discarded:
+            self.reject(row)
         if patch.repair:
             self.repairs.remove(patch.repair)

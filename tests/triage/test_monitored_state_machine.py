@@ -95,7 +95,7 @@ class Machine:
 
     def reject(self, row):
         self.execute("INSERT INTO rejects VALUES (?, ?, ?, ?, ?, 'refused')", *astuple(row))
-        self.model.rejects[row.id] = row
+        self.model.reject(row)
 
     def append(self):
         """Add a load, or grow the last. Some bad rows land, and some good ones are rejected."""
@@ -175,19 +175,19 @@ class Machine:
         currency, replay = self.random.choice(["CAD", "MXN"]), self.maybe(0.6)
         self.workspace.edit("orders", approve=[("currency", currency)], replay=replay)
         self.record(self.model.approve(currency, replay))
-        if not replay:
-            # Rejects keep their old reasons until they are validated, and the model keeps none.
-            self.compare()
+        if not replay:  # Rejects keep their old reasons until they are validated.
+            self.compare(validated=False)
             self.replay_load(None)
 
     def replay(self):
         self.replay_load(self.some_load() if self.maybe(0.5) else None)
 
     def replay_load(self, load):
-        """None stands for every load."""
-        self.workspace.replay("orders", load and str(load))
-        chosen = [row for row in self.model.rejects.values() if load in (None, row.load)]
-        self.record(self.model.replay(chosen))
+        """None stands for every load. A row that never had a fault moves only if it is chosen."""
+        reason = self.random.choice([None, "refused"])
+        self.workspace.replay("orders", load and str(load), value=reason)
+        rows = [row for row in self.model.rejects.values() if load in (None, row.load)]
+        self.record(self.model.replay([row for row in rows if reason or self.model.faults[row.id]]))
 
     def repair(self):
         load, name = self.some_load(), self.random.choice(["scale", "abs"])
@@ -213,8 +213,10 @@ class Machine:
         self.workspace.undo(commit)
         self.model.undo(patch)
 
-    def compare(self):
+    def compare(self, validated=True):
         model = self.model
+        if validated:
+            model.validate_rejects()
         for table, rows in {"orders": model.landed, "rejects": model.rejects}.items():
             found = self.execute(f"SELECT id, amount, currency, note, load_id FROM {table}")
             assert sorted(Row(*values) for values in found) == sorted(rows.values()), table

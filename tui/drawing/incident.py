@@ -90,6 +90,8 @@ def _answered(incident: Incident) -> str:
     said = [f"{incident.acknowledged_by} is on it"] if incident.acknowledged_by else []
     if incident.snoozed_until and incident.snoozed_until > datetime.now(UTC):
         said.append(f"snoozed until {when(incident.snoozed_until)} UTC")
+    if incident.waiting_for:
+        said.append(f"waiting for someone to run {incident.waiting_for}")
     return ", ".join(said)
 
 

@@ -44,7 +44,8 @@ def rejected_by_team(rows: int, reasons: list[str], distinct: int) -> Words:
         sentence(
             f"The quarantine table has {counted(rows, 'row')} that the contract allows: ", said, "."
         ),
-        "If they are right, replay them. Otherwise discard them, or dismiss this.",
+        "If they are right, choose their reason and replay them (--value REASON). Otherwise"
+        " discard them, or dismiss this.",
         observed=sentence(said),
         discards_rows=True,
     )

@@ -34,7 +34,9 @@ def incidents(
                     incident.incident,
                     incident.source,
                     state(incident.severity),
-                    incident.state,
+                    f"{incident.state}, waiting for SQL"
+                    if incident.waiting_for
+                    else incident.state,
                     f"{incident.since:%Y-%m-%d %H:%M}",
                     incident.finding.message,
                 )
@@ -68,6 +70,8 @@ def incident(name: str, markdown: bool, folder: Path, as_json: bool) -> None:
         f"  {found.source}  {found.state}, since {found.since:%Y-%m-%d %H:%M} UTC",
     )
     print_blocks([finding_entry(found.finding)])
+    if found.waiting_for:
+        say(f"  waiting for someone to run {found.waiting_for}")
     if found.batches:
         say(f"  batches: {listed(found.batches, 10)}")
     if found.consumers:
