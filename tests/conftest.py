@@ -6,7 +6,7 @@ from driftdesk import Workspace
 from support import CONTRACT, write_contract, write_csv
 
 pytest.register_assert_rewrite(
-    "monitored", "monitored_catalog", "monitored_writes", "table_reading"
+    "monitored", "monitored_catalog", "monitored_rewrites", "monitored_writes", "table_reading"
 )
 pytest_plugins = ["servers"]
 

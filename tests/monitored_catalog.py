@@ -2,7 +2,10 @@
 
 from random import Random
 
+import pytest
+
 from driftdesk import Workspace
+from support import run, write_contract
 
 CHECKS = [
     "a >= 0",
@@ -54,3 +57,80 @@ def test_a_draft_has_the_declared_key_and_every_value_of_an_enum(shop, tmp_path)
     ].document.contract
     assert (contract.key, contract.key_scope) == (["code", "shop"], "source")
     assert contract.fields["state"].values == ["new", "paid", "1"]
+
+
+STOCK = """source: stock
+key: [id]
+fields:
+  id: {type: integer}
+  qty: {type: integer, required: true}
+  state: {type: string, values: [new, paid]}
+  note: {type: string}
+"""
+
+
+def stock(workspace, shop):
+    write_contract(workspace, STOCK, "stock")
+    shop.execute(
+        """CREATE TYPE state AS ENUM ('new', 'paid');
+        CREATE TABLE stock (id INT, qty INT, state state, note TEXT, load_id INT)"""
+    )
+    for number in (1, 2):
+        shop.execute(
+            f"""INSERT INTO stock SELECT 100 * {number} + n, 1 + n * 7 % 31,
+                CAST(CASE n % 2 WHEN 0 THEN 'new' ELSE 'paid' END AS state), 'n' || n, {number}
+            FROM generate_series(1, 30) s(n)"""
+        )
+
+
+def relabelling(shop):
+    if shop.url.startswith("postgres"):
+        return "ALTER TYPE state RENAME VALUE 'paid' TO 'settled'"
+    labels = "ENUM ('new', 'settled') USING replace(state::TEXT, 'paid', 'settled')"
+    return f"ALTER TABLE stock ALTER state TYPE {labels}"
+
+
+@pytest.mark.parametrize(
+    ("change", "severity", "said", "has_fix"),
+    [
+        ("DROP qty", "critical", "qty was dropped", False),
+        ("DROP note", "warn", "note was dropped", False),
+        ("RENAME qty TO amount", "critical", "qty was renamed to amount", True),
+        ("ALTER qty TYPE TEXT USING qty || ' pcs'", "critical", "qty went from integer to", False),
+        (None, "critical", "'paid' of state is now 'settled'", True),
+    ],
+)
+def test_a_changed_column_is_one_incident_with_or_without_new_rows(
+    workspace, shop, change, severity, said, has_fix
+):
+    stock(workspace, shop)
+    workspace.monitor("stock", shop.url, table="stock", batch_by="load_id")
+    shop.execute(f"ALTER TABLE stock {change}" if change else relabelling(shop))
+    workspace.monitor("stock")
+    [found] = workspace.incidents()
+    assert (found.severity, said in found.finding.message) == (severity, True)
+    shop.execute(
+        """CREATE TABLE more AS SELECT * FROM stock WHERE load_id = 2;
+        UPDATE more SET id = id + 100, load_id = 3; INSERT INTO stock SELECT * FROM more"""
+    )
+    workspace.monitor("stock")
+    assert workspace.incidents() == [found]
+    if has_fix:
+        assert workspace.fix(found.incident).resolved == [found.incident]
+        assert workspace.quarantine("stock") == []
+    else:
+        workspace.dismiss(found.incident, why="it was meant")
+    workspace.monitor("stock", full=True)
+    assert workspace.incidents() == []
+
+
+def test_a_column_that_is_changed_back_ends_its_incident(workspace, shop):
+    stock(workspace, shop)
+    workspace.monitor("stock", shop.url, table="stock", batch_by="load_id")
+    workspace.repair("b-1", "qty", scale=2)  # Its SQL is never run, and can no longer be.
+    shop.execute("ALTER TABLE stock RENAME qty TO amount")
+    result = run("monitor", "stock", workspace=workspace)
+    assert (result.returncode, "qty was renamed to amount" in result.stdout) == (1, True)
+    shop.execute("ALTER TABLE stock RENAME amount TO qty")
+    workspace.monitor("stock")
+    assert (workspace.incidents(), workspace.quarantine("stock")) == ([], [])

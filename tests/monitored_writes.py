@@ -75,9 +75,10 @@ def test_saved_sql_gives_the_same_result_in_any_session(workspace, shop):
     write_contract(workspace, contract, "t")
     shop.execute(
         r"""CREATE TABLE t (n INT, note TEXT, "at" TIMESTAMPTZ);
-        INSERT INTO t VALUES (1, 'a\b''é\', '2025-03-01 00:30Z'), (2, '$$"', '2025-03-01 23:30Z')"""
+        INSERT INTO t SELECT 1, 'a\b''é$$"\', TIMESTAMPTZ '2025-03-01 00:00Z' + n * INTERVAL '1 hour'
+        FROM generate_series(1, 60) s(n)"""
     )
-    [report] = workspace.monitor("t", shop.url, table="t", batch_by='CAST("at" AS DATE)')
+    report = workspace.monitor("t", shop.url, table="t", batch_by='CAST("at" AS DATE)')[1]
     saved = workspace.repair(report.batch, "n", scale=10).sql
     if shop.url.startswith("postgres"):
         session = "TimeZone=Asia/Tokyo standard_conforming_strings=off search_path= DateStyle=SQL"
@@ -90,7 +91,7 @@ def test_saved_sql_gives_the_same_result_in_any_session(workspace, shop):
     else:
         script = f"SET TimeZone = 'Asia/Tokyo'; {saved} SELECT current_setting('TimeZone')"
         assert shop.execute(script) == [("Asia/Tokyo",)]
-    assert shop.execute("SELECT sum(n) FROM t") == [(30,)]
+    assert shop.execute("SELECT sum(n) FROM t") == [(60 + 9 * 24,)]
 
 
 SALES = """source: sales

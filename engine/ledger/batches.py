@@ -107,6 +107,11 @@ class Batch(Value):
         return list(self.context.get(ORIGIN, ()))
 
     @property
+    def from_table(self) -> bool:
+        """Whether its rows were read from a database, to be monitored or to be ingested."""
+        return self.observed or len(self.origin) > 1
+
+    @property
     def question(self) -> Question | None:
         return Question.model_validate(self.context[QUESTION]) if QUESTION in self.context else None
 

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from driftdesk.engine.inputs.protocol import Bookmark
 from driftdesk.engine.ledger import positions
+from driftdesk.engine.model.earlier_state import EarlierState
 from driftdesk.engine.model.patch import Patch
 from driftdesk.engine.model.settings import Monitor
 from driftdesk.engine.model.values import STORED, Value
@@ -64,7 +65,11 @@ class Slice(Value):
     """How many of its rows have landed and break a rule."""
     superseded: int = 0
     vanished: int = 0
+    given_up: int = 0
+    """How many rows vanished, and were let go by a person."""
     rewritten: int = 0
+    earlier: EarlierState | None = None
+    """What its rows are compared with, for as long as a change to them is a finding."""
     discarded: int = 0
     rejects: list[int] = Field(default=[])
     """A digest of each of its rows in the team's quarantine table, in the order of `_row`."""

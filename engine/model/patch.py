@@ -7,6 +7,7 @@ from typing import TypeAlias
 from pydantic import Field
 
 from driftdesk.engine.model.diff import LandedDiff
+from driftdesk.engine.model.earlier_state import EarlierState
 from driftdesk.engine.model.fixes import Repair
 from driftdesk.engine.model.sentence import Text
 from driftdesk.engine.model.values import Value
@@ -45,6 +46,8 @@ class Patch(Value):
     """Each with its batch."""
     discarded: dict[str, int] = Field(default={})
     """By batch."""
+    earlier: dict[str, EarlierState] = Field(default={})
+    """What each batch was compared with before the fix, and is again once that is undone."""
     undoes: int | None = None
     actor: str | None = None
     why: str | None = None
@@ -65,6 +68,7 @@ class Patch(Value):
             session=self.session,
             batches=self.batches,
             discarded={batch: -rows for batch, rows in self.discarded.items()},
+            earlier=self.earlier,
             undoes=commit,
         )
 

@@ -75,7 +75,9 @@ def changes_in(
     ]
     arrived = bool(new) or any(slice.batch > state.last_batch for slice in known.values())
     emptied = not any(revised.get(value, known[value]).rows for value in earlier)
-    was_whole_table = len(earlier) == 1 or contract.snapshot or not table.batch_by
+    # A table that was replaced by a far smaller one still waits for the keys that it lost.
+    standing = [value for value in earlier if known[value].rows or not known[value].superseded]
+    was_whole_table = len(standing) == 1 or contract.snapshot or not table.batch_by
     replaced = earlier if arrived and emptied and was_whole_table else []
     revised |= dict.fromkeys(replaced, GONE)
     return Changes(new, revised, replaced, scheme, bool(state.last_batch), not table.batch_by)

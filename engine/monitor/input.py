@@ -13,9 +13,11 @@ from driftdesk.engine.ledger import incidents, monitors
 from driftdesk.engine.ledger.monitors import TableState
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model import catalogue
+from driftdesk.engine.model.catalogue.monitored import CHANGED_COLUMNS
 from driftdesk.engine.model.errors import InputError, WorkspaceBusy, describe_error
 from driftdesk.engine.model.settings import Monitor
 from driftdesk.engine.monitor.changes import changes_in
+from driftdesk.engine.monitor.columns import compare_columns
 from driftdesk.engine.monitor.poll import TablePoll
 from driftdesk.engine.monitor.reading import key_of
 from driftdesk.engine.monitor.source import refuse_other_rows, register, their_tables
@@ -99,18 +101,24 @@ class MonitoredTable:
                 if table.stored and (not theirs.quarantine or theirs.quarantine.stored):
                     stamp = stamp_of(table, location_of(store, monitor.database))
                 due = full or monitor != recorded or (state.due and state.due <= now)
+                # A contract that was edited by hand may have followed the columns meanwhile.
+                due = due or any(found.finding.kind == CHANGED_COLUMNS for found in unresolved)
                 if stamp and stamp == state.activity.stamp and not due:
                     return
                 document = store.contracts.load(source)
-                scheme = digests.scheme(key_of(table, document.contract))
-                found = survey(table, known, state, full=full)
+                # Each database spells its types in its own way.
+                dialect = "postgres" if table.in_postgres else "duckdb"
+                columns = compare_columns(table, dialect, document.contract, position, unresolved)
+                scheme = digests.scheme(key_of(table, document.contract), columns.revision)
+                found = survey(table, known, state, full=full or columns.revised)
                 rejects = checksum_of(theirs.quarantine) if theirs.quarantine else None
                 changes = changes_in(table, document.contract, found, known, state, scheme, now)
                 poll = TablePoll(store, db, Path(folder), monitor, document, known, changes, now)
                 if changes.new or changes.revised or rejects != state.rejects:
-                    poll.begin_reading(theirs, pending, unresolved)
+                    poll.begin_reading(theirs, pending, unresolved, columns_changed=columns.revised)
             if monitor != recorded:
                 register(store, source, monitor, state)
+            yield columns.checkpoint
             yield from poll.new_batches()
             yield from poll.changed_batches(table_empty=not found.rows)
         slices = monitors.slices_in(position(monitors.INPUT)).values()

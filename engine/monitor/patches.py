@@ -17,6 +17,7 @@ from driftdesk.engine.contract.coherence import first_line
 from driftdesk.engine.inputs import databases
 from driftdesk.engine.inputs.databases import Database
 from driftdesk.engine.inputs.postgres_table import Postgres
+from driftdesk.engine.inputs.user_table import UserTable
 from driftdesk.engine.ledger.warehouse import transaction
 from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.model.patch import Patch, Row, Step
@@ -64,6 +65,12 @@ def script(patch: Patch, source: str, location: str) -> str:
         *(f"{statement};" for statement in [*begin, *_statements(patch, in_postgres), *end]),
     ]
     return "\n".join(lines) + "\n"
+
+
+def fits(patch: Patch, *tables: UserTable | None) -> bool:
+    """Tell whether the tables still have the columns that the patch lists."""
+    types = {table.relation: table.types for table in tables if table}
+    return all(step.types.items() <= types.get(step.table, {}).items() for step in patch.steps)
 
 
 def state_of(database: Database, patch: Patch) -> State:

@@ -18,9 +18,11 @@ from driftdesk.engine.ledger.incidents import Incident
 from driftdesk.engine.ledger.monitors import Slice
 from driftdesk.engine.ledger.repairs import RecordedRepair
 from driftdesk.engine.ledger.store import Store
+from driftdesk.engine.model.earlier_state import EarlierState
 from driftdesk.engine.model.patch import Patch
 from driftdesk.engine.model.settings import Monitor
 from driftdesk.engine.monitor import patches
+from driftdesk.engine.monitor.answers import Answers
 from driftdesk.engine.monitor.changes import GONE, Changes
 from driftdesk.engine.monitor.discover import merged_by_dlt
 from driftdesk.engine.monitor.reading import Reading, read_batches, stored_recipe
@@ -31,7 +33,8 @@ from driftdesk.engine.pipeline.plan import TableScan, Target
 from driftdesk.engine.pipeline.table_changes import TableChanges
 from driftdesk.engine.system import sql
 from driftdesk.engine.tables import digests
-from driftdesk.engine.tables.row_changes import RowChanges
+from driftdesk.engine.tables.digests import Digests
+from driftdesk.engine.tables.row_changes import RecordedRows, RowChanges
 
 _SIZES_COMPARED = 14
 _ROWS_AT_ONCE = 1_000_000
@@ -64,12 +67,18 @@ class TablePoll:
         return self.document.contract.source
 
     def begin_reading(
-        self, theirs: TheirTables, pending: list[Patch], unresolved: list[Incident]
+        self,
+        theirs: TheirTables,
+        pending: list[Patch],
+        unresolved: list[Incident],
+        *,
+        columns_changed: bool,
     ) -> None:
         """Do what needs the tables as the survey saw them, and read the first batches."""
         landing, contract = theirs.landing, self.document.contract
         for patch in pending:
-            state = patches.state_of(landing.database, patch)
+            fits = not columns_changed and patches.fits(patch, theirs.landing, theirs.quarantine)
+            state = patches.state_of(landing.database, patch) if fits else "outdated"
             if state == "applied":
                 self._applied.append(patch)
             elif state == "outdated":
@@ -147,6 +156,7 @@ class TablePoll:
                 batch = batch.but(context=batch.context | {SIZES_UNKNOWN: True})
             late.append(self._merged and not is_last)
             slice = self._slice_now(Slice(batch="", value=value, late=late[-1]), reading, found)
+            slice = slice.but(earlier=self._state_replaced())
             gained = digests.compare(moves.NO_ROWS, reading.digests, keyed=False)
             scan = TableScan(
                 self.monitor.table,
@@ -165,6 +175,15 @@ class TablePoll:
                 remaining=min(len(self._readings), len(new) - number),
             )
             reading.part.path.unlink()
+
+    def _state_replaced(self) -> EarlierState | None:
+        """Return what to compare a whole table's new state with: the last that was not in doubt."""
+        if len(self.changes.new) > 1 or not self.changes.replaced:
+            return None
+        last = self.known[self.changes.replaced[-1]]
+        with self.store.reading(self.db):
+            batch, answers = batches.get(self.db, last.batch), Answers.read(self.db, self._source)
+        return answers.earlier_state(last, batch, rewritten=True)
 
     def _new_batch(self, value: str | None, found: Checksum, is_history: bool) -> Batch:
         by, table = self.monitor.batch_by, self.monitor.table
@@ -195,19 +214,25 @@ class TablePoll:
         with store.reading(db):
             stored = {batch.batch: batch for batch in batches.find(db, batch=names)}
             packed, known_repairs = monitors.digests(db, names), repairs.recorded(db, self._source)
+            answers = Answers.read(db, self._source)
         undone = {patch.undoes for patch in self._applied}
         known_repairs = [repair for repair in known_repairs if repair.made_in not in undone]
         readings = {value: self._reading(value) for value in revised}
         compared = {
-            value: self._compare(value, readings[value], packed[self.known[value].batch])
+            value: self._compare(value, readings[value], packed[self.known[value].batch], answers)
             for value in revised
             if readings[value] or not revised[value].rows
+        }
+        earlier = {
+            value: self._earlier_state(value, stored[self.known[value].batch], changes, answers)
+            for value, changes in compared.items()
         }
         self._leave_out_harmless(compared)
         targets = []
         for value in revised:
             batch = stored[self.known[value].batch]
             slice = self._slice_now(self.known[value], readings[value], revised[value])
+            slice = slice.but(earlier=earlier.get(value, slice.earlier))
             discarded = sum(patch.discarded.get(batch.batch, 0) for patch in self._applied)
             scan = TableScan(
                 self.monitor.table,
@@ -222,12 +247,28 @@ class TablePoll:
         for patch in self._applied[1:]:
             yield TableChanges(self.document, self.monitor.table, [], patch)
 
+    def _earlier_state(
+        self, value: str | None, batch: Batch, changes: RowChanges, answers: Answers
+    ) -> EarlierState | None:
+        """Return what to compare a changed batch with. What our own patch did is no damage."""
+        slice, difference = self.known[value], changes.difference
+        for patch in self._applied:
+            if batch.batch in patch.batches:
+                return patch.earlier.get(batch.batch) if patch.undoes else slice.earlier
+        replaced = len(difference.changed_to) or (len(difference.lost) and len(difference.gained))
+        rewritten = bool(replaced) or self._columns_changed(slice)
+        return answers.earlier_state(slice, batch, rewritten=rewritten)
+
+    def _columns_changed(self, slice: Slice) -> bool:
+        return digests.revision_in(slice.scheme) != digests.revision_in(self.changes.scheme)
+
     def _target(self, batch: Batch, scan: TableScan, reading: Reading | None) -> Target:
         """Decide whether a changed batch goes through the gate again, and through the detectors."""
         new, changes = scan.slice, scan.changes
         old, patched = self.known[new.value], any(batch.batch in p.batches for p in self._applied)
         # The detectors would take what is left of a batch that only lost rows for a new one.
         altered = old.open_until != new.open_until or (patched and old.rows != new.rows)
+        altered |= self._columns_changed(old)
         if changes:
             altered |= bool(
                 changes.rewritten or changes.corrected or len(changes.difference.gained)
@@ -240,12 +281,17 @@ class TablePoll:
             return Target(batch, recipe, [reading.part], detect=altered, scan=scan)
         return Target(batch, recipe, [], detect=False, scan=scan)
 
-    def _compare(self, value: str | None, reading: Reading | None, packed: bytes) -> RowChanges:
-        now, before = reading.digests if reading else moves.NO_ROWS, digests.unpack(packed)
-        if self.known[value].scheme != self.changes.scheme:  # Only their numbers can be compared.
+    def _compare(
+        self, value: str | None, reading: Reading | None, packed: bytes, answers: Answers
+    ) -> RowChanges:
+        slice, recorded = self.known[value], RecordedRows.unpack(packed)
+        answered = answers.that_start_afresh(slice.batch)
+        now, before = reading.digests if reading else moves.NO_ROWS, recorded.expected(answered)
+        if slice.scheme != self.changes.scheme:  # Only their numbers can be compared.
             before = moves.union([now[: len(before)], before[len(now) :]])
-        keyed = self.changes.scheme != digests.scheme([])
-        return RowChanges(now, digests.compare(before, now, keyed=keyed))
+        difference = digests.compare(before, now, keyed=digests.is_keyed(self.changes.scheme))
+        given_up = len(recorded.lost) if "vanished_rows" in answered else 0
+        return RowChanges(now, difference, answered=answered, given_up=given_up)
 
     def _leave_out_harmless(self, compared: dict[str | None, RowChanges]) -> None:
         """Take out the changes that are no damage: those of a replace, a merge or a patch."""
@@ -253,9 +299,13 @@ class TablePoll:
         deleted = sum(patch.diff.left for patch in self._applied)
         updated = sum(patch.diff.changed for patch in self._applied)
         gained = moves.union(changes.difference.gained for changes in compared.values())
+        table = self._rows_in_place_of_replaced() if self.changes.replaced else moves.NO_ROWS
         for value, changes in compared.items():
             if value in self.changes.replaced:
-                changes = changes.superseded_by(None)
+                slice = self.known[value]
+                had = slice.rows + slice.superseded + slice.vanished
+                lost_before = bool(slice.vanished and slice.superseded)
+                changes = changes.replaced_by(table, had, lost_before=lost_before)
             rewritten = changes.rewritten if contract.on_repeat == "latest" else updated
             changes = changes.without_intended(vanished=deleted, rewritten=rewritten)
             if contract.key_scope != "batch":
@@ -263,6 +313,15 @@ class TablePoll:
             compared[value] = changes
         if contract.key_scope != "batch" and any(changes.vanished for changes in compared.values()):
             self._find_in_later_batches(compared)
+
+    def _rows_in_place_of_replaced(self) -> Digests:
+        with self.store.reading(self.db):
+            slices = monitors.slices(self.db, self._source)
+            names = [
+                s.batch for v, s in slices.items() if s.rows and v not in self.changes.replaced
+            ]
+            packed = monitors.digests(self.db, names).values()
+        return moves.union(RecordedRows.unpack(own).seen for own in packed)
 
     def _find_in_later_batches(self, compared: dict[str | None, RowChanges]) -> None:
         """Count a lost row as superseded if a later batch has its key."""
@@ -279,5 +338,7 @@ class TablePoll:
                 if later.value in compared:
                     theirs = compared[later.value].now
                 else:
-                    theirs = digests.unpack(monitors.digests(db, [later.batch])[later.batch])
+                    theirs = RecordedRows.unpack(
+                        monitors.digests(db, [later.batch])[later.batch]
+                    ).expected(())
                 compared |= {value: compared[value].superseded_by(theirs) for value in losing}

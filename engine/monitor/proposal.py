@@ -9,10 +9,11 @@ from driftdesk.engine.gate.repairs import fields_changed, fields_read, same_chan
 from driftdesk.engine.gate.run import ROWS_PER_PART, validate
 from driftdesk.engine.inputs.databases import Database
 from driftdesk.engine.inputs.table_catalog import read_columns
+from driftdesk.engine.inputs.user_table import UserTable
 from driftdesk.engine.ledger import commits, monitors, moves, repairs, reports
 from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.ledger.commits import LogEntry
-from driftdesk.engine.ledger.monitors import Slice
+from driftdesk.engine.ledger.monitors import Slice, TableState
 from driftdesk.engine.ledger.moves import RowNumbers
 from driftdesk.engine.ledger.reports import BatchRecord
 from driftdesk.engine.ledger.store import Store
@@ -29,9 +30,12 @@ from driftdesk.engine.monitor.reading import Reading, read_batches, stored_recip
 from driftdesk.engine.monitor.reasons import Reasons, addresses, choosing_reasons
 from driftdesk.engine.monitor.rejects import Rejects, read_rejects
 from driftdesk.engine.monitor.source import their_tables
+from driftdesk.engine.monitor.survey import survey
 from driftdesk.engine.monitor.table_patch import RejectedRow, TablePatch
 from driftdesk.engine.pipeline.plan import Plan, TableScan, Target
 from driftdesk.engine.system import sql
+from driftdesk.engine.tables import digests
+from driftdesk.engine.tables.row_changes import RecordedRows
 from driftdesk.engine.tables.selection import selected_rows
 
 
@@ -159,6 +163,7 @@ def propose(
         selection = getattr(action, "selection", None) or Selection()
         selected = selected_rows(db, source, selection)
         chosen = selected_rows(db, source, choosing_reasons(selection))
+        recorded = monitors.digests(db, slices)
         undone = commits.get(db, plan.undoes) if plan.undoes else None
         to_reverse = monitors.patch_of_commit(db, undone.commit) if undone else None
         if undone and undone.action == "accept":
@@ -171,6 +176,8 @@ def propose(
         table = theirs.landing
         values = [slice.value for slice in slices.values() if slice.rows]
         proposal.readings = read_batches(table, contract, values, folder, texts=rewrites)
+        if rewrites:
+            _refuse_unseen_changes(table, proposal, recorded)
         if theirs.quarantine and any(slice.rejects for slice in slices.values()):
             proposal.rejects = read_rejects(store, table, theirs.quarantine, contract, folder)
         patch = TablePatch(table, contract, read_columns(table))
@@ -198,6 +205,27 @@ def propose(
     return proposal
 
 
+def _refuse_unseen_changes(
+    table: UserTable, proposal: Proposal, recorded: dict[str, bytes]
+) -> None:
+    """A repair is for the values that were diagnosed, and someone may have mended those since."""
+    changed = []
+    for slice in proposal.slices.values():
+        if reading := proposal.readings.get(slice.value):
+            seen = RecordedRows.unpack(recorded[slice.batch]).seen
+            difference = digests.compare(seen, reading.digests, keyed=False)
+            if len(difference.changed_to):
+                changed.append(slice)
+    # Digests also differ under another key, so the table's checksums have the last word.
+    found = survey(table, {}, TableState(), full=True).found if changed else {}
+    for slice in changed:
+        if found.get(slice.value if table.batch_by else None) != (slice.rows, slice.checksum):
+            raise DriftdeskError(
+                f"Rows of {slice.batch} have changed in {table.name} since they were read. Run"
+                f" `driftdesk monitor {proposal.plan.source} --full`, and see what is still wrong."
+            )
+
+
 def _finished(proposal: Proposal, patch: TablePatch) -> Patch:
     plan, moved = proposal.plan, [row.batch for row in proposal.leaving]
     discarded = Counter(moved if proposal.discards else ())
@@ -210,6 +238,7 @@ def _finished(proposal: Proposal, patch: TablePatch) -> Patch:
         batches=sorted({*patch.updated_batches, *moved}),
         repairs=[(new.batch, new.repair) for new in plan.new_repairs],
         discarded=discarded,
+        earlier={name: slice.earlier for name, slice in proposal.slices.items() if slice.earlier},
     )
 
 

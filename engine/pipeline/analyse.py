@@ -7,8 +7,10 @@ from datetime import UTC, datetime
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.detect.diagnose import diagnose
 from driftdesk.engine.detect.inputs import EarlierBatch, Observed, trimmed
+from driftdesk.engine.gate.profile import Profile
 from driftdesk.engine.gate.repairs import fields_changed
 from driftdesk.engine.gate.run import GateResult, violations_of
+from driftdesk.engine.model.report import Finding
 from driftdesk.engine.model.values import Progress
 from driftdesk.engine.pipeline.findings import after_revision
 from driftdesk.engine.pipeline.plan import Plan
@@ -33,11 +35,24 @@ def analyse(
                 reported=target.record.diagnosed if target.record else (),
             )
             diagnosis = diagnose(observed, _without_rival(current, _history(plan, current, done)))
+            if target.batch.from_table:
+                found = _without_history(db, current, observed.profile, diagnosis.findings)
+                diagnosis = replace(diagnosis, findings=found)
             current = replace(current, analysis=Analysis(observed, diagnosis))
         done.append(current)
         if on_progress:
             on_progress(len(done) / len(plan.targets))
     return done
+
+
+def _without_history(
+    db: sql.Connection, current: Validated, profile: Profile, found: list[Finding]
+) -> list[Finding]:
+    """Add what a table's batch shows against its own earlier rows."""
+    from driftdesk.engine.pipeline.doubled import with_doubling
+    from driftdesk.engine.pipeline.own_profile import against_own_profile
+
+    return with_doubling(db, current, profile, against_own_profile(db, current, profile, found))
 
 
 def observe(db: sql.Connection, contract: Contract, result: GateResult, at: datetime) -> Observed:

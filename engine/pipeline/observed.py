@@ -4,12 +4,14 @@ No row moves. The decision is what the ledger should say of the batch now: which
 which have vanished or changed, and which findings a person has already answered.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.gate.measure import violations_in
-from driftdesk.engine.ledger import findings
+from driftdesk.engine.gate.repairs import same_change
+from driftdesk.engine.ledger import findings, repairs
+from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.ledger.commits import Commit
 from driftdesk.engine.ledger.monitors import Slice
 from driftdesk.engine.ledger.reports import BatchRecord
@@ -24,18 +26,22 @@ from driftdesk.engine.model.report import (
     Violation,
 )
 from driftdesk.engine.pipeline.apply import Decision
+from driftdesk.engine.pipeline.changed_columns import without_symptoms
 from driftdesk.engine.pipeline.executor import Failures, NewRows
 from driftdesk.engine.pipeline.findings import combine_findings, halts, marked_as_drafted
+from driftdesk.engine.pipeline.own_profile import reverses_rewrite
 from driftdesk.engine.pipeline.placing import numbered
 from driftdesk.engine.pipeline.plan import TableScan
 from driftdesk.engine.pipeline.validate import Validated
 from driftdesk.engine.system import sql
-from driftdesk.engine.tables import digests, row_changes
+from driftdesk.engine.tables import row_changes
 from driftdesk.engine.tables.parquet import NewFiles
 from driftdesk.engine.tables.row_changes import RowChanges
 
 SIZES_UNKNOWN = "sizes_unknown"
 """In a batch's context: some that it is compared with had lost rows when they were first read."""
+OF_EARLIER_ROWS = ("unit_change", "time_shift", "duplicates")
+"""The kinds of finding that can come from comparing a batch with its own earlier rows."""
 MOST_KEPT = 10_000
 """How many of a batch's landed rows that break a rule are kept to look at. All are counted."""
 
@@ -58,7 +64,8 @@ def observe_rows(
     diagnosed = _that_apply(validated, scan, diagnosed, before)
 
     def combined(diagnosed: list[Finding]) -> list[Finding]:
-        return _combined(contract, scan.table, slice, diagnosed, violations, rejected)
+        found = _combined(contract, scan.table, slice, diagnosed, violations, rejected)
+        return without_symptoms(commit, contract, found)
 
     if changes := scan.changes:
         if before and not scan.table_empty:
@@ -66,19 +73,27 @@ def observe_rows(
         if contract.on_delete and not scan.table_empty:  # Its owner has said that rows leave it.
             changes = changes.superseded_by(None)
         others = [finding for finding in diagnosed if finding.kind not in row_changes.KINDS]
-        diagnosed = [*changes.findings(contract, scan.table), *others]
+        diagnosed = [
+            *changes.findings(contract, scan.table, slice.superseded + slice.given_up),
+            *others,
+        ]
         slice = slice.but(
             vanished=changes.vanished,
             rewritten=changes.rewritten,
             superseded=slice.superseded + changes.superseded,
+            given_up=slice.given_up + changes.given_up,
         )
-    found, grown = _with_answers(combined(diagnosed), before, accept)
+        _stop_overwritten_repairs(commit, batch, diagnosed)
+    if not (slice.rewritten or any(f.alarming and f.kind in OF_EARLIER_ROWS for f in diagnosed)):
+        slice = slice.but(earlier=None)
+    renewed = changes.answered if changes else ()
+    found, grown = _with_answers(combined(diagnosed), before, accept, renewed)
     record = _record(validated, slice, before, accept).but(diagnosed=diagnosed)
     record = record.reporting(batch=batch.batch, findings=found, violations=violations)
     seen = Decision(
         batch,
         bookmarks=[slice.bookmark],
-        digests=digests.pack(changes.expected) if changes else None,
+        digests=changes.to_record.pack() if changes else None,
         reopened=grown,
     )
     read_anew = changes and validated.output
@@ -86,6 +101,14 @@ def observe_rows(
         return seen
     rows = _quarantine(commit, validated, batch.batch, failures, rejects)
     return replace(seen, record=record, rows=rows, analysis=validated.analysis)
+
+
+def _stop_overwritten_repairs(commit: Commit, batch: Batch, diagnosed: list[Finding]) -> None:
+    """A repair counts as made only until the loader has written the same damage over it again."""
+    needed = [step for f in diagnosed if reverses_rewrite(f) and f.fix for step in f.fix.repairs]
+    for made in repairs.recorded(commit.db, commit.source) if needed else ():
+        if made.reaches(batch) and any(same_change(made.repair, step) for step in needed):
+            repairs.stop(commit, id=made.id)
 
 
 def _reported(record: BatchRecord) -> tuple[object, ...]:
@@ -108,7 +131,7 @@ def _that_apply(
         new = [finding for finding in new if finding.kind != "volume"]
     lost = (changes.superseded or changes.vanished) if changes else slice.vanished
     # A period that is still open has only some of its rows, and so has a batch that lost some.
-    if slice.late or slice.open_until or slice.superseded or lost:
+    if slice.late or slice.open_until or slice.superseded or slice.given_up or lost:
         new = [finding for finding in new if not _needs_every_row(finding, validated.contract)]
     return of_changes + new
 
@@ -190,15 +213,22 @@ def _without_corrections(
 
 
 def _with_answers(
-    found: list[Finding], before: BatchRecord | None, accept: BaselinePolicy | None
+    found: list[Finding],
+    before: BatchRecord | None,
+    accept: BaselinePolicy | None,
+    renewed: Collection[str],
 ) -> tuple[list[Finding], list[Cause]]:
-    """Keep what a person has accepted, and also return the findings that now have more rows."""
+    """Keep what a person has accepted, and also return the findings that now have more rows.
+
+    Those of the `renewed` kinds are about what has happened since they were answered.
+    """
     old = {finding.cause: finding for finding in before.report.findings} if before else {}
     answered, grown = [], []
     for finding in found:
         was = old.get(finding.cause)
         counted = finding.quarantined or finding.kind in row_changes.KINDS
-        if before and counted and (finding.rows or 0) > ((was and was.rows) or 0):
+        more = counted and (finding.rows or 0) > ((was and was.rows) or 0)
+        if before and (more or finding.kind in renewed):
             grown.append(finding.cause)
         still_accepted = was and was.accepted and finding.cause not in grown
         answered.append(finding.but(accepted=bool(accept or still_accepted)))
@@ -214,7 +244,7 @@ def _record(
         "landed": slice.rows,
         "quarantined": len(slice.rejects),
         "discarded": slice.discarded,
-        "retracted": slice.superseded + slice.vanished,
+        "retracted": slice.superseded + slice.vanished + slice.given_up,
     }
     report = Report(
         batch=batch.batch,

@@ -1,6 +1,7 @@
 """Closing the commit of an action, and saying what it changed."""
 
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from driftdesk.engine.contract import edits as editing
@@ -10,10 +11,11 @@ from driftdesk.engine.ledger import batches, commits, incidents, moves, reports
 from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.ledger.commits import Commit
 from driftdesk.engine.model.actions import BatchChange, Outcome
+from driftdesk.engine.model.catalogue.monitored import CHANGED_COLUMNS, RELOAD
 from driftdesk.engine.model.diff import LandedDiff
 from driftdesk.engine.model.report import Rows
 from driftdesk.engine.model.sentence import join
-from driftdesk.engine.model.wording import counted
+from driftdesk.engine.model.wording import counted, listed
 from driftdesk.engine.pipeline.apply import Decision
 from driftdesk.engine.pipeline.incidents import update_incidents
 from driftdesk.engine.pipeline.keys import landed_collisions
@@ -29,6 +31,10 @@ def finish_action(commit: Commit, plan: Plan, decisions: list[Decision]) -> Outc
         request = [*request, f"in {plan.table}, {table_diff.describe()}"]
     changed = plan.always_commits or plan.after.hash != plan.before.hash
     steps = list(dict.fromkeys(recorded.repair for recorded in plan.new_repairs))
+    if plan.after.hash != plan.before.hash and incidents.without_batch(commit, CHANGED_COLUMNS):
+        from driftdesk.engine.pipeline.changed_columns import follow_contract
+
+        follow_contract(commit, new)
     outcome = close(
         commit,
         plan.action,
@@ -39,7 +45,7 @@ def finish_action(commit: Commit, plan: Plan, decisions: list[Decision]) -> Outc
         table_diff=table_diff,
         contract_version=new.version,
         contract_hash=plan.after.hash,
-        notes=plan.notes,
+        notes=[*plan.notes, *_advice_to_reload(plan, decisions)],
         diff=editing.shown_diff(plan.before, plan.after, plan.contract_file),
         repairs=[step.describe() for step in steps],
         consumers=consumers_of(old, new, [name for step in steps for name in fields_changed(step)]),
@@ -51,6 +57,31 @@ def finish_action(commit: Commit, plan: Plan, decisions: list[Decision]) -> Outc
     if (old.key, old.key_scope) != (new.key, new.key_scope):
         collisions += landed_collisions(commit.db, commit.source)
     return outcome.but(collisions=collisions)
+
+
+def _advice_to_reload(plan: Plan, decisions: list[Decision]) -> Iterator[str]:
+    """Say where scaling the values from a table does not make them what they were."""
+    if not plan.new_repairs:
+        return
+    from driftdesk.engine.pipeline.own_profile import beyond_repair
+
+    targets = {target.batch.batch: target for target in plan.targets if target.batch.from_table}
+    analyses = {decision.batch.batch: decision.analysis for decision in decisions}
+    spoiled = defaultdict(list)
+    for new in plan.new_repairs:
+        name, analysis = new.repair.field, analyses.get(new.batch)
+        is_checked = new.repair.op == "scale" and new.batch in targets
+        if (
+            is_checked
+            and analysis
+            and beyond_repair(targets[new.batch], analysis.observed.profile, name)
+        ):
+            spoiled[name].append(new.batch)
+    for name, names in spoiled.items():
+        yield (
+            f"This does not bring back the values of {name} in {listed(names, 3)}, as digits were"
+            f" rounded away or more has changed than their scale. {RELOAD}"
+        )
 
 
 def close(

@@ -9,10 +9,11 @@ import pyarrow as pa
 from driftdesk.engine.contract.load import Document
 from driftdesk.engine.contract.scope import Scope
 from driftdesk.engine.detect.inputs import EarlierBatch
+from driftdesk.engine.gate.profile import Profile
 from driftdesk.engine.gate.recipe import Recipe
 from driftdesk.engine.gate.run import Part
 from driftdesk.engine.inputs.protocol import Bookmark
-from driftdesk.engine.ledger import commits, reports
+from driftdesk.engine.ledger import batches, commits, profiles, reports
 from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.ledger.commits import Author
 from driftdesk.engine.ledger.monitors import Slice
@@ -20,6 +21,7 @@ from driftdesk.engine.ledger.moves import RowNumbers
 from driftdesk.engine.ledger.repairs import RecordedRepair
 from driftdesk.engine.ledger.reports import BatchRecord
 from driftdesk.engine.ledger.store import Store
+from driftdesk.engine.model.earlier_state import EarlierState
 from driftdesk.engine.model.fixes import Edit
 from driftdesk.engine.model.patch import Patch
 from driftdesk.engine.model.report import BaselinePolicy, State
@@ -86,6 +88,15 @@ class TableScan:
 
 
 @dataclass(frozen=True)
+class EarlierRows:
+    """What was recorded of the rows that a table's batch had before it changed."""
+
+    state: EarlierState
+    profile: Profile
+    record: BatchRecord
+
+
+@dataclass(frozen=True)
 class Target:
     """One batch, or some of its rows, to take through the steps."""
 
@@ -108,7 +119,8 @@ class Target:
     """For a delivery from a table, the digests of its rows."""
     record: BatchRecord | None = None
     history: Sequence[EarlierBatch] = ()
-    """`with_history` fills in these last two."""
+    earlier: EarlierRows | None = None
+    """`with_history` fills in these last three."""
 
 
 @dataclass
@@ -163,7 +175,22 @@ def with_history(store: Store, db: sql.Connection, plan: Plan) -> Plan:
             target,
             record=records.get(target.batch.batch),
             history=store.history.before(db, target.batch) if target.detect else (),
+            earlier=_earlier_rows(db, target) if target.detect else None,
         )
         for target in plan.targets
     ]
     return replace(plan, targets=targets, last_commit=commits.last_commit(db))
+
+
+def _earlier_rows(db: sql.Connection, target: Target) -> EarlierRows | None:
+    """Look up a monitored batch's earlier state, or the landed batch that a table has corrected."""
+    state = target.scan.slice.earlier if target.scan else None
+    if target.batch.replaces and target.batch.from_table:
+        landed = [old for old in batches.replaced_by(db, target.batch) if old.status == "landed"]
+        for old in landed[-1:]:
+            state = EarlierState(batch=old.batch, profiled_in=old.profiled_in, rewritten=True)
+    if not state:
+        return None
+    batch = batches.get(db, state.batch).but(profiled_in=state.profiled_in)
+    profile = profiles.of(db, [batch]).get(batch.batch, Profile())
+    return EarlierRows(state, profile, reports.record(db, batch, state.profiled_in))

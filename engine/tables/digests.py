@@ -21,12 +21,21 @@ Digests: TypeAlias = NDArray[np.int64]
 _VALUE_BITS = 16
 
 
-def scheme(key: Sequence[str]) -> str:
+def scheme(key: Sequence[str], revision: int = 0) -> str:
     """Name the way digests are made, so that only those made alike are compared.
 
-    DuckDB's hash is quick, but is not promised to stay the same between its versions.
+    DuckDB's hash is quick, but is not promised to stay the same between its versions. `revision`
+    counts the changes to the table's columns.
     """
-    return " ".join([duckdb.__version__, *key])
+    return " ".join([f"{duckdb.__version__}#{revision}" if revision else duckdb.__version__, *key])
+
+
+def is_keyed(scheme: str) -> bool:
+    return " " in scheme
+
+
+def revision_in(scheme: str) -> int:
+    return int(scheme.partition(" ")[0].partition("#")[2] or 0)
 
 
 def row_hash(types: Mapping[str, str]) -> str:

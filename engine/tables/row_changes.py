@@ -1,5 +1,6 @@
 """What became of a monitored batch's rows since it was last read, and whether that is damage."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -13,6 +14,40 @@ from driftdesk.engine.tables import digests
 from driftdesk.engine.tables.digests import Difference, Digests
 
 KINDS = ("vanished_rows", "rewritten_rows")
+_DIGEST_BITS = 48
+_BULK_SHARE = 0.2
+_FEWEST_IN_BULK = 10
+
+
+@dataclass(frozen=True)
+class RecordedRows:
+    """The digests of a batch's rows at the last look, with the damage that stood then."""
+
+    intact: Digests
+    lost: Digests
+    changed_from: Digests
+    changed_to: Digests
+
+    @classmethod
+    def unpack(cls, packed: bytes) -> Self:
+        groups, own = np.divmod(digests.unpack(packed), 2**_DIGEST_BITS)
+        return cls(*(own[groups == group] for group in range(4)))
+
+    def pack(self) -> bytes:
+        """Store the number of each digest's group in the bits above it."""
+        groups = (self.intact, self.lost, self.changed_from, self.changed_to)
+        return digests.pack(moves.union(own + (n << _DIGEST_BITS) for n, own in enumerate(groups)))
+
+    @property
+    def seen(self) -> Digests:
+        """The rows that were in the table."""
+        return moves.union([self.intact, self.changed_to])
+
+    def expected(self, answered: Collection[str]) -> Digests:
+        """Return the rows as they should be. Damage of the `answered` kinds has been let stand."""
+        changed = self.changed_to if "rewritten_rows" in answered else self.changed_from
+        lost = moves.NO_ROWS if "vanished_rows" in answered else self.lost
+        return moves.union([self.intact, changed, lost])
 
 
 @dataclass(frozen=True)
@@ -25,6 +60,10 @@ class RowChanges:
     """How many rows gave way to a later batch, by a merge or a replace. They are not lost."""
     corrected: bool = False
     """Whether rows changed in a way that was meant."""
+    answered: Collection[str] = ()
+    """The kinds of finding that a person had let stand, so that any of them now is a new one."""
+    given_up: int = 0
+    """How many lost rows are no longer waited for because of that."""
 
     @property
     def vanished(self) -> int:
@@ -35,10 +74,21 @@ class RowChanges:
         return len(self.difference.changed_to)
 
     @property
-    def expected(self) -> Digests:
-        """The rows as they should be, so that damage shows until it is put right."""
-        kept = digests.without(self.now, self.difference.changed_to)
-        return moves.union([kept, self.difference.changed_from, self.difference.lost])
+    def to_record(self) -> RecordedRows:
+        """The rows together with their damage, so that it shows until it is put right."""
+        changes = self.difference
+        intact = digests.without(self.now, changes.changed_to)
+        return RecordedRows(intact, changes.lost, changes.changed_from, changes.changed_to)
+
+    def replaced_by(self, table: Digests, had: int, *, lost_before: bool) -> Self:
+        """Count a whole table's rows as superseded by its next state, unless keys left in bulk.
+
+        A table with none of its keys is another delivery, and one that has not shrunk has only
+        moved on. Keys that were `lost_before` stay lost until most are back.
+        """
+        missing, bulk = self.superseded_by(table), max(_BULK_SHARE * had, _FEWEST_IN_BULK)
+        shrank = lost_before or had - len(table) >= bulk
+        return missing if shrank and bulk <= missing.vanished < had else self.superseded_by(None)
 
     def superseded_by(self, later: Digests | None) -> Self:
         """Count the lost rows whose keys `later` has as superseded. None stands for all keys."""
@@ -59,9 +109,10 @@ class RowChanges:
         corrected = self.corrected or 0 < self.rewritten <= rewritten
         return replace(self, difference=difference, corrected=corrected)
 
-    def findings(self, contract: Contract, table: str) -> list[Finding]:
+    def findings(self, contract: Contract, table: str, left_before: int) -> list[Finding]:
         """Report the rows that vanished or changed, unless the contract mutes that."""
-        had = len(self.expected) - len(self.difference.gained) + self.superseded
+        gone = self.vanished + self.superseded + self.given_up + left_before
+        had = len(self.now) - len(self.difference.gained) + gone
         found = []
         if self.vanished:
             cause = catalogue.monitored.vanished_rows(

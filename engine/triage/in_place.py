@@ -76,9 +76,10 @@ def perform_in_place(
 
             return run(make_plan, dry_run, confirm).but(sql=script)
 
-        notes = [*proposal.notes, *_how_it_runs(source, monitor, patch)]
+        notes: list[str] = []
         if options.dry_run or (patch and (token or not monitor.write)):
             preview = commit(proposal.plan_as_if_run(), dry_run=True, confirm=True)
+            notes = [*preview.notes, *_how_it_runs(source, monitor, patch)]
             if options.dry_run:
                 return preview.but(notes=notes)
             if patch and not monitor.write:
@@ -125,6 +126,7 @@ def _catch_up(store: Store, db: sql.Connection, source: str, monitor: Monitor) -
         pending = monitors.pending_patches(db, source)
     if pending:
         with their_tables(store, db, monitor) as theirs:
+            pending = [p for p in pending if patches.fits(p, theirs.landing, theirs.quarantine)]
             states = [patches.state_of(theirs.landing.database, patch) for patch in pending]
         if "applied" in states:
             _poll(store, source, monitor)
@@ -174,5 +176,6 @@ def _write(store: Store, source: str, monitor: Monitor, patch: Patch, first: Out
         changed=second.changed,
         landed_diff=second.landed_diff,
         batches=sorted(changes.values(), key=lambda change: change.report.batch or ""),
+        notes=[*first.notes, *second.notes],
         resolved=[*first.resolved, *second.resolved],
     )

@@ -9,6 +9,7 @@ import pytest
 from monitored import *  # noqa: F403
 from monitored import TABLES, kinds, load, start
 from monitored_catalog import *  # noqa: F403
+from monitored_rewrites import *  # noqa: F403
 from monitored_writes import *  # noqa: F403
 
 from driftdesk import DriftdeskError, Workspace

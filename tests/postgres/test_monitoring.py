@@ -4,6 +4,7 @@ import pytest
 from monitored import *  # noqa: F403
 from monitored import everything, kinds, refused, start
 from monitored_catalog import *  # noqa: F403
+from monitored_rewrites import *  # noqa: F403
 from monitored_writes import *  # noqa: F403
 
 from driftdesk import DriftdeskError, Workspace

@@ -48,7 +48,6 @@ class Machine:
         self.database = folder / "shop.duckdb"
         self.workspace = Workspace.create(folder / "workspace")
         self.patches = {}  # By commit, those that have not been undone.
-        self.dismissed = set()  # The batches with damage that was left to stand.
         write_contract(self.workspace, CONTRACT)
         self.execute(TABLES)
 
@@ -79,7 +78,6 @@ class Machine:
 
     def dismiss_damage(self):
         for incident in self.damage():
-            self.dismissed.update(int(batch.removeprefix("b-")) for batch in incident.batches)
             self.workspace.dismiss(incident.incident, why="the loader meant it")
 
     # The loader's steps.
@@ -134,9 +132,8 @@ class Machine:
 
     def expect_damage(self, kind, row):
         self.monitor()
-        if row.load not in self.dismissed:
-            found = [(i.finding.kind, i.finding.rows, i.batches) for i in self.damage()]
-            assert found == [(kind, 1, [f"b-{row.load:06d}"])]
+        found = [(i.finding.kind, i.finding.rows, i.batches) for i in self.damage()]
+        assert found == [(kind, 1, [f"b-{row.load:06d}"])]
 
     def update(self):
         """The incident must end, either when the row is put back or when it is dismissed."""
@@ -226,10 +223,7 @@ class Machine:
             counts = self.workspace.report(str(load)).rows.model_dump()
             assert (counts["landed"], counts["quarantined"]) == (landed[load], rejected[load]), load
             assert counts.pop("read") == sum(counts.values()), load
-        # Dismissed damage can be raised again: see the known faults below.
-        damaged = {int(batch[2:]) for incident in self.damage() for batch in incident.batches}
-        assert damaged <= self.dismissed
-        self.dismiss_damage()
+        assert self.damage() == []
 
     def compare_quarantine(self):
         """It lists the loader's rejects, and the landed rows that break a rule."""
@@ -270,19 +264,12 @@ def dismissed_update(tmp_path):
     return machine
 
 
-def known_fault(reason):
-    """Once such a test passes, remove its mark and the allowance that the machine makes for it."""
-    return pytest.mark.xfail(raises=AssertionError, strict=True, reason=reason)
-
-
-@known_fault("After a dismissal, a batch is still compared with its rows as they first landed.")
 def test_a_second_update_of_a_row_is_reported_after_the_first_was_dismissed(dismissed_update):
     dismissed_update.execute("UPDATE orders SET amount = 7 WHERE id = 1")
     dismissed_update.monitor()
     assert [incident.finding.rows for incident in dismissed_update.damage()] == [1]
 
 
-@known_fault("After a dismissal, a batch is still compared with its rows as they first landed.")
 def test_a_repair_does_not_raise_dismissed_damage_again(dismissed_update):
     dismissed_update.workspace.repair("1", "amount", scale=10, where="id = 2")
     assert dismissed_update.damage() == []

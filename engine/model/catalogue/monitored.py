@@ -1,13 +1,19 @@
 """Findings in a team's own table, whose rows cannot be held, discarded or ingested again."""
 
 from dataclasses import replace
+from typing import Literal, TypeAlias
 
 from driftdesk.engine.model.catalogue.causes import cause, remark
+from driftdesk.engine.model.catalogue.parts import Place, only_where
 from driftdesk.engine.model.catalogue.words import MEND_IN_PLACE, Words
 from driftdesk.engine.model.report import REJECTED, Finding
 from driftdesk.engine.model.sentence import Datum, join, sentence
-from driftdesk.engine.model.wording import counted, percent
+from driftdesk.engine.model.wording import counted, figure, percent
 
+CHANGED_COLUMNS = "changed_columns"
+"""The kind of the incident for a table whose catalog has changed."""
+ColumnFate: TypeAlias = Literal["dropped", "renamed", "retyped", "relabelled"]
+RELOAD = "Load the rows again from their source."
 _ABOUT_THE_TABLE = ("vanished_rows", "rewritten_rows")
 """The kinds whose message already says where the rows are."""
 
@@ -71,6 +77,66 @@ def rewritten_rows(table: str, rows: int, had: int) -> Words:
         f"{_part(rows, had)} of this batch changed in {table} after landing.",
         "Find what updated them, and dismiss this if it was meant. If rows are merged in place,"
         " set on_repeat: latest.",
+    )
+
+
+@cause
+def changed_columns(table: str, changes: list[tuple[str, ColumnFate, str, str]]) -> Words:
+    said = []
+    for field, fate, old, new in changes:
+        labels = [Datum(field=field, value=label) for label in (old, new)]
+        by_fate = {
+            "dropped": f"{field} was dropped",
+            "renamed": f"{field} was renamed to {new}",
+            "retyped": f"{field} went from {old.lower()} to {new.lower()}",
+            "relabelled": sentence("the value ", labels[0], f" of {field} is now ", labels[1]),
+        }
+        said.append(by_fate[fate])
+    return Words(
+        sentence(f"In {table}, ", join("; ", said), "."),
+        "If that was meant, make the contract follow it, or dismiss this. Changing the table back"
+        " also resolves it.",
+    )
+
+
+@cause
+def doubled(times: int, rows: int) -> Words:
+    said = "twice" if times == 2 else f"{times} times"
+    return Words(
+        f"Nearly every row of this batch is there {said}, which makes {counted(rows, 'row')}.",
+        "Find what loaded them again, and delete the copies in the table. If they are right, accept"
+        " the batch.",
+    )
+
+
+@cause
+def converted(field: str, factor: float, place: Place, rounded: bool) -> Words:
+    action = "If that was not meant, apply the fix, which brings back the values that were read."
+    if rounded:
+        action = f"They were rounded too, so no repair can bring them back. {RELOAD}"
+    return Words(
+        sentence(
+            f"{field} was rewritten at {figure(factor)} times its values", only_where(place), "."
+        ),
+        action,
+    )
+
+
+@cause
+def still_converted(field: str, factor: float) -> Words:
+    return Words(
+        f"{field} is like the earlier batches, which were rewritten at {figure(factor)} times their"
+        " values.",
+        "If that was not meant, apply the fix, and mend the loader.",
+    )
+
+
+@cause
+def shifted(field: str, hours: float) -> Words:
+    way = "later" if hours > 0 else "earlier"
+    return Words(
+        f"{field} was rewritten with every time {abs(hours):g} h {way}.",
+        "If that was not meant, apply the fix, which brings back the times that were read.",
     )
 
 

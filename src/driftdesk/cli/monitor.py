@@ -1,6 +1,7 @@
 """Watching the tables that a team already has."""
 
 import shlex
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -42,6 +43,7 @@ def monitor(source: str | None, full: bool, folder: Path, as_json: bool, **given
     from driftdesk.cli import output
     from driftdesk.engine.model.errors import DriftdeskError
     from driftdesk.engine.model.report import Report
+    from driftdesk.engine.views.layout.report import finding_entry
     from driftdesk.engine.views.layout.text import printable
 
     workspace, code = open_workspace(folder), 0
@@ -50,7 +52,7 @@ def monitor(source: str | None, full: bool, folder: Path, as_json: bool, **given
     if not (sources := [source] if source else workspace.monitored_sources()):
         raise click.UsageError("No source is monitored yet. Start with: driftdesk infer --from DB")
     for name in sources:
-        seen = False
+        seen, began = False, datetime.now(UTC)
         try:
             for result in workspace.scan(name, full=full, **given):
                 seen = True
@@ -72,9 +74,14 @@ def monitor(source: str | None, full: bool, folder: Path, as_json: bool, **given
             click.echo(f"error: {name}: {printable(error)}", err=True)
             code = max(code, error.exit_code)
             continue
+        unresolved = workspace.incidents(name)
+        for incident in unresolved:
+            if not (incident.batch or incident.by_the_clock) and incident.opened_at >= began:
+                code = max(code, int(incident.finding.holds))  # No report has shown it.
+                if not as_json:
+                    output.print_blocks([finding_entry(incident.finding)])
         if seen:
             continue
-        unresolved = workspace.incidents(name)
         code = max(code, int(any(incident.by_the_clock for incident in unresolved)))
         if not as_json:
             still = ", ".join(i.incident for i in unresolved if not i.by_the_clock)
