@@ -94,7 +94,7 @@ def relabelling(shop):
     ("change", "severity", "said", "has_fix"),
     [
         ("DROP qty", "critical", "qty was dropped", False),
-        ("DROP note", "warn", "note was dropped", False),
+        ("RENAME note TO remark", "warn", "note was renamed to remark", True),
         ("RENAME qty TO amount", "critical", "qty was renamed to amount", True),
         ("ALTER qty TYPE TEXT USING qty || ' pcs'", "critical", "qty went from integer to", False),
         (None, "critical", "'paid' of state is now 'settled'", True),

@@ -111,7 +111,7 @@ def test_keys_that_vanish_in_bulk_are_missed_until_they_are_back(workspace, shop
     shop.execute("CREATE TABLE kept AS SELECT * FROM t WHERE id < 2020")
     for change, lost in [
         ("DELETE FROM t WHERE id < 2020", [80]),
-        ("DELETE FROM t WHERE id = 3000", [81]),
+        ("DELETE FROM t WHERE id = 3000", [80]),
         ("INSERT INTO t SELECT * FROM kept", []),
         ("DELETE FROM t WHERE id > 3050", []),
         ("UPDATE t SET id = id + 5000 WHERE id < 2000", []),

@@ -75,7 +75,7 @@ def test_saved_sql_gives_the_same_result_in_any_session(workspace, shop):
     write_contract(workspace, contract, "t")
     shop.execute(
         r"""CREATE TABLE t (n INT, note TEXT, "at" TIMESTAMPTZ);
-        INSERT INTO t SELECT 1, 'a\b''é$$"\', TIMESTAMPTZ '2025-03-01 00:00Z' + n * INTERVAL '1 hour'
+        INSERT INTO t SELECT 1, 'a\b''é$$"\', TIMESTAMPTZ '2025-03-01 00:00Z' + n * INTERVAL '1h'
         FROM generate_series(1, 60) s(n)"""
     )
     report = workspace.monitor("t", shop.url, table="t", batch_by='CAST("at" AS DATE)')[1]

@@ -241,7 +241,7 @@ class TablePoll:
                 changes=compared.get(value),
                 table_empty=table_empty,
             )
-            targets.append(self._target(batch, scan, readings[value]))
+            targets.append(self._target(batch, scan, readings[value], answers))
         first = self._applied[0] if self._applied else None
         yield TableChanges(self.document, self.monitor.table, targets, first)
         for patch in self._applied[1:]:
@@ -262,7 +262,9 @@ class TablePoll:
     def _columns_changed(self, slice: Slice) -> bool:
         return digests.revision_in(slice.scheme) != digests.revision_in(self.changes.scheme)
 
-    def _target(self, batch: Batch, scan: TableScan, reading: Reading | None) -> Target:
+    def _target(
+        self, batch: Batch, scan: TableScan, reading: Reading | None, answers: Answers
+    ) -> Target:
         """Decide whether a changed batch goes through the gate again, and through the detectors."""
         new, changes = scan.slice, scan.changes
         old, patched = self.known[new.value], any(batch.batch in p.batches for p in self._applied)
@@ -275,6 +277,8 @@ class TablePoll:
             )
             # Rows that are put back as they were differ from the last poll, but not from the first.
             altered |= bool(old.rewritten)
+            # Losing rows is what ends a doubling.
+            altered |= bool(changes.vanished) and "duplicates" in answers.unanswered[batch.batch]
         recipe = stored_recipe(self.document.contract, batch)
         if reading and (altered or old.violating or old.vanished or old.scheme != new.scheme):
             scan = replace(scan, repeated_keys=reading.repeated_keys)

@@ -85,9 +85,11 @@ def _history(plan: Plan, current: Validated, done: list[Validated]) -> Sequence[
     """Return the history as it will be once the plan's earlier batches have been committed."""
     at = current.batch.arrived_at
     earlier = [other for other in done if other.analysis and other.batch.arrived_at <= at]
-    if not earlier:
+    # A table's batches can share a time, and what is recorded of those still to come is outdated.
+    names = {target.batch.batch for target in plan.targets if target.scan and target.detect}
+    if not earlier and len(names) < 2:
         return current.target.history
-    names = {other.batch.batch for other in earlier}
+    names |= {other.batch.batch for other in earlier}
     history = [past for past in current.target.history if past.batch not in names]
     if not plan.accept:
         history += filter(None, map(_if_it_lands, earlier))

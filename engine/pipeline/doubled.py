@@ -1,10 +1,10 @@
 """Finding that the rows of a table's batch were loaded twice, which takes no history."""
 
-from driftdesk.engine.detect.inputs import EarlierBatch
 from driftdesk.engine.gate.compile import value_columns
 from driftdesk.engine.gate.profile import Profile
 from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.report import Finding
+from driftdesk.engine.pipeline.plan import Target
 from driftdesk.engine.pipeline.validate import Validated
 from driftdesk.engine.system import sql
 
@@ -19,8 +19,7 @@ def with_doubling(
 ) -> list[Finding]:
     """Add a finding if nearly every row is there twice, in place of those that it explains."""
     contract, target = validated.contract, validated.target
-    usual = [past.profile for past in target.history if past.profile.fields and _is_usual(past)]
-    then = target.earlier.profile if target.earlier else usual[-1] if usual else None
+    then = _size_before(target)
     if contract.drift.mutes("duplicates", []) or (then and _mostly_repeats(then)):
         return found
     if then and then.rows and now.rows >= 2 * _NEARLY_ALL * then.rows:
@@ -46,8 +45,15 @@ def with_doubling(
     return [*others, catalogue.finding(cause, "duplicates", "critical", rows=extra)]
 
 
-def _is_usual(past: EarlierBatch) -> bool:
-    return not any(finding.holds and finding.kind == "duplicates" for finding in past.findings)
+def _size_before(target: Target) -> Profile | None:
+    """Return the batch's own earlier profile, or else the last of another, that was not doubled."""
+    known = [(past.profile, past.findings) for past in target.history if past.profile.fields]
+    if earlier := target.earlier:
+        known.append((earlier.profile, earlier.record.report.findings))
+    for profile, findings in reversed(known):
+        if not any(finding.holds and finding.kind == "duplicates" for finding in findings):
+            return profile
+    return None
 
 
 def _mostly_repeats(profile: Profile) -> bool:

@@ -7,6 +7,7 @@ from driftdesk.engine.ledger import batches, incidents, reports
 from driftdesk.engine.ledger.incidents import Incident
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.actions import Accept, EditContract, RepairRows
+from driftdesk.engine.model.catalogue.monitored import CHANGED_COLUMNS
 from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.model.fixes import Edit, Fix
 from driftdesk.engine.model.report import Finding
@@ -79,6 +80,8 @@ def suggested_fix(
         finding.severity == "warn" and finding.fix and finding.fix.edits and not finding.quarantined
         for finding in findings
     )
+    # The batches that were read while a column had no field have to be read with it.
+    landed |= any(finding.kind == CHANGED_COLUMNS for finding in findings)
     of_fields = all(getattr(edit, "field", None) for edit in edits)
     since = min((batch.arrived_at for batch in found.values() if of_fields), default=None)
     return EditContract(source=source, edits=edits, replay=True, landed=landed, since=since)
