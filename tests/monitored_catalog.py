@@ -124,7 +124,9 @@ def test_a_changed_column_is_one_incident_with_or_without_new_rows(
     assert workspace.incidents() == []
 
 
-def test_a_column_that_is_changed_back_ends_its_incident(workspace, shop):
+def test_a_column_that_is_changed_back_ends_its_incident(workspace, shop, monkeypatch):
+    for name, value in shop.env.items():
+        monkeypatch.setenv(name, value)
     stock(workspace, shop)
     workspace.monitor("stock", shop.url, table="stock", batch_by="load_id")
     workspace.repair("b-1", "qty", scale=2)  # Its SQL is never run, and can no longer be.
