@@ -242,8 +242,8 @@ def test_the_command_exits_1_on_a_critical_finding_and_2_on_a_wrong_name(workspa
     given = {"database": shop.url, "table": "orders"}
     for wrong, said in [
         ({"table": "order"}, "no table 'order'. Did you mean 'orders'"),
-        ({"batch_by": "load"}, "no field 'load'. Did you mean 'load_id'"),
-        ({"batch_by": "year(note)"}, "Cannot read"),
+        ({"batch_by": "load"}, '--batch-by: .*column "load"'),
+        ({"batch_by": "year(note)"}, "--batch-by: .*year"),
         ({"quarantine_table": "orders"}, "is the landing table"),
     ]:
         with pytest.raises(DriftdeskError, match=said):

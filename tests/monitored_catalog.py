@@ -136,3 +136,17 @@ def test_a_column_that_is_changed_back_ends_its_incident(workspace, shop, monkey
     shop.execute("ALTER TABLE stock RENAME amount TO qty")
     workspace.monitor("stock")
     assert (workspace.incidents(), workspace.quarantine("stock")) == ([], [])
+
+
+@pytest.mark.parametrize("by", ["batch_by", "cursor"])
+@pytest.mark.parametrize(
+    "change", ["DROP qty", "RENAME note TO remark", "ALTER qty TYPE TEXT", None]
+)
+def test_a_changed_column_of_an_ingested_table_is_one_incident(workspace, shop, by, change):
+    stock(workspace, shop)
+    where = {"database": shop.url, "table": "stock", by: "load_id"}
+    list(workspace.load("stock", **where))
+    shop.execute(f"ALTER TABLE stock {change}" if change else relabelling(shop))
+    for _ in range(2):
+        list(workspace.load("stock", **where))
+        assert len(workspace.incidents()) == 1, [i.finding.message for i in workspace.incidents()]

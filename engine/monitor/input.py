@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from driftdesk.engine.inputs.protocol import Checkpoint, Position
+from driftdesk.engine.inputs.table_catalog import read_columns
 from driftdesk.engine.inputs.user_table import UserTable
 from driftdesk.engine.ledger import incidents, monitors
 from driftdesk.engine.ledger.monitors import TableState
@@ -17,11 +18,11 @@ from driftdesk.engine.model.catalogue.monitored import CHANGED_COLUMNS
 from driftdesk.engine.model.errors import InputError, WorkspaceBusy, describe_error
 from driftdesk.engine.model.settings import Monitor
 from driftdesk.engine.monitor.changes import changes_in
-from driftdesk.engine.monitor.columns import compare_columns
 from driftdesk.engine.monitor.poll import TablePoll
 from driftdesk.engine.monitor.reading import key_of
 from driftdesk.engine.monitor.source import refuse_other_rows, register, their_tables
 from driftdesk.engine.monitor.survey import checksum_of, survey
+from driftdesk.engine.pipeline.known_columns import compare_columns
 from driftdesk.engine.pipeline.table_changes import TableChanges
 from driftdesk.engine.tables import digests
 from driftdesk.engine.tables.checksums import stamp_of
@@ -108,7 +109,14 @@ class MonitoredTable:
                 document = store.contracts.load(source)
                 # Each database spells its types in its own way.
                 dialect = "postgres" if table.in_postgres else "duckdb"
-                columns = compare_columns(table, dialect, document.contract, position, unresolved)
+                columns = compare_columns(
+                    table.name,
+                    read_columns(table),
+                    dialect,
+                    document.contract,
+                    position,
+                    unresolved,
+                )
                 scheme = digests.scheme(key_of(table, document.contract), columns.revision)
                 found = survey(table, known, state, full=full or columns.revised)
                 rejects = checksum_of(theirs.quarantine) if theirs.quarantine else None

@@ -26,6 +26,7 @@ from driftdesk.engine.model.errors import InputError, suggest
 from driftdesk.engine.model.values import Value
 from driftdesk.engine.pipeline.departures import Departures
 from driftdesk.engine.pipeline.identity import as_skipped
+from driftdesk.engine.pipeline.known_columns import after_ingest
 from driftdesk.engine.pipeline.table_history import TableHistory, part_of
 from driftdesk.engine.pipeline.table_news import TableCopy, TableNews
 from driftdesk.engine.system import sql
@@ -90,11 +91,10 @@ class TableInput:
                     return
                 known = stored.get(history.key)
                 before = TableState.model_validate_json((known and known.value) or "{}")
+                columns = read_columns(table)
                 now = before.but(
                     scheme=scheme,
-                    labels=[
-                        column.labels for column in read_columns(table).values() if column.labels
-                    ],
+                    labels=[column.labels for column in columns.values() if column.labels],
                     last_retraction=undone[0].commit if undone else 0,
                     on_delete=contract.on_delete,
                     stamp=stamp,
@@ -115,6 +115,8 @@ class TableInput:
                     yield Delivery(copy.rows.rows(table.types), name=table.name, version="0-0")
             if (yield from self._batches(now, history, news)) and (copy or now != before):
                 yield Checkpoint(bookmarks(now))
+            if not self.dry_run:
+                yield from after_ingest(store, source, history.key, table.name, columns, position)
 
     def _scheme(self, table: UserTable, contract: Contract) -> Scheme:
         cursor = self.cursor and table.column(self.cursor)
