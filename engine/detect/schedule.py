@@ -80,10 +80,11 @@ def schedule_of(
     return Schedule(cadence, datetime.fromtimestamp(last, UTC), is_live)
 
 
-def as_if_daily(whole: BatchTimes, events: Sequence[float]) -> list[BatchTimes]:
+def as_if_daily(whole: BatchTimes, events: Sequence[float], read_at: float) -> list[BatchTimes]:
     """Give a table that was first read whole the history that the days of its events imply."""
-    days = sorted({time // DAY * DAY for time in events if time <= whole.arrived})
-    return [whole._replace(arrived=day, period=day, timed=False) for day in days] or [whole]
+    days = sorted({time // DAY * DAY for time in events if time <= read_at})
+    part = whole._replace(committed=read_at, timed=False)
+    return [part._replace(arrived=day, period=day) for day in days] or [whole]
 
 
 def _without_false_arrivals(batches: Sequence[BatchTimes], adopted: float) -> list[BatchTimes]:

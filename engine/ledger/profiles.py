@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from driftdesk.engine.gate.profile import FieldProfile, Profile
-from driftdesk.engine.ledger.batches import Batch
+from driftdesk.engine.ledger.batches import OBSERVED, Batch
 from driftdesk.engine.ledger.commits import Commit
 from driftdesk.engine.system import sql
 
@@ -51,8 +51,11 @@ def latest_of_field(
     db: sql.Connection, source: str, field: str, most: int
 ) -> list[tuple[FieldProfile | None, datetime]]:
     """Return a field's profile in each of the latest landed batches, and when it was read."""
-    query = f"""SELECT batch, profiled_in, received_at FROM ledger.batches
-        WHERE source = ? AND landed > 0 ORDER BY arrived_at DESC, commit DESC LIMIT {most:d}"""
+    # A monitored batch goes on growing. The commit in hand is not in the log yet.
+    query = f"""SELECT batch, profiled_in,
+            if(json_exists(context, '{OBSERVED}'), coalesce(made_at, now()), received_at)
+        FROM ledger.batches b LEFT JOIN ledger.commits c ON c.commit = profiled_in
+        WHERE b.source = ? AND landed > 0 ORDER BY arrived_at DESC, b.commit DESC LIMIT {most:d}"""
     if not (latest := sql.rows(db, query, [source])):
         return []
     query = f"""SELECT batch, commit, profile FROM ledger.profiles

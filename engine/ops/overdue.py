@@ -1,6 +1,6 @@
 """Opening the incidents that no ingest can raise, and doing what else falls due with time."""
 
-from collections.abc import Callable, Iterable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from datetime import UTC, datetime
 from typing import TypeVar
 
@@ -12,7 +12,7 @@ from driftdesk.engine.model.report import Report
 from driftdesk.engine.ops.blocked import record_blockages
 from driftdesk.engine.ops.publish.follow import catch_up
 from driftdesk.engine.ops.review import review_migrated_sources
-from driftdesk.engine.pipeline.timeliness import KINDS, Timeliness, keep_incidents
+from driftdesk.engine.pipeline.timeliness import KINDS, Timeliness, keep_incidents, raised_by_clock
 from driftdesk.engine.system import sql
 from driftdesk.engine.views.status import timeliness_in
 
@@ -44,13 +44,23 @@ def noticing_silence(store: Store, source: str, results: Iterable[Result]) -> It
         send(store)
 
 
-def _raise_overdue(store: Store, wanted: Callable[[str], bool]) -> bool:
+def resolve_met_deadlines(store: Store, source: str) -> None:
+    """Resolve what an action has made timely again, as a longer `cadence` or `freshness` does."""
+    _raise_overdue(store, lambda other: other == source, opening=())
+
+
+def _raise_overdue(
+    store: Store, wanted: Callable[[str], bool], opening: Sequence[str] = KINDS
+) -> bool:
     """Open or resolve the incidents of these sources' deadlines, and say if any had to be."""
 
     def out_of_step(db: sql.Connection) -> Iterator[tuple[str, Timeliness]]:
         now, unresolved = datetime.now(UTC), incidents.find(db)
+        if not (opening or raised_by_clock(unresolved)):
+            return
         for source, timeliness in timeliness_in(store, db, wanted).items():
-            if not timeliness.agrees_with([i for i in unresolved if i.source == source], now):
+            own = [incident for incident in unresolved if incident.source == source]
+            if not timeliness.agrees_with(own, now, opening=opening):
                 yield source, timeliness
 
     with store.session() as db:
@@ -60,6 +70,6 @@ def _raise_overdue(store: Store, wanted: Callable[[str], bool]) -> bool:
         with store.writing(db):  # A batch may have arrived since, so look again.
             for source, timeliness in out_of_step(db):
                 commit = commits.begin(db, source, Author())
-                changes = keep_incidents(commit, timeliness, opening=KINDS)
+                changes = keep_incidents(commit, timeliness, opening=opening)
                 commit.finish("overdue", "; ".join(changes))
     return True

@@ -39,9 +39,12 @@ class Timeliness:
         """Return the deadlines that have passed, by the kind of their finding."""
         return {due.finding.kind: due for due in self.deadlines if now > due.at}
 
-    def agrees_with(self, unresolved: Sequence[Incident], now: datetime) -> bool:
-        """Say whether the missed deadlines, and no others, have incidents."""
-        return self.missed(now).keys() == raised_by_clock(unresolved).keys()
+    def agrees_with(
+        self, unresolved: Sequence[Incident], now: datetime, *, opening: Sequence[str]
+    ) -> bool:
+        """Say whether `keep_incidents` would neither open nor resolve any."""
+        missed, known = self.missed(now).keys(), raised_by_clock(unresolved).keys()
+        return missed & opening <= known <= missed
 
 
 def raised_by_clock(unresolved: Sequence[Incident]) -> dict[str, Incident]:
@@ -59,8 +62,9 @@ def timeliness_of(
     field, first = contract.get("event_time"), batches[0]
     read_whole = len(batches) == 1 and first.of_table and first.period is None
     if read_whole and field and not contract.get("snapshot"):
-        seen = profiles.latest_of_field(db, source, field, 1)
-        batches = as_if_daily(first, [t for own, _ in seen if own for t in own.quantiles or ()])
+        for events, read_at in profiles.latest_of_field(db, source, field, 1):
+            if events and events.quantiles:
+                batches = as_if_daily(first, events.quantiles, read_at.timestamp())
     schedule, deadlines = schedule_of(declared, batches, calendar), []
     if cadence := schedule.cadence:
         wording = catalogue.operations.overdue if schedule.is_live else catalogue.operations.stopped

@@ -134,6 +134,25 @@ def test_a_table_that_has_stopped_is_found_on_the_second_look(
     assert second.returncode == (stopped and look[0] == "monitor")
 
 
+@pytest.mark.parametrize("batch_by", [None, "load"])
+def test_rows_that_are_added_to_a_monitored_batch_make_it_fresh(workspace, tmp_path, batch_by):
+    write_contract(workspace, FIELDS + "  load: {type: string}\nevent_time: at\nfreshness: 6h\n")
+    shop = tmp_path / "shop.duckdb"
+    rows = """SELECT n AS id, 'one' AS load, now() - INTERVAL (n) HOUR AS "at" FROM range{} r(n)"""
+    with duckdb.connect(shop) as db:
+        db.execute("CREATE TABLE t AS " + rows.format((100, 300)))
+    workspace.monitor("orders", shop, table="t", batch_by=batch_by)
+    assert sorted(health(workspace)[1]) == ["overdue", "stale"]
+    with duckdb.connect(workspace.path / "warehouse.duckdb") as db:  # Four days pass.
+        earlier = "now() - INTERVAL 99 HOUR"
+        db.execute(f"UPDATE ledger.batches SET arrived_at = {earlier}, received_at = {earlier}")
+    with duckdb.connect(shop) as db:
+        db.execute("INSERT INTO t " + rows.format((0, 100)))
+    workspace.monitor("orders")
+    assert not any(incident.by_the_clock for incident in workspace.incidents())
+    assert not workspace.status()[0].overdue
+
+
 def test_freshness_goes_by_the_clock(workspace, configure, service, file, monkeypatch):
     configure(PAGER)
     write_contract(workspace, EVENTS + "freshness: 6h\ndrift: {mute: [stale]}\n")

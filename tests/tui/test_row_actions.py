@@ -135,6 +135,21 @@ async def test_acknowledge_snooze_and_note(console, workspace, deliver, monkeypa
     assert incident.snoozed_until > datetime.now(UTC) + timedelta(hours=7)
 
 
+async def test_a_stale_source_is_fixed_by_a_longer_freshness(console, workspace, deliver):
+    timed = CONTRACT.replace("fields:", "event_time: at\nfields:\n  at: {type: timestamp}")
+    write_contract(workspace, timed + "freshness: 6h\n")
+    at = datetime.now(UTC) - timedelta(hours=8)
+    deliver([row | {"at": at.isoformat()} for row in orders(1, 20)], at=at)
+    async with console() as ui:
+        await ui.sees(
+            "◆ overdue orders its events are too old", "The newest at is older than the 6h"
+        )
+        await ui.press("f", "F")
+        await ui.answer("1d")
+        await ui.confirm("freshness")
+        await ui.sees("● ok orders still learning", "unchecked all but gross drift, for 6 more")
+
+
 async def test_an_overdue_source_is_fixed_by_loading_its_file(console, workspace, deliver):
     write_contract(workspace, CONTRACT + "cadence: 1d\n")
     deliver(orders(1, 20), at=datetime.now(UTC) - timedelta(days=3))

@@ -7,6 +7,8 @@ from driftdesk.tui.drawing.charts import sparkline
 from driftdesk.tui.drawing.words import BAD, DIM, age, ago, line, state, widest
 from driftdesk.tui.widgets.listing import Column
 
+_MISSED = {"overdue": "no batch when due", "stale": "its events are too old"}
+
 
 def source_columns(statuses: list[SourceStatus]) -> list[Column[SourceStatus]]:
     name = widest([status.source for status in statuses], 6, 40)
@@ -37,7 +39,7 @@ def _trouble(status: SourceStatus, width: int) -> Text:
         return Text("its contract is broken" if status.problem else "loads are blocked")
     if not status.incidents:
         if status.overdue:
-            return Text("its events are too old" if status.stale else "no batch when due")
+            return Text(_MISSED["stale" if status.stale else "overdue"])
         if status.learning:
             return Text("still learning", DIM)
         return Text("not all is checked yet" if status.unchecked else "", DIM)
@@ -45,7 +47,7 @@ def _trouble(status: SourceStatus, width: int) -> Text:
     cause = first.cause._replace(
         fields=first.cause.fields[: 1 if first.kind == "renamed_field" else None]
     )
-    said = "no batch when due" if first.kind == "overdue" else cause.describe()
+    said = _MISSED[first.kind] if status.incidents[0].by_the_clock else cause.describe()
     return line((f"1 of {more + 1}: " if more else "", DIM), said)
 
 

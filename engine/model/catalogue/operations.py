@@ -31,7 +31,7 @@ def stopped(newest: datetime, cadence: timedelta) -> Words:
 @cause
 def not_fresh(field: str, limit: timedelta) -> Words:
     return Words(
-        f"The newest {field} is more than {span(limit)} old, which is all that `freshness` allows.",
+        f"The newest {field} is older than the {span(limit)} that the contract allows.",
         "Ask the producer whether the feed is running, or has a backlog. Newer events resolve"
         " this.",
     )
