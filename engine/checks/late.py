@@ -137,8 +137,10 @@ def late_findings(subject: Subject, name: str, check: LateArrivals) -> Iterator[
             late = [replace(period, start=_in_utc(period.start, calendar)) for period in late]
             at = _in_utc(at, calendar)
         worst = max(late, key=lambda period: period.usual - period.arrived)
+        # A backfill is dated by the start of its period, and has all of it.
+        age = at - worst.start if subject.batch.timed else max(at - worst.start, length)
         yield finding(
-            catalogue.checks.late_arrivals(late, worst, at - worst.start, whole_days, check.count),
+            catalogue.checks.late_arrivals(late, worst, age, whole_days, check.count),
             "late_arrivals",
             name,
             check,

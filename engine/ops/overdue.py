@@ -35,12 +35,12 @@ def run_due_tasks(
 
 
 def noticing_silence(store: Store, source: str, results: Iterable[Result]) -> Iterator[Result]:
-    """Pass on what a look at a table finds. If that is no new batch, ask whether one is overdue."""
+    """Pass on what a look at a table finds. Only one that finds no batch can make it overdue."""
     arrived = False
     for result in results:
         arrived = arrived or (isinstance(result, Report) and result.status != "skipped")
         yield result
-    if not arrived and _raise_overdue(store, lambda other: other == source):
+    if _raise_overdue(store, lambda other: other == source, () if arrived else KINDS):
         send(store)
 
 

@@ -149,7 +149,7 @@ def test_rows_that_are_added_to_a_monitored_batch_make_it_fresh(workspace, tmp_p
     with duckdb.connect(shop) as db:
         db.execute("INSERT INTO t " + rows.format((0, 100)))
     workspace.monitor("orders")
-    assert not any(incident.by_the_clock for incident in workspace.incidents())
+    assert [i.finding.kind for i in workspace.incidents() if i.by_the_clock] == []
     assert not workspace.status()[0].overdue
 
 

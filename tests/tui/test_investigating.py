@@ -169,7 +169,8 @@ async def test_an_incidents_fix_can_leave_out_those_of_others(console, payments)
         await ui.sees("multiply amount by 100", "200 rows would land", "i leaves those out")
         await ui.press("i")
         await ui.confirm("read method from pay_method", "would be held")
-    assert {i.finding.kind for i in payments.workspace.incidents()} == {"unit_change"}
+    # The last batch came three days ago, and its correction is no arrival.
+    assert {i.finding.kind for i in payments.workspace.incidents()} == {"unit_change", "overdue"}
 
 
 async def test_the_evidence_is_the_first_batch_with_the_values_that_the_incident_names(
