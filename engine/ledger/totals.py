@@ -54,14 +54,17 @@ def times(db: sql.Connection, sources: Iterable[str]) -> dict[str, list[BatchTim
     return found
 
 
-def unevaluated_checks(db: sql.Connection) -> dict[str, list[str]]:
-    """Name the checks that could not be evaluated on each source's latest landed batch."""
-    query = """SELECT source, list(DISTINCT check_name) FROM ledger.findings
+def unevaluated_checks(db: sql.Connection) -> dict[str, dict[str, bool]]:
+    """Name the checks that missed rows of each source's latest landed batch, and if that failed."""
+    query = """SELECT source, check_name, bool_or(severity <> 'info') FROM ledger.findings
         WHERE kind = 'unevaluated' AND check_name IS NOT NULL AND batch IN (
             SELECT arg_max(batch, (arrived_at, commit)) FROM ledger.batches
             WHERE status = 'landed' GROUP BY source)
-        GROUP BY source"""
-    return {source: sorted(names) for source, names in sql.rows(db, query)}
+        GROUP BY ALL ORDER BY ALL"""
+    found: dict[str, dict[str, bool]] = defaultdict(dict)
+    for source, name, failed in sql.rows(db, query):
+        found[source][name] = failed
+    return found
 
 
 def samples(db: sql.Connection) -> dict[str, int]:

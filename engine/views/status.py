@@ -96,7 +96,7 @@ def statuses_in(store: Store, db: sql.Connection, now: datetime) -> list[SourceS
         status = _status(source, contract, problem, totals.get(source), timeliness, shown, now)
         if source in totals and not contract.get("retired"):
             known = totals[source]["landed_batches"] + sampled.get(source, 0)
-            status = _with_unchecked(status, contract, known, timed[source], blind.get(source, []))
+            status = _with_unchecked(status, contract, known, timed[source], blind[source])
         if source in copies:
             status = status.but(published=list(copies[source].values()))
         if source in blocked and not blocked[source].recorded:
@@ -121,7 +121,7 @@ def _with_unchecked(
     contract: dict[str, Any],
     known: int,
     batches: list[BatchTimes],
-    unevaluated: list[str],
+    unevaluated: dict[str, bool],
 ) -> SourceStatus:
     """Add what is still being learned. `known` counts the batches and samples to learn from."""
     unchecked = []
@@ -135,7 +135,9 @@ def _with_unchecked(
     # A part of a table has no arrival to learn an age from, and is overdue by its period instead.
     if learns_age and sum(b.timed or b.unprompted for b in batches) < thresholds.RHYTHM_BATCHES:
         unchecked.append("the age of its events, until it is learned or `freshness` is declared")
-    unchecked += [f"the check {name}" for name in unevaluated]
+    # A check that missed only a few rows has run. One that waits for history has not.
+    waiting = contract.get("late_arrivals", ())
+    unchecked += [f"the check {n}" for n, failed in unevaluated.items() if failed or n in waiting]
     return status.but(learning=to_learn > 0, unchecked=unchecked)
 
 

@@ -188,7 +188,8 @@ def test_a_source_with_no_event_times_is_not_fresh(workspace, tmp_path):
 
 
 def test_status_says_what_is_not_yet_checked(workspace, file):
-    write_contract(workspace, EVENTS + "late_arrivals:\n  on_time: {period: 1h}\n")
+    sees_most = "rules: {sees_most: 'nullif(id % 5, 0) > 0'}\n"
+    write_contract(workspace, EVENTS + sees_most + "late_arrivals: {on_time: {period: 1h}}\n")
     said = []
     for age in range(8, 0, -1):
         before = Workspace(workspace.path).status()[0]
