@@ -22,6 +22,7 @@ from driftdesk.engine.checks.skew import Skew, skew_between
 from driftdesk.engine.checks.subject import NothingLanded, Subject
 from driftdesk.engine.contract.model import NUMERIC, Agreement, Contract, margin_of
 from driftdesk.engine.detect import thresholds
+from driftdesk.engine.gate.changes import speaks_of
 from driftdesk.engine.gate.compile import reason
 from driftdesk.engine.ledger import moves
 from driftdesk.engine.model import catalogue
@@ -169,7 +170,11 @@ def _paired(
     rows = paired_rows(subject, other, subject.contract.pairing(check), values)
     table = sql.unique_name("paired")
     subject.db.execute(f"CREATE TEMP TABLE {table} AS FROM {rows}")
-    return table, [_differs(subject.db, table, field, check.within) for field in fields]
+    return table, [
+        f"{speaks_of(subject.contract, [field.name])}"
+        f" AND {_differs(subject.db, table, field, check.within)}"
+        for field in fields
+    ]
 
 
 def _differs(db: sql.Connection, paired: str, field: _Field, within: str | float) -> str:
@@ -224,7 +229,8 @@ def _skew(subject: Subject, other: Contract, field: _Field, tests: int) -> Skew 
         return None
     return skew_between(
         subject.db,
-        f"SELECT {field.own} FROM {subject.table} WHERE _parsed",
+        f"""SELECT {field.own} FROM {subject.table}
+        WHERE _parsed AND {speaks_of(subject.contract, [field.name])}""",
         f"SELECT {field.landed} FROM {subject.current(other)}",
         ordered=field.numeric,
         chance=thresholds.FALSE_ALARMS[subject.contract.drift.sensitivity] / tests,

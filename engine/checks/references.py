@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from driftdesk.engine.checks.findings import (
     MOST_KEYS,
-    Coverage,
     Results,
     Unevaluable,
     examples,
@@ -59,8 +58,8 @@ def reference_findings(subject: Subject, name: str, check: Reference) -> Results
         yield report(orphans, orphaned=True)
     if multiplied and check.cardinality == "one":
         yield report(multiplied, orphaned=False)
-    why = catalogue.unevaluated.no_values(name, fields, blank, rows_in)
-    yield Coverage(rows_in - blank, rows_in, why, fields)
+    keyed = " AND ".join(f"{subject.columns[field]} IS NOT NULL" for field in fields)
+    yield subject.coverage(name, fields, keyed)
 
 
 def refused_rows(subject: Subject, name: str, check: Reference) -> str:

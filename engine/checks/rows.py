@@ -11,6 +11,7 @@ from driftdesk.engine.checks.findings import (
 from driftdesk.engine.checks.subject import Subject
 from driftdesk.engine.contract import expression
 from driftdesk.engine.contract.model import Element, Rule, list_of
+from driftdesk.engine.gate.changes import speaks_of
 from driftdesk.engine.gate.compile import Verdict
 from driftdesk.engine.gate.measure import violations_in
 from driftdesk.engine.model import catalogue
@@ -26,9 +27,8 @@ def rule_findings(subject: Subject, name: str, rule: Rule) -> Results:
     verdict = f"r{list(subject.contract.rules).index(name)}"
     read = expression.fields_in(rule.check, columns)
     # A row that is quarantined for an unreadable field has been reported once already.
-    relevant = (
-        f"{subject.table} WHERE _parsed AND ({verdict} <> {Verdict.UNKNOWN} OR _reasons IS NULL)"
-    )
+    relevant = f"""{subject.table} WHERE _parsed AND ({verdict} <> {Verdict.UNKNOWN}
+        OR _reasons IS NULL AND {speaks_of(subject.contract, read)})"""
     counts = dict(sql.rows(db, f"SELECT {verdict}, count(*) FROM {relevant} GROUP BY 1"))
     total = sum(counts.values())
     failed, raised, unknown = (

@@ -8,6 +8,7 @@ from driftdesk.engine.checks import counterparts
 from driftdesk.engine.checks.findings import Coverage, Unevaluable
 from driftdesk.engine.contract.model import NUMERIC, Contract
 from driftdesk.engine.detect.baseline import Baseline
+from driftdesk.engine.gate.changes import speaks_of
 from driftdesk.engine.gate.compile import value_columns
 from driftdesk.engine.inputs import periods
 from driftdesk.engine.ledger import batches, contracts
@@ -153,7 +154,8 @@ class Subject:
 
     def coverage(self, check: str, fields: list[str], visible: str) -> Coverage:
         """Count the rows that meet the SQL in `visible`. The others lack one of the fields."""
-        query = f"SELECT count(*) FILTER ({visible}), count(*) FROM {self.table} WHERE _parsed"
+        query = f"""SELECT count(*) FILTER ({visible}), count(*) FROM {self.table}
+            WHERE _parsed AND {speaks_of(self.contract, fields)}"""
         seen, rows = sql.rows(self.db, query)[0]
         why = catalogue.unevaluated.no_values(check, fields, rows - seen, rows)
         return Coverage(seen, rows, why, fields)

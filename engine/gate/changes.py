@@ -1,12 +1,12 @@
 """What the rows of a change feed say besides their values: order, deletes and unchanged fields."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from driftdesk.engine.contract import expression
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.gate.keys import value_of
 from driftdesk.engine.read.records import Cell, Fault, Kind
-from driftdesk.engine.system.sql import literal
+from driftdesk.engine.system.sql import literal, literals
 
 _PLACEHOLDER = "__debezium_unavailable_value"
 # Debezium sends it as it is for text, inside JSON for a list, and in base 64 for bytes.
@@ -96,6 +96,16 @@ def order_faults(
         )
         message = "must be a number, a time or a log position, as it puts the changes in order"
     return [Fault(" OR ".join(unknown), name, "order", message, cell.text)] if unknown else []
+
+
+def speaks_of(contract: Contract, fields: Iterable[str]) -> str:
+    """Return a condition for the validated rows that leave none of these fields as they were.
+
+    An update that says nothing of a field has nothing for a check of that field to miss.
+    """
+    if not (contract.key and contract.on_repeat == "latest"):
+        return "true"
+    return f"list_has_any(_unchanged, [{literals(fields)}]::VARCHAR[]) IS NOT true"
 
 
 def names_where(conditions: Mapping[str, str]) -> str:

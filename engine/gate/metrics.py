@@ -7,6 +7,7 @@ import duckdb
 
 from driftdesk.engine.contract import expression
 from driftdesk.engine.contract.model import Contract, MetricSpec
+from driftdesk.engine.gate.changes import speaks_of
 from driftdesk.engine.gate.compile import value_columns
 from driftdesk.engine.gate.profile import Profile, Reading
 from driftdesk.engine.system import sql
@@ -20,17 +21,18 @@ def with_metrics(db: sql.Connection, table: str, contract: Contract, profile: Pr
     columns, rows = value_columns(contract), f"{table} WHERE _parsed"
     values: dict[str, float | None] = dict.fromkeys(contract.metrics)
     groups = {}
-    seen = {
-        f"band:{name}": (profile.fields[name].typed, profile.rows)
-        for name, own in contract.drift.fields.items()
-        if own.median and name in profile.fields
-    }
+    seen = {}
+    for name in (name for name, own in contract.drift.fields.items() if own.median):
+        query = f"SELECT count({columns[name]}), count(*) FROM {rows}"
+        seen[f"band:{name}"] = sql.rows(db, f"{query} AND {speaks_of(contract, [name])}")[0]
     for name, metric in contract.metrics.items():
         bound = f"{expression.bind(metric.value, columns, aggregate=True)}::DOUBLE"
         skipped = expression.skipped_rows(metric.value, columns)
+        stated = speaks_of(contract, expression.fields_in(metric.value, columns, aggregate=True))
         # One that raises an error has no entry in `seen`, and is reported for that.
         with suppress(duckdb.DataError, duckdb.InvalidInputException):
-            query = f"SELECT {bound}, count(*) FILTER ({skipped}), count(*) FROM {rows}"
+            query = f"""SELECT {bound}, count(*) FILTER ({stated} AND ({skipped})),
+                count(*) FILTER ({stated}) FROM {rows}"""
             value, unseen, total = sql.rows(db, query)[0]
             values[name] = _finite(value)
             if metric.by:

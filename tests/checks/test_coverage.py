@@ -64,6 +64,15 @@ def test_far_fewer_rows_than_usual_are_too_few(with_every_kind, send):
     assert blind(send("own", filled(25), **today)) == CHECKS
 
 
+def test_an_update_that_leaves_a_field_as_it_was_hides_nothing(with_every_kind, declare, send):
+    feed = "key: id\non_repeat: latest\non_absent: keep"
+    checks = EVERY_KIND.replace("match: x, compare: id", "compare: x")
+    declare("own", feed + FIELDS + checks.replace("SETTINGS", "on_fail: hold"))
+    send("own", filled(100))
+    report = send("own", filled(5)[:5] + [{"id": n} for n in range(5, 100)], check=True)
+    assert {found.check for found in report.findings if found.alarming} & CHECKS == set()
+
+
 def test_mute_leaves_every_declared_limit_on(declare, send):
     declared = """
 metrics: {most: {value: max(x), max: 5}}

@@ -30,7 +30,9 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
         if own.median:
             if median is not None and outside(median, own.median.min, own.median.max):
                 yield _finding(context, name, "median", median, own.median)
-            seen, rows = 0 if median is None else profile.fields[name].typed, profile.rows
+            seen, rows = profile.seen.get(f"band:{name}", (0, profile.rows))
+            if median is None:
+                seen = 0
             why = catalogue.unevaluated.no_values("The median band", [name], rows - seen, rows)
             check = Check(on_fail=own.median.on_fail, min_coverage=own.median.min_coverage)
             coverage = Coverage(seen, rows, why, [name])

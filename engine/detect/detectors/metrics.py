@@ -94,6 +94,7 @@ def _unevaluated(
     )
     if not found and metric.by and not metric.has_limit:
         kept = sum(reading.rows for reading in profile.groups.get(name, {}).values())
+        rows = profile.rows
         why = catalogue.unevaluated.too_many_groups(name, metric.by, rows - kept, rows)
         return coverage_finding(name, metric, Coverage(kept, rows, why, [metric.by]), None)
     return found
@@ -159,7 +160,7 @@ def _groups_without_value(
             if had or metric.has_limit:
                 yield _Miss(label, reading, (had.value or 0) if had else 0)
     recent = earlier[-thresholds.ENOUGH_BATCHES :]
-    all_stored = 0 < rows == sum(reading.rows for reading in stored.values())
+    all_stored = 0 < profile.rows == sum(reading.rows for reading in stored.values())
     only_capped = metric.has_limit and metric.min is None
     if all_stored and len(recent) >= thresholds.LEARNING_BATCHES and not only_capped:
         for group, last in recent[-1].items():

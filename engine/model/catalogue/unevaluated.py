@@ -146,6 +146,7 @@ def no_shared_field(source: str) -> Words:
 
 @cause
 def key_always_null(field: str) -> Words:
+    """This is kept for the findings that earlier releases stored."""
     return Words(f"{field} is null in every row", "Ask the producer what changed.")
 
 
