@@ -227,9 +227,10 @@ def _same_value(ours: Any, theirs: Any, within: str | float) -> bool:
 def _skew(subject: Subject, other: Contract, field: _Field, tests: int) -> Skew | None:
     if field.nested:
         return None
+    moment = subject.columns.get(subject.contract.event_time or "", "NULL")
     return skew_between(
         subject.db,
-        f"""SELECT {field.own} FROM {subject.table}
+        f"""SELECT {field.own}, {moment} FROM {subject.table}
         WHERE _parsed AND {speaks_of(subject.contract, [field.name])}""",
         f"SELECT {field.landed} FROM {subject.current(other)}",
         ordered=field.numeric,

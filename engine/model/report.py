@@ -73,6 +73,8 @@ class Cause(NamedTuple):
     fields: tuple[str, ...]
 
     def describe(self) -> str:
+        if self.kind == "metric":
+            return f"metric {self.check}"
         named = self.kind == "violation" and self.check
         what = f"{self.check} violation" if named else self.kind.replace("_", " ")
         return f"{what} in {', '.join(self.fields)}" if self.fields else what

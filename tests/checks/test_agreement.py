@@ -175,9 +175,28 @@ def test_a_sample_of_the_same_population_is_not_skewed(ordered, size, values):
         db.execute(f"CREATE TEMP TABLE population AS {drawn(2000)}")
 
         def exceeds(sample):
-            skew = skew_between(db, sample, "FROM population", ordered=ordered, chance=0.002)
+            skew = skew_between(
+                db, f"{sample}, NULL", "FROM population", ordered=ordered, chance=0.002
+            )
             return skew.exceeds(0.1)
 
         assert not any(exceeds(drawn(size)) for _ in range(15))
         # Fifty rows cannot show how a thousand unordered values are distributed.
         assert exceeds(drawn(size, start=values)) or (not ordered and values > size)
+
+
+@pytest.mark.parametrize("ordered", [True, False])
+def test_rows_that_came_about_together_count_as_fewer(ordered):
+    chance = Random(1)
+    with sql.scratch() as db:
+
+        def exceeds(start):
+            """Twenty orders, each with fifty lines of one value."""
+            values = [start + chance.randrange(4) for _ in range(20)]
+            lines = f"SELECT unnest({values}), unnest(range(20))"
+            ours = f"SELECT #1, #2 FROM ({lines}), range(50)"
+            theirs = "SELECT range % 4 FROM range(4000)"
+            return skew_between(db, ours, theirs, ordered=ordered, chance=0.002).exceeds(0.05)
+
+        assert not any(exceeds(0) for _ in range(10))
+        assert exceeds(4)
