@@ -141,3 +141,22 @@ def test_a_day_that_is_loaded_twice_is_found_and_one_that_grows_is_not(
     )
     workspace.monitor("t")
     assert kinds(workspace) == []
+
+
+def test_a_doubled_day_of_an_ingested_table_is_held(workspace, shop):
+    write_contract(workspace, CONTRACT.replace("key: [id]", ""), "t")
+    shop.execute("CREATE TABLE t (id INT, day DATE, shop TEXT, amount DOUBLE PRECISION)")
+    for _ in range(2):
+        add_day(shop, 1)
+        [report] = workspace.load("t", database=shop.url, table="t", batch_by="day")
+    assert (report.status, kinds(workspace)) == ("held", ["duplicates"])
+
+
+def test_scaling_a_new_day_says_so_if_its_cents_were_rounded_away(workspace, shop):
+    begin(workspace, shop, days=2)
+    for day in (3, 4):
+        add_day(shop, day, scale=0.01)
+    shop.execute("UPDATE t SET amount = round(amount) WHERE day = '2025-03-03'")
+    workspace.monitor("t")
+    previews = [workspace.repair(b, "amount", scale=100, dry_run=True) for b in ("b-3", "b-4")]
+    assert ["Load the rows again" in preview.notes[0] for preview in previews] == [True, False]

@@ -38,7 +38,7 @@ def follow_declared(
         limits = [limit for limit in declared.limits if limit.column == column.name]
         if allowed := _allowed_values(own, limits):
             if own.labels or own.type.lower().startswith(_TEXT_TYPES):
-                for setting in settings.keys() - {"required", "sensitive"}:
+                for setting in settings.keys() - {"type", "required", "sensitive"}:
                     del settings[setting]
                 settings["type"] = "string"  # Labels that look like numbers are still labels.
             if settings["type"] in ("string", "integer"):
