@@ -106,6 +106,7 @@ def test_a_changed_column_is_one_incident_with_or_without_new_rows(
     stock(workspace, shop)
     workspace.monitor("stock", shop.url, table="stock", batch_by="load_id")
     shop.execute(f"ALTER TABLE stock {change}" if change else relabelling(shop))
+    assert "columns of stock have changed" in workspace.verify()[0].problems[-1]
     workspace.monitor("stock")
     [found] = workspace.incidents()
     assert (found.severity, said in found.finding.message) == (severity, True)

@@ -22,7 +22,7 @@ from driftdesk.engine.monitor.poll import TablePoll
 from driftdesk.engine.monitor.reading import key_of
 from driftdesk.engine.monitor.source import refuse_other_rows, register, their_tables
 from driftdesk.engine.monitor.survey import checksum_of, survey
-from driftdesk.engine.pipeline.known_columns import compare_columns
+from driftdesk.engine.pipeline.known_columns import compare_columns, monitored_key
 from driftdesk.engine.pipeline.table_changes import TableChanges
 from driftdesk.engine.tables import digests
 from driftdesk.engine.tables.checksums import stamp_of
@@ -107,12 +107,10 @@ class MonitoredTable:
                 if stamp and stamp == state.activity.stamp and not due:
                     return
                 document = store.contracts.load(source)
-                # Each database spells its types in its own way.
-                dialect = "postgres" if table.in_postgres else "duckdb"
                 columns = compare_columns(
                     table.name,
                     read_columns(table),
-                    dialect,
+                    monitored_key(table),
                     document.contract,
                     position,
                     unresolved,

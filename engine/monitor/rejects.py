@@ -1,8 +1,8 @@
 """A team's own quarantine table: its records, its reasons, and the batch that each belongs to."""
 
 import re
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
@@ -252,6 +252,18 @@ def _write_lines(db: sql.Connection, rows: str, payload: str, folder: Path) -> P
     return path
 
 
+@contextmanager
+def _in_zone(db: sql.Connection, zone: str) -> Iterator[None]:
+    """Find a time's day as its own database does, if DuckDB knows that zone."""
+    own = sql.scalar(db, "SELECT current_setting('TimeZone')")
+    with suppress(duckdb.Error):
+        db.execute(f"SET TimeZone = {sql.literal(zone)}")
+    try:
+        yield
+    finally:
+        db.execute(f"SET TimeZone = {sql.literal(own)}")
+
+
 def _find_batches(
     db: sql.Connection,
     landing: UserTable,
@@ -272,7 +284,7 @@ def _find_batches(
 
     cells = ", ".join(cell(name, kind) for name, kind in landing.types.items())
     # It may read a column of another type, or be SQL that only Postgres knows.
-    with suppress(duckdb.ProgrammingError):
+    with suppress(duckdb.ProgrammingError), _in_zone(db, landing.database.zone):
         db.execute(
             f"""UPDATE {rows} SET batch = _dd_batch FROM (
                 SELECT _dd_line, try({landing.batch})::VARCHAR AS _dd_batch

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.inputs.protocol import Bookmark, Checkpoint, Position
 from driftdesk.engine.inputs.table_catalog import Column
+from driftdesk.engine.inputs.user_table import UserTable
 from driftdesk.engine.ledger import incidents
 from driftdesk.engine.ledger.incidents import Incident
 from driftdesk.engine.ledger.store import Store
@@ -43,7 +44,7 @@ def compare_columns(
     if stored:
         last = KnownColumns.model_validate_json(stored.value or "")
     is_open = any(incident.finding.kind == CHANGED_COLUMNS for incident in unresolved)
-    revised = any(_differs(old, now.get(name)) for name, old in last.seen.items())
+    revised = bool(changed_since(stored, now))
     known = KnownColumns(
         table=table,
         seen=now,
@@ -60,6 +61,17 @@ def compare_columns(
     finding = finding_of(table, changes, contract)
     checkpoint = Checkpoint(bookmarks, incident_kind=kind, finding=finding, log_as="monitor")
     return ComparedColumns(checkpoint, known.revision, revised)
+
+
+def monitored_key(table: UserTable) -> str:
+    """A monitored table is followed when it moves, but each database spells types its own way."""
+    return "postgres" if table.in_postgres else "duckdb"
+
+
+def changed_since(stored: Bookmark | None, now: dict[str, Column]) -> list[str]:
+    """Name the columns that are no longer as the last look found them."""
+    seen = KnownColumns.model_validate_json(stored.value or "").seen if stored else {}
+    return [name for name, old in seen.items() if _differs(old, now.get(name))]
 
 
 def after_ingest(

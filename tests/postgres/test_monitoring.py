@@ -131,3 +131,15 @@ def test_sql_fails_whole_if_a_trigger_keeps_a_row_from_changing(workspace, shop)
     with pytest.raises(DriftdeskError, match="Look for a trigger"):
         workspace.repair("b-1", "amount", scale=2)
     assert everything(shop) == before
+
+
+def test_a_reject_goes_with_the_day_that_its_database_gives_it(workspace, shop):
+    shop.execute(f"ALTER DATABASE {shop.url.rpartition('/')[2]} SET TimeZone = 'America/New_York'")
+    shop.execute(
+        """CREATE TABLE t AS SELECT n, TIMESTAMPTZ '2025-03-01 12:00' + n * INTERVAL '1 day' AS seen
+            FROM generate_series(0, 1) n;
+        CREATE TABLE r AS SELECT 2 AS n, TIMESTAMPTZ '2025-03-01 23:00' AS seen, 'late' AS reason"""
+    )
+    write_contract(workspace, "source: t\nfields: {n: {type: integer}}", "t")
+    found = workspace.monitor("t", shop.url, table="t", batch_by="seen::date", quarantine_table="r")
+    assert [report.rows.quarantined for report in found] == [1, 0]
