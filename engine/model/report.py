@@ -25,6 +25,10 @@ NEVER_REPLACED_UNASKED: tuple[Doubt, ...] = ("regrouped", "elsewhere", "folder")
 
 FRESHNESS = "freshness"
 """The name of the check that the contract's setting of that name declares."""
+ColumnFate: TypeAlias = Literal["dropped", "renamed", "retyped", "relabelled"]
+
+CHANGED_COLUMNS = "changed_columns"
+"""The kind of the incident for a table whose catalog has changed."""
 CHECK_RULE = "rule:"
 """In a quarantined row's reason, what comes before the name of one of the contract's checks."""
 REJECTED = "their reason"

@@ -14,8 +14,8 @@ from driftdesk.engine.ledger import incidents, monitors
 from driftdesk.engine.ledger.monitors import TableState
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model import catalogue
-from driftdesk.engine.model.catalogue.monitored import CHANGED_COLUMNS
 from driftdesk.engine.model.errors import InputError, WorkspaceBusy, describe_error
+from driftdesk.engine.model.report import CHANGED_COLUMNS
 from driftdesk.engine.model.settings import Monitor
 from driftdesk.engine.monitor.changes import changes_in
 from driftdesk.engine.monitor.poll import TablePoll

@@ -10,9 +10,8 @@ from driftdesk.engine.inputs.table_catalog import Column
 from driftdesk.engine.ledger import incidents, positions
 from driftdesk.engine.ledger.commits import Commit
 from driftdesk.engine.model import catalogue
-from driftdesk.engine.model.catalogue.monitored import CHANGED_COLUMNS, ColumnFate
 from driftdesk.engine.model.fixes import Alias, Approve, Edit, Fix
-from driftdesk.engine.model.report import Finding
+from driftdesk.engine.model.report import CHANGED_COLUMNS, ColumnFate, Finding
 from driftdesk.engine.model.values import Value
 
 INPUT = "columns"
@@ -50,7 +49,7 @@ class KnownColumns(Value):
     table: str
     seen: dict[str, Column]
     """As they were at the last look."""
-    expected: dict[str, Column]
+    original: dict[str, Column]
     """As they were before the changes that the open incident is about."""
     revision: int = 0
     """How often they have changed in a way that changes the digests of rows."""
@@ -58,15 +57,15 @@ class KnownColumns(Value):
     def changes(self, contract: Contract) -> list[ColumnChange]:
         """List what has become of the columns that the contract reads."""
         before, after = (
-            match_columns(contract, names, header=True) for names in (self.expected, self.seen)
+            match_columns(contract, names, header=True) for names in (self.original, self.seen)
         )
         changes: list[ColumnChange] = []
         for field, names in before.items():
             if names and after[field]:
-                old, new = self.expected[names[0]], self.seen[after[field][0]]
+                old, new = self.original[names[0]], self.seen[after[field][0]]
                 changes += _of_values(field, old, new, contract.fields[field].values or [])
             elif names:
-                successor = _successor(self.expected[names[0]], self.expected, self.seen)
+                successor = _successor(self.original[names[0]], self.original, self.seen)
                 fate: ColumnFate = "renamed" if successor else "dropped"
                 changes.append(ColumnChange(field, fate, "", successor))
         return changes

@@ -11,8 +11,7 @@ from driftdesk.engine.inputs.user_table import UserTable
 from driftdesk.engine.ledger import incidents
 from driftdesk.engine.ledger.incidents import Incident
 from driftdesk.engine.ledger.store import Store
-from driftdesk.engine.model.catalogue.monitored import CHANGED_COLUMNS
-from driftdesk.engine.model.report import Finding
+from driftdesk.engine.model.report import CHANGED_COLUMNS, Finding
 from driftdesk.engine.pipeline.changed_columns import INPUT, KnownColumns, finding_of
 
 _log = logging.getLogger("driftdesk")
@@ -40,7 +39,7 @@ def compare_columns(
     A change that explains one of the `shown` findings is not reported again.
     """
     stored = position(INPUT).get(key)
-    last = KnownColumns(table=table, seen=now, expected=now)
+    last = KnownColumns(table=table, seen=now, original=now)
     if stored:
         last = KnownColumns.model_validate_json(stored.value or "")
     is_open = any(incident.finding.kind == CHANGED_COLUMNS for incident in unresolved)
@@ -49,15 +48,15 @@ def compare_columns(
         table=table,
         seen=now,
         # With no open incident, whatever had changed before has been answered.
-        expected=last.expected if is_open else last.seen,
+        original=last.original if is_open else last.seen,
         revision=last.revision + revised,
     )
     changes = [change for change in known.changes(contract) if not any(map(change.explains, shown))]
     if not changes:
-        known = known.but(expected=now)
+        known = known.but(original=now)
     bookmarks = [] if stored and known == last else [Bookmark(INPUT, key, known.to_ledger())]
     # The open incident may be about another table of the same source.
-    kind = CHANGED_COLUMNS if changes or last.expected != last.seen else None
+    kind = CHANGED_COLUMNS if changes or last.original != last.seen else None
     finding = finding_of(table, changes, contract)
     checkpoint = Checkpoint(bookmarks, incident_kind=kind, finding=finding, log_as="monitor")
     return ComparedColumns(checkpoint, known.revision, revised)
@@ -80,7 +79,7 @@ def after_ingest(
     """Say what has become of an ingested table's columns, once its new rows have been judged."""
     if stored := position(INPUT).get(key):
         last = KnownColumns.model_validate_json(stored.value or "")
-        if last.expected == last.seen == columns:
+        if last.original == last.seen == columns:
             return
     with store.query() as db:
         unresolved = incidents.find(db, source)

@@ -11,9 +11,8 @@ from driftdesk.engine.ledger import batches, commits, incidents, moves, reports
 from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.ledger.commits import Commit
 from driftdesk.engine.model.actions import BatchChange, Outcome
-from driftdesk.engine.model.catalogue.monitored import CHANGED_COLUMNS, RELOAD
 from driftdesk.engine.model.diff import LandedDiff
-from driftdesk.engine.model.report import Rows
+from driftdesk.engine.model.report import CHANGED_COLUMNS, Rows
 from driftdesk.engine.model.sentence import join
 from driftdesk.engine.model.wording import counted, listed
 from driftdesk.engine.pipeline.apply import Decision
@@ -80,7 +79,7 @@ def _advice_to_reload(plan: Plan, decisions: list[Decision]) -> Iterator[str]:
     for name, names in spoiled.items():
         yield (
             f"This does not bring back the values of {name} in {listed(names, 3)}, as digits were"
-            f" rounded away or more has changed than their scale. {RELOAD}"
+            f" rounded away or more has changed than their scale. Load the rows again."
         )
 
 

@@ -7,10 +7,9 @@ from driftdesk.engine.ledger import batches, incidents, reports
 from driftdesk.engine.ledger.incidents import Incident
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.actions import Accept, EditContract, RepairRows
-from driftdesk.engine.model.catalogue.monitored import CHANGED_COLUMNS
 from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.model.fixes import Edit, Fix
-from driftdesk.engine.model.report import Finding
+from driftdesk.engine.model.report import CHANGED_COLUMNS, Finding
 from driftdesk.engine.views import lookup
 from driftdesk.engine.views.masking import safe_fix, sensitive_fields
 

@@ -1,19 +1,14 @@
 """Findings in a team's own table, whose rows cannot be held, discarded or ingested again."""
 
 from dataclasses import replace
-from typing import Literal, TypeAlias
 
 from driftdesk.engine.model.catalogue.causes import cause, remark
 from driftdesk.engine.model.catalogue.parts import Place, only_where
 from driftdesk.engine.model.catalogue.words import MEND_IN_PLACE, Words
-from driftdesk.engine.model.report import REJECTED, Finding
+from driftdesk.engine.model.report import REJECTED, ColumnFate, Finding
 from driftdesk.engine.model.sentence import Datum, join, sentence
 from driftdesk.engine.model.wording import counted, figure, percent
 
-CHANGED_COLUMNS = "changed_columns"
-"""The kind of the incident for a table whose catalog has changed."""
-ColumnFate: TypeAlias = Literal["dropped", "renamed", "retyped", "relabelled"]
-RELOAD = "Load the rows again from their source."
 _ABOUT_THE_TABLE = ("vanished_rows", "rewritten_rows")
 """The kinds whose message already says where the rows are."""
 
@@ -113,7 +108,7 @@ def doubled(times: int, rows: int) -> Words:
 def converted(field: str, factor: float, place: Place, rounded: bool) -> Words:
     action = "If that was not meant, apply the fix, which brings back the values that were read."
     if rounded:
-        action = f"They were rounded too, so no repair can bring them back. {RELOAD}"
+        action = "They were rounded too, so no repair can bring them back. Load the rows again."
     return Words(
         sentence(
             f"{field} was rewritten at {figure(factor)} times its values", only_where(place), "."
