@@ -41,7 +41,9 @@ class ColumnChange(NamedTuple):
             return finding.kind in _OF_TYPES or finding.check == "type"
         if self.fate == "relabelled":
             named = {self.old, self.new} & {*(finding.values or ())}
-            return finding.kind in _OF_LABELS and bool(named)
+            # A cursor takes only the rows with that value again, and they all look alike.
+            alike = finding.kind == "constant" and finding.quarantined
+            return bool(alike or (finding.kind in _OF_LABELS and named))
         return True
 
 

@@ -97,7 +97,7 @@ def after_ingest(
 
 def _is_of_schema(finding: Finding) -> bool:
     kinds = ("missing_field", "renamed_field", "type_change", "new_value", "vanished_value")
-    return finding.kind in kinds or finding.check in ("absent", "type")
+    return finding.kind in (*kinds, "constant") or finding.check in ("absent", "type")
 
 
 def _differs(old: Column, new: Column | None) -> bool:
