@@ -22,6 +22,15 @@ def extended(table: UserTable, column: str, bounds: Sequence[str], rows: int) ->
     return [*bounds, *(bound for (bound,) in found)]
 
 
+def from_lowest(column: str, bounds: Sequence[str], numbers: Sequence[str | None]) -> str:
+    """Return a condition that the rows of these ranges meet, and that an index can serve."""
+    lowest = min((int(number) for number in numbers if number), default=0)
+    if not lowest:
+        return "true"
+    above = f"{column} > {sql.literal(bounds[lowest - 1])}"
+    return f"({above} OR {column} IS NULL)" if None in numbers else above
+
+
 def number_of(column: str, bounds: Sequence[str]) -> str:
     """Return SQL for the number of a row's range, as a binary search that both databases run."""
 

@@ -1,6 +1,6 @@
 """Telling which of a table's rows are new, and what has become of those that were taken."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -21,41 +21,50 @@ class Matching:
     db: sql.Connection
     scheme: Scheme
     taken: str
-    """A temporary copy of the ledger's digests."""
+    """A temporary table of the digests that are `due` to be matched, or have a `fate`."""
     read: str
     """A temporary table of digests, with each row's `id` and its content in any `former` scheme."""
-    parts: Iterable[str]
-    """Those that were read."""
+    add_the_rest: Callable[[], None]
+    """Adds the other digests to `taken`. They are only needed if some row is not there any more."""
     _pairs: str = field(default_factory=lambda: sql.unique_name("pairs"))
     _judged: str = field(default_factory=lambda: sql.unique_name("judged"))
 
-    def match(self, before: Scheme | None, every_part: bool) -> None:
+    def match(self, before: Scheme | None) -> None:
         """Pair each row with one that was taken. `before` is the scheme that those have."""
-        scheme, read_again = self.scheme, sql.one_of("part", self.parts)
-        self.db.execute(
-            f"""CREATE TEMP TABLE {self._pairs} (taken BIGINT, id BIGINT, kind VARCHAR);
-            ALTER TABLE {self.taken} ADD due BOOLEAN;
-            UPDATE {self.taken} SET due = {every_part} OR has_left OR {read_again}"""
-        )
-        rekeyed = before is not None and before.key != scheme.key
-        if scheme.cursor:
-            # An update back to an outdated version is news.
+        scheme = self.scheme
+        self.db.execute(f"CREATE TEMP TABLE {self._pairs} (taken BIGINT, id BIGINT, kind VARCHAR)")
+        if scheme.cursor:  # An update back to an outdated version is news.
             self._pair("same", ["content"], "fate IS NULL", content="coalesce(former, content)")
-            if before != scheme:
-                self._pair("alike", ["lead", "identity"], "fate IS NULL")
-            if rekeyed:
-                self._pair("alike", ["lead"], "fate IS NULL")
-            if before and before.types != scheme.types:
-                self._refuse_to_guess()
         else:
             self._pair("same", ["part", "content"], each_batch=True)
-            unjudged = "fate IS NULL AND NOT has_left"
-            if not scheme.key:
-                self._pair("moved", ["identity"], f"{unjudged} AND {self._in_one_part()}")
-            if not scheme.key or rekeyed:
-                same_lead = not before or [*before.types][:1] == [*scheme.types][:1]
-                self._pair("outdated", ["part", "lead"] if same_lead else ["part"], unjudged)
+        if sql.exists(
+            self.db, f"{self.taken} WHERE rowid NOT IN (SELECT taken FROM {self._pairs})"
+        ):
+            self.add_the_rest()
+            if scheme.cursor:
+                self._pair_across_schemes(before)
+            else:
+                self._pair_with_updates(before)
         self._judge()
+
+    def _pair_across_schemes(self, before: Scheme | None) -> None:
+        """Once a column has gone or has another type, a row is known by its cursor and its key."""
+        if before == self.scheme:
+            return
+        self._pair("alike", ["lead", "identity"], "fate IS NULL")
+        if before and before.key != self.scheme.key:
+            self._pair("alike", ["lead"], "fate IS NULL")
+        if before and before.types != self.scheme.types:
+            self._refuse_to_guess()
+
+    def _pair_with_updates(self, before: Scheme | None) -> None:
+        """Follow the rows that have no key, or whose digests are of another one."""
+        scheme, unjudged = self.scheme, "fate IS NULL AND NOT has_left"
+        if not scheme.key:
+            self._pair("moved", ["identity"], f"{unjudged} AND {self._in_one_part()}")
+        if not scheme.key or (before and before.key != scheme.key):
+            same_lead = not before or [*before.types][:1] == [*scheme.types][:1]
+            self._pair("outdated", ["part", "lead"] if same_lead else ["part"], unjudged)
 
     def _pair(
         self,

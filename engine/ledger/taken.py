@@ -17,14 +17,10 @@ def _of_landed_batches(source: str) -> str:
         WHERE source = {sql.literal(source)} AND status = 'landed')"""
 
 
-def copy(db: sql.Connection, batches: Iterable[str]) -> str:
-    """Make a temporary table of these batches' digests, less those of rows that were retracted."""
-    table = sql.unique_name("taken")
-    db.execute(
-        f"""CREATE TEMP TABLE {table} AS SELECT * EXCLUDE (retracted_in) FROM ledger.taken
-        WHERE {sql.one_of("_batch", batches)} AND {_STANDS}"""
-    )
-    return table
+def of_batches(batches: Iterable[str]) -> str:
+    """Return a relation of these batches' digests, less those of rows that were retracted."""
+    return f"""(SELECT * EXCLUDE (retracted_in) FROM ledger.taken
+        WHERE {sql.one_of("_batch", batches)} AND {_STANDS})"""
 
 
 def last_retractions(db: sql.Connection, batches: Iterable[str]) -> dict[str, int]:
@@ -76,7 +72,10 @@ def landed_elsewhere(source: str) -> str:
 
 
 def any_departed(db: sql.Connection, source: str) -> bool:
-    return sql.exists(db, f"{_of_landed_batches(source)} AND (has_left OR fate = 'moved')")
+    # Mostly no row is marked, which the statistics of the two columns show without a scan.
+    marked = "(FROM ledger.taken WHERE has_left UNION ALL FROM ledger.taken WHERE fate = 'moved')"
+    own = f"{_of_landed_batches(source)} AND (has_left OR fate = 'moved')"
+    return sql.exists(db, marked) and sql.exists(db, own)
 
 
 def retract(commit: Commit, batch: str, rows: moves.RowNumbers) -> None:

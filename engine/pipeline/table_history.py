@@ -93,7 +93,7 @@ class TableHistory:
             numbered = rows.append_column("_dd_row", pa.array(np.arange(1, len(rows) + 1)))
             db.execute(
                 f"""INSERT INTO {into} BY NAME
-                SELECT ? AS _batch, _dd_row AS _row, false AS has_left,
+                SELECT ? AS _batch, _dd_row AS _row, false AS has_left, true AS due,
                     {scheme.digests(types, sql.literal(self.parts.get(batch.batch, "")))}
                 FROM {sql.register(db, numbered)}""",
                 [batch.batch],

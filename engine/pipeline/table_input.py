@@ -203,6 +203,8 @@ def _copy_differing(
     }
     values = [value for value in found if part_of(value) in differing]
     where = "true" if len(values) == len(found) else divided.holding(values)
+    if scheme.cursor:
+        where = f"{ranges.from_lowest(column, bounds, values)} AND {where}"
     rows = table.copy(
         f"""SELECT *, CAST({divided.batch} AS TEXT) AS {BATCH_COLUMN}
         FROM {table.relation} WHERE {where} {order}"""

@@ -60,8 +60,17 @@ class TableNews:
         self._types = {name: copy.rows.types[name] for name in scheme.types}
         self._read, db = sql.unique_name("read"), copy.rows.db
         names = [batch.batch for batch in history.batches]
+        due = f"({copy.is_whole} OR has_left OR {sql.one_of('part', copy.parts)})"
+        earlier, wanted = sql.unique_name("taken"), f"({due} OR fate IS NOT NULL)"
+        digests = f"SELECT *, {due} AS due FROM {taken.of_batches(names)}"
         with store.reading(db):
-            earlier, self._retractions = taken.copy(db, names), taken.last_retractions(db, names)
+            db.execute(f"CREATE TEMP TABLE {earlier} AS {digests} WHERE {wanted}")
+            self._retractions = taken.last_retractions(db, names)
+
+        def add_the_rest() -> None:
+            with store.reading(db):
+                db.execute(f"INSERT INTO {earlier} {digests} WHERE NOT {wanted}")
+
         unsaved, gone = history.digest_archive(store, db, scheme, earlier, self._retractions)
         former = digest(before.types, self._types) if before and before != scheme else "NULL"
         db.execute(
@@ -69,8 +78,8 @@ class TableNews:
             SELECT rowid AS id, {scheme.digests(self._types, _PART)}, {former}::UBIGINT AS former
             FROM {copy.rows.relation}"""
         )
-        matching = Matching(db, scheme, earlier, self._read, copy.parts)
-        matching.match(before, copy.is_whole or bool(unsaved))
+        matching = Matching(db, scheme, earlier, self._read, add_the_rest)
+        matching.match(before)
         self.revised = matching.revised(unsaved)
         asks = can_double(contract) and not contract.on_delete
         self.doubtful = matching.parts_in_doubt() if asks else set()

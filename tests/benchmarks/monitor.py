@@ -65,7 +65,8 @@ def timed(folder: Path, *arguments: object) -> tuple[float, float]:
     command = [sys.executable, "-m", "driftdesk.cli", *map(str, arguments), "-w", str(folder)]
     used, began = cpu(), time.perf_counter()
     result = subprocess.run(command, capture_output=True, text=True)
-    assert result.returncode == 0 or arguments == ("status",), result.stdout + result.stderr
+    # Its days are long past, so a source can be overdue, but each batch must land.
+    assert result.returncode < 2 and " held " not in result.stdout, result.stdout + result.stderr
     return time.perf_counter() - began, cpu() - used
 
 
