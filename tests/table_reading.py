@@ -1,4 +1,4 @@
-"""What `ingest --from` does on every database. `theirs` has a `url`, and can `execute`."""
+"""Reading a table, on every database. `theirs` has a `url`, and can `execute`."""
 
 import random
 from collections import Counter
@@ -141,6 +141,22 @@ def test_a_snapshot_says_for_itself_which_rows_there_are(workspace, theirs):
     assert after("DELETE FROM t WHERE id = 1") == ["landed"]
     assert (landed(workspace).total(), asked(workspace)) == (11, [])
     assert after("DELETE FROM t") == ["held"]
+
+
+def test_a_monitored_table_may_start_empty_and_lose_rows(workspace, theirs):
+    write_contract(workspace, f"{FIELDS}{KEY}on_delete: mirror", "s")
+    write_contract(workspace, FIELDS.replace("source: s", "source: whole"), "whole")
+    theirs.execute("CREATE TABLE t (id INT, day INT, changed INT, v TEXT)")
+    [report] = workspace.monitor("whole", theirs.url, table="t", batch_by="")
+    assert (report.rows.read, workspace.monitor("whole", full=True)) == (0, [])
+    for change, kinds in [
+        ("INSERT INTO t VALUES (1, 1, 1, 'a'), (2, 1, 2, 'b')", []),
+        ("DELETE FROM t WHERE id = 1", []),
+        ("DELETE FROM t", ["vanished_rows"]),
+    ]:
+        theirs.execute(change)
+        workspace.monitor("s", theirs.url, table="t", batch_by="day")
+        assert asked(workspace) == kinds
 
 
 def test_a_change_of_columns_lands_no_row_again(workspace, theirs):
