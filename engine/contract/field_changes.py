@@ -13,6 +13,8 @@ from driftdesk.engine.model.wording import quoted, shorten
 
 NOTES = {"description", "owner", "runbook"}
 """The settings that only describe."""
+STOPPING = ("quarantine", "hold")
+"""The values of `on_fail` that keep rows from landing."""
 _BIGINT_DIGITS = 19
 # The settings that have a comparison of their own in `field_differences`.
 _COMPARED_APART = set(
@@ -58,9 +60,9 @@ def field_differences(old: FieldSpec, new: FieldSpec) -> Iterator[Difference]:
         message = moved("pattern", old.pattern, new.pattern)
         yield Difference("pattern", message, bool(old.pattern), bool(new.pattern))
     if old.unit != new.unit:
-        # Naming a unit, or ceasing to, changes no value.
-        both = bool(old.unit and new.unit)
-        yield Difference("unit", moved("unit", old.unit, new.unit), both, both)
+        # Leaving it out changes no value, but the next version could then name any other.
+        both, message = bool(old.unit and new.unit), moved("unit", old.unit, new.unit)
+        yield Difference("unit", message, bool(old.unit), both, of_rows=both)
     if old.timezone != new.timezone:
         message = moved("timezone", old.timezone, new.timezone)
         shifted = bool(old.timezone and new.timezone)
@@ -113,14 +115,26 @@ def _other_difference(setting: str, old: Any, new: Any, spec: FieldSpec) -> Diff
         refused = spec.values is not None and not has <= had
         return Difference(setting, message, redirected, not had <= has, refused)
     if setting == "on_fail" and isinstance(spec, Element):
-        was, now = (outcome in ("quarantine", "hold") for outcome in (old, new))
-        return Difference(setting, message, was and not now, now and not was)
+        was, now = old in STOPPING, new in STOPPING
+        looser = lets_more_land(old, new, spec.tolerance)
+        return Difference(setting, message, looser, now and not was, of_rows=was != now)
     if setting == "tolerance":
         return Difference(
             setting, message, share_of(new) > share_of(old), share_of(new) < share_of(old)
         )
     harmless = setting in NOTES or (setting == "sensitive" and new)
     return Difference(setting, message, looser=not harmless, of_rows=False)
+
+
+def lets_more_land(old: str, new: str, tolerance: str | float) -> bool:
+    """Tell whether a check's new `on_fail` lands rows that the old one stopped.
+
+    Only `hold` stops a batch that could not be evaluated, that fans out or that is skewed. Only
+    `quarantine` stops the failing rows that are within the tolerance.
+    """
+    if (old, new) == ("quarantine", "hold"):
+        return share_of(tolerance) > 0
+    return old in STOPPING and new != old
 
 
 def deprecation(old: date | None, new: date | None, today: date) -> Difference:

@@ -8,7 +8,13 @@ from collections.abc import Callable, Iterator
 from math import inf
 from typing import Any
 
-from driftdesk.engine.contract.field_changes import NOTES, Difference, moved
+from driftdesk.engine.contract.field_changes import (
+    NOTES,
+    STOPPING,
+    Difference,
+    lets_more_land,
+    moved,
+)
 from driftdesk.engine.contract.model import CHECK_SECTIONS, Contract
 from driftdesk.engine.model.sections import Section, duration_of, share_of
 
@@ -60,14 +66,18 @@ def _check_difference(
     name: str, old: dict[str, Any] | None, new: dict[str, Any] | None
 ) -> Difference:
     """Only a check that stops rows is a promise to consumers, or a demand on producers."""
-    was, now = (
-        check if check and check["on_fail"] in ("quarantine", "hold") else None
-        for check in (old, new)
-    )
+    was, now = (check if check and check["on_fail"] in STOPPING else None for check in (old, new))
     verb = "changed" if old and new else "added" if new else "removed"
     on_fail = " to ".join(dict.fromkeys(check["on_fail"] for check in (old, new) if check))
     message = f"{name} {verb} (on_fail: {on_fail})"
-    return Difference(f"check_{verb}", message, not _implies(now, was), not _implies(was, now))
+    looser, stricter = not _implies(now, was), not _implies(was, now)
+    if was and now:
+        relaxed = lets_more_land(was["on_fail"], now["on_fail"], now.get("tolerance", 0))
+    else:  # A band takes the place of a learned alarm, so one that only logs is a mute.
+        relaxed = name.startswith("band") and not old and on_fail == "info"
+    return Difference(
+        f"check_{verb}", message, looser or relaxed, stricter, of_rows=looser or stricter
+    )
 
 
 def _implies(one: dict[str, Any] | None, other: dict[str, Any] | None) -> bool:

@@ -39,6 +39,7 @@ def only_change(old, new):
         ("string, pattern: a", "string, pattern: b", ("pattern", BOTH, "none")),
         ("integer, unit: cents", "integer, unit: euros", ("unit", BOTH, "none")),
         ("integer", "integer, unit: cents", ("unit", [], "full")),
+        ("integer, unit: cents", "integer", ("unit", C, "full")),
         ("timestamp, timezone: UTC", "timestamp, timezone: Asia/Tokyo", ("zone", BOTH, "none")),
         ("timestamp, timezone: UTC", "timestamp", ("zone", P, "forward")),
         ("date", "date, formats: ['%d/%m/%Y']", ("formats", [], "backward")),
@@ -117,6 +118,7 @@ def test_fields_that_come_and_go(old, new, expected):
         ("consumers: {bi: [x, id]}", "consumers: {bi: [id, x, t]}", ("setting", [], "full")),
         ("consumers: {bi: [x, id]}", "consumers: {bi: id}", ("setting", C, "full")),
         ("consumers: {bi: x}", "", ("setting", C, "full")),
+        ("", "drift: {rows: {min: 0, on_fail: info}}", ("check_added", C, "full")),
         ("drift: {rows: {min: 1}}", "", ("check_removed", [], "full")),
     ],
 )
@@ -161,3 +163,21 @@ def test_a_version_can_suit_the_last_one_and_not_all():
     first, second, third = map(contract, ("x: {type: string}", "", "x: {type: integer}"))
     assert compare_contracts([second], third, TODAY).compatibility == "full"
     assert compare_contracts([first, second], third, TODAY).compatibility == "none"
+
+
+@pytest.mark.parametrize(
+    ("field", "more"),
+    [
+        ("", "rules: {r: {check: id > 0, SETTINGS}}"),
+        ("", "references: {r: {source: other, match: id, SETTINGS}}"),
+        ("'tags[]': {type: string, SETTINGS}", ""),
+    ],
+)
+def test_an_on_fail_that_lands_more_rows_breaks_consumers(field, more):
+    def breaks(old, new, tolerance):
+        settings = (f"on_fail: {on_fail}, tolerance: {tolerance}" for on_fail in (old, new))
+        texts = ([text.replace("SETTINGS", each) for text in (field, more)] for each in settings)
+        return only_change(*(contract(*pair) for pair in texts))[1]
+
+    assert breaks("hold", "quarantine", "0%") == breaks("quarantine", "hold", "5%") == C
+    assert breaks("quarantine", "hold", "0%") == []
