@@ -71,7 +71,13 @@ def _disagreements(
     db, source, keys = subject.db, check.source, list(subject.contract.pairing(check))
     paired, tests = _paired(subject, other, check, fields)
     counts = ", ".join(f"count(*) FILTER ({differs})" for differs in tests)
-    total, *differing = sql.rows(db, f"SELECT count(*), {counts} FROM {paired}")[0]
+    no_value = " AND ".join(
+        f"{speaks_of(subject.contract, [field.name])} AND {field.own} IS NULL"
+        f" AND {field.beside} IS NULL"
+        for field in fields
+    )
+    query = f"SELECT count(*), count(*) FILTER ({no_value}), {counts} FROM {paired}"
+    total, blank, *differing = sql.rows(db, query)[0]
     for field, differs, count in zip(fields, tests, differing, strict=True):
         if not count:
             continue
@@ -99,7 +105,10 @@ def _disagreements(
     db.execute(f"DROP TABLE {paired}")
     read = sql.scalar(db, f"SELECT count(*) FROM {subject.table} WHERE _parsed")
     why = catalogue.unevaluated.unpaired_rows(name, source, read - total, read)
-    yield Coverage(total, read, why, always_noted=True)
+    # Two rows with nothing in any compared field do not show that the sources agree.
+    if blank > read - total:
+        why = catalogue.unevaluated.no_values(name, [field.name for field in fields], blank, read)
+    yield Coverage(total - blank, read, why, always_noted=total < read)
 
 
 def refused_rows(subject: Subject, name: str, check: Agreement) -> str | None:

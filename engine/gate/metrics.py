@@ -30,7 +30,7 @@ def with_metrics(db: sql.Connection, table: str, contract: Contract, profile: Pr
         skipped = expression.skipped_rows(metric.value, columns)
         stated = speaks_of(contract, expression.fields_in(metric.value, columns, aggregate=True))
         # One that raises an error has no entry in `seen`, and is reported for that.
-        with suppress(duckdb.DataError, duckdb.InvalidInputException):
+        with suppress(duckdb.DataError, duckdb.InvalidInputException, ZeroDivisionError):
             query = f"""SELECT {bound}, count(*) FILTER ({stated} AND ({skipped})),
                 count(*) FILTER ({stated}) FROM {rows}"""
             value, unseen, total = sql.rows(db, query)[0]
@@ -54,6 +54,10 @@ def _groups(
         ORDER BY coalesce({" OR ".join(tests) or "NULL"}, false) DESC, size DESC, label
         LIMIT {MOST_GROUPS}""",
     )
+    # A reading with no value passes any limit, which one that is infinitely far beyond it must not.
+    beyond = {math.inf: metric.max, -math.inf: metric.min}
+    if any(beyond.get(value) is not None for _, value, _ in found):
+        raise ZeroDivisionError
     return {label: Reading(_finite(value), size) for label, value, size in found}
 
 

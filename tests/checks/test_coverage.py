@@ -108,3 +108,23 @@ def test_a_contract_that_an_earlier_release_recorded_goes_on_working(workspace, 
     declare("own", MEDIAN_OF_TEXT + "\nversion: 2")
     with pytest.raises(ContractError, match="needs numbers"):
         send("own", [{"x": "c"}])
+
+
+def test_two_sources_with_no_values_have_not_agreed(declare, send):
+    declare("other", FIELDS)
+    declare("own", FIELDS + "agreements: {same: {source: other, match: id}}")
+    send("other", filled(5))
+    assert blind(send("own", filled(5), check=True)) == {"same"}
+    assert blind(send("own", filled(5)[:20], check=True)) == set()
+
+
+def test_a_metric_whose_groups_give_no_number_has_not_passed(declare, send):
+    metrics = """
+metrics:
+  none: {value: avg(id) FILTER (WHERE id < 0), by: x, min: 5}
+  infinite: {value: sum(id) / sum(x), by: x, max: 500}
+  fine: {value: sum(id) / sum(x), by: x, min: 0}
+"""
+    declare("own", FIELDS + metrics)
+    rows = [{"id": n, "x": n % 2} for n in range(40)]
+    assert blind(send("own", rows, check=True)) == {"none", "infinite"}

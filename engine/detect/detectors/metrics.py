@@ -83,9 +83,8 @@ def _unevaluated(
 ) -> Finding | None:
     profile, series = context.batch.profile, f"metric:{name}"
     seen, rows = profile.seen.get(series, (0, profile.rows))
-    if series not in profile.seen or (
-        profile.metrics.get(name) is None and not metric.by and (seen or metric.min is not None)
-    ):
+    needs_number = seen or (metric.min is not None and not metric.by)
+    if series not in profile.seen or (needs_number and not _readings(profile, name, metric)):
         cause = catalogue.unevaluated.metric_is_no_number(name, metric.value)
         return finding(cause, UNEVALUATED, name, metric, fields=read[:2])
     why = catalogue.unevaluated.no_values(name, read, rows - seen, rows)
