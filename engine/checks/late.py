@@ -19,7 +19,7 @@ from driftdesk.engine.checks.subject import Subject
 from driftdesk.engine.contract.model import Contract, LateArrivals
 from driftdesk.engine.detect.stats.calendar import Calendar
 from driftdesk.engine.detect.stats.durations import DAY, WEEK
-from driftdesk.engine.ledger import batches
+from driftdesk.engine.ledger import batches, incidents, reports
 from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.report import Finding
 from driftdesk.engine.model.sections import duration_of, share_of
@@ -105,7 +105,8 @@ def late_findings(subject: Subject, name: str, check: LateArrivals) -> Iterator[
     interval = float(np.median(np.diff(ordered))) if ordered[1:] else seconds
     strides, ages = _strides(check, interval), _open_ages(check, deliveries, arrivals)
     now = (at - ORIGIN) // length
-    first = now - ages - _TESTED * strides[0] - _COMPARED * strides[-1]
+    named = sorted(period for period in _named_by_incident(subject, name, length) if period <= now)
+    first = min([now - ages, *named]) - _TESTED * strides[0] - _COMPARED * strides[-1]
     slack = max(strides[0] * seconds, interval) / 2
     filling = _Filling(_counts(subject, check, first, arrivals), ordered, seconds, slack)
     compared = max(len(filling.peers(now, stride)) for stride in strides)
@@ -131,7 +132,15 @@ def late_findings(subject: Subject, name: str, check: LateArrivals) -> Iterator[
         first_weekend = is_weekend and not filling.peers(period, round(WEEK / seconds))
         if not (first_weekend and (not rows or rows >= _FIRST_WEEKEND * usual)):
             late.append(catalogue.checks.Period(start, rows, usual))
+    # What has had its alarm is only noted until it fills, and that keeps its incident open.
+    only_noted = not late
+    for period in named if only_noted else ():
+        levels = (median(peers) for stride in strides if (peers := filling.peers(period, stride)))
+        rows, usual = filling.rows(period) or 0, min(levels, default=0)
+        if rows < (1 - tolerance) * usual:
+            late.append(catalogue.checks.Period(ORIGIN + period * length, rows, usual))
     if late:
+        starts = [period.start.replace(tzinfo=None).isoformat() for period in late]
         whole_days = not length % timedelta(days=1)
         if not whole_days:  # A day is named by its date, and anything shorter by its time in UTC.
             late = [replace(period, start=_in_utc(period.start, calendar)) for period in late]
@@ -144,9 +153,31 @@ def late_findings(subject: Subject, name: str, check: LateArrivals) -> Iterator[
             "late_arrivals",
             name,
             check,
+            minor=only_noted,
             fields=[check.count or check.time or subject.contract.event_time],
+            values=starts,
             factor=worst.arrived / worst.usual,
         )
+
+
+def _named_by_incident(subject: Subject, name: str, length: timedelta) -> set[int]:
+    """Return the periods that the check's unresolved incident has found short."""
+    db, test = subject.db, ("late_arrivals", name)
+    raising = [
+        batch
+        for incident in incidents.find(db, subject.contract.source)
+        if incident.finding.cause[:2] == test
+        for batch in incident.batches
+    ]
+    if not raising:
+        return set()
+    return {
+        (datetime.fromisoformat(start).replace(tzinfo=UTC) - ORIGIN) // length
+        for report in reports.current(db, batches.find(db, batch=raising)).values()
+        for found in report.findings
+        if found.cause[:2] == test
+        for start in found.values or ()
+    }
 
 
 def _calendar(contract: Contract, check: LateArrivals) -> Calendar:

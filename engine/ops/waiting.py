@@ -79,7 +79,8 @@ def _replays(
         warned = (e.batch for e in entries if _is_open(e) and e.batch not in kept_out)
         waiting = [batch for batch in batches.find(db, batch=warned) if not batch.pruned_in]
     if newest:
-        waiting.sort(key=lambda batch: abs(batch.arrived_at - newest.arrived_at))
+        landed_for = newest.period or newest.arrived_at
+        waiting.sort(key=lambda batch: abs((batch.period or batch.arrived_at) - landed_for))
     # A failure that is real stays for good, and must not be read again with every load.
     for start in range(0, len(waiting), _AT_ONCE):
         names = [batch.batch for batch in waiting[start : start + _AT_ONCE]]

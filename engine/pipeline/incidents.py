@@ -7,7 +7,15 @@ from functools import cached_property
 
 from driftdesk.engine.checks.findings import UNEVALUATED
 from driftdesk.engine.contract.model import Contract
-from driftdesk.engine.ledger import batches, findings, incidents, reports, totals
+from driftdesk.engine.ledger import (
+    batches,
+    contracts,
+    findings,
+    incidents,
+    monitors,
+    reports,
+    totals,
+)
 from driftdesk.engine.ledger.commits import Commit
 from driftdesk.engine.ledger.findings import Entry
 from driftdesk.engine.ledger.incidents import Incident
@@ -51,6 +59,17 @@ class _Source:
     @cached_property
     def links(self) -> dict[str, dict[str, int | None]]:
         return incidents.links(self.commit.db, (known.incident for known in self.unresolved))
+
+    @cached_property
+    def entries_with_notes(self) -> list[Entry]:
+        return findings.of_source(self.commit.db, self.commit.source, info=True)
+
+    @cached_property
+    def waiting_totals(self) -> list[str]:
+        """The reconciliations that run again for a batch when their other source lands rows."""
+        db, source = self.commit.db, self.commit.source
+        contract = None if monitors.exists(db, source) else contracts.head(db, source)
+        return [n for n, check in contract.reconcile.items() if check.source] if contract else []
 
     def report(self, batch: str) -> Report:
         db = self.commit.db
@@ -117,10 +136,9 @@ def _needing_a_person(source: _Source, entries: list[Entry]) -> dict[Cause, list
     """Damage needs one until it is mended, accepted or dismissed, whatever later batches bring."""
     found, causes = defaultdict(list), {entry.cause for entry in entries}
     cleared = {
-        cause: _cleared_batches(cause, entries, source.sequence)
+        cause: _cleared_batches(source, cause, entries)
         for cause in causes
-        if (cause.kind in _PASSING and cause.check != "band")
-        or (cause.kind == "stale" and cause.fields)  # A feed that was behind can catch up.
+        if _later_batch_can_clear(source, cause)
     }
     for entry in entries:
         held = entry.status == "held"
@@ -132,12 +150,23 @@ def _needing_a_person(source: _Source, entries: list[Entry]) -> dict[Cause, list
     return found
 
 
-def _cleared_batches(cause: Cause, entries: list[Entry], sequence: dict[str, int]) -> set[str]:
+def _later_batch_can_clear(source: _Source, cause: Cause) -> bool:
+    if cause.kind == "stale":
+        return bool(cause.fields)  # A feed that was behind can catch up.
+    if cause.kind == UNEVALUATED and cause.check in source.waiting_totals:
+        return False  # That the other source has none of a batch is the largest difference of all.
+    return cause.kind in _PASSING and cause.check != "band"
+
+
+def _cleared_batches(source: _Source, cause: Cause, entries: list[Entry]) -> set[str]:
     """Return those before the last that landed rows, could have shown the finding, and did not."""
+    sequence = source.sequence
+    if cause.kind == "late_arrivals":  # What it has said before, or cannot tell, is only a note.
+        entries = source.entries_with_notes
     doubtful = {
         entry.batch
         for entry in entries
-        if (entry.cause == cause and entry.alarming)
+        if (entry.cause == cause and not entry.accepted)
         or (entry.cause.kind in _BLINDING and set(entry.cause.fields) & set(cause.fields))
         or (entry.cause.kind == UNEVALUATED and entry.cause.check == cause.check)
         or (entry.cause.kind == "stale" and entry.severity == "critical")  # No other detector ran.

@@ -95,3 +95,17 @@ def test_days_are_those_of_the_feed(declare, send, of_check):
     few = send("shop", events(8, range(10)), at=START + timedelta(days=9, hours=14))
     (finding,) = of_check(few, "on_time")
     assert finding.message.startswith("2030-01-10 has 10 rows after 27h")
+
+
+def test_an_incident_lasts_until_its_period_has_filled(declare, send, workspace, of_check):
+    def morning(day, rows):
+        report = send("shop", rows, at=START + timedelta(days=day + 1, hours=6))
+        incidents = [each for each in workspace.incidents() if each.finding.check == "on_time"]
+        return [found.severity for found in of_check(report, "on_time")], len(incidents)
+
+    declare("shop", DAILY.replace("{}", "{open_periods: 2, every: 1d}"))
+    for day in range(6, 10):
+        morning(day, events(day, range(100)))
+    assert morning(10, events(10, range(30))) == (["warn"], 1)
+    assert morning(11, events(11, range(100))) == (["info"], 1)
+    assert morning(12, events(12, range(100)) + events(10, range(30, 100))) == ([], 0)

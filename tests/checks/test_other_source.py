@@ -105,3 +105,17 @@ def test_a_real_difference_outlasts_the_next_delivery(workspace, declare, send):
 
     assert failed(workspace.report(short.batch)) == {"c"}
     assert_sound(workspace)
+
+
+def test_a_total_waits_for_its_own_day_though_later_days_agree(workspace, declare, send):
+    def waiting():
+        return [each.batches for each in workspace.incidents() if each.finding.check == "c"]
+
+    declare("other", EVENTS)
+    declare("own", EVENTS + "reconcile: {c: {source: other, period: 1d}}")
+    send("other", of_day(2), at=morning(2))
+    alone = send("own", of_day(1), at=morning(2))
+    assert failed(send("own", of_day(2), at=morning(3))) == set()
+    assert waiting() == [[alone.batch]]
+    send("other", of_day(1), at=morning(4))
+    assert waiting() == []
