@@ -56,7 +56,7 @@ def schedule_of(
 ) -> Schedule:
     """Work out a source's schedule from its recent batches, in the order of their commits."""
     adopted = min(batch.committed for batch in batches)
-    batches = _without_false_arrivals(batches, adopted)
+    batches = _without_false_arrivals(batches, adopted, declared)
     step = _spacing([batch.period for batch in batches if batch.period is not None]) or DAY
     live = _live(batches, step)
     counted = set(live)
@@ -87,9 +87,21 @@ def as_if_daily(whole: BatchTimes, events: Sequence[float], read_at: float) -> l
     return [part._replace(arrived=day, period=day) for day in days] or [whole]
 
 
-def _without_false_arrivals(batches: Sequence[BatchTimes], adopted: float) -> list[BatchTimes]:
-    """Take for a backfill the dated files that were put into a new inbox all at once."""
-    first = {b: b.period for b in batches if b.found and b.arrived <= adopted and b.period}
+def _without_false_arrivals(
+    batches: Sequence[BatchTimes], adopted: float, declared: timedelta | None
+) -> list[BatchTimes]:
+    """Take for a backfill the dated files that a source began with, if they came all at once.
+
+    Those are the files that lay in a new inbox, or were ingested well within its first cadence.
+    """
+
+    def is_among_first(batch: BatchTimes) -> bool:
+        if batch.found:
+            return batch.arrived <= adopted
+        soon = declared is not None and batch.committed < adopted + declared.total_seconds() / 2
+        return soon and batch.timed and batch.unprompted
+
+    first = {batch: batch.period for batch in batches if batch.period and is_among_first(batch)}
     if first and np.ptp([b.arrived for b in first]) < np.ptp(list(first.values())) / 2:
         return [
             b._replace(arrived=first[b], timed=False, unprompted=False) if b in first else b

@@ -7,6 +7,7 @@ from typing import Any
 from driftdesk.engine.detect.cadence import ARRIVALS
 from driftdesk.engine.detect.schedule import BatchTimes
 from driftdesk.engine.ledger.batches import FOUND, OBSERVED, ORIGIN, PROMPTED, QUESTION
+from driftdesk.engine.ledger.commits import UNDONE
 from driftdesk.engine.system import sql
 
 _RECENT = 30
@@ -33,7 +34,7 @@ def times(db: sql.Connection, sources: Iterable[str]) -> dict[str, list[BatchTim
     """Return the times of each source's latest batches, in the order of their commits.
 
     A part of a table is dated by its value, and still turns up by itself. A file that is not timed
-    was backfilled, or took the time of the batch that it corrects.
+    was backfilled, or took the time of the batch that it corrects. An undone load never came.
     """
     query = f"""SELECT source, epoch(received_at), epoch(arrived_at),
             epoch(if(observed AND NOT timed, arrived_at, period)), timed,
@@ -45,7 +46,7 @@ def times(db: sql.Connection, sources: Iterable[str]) -> dict[str, list[BatchTim
                 coalesce(json_array_length(context, '{ORIGIN}') > 1, false) AS of_table,
                 replaces IS NOT NULL AND delivery LIKE 'id:%' AND NOT of_table AND count(*) OVER (
                     PARTITION BY source, delivery ORDER BY commit) > 1 AS same_id
-            FROM ledger.batches WHERE {sql.one_of("source", sources)}
+            FROM ledger.batches WHERE {sql.one_of("source", sources)} AND NOT {UNDONE}
             QUALIFY row_number() OVER (PARTITION BY source ORDER BY arrived_at DESC) <= {ARRIVALS})
         ORDER BY commit"""
     found = defaultdict(list)

@@ -44,9 +44,13 @@ def noticing_silence(store: Store, source: str, results: Iterable[Result]) -> It
         send(store)
 
 
-def resolve_met_deadlines(store: Store, source: str) -> None:
-    """Resolve what an action has made timely again, as a longer `cadence` or `freshness` does."""
-    _raise_overdue(store, lambda other: other == source, opening=())
+def review_deadlines(store: Store, source: str, *, after_undo: bool) -> None:
+    """Resolve what an action has made timely, as a longer `cadence` does. An undo can reopen it."""
+    opening: list[str] = []
+    if after_undo:
+        with store.query() as db:
+            opening += raised_by_clock(incidents.resolved(db, source))
+    _raise_overdue(store, lambda other: other == source, opening)
 
 
 def _raise_overdue(

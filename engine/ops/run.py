@@ -11,11 +11,11 @@ from driftdesk.engine.gate.run import Part
 from driftdesk.engine.inputs.files import Files, name_of
 from driftdesk.engine.inputs.protocol import Data, Delivery
 from driftdesk.engine.ledger.store import Store
-from driftdesk.engine.model.actions import Action, Outcome
+from driftdesk.engine.model.actions import Action, Outcome, Undo
 from driftdesk.engine.model.errors import InputError
 from driftdesk.engine.model.report import Report
 from driftdesk.engine.ops.blocked import noting_blockage, record_blockages
-from driftdesk.engine.ops.overdue import resolve_met_deadlines
+from driftdesk.engine.ops.overdue import review_deadlines
 from driftdesk.engine.ops.publish.follow import catch_up
 from driftdesk.engine.ops.waiting import replay_waiting
 from driftdesk.engine.pipeline.executor import Executor
@@ -103,7 +103,7 @@ def run_action(
     if not options.dry_run:
         if done.gained("landed") > 0 or done.landed_diff.changed:
             replay_waiting(store, done.source, replace(options.author, why=None))
-        resolve_met_deadlines(store, done.source)
+        review_deadlines(store, done.source, after_undo=isinstance(action, Undo))
         catch_up(store)
         send(store)
     return mask_outcome(done, sensitive_fields(store, done.source))

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from driftdesk.engine.contract.drift import Drift
@@ -42,13 +42,15 @@ class Timeliness:
     def agrees_with(
         self, unresolved: Sequence[Incident], now: datetime, *, opening: Sequence[str]
     ) -> bool:
-        """Say whether `keep_incidents` would neither open nor resolve any."""
-        missed, known = self.missed(now).keys(), raised_by_clock(unresolved).keys()
-        return missed & opening <= known <= missed
+        """Say whether `keep_incidents` would open, resolve and reword none."""
+        known = {kind: incident.finding for kind, incident in raised_by_clock(unresolved).items()}
+        missed = self.missed(now).items()
+        return known == {kind: due.finding for kind, due in missed if kind in (*known, *opening)}
 
 
-def raised_by_clock(unresolved: Sequence[Incident]) -> dict[str, Incident]:
-    return {i.finding.kind: i for i in unresolved if i.by_the_clock}
+def raised_by_clock(among: Sequence[Incident]) -> dict[str, Incident]:
+    """Return, by its kind, the first of these incidents that a missed deadline raised."""
+    return {i.finding.kind: i for i in reversed(among) if i.by_the_clock}
 
 
 def timeliness_of(
@@ -70,21 +72,27 @@ def timeliness_of(
         wording = catalogue.operations.overdue if schedule.is_live else catalogue.operations.stopped
         finding = catalogue.finding(wording(schedule.last, cadence.every), "overdue", "critical")
         deadlines.append(Deadline(cadence.overdue_at, finding))
-    if contract.get("freshness") and (stale := _freshness(db, source, contract, calendar)):
-        deadlines.append(stale)
+    if contract.get("freshness"):
+        began = datetime.fromtimestamp(min(batch.seen for batch in batches), UTC)
+        deadlines.append(_freshness(db, source, contract, calendar, began))
     return Timeliness(cadence.every if cadence else None, deadlines, schedule.is_live)
 
 
 def _freshness(
-    db: sql.Connection, source: str, contract: Mapping[str, Any], calendar: Calendar
-) -> Deadline | None:
+    db: sql.Connection,
+    source: str,
+    contract: Mapping[str, Any],
+    calendar: Calendar,
+    began: datetime,
+) -> Deadline:
+    """Return when the newest event grows too old. Until a row lands, that counts from `began`."""
     field, limit = contract["event_time"], duration_of(contract["freshness"])
-    if not (seen := profiles.latest_of_field(db, source, field, _SEARCHED)):
-        return None
+    seen = profiles.latest_of_field(db, source, field, _SEARCHED)
     if newest := newest_event(seen, contract["fields"][field]["type"] == "date", calendar):
         at, cause = newest + limit, catalogue.operations.not_fresh(field, limit)
     else:
-        at, cause = min(made for _, made in seen), catalogue.operations.no_events(field)
+        at = min((made for _, made in seen), default=began + limit)
+        cause = catalogue.operations.no_events(field)
     finding = catalogue.finding(cause, "stale", "critical", fields=[field], check=FRESHNESS)
     return Deadline(at, finding)
 
@@ -105,7 +113,15 @@ def keep_incidents(commit: Commit, timeliness: Timeliness, *, opening: Sequence[
         if incident := known.get(kind):
             first_page = not quiet and incident.incident not in incidents.last_raised(commit.db)
             incidents.report(raising, incident, due.finding, due.at, recurred=first_page)
+            if incident.finding != due.finding:
+                changes.append(f"{incident.incident} updated: still {kind}")
         elif kind in opening:
-            name = incidents.report(raising, None, due.finding, due.at)
+            name = incidents.report(raising, _ended_too_soon(commit, due), due.finding, due.at)
             changes.append(f"{name} opened: {kind}")
     return changes
+
+
+def _ended_too_soon(commit: Commit, due: Deadline) -> Incident | None:
+    """Return the incident that was resolved after this deadline, by what has since been undone."""
+    last = raised_by_clock(incidents.resolved(commit.db, commit.source)).get(due.finding.kind)
+    return last if last and last.resolved_at and last.resolved_at > due.at else None

@@ -201,3 +201,45 @@ def test_status_says_what_is_not_yet_checked(workspace, file):
         assert words in first
     assert "not yet checked" not in said[-1]
     assert (workspace.status()[0].health, workspace.status()[0].unchecked) == ("ok", [])
+
+
+@pytest.mark.parametrize(("newest", "expected"), [(1, "ok"), (11, "overdue")])
+def test_first_files_that_come_at_once_are_history(workspace, dated, newest, expected):
+    write_contract(workspace, FIELDS + "cadence: 1d\n")
+    for age in (newest + 1, newest):
+        workspace.ingest("orders", dated(age))
+    assert health(workspace)[0] == expected
+
+
+def test_files_with_no_rows_do_not_keep_a_source_fresh(workspace, tmp_path):
+    write_contract(workspace, EVENTS + "freshness: 6h\n")
+    (tmp_path / "a.csv").write_text("id,at\n")
+    workspace.ingest("orders", tmp_path / "a.csv", ago(7 * HOUR))
+    assert health(workspace) == ("overdue", ["stale"])
+
+
+def test_an_undo_reopens_the_incidents_of_missed_deadlines(workspace, file):
+    write_contract(workspace, EVENTS + "freshness: 6h\ncadence: 1h\n")
+    workspace.ingest("orders", file(ago(9 * HOUR)), ago(8 * HOUR))
+    raised = {incident.incident for incident in workspace.status()[0].incidents}
+    assert len(raised) == 2
+    longer = [("freshness", "1d"), ("cadence", "1d")]
+    for mend in (
+        lambda: workspace.edit("orders", option=longer),
+        lambda: workspace.ingest("orders", file(ago(HOUR))),
+    ):
+        mend()
+        assert workspace.incidents() == []
+        workspace.undo(next(e.commit for e in workspace.log() if e.action != "overdue"))
+        assert {incident.incident for incident in workspace.incidents()} == raised
+
+
+def test_an_open_incident_names_the_limit_that_is_now_missed(workspace, file):
+    write_contract(workspace, EVENTS + "freshness: 2h\n")
+    workspace.ingest("orders", file(ago(9 * HOUR)))
+    write_contract(workspace, EVENTS + "freshness: 6h\n")
+    (incident,) = workspace.status()[0].incidents
+    assert (incident.incident, "the 6h" in incident.finding.message) == ("i-000001", True)
+    logged = workspace.log()
+    workspace.status()
+    assert workspace.log() == logged
