@@ -181,9 +181,7 @@ def _named_by_incident(subject: Subject, name: str, length: timedelta) -> set[in
 
 
 def _calendar(contract: Contract, check: LateArrivals) -> Calendar:
-    """Return the feed's calendar. The zone that its times are written in stands in for its own."""
-    written_in = contract.fields[check.time or contract.event_time or ""].timezone
-    zone = contract.drift.timezone or written_in
+    zone = contract.zone_of(check.time or contract.event_time)
     return Calendar(contract.drift.holidays, ZoneInfo(zone) if zone else UTC)
 
 

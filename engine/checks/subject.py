@@ -133,9 +133,7 @@ class Subject:
     def zone(self, other: Contract) -> str:
         """Return SQL for the zone of the feed's days. The other source's stands in for none."""
         zones = (
-            contract.drift.timezone or contract.fields[contract.event_time].timezone
-            for contract in (self.contract, other)
-            if contract.event_time
+            each.zone_of(each.event_time) for each in (self.contract, other) if each.event_time
         )
         return sql.literal(next(filter(None, zones), "UTC"))
 

@@ -333,6 +333,10 @@ class Contract(Section):
         """Return the fields that pair an agreement's rows, each with its other name."""
         return {name: name for name in self.key} if agreement.match is None else agreement.match
 
+    def zone_of(self, field: str | None) -> str | None:
+        """Return the zone of the feed's days. That of a time field stands in for none."""
+        return self.drift.timezone or (self.fields[field].timezone if field else None)
+
     def consumers_of(self, field: str) -> list[str]:
         """List the declared consumers that read the field, a part of it, or what holds it."""
 
