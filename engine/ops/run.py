@@ -101,8 +101,9 @@ def run_action(
 
     done = perform(store, action, options, previewed.token if previewed else None)
     if not options.dry_run:
-        if done.gained("landed") > 0 or done.landed_diff.changed:
-            replay_waiting(store, done.source, replace(options.author, why=None))
+        lost = [each.report.batch or "" for each in done.batches if each.gained("landed") < 0]
+        if lost or done.gained("landed") > 0 or done.landed_diff.changed:
+            replay_waiting(store, done.source, replace(options.author, why=None), lost)
         review_deadlines(store, done.source, after_undo=isinstance(action, Undo))
         catch_up(store)
         send(store)

@@ -1,35 +1,40 @@
-"""Checking again the batches that waited for another source, once it has landed some rows."""
+"""Checking again the batches that waited for another source, once its landed rows change."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from driftdesk.engine.contract.load import read_text
 from driftdesk.engine.contract.model import Check
-from driftdesk.engine.ledger import batches, findings, monitors
+from driftdesk.engine.ledger import batches, findings, incidents, monitors
 from driftdesk.engine.ledger.commits import Author
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.actions import Outcome, Replay, Selection
 from driftdesk.engine.model.errors import ContractError, DriftdeskError
 from driftdesk.engine.model.report import CHECK_RULE, LIVE, Finding
+from driftdesk.engine.pipeline.incidents import AGAINST_ANOTHER_SOURCE
 from driftdesk.engine.pipeline.plan import Options
+from driftdesk.engine.system import sql
 
 _AT_ONCE = 5
-_MENDED_BY_ROWS = ("broken_reference", "disagreement", "unevaluated", "unreconciled")
 
 
-def replay_waiting(store: Store, arrived: str, author: Author) -> list[Finding]:
+def replay_waiting(
+    store: Store, arrived: str, author: Author, lost: Sequence[str] = ()
+) -> list[Finding]:
     """Run again the checks that wait for the source `arrived`, and return notes on what came of it.
 
-    Its batch has landed by now, so nothing here may fail.
+    `lost` names its batches that have lost rows. Its commit is made, so nothing here may fail.
     """
     notes = []
-    options = Options(author=replace(author, why=f"{arrived} has landed new rows"))
+    options = Options(
+        author=replace(author, why=f"{arrived} has {'lost' if lost else 'landed new'} rows")
+    )
     for source, name, check in _checks_against(store, arrived):
         changes = []
         try:
-            for outcome in _replays(store, source, name, check, arrived, options):
+            for outcome in _replays(store, source, name, check, arrived, options, lost):
                 if outcome.changed:
                     changes.append(outcome)
         except DriftdeskError as error:
@@ -57,23 +62,40 @@ def _checks_against(store: Store, arrived: str) -> Iterator[tuple[str, str, Chec
 
 
 def _replays(
-    store: Store, source: str, name: str, check: Check, arrived: str, options: Options
+    store: Store,
+    source: str,
+    name: str,
+    check: Check,
+    arrived: str,
+    options: Options,
+    lost: Sequence[str],
 ) -> Iterator[Outcome]:
     """Replay what the check keeps out of landing, and check again what landed in spite of it."""
-    if not (entries := _failing(store, source, name)):
+    with store.query() as db:
+        monitored = monitors.exists(db, source)
+        entries = [e for e in findings.of_source(db, source) if e.cause.check == name]
+        entries = [entry for entry in entries if entry.status in LIVE]
+        moves_no_rows = monitored or check.on_fail == "warn"
+        doubted = _cleared_since(db, source, name, lost) if lost and moves_no_rows else []
+    # A monitored source is locked while it is read, so it cannot wait for itself.
+    if not (entries or doubted) or (monitored and source == arrived):
         return
     from driftdesk.engine.triage.perform import perform
 
     def replay(names: list[str], *, whole: bool) -> Outcome:
         selection = Selection(rule=CHECK_RULE + name)
         action = Replay(source=source, batches=names, selection=selection, whole=whole)
+        if monitored and (preview := perform(store, action, replace(options, dry_run=True))).sql:
+            return preview.but(changed=False)  # Its rows are moved only when a person asks.
         return perform(store, action, options)
 
     kept_out = {e.batch for e in entries if e.status == "held" or e.quarantined}
-    if kept_out and check.on_fail != "warn":
+    if kept_out and not moves_no_rows:
         yield replay(sorted(kept_out), whole=False)
-    if check.on_fail == "hold":
+    if check.on_fail == "hold" and not monitored:
         return  # A batch that has landed is never held again unasked.
+    if doubted:
+        yield replay(doubted, whole=True)
     with store.query() as db:
         newest = batches.last_loaded(db, source=arrived)
         warned = (e.batch for e in entries if _is_open(e) and e.batch not in kept_out)
@@ -89,13 +111,17 @@ def _replays(
             return
 
 
-def _failing(store: Store, source: str, check: str) -> list[findings.Entry]:
-    with store.query() as db:
-        if monitors.exists(db, source):
-            return []  # Its rows are moved only when a person asks.
-        entries = findings.of_source(db, source)
-    return [entry for entry in entries if entry.cause.check == check and entry.status in LIVE]
+def _cleared_since(db: sql.Connection, source: str, check: str, lost: Sequence[str]) -> list[str]:
+    """List the batches whose incident may have been ended by rows that are now lost."""
+    since = min(batch.received_at for batch in batches.find(db, batch=lost))
+    cleared = [
+        batch
+        for incident in incidents.resolved(db, source)
+        if incident.finding.check == check and (incident.resolved_at or since) >= since
+        for batch in incident.batches
+    ]
+    return [b.batch for b in batches.find(db, batch=cleared, status="landed") if not b.pruned_in]
 
 
 def _is_open(entry: findings.Entry) -> bool:
-    return entry.alarming and not entry.dismissed and entry.cause.kind in _MENDED_BY_ROWS
+    return entry.alarming and not entry.dismissed and entry.cause.kind in AGAINST_ANOTHER_SOURCE

@@ -7,15 +7,7 @@ from functools import cached_property
 
 from driftdesk.engine.checks.findings import UNEVALUATED
 from driftdesk.engine.contract.model import Contract
-from driftdesk.engine.ledger import (
-    batches,
-    contracts,
-    findings,
-    incidents,
-    monitors,
-    reports,
-    totals,
-)
+from driftdesk.engine.ledger import batches, contracts, findings, incidents, reports, totals
 from driftdesk.engine.ledger.commits import Commit
 from driftdesk.engine.ledger.findings import Entry
 from driftdesk.engine.ledger.incidents import Incident
@@ -28,6 +20,17 @@ from driftdesk.engine.pipeline.timeliness import keep_incidents, raised_by_clock
 
 _PASSING = ("distribution", "late_arrivals", "layout_change", "skew", UNEVALUATED)
 """These do not say that a landed row is wrong or missing, so a later batch can clear them."""
+AGAINST_ANOTHER_SOURCE = (
+    "broken_reference",
+    "disagreement",
+    "fan_out",
+    UNEVALUATED,
+    "unreconciled",
+)
+"""These can come and go with another source's rows, while the batch stays as it is."""
+_STATISTICAL = ("distribution", "skew")
+_LEAST_SIZE = 0.1
+"""A statistical test has not passed again on a batch of less than this share of the rows."""
 _BLINDING = ("missing_field", "renamed_field")
 """A batch with one of these shows nothing about that field."""
 _MOST_PER_CAUSE = 10
@@ -67,8 +70,7 @@ class _Source:
     @cached_property
     def waiting_totals(self) -> list[str]:
         """The reconciliations that run again for a batch when their other source lands rows."""
-        db, source = self.commit.db, self.commit.source
-        contract = None if monitors.exists(db, source) else contracts.head(db, source)
+        contract = contracts.head(self.commit.db, self.commit.source)
         return [n for n, check in contract.reconcile.items() if check.source] if contract else []
 
     def report(self, batch: str) -> Report:
@@ -94,7 +96,7 @@ def update_after_load(commit: Commit, contract: Contract, report: Report, replac
 def update_incidents(commit: Commit, undoes: int | None = None) -> None:
     """Give each finding that needs a person an incident, and resolve the incidents with none.
 
-    A fault that comes back because a commit is undone gets the incident that it had.
+    A fault that comes back, by an undo or as another source loses rows, gets the incident it had.
     """
     _update_all(commit, incidents.unresolved(commit.db, commit.source), undoes)
 
@@ -107,7 +109,10 @@ def _update_all(commit: Commit, unresolved: list[Incident], undoes: int | None =
     entries = [e for e in findings.of_source(commit.db, commit.source) if e.status in LIVE]
     needed, continuing = _needing_a_person(source, entries), set()
     spare = [each for cause, own in known.items() if cause not in needed for each in own]
-    spare += incidents.resolved(commit.db, commit.source) if undoes else []
+    unclaimed = {cause.kind for cause in needed if not known[cause]}
+    if unclaimed.intersection(AGAINST_ANOTHER_SOURCE) or undoes:
+        ended = incidents.resolved(commit.db, commit.source)
+        spare += [each for each in ended if undoes or each.finding.kind in AGAINST_ANOTHER_SOURCE]
     for cause, same in needed.items():
         split = _by_new_value if cause.kind == "new_value" else _by_overlap
         free = [each for each in spare if each.incident not in continuing]
@@ -159,7 +164,7 @@ def _later_batch_can_clear(source: _Source, cause: Cause) -> bool:
 
 
 def _cleared_batches(source: _Source, cause: Cause, entries: list[Entry]) -> set[str]:
-    """Return those before the last that landed rows, could have shown the finding, and did not."""
+    """Return those before one that landed enough rows to have shown the finding, and did not."""
     sequence = source.sequence
     if cause.kind == "late_arrivals":  # What it has said before, or cannot tell, is only a note.
         entries = source.entries_with_notes
@@ -171,11 +176,14 @@ def _cleared_batches(source: _Source, cause: Cause, entries: list[Entry]) -> set
         or (entry.cause.kind == UNEVALUATED and entry.cause.check == cause.check)
         or (entry.cause.kind == "stale" and entry.severity == "critical")  # No other detector ran.
     }
-    earlier = list(sequence)
-    while earlier:
-        if sequence[batch := earlier.pop()] and batch not in doubtful:
-            break
-    return set(earlier)
+    cleared, largest = set(), 0
+    least = _LEAST_SIZE if cause.kind in _STATISTICAL else 0
+    for batch, rows in reversed(sequence.items()):
+        if largest > least * rows:
+            cleared.add(batch)
+        if batch not in doubtful:
+            largest = max(largest, rows)
+    return cleared
 
 
 def _by_overlap(known: list[Incident], entries: list[Entry]) -> Iterator[_Group]:

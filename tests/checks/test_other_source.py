@@ -3,6 +3,7 @@
 from datetime import UTC, datetime, timedelta
 from random import Random
 
+import duckdb
 import pytest
 
 from support import assert_sound, write_jsonl
@@ -119,3 +120,45 @@ def test_a_total_waits_for_its_own_day_though_later_days_agree(workspace, declar
     assert waiting() == [[alone.batch]]
     send("other", of_day(1), at=morning(4))
     assert waiting() == []
+
+
+def test_an_incident_follows_the_rows_that_the_other_source_loses(workspace, declare, send):
+    def raised():
+        return [(each.incident, each.finding.kind) for each in workspace.incidents("own")]
+
+    declare("other", EVENTS)
+    declare("own", EVENTS + "references: {c: {source: other, match: id}}")
+    send("other", of_day(1))
+    send("own", of_day(2))
+    late = send("other", of_day(2))
+    assert [kind for _, kind in raised()] == ["fan_out"]
+    workspace.retract(late.batch, why="it repeats a key")
+    assert raised() == [("i-000001", "broken_reference")]
+
+
+def test_a_monitored_table_is_checked_again_when_the_other_source_comes(
+    workspace, declare, send, tmp_path
+):
+    declare("other", EVENTS)
+    check = "references: {c: {source: other, match: id, on_fail: hold}}"
+    declare("own", "fields: {id: {type: integer}}\n" + check)
+    with duckdb.connect(tmp_path / "shop.duckdb") as db:
+        db.execute("CREATE TABLE t AS SELECT 2 AS id")
+    send("other", of_day(1))
+    assert failed(*workspace.monitor("own", tmp_path / "shop.duckdb", table="t")) == {"c"}
+    send("other", of_day(2))
+    assert workspace.incidents("own") == []
+
+
+def test_a_few_rows_do_not_end_an_incident_of_skew(workspace, declare, send):
+    def skewed(ids, shift):
+        send("own", [{"id": n, "x": n % 40 + shift} for n in ids])
+        return "skew" in [each.finding.kind for each in workspace.incidents("own")]
+
+    fields = "fields: {id: {type: integer}, x: {type: integer}}\n"
+    declare("other", fields)
+    declare("own", fields + "agreements: {c: {source: other, compare: x, max_skew: 10%}}")
+    send("other", [{"id": n, "x": n} for n in range(40)])
+    assert skewed(range(40), 40)
+    assert skewed(range(40, 42), 40)
+    assert not skewed(range(80, 120), 0)
