@@ -72,3 +72,9 @@ def stop(commit: Commit, *, id: int | None = None, made_in: int | None = None) -
         WHERE source = ? AND (id = ? OR commit = ?) AND stopped_in IS NULL""",
         [commit.number, commit.source, id, made_in],
     )
+
+
+def resume(commit: Commit, stopped_in: int) -> None:
+    """Let the repairs that a commit stopped run again."""
+    query = "UPDATE ledger.repairs SET stopped_in = NULL WHERE stopped_in = ?"
+    commit.db.execute(query, [stopped_in])

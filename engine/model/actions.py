@@ -67,6 +67,8 @@ class RepairRows(Value):
     """By batch."""
     edits: list[Edit] = Field(default=[])
     """Changes to the contract that belong to the same fix."""
+    stops: list[int] = Field(default=[])
+    """The numbers of onward repairs to end first."""
     onward: bool = False
     """Give the first batch's repairs to every later one, those still to come included."""
 

@@ -135,10 +135,12 @@ class Repair(Value):
 class Fix(Value):
     edits: list[Edit] = Field(default=[])
     repairs: list[Repair] = Field(default=[])
+    stops: list[int] = Field(default=[])
+    """The numbers of onward repairs that are to end."""
 
     def describe(self) -> str:
         steps = [edit.describe() for edit in self.edits] + [r.describe() for r in self.repairs]
-        return join("; ", steps)
+        return join("; ", [*steps, *(f"stop repair {number}" for number in self.stops)])
 
 
 def as_text(value: object) -> str:

@@ -13,7 +13,8 @@ from driftdesk.engine.gate.run import GateResult, violations_of
 from driftdesk.engine.model.report import Finding
 from driftdesk.engine.model.values import Progress
 from driftdesk.engine.pipeline.findings import after_revision
-from driftdesk.engine.pipeline.plan import Plan
+from driftdesk.engine.pipeline.plan import Plan, Target
+from driftdesk.engine.pipeline.rehearse import rehearsed
 from driftdesk.engine.pipeline.validate import Analysis, Validated
 from driftdesk.engine.system import sql
 
@@ -34,10 +35,13 @@ def analyse(
                 period=target.batch.period,
                 reported=target.record.diagnosed if target.record else (),
             )
-            diagnosis = diagnose(observed, _without_rival(current, _history(plan, current, done)))
+            history = _without_rival(current, _history(plan, current, done))
+            diagnosis = diagnose(observed, history)
+            inherited = _inherited_repairs(plan, target)
+            found = rehearsed(db, current, observed, history, diagnosis.findings, inherited)
             if target.batch.from_table:
-                found = _without_history(db, current, observed.profile, diagnosis.findings)
-                diagnosis = replace(diagnosis, findings=found)
+                found = _without_history(db, current, observed.profile, found)
+            diagnosis = replace(diagnosis, findings=found)
             current = replace(current, analysis=Analysis(observed, diagnosis))
         done.append(current)
         if on_progress:
@@ -53,6 +57,14 @@ def _without_history(
     from driftdesk.engine.pipeline.own_profile import against_own_profile
 
     return with_doubling(db, current, profile, against_own_profile(db, current, profile, found))
+
+
+def _inherited_repairs(plan: Plan, target: Target) -> list[int]:
+    """Number the onward repairs that were made for another batch, and that this one can shed."""
+    if target.batch.status == "landed" or target.scan:
+        return []
+    own = {r.id for r in (*plan.known_repairs, *plan.new_repairs) if r.batch == target.batch.batch}
+    return [number for number in target.recipe.repairs if number not in own]
 
 
 def observe(db: sql.Connection, contract: Contract, result: GateResult, at: datetime) -> Observed:

@@ -141,6 +141,7 @@ class Plan:
     edits: list[Edit] = field(default_factory=list)
     known_repairs: list[RecordedRepair] = field(default_factory=list)
     new_repairs: list[RecordedRepair] = field(default_factory=list)
+    stopped_repairs: list[int] = field(default_factory=list)
     accept: BaselinePolicy | None = None
     undoes: int | None = None
     settles_every_key: bool = False

@@ -49,6 +49,8 @@ def committing(store: Store, db: sql.Connection, plan: Plan, options: Options) -
         if plan.patch_has_run or not plan.table:
             for repair in plan.new_repairs:
                 repairs.add(commit, repair)
+            for number in plan.stopped_repairs:
+                repairs.stop(commit, id=number)
             if plan.undoes:
                 repairs.stop(commit, made_in=plan.undoes)
         yield commit

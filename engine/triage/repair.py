@@ -10,7 +10,7 @@ from driftdesk.engine.ledger.repairs import RecordedRepair
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.actions import Outcome, RepairRows, StopRepair
 from driftdesk.engine.model.errors import DriftdeskError
-from driftdesk.engine.model.fixes import Repair
+from driftdesk.engine.model.fixes import Fix, Repair
 from driftdesk.engine.model.sentence import sentence
 from driftdesk.engine.pipeline.outcome import close
 from driftdesk.engine.system import sql
@@ -33,6 +33,12 @@ def plan_repair(store: Store, db: sql.Connection, action: RepairRows) -> ActionP
     steps = {batches.get(db, name).batch: own for name, own in action.repairs.items()}
     plan.scope = Scope.of(action.edits, (n for step in action.steps for n in fields_changed(step)))
     first = chosen[0]
+    plan.stopped_repairs = [
+        r.id for r in plan.known_repairs if r.id in action.stops and not r.stopped
+    ]
+    plan.known_repairs = [
+        r.but(stopped=r.stopped or r.id in action.stops) for r in plan.known_repairs
+    ]
     for batch in [first] if action.onward else chosen:
         for repair in steps[batch.batch]:
             _add(db, plan, repair, batch, action.onward)
@@ -46,11 +52,11 @@ def plan_repair(store: Store, db: sql.Connection, action: RepairRows) -> ActionP
             "Rows of other batches that gave way to these keys stay out. To decide between them"
             f" again: driftdesk replay {source} --whole"
         )
-    if not plan.new_repairs:
+    if not (plan.new_repairs or action.stops):
         plan.notes.append("It has this repair already, and no row gets one twice.")
-    plan.request += [repair.describe() for repair in action.steps]
+    plan.request.append(Fix(repairs=action.steps, stops=action.stops).describe())
     plan.request.append(f"replay {plan.batch_names}{' onward' if action.onward else ''}")
-    plan.always_commits = bool(plan.new_repairs)
+    plan.always_commits = bool(plan.new_repairs or plan.stopped_repairs)
     return plan
 
 

@@ -67,6 +67,7 @@ def undo(store: Store, commit: Commit, action: Undo) -> Outcome:
     _refuse_if_built_on(db, entry, touched)
     apply(commit, _reversed(store, commit, entry, touched))
     repairs.stop(commit, made_in=entry.commit)
+    repairs.resume(commit, stopped_in=entry.commit)
     if (restored := contract_before(store, db, entry, document)) != document:
         _refuse_if_rows_need_it(store, commit, entry, document, restored)
         versions.publish(commit, restored, [])

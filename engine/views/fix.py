@@ -72,8 +72,9 @@ def suggested_fix(
             *dict.fromkeys(repair for fix in fixes(alike + holding) for repair in fix.repairs)
         ]
     edits = list({edit.model_dump_json(): edit for edit in edits}.values())
-    if any(steps.values()):
-        return RepairRows(source=source, repairs=steps, edits=edits)
+    stops = sorted({number for fix in main for number in fix.stops})
+    if stops or any(steps.values()):
+        return RepairRows(source=source, repairs=steps, edits=edits, stops=stops)
     # An edit for rows that landed, such as a map of a new spelling, must reach those rows too.
     landed = bool(names) and any(
         finding.severity == "warn" and finding.fix and finding.fix.edits and not finding.quarantined

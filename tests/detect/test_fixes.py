@@ -5,6 +5,7 @@ from detect import shop
 from detect.shop import alarms, changed, every, in_india, later, renamed
 
 from driftdesk import Workspace
+from support import assert_sound
 
 FIXES = {
     "cents to dollars": ("unit_change", changed("price", lambda cents: f"{cents / 100:.2f}")),
@@ -67,3 +68,26 @@ def test_a_new_field_is_offered_with_its_type_once(ingest):
     (finding,) = ingest(with_floor).findings
     assert (finding.severity, finding.fix.describe()) == ("info", "adopt floor as integer")
     assert ingest(with_floor, shop.DAYS + 1).findings == []
+
+
+@pytest.mark.parametrize("name", ["cents to dollars", "a shifted clock", "a swap"])
+def test_a_repair_that_the_producer_has_made_needless_is_stopped(own, ingest, name):
+    own.fix(ingest(FIXES[name][1]).batch, onward=True)
+    back = ingest(list, shop.DAYS + 1)
+    (finding,) = alarms(back)
+    assert (back.status, finding.fix.describe()) == ("held", "stop repair 1")
+
+    own.undo(own.fix(back.batch).commit)
+    assert [repair.stopped for repair in own.repairs("shop")] == [False]
+    own.fix(back.batch)
+    assert alarms(own.report(back.batch)) == alarms(ingest(list, shop.DAYS + 2)) == []
+    assert_sound(own)
+
+
+def test_a_repair_is_offered_only_if_it_makes_the_batch_usual(check):
+    def scaled_and_shuffled(rows):
+        prices = [row["price"] * 100 for row in rows]
+        return [row | {"price": price} for row, price in zip(rows, prices[::-1], strict=True)]
+
+    found = alarms(check(scaled_and_shuffled))
+    assert found and not any(finding.fix for finding in found)

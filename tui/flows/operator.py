@@ -104,5 +104,7 @@ def _joined(staged: EditContract, action: EditContract | RepairRows) -> EditCont
 
 
 def proposing(action: EditContract | RepairRows) -> Proposal:
-    fix = Fix(edits=action.edits, repairs=action.steps if isinstance(action, RepairRows) else [])
+    fix = Fix(edits=action.edits)
+    if isinstance(action, RepairRows):
+        fix = fix.but(repairs=action.steps, stops=action.stops)
     return Proposal(sentence(f"{action.source}: ", fix.describe()), action)

@@ -106,6 +106,17 @@ def unusable_repair(source: str, number: int, repair: Repair) -> Words:
 
 
 @cause
+def outlived_repair(number: int, repair: Repair) -> Words:
+    spoils = (
+        f") now spoils {repair.field}, which is as usual without it: has the producer gone back?"
+    )
+    return Words(
+        sentence(f"Repair {number} (", repair.describe(), spoils),
+        "Stop the repair, and replay. Batches that landed with it keep it.",
+    )
+
+
+@cause
 def replayed_waiting(source: str, arrived: str, summary: str) -> Words:
     return Words(f"{source} waited for {arrived}: {summary}")
 

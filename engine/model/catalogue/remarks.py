@@ -30,6 +30,12 @@ def too_little_to_repair(words: Words) -> Words:
 
 
 @remark
+def repair_did_not_help(words: Words) -> Words:
+    action = "Undoing that was tried, and left the values unusual. Ask the producer what changed."
+    return replace(words, action=action, monitored_action=None, discards_rows=False)
+
+
+@remark
 def in_list_elements(words: Words) -> Words:
     action = "Ask the producer for a corrected file, or accept the batch."
     return replace(words, action=action, monitored_action=MEND_IN_PLACE)

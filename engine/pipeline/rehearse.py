@@ -1,0 +1,105 @@
+"""Testing a diagnosis by undoing it: the sampled rows are read again, and measured again."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from driftdesk.engine.detect.diagnose import diagnose
+from driftdesk.engine.detect.inputs import EarlierBatch, Observed
+from driftdesk.engine.gate import run
+from driftdesk.engine.gate.recipe import Recipe
+from driftdesk.engine.gate.repairs import fields_changed, problem_with
+from driftdesk.engine.model import catalogue
+from driftdesk.engine.model.fixes import Fix, Repair
+from driftdesk.engine.model.report import Finding
+from driftdesk.engine.pipeline.validate import Validated
+from driftdesk.engine.system import sql
+
+_KINDS = {
+    "scale": "unit_change",
+    "shift": "time_shift",
+    "zone": "time_shift",
+    "swap": "swapped_fields",
+}
+_STILL_WRONG = {*_KINDS.values(), "distribution", "broken_relation"}
+"""What a wrong repair leaves. Another kind, such as more nulls, is a second fault."""
+
+
+def rehearsed(
+    db: sql.Connection,
+    validated: Validated,
+    batch: Observed,
+    history: Sequence[EarlierBatch],
+    found: list[Finding],
+    inherited: Sequence[int],
+) -> list[Finding]:
+    """Keep only the repairs that make the batch usual, and blame the `inherited` ones first.
+
+    Those are the numbers of the repairs that were made for an earlier batch.
+    """
+    recipe, output = validated.target.recipe, validated.output
+    assert output is not None
+
+    def faults_with(steps: Sequence[Repair]) -> list[Finding]:
+        gate = replace(output.gate, repairs=steps, on_progress=None)
+        whole = len(batch.sample) == batch.profile.rows
+        result = run.validate(db, gate, output.parts, only=None if whole else batch.sample.rows)
+        assert result.measured is not None
+        again = replace(
+            batch,
+            profile=result.measured.profile if whole else batch.profile,
+            sample=result.measured.sample,
+            violations=[
+                rule.but(rows=rule.rows * batch.profile.rows // len(batch.sample))
+                for rule in run.violations_of(db, result)
+            ],
+            repaired=frozenset(name for step in steps for name in fields_changed(step)),
+            reported=(),
+        )
+        return _faults(again, diagnose(again, history).findings)
+
+    for number in inherited:
+        repair = recipe.repairs[number]
+        suspect = _about(repair, _faults(batch, found))
+        if suspect and not _about(repair, faults_with(_without(recipe, number))):
+            return [_outlived(number, repair), *(f for f in found if f not in suspect)]
+    suggested = (repair for f in found if f.alarming and f.fix for repair in f.fix.repairs)
+    offered = [r for r in dict.fromkeys(suggested) if not problem_with(r, recipe.contract)]
+    if not offered:
+        return found
+    left = [f for f in faults_with([*recipe.steps, *offered]) if f.kind in _STILL_WRONG]
+    return [
+        catalogue.remarks.repair_did_not_help(finding.but(fix=None, factor=None, hours=None))
+        if finding.fix and any(_about(repair, left) for repair in finding.fix.repairs)
+        else finding
+        for finding in found
+    ]
+
+
+def _faults(batch: Observed, found: list[Finding]) -> list[Finding]:
+    """Return the findings that need a person, and one for each rule that would hold the batch."""
+    most = batch.contract.halt_share * batch.profile.rows
+    return [finding for finding in found if finding.alarming and not finding.check] + [
+        Finding(kind="violation", severity="critical", fields=[rule.field], message=rule.message)
+        for rule in batch.violations
+        if rule.field and rule.rows > most
+    ]
+
+
+def _about(repair: Repair, found: list[Finding]) -> list[Finding]:
+    changed = set(fields_changed(repair))
+    return [f for f in found if f.alarming and not f.check and not changed.isdisjoint(f.named)]
+
+
+def _without(recipe: Recipe, number: int) -> list[Repair]:
+    others = {n: step for n, step in recipe.repairs.items() if step != recipe.repairs[number]}
+    return recipe.but(repairs=others).steps
+
+
+def _outlived(number: int, repair: Repair) -> Finding:
+    return catalogue.finding(
+        catalogue.deliveries.outlived_repair(number, repair),
+        _KINDS.get(repair.op, "format_change"),
+        "critical",
+        fields=list(fields_changed(repair)),
+        fix=Fix(stops=[number]),
+    )
