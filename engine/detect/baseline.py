@@ -20,6 +20,7 @@ _ABOUT_SOME_ROWS = {"new_field", "new_value", "outlier", "violation"}
 
 class Baseline:
     def __init__(self, batch: Observed, history: Sequence[EarlierBatch]) -> None:
+        self._is_change_feed = batch.contract.on_repeat == "latest"
         self._outlines = [past for past in history if not past.profile.fields]
         history = [past for past in history if past.profile.fields]
         self.landed = [past for past in history if past.batch is not None]
@@ -48,6 +49,10 @@ class Baseline:
                 elif past.baseline_policy == "new_normal" and finding.severity != "info":
                     self._restarts |= dict.fromkeys(_topics(finding), index)
 
+    def was_let_in(self, past: EarlierBatch) -> bool:
+        """Tell whether a person accepted or replayed it. A change feed revisits batches itself."""
+        return past.baseline_policy is not None or (past.revisited and not self._is_change_feed)
+
     def excluded(self, topic: Topic) -> set[int]:
         """Return the positions of the batches that this topic may not learn from."""
         return {*range(self._restarts.get(topic, 0)), *self._flagged.get(topic, ())}
@@ -64,10 +69,6 @@ class Baseline:
         return sorted([*outlines, *full], key=lambda past: past.at)
 
 
-def fields_of(finding: Finding) -> list[str]:
-    return [*finding.fields, *finding.also]
-
-
 def _topics(finding: Finding) -> list[Topic]:
     if finding.kind in _ABOUT_SOME_ROWS or finding.check == FRESHNESS:
         return []
@@ -76,5 +77,5 @@ def _topics(finding: Finding) -> list[Topic]:
     if finding.kind in ("volume", "duplicates"):
         return [(finding.kind, "")]
     aspect = "presence" if finding.kind in _ABOUT_PRESENCE else "values"
-    topics = [(aspect, name) for name in fields_of(finding)]
+    topics = [(aspect, name) for name in finding.named]
     return [*topics, OVERLAP] if finding.kind == "stale" else topics

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from driftdesk.engine.detect.baseline import Baseline, fields_of
+from driftdesk.engine.detect.baseline import Baseline
 from driftdesk.engine.detect.inputs import EarlierBatch, Observed
 from driftdesk.engine.detect.stats.arrays import Floats, Mask
 from driftdesk.engine.detect.stats.encode import Family, canonical
@@ -54,7 +54,7 @@ class DetectionContext:
         later = copy(self)
         later.findings = (*self.findings, finding)
         if finding.severity != "info":
-            later.explained = self.explained.union(fields_of(finding), explains)
+            later.explained = self.explained.union(finding.named, explains)
         return later
 
     def found(self, *kinds: str) -> bool:

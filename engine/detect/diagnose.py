@@ -6,10 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from driftdesk.engine.detect import thresholds
+from driftdesk.engine.detect.accepted import unless_accepted
 from driftdesk.engine.detect.context import DetectionContext, Detector
 from driftdesk.engine.detect.detectors import (
     amounts,
     bands,
+    calendar_parts,
     clock,
     constant,
     distribution,
@@ -38,6 +40,7 @@ from driftdesk.engine.detect.detectors import (
 )
 from driftdesk.engine.detect.inputs import Diagnosis, EarlierBatch, Observed
 from driftdesk.engine.detect.lists import elements_of
+from driftdesk.engine.detect.new_layout import as_one_cause
 from driftdesk.engine.detect.stats.evidence import Evidence, bundle, gather, pack, unbundle
 from driftdesk.engine.gate.profile import Profile
 from driftdesk.engine.model import catalogue
@@ -72,12 +75,18 @@ _STAGES: dict[str, tuple[Detector, ...]] = {
         constant.defaulted,
         nulls.fewer,
     ),
-    "Are rows repeated or missing?": (resend.duplicates, vocabulary.vanished, entities.silent),
+    "Are rows repeated or missing?": (
+        resend.restamped,
+        resend.duplicates,
+        vocabulary.vanished,
+        entities.silent,
+    ),
     "Do they still go with their row, their key and their arrival?": (
         relation.of_any,
         amounts.uncorrelated,
         amounts.out_of_order,
         intervals.broken,
+        calendar_parts.detect,
         snapshot.detect,
         entities.leapt,
         freshness.detect,
@@ -116,6 +125,8 @@ def diagnose(
     if context.found("time_shift"):  # Readings that are shifted onto earlier hours can match them.
         found = [finding for finding in found if finding.kind != "stale" or finding.fields]
     found = [_weighed(context, f) for f in found if not drift.mutes(f.kind, f.fields)]
+    found = [unless_accepted(f, batch.profile.size, context.baseline) for f in found]
+    found = as_one_cause(found, context.sensitive)
     # What the contract declares is never muted, nor left out as the symptom of something else.
     declared = [*bands.detect(context), *freshness.declared(context)]
     found += _missed_by_consumers([batch, *(inner for inner, _ in lists.values())], found)

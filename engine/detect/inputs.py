@@ -101,6 +101,8 @@ class EarlierBatch:
     same_file: bool = False
     """Whether it is a sample, and the batch under test is that very file."""
     period: datetime | None = None
+    revisited: bool = False
+    """Whether a later commit took it up again, as a replay after a contract edit does."""
 
     @classmethod
     def outline(

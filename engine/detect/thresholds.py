@@ -98,8 +98,6 @@ LEFT_AFTER_REPAIR = 0.3
 """A repair must bring the odd rows back. If more than this share stay odd, the cause is another."""
 ODD_ANYWAY = 0.03
 """The share of any batch's rows that may be outside the usual range."""
-FACTOR_CERTAINTY = 0.85
-"""The probability that a known factor needs, against the others and against a real change."""
 SEPARATION = 1.5
 """A repair selects rows by their size only if this ratio lies between them and the rest."""
 
@@ -177,16 +175,12 @@ UNIT_PLAIN = 0.35
 """Against the field's usual level, which the mix of rows moves."""
 UNIT_SCATTERED = 2.0
 """In rows that nothing else sets apart."""
-ESTIMATE_ERROR = 0.04
-"""A factor that is no known conversion is given only with an error below this."""
 DIGITS_ERRORS = 4
 """The factor in the digits is taken if the measured one is within this many errors of it."""
 MIX_SHARE = 0.2
 """The part of a large shift that the mix of rows may have added to a factor in the digits."""
 SAME_FACTOR = 0.001
 """A factor read from digits is exact, but for floating point."""
-LEAP = 8
-"""A single entity's level is reported from this factor."""
 WILD = 20
 """A single value is wild this many times the usual range beyond it."""
 SCALE_MARGIN = 5
@@ -274,10 +268,6 @@ STEADY_ROSTER = 0.01
 """Several rare values going at once is news only if at most this share of them usually goes."""
 TIMETABLE = 5
 """A value whose rows are this many times their spread runs to a timetable."""
-SILENT_BATCHES = 4
-"""An entity's outage is reported this often in a day, unless it is accepted as the new normal."""
-OUTAGE_HOURS = 20
-"""That day, less the slack that keeps a daily feed out of it."""
 LIVELY = 0.3
 """A reading can be stuck only if it repeated its last value at most this often."""
 STUCK_READINGS = 6

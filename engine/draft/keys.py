@@ -11,6 +11,9 @@ from driftdesk.engine.draft.types import ID_WORDS, words
 from driftdesk.engine.system import sql
 
 _KEY_WORDS = ID_WORDS | {"no", "number", "ref", "code", "sku"}
+_ROW_WORDS = set(
+    "row line no nr num number id index idx rank position unnamed column s sl sr".split()
+)
 _CYCLIC = {"month", "week", "weekday", "day", "hour", "minute", "quarter", "time"}
 _FEWEST_ROWS = 10
 _MAX_CANDIDATES = 12
@@ -34,6 +37,9 @@ class KeyDraft:
 
 def draft_key(db: sql.Connection, census: Census, columns: list[ColumnDraft]) -> KeyDraft | None:
     """Return the columns that identify a row, and the key's scope, or None if none is found."""
+    columns = [column for column in columns if not _numbers_rows(db, census, column)]
+    if not columns:
+        return None
     named = _named_key(census, columns)
     why = _REPEATED if named and named.distinct < named.filled else None
     if named and not why:
@@ -62,6 +68,18 @@ def draft_key(db: sql.Connection, census: Census, columns: list[ColumnDraft]) ->
         why = "one sample cannot show whether keys come back; use `source` if they never do"
     names = [by_alias[alias].name for alias in key if alias != _FILE]
     return KeyDraft(names, why) if names else None
+
+
+def _numbers_rows(db: sql.Connection, census: Census, column: ColumnDraft) -> bool:
+    """Tell whether a column only counts each file's rows, and so is another row's next time."""
+    named = set(words(column.name))
+    if column.settings["type"] != "integer" or column.repeats_in_a_file or named == {"id"}:
+        return False
+    if not all(word in _ROW_WORDS or word.isdigit() or not word for word in named):
+        return False
+    ends = "SELECT min(try_cast(number AS DOUBLE)), max(try_cast(number AS DOUBLE))"
+    first, last = sql.rows(db, f"{ends} FROM {column.relation}")[0]
+    return first in (0, 1) and last <= max(sample.rows for sample in census.samples)
 
 
 def _named_key(census: Census, columns: list[ColumnDraft]) -> ColumnDraft | None:

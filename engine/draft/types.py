@@ -55,6 +55,7 @@ SPELLINGS = (
 _EPOCHS = {"epoch_s": 1, "epoch_ms": 1e3, "epoch_us": 1e6}
 TIME_WORDS = {"time", "timestamp", "ts", "at", "date", "datetime", "epoch", "created", "updated"}
 _CODE_WORDS = {"zip", "zipcode", "postal", "postcode", "phone", "fips", "isbn", "ean", "upc"}
+_CODE_ENDINGS = {"code", "number", "no", "nr", "num", "home", "work", "mobile", "state", "county"}
 ID_WORDS = {"id", "uuid", "guid", "key"}
 
 
@@ -157,7 +158,11 @@ def guess_type(name: str, values: Values) -> Guess:
 
 def _number(name: str, values: Values) -> Guess:
     named = words(name)
-    if _CODE_WORDS & set(named) and values.fit(type="string"):
+    # `zip_code` is a code. `phone_calls` and `zip_population` are amounts.
+    coded = _CODE_WORDS & set(named) and (
+        named[-1] in _CODE_WORDS | ID_WORDS | _CODE_ENDINGS or named[-1].isdigit()
+    )
+    if coded and values.fit(type="string"):
         if values.any("contains(text, 'E+')"):
             return Guess({"type": "string"}, ["a spreadsheet has rounded codes, as in 4E+12"])
         return Guess({"type": "string"})

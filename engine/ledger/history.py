@@ -95,6 +95,7 @@ def _earlier(
         evidence=evidence,
         findings=findings,
         baseline_policy=batch.baseline_policy,
+        revisited=batch.reported_in > batch.commit > 0,
     )
 
 

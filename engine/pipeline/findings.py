@@ -102,7 +102,11 @@ def whole_record(
     assert validated.analysis is not None
     target, batch, contract = validated.target, validated.batch, validated.contract
     read = len(validated.index.rows)
-    halted = halts(contract, failing, read)
+    if target.record:
+        found = _unless_allowed(found, target.record.report.violations, violations)
+    # A field that `infer` found in every row of a few is no promise, and one null is no outage.
+    guessed = all(rule.drafted and rule.rule in ("null", "absent") for rule in violations)
+    halted = halts(contract, failing, read) and not (failing == 1 < read and guessed)
     if target.revision:
         halted &= failing > batch.rows.quarantined
     report = Report(
@@ -128,6 +132,24 @@ def whole_record(
     if target.revision and target.record:
         return _following(target.record, record, contract, halted)
     return record
+
+
+def _unless_allowed(
+    found: list[Finding], before: list[Violation], now: list[Violation]
+) -> list[Finding]:
+    """Make a note of the gaps in a field that has been made optional to let these rows in."""
+    was, still = (
+        {v.field for v in rules if v.rule in ("null", "absent")} for rules in (before, now)
+    )
+    return [
+        finding.but(severity="info")
+        if finding.kind in ("null_rate", "missing_field")
+        and not finding.check
+        and (was - still) & set(finding.named)
+        and not still & set(finding.named)
+        else finding
+        for finding in found
+    ]
 
 
 def halts(contract: Contract, failing: int, read: int) -> bool:

@@ -19,7 +19,7 @@ NULLS = [("warn", "null_rate", "weight")]
     [
         (None, [NULLS, NULLS]),
         ({"once": True}, [NULLS, NULLS]),
-        ({}, [NULLS, []]),
+        ({}, [[], []]),
         ({"new_normal": True}, [[], []]),
     ],
 )

@@ -44,7 +44,7 @@ def test_the_fix_restores_the_batch(own, ingest, name):
     kind, spoil = FIXES[name]
     report = ingest(spoil)
     (finding,) = alarms(report)
-    assert finding.kind == kind
+    assert finding.kind == kind and finding.fix, finding
     workspace = Workspace(own.path)
     workspace.fix(report.batch)
     assert alarms(own.report(report.batch)) == []

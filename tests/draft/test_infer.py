@@ -72,6 +72,24 @@ def test_a_snapshot_repeats_its_keys_from_batch_to_batch(draft):
     assert (contract.key, contract.key_scope) == (["sku"], "batch")
 
 
+@pytest.mark.parametrize("name", ["row_number", "Sl No", "Unnamed: 0"])
+def test_a_row_number_is_no_key(draft, name):
+    rows = [{name: n + 1, "city": f"c{n % 7}", "stock": n * n % 11} for n in range(30)]
+    assert draft(rows, rows).key == []
+
+
+def test_a_word_in_its_name_does_not_make_an_amount_a_code(draft):
+    rows = [{"phone_calls": n % 9, "zip_population": 900 + n, "zip_code": 10001} for n in range(30)]
+    assert [spec.type for spec in draft(rows).fields.values()] == ["integer", "integer", "string"]
+
+
+def test_one_null_in_a_field_drafted_as_required_holds_no_batch(workspace, tmp_path):
+    rows = [{"dam": f"d{n}", "level": n + 0.5} for n in range(24)]
+    workspace.infer("dams", [write_csv(tmp_path / "sample.csv", rows)])
+    report = workspace.ingest("dams", [*rows[:9], {"dam": "x", "level": None}])
+    assert (report.status, report.rows.quarantined) == ("landed", 1)
+
+
 def test_nested_json_keeps_its_types_and_rare_fields(draft):
     rows = [
         {"to": {"zip": "123"}, "ts": 1741089600000 + n, "tags": [n], "mixed": [n, "a"][n % 2]}

@@ -119,7 +119,8 @@ def _range(context: DetectionContext, field: Field) -> _Moved | None:
             bound - median(extremes) <= thresholds.STRAY * width
             and len(extremes) >= thresholds.FEWEST_BATCHES
         )
-        far = bound if firm else bound + thresholds.FAR_OUT * width
+        # A level that creeps passes its old extremes too, but only by about as much as they vary.
+        far = bound + 2 * (bound - median(extremes)) if firm else bound + thresholds.FAR_OUT * width
         if not firm and sign < 0 <= -bound:
             far = min(far, 0)  # The first negative amounts.
         if rise := context.scanner.rise(

@@ -6,15 +6,25 @@ import numpy as np
 
 from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext
-from driftdesk.engine.detect.detectors.vocabulary import absent_on_this_weekday
-from driftdesk.engine.detect.stats import factors
+from driftdesk.engine.detect.detectors.vocabulary import absent_on_this_weekday, relabelled
 from driftdesk.engine.detect.stats.arrays import Floats, Ints, Mask, changes, median, quantiles
-from driftdesk.engine.detect.stats.encode import HASHED, hash_of
+from driftdesk.engine.detect.stats.encode import HASHED, hash_of, loose_numbers
+from driftdesk.engine.detect.stats.factors import Interval, nearest
 from driftdesk.engine.detect.stats.frame import Field
+from driftdesk.engine.detect.stats.grid import power_of_ten
 from driftdesk.engine.detect.stats.scaling import EXACT
 from driftdesk.engine.detect.stats.segments import Slice
 from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.report import Finding
+
+_LEAP = np.log(2)
+"""The smallest move of one entity that is reported, however steady it has been."""
+_STEADY = 0.03
+"""A steady entity's usual move, as a share of its level."""
+_OWN_MOVES = 15
+"""A move of this many times an entity's usual ones need not be far beyond all others."""
+_SET = 0.1
+"""A field is set by someone, as a price or a gate is, if this share of its readings repeats."""
 
 
 def silent(context: DetectionContext) -> Iterator[Finding]:
@@ -62,20 +72,33 @@ def _silent(context: DetectionContext, entity: Field, rows: Ints, batches: int) 
     """Report the silent entities. `rows` has an earlier row of each."""
     members = [context.frame.fields[name] for name in entity.members]
     # A line that has left every account is told by its own name alone.
-    lost = [field for field in members if not np.isin(field.values[rows], field.current).any()]
+    lost = [field for field in members if _is_lost(field, rows)]
     members = lost[:1] or members
+    if len(members) == 1 and members[0].family != "text":  # A name says more than a number.
+        named = (f for f in context.comparable("text") if f.name not in context.sensitive)
+        members += [f for f in named if _is_lost(f, rows) and all(_labels(f, rows))][:1]
     labels = [_labels(field, rows) for field in members]
     names = list(dict.fromkeys(zip(*labels, strict=True)))
     fields = [field.name for field in members]
     usual = round(np.isin(entity.values[context.past], entity.values[rows]).sum() / batches)
+    one_label = len(members) == 1 and members[0].family == "text" and all(labels[0])
+    lacking = dict.fromkeys(labels[0], usual / len(names))
+    if one_label and (renamed := relabelled(context, members[0], lacking)):
+        return renamed
     known = names if all(all(name) for name in names) else []
     return context.finding(
         catalogue.values.silent_entities(fields, known, len(rows), batches, usual),
         "vanished_value",
         "warn",
         fields,
-        values=list(dict.fromkeys(labels[0])) if len(members) == 1 and all(labels[0]) else None,
+        values=list(dict.fromkeys(labels[0]))
+        if (lost or len(entity.members) == 1) and all(labels[0])
+        else None,
     ).but(rows=usual)
+
+
+def _is_lost(field: Field, rows: Ints) -> bool:
+    return not np.isin(field.values[rows], field.current).any()
 
 
 def _labels(field: Field, rows: Ints) -> list[str]:
@@ -91,7 +114,8 @@ def _labels(field: Field, rows: Ints) -> list[str]:
 def leaps(context: DetectionContext, field: Field) -> Floats | None:
     """Return the log of each row's value over its entity's usual one, or 0 unless it leapt.
 
-    A row has leapt if no earlier one moved half as far.
+    A row has leapt if no earlier one moved nearly as far. That of an entity which has been steady
+    is compared only with those of other steady ones.
     """
     entity = context.entity
     if not entity or not field.measure or not context.explained.isdisjoint(entity.members):
@@ -102,8 +126,28 @@ def leaps(context: DetectionContext, field: Field) -> Floats | None:
         return None
     now, usual = (np.maximum(np.abs(v), sizes.min() / 2) for v in (field.values, relation.expected))
     logs = np.log(now / usual)
-    limit = max(2 * np.nanmax(np.abs(logs[context.past])), np.log(thresholds.LEAP))
-    return np.where(np.abs(logs[context.now]) > limit, logs[context.now], 0)
+    past, now = context.past, context.now
+    moves, owner = np.abs(logs), entity.first_rows
+    known = ~np.isnan(moves[past])
+    visits, changed, squares = (
+        np.bincount(owner[past][known], weights, len(owner))[owner]
+        for weights in (
+            None,
+            (field.values != relation.latest)[past][known],
+            moves[past][known] ** 2,
+        )
+    )
+    # An earlier move is measured against its entity's others, as this one is.
+    visits[past], squares[past] = visits[past] - 1, squares[past] - moves[past] ** 2
+    # A value that stays put is one that is set, and can be set to anything.
+    steady = (squares <= visits * _STEADY**2) & (changed >= thresholds.MOST * visits)
+    steady &= visits >= thresholds.LEARNING_BATCHES
+    among_steady = np.max(moves[past], where=known & steady[past], initial=0)
+    furthest = np.where(steady[now], among_steady, np.nanmax(moves[past]))
+    leapt = moves[now] > np.minimum(4 * furthest, np.maximum(2 * furthest, 3 * _LEAP))
+    far_for_it = moves[now] ** 2 * visits[now] > _OWN_MOVES**2 * squares[now]
+    leapt |= far_for_it & (moves[now] > np.maximum(1.25 * furthest, 3 * _LEAP))
+    return np.where(leapt & (moves[now] > _LEAP), logs[now], 0)
 
 
 def leapt(context: DetectionContext) -> Iterator[Finding]:
@@ -128,20 +172,26 @@ def _leap(context: DetectionContext, field: Field, where: Slice, logs: Floats) -
     levels = np.array([median(part) for part in earlier if len(part)])
     steps = np.diff(np.log(np.abs(levels[levels != 0])))
     measurable = now.all() and len(steps) >= thresholds.RHYTHM_BATCHES
-    error = max(float(steps.std()), EXACT) if measurable else 0
-    factor = factors.single_out(median(logs[rows]), error) if error else None
+    error = max(float(steps.std()), EXACT / 4) if measurable else np.inf
+    measured = Interval.around(median(logs[rows]), min(error, 1))
+    zeros = power_of_ten(
+        field, loose_numbers(context.batch.sample.columns[field.name])[rows], measured
+    )
+    fits = zeros and measured.low <= zeros <= measured.high and measurable
+    factor = measured.conversion or (nearest(zeros or 1, thresholds.SAME_FACTOR) if fits else None)
+    ratio = float(f"{factor.value:.7g}") if factor else measured.estimate
     named = where if context.sensitive.isdisjoint(where.fields) else None
     units = factor.units if factor else None
     return context.finding(
         catalogue.units.entity_leapt(
             field.name, levels[-1], median(now), context.place(named), units
         ),
-        "unit_change" if factor else "outlier" if now.any() else "constant",
+        "unit_change" if ratio else "outlier" if now.any() else "constant",
         "warn",
         [field.name],
         rows=rows,
         where=named,
-        factor=float(f"{factor.value:.7g}") if factor else None,
+        factor=ratio,
     )
 
 
@@ -167,13 +217,16 @@ def _stuck_runs(context: DetectionContext, entity: Field, field: Field) -> list[
     repeats = (readings - np.bincount(owner, ~last) + 1) / (readings + 2)
     lively: Mask = ((repeats <= thresholds.LIVELY) & (readings >= thresholds.USUAL_VALUES))[owner]
     ongoing = lively & last & (rows[begins + lengths - 1] >= context.now.start)
+    ended = ~last & (values[begins] != 0)
+    is_set = 1 - np.count_nonzero(ended) / max(lengths[ended].sum(), 1) >= _SET
     runs = []
     for index in np.flatnonzero(ongoing & (lengths >= thresholds.STUCK_READINGS)).tolist():
         begin, own = begins[index], owner[index]
         value, before = values[begin], values[begin - int(readings[own]) : begin]
         step = quantiles(np.sort(np.abs(np.diff(before))), thresholds.DOMINANT)
         jumped = abs(value - before[-1]) > 2 * step and not before.min() <= value <= before.max()
-        if (not jumped and value == 0) or np.mean(np.diff(before) >= 0) >= thresholds.DOMINANT:
+        resting = not jumped and (value == 0 or is_set)
+        if resting or np.mean(np.diff(before) >= 0) >= thresholds.DOMINANT:
             continue  # Rain sinks to nothing and rests there, and a running total may stand still.
         others = ~last & ((values[begins] == value) | (lively & (values[begins] != 0)))
         needed = max(

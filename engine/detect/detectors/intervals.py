@@ -33,6 +33,19 @@ _ZONE_WORDS = {"local", "utc", "gmt"}
 
 def shifted(context: DetectionContext) -> Iterator[Finding]:
     """Find a time that has moved by whole hours against another time of its row."""
+    moved = list(_moved_pairs(context))
+    # Moving one time back must mend every pair, which among three or more singles it out.
+    for name in {field.name for start, end, *_ in moved[1:2] for field in (start, end)}:
+        own = [hours if end.name == name else -hours for _, end, hours, _ in moved]
+        if len(set(own)) == 1 and all(name in (start.name, end.name) for start, end, *_ in moved):
+            start, end, _, where = moved[0]
+            culprit, other = (end, start) if end.name == name else (start, end)
+            yield shift_finding(context, [culprit], Shift(own[0], True, where), against=other.name)
+            return
+    yield from (_blame(context, *pair) for pair in moved)
+
+
+def _moved_pairs(context: DetectionContext) -> Iterator[tuple[Field, Field, int, Slice | None]]:
     for start, end, gaps in _pairs(context):
         if any(context.contract.fields[f.name].type != "timestamp" for f in (start, end)):
             continue
@@ -43,9 +56,8 @@ def shifted(context: DetectionContext) -> Iterator[Finding]:
             if not (where := rise.where if rise else None):
                 continue
             hours = _hours(context, gaps, where.rows)
-        zones = _ZONE_WORDS & (context.name_words(start) | context.name_words(end))
-        if hours and not (zones and abs(hours) == 1):  # That is daylight saving.
-            yield _blame(context, start, end, hours, where)
+        if hours and not (abs(hours) == 1 and _in_two_zones(context, start, end)):
+            yield start, end, hours, where
 
 
 def shifted_from_arrival(context: DetectionContext) -> Iterator[Finding]:
@@ -84,13 +96,19 @@ def _outside(gaps: Floats, usual: Floats) -> int:
 def broken(context: DetectionContext) -> Iterator[Finding]:
     for start, end, gaps in _pairs(context):
         odd, known = _odd(context, gaps), ~np.isnan(gaps)
-        if context.name_words(start) & _ZONE_WORDS or context.name_words(end) & _ZONE_WORDS:
-            odd &= np.abs(gaps - median(thinned(gaps[context.past]))) != HOUR
+        if _in_two_zones(context, start, end):
+            odd &= _odd(context, gaps, HOUR) & _odd(context, gaps, -HOUR)
         if rise := context.scanner.rise(odd, known, thresholds.BROKEN_RELATION):
             cause = catalogue.relations.odd_interval(start.name, end.name, context.extent(rise))
             yield context.finding(
                 cause, "broken_relation", "warn", [end.name, start.name], rise=rise
             )
+
+
+def _in_two_zones(context: DetectionContext, start: Field, end: Field) -> bool:
+    """Tell whether one may be a local time, which daylight saving moves by an hour."""
+    one, other = (context.contract.fields[field.name].timezone for field in (start, end))
+    return one != other or bool(_ZONE_WORDS & (context.name_words(start) | context.name_words(end)))
 
 
 def _pairs(context: DetectionContext) -> Iterator[tuple[Field, Field, Floats]]:
@@ -103,17 +121,20 @@ def _pairs(context: DetectionContext) -> Iterator[tuple[Field, Field, Floats]]:
             yield start, end, gaps
 
 
-def _odd(context: DetectionContext, gaps: Floats) -> Mask:
+def _odd(context: DetectionContext, gaps: Floats, moved: float = 0) -> Mask:
     """Mark the rows far outside the usual distances, or in an order that hardly any had."""
     low, high = quantiles(thinned(gaps[context.past]), thresholds.TAILS).tolist()
     slack = max((high - low) / 2, MINUTE)
     lowest = max(low - slack, -1) if low >= 0 else low - slack
-    return np.asarray((gaps < lowest) | (gaps > high + slack))
+    return np.asarray((gaps < lowest + moved) | (gaps > high + slack + moved))
 
 
 def _hours(context: DetectionContext, gaps: Floats, rows: Mask | None) -> int:
     """Return the one shift that makes the distances as likely as usual, or else 0."""
     *earlier, now = context.frame.split(gaps, rows)
+    if len(last := earlier[-1]) >= thresholds.LEVEL_ROWS and spread(last) < HOUR / 4:
+        # A distance that has moved before, as with daylight saving, is measured from where it is.
+        earlier = [p for p in earlier if len(p) and abs(median(p) - median(last)) < HOUR / 2]
     if len(usual := np.concatenate(earlier)) < thresholds.USUAL_VALUES or not len(now):
         return 0
     centre = median(usual)

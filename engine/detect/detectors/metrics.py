@@ -10,7 +10,7 @@ import numpy as np
 from driftdesk.engine.contract import expression
 from driftdesk.engine.contract.model import MetricSpec
 from driftdesk.engine.detect import thresholds
-from driftdesk.engine.detect.baseline import DUPLICATES, VOLUME, fields_of
+from driftdesk.engine.detect.baseline import DUPLICATES, VOLUME
 from driftdesk.engine.detect.context import DetectionContext
 from driftdesk.engine.detect.declared import UNEVALUATED, Coverage, coverage_finding, finding
 from driftdesk.engine.detect.detectors.bands import outside
@@ -236,7 +236,7 @@ def _is_symptom(
         if abs(found.factor - followed) < thresholds.MINOR * followed:
             return True
     return any(
-        other.kind in _OF_WHICH_ROWS_CAME or not {*read, *found.fields}.isdisjoint(fields_of(other))
+        other.kind in _OF_WHICH_ROWS_CAME or not {*read, *found.fields}.isdisjoint(other.named)
         for other in others
         if other.alarming
     )

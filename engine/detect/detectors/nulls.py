@@ -9,7 +9,6 @@ from driftdesk.engine.detect.context import DetectionContext
 from driftdesk.engine.detect.stats.arrays import Mask, share
 from driftdesk.engine.detect.stats.frame import UNKNOWN, Field
 from driftdesk.engine.detect.stats.segments import Rise
-from driftdesk.engine.detect.stats.significance import excess
 from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.fixes import AllowNullToken, Fix
 from driftdesk.engine.model.report import Finding
@@ -58,11 +57,8 @@ def _emptied(context: DetectionContext, field: Field, state: Kind) -> Rise | Non
         or share(field.now.kinds == state.value) < _MAIN_STATE
     ):
         return None
-    frame = context.frame
-    found = excess(
-        frame.count(field.kinds <= Kind.EMPTY.value), frame.count(field.kinds != UNKNOWN)
-    )
-    by_chance = found.highest ** len(field.now.kinds)
+    found = context.frame.excess(field.kinds <= Kind.EMPTY.value, field.kinds != UNKNOWN)
+    by_chance = max(found.highest, found.usual) ** len(field.now.kinds)
     apart = found.deviations >= thresholds.SUGGESTIVE or (
         found.batches >= thresholds.LEARNING_BATCHES and found.highest <= thresholds.MOST
     )
@@ -85,7 +81,7 @@ def _rise(context: DetectionContext, field: Field, state: Kind, others: list[Fie
     if alone and alone.where:
         return Rise(alone.excess, alone.where, (hit & alone.where.rows)[context.now])
     if alone:
-        found = excess(context.frame.count(hit), context.frame.count(known))
+        found = context.frame.excess(hit, known)
         return Rise(found, None, hit[context.now]) if found.share > found.usual else None
     return context.scanner.rise(hit, known, thresholds.JOINT_NULLS, of=field.name)
 

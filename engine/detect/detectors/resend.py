@@ -7,6 +7,8 @@ import numpy as np
 from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.baseline import DUPLICATES, OVERLAP
 from driftdesk.engine.detect.context import DetectionContext
+from driftdesk.engine.detect.stats.arrays import Ints, share
+from driftdesk.engine.detect.stats.entities import combined
 from driftdesk.engine.detect.stats.significance import excess
 from driftdesk.engine.gate.profile import FINGERPRINT, Profile
 from driftdesk.engine.model import catalogue
@@ -49,6 +51,33 @@ def earlier_batch(context: DetectionContext) -> Iterator[Finding]:
         "critical" if whole and found.batches else "warn",
         rows=round(found.share * profile.rows),
     )
+
+
+def restamped(context: DetectionContext) -> Iterator[Finding]:
+    """Find the last batch's rows again, with nothing new in them but a time."""
+    frame = context.frame
+    stamps = [f.name for f in frame.fields.values() if f.family == "time" or f.per_batch]
+    content = [field for field in frame.fields.values() if field.name not in stamps]
+    if not (stamps and content) or len(frame.batches) < thresholds.LEARNING_BATCHES:
+        return
+
+    def rows_of(index: int) -> Ints:
+        rows = slice(frame.starts[index], frame.starts[index] + frame.lengths[index])
+        return np.unique(combined([field.values[rows] for field in content]))
+
+    def repeated(index: int) -> float:
+        """Return the share of the batch before that this one has, of which only some is kept."""
+        whole = (
+            frame.batches[index].profile.rows if index < len(frame.batches) else frame.lengths[-1]
+        )
+        return share(np.isin(rows_of(index - 1), rows_of(index))) * whole / frame.lengths[index]
+
+    last, now = frame.batches[-1], len(frame.batches)
+    if context.batch.profile.rows != last.profile.rows or len(rows_of(now)) < thresholds.SHAPE_ROWS:
+        return
+    if repeated(now) == 1 and max(map(repeated, range(1, now))) <= thresholds.MOST:
+        cause = catalogue.rows.restamped(last.batch, stamps)
+        yield catalogue.finding(cause, "stale", "warn", rows=context.batch.profile.rows)
 
 
 def _overlap(profile: Profile, other: Profile) -> tuple[int, int]:

@@ -154,12 +154,8 @@ def missing(context: DetectionContext) -> Iterator[Finding]:
     for field in context.unexplained():
         if context.batch.profile.fields[field.name].absent < rows:
             continue
-        absent, known = (
-            context.frame.count(m)
-            for m in (field.kinds == Kind.ABSENT.value, field.kinds != UNKNOWN)
-        )
-        found = excess(absent, known)
-        usually_there = found.highest < thresholds.DOMINANT and (
+        found = context.frame.excess(field.kinds == Kind.ABSENT.value, field.kinds != UNKNOWN)
+        usually_there = max(found.highest, found.usual) < thresholds.DOMINANT and (
             found.deviations >= context.budget.limit(found.batches) or found.usual == 0
         )
         if usually_there or not context.contract.fields[field.name].allows_absent:

@@ -7,12 +7,12 @@ import numpy as np
 
 from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext
-from driftdesk.engine.detect.stats.arrays import Mask, median, quantiles, runs, share
+from driftdesk.engine.detect.stats.arrays import Ints, Mask, median, quantiles, runs, share, thinned
 from driftdesk.engine.detect.stats.encode import encode
 from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.likeness import by_chance, unlike
 from driftdesk.engine.detect.stats.relations import Relation
-from driftdesk.engine.detect.stats.significance import spread
+from driftdesk.engine.detect.stats.significance import largest_gap, spread
 from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.fixes import Fix, Repair
 from driftdesk.engine.model.report import Finding
@@ -20,6 +20,7 @@ from driftdesk.engine.read.records import Kind
 
 _MOST_SUSPECTS = 12
 _MOST_LABELS = 24
+_ORDER_ROWS = 200
 _NEAR = 0.6
 """The quantile of a relation's usual gaps within which a value keeps to it."""
 _ROW_ODDS = 3
@@ -38,6 +39,7 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
     for pairs in (
         _by_content(context, gaps),
         _by_relation(context, gaps),
+        _by_order(context),
         _by_shares(context),
         _by_date(context),
     ):
@@ -146,6 +148,39 @@ def _keeps_to(relation: Relation, field: Field, rows: Mask) -> bool:
     tolerance = quantiles(relation.usual_gaps, _NEAR) if field.family == "number" else 0
     near = np.abs(field.now.values - relation.expected[field.frame.now]) <= tolerance
     return share(near, rows) >= share(relation.usual_gaps <= tolerance) / 2
+
+
+def _by_order(context: DetectionContext) -> Iterator[tuple[Field, Field]]:
+    """Yield pairs whose order has flipped, and which are as far apart as ever once swapped back."""
+    past, now = context.past, context.now
+    latest = slice(max(past.stop - _ORDER_ROWS, 0), past.stop)
+    amounts = [field for field in context.comparable("number") if field.measure]
+    times = [field for field in context.comparable("time") if not field.per_batch]
+    for fields in (group[:_MOST_LABELS] for group in (amounts, times) if len(group) > 1):
+        before, after = (
+            np.array([field.values[rows][:_ORDER_ROWS] for field in fields])
+            for rows in (latest, now)
+        )
+        was, above = ((values[:, None] > values).sum(2) for values in (before, after))
+        for one, other in np.argwhere(_flipped(was, above)).tolist():
+            back = np.arange(len(fields))
+            back[[one, other]] = other, one
+            if _flipped(was, above[np.ix_(back, back)]).any():
+                continue  # Another pair's swap may restore every order.
+            gaps = fields[one].values - fields[other].values
+            usual, mirrored = thinned(gaps[past]), thinned(-gaps[now])
+            # At a fixed distance, one of the two might as well have moved by twice that.
+            varies = spread(usual) > thresholds.UNCOMMON * abs(median(usual))
+            if varies and largest_gap(mirrored, usual) <= thresholds.LIKE + by_chance(
+                fields[one].now
+            ):
+                yield fields[one], fields[other]
+
+
+def _flipped(was: Ints, above: Ints) -> Mask:
+    """Mark the pairs whose order has turned, given in how many rows each field is above each."""
+    turned = (was * thresholds.STRAY > was.T) & (above < above.T * thresholds.STRAY)
+    return np.asarray(turned & (above.T >= thresholds.SEGMENT_ROWS))
 
 
 def _by_shares(context: DetectionContext) -> Iterator[tuple[Field, Field]]:

@@ -6,7 +6,6 @@ from datetime import timedelta
 import numpy as np
 
 from driftdesk.engine.detect import thresholds
-from driftdesk.engine.detect.baseline import fields_of
 from driftdesk.engine.detect.context import DetectionContext
 from driftdesk.engine.detect.inputs import EarlierBatch
 from driftdesk.engine.detect.stats.arrays import Floats, median
@@ -26,7 +25,7 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
         for past in context.baseline.batches
         for finding in past.findings
         if finding.accepted and finding.severity != "info"
-        for name in fields_of(finding)
+        for name in finding.named
     }
     for field in context.unexplained():
         name, settings = field.name, context.contract.drift.of(field.name)

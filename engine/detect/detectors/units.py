@@ -18,9 +18,16 @@ from driftdesk.engine.detect.stats.arrays import (
     share,
 )
 from driftdesk.engine.detect.stats.encode import loose_numbers
-from driftdesk.engine.detect.stats.factors import Factor
+from driftdesk.engine.detect.stats.factors import Factor, Interval
 from driftdesk.engine.detect.stats.frame import Field
-from driftdesk.engine.detect.stats.grid import common_step, off_grid
+from driftdesk.engine.detect.stats.grid import (
+    comes_back_round,
+    common_step,
+    factor_in_digits,
+    is_rounding,
+    off_grid,
+    power_of_ten,
+)
 from driftdesk.engine.detect.stats.scaling import Ratios, Shift
 from driftdesk.engine.detect.stats.segments import Slice
 from driftdesk.engine.detect.stats.significance import largest_gap
@@ -29,6 +36,10 @@ from driftdesk.engine.model.fixes import Fix, Repair
 from driftdesk.engine.model.report import Finding
 from driftdesk.engine.system import sql
 
+_LARGE = math.log(3)
+"""A step of this size holds the batch even if its factor is unknown, or is no known conversion."""
+_NEAR_STEP = 1.4
+"""Where rounding explains a new grid, factors this far from its own must be ruled out."""
 _FEW_RATES = 10
 """A field with no more values than this is a tariff."""
 _MONEY = set(
@@ -52,14 +63,14 @@ class _Change:
     rows: Mask
     where: Slice | None = None
     scattered: bool = False
-    rough: bool = False
-    """The factor is an estimate, and too rough to repair with."""
+    rough: Interval | None = None
+    """Where the factor is only known to lie in here, and so is nothing to repair with."""
     against: str = ""
     """The amount that it has moved against, where the factor is too rough even to name."""
 
 
 def detect(context: DetectionContext) -> Iterator[Finding]:
-    changes: dict[tuple[str, catalogue.parts.Place], list[_Change]] = {}
+    causes: list[list[_Change]] = []
     changed = set(context.explained)
     for field in context.comparable("number"):
         if (
@@ -68,11 +79,21 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
             and not _familiar(change)
         ):
             changed.add(field.name)
-            changes.setdefault(
-                (f"{change.factor.value:.2g}", context.place(change.where)), []
-            ).append(change)
-    for same in changes.values():
+            if same := next((own for own in causes if _alike(context, own[0], change)), None):
+                same.append(change)
+            else:
+                causes.append([change])
+    for same in causes:
         yield _out_of_proportion(context, same[0]) if same[0].against else _finding(context, same)
+
+
+def _alike(context: DetectionContext, one: _Change, other: _Change) -> bool:
+    """Tell whether two fields have one cause, which one fix covers or none does."""
+    if context.place(one.where) != context.place(other.where) or one.against or other.against:
+        return False
+    if one.rough and other.rough:
+        return one.rough.low <= other.rough.high and other.rough.low <= one.rough.high
+    return not (one.rough or other.rough) and one.factor == other.factor
 
 
 def _examine(context: DetectionContext, field: Field, changed: set[str]) -> _Change | None:
@@ -129,9 +150,11 @@ def _by_grid(context: DetectionContext, field: Field) -> _Change | None:
             continue
         usual = np.sort(np.abs(field.usual[field.usual != 0]))
         sizes = np.sort(np.abs(field.values[now][rise.rows]))
+        rounded = is_rounding(field, context.batch.sample.columns[field.name].text, factor.value)
+        rival = _NEAR_STEP if rounded else 10
         gaps = [
             largest_gap(sizes / divisor, usual)
-            for divisor in (factor.value, 1, factor.value * 10, factor.value / 10)
+            for divisor in (factor.value, 1, factor.value * rival, factor.value / rival)
         ]
         if gaps[0] <= min(
             1.6 / math.sqrt(len(sizes)) + thresholds.RARE, thresholds.EXPLAINED * min(gaps[1:])
@@ -169,7 +192,11 @@ def _in_all(
     rows = (field.filled & where.rows if where else field.filled)[context.now]
     step = _step(context, field, where)
     tolerance = min(thresholds.DIGITS_ERRORS * shift.error + thresholds.RARE, abs(shift.size) / 2)
-    if step and abs(math.log(step) - shift.size) <= tolerance:
+    if (
+        step
+        and abs(math.log(step) - shift.size) <= tolerance
+        and _proves(context, field, step, shift)
+    ):
         return _Change(
             field, factors.nearest(step, thresholds.SAME_FACTOR) or Factor(step), rows, where
         )
@@ -192,17 +219,23 @@ def _in_all(
             not visible or -_plain_shift(relation.predictor, where) / shift.size > thresholds.SPILL
         )
     )
-    if not either and (factor := _name(shift)):
+    if factor := _name(context, field, shift, rows, where, measured=not either):
         return _Change(field, factor, rows, where)
     closest = factors.nearest(math.exp(shift.size), abs(shift.size) * thresholds.MIX_SHARE)
-    if step and closest and closest == factors.nearest(step, thresholds.SAME_FACTOR):
+    agree = step and closest and closest == factors.nearest(step, thresholds.SAME_FACTOR)
+    if agree and closest and _proves(context, field, closest.value, shift):
         return _Change(field, closest, rows, where)  # Its digits agree, and the mix did the rest.
-    estimate = Factor(float(f"{math.exp(shift.size):.2g}"))
-    if not relation or where or ratios.seen_before(rows):
+    if ratios.seen_before(rows):
         return None  # A holiday takes every station to a level that it has at weekends.
-    if shift.error <= thresholds.ESTIMATE_ERROR and not either:
-        return _Change(field, estimate, rows, rough=True)
-    if either or context.relations.rise_together(field, relation.predictor):
+    estimate = Factor(shift.interval.middle)
+    certain = abs(shift.size) >= _LARGE or (relation and not where and shift.interval.estimate)
+    if certain and not either:
+        return _Change(field, estimate, rows, where, rough=shift.interval)
+    if (
+        relation
+        and not where
+        and (either or context.relations.rise_together(field, relation.predictor))
+    ):
         return _Change(field, estimate, rows, against=relation.predictor.name)
     return None
 
@@ -213,11 +246,51 @@ def _plain_shift(field: Field, where: Slice | None) -> float:
     return math.log(median(np.abs(now)) / median(np.abs(before))) if len(now) * len(before) else 0
 
 
-def _name(shift: Shift) -> Factor | None:
-    if not shift.exact:
-        return factors.single_out(shift.size, shift.error)
-    ratio = math.exp(shift.size)
-    return factors.nearest(ratio, 0.005 + 0.007 * abs(shift.size)) or Factor(float(f"{ratio:.3g}"))
+def _name(
+    context: DetectionContext,
+    field: Field,
+    shift: Shift,
+    rows: Mask,
+    where: Slice | None,
+    *,
+    measured: bool = True,
+) -> Factor | None:
+    """Return the factor that the digits of these rows show, or that was `measured` closely."""
+    numbers = loose_numbers(context.batch.sample.columns[field.name])[rows]
+    wide = Interval.around(shift.size, min(2 * shift.error, abs(shift.size) / 4))
+    segment, chance = where.rows if where else None, context.budget.chance()
+    if factor := factor_in_digits(field, numbers, wide, chance, segment):
+        return factor
+    power = 10.0 ** round(shift.size / math.log(10))
+    if wide.low <= power <= wide.high and (
+        comes_back_round(field, numbers, power, segment)
+        or (power == 0.01 and _is_percentage(context, field, where))
+    ):
+        return factors.nearest(power, thresholds.SAME_FACTOR) or Factor(power)
+    step = common_step(field, numbers, chance, segment) or power_of_ten(field, numbers, wide)
+    if step and wide.low <= step <= wide.high and _proves(context, field, step, shift):
+        return factors.nearest(step, thresholds.SAME_FACTOR) or Factor(step)
+    if not measured:
+        return None
+    return shift.interval.simplest if shift.exact else shift.interval.conversion
+
+
+def _is_percentage(context: DetectionContext, field: Field, where: Slice | None) -> bool:
+    """Tell whether its name, its unit or its segment says so. Its only other unit is a fraction."""
+    said = {context.contract.fields[field.name].unit, *dict(context.place(where)).values()}
+    return bool((said | context.name_words(field)) & {"%", "pct", "percent", "percentage"})
+
+
+def _proves(context: DetectionContext, field: Field, step: float, shift: Shift) -> bool:
+    """Tell whether a grid that is `step` times the usual one shows the factor.
+
+    Hundredths that turn into whole numbers may be a hundred times as large, or 83 times and
+    rounded. So where rounding explains the grid, the measurement has to agree closely.
+    """
+    if not is_rounding(field, context.batch.sample.columns[field.name].text, step):
+        return True
+    measured = shift.interval
+    return measured.low <= step <= measured.high and measured.is_within(_NEAR_STEP, step)
 
 
 def _step(context: DetectionContext, field: Field, where: Slice | None) -> float | None:
@@ -261,9 +334,7 @@ def _of_strays(
     if everywhere.bridged(shift.size):
         return None
     moved = np.abs(ratios.logs - ratios.centre - shift.size) <= ratios.width
-    if not context.scanner.rise(moved, ratios.known, thresholds.SCALED_ROWS, of=field.name) or not (
-        factor := _name(shift)
-    ):
+    if not context.scanner.rise(moved, ratios.known, thresholds.SCALED_ROWS, of=field.name):
         return None
     # Past the halfway mark a row is nearer to the new unit than to the old.
     rows = (ratios.logs[now] - ratios.centre) / shift.size > 0.5
@@ -276,12 +347,17 @@ def _of_strays(
         return None
     if np.count_nonzero(rows) < thresholds.HOLD_ROWS and not _a_step(ratios, where, shift):
         return None
-    if where and (factor.units or shift.exact):
-        return _Change(field, factor, (where.rows & field.filled)[now], where)
+    factor = _name(context, field, shift, rows & moved[now], where)
+    rough = None if factor else shift.interval
+    if rough and np.count_nonzero(rows) < thresholds.HOLD_ROWS:
+        return None
+    factor = factor or Factor(shift.interval.middle)
+    if where and (not rough or abs(shift.size) >= _LARGE):
+        return _Change(field, factor, (where.rows & field.filled)[now], where, rough=rough)
     steady = ratios.related and share(np.abs(ratios.usual) <= ratios.width) >= thresholds.DOMINANT
     plain = abs(shift.size) >= thresholds.UNIT_SCATTERED and ratios.added_values(rows)
-    if factor.units and (plain or (steady and shift.exact)):
-        return _Change(field, factor, rows, scattered=True)
+    if plain or (factor.units and steady and shift.exact):
+        return _Change(field, factor, rows, scattered=True, rough=rough)
     return None
 
 
@@ -308,10 +384,15 @@ def _finding(context: DetectionContext, same: list[_Change]) -> Finding:
     repairs = [_repair(context, change) for change in same]
     proven = len(field.usual) >= thresholds.HOLD_HISTORY_ROWS
     fix = Fix(repairs=list(filter(None, repairs))) if all(repairs) and proven else None
+    bounds = [
+        end for change in same if change.rough for end in (change.rough.low, change.rough.high)
+    ]
+    rough = Interval(min(bounds), max(bounds)) if bounds else None
+    large = abs(math.log(factor.value)) >= _LARGE and not (rough and first.scattered)
     cause = catalogue.units.scaled(
         names,
         factor.value,
-        rough=first.rough,
+        between=(rough.low, rough.high) if rough else None,
         units=_units(context, first),
         typical=median(present(field.values[context.now][first.rows])),
         place=context.place(first.where),
@@ -321,27 +402,28 @@ def _finding(context: DetectionContext, same: list[_Change]) -> Finding:
     return context.finding(
         cause,
         "unit_change",
-        "critical" if factor.units and proven else "warn",
+        "critical" if (factor.units or large) and proven else "warn",
         names,
         rows=first.rows,
         where=first.where,
-        factor=float(f"{factor.value:.7g}"),
+        factor=rough.estimate if rough else float(f"{factor.value:.7g}"),
         fix=fix,
     )
 
 
 def _out_of_proportion(context: DetectionContext, change: _Change) -> Finding:
     name, against = change.field.name, change.against
-    cause = catalogue.units.out_of_proportion(name, against, change.factor.value)
+    cause = catalogue.units.out_of_proportion(name, against, float(f"{change.factor.value:.2g}"))
     return context.finding(cause, "broken_relation", "warn", [name, against], rows=change.rows)
 
 
 def _units(context: DetectionContext, change: _Change) -> tuple[str, str] | None:
     """Name the old unit and the new. A factor of 100 is cents only in money."""
     field, units = change.field, change.factor.units
-    if not units or "cents" not in units or context.name_words(field) & _MONEY:
+    money = context.name_words(field) & _MONEY and not _is_percentage(context, field, change.where)
+    if not units or "cents" not in units or money:
         return units
-    top = float(np.abs(field.usual).max()) * min(change.factor.value, 1)
+    top = float(np.nanmax(np.abs(field.now.values[change.rows]))) / max(change.factor.value, 1)
     large, small = ("fractions", "percent") if top <= 1 else ("units", "hundredths")
     return (large, small) if change.factor.value > 1 else (small, large)
 

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from datetime import timedelta
 from difflib import SequenceMatcher
 
 import numpy as np
@@ -14,7 +13,7 @@ from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext
 from driftdesk.engine.detect.stats.arrays import Floats, Ints, median, runs, share
 from driftdesk.engine.detect.stats.durations import DAY, WEEK
-from driftdesk.engine.detect.stats.encode import HASHED, canonical, label
+from driftdesk.engine.detect.stats.encode import HASHED, canonical, hash_of, label
 from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.significance import excess, spread
 from driftdesk.engine.model import catalogue
@@ -25,6 +24,7 @@ from driftdesk.engine.read.lines import as_mask
 _RECENT = 28
 _STREAK = 7
 _SHORTEST_WORD = 4
+_RELATED_NAME = 0.5
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,9 @@ def vanished(context: DetectionContext) -> Iterator[Finding]:
         for field in context.comparable("text", "code", "number")
         if not field.calendar and (gone := _gone(context, field))
     ]
-    found.sort(key=lambda gone: (not gone.moved, -max(gone.usual.values())))
+    found.sort(
+        key=lambda gone: (not gone.moved, -max(gone.usual.values()), gone.field.family != "text")
+    )
     # An airline's missing rows take its destinations along, so only the largest loss is told.
     told = [loss for loss in found if loss.moved] or found[:1]
     for gone in found:
@@ -58,6 +60,12 @@ def replaced(context: DetectionContext) -> Iterator[Finding]:
         gone = _gone(context, field) if renewed else None
         if gone and (finding := _finding(context, gone)).holds:
             yield finding
+
+
+def relabelled(context: DetectionContext, field: Field, lost: dict[str, float]) -> Finding | None:
+    """Report these values, each given with its usual rows, if new ones have taken their place."""
+    moved = _moves(context, field, lost)
+    return _finding(context, _Gone(field, lost, moved)) if moved else None
 
 
 def _lost_rows(context: DetectionContext, gone: _Gone) -> int:
@@ -78,8 +86,7 @@ def _gone(context: DetectionContext, field: Field) -> _Gone | None:
         # Labels from before the field was marked sensitive, or unmarked, do not compare.
         if cells and (not cells.counts or next(iter(cells.counts)).startswith(HASHED) == hidden)
     ]
-    silent = _still_silent(context, field)
-    kept = kept[: len(kept) - silent][-_RECENT:]
+    kept = kept[-_RECENT:]
     earlier = [cells.counts for i in kept if (cells := field.parts[i])]
     if len(earlier) < thresholds.FEWEST_BATCHES:
         return None
@@ -112,7 +119,12 @@ def _gone(context: DetectionContext, field: Field) -> _Gone | None:
         by_count = (median(rows) - now[value]) / max(spread(rows), 0.7 * float(rows.std()), 1.2)
         if len(had) < _STREAK or quiet_hour:
             by_count = 0
-        if max(by_share.deviations, by_count) >= limit:
+        # That it has never been missing is evidence too.
+        never_missing = len(had) == len(earlier) >= thresholds.ENOUGH_BATCHES and not now[value]
+        sure = never_missing and by_share.deviations >= min(
+            limit, context.budget.batch_limit(len(had))
+        )
+        if sure or max(by_share.deviations, by_count) >= limit:
             usual[value] = median(rows) if context.resized else expected
     if not context.resized and not context.contract.snapshot:
         usual = (
@@ -123,14 +135,7 @@ def _gone(context: DetectionContext, field: Field) -> _Gone | None:
         if value in regulars and now[value] <= thresholds.UNCOMMON * earlier[-1][value]:
             usual.setdefault(value, earlier[-1][value])
     usual = dict(sorted(usual.items(), key=lambda item: -item[1]))
-    # What was already missing from the last batch has not been replaced by a newcomer to this one.
-    last = field.delivered(len(frame.batches) - 1)
-    fresh = {
-        value: rows
-        for value, rows in usual.items()
-        if not silent or (last and value in last.counts)
-    }
-    return _Gone(field, usual, _moves(context, field, fresh)) if usual else None
+    return _Gone(field, usual, _moves(context, field, usual)) if usual else None
 
 
 def _steady(counts: Floats) -> Ints:
@@ -143,21 +148,6 @@ def _steady(counts: Floats) -> Ints:
         spread(counts[-run:]), 1
     )
     return np.arange(len(had) - run if run >= 2 * _STREAK or scheduled else len(had), len(had))
-
-
-def _still_silent(context: DetectionContext, field: Field) -> int:
-    """Count the last batches that were accepted with a silence under a day old."""
-    count = 0
-    for past in reversed(context.frame.batches[-thresholds.SILENT_BATCHES :]):
-        lost = any(f.kind == "vanished_value" and f.fields == [field.name] for f in past.findings)
-        if (
-            not lost
-            or past.baseline_policy != "join"
-            or context.batch.at - past.at > timedelta(hours=thresholds.OUTAGE_HOURS)
-        ):
-            break
-        count += 1
-    return count if context.entity and count < thresholds.SILENT_BATCHES else 0
 
 
 def absent_on_this_weekday(context: DetectionContext, field: Field) -> set[str]:
@@ -216,11 +206,25 @@ def _moves(context: DetectionContext, field: Field, usual: dict[str, float]) -> 
             if abs(n - rows) <= thresholds.SAME_ROW_COUNT * rows + 2 * rows**0.5
         ]
         if len(fits) > 1 or rows < thresholds.LEVEL_ROWS:
-            fits = [new for new in fits if _alike(old, new)]
+            placed = [new for new in fits if _in_its_place(field, old, new)]
+            fits = placed or [new for new in fits if _alike(old, new)]
         if len(fits) == 1:
             moved[old] = fits[0]
             del unseen[fits[0]]
     return moved
+
+
+def _in_its_place(field: Field, old: str, new: str) -> bool:
+    """Tell whether a label has some of another's words, and stands where that one stood."""
+    if not (last := field.parts[-2]) or SequenceMatcher(None, old, new).ratio() < _RELATED_NAME:
+        return False
+
+    def neighbours(values: Floats, text: str) -> list[float]:
+        stayed = np.isin(values, field.current) & np.isin(values, last.values)
+        order = values[stayed | (values == hash_of(text))]
+        return [float(order[row - 1]) for row in np.flatnonzero(order == hash_of(text))]
+
+    return neighbours(last.values, old) == neighbours(field.now.values, new)
 
 
 def _alike(old: str, new: str) -> bool:

@@ -35,7 +35,7 @@ class Entity(Field):
 
     @cached_property
     def values(self) -> Floats:
-        hashes = _combined([*(member.values for member in self._members), *self._slots]) % (
+        hashes = combined([*(member.values for member in self._members), *self._slots]) % (
             HASHES - 3
         )
         # A null can be part of a name. A batch that is left out of the baseline names nothing.
@@ -66,17 +66,17 @@ def _learn(frame: Frame, contract: Contract) -> list[Field]:
     last = slice(frame.starts[-2], frame.past.stop)
     times = [f for f in frame.fields.values() if f.family == "time" and not f.per_batch]
     columns = [f.values[last] for f in times if f.name == contract.event_time]
-    rows, distinct = frame.lengths[-2], len(np.unique(_combined(columns))) if columns else 1
-    if distinct >= thresholds.ENTITY_UNIQUE * rows:
-        return []
+    rows, distinct = frame.lengths[-2], len(np.unique(combined(columns))) if columns else 1
     labels = [field for field in frame.fields.values() if _is_label(field)]
+    if distinct >= thresholds.ENTITY_UNIQUE * rows:  # Each may report at a time of its own.
+        return [field for field in labels if _takes_turns(field) and _recurs(field)][:1]
     every = [*columns, *(field.values[last] for field in labels)]
-    if not labels or len(np.unique(_combined(every))) < thresholds.ENTITY_UNIQUE * rows:
+    if not labels or len(np.unique(combined(every))) < thresholds.ENTITY_UNIQUE * rows:
         return []
     labels = [field for field in labels if _recurs(field)][:_MOST_CANDIDATES]
     members: list[Field] = []
     while labels and distinct < rows and len(members) < _MOST_MEMBERS:
-        counts = [len(np.unique(_combined([*columns, f.values[last]]))) for f in labels]
+        counts = [len(np.unique(combined([*columns, f.values[last]]))) for f in labels]
         if max(counts) == distinct:
             break
         distinct = max(counts)
@@ -85,9 +85,15 @@ def _learn(frame: Frame, contract: Contract) -> list[Field]:
     if distinct < thresholds.ENTITY_UNIQUE * rows or not members:
         return []
     # Each thing reports about as often. A route with two flights beside one with twenty is a label.
-    reports = np.unique(_combined(columns[-len(members) :]), return_counts=True)[1]
+    reports = np.unique(combined(columns[-len(members) :]), return_counts=True)[1]
     typical, busy = quantiles(np.sort(reports), [0.5, 0.9])
     return members if typical >= thresholds.ATTENDANCE * busy else []
+
+
+def _takes_turns(field: Field) -> bool:
+    """Tell whether, in each of the latest batches, all of several values have as many rows."""
+    counts = [runs(values)[1] for values in field.ordered[-1 - thresholds.LATEST_BATCHES : -1]]
+    return all(len(rows) >= thresholds.LEVEL_ROWS and not np.ptp(rows) for rows in counts)
 
 
 def _is_label(field: Field) -> bool:
@@ -108,7 +114,8 @@ def _recurs(field: Field) -> bool:
     return share(np.isin(values, field.values[before])) >= thresholds.ENTITY_RECURS
 
 
-def _combined(columns: list[Floats]) -> Ints:
+def combined(columns: list[Floats]) -> Ints:
+    """Return a hash of each row's values."""
     total = np.zeros(len(columns[0]), np.uint64)
     for column in columns:
         bits = np.where(np.isnan(column), -0.5, column).astype(np.float64).view(np.uint64)

@@ -1,9 +1,14 @@
-"""The factors that unit changes have, and whether a measured ratio singles one out."""
+"""The factors that unit changes have, and the intervals in which they are measured."""
 
 import math
 from dataclasses import dataclass
 
-from driftdesk.engine.detect import thresholds
+_ERRORS = 2.5
+"""An interval reaches this many standard errors to each side."""
+_COMMON = 0.2
+"""The odds from which a conversion is so common that it is the likeliest factor near it."""
+_CLOSE, _VERY_CLOSE = 1.1, 1.02
+"""All of an interval must be this close to a common conversion, or to a rare one, to name it."""
 
 
 @dataclass(frozen=True)
@@ -65,19 +70,48 @@ def nearest(ratio: float, within: float) -> Factor | None:
     return best if abs(math.log(best.value / ratio)) <= within else None
 
 
-def single_out(shift: float, error: float) -> Factor | None:
-    """Return the known factor that explains this log ratio far better than any other."""
-    weights = [
-        # Heavier tails than a normal curve, as the error is estimated from few batches.
-        factor.odds
-        * 0.38
-        / error
-        * (1 + ((shift - math.log(factor.value)) / error) ** 2 / 8) ** -4.5
-        for factor in KNOWN
-    ]
-    best = KNOWN[weights.index(max(weights))]
-    alike = sum(
-        w for w, f in zip(weights, KNOWN, strict=True) if abs(f.value / best.value - 1) < 0.06
-    )
-    real_life = 1 / (1 + shift**2) ** 2  # Prices do double. They seldom grow a hundredfold.
-    return best if alike >= thresholds.FACTOR_CERTAINTY * (sum(weights) + real_life) else None
+@dataclass(frozen=True)
+class Interval:
+    """The factors that a measurement cannot tell apart."""
+
+    low: float
+    high: float
+
+    @classmethod
+    def around(cls, shift: float, error: float) -> "Interval":
+        """Make the interval of a logarithm that was measured with this standard error."""
+        return cls(math.exp(shift - _ERRORS * error), math.exp(shift + _ERRORS * error))
+
+    @property
+    def middle(self) -> float:
+        return math.sqrt(self.low * self.high)
+
+    def is_within(self, ratio: float, of: float) -> bool:
+        return of / ratio <= self.low and self.high <= of * ratio
+
+    @property
+    def estimate(self) -> float | None:
+        """Return its middle, if that cannot be far off."""
+        return float(f"{self.middle:.3g}") if self.is_within(_CLOSE, self.middle) else None
+
+    @property
+    def conversion(self) -> Factor | None:
+        """Return the known conversion that it is tight around. The true one may be on no list."""
+        inside = (f for f in KNOWN if self.low <= f.value <= self.high)
+        tight = [
+            f
+            for f in inside
+            if self.is_within(_CLOSE if f.odds >= _COMMON else _VERY_CLOSE, f.value)
+        ]
+        return max(tight, key=lambda factor: factor.odds, default=None)
+
+    @property
+    def simplest(self) -> Factor:
+        """Return its conversion, or else the factor or divisor in it that has the fewest digits."""
+        rounded = (
+            float(f"{self.middle**power:.{digits}g}") ** power
+            for digits in range(1, 10)
+            for power in (1, -1)
+        )
+        inside = (value for value in rounded if self.low <= value <= self.high)
+        return self.conversion or Factor(next(inside, self.middle))

@@ -11,6 +11,8 @@ from driftdesk.engine.detect.stats.arrays import Floats, Ints, median, present, 
 from driftdesk.engine.detect.stats.calendar import Occasion
 from driftdesk.engine.detect.stats.durations import DAY, HOUR, WEEK
 
+_FRACTION = 1 / 3
+"""In its first week, a batch is cut short below this share of the smallest one so far."""
 _TESTED = 48
 """A rhythm's error is measured on this many of the latest batches."""
 
@@ -24,6 +26,8 @@ class Forecast:
     """What the batches that it rests on have in common: `weekday`, `hour`, `week_hour` or `any`."""
     batches: int
     ever_empty: bool
+    fewest: float = 0
+    """Fewer rows than this are too few, however uncertain the forecast is."""
 
     def deviations(self, rows: float) -> float:
         return math.log((rows + 1) / (self.rows + 1)) / self.error
@@ -40,11 +44,16 @@ class _Fit:
 
 
 def forecast(
-    rows: Sequence[float], times: Floats, occasions: Sequence[Occasion | None], snapshot: bool
+    rows: Sequence[float],
+    times: Floats,
+    occasions: Sequence[Occasion | None],
+    snapshot: bool,
+    accepted: Sequence[int] = (),
 ) -> Forecast | None:
     """Forecast the size of the batch under test, which is last in each argument.
 
-    `times` are on the local clock, and NaN for a sample.
+    `times` are on the local clock, and NaN for a sample. `accepted` has the positions of the latest
+    batches that a person accepted.
     """
     if (batches := len(rows) - 1) < 1:
         return None
@@ -58,6 +67,10 @@ def forecast(
         level = float(best.levels[-1])
         error, slot = best.error * float(_noise(best.levels[-1:])[0]), best.slot
         low, high = _plausible(sizes, times, occasions, best.levels)
+        misses = np.nan_to_num(sizes - best.levels)
+        for miss in misses[list(accepted)].tolist():  # It is usual for as far as it has lasted.
+            lasting = level + float(np.clip(misses[-2], min(miss, 0), max(miss, 0)))
+            low, high = min(low, lasting), max(high, lasting)
         level, tested = min(max(float(sizes[-1]), low), high), best.tested
     else:
         level, error, slot, tested = median(sizes[:-1]), float(np.ptp(sizes[:-1])), "any", batches
@@ -72,9 +85,21 @@ def forecast(
             error, first_weekend * (0.4 if len(landed) > thresholds.ENOUGH_BATCHES else 0.2)
         )
     usual = math.exp(level) - 1
+    fewest = 0 if occasions[-1] == "holiday" else _fewest(rows[:-1], times)
     # Events come by chance, with at least some of Poisson's noise. The rows of a table do not.
     floor = max(0.003, 0.5 / (usual + 1)) if snapshot else max(0.015, 0.5 / math.sqrt(usual + 1))
-    return Forecast(usual, max(error, floor), slot, tested, not all(rows[:-1]))
+    return Forecast(usual, max(error, floor), slot, tested, not all(rows[:-1]), fewest)
+
+
+def _fewest(rows: Sequence[float], times: Floats) -> float:
+    """Return a limit from a history that only grows, or that is too short to show its noise."""
+    steps = np.diff(rows)
+    if len(rows) >= thresholds.LEARNING_BATCHES:
+        grows = steps.min() >= 0 and np.count_nonzero(steps) >= thresholds.RHYTHM_BATCHES
+        return rows[-1] * (1 - thresholds.SNAPSHOT_ROWS) if grows else 0
+    # A first night or a first weekend can be that small, and be right.
+    daily = len(rows) > 1 and np.all(~(np.diff(times) < DAY / 2))
+    return min(rows) * _FRACTION if daily and _weekday(times[-1:])[0] < 5 else 0
 
 
 def _plausible(
@@ -90,10 +115,18 @@ def _plausible(
             options.remove(level)
     ago = times[-1] - times[:-1]
     same_time = np.abs((ago + DAY / 2) % DAY - DAY / 2) < HOUR * 2 / 3
+    # A peak on a day of the month, such as a billing run, shows the first time.
+    daily = np.count_nonzero(ago < WEEK) <= thresholds.ENOUGH_BATCHES
+    days = np.nan_to_num(times // DAY).astype("datetime64[D]")
+    of_month = days - days.astype("datetime64[M]")
+    peaks = present(
+        (sizes - levels)[:-1][(of_month[:-1] == of_month[-1]) & (ago > WEEK) & (same_time | daily)]
+    )
+    options += (level + peaks[peaks > math.log(2)]).tolist()
     if today == "holiday":
         quietest = min([level, *sizes[:-1][same_time & (ago < 2 * WEEK)].tolist()])
         options.append(quietest + math.log(thresholds.HOLIDAY_SIZE))
-    if np.count_nonzero(ago < WEEK) > thresholds.ENOUGH_BATCHES and not np.any(ago > 3 * WEEK):
+    if not daily and not np.any(ago > 3 * WEEK):
         # A frequent feed needs weeks to show its week. Until then, one example has to do.
         weeks_ago = same_time & (np.rint(ago / DAY) % 7 == 0) & (ago > DAY)
         options += sizes[:-1][weeks_ago].tolist()

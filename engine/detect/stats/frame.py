@@ -27,7 +27,7 @@ from driftdesk.engine.detect.stats.arrays import (
 from driftdesk.engine.detect.stats.encode import Cells
 from driftdesk.engine.detect.stats.evidence import Evidence, unpack
 from driftdesk.engine.detect.stats.rhythm import Rhythm
-from driftdesk.engine.detect.stats.significance import spread
+from driftdesk.engine.detect.stats.significance import Excess, excess, spread
 from driftdesk.engine.draft.types import words
 
 UNKNOWN = 255
@@ -57,6 +57,13 @@ class Frame:
         ]
         """Groups of batches from the same point of the day, the week or the month."""
         self.batches: list[EarlierBatch] = [baseline.batches[index] for index, _ in kept]
+        self.accepted: list[Ints] = [
+            np.arange(position, len(kept))
+            for position, past in enumerate(self.batches)
+            if baseline.was_let_in(past) and len(kept) - position <= thresholds.POOLED_BATCHES
+        ]
+        """The batches from each one on that a person let in. What has lasted since is usual."""
+        self.peers += self.accepted
         self.sampled = [evidence.sampled for _, evidence in kept] + [now.sampled]
         self.lengths = [evidence.rows for _, evidence in kept] + [now.rows]
         self.starts = np.cumsum([0, *self.lengths[:-1]])
@@ -87,6 +94,10 @@ class Frame:
     def count(self, hit: Mask) -> Ints:
         """Count these rows in each batch. The last is the batch under test."""
         return np.add.reduceat(hit, self.starts, dtype=np.int32)
+
+    def excess(self, hit: Mask, among: Mask) -> Excess:
+        """Compare the share of `hit` in these rows of the batch with the usual or accepted one."""
+        return excess(self.count(hit), self.count(among), self.accepted)
 
     def quantiles(self, values: Floats, rows: Mask | None, shares: Sequence[float]) -> Floats:
         """Return a row of quantiles for each batch, with NaN for one that has no such values."""
@@ -259,6 +270,7 @@ class Field:
         """Tell whether its values follow from the date, so that new ones are no news."""
         named = words(self.name)
         dated = named[-1] in _CALENDAR and not {"per", "a"} & set(named)
+        dated &= self.family != "number" or bool(np.all(self.usual == np.rint(self.usual)))
         return self.family == "time" or dated or self.per_batch
 
     @cached_property

@@ -12,6 +12,8 @@ from driftdesk.engine.detect.stats.durations import DAY, FREQUENT, HOUR
 from driftdesk.engine.detect.stats.forecast import Forecast, forecast
 from driftdesk.engine.detect.stats.timeline import Timeline
 
+_SETTLED = 21
+"""After this many batches, every rhythm has learned a size that was accepted."""
 _PEERS = 3
 """How many of the latest batches stand for an hour, a weekday or an occasion."""
 
@@ -33,6 +35,11 @@ class Rhythm:
             np.array([*times, self.timeline.now]),
             [*map(self._occasion, earlier), occasion(self.calendar, self.day)],
             self._batch.contract.snapshot,
+            [
+                n
+                for n, past in enumerate(earlier)
+                if past.baseline_policy and len(earlier) - n <= _SETTLED
+            ],
         )
 
     def peers(self, earlier: Sequence[EarlierBatch]) -> list[list[int]]:

@@ -16,6 +16,7 @@ from driftdesk.engine.detect.stats.arrays import (
     share,
     thinned,
 )
+from driftdesk.engine.detect.stats.factors import Interval
 from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.relations import Relation
 from driftdesk.engine.detect.stats.significance import spread, surprise
@@ -39,6 +40,17 @@ class Shift:
     batches: int
     partly: bool = False
     """Whether some of the rows seem not to have moved."""
+    precision: float | None = None
+    """The far smaller error of an exact shift, once it is known to be one."""
+
+    @property
+    def interval(self) -> Interval:
+        return Interval.around(self.size, self.precision or self.error)
+
+
+def _precision(logs: Floats, independent: int) -> float:
+    """Return the standard error of the median of ratios that differ only by rounding."""
+    return max(2 * spread(logs) / math.sqrt(independent), 1e-5)
 
 
 class Ratios:
@@ -124,7 +136,8 @@ class Ratios:
                 shown = (
                     len(values) >= thresholds.LEVEL_ROWS or abs(size) >= thresholds.UNIT_SCATTERED
                 )
-                return Shift(size, error, True, len(shapes), partly) if shown else None
+                precision = math.hypot(_precision(now[kept], len(values)), spread(sizes[:-1]))
+                return Shift(size, error, True, len(shapes), partly, precision) if shown else None
         if misfits[-1] > min(max(1.5 * misfits[:-1].max(), 2 * noise, 0.05), abs(size) / 3):
             return None
         return Shift(size, max(error, noise), False, len(shapes), partly)
@@ -161,7 +174,8 @@ class Ratios:
             )
             others_kept = share(np.abs(present(now[~strays])) <= self.width) / self._usually_kept
             sound = dense and others_kept >= _OTHERS_KEPT
-            return Shift(median(cluster), EXACT / 2, True, 0) if sound else None
+            precision = _precision(cluster, len(np.unique(cluster)))
+            return Shift(median(cluster), EXACT / 2, True, 0, False, precision) if sound else None
         size = self._best_mixture(thinned(now, 1500), median(cluster) - self.centre)
         near = now[np.abs(now - self.centre - size) <= self.width]
         if abs(size) < thresholds.SEPARATION * self.width or len(near) < thresholds.FEWEST_ROWS:

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from driftdesk.engine.detect import thresholds
-from driftdesk.engine.detect.baseline import fields_of
 from driftdesk.engine.detect.inputs import EarlierBatch
 from driftdesk.engine.detect.stats.arrays import Ints, Mask, changes, runs, share
 from driftdesk.engine.detect.stats.bursts import is_burst
@@ -153,11 +152,13 @@ class Scanner:
         found, size = (np.cumsum(counts[::-1])[lengths - 1] for counts in (hits, totals))
         usual = (hits.sum() - found + 0.5) / (totals.sum() - size + 1)
         risen = (found >= (usual + least) * size) & (hits[-1] >= (usual + least / 2) * totals[-1])
+        accepted = excess(hits, totals, frame.accepted).usual if frame.accepted else 0
+        risen &= found >= (accepted + least) * size
         best: Rise | None = None
         for length in lengths[risen].tolist():
             first, *_ = spell = frame.batches[1 - length :]
             reported = any(
-                of in fields_of(f) for past in spell for f in past.findings if f.severity != "info"
+                of in f.named for past in spell for f in past.findings if f.severity != "info"
             )
             # The earlier batches must have shown every hour of the day.
             if reported or not first.batch or not (first.at - frame.batches[0].at).days:
@@ -199,9 +200,13 @@ class Scanner:
     def _confirm(
         self, hit: Mask, among: Mask, where: Slice | None, least: float, of: str
     ) -> Rise | None:
+        past = self.frame.past
+        # What was accepted of the whole batch is usual in a segment too small to show it.
+        whole = self.frame.excess(hit & among, among) if where and self.frame.accepted else None
+        accepted = whole.usual if whole and whole.usual > 2 * share(hit[past], among[past]) else 0
         among = among & where.rows if where else among
         hit = hit & among
-        found = excess(self.frame.count(hit), self.frame.count(among), self.frame.peers)
+        found = excess(self.frame.count(hit), self.frame.count(among), self.frame.peers, accepted)
         limit = self.budget.limit(found.batches, len(self.slices) if where else 1)
         if found.deviations < limit or not found.matters(least):
             return None

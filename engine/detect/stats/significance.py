@@ -69,11 +69,13 @@ class Excess:
         return self.share - self.usual >= least and self.share - self.highest >= least / 2
 
 
-def excess(hits: Ints | Floats, totals: Ints | Floats, peers: Sequence[Ints] = ()) -> Excess:
+def excess(
+    hits: Ints | Floats, totals: Ints | Floats, peers: Sequence[Ints] = (), at_least: float = 0
+) -> Excess:
     """Compare the last batch's share with the earlier ones'. Both arrays are counts per batch.
 
     The usual share is the highest of the overall one, the latest one, and that of each group of
-    `peers`: the batches from the same hour or weekday.
+    `peers`: the batches from the same hour or weekday. It is `at_least` this.
     """
     size, had = float(totals[-1]), totals[:-1] > 0
     now = float(hits[-1]) / max(size, 1)
@@ -92,7 +94,7 @@ def excess(hits: Ints | Floats, totals: Ints | Floats, peers: Sequence[Ints] = (
     squares = (angles - angles @ weights / weights.sum()) ** 2
     between = 1.3 * max(float((squares - 1 / rows) @ weights / weights.sum()), 0)
     between += (0.25 / batches) ** 2
-    usual = max(pooled, recent)
+    usual = max(pooled, recent, at_least)
     for group in peers:
         if len(group := group[had[group]]):
             shares = np.sort((hits[group] + pooled) / (totals[group] + 1))

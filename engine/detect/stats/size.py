@@ -32,6 +32,8 @@ def size_of(batch: Observed, expected: Forecast | None, frame: Frame, budget: Bu
         return Size(rows, None)
     if not rows and expected.rows >= 2 * thresholds.SIZE_GAP_ROWS:
         return Size(rows, expected, not expected.ever_empty)
+    if rows < expected.fewest - thresholds.SIZE_GAP_ROWS:
+        return Size(rows, expected, True)
     deviations, limit = expected.deviations(rows), budget.batch_limit(expected.batches)
     fewer = deviations < 0
     least = thresholds.FEWER_ROWS if fewer else thresholds.MORE_ROWS

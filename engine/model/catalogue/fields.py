@@ -34,6 +34,18 @@ def renamed(old: str, new: str, fields: int, old_left_empty: bool) -> Words:
 
 
 @cause
+def new_layout(renames: dict[str, str], reformatted: list[str]) -> Words:
+    pairs = listed([f"{old} as {new}" for old, new in renames.items()])
+    more = f" {subject(reformatted, 'is', 'are')} written another way too." if reformatted else ""
+    return Words(
+        f"The export has a new layout, which sends {pairs}.{more}",
+        "Apply the fix, which reads the new layout as well as the old, and replay.",
+        expected=listed(list(renames)),
+        observed=listed(list(renames.values())),
+    )
+
+
+@cause
 def missing(fields: list[str]) -> Words:
     return Words(
         f"{subject(fields, 'is', 'are')} missing from every row.",

@@ -37,6 +37,14 @@ def odd_interval(start: str, end: str, extent: Extent) -> Words:
 
 
 @cause
+def not_its_time(part: str, time: str, extent: Extent) -> Words:
+    return extent.words(
+        sentence(f"{part} does not agree with {time}", extent.against_usual(), "."),
+        "Ask the producer which of the two has changed its zone or its meaning.",
+    )
+
+
+@cause
 def unusual_for_entity(field: str, other: str, target: str, entity: str, extent: Extent) -> Words:
     what = f"{field} no longer goes with {other}: {target} is unusual for its {entity}"
     return extent.words(sentence(what, extent.against_usual(), "."), _LOOK_FOR_A_BAD_JOIN)

@@ -24,6 +24,12 @@ def on_holiday(words: Words, holiday: str) -> Words:
 
 
 @remark
+def as_accepted(words: Words, batch: str | None) -> Words:
+    message = sentence(words.message, f" That was accepted in {batch}.")
+    return replace(words, message=message, action=None, monitored_action=None, discards_rows=False)
+
+
+@remark
 def too_little_to_repair(words: Words) -> Words:
     action = "There is too little evidence to repair it. Ask the producer whether it is real."
     return replace(words, action=action, monitored_action=None, discards_rows=False)

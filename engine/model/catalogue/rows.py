@@ -42,6 +42,16 @@ def sent_before(batch: str | None, share: float, usual: float, whole: bool) -> W
 
 
 @cause
+def restamped(batch: str | None, times: list[str]) -> Words:
+    return Words(
+        f"This looks like old data under a new time: but for {listed(times)}, its rows are those"
+        f" of {batch}.",
+        "Ask the producer whether its source has stopped, or accept the batch.",
+        monitored_action=MEND_IN_PLACE,
+    )
+
+
+@cause
 def duplicated(rows: int, extent: Extent) -> Words:
     return extent.words(
         f"{counted(rows, 'row')} ({percent(extent.share)}) repeat another row of the batch in every"

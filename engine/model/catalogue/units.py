@@ -17,16 +17,18 @@ def scaled(
     fields: list[str],
     factor: float,
     *,
-    rough: bool,
+    between: tuple[float, float] | None,
     units: Units,
     typical: float,
     place: Place,
     scattered_share: float | None,
     repairable: bool,
 ) -> Words:
-    """`typical` is the median of the changed values of the first field."""
-    ratio = max(factor, 1 / factor)
-    times = f"about {figure(float(f'{ratio:.2g}'))}" if rough else figure(ratio)
+    """`typical` is the first field's median in those rows. A rough factor lies `between`."""
+    times = figure(max(factor, 1 / factor))
+    if between:
+        ends = sorted(float(f"{end if factor > 1 else 1 / end:.2g}") for end in between)
+        times = f"about {' to '.join(map(figure, dict.fromkeys(ends)))}"
     what = f"{subject(fields, 'is', 'are')} {times} times {'larger' if factor > 1 else 'smaller'}"
     part = (
         only_where(place) if scattered_share is None else f" in {percent(scattered_share)} of rows"

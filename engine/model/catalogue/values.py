@@ -26,7 +26,10 @@ def more_blanks(
     )
     return extent.words(
         sentence(
-            f"{subject(fields, 'is', 'are')} {_BLANKS[blank]}", extent.in_rows(), f", {usual}."
+            f"{fields[0]} is {_BLANKS[blank]}",
+            extent.in_rows(),
+            f", {usual}.",
+            _also(fields, "missing"),
         ),
         "Read the empty string as null, and replay."
         if fixable
@@ -37,8 +40,8 @@ def more_blanks(
 @cause
 def fewer_blanks(fields: list[str], extent: Extent) -> Words:
     return extent.words(
-        f"{subject(fields, 'has', 'have')} a value in {percent(extent.share)} of rows,"
-        f" against {percent(extent.usual)} as a rule.",
+        f"{fields[0]} has a value in {percent(extent.share)} of rows,"
+        f" against {percent(extent.usual)} as a rule.{_also(fields, 'filled')}",
         "Check that the new values are real and no placeholder, then accept the batch.",
     )
 
@@ -116,6 +119,11 @@ def all_replaced(field: str, lost: list[str] | int, now: list[str]) -> Words:
         expected=old,
         observed=new,
     )
+
+
+def _also(fields: list[str], state: str) -> str:
+    """Name the further fields apart, as the figures are those of the first."""
+    return f" {subject(fields[1:], 'is', 'are')} {state} more often too." if fields[1:] else ""
 
 
 def _lost(field: str, lost: list[str] | int) -> str:
