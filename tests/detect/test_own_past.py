@@ -92,7 +92,8 @@ def test_a_share_in_a_sentence_is_that_of_the_field_it_names(lakes, seed):
     for name in chance.sample(["top", "gate", "inflow"], 3):
         most -= chance.randint(0, 2)
         rows = changed(name, lambda _: None, lambda n, _, most=most: n < most)(rows)
-    assert (found := alarms(lakes, rows))
+    found = alarms(lakes, rows)
+    assert found
     for finding in found:
         name, share = re.match(r"(\w+) is null in (\d+)% of rows", finding.message).groups()
         assert int(share) == round(100 * sum(row[name] is None for row in rows) / len(rows))

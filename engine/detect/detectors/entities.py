@@ -9,9 +9,9 @@ from driftdesk.engine.detect.context import DetectionContext
 from driftdesk.engine.detect.detectors.vocabulary import absent_on_this_weekday, relabelled
 from driftdesk.engine.detect.stats.arrays import Floats, Ints, Mask, changes, median, quantiles
 from driftdesk.engine.detect.stats.encode import HASHED, hash_of, loose_numbers
-from driftdesk.engine.detect.stats.factors import Interval, nearest
+from driftdesk.engine.detect.stats.factors import Interval
 from driftdesk.engine.detect.stats.frame import Field
-from driftdesk.engine.detect.stats.grid import power_of_ten
+from driftdesk.engine.detect.stats.grid import dividing_conversion
 from driftdesk.engine.detect.stats.scaling import EXACT
 from driftdesk.engine.detect.stats.segments import Slice
 from driftdesk.engine.model import catalogue
@@ -174,11 +174,9 @@ def _leap(context: DetectionContext, field: Field, where: Slice, logs: Floats) -
     measurable = now.all() and len(steps) >= thresholds.RHYTHM_BATCHES
     error = max(float(steps.std()), EXACT / 4) if measurable else np.inf
     measured = Interval.around(median(logs[rows]), min(error, 1))
-    zeros = power_of_ten(
-        field, loose_numbers(context.batch.sample.columns[field.name])[rows], measured
-    )
-    fits = zeros and measured.low <= zeros <= measured.high and measurable
-    factor = measured.conversion or (nearest(zeros or 1, thresholds.SAME_FACTOR) if fits else None)
+    numbers = loose_numbers(context.batch.sample.columns[field.name])[rows]
+    dividing = dividing_conversion(field, numbers, measured) if measurable else None
+    factor = measured.conversion or dividing
     ratio = float(f"{factor.value:.7g}") if factor else measured.estimate
     named = where if context.sensitive.isdisjoint(where.fields) else None
     units = factor.units if factor else None

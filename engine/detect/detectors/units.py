@@ -23,10 +23,10 @@ from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.grid import (
     comes_back_round,
     common_step,
+    dividing_conversion,
     factor_in_digits,
     is_rounding,
     off_grid,
-    power_of_ten,
 )
 from driftdesk.engine.detect.stats.scaling import Ratios, Shift
 from driftdesk.engine.detect.stats.segments import Slice
@@ -267,12 +267,17 @@ def _name(
         or (power == 0.01 and _is_percentage(context, field, where))
     ):
         return factors.nearest(power, thresholds.SAME_FACTOR) or Factor(power)
-    step = common_step(field, numbers, chance, segment) or power_of_ten(field, numbers, wide)
-    if step and wide.low <= step <= wide.high and _proves(context, field, step, shift):
-        return factors.nearest(step, thresholds.SAME_FACTOR) or Factor(step)
+    dividing = dividing_conversion(field, numbers, wide)
+    for step in (common_step(field, numbers, chance, segment), dividing and dividing.value):
+        if step and wide.low <= step <= wide.high and _proves(context, field, step, shift):
+            return factors.nearest(step, thresholds.SAME_FACTOR) or Factor(step)
     if not measured:
         return None
-    return shift.interval.simplest if shift.exact else shift.interval.conversion
+    return (
+        shift.interval.simplest
+        if shift.exact and shift.interval.is_sharp
+        else shift.interval.conversion
+    )
 
 
 def _is_percentage(context: DetectionContext, field: Field, where: Slice | None) -> bool:
@@ -347,12 +352,14 @@ def _of_strays(
         return None
     if np.count_nonzero(rows) < thresholds.HOLD_ROWS and not _a_step(ratios, where, shift):
         return None
+    if where and (own := everywhere.whole_shift(where.rows)) and own.interval.estimate:
+        shift = own  # Against the segment's own past, which is closer.
     factor = _name(context, field, shift, rows & moved[now], where)
     rough = None if factor else shift.interval
     if rough and np.count_nonzero(rows) < thresholds.HOLD_ROWS:
         return None
     factor = factor or Factor(shift.interval.middle)
-    if where and (not rough or abs(shift.size) >= _LARGE):
+    if where and (shift.exact or not rough or abs(shift.size) >= _LARGE):
         return _Change(field, factor, (where.rows & field.filled)[now], where, rough=rough)
     steady = ratios.related and share(np.abs(ratios.usual) <= ratios.width) >= thresholds.DOMINANT
     plain = abs(shift.size) >= thresholds.UNIT_SCATTERED and ratios.added_values(rows)

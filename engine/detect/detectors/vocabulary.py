@@ -205,7 +205,7 @@ def _moves(context: DetectionContext, field: Field, usual: dict[str, float]) -> 
             for new, n in unseen.items()
             if abs(n - rows) <= thresholds.SAME_ROW_COUNT * rows + 2 * rows**0.5
         ]
-        if len(fits) > 1 or rows < thresholds.LEVEL_ROWS:
+        if len(fits) > 1 or rows < thresholds.LEVEL_ROWS or context.resized:
             placed = [new for new in fits if _in_its_place(field, old, new)]
             fits = placed or [new for new in fits if _alike(old, new)]
         if len(fits) == 1:

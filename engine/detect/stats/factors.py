@@ -90,6 +90,11 @@ class Interval:
         return of / ratio <= self.low and self.high <= of * ratio
 
     @property
+    def is_sharp(self) -> bool:
+        """Tell whether any factor in it would do for a repair."""
+        return self.is_within(_VERY_CLOSE, self.middle)
+
+    @property
     def estimate(self) -> float | None:
         """Return its middle, if that cannot be far off."""
         return float(f"{self.middle:.3g}") if self.is_within(_CLOSE, self.middle) else None

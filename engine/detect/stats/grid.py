@@ -17,6 +17,7 @@ from driftdesk.engine.detect.stats.significance import largest_gap, surprise
 
 _FINER_ROWS = 0.5
 """A grid is finer if this share of the values is off the usual one."""
+_LARGE_AND_COMMON = [known for known in factors.KNOWN if known.value >= 60 and known.odds >= 0.2]
 _GAPS = 0.9
 """Digits show a factor only if at most this share of all numbers could be its multiples."""
 _MOST_VALUES, _MOST_CANDIDATES = 300, 20_000
@@ -51,11 +52,11 @@ def common_step(
     return step if by_chance <= chance else None
 
 
-def power_of_ten(field: Field, numbers: Floats, measured: Interval) -> float | None:
-    """Return the power of ten nearest the interval, if these few numbers all have its zeros."""
-    power, grid = 10 ** round(math.log10(measured.middle)), int(STEPS[_finest(field)])
-    zeros = power >= 100 and not np.any(millionths(numbers) % float(power * grid))
-    return float(power) if zeros else None
+def dividing_conversion(field: Field, numbers: Floats, measured: Interval) -> Factor | None:
+    """Return a common conversion in the interval that these few numbers are all multiples of."""
+    whole, grid = millionths(numbers), float(STEPS[_finest(field)])
+    inside = (known for known in _LARGE_AND_COMMON if measured.low <= known.value <= measured.high)
+    return next((factor for factor in inside if not np.any(whole % (factor.value * grid))), None)
 
 
 def comes_back_round(field: Field, numbers: Floats, factor: float, rows: Mask | None) -> bool:
@@ -136,7 +137,7 @@ def off_grid(field: Field, among: Mask) -> Iterator[tuple[Factor, Mask]]:
     if round_ones < max(thresholds.LEVEL_ROWS, thresholds.UNCOMMON * len(levels)):
         return
     steps, current = (np.rint(v / (STEPS[finest] / 1e6)) for v in (field.values, field.current))
-    for factor in (known for known in factors.KNOWN if known.value >= 60 and known.odds >= 0.2):
+    for factor in _LARGE_AND_COMMON:
         multiples = np.count_nonzero((current % factor.value == 0) & (current != 0))
         if multiples >= max(
             thresholds.LEVEL_ROWS, len(current) * (thresholds.TELLTALE + 1 / factor.value)

@@ -128,8 +128,7 @@ class Ratios:
             return None  # Running totals go on growing while no batch lands.
         partly = abs(size) >= 1 and self._left_behind(now, median(now) - self.centre)
         if self.exact:
-            size = median(now)
-            kept = np.abs(now - size) <= self.width
+            kept = np.abs(now - median(now)) <= self.width
             if share(kept) / self._usually_kept >= thresholds.EXPLAINED:
                 # A rate or an age that goes from 1 to 2 has an exact ratio too, but just one value.
                 values = np.unique(self._field.now.values[known[self.frame.now]][kept])
@@ -174,7 +173,9 @@ class Ratios:
             )
             others_kept = share(np.abs(present(now[~strays])) <= self.width) / self._usually_kept
             sound = dense and others_kept >= _OTHERS_KEPT
-            precision = _precision(cluster, len(np.unique(cluster)))
+            # These rows may be one entity's, and share its usual move.
+            usual = spread(self.usual[np.abs(self.usual) <= self.width])
+            precision = math.hypot(_precision(cluster, len(np.unique(cluster))), usual)
             return Shift(median(cluster), EXACT / 2, True, 0, False, precision) if sound else None
         size = self._best_mixture(thinned(now, 1500), median(cluster) - self.centre)
         near = now[np.abs(now - self.centre - size) <= self.width]
