@@ -144,7 +144,8 @@ def leaps(context: DetectionContext, field: Field) -> Floats | None:
     steady &= visits >= thresholds.LEARNING_BATCHES
     among_steady = np.max(moves[past], where=known & steady[past], initial=0)
     furthest = np.where(steady[now], among_steady, np.nanmax(moves[past]))
-    leapt = moves[now] > np.minimum(4 * furthest, np.maximum(2 * furthest, 3 * _LEAP))
+    leapt = moves[now] > np.maximum(2 * furthest, 3 * _LEAP)
+    leapt |= (moves[now] > 4 * furthest) & (visits[now] >= thresholds.LEARNING_BATCHES)
     far_for_it = moves[now] ** 2 * visits[now] > _OWN_MOVES**2 * squares[now]
     leapt |= far_for_it & (moves[now] > np.maximum(1.25 * furthest, 3 * _LEAP))
     return np.where(leapt & (moves[now] > _LEAP), logs[now], 0)

@@ -264,7 +264,7 @@ def _name(
     power = 10.0 ** round(shift.size / math.log(10))
     if wide.low <= power <= wide.high and (
         comes_back_round(field, numbers, power, segment)
-        or (power == 0.01 and _is_percentage(context, field, where))
+        or (power == 0.01 and np.nanmax(numbers) <= 1 and _is_percentage(context, field, where))
     ):
         return factors.nearest(power, thresholds.SAME_FACTOR) or Factor(power)
     dividing = dividing_conversion(field, numbers, wide)
@@ -281,9 +281,13 @@ def _name(
 
 
 def _is_percentage(context: DetectionContext, field: Field, where: Slice | None) -> bool:
-    """Tell whether its name, its unit or its segment says so. Its only other unit is a fraction."""
+    """Tell whether it is said to be one, or fills 0 to 100. Its only other unit is a fraction."""
     said = {context.contract.fields[field.name].unit, *dict(context.place(where)).values()}
-    return bool((said | context.name_words(field)) & {"%", "pct", "percent", "percentage"})
+    if (said | context.name_words(field)) & {"%", "pct", "percent", "percentage"}:
+        return True
+    past = context.past
+    usual = present(field.values[past][where.rows[past]]) if where else field.usual
+    return bool(len(usual) and usual.min() >= 0 and 100 * thresholds.DOMINANT <= usual.max() <= 100)
 
 
 def _proves(context: DetectionContext, field: Field, step: float, shift: Shift) -> bool:
@@ -427,7 +431,8 @@ def _out_of_proportion(context: DetectionContext, change: _Change) -> Finding:
 def _units(context: DetectionContext, change: _Change) -> tuple[str, str] | None:
     """Name the old unit and the new. A factor of 100 is cents only in money."""
     field, units = change.field, change.factor.units
-    money = context.name_words(field) & _MONEY and not _is_percentage(context, field, change.where)
+    fraction = change.factor.value < 1 and _is_percentage(context, field, change.where)
+    money = context.name_words(field) & _MONEY and not fraction
     if not units or "cents" not in units or money:
         return units
     top = float(np.nanmax(np.abs(field.now.values[change.rows]))) / max(change.factor.value, 1)

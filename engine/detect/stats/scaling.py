@@ -41,7 +41,7 @@ class Shift:
     partly: bool = False
     """Whether some of the rows seem not to have moved."""
     precision: float | None = None
-    """The far smaller error of an exact shift, once it is known to be one."""
+    """A smaller error that holds once the shift is known to be real, as that of an exact one."""
 
     @property
     def interval(self) -> Interval:
@@ -139,6 +139,13 @@ class Ratios:
                 return Shift(size, error, True, len(shapes), partly, precision) if shown else None
         if misfits[-1] > min(max(1.5 * misfits[:-1].max(), 2 * noise, 0.05), abs(size) / 3):
             return None
+        # Growth that changes slowly, as a running total's does, is best told by the last batch's.
+        steps = np.abs(np.diff(sizes[:-1]))[-thresholds.LEARNING_BATCHES :]
+        smooth = len(steps) == thresholds.LEARNING_BATCHES and 2 * steps.max() < error
+        if smooth and self.frame.steps_since_last < 1.5:
+            precision = max(float(steps.max()), noise / 2, EXACT)
+            size -= float(sizes[-2])
+            return Shift(size, max(error, noise), False, len(shapes), partly, precision)
         return Shift(size, max(error, noise), False, len(shapes), partly)
 
     def _left_behind(self, now: Floats, size: float) -> bool:
