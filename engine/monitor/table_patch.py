@@ -33,6 +33,8 @@ from driftdesk.engine.tables.diff import diff_rows
 
 _WHOLE = re.compile(r"u?(tiny|small|big|huge)?int(eger)?$", re.IGNORECASE)
 _FIXED = re.compile(r"(?:numeric|decimal)\(\d+, ?(\d+)\)$", re.IGNORECASE)
+_EXACT = re.compile(r"numeric|decimal|u?(big|huge)int", re.IGNORECASE)
+_PLAIN = re.compile(r"-?\d+(\.\d+)?")
 
 Record: TypeAlias = dict[str, str | None]
 """A row's cells as text, by column."""
@@ -212,10 +214,9 @@ class TablePatch:
         self, database: Database, rejects: Rejects, rows: Sequence[RejectedRow]
     ) -> list[RejectedRow]:
         """Move these rows to the landing table, unless it has their keys. Return those moved."""
-        table, key = self.table, key_of(self.table, self.contract)
+        table, key = self.table, self._key_to_keep_unique(database)
         moving = [(row, self._record(rejects, row)) for row in rows]
-        unique = self.contract.key_scope != "batch" and self.contract.on_repeat != "latest"
-        if key and unique:
+        if key:
             moving = self._with_free_keys(database, key, moving)
         by_columns = defaultdict[tuple[str, ...], list[Row]](list)
         for row, record in moving:
@@ -228,10 +229,25 @@ class TablePatch:
                 firsts = dict.fromkeys(cells[names.index(key[0])] for cells in inserted)
                 if None not in firsts:
                     step = step.but(scope=sql.one_of(sql.ident(key[0]), map(str, firsts)))
-            self.steps.append(step.but(key=key) if unique and {*key} <= {*names} else step)
+            self.steps.append(step.but(key=key) if {*key} <= {*names} else step)
         moved = [row for row, _ in moving]
         self.remove(rejects, moved)
         return moved
+
+    def _key_to_keep_unique(self, database: Database) -> list[str]:
+        """Return the columns that no two landed rows may share, if there are any."""
+        table, key = self.table, key_of(self.table, self.contract)
+        if key and self.contract.key_scope == "batch" and table.batch_by:
+            if not table.batch_column:
+                return []
+            key = list(dict.fromkeys([*key, table.batch_column]))
+        if key and self.contract.on_repeat == "latest":
+            # A merged table has one row for each key. Only one that keeps versions takes another.
+            columns = ", ".join(map(sql.ident, key))
+            repeats = f"SELECT 1 FROM {table.relation} GROUP BY {columns} HAVING count(*) > 1"
+            if database.rows(f"{repeats} LIMIT 1"):
+                return []
+        return key
 
     def _with_free_keys(
         self, database: Database, key: list[str], moving: list[tuple[RejectedRow, Record]]
@@ -262,7 +278,9 @@ class TablePatch:
         record = {column: text for name, text in cells.items() if (column := table.column(name))}
         # A list is spelt as JSON by the gate, which a Postgres array would not take.
         arrays = [] if rejects.payload else [n for n in record if table.types[n].endswith("]")]
-        record |= {name: value for name, value in row.values.items() if name not in arrays}
+        for name, value in row.values.items():
+            if name not in arrays and not self._is_same_number(name, record.get(name), value):
+                record[name] = value
         for name, declared in self.declared.items():
             if declared.never_inserted or (declared.made_for_each_row and not record.get(name)):
                 record.pop(name, None)
@@ -273,6 +291,14 @@ class TablePatch:
         if "_dlt_id" in table.types and not record.get("_dlt_id"):
             record["_dlt_id"] = hashlib.sha256(str(row.digest).encode()).hexdigest()[:14]
         return record
+
+    def _is_same_number(self, column: str, given: str | None, read: str | None) -> bool:
+        """Tell whether the gate only read a number as a float, which may have too few digits."""
+        if not (given and read and _EXACT.match(self.table.types[column])):
+            return False
+        field = {own: name for name, own in columns_of(self.table, self.contract).items()}[column]
+        is_float = self.contract.fields[field].type == "number"
+        return is_float and bool(_PLAIN.fullmatch(given)) and float(given) == float(read)
 
     def _taken(self, database: Database, key: list[str], records: list[Record]) -> set[int]:
         """Return the positions of the records whose key the landing table has."""
