@@ -98,6 +98,8 @@ class Delivery:
     """For the rows of a table, what to know each by when it is read again."""
     may_be_updates: bool = False
     """Whether its rows could be other versions of some that have left their table."""
+    copies: int = 0
+    """How many of its rows are there because rows that were taken have been loaded again."""
     remaining: int = 0
     """How many more deliveries the input can give without waiting."""
 

@@ -32,6 +32,10 @@ class Scheme(Value):
         content = digest(types, types)
         return f"{part} AS part, {identity} AS identity, {lead} AS lead, {content} AS content"
 
+    def changed_in(self, later: "Scheme") -> list[str]:
+        """Name the columns that a later scheme lacks, or has with another type."""
+        return [name for name, kind in self.types.items() if later.types.get(name) != kind]
+
     def _beside_batch(self) -> list[str]:
         """Name the columns that stay the same in a row that has only moved to another batch."""
         if not self.batch_by:

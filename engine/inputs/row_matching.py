@@ -21,7 +21,10 @@ class Matching:
     db: sql.Connection
     scheme: Scheme
     taken: str
-    """A temporary table of the digests that are `due` to be matched, or have a `fate`."""
+    """A temporary table of the digests that are `due` to be matched, or have a `fate`.
+
+    After a change of columns, it and `read` have a digest of the unchanged ones in `kept`.
+    """
     read: str
     """A temporary table of digests, with each row's `id` and its content in any `former` scheme."""
     add_the_rest: Callable[[], None]
@@ -48,13 +51,16 @@ class Matching:
         self._judge()
 
     def _pair_across_schemes(self, before: Scheme | None) -> None:
-        """Once a column has gone or has another type, a row is known by its cursor and its key."""
-        if before == self.scheme:
+        """Once a column has gone or has another type, know a row by what is left of it.
+
+        If its file has been pruned, that is only its cursor and its key.
+        """
+        if before and not before.changed_in(self.scheme):
             return
-        self._pair("alike", ["lead", "identity"], "fate IS NULL")
-        if before and before.key != self.scheme.key:
-            self._pair("alike", ["lead"], "fate IS NULL")
-        if before and before.types != self.scheme.types:
+        by_key = [] if before and before.key != self.scheme.key else ["identity"]
+        self._pair("same", ["lead", *by_key, "kept"], "fate IS NULL")
+        self._pair("alike", ["lead", *by_key], "fate IS NULL AND kept IS NULL")
+        if before:
             self._refuse_to_guess()
 
     def _pair_with_updates(self, before: Scheme | None) -> None:
@@ -135,7 +141,7 @@ class Matching:
 
     def revised(self, unsaved: Iterable[str]) -> pa.Table:
         """Return the digests that have changed, and all those of the `unsaved` batches."""
-        stored = f"""SELECT * EXCLUDE (due) FROM {self.taken}
+        stored = f"""SELECT * EXCLUDE (due, kept) FROM {self.taken}
             WHERE (due OR fate IS NOT NULL) AND NOT {sql.one_of("_batch", unsaved)}"""
         return self.db.sql(f"FROM {self._judged} EXCEPT {stored}").to_arrow_table()
 
@@ -145,6 +151,15 @@ class Matching:
             WHERE kind = 'same' AND {sql.one_of("_batch", latest)}"""
         query = f"SELECT DISTINCT part FROM {self.read} WHERE id NOT IN ({known})"
         return set(sql.column(self.db, query))
+
+    def repeats(self) -> str:
+        """Return a relation of each taken row that has a new one at its cursor's value.
+
+        It has how many such rows are `known`, and how many are `added`.
+        """
+        return f"""(SELECT count(p.id) AS known, count(*) - count(p.id) AS added
+            FROM {self.read} LEFT JOIN {self._pairs} p USING (id)
+            WHERE lead IN (SELECT lead FROM {self.unpaired}) GROUP BY content HAVING known > 0)"""
 
     def parts_in_doubt(self) -> set[str]:
         """Name the parts whose new rows could be other versions of rows that have just left."""

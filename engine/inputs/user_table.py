@@ -17,6 +17,7 @@ LOADER_COLUMN = re.compile(r"_(dlt|airbyte|fivetran|sdc)_", re.IGNORECASE)
 BATCH_COLUMN = "_dd_batch"
 """In a copy of some batches, the column that has the value of the batch expression, as text."""
 MOST_BATCHES = 100_000
+_POSITION = "_dd_position"
 
 
 class Checksum(NamedTuple):
@@ -76,6 +77,11 @@ class UserTable:
     def batch_column(self) -> str | None:
         """The column that is the batch expression, or None if the expression is more than that."""
         return self.column(self.batch_by)
+
+    @property
+    def position(self) -> str:
+        """SQL for a row's place in a copy, from 0. A column named `rowid` hides DuckDB's own."""
+        return _POSITION if self.column("rowid") else "rowid"
 
     @cached_property
     def batch(self) -> str:
@@ -144,14 +150,36 @@ class UserTable:
             relation, rows = sql.unique_name("theirs"), relation
             self.db.execute(f"CREATE TEMP TABLE {relation} AS FROM {rows}")
         types = databases.column_types(self.db, relation)
+        types.pop(_POSITION, None)  # In a copy of a copy, the rows have other places.
         local = databases.DuckDB(self.db, self.database.name, {})
-        return UserTable(self.db, local, self.name, relation, types, stored=True)
+        copy = UserTable(self.db, local, self.name, relation, types, stored=True)
+        if copy.position == _POSITION:
+            self.db.execute(
+                f"""CREATE OR REPLACE TEMP TABLE {relation} AS
+                SELECT {", ".join(map(sql.ident, types))}, row_number() OVER () - 1 AS {_POSITION}
+                FROM {relation}"""
+            )
+        return copy
 
-    def copy_batches(self, values: Collection[str | None], columns: str = "*") -> "UserTable":
-        """Copy these batches in one query, as the batch expression may have no index."""
-        query = f"""SELECT {columns}, CAST({self.batch} AS TEXT) AS {BATCH_COLUMN}
-            FROM {self.relation} WHERE {self.holding(values)}"""
-        return replace(self.copy(query), batch_by=BATCH_COLUMN)
+    def copy_batches(
+        self, values: Collection[str | None], columns: str = "*", clauses: str | None = None
+    ) -> "UserTable":
+        """Copy these batches in one query, as the batch expression may have no index.
+
+        `clauses` can follow the table's name, to select the same rows in another way.
+        """
+        if clauses is None:
+            clauses = f"WHERE {self.holding(values)}"
+        named = f"CAST({self.batch} AS TEXT) AS {BATCH_COLUMN}"
+        copy = self.copy(f"SELECT {columns}, {named} FROM {self.relation} {clauses}")
+        # A batch goes by the text of its value, so rows with another spelling would be in none.
+        spellings = f'SELECT DISTINCT {BATCH_COLUMN} COLLATE "C" FROM {copy.relation}'
+        if {*sql.column(self.db, spellings)} - {*values, None}:
+            raise InputError(
+                f"{self.batch_by} has equal values that are spelt differently, as 1.0 and 1.00 or"
+                " a and A can be. Batch by a cast of it, or by lower() of it."
+            )
+        return replace(copy, batch_by=BATCH_COLUMN)
 
     def rows(self, columns: Iterable[str], where: str = "true") -> Rows:
         """Offer some rows as the data of a delivery. The table must be in DuckDB."""

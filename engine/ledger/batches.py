@@ -24,6 +24,8 @@ from driftdesk.engine.model.values import Value
 from driftdesk.engine.read.records import Layout
 from driftdesk.engine.system import sql
 
+COPIES = "copies"
+"""In a batch's context: how many of its rows are copies of those that its cursor had taken."""
 OBSERVED = "observed"
 ORIGIN = "origin"
 QUESTION = "question"

@@ -68,7 +68,7 @@ def texts_in_copy(table: UserTable) -> str:
 
 
 def write_part(copy: UserTable, columns: Sequence[str], folder: Path) -> Part:
-    """Write a copy's rows to a file, in which the gate numbers them as `rowid + 1`."""
+    """Write a copy's rows to a file, in which the gate numbers them by their positions, from 1."""
     path = folder / f"{sql.unique_name('rows')}.arrow"
     reader = pa.RecordBatchReader.from_stream(copy.rows(columns))
     with pa.ipc.new_stream(str(path), reader.schema) as writer:
@@ -102,7 +102,7 @@ def read_batches(
             own = every.copy(f"FROM {every.relation} WHERE {every.holding([value])}")
         kept = sql.unique_name("texts") if texts else None
         if kept:
-            listed = f"rowid + 1 AS _row, {texts_in_copy(table)} AS texts"
+            listed = f"{own.position} + 1 AS _row, {texts_in_copy(table)} AS texts"
             db.execute(f"CREATE TEMP TABLE {kept} AS SELECT {listed} FROM {own.relation}")
         found[value] = Reading(
             write_part(own, columns, folder),
@@ -137,7 +137,8 @@ def _repeated_keys(table: UserTable, key: list[str], where: str, across: bool) -
 def _repeats(batch: UserTable, key: list[str], repeated: str, value: str | None) -> pa.Table:
     keys = ", ".join(map(sql.ident, key))
     query = f"""SELECT _row, concat_ws(', ', {keys}) AS key
-        FROM (SELECT rowid + 1 AS _row, {keys} FROM {batch.relation}) JOIN {repeated} USING ({keys})
+        FROM (SELECT {batch.position} + 1 AS _row, {keys} FROM {batch.relation})
+        JOIN {repeated} USING ({keys})
         QUALIFY _dd_first IS DISTINCT FROM ?
             OR row_number() OVER (PARTITION BY {keys} ORDER BY _row) > 1"""
     return batch.db.sql(query, params=[value]).to_arrow_table()

@@ -189,16 +189,16 @@ def read_rejects(
         spelt = replace(copy, relation=f"(SELECT {cells} FROM {every})")
         path = write_part(spelt, columns, folder).path
     said = ", ".join(["NULL", *(f"{sql.ident(name)}::VARCHAR" for name in reasons)])
-    rows = sql.unique_name("rejects")
+    rows, line = sql.unique_name("rejects"), f"{copy.position} + {2 if payload else 1}"
     db.execute(
         f"""CREATE TEMP TABLE {rows} AS SELECT line, reason, NULL::VARCHAR AS batch, texts,
             (md5_number_lower(named || row_number() OVER (PARTITION BY named)) >> 1)::BIGINT
                 AS digest
-        FROM (SELECT rowid + {2 if payload else 1} AS line, {texts} AS texts,
+        FROM (SELECT {line} AS line, {texts} AS texts,
             concat_ws(chr(31), {texts}) AS named,
             coalesce(nullif(concat_ws('; ', {said}), ''), 'none given') AS reason FROM {every})"""
     )
-    _find_batches(db, landing, table, payload, every, rows)
+    _find_batches(db, landing, table, payload, every, line, rows)
     declared, own = read_columns(landing), read_columns(table)
     fields = {name: declared[column] for name, column in columns_of(landing, contract).items()}
     filled = {name: column for name, column in fields.items() if column.filling}
@@ -270,6 +270,7 @@ def _find_batches(
     table: UserTable,
     payload: str | None,
     every: str,
+    line: str,
     rows: str,
 ) -> None:
     """By the batch expression, where a record has the columns that it reads."""
@@ -288,6 +289,6 @@ def _find_batches(
         db.execute(
             f"""UPDATE {rows} SET batch = _dd_batch FROM (
                 SELECT _dd_line, try({landing.batch})::VARCHAR AS _dd_batch
-                FROM (SELECT rowid + {2 if payload else 1} AS _dd_line, {cells} FROM {every}))
+                FROM (SELECT {line} AS _dd_line, {cells} FROM {every}))
             WHERE line = _dd_line"""
         )

@@ -7,9 +7,11 @@ from datetime import UTC, datetime
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.detect.diagnose import diagnose
 from driftdesk.engine.detect.inputs import EarlierBatch, Observed, trimmed
+from driftdesk.engine.detect.thresholds import LEARNING_BATCHES
 from driftdesk.engine.gate.profile import Profile
 from driftdesk.engine.gate.repairs import fields_changed
 from driftdesk.engine.gate.run import GateResult, violations_of
+from driftdesk.engine.inputs.protocol import CURSOR
 from driftdesk.engine.model.report import Finding
 from driftdesk.engine.model.values import Progress
 from driftdesk.engine.pipeline.findings import after_revision
@@ -56,6 +58,8 @@ def _without_history(
     from driftdesk.engine.pipeline.doubled import with_doubling
     from driftdesk.engine.pipeline.own_profile import against_own_profile
 
+    if _is_early_for_cursor(current) and not current.contract.drift.rows:
+        found = [finding for finding in found if finding.kind != "volume" or finding.check]
     return with_doubling(db, current, profile, against_own_profile(db, current, profile, found))
 
 
@@ -65,6 +69,11 @@ def _inherited_repairs(plan: Plan, target: Target) -> list[int]:
         return []
     own = {r.id for r in (*plan.known_repairs, *plan.new_repairs) if r.batch == target.batch.batch}
     return [number for number in target.recipe.repairs if number not in own]
+
+
+def _is_early_for_cursor(current: Validated) -> bool:
+    """A cursor's first batch is the table's whole past, and outweighs the next few in size."""
+    return current.batch.origin[2:3] == [CURSOR] and len(current.target.history) <= LEARNING_BATCHES
 
 
 def observe(db: sql.Connection, contract: Contract, result: GateResult, at: datetime) -> Observed:

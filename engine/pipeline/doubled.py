@@ -2,8 +2,9 @@
 
 from driftdesk.engine.gate.compile import value_columns
 from driftdesk.engine.gate.profile import Profile
+from driftdesk.engine.ledger.batches import COPIES
 from driftdesk.engine.model import catalogue
-from driftdesk.engine.model.report import Finding
+from driftdesk.engine.model.report import Explanation, Finding
 from driftdesk.engine.pipeline.plan import Target
 from driftdesk.engine.pipeline.validate import Validated
 from driftdesk.engine.system import sql
@@ -14,6 +15,20 @@ _NEARLY_ALL = 0.9
 _MOST_GROWTH = 1.2
 
 
+def count_copies(db: sql.Connection, repeats: str) -> int:
+    """Count a cursor's new rows that double those with the same value of it, if nearly all are."""
+    [(distinct, repeated, copies)] = sql.rows(
+        db,
+        f"""SELECT count(*), count(*) FILTER (doubled), sum(added) FILTER (doubled)
+        FROM (SELECT added, added > 0 AND added % known = 0 AS doubled FROM {repeats})""",
+    )
+    return int(copies) if _nearly_all(repeated, distinct) else 0
+
+
+def _nearly_all(repeated: int, distinct: int) -> bool:
+    return distinct >= _FEWEST_DISTINCT and repeated >= _NEARLY_ALL * distinct
+
+
 def with_doubling(
     db: sql.Connection, validated: Validated, now: Profile, found: list[Finding]
 ) -> list[Finding]:
@@ -22,6 +37,8 @@ def with_doubling(
     then = _size_before(target)
     if contract.drift.mutes("duplicates", []) or (then and _mostly_repeats(then)):
         return found
+    if (copies := target.batch.context.get(COPIES)) and not contract.key:
+        return _in_place_of_symptoms(found, catalogue.monitored.copied(copies), copies)
     if then and then.rows and now.rows >= 2 * _NEARLY_ALL * then.rows:
         columns, times = _alike_in_each_load(validated, then, now), round(now.rows / then.rows)
     elif _mostly_repeats(now):
@@ -34,13 +51,16 @@ def with_doubling(
             SELECT count(*) AS n, count(DISTINCT _key_hash) AS keys FROM {validated.result.table}
             WHERE _parsed GROUP BY {columns})""",
     )
-    if distinct < _FEWEST_DISTINCT or repeated < _NEARLY_ALL * distinct:
+    if not _nearly_all(repeated, distinct):
         return found
     key_acts = contract.key and not (target.scan and contract.on_repeat == "latest")
     if key_acts and keys < _NEARLY_ALL * now.rows:
         return found  # The key reports them, or keeps them out.
     cause = catalogue.monitored.doubled(times, now.rows)
-    extra = now.rows - now.rows // times
+    return _in_place_of_symptoms(found, cause, now.rows - now.rows // times)
+
+
+def _in_place_of_symptoms(found: list[Finding], cause: Explanation, extra: int) -> list[Finding]:
     others = [f for f in found if f.kind not in ("duplicates", "volume") or f.check]
     return [*others, catalogue.finding(cause, "duplicates", "critical", rows=extra)]
 

@@ -69,6 +69,8 @@ def _ingest(store: Store, source: str, delivery: Delivery, arrival: Arrival) -> 
             batch = batch.but(context=batch.context | {controls.CONTEXT: totals})
         if delivery.may_be_updates:
             batch = batch.but(context=batch.context | {batches.DELETED_ROWS: True})
+        if delivery.copies:
+            batch = batch.but(context=batch.context | {batches.COPIES: delivery.copies})
         if received.undated:
             batch = _dated(batch, time_of_events(store, contract, received.parts, arrival))
 

@@ -1,8 +1,9 @@
 """What a source has taken from a table so far: its batches, and the digests of their rows."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -10,7 +11,7 @@ import pyarrow as pa
 
 from driftdesk.engine.inputs import databases
 from driftdesk.engine.inputs.protocol import CURSOR, Bookmark, TableSlice
-from driftdesk.engine.inputs.row_digests import NAMES, Scheme, version_digest
+from driftdesk.engine.inputs.row_digests import NAMES, Scheme, digest, version_digest
 from driftdesk.engine.inputs.row_matching import Matching
 from driftdesk.engine.inputs.table_inputs import slice_of
 from driftdesk.engine.inputs.user_table import UserTable
@@ -87,19 +88,44 @@ class TableHistory:
             if not (path := store.archive.path(batch.files[0].hash)).exists():
                 gone.append(batch.batch)
                 continue
-            with pa.ipc.open_stream(str(path)) as reader:
-                rows = reader.read_all()
-            types = databases.column_types(db, sql.register(db, rows))
-            numbered = rows.append_column("_dd_row", pa.array(np.arange(1, len(rows) + 1)))
+            numbered, types = _archived_rows(db, path)
             db.execute(
                 f"""INSERT INTO {into} BY NAME
                 SELECT ? AS _batch, _dd_row AS _row, false AS has_left, true AS due,
                     {scheme.digests(types, sql.literal(self.parts.get(batch.batch, "")))}
-                FROM {sql.register(db, numbered)}""",
+                FROM {numbered}""",
                 [batch.batch],
             )
             done.append(batch.batch)
         return done, gone
+
+    def digest_kept(
+        self, store: Store, db: sql.Connection, columns: Iterable[str], into: str
+    ) -> list[str]:
+        """Digest those of these columns that every file has, as `kept`, and return their names."""
+        paths = {b.batch: store.archive.path(b.files[0].hash) for b in self.batches if b.rows.read}
+        paths = {batch: path for batch, path in paths.items() if path.exists()}
+        kept = set(columns)
+        for path in paths.values():
+            with pa.ipc.open_stream(str(path)) as reader:
+                kept &= set(reader.schema.names)
+        for batch, path in paths.items():
+            numbered, types = _archived_rows(db, path)
+            db.execute(
+                f"""UPDATE {into} SET kept = own.kept
+                FROM (SELECT _dd_row, {digest(kept, types)} AS kept FROM {numbered}) own
+                WHERE _batch = ? AND _row = _dd_row""",
+                [batch],
+            )
+        return sorted(kept)
+
+
+def _archived_rows(db: sql.Connection, path: Path) -> tuple[str, dict[str, str]]:
+    """Return a relation of a file's rows with their numbers in `_dd_row`, and its own types."""
+    with pa.ipc.open_stream(str(path)) as reader:
+        rows = reader.read_all()
+    numbered = rows.append_column("_dd_row", pa.array(np.arange(1, len(rows) + 1)))
+    return sql.register(db, numbered), databases.column_types(db, sql.register(db, rows))
 
 
 def _part(batch: Batch, name: str, whole: TableSlice) -> str | None:
@@ -128,15 +154,16 @@ def behind_cursor(
     """
     cursor = json.loads(stored)
     value = "NULL" if cursor["value"] is None else sql.literal(cursor["value"])
-    seen = f"SELECT rowid FROM {copy.relation} WHERE coalesce({column} = {value}, true)"
+    ids = f"SELECT {copy.position} FROM {copy.relation}"
+    seen = f"{ids} WHERE coalesce({column} = {value}, true)"
     if cursor["columns"] and copy.types.keys() >= {*cursor["columns"]}:
         digest = version_digest({n: copy.types[n] for n in cursor["columns"]}, from_postgres)
         listed = sql.register(copy.db, pa.table({"digest": pa.array(cursor["seen"], pa.uint64())}))
-        seen = f"""SELECT id FROM (SELECT rowid AS id, {digest} AS digest
-                FROM {copy.relation} WHERE rowid IN ({seen}))
+        seen = f"""SELECT id FROM (SELECT {copy.position} AS id, {digest} AS digest
+                FROM {copy.relation} WHERE {copy.position} IN ({seen}))
             JOIN (SELECT digest, count(*) AS times FROM {listed} GROUP BY 1) USING (digest)
             QUALIFY row_number() OVER (PARTITION BY digest ORDER BY id) <= times"""
     query = f"""SELECT -1 - id AS _row, part, {", ".join(NAMES)}, false AS has_left
         FROM {matching.unpaired} WHERE id IN (
-            SELECT rowid FROM {copy.relation} WHERE {column} < {value} UNION ALL ({seen}))"""
+            {ids} WHERE {column} < {value} UNION ALL ({seen}))"""
     return copy.db.sql(query).to_arrow_table()

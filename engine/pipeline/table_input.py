@@ -19,7 +19,7 @@ from driftdesk.engine.inputs.protocol import Bookmark, Checkpoint, Delivery, Pos
 from driftdesk.engine.inputs.row_digests import Scheme
 from driftdesk.engine.inputs.table_catalog import read_columns
 from driftdesk.engine.inputs.table_inputs import TableLocation
-from driftdesk.engine.inputs.user_table import BATCH_COLUMN, Checksum, UserTable
+from driftdesk.engine.inputs.user_table import Checksum, UserTable
 from driftdesk.engine.ledger import batches, commits, positions, reports
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.errors import InputError, suggest
@@ -205,10 +205,7 @@ def _copy_differing(
     where = "true" if len(values) == len(found) else divided.holding(values)
     if scheme.cursor:
         where = f"{ranges.from_lowest(column, bounds, values)} AND {where}"
-    rows = table.copy(
-        f"""SELECT *, CAST({divided.batch} AS TEXT) AS {BATCH_COLUMN}
-        FROM {table.relation} WHERE {where} {order}"""
-    )
+    rows = divided.copy_batches(values, clauses=f"WHERE {where} {order}")
     typed = table.copy(f"SELECT {divided.batch} AS value FROM {table.relation} LIMIT 0")
     by_time = typed.types["value"].startswith(("DATE", "TIMES"))
     copy = TableCopy(table, rows, differing, not comparable, by_time)

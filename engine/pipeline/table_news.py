@@ -16,6 +16,7 @@ from driftdesk.engine.inputs.table_inputs import batch_name, slice_of
 from driftdesk.engine.inputs.user_table import BATCH_COLUMN, UserTable
 from driftdesk.engine.ledger import taken
 from driftdesk.engine.ledger.store import Store
+from driftdesk.engine.pipeline.doubled import count_copies
 from driftdesk.engine.pipeline.evidence import can_double
 from driftdesk.engine.pipeline.table_history import TableHistory, behind_cursor
 from driftdesk.engine.system import sql
@@ -62,7 +63,7 @@ class TableNews:
         names = [batch.batch for batch in history.batches]
         due = f"({copy.is_whole} OR has_left OR {sql.one_of('part', copy.parts)})"
         earlier, wanted = sql.unique_name("taken"), f"({due} OR fate IS NOT NULL)"
-        digests = f"SELECT *, {due} AS due FROM {taken.of_batches(names)}"
+        digests = f"SELECT *, {due} AS due, NULL::UBIGINT AS kept FROM {taken.of_batches(names)}"
         with store.reading(db):
             db.execute(f"CREATE TEMP TABLE {earlier} AS {digests} WHERE {wanted}")
             self._retractions = taken.last_retractions(db, names)
@@ -73,9 +74,13 @@ class TableNews:
 
         unsaved, gone = history.digest_archive(store, db, scheme, earlier, self._retractions)
         former = digest(before.types, self._types) if before and before != scheme else "NULL"
+        kept = []
+        if scheme.cursor and before and (changed := before.changed_in(scheme)):
+            kept = history.digest_kept(store, db, before.types.keys() - changed, earlier)
         db.execute(
             f"""CREATE TEMP TABLE {self._read} AS
-            SELECT rowid AS id, {scheme.digests(self._types, _PART)}, {former}::UBIGINT AS former
+            SELECT {copy.rows.position} AS id, {scheme.digests(self._types, _PART)},
+                {former}::UBIGINT AS former, {digest(kept, self._types)} AS kept
             FROM {copy.rows.relation}"""
         )
         matching = Matching(db, scheme, earlier, self._read, add_the_rest)
@@ -85,6 +90,7 @@ class TableNews:
         self.doubtful = matching.parts_in_doubt() if asks else set()
         if scheme.cursor:
             self._new = f"SELECT id FROM {matching.unpaired}"
+            self._copies = 0 if scheme.key else count_copies(db, matching.repeats())
             if gone and not before:
                 self._pass_over_pruned(matching, gone[0])
             self.parts = {""} if sql.exists(db, f"({self._new})") else set()
@@ -127,6 +133,7 @@ class TableNews:
             id=hashlib.sha256(moved.encode()).hexdigest()[:32],
             bookmarks=[Bookmark(CURSOR, key, moved, moves_on_from=(last and last.value) or "")],
             may_be_updates=bool(self.doubtful),
+            copies=self._copies,
         )
 
     def _of(self, part: str) -> Delivery:
@@ -135,7 +142,7 @@ class TableNews:
         [(rows, total)] = sql.rows(
             table.db,
             f"""SELECT count(*), coalesce(sum({version_digest(self._types, table.in_postgres)}), 0)
-            FROM {self._copy.rows.relation} WHERE rowid IN ({ids})""",
+            FROM {self._copy.rows.relation} WHERE {self._copy.rows.position} IN ({ids})""",
         )
         version = f"{rows}-{total:x}"
         # Rows that were retracted since are new again, even in a version that is known.
@@ -154,7 +161,8 @@ class TableNews:
     def _offer(self, ids: str) -> Delivery:
         """Offer the rows whose ids a query gives, in the order that they were read."""
         copy, columns = self._copy.rows, ", ".join(map(sql.ident, self._types))
-        rows = f"(SELECT {columns} FROM {copy.relation} WHERE rowid IN ({ids}) ORDER BY rowid)"
+        rows = f"""(SELECT {columns} FROM {copy.relation} WHERE {copy.position} IN ({ids})
+            ORDER BY {copy.position})"""
         digests = f"""SELECT row_number() OVER (ORDER BY id) AS _row, part, {", ".join(NAMES)},
             false AS has_left FROM {self._read} WHERE id IN ({ids}) ORDER BY id"""
         return Delivery(Rows(copy.db, rows), digests=copy.db.sql(digests).to_arrow_table())

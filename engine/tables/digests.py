@@ -48,6 +48,8 @@ def row_hash(types: Mapping[str, str]) -> str:
         value = sql.ident(name)
         if types[name] == "numeric":  # The scale that it is read with depends on the other rows.
             value = f"try_cast({value} AS DOUBLE)"
+        if types[name] == "VARCHAR":  # A collation could hide a change of case.
+            value += ' COLLATE "C"'
         salted = f"hash(xor(hash({value}), hash({sql.literal(name)})))"
         return f"if({sql.ident(name)} IS NULL, 0::UBIGINT, {salted})"
 
@@ -103,6 +105,16 @@ def compare(before: Digests, now: Digests, *, keyed: bool) -> Difference:
         old, new = np.zeros_like(gone), np.zeros_like(came)
     was, became = _paired(old, new), _paired(new, old)
     return Difference(gone[~was], gone[was], came[became], came[~became])
+
+
+def carried_over(before: Digests, now: Digests) -> Digests:
+    """Take rows whose digests were made in another way for unchanged, as far as they go round.
+
+    Those with the same key are paired first, so that it is known which are missing.
+    """
+    stayed = _paired(keys(now), keys(before))
+    gone, came = before[~_paired(keys(before), keys(now))], now[~stayed]
+    return moves.union([now[stayed], came[: len(gone)], gone[len(came) :]])
 
 
 def keys(digests: Digests) -> Digests:

@@ -11,6 +11,6 @@ from table_reading import *  # noqa: F403
 def theirs(tmp_path):
     def execute(statements):
         with duckdb.connect(tmp_path / "app.duckdb") as db:
-            db.execute(statements)
+            return db.execute(statements).fetchall()
 
     return SimpleNamespace(url=tmp_path / "app.duckdb", execute=execute)

@@ -105,6 +105,15 @@ def doubled(times: int, rows: int) -> Words:
 
 
 @cause
+def copied(rows: int) -> Words:
+    return Words(
+        f"This batch has copies of {counted(rows, 'row')} that the table already had.",
+        "Find what loaded them again, delete the copies in the table, and retract this batch. If"
+        " they are right, accept it.",
+    )
+
+
+@cause
 def converted(field: str, factor: float, place: Place, rounded: bool) -> Words:
     action = "If that was not meant, apply the fix, which brings back the values that were read."
     if rounded:
