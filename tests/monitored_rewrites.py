@@ -160,3 +160,61 @@ def test_scaling_a_new_day_says_so_if_its_cents_were_rounded_away(workspace, sho
     workspace.monitor("t")
     previews = [workspace.repair(b, "amount", scale=100, dry_run=True) for b in ("b-3", "b-4")]
     assert ["Load the rows again" in preview.notes[0] for preview in previews] == [True, False]
+
+
+def test_a_refresh_is_one_incident_and_later_changes_count_from_its_dismissal(workspace, shop):
+    begin(workspace, shop, days=1)
+    shop.execute("UPDATE t SET amount = amount / 100")
+    workspace.monitor("t")
+    [found] = workspace.incidents()
+    workspace.dismiss(found.incident, why="dollars from now on")
+    shop.execute("UPDATE t SET amount = amount + 1 WHERE id < 1003")
+    workspace.monitor("t")
+    assert [(i.finding.kind, i.finding.rows) for i in workspace.incidents()] == [
+        ("rewritten_rows", 3)
+    ]
+
+
+def test_a_new_column_with_a_default_rewrites_no_row_and_a_merge_beside_it_loses_none(
+    workspace, shop
+):
+    begin(workspace, shop, days=1)
+    add_day(shop, 2)
+    shop.execute("UPDATE t SET day = '2025-03-02' WHERE id < 1005")
+    shop.execute("ALTER TABLE t ADD version INT DEFAULT 1")
+    workspace.monitor("t")
+    assert kinds(workspace) == []
+
+
+@pytest.mark.parametrize(
+    ("setting", "keeps_versions", "moved"),
+    [
+        ("on_repeat: latest", False, 0),
+        ("on_repeat: latest", True, 1),
+        ("key_scope: batch", False, 0),
+    ],
+)
+def test_a_replay_repeats_a_key_only_in_a_table_of_versions(
+    workspace, shop, setting, keeps_versions, moved
+):
+    shop.execute(
+        """CREATE TABLE r AS SELECT 1001 AS id, DATE '2025-03-01' AS day, 'a' AS shop,
+        2000 AS amount, 'late' AS reason"""
+    )
+    begin(workspace, shop, days=1, contract=CONTRACT + setting, quarantine_table="r", write=True)
+    if keeps_versions:
+        shop.execute("INSERT INTO t VALUES (1002, '2025-03-01', 'a', 3000)")
+        workspace.monitor("t", write=True)
+    workspace.replay("t", value="late")
+    assert shop.execute("SELECT count(*) FROM t WHERE id = 1001") == [(1 + moved,)]
+
+
+def test_a_replay_keeps_every_digit_of_a_number(workspace, shop):
+    write_contract(workspace, "source: t\nfields: {amount: {type: number}}", "t")
+    shop.execute(
+        """CREATE TABLE t (amount NUMERIC(30, 3)); CREATE TABLE r (amount TEXT, reason TEXT);
+        INSERT INTO t VALUES (1); INSERT INTO r VALUES ('12345678901234567.891', 'late')"""
+    )
+    workspace.monitor("t", shop.url, table="t", quarantine_table="r", write=True)
+    workspace.replay("t", value="late")
+    assert shop.execute("SELECT CAST(max(amount) AS TEXT) FROM t") == [("12345678901234567.891",)]

@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from driftdesk import DriftdeskError
 from driftdesk.engine.inputs import ranges
 from driftdesk.engine.inputs.user_table import UserTable
 from support import assert_sound, column, query, write_contract
@@ -149,6 +150,8 @@ def test_a_monitored_table_may_start_empty_and_lose_rows(workspace, theirs):
     theirs.execute("CREATE TABLE t (id INT, day INT, changed INT, v TEXT)")
     [report] = workspace.monitor("whole", theirs.url, table="t", batch_by="")
     assert (report.rows.read, workspace.monitor("whole", full=True)) == (0, [])
+    [report] = workspace.monitor("s", theirs.url, table="t", batch_by="day")
+    assert (report.rows.read, workspace.monitor("s", full=True)) == (0, [])
     for change, kinds in [
         ("INSERT INTO t VALUES (1, 1, 1, 'a'), (2, 1, 2, 'b')", []),
         ("DELETE FROM t WHERE id = 1", []),
@@ -181,3 +184,58 @@ def test_only_the_ranges_that_differ_are_read(workspace, theirs, monkeypatch):
     assert (after("CREATE TABLE other (n INT)"), copied) == ([], [])
     assert after("INSERT INTO t VALUES (99, 0, 18, 'late')") == ["landed"]
     assert sum(copied) == 5
+
+
+@pytest.mark.parametrize("change", ["ADD more INT", "DROP extra", "ALTER id TYPE BIGINT"])
+def test_a_change_of_columns_hides_no_update(workspace, theirs, change):
+    after = begin(workspace, theirs, LATEST, CURSOR)
+    assert after("ALTER TABLE t ADD extra INT DEFAULT 1") == []
+    assert after(f"ALTER TABLE t {change}; UPDATE t SET v = 'new' WHERE id = 2") == ["landed"]
+    assert landed(workspace) == Counter(theirs.execute("SELECT id, day, changed, v FROM t"))
+    assert column(workspace, "SELECT read FROM ledger.batches ORDER BY batch") == [12, 1]
+
+
+def test_a_column_named_rowid_is_like_any_other(workspace, theirs):
+    after = begin(workspace, theirs, LATEST, CURSOR)
+    after("ALTER TABLE t ADD rowid INT DEFAULT 1")
+    after("INSERT INTO t VALUES (20, 0, 20, 'a', 1), (21, 0, 21, 'b', NULL)")
+    assert landed(workspace) == Counter(theirs.execute("SELECT id, day, changed, v FROM t"))
+
+
+def test_no_row_is_left_out_for_the_spelling_of_its_batch(workspace, theirs):
+    write_contract(workspace, FIELDS, "s")
+    in_postgres = str(theirs.url).startswith("postgres")
+    kind, one, other = ("NUMERIC", "1.0", "1.00") if in_postgres else ("TEXT COLLATE NOCASE", *"aA")
+    theirs.execute(f"CREATE TABLE t (v {kind}); INSERT INTO t VALUES ('{one}'), ('{other}')")
+    with pytest.raises(DriftdeskError, match="spelt differently"):
+        workspace.monitor("s", theirs.url, table="t", batch_by="v")
+    with pytest.raises(DriftdeskError, match="spelt differently"):
+        list(workspace.load("s", database=theirs.url, table="t", batch_by="v"))
+
+
+def test_a_change_of_spelling_alone_is_an_update(workspace, theirs):
+    write_contract(workspace, FIELDS + LATEST, "s")
+    in_postgres = str(theirs.url).startswith("postgres")
+    kind = "TEXT" if in_postgres else "TEXT COLLATE NOCASE"
+    theirs.execute(f"CREATE TABLE t (id INT, day INT, changed INT, v {kind})")
+    for change in ("INSERT INTO t VALUES (1, 1, 1, 'a')", "UPDATE t SET v = 'A'"):
+        theirs.execute(change)
+        list(workspace.load("s", database=theirs.url, table="t", **CURSOR))
+    assert column(workspace, "SELECT v FROM landing.s") == ["A"]
+
+
+def test_a_cursors_first_batch_does_not_make_the_next_look_small(workspace, theirs):
+    after = begin(workspace, theirs, "", CURSOR, rows=300)
+    write_contract(workspace, FIELDS.replace("volume, ", ""), "s")
+    assert (after("INSERT INTO t VALUES (301, 1, 301, 'v301')"), asked(workspace)) == (
+        ["landed"],
+        [],
+    )
+
+
+def test_rows_that_are_loaded_again_behind_a_cursor_are_held(workspace, theirs):
+    after = begin(workspace, theirs, "", {"cursor": "day"}, rows=36)
+    assert after("INSERT INTO t SELECT * FROM t WHERE id = 1") == ["landed"]
+    assert after("INSERT INTO t SELECT * FROM t WHERE day = 0") == ["held"]
+    [incident] = workspace.incidents()
+    assert (incident.finding.kind, incident.finding.rows) == ("duplicates", 12)

@@ -9,6 +9,7 @@ from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.ledger.monitors import Slice
 from driftdesk.engine.model.earlier_state import EarlierState
 from driftdesk.engine.pipeline.observed import OF_EARLIER_ROWS
+from driftdesk.engine.pipeline.own_profile import CONVERSIONS
 from driftdesk.engine.system import sql
 from driftdesk.engine.tables import row_changes
 
@@ -30,7 +31,11 @@ class Answers:
 
     def that_start_afresh(self, batch: str) -> set[str]:
         """Return the kinds of damage to the batch's rows that no longer count."""
-        return self.answered[batch] & {*row_changes.KINDS}
+        answered = self.answered[batch]
+        # A conversion is reported in place of the rewrite that it explains, and answered for both.
+        if answered & {*CONVERSIONS} and "rewritten_rows" not in self.unanswered[batch]:
+            answered = answered | {"rewritten_rows"}
+        return answered & {*row_changes.KINDS}
 
     def earlier_state(self, slice: Slice, batch: Batch, *, rewritten: bool) -> EarlierState:
         """Return the batch's last state before any change that still waits for an answer."""

@@ -58,8 +58,8 @@ def changes_in(
     if found and not table.batch_by:
         same = [value for value, slice in known.items() if _checksum(slice) == found[None]]
         found = {same[-1] if same else f"state {len(known) + 1}": found[None]}
-    elif not (known or table.batch_by):
-        found = {"state 1": GONE}  # An empty table is a batch of no rows.
+    elif not (known or found):  # An empty table is a batch of no rows.
+        found = {None if table.batch_by else "state 1": GONE}
     revised = {}
     for value, slice in known.items():
         checksum = found.get(value, GONE if survey.complete else _checksum(slice))

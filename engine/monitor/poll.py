@@ -291,8 +291,8 @@ class TablePoll:
         slice, recorded = self.known[value], RecordedRows.unpack(packed)
         answered = answers.that_start_afresh(slice.batch)
         now, before = reading.digests if reading else moves.NO_ROWS, recorded.expected(answered)
-        if slice.scheme != self.changes.scheme:  # Only their numbers can be compared.
-            before = moves.union([now[: len(before)], before[len(now) :]])
+        if slice.scheme != self.changes.scheme:
+            before = digests.carried_over(before, now)
         difference = digests.compare(before, now, keyed=digests.is_keyed(self.changes.scheme))
         given_up = len(recorded.lost) if "vanished_rows" in answered else 0
         return RowChanges(now, difference, answered=answered, given_up=given_up)

@@ -68,9 +68,10 @@ def monitored_key(table: UserTable) -> str:
 
 
 def changed_since(stored: Bookmark | None, now: dict[str, Column]) -> list[str]:
-    """Name the columns that are no longer as the last look found them."""
-    seen = KnownColumns.model_validate_json(stored.value or "").seen if stored else {}
-    return [name for name, old in seen.items() if _differs(old, now.get(name))]
+    """Name the columns whose change since the last look has changed rows without writing them."""
+    seen = KnownColumns.model_validate_json(stored.value or "").seen if stored else now
+    filled = [name for name, column in now.items() if column.filling and name not in seen]
+    return [name for name, old in seen.items() if _differs(old, now.get(name))] + filled
 
 
 def after_ingest(

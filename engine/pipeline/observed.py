@@ -29,7 +29,7 @@ from driftdesk.engine.pipeline.apply import Decision
 from driftdesk.engine.pipeline.changed_columns import without_symptoms
 from driftdesk.engine.pipeline.executor import Failures, NewRows
 from driftdesk.engine.pipeline.findings import combine_findings, halts, marked_as_drafted
-from driftdesk.engine.pipeline.own_profile import reverses_rewrite
+from driftdesk.engine.pipeline.own_profile import CONVERSIONS, reverses_rewrite
 from driftdesk.engine.pipeline.placing import numbered
 from driftdesk.engine.pipeline.plan import TableScan
 from driftdesk.engine.pipeline.validate import Validated
@@ -40,7 +40,7 @@ from driftdesk.engine.tables.row_changes import RowChanges
 
 SIZES_UNKNOWN = "sizes_unknown"
 """In a batch's context: some that it is compared with had lost rows when they were first read."""
-OF_EARLIER_ROWS = ("unit_change", "time_shift", "duplicates")
+OF_EARLIER_ROWS = (*CONVERSIONS, "duplicates")
 """The kinds of finding that can come from comparing a batch with its own earlier rows."""
 MOST_KEPT = 10_000
 """How many of a batch's landed rows that break a rule are kept to look at. All are counted."""
@@ -65,7 +65,7 @@ def observe_rows(
 
     def combined(diagnosed: list[Finding]) -> list[Finding]:
         found = _combined(contract, scan.table, slice, diagnosed, violations, rejected)
-        return without_symptoms(commit, contract, found)
+        return without_symptoms(commit, contract, _without_explained(found))
 
     if changes := scan.changes:
         if before and not scan.table_empty:
@@ -101,6 +101,19 @@ def observe_rows(
         return seen
     rows = _quarantine(commit, validated, batch.batch, failures, rejects)
     return replace(seen, record=record, rows=rows, analysis=validated.analysis)
+
+
+def _without_explained(found: list[Finding]) -> list[Finding]:
+    """Make a note of a finding that only shows what another one gives the cause of."""
+    converted = sum(finding.rows or 0 for finding in found if reverses_rewrite(finding))
+    vanished = any(finding.kind == "vanished_rows" for finding in found)
+
+    def is_explained(finding: Finding) -> bool:
+        if finding.kind == "rewritten_rows":
+            return (finding.rows or 0) <= converted
+        return finding.kind == "volume" and vanished and not finding.check
+
+    return [finding.but(severity="info") if is_explained(finding) else finding for finding in found]
 
 
 def _stop_overwritten_repairs(commit: Commit, batch: Batch, diagnosed: list[Finding]) -> None:
@@ -194,6 +207,8 @@ def _without_corrections(
         for finding in before.report.findings
         if finding.alarming and finding.kind not in row_changes.KINDS
     ]
+    if "rewritten_rows" in changes.answered:  # It ends by having been let stand, not by this.
+        were_open = [finding for finding in were_open if not reverses_rewrite(finding)]
     ended = [finding for finding in were_open if finding.cause not in remaining]
     whole, corrected = before.report.rows.landed, 0
     for finding in were_open:

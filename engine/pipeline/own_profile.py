@@ -28,8 +28,8 @@ _EXACT = 1e-7
 _FEWEST_VALUES = 5
 _FEWEST_TO_ESTIMATE = 20
 _LONGEST_SHIFT = 26
-_CONVERSIONS = ("unit_change", "time_shift")
-_OF_VALUES = (*_CONVERSIONS, "distribution", "outlier", "constant", "precision_loss")
+CONVERSIONS = ("unit_change", "time_shift")
+_OF_VALUES = (*CONVERSIONS, "distribution", "outlier", "constant", "precision_loss")
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def against_own_profile(
 
 
 def is_conversion(finding: Finding) -> bool:
-    return finding.kind in _CONVERSIONS and finding.alarming
+    return finding.kind in CONVERSIONS and finding.alarming
 
 
 def reverses_rewrite(finding: Finding) -> bool:
@@ -156,12 +156,12 @@ def _step_of(values: Sequence[float]) -> float:
 def _discredits(finding: Finding, name: str, rows: int) -> bool:
     named = name in (*finding.fields, *finding.also) or bool(finding.check and not finding.fields)
     most = 2 * (finding.rows or 0) > rows and finding.kind != "distribution"
-    return named and (most or finding.kind in (*_CONVERSIONS, "swapped_fields"))
+    return named and (most or finding.kind in (*CONVERSIONS, "swapped_fields"))
 
 
 def _untested(finding: Finding) -> Finding:
     """Take back a conversion that the batch's own profile does not bear out."""
-    if finding.kind in _CONVERSIONS and finding.fix:
+    if finding.kind in CONVERSIONS and finding.fix:
         return catalogue.remarks.too_little_to_repair(finding.but(fix=None))
     return finding
 

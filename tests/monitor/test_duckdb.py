@@ -142,7 +142,7 @@ def test_rows_that_are_put_back_end_every_finding_of_their_change(workspace, sho
     start(workspace, shop, loads=1, write=True)
     shop.execute("UPDATE orders SET amount = amount * 100")
     workspace.monitor("orders", write=True)
-    assert kinds(workspace) == ["broken_rule", "rewritten_rows", "unit_change"]
+    assert kinds(workspace) == ["broken_rule", "unit_change"]
     (workspace.path / "driftdesk.toml").write_text('[publish]\n"*" = "published"\n')
     workspace = Workspace(workspace.path)
     workspace.repair("b-1", "amount", scale=0.01)
