@@ -15,11 +15,12 @@ from driftdesk.engine.model.errors import InputError, WorkspaceBusy, suggest
 from driftdesk.engine.model.urls import is_url
 from driftdesk.engine.system import postgres, sql
 
-# Arrow has no integers this wide, and no time of day with an offset.
+# Arrow has no integers this wide, no time of day with an offset, and no strings of bits.
 _LOSSLESS = {
     "HUGEINT": "DECIMAL(38,0)",
     "UHUGEINT": "DECIMAL(38,0)",
     "TIME WITH TIME ZONE": "VARCHAR",
+    "BIT": "VARCHAR",
 }
 _TIMES = ("DATE", "TIMESTAMP", "TIMESTAMP WITH TIME ZONE", "TIMESTAMP_S", "TIMESTAMP_MS")
 
