@@ -136,7 +136,9 @@ def test_a_table_that_has_stopped_is_found_on_the_second_look(
 
 @pytest.mark.parametrize("batch_by", [None, "load"])
 def test_rows_that_are_added_to_a_monitored_batch_make_it_fresh(workspace, tmp_path, batch_by):
-    write_contract(workspace, FIELDS + "  load: {type: string}\nevent_time: at\nfreshness: 6h\n")
+    # At some hours, the table's last day has only a row or two.
+    settings = "event_time: at\nfreshness: 6h\ndrift: {mute: [volume]}\n"
+    write_contract(workspace, FIELDS + "  load: {type: string}\n" + settings)
     shop = tmp_path / "shop.duckdb"
     rows = """SELECT n AS id, 'one' AS load, now() - INTERVAL (n) HOUR AS "at" FROM range{} r(n)"""
     with duckdb.connect(shop) as db:
