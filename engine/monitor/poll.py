@@ -23,7 +23,7 @@ from driftdesk.engine.model.patch import Patch
 from driftdesk.engine.model.settings import Monitor
 from driftdesk.engine.monitor import patches
 from driftdesk.engine.monitor.answers import Answers
-from driftdesk.engine.monitor.changes import GONE, Changes
+from driftdesk.engine.monitor.changes import Changes
 from driftdesk.engine.monitor.discover import merged_by_dlt
 from driftdesk.engine.monitor.reading import Reading, read_batches, stored_recipe
 from driftdesk.engine.monitor.rejects import Rejects, read_rejects
@@ -94,8 +94,6 @@ class TablePoll:
             self._rejects = read_rejects(
                 self.store, landing, theirs.quarantine, contract, self.folder
             )
-            if not (self.known or changes.new) and sql.exists(self.db, self._rejects.rows):
-                changes.new[None] = GONE  # Nothing has landed, and its rejects need a batch.
             self._rejects_by_batch = self._rejects.by_batch(self.known, [*self.known, *changes.new])
         for value, slice in self.known.items():
             if self._rejects_by_batch.get(value, []) != slice.rejects:

@@ -155,7 +155,7 @@ def test_deleting_a_bad_batch_is_reported_and_emptying_the_table_is_critical(wor
         load(shop, number, amount="-1")
     workspace.monitor("orders")
     shop.execute("DELETE FROM orders WHERE load_id = 'load-02'")
-    assert [(r.batch, r.rows.landed) for r in workspace.monitor("orders")] == [("b-000002", 0)]
+    assert [(r.batch, r.rows.landed) for r in workspace.monitor("orders")] == [("b-000003", 0)]
     assert "vanished_rows" not in kinds(workspace)
     shop.execute("DELETE FROM orders")
     workspace.monitor("orders")
