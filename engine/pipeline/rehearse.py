@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from driftdesk.engine.detect.diagnose import diagnose
 from driftdesk.engine.detect.inputs import EarlierBatch, Observed
+from driftdesk.engine.detect.violations import finding_for
 from driftdesk.engine.gate import run
 from driftdesk.engine.gate.recipe import Recipe
 from driftdesk.engine.gate.repairs import fields_changed, problem_with
@@ -78,10 +79,10 @@ def rehearsed(
 def _faults(batch: Observed, found: list[Finding]) -> list[Finding]:
     """Return the findings that need a person, and one for each rule that would hold the batch."""
     most = batch.contract.halt_share * batch.profile.rows
+    broken = [rule for rule in batch.violations if rule.rows > most]
+    of_rules = [finding_for(rule, batch.contract, batch.profile.rows) for rule in broken]
     return [finding for finding in found if finding.alarming and not finding.check] + [
-        Finding(kind="violation", severity="critical", fields=[rule.field], message=rule.message)
-        for rule in batch.violations
-        if rule.field and rule.rows > most
+        finding.but(check=None) for finding in of_rules
     ]
 
 

@@ -46,10 +46,10 @@ async def test_a_shift_ends_with_every_day_landed_once(console, workspace, tmp_p
         workspace.ingest("cases", write_csv(tmp_path / f"day-{day}.csv", rows), at)
     (tmp_path / "republished").mkdir()
     write_csv(tmp_path / "republished" / f"day-{CUT_SHORT}.csv", report(CUT_SHORT))
-    rename = next(i for i in workspace.incidents() if i.finding.fields[0] == "Country/Region")
+    rename = next(i for i in workspace.incidents() if i.finding.kind == "renamed_field")
 
     async with console(incident=rename.incident) as ui:
-        await ui.sees("Country/Region now arrives as Country_Region", "3 batches held")
+        await ui.sees("The export has a new layout", "3 batches held")
         await ui.press("f")
         await ui.sees("must be unique")
         await ui.press("s", "e", "n", "tab", "tab", "enter", "s", "e", "K", "tab", "tab")
@@ -70,7 +70,7 @@ async def test_a_shift_ends_with_every_day_landed_once(console, workspace, tmp_p
         await ui.confirm("120 rows changed", "Mainland China → China")
 
         await ui.press("7", "/")
-        await ui.answer("arrives as Country_Region")
+        await ui.answer("a new layout")
         await ui.press("w")
         await ui.sees("Saved")
 

@@ -36,7 +36,7 @@ from driftdesk.engine.model.fixes import Fix, Repair
 from driftdesk.engine.model.report import Finding
 from driftdesk.engine.system import sql
 
-_LARGE = math.log(3)
+_LARGE = 3
 """A step of this size holds the batch even if its factor is unknown, or is no known conversion."""
 _NEAR_STEP = 1.4
 """Where rounding explains a new grid, factors this far from its own must be ruled out."""
@@ -228,7 +228,7 @@ def _in_all(
     if ratios.seen_before(rows):
         return None  # A holiday takes every station to a level that it has at weekends.
     estimate = Factor(shift.interval.middle)
-    certain = abs(shift.size) >= _LARGE or (relation and not where and shift.interval.estimate)
+    certain = _is_large(shift.interval) or (relation and not where and shift.interval.estimate)
     if certain and not either:
         return _Change(field, estimate, rows, where, rough=shift.interval)
     if (
@@ -238,6 +238,10 @@ def _in_all(
     ):
         return _Change(field, estimate, rows, against=relation.predictor.name)
     return None
+
+
+def _is_large(factor: Interval) -> bool:
+    return factor.low >= _LARGE or factor.high <= 1 / _LARGE
 
 
 def _plain_shift(field: Field, where: Slice | None) -> float:
@@ -363,7 +367,7 @@ def _of_strays(
     if rough and np.count_nonzero(rows) < thresholds.HOLD_ROWS:
         return None
     factor = factor or Factor(shift.interval.middle)
-    if where and (shift.exact or not rough or abs(shift.size) >= _LARGE):
+    if where and (shift.exact or not rough or _is_large(rough)):
         return _Change(field, factor, (where.rows & field.filled)[now], where, rough=rough)
     steady = ratios.related and share(np.abs(ratios.usual) <= ratios.width) >= thresholds.DOMINANT
     plain = abs(shift.size) >= thresholds.UNIT_SCATTERED and ratios.added_values(rows)
@@ -399,7 +403,9 @@ def _finding(context: DetectionContext, same: list[_Change]) -> Finding:
         end for change in same if change.rough for end in (change.rough.low, change.rough.high)
     ]
     rough = Interval(min(bounds), max(bounds)) if bounds else None
-    large = abs(math.log(factor.value)) >= _LARGE and not (rough and first.scattered)
+    large = _is_large(first.rough or Interval(factor.value, factor.value)) and not (
+        rough and first.scattered
+    )
     cause = catalogue.units.scaled(
         names,
         factor.value,
