@@ -224,15 +224,24 @@ def _spans(context: DetectionContext, field: Field) -> Floats:
     ).reshape(-1, 3)
 
 
-def offset(context: DetectionContext, field: Field, rows: Mask | None) -> list[float]:
-    """Return the hours that the field is off, against the last batch and against the arrival."""
+def offset(
+    context: DetectionContext, field: Field, rows: Mask | None, within: float
+) -> list[float]:
+    """Return the hours that the field is off, against the last batch and against the arrival.
+
+    Either is NaN if it has not been steady to `within` that many hours.
+    """
     edges = _edges(field, rows)
     arrivals = [past.at.timestamp() if past.timed else np.nan for past in context.frame.batches]
     arrivals.append(context.batch.at.timestamp() if context.batch.timed else np.nan)
     offsets = []
     for series in (np.diff(edges, axis=0), edges - np.array(arrivals)[:, None]):
         usual = series[:-1][~np.isnan(series[:-1, 0])][-thresholds.LEARNING_BATCHES :]
-        offsets.append(median(series[-1] - np.median(usual, 0)) / HOUR if len(usual) else np.nan)
+        if not len(usual):
+            offsets.append(np.nan)
+            continue
+        *earlier, now = np.median([*usual, series[-1]] - np.median(usual, 0), axis=1) / HOUR
+        offsets.append(float(now) if np.abs(earlier).max() <= within else np.nan)
     return offsets
 
 

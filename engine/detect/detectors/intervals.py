@@ -176,7 +176,9 @@ def _blame(
     rows = where.rows if where else None
     votes = {
         abs(of_start) < abs(of_start + hours)
-        for of_start, of_end in zip(*(offset(context, f, rows) for f in (start, end)), strict=True)
+        for of_start, of_end in zip(
+            *(offset(context, f, rows, abs(hours) / 3) for f in (start, end)), strict=True
+        )
         if min(abs(of_start), abs(of_start + hours)) < abs(hours) / 3
         and abs(of_end - of_start - hours) < abs(hours) / 2
     }

@@ -50,7 +50,10 @@ def _steps(context: DetectionContext, field: Field, among: Mask) -> Iterator[tup
     """Yield the steps that values are not usually multiples of, finest first."""
     if field.family == "time":
         seconds = np.where(among, field.values, 1).astype(np.int64)
+        last = field.ordered[-2].astype(np.int64)
         for length in _CLOCK_STEPS:
+            if len(np.unique(last)) > 1 == len(np.unique(last % length)):
+                continue  # Times that are whole steps apart all fall on the step now and then.
             if (
                 share((whole := seconds % length == 0)[context.past], among[context.past])
                 <= _MOSTLY_ROUND
