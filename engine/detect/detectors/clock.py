@@ -241,7 +241,7 @@ def offset(
             offsets.append(np.nan)
             continue
         *earlier, now = np.median([*usual, series[-1]] - np.median(usual, 0), axis=1) / HOUR
-        offsets.append(float(now) if np.abs(earlier).max() <= within else np.nan)
+        offsets.append(float(now) if spread(np.array(earlier)) <= within else np.nan)
     return offsets
 
 

@@ -174,10 +174,11 @@ def _blame(
 ) -> Finding:
     """Report whichever of the two times has also moved against the earlier batches."""
     rows = where.rows if where else None
+    noise = (abs(hours) - 0.5) / 4  # The most that leaves the two readings clearly apart.
     votes = {
         abs(of_start) < abs(of_start + hours)
         for of_start, of_end in zip(
-            *(offset(context, f, rows, abs(hours) / 3) for f in (start, end)), strict=True
+            *(offset(context, f, rows, noise) for f in (start, end)), strict=True
         )
         if min(abs(of_start), abs(of_start + hours)) < abs(hours) / 3
         and abs(of_end - of_start - hours) < abs(hours) / 2
