@@ -144,8 +144,8 @@ def test_rows_that_are_added_to_a_monitored_batch_make_it_fresh(workspace, tmp_p
     with duckdb.connect(shop) as db:
         db.execute("CREATE TABLE t AS " + rows.format((100, 300)))
     workspace.monitor("orders", shop, table="t", batch_by=batch_by)
-    by_the_clock = [i.finding.kind for i in workspace.incidents() if i.by_the_clock]
-    assert sorted(by_the_clock) == ["overdue", "stale"]  # The last day may be short as well.
+    # At some hours, the table's last day is short as well.
+    assert sorted(set(health(workspace)[1]) - {"volume"}) == ["overdue", "stale"]
     with duckdb.connect(workspace.path / "warehouse.duckdb") as db:  # Four days pass.
         earlier = "now() - INTERVAL 99 HOUR"
         db.execute(f"UPDATE ledger.batches SET arrived_at = {earlier}, received_at = {earlier}")
