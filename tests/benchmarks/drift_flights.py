@@ -38,9 +38,9 @@ CALENDAR = "drift: {holidays: US, timezone: America/New_York}\n"
 # Nothing here is random, so these have no slack. Tighten them when the detectors improve.
 FLOORS = {
     "daily flights": {"flagged": 3, "caught": 42, "named": 42},
-    "hourly flights": {"flagged": 1, "caught": 23, "named": 23},
+    "hourly flights": {"flagged": 0, "caught": 23, "named": 23},
     "daily totals": {"flagged": 3, "caught": 20, "named": 20},
-    "six-hourly weather": {"flagged": 4, "caught": 20, "named": 20},
+    "six-hourly weather": {"flagged": 1, "caught": 20, "named": 20},
 }
 
 

@@ -224,12 +224,10 @@ def _spans(context: DetectionContext, field: Field) -> Floats:
     ).reshape(-1, 3)
 
 
-def offset(
-    context: DetectionContext, field: Field, rows: Mask | None, within: float
-) -> list[float]:
+def offset(context: DetectionContext, field: Field, rows: Mask | None) -> list[tuple[float, float]]:
     """Return the hours that the field is off, against the last batch and against the arrival.
 
-    Either is NaN if it has not been steady to `within` that many hours.
+    Each comes with the hours by which it usually varies.
     """
     edges = _edges(field, rows)
     arrivals = [past.at.timestamp() if past.timed else np.nan for past in context.frame.batches]
@@ -238,10 +236,10 @@ def offset(
     for series in (np.diff(edges, axis=0), edges - np.array(arrivals)[:, None]):
         usual = series[:-1][~np.isnan(series[:-1, 0])][-thresholds.LEARNING_BATCHES :]
         if not len(usual):
-            offsets.append(np.nan)
+            offsets.append((np.nan, np.nan))
             continue
         *earlier, now = np.median([*usual, series[-1]] - np.median(usual, 0), axis=1) / HOUR
-        offsets.append(float(now) if spread(np.array(earlier)) <= within else np.nan)
+        offsets.append((float(now), spread(np.array(earlier))))
     return offsets
 
 

@@ -174,15 +174,18 @@ def _blame(
 ) -> Finding:
     """Report whichever of the two times has also moved against the earlier batches."""
     rows = where.rows if where else None
-    noise = (abs(hours) - 0.5) / 4  # The most that leaves the two readings clearly apart.
-    votes = {
-        abs(of_start) < abs(of_start + hours)
-        for of_start, of_end in zip(
-            *(offset(context, f, rows, noise) for f in (start, end)), strict=True
+    readings = [
+        (abs(of_start), abs(of_start + hours), min(start_noise, end_noise))
+        for (of_start, start_noise), (of_end, end_noise) in zip(
+            *(offset(context, field, rows) for field in (start, end)), strict=True
         )
-        if min(abs(of_start), abs(of_start + hours)) < abs(hours) / 3
-        and abs(of_end - of_start - hours) < abs(hours) / 2
-    }
+        if abs(of_end - of_start - hours) < abs(hours) / 2
+    ]
+    # One steady measure must single a time out, and the other may not lean the other way.
+    clear = any(
+        min(errors) < abs(hours) / 3 and noise <= abs(hours) / 4 for *errors, noise in readings
+    )
+    votes = {if_end < if_start for if_end, if_start, _ in readings} if clear else set()
     if votes == {False}:
         return shift_finding(context, [start], Shift(-hours, True, where), against=end.name)
     shift = Shift(hours, True, where)
