@@ -225,10 +225,13 @@ def _in_all(
     agree = step and closest and closest == factors.nearest(step, thresholds.SAME_FACTOR)
     if agree and closest and _proves(context, field, closest.value, shift):
         return _Change(field, closest, rows, where)  # Its digits agree, and the mix did the rest.
-    if ratios.seen_before(rows):
+    new_step = _is_large(shift.interval) and not ratios.has_moved(
+        shift.size / 2, where.rows if where else None
+    )
+    if not new_step and ratios.seen_before(rows):
         return None  # A holiday takes every station to a level that it has at weekends.
     estimate = Factor(shift.interval.middle)
-    certain = _is_large(shift.interval) or (relation and not where and shift.interval.estimate)
+    certain = new_step or (relation and not where and shift.interval.estimate)
     if certain and not either:
         return _Change(field, estimate, rows, where, rough=shift.interval)
     if (
@@ -371,7 +374,8 @@ def _of_strays(
         return _Change(field, factor, (where.rows & field.filled)[now], where, rough=rough)
     steady = ratios.related and share(np.abs(ratios.usual) <= ratios.width) >= thresholds.DOMINANT
     plain = abs(shift.size) >= thresholds.UNIT_SCATTERED and ratios.added_values(rows)
-    if plain or (factor.units and steady and shift.exact):
+    # Wild values that have no one factor among them are no unit.
+    if (plain and (not rough or rough.estimate)) or (factor.units and steady and shift.exact):
         return _Change(field, factor, rows, scattered=True, rough=rough)
     return None
 

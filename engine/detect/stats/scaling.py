@@ -217,6 +217,11 @@ class Ratios:
         inside = (values[now] >= low[entities[now]]) & (values[now] <= high[entities[now]])
         return share(inside, rows) >= _SEEN_BEFORE
 
+    def has_moved(self, size: float, rows: Mask | None) -> bool:
+        """Tell whether these rows of any earlier batch were this far that way from the usual."""
+        levels = present(self.frame.quantiles(self.logs, rows, [0.5])[:-1, 0])
+        return bool(np.any((levels - median(levels)) / size >= 1))
+
     def added_values(self, rows: Mask) -> bool:
         """Tell whether such values are more common now, which a shuffle cannot cause."""
         now, usual = np.abs(self._field.now.values), np.abs(self._field.usual)
