@@ -88,6 +88,7 @@ def _mass_retractions(db: sql.Connection, landed: list[Batch]) -> Iterator[str]:
         now = moves.states(db, batch.batch)
         # Only formats 1 and 2 logged such a move as the load's own.
         by_load = now.being("retracted") & (now.acted_on_in == now.moved_in)
+        by_load &= now.moved_in == now.validated_in  # An undo puts such rows back as its own move.
         by_load &= ~np.isin(now.rows, taken.retracted(db, batch.batch))
         retracted.update(now.validated_in[by_load].tolist())
     for number, rows in retracted.items():

@@ -193,6 +193,10 @@ def test_landing_and_its_copy_equal_those_of_a_fresh_workspace(tmp_path, seed):
     compare_with_fresh_workspace(Story(tmp_path, seed))
 
 
+def test_verify_takes_no_row_that_an_undo_put_back_for_one_that_a_load_retracted(tmp_path):
+    compare_with_fresh_workspace(Story(tmp_path, 1046))
+
+
 def compare_with_fresh_workspace(story):
     story.run()
     landed = query(story.workspace, VALUES.format("landing.orders"))
