@@ -6,6 +6,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from driftdesk.engine.detect.baseline import Baseline
 from driftdesk.engine.detect.inputs import EarlierBatch, Observed
@@ -23,6 +25,7 @@ from driftdesk.engine.draft.types import words
 from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.report import Example, Explanation, Finding, Segment, Severity
 from driftdesk.engine.model.wording import shorten
+from driftdesk.engine.read.lines import as_mask
 from driftdesk.engine.read.records import Kind
 from driftdesk.engine.system import sql
 
@@ -116,6 +119,11 @@ class DetectionContext:
 
     def texts(self, name: str, rows: Mask) -> list[str]:
         return list(self.batch.sample.columns[name].text.filter(rows).drop_null().to_pylist())
+
+    def rows_with(self, name: str, values: list[str]) -> Mask:
+        """Mark the rows in which the field has one of these texts."""
+        text = self.batch.sample.columns[name].text
+        return as_mask(pc.is_in(text, pa.array(values, text.type)))
 
     def refused_rows(self, name: str) -> Mask:
         """Mark the rows with a value that the field's type cannot read."""

@@ -35,7 +35,7 @@ class ColumnChange(NamedTuple):
 
     def explains(self, finding: Finding) -> bool:
         """Tell whether a batch's finding only shows that this has happened."""
-        if self.field not in (*finding.fields, *finding.also):
+        if self.field not in finding.named:
             return False
         if self.fate == "retyped":
             return finding.kind in _OF_TYPES or finding.check == "type"

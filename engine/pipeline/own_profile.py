@@ -154,7 +154,7 @@ def _step_of(values: Sequence[float]) -> float:
 
 
 def _discredits(finding: Finding, name: str, rows: int) -> bool:
-    named = name in (*finding.fields, *finding.also) or bool(finding.check and not finding.fields)
+    named = name in finding.named or bool(finding.check and not finding.fields)
     most = 2 * (finding.rows or 0) > rows and finding.kind != "distribution"
     return named and (most or finding.kind in (*CONVERSIONS, "swapped_fields"))
 

@@ -4,8 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext
@@ -15,7 +13,6 @@ from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.fixes import Fix, MapValue, Repair
 from driftdesk.engine.model.report import Finding
-from driftdesk.engine.read.lines import as_mask
 from driftdesk.engine.system import sql
 
 _MOST_MAPPED = 20
@@ -31,9 +28,7 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
         rows = None if field.name in context.batch.repaired else _more_than_chance(context, field)
         reported = context.batch.reported_values("respelled_value", field.name)
         if rows is None and reported:
-            text = context.batch.sample.columns[field.name].text
-            rows = as_mask(pc.is_in(text, pa.array(reported, text.type)))
-            rows = rows & _new_spellings(field)[context.now]
+            rows = context.rows_with(field.name, reported) & _new_spellings(field)[context.now]
         if rows is not None and rows.any():
             yield _finding(context, field, rows)
 

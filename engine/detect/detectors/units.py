@@ -197,9 +197,7 @@ def _in_all(
         and abs(math.log(step) - shift.size) <= tolerance
         and _proves(context, field, step, shift)
     ):
-        return _Change(
-            field, factors.nearest(step, thresholds.SAME_FACTOR) or Factor(step), rows, where
-        )
+        return _Change(field, factors.exactly(step), rows, where)
     known = share(ratios.known[context.now], rows & (field.now.values != 0))
     if known < thresholds.SUBSTANTIAL * share(ratios.known, field.filled):
         return None  # Most of these rows are of entities that never came before.
@@ -269,15 +267,15 @@ def _name(
     if factor := factor_in_digits(field, numbers, wide, chance, segment):
         return factor
     power = 10.0 ** round(shift.size / math.log(10))
-    if wide.low <= power <= wide.high and (
+    if power in wide and (
         comes_back_round(field, numbers, power, segment)
         or (power == 0.01 and np.nanmax(numbers) <= 1 and _is_percentage(context, field, where))
     ):
-        return factors.nearest(power, thresholds.SAME_FACTOR) or Factor(power)
+        return factors.exactly(power)
     dividing = dividing_conversion(field, numbers, wide)
     for step in (common_step(field, numbers, chance, segment), dividing and dividing.value):
-        if step and wide.low <= step <= wide.high and _proves(context, field, step, shift):
-            return factors.nearest(step, thresholds.SAME_FACTOR) or Factor(step)
+        if step and step in wide and _proves(context, field, step, shift):
+            return factors.exactly(step)
     if not measured:
         return None
     return (
@@ -305,8 +303,7 @@ def _proves(context: DetectionContext, field: Field, step: float, shift: Shift) 
     """
     if not is_rounding(field, context.batch.sample.columns[field.name].text, step):
         return True
-    measured = shift.interval
-    return measured.low <= step <= measured.high and measured.is_within(_NEAR_STEP, step)
+    return step in shift.interval and shift.interval.is_within(_NEAR_STEP, step)
 
 
 def _step(context: DetectionContext, field: Field, where: Slice | None) -> float | None:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from driftdesk.engine.detect import thresholds
@@ -19,7 +18,6 @@ from driftdesk.engine.detect.stats.significance import excess, spread
 from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.fixes import Fix, MapValue
 from driftdesk.engine.model.report import Finding
-from driftdesk.engine.read.lines import as_mask
 
 _RECENT = 28
 _STREAK = 7
@@ -272,8 +270,7 @@ def new_values(context: DetectionContext) -> Iterator[Finding]:
             continue
         if values := list(_unseen(context, field)):
             # Rare values that the kept rows lack look new too, but were counted.
-            text = context.batch.sample.columns[field.name].text
-            rows = as_mask(pc.is_in(text, pa.array(values, text.type)))
+            rows = context.rows_with(field.name, values)
             cause = catalogue.values.not_seen_lately(field.name, values, rows.mean())
             yield context.finding(
                 cause, "new_value", "info", [field.name], rows=rows, values=values

@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+from driftdesk.engine.detect import thresholds
+
 _ERRORS = 2.5
 """An interval reaches this many standard errors to each side."""
 _COMMON = 0.2
@@ -63,11 +65,17 @@ KNOWN = tuple(
         Factor(1 / ratio, (small, large), odds),
     )
 )
+LARGE_AND_COMMON = [known for known in KNOWN if known.value >= 60 and known.odds >= _COMMON]
 
 
 def nearest(ratio: float, within: float) -> Factor | None:
     best = min(KNOWN, key=lambda factor: abs(math.log(factor.value / ratio)))
     return best if abs(math.log(best.value / ratio)) <= within else None
+
+
+def exactly(ratio: float) -> Factor:
+    """Return the factor that digits have shown, as a known conversion if it is one."""
+    return nearest(ratio, thresholds.SAME_FACTOR) or Factor(ratio)
 
 
 @dataclass(frozen=True)
@@ -81,6 +89,9 @@ class Interval:
     def around(cls, shift: float, error: float) -> "Interval":
         """Make the interval of a logarithm that was measured with this standard error."""
         return cls(math.exp(shift - _ERRORS * error), math.exp(shift + _ERRORS * error))
+
+    def __contains__(self, factor: float) -> bool:
+        return self.low <= factor <= self.high
 
     @property
     def middle(self) -> float:
@@ -102,7 +113,7 @@ class Interval:
     @property
     def conversion(self) -> Factor | None:
         """Return the known conversion that it is tight around. The true one may be on no list."""
-        inside = (f for f in KNOWN if self.low <= f.value <= self.high)
+        inside = (f for f in KNOWN if f.value in self)
         tight = [
             f
             for f in inside
@@ -118,5 +129,5 @@ class Interval:
             for digits in range(1, 10)
             for power in (1, -1)
         )
-        inside = (value for value in rounded if self.low <= value <= self.high)
+        inside = (value for value in rounded if value in self)
         return self.conversion or Factor(next(inside, self.middle))

@@ -17,7 +17,6 @@ from driftdesk.engine.detect.stats.significance import largest_gap, surprise
 
 _FINER_ROWS = 0.5
 """A grid is finer if this share of the values is off the usual one."""
-_LARGE_AND_COMMON = [known for known in factors.KNOWN if known.value >= 60 and known.odds >= 0.2]
 _GAPS = 0.9
 """Digits show a factor only if at most this share of all numbers could be its multiples."""
 _MOST_VALUES, _MOST_CANDIDATES = 300, 20_000
@@ -55,7 +54,7 @@ def common_step(
 def dividing_conversion(field: Field, numbers: Floats, measured: Interval) -> Factor | None:
     """Return a common conversion in the interval that these few numbers are all multiples of."""
     whole, grid = millionths(numbers), float(STEPS[_finest(field)])
-    inside = (known for known in _LARGE_AND_COMMON if measured.low <= known.value <= measured.high)
+    inside = (known for known in factors.LARGE_AND_COMMON if known.value in measured)
     return next((factor for factor in inside if not np.any(whole % (factor.value * grid))), None)
 
 
@@ -137,7 +136,7 @@ def off_grid(field: Field, among: Mask) -> Iterator[tuple[Factor, Mask]]:
     if round_ones < max(thresholds.LEVEL_ROWS, thresholds.UNCOMMON * len(levels)):
         return
     steps, current = (np.rint(v / (STEPS[finest] / 1e6)) for v in (field.values, field.current))
-    for factor in _LARGE_AND_COMMON:
+    for factor in factors.LARGE_AND_COMMON:
         multiples = np.count_nonzero((current % factor.value == 0) & (current != 0))
         if multiples >= max(
             thresholds.LEVEL_ROWS, len(current) * (thresholds.TELLTALE + 1 / factor.value)

@@ -145,12 +145,6 @@ def no_shared_field(source: str) -> Words:
 
 
 @cause
-def key_always_null(field: str) -> Words:
-    """This is kept for the findings that earlier releases stored."""
-    return Words(f"{field} is null in every row", "Ask the producer what changed.")
-
-
-@cause
 def no_event_time(source: str) -> Words:
     return Words(f"{source} has no event_time", "Give it one, and replay.")
 
