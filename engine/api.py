@@ -9,9 +9,19 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypedDict, TypeVar, Unpack
+from typing import (
+    TYPE_CHECKING,
+    Concatenate,
+    ParamSpec,
+    Self,
+    TypeAlias,
+    TypedDict,
+    TypeVar,
+    Unpack,
+)
 
 from driftdesk.engine.ledger.commits import Author
 from driftdesk.engine.ledger.store import Store
@@ -49,6 +59,8 @@ if TYPE_CHECKING:
 
 Arguments = ParamSpec("Arguments")
 Answer = TypeVar("Answer")
+Item = TypeVar("Item")
+OneOrMore: TypeAlias = Item | Sequence[Item]
 
 
 class Workspace:
@@ -72,6 +84,7 @@ class Workspace:
 
     @property
     def path(self) -> Path:
+        """The workspace's folder."""
         return self._store.root
 
     def infer(
@@ -89,8 +102,16 @@ class Workspace:
         `encoding` is for CSV, `records` is the path of the records inside a JSON document, and
         `sheet` names a worksheet.
         """
-        return self.draft(
-            source, files, overwrite=overwrite, encoding=encoding, records=records, sheet=sheet
+        from driftdesk.engine.ops import requests
+
+        return requests.draft(
+            self._store,
+            source,
+            files,
+            overwrite=overwrite,
+            encoding=encoding,
+            records=records,
+            sheet=sheet,
         ).path
 
     def ingest(
@@ -146,8 +167,11 @@ class Workspace:
         full: bool = False,
     ) -> list[Report]:
         """Check the new and changed batches of your own table, in `database` (or `from_`)."""
+        from driftdesk.engine.ops import requests
+
         reports = []
-        for result in self.scan(
+        for result in requests.monitor(
+            self._store,
             source,
             database or from_,
             table=table,
@@ -173,23 +197,48 @@ class Workspace:
         """Add values to a field's list, and return the contract's version. Then `replay`."""
         texts = [values] if isinstance(values, str) else [as_text(value) for value in values]
         action = actions.EditContract(source=source, edits=[Approve(field=field, values=texts)])
-        return self.perform(action, why).contract_version or 0
+        return self._perform(action, why).contract_version or 0
 
     def edit(
         self,
         source: str,
         *,
+        adopt: OneOrMore[tuple[str, str]] = (),
+        approve: OneOrMore[tuple[str, object]] = (),
+        map: OneOrMore[tuple[str, object, object]] = (),
+        alias: OneOrMore[tuple[str, str]] = (),
+        format: OneOrMore[tuple[str, str]] = (),
+        null_token: OneOrMore[tuple[str, str]] = (),
+        set: OneOrMore[tuple[str, str, object]] = (),
+        option: OneOrMore[tuple[str, object]] = (),
+        key: Sequence[str] | None = None,
         replay: bool = False,
         landed: bool = False,
         why: str | None = None,
         dry_run: bool = False,
-        **edits: Any,
     ) -> Outcome:
-        """Make one version from edits such as `alias=[("amount", "sum")]` or `key=["id"]`."""
-        action = actions.EditContract(
-            source=source, edits=edits_from(edits), replay=replay, landed=landed
+        """Make one new version of the contract from edits, each a tuple or a list of tuples.
+
+        They are `adopt=(field, type)`, `approve=(field, value)`, `map=(field, value, to)`,
+        `alias=(field, name)`, `format=(field, format)`, `null_token=(field, token)`,
+        `set=(field, setting, value)` and `option=(setting, value)`. `key` names the key's fields.
+        `replay` then validates the rows that wait, and `landed` those that have landed.
+        """
+        edits = edits_from(
+            {
+                "adopt": adopt,
+                "approve": approve,
+                "map": map,
+                "alias": alias,
+                "format": format,
+                "null_token": null_token,
+                "set": set,
+                "option": option,
+                "key": key,
+            }
         )
-        return self.perform(action, why, dry_run=dry_run)
+        action = actions.EditContract(source=source, edits=edits, replay=replay, landed=landed)
+        return self._perform(action, why, dry_run=dry_run)
 
     def fix(
         self, batch: str, *, onward: bool = False, why: str | None = None, dry_run: bool = False
@@ -197,7 +246,7 @@ class Workspace:
         """Apply the fix that the findings of a batch, or of an incident, suggest."""
         from driftdesk.engine.views.fix import fix_for
 
-        return self.perform(fix_for(self._store, batch, onward), why, dry_run=dry_run)
+        return self._perform(fix_for(self._store, batch, onward), why, dry_run=dry_run)
 
     def replay(
         self,
@@ -207,11 +256,16 @@ class Workspace:
         whole: bool = False,
         why: str | None = None,
         dry_run: bool = False,
-        **only: Any,
+        field: str | None = None,
+        rule: str | None = None,
+        value: str | None = None,
+        search: str | None = None,
+        rows: Sequence[int] = (),
     ) -> list[Report]:
         """Validate quarantined rows and held batches again, and return each batch's new report."""
-        action = actions.Replay.of(source, Selection.of(batch, **only), whole)
-        return self.perform(action, why, dry_run=dry_run).reports
+        only = Selection.of(batch, rows, field=field, rule=rule, value=value, search=search)
+        action = actions.Replay.of(source, only, whole)
+        return self._perform(action, why, dry_run=dry_run).reports
 
     def accept(
         self,
@@ -224,12 +278,12 @@ class Workspace:
         dry_run: bool = False,
     ) -> Report:
         """Waive a batch's findings. Its rows must still pass the contract's rules."""
-        found = self.batch(batch)
+        found = lookup.batch(self._store, batch)
         policy = actions.baseline_policy(new_normal, once)
         action = actions.Accept(
             source=found.source, batches=[found.batch], policy=policy, replaces=replaces
         )
-        reports = self.perform(action, why, dry_run=dry_run).reports
+        reports = self._perform(action, why, dry_run=dry_run).reports
         return next(report for report in reports if report.batch == found.batch)
 
     def repair(
@@ -237,23 +291,33 @@ class Workspace:
         batch: str,
         field: str,
         *,
+        scale: float | Decimal | str | None = None,
+        shift: float | str | None = None,
+        zone: str | None = None,
+        set: object = None,
+        sql: str | None = None,
+        swap: str | None = None,
+        where: str | None = None,
+        round: bool = False,
         onward: bool = False,
         why: str | None = None,
         dry_run: bool = False,
-        **how: Any,
     ) -> Outcome:
         """Record a fix to a field's values, and replay the batch with it.
 
-        Takes one of `scale`, `shift`, `zone`, `set`, `sql` or `swap`, and `where` and `round`.
+        Give one of `scale` (a factor), `shift` (hours), `zone` (where the times are from), `set`
+        (a value), `sql` (an expression) and `swap` (another field). `where` is an SQL condition
+        that picks the rows, and `onward` repairs later batches too.
         """
-        source = self.batch(batch).source
-        repairs = {str(batch): [repair_from(field, how)]}
+        source = lookup.batch(self._store, batch).source
+        how = {"scale": scale, "shift": shift, "zone": zone, "set": set, "sql": sql, "swap": swap}
+        repairs = {str(batch): [repair_from(field, how | {"where": where, "round": round})]}
         action = actions.RepairRows(source=source, repairs=repairs, onward=onward)
-        return self.perform(action, why, dry_run=dry_run)
+        return self._perform(action, why, dry_run=dry_run)
 
     def stop_repair(self, source: str, repair: int, *, why: str | None = None) -> Outcome:
         """Apply a repair to no more batches."""
-        return self.perform(actions.StopRepair(source=source, repair=repair), why)
+        return self._perform(actions.StopRepair(source=source, repair=repair), why)
 
     def discard(
         self,
@@ -263,41 +327,46 @@ class Workspace:
         why: str,
         all: bool = False,
         dry_run: bool = False,
-        **only: Any,
+        field: str | None = None,
+        rule: str | None = None,
+        value: str | None = None,
+        search: str | None = None,
+        rows: Sequence[int] = (),
     ) -> Outcome:
         """Give up on a held batch, or on quarantined rows chosen as for `quarantine`."""
-        action = actions.Discard.of(source, Selection.of(batch, **only), all)
-        return self.perform(action, why, dry_run=dry_run)
+        only = Selection.of(batch, rows, field=field, rule=rule, value=value, search=search)
+        action = actions.Discard.of(source, only, all)
+        return self._perform(action, why, dry_run=dry_run)
 
     def retract(self, batch: str, *, why: str, dry_run: bool = False) -> Outcome:
         """Take a landed batch out of landing, and free its keys."""
-        return self.perform(actions.Retract(batch=str(batch)), why, dry_run=dry_run)
+        return self._perform(actions.Retract(batch=str(batch)), why, dry_run=dry_run)
 
     def undo(self, commit: int, *, why: str | None = None, dry_run: bool = False) -> Outcome:
         """Reverse a load or an action, by its number in the log."""
-        return self.perform(actions.Undo(commit=commit), why, dry_run=dry_run)
+        return self._perform(actions.Undo(commit=commit), why, dry_run=dry_run)
 
     def ack(self, incident: str, *, why: str | None = None) -> Outcome:
         """Acknowledge an incident: someone is on it."""
-        return self.perform(actions.Respond(incident=incident, response="acknowledged"), why)
+        return self._perform(actions.Respond(incident=incident, response="acknowledged"), why)
 
     def snooze(
         self, incident: str, duration: timedelta | str, *, why: str | None = None
     ) -> Outcome:
         """Stop an incident's reminders for a time, unless it gets worse."""
         until = datetime.now(UTC) + length_of(duration)
-        return self.perform(
+        return self._perform(
             actions.Respond(incident=incident, response="snoozed", until=until), why
         )
 
     def note(self, incident: str, text: str) -> Outcome:
         """Add a note to an incident."""
-        return self.perform(actions.Respond(incident=incident, response="noted"), text)
+        return self._perform(actions.Respond(incident=incident, response="noted"), text)
 
     def dismiss(self, incident: str, *, why: str, dry_run: bool = False) -> Outcome:
         """Close an incident, and leave its rows as they are."""
         action = actions.Respond(incident=incident, response="dismissed")
-        return self.perform(action, why, dry_run=dry_run)
+        return self._perform(action, why, dry_run=dry_run)
 
     def status(self) -> list[SourceStatus]:
         """Return each source's health, after raising overdue sources and sending due alerts."""
@@ -327,12 +396,22 @@ class Workspace:
         return lookup.report(self._store, batch)
 
     def quarantine(
-        self, source: str, batch: str | None = None, *, limit: int = 100, **only: Any
+        self,
+        source: str,
+        batch: str | None = None,
+        *,
+        limit: int = 100,
+        field: str | None = None,
+        rule: str | None = None,
+        value: str | None = None,
+        search: str | None = None,
+        rows: Sequence[int] = (),
     ) -> list[Record]:
         """List quarantined rows, narrowed by `field`, `rule`, `value`, `search` or `rows`."""
         from driftdesk.engine.views.rows import quarantined
 
-        return quarantined(self._store, source, Selection.of(batch, **only), 0, limit).records
+        only = Selection.of(batch, rows, field=field, rule=rule, value=value, search=search)
+        return quarantined(self._store, source, only, 0, limit).records
 
     def repairs(self, source: str) -> list[RecordedRepair]:
         """List the repairs that are recorded for a source."""
@@ -360,13 +439,26 @@ class Workspace:
         return as_arrow(self._store, Extract(source, quarantined, since))
 
     def export_to(
-        self, source: str, out: str | os.PathLike[str], *, incremental: bool = False, **what: Any
+        self,
+        source: str,
+        out: str | os.PathLike[str],
+        *,
+        incremental: bool = False,
+        quarantined: bool = False,
+        since: int | None = None,
+        format: str | None = None,
+        verbatim: bool = False,
     ) -> Exported:
-        """Export to a path or URL. Takes `quarantined`, `since`, `format` and `verbatim`."""
+        """Write what `export` returns to a path or URL, in the `format` that its name implies.
+
+        `incremental` adds a file of the changes to a folder. `verbatim` leaves text in a CSV as it
+        is, even where a spreadsheet would run it as a formula.
+        """
         from driftdesk.engine.ops.export import Extract, to_disk, to_store
 
         write = to_store if is_url(out) else to_disk
-        return write(self._store, Extract(source, **what), os.fspath(out), incremental)
+        extract = Extract(source, quarantined, since, format, verbatim)
+        return write(self._store, extract, os.fspath(out), incremental)
 
     def publish(
         self, source: str, to: str | os.PathLike[str] | None = None, *, whole: bool = False
@@ -429,7 +521,16 @@ class Workspace:
 
         return manage.dismiss(self._store, route, Author(why), dry_run=dry_run)
 
-    # The rest serves the command line and the console, and is not part of the public API.
+    def _perform(
+        self, action: actions.Action, why: str | None, *, dry_run: bool = False
+    ) -> Outcome:
+        from driftdesk.engine.ops import requests
+
+        return requests.perform(self._store, action, why, dry_run=dry_run)
+
+
+class InternalWorkspace(Workspace):
+    """A workspace with what the commands and the console need beyond the public API."""
 
     @property
     def settings(self) -> Settings:
@@ -485,16 +586,6 @@ class Workspace:
         """Carry out an action. Raises StalePreview if the result differs from `previewed`."""
         from driftdesk.engine.ops import requests
 
-        if (
-            isinstance(action, actions.Replay | actions.Discard)
-            and action.selection
-            and action.selection.search
-        ):
-            from driftdesk.engine.views.rows import searched
-
-            with self._store.query() as db:
-                chosen = searched(self._store, db, action.source, action.selection)
-            action = action.but(selection=chosen)
         return requests.perform(
             self._store, action, why, dry_run=dry_run, previewed=previewed, on_progress=on_progress
         )

@@ -2,7 +2,7 @@ from itertools import count
 
 import pytest
 
-from driftdesk import Workspace
+from driftdesk.engine.api import InternalWorkspace as Workspace
 from support import CONTRACT, write_contract, write_csv
 
 pytest.register_assert_rewrite(

@@ -7,7 +7,8 @@ import tempfile
 from itertools import count
 from pathlib import Path
 
-from driftdesk import DriftdeskError, Workspace
+from driftdesk import DriftdeskError
+from driftdesk.engine.api import InternalWorkspace as Workspace
 from driftdesk.engine.ledger.commits import Commit
 from driftdesk.engine.ledger.warehouse import Warehouse
 from driftdesk.engine.model.actions import EditContract, Selection, Undo

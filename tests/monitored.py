@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from driftdesk import DriftdeskError, Workspace
+from driftdesk import DriftdeskError
+from driftdesk.engine.api import InternalWorkspace as Workspace
 from support import query, run, write_contract
 
 TABLES = """CREATE TABLE orders (id BIGINT, amount BIGINT, currency TEXT, note TEXT, load_id TEXT);

@@ -4,7 +4,7 @@ from random import Random
 
 import pytest
 
-from driftdesk import Workspace
+from driftdesk.engine.api import InternalWorkspace as Workspace
 from support import run, write_contract
 
 CHECKS = [

@@ -11,7 +11,8 @@ from unittest.mock import patch
 
 import duckdb
 
-from driftdesk import Workspace, cli
+from driftdesk import cli
+from driftdesk.engine.api import InternalWorkspace as Workspace
 
 CONTRACT = """\
 # Owned by checkout.

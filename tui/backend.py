@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias, TypeVar
 
-from driftdesk.engine.api import Workspace
+from driftdesk.engine.api import InternalWorkspace
 from driftdesk.engine.model.actions import Action, BatchChange, Outcome
 from driftdesk.engine.model.diff import LandedDiff
 from driftdesk.engine.model.errors import DriftdeskError
@@ -44,8 +44,8 @@ class Backend:
         self.read_only = read_only
         self.calls = 0
         """How many are running."""
-        self._reader = Workspace(root, wait=_READ_WAIT)
-        self._writer = Workspace(root, wait=_WRITE_WAIT)
+        self._reader = InternalWorkspace(root, wait=_READ_WAIT)
+        self._writer = InternalWorkspace(root, wait=_WRITE_WAIT)
         self._early: tuple[str, Future[list[SourceStatus]]] | None = None
 
     @property
@@ -61,14 +61,14 @@ class Backend:
         marker = self._reader.views.marker()
         self._early = marker, ThreadPoolExecutor(1).submit(self._reader.views.statuses)
 
-    def statuses(self, workspace: Workspace) -> list[SourceStatus]:
+    def statuses(self, workspace: InternalWorkspace) -> list[SourceStatus]:
         """Get each source's health, from the head start if nothing was committed since."""
         early, self._early = self._early, None
         if early and early[0] == workspace.views.marker():
             return early[1].result()
         return workspace.views.statuses()
 
-    async def read(self, query: Callable[[Workspace], Answer]) -> Answer:
+    async def read(self, query: Callable[[InternalWorkspace], Answer]) -> Answer:
         return await self._call(lambda: query(self._reader))
 
     async def preview(self, request: Request, why: str | None, on_progress: Progress) -> Outcome:

@@ -8,7 +8,7 @@ from typing import Literal, Self, TypeAlias
 from pydantic import Field
 
 from driftdesk.engine.model.diff import LandedDiff
-from driftdesk.engine.model.errors import DriftdeskError, refuse_unknown
+from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.model.fixes import Edit, Repair
 from driftdesk.engine.model.report import STATES, BaselinePolicy, Report, Rows, State, batch_id
 from driftdesk.engine.model.sentence import Text
@@ -31,7 +31,6 @@ class Selection(Value):
     @classmethod
     def of(cls, batch: str | None, rows: Sequence[int] = (), **options: str | None) -> Self:
         """From a command's options, where `rows` are numbers within the batch."""
-        refuse_unknown(options, ["field", "rule", "value", "search", "rows"])
         if rows and not batch:
             raise DriftdeskError("--row needs --batch: rows are numbered within their batch.")
         name = batch_id(batch) if batch else None

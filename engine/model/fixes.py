@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, TypeAlias, get_args
 
 from pydantic import Field
 
-from driftdesk.engine.model.errors import DriftdeskError, refuse_unknown
+from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.model.sentence import Datum, join, sentence
 from driftdesk.engine.model.values import Value
 
@@ -164,7 +164,6 @@ _EDITS: dict[str, Callable[..., Edit]] = {
 
 def edits_from(options: Mapping[str, Any]) -> list[Edit]:
     """Make edits from the options of `edit`: tuples of arguments, or lists of them."""
-    refuse_unknown(options, [*_EDITS, "key"])
     edits = []
     for name, make in _EDITS.items():
         given = options.get(name) or []
@@ -184,7 +183,6 @@ def edits_from(options: Mapping[str, Any]) -> list[Edit]:
 def repair_from(field: str, options: Mapping[str, Any]) -> Repair:
     """Make a repair from the options of `repair`."""
     known = get_args(Repair.model_fields["op"].annotation)
-    refuse_unknown(options, [*known, "where", "round"])
     if len(ops := [op for op in known if options.get(op) is not None]) != 1:
         raise DriftdeskError("Give one of --scale, --shift, --zone, --set, --sql and --swap.")
     more = {"where": options.get("where"), "round": bool(options.get("round"))}

@@ -17,7 +17,7 @@ from driftdesk.engine.inputs.protocol import Data, Delivery, Input
 from driftdesk.engine.ledger import monitors
 from driftdesk.engine.ledger.commits import Author
 from driftdesk.engine.ledger.store import Store
-from driftdesk.engine.model.actions import Action, Outcome
+from driftdesk.engine.model.actions import Action, Discard, Outcome, Replay
 from driftdesk.engine.model.errors import DriftdeskError, InputError
 from driftdesk.engine.model.report import Report
 from driftdesk.engine.model.settings import Monitor
@@ -286,5 +286,10 @@ def perform(
     on_progress: Progress | None = None,
 ) -> Outcome:
     """Carry out an action. Raises StalePreview if the result differs from the one `previewed`."""
+    if isinstance(action, Replay | Discard) and action.selection and action.selection.search:
+        from driftdesk.engine.views.rows import searched
+
+        with store.query() as db:
+            action = action.but(selection=searched(store, db, action.source, action.selection))
     options = Options(author=Author(why), dry_run=dry_run, on_progress=on_progress)
     return run_action(store, action, options, previewed)

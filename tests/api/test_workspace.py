@@ -46,10 +46,7 @@ def test_a_shift_from_python(workspace):
     assert_sound(workspace)
 
 
-def test_a_misspelt_keyword_is_named(workspace, deliver):
-    deliver(orders(1, 4))
-    with pytest.raises(DriftdeskError, match="scale"):
-        workspace.repair("1", "amount", scael=100)
+def test_an_edit_of_the_wrong_shape_is_explained(workspace):
     with pytest.raises(DriftdeskError, match=r"map as \(field, value, to\)"):
         workspace.edit("orders", map={"currency": {"usd": "USD"}})
 

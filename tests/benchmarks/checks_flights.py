@@ -19,7 +19,7 @@ from pathlib import Path
 from drift_flights import HOUR, read_table
 from drift_score import alarms, cells, stamp
 
-from driftdesk import Workspace
+from driftdesk.engine.api import InternalWorkspace as Workspace
 
 WARM_UP = 14
 FAULTS_EVERY = 15

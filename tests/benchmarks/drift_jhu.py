@@ -16,7 +16,8 @@ import tempfile
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from driftdesk import DriftdeskError, Workspace
+from driftdesk import DriftdeskError
+from driftdesk.engine.api import InternalWorkspace as Workspace
 from driftdesk.engine.model.actions import EditContract
 from driftdesk.engine.model.fixes import SetOption
 from driftdesk.engine.views import lookup

@@ -18,7 +18,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from driftdesk import Workspace
+from driftdesk.engine.api import InternalWorkspace as Workspace
 
 WARM_UP = 28
 SOURCE = "feed"

@@ -8,7 +8,7 @@ from statistics import mean
 
 import pytest
 
-from driftdesk import Workspace
+from driftdesk.engine.api import InternalWorkspace as Workspace
 from support import assert_sound, write_contract
 
 FIELDS = """

@@ -3,7 +3,7 @@ import shutil
 import pytest
 from detect import shop
 
-from driftdesk import Workspace
+from driftdesk.engine.api import InternalWorkspace as Workspace
 from support import write_contract, write_csv
 
 

@@ -5,7 +5,8 @@ import pyarrow as pa
 import pytest
 from deltalake import write_deltalake
 
-from driftdesk import Workspace, WorkspaceBusy
+from driftdesk import WorkspaceBusy
+from driftdesk.engine.api import InternalWorkspace as Workspace
 from support import assert_sound, column, run_here, write_contract
 
 EVENTS = "source: events\nfields: {n: {type: integer}, v: {type: string}}"

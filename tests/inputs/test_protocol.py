@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 import pytest
 
-from driftdesk import InputError, Workspace
+from driftdesk import InputError
+from driftdesk.engine.api import InternalWorkspace as Workspace
 from driftdesk.engine.inputs.protocol import Bookmark, Checkpoint, Delivery
 from driftdesk.engine.ledger.commits import Commit
 from driftdesk.engine.ops import watch

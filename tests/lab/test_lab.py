@@ -4,7 +4,7 @@ from statistics import fmean
 
 import pytest
 
-from driftdesk import Workspace
+from driftdesk.engine.api import InternalWorkspace as Workspace
 from driftdesk.fixtures.lab import inventory
 from driftdesk.fixtures.lab.rehearsal import rehearse
 from support import run, write_csv, write_jsonl

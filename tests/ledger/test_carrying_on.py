@@ -12,7 +12,7 @@ from pathlib import Path
 import duckdb
 import pytest
 
-from driftdesk import Workspace
+from driftdesk.engine.api import InternalWorkspace as Workspace
 from support import run_here
 
 FORMATS = Path(__file__).with_name("formats")

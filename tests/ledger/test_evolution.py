@@ -2,7 +2,8 @@ import shutil
 
 import pytest
 
-from driftdesk import ContractError, Workspace
+from driftdesk import ContractError
+from driftdesk.engine.api import InternalWorkspace as Workspace
 from driftdesk.engine.views import lookup
 from support import CONTRACT, assert_sound, column, orders, query, write_contract, write_csv
 

@@ -13,7 +13,8 @@ import duckdb
 import pytest
 
 import faults
-from driftdesk import Workspace, WorkspaceBusy
+from driftdesk import WorkspaceBusy
+from driftdesk.engine.api import InternalWorkspace as Workspace
 from driftdesk.engine.views import lookup
 from support import (
     assert_sound,

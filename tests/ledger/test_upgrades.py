@@ -5,7 +5,8 @@ from pathlib import Path
 import duckdb
 import pytest
 
-from driftdesk import ContractError, DriftdeskError, Workspace
+from driftdesk import ContractError, DriftdeskError
+from driftdesk.engine.api import InternalWorkspace as Workspace
 from driftdesk.engine.ledger import migrations, schema
 from driftdesk.engine.model.actions import Undo
 from support import CONTRACT, assert_sound, column, orders, query, write_contract, write_csv

@@ -5,7 +5,7 @@ from random import Random
 import duckdb
 import pytest
 
-from driftdesk import Workspace
+from driftdesk.engine.api import InternalWorkspace as Workspace
 from support import run
 
 

@@ -6,9 +6,10 @@ from datetime import UTC, datetime, timedelta
 import duckdb
 import pytest
 
-from driftdesk import DriftdeskError, Workspace
+from driftdesk import DriftdeskError
 from driftdesk.engine.alerts import http, send, services
 from driftdesk.engine.alerts.owed import owed
+from driftdesk.engine.api import InternalWorkspace as Workspace
 from driftdesk.engine.model.actions import Discard, Respond, Selection
 from driftdesk.engine.model.alert import Alert
 from driftdesk.engine.model.routes import Route

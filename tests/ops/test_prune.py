@@ -2,7 +2,8 @@ from datetime import timedelta
 
 import pytest
 
-from driftdesk import DriftdeskError, InputError, Workspace, WorkspaceBusy
+from driftdesk import DriftdeskError, InputError, WorkspaceBusy
+from driftdesk.engine.api import InternalWorkspace as Workspace
 from driftdesk.engine.model.actions import Discard, Replay, Selection, Undo
 from driftdesk.engine.views.drift import drift_report
 from support import assert_sound, column, orders, run, write_csv

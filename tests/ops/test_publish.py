@@ -8,7 +8,8 @@ import duckdb
 import pyarrow.parquet as pq
 import pytest
 
-from driftdesk import DriftdeskError, Workspace, WorkspaceBusy
+from driftdesk import DriftdeskError, WorkspaceBusy
+from driftdesk.engine.api import InternalWorkspace as Workspace
 from driftdesk.engine.ops.prometheus import metrics_text
 from driftdesk.engine.ops.publish import folder, parts
 from driftdesk.engine.system import files

@@ -6,7 +6,8 @@ from datetime import UTC, datetime, time, timedelta
 import duckdb
 import pytest
 
-from driftdesk import DriftdeskError, Workspace
+from driftdesk import DriftdeskError
+from driftdesk.engine.api import InternalWorkspace as Workspace
 from support import run_here, write_contract, write_csv
 
 FIELDS = "source: orders\nfields:\n  id: {type: integer}\n  at: {type: timestamp}\n"

@@ -6,7 +6,8 @@ from contextlib import closing
 
 import pytest
 
-from driftdesk import Report, Workspace, WorkspaceBusy
+from driftdesk import Report, WorkspaceBusy
+from driftdesk.engine.api import InternalWorkspace as Workspace
 from driftdesk.engine.model.actions import Retract
 from driftdesk.engine.ops.watch import backlog
 from driftdesk.engine.views import lookup

@@ -7,7 +7,8 @@ from monitored_catalog import *  # noqa: F403
 from monitored_rewrites import *  # noqa: F403
 from monitored_writes import *  # noqa: F403
 
-from driftdesk import DriftdeskError, Workspace
+from driftdesk import DriftdeskError
+from driftdesk.engine.api import InternalWorkspace as Workspace
 from driftdesk.engine.monitor import input as monitor_input
 from driftdesk.engine.monitor import survey
 from servers import PASSWORD

@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 import psycopg
 import pytest
 
-from driftdesk import DriftdeskError, Workspace, WorkspaceBusy
+from driftdesk import DriftdeskError, WorkspaceBusy
+from driftdesk.engine.api import InternalWorkspace as Workspace
 from driftdesk.engine.inputs import databases, periods
 from driftdesk.engine.system import sql
 from servers import PASSWORD

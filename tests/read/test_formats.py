@@ -9,7 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from driftdesk import ContractError, InputError, Workspace
+from driftdesk import ContractError, InputError
+from driftdesk.engine.api import InternalWorkspace as Workspace
 from support import column, orders, run, write_contract, write_csv
 
 ID = ["id: {type: integer}"]

@@ -15,7 +15,8 @@ import pyspark
 import pytest
 from triage.test_landing_follows_deliveries import Story, compare_with_fresh_workspace
 
-from driftdesk import DriftdeskError, Workspace
+from driftdesk import DriftdeskError
+from driftdesk.engine.api import InternalWorkspace as Workspace
 from driftdesk.engine.model.actions import EditContract, Retract, Selection, Undo
 from driftdesk.engine.model.fixes import Adopt, Fix, SetKey
 from driftdesk.engine.views.rows import quarantined

@@ -12,7 +12,8 @@ from random import Random
 import duckdb
 import pytest
 
-from driftdesk import DriftdeskError, Workspace
+from driftdesk import DriftdeskError
+from driftdesk.engine.api import InternalWorkspace as Workspace
 from support import assert_sound, query, write_contract, write_jsonl
 
 CONTRACT = """\

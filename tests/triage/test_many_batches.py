@@ -5,7 +5,8 @@ from itertools import islice
 
 import pytest
 
-from driftdesk import InputError, Workspace
+from driftdesk import InputError
+from driftdesk.engine.api import InternalWorkspace as Workspace
 from driftdesk.engine.pipeline import load
 from driftdesk.engine.pipeline.executor import LocalExecutor
 from support import CONTRACT, assert_sound, orders, query, write_contract, write_csv, write_jsonl

@@ -14,7 +14,8 @@ import duckdb
 import pytest
 from triage.monitored_model import MonitoredModel, Row
 
-from driftdesk import DriftdeskError, Workspace
+from driftdesk import DriftdeskError
+from driftdesk.engine.api import InternalWorkspace as Workspace
 from support import write_contract
 
 # What detectors make of random rows is not the model's business.

@@ -4,7 +4,8 @@ import io
 
 import pytest
 
-from driftdesk import DriftdeskError, Workspace
+from driftdesk import DriftdeskError
+from driftdesk.engine.api import InternalWorkspace as Workspace
 from driftdesk.engine.model.actions import RepairRows
 from driftdesk.engine.model.fixes import Repair
 from support import assert_sound, column, query, write_contract, write_csv

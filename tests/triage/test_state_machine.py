@@ -11,7 +11,8 @@ from random import Random
 import pytest
 from triage.model import EVERY, OPEN, WHERE, Batch, Contract, Model, Repair, Row
 
-from driftdesk import DriftdeskError, Workspace
+from driftdesk import DriftdeskError
+from driftdesk.engine.api import InternalWorkspace as Workspace
 from driftdesk.engine.views import lookup
 from support import assert_sound, write_contract, write_csv
 

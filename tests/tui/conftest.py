@@ -11,7 +11,7 @@ from random import Random
 import pytest
 from textual import events
 
-from driftdesk import Workspace
+from driftdesk.engine.api import InternalWorkspace as Workspace
 from driftdesk.tui.app import Console
 from driftdesk.tui.backend import Backend
 from support import write_contract, write_csv

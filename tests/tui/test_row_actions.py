@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
-from driftdesk import Workspace
+from driftdesk.engine.api import InternalWorkspace as Workspace
 from driftdesk.engine.views import lookup
 from support import CONTRACT, assert_sound, column, orders, query, write_contract, write_csv
 

@@ -6,7 +6,7 @@ import duckdb
 import pytest
 from rich.cells import cell_len
 
-from driftdesk import Workspace
+from driftdesk.engine.api import InternalWorkspace as Workspace
 from driftdesk.engine.system import sql
 from driftdesk.engine.views import lookup
 from driftdesk.engine.views.drift import drift_report

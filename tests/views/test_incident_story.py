@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from driftdesk import Workspace
+from driftdesk.engine.api import InternalWorkspace as Workspace
 from driftdesk.engine.views.bands import expected_bands
 from driftdesk.engine.views.rows import Record
 from driftdesk.engine.views.traits import traits_of

@@ -7,7 +7,7 @@ from textual import work
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
-from driftdesk.engine.api import Workspace
+from driftdesk.engine.api import InternalWorkspace
 from driftdesk.engine.types import BatchLine, Compared, Mover, last_good
 from driftdesk.tui.dialogs.picker import Picker
 from driftdesk.tui.drawing.comparison import comparison
@@ -61,7 +61,7 @@ class CompareScreen(View):
     def load(self) -> None:
         incident = None if self._pair[1] else self._incident
 
-        def query(workspace: Workspace) -> tuple[list[BatchLine], str]:
+        def query(workspace: InternalWorkspace) -> tuple[list[BatchLine], str]:
             """List the batches, and name the one in which the incident began."""
             began = incident.batches if incident else []
             if incident and (first := workspace.views.timeline(incident.incident).first):

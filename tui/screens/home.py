@@ -11,7 +11,7 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Vertical
 
-from driftdesk.engine.api import Workspace
+from driftdesk.engine.api import InternalWorkspace
 from driftdesk.engine.model.errors import DriftdeskError, WorkspaceBusy
 from driftdesk.engine.model.wording import counted
 from driftdesk.engine.types import (
@@ -123,7 +123,7 @@ class Home(View):
             )
         else:
             self.fetch("status", statuses, self._show)
-        self.fetch("alerts", Workspace.alerts, self._show_undelivered)
+        self.fetch("alerts", InternalWorkspace.alerts, self._show_undelivered)
 
     def _show_undelivered(self, entries: list[OutboxEntry]) -> None:
         said = ""
@@ -204,7 +204,7 @@ class Home(View):
             )
         }
         if late - self._raised and not self.console.backend.read_only:
-            self.fetch("status", Workspace.status, self._show)
+            self.fetch("status", InternalWorkspace.status, self._show)
             self._raised |= late
 
     def on_resize(self) -> None:
@@ -356,7 +356,7 @@ def _urgency(status: SourceStatus, incident: Incident | None) -> tuple[int, bool
     return _rank(status), bool(incident and incident.severity != "critical")
 
 
-def _named(workspace: Workspace, name: str) -> Incident | None:
+def _named(workspace: InternalWorkspace, name: str) -> Incident | None:
     try:
         return workspace.incident(name)
     except WorkspaceBusy:
@@ -365,10 +365,10 @@ def _named(workspace: Workspace, name: str) -> Incident | None:
         return None
 
 
-def _detail(workspace: Workspace, incident: Incident) -> _Detail:
+def _detail(workspace: InternalWorkspace, incident: Incident) -> _Detail:
     report = workspace.views.drift_report(incident.batch) if incident.batch else None
     return _Detail(incident.incident, report, workspace.views.incident_log(incident.incident))
 
 
-def _history(workspace: Workspace, status: SourceStatus) -> SourceHistory | None:
+def _history(workspace: InternalWorkspace, status: SourceStatus) -> SourceHistory | None:
     return workspace.views.source_history(status.source) if status.batches else None

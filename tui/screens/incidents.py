@@ -6,7 +6,7 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
-from driftdesk.engine.api import Workspace
+from driftdesk.engine.api import InternalWorkspace
 from driftdesk.engine.types import Incident, News, Timeline
 from driftdesk.tui.drawing.timeline import incident_columns, timeline_card
 from driftdesk.tui.drawing.words import DIM
@@ -51,7 +51,7 @@ class IncidentsScreen(View):
     def load(self) -> None:
         since = self.console.looked_at
 
-        def query(workspace: Workspace) -> tuple[list[Incident], News]:
+        def query(workspace: InternalWorkspace) -> tuple[list[Incident], News]:
             return workspace.views.every_incident(), workspace.views.news_since(since)
 
         self.fetch("incidents", query, self._show)

@@ -8,7 +8,7 @@ from textual import work
 from textual.app import ComposeResult
 from textual.binding import BindingType
 
-from driftdesk.engine.api import Workspace
+from driftdesk.engine.api import InternalWorkspace
 from driftdesk.engine.types import BatchLine, DriftReport
 from driftdesk.engine.views.layout.blocks import Baseline
 from driftdesk.engine.views.layout.markdown import report_as_markdown
@@ -58,7 +58,7 @@ class ReportScreen(View):
     def load(self) -> None:
         wanted = self.wanted
 
-        def query(workspace: Workspace) -> tuple[list[BatchLine], DriftReport | None]:
+        def query(workspace: InternalWorkspace) -> tuple[list[BatchLine], DriftReport | None]:
             batches = workspace.views.batch_lines(self.source)
             return batches, workspace.views.drift_report(
                 wanted or batches[0].batch

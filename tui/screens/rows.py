@@ -9,7 +9,7 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.containers import Container
 
-from driftdesk.engine.api import Workspace
+from driftdesk.engine.api import InternalWorkspace
 from driftdesk.engine.model.actions import Selection
 from driftdesk.engine.model.wording import counted
 from driftdesk.engine.types import (
@@ -129,7 +129,9 @@ class RowsScreen(View):
         plain = Selection(batch=self._batch, search=self.search or None)
         finding = origin.incident.finding if origin and origin.incident and self._batch else None
 
-        def query(workspace: Workspace) -> tuple[_Filter, list[ReasonGroup], list[BatchLine]] | str:
+        def query(
+            workspace: InternalWorkspace,
+        ) -> tuple[_Filter, list[ReasonGroup], list[BatchLine]] | str:
             text = where or (workspace.views.filter_for(source, finding) if finding else "")
             try:
                 chosen = workspace.views.narrowed(source, plain, text)
@@ -204,7 +206,7 @@ class RowsScreen(View):
             self.records.caption("Loading…")
         start = self._offset = self._offset if offset is None else offset
 
-        def query(workspace: Workspace) -> Page | str:
+        def query(workspace: InternalWorkspace) -> Page | str:
             try:
                 return workspace.views.page_of(wanted, start, PAGE)
             except FilterError as error:
@@ -228,7 +230,7 @@ class RowsScreen(View):
     def _fetch_traits(self) -> None:
         wanted = self._query()
 
-        def query(workspace: Workspace) -> list[Trait] | None:
+        def query(workspace: InternalWorkspace) -> list[Trait] | None:
             try:
                 return workspace.views.shared_traits(wanted) if wanted else []
             except FilterError:

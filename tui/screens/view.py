@@ -11,7 +11,7 @@ from textual.containers import Container
 from textual.screen import Screen
 from textual.widget import Widget
 
-from driftdesk.engine.api import Workspace
+from driftdesk.engine.api import InternalWorkspace
 from driftdesk.engine.model.errors import DriftdeskError, WorkspaceBusy
 from driftdesk.tui.commands import BY_KEYS, COMMANDS
 from driftdesk.tui.dialogs.filter_line import FilterLine
@@ -61,7 +61,9 @@ class View(Screen[None]):
         """Whether its first queries have come back."""
         self._tabs, self._keys = TabBar(self.TAB), KeyBar()
         self._message, self._trouble = Notice("message"), Notice("trouble")
-        self._wanted: dict[str, tuple[Callable[[Workspace], Any], Callable[[Any], None]]] = {}
+        self._wanted: dict[
+            str, tuple[Callable[[InternalWorkspace], Any], Callable[[Any], None]]
+        ] = {}
         self._markers: dict[str, str | None] = {}
         self._loaded_at = 0.0
 
@@ -166,7 +168,10 @@ class View(Screen[None]):
         return f" · matching '{self.search}' (esc clears)" if self.search else ""
 
     def fetch(
-        self, topic: str, query: Callable[[Workspace], Answer], show: Callable[[Answer], None]
+        self,
+        topic: str,
+        query: Callable[[InternalWorkspace], Answer],
+        show: Callable[[Answer], None],
     ) -> None:
         """Run a query on a thread, and `show` its answer.
 

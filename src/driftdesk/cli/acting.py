@@ -7,11 +7,11 @@ import click
 from driftdesk.cli.progress import progress
 
 if TYPE_CHECKING:
-    from driftdesk.engine.api import Workspace
+    from driftdesk.engine.api import InternalWorkspace
     from driftdesk.engine.model.actions import Action, Selection
 
 
-def act(workspace: "Workspace", action: "Action", given: dict[str, Any]) -> int:
+def act(workspace: "InternalWorkspace", action: "Action", given: dict[str, Any]) -> int:
     """Perform or preview an action and print its outcome. Returns 1 if a batch is still held."""
     from driftdesk.cli import output
     from driftdesk.engine.model.actions import EditContract, Revalidating

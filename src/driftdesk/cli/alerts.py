@@ -11,7 +11,7 @@ from driftdesk.cli import options
 from driftdesk.cli.options import examples, open_workspace
 
 if TYPE_CHECKING:
-    from driftdesk.engine.api import Workspace
+    from driftdesk.engine.api import InternalWorkspace
 
 _NO_ROUTES = "driftdesk.toml has no routes, so nobody is alerted. Add a [routes.NAME] section."
 
@@ -81,7 +81,7 @@ def dismiss(route: str | None, why: str | None, dry_run: bool, folder: Path, as_
         say(f"{'Would dismiss' if dry_run else 'Dismissed'} {counted(len(entries), 'alert')}.")
 
 
-def _print_routes(workspace: "Workspace") -> None:
+def _print_routes(workspace: "InternalWorkspace") -> None:
     from driftdesk.cli.output import say, state, table
 
     if not (routes := workspace.settings.routes):
@@ -103,7 +103,7 @@ def _print_routes(workspace: "Workspace") -> None:
         say(state("warn"), f" No route takes {', '.join(missed)}.")
 
 
-def _print_undelivered(workspace: "Workspace", as_json: bool) -> int:
+def _print_undelivered(workspace: "InternalWorkspace", as_json: bool) -> int:
     from driftdesk.cli.output import ago, say, table
 
     entries = workspace.alerts()

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 if TYPE_CHECKING:
-    from driftdesk.engine.api import Workspace
+    from driftdesk.engine.api import InternalWorkspace
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -68,10 +68,10 @@ def examples(*lines: str) -> str:
     return "\b\nExamples:\n" + "\n".join(f"  driftdesk {line}" for line in lines)
 
 
-def open_workspace(folder: Path, *, create: bool = False) -> "Workspace":
-    from driftdesk.engine.api import Workspace
+def open_workspace(folder: Path, *, create: bool = False) -> "InternalWorkspace":
+    from driftdesk.engine.api import InternalWorkspace
 
-    return Workspace.create(folder) if create else Workspace(folder)
+    return InternalWorkspace.create(folder) if create else InternalWorkspace(folder)
 
 
 class Sections(click.Group):

@@ -13,7 +13,7 @@ from driftdesk.cli import options
 from driftdesk.cli.options import examples, open_workspace
 
 if TYPE_CHECKING:
-    from driftdesk.engine.api import Workspace
+    from driftdesk.engine.api import InternalWorkspace
     from driftdesk.engine.types import Pruned
 
 
@@ -76,7 +76,7 @@ def watch(once: bool, dry_run: bool, folder: Path, as_json: bool) -> int:
     return code if once else 0
 
 
-def _print_waiting(workspace: "Workspace", as_json: bool) -> None:
+def _print_waiting(workspace: "InternalWorkspace", as_json: bool) -> None:
     from driftdesk.cli.output import say
 
     for source, file in workspace.backlog():
