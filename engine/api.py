@@ -31,7 +31,7 @@ from driftdesk.engine.model.errors import DriftdeskError, InputError
 from driftdesk.engine.model.fixes import Approve, as_text, edits_from, repair_from
 from driftdesk.engine.model.report import Report
 from driftdesk.engine.model.settings import Settings
-from driftdesk.engine.model.times import in_utc, length_of
+from driftdesk.engine.model.times import in_utc, length_of, time_or_ago
 from driftdesk.engine.model.urls import is_url
 from driftdesk.engine.model.values import Progress
 from driftdesk.engine.tables.parquet import follow_move
@@ -390,6 +390,18 @@ class Workspace:
     def incident(self, incident: str) -> Incident:
         """Look up an incident by its id, such as `i-000007`."""
         return lookup.incident(self._store, incident)
+
+    def handover(self, since: date | timedelta | str | None = None) -> str:
+        """Write one page of Markdown for the next shift: what is open, changed, in force and due.
+
+        The changes are those after `since`: a time, or a duration such as `8h`. Default: 24 hours.
+        """
+        from driftdesk.engine.views.handover import handover
+        from driftdesk.engine.views.layout.handover import handover_blocks
+        from driftdesk.engine.views.layout.markdown import as_markdown
+
+        page = handover(self._store, time_or_ago(since) if since else None)
+        return as_markdown(handover_blocks(page))
 
     def report(self, batch: str) -> Report:
         """Return a batch's report as it stands now."""

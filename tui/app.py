@@ -21,6 +21,7 @@ from driftdesk.engine.model.wording import counted, listed
 from driftdesk.tui import terminal
 from driftdesk.tui.backend import Backend
 from driftdesk.tui.commands import BY_KEYS, COMMANDS, Command
+from driftdesk.tui.dialogs.handover import HandoverPage
 from driftdesk.tui.dialogs.help import Help
 from driftdesk.tui.dialogs.menu import Menu
 from driftdesk.tui.dialogs.picker import Picker
@@ -173,6 +174,19 @@ class Console(App[None]):
             self.save(f"{incident.source}-{incident.incident}.md", text)
         else:
             self.copy(text, "the write-up")
+
+    @work
+    async def action_handover(self) -> None:
+        try:
+            page = await self.backend.read(lambda workspace: workspace.handover())
+        except DriftdeskError as error:
+            self.view.say(line((f"■ {error}", BAD)))
+            return
+        how = await self.push_screen_wait(HandoverPage(page))
+        if how == "save":
+            self.save(f"handover-{datetime.now(UTC):%Y-%m-%d-%H%M}.md", page)
+        elif how == "copy":
+            self.copy(page, "the hand-over")
 
     def action_command(self, keys: str) -> None:
         if self.backend.read_only:

@@ -135,6 +135,11 @@ def heads(db: sql.Connection) -> dict[str, tuple[str, str]]:
     return {source: (digest, model) for source, digest, model in sql.rows(db, query)}
 
 
+def first_commits(db: sql.Connection) -> set[int]:
+    """Return the commit that recorded each source's first version."""
+    return set(sql.column(db, "SELECT min(commit) FROM ledger.contracts GROUP BY source"))
+
+
 def versions(db: sql.Connection, source: str) -> list[Version]:
     """List the recorded versions of the source's contract, oldest first."""
     found = sql.records(

@@ -31,6 +31,13 @@ def events_since(db: sql.Connection, moment: datetime) -> list[tuple[str, Event]
     return sql.rows(db, query, [commits.last_commit(db, moment)])
 
 
+def resolutions_since(db: sql.Connection, moment: datetime) -> list[tuple[int, str]]:
+    """List the commits that have resolved an incident since a moment, each with that incident."""
+    query = """SELECT commit, incident FROM ledger.incident_events
+        WHERE event = 'resolved' AND commit > ? ORDER BY ALL"""
+    return sql.rows(db, query, [commits.last_commit(db, moment)])
+
+
 def ever_affected(db: sql.Connection, incident: str) -> dict[str, int | None]:
     """Map each batch that an incident has affected to the commit that cleared it, if any has."""
     query = "SELECT batch, ended_in FROM ledger.incident_batches WHERE incident = ?"

@@ -40,6 +40,12 @@ def recorded(db: sql.Connection, source: str) -> list[RecordedRepair]:
     return [RecordedRepair.from_ledger(row, "repair") for row in found]
 
 
+def sources_with_onward(db: sql.Connection) -> set[str]:
+    """Name the sources that have a repair for batches still to come."""
+    query = "SELECT DISTINCT source FROM ledger.repairs WHERE onward AND stopped_in IS NULL"
+    return set(sql.column(db, query))
+
+
 def applying(repairs: list[RecordedRepair], batch: Batch) -> dict[int, Repair]:
     """Return the repairs that reach the batch and have not been stopped, by number.
 

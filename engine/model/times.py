@@ -24,6 +24,18 @@ def in_utc(moment: date | str) -> datetime:
     return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
+def time_or_ago(moment: date | timedelta | str) -> datetime:
+    """Read a time, or a duration such as `8h` as that long ago."""
+    if isinstance(moment, str) and moment.endswith(tuple("smhdw")):
+        moment = length_of(moment)
+    if not isinstance(moment, timedelta):
+        return in_utc(moment)
+    try:
+        return datetime.now(UTC) - moment
+    except OverflowError:
+        raise DriftdeskError(f"{moment.days:,} days is too long ago. Give a date.") from None
+
+
 def time_in_name(name: str) -> datetime | None:
     """Read the date, and any time, from a name such as `orders_2025-03-04T0600.csv`."""
     for match in reversed(list(_DATED.finditer(name))):

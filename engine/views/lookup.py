@@ -71,6 +71,15 @@ def incident_log(store: Store, name: str) -> list[commits.LogEntry]:
         return _masked(store, db, incidents.log(db, incidents.get(db, name).incident))
 
 
+def notes_on(store: Store, incident: incidents.Incident) -> list[commits.LogEntry]:
+    """List what people have written about an incident, oldest first."""
+    return [
+        entry
+        for entry in reversed(incident_log(store, incident.incident))
+        if entry.why and entry.action in ("note", "acknowledge", "snooze") and not entry.undone
+    ]
+
+
 def log(
     store: Store, source: str | None, limit: int, text: str = "", loads: bool = True
 ) -> list[commits.LogEntry]:

@@ -16,6 +16,7 @@ from driftdesk.engine.views import (
     drift,
     fix,
     history,
+    impact,
     lookup,
     masking,
     patch,
@@ -69,6 +70,8 @@ class ReadModels:
         self.news_since = bound(timeline.news_since)
         self.timeline = bound(timeline.timeline)
         self.incident_log = bound(lookup.incident_log)
+        self.notes_on = bound(lookup.notes_on)
+        self.impact_of = bound(impact.impact_of)
         self.incident_traits = bound(traits.incident_traits)
         # Contracts
         self.contract_versions = bound(lookup.contract_versions)

@@ -12,8 +12,9 @@ from driftdesk.engine.contract.load import load, read_text, text_hash
 from driftdesk.engine.contract.model import Owner
 from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.schedule import BatchTimes
-from driftdesk.engine.ledger import blockages, contracts, incidents
+from driftdesk.engine.ledger import blockages, contracts, incidents, monitors, repairs
 from driftdesk.engine.ledger.incidents import Incident
+from driftdesk.engine.ledger.repairs import RecordedRepair
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.ledger.totals import by_source, samples, times, unevaluated_checks
 from driftdesk.engine.model.errors import ContractError
@@ -24,7 +25,7 @@ from driftdesk.engine.model.wording import counted
 from driftdesk.engine.pipeline.timeliness import Timeliness, timeliness_of
 from driftdesk.engine.system import sql
 from driftdesk.engine.views.consumers import with_consumers
-from driftdesk.engine.views.masking import mask_incident, sensitive_fields
+from driftdesk.engine.views.masking import mask_incident, mask_repair, sensitive_fields
 from driftdesk.engine.views.publications import publications_in
 
 Health: TypeAlias = Literal["broken", "held", "critical", "overdue", "warn", "ok", "new"]
@@ -62,6 +63,10 @@ class SourceStatus(Value):
     quarantine_rates: list[float] = Field(default=[])
     incidents: list[Incident] = Field(default=[])
     """Unresolved, worst first."""
+    monitored: bool = False
+    """Whether its rows are in a table of the team's own, where no batch can be held."""
+    onward_repairs: list[RecordedRepair] = Field(default=[])
+    """The repairs that every new batch gets."""
     published: list[Publication] = Field(default=[])
     blocked: str | None = None
     """About a client that stopped a load, until the ledger is free to take its incident."""
@@ -80,10 +85,11 @@ def statuses_in(store: Store, db: sql.Connection, now: datetime) -> list[SourceS
         unresolved[incident.source].append(incident)
     found, copies, blocked = [], publications_in(store, db), blockages.find(store.root)
     timed, sampled, blind = times(db, totals), samples(db), unevaluated_checks(db)
+    monitored, repairing = monitors.every(db), repairs.sources_with_onward(db)
     for source in {*store.contracts.sources(), *totals}:
         contract, problem = _contract(store, source, recorded.get(source))
         # Parsing every contract would slow a workspace of many sources.
-        masking = unresolved[source] and (
+        masking = (unresolved[source] or source in repairing) and (
             '"sensitive": true' in json.dumps(contract, default=str)
             or contracts.with_sensitive_fields(db, source)
         )
@@ -97,6 +103,15 @@ def statuses_in(store: Store, db: sql.Connection, now: datetime) -> list[SourceS
         if source in totals and not contract.get("retired"):
             known = totals[source]["landed_batches"] + sampled.get(source, 0)
             status = _with_unchecked(status, contract, known, timed[source], blind[source])
+        if source in monitored:
+            status = status.but(monitored=True)
+        if source in repairing:
+            onward = [
+                known.but(repair=mask_repair(known.repair, sensitive))
+                for known in repairs.recorded(db, source)
+                if known.onward and not known.stopped
+            ]
+            status = status.but(onward_repairs=onward)
         if source in copies:
             status = status.but(published=list(copies[source].values()))
         if source in blocked and not blocked[source].recorded:

@@ -56,7 +56,7 @@ class _Detail:
 
 class Home(View):
     TAB = "Home"
-    FOOTER = ("f", "N", "enter", "←→", "i", "u", "w", "A", "/", "C", "e", "R", "r", "d", "c")
+    FOOTER = ("f", "N", "enter", "←→", "H", "i", "u", "w", "A", "/", "C", "e", "R", "r", "d", "c")
     ABOUT = """Every source, worst first. The sparklines cover the latest batches and start from
         zero. A held batch has not landed, and waits for you. Every action shows a preview first."""
     BINDINGS: ClassVar[list[BindingType]] = [

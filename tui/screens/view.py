@@ -45,6 +45,7 @@ class View(Screen[None]):
         Binding("q", "app.leave"),
         Binding("z", "zoom", "zoom", tooltip="Give the panel the whole screen, or put it back"),
         Binding("C", "app.compare", "compare", tooltip="Compare the batch with another"),
+        Binding("H", "app.handover", "hand over", tooltip="Hand over: a page for the next shift"),
         Binding("question_mark", "app.help"),
         Binding("colon,ctrl+p", "app.palette"),
         *(

@@ -37,6 +37,13 @@ class Paragraph:
 
 
 @dataclass(frozen=True)
+class Items:
+    """A list of sentences."""
+
+    items: Sequence[str]
+
+
+@dataclass(frozen=True)
 class Facts:
     facts: Sequence[Fact]
 
@@ -81,5 +88,5 @@ Block: TypeAlias = Summary | Heading | Facts | Entry | Metrics
 """What every medium can render."""
 DriftBlock: TypeAlias = Block | Schema | Baseline
 """What the console and Markdown can render."""
-PageBlock: TypeAlias = DriftBlock | Paragraph | Table
+PageBlock: TypeAlias = DriftBlock | Paragraph | Items | Table
 """What Markdown can render."""

@@ -36,10 +36,12 @@ def _paragraphs(block: blocks.PageBlock) -> Iterator[str]:
                 yield f"{note.capitalize()}."
         case blocks.Paragraph(text):
             yield _escaped(text)
+        case blocks.Items(items):
+            yield "\n".join(f"- {_escaped(item)}" for item in items)
         case blocks.Facts(facts):
             yield _bullets(facts)
         case blocks.Entry(state, message, _, facts):
-            yield f"**{state}**: {_escaped(message)}"
+            yield f"**{_escaped(state)}**: {_escaped(message)}"
             yield _bullets(facts or [])
         case blocks.Metrics(metrics):
             rows = [(metric.name, number(metric.usual), number(metric.value)) for metric in metrics]

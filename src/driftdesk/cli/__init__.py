@@ -49,6 +49,7 @@ SECTIONS = {
         incidents.snooze,
         incidents.note,
         incidents.dismiss,
+        incidents.handover,
     ],
     "Run unattended": [
         unattended.watch,

@@ -82,6 +82,18 @@ def incident(name: str, markdown: bool, folder: Path, as_json: bool) -> None:
     return None
 
 
+@click.command(epilog=examples("handover", "handover --since 8h > handover.md"))
+@click.option(
+    "--since",
+    metavar="TIME",
+    help="List the changes after this time, or of the last 8h, 2d and so on. Default: 24h.",
+)
+@options.workspace
+def handover(since: str | None, folder: Path) -> None:
+    """Write one page of Markdown for the next shift: what is open, changed, in force and due."""
+    click.echo(open_workspace(folder).handover(since), nl=False)
+
+
 @click.command(epilog=examples("dismiss i-000007 --why 'the shop was closed that day'"))
 @click.argument("incident")
 @options.writing
