@@ -11,7 +11,7 @@ from requests.auth import HTTPBasicAuth
 from urllib3.exceptions import InvalidHeader
 from urllib3.util import Retry
 
-from driftdesk.engine.model.urls import without_passwords
+from driftdesk.engine.model.urls import redact
 from driftdesk.engine.model.version import VERSION
 from driftdesk.engine.model.wording import shorten
 
@@ -54,7 +54,7 @@ def post(url: str, body: dict[str, Any], headers: dict[str, str] | None = None) 
             parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl(),
             json=body,
             headers=headers,
-            auth=HTTPBasicAuth(*login) if any(login) else None,
+            auth=HTTPBasicAuth(*login) if any(login) else _as_it_is,
             timeout=TIMEOUT,
             allow_redirects=False,
         )
@@ -80,6 +80,11 @@ def post(url: str, body: dict[str, Any], headers: dict[str, str] | None = None) 
     raise Rejected(f"{said}: {reason}" if reason else said)
 
 
+def _as_it_is(request: requests.PreparedRequest) -> requests.PreparedRequest:
+    """Add no login. With no `auth` at all, requests would take one from ~/.netrc."""
+    return request
+
+
 def _reason(answer: requests.Response, secrets: list[str]) -> str:
     """Return the service's error message on one line, with any secret that it echoes masked."""
     text = answer.text
@@ -93,4 +98,4 @@ def _reason(answer: requests.Response, secrets: list[str]) -> str:
         # A short one, such as a path's `v2`, is hidden only where it stands alone.
         alone = r"(?<![^\W_]){}(?![^\W_])" if len(secret) < 8 else "{}"
         text = re.sub(alone.format(re.escape(secret)), "***", text)
-    return shorten(without_passwords(" ".join(text.split())), 300)
+    return shorten(redact(" ".join(text.split())), 300)

@@ -2,8 +2,10 @@
 
 import html
 import os
-from collections.abc import Callable
-from contextlib import suppress
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TypeAlias
 
@@ -14,6 +16,7 @@ from driftdesk.engine.model.wording import shorten
 
 _PAGERDUTY = "https://events.pagerduty.com/v2/enqueue"
 _PAGERDUTY_SUMMARY = 1024
+_SLACK_LENGTH = 3900
 
 
 Steps: TypeAlias = dict[str, Callable[[], None]]
@@ -76,10 +79,17 @@ def _cut(text: str, size: int) -> str:
     return text if len(encoded) <= size else encoded[: size - 3].decode(errors="ignore") + "..."
 
 
+def _message(alert: Alert, limit: int) -> str:
+    """Write an alert in `limit` characters. The prose gives way, so that the command is kept."""
+    *details, command = alert.body.split("\n")
+    room = max(limit - len(command) - 1, limit // 2)
+    title = shorten(alert.title, max(room - len("\n".join(["", *details])), room // 2))
+    prose = shorten("\n".join([title, *details]), room)
+    return shorten(f"{prose}\n{command}".strip(), limit)
+
+
 def _slack(route: Route, alert: Alert) -> Steps:
-    # Slack asks for 4,000 characters at most. The title gives way, so that the command is kept.
-    title = shorten(alert.title, max(300, 3900 - len(alert.body)))
-    text = html.escape(f"{title}\n{alert.body}".strip(), quote=False)
+    text = html.escape(_message(alert, _SLACK_LENGTH), quote=False)
     body = {"text": text, "mrkdwn": False, "unfurl_links": False}
     return {"post": partial(post, _secret(route.url_env), body)}
 
@@ -103,13 +113,38 @@ def _apprise(route: Route, alert: Alert) -> Steps:
     alarm = "failure" if alert.severity == "critical" else "warning"
     kind = alarm if alert.pages else "success" if alert.event == "resolved" else "info"
 
+    quiet = alert.but(diagnosis=_no_mentions(alert.diagnosis), action=_no_mentions(alert.action))
+
     def notify(position: int) -> None:
-        service = apprise.Apprise(services[position])
-        body = f"{alert.title}\n{alert.body}".strip()
-        if not service.notify(
-            body, shorten(alert.title, 200), notify_type=kind, body_format="text"
-        ):
+        service = services[position]
+        # Unless its URL has `overflow`, Apprise sends too long a message, which is always refused.
+        limit = service.body_maxlen if service.overflow_mode == "upstream" else sys.maxsize
+        title = shorten(quiet.title, min(200, limit // 3))
+        body = _message(quiet, limit - len(title) - len("\r\n"))
+        with _without_netrc():
+            sent = apprise.Apprise(service).notify(
+                body, title, notify_type=kind, body_format="text"
+            )
+        if not sent:
             which = f" to URL {position + 1} of {len(services)}" if len(services) > 1 else ""
             raise Unavailable(f"Apprise could not deliver it{which}")
 
     return {f"url {n + 1}": partial(notify, n) for n in range(len(services))}
+
+
+def _no_mentions(text: str | None) -> str | None:
+    """Break up `@everyone`, `<@123>` and `<!here>` with a space, so that data pings nobody."""
+    return text and re.sub(r"@(?=[\w&])|<(?=[!#])", r"\g<0> ", text)
+
+
+@contextmanager
+def _without_netrc() -> Iterator[None]:
+    """Keep the logins in ~/.netrc out of the requests that Apprise makes."""
+    before = os.environ.get("NETRC")
+    os.environ["NETRC"] = os.devnull
+    try:
+        yield
+    finally:
+        del os.environ["NETRC"]
+        if before is not None:
+            os.environ["NETRC"] = before

@@ -30,7 +30,7 @@ def import_contract(path: Path, source: str | None = None, table: str | None = N
         elif document.keys() & {"properties", "$schema", "$ref", "allOf", "items"}:
             draft = json_schema.read(document, source, path.name.partition(".")[0])
         elif any(isinstance(document.get(section), list) for section in dbt_import.SECTIONS):
-            draft = dbt_import.read(document, file, source, table)
+            draft = dbt_import.read(_document(path, as_dbt=True), file, source, table)
         else:
             raise ContractError(
                 f"{file} is neither an ODCS contract nor a JSON Schema, nor dbt's schema.yml."
@@ -46,22 +46,26 @@ def import_contract(path: Path, source: str | None = None, table: str | None = N
         ) from None
 
 
-def _document(path: Path) -> dict[str, Any]:
+def _document(path: Path, *, as_dbt: bool = False) -> dict[str, Any]:
+    """Read JSON or YAML. dbt reads YAML 1.1, in which `yes` is true, but `y` is only a letter."""
     from ruamel.yaml import YAML
     from ruamel.yaml.constructor import SafeConstructor
     from ruamel.yaml.error import YAMLError
 
-    class TimesAsText(SafeConstructor):
-        pass
+    class Constructor(SafeConstructor):
+        def boolean(self, node: Any) -> Any:
+            return node.value if len(node.value) == 1 else self.construct_yaml_bool(node)
 
-    TimesAsText.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+    Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+    Constructor.add_constructor("tag:yaml.org,2002:bool", Constructor.boolean)
     text = read_text(path)
     try:
         document = json.loads(text)
     except (ValueError, RecursionError):
         to_data(compose(text, str(path)), str(path))  # Reports a mistake by its line.
         yaml = YAML(typ="safe", pure=True)
-        yaml.Constructor = TimesAsText
+        yaml.Constructor = Constructor
+        yaml.version = (1, 1) if as_dbt else None
         try:
             document = yaml.load(text)
         except YAMLError as error:

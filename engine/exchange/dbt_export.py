@@ -2,12 +2,11 @@
 
 import re
 from functools import cache
-from pathlib import PurePath
 from urllib.parse import unquote
 
 from driftdesk.engine.contract.model import Contract, FieldSpec
 from driftdesk.engine.exchange.settings import Settings, yaml_of
-from driftdesk.engine.model.urls import is_url, split_options
+from driftdesk.engine.model.urls import is_url, split_options, storable
 from driftdesk.engine.system import sql
 from driftdesk.engine.system.postgres import is_postgres
 from driftdesk.engine.system.sql import literal
@@ -27,9 +26,12 @@ def sources_yaml(contract: Contract, destination: str = "") -> str:
     if contract.snapshot and not is_url(destination):
         source["schema"] = "current"
         source["quoting"] = {"schema": True}
-    address, options = split_options(destination)
+    address, options = split_options(storable(destination))
     if is_postgres(destination):
-        source["database"] = unquote(PurePath(address).name)
+        # With no database in the URL, it is the one that dbt's own profile names.
+        source["database"] = unquote(options.get("dbname") or "".join(address.split("/", 3)[3:]))
+        if not source["database"]:
+            del source["database"]
         source["schema"] = unquote(options.get("schema", "landing"))
         if contract.snapshot:
             table["identifier"] = f"{contract.source}_current"

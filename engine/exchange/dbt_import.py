@@ -1,5 +1,6 @@
 """A contract from a model, a seed or a source table in one of dbt's property files."""
 
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -7,6 +8,7 @@ from typing import Any
 
 from driftdesk.engine.exchange.draft import Draft, Node, source_name
 from driftdesk.engine.model.errors import ContractError, suggest
+from driftdesk.engine.model.sections import one_or_many
 from driftdesk.engine.system.sql import ident, literal
 
 SECTIONS = ("models", "sources", "seeds", "snapshots")
@@ -21,7 +23,10 @@ _TYPES = {
     "timestamp": r"timestamp.*|datetime.*",
     "json": r"jsonb?|variant|object|super|(struct|map|record).*",
 }
-_WITH_ZONE = r".*(tz|with time zone)(\(\d\))?"
+_WITH_ZONE = r"(timestamp_?l?tz|datetimeoffset|.* with (local )?time zone) ?(\(\d\))?"
+_SQL = object()
+_SENSITIVE = ("sensitive", "pii", "contains_pii")
+_DENIALS = ("", "false", "no", "n", "off", "none", "0", "[]")
 
 
 def read(document: Node, file: str, source: str | None, name: str | None) -> Draft:
@@ -77,6 +82,16 @@ def _latest_version(model: Node) -> Node:
 
 def _meta(node: Node) -> Node:
     return dict((node.get("meta") or {}) | ((node.get("config") or {}).get("meta") or {}))
+
+
+def _is_sensitive(column: Node) -> bool:
+    """Tell whether a column is marked as personal data. Any mark counts, such as `pii: email`."""
+    tags = one_or_many(column.get("tags") or (column.get("config") or {}).get("tags") or [])
+    marks = [*_meta(column).items(), *((tag, True) for tag in tags)]
+    return any(
+        str(name).lower() in _SENSITIVE and str(value).lower() not in _DENIALS
+        for name, value in marks
+    )
 
 
 @dataclass(frozen=True)
@@ -135,7 +150,7 @@ class _Reader:
             spec["timezone"] = "UTC"
         if column.get("description"):
             spec["description"] = column["description"].strip()
-        if any(_meta(column).get(key) is True for key in ("sensitive", "pii", "contains_pii")):
+        if _is_sensitive(column):
             spec["sensitive"] = True
 
     def add_rules(self, node: Node, column: str | None) -> None:
@@ -175,11 +190,8 @@ class _Reader:
                 self._rule(test, f"{ident(columns[0])} IS NOT NULL")
             case "unique" | "unique_combination_of_columns" if binding:
                 self.keys.append(columns)
-            case "accepted_values" if binding:
-                self.draft.allow_only(columns[0], given["values"])
             case "accepted_values":
-                listed = ", ".join(map(_constant, given["values"]))
-                self._rule(test, f"{ident(columns[0])} IN ({listed})")
+                self._accepted_values(test, columns[0], binding)
             case "accepted_range":
                 self._range(test, columns[0], binding)
             case "relationships" | "foreign_key" if not test.where:
@@ -193,6 +205,21 @@ class _Reader:
         name = test.arguments.get("name") or f"{test.column or 'row'}_{test.kind.split('.')[-1]}"
         rule = {"check": check, "on_fail": "warn" if test.warns else "quarantine"}
         self.draft.add_check("rules", source_name(name), rule)
+
+    def _accepted_values(self, test: _Test, column: str, binding: bool) -> None:
+        given = test.arguments["values"]
+        # dbt pastes each value into SQL: between quotes, or with `quote: false` as it is.
+        quote = "'" if test.arguments.get("quote", True) else ""
+        pasted = [f"{quote}{value}{quote}" if isinstance(value, str) else value for value in given]
+        values = [*map(_value_of, pasted)]
+        if binding and _SQL not in values:
+            self.draft.allow_only(column, values)
+        else:
+            terms = (
+                literal(value) if isinstance(value, str) else str(text)
+                for text, value in zip(pasted, values, strict=True)
+            )
+            self._rule(test, f"{ident(column)} IN ({', '.join(terms)})")
 
     def _range(self, test: _Test, column: str, binding: bool) -> None:
         equal = "=" if test.arguments.get("inclusive", True) else ""
@@ -242,5 +269,11 @@ class _Reader:
                 )
 
 
-def _constant(value: Any) -> str:
-    return literal(value) if isinstance(value, str) else str(value)
+def _value_of(term: Any) -> Any:
+    """Return the value of a constant in SQL, or `_SQL` for any other expression."""
+    if not isinstance(term, str):
+        return term
+    if text := re.fullmatch(r"(?s)\s*'(.*)'\s*", term):
+        return text[1].replace("''", "'")
+    is_plain = re.fullmatch(r"(?i)\s*(-?(0|[1-9]\d*)(\.\d+)?|true|false|null)\s*", term)
+    return json.loads(term.lower()) if is_plain else _SQL

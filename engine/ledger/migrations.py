@@ -1,10 +1,13 @@
 """Bringing an older warehouse up to today's format."""
 
 import json
+import re
+from collections.abc import Callable
 from datetime import datetime
 
 from driftdesk.engine.inputs.names import time_in_path
 from driftdesk.engine.ledger import batches, schema
+from driftdesk.engine.model import urls
 from driftdesk.engine.system import sql
 
 # Format 1 kept a finding's kind, check and fields in `cause`, joined by a control character.
@@ -98,6 +101,7 @@ def migrate(db: sql.Connection, found: int) -> None:
         db.execute(MIGRATIONS[version])
     if found < 3:
         _order_snapshots_by_period(db)
+        _remove_passwords(db)
     db.execute("UPDATE ledger.format SET version = ?", [schema.FORMAT])
 
 
@@ -122,6 +126,29 @@ def _order_snapshots_by_period(db: sql.Connection) -> None:
             f"""CREATE OR REPLACE VIEW "current".{name} AS
             FROM landing.{name} WHERE _batch = {batches.latest_landed(source)}"""
         )
+
+
+def _remove_passwords(db: sql.Connection) -> None:
+    """Clean the URLs that format 2 kept whole, because it took their password for a port."""
+    for table, column, clean in (
+        ("monitors", "monitor", _in_json(urls.storable)),
+        ("incidents", "finding", _in_json(urls.redact)),
+        ("outbox", "alert", _in_json(urls.redact)),
+        ("outbox", "problem", urls.redact),
+    ):
+        query = f"SELECT DISTINCT {column} FROM ledger.{table} WHERE {column} LIKE '%://%@%'"
+        for text in sql.column(db, query):
+            update = f"UPDATE ledger.{table} SET {column} = ? WHERE {column} = ?"
+            db.execute(update, [clean(text), text])
+
+
+def _in_json(clean: Callable[[str], str]) -> Callable[[str], str]:
+    """Make a function that cleans each string of a JSON text that has a URL."""
+
+    def cleaned(string: re.Match[str]) -> str:
+        return json.dumps(clean(json.loads(string[0]))) if "://" in string[0] else string[0]
+
+    return lambda text: re.sub(r'"(?:[^"\\]|\\.)*"', cleaned, text)
 
 
 def unreviewed(db: sql.Connection) -> list[str]:

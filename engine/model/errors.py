@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-from driftdesk.engine.model.urls import without_passwords
+from driftdesk.engine.model.urls import redact
 
 
 class DriftdeskError(Exception):
@@ -12,7 +12,7 @@ class DriftdeskError(Exception):
     exit_code = 2
 
     def __str__(self) -> str:
-        return without_passwords(super().__str__())
+        return redact(super().__str__())
 
 
 class ContractError(DriftdeskError):

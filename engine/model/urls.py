@@ -1,26 +1,83 @@
 """Telling a URL from a path, and keeping its password out of all that is shown or stored."""
 
 import re
+from contextlib import suppress
 from typing import TypeGuard
+from urllib.parse import urlsplit
 
-# A URL that was taken for a path has lost a slash. A number after the colon is a port.
-_PASSWORD = re.compile(
-    r"""(\w:/{1,2}[^\s/:]*:)(?!\d+(?:[/\s?,)'"]|\.\s|\.?$))\S[^@\n]*(?:@[^\s@]*)*(?=@)"""
+_OPTIONS = re.compile(r"\?(?=[\w.]+=)")
+_SECRET_OPTION = r"[\w.]*password="
+# In a sentence a URL ends at a space, unless that stands in a password. One that was taken for a
+# path has lost a slash.
+_URL_IN_TEXT = re.compile(
+    r"(?<![\w+])[\w+]+:/{1,2}(?:[^\s/:\[]*:(?:[^\d\s][^@\n]*|\d+ \S*)@)?(?:(?!\b[\w+]+://)\S)*"
 )
-_PARAMETER = re.compile(r"((?:[?&]\w*password| password)=)('[^']*'|[^\s&]+)", re.IGNORECASE)
+_OPTION_IN_TEXT = re.compile(rf"(?i)([?&]{_SECRET_OPTION}| password=)('[^']*'|[^\s&]+)")
 
 
 def is_url(location: object) -> TypeGuard[str]:
     return isinstance(location, str) and bool(re.match(r"[A-Za-z][\w+]+://", location))
 
 
-def without_passwords(text: str) -> str:
-    """Remove the passwords from a URL, or from any text that may quote one."""
-    return _PARAMETER.sub(r"\1***", _PASSWORD.sub(r"\1***", text))
+def without_passwords(location: str) -> str:
+    """Return a URL or a path to show, with `***` in place of each password."""
+    if is_url(location):
+        location = re.sub(rf"(?i)([?&]{_SECRET_OPTION})[^&]+", r"\1***", _masked(location))
+    return redact(location)
+
+
+def redact(text: str) -> str:
+    """Put `***` in place of the password of each URL that a message quotes."""
+    return _OPTION_IN_TEXT.sub(r"\1***", _URL_IN_TEXT.sub(lambda url: _masked(url[0]), text))
+
+
+def storable(url: str) -> str:
+    """Return a URL with its passwords left out, so that it works with one from elsewhere."""
+    before, _, after = _around_password(url)
+    address, options = split_options(before + after)
+    kept = [f"{name}={value}" for name, value in options.items()]
+    kept = [option for option in kept if not re.match(f"(?i){_SECRET_OPTION}", option)]
+    return f"{address}?{'&'.join(kept)}" if kept else address
 
 
 def split_options(url: str) -> tuple[str, dict[str, str]]:
     """Return the address, and the options after its `?`, which are still percent-encoded."""
-    found = re.fullmatch(r"(.*?)\?(\w+=.*)", url, re.DOTALL)
-    address, query = found.groups() if found else (url, "")
-    return address, dict(option.partition("=")[::2] for option in query.split("&") if option)
+    before, password, after = _around_password(url)
+    rest, *query = _OPTIONS.split(after, maxsplit=1)
+    options = (option.partition("=")[::2] for option in "".join(query).split("&") if option)
+    return before + password + rest, dict(options)
+
+
+def _masked(url: str) -> str:
+    before, password, after = _around_password(url)
+    return f"{before}:***{after}" if password else url
+
+
+def _around_password(url: str) -> tuple[str, str, str]:
+    """Split a URL into what comes before its password, the password with its colon, and the rest.
+
+    A URL with no password is all rest.
+    """
+    scheme = re.match(r"[\w+]+:/{1,2}", url)
+    start = scheme.end() if scheme else 0
+    login = _authority(url[:start], url[start:]).rpartition("@")[0]
+    user, colon, password = login.partition(":")
+    if not (scheme and colon) or "/" in user:
+        return "", "", url
+    return url[:start] + user, colon + password, url[start + len(login) :]
+
+
+def _authority(scheme: str, rest: str) -> str:
+    """Return the start of what follows the scheme, as far as a login could reach.
+
+    People leave a password's `/`, `?`, `#` and `@` unencoded, and libpq takes some of those. So the
+    standard is trusted only for a valid web address, whose path can well have an `@`.
+    """
+    if scheme.lower().startswith("http"):
+        with suppress(ValueError):
+            parts = urlsplit(f"//{rest}")
+            if (parts.port or parts.hostname) and not parts.password:
+                return parts.netloc
+    first, slash, path = rest.partition("/")
+    ends_in_host = re.search(r"(:\d+|\]|@[^:]*)$", first)
+    return first + slash + _OPTIONS.split(path)[0] if ends_in_host else rest

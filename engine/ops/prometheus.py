@@ -48,17 +48,19 @@ def metrics_text(store: Store, found: list[SourceStatus]) -> str:
     for status in sorted(found, key=lambda status: status.source):
         for name, label, value in _samples(status):
             if value is not None:
-                samples[name].append((f'{{source="{status.source}"{label}}}', value))
+                samples[name].append((f'source="{status.source}"{label},', value))
     samples["undelivered_alerts"] = [
-        (f'{{route="{route}"}}', sum(entry.route == route for entry in undelivered))
+        (f'route="{route}",', sum(entry.route == route for entry in undelivered))
         for route in routes
     ]
     samples["status_timestamp_seconds"] = [("", round(time.time()))]
+    # A collector joins the files of several workspaces, and refuses a series that comes twice.
+    workspace = f'workspace="{_escaped(str(store.root))}"'
     lines = []
     for name, values in samples.items():
         if values:
             lines += [f"# HELP driftdesk_{name} {_HELP[name]}", f"# TYPE driftdesk_{name} gauge"]
-            lines += [f"driftdesk_{name}{labels} {value}" for labels, value in values]
+            lines += [f"driftdesk_{name}{{{labels}{workspace}}} {n}" for labels, n in values]
     return "\n".join(lines) + "\n"
 
 
@@ -69,8 +71,7 @@ def _samples(status: SourceStatus) -> Iterator[tuple[str, str, float | None]]:
         count = sum(incident.severity == severity for incident in status.incidents)
         yield "open_incidents", f',severity="{severity}"', count
     for copy in status.published:
-        escaped = re.sub(r'([\\"])', r"\\\1", copy.destination).replace("\n", r"\n")
-        since, label = _seconds(copy.behind_since), f',destination="{escaped}"'
+        since, label = _seconds(copy.behind_since), f',destination="{_escaped(copy.destination)}"'
         yield "publish_lag_commits", label, copy.commits_behind
         yield "publish_lag_seconds", label, max(round(time.time()) - since, 0) if since else 0
     yield "batches", "", status.batches
@@ -81,6 +82,10 @@ def _samples(status: SourceStatus) -> Iterator[tuple[str, str, float | None]]:
     yield "last_batch_quarantined_ratio", "", next(reversed(status.quarantine_rates), None)
     yield "last_arrival_timestamp_seconds", "", _seconds(status.last_arrival)
     yield "oldest_hold_timestamp_seconds", "", _seconds(status.oldest_hold)
+
+
+def _escaped(label: str) -> str:
+    return re.sub(r'([\\"])', r"\\\1", label).replace("\n", r"\n")
 
 
 def _seconds(moment: datetime | None) -> int | None:

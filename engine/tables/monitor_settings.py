@@ -1,7 +1,6 @@
 """Where a monitored source's tables are: by driftdesk.toml, the last poll and the options."""
 
 import json
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.model.settings import FILE, Monitor
-from driftdesk.engine.model.urls import without_passwords
+from driftdesk.engine.model.urls import storable
 from driftdesk.engine.system import files
 from driftdesk.engine.system.failures import plain_errors
 
@@ -19,8 +18,7 @@ def stored_form(store: Store, database: str) -> str:
     if "://" not in database:
         path = store.root / Path(database).expanduser()
         return str(path.relative_to(store.root) if path.is_relative_to(store.root) else path)
-    bare = without_passwords(database).replace(":***@", "@")
-    bare = re.sub(r"(?<=[?&])\w*password=\*\*\*&?", "", bare, flags=re.IGNORECASE).rstrip("?&")
+    bare = storable(database)
     if bare != database:
         store.urls[bare] = database
     return bare

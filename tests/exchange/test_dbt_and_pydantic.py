@@ -141,3 +141,28 @@ def test_exported_sources_carry_the_promises_and_no_password(tmp_path):
     back = parse(import_contract(tmp_path / "sources.yml").text, "").contract
     currency = back.fields["currency"]
     assert (back.key, currency.required, currency.values) == (["id"], True, ["EUR", "USD"])
+
+
+def test_dbt_properties_mean_what_they_do_to_dbt(workspace, tmp_path):
+    (file := tmp_path / "schema.yml").write_text(
+        """models:
+  - name: orders
+    columns:
+      - {name: a, data_type: text, meta: {pii: yes}, tests: [not_null: {config: {enabled: no}}]}
+      - {name: b, data_type: text, config: {meta: {PII: email}}}
+      - {name: c, data_type: text, tags: pii}
+      - {name: n, data_type: text, meta: {pii: no}, tests: [accepted_values: {values: [Y, N]}]}
+      - {name: local, data_type: timestamp_ntz(9)}
+      - {name: zoned, data_type: timestamp_ltz}
+      - name: state
+        data_type: text
+        tests: [accepted_values: {values: ["'new'", "'won''t'"], quote: false}]
+      - name: size
+        data_type: int
+        tests: [accepted_values: {values: ["1", "1 + 1"], quote: false}]"""
+    )
+    imported = import_contract(file)
+    assert parse(imported.text, "").contract.sensitive_fields == {"a", "b", "c"}
+    fine = [{"n": "Y"}, {"local": "2025-03-01 10:00:00"}, {"state": "won't"}, {"size": 2}]
+    wrong = [{"n": "true"}, {"zoned": "2025-03-01 10:00:00"}, {"state": "'new'"}, {"size": 3}]
+    assert passing(workspace, imported, fine + wrong) == [0, 1, 2, 3]

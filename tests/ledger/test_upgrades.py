@@ -126,3 +126,16 @@ def test_an_older_current_view_goes_by_period(tmp_path):
         db.execute("UPDATE ledger.batches SET name = '2099-01-01.csv' WHERE batch = 'b-000001'")
     shown = old.sql("SELECT DISTINCT _batch FROM current.staff")
     assert shown.to_pylist() == [{"_batch": "b-000001"}]
+
+
+def test_a_password_that_format_2_stored_is_removed(tmp_path):
+    old = unpacked("format-2-monitored", tmp_path)
+    url = 'postgresql://app:7,"Secret@db/shop'
+    with duckdb.connect(old.path / "warehouse.duckdb") as db:
+        patch = "json_merge_patch({}, json_object('{}', $1::VARCHAR))".format
+        db.execute(f"UPDATE ledger.monitors SET monitor = {patch('monitor', 'database')}", [url])
+        db.execute(f"UPDATE ledger.incidents SET finding = {patch('finding', 'message')}", [url])
+    assert old.log()[0].summary
+    tables = column(old, "SELECT table_name FROM duckdb_tables() WHERE schema_name = 'ledger'")
+    stored = str([query(old, f'SELECT t::VARCHAR FROM ledger."{name}" t') for name in tables])
+    assert "postgresql://app@db/shop" in stored and "Secret" not in stored

@@ -1,4 +1,5 @@
 import base64
+import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
@@ -361,3 +362,33 @@ def test_a_webhook_logs_in_and_shows_why_it_was_refused(workspace, configure, se
 )
 def test_no_error_shows_a_password(text, shown):
     assert str(DriftdeskError(text)) == shown
+
+
+def test_no_route_takes_a_login_from_netrc(workspace, configure, service, monkeypatch, tmp_path):
+    (tmp_path / "netrc").write_text("default login ann password other")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    monkeypatch.setenv("MAIL_URL", service.url.replace("http", "json"))
+    mail = '[routes.mail]\ntype = "apprise"\nurl_env = "MAIL_URL"\n'
+    configure(f'{PAGER}{mail}{HOOK}token_env = "PAGER_KEY"\n')
+    assert [workspace.test_route(name) for name in ("pager", "mail", "hook")] == [None] * 3
+    logins = [headers["Authorization"] for headers in service.headers]
+    assert logins == [None, None, None, "Bearer s3cret-key"]
+
+
+def test_a_message_for_discord_fits_and_mentions_nobody(service, monkeypatch):
+    monkeypatch.setattr("apprise.plugins.discord.NotifyDiscord.notify_url", service.url)
+    monkeypatch.setenv("URL", f"discord://{'1' * 24}/{'t' * 64}")
+    long = "'@everyone', 'x@here', '<@&12>' " * 100
+    alert = Alert(
+        **dict.fromkeys(["key", "incident", "source", "kind"], "x"),
+        event="opened",
+        at=datetime.now(UTC),
+        severity="critical",
+        diagnosis=long,
+        action=long,
+        command="driftdesk tui",
+    )
+    services.deliver(Route(type="apprise", url_env="URL"), alert)
+    [text] = [body["content"] for body in service.accepted]
+    assert len(text) <= 2000 and text.endswith("Open: driftdesk tui")
+    assert "everyone" in text and not re.search(r"@[\w&]", text)

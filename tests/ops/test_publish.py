@@ -170,7 +170,8 @@ def test_a_destination_that_is_down_lags_and_catches_up(workspace, configure, de
     assert [deliver(orders(first, 5)).status for first in (1, 11)] == ["landed"] * 2
     (status,) = workspace.status()
     assert [each.finding.kind for each in status.incidents] == ["unpublished"]
-    lag = f'publish_lag_commits{{source="orders",destination="{workspace.path}/out"}} 3'
+    lag = f'publish_lag_commits{{source="orders",destination="{workspace.path}/out",'
+    lag += f'workspace="{workspace.path}"}} 3'
     assert lag in workspace.view(metrics_text, [status])
     (workspace.path / "out").unlink()
     assert (workspace.status()[0].incidents, service.events) == ([], ["opened", "resolved"])

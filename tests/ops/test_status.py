@@ -45,11 +45,11 @@ def test_metrics_parse_and_hold_no_data(workspace, configure, service, deliver, 
     file = tmp_path / "driftdesk.prom"
     done = run("status", "--prometheus", file, workspace=workspace)
     assert (done.returncode, done.stdout, file.stat().st_mode & 0o777) == (1, "", 0o644)
-    samples = {
-        (sample.name.removeprefix("driftdesk_"), *sorted(sample.labels.values())): sample.value
-        for family in text_string_to_metric_families(file.read_text())
-        for sample in family.samples
-    }
+    samples = {}
+    for family in text_string_to_metric_families(file.read_text()):
+        for name, labels, value, *_ in family.samples:
+            assert labels.pop("workspace") == str(workspace.path)  # So no other has this series.
+            samples[name.removeprefix("driftdesk_"), *sorted(labels.values())] = value
     assert (
         samples.items()
         >= {

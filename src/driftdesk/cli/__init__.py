@@ -146,10 +146,10 @@ def _report(error: Exception) -> int:
 
 
 def _fail(message: str, code: int) -> int:
-    from driftdesk.engine.model.urls import without_passwords
+    from driftdesk.engine.model.urls import redact
     from driftdesk.engine.views.layout.text import printable
 
-    message = without_passwords(message)
+    message = redact(message)
     here = f"{Path.cwd()}{os.sep}"
     click.echo(
         f"error: {printable(message.replace(here, '') if len(here) > 2 else message)}", err=True

@@ -92,11 +92,11 @@ def monitor(source: str | None, full: bool, folder: Path, as_json: bool, **given
 
 def next_command(source: str, monitor: "Monitor | None") -> str:
     """Spell out the command that starts a source whose contract was just drafted."""
-    from driftdesk.engine.model.urls import without_passwords
+    from driftdesk.engine.model.urls import storable
 
     if not monitor:
         return f"driftdesk ingest {source} FILE..."
-    words = ["--from", without_passwords(monitor.database).replace(":***@", "@")]
+    words = ["--from", storable(monitor.database)]
     words += ["--table", monitor.table]
     if monitor.batch_by:
         words += ["--batch-by", monitor.batch_by]
