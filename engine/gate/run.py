@@ -21,7 +21,7 @@ from driftdesk.engine.model.fixes import Repair
 from driftdesk.engine.model.report import Violation
 from driftdesk.engine.model.settings import Limits
 from driftdesk.engine.model.wording import shorten
-from driftdesk.engine.read.formats import open_records
+from driftdesk.engine.read.formats import open_records, open_table
 from driftdesk.engine.read.records import Layout, Records
 from driftdesk.engine.read.stream import Stream
 from driftdesk.engine.system import sql
@@ -38,6 +38,8 @@ class Part:
     path: Path
     name: str
     layout: Layout | None = None
+    rows: pa.Table | None = None
+    """Stands in for the file, for a frame that is only validated."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,12 @@ class Gate:
     on_progress: Callable[[float], None] | None = None
     unread: tuple[str, ...] = ()
     """Fields that stay null, whatever the file has."""
+
+    def open(self, part: Part) -> Records:
+        if part.rows is not None:
+            return open_table(part.rows, part.name, self.contract)
+        stream = Stream(part.path, part.name, self.limits, self.on_progress)
+        return open_records(stream, self.contract, part.layout)
 
 
 @dataclass(frozen=True)
@@ -122,10 +130,6 @@ def validate_part(
     contract, first_row = gate.contract, position * ROWS_PER_PART
     table, size = sql.unique_name("validated"), sample_size(contract) if profiled else 0
 
-    def opened() -> Records:
-        stream = Stream(part.path, part.name, gate.limits, gate.on_progress)
-        return open_records(stream, contract, part.layout)
-
     def run(records: Records) -> Compiled:
         with scanning(db, records, None if only is None else only - first_row) as source:
             compiled = compile_gate(
@@ -138,17 +142,23 @@ def validate_part(
                 sample_size=size,
                 fewest_lines=records.fewest_lines,
             )
+            if part.rows is not None and not profiled:
+                # Arrow is written and read again in half the time of a temporary table.
+                unused = "NULL::UBIGINT AS _hash, NULL::BLOB AS _raw, NULL::VARCHAR AS _payload"
+                query = f"SELECT * REPLACE ({unused}) FROM ({compiled.query})"
+                db.register(table, db.sql(query).to_arrow_table())
+                return compiled
             rows = records.fewest_lines if only is None else len(only)
             with sql.in_any_order(db, large=rows * len(contract.fields) > _MANY_CELLS):
                 db.execute(f"CREATE OR REPLACE TEMP TABLE {table} AS {compiled.query}")
         return compiled
 
-    compiled = run(records := opened())
+    compiled = run(records := gate.open(part))
     if names := repeated_hour.fields_to_place(db, contract, gate.repairs, records.layout(), table):
-        with scanning(db, whole := opened()) as source:
+        with scanning(db, whole := gate.open(part)) as source:
             placed = repeated_hour.place(db, contract, gate.repairs, names, whole, source)
         if placed:
-            run(repeated_hour.with_places(opened(), contract, placed))
+            run(repeated_hour.with_places(gate.open(part), contract, placed))
     if not profiled:
         return GateResult(table, [records.layout()], None)
     scan = sql.scanner(db, table)
@@ -194,8 +204,7 @@ def raw_records(
     db.execute(f"CREATE TEMP TABLE {table} (_row BIGINT, _raw BLOB, _payload VARCHAR)")
     for position in np.unique(only // ROWS_PER_PART).tolist():
         part, first_row = parts[position], position * ROWS_PER_PART
-        stream = Stream(part.path, part.name, gate.limits)
-        records = open_records(stream, gate.contract, part.layout)
+        records = replace(gate, on_progress=None).open(part)
         with scanning(db, records, only - first_row) as source:
             db.execute(
                 f"INSERT INTO {table} SELECT _row + {first_row}, {records.raw}, {records.payload}"

@@ -118,6 +118,17 @@ class Warehouse:
             finally:
                 self._kept.name = None
 
+    @contextmanager
+    def in_memory(self) -> Iterator[None]:
+        """Give this thread an empty warehouse in place of the file, until the block ends."""
+        with sql.scratch() as db, _using(db, "':memory:'", ""):
+            schema.create(db)
+            self._kept.name = sql.scalar(db, "SELECT current_database()")
+            try:
+                yield
+            finally:
+                self._kept.name = None
+
     def announce(self) -> None:
         path = self.root / "warehouse.changed"
         with suppress(OSError):  # The commit stands, and consoles also refresh by the clock.

@@ -23,7 +23,7 @@ from driftdesk.engine.ledger.commits import Commit
 from driftdesk.engine.ledger.moves import Move, RowNumbers
 from driftdesk.engine.ledger.reports import BatchRecord
 from driftdesk.engine.model.report import STATES, Cause, State
-from driftdesk.engine.pipeline.executor import NewRows
+from driftdesk.engine.pipeline.executor import Judged, NewRows
 from driftdesk.engine.pipeline.validate import Analysis
 from driftdesk.engine.system import sql
 from driftdesk.engine.tables import standby
@@ -64,6 +64,7 @@ class Decision:
     """How many landed rows of other batches will give way to these."""
     reopened: Sequence[Cause] = ()
     """The findings that have grown since they were dismissed."""
+    judged: Judged | None = None
 
 
 def apply(commit: Commit, decisions: Sequence[Decision]) -> None:

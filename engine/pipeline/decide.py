@@ -15,7 +15,7 @@ from driftdesk.engine.ledger.reports import BatchRecord
 from driftdesk.engine.model.report import BaselinePolicy, Finding, Rows, State
 from driftdesk.engine.pipeline import findings
 from driftdesk.engine.pipeline.apply import Decision
-from driftdesk.engine.pipeline.executor import Failures
+from driftdesk.engine.pipeline.executor import Failures, Judged
 from driftdesk.engine.pipeline.failures import NO_FAILURES, find_failures, violations_among
 from driftdesk.engine.pipeline.keys import Repeats
 from driftdesk.engine.pipeline.overlaps import overlap_findings
@@ -71,6 +71,8 @@ def _decide(commit: Commit, validated: Validated, accept: BaselinePolicy | None)
     own = move_rows(commit, validated, record, places, failures, repeats)
     if not own:  # Its rows stay as they are, but other rows with their keys may not.
         return [Decision(target.batch, contested=repeats.contested)] if not held else []
+    assert validated.output is not None
+    own = replace(own, judged=Judged(validated.output, failures, repeats.dropped, repeats.filled))
     if held:
         return [own]
     return [

@@ -123,6 +123,18 @@ class Output:
         return NewRows("quarantine", query, len(rows), {} if every else {batch: rows})
 
 
+@dataclass(frozen=True)
+class Judged:
+    """How a batch's rows were sorted, whether or not the batch is held."""
+
+    output: Output
+    failures: Failures
+    dropped: RowNumbers
+    """The rows that repeat a key and add nothing."""
+    filled: str | None
+    """A relation of `_row` and the gate's value columns, for the rows that keep earlier values."""
+
+
 class Executor(Protocol):
     """Archives files and runs the gate."""
 

@@ -96,7 +96,11 @@ def _ingest(store: Store, source: str, delivery: Delivery, arrival: Arrival) -> 
                 still_holds=lambda db: identified(db) == first,
             )
 
-        finish = partial(finish_load, store)
+        def finish(commit: Commit, plan: Plan, decisions: list[Decision]) -> Report:
+            if arrival.on_judged and (judged := decisions[0].judged):
+                arrival.on_judged(commit.db, judged)
+            return finish_load(store, commit, plan, decisions)
+
         try:
             return run_steps(store, make_plan, finish, arrival)
         except RowsOverlap as found:

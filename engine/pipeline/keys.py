@@ -45,6 +45,8 @@ class Repeats:
     findings: list[Finding] = field(default_factory=list)
     judged: str | None = None
     """The gate's result with the verdicts of the rules that read a kept value, if there are any."""
+    filled: str | None = None
+    """A relation of `_row` and the gate's value columns, for the rows that keep earlier values."""
 
 
 def find_repeats(db: sql.Connection, validated: Validated, rows: str) -> Repeats:
@@ -86,7 +88,14 @@ def find_repeats(db: sql.Connection, validated: Validated, rows: str) -> Repeats
         displaces,
         list(key_findings(db, validated, choice.values, table)) if validated.analysis else [],
         _with_verdicts(validated, choice),
+        _with_kept_values(validated, choice) if choice.filled else None,
     )
+
+
+def _with_kept_values(validated: Validated, choice: Choice) -> str:
+    columns = value_columns(validated.contract)
+    values = ", ".join(f"{choice.values[name]} AS {column}" for name, column in columns.items())
+    return f"(SELECT _row, {values} FROM {choice.table} WHERE NOT stored AND unchanged IS NOT NULL)"
 
 
 def _tied(db: sql.Connection, validated: Validated, valid: str) -> moves.RowNumbers:

@@ -4,7 +4,7 @@ import hashlib
 import io
 import os
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -15,13 +15,14 @@ from driftdesk.engine.gate.run import Part
 from driftdesk.engine.inputs import delta, names
 from driftdesk.engine.inputs.archive import Archive
 from driftdesk.engine.inputs.files import fetch, files_in, name_of, path_of
-from driftdesk.engine.inputs.memory import write_rows
+from driftdesk.engine.inputs.memory import Unarchived, write_rows
 from driftdesk.engine.inputs.protocol import Delivery
 from driftdesk.engine.ledger.batches import FOUND, ORIGIN, PROMPTED, ArchivedFile, Batch
 from driftdesk.engine.model.times import time_in_name
 from driftdesk.engine.model.urls import is_url
-from driftdesk.engine.pipeline.executor import Executor, LocalExecutor
+from driftdesk.engine.pipeline.executor import Executor, Judged, LocalExecutor
 from driftdesk.engine.pipeline.plan import Options
+from driftdesk.engine.system import sql
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class Arrival(Options):
     backfill: bool = False
     control: Mapping[str, object] = field(default_factory=dict)
     """The producer's totals, by the name of their check."""
+    on_judged: Callable[[sql.Connection, Judged], None] | None = None
+    """Is shown the batch's rows once they are decided on, while they can still be read."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,7 @@ def receive(
     dated = time_in_name(names.base(name)) if arrival.backfill else None
     at = arrival.at or delivery.period or dated
     with tempfile.TemporaryDirectory(prefix="driftdesk-") as scratch:
+        rows = delivery.data.rows if isinstance(delivery.data, Unarchived) else None
         kept = _keep(delivery.data, path, arrival.executor, archive, Path(scratch))
         hashes = [digest for _, digest, _ in kept]
         digest = hashlib.sha256(" ".join(hashes).encode()).hexdigest() if kept[1:] else hashes[0]
@@ -75,7 +79,7 @@ def receive(
             batch = batch.but(context=batch.context | {PROMPTED: True})
         if delivery.arrived_at:
             batch = batch.but(context=batch.context | {FOUND: True})
-        parts = [Part(path, label) for label, _, path in kept]
+        parts = [Part(path, label, rows=rows) for label, _, path in kept]
         yield Received(batch, parts, arrival.backfill and not at)
 
 
@@ -99,6 +103,8 @@ def _keep(
     data: Any, name: str | None, executor: Executor, archive: Archive | None, scratch: Path
 ) -> list[tuple[str, str, Path]]:
     """Archive the data, and return each file's name, its hash, and where to read it from."""
+    if isinstance(data, Unarchived):
+        return [("the table", "", scratch)]
     is_path = isinstance(data, str | os.PathLike)
     found = fetch(data, scratch) if is_url(data) else files_in(Path(data)) if is_path else []
     if found and found[0][1].is_file():

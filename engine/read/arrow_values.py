@@ -11,6 +11,8 @@ from driftdesk.engine.read.lines import Mask, Offsets, as_mask, invalid_utf8
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6}
 _YEAR_1, _YEAR_10000 = -62_135_596_800, 253_402_300_800
 types = pa.types
+MIXED = pa.opaque(pa.string(), "mixed", "driftdesk")
+"""A frame's column of Python objects of several types, each written as JSON."""
 
 
 def _is_list(kind: pa.DataType) -> bool:
@@ -113,7 +115,9 @@ def plain(array: pa.Array) -> pa.Array:
     """Return the array in a type that DuckDB takes without loss."""
     kind = array.type
     if types.is_dictionary(kind):
-        return plain(array.dictionary_decode())
+        return plain(array.dictionary).take(array.indices)
+    if kind == MIXED:
+        return array.storage
     if types.is_null(kind):
         return array.cast(pa.string())
     if types.is_decimal256(kind):  # As JSON text, which is checked by its spelling.

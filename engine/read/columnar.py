@@ -1,6 +1,7 @@
 """Parquet and Arrow, whose columns keep their own types."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import IO, Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import pyarrow as pa
 from driftdesk.engine.contract import paths
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.model.errors import InputError
-from driftdesk.engine.read.arrow_values import odd_values, plain, row_sizes, too_precise
+from driftdesk.engine.read.arrow_values import MIXED, odd_values, plain, row_sizes, too_precise
 from driftdesk.engine.read.lines import fault_column
 from driftdesk.engine.read.nested import Keys
 from driftdesk.engine.read.records import LOCAL_TIMESTAMP, REVISION, Cell, Kind, Layout, Records
@@ -22,22 +23,51 @@ _LONG_VALUE = 1024
 
 
 def read(stream: Stream, contract: Contract, pinned: Layout | None, parquet: bool) -> Records:
-    whole = {paths.split(n) for name, s in contract.fields.items() for n in (name, *s.aliases)}
     revision = pinned.revision if pinned else REVISION
     # A file that has been loaded must stay readable, so only a new one is measured.
     limited = None if pinned else stream
+    layout = Layout(
+        format="parquet" if parquet else "arrow", revision=revision, compression=stream.compression
+    )
+
+    def explained(chunks: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        try:
+            yield from chunks
+        except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+            raise _damaged(stream, parquet, error) from None
+
     try:
         source = stream.seekable() if stream.compression else pa.OSFile(str(stream.path))
         opened = _open_parquet(source, revision, limited) if parquet else _open_ipc(source, stream)
         given, batches, rows = opened
-        empty = pa.RecordBatch.from_arrays([pa.nulls(0, f.type) for f in given], schema=given)
-        columns = [(keys, plain(array)) for keys, array in _flatten(empty, whole)]
+        records = _records(stream.name, contract, layout, given, _bounded(batches, limited), rows)
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise _damaged(stream, parquet, error) from None
+    return replace(records, chunks=explained(records.chunks))
+
+
+def read_table(table: pa.Table, name: str, contract: Contract) -> Records:
+    """Read a table in memory, as if from an Arrow file."""
+    layout = Layout(format="arrow", revision=REVISION)
+    return _records(name, contract, layout, table.schema, table.to_batches(ROW_GROUP), 0)
+
+
+def _records(
+    file: str,
+    contract: Contract,
+    layout: Layout,
+    given: pa.Schema,
+    batches: Iterable[pa.RecordBatch],
+    rows: int,
+) -> Records:
+    whole = {paths.split(n) for name, s in contract.fields.items() for n in (name, *s.aliases)}
+    revision = layout.revision
+    empty = pa.RecordBatch.from_arrays([pa.nulls(0, f.type) for f in given], schema=given)
+    columns = [(keys, plain(array)) for keys, array in _flatten(empty, whole)]
     names = [paths.join(keys) for keys, _ in columns]
     if len(set(names)) < len(names):
         twice = next(name for name in names if names.count(name) > 1)
-        raise InputError(f"{stream.name} has two columns named {twice!r}. Rename one of them.")
+        raise InputError(f"{file} has two columns named {twice!r}. Rename one of them.")
     schema = pa.schema(
         [("_row", pa.int64()), ("_fault", pa.string())]
         + [(f"c{index}", array.type) for index, (_, array) in enumerate(columns)]
@@ -45,27 +75,23 @@ def read(stream: Stream, contract: Contract, pinned: Layout | None, parquet: boo
 
     def chunks() -> Iterator[pa.RecordBatch]:
         first = 1
-        try:
-            for batch in _bounded(batches, limited):
-                numbers = pa.array(np.arange(first, first + len(batch)))
-                arrays = _checked(list(_flatten(batch, whole)), len(batch), revision)
-                yield pa.RecordBatch.from_arrays([numbers, *arrays], schema=schema)
-                first += len(batch)
-        except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-            raise _damaged(stream, parquet, error) from None
+        for batch in batches:
+            numbers = pa.array(np.arange(first, first + len(batch)))
+            arrays = _checked(list(_flatten(batch, whole)), len(batch), revision)
+            yield pa.RecordBatch.from_arrays([numbers, *arrays], schema=schema)
+            first += len(batch)
 
-    layout = Layout(
-        format="parquet" if parquet else "arrow",
-        revision=revision,
-        compression=stream.compression,
-        columns=names,
-    )
-    pairs = ", ".join(f"{literal(name)}, c{index}" for index, name in enumerate(names))
+    layout = layout.but(columns=names)
+    cells = {name: _cell(f"c{i}", columns[i][1].type, revision) for i, name in enumerate(names)}
+    shown = {name: f"c{index}" for index, name in enumerate(names)}
+    for name in (paths.join((field.name,)) for field in given if field.type == MIXED):
+        cells[name], shown[name] = _mixed_cell(shown[name]), f"{shown[name]}::JSON"
+    pairs = ", ".join(f"{literal(name)}, {value}" for name, value in shown.items())
     return Records(
         layout=lambda: layout,
         schema=schema,
         chunks=chunks(),
-        cells={name: _cell(f"c{i}", columns[i][1].type, revision) for i, name in enumerate(names)},
+        cells=cells,
         raw=f"encode(json_object({pairs})::VARCHAR)",
         payload=f"json_object({pairs})::VARCHAR",
         fewest_lines=rows,
@@ -213,6 +239,18 @@ def _flatten(batch: pa.RecordBatch, whole: set[Keys]) -> Iterator[tuple[Keys, pa
 
     for name, column in zip(batch.schema.names, batch.columns, strict=True):
         yield from walk((name,), column)
+
+
+def _mixed_cell(column: str) -> Cell:
+    """Read a column of JSON values. A number keeps its text, which DuckDB's parser would round."""
+    kind = f"""CASE WHEN {column} IS NULL OR {column} = 'null' THEN {Kind.NULL}
+        WHEN {column} = '""' THEN {Kind.EMPTY} WHEN {column}[1] = '"' THEN {Kind.STRING}
+        WHEN {column}[1] = '[' THEN {Kind.LIST} WHEN {column}[1] IN ('t', 'f') THEN {Kind.BOOLEAN}
+        WHEN regexp_full_match({column}, '-?\\d+') THEN {Kind.INTEGER} ELSE {Kind.NUMBER} END"""
+    text = f"""CASE WHEN {column}[1] = '"' THEN coalesce(try({column} ->> '$'), {column})
+        ELSE nullif({column}, 'null') END"""
+    never = {Kind.ABSENT, Kind.TEXT, Kind.OBJECT, Kind.TIME, Kind.BINARY}
+    return Cell(text, kind, frozenset(Kind) - never)
 
 
 def _cell(column: str, kind: pa.DataType, revision: int) -> Cell:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from pathlib import PurePath
 from typing import Any
 
+import pyarrow as pa
+
 from driftdesk.engine.contract import paths
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.model.errors import ContractError, InputError
@@ -66,6 +68,13 @@ def open_records(
         _refuse_paths_into_lists(contract, records)
     stream.refuse_too_wide(len(records.cells))
     return with_partition(records, stream.name, pinned)
+
+
+def open_table(table: pa.Table, name: str, contract: Contract) -> Records:
+    """Open a table in memory as records."""
+    records = columnar.read_table(table, name, contract)
+    _refuse_paths_into_lists(contract, records)
+    return records
 
 
 def _refuse_paths_into_lists(contract: Contract, records: Records) -> None:

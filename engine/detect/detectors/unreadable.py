@@ -158,7 +158,8 @@ def _dotted_thousands(context: DetectionContext, name: str, texts: list[str]) ->
 
 def _time_format(context: DetectionContext, name: str, texts: list[str]) -> _Spelling | None:
     spec = context.contract.fields[name]
-    if spec.type not in TEMPORAL or any(re.match(LOCAL_TIME, text) for text in texts):
+    lacks_zone = not spec.timezone and any(re.match(LOCAL_TIME, text) for text in texts)
+    if spec.type not in TEMPORAL or lacks_zone:
         return None
     guess = guess_from_texts("time", dict.fromkeys(texts, Kind.TEXT))
     if guess.notes and guess.settings["type"] == "string":
@@ -177,7 +178,8 @@ def _needs_zone(guess: Guess) -> bool:
 
 def _dropped_offset(context: DetectionContext, name: str, texts: list[str]) -> _Spelling | None:
     local = all(re.match(LOCAL_TIME, text) for text in texts)
-    if context.contract.fields[name].type != "timestamp" or not local:
+    spec = context.contract.fields[name]
+    if spec.type != "timestamp" or spec.timezone or not local:
         return None
     if on_time(context, context.frame.fields[name]):
         return _Spelling("no_offset", [SetOption(field=name, setting="timezone", value="UTC")])
