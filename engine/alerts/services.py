@@ -79,17 +79,17 @@ def _cut(text: str, size: int) -> str:
     return text if len(encoded) <= size else encoded[: size - 3].decode(errors="ignore") + "..."
 
 
-def _message(alert: Alert, limit: int) -> str:
+def _message(title: str, details: dict[str, str], limit: int) -> str:
     """Write an alert in `limit` characters. The prose gives way, so that the command is kept."""
-    *details, command = alert.body.split("\n")
+    *lines, command = [f"{label}: {text}" for label, text in details.items()] or [""]
     room = max(limit - len(command) - 1, limit // 2)
-    title = shorten(alert.title, max(room - len("\n".join(["", *details])), room // 2))
-    prose = shorten("\n".join([title, *details]), room)
+    title = shorten(title, max(room - len("\n".join(["", *lines])), room // 2))
+    prose = shorten("\n".join([title, *lines]), room)
     return shorten(f"{prose}\n{command}".strip(), limit)
 
 
 def _slack(route: Route, alert: Alert) -> Steps:
-    text = html.escape(_message(alert, _SLACK_LENGTH), quote=False)
+    text = html.escape(_message(alert.title, alert.details, _SLACK_LENGTH), quote=False)
     body = {"text": text, "mrkdwn": False, "unfurl_links": False}
     return {"post": partial(post, _secret(route.url_env), body)}
 
@@ -113,14 +113,16 @@ def _apprise(route: Route, alert: Alert) -> Steps:
     alarm = "failure" if alert.severity == "critical" else "warning"
     kind = alarm if alert.pages else "success" if alert.event == "resolved" else "info"
 
-    quiet = alert.but(diagnosis=_no_mentions(alert.diagnosis), action=_no_mentions(alert.action))
+    heading = _no_mentions(alert.title)
+    # An owner can be meant as a mention, and a runbook's URL or a path must stay as it is.
+    details = {k: _no_mentions(text) if k == "Next" else text for k, text in alert.details.items()}
 
     def notify(position: int) -> None:
         service = services[position]
         # Unless its URL has `overflow`, Apprise sends too long a message, which is always refused.
         limit = service.body_maxlen if service.overflow_mode == "upstream" else sys.maxsize
-        title = shorten(quiet.title, min(200, limit // 3))
-        body = _message(quiet, limit - len(title) - len("\r\n"))
+        title = shorten(heading, min(200, limit // 3))
+        body = _message(heading, details, limit - len(title) - len("\r\n"))
         with _without_netrc():
             sent = apprise.Apprise(service).notify(
                 body, title, notify_type=kind, body_format="text"
@@ -132,9 +134,9 @@ def _apprise(route: Route, alert: Alert) -> Steps:
     return {f"url {n + 1}": partial(notify, n) for n in range(len(services))}
 
 
-def _no_mentions(text: str | None) -> str | None:
+def _no_mentions(text: str) -> str:
     """Break up `@everyone`, `<@123>` and `<!here>` with a space, so that data pings nobody."""
-    return text and re.sub(r"@(?=[\w&])|<(?=[!#])", r"\g<0> ", text)
+    return re.sub(r"@(?=[\w&])|<(?=[!#])", r"\g<0> ", text)
 
 
 @contextmanager

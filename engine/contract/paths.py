@@ -30,3 +30,9 @@ def flat(name: str) -> str:
 def loose(name: str) -> str:
     """Normalise a name, so that case, spaces, hyphens and underscores make no difference."""
     return re.sub(r"[\s_-]+", "", name).casefold()
+
+
+def overlaps(name: str, others: Iterable[str]) -> bool:
+    """Tell whether a field is one of the others however it is spelt, is inside one or holds one."""
+    own, *rest = (loose(flat(field)).replace("[]", "") + "." for field in (name, *others))
+    return any(own.startswith(other) or other.startswith(own) for other in rest)

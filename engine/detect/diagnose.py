@@ -20,6 +20,7 @@ from driftdesk.engine.detect.detectors import (
     intervals,
     layout,
     metrics,
+    misplaced,
     nulls,
     outliers,
     precision,
@@ -128,7 +129,7 @@ def diagnose(
     found = [unless_accepted(f, batch.profile.size, context.baseline) for f in found]
     found = as_one_cause(found, context.sensitive)
     # What the contract declares is never muted, nor left out as the symptom of something else.
-    declared = [*bands.detect(context), *freshness.declared(context)]
+    declared = [*bands.detect(context), *freshness.declared(context), *misplaced.detect(context)]
     found += _missed_by_consumers([batch, *(inner for inner, _ in lists.values())], found)
     return Diagnosis(
         [*found, *declared, *metrics.detect(context, [*found, *declared])],

@@ -8,10 +8,21 @@ from typing import Any
 
 from driftdesk.engine.contract.model import NUMERIC
 from driftdesk.engine.draft import numbers
-from driftdesk.engine.draft.types import TIME_WORDS, Guess, Values, guess_time, guess_type, words
+from driftdesk.engine.draft.types import (
+    SPELLINGS,
+    TIME_WORDS,
+    Guess,
+    Values,
+    guess_time,
+    guess_type,
+    quoting,
+    words,
+)
+from driftdesk.engine.model.sentence import sentence
 from driftdesk.engine.model.wording import counted, percent, quoted
 from driftdesk.engine.read.header import cell_type
 from driftdesk.engine.read.records import Kind
+from driftdesk.engine.system import sql
 
 MOST_BAD = 0.05
 """The share of a column's cells that may be bad while it keeps its type."""
@@ -58,16 +69,18 @@ def guess_column(name: str, values: Values, traits: Traits) -> Guess:
     try:
         guess, fitting = _best_type(name, sound, traits)
     except numbers.AmbiguousMark as doubt:
-        return Guess({"type": "string"}, [str(doubt)])
+        return Guess({"type": "string"}, [doubt.args[0]])
     if guess.settings["type"] in _UNTYPED and fitting is sound:
         return guess if guess.notes or _is_code(name) else replace(guess, notes=_near_miss(sound))
     if bad := values.rows() - fitting.rows():
         unfit = values.where(f"text NOT IN (SELECT text FROM {fitting.relation})")
         texts = unfit.texts(4)
         if _in_every_file(unfit, traits.files):
-            why = f"every sample has {quoted(texts, 3)}; the rest fit {guess.settings['type']}"
-            return Guess({"type": "string"}, [f"kept as text: {why}"])
-        guess.notes.append(f"{counted(bad, 'bad cell')}, to be quarantined: {quoted(texts, 3)}")
+            rest = f"; the rest fit {guess.settings['type']}"
+            why = sentence("kept as text: every sample has ", quoting(texts, 3), rest)
+            return Guess({"type": "string"}, [why])
+        cells = counted(bad, "bad cell")
+        guess.notes.append(sentence(f"{cells}, to be quarantined: ", quoting(texts, 3)))
     if dashes and guess.settings["type"] in NUMERIC:
         guess.settings["map"] = dict.fromkeys(dashes, "0")
         guess.notes.append(f"{quoted(dashes[:1])} is read as 0")
@@ -188,17 +201,7 @@ def _near_miss(values: Values) -> list[str]:
     texts = values.texts(200)
     dates = [text for text in texts if _DATED.fullmatch(text)]
     if len(dates) * 2 > len(texts):
-        unread = (
-            values.without(type="timestamp", timezone="UTC").without(type="date").texts(1) or dates
-        )
-        how = "`formats`"
-        if re.search(r"\d( [AP]M)? (?![AP]M)[A-Z]{2,5}$", unread[0]):
-            how = "a `timezone`, and `formats` that spell out each zone name"
-        elif re.search(r"(?!Date)\b[^\W\dTZ]{3}", unread[0]):
-            how = "`formats` and `month_names`"
-        return [
-            f"looks like times, but no known format reads {quoted(unread)}: set its type with {how}"
-        ]
+        return [_unread_times(values)]
     numeric = sum(cell_type(text) == "number" or bool(_QUALIFIED.fullmatch(text)) for text in texts)
     if numeric * 2 <= len(texts):
         return []
@@ -213,7 +216,21 @@ def _near_miss(values: Values) -> list[str]:
     if not bad.any(r"NOT regexp_full_match(text, '0\d+')"):
         return ["kept as text: a number would lose the leading zeros"]
     share = percent(bad.rows() / values.rows())
-    return [
-        f"looks like numbers, but {share} are not plain, such as {quoted(unread)}:"
-        " set its type, with `number_format` or `null_tokens`"
-    ]
+    opening = f"looks like numbers, but {share} are not plain, such as "
+    advice = ": set its type, with `number_format` or `null_tokens`"
+    return [sentence(opening, quoting(unread), advice)]
+
+
+def _unread_times(values: Values) -> str:
+    """Say which value keeps a column of times from being read as such."""
+    others = values.without(type="timestamp", timezone="UTC").without(type="date")
+    unread = others.where(f"try_strptime(trim(text), [{sql.literals(SPELLINGS)}]) IS NULL").texts(1)
+    if not unread:
+        return "looks like times, in formats that do not go together: set its type with `formats`"
+    how = "`formats`"
+    if re.search(r"\d( [AP]M)? (?![AP]M)[A-Z]{2,5}$", unread[0]):
+        how = "a `timezone`, and `formats` that spell out each zone name"
+    elif _DATED.fullmatch(unread[0]) and re.match(r"[\d\W]*(?!Date)\b[^\W\dTZ]{3}", unread[0]):
+        how = "`formats` and `month_names`"
+    opening = "looks like times, but no known format reads "
+    return sentence(opening, quoting(unread), f": set its type with {how}")

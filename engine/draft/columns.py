@@ -8,9 +8,9 @@ from driftdesk.engine.contract.model import NUMERIC
 from driftdesk.engine.draft.census import Census
 from driftdesk.engine.draft.column_type import Traits, guess_column
 from driftdesk.engine.draft.numbers import proven_decimal
-from driftdesk.engine.draft.types import Guess, Values
+from driftdesk.engine.draft.types import Guess, Values, quoting
 from driftdesk.engine.draft.vocabulary import closed_vocabulary
-from driftdesk.engine.model.wording import quoted
+from driftdesk.engine.model.sentence import sentence
 from driftdesk.engine.read.records import Kind
 from driftdesk.engine.system import sql
 
@@ -159,4 +159,6 @@ def _describe(db: sql.Connection, census: Census, draft: ColumnDraft, shared: li
     if is_text and (found := closed_vocabulary(db, census, draft.name, draft.relation)):
         settings["values"] = found.values
         if found.strays:
-            draft.guess.notes.append(f"left out of its values as stray: {quoted(found.strays)}")
+            draft.guess.notes.append(
+                sentence("left out of its values as stray: ", quoting(found.strays))
+            )

@@ -13,8 +13,9 @@ from driftdesk.engine.draft.keys import draft_key
 from driftdesk.engine.draft.layout import Hints, LayoutDraft, draft_layout
 from driftdesk.engine.draft.types import words
 from driftdesk.engine.gate.run import Part
+from driftdesk.engine.model.sentence import masked
 from driftdesk.engine.model.settings import Limits
-from driftdesk.engine.model.wording import counted
+from driftdesk.engine.model.wording import counted, listed
 from driftdesk.engine.system import sql
 
 _EVENT_WORDS = {"event", "time", "timestamp", "ts", "created", "occurred", "placed", "recorded"}
@@ -40,6 +41,7 @@ def draft_contract(
             column.guess.notes[:] = ["its keys are data, so it is kept whole"]
     names = _field_names(columns)
     rules = follow_declared(hints.declared, columns, names, census.rows)
+    layout.notes += _keep_sensitive(columns, hints.sensitive)
     lines = [
         f"# Drafted from {counted(census.rows, 'row')} in {counted(len(parts), 'file')}."
         " Add what data cannot show: an owner, units, limits.",
@@ -83,6 +85,24 @@ def draft_contract(
         notes.append(f"null_tokens: {render(null_tokens)}")
     notes += [f"{names[c.name]}: {'; '.join(c.guess.notes)}" for c in columns if c.guess.notes]
     return Draft("\n".join(lines) + "\n", notes)
+
+
+def _keep_sensitive(columns: list[ColumnDraft], sensitive: frozenset[str]) -> list[str]:
+    """Mark the columns that were masked before, and return a note on any that no sample has."""
+    for column in columns if sensitive else ():
+        # A bad cell in any column can be a sensitive value that has slipped.
+        column.guess.notes[:] = [masked(note, lambda _: True) for note in column.guess.notes]
+        if paths.overlaps(column.name, sensitive):
+            column.settings.pop("values", None)
+            column.settings["sensitive"] = True
+            column.guess.notes.append("sensitive, as it was masked before")
+    drafted = [column.name for column in columns]
+    if gone := sorted(name for name in sensitive if not paths.overlaps(name, drafted)):
+        return [
+            f"The samples lack what was sensitive: {listed(gone)}. If it has another name now,"
+            " set `sensitive: true` there."
+        ]
+    return []
 
 
 def _change_feed_lines(feed: ChangeFeed, names: dict[str, str]) -> list[str]:

@@ -36,6 +36,8 @@ class Hints:
     records: str | None = None
     sheet: str | None = None
     declared: Declared = field(default_factory=Declared)
+    sensitive: frozenset[str] = frozenset()
+    """The names that the source's earlier contracts mask."""
 
 
 @dataclass

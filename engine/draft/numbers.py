@@ -5,6 +5,7 @@ from collections import Counter
 from typing import Any
 
 from driftdesk.engine.draft.types import ID_WORDS, Guess, Values, words
+from driftdesk.engine.model.sentence import Datum, sentence
 from driftdesk.engine.read.header import CURRENCY, Row, is_units
 from driftdesk.engine.system import sql
 
@@ -113,11 +114,13 @@ def _marks(
         decimal = proven or (usual if [*either] == [","] else None)
         if not decimal:
             mark, number = next(iter(either.items()))
-            raise AmbiguousMark(
-                f"is {number} about {number.replace(mark, '')} or about {number.split(mark)[0]}?"
+            large, small = number.replace(mark, ""), number.split(mark)[0]
+            question = f"is {number} about {large} or about {small}?"
+            advice = (
                 f' Set `type: number` with `number_format: {{thousands: "{mark}"}}`'
                 f' or `{{decimal: "{mark}"}}`'
             )
+            raise AmbiguousMark(sentence(Datum(field="", value=question, style="bare"), advice))
     thousands = thousands or next((mark for mark in either if mark != decimal), None)
     return decimal, None if thousands == decimal else thousands
 

@@ -31,10 +31,9 @@ def trial_notes(
         if len(lines) > 1:
             noun += "s"
         reason = f"{field} {message}" if field else message
-        notes.append(
-            f"{parts[position].name}: {noun} {_ranges(lines)} would not"
-            f" land: {reason}{f', and has {quoted(values)}' if values else ''}."
-        )
+        if values and not contract.sensitive_fields:
+            reason += f", and has {quoted(values)}"
+        notes.append(f"{parts[position].name}: {noun} {_ranges(lines)} would not land: {reason}.")
     [(rows, bad)] = sql.rows(db, f"SELECT count(*), count(_reasons) FROM {result.table}")
     if bad > contract.halt_share * rows:
         notes.append(

@@ -6,6 +6,7 @@ from typing import Any
 
 from driftdesk.engine.contract.model import FieldSpec, NumberFormat
 from driftdesk.engine.gate import casts
+from driftdesk.engine.model.sentence import Datum
 from driftdesk.engine.read.records import Kind
 from driftdesk.engine.system import sql
 
@@ -63,6 +64,11 @@ ID_WORDS = {"id", "uuid", "guid", "key"}
 class Guess:
     settings: dict[str, Any]
     notes: list[str] = field(default_factory=list)
+
+
+def quoting(texts: list[str], most: int = 5) -> Datum:
+    """Return sample values for a note, in a form that can be masked."""
+    return Datum(field="", value=texts, most=most)
 
 
 def words(name: str) -> list[str]:

@@ -77,10 +77,6 @@ class Alert(Value):
         }
         return {label: _one_line(text) for label, text in details.items() if text and self.pages}
 
-    @property
-    def body(self) -> str:
-        return "\n".join(f"{label}: {text}" for label, text in self.details.items())
-
 
 def _one_line(text: str) -> str:
     """Join the text into one line, so that data cannot add lines to a message."""

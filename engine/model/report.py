@@ -29,6 +29,8 @@ ColumnFate: TypeAlias = Literal["dropped", "renamed", "retyped", "relabelled"]
 
 CHANGED_COLUMNS = "changed_columns"
 """The kind of the incident for a table whose catalog has changed."""
+MISPLACED = "misplaced_values"
+"""The kind of the finding for a sensitive field's values in another field."""
 CHECK_RULE = "rule:"
 """In a quarantined row's reason, what comes before the name of one of the contract's checks."""
 REJECTED = "their reason"

@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
@@ -18,8 +19,8 @@ from driftdesk.engine.ledger import monitors
 from driftdesk.engine.ledger.commits import Author
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.actions import Action, Discard, Outcome, Replay
-from driftdesk.engine.model.errors import DriftdeskError, InputError
-from driftdesk.engine.model.report import Report
+from driftdesk.engine.model.errors import ContractError, DriftdeskError, InputError
+from driftdesk.engine.model.report import REJECTED, Report
 from driftdesk.engine.model.settings import Monitor
 from driftdesk.engine.model.times import in_utc
 from driftdesk.engine.model.values import Progress
@@ -28,6 +29,7 @@ from driftdesk.engine.ops.run import run_action, run_input, run_load
 from driftdesk.engine.pipeline.load import AnyInput, Result
 from driftdesk.engine.pipeline.plan import Options
 from driftdesk.engine.pipeline.receive import Arrival
+from driftdesk.engine.views.masking import sensitive_fields
 
 if TYPE_CHECKING:
     from driftdesk.engine.draft.layout import Hints
@@ -218,6 +220,8 @@ def _draft(
     options = Options(dry_run=dry_run, on_progress=on_progress)
     if isinstance(samples, TableSamples):
         hints = replace(hints, declared=samples.declared())
+    with suppress(ContractError):  # A new source has no contract.
+        hints = replace(hints, sensitive=frozenset(sensitive_fields(store, source) - {REJECTED}))
     drafted = infer(store, source, samples, hints, options, overwrite=overwrite)
     send(store)
     found = None

@@ -10,6 +10,7 @@ from driftdesk.engine.ledger import contracts
 from driftdesk.engine.ledger.reports import BatchRecord
 from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.report import (
+    MISPLACED,
     REJECTED,
     SEVERITIES,
     BaselinePolicy,
@@ -104,6 +105,10 @@ def whole_record(
     read = len(validated.index.rows)
     if target.record:
         found = _unless_allowed(found, target.record.report.violations, violations)
+        # Masking goes by these, and the values are still in the archive and in past incidents.
+        causes = {finding.cause for finding in found}
+        slips = (finding for finding in target.record.diagnosed if finding.kind == MISPLACED)
+        found += [finding for finding in slips if finding.cause not in causes]
     # A field that `infer` found in every row of a few is no promise, and one null is no outage.
     guessed = all(rule.drafted and rule.rule in ("null", "absent") for rule in violations)
     halted = halts(contract, failing, read) and not (failing == 1 < read and guessed)

@@ -12,24 +12,28 @@ from driftdesk.engine.model.actions import Outcome
 from driftdesk.engine.model.diff import LandedDiff, RowChange
 from driftdesk.engine.model.errors import ContractError
 from driftdesk.engine.model.fixes import Fix, Repair
-from driftdesk.engine.model.report import REJECTED, Example, Finding, Report, Violation
+from driftdesk.engine.model.report import MISPLACED, REJECTED, Example, Finding, Report, Violation
 from driftdesk.engine.model.sentence import MASK, Datum, UntypedText, masked
 from driftdesk.engine.system import sql
 
+_MOVES = ("renamed_field", "swapped_fields", MISPLACED)
 _HIDDEN_SQL = "-- Not shown, as it can hold the values of sensitive fields."
 
 
 def is_sensitive(name: str | None, sensitive: Set[str]) -> bool:
     """Tell whether a field is sensitive, lies inside or holds one that is, or respells one."""
-    if not name or not sensitive:
-        return False
-    own = paths.loose(paths.flat(name)).replace("[]", "") + "."
-    others = (paths.loose(paths.flat(other)).replace("[]", "") + "." for other in sensitive)
-    return any(own.startswith(other) or other.startswith(own) for other in others)
+    return bool(name and sensitive) and paths.overlaps(name or "", sensitive)
+
+
+def outermost(name: str, sensitive: Set[str]) -> str:
+    """Cut a path short at a sensitive field, since the keys inside that are its data too."""
+    keys, marked = name.split("."), {paths.loose(paths.flat(other)) for other in sensitive}
+    starts = (".".join(keys[:depth]) for depth in range(1, len(keys)))
+    return next((start for start in starts if paths.loose(start) in marked), name)
 
 
 def sensitive_fields(store: Store, source: str, db: sql.Connection | None = None) -> set[str]:
-    """Name the sensitive fields, and those that a rename or swap put their values in."""
+    """Name the sensitive fields, and those that a rename, a swap or a slip put their values in."""
     with suppress(ContractError):
         if not (db or store.contracts.load(source).contract.sensitive_fields):
             return set()
@@ -43,7 +47,7 @@ def sensitive_fields(store: Store, source: str, db: sql.Connection | None = None
         for entry in entries
         if any(is_sensitive(name, sensitive) for name in entry.cause.fields)
     ]
-    moved = [entry for entry in related if entry.cause.kind in ("renamed_field", "swapped_fields")]
+    moved = [entry for entry in related if entry.cause.kind in _MOVES]
     # A new field that comes just as a sensitive one goes may be that one, though nothing shows it.
     lacking = {
         entry.batch for entry in related if entry.cause.kind in ("missing_field", "null_rate")
@@ -133,7 +137,14 @@ def mask_diff(diff: LandedDiff, sensitive: Set[str]) -> LandedDiff:
     return diff.but(examples=[*map(shown, diff.examples)])
 
 
+def _with_moved(sensitive: Set[str], found: Iterable[Finding]) -> set[str]:
+    """Add the fields that these findings saw sensitive values in. A dry run has recorded none."""
+    moves = (finding.fields for finding in found if finding.kind in _MOVES)
+    return set(sensitive).union(*(names for names in moves if any(map(_among(sensitive), names))))
+
+
 def mask_report(report: Report, sensitive: Set[str]) -> Report:
+    sensitive = _with_moved(sensitive, report.findings)
     return report.but(
         findings=[mask_finding(finding, sensitive) for finding in report.findings],
         violations=[_mask_violation(violation, sensitive) for violation in report.violations],

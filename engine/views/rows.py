@@ -23,7 +23,7 @@ from driftdesk.engine.model.values import Value
 from driftdesk.engine.system import sql
 from driftdesk.engine.tables.rows import quarantine
 from driftdesk.engine.tables.selection import condition
-from driftdesk.engine.views.masking import is_sensitive, sensitive_fields
+from driftdesk.engine.views.masking import is_sensitive, outermost, sensitive_fields
 from driftdesk.engine.views.row_filter import matching_rows
 
 _VALUES_PER_RULE = 12
@@ -103,10 +103,8 @@ def _masked_cells(contract: Contract, sensitive: Set[str], cells: dict[str, str]
     matched = match_columns(contract, cells, header=True)
     known = {name for names in matched.values() for name in names}
     lacking = any(spec.sensitive and not matched[name] for name, spec in contract.fields.items())
-    return {
-        name: MASK if is_sensitive(name, sensitive) or (lacking and name not in known) else value
-        for name, value in cells.items()
-    }
+    hidden = {n for n in cells if is_sensitive(n, sensitive) or (lacking and n not in known)}
+    return {outermost(n, sensitive): MASK if n in hidden else value for n, value in cells.items()}
 
 
 def reason_groups(store: Store, source: str, selection: Selection) -> list[ReasonGroup]:

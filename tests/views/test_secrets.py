@@ -1,12 +1,13 @@
 """A sensitive value appears nowhere but in the tables, `sql` and `export`."""
 
 import re
+from itertools import product
 
 import pytest
 
 from driftdesk import DriftdeskError
 from driftdesk.engine.views import lookup
-from support import write_contract
+from support import write_contract, write_csv
 
 CONTRACT = """\
 source: s
@@ -75,3 +76,82 @@ def test_a_fix_never_writes_them_into_the_contract(loaded):
 def test_they_stay_hidden_once_their_field_has_left_the_contract(loaded):
     write_contract(loaded, "source: s\nfields: {id: {type: integer}}", "s")
     assert not SECRET.search(everything(loaded))
+
+
+def test_the_keys_of_one_that_comes_as_an_object_are_hidden(loaded):
+    loaded.ingest("s", [GOOD | {"id": 4, "ssn": {"078-05-1122": {"4111": 1}}}])
+    assert not SECRET.search(everything(loaded) + loaded.report("2").model_dump_json())
+    assert loaded.quarantine("s", search="078-05") == []
+
+
+def test_a_new_draft_keeps_them_hidden(loaded):
+    rows = [GOOD | {"id": n, "code": ("K111", "K222")[n % 2]} for n in range(200)]
+    rows = [{"SSN" if name == "ssn" else name: v for name, v in row.items()} for row in rows]
+    rows[7]["n"] = "078-05-1123"
+    draft = loaded.draft("s", [rows], overwrite=True)
+    assert draft.document.contract.sensitive_fields == {"code", "SSN", "cards"}
+    said = [draft.path.read_text(), *draft.decisions, *draft.problems, everything(loaded)]
+    assert not SECRET.search(" ".join(said))
+
+
+PERSONAL = {
+    "mail": lambda n: f"{'first.' * (n % 2)}last{n}@example.com",
+    "number": lambda n: f"078-05-{n:04}",
+    "name": lambda n: f"Ann {'Kowalsk' + chr(97 + n % 26) + chr(97 + n // 26)}",
+}
+NEIGHBOURS = {
+    "{type: integer}": lambda n: n,
+    "{type: string, values: [paid, open]}": lambda n: ("paid", "open")[n % 2],
+    "{type: string}": lambda n: ("Oslo", "Rome")[n % 2],
+}
+
+
+def people(workspace, tmp_path, kind, neighbour):
+    fields = f"id: {{type: integer}}, who: {{type: string, sensitive: true}}, next: {neighbour}"
+    write_contract(workspace, f"source: s\nfields: {{{fields}}}", "s")
+
+    def file(first, changes):
+        rows = [
+            {"id": n, "who": PERSONAL[kind](n), "next": NEIGHBOURS[neighbour](n)}
+            | changes.get(n, {})
+            for n in range(first, first + 40)
+        ]
+        return write_csv(tmp_path / f"{first}.csv", rows)
+
+    return file
+
+
+@pytest.mark.parametrize("slipped", [1, 40])
+@pytest.mark.parametrize(
+    ("kind", "neighbour"),
+    [pair for pair in product(PERSONAL, NEIGHBOURS) if pair != ("name", "{type: string}")],
+)
+def test_one_that_slips_into_the_next_column_is_hidden(
+    workspace, tmp_path, kind, neighbour, slipped
+):
+    file = people(workspace, tmp_path, kind, neighbour)
+    if slipped > 1:
+        workspace.ingest("s", file(100, {}))
+    moved = {n: {"id": "x", "who": "jr", "next": PERSONAL[kind](n)} for n in range(slipped)}
+    reports = [workspace.check("s", file(0, moved)), workspace.ingest("s", file(0, moved))]
+    shown = everything(workspace) + "".join(report.model_dump_json() for report in reports)
+    assert "like those of the sensitive field who" in shown
+    assert not any(row["next"] in shown for row in moved.values())
+
+
+@pytest.mark.parametrize(("kind", "neighbour"), list(product(PERSONAL, NEIGHBOURS))[::2])
+def test_an_ordinary_bad_value_beside_one_is_shown(workspace, tmp_path, kind, neighbour):
+    file = people(workspace, tmp_path, kind, neighbour)
+    changes = {1: {"id": "x", "next": "Not Known"}, 2: {"who": ""}, 3: {"next": "12.5"}}
+    workspace.ingest("s", file(0, changes))
+    assert "Not Known" in everything(workspace)
+
+
+def test_one_that_slipped_stays_hidden_once_its_row_is_repaired(workspace, tmp_path):
+    file = people(workspace, tmp_path, "mail", "{type: integer}")
+    workspace.ingest("s", file(0, {n: {"who": "jr", "next": "a@example.com"} for n in range(3)}))
+    workspace.repair("1", "next", set="0", where="id < 3")
+    assert "example.com" not in everything(workspace)
+    workspace.repair("1", "next", scale=10)
+    workspace.replay("s", whole=True)
+    assert "example.com" not in everything(workspace)

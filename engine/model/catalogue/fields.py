@@ -90,6 +90,14 @@ def swapped(first: str, second: str) -> Words:
 
 
 @cause
+def misplaced(field: str, sensitive: str) -> Words:
+    return Words(
+        f"{field} has values like those of the sensitive field {sensitive}, so it is masked too.",
+        "Ask the producer whether cells have slipped, as they do after an unquoted delimiter.",
+    )
+
+
+@cause
 def deprecated(field: str, removal: date, readers: list[str]) -> Words:
     return Words(
         f"{field} may be removed from {removal}, and is still read by {listed(readers)}.",
