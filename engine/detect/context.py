@@ -49,13 +49,16 @@ class DetectionContext:
         self.budget = Budget(self.contract.drift.sensitivity, len(self.contract.fields))
         self.sensitive = batch.sensitive
         self.findings: tuple[Finding, ...] = ()
+        self.rivals: tuple[Finding, ...] = ()
         self.explained: frozenset[str] = frozenset()
         """The fields whose change has its cause, so that no later detector reports a symptom."""
 
-    def after(self, finding: Finding, *explains: str) -> "DetectionContext":
+    def after(
+        self, finding: Finding, *explains: str, rivals: Sequence[Finding] = ()
+    ) -> "DetectionContext":
         """Return the context for later detectors. Models that have been fitted carry over."""
         later = copy(self)
-        later.findings = (*self.findings, finding)
+        later.findings, later.rivals = (*self.findings, finding), (*self.rivals, *rivals)
         if finding.severity != "info":
             later.explained = self.explained.union(finding.named, explains)
         return later

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.accepted import unless_accepted
 from driftdesk.engine.detect.context import DetectionContext, Detector
@@ -42,13 +40,14 @@ from driftdesk.engine.detect.detectors import (
 from driftdesk.engine.detect.inputs import Diagnosis, EarlierBatch, Observed
 from driftdesk.engine.detect.lists import elements_of
 from driftdesk.engine.detect.new_layout import as_one_cause
+from driftdesk.engine.detect.rivals import run_stages
 from driftdesk.engine.detect.stats.evidence import Evidence, bundle, gather, pack, unbundle
 from driftdesk.engine.gate.profile import Profile
 from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.report import Finding
 
-# A field's change has one cause: the first that is found. Each stage is tried on the fields that
-# the ones before it have left, and within a stage the more specific explanation comes first.
+# A field's change has one cause. Each question can only be asked of the fields that the ones before
+# it have left. The order of the detectors within a stage does not matter.
 _STAGES: dict[str, tuple[Detector, ...]] = {
     "Which fields are there?": (shape.collapsed_objects, shape.renames, shape.missing, shape.new),
     "Does each hold its own values, and can they be read?": (
@@ -64,6 +63,10 @@ _STAGES: dict[str, tuple[Detector, ...]] = {
         units.detect,
         intervals.shifted,
         clock.detect,
+        clock.stamps,
+        snapshot.shifted,
+    ),
+    "Has a time with no better witness moved against its arrival?": (
         intervals.shifted_from_arrival,
     ),
     "Were some damaged?": (
@@ -84,7 +87,6 @@ _STAGES: dict[str, tuple[Detector, ...]] = {
     ),
     "Do they still go with their row, their key and their arrival?": (
         relation.of_any,
-        amounts.uncorrelated,
         amounts.out_of_order,
         intervals.broken,
         calendar_parts.detect,
@@ -92,10 +94,13 @@ _STAGES: dict[str, tuple[Detector, ...]] = {
         entities.leapt,
         freshness.detect,
     ),
-    "Have they moved for no known cause?": (distribution.detect, trend.detect),
+    "Have they moved for no known cause?": (
+        amounts.uncorrelated,
+        distribution.detect,
+        trend.detect,
+    ),
     "Is anything worth a note?": (outliers.detect, vocabulary.new_values, text_format.harmless),
 }
-_OF_ROWS = tuple(detector for stage in _STAGES.values() for detector in stage)
 _MOST_LISTS = 8
 _INFERRED = {"constant", "swapped_fields", "time_shift", "unit_change"}
 """The causes that are inferred from values, and that chance can imitate in a few rows."""
@@ -115,13 +120,14 @@ def diagnose(
     `evidence` is the batch's, if it has been gathered already.
     """
     evidence, lists = evidence or gather(batch), _lists(batch, history)
-    context = _run(DetectionContext(batch, evidence, history), layout.detect, resend.earlier_batch)
+    context = DetectionContext(batch, evidence, history)
+    context = run_stages(context, [layout.detect, resend.earlier_batch])
     # Whatever else is odd about old data was reported when it was new.
     if not any(finding.holds for finding in context.findings):
         for name, (elements, own) in lists.items():
             for finding in _of_elements(context, name, elements, own):
                 context = context.after(finding, name)
-        context = _run(context, *(_OF_ROWS if evidence.rows else ()), volume.detect)
+        context = run_stages(context, *(_STAGES.values() if evidence.rows else ()), [volume.detect])
     found, drift = list(context.findings), batch.contract.drift
     if context.found("time_shift"):  # Readings that are shifted onto earlier hours can match them.
         found = [finding for finding in found if finding.kind != "stale" or finding.fields]
@@ -136,6 +142,7 @@ def diagnose(
         metrics.readings(context),
         context.baseline.learning,
         _kept(batch, evidence, lists),
+        [_weighed(context, rival) for rival in context.rivals],
     )
 
 
@@ -186,21 +193,12 @@ def _of_elements(
     ]
     if not history:
         return []
-    context = _run(DetectionContext(elements, evidence, history), *_OF_ROWS)
+    context = run_stages(DetectionContext(elements, evidence, history), *_STAGES.values())
     # Repairs and aliases apply to fields. An element can only be mended by its producer.
     return [
         catalogue.remarks.in_list_elements(finding.but(fix=None)) if finding.fix else finding
         for finding in context.findings
     ]
-
-
-def _run(context: DetectionContext, *detectors: Detector) -> DetectionContext:
-    with np.errstate(all="ignore"):  # Cells with no value are NaN, and pass through the sums.
-        for detect in detectors:
-            for finding in list(detect(context)):
-                if context.explained.isdisjoint(finding.fields):
-                    context = context.after(finding)
-    return context
 
 
 def _weighed(context: DetectionContext, finding: Finding) -> Finding:
@@ -210,6 +208,9 @@ def _weighed(context: DetectionContext, finding: Finding) -> Finding:
         return finding
     if holiday and finding.kind in _USUAL_ON_HOLIDAYS and not finding.fix and not finding.holds:
         return catalogue.remarks.on_holiday(finding.but(severity="info"), holiday)
+    if finding.kind == "unit_change" and not (finding.factor or finding.fix):
+        # A unit changes nothing else. A flood raises the rainfall along with the inflow.
+        finding = finding.but(severity="warn") if context.found("distribution") else finding
     few_rows = finding.kind in _INFERRED and (finding.rows or 0) < thresholds.HOLD_ROWS
     if not few_rows and not context.baseline.is_sample:
         return finding

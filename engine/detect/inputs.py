@@ -136,3 +136,5 @@ class Diagnosis:
     metrics: list[Metric]
     learning: bool
     evidence: bytes
+    rivals: Sequence[Finding] = ()
+    """The causes that were passed over, and that would repair a field in another way."""

@@ -177,8 +177,6 @@ UNIT_SCATTERED = 2.0
 """In rows that nothing else sets apart."""
 DIGITS_ERRORS = 4
 """The factor in the digits is taken if the measured one is within this many errors of it."""
-MIX_SHARE = 0.2
-"""The part of a large shift that the mix of rows may have added to a factor in the digits."""
 SAME_FACTOR = 0.001
 """A factor read from digits is exact, but for floating point."""
 WILD = 20

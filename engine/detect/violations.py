@@ -44,12 +44,19 @@ def finding_for(violation: Violation, contract: Contract, read: int) -> Finding:
 
 
 def with_rule_edit(finding: Finding, violation: Violation, contract: Contract) -> Finding:
-    """Offer the contract edit that would let the rows in, unless the finding has a fix."""
+    """Offer the contract edit that would let the rows in, unless a fix covers their field."""
     if finding.kind not in _MAY_BE_RIGHT:
         return finding
-    if not finding.fix and (fix := loosening(violation, contract)):
-        finding = catalogue.remarks.fix_loosens_contract(finding.but(fix=fix))
+    if fix := loosening(violation, contract):
+        if not finding.fix:
+            finding = catalogue.remarks.fix_loosens_contract(finding.but(fix=fix))
+        elif violation.field not in _fields_of(finding.fix):
+            finding = finding.but(fix=finding.fix.but(edits=[*finding.fix.edits, *fix.edits]))
     return catalogue.remarks.rule_was_drafted(finding) if violation.drafted else finding
+
+
+def _fields_of(fix: Fix) -> set[str | None]:
+    return {getattr(step, "field", None) for step in (*fix.repairs, *fix.edits)}
 
 
 def _described(violation: Violation, contract: Contract, read: int) -> Finding:

@@ -40,7 +40,7 @@ def analyse(
             history = _without_rival(current, _history(plan, current, done))
             diagnosis = diagnose(observed, history)
             inherited = _inherited_repairs(plan, target)
-            found = rehearsed(db, current, observed, history, diagnosis.findings, inherited)
+            found = rehearsed(db, current, observed, history, diagnosis, inherited)
             if target.batch.from_table:
                 found = _without_history(db, current, observed.profile, found)
             diagnosis = replace(diagnosis, findings=found)

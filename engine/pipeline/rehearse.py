@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from driftdesk.engine.detect.diagnose import diagnose
-from driftdesk.engine.detect.inputs import EarlierBatch, Observed
+from driftdesk.engine.detect.inputs import Diagnosis, EarlierBatch, Observed
 from driftdesk.engine.detect.violations import finding_for
 from driftdesk.engine.gate import run
 from driftdesk.engine.gate.recipe import Recipe
@@ -30,14 +30,14 @@ def rehearsed(
     validated: Validated,
     batch: Observed,
     history: Sequence[EarlierBatch],
-    found: list[Finding],
+    diagnosis: Diagnosis,
     inherited: Sequence[int],
 ) -> list[Finding]:
-    """Keep only the repairs that make the batch usual, and blame the `inherited` ones first.
+    """Keep only the repairs that make the batch usual, where no rival's does as well.
 
-    Those are the numbers of the repairs that were made for an earlier batch.
+    The first rivals are the `inherited` repairs, by number, which were made for an earlier batch.
     """
-    recipe, output = validated.target.recipe, validated.output
+    recipe, output, found = validated.target.recipe, validated.output, diagnosis.findings
     assert output is not None
 
     def faults_with(steps: Sequence[Repair]) -> list[Finding]:
@@ -63,17 +63,39 @@ def rehearsed(
         suspect = _about(repair, _faults(batch, found))
         if suspect and not _about(repair, faults_with(_without(recipe, number))):
             return [_outlived(number, repair), *(f for f in found if f not in suspect)]
-    suggested = (repair for f in found if f.alarming and f.fix for repair in f.fix.repairs)
-    offered = [r for r in dict.fromkeys(suggested) if not problem_with(r, recipe.contract)]
-    if not offered:
-        return found
-    left = [f for f in faults_with([*recipe.steps, *offered]) if f.kind in _STILL_WRONG]
-    return [
-        catalogue.remarks.repair_did_not_help(finding.but(fix=None, factor=None, hours=None))
-        if finding.fix and any(_about(repair, left) for repair in finding.fix.repairs)
-        else finding
-        for finding in found
-    ]
+
+    def left_by(findings: Sequence[Finding]) -> list[Finding]:
+        suggested = (repair for f in findings if f.alarming for repair in _repairs(f))
+        usable = [r for r in dict.fromkeys(suggested) if not problem_with(r, recipe.contract)]
+        faults = faults_with([*recipe.steps, *usable]) if usable else []
+        return [finding for finding in faults if finding.kind in _STILL_WRONG]
+
+    left = left_by(found)
+    rivals = [r for r in diagnosis.rivals if _repairs(r) and _cures(r, left_by([r]))]
+    return [_judged(finding, left, rivals) for finding in found]
+
+
+def _judged(finding: Finding, left: list[Finding], working_rivals: list[Finding]) -> Finding:
+    """Keep a finding's repair if it alone works, or else take the one rival's that does."""
+    if not _repairs(finding):
+        return finding
+    rivals = [rival for rival in working_rivals if not set(rival.named).isdisjoint(finding.named)]
+    candidates = [finding, *rivals] if _cures(finding, left) else rivals
+    working = {tuple(_repairs(candidate)): candidate for candidate in candidates}
+    if len(working) == 1:
+        return candidates[0]
+    unproven = finding.but(fix=None, factor=None, hours=None)
+    if working:
+        return catalogue.remarks.another_repair_does_as_well(unproven)
+    return catalogue.remarks.repair_did_not_help(unproven)
+
+
+def _repairs(finding: Finding) -> Sequence[Repair]:
+    return finding.fix.repairs if finding.fix else ()
+
+
+def _cures(finding: Finding, left: list[Finding]) -> bool:
+    return not any(_about(repair, left) for repair in _repairs(finding))
 
 
 def _faults(batch: Observed, found: list[Finding]) -> list[Finding]:

@@ -2,7 +2,11 @@
 
 import pytest
 from detect import shop
+from detect.feed import Feed
 from detect.shop import alarms, changed, every, in_india, later, renamed, said
+from detect.test_fixes import FIXES
+
+from driftdesk.engine.detect import diagnose
 
 
 def rotated(field):
@@ -53,6 +57,22 @@ FAULTS = {
         ("warn", "stale", "placed_at"),
     ),
 }
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_the_order_of_the_detectors_of_a_stage_changes_no_diagnosis(tmp_path, monkeypatch, seed):
+    feed = Feed(tmp_path, shop.CONTRACT.partition("\n")[2], lambda day, _: shop.lines(day), 10)
+    spoils = [spoil for spoil, _ in FAULTS.values()] + [spoil for _, spoil in FIXES.values()]
+    batches = [feed.observed(spoil(feed.rows()), 10) for spoil in spoils[seed::2]]
+
+    def messages():
+        found = (diagnose.diagnose(batch, feed.history).findings for batch in batches)
+        return [sorted(finding.message for finding in findings) for findings in found]
+
+    before = messages()
+    backwards = {question: stage[::-1] for question, stage in diagnose._STAGES.items()}
+    monkeypatch.setattr(diagnose, "_STAGES", backwards)
+    assert before.count([]) <= 1 and messages() == before
 
 
 @pytest.mark.parametrize("name", FAULTS)

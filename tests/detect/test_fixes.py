@@ -5,7 +5,9 @@ from detect import shop
 from detect.shop import alarms, changed, every, in_india, later, renamed
 
 from driftdesk import Workspace
-from support import assert_sound
+from driftdesk.engine.detect import diagnose
+from driftdesk.engine.detect.detectors import units
+from support import assert_sound, write_contract
 
 FIXES = {
     "cents to dollars": ("unit_change", changed("price", lambda cents: f"{cents / 100:.2f}")),
@@ -91,3 +93,29 @@ def test_a_repair_is_offered_only_if_it_makes_the_batch_usual(check):
 
     found = alarms(check(scaled_and_shuffled))
     assert found and not any(finding.fix for finding in found)
+
+
+def test_a_fix_covers_every_field_of_its_finding(own, ingest):
+    text = shop.CONTRACT.replace("weight: {", "weight: {required: true, ")
+    write_contract(own, text.replace("zip: {", "zip: {required: true, "), "shop")
+
+    def emptied(rows):
+        return [row | {"weight": None, "zip": None} if n % 3 else row for n, row in enumerate(rows)]
+
+    own.fix(ingest(emptied).batch)
+    assert alarms(ingest(emptied, shop.DAYS + 1)) == []
+
+
+@pytest.mark.parametrize(("rival", "offered"), [("0.1", "0.01"), ("0.01001", None)])
+def test_of_two_rival_repairs_one_is_offered_only_if_it_alone_works(
+    check, monkeypatch, rival, offered
+):
+    def guesser(context):
+        for finding in units.detect(context):
+            repair = finding.fix.repairs[0].but(argument=rival)
+            yield finding.but(fix=finding.fix.but(repairs=[repair]), rows=10**6)
+
+    stages = {q: (*s, guesser) if units.detect in s else s for q, s in diagnose._STAGES.items()}
+    monkeypatch.setattr(diagnose, "_STAGES", stages)
+    (finding,) = alarms(check(changed("weight", lambda kg: round(kg * 100))))
+    assert (finding.fix and finding.fix.repairs[0].argument) == offered

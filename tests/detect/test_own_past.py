@@ -5,6 +5,7 @@ import re
 from datetime import timedelta
 
 import pytest
+from detect import shop
 from detect.feed import START, Feed, said
 from detect.shop import changed, later
 
@@ -97,6 +98,92 @@ def test_a_share_in_a_sentence_is_that_of_the_field_it_names(lakes, seed):
     for finding in found:
         name, share = re.match(r"(\w+) is null in (\d+)% of rows", finding.message).groups()
         assert int(share) == round(100 * sum(row[name] is None for row in rows) / len(rows))
+
+
+def share_of(rows, test):
+    return 100 * sum(map(test, rows)) / len(rows)
+
+
+# For each fault: how to make it in the rows that `chosen` picks, the figure in its sentence, and
+# how to work that figure out from the rows alone.
+FIGURES = {
+    "default": (
+        lambda chosen: changed("weight", lambda _: 0, chosen),
+        r"weight is '0' in ([\d.]+)% of rows",
+        lambda rows: share_of(rows, lambda row: row["weight"] == 0),
+    ),
+    "rounding": (
+        lambda chosen: changed("weight", lambda kg: round(kg) + 1, chosen),
+        r"weight is rounded to whole numbers in ([\d.]+)% of rows",
+        lambda rows: share_of(rows, lambda row: row["weight"] % 1 == 0),
+    ),
+    "unit": (
+        lambda chosen: changed("weight", lambda kg: round(kg * 1000), chosen),
+        r"weight is 1,000 times larger in ([\d.]+)% of rows",
+        lambda rows: share_of(rows, lambda row: row["weight"] > 500),
+    ),
+    "spelling": (
+        lambda chosen: changed("region", str.lower, chosen),
+        r"region .* in ([\d.]+)% of rows",
+        lambda rows: share_of(rows, lambda row: row["region"].islower()),
+    ),
+    "future": (
+        lambda chosen: changed("placed_at", later(24 * 400), chosen),
+        r"placed_at is in the future in ([\d.]+)% of rows",
+        lambda rows: share_of(rows, lambda row: row["placed_at"] > "2026"),
+    ),
+    "volume": (
+        lambda chosen: lambda rows: [row for n, row in enumerate(rows) if chosen(n, row)],
+        r"The batch has (\d+) rows",
+        len,
+    ),
+    "repeats": (
+        lambda chosen: lambda rows: rows + [row for n, row in enumerate(rows) if chosen(n, row)],
+        r"(\d+) rows",
+        lambda rows: len(rows) - len({row["id"] for row in rows}),
+    ),
+}
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("name", FIGURES)
+def test_the_figure_in_a_sentence_can_be_worked_out_from_the_rows(check, name, seed):
+    fault, pattern, truth = FIGURES[name]
+    chance = random.Random(f"{name} {seed}")
+    part = chance.uniform(0.15, 0.45)
+    rows = fault(lambda *_: chance.random() < part)(shop.lines(shop.DAYS))
+    figures = [re.match(pattern, finding.message) for finding in check(lambda _: rows).findings]
+    (figure,) = filter(None, figures)
+    assert float(figure[1]) == pytest.approx(truth(rows), abs=0.5)
+
+
+def test_a_small_step_of_one_steady_level_is_seen(lakes):
+    rows = changed("level", lambda m: round(m * 0.85, 2), lambda n, _: n == 5)(lakes.rows())
+    (finding,) = alarms(lakes, rows)
+    assert (finding.fields, finding.factor) == (["level"], pytest.approx(0.85, 0.02))
+
+
+def test_two_levels_that_leap_by_one_factor_are_one_finding(lakes):
+    rows = changed("top", lambda m: round(m * 100, 2), lambda n, _: n in (5, 9))(lakes.rows())
+    (finding,) = alarms(lakes, rows)
+    assert (finding.kind, finding.rows, finding.factor) == ("unit_change", 2, 100)
+
+
+@pytest.mark.parametrize("hours", [-6, 5])
+def test_the_one_timestamp_of_a_batch_that_moves_is_a_warning(lakes, hours):
+    (finding,) = alarms(lakes, changed("at", later(hours))(lakes.rows()))
+    assert (finding.severity, finding.hours, finding.fix) == ("warn", hours, None)
+
+
+def test_times_that_all_move_in_a_snapshot_are_a_shifted_clock(tmp_path):
+    def accounts(day, _):
+        moments = (START - random.Random(n).uniform(1, 90) * DAY for n in range(60 + day))
+        return [{"id": n, "opened": f"{at:%Y-%m-%dT%H:%M:%SZ}"} for n, at in enumerate(moments)]
+
+    contract = "snapshot: true\nkey: [id]\nfields: {id: {type: integer}, opened: {type: timestamp}}"
+    feed = Feed(tmp_path, contract, accounts, 8)
+    (finding,) = alarms(feed, changed("opened", later(5.5))(feed.rows()))
+    assert (finding.severity, finding.hours, bool(finding.fix)) == ("critical", 5.5, True)
 
 
 CALLS = """event_time: at

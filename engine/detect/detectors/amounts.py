@@ -6,9 +6,9 @@ import numpy as np
 
 from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext
-from driftdesk.engine.detect.stats.arrays import median, share
+from driftdesk.engine.detect.stats.arrays import share
 from driftdesk.engine.detect.stats.relations import CORRELATED_ROWS, correlations
-from driftdesk.engine.detect.stats.significance import spread
+from driftdesk.engine.detect.stats.significance import departure
 from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.report import Finding
 
@@ -43,7 +43,8 @@ def out_of_order(context: DetectionContext) -> Iterator[Finding]:
         # Two unrelated levels can keep their order for weeks. A limit is one that gets reached.
         reached = share(before[part] == before[total], before[total] > 0) >= thresholds.TAILS[0]
         correlation = context.relations.usual_correlations[amounts[0], amounts[1]]
-        related = correlation >= thresholds.PROPORTIONAL or (
+        several = np.count_nonzero(hit[context.now]) >= thresholds.HOLD_ROWS
+        related = (several and correlation >= thresholds.PROPORTIONAL) or (
             reached and correlation >= thresholds.CORRELATED
         )
         related = related and not any(field.wanders for field in pair)
@@ -99,12 +100,8 @@ def uncorrelated(context: DetectionContext) -> Iterator[Finding]:
         if len(parts) < thresholds.FEWEST_BATCHES + 1 or both[-1] < thresholds.USUAL_VALUES:
             continue
         series = np.arctanh(0.99 * np.array([correlations(pair, part)[0, 1] for part in parts]))
-        error = max(spread(series[:-1]), 1.2 / np.sqrt(min(len(f.current) for f in pair)))
-        gap = min(
-            abs(series[-1] - median(earlier))
-            for earlier in (series[:-1], series[:-1][-thresholds.LATEST_BATCHES :])
-        )
-        if gap >= context.budget.limit(len(parts)) * error:
+        sampling = 1.2 / np.sqrt(min(len(field.current) for field in pair))
+        if departure(series[:-1], series[-1], sampling)[1] >= context.budget.limit(len(parts)):
             lost[one] = lost[:, one] = False
             names, rows = [field.name for field in pair], pair[0].filled[frame.now]
             cause = catalogue.relations.uncorrelated(

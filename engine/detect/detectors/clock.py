@@ -63,6 +63,31 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
         yield shift_finding(context, [field for field, _ in same], same[0][1])
 
 
+def stamps(context: DetectionContext) -> Iterator[Finding]:
+    """Find a batch's one timestamp that has moved against both the last batch's and the arrival.
+
+    The export may also have been made at another hour, so this neither holds nor repairs.
+    """
+    if len(context.frame.batches) < thresholds.LEARNING_BATCHES:
+        return
+    slack = thresholds.ON_SCHEDULE / HOUR
+    for field in context.comparable("time"):
+        if not field.per_batch or context.contract.fields[field.name].type != "timestamp":
+            continue
+        offsets = offset(context, field, None)
+        if np.isnan(offsets).any():
+            continue
+        moved, steadiest = min(offsets, key=lambda measured: measured[1])
+        hours = round(moved)
+        agree = all(
+            abs(off - hours) <= max(thresholds.SUGGESTIVE * noise, slack) < abs(hours)
+            for off, noise in offsets
+        )
+        if agree and steadiest <= slack and 1 < abs(hours) <= thresholds.WIDEST_ZONE:
+            finding = shift_finding(context, [field], Shift(hours, certain=False))
+            yield finding.but(severity="warn", hours=float(hours))
+
+
 def on_time(context: DetectionContext, field: Field) -> bool:
     """Tell whether the field's clock is certainly not shifted."""
     lag = _lag(context, field)

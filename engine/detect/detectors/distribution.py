@@ -11,7 +11,7 @@ from driftdesk.engine.detect.stats.arrays import Floats, median, quantiles, runs
 from driftdesk.engine.detect.stats.bursts import has_precedent
 from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.segments import Rise
-from driftdesk.engine.detect.stats.significance import jensen_shannon, spread
+from driftdesk.engine.detect.stats.significance import departure, jensen_shannon
 from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.report import Explanation, Finding
 
@@ -21,6 +21,8 @@ _RARE_BATCH = 20
 _SKETCH_ERROR = 0.05
 """Of a count of distinct values."""
 _MOST_CATEGORIES = 200
+_PRECEDENT = 1 / 3
+"""A burst of one label, as in a swarm of earthquakes, is usual after one of this share of it."""
 _MOVED_IN_SEGMENT = 0.5
 """The share of one segment's values that must have crossed a decile."""
 
@@ -150,7 +152,7 @@ def _shares(context: DetectionContext, field: Field) -> _Moved | None:
     ):
         return None
     distance = float(np.abs(now - before).max())
-    if grew and has_precedent(field, distance):
+    if grew and has_precedent(field, _PRECEDENT * distance):
         return None
     *earlier, _ = context.frame.split(field.values)
     usual = [np.abs(_mix(np.sort(part), values) - before).max() for part in earlier if len(part)]
@@ -187,14 +189,7 @@ def _distinct(context: DetectionContext, field: Field) -> _Moved | None:
     # A bigger batch has more distinct values, in proportion only where nearly all are unique.
     growth = min(float(np.exp(median(logs[:, 0] - logs[:, 1]))) + 0.3, 1)
     levels = logs[:, 0] + growth * (np.log(now.typed) - logs[:, 1])
-    gap = min(
-        (
-            np.log(now.distinct) - median(reference)
-            for reference in (levels, levels[-thresholds.LATEST_BATCHES :])
-        ),
-        key=abs,
-    )
-    deviations = abs(gap) / max(spread(levels), _SKETCH_ERROR)
+    gap, deviations = departure(levels, float(np.log(now.distinct)), _SKETCH_ERROR)
     usual = float(np.exp(median(levels)))
     if (
         abs(gap) < context.budget.effect(thresholds.DISTINCT_CHANGE)

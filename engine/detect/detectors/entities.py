@@ -7,7 +7,15 @@ import numpy as np
 from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext
 from driftdesk.engine.detect.detectors.vocabulary import absent_on_this_weekday, relabelled
-from driftdesk.engine.detect.stats.arrays import Floats, Ints, Mask, changes, median, quantiles
+from driftdesk.engine.detect.stats.arrays import (
+    Floats,
+    Ints,
+    Mask,
+    changes,
+    median,
+    quantiles,
+    share,
+)
 from driftdesk.engine.detect.stats.encode import HASHED, hash_of, loose_numbers
 from driftdesk.engine.detect.stats.factors import Interval
 from driftdesk.engine.detect.stats.frame import Field
@@ -18,7 +26,9 @@ from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.report import Finding
 
 _LEAP = np.log(2)
-"""The smallest move of one entity that is reported, however steady it has been."""
+"""The smallest move of one entity that is reported, unless it has been steady."""
+_STEADY_LEAP = 0.1
+"""The smallest move of a steady one."""
 _STEADY = 0.03
 """A steady entity's usual move, as a share of its level."""
 _OWN_MOVES = 15
@@ -52,7 +62,7 @@ def silent(context: DetectionContext) -> Iterator[Finding]:
         return
     # One that has lacked some of its rows before may lack them all.
     gone = np.flatnonzero(
-        (usual.min(1) > thresholds.ATTENDANCE * usual.max(1)) & (counts[:, -1] == 0)
+        (usual.min(1) >= thresholds.ATTENDANCE * usual.max(1)) & (counts[:, -1] == 0)
     )
     for member in (frame.fields[name] for name in entity.members if len(gone)):
         day_off = [hash_of(text) for text in absent_on_this_weekday(context, member)]
@@ -64,8 +74,11 @@ def silent(context: DetectionContext) -> Iterator[Finding]:
     steady = np.count_nonzero(bursts) <= thresholds.ROSTER_LAPSES * earlier.shape[1]
     # A new timetable brings about as many as it drops.
     newcomers = np.count_nonzero((counts[:, -1] > 0) & ~counts[:, :-1].any(1))
-    if len(gone) and (steady or len(gone) > 2 * max(bursts.max(), newcomers) + 1):
-        yield _silent(context, entity, rows[starts][gone], earlier.shape[1])
+    if len(gone):
+        finding = _silent(context, entity, rows[starts][gone], earlier.shape[1])
+        # Where regulars go out of season every few days, one more is worth only a note.
+        unusual = steady or len(gone) > 2 * max(bursts.max(), newcomers) + 1
+        yield finding if unusual else finding.but(severity="info")
 
 
 def _silent(context: DetectionContext, entity: Field, rows: Ints, batches: int) -> Finding:
@@ -148,11 +161,13 @@ def leaps(context: DetectionContext, field: Field) -> Floats | None:
     leapt |= (moves[now] > 4 * furthest) & (visits[now] >= thresholds.LEARNING_BATCHES)
     far_for_it = moves[now] ** 2 * visits[now] > _OWN_MOVES**2 * squares[now]
     leapt |= far_for_it & (moves[now] > np.maximum(1.25 * furthest, 3 * _LEAP))
-    return np.where(leapt & (moves[now] > _LEAP), logs[now], 0)
+    # A count that starts from nothing has no ratio.
+    leapt &= relation.expected[now] != 0
+    return np.where(leapt & (moves[now] > np.where(steady[now], _STEADY_LEAP, _LEAP)), logs[now], 0)
 
 
 def leapt(context: DetectionContext) -> Iterator[Finding]:
-    """Find one entity whose level has leapt, in too few rows to show as a change of unit."""
+    """Find entities whose level has leapt, in too few rows to show as a change of unit."""
     entity, known = context.entity, len(context.frame.batches) >= thresholds.ENOUGH_BATCHES
     # Among more entities than a batch keeps rows, one or another is always being corrected.
     few = known and context.frame.lengths[-2] == context.frame.batches[-1].profile.rows
@@ -161,10 +176,35 @@ def leapt(context: DetectionContext) -> Iterator[Finding]:
     for field in context.comparable("number"):
         if (logs := leaps(context, field)) is None or not logs.any():
             continue
-        own = entity.values == entity.values[context.now][np.abs(logs).argmax()]
-        # Anything less than all of one entity's rows, and only those, is single wild values.
-        if np.array_equal((own & field.filled)[context.now], logs != 0):
+        owners = np.unique(entity.values[context.now][logs != 0])
+        own = np.isin(entity.values, owners)
+        # Anything less than all of an entity's rows is single wild values.
+        if not np.array_equal((own & field.filled)[context.now], logs != 0):
+            continue
+        if len(owners) == 1:
             yield _leap(context, field, Slice(entity.members, own, True), logs)
+        elif np.ptp(logs[logs != 0]) <= np.abs(logs).max() * thresholds.MINOR:
+            yield _leaps_alike(context, field, logs)
+
+
+def _leaps_alike(context: DetectionContext, field: Field, logs: Floats) -> Finding:
+    """Report several entities that have leapt by about one factor."""
+    rows = logs != 0
+    measured = Interval(*np.exp([logs[rows].min(), logs[rows].max()]).tolist())
+    numbers = loose_numbers(context.batch.sample.columns[field.name])[rows]
+    factor = measured.conversion or dividing_conversion(field, numbers, measured)
+    cause = catalogue.units.scaled(
+        [field.name],
+        factor.value if factor else measured.middle,
+        between=None if factor else (measured.low, measured.high),
+        units=None,
+        typical=median(field.now.values[rows]),
+        place=(),
+        scattered_share=share(rows),
+        repairable=False,
+    )
+    ratio = float(f"{factor.value:.7g}") if factor else measured.estimate
+    return context.finding(cause, "unit_change", "warn", [field.name], rows=rows, factor=ratio)
 
 
 def _leap(context: DetectionContext, field: Field, where: Slice, logs: Floats) -> Finding:
@@ -224,7 +264,8 @@ def _stuck_runs(context: DetectionContext, entity: Field, field: Field) -> list[
         value, before = values[begin], values[begin - int(readings[own]) : begin]
         step = quantiles(np.sort(np.abs(np.diff(before))), thresholds.DOMINANT)
         jumped = abs(value - before[-1]) > 2 * step and not before.min() <= value <= before.max()
-        resting = not jumped and (value == 0 or is_set)
+        rested_before = np.count_nonzero(before == value) > 1
+        resting = not jumped and (value == 0 or is_set or rested_before)
         if resting or np.mean(np.diff(before) >= 0) >= thresholds.DOMINANT:
             continue  # Rain sinks to nothing and rests there, and a running total may stand still.
         others = ~last & ((values[begins] == value) | (lively & (values[begins] != 0)))

@@ -9,7 +9,7 @@ from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.age import newest_event
 from driftdesk.engine.detect.context import DetectionContext
 from driftdesk.engine.detect.inputs import EarlierBatch, Observed
-from driftdesk.engine.detect.stats.arrays import Floats, median, share
+from driftdesk.engine.detect.stats.arrays import Floats, median, present, share
 from driftdesk.engine.detect.stats.durations import DAY, HOUR, MINUTE
 from driftdesk.engine.detect.stats.frame import Field
 from driftdesk.engine.detect.stats.significance import spread
@@ -36,6 +36,8 @@ def _future(context: DetectionContext, field: Field) -> Finding | None:
         else thresholds.WIDEST_ZONE
     )
     ahead = context.ahead_of_arrival(field)
+    # Local times east of Greenwich with no zone are always somewhat ahead.
+    slack += max(median(usual), 0) if len(usual := present(ahead[frame.past])) else 0
     known, rows = ~np.isnan(ahead), (ahead > slack)[frame.now]
     if not rows.any():
         return None

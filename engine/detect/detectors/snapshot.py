@@ -6,20 +6,61 @@ import numpy as np
 
 from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext
-from driftdesk.engine.detect.stats.arrays import Ints, Mask, share
+from driftdesk.engine.detect.detectors.clock import Shift, shift_finding
+from driftdesk.engine.detect.stats.arrays import Ints, Mask, median, share
+from driftdesk.engine.detect.stats.durations import HOUR
 from driftdesk.engine.detect.stats.frame import UNKNOWN, Field
 from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.report import Finding
 
+_SAME_TIME = 0.1
+"""In quarters of an hour. Kept times have only seven digits."""
 
-def detect(context: DetectionContext) -> Iterator[Finding]:
+
+def _pairing(context: DetectionContext) -> tuple[Field, Ints, Mask] | None:
+    """Return the key, each row's previous one, and the rows that have one in the batch before."""
     key = context.entity
     if not context.contract.snapshot or not key or not context.explained.isdisjoint(key.members):
-        return
+        return None
     rows, starts = key.groups
     before = np.full(len(key.values), -1)
     before[rows[1:]] = np.where(starts[1:], -1, rows[:-1])
-    paired = (before >= 0) & (context.frame.batch[before] == context.frame.batch - 1)
+    return key, before, (before >= 0) & (context.frame.batch[before] == context.frame.batch - 1)
+
+
+def shifted(context: DetectionContext) -> Iterator[Finding]:
+    """Find a time that mostly stays as it was, and has now moved by the same hours in most rows."""
+    times = [
+        field
+        for field in context.comparable("time")
+        if not field.per_batch and context.contract.fields[field.name].type == "timestamp"
+    ]
+    if not times or not (pairing := _pairing(context)):
+        return
+    _, before, paired = pairing
+    moved: dict[float, list[Field]] = {}
+    for field in times:
+        quarters = (field.values - field.values[before]) / HOUR * 4
+        known = paired & ~np.isnan(quarters)
+        earlier, now = (quarters[part][known[part]] for part in (context.past, context.now))
+        if min(len(earlier), len(now)) < thresholds.HOLD_ROWS:
+            continue
+        shift = round(median(now))
+        stayed, kept, behind = (
+            share(np.abs(gaps) < _SAME_TIME) for gaps in (earlier, now - shift, now)
+        )
+        together = min(stayed, kept) >= thresholds.SUBSTANTIAL and behind <= thresholds.STRAY
+        if together and len(np.unique(field.current)) >= thresholds.HOLD_ROWS:
+            moved.setdefault(shift / 4, []).append(field)
+    for hours, fields in moved.items():
+        if abs(hours) <= thresholds.WIDEST_ZONE:
+            yield shift_finding(context, fields, Shift(hours, certain=True))
+
+
+def detect(context: DetectionContext) -> Iterator[Finding]:
+    if not (pairing := _pairing(context)):
+        return
+    key, before, paired = pairing
     changed = {
         name: _changes(field, before, paired)
         for name, field in context.frame.fields.items()

@@ -42,7 +42,7 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
             medians = np.array([profile and profile.median for profile in latest], float)
             level = not np.any(medians <= inner[-1]) or not np.any(medians >= inner[0])
         if first and nulls:
-            nulls = abs((now.null_rate or 0) - (first.null_rate or 0)) >= thresholds.MORE_NULLS
+            nulls = (now.null_rate or 0) - (first.null_rate or 0) >= thresholds.MORE_NULLS
         if not (level or nulls):
             continue
         earlier = [

@@ -1,82 +1,44 @@
-"""A number in another unit: in all rows, in one segment, or in some rows here and there."""
+"""Reporting numbers in another unit: one finding for each cause, with the repair that undoes it."""
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
 from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext
-from driftdesk.engine.detect.stats import factors
+from driftdesk.engine.detect.detectors.unit_change import (
+    UnitChange,
+    change_of_unit,
+    is_familiar,
+    is_large,
+)
+from driftdesk.engine.detect.detectors.unit_factor import is_percentage
 from driftdesk.engine.detect.stats.arrays import (
-    Mask,
-    commonest,
     median,
     present,
-    quantiles,
     share,
 )
-from driftdesk.engine.detect.stats.encode import loose_numbers
-from driftdesk.engine.detect.stats.factors import Factor, Interval
-from driftdesk.engine.detect.stats.frame import Field
-from driftdesk.engine.detect.stats.grid import (
-    comes_back_round,
-    common_step,
-    dividing_conversion,
-    factor_in_digits,
-    is_rounding,
-    off_grid,
-)
-from driftdesk.engine.detect.stats.scaling import Ratios, Shift
-from driftdesk.engine.detect.stats.segments import Slice
-from driftdesk.engine.detect.stats.significance import largest_gap
+from driftdesk.engine.detect.stats.factors import Interval
 from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.fixes import Fix, Repair
 from driftdesk.engine.model.report import Finding
 from driftdesk.engine.system import sql
 
-_LARGE = 3
-"""A step of this size holds the batch even if its factor is unknown, or is no known conversion."""
-_NEAR_STEP = 1.4
-"""Where rounding explains a new grid, factors this far from its own must be ruled out."""
-_FEW_RATES = 10
-"""A field with no more values than this is a tariff."""
 _MONEY = set(
     """amount amt balance cents charge cost discount dollars eur fare fee gbp gross income minor net
     paid payment price revenue salary sales spend subtotal tax tip total usd value wage""".split()
 )
-_RELATED_ROWS = 0.5
-"""A relation can clear a field if it covers this share of the rows."""
-_FAMILIAR_ROWS = 0.5
-"""Changed rows are only at another usual rate if this share of them has one."""
-_SHIFT_MISMATCH = 0.5
-"""A field's own shift may differ by this share from its shift against a predictor."""
-_USUALLY_ONE_VALUE = 0.5
-"""Rows with one value are not stuck if one value always had this share of them."""
-
-
-@dataclass(frozen=True)
-class _Change:
-    field: Field
-    factor: Factor
-    rows: Mask
-    where: Slice | None = None
-    scattered: bool = False
-    rough: Interval | None = None
-    """Where the factor is only known to lie in here, and so is nothing to repair with."""
-    against: str = ""
-    """The amount that it has moved against, where the factor is too rough even to name."""
 
 
 def detect(context: DetectionContext) -> Iterator[Finding]:
-    causes: list[list[_Change]] = []
+    causes: list[list[UnitChange]] = []
     changed = set(context.explained)
     for field in context.comparable("number"):
         if (
             field.measure
-            and (change := _examine(context, field, changed))
-            and not _familiar(change)
+            and (change := change_of_unit(context, field, changed))
+            and not is_familiar(change)
         ):
             changed.add(field.name)
             if same := next((own for own in causes if _alike(context, own[0], change)), None):
@@ -87,7 +49,7 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
         yield _out_of_proportion(context, same[0]) if same[0].against else _finding(context, same)
 
 
-def _alike(context: DetectionContext, one: _Change, other: _Change) -> bool:
+def _alike(context: DetectionContext, one: UnitChange, other: UnitChange) -> bool:
     """Tell whether two fields have one cause, which one fix covers or none does."""
     if context.place(one.where) != context.place(other.where) or one.against or other.against:
         return False
@@ -96,305 +58,7 @@ def _alike(context: DetectionContext, one: _Change, other: _Change) -> bool:
     return not (one.rough or other.rough) and one.factor == other.factor
 
 
-def _examine(context: DetectionContext, field: Field, changed: set[str]) -> _Change | None:
-    relation = context.relations.of(field, changed) or context.relations.in_row(field, changed)
-    for basis in (relation, None) if relation else (None,):
-        ratios = Ratios(field, basis)
-        if (
-            len(ratios.usual) < thresholds.USUAL_VALUES
-            or np.count_nonzero(ratios.known[context.now]) < thresholds.LEVEL_ROWS
-        ):
-            continue
-        # In a batch of another size the rows may be other things: counties where states were.
-        if context.resized and not basis and not _step(context, field, None):
-            continue
-        if change := _in_all(context, field, ratios, None) or _in_some(context, field, ratios):
-            plain = change.against and _in_all(context, field, Ratios(field, None), None)
-            return plain or change
-        if (
-            basis
-            and share(ratios.known[context.now]) >= _RELATED_ROWS
-            and _unmoved(context, ratios)
-        ):
-            return None
-    return _by_grid(context, field)
-
-
-def _familiar(change: _Change) -> bool:
-    """Tell whether the rows only moved to another of a few usual values, such as a rate."""
-    field = change.field
-    values, rows = np.unique(field.usual, return_counts=True)
-    common = values[rows >= thresholds.RARE * len(field.usual)]
-    few = (
-        share(np.isin(field.usual, common)) >= thresholds.MOST or rows.max() >= len(field.usual) / 2
-    )
-    return (
-        bool(few)
-        and share(
-            np.isin(field.now.values, values if len(values) <= _FEW_RATES else common), change.rows
-        )
-        >= _FAMILIAR_ROWS
-    )
-
-
-def _by_grid(context: DetectionContext, field: Field) -> _Change | None:
-    """Find a change of unit from the digits, such as 12.34 among whole cents.
-
-    This works where values range too widely to show a shift.
-    """
-    past, now = context.past, context.now
-    among = field.filled & (field.values != 0)
-    for factor, hit in off_grid(field, among):
-        rare = share(hit[past], among[past]) <= thresholds.RARE
-        if not rare or not (rise := context.scanner.rise(hit, among, thresholds.TELLTALE)):
-            continue
-        usual = np.sort(np.abs(field.usual[field.usual != 0]))
-        sizes = np.sort(np.abs(field.values[now][rise.rows]))
-        rounded = is_rounding(field, context.batch.sample.columns[field.name].text, factor.value)
-        rival = _NEAR_STEP if rounded else 10
-        gaps = [
-            largest_gap(sizes / divisor, usual)
-            for divisor in (factor.value, 1, factor.value * rival, factor.value / rival)
-        ]
-        if gaps[0] <= min(
-            1.6 / math.sqrt(len(sizes)) + thresholds.RARE, thresholds.EXPLAINED * min(gaps[1:])
-        ):
-            where = context.scanner.locate(rise.rows, among[now], field.name)
-            rows = (where.rows & field.filled)[now] if where else rise.rows
-            return _Change(
-                field,
-                factor,
-                rows,
-                where,
-                scattered=not where and share(rows, among[now]) < 1 - thresholds.RARE,
-            )
-    return None
-
-
-def _unmoved(context: DetectionContext, ratios: Ratios) -> bool:
-    now = present(ratios.logs[context.now]) - ratios.centre
-    far, usual = (share(np.abs(logs) >= thresholds.UNIT_SCATTERED) for logs in (now, ratios.usual))
-    return abs(median(now)) <= thresholds.UNIT_PLAIN and far <= 2 * usual + thresholds.RARE
-
-
-def _in_all(
-    context: DetectionContext, field: Field, ratios: Ratios, where: Slice | None
-) -> _Change | None:
-    rough = thresholds.UNIT_RELATED if ratios.related else thresholds.UNIT_PLAIN
-    least = thresholds.UNIT_EXACT if ratios.exact else rough
-    if not where and abs(median(present(ratios.logs[context.now])) - ratios.centre) < least:
-        return None
-    shift = ratios.whole_shift(where.rows if where else None)
-    if shift is None or abs(shift.size) < (least if shift.exact else rough):
-        return None
-    if where and abs(ratios.median_shift(~where.rows)) > abs(shift.size) / 2:
-        return None  # The other rows have moved too, as when a column is sorted on its own.
-    rows = (field.filled & where.rows if where else field.filled)[context.now]
-    step = _step(context, field, where)
-    tolerance = min(thresholds.DIGITS_ERRORS * shift.error + thresholds.RARE, abs(shift.size) / 2)
-    if (
-        step
-        and abs(math.log(step) - shift.size) <= tolerance
-        and _proves(context, field, step, shift)
-    ):
-        return _Change(field, factors.exactly(step), rows, where)
-    known = share(ratios.known[context.now], rows & (field.now.values != 0))
-    if known < thresholds.SUBSTANTIAL * share(ratios.known, field.filled):
-        return None  # Most of these rows are of entities that never came before.
-    if shift.partly or abs(shift.size) < context.budget.limit(shift.batches) * shift.error:
-        return None
-    if step and abs(shift.size) < min(math.log(step) / 2, thresholds.UNIT_PLAIN):
-        return None  # Rounding down also makes everything a little smaller.
-    visible = not shift.exact or abs(shift.size) >= 2 * thresholds.UNIT_PLAIN
-    if visible and abs(_plain_shift(field, where) / shift.size - 1) > _SHIFT_MISMATCH:
-        return None  # It is the predictor that has changed, and these values are as they were.
-    relation = ratios.relation
-    # Of two amounts in proportion, a small step does not show which one has taken it.
-    either = (
-        relation
-        and relation.predictor.measure
-        and (
-            not visible or -_plain_shift(relation.predictor, where) / shift.size > thresholds.SPILL
-        )
-    )
-    if factor := _name(context, field, shift, rows, where, measured=not either):
-        return _Change(field, factor, rows, where)
-    closest = factors.nearest(math.exp(shift.size), abs(shift.size) * thresholds.MIX_SHARE)
-    agree = step and closest and closest == factors.nearest(step, thresholds.SAME_FACTOR)
-    if agree and closest and _proves(context, field, closest.value, shift):
-        return _Change(field, closest, rows, where)  # Its digits agree, and the mix did the rest.
-    new_step = _is_large(shift.interval) and not ratios.has_moved(
-        shift.size / 2, where.rows if where else None
-    )
-    if not new_step and ratios.seen_before(rows):
-        return None  # A holiday takes every station to a level that it has at weekends.
-    estimate = Factor(shift.interval.middle)
-    certain = new_step or (relation and not where and shift.interval.estimate)
-    if certain and not either:
-        return _Change(field, estimate, rows, where, rough=shift.interval)
-    if (
-        relation
-        and not where
-        and (either or context.relations.rise_together(field, relation.predictor))
-    ):
-        return _Change(field, estimate, rows, against=relation.predictor.name)
-    return None
-
-
-def _is_large(factor: Interval) -> bool:
-    return factor.low >= _LARGE or factor.high <= 1 / _LARGE
-
-
-def _plain_shift(field: Field, where: Slice | None) -> float:
-    rows = field.filled & (field.values != 0) & (where.rows if where else True)
-    before, now = (field.values[part][rows[part]] for part in (field.frame.past, field.frame.now))
-    return math.log(median(np.abs(now)) / median(np.abs(before))) if len(now) * len(before) else 0
-
-
-def _name(
-    context: DetectionContext,
-    field: Field,
-    shift: Shift,
-    rows: Mask,
-    where: Slice | None,
-    *,
-    measured: bool = True,
-) -> Factor | None:
-    """Return the factor that the digits of these rows show, or that was `measured` closely."""
-    numbers = loose_numbers(context.batch.sample.columns[field.name])[rows]
-    wide = Interval.around(shift.size, min(2 * shift.error, abs(shift.size) / 4))
-    segment, chance = where.rows if where else None, context.budget.chance()
-    if factor := factor_in_digits(field, numbers, wide, chance, segment):
-        return factor
-    power = 10.0 ** round(shift.size / math.log(10))
-    if power in wide and (
-        comes_back_round(field, numbers, power, segment)
-        or (power == 0.01 and np.nanmax(numbers) <= 1 and _is_percentage(context, field, where))
-    ):
-        return factors.exactly(power)
-    dividing = dividing_conversion(field, numbers, wide)
-    for step in (common_step(field, numbers, chance, segment), dividing and dividing.value):
-        if step and step in wide and _proves(context, field, step, shift):
-            return factors.exactly(step)
-    if not measured:
-        return None
-    return (
-        shift.interval.simplest
-        if shift.exact and shift.interval.is_sharp
-        else shift.interval.conversion
-    )
-
-
-def _is_percentage(context: DetectionContext, field: Field, where: Slice | None) -> bool:
-    """Tell whether it is said to be one, or fills 0 to 100. Its only other unit is a fraction."""
-    said = {context.contract.fields[field.name].unit, *dict(context.place(where)).values()}
-    if (said | context.name_words(field)) & {"%", "pct", "percent", "percentage"}:
-        return True
-    past = context.past
-    usual = present(field.values[past][where.rows[past]]) if where else field.usual
-    return bool(len(usual) and usual.min() >= 0 and 100 * thresholds.DOMINANT <= usual.max() <= 100)
-
-
-def _proves(context: DetectionContext, field: Field, step: float, shift: Shift) -> bool:
-    """Tell whether a grid that is `step` times the usual one shows the factor.
-
-    Hundredths that turn into whole numbers may be a hundred times as large, or 83 times and
-    rounded. So where rounding explains the grid, the measurement has to agree closely.
-    """
-    if not is_rounding(field, context.batch.sample.columns[field.name].text, step):
-        return True
-    return step in shift.interval and shift.interval.is_within(_NEAR_STEP, step)
-
-
-def _step(context: DetectionContext, field: Field, where: Slice | None) -> float | None:
-    numbers = loose_numbers(context.batch.sample.columns[field.name])  # The frame has fewer digits.
-    rows = where.rows if where else None
-    own = numbers if rows is None else numbers[rows[context.now]]
-    return common_step(field, own, context.budget.chance(), rows)
-
-
-def _in_some(context: DetectionContext, field: Field, ratios: Ratios) -> _Change | None:
-    logs = ratios.logs
-    lowest, low, high, highest = quantiles(
-        ratios.usual, sorted([*thresholds.TAILS, 0.25, 0.75])
-    ).tolist()
-    far = (logs > highest + thresholds.UNIT_EXACT, logs < lowest - thresholds.UNIT_EXACT)
-    # A segment that has always had the largest values shows only beyond the far limits.
-    for side in (logs > high + thresholds.UNIT_EXACT, logs < low - thresholds.UNIT_EXACT, *far):
-        rise = context.scanner.rise(
-            side, ratios.known, 1, inside=thresholds.IN_SEGMENT, of=field.name
-        )
-        if rise and rise.where and (change := _in_all(context, field, ratios, rise.where)):
-            return change
-    strays = (side[context.now] for side in far)
-    changes = (
-        _of_strays(context, field, ratios, s)
-        for s in strays
-        if np.count_nonzero(s) >= thresholds.FEWEST_ROWS
-    )
-    return next(filter(None, changes), None)
-
-
-def _of_strays(
-    context: DetectionContext, field: Field, ratios: Ratios, strays: Mask
-) -> _Change | None:
-    now, among, everywhere = context.now, ratios.known[context.now], ratios
-    if not ratios.exact and (home := context.scanner.home(strays, field.name)):
-        ratios = ratios.within(home.rows)  # Rupees are measured against rupees, not dollars.
-        strays = strays & ratios.known[now]
-    if len(ratios.usual) < thresholds.USUAL_VALUES or not (shift := ratios.partial_shift(strays)):
-        return None
-    if everywhere.bridged(shift.size):
-        return None
-    moved = np.abs(ratios.logs - ratios.centre - shift.size) <= ratios.width
-    if not context.scanner.rise(moved, ratios.known, thresholds.SCALED_ROWS, of=field.name):
-        return None
-    # Past the halfway mark a row is nearer to the new unit than to the old.
-    rows = (ratios.logs[now] - ratios.centre) / shift.size > 0.5
-    where = context.scanner.locate(rows, among, field.name)
-    if _one_value(context, field, rows, where):
-        return None
-    # Rows that make up a whole segment need no perfect day around them.
-    slack = thresholds.UNCOMMON if where else thresholds.ODD_ANYWAY
-    if not everywhere.restored(rows, shift.size, slack) or everywhere.seen_before(rows):
-        return None
-    if np.count_nonzero(rows) < thresholds.HOLD_ROWS and not _a_step(ratios, where, shift):
-        return None
-    if where and (own := everywhere.whole_shift(where.rows)) and own.interval.estimate:
-        shift = own  # Against the segment's own past, which is closer.
-    factor = _name(context, field, shift, rows & moved[now], where)
-    rough = None if factor else shift.interval
-    if rough and np.count_nonzero(rows) < thresholds.HOLD_ROWS:
-        return None
-    factor = factor or Factor(shift.interval.middle)
-    if where and (shift.exact or not rough or _is_large(rough)):
-        return _Change(field, factor, (where.rows & field.filled)[now], where, rough=rough)
-    steady = ratios.related and share(np.abs(ratios.usual) <= ratios.width) >= thresholds.DOMINANT
-    plain = abs(shift.size) >= thresholds.UNIT_SCATTERED and ratios.added_values(rows)
-    # Wild values that have no one factor among them are no unit.
-    if (plain and (not rough or rough.estimate)) or (factor.units and steady and shift.exact):
-        return _Change(field, factor, rows, scattered=True, rough=rough)
-    return None
-
-
-def _one_value(context: DetectionContext, field: Field, rows: Mask, where: Slice | None) -> bool:
-    """Tell whether the rows are stuck. A factor keeps them as varied as they were."""
-    if len(np.unique(field.now.values[rows])) > 1:
-        return False
-    before = present(field.values[context.past][where.rows[context.past]]) if where else field.usual
-    return not len(before) or commonest(before)[1] < _USUALLY_ONE_VALUE * len(before)
-
-
-def _a_step(ratios: Ratios, where: Slice | None, shift: Shift) -> bool:
-    """Tell whether these rows moved far more than any ever did, and so are no mere spike."""
-    own = ratios.within(where.rows) if where else ratios
-    if len(own.usual) < thresholds.USUAL_VALUES:
-        return False
-    furthest = float(np.abs(own.usual - own.centre).max())
-    return abs(shift.size) >= thresholds.GROWTH_MARGIN * furthest
-
-
-def _finding(context: DetectionContext, same: list[_Change]) -> Finding:
+def _finding(context: DetectionContext, same: list[UnitChange]) -> Finding:
     first, names = same[0], [change.field.name for change in same]
     field, factor = first.field, first.factor
     repairs = [_repair(context, change) for change in same]
@@ -404,7 +68,7 @@ def _finding(context: DetectionContext, same: list[_Change]) -> Finding:
         end for change in same if change.rough for end in (change.rough.low, change.rough.high)
     ]
     rough = Interval(min(bounds), max(bounds)) if bounds else None
-    large = _is_large(first.rough or Interval(factor.value, factor.value)) and not (
+    large = is_large(first.rough or Interval(factor.value, factor.value)) and not (
         rough and first.scattered
     )
     cause = catalogue.units.scaled(
@@ -429,16 +93,16 @@ def _finding(context: DetectionContext, same: list[_Change]) -> Finding:
     )
 
 
-def _out_of_proportion(context: DetectionContext, change: _Change) -> Finding:
+def _out_of_proportion(context: DetectionContext, change: UnitChange) -> Finding:
     name, against = change.field.name, change.against
     cause = catalogue.units.out_of_proportion(name, against, float(f"{change.factor.value:.2g}"))
     return context.finding(cause, "broken_relation", "warn", [name, against], rows=change.rows)
 
 
-def _units(context: DetectionContext, change: _Change) -> tuple[str, str] | None:
+def _units(context: DetectionContext, change: UnitChange) -> tuple[str, str] | None:
     """Name the old unit and the new. A factor of 100 is cents only in money."""
     field, units = change.field, change.factor.units
-    fraction = change.factor.value < 1 and _is_percentage(context, field, change.where)
+    fraction = change.factor.value < 1 and is_percentage(context, field, change.where)
     money = context.name_words(field) & _MONEY and not fraction
     if not units or "cents" not in units or money:
         return units
@@ -447,7 +111,7 @@ def _units(context: DetectionContext, change: _Change) -> tuple[str, str] | None
     return (large, small) if change.factor.value > 1 else (small, large)
 
 
-def _repair(context: DetectionContext, change: _Change) -> Repair | None:
+def _repair(context: DetectionContext, change: UnitChange) -> Repair | None:
     field, where = change.field, context.predicate(change.where)
     if change.rough or (change.scattered and not (where := _threshold(context, change))):
         return None
@@ -460,7 +124,7 @@ def _repair(context: DetectionContext, change: _Change) -> Repair | None:
     )
 
 
-def _threshold(context: DetectionContext, change: _Change) -> str | None:
+def _threshold(context: DetectionContext, change: UnitChange) -> str | None:
     """Return SQL that picks the changed rows by size, if no other row is of that size."""
     field = change.field
     sizes = np.abs(field.values[context.now])

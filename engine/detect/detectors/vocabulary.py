@@ -43,7 +43,8 @@ def vanished(context: DetectionContext) -> Iterator[Finding]:
         key=lambda gone: (not gone.moved, -max(gone.usual.values()), gone.field.family != "text")
     )
     # An airline's missing rows take its destinations along, so only the largest loss is told.
-    told = [loss for loss in found if loss.moved] or found[:1]
+    largest = [] if context.found("vanished_value") else found[:1]
+    told = [loss for loss in found if loss.moved] or largest
     for gone in found:
         telling = gone.moved or not context.resized or _explains_size(context, gone)
         reported = context.batch.reported_values("vanished_value", gone.field.name)

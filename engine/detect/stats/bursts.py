@@ -26,13 +26,13 @@ def is_burst(frame: Frame, hit: Mask, among: Mask, usual: float, of: str) -> boo
         has = field.values[frame.past] == field.values[frame.now][burst][0]
         before, now = share(has, field.filled[frame.past]), share(burst)
         grown = (now - before) * len(hit) >= needed and now >= 2 * before
-        if grown and has_precedent(field, now - before):
+        if grown and has_precedent(field, thresholds.BURST_PRECEDENT * (now - before)):
             return True
     return False
 
 
 def has_precedent(field: Field, gain: float) -> bool:
-    """Tell whether one of its values has had a burst like this `gain` in share, beyond chance."""
+    """Tell whether one of its values has had a burst of this `gain` in share, beyond chance."""
     frame = field.frame
     rows, starts = field.groups
     earlier = rows < frame.past.stop
@@ -45,6 +45,4 @@ def has_precedent(field: Field, gain: float) -> bool:
     elsewhere = np.bincount(value)[value[begins]] - counts
     expected = sizes * elsewhere / np.maximum(len(rows) - sizes, 1)
     beyond_chance = counts - expected >= thresholds.BEYOND_CHANCE * np.sqrt(expected + 1)
-    return bool(
-        np.any(beyond_chance & (counts - expected >= thresholds.BURST_PRECEDENT * gain * sizes))
-    )
+    return bool(np.any(beyond_chance & (counts - expected >= gain * sizes)))

@@ -1,6 +1,7 @@
 """The things that a feed reports on again and again, such as a station's parameter."""
 
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 
@@ -54,6 +55,9 @@ def find_entity(frame: Frame, contract: Contract) -> Field | None:
         return None
     keys = [frame.fields[name] for name in contract.key]
     members = [field for field in keys if not field.calendar] or _learn(frame, contract)
+    # Each may report at a time of its own, or repeat its last report.
+    labels = (field for field in frame.fields.values() if _is_label(field))
+    members = members or list(islice((f for f in labels if _takes_turns(f) and _recurs(f)), 1))
     if not members:
         return None
     members.sort(key=lambda field: -len(runs(field.usual)[0]))
@@ -68,8 +72,8 @@ def _learn(frame: Frame, contract: Contract) -> list[Field]:
     columns = [f.values[last] for f in times if f.name == contract.event_time]
     rows, distinct = frame.lengths[-2], len(np.unique(combined(columns))) if columns else 1
     labels = [field for field in frame.fields.values() if _is_label(field)]
-    if distinct >= thresholds.ENTITY_UNIQUE * rows:  # Each may report at a time of its own.
-        return [field for field in labels if _takes_turns(field) and _recurs(field)][:1]
+    if distinct >= thresholds.ENTITY_UNIQUE * rows:
+        return []
     every = [*columns, *(field.values[last] for field in labels)]
     if not labels or len(np.unique(combined(every))) < thresholds.ENTITY_UNIQUE * rows:
         return []

@@ -132,16 +132,15 @@ def off_grid(field: Field, among: Mask) -> Iterator[tuple[Factor, Mask]]:
         factor := factors.nearest(STEPS[finer[0]] / STEPS[finest], thresholds.SAME_FACTOR)
     ):
         yield factor, (field.sizes < finest)
-    round_ones = int(np.count_nonzero(levels >= finest + 2))
-    if round_ones < max(thresholds.LEVEL_ROWS, thresholds.UNCOMMON * len(levels)):
+    if np.count_nonzero(levels >= finest + 2) < thresholds.LEVEL_ROWS:
         return
-    steps, current = (np.rint(v / (STEPS[finest] / 1e6)) for v in (field.values, field.current))
+    grid = STEPS[finest] / 1e6
+    current = np.rint(field.current / grid)
     for factor in factors.LARGE_AND_COMMON:
         multiples = np.count_nonzero((current % factor.value == 0) & (current != 0))
-        if multiples >= max(
-            thresholds.LEVEL_ROWS, len(current) * (thresholds.TELLTALE + 1 / factor.value)
-        ):
-            yield factor, steps % factor.value == 0
+        beyond_chance = surprise(multiples / len(current), 1 / factor.value, len(current))
+        if multiples >= thresholds.LEVEL_ROWS and beyond_chance >= thresholds.BEYOND_CHANCE:
+            yield factor, np.rint(field.values / grid) % factor.value == 0
 
 
 def _finest(field: Field, rows: Mask | None = None) -> int:

@@ -135,6 +135,16 @@ def spread(values: Floats) -> float:
     return float(away[int(0.8 * (len(away) - 1) + 0.5)]) / 1.28
 
 
+def departure(earlier: Floats, now: float, least_noise: float) -> tuple[float, float]:
+    """Return how far a reading is from what is usual, and as how many deviations.
+
+    Both the level of all earlier readings and that of the latest are usual.
+    """
+    levels = (median(earlier), median(earlier[-thresholds.LATEST_BATCHES :]))
+    gap = min((now - level for level in levels), key=abs)
+    return gap, abs(gap) / max(spread(earlier), least_noise)
+
+
 def largest_gap(ordered: Floats | Ints, other: Floats | Ints) -> float:
     """Return the Kolmogorov-Smirnov distance of two sorted samples."""
     if not len(ordered) or not len(other):

@@ -42,6 +42,12 @@ def repair_did_not_help(words: Words) -> Words:
 
 
 @remark
+def another_repair_does_as_well(words: Words) -> Words:
+    action = "Another cause fits as well, so no repair is offered. Ask the producer what changed."
+    return replace(words, action=action, monitored_action=None, discards_rows=False)
+
+
+@remark
 def in_list_elements(words: Words) -> Words:
     action = "Ask the producer for a corrected file, or accept the batch."
     return replace(words, action=action, monitored_action=MEND_IN_PLACE)
