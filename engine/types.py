@@ -24,7 +24,7 @@ from driftdesk.engine.views.context import Context
 from driftdesk.engine.views.contract_history import ContractHistory, Revision
 from driftdesk.engine.views.distributions import Distribution
 from driftdesk.engine.views.drift import Comparison, DriftReport, SchemaChange
-from driftdesk.engine.views.fix import new_normal_for
+from driftdesk.engine.views.fix import has_lasted, is_drift
 from driftdesk.engine.views.history import (
     BatchLine,
     FieldHistory,
@@ -33,6 +33,7 @@ from driftdesk.engine.views.history import (
     Trend,
     last_good,
 )
+from driftdesk.engine.views.impact import Impact, only_in_quarantine
 from driftdesk.engine.views.masking import mask_text
 from driftdesk.engine.views.row_filter import FilterError
 from driftdesk.engine.views.rows import Page, ReasonGroup, Record

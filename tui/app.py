@@ -2,8 +2,10 @@
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import ClassVar
@@ -27,6 +29,7 @@ from driftdesk.tui.dialogs.menu import Menu
 from driftdesk.tui.dialogs.picker import Picker
 from driftdesk.tui.dialogs.preview import Proposal, Verdict
 from driftdesk.tui.drawing.words import BAD, DIM, ago, clipped, line
+from driftdesk.tui.failures import Resilient, describe_failure
 from driftdesk.tui.flows.operator import Cancelled, Operator
 from driftdesk.tui.screens.compare import CompareScreen
 from driftdesk.tui.screens.contract import ContractScreen
@@ -42,6 +45,7 @@ from driftdesk.tui.widgets.bars import TABS
 
 _POLL_SECONDS = 1.0
 _LONGEST_SUMMARY = 100
+_KEPT_FAILURES = 20
 _SCREENS: dict[str, Callable[[Subject], View]] = {
     "Source": lambda subject: SourceScreen(subject.source, subject.likely_field),
     "Report": lambda subject: ReportScreen(subject.source, subject.batch),
@@ -61,7 +65,7 @@ _EVERYWHERE = (
 )
 
 
-class Console(App[None]):
+class Console(App[None], Resilient):
     TITLE = "driftdesk"
     CSS_PATH = "app.tcss"
     ENABLE_COMMAND_PALETTE = False  # Ours is a Picker, like every other question.
@@ -76,7 +80,10 @@ class Console(App[None]):
         self.backend = backend
         self.operator = Operator(self, backend)
         self.home = Home(incident)
-        self.crash: BaseException | None = None
+        self.crash: Exception | None = None
+        """What ended the console, which only a fault outside its screens can do."""
+        self.failures: deque[BaseException] = deque(maxlen=_KEPT_FAILURES)
+        """The latest unexpected errors that it has shown."""
         self.acting = False
         self.last_key = time.monotonic()
         self._first_look = not (looked := self.operator.memory.last_looked())
@@ -94,6 +101,24 @@ class Console(App[None]):
     def view(self) -> View:
         """The full screen on top, under any dialog."""
         return next(view for view in reversed(self.screen_stack) if isinstance(view, View))
+
+    def subject(self, view: View | None = None) -> Subject:
+        """Describe what the cursor is on, by default on the screen that is on top."""
+        subject = (view or self.view).subject()
+        monitored = (status.source for status in self.home.statuses if status.monitored)
+        return replace(subject, monitored=subject.source in monitored)
+
+    def explain(self, error: BaseException) -> str:
+        """Put any error into words. Every error that the console shows comes through here."""
+        if not isinstance(error, DriftdeskError):
+            self.failures.append(error)
+        return describe_failure(error)
+
+    def report(self, error: BaseException) -> None:
+        """Show an error that belongs to no one panel, until the next key."""
+        said = line((f"■ {self.explain(error)}", BAD))
+        if views := [view for view in self.screen_stack if isinstance(view, View)]:
+            views[-1].say(said)
 
     def on_mount(self) -> None:
         self.push_screen(self.home)
@@ -163,13 +188,9 @@ class Console(App[None]):
         if not (incident := self.view.subject().incident):
             self.view.say(Text("Select an incident first (1 or 7).", "yellow"))
             return
-        try:
-            text = await self.backend.read(
-                lambda workspace: workspace.views.write_up(incident.incident)
-            )
-        except DriftdeskError as error:
-            self.view.say(line((f"■ {error}", BAD)))
-            return
+        text = await self.backend.read(
+            lambda workspace: workspace.views.write_up(incident.incident)
+        )
         if save:
             self.save(f"{incident.source}-{incident.incident}.md", text)
         else:
@@ -177,11 +198,7 @@ class Console(App[None]):
 
     @work
     async def action_handover(self) -> None:
-        try:
-            page = await self.backend.read(lambda workspace: workspace.handover())
-        except DriftdeskError as error:
-            self.view.say(line((f"■ {error}", BAD)))
-            return
+        page = await self.backend.read(lambda workspace: workspace.handover())
         how = await self.push_screen_wait(HandoverPage(page))
         if how == "save":
             self.save(f"handover-{datetime.now(UTC):%Y-%m-%d-%H%M}.md", page)
@@ -200,19 +217,19 @@ class Console(App[None]):
     async def _act(self, command: Command) -> None:
         try:
             said = await self._carry_out(command)
+            self.view.say(said)
         except Cancelled as cancelled:
-            said = line(str(cancelled))
-        except DriftdeskError as error:
-            said = line((f"■ {error}", BAD))
+            self.view.say(line(str(cancelled)))
+        except Exception as error:
+            self.report(error)
         self.acting = False
-        self.view.say(said)
         self.view.reload()
         self.view.update_bars()
 
     async def _carry_out(self, command: Command) -> Text:
         while not self.view.answered:  # A key typed ahead is for what the screen will show.
             await asyncio.sleep(0.02)
-        subject = self.view.subject()
+        subject = self.subject()
         if not command.need.met(subject):
             return Text(command.need.otherwise, "yellow")
         asked = await command.flow(self.operator, subject)
@@ -232,21 +249,21 @@ class Console(App[None]):
             "Here": [
                 (binding.key_display or binding.key, binding.tooltip) for binding in view.own_keys()
             ],
+            "Actions": actions,
             "Everywhere": _EVERYWHERE,
-            "Actions, each with a preview": actions,
         }
         self.push_screen(Help(view.TAB, view.ABOUT, sections))
 
     @work
     async def action_palette(self) -> None:
-        view, subject = self.view, self.view.subject()
+        view, subject = self.view, self.subject()
         entries: dict[str, tuple[str, Callable[[], object]]] = {
             command.help: (command.keys, partial(self.action_command, command.keys))
             for command in BY_KEYS.values()
             if command.need.met(subject) and not self.backend.read_only
         }
         for key in view.own_keys():
-            run: Callable[[], object] = partial(self.call_next, view.run_action, key.action)
+            run: Callable[[], object] = partial(self.call_later, view.run_action, key.action)
             entries[key.tooltip] = key.key_display or key.key, run
         for number, tab in enumerate(TABS, 1):
             entries[f"Go to {tab}"] = str(number), partial(self.action_go, tab)
@@ -294,26 +311,30 @@ class Console(App[None]):
 
     @work
     async def save(self, name: str, text: str) -> None:
-        try:
-            self.view.say(
-                line(f"Saved {await asyncio.to_thread(terminal.save_export, name, text)}")
-            )
-        except DriftdeskError as error:
-            self.view.say(line((f"■ {error}", BAD)))
+        path = await asyncio.to_thread(terminal.save_export, name, text)
+        self.view.say(line(f"Saved {path}"))
 
     def _fatal_error(self) -> None:
         """End without Textual's traceback, which would print local variables and payloads."""
         self.panic()
 
     def _handle_exception(self, error: Exception) -> None:
-        self.crash = self.crash or (error.error if isinstance(error, WorkerFailed) else error)
-        super()._handle_exception(self.crash if isinstance(self.crash, Exception) else error)
+        if isinstance(error, WorkerFailed):
+            self.report(error.error)
+        else:
+            self.crash = self.crash or error
+            super()._handle_exception(error)
 
 
 def _result_message(verdict: Verdict) -> Text:
     if not isinstance(verdict, Outcome):
         staged = "Staged. It joins your next edit, or press p to preview it now."
         return Text(staged if verdict == "stage" else "The staged edits are dropped.")
+    if verdict.summary.startswith("acknowledge ") and not verdict.resolved:
+        names = verdict.summary.removeprefix("acknowledge ").partition(";")[0]
+        return line(
+            (f"● You are on {names}.", "green"), " u undoes that." if verdict.commit else ""
+        )
     resolved = f" Resolved {', '.join(verdict.resolved)}." if verdict.resolved else ""
     done = f"● Commit {verdict.commit}: " if verdict.commit else "● "
     # The preview has just shown the request, so a long one gives way to its result.

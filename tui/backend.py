@@ -79,7 +79,7 @@ class Backend:
         )
 
     async def perform(
-        self, request: Request, why: str | None, previewed: Outcome, on_progress: Progress
+        self, request: Request, why: str | None, previewed: Outcome | None, on_progress: Progress
     ) -> Outcome:
         if self.read_only:
             raise DriftdeskError("This console is read-only. Open it without --read-only.")

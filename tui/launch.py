@@ -4,6 +4,7 @@ import gc
 import os
 import signal
 import sys
+import traceback
 from pathlib import Path
 from types import FrameType
 
@@ -33,6 +34,9 @@ def launch(root: Path, *, ascii: bool, read_only: bool, incident: str | None) ->
         signal.signal(number, end)
     # With the mouse off, hovering sends nothing and the terminal's own selection still works.
     app.run(mouse=False)
+    if os.environ.get("DRIFTDESK_DEBUG"):
+        for failure in app.failures:
+            traceback.print_exception(failure)
     if signalled:
         return 128 + signalled[0]
     if app.crash:

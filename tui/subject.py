@@ -28,6 +28,14 @@ class Subject:
     described: str = ""
     """The selection, in words."""
     entry: LogEntry | None = None
+    monitored: bool = False
+    """Whether the source's rows are in a table of the team's own."""
+
+    @property
+    def waiting(self) -> bool:
+        """Whether any of its rows are held or in quarantine."""
+        held = self.batch_status == "held" or bool(self.incident and self.incident.held)
+        return held or self.quarantined > 0
 
     @property
     def batches(self) -> list[str]:

@@ -74,7 +74,7 @@ def _owed_event(
         return "opened" if last.alert.event == "resolved" else "worsened"
     waited = now - (last.tried_at or last.alert.at) >= route.reminds_after
     # An outage must not pile up reminders behind the page that it holds back.
-    due = last.alert.event == "snoozed" or (waited and last.state != "pending")
+    due = last.alert.event in ("snoozed", "acknowledged") or (waited and last.state != "pending")
     return "reminder" if due else None
 
 

@@ -31,6 +31,13 @@ def events_since(db: sql.Connection, moment: datetime) -> list[tuple[str, Event]
     return sql.rows(db, query, [commits.last_commit(db, moment)])
 
 
+def acknowledged_in(db: sql.Connection, commit: int) -> list[str]:
+    """Name the incidents that a commit acknowledged."""
+    query = """SELECT incident FROM ledger.incident_events
+        WHERE commit = ? AND event = 'acknowledged'"""
+    return sql.column(db, query, [commit])
+
+
 def resolutions_since(db: sql.Connection, moment: datetime) -> list[tuple[int, str]]:
     """List the commits that have resolved an incident since a moment, each with that incident."""
     query = """SELECT commit, incident FROM ledger.incident_events

@@ -15,7 +15,7 @@ from driftdesk.engine.model.values import Value
 from driftdesk.engine.system import sql
 
 Event: TypeAlias = Literal[
-    "opened", "worsened", "acknowledged", "snoozed", "noted", "dismissed", "resolved"
+    "opened", "worsened", "acknowledged", "released", "snoozed", "noted", "dismissed", "resolved"
 ]
 
 
@@ -45,6 +45,11 @@ class Incident(Value):
     def by_the_clock(self) -> bool:
         """Whether time raised it: a batch is overdue, or the events are older than `freshness`."""
         return self.finding.kind in ("overdue", "stale") and not self.batch
+
+    @property
+    def cause_lasts(self) -> bool:
+        """Whether it would open again at once if it were dismissed."""
+        return self.by_the_clock or self.finding.kind in ("unloaded_file", "unreadable_table")
 
 
 def _select(db: sql.Connection, where: str, *parameters: object) -> list[Incident]:

@@ -131,6 +131,8 @@ class Respond(Value):
     incident: str
     response: Literal["acknowledged", "snoozed", "noted", "dismissed"]
     until: datetime | None = None
+    whole_batch: bool = False
+    """Acknowledge the other incidents of its batch too."""
 
 
 Revalidating: TypeAlias = EditContract | RepairRows | Accept | Replay
@@ -147,6 +149,7 @@ UNDOABLE = (
     "discard",
     "retract",
     "dismiss",
+    "acknowledge",
 )
 """By their names in the audit log."""
 

@@ -71,6 +71,34 @@ class Example(Value):
     values: dict[str, str | None]
 
 
+# Ordinary words for the rules and the kinds whose own names do not explain themselves.
+_BROKEN_RULES = {
+    "absent": "missing value",
+    "cut_off": "cut-off value",
+    "empty": "empty value",
+    "halt_above": "batch still held",
+    "malformed": "row that cannot be read",
+    "max": "value too high",
+    "min": "value too low",
+    "null": "null value",
+    "pattern": "badly formed value",
+    "rejected": "row that your loader rejected",
+    "repeated_hour": "time with two meanings",
+    "type": "wrong type",
+    "values": "value not on the list",
+}
+_KINDS = {
+    "constant": "stuck value",
+    "distribution": "shift of values",
+    "duplicates": "repeat of rows",
+    "fan_out": "double match",
+    "stale": "delivery of old data",
+    "unevaluated": "check that could not run",
+    "unreconciled": "mismatch of totals",
+    "volume": "change of row count",
+}
+
+
 class Cause(NamedTuple):
     """Equal for the findings, across batches, that make one incident."""
 
@@ -81,8 +109,10 @@ class Cause(NamedTuple):
     def describe(self) -> str:
         if self.kind == "metric":
             return f"metric {self.check}"
-        named = self.kind == "violation" and self.check
-        what = f"{self.check} violation" if named else self.kind.replace("_", " ")
+        if self.kind == "violation" and self.check:
+            what = _BROKEN_RULES.get(self.check, f"broken rule {self.check}")
+        else:
+            what = _KINDS.get(self.kind, self.kind.replace("_", " "))
         return f"{what} in {', '.join(self.fields)}" if self.fields else what
 
 

@@ -119,7 +119,9 @@ def whole_record(
         source=batch.source,
         status="held",
         rows=Rows(read=read),
-        findings=combine_findings(found, violations, contract, read=read, halted=halted),
+        findings=combine_findings(
+            found, violations, contract, read=read, halted=halted, failing=failing
+        ),
         violations=violations,
         metrics=validated.analysis.diagnosis.metrics,
         file=batch.name,
@@ -135,7 +137,7 @@ def whole_record(
         report=report,
     )
     if target.revision and target.record:
-        return _following(target.record, record, contract, halted)
+        return _following(target.record, record, contract, halted, failing)
     return record
 
 
@@ -211,17 +213,19 @@ def with_violations(
     failing = max((violation.rows for violation in violations), default=0)
     was_held = record.report.status == "held" or record.baseline_policy is not None
     halted = was_held and halts(contract, failing, record.report.rows.read)
-    return _following(record, record.reporting(violations=violations), contract, halted)
+    return _following(record, record.reporting(violations=violations), contract, halted, failing)
 
 
 def _following(
-    before: BatchRecord, record: BatchRecord, contract: Contract, halted: bool
+    before: BatchRecord, record: BatchRecord, contract: Contract, halted: bool, failing: int
 ) -> BatchRecord:
     """End the findings whose rows have all left quarantine, and keep what was accepted."""
     violations, read = record.report.violations, record.report.rows.read
 
     def combined(diagnosed: list[Finding]) -> list[Finding]:
-        return combine_findings(diagnosed, violations, contract, read=read, halted=halted)
+        return combine_findings(
+            diagnosed, violations, contract, read=read, halted=halted, failing=failing
+        )
 
     had_rows = {finding.cause for finding in before.report.findings if finding.quarantined}
     has_rows = {finding.cause for finding in combined(record.diagnosed) if finding.quarantined}
@@ -287,10 +291,11 @@ def combine_findings(
     *,
     read: int,
     halted: bool,
+    failing: int = 0,
 ) -> list[Finding]:
     """Put each violation under the finding that explains it, or else give it its own.
 
-    `halted` says that more rows fail than `halt_above` allows.
+    `halted` says that more rows fail than `halt_above` allows, and `failing` how many do.
     """
     findings = list(diagnosed)
     for violation in violations:
@@ -314,11 +319,21 @@ def combine_findings(
         for position, finding in enumerate(findings):
             tips = finding.quarantined == worst or halts(contract, finding.quarantined, read)
             if tips and finding.severity != "critical":
-                critical = finding.but(severity="critical")
-                findings[position] = catalogue.remarks.above_halt_limit(
-                    critical, contract.halt_share
-                )
+                findings[position] = _holding(finding, violations, contract, read, failing)
     return sorted(findings, key=lambda finding: -SEVERITIES.index(finding.severity))
+
+
+def _holding(
+    finding: Finding, violations: Sequence[Violation], contract: Contract, read: int, failing: int
+) -> Finding:
+    """Make a finding critical, and say which rows bring its batch above `halt_above`."""
+    critical, own = finding.but(severity="critical"), finding.quarantined
+    if failing <= own or halts(contract, own, read):
+        return catalogue.remarks.above_halt_limit(critical, contract.halt_share)
+    fields = dict.fromkeys(v.field for v in violations if v.field and v.field not in finding.named)
+    return catalogue.remarks.with_other_bad_rows(
+        critical, failing - own, list(fields), failing / read, contract.halt_share
+    )
 
 
 def _rejected_by_team(violation: Violation) -> Finding:

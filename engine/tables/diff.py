@@ -143,7 +143,13 @@ def _example_fields(key: Sequence[str], fields: Sequence[str]) -> list[str]:
 
 
 def _example_values(fields: Sequence[str], alias: str) -> str:
-    texts = (f"left({alias}.{sql.ident(name)}::VARCHAR, 200)" for name in fields)
+    """Write the values as text. A whole number has no `.0`, whatever its column's type."""
+    columns = (f"{alias}.{sql.ident(name)}" for name in fields)
+    texts = (
+        f"""left(if(typeof({column}) = 'DOUBLE', regexp_replace({column}::VARCHAR, '[.]0$', ''),
+            {column}::VARCHAR), 200)"""
+        for column in columns
+    )
     return f"[{', '.join(texts)}]"
 
 

@@ -92,7 +92,7 @@ def _source_of(store: Store, db: sql.Connection, action: Action) -> str:
 def _reaches_the_table(db: sql.Connection, action: Action) -> bool:
     """Tell whether the action is about rows or the contract, and not only about the ledger."""
     if isinstance(action, actions.Undo):
-        return commits.get(db, action.commit).action != "dismiss"
+        return commits.get(db, action.commit).action not in ("dismiss", "acknowledge")
     return not isinstance(action, actions.Respond | actions.StopRepair)
 
 

@@ -1,7 +1,7 @@
 """Answering an incident: acknowledge, snooze, note and dismiss."""
 
-from driftdesk.engine.ledger import findings, incidents
-from driftdesk.engine.ledger.commits import Commit
+from driftdesk.engine.ledger import findings, incident_history, incidents
+from driftdesk.engine.ledger.commits import Commit, LogEntry
 from driftdesk.engine.ledger.incidents import Incident
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.actions import Outcome, Respond
@@ -28,12 +28,49 @@ def respond(store: Store, commit: Commit, action: Respond) -> Outcome:
             raise DriftdeskError("A snooze must end in the future.")
         incidents.note(commit, name, "snoozed", snoozed_until=action.until)
         return close(commit, "snooze", f"snooze {name} until {action.until:%Y-%m-%d %H:%M %Z}")
-    if incident.state == "open":
-        answered = {"state": "acknowledged", "acknowledged_by": commit.author.name}
-        incidents.note(commit, name, "acknowledged", **answered)
-        if incident.finding.kind == REVERTED:  # The edit was meant to go.
-            incidents.resolve(commit, incident)
-    return close(commit, "acknowledge", f"acknowledge {name}", changed=incident.state == "open")
+    return _acknowledge(commit, incident, action.whole_batch)
+
+
+def _acknowledge(commit: Commit, incident: Incident, whole_batch: bool) -> Outcome:
+    """Give the incident to the commit's author, who takes it over if a colleague had it."""
+    wanted, me = [incident], commit.author.name
+    if whole_batch:
+        wanted += [
+            other
+            for other in incidents.find(commit.db, incident.source)
+            if incident.batch in other.batches and other.incident != incident.incident
+        ]
+    taken = [known for known in wanted if known.acknowledged_by != me]
+    for known in taken:
+        incidents.note(
+            commit, known.incident, "acknowledged", state="acknowledged", acknowledged_by=me
+        )
+        if known.finding.kind == REVERTED:  # The edit was meant to go.
+            incidents.resolve(commit, known)
+    names = listed([known.incident for known in taken or wanted])
+    return close(commit, "acknowledge", f"acknowledge {names}", changed=bool(taken))
+
+
+def release(commit: Commit, entry: LogEntry) -> None:
+    """Undo an acknowledgement: each of its incidents goes back to whoever had it before."""
+    db = commit.db
+    for incident in incidents.named(db, incident_history.acknowledged_in(db, entry.commit)):
+        name, events = incident.incident, incident_history.events(db, incident.incident)
+        log = incident_history.entries(db, [number for number, _ in events])
+        standing: list[LogEntry] = []
+        for number, event in events:
+            if event == "acknowledged" and not log[number].undone:
+                standing.append(log[number])
+            elif event in ("opened", "worsened") or (
+                event == "resolved" and number != entry.commit
+            ):
+                standing = []
+        if not standing or standing[-1].commit != entry.commit:
+            continue  # Something later has already ended this acknowledgement.
+        holder = standing[-2].actor if len(standing) > 1 else None
+        state = "acknowledged" if holder else "open"
+        event = "opened" if incident.resolved_at else "released"
+        incidents.note(commit, name, event, state=state, acknowledged_by=holder, resolved_at=None)
 
 
 def _dismiss(commit: Commit, incident: Incident) -> Outcome:
@@ -44,7 +81,7 @@ def _dismiss(commit: Commit, incident: Incident) -> Outcome:
         raise DriftdeskError(
             f"{name} holds {listed(incident.held)}. Fix, accept or discard what is held first."
         )
-    if incident.by_the_clock or incident.finding.kind in ("unloaded_file", "unreadable_table"):
+    if incident.cause_lasts:
         raise DriftdeskError(f"{name} would open again at once, as its cause lasts. Snooze it.")
     findings.dismiss(commit, incident.batches, incident.finding)
     incidents.note(commit, name, "dismissed")

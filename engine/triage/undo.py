@@ -40,6 +40,7 @@ from driftdesk.engine.tables.columns import columns_after, spoiled
 from driftdesk.engine.tables.rows import landing
 from driftdesk.engine.tables.warehouse import rows_among
 from driftdesk.engine.triage.recipes import Today, carried_forward
+from driftdesk.engine.triage.respond import release
 
 _INSTEAD = {
     "monitor": "It only recorded what the table has.",
@@ -59,10 +60,13 @@ def entry_to_undo(db: sql.Connection, number: int) -> LogEntry:
 
 def undo(store: Store, commit: Commit, action: Undo) -> Outcome:
     db, entry = commit.db, entry_to_undo(commit.db, action.commit)
-    document = store.contracts.load(commit.source)
     request = f"undo commit {entry.commit} ({entry.action})"
     if entry.undone:
         return close(commit, "undo", request, changed=False)
+    if entry.action == "acknowledge":
+        release(commit, entry)
+        return close(commit, "undo", request, undoes=entry.commit)
+    document = store.contracts.load(commit.source)
     touched = batches.find(db, batch=commits.acted_on(db, entry.commit))
     _refuse_if_built_on(db, entry, touched)
     apply(commit, _reversed(store, commit, entry, touched))

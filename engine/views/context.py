@@ -26,8 +26,6 @@ class Context:
     """On the source's unresolved incidents. Those that the action resolves come first."""
     history: int | None
     """How many landed batches the diagnosis could draw on. None where no batch is touched."""
-    flagged: int
-    """How many of those have a warning of their own."""
     arrived: dict[tuple[str, int], dict[str, str]]
     """By batch and row, how the examples of rows that would land came in their file."""
 
@@ -40,7 +38,7 @@ def context_of(store: Store, outcome: Outcome) -> Context:
         notes = [
             (incident, mask_log(entry, sensitive))
             for incident, entry in incident_history.open_notes(db, outcome.source)
-            if entry.why or entry.actor != me
+            if (entry.why or entry.actor != me) and not entry.undone
         ]
         until = max((report.arrived_at for report in reports), default=None)
         landed = batches.find(
@@ -53,7 +51,6 @@ def context_of(store: Store, outcome: Outcome) -> Context:
     return Context(
         notes=sorted(notes, key=lambda note: note[0] not in outcome.resolved),
         history=len(earlier) if reports else None,
-        flagged=sum(batch.severity in ("warn", "critical") for batch in earlier),
         arrived={
             (record.batch, record.row): record.cells for record in _as_arrived(store, entering)
         },

@@ -206,7 +206,10 @@ def _schema_changes(
     profile, found = history[-1].profile, []
     previous = history[-2].profile.fields if len(history) > 1 else {}
     for name, field in profile.fields.items():
-        spec, before = contract.fields[name], previous.get(name)
+        # A replay of some rows records a newer contract, and keeps the batch's profile.
+        if not (spec := contract.fields.get(name)):
+            continue
+        before = previous.get(name)
         expected = not spec.allows_absent or (before and before.absent < before.rows)
         if name in renames:
             detail = f"arrives as {renames[name]}"

@@ -6,7 +6,7 @@ from driftdesk.engine.detect.violations import fix_for_values
 from driftdesk.engine.ledger import batches, incidents, reports
 from driftdesk.engine.ledger.incidents import Incident
 from driftdesk.engine.ledger.store import Store
-from driftdesk.engine.model.actions import Accept, EditContract, RepairRows
+from driftdesk.engine.model.actions import EditContract, RepairRows
 from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.model.fixes import Edit, Fix
 from driftdesk.engine.model.report import CHANGED_COLUMNS, Finding
@@ -14,8 +14,17 @@ from driftdesk.engine.views import lookup
 from driftdesk.engine.views.masking import safe_fix, sensitive_fields
 
 _LASTING = 3
-# No baseline can make these normal: their rows break the contract, or nothing arrived.
-_NOT_DRIFT = ("violation", "new_value", "missing_field", "renamed_field", "overdue")
+# No baseline can make these normal: they are about the contract, or about how rows came or went.
+_NOT_DRIFT = (
+    "violation",
+    "new_value",
+    "missing_field",
+    "renamed_field",
+    "overdue",
+    "redelivery",
+    "vanished_rows",
+    "rewritten_rows",
+)
 
 
 def fix_for(store: Store, target: str, onward: bool = False) -> EditContract | RepairRows:
@@ -101,13 +110,15 @@ def edits_for_values(
             return []
     fixes = [fix_for_values(contract, field, texts) for field, texts in values.items()]
     if not any(fixes):
-        raise DriftdeskError("That value looks like debris. Discard its rows (d), or map it (m).")
+        raise DriftdeskError("That value looks like junk. Discard its rows (d), or map it (m).")
     return [edit for fix in fixes if fix for edit in fix.edits]
 
 
-def new_normal_for(incident: Incident) -> Accept | None:
-    """Offer to accept an incident as the new normal, once it has lasted several batches."""
-    finding = incident.finding
-    if len(incident.batches) < _LASTING or finding.kind in _NOT_DRIFT or finding.check:
-        return None
-    return Accept(source=incident.source, batches=incident.batches, policy="new_normal")
+def is_drift(finding: Finding) -> bool:
+    """Tell whether a finding comes from the history, which can learn that it is normal."""
+    return finding.kind not in _NOT_DRIFT and not finding.check
+
+
+def has_lasted(incident: Incident) -> bool:
+    """Tell whether a change has lasted so many batches that it may be the new normal."""
+    return len(incident.batches) >= _LASTING and is_drift(incident.finding)

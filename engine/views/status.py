@@ -141,9 +141,7 @@ def _with_unchecked(
     """Add what is still being learned. `known` counts the batches and samples to learn from."""
     unchecked = []
     if (to_learn := thresholds.LEARNING_BATCHES - known) > 0:
-        unchecked.append(
-            f"all but gross drift, for {counted(to_learn, 'more batch', 'more batches')}"
-        )
+        unchecked.append(f"small changes, for {counted(to_learn, 'more batch', 'more batches')}")
     if status.cadence_seconds is None:
         unchecked.append("whether a batch is overdue, until a cadence is learned or declared")
     learns_age = contract.get("event_time") and not contract.get("freshness")

@@ -178,7 +178,7 @@ def _commits(
     dismissals = {commit for commit, event in events if event == "dismissed"}
     for commit, event in events:
         if (entry := log.get(commit)) and not (event == "resolved" and commit in dismissals):
-            plain = event in ("noted", "acknowledged", "dismissed")
+            plain = event in ("noted", "acknowledged", "released", "dismissed")
             summary = f"{entry.summary} (since undone)" if entry.undone else entry.summary
             detail = "" if plain else summary
             what = "note" if event == "noted" else event
@@ -187,7 +187,7 @@ def _commits(
         if mended := sorted(batch for batch, ended in freed.items() if ended == commit):
             entry = log[commit]
             detail = f"{listed(mended, 3)}: {entry.summary}"
-            yield Moment(entry.at, "mended", detail, entry.actor, entry.why)
+            yield Moment(entry.at, "fixed", detail, entry.actor, entry.why)
 
 
 def _alert(entry: Entry) -> Moment:

@@ -60,7 +60,7 @@ def test_a_dry_run_shows_the_same_diff(workspace, declare, send):
     declare(NUMBERS)
     send("id v note", (1, 5, "a"), (2, 6, ""))
     assert "--landed" in workspace.edit("s", adopt=("note", "string"), dry_run=True).notes[0]
-    with pytest.raises(DriftdeskError, match="take b-000001 out of landing, for a type"):
+    with pytest.raises(DriftdeskError, match="take b-000001 out of landing, for a wrong type"):
         workspace.edit("s", adopt=("note", "integer"), landed=True)
     tried, done = (
         workspace.edit("s", adopt=("note", "string"), landed=True, dry_run=dry)

@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import os
 import shutil
 import time
 from contextlib import asynccontextmanager
@@ -16,7 +17,7 @@ from driftdesk.tui.app import Console
 from driftdesk.tui.backend import Backend
 from support import write_contract, write_csv
 
-PATIENCE = 60
+PATIENCE = int(os.environ.get("PATIENCE", "60"))
 PAYMENTS = """\
 source: payments
 owner: {team: billing, runbook: "https://wiki.example.com/payments"}
@@ -103,6 +104,8 @@ class Person:
         deadline = time.monotonic() + PATIENCE
         while missing := [text for text in texts if text not in self.text + self.prose]:
             assert self.app.crash is None
+            if self.app.failures and "Internal error" not in texts[0]:
+                raise self.app.failures[0]
             assert time.monotonic() < deadline, f"{missing} not in\n{self.text}"
             await self.pilot.pause(0.02)
 
@@ -128,6 +131,8 @@ def console(workspace):
             await person.settle()
             yield person
             await person.settle()
+            if app.failures:
+                raise app.failures[0]
 
     return console
 

@@ -20,7 +20,7 @@ async def test_two_keys_approve_a_value_and_land_its_rows(console, workspace, de
     async with console() as ui:
         await ui.sees("currency has a new value, 'CAD'", "f approve 'CAD' in currency")
         await ui.press("f")
-        await ui.confirm("2 rows would land", "+ - CAD", "read by finance", "no collisions")
+        await ui.confirm("2 rows would land", "+ - CAD", "read by finance")
         await ui.sees("Resolved i-000001", "Nothing here needs you")
     assert column(workspace, "SELECT id FROM landing.orders WHERE currency = 'CAD'") == [3, 4]
     assert "# never a refund" in workspace.view(lookup.contract, "orders").text
@@ -64,8 +64,8 @@ async def test_staged_edits_become_one_version(console, workspace, deliver):
 async def test_an_edit_can_leave_the_rows_for_a_later_replay(console, workspace, deliver):
     deliver(orders(1, 20, currency={3: "CAD"}))
     async with console() as ui:
-        await ui.press("a", "enter", "l")
-        await ui.confirm("No more rows would land")
+        await ui.press("a", "enter", "r")
+        await ui.confirm("rows stay where they are")
         assert column(workspace, LANDED) == [19]
         await ui.press("r")
         await ui.confirm("1 row would land")
@@ -104,9 +104,9 @@ async def test_a_key_change_shows_its_collisions(console, workspace, deliver):
     async with console() as ui:
         await ui.press("e", "K")
         await ui.answer("currency")
-        await ui.sees("rows collide")
+        await ui.sees("repeat the key of another")
         await ui.press("escape", "e", "K", "tab", "tab", "enter")
-        await ui.confirm("set the key to id, amount", "1 row would land", "no collisions")
+        await ui.confirm("set the key to id, amount", "1 row would land")
     assert contract(workspace).key == ["id", "amount"]
     assert column(workspace, LANDED) == [20]
 
@@ -150,7 +150,7 @@ async def test_a_broken_contract_can_be_mended(console, workspace, deliver, edit
     async with console() as ui:
         await ui.sees("■ broken", "E open the contract in $EDITOR")
         await ui.press("E")
-        await ui.sees("sound again", "● ok")
+        await ui.sees("valid again", "● ok")
     assert workspace.view(lookup.contract, "orders").text == CONTRACT
 
 
@@ -162,6 +162,6 @@ async def test_a_fix_in_quarantine_is_for_the_selected_value(console, workspace,
         await ui.press("4", "f")
         await ui.confirm("2 rows would land")
         await ui.press("G", "k", "f")
-        await ui.sees("looks like debris")
+        await ui.sees("looks like junk")
     currency = contract(workspace).fields["currency"]
     assert (currency.values, currency.map) == (["EUR", "USD"], {"usd": "USD"})

@@ -29,7 +29,7 @@ async def test_every_demo_incident_is_fixed_from_the_console(console, tmp_path):
     # The console on a monitored source has a test of its own.
     assert demo.fix(demo.incidents("subscriptions")[0].incident).landed_diff.entered > 0
     async with console(demo) as ui:
-        for keys in (["left", "f"], ["f"], ["f"], ["f"], ["f", "l", "enter"]):
+        for keys in (["left", "f"], ["f"], ["f"], ["f"], ["f", "L", "enter"]):
             await ui.press(*keys)
             await ui.confirm("would land")
         await ui.sees("all well")

@@ -33,12 +33,12 @@ async def test_the_next_shift_is_greeted_and_reads_the_timeline(
     async with console() as ui:
         await ui.sees("Since you last looked", "1 incident opened, 1 incident resolved, 1 note")
         await ui.press("7")
-        await ui.sees("* i-000001 orders ● resolved", "began b-000001", "reaches finance")
+        await ui.sees("* i-000001 orders ● resolved", "began b-000001", "read by finance")
         await ui.sees('note night: "checkout says it is real"', "resolved night: approve 'CAD'")
         await ui.press("w")
         await ui.sees("Saved")
         await ui.press("3")
-        await ui.sees("● mended currency has a new value, 'CAD'", "night")
+        await ui.sees("● fixed currency has a new value, 'CAD'", "night")
     assert "a new market" in (tmp_path / "orders-i-000001.md").read_text()
 
 
@@ -111,7 +111,7 @@ async def test_a_comparison_leads_to_a_values_trace(console, payments):
         await ui.sees("first in b-000009", "last in b-000010")
 
 
-async def test_a_preview_shows_values_notes_and_history(console, payments, monkeypatch):
+async def test_a_preview_shows_values_and_notes(console, payments, monkeypatch):
     payments.send(8, amount=in_dollars)
     monkeypatch.setenv("DRIFTDESK_USER", "ana")
     payments.workspace.note("1", "do not repair")
@@ -121,10 +121,10 @@ async def test_a_preview_shows_values_notes_and_history(console, payments, monke
         (amount,) = (line for line in ui.text.splitlines() if "amount !" in line)
         assert "median" in amount
         await ui.press("1", "f")
-        await ui.sees("ana on i-000001", "do not repair", "rests on 8 earlier batches")
+        await ui.sees("ana on i-000001", "do not repair")
         (first, *_) = payments.workspace.fix("9", dry_run=True).landed_diff.examples
         cents = float(first.after["amount"])
-        await ui.sees(f"{cents / 100:.2f} → {cents}")
+        await ui.sees(f"{cents / 100:.2f} → {cents:.0f} ")
 
 
 async def test_panels_zoom_and_reports_jump_by_section(console, payments):

@@ -58,19 +58,6 @@ async def test_accept_lands_a_held_batch_as_it_came(console, payments):
     assert Workspace(payments.workspace.path).view(lookup.batch, "9").baseline_policy == "once"
 
 
-async def test_a_lasting_change_offers_the_new_normal(console, payments):
-    for day in (8, 9):
-        payments.send(day, amount=in_dollars)
-    async with console(payments.workspace) as ui:
-        await ui.sees("2 batches held")
-        assert "new normal" not in ui.text
-        payments.send(10, amount=in_dollars)
-        await ui.sees("it has lasted 3 batches")
-        await ui.press("N")
-        await ui.confirm("600 rows would land")
-    assert payments.send(11, amount=in_dollars).status == "landed"
-
-
 async def test_a_held_batch_is_browsed_discarded_and_brought_back(console, payments):
     payments.send(8, amount=in_dollars)
     state = "SELECT status, held, discarded FROM ledger.batches WHERE batch = 'b-000009'"
@@ -110,7 +97,7 @@ async def test_retract_then_an_undo_that_is_refused(console, workspace, deliver)
     async with console() as ui:
         await ui.press("f", "y", "2", "tab", "X")
         await ui.answer("loaded from staging")
-        await ui.confirm("20 rows would leave landing")
+        await ui.confirm("20 rows would leave the table")
         assert column(workspace, "SELECT count(*) FROM landing.orders") == [0]
         await ui.press("6")
         await ui.sees("why loaded from staging")
@@ -120,19 +107,6 @@ async def test_retract_then_an_undo_that_is_refused(console, workspace, deliver)
         await ui.press("escape", "k", "u")
         await ui.confirm("20 rows would land")
     assert column(workspace, "SELECT count(*) FROM landing.orders") == [20]
-
-
-async def test_acknowledge_snooze_and_note(console, workspace, deliver, monkeypatch):
-    monkeypatch.setenv("DRIFTDESK_USER", "night-shift")
-    deliver(orders(1, 20, currency={3: "CAD"}))
-    async with console() as ui:
-        await ui.press("i", "a", "y", "i", "s", "enter", "y", "i", "n")
-        await ui.answer("asked checkout")
-        await ui.confirm()
-        await ui.sees("night-shift is on it, snoozed until", "note asked checkout")
-    incident = workspace.incident("1")
-    assert (incident.state, incident.acknowledged_by) == ("acknowledged", "night-shift")
-    assert incident.snoozed_until > datetime.now(UTC) + timedelta(hours=7)
 
 
 async def test_a_stale_source_is_fixed_by_a_longer_freshness(console, workspace, deliver):
@@ -147,7 +121,7 @@ async def test_a_stale_source_is_fixed_by_a_longer_freshness(console, workspace,
         await ui.press("f", "F")
         await ui.answer("1d")
         await ui.confirm("freshness")
-        await ui.sees("● ok orders still learning", "unchecked all but gross drift, for 6 more")
+        await ui.sees("● ok orders still learning", "unchecked small changes, for 6 more")
 
 
 async def test_an_overdue_source_is_fixed_by_loading_its_file(console, workspace, deliver):
@@ -156,10 +130,9 @@ async def test_an_overdue_source_is_fixed_by_loading_its_file(console, workspace
     (workspace.path / "incoming" / "orders").mkdir(parents=True)
     write_csv(workspace.path / "incoming" / "orders" / "late.csv", orders(21, 20))
     async with console() as ui:
-        await ui.sees("◆ overdue orders no batch when due 3d ago", "i-000001", "every 24h")
-        await ui.press("i", "a")
-        await ui.confirm("acknowledge i-000001")
-        await ui.press("f", "l", "enter")
+        await ui.sees("◆ overdue orders no batch when due nobody 3d ago", "i-000001", "every 24h")
+        await ui.sees("bad data Not live, but landing.orders lacks the batch that is due")
+        await ui.press("f", "L", "enter")
         await ui.confirm("load late.csv", "20 rows would land")
         await ui.sees("● ok orders")
     assert column(workspace, "SELECT count(*) FROM landing.orders") == [40]

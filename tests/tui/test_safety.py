@@ -28,7 +28,7 @@ def version(workspace):
 @pytest.mark.usefixtures("new_value")
 async def test_enter_and_a_repeated_key_do_not_confirm(console, workspace):
     async with console() as ui:
-        await ui.press("f", "f", "enter", "enter", " ", "a")
+        await ui.press("f", "enter", "enter", " ", "a")
         await ui.sees("y confirm")
         await ui.press("n")
     assert version(workspace) == 1
@@ -42,7 +42,7 @@ async def test_a_y_held_since_before_the_preview_does_not_confirm(console, works
     monkeypatch.setattr(Workspace, "perform", lambda *a, **k: release.wait(60) and preview(*a, **k))
     async with console() as ui:
         ui.strike("f")
-        await ui.sees("Running the gate")
+        await ui.sees("Trying it out")
         ui.strike("y")
         await ui.pilot.pause()
         release.set()

@@ -102,10 +102,12 @@ async def test_help_and_the_palette(console, deliver):
     deliver(orders(1, 20, currency={3: "CAD"}))
     async with console() as ui:
         await ui.press("?")
-        await ui.sees("Help: Home", "Find any command")
+        await ui.sees("Help: Home", "A Leave it as it is")
+        await ui.press("end")
+        await ui.sees("Find any command")
         await ui.press("escape", "ctrl+p")
         await ui.answer("snooze")
-        await ui.sees("Snooze i-000001 for")
+        await ui.sees("Is the data right")
         ui.strike("ctrl+c")
         await ui.pilot.pause()
     assert ui.app.return_code == 0

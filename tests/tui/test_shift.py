@@ -49,7 +49,7 @@ async def test_a_shift_ends_with_every_day_landed_once(console, workspace, tmp_p
     rename = next(i for i in workspace.incidents() if i.finding.kind == "renamed_field")
 
     async with console(incident=rename.incident) as ui:
-        await ui.sees("The export has a new layout", "3 batches held")
+        await ui.sees("The export has a new layout", "3 batches are held")
         await ui.press("f")
         await ui.sees("must be unique")
         await ui.press("s", "e", "n", "tab", "tab", "enter", "s", "e", "K", "tab", "tab")
@@ -63,7 +63,6 @@ async def test_a_shift_ends_with_every_day_landed_once(console, workspace, tmp_p
         await ui.confirm("29 rows entered")
 
         await ui.press("m")
-        await ui.answer("Country")
         await ui.answer("Mainland China")
         await ui.sees("▶ China")
         await ui.press("enter")

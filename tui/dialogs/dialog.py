@@ -9,12 +9,13 @@ from textual.content import Content
 from textual.screen import ModalScreen
 
 from driftdesk.engine.views.layout.text import printable
+from driftdesk.tui.failures import Resilient
 from driftdesk.tui.widgets.bars import KeyBar
 
 Answer = TypeVar("Answer")
 
 
-class Dialog(ModalScreen[Answer | None]):
+class Dialog(ModalScreen[Answer | None], Resilient):
     """A framed question over a screen. Its answer is None if it is cancelled."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q", "cancel")]

@@ -9,8 +9,10 @@ from textual.containers import Horizontal
 from textual.screen import ModalScreen
 from textual.widgets import Input, Label
 
+from driftdesk.tui.failures import Resilient
 
-class FilterLine(ModalScreen[None]):
+
+class FilterLine(ModalScreen[None], Resilient):
     """A line that filters as one types. Enter keeps the filter, and escape drops it."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "drop")]

@@ -82,9 +82,9 @@ class Picker(Dialog[list[str]]):
         found.sort(
             key=lambda value: (value != typed, not value.casefold().startswith(typed.casefold()))
         )
-        # What was typed comes first, or `1` could never be given where `100` is on offer.
+        # What was typed comes second, so that `1` can still be given where `100` is on offer.
         if self.free and typed and typed not in self.options:
-            found.insert(0, typed)
+            found.insert(1, typed)
         return found
 
     def on_input_changed(self) -> None:

@@ -1,5 +1,6 @@
 """The step before every write: what the real gate says would happen, and `y` to go ahead."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
@@ -10,7 +11,7 @@ from textual.binding import Binding, BindingType
 from textual.message import Message
 
 from driftdesk.engine.model.actions import EditContract, Outcome, RepairRows
-from driftdesk.engine.model.errors import DriftdeskError, StalePreview, WorkspaceBusy
+from driftdesk.engine.model.errors import StalePreview, WorkspaceBusy
 from driftdesk.engine.types import Compared, Context
 from driftdesk.engine.views.layout.text import when
 from driftdesk.tui.backend import Backend, Load, Request
@@ -22,6 +23,7 @@ from driftdesk.tui.widgets.pane import Pane
 
 # Longer than the pause before a held key starts to repeat.
 _REPEAT_SECONDS = 0.7
+_MOST_HINT_LINES = 2
 
 
 @dataclass(frozen=True)
@@ -33,9 +35,13 @@ class Proposal:
     why: str | None = None
     alone: "Proposal | None" = None
     """The selected incident's own fix, where this one has those of others too."""
+    has_alternatives: bool = False
+    """Whether the flow has other fixes to offer if this one is declined."""
+    cautions: Sequence[str] = ()
+    """What it does besides what was asked for."""
 
 
-Verdict = Outcome | Literal["stage", "unstage", "edit"]
+Verdict = Outcome | Literal["stage", "unstage", "edit", "alternatives"]
 
 
 class _Abandoned(Exception):
@@ -50,8 +56,9 @@ class Preview(Dialog[Verdict]):
         Binding("n", "cancel"),
         Binding("w", "why"),
         Binding("o", "flip('onward')"),
-        Binding("l", "flip('replay')"),
-        Binding("L", "flip('landed')"),
+        Binding("r", "flip('replay')"),
+        Binding("l", "flip('landed')"),
+        Binding("f", "leave('alternatives')"),
         Binding("i", "alone"),
         Binding("s", "leave('stage')"),
         Binding("x", "leave('unstage')"),
@@ -107,30 +114,35 @@ class Preview(Dialog[Verdict]):
             keys["y"] = "confirm"
         if self._problem:
             keys["t"] = "try again"
-        if isinstance(request, RepairRows):
-            keys["o"] = "these only" if request.onward else "later batches too"
+        if self.proposal.has_alternatives:
+            keys["f"] = "other fixes"
+        # A monitored table's later batches land before a repair could reach them.
+        monitored = self.outcome and self.outcome.sql
+        if isinstance(request, RepairRows) and not monitored:
+            keys["o"] = "not later batches" if request.onward else "later batches too"
         if isinstance(request, EditContract):
             if request.text is not None:
                 keys["E"] = "edit again"
-            keys["L"] = "not landed" if request.landed else "landed too"
-            keys["l"] = "edit only" if request.replay else "replay too"
+            keys["l"] = "not landed rows" if request.landed else "landed rows too"
+            keys["r"] = "no replay" if request.replay else "replay too"
             if request.text is None and not self._problem:
-                keys["s"] = "stage"
+                keys["s"] = "stage for later"
         if self.proposal.alone:
             keys["i"] = "its fix only"
         if self.staged:
             keys["x"] = "drop staged"
-        return keys | {"w": "why"}
+        return keys | {"w": "say why"}
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        keys = {"confirm": "y", "why": "w", "retry": "t", "onward": "o", "replay": "l"}
-        keys |= {"stage": "s", "unstage": "x", "edit": "E", "landed": "L", "alone": "i"}
+        keys = {"confirm": "y", "why": "w", "retry": "t", "onward": "o", "replay": "r"}
+        keys |= {"stage": "s", "unstage": "x", "edit": "E", "landed": "l", "alone": "i"}
+        keys |= {"alternatives": "f"}
         key = keys.get(str(parameters[0]) if parameters else action)
         return key in self._offered() if key else not self.committing
 
     def action_retry(self) -> None:
         self._attempt += 1
-        self.outcome, self._problem, self._progress = None, "", "Running the gate…"
+        self.outcome, self._problem, self._progress = None, "", "Trying it out…"
         self._show()
         self._preview(self._attempt)
 
@@ -154,8 +166,8 @@ class Preview(Dialog[Verdict]):
             outcome = previewed
         except _Abandoned:
             return
-        except DriftdeskError as error:
-            problem = str(error)
+        except Exception as error:
+            problem = self.desk.explain(error)
         if attempt == self._attempt:
             self.context, self.compared = context, compared
             self.outcome, self._problem, self._progress = outcome, problem, ""
@@ -181,8 +193,9 @@ class Preview(Dialog[Verdict]):
             cause = str(error).removesuffix(" Preview it again.")
             self.committing, self._warning = False, f"Nothing was written: {cause} Check it again."
             self.action_retry()
-        except DriftdeskError as error:
-            self.committing, self._progress, self._problem = False, "", str(error)
+        except Exception as error:
+            self.committing, self._progress = False, ""
+            self._problem = self.desk.explain(error)
             self.outcome = self.outcome if isinstance(error, WorkspaceBusy) else None
             self._show()
 
@@ -194,8 +207,9 @@ class Preview(Dialog[Verdict]):
         self.action_retry()
 
     def action_alone(self) -> None:
-        assert self.proposal.alone
-        self.proposal = replace(self.proposal.alone, why=self.proposal.why)
+        alone = self.proposal.alone
+        assert alone
+        self.proposal = replace(self.proposal, title=alone.title, request=alone.request, alone=None)
         self.action_retry()
 
     def action_why(self) -> None:
@@ -204,26 +218,30 @@ class Preview(Dialog[Verdict]):
                 self.proposal = replace(self.proposal, why=typed[0].strip())
                 self._show()
 
-        self.app.push_screen(Picker("Why? For the audit log", text=self.proposal.why or ""), keep)
+        self.app.push_screen(
+            Picker("Why? For the log and the next shift", text=self.proposal.why or ""), keep
+        )
 
     def action_leave(self, verdict: Verdict) -> None:
         self.answer(verdict)
 
     def _show(self) -> None:
         self.pane.show(self._draw)
-        width, room = self.pane.content_size.width or 72, self.app.size.height - 5
-        needed = len(self.pane.lines(width))
-        self.pane.styles.height = max(min(needed, room), 6)
-        hints = [*self._offered().items()]
-        if needed > room:
-            hints.insert(1, ("↓", "more"))
-        self.hints.show(hints, [] if self.committing else [("esc", "cancel")])
+        width = self.pane.content_size.width or 72
+        hints, pinned = [*self._offered().items()], [("esc", "cancel")]
+        self.hints.show(hints, [] if self.committing else pinned)
+        self.hints.styles.height = hint_lines = len(self.hints.paint(width, _MOST_HINT_LINES))
+        needed, room = len(self.pane.lines(width)), self.app.size.height - 4 - hint_lines
+        self.pane.styles.height = max(min(needed, room), 4)
+        self.query_one("#frame").border_subtitle = "↓ more" if needed > room else ""
 
     def _draw(self, width: int) -> list[Text]:
         lines = [line((clipped(self.proposal.title, 600), "bold"))]
         lines += facts([*self._settings(), ("why", self.proposal.why)], width)
         lines.append(Text())
-        for glyph, said, style in (("▲ ", self._warning, "yellow"), ("■ ", self._problem, BAD)):
+        remarks = [("▲ ", self._warning, "yellow"), ("■ ", self._problem, BAD)]
+        remarks += [("▲ ", clipped(caution), "bold yellow") for caution in self.proposal.cautions]
+        for glyph, said, style in remarks:
             if said:
                 lines += [*hanging(Text(glyph, style), line((said, style)), width), Text()]
         if self._progress:
@@ -248,13 +266,13 @@ class Preview(Dialog[Verdict]):
         if isinstance(request, RepairRows):
             first, more = next(iter(request.repairs)), len(request.repairs) - 1
             named = f"{first} and {more} more" if more else first
-            these = f"{named}, and no batch still to come"
-            settings.append(("for", f"{first} and every later batch" if request.onward else these))
+            onward = f"{first} and every later batch"
+            settings.append(("for", onward if request.onward else f"only {named}"))
         if isinstance(request, EditContract) and request.landed:
-            since = f" that arrived from {when(request.since)} UTC on" if request.since else ""
-            settings.append(("for", f"landed rows{since} too"))
+            since = f", from {when(request.since)} UTC on" if request.since else ""
+            settings.append(("for", f"landed rows too{since}"))
         elif isinstance(request, EditContract) and {"adopt", "map"} & {e.op for e in request.edits}:
-            settings.append(("for", "no row that has landed: L reaches those too"))
+            settings.append(("for", "waiting and future rows: l adds those that have landed"))
         if isinstance(request, EditContract) and not request.replay:
             settings.append(("replay", "no: rows stay where they are"))
         return settings

@@ -12,7 +12,7 @@ Arrived = Mapping[tuple[str, int], Mapping[str, str]]
 """By batch and row, the cells as they came in the file."""
 
 _EXAMPLES = 3
-_WIDEST_CELL = 24
+_WIDEST_CELL = 32
 _SIGNS = {"changed": ("~ ", "yellow"), "left": ("- ", "red"), "entered": ("+ ", "green")}
 
 

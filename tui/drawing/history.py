@@ -128,9 +128,9 @@ def batch_columns(history: SourceHistory) -> list[Column[BatchLine]]:
         Column("status", lambda batch, _: batch_state(batch), 11),
         Column("rows", lambda batch, _: count(batch.read), 6, right=True),
         Column(
-            "quar.",
+            "bad rows",
             lambda batch, _: count(batch.quarantined) if batch.quarantined else "",
-            6,
+            8,
             right=True,
         ),
         Column(" findings", lambda batch, n: line(" ", findings(batch, n)), 12, 80),

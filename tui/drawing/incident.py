@@ -5,14 +5,14 @@ from datetime import UTC, datetime, timedelta
 
 from rich.text import Text
 
-from driftdesk.engine.model.wording import counted, listed, span
+from driftdesk.engine.model.wording import listed, span
 from driftdesk.engine.types import (
     DriftReport,
+    Impact,
     Incident,
     LogEntry,
     SourceStatus,
     Trait,
-    new_normal_for,
 )
 from driftdesk.engine.views.layout.blocks import Baseline
 from driftdesk.engine.views.layout.report import headline, schema_blocks
@@ -21,9 +21,11 @@ from driftdesk.text import plain
 from driftdesk.tui.drawing.comparison import metric_facts
 from driftdesk.tui.drawing.report import draw_blocks, draw_entry
 from driftdesk.tui.drawing.words import (
+    BAD,
     DIM,
     age,
     ago,
+    clipped,
     facts,
     fit,
     hanging,
@@ -34,95 +36,135 @@ from driftdesk.tui.drawing.words import (
 )
 
 _MOST_COMPARED = 2
-_WHEN_OVERDUE = "load the late file, or change the cadence"
-_WHEN_STALE = "load the late file, or change the freshness"
+_FEWEST_LINES = 2
+Offers = Sequence[Sequence[tuple[str, str]]]
+"""Lines of keys, each key with what it would do."""
 
 
 def incident_card(
     status: SourceStatus,
     incident: Incident,
+    impact: Impact | None,
+    notes: Sequence[LogEntry],
+    offers: Offers,
+    size: tuple[int, int],
+) -> list[Text]:
+    """Say what happened, whether bad data is live, and what to press.
+
+    All three stay within the `size`: a long finding gives way, as its report has it in full.
+    """
+    width, height = size
+    since = impact.since if impact else incident.since
+    waits = f"Its fix waits as SQL. Run {incident.waiting_for} in your database."
+    state_now = facts(
+        [
+            ("bad data", _where(impact)),
+            ("since", f"{when(since)} UTC ({age(since)}){_answered(incident)}"),
+            ("read by", clipped(listed(incident.consumers, 3), width) or "nobody that is declared"),
+            ("to do", plain(waits, "bold yellow") if incident.waiting_for else None),
+        ],
+        width,
+    )
+    keys = _keys(offers, width)
+    what = draw_entry(headline(incident.finding, _state(incident)), width)
+    room = max(height - len(state_now) - len(keys), _FEWEST_LINES)
+    if len(what) > room:
+        what = [*what[: room - 1], fit(line(what[room - 1], " " * width), width)]
+    written = [
+        ("note", line(clipped(note.why or "", 600), (f"  {note.actor}, {ago(note.at)}", DIM)))
+        for note in reversed(notes)
+    ]
+    more = facts([*written, *_repairs(status)], width)
+    gap = [Text()] if keys and len(what) + len(more) + 2 <= room else []
+    return [*what, *state_now, *gap, *keys, *gap, *more]
+
+
+def _state(incident: Incident) -> str:
+    if incident.by_the_clock:
+        return "overdue"
+    return "held" if incident.held and incident.severity == "critical" else incident.severity
+
+
+def _where(impact: Impact | None) -> Text:
+    if not impact:
+        return Text("…", DIM)
+    return plain(impact.description, BAD if impact.live else "")
+
+
+def _keys(offers: Offers, width: int) -> list[Text]:
+    lines = []
+    for hints in offers:
+        if len(hints) == 1:
+            lines += offer(*hints[0], width)[:_FEWEST_LINES]
+        else:
+            lines.append(Text("   ").join(offer(key, what, width)[0] for key, what in hints))
+    return lines
+
+
+def _answered(incident: Incident) -> str:
+    said = f", {incident.acknowledged_by} is on it" if incident.acknowledged_by else ""
+    if incident.snoozed_until and incident.snoozed_until > datetime.now(UTC):
+        said += f", snoozed for {age(incident.snoozed_until)}"
+    return said
+
+
+def _repairs(status: SourceStatus) -> list[tuple[str, Text]]:
+    """Describe the repairs that every new batch gets, as they can be the cause of what follows."""
+    return [
+        ("repair", plain(f"Every new batch gets: {known.repair.describe()}. S stops it.", "yellow"))
+        for known in status.onward_repairs
+    ]
+
+
+def background(
+    status: SourceStatus,
+    incident: Incident,
     report: DriftReport | None,
     traits: Sequence[Trait],
     width: int,
-    writable: bool,
 ) -> list[Text]:
-    """Draw an incident's finding, the keys that would end it, and whom it concerns."""
-    finding, owner = incident.finding, status.owner
-    waiting = []
-    if incident.held:
-        waiting.append(f"{counted(len(incident.held), 'batch', 'batches')} held")
-    if incident.quarantined:
-        waiting.append(f"{counted(incident.quarantined, 'row')} in quarantine")
-    lines = [*draw_entry(headline(finding), width), Text()]
-    if writable:
-        lines += [text for key, what in _offers(incident) for text in offer(key, what, width)]
-        lines.append(Text())
-    return lines + facts(
+    """Draw what helps to choose a fix, and whom to ask."""
+    finding = incident.finding
+    return facts(
         [
-            ("since", ", ".join([f"{when(incident.since)} UTC ({age(incident.since)})", *waiting])),
+            ("advice", finding.action),
             ("in common", traits[0].describe() if traits else None),
-            ("next", None if finding.fix and writable else finding.action),
-            ("reaches", listed(incident.consumers)),
-            ("owner", finding.owner or _owner(status)),
-            ("runbook", finding.runbook or owner.runbook),
-            ("state", _answered(incident)),
             *metric_facts(report.metrics if report else []),
+            ("owner", finding.owner or _owner(status)),
+            ("runbook", finding.runbook or status.owner.runbook),
         ],
         width,
     )
 
 
-def _offers(incident: Incident) -> list[tuple[str, str]]:
-    finding = incident.finding
-    if finding.fix:
-        offers = [("f", f"{finding.fix.describe()}, and replay")]
-    else:
-        late = _WHEN_STALE if finding.kind == "stale" else _WHEN_OVERDUE
-        offers = [("f", late if incident.by_the_clock else "choose what to do")]
-    if new_normal_for(incident):
-        offers.append(
-            ("N", f"it has lasted {len(incident.batches)} batches: make it the new normal")
-        )
-    return offers
-
-
-def _answered(incident: Incident) -> str:
-    said = [f"{incident.acknowledged_by} is on it"] if incident.acknowledged_by else []
-    if incident.snoozed_until and incident.snoozed_until > datetime.now(UTC):
-        said.append(f"snoozed until {when(incident.snoozed_until)} UTC")
-    if incident.waiting_for:
-        said.append(f"waiting for someone to run {incident.waiting_for}")
-    return ", ".join(said)
-
-
 def _owner(status: SourceStatus) -> str:
-    named = ", ".join(filter(None, [status.owner.team, status.owner.contact]))
-    return named or "none in the contract"
+    return ", ".join(filter(None, [status.owner.team, status.owner.contact]))
 
 
-def source_card(status: SourceStatus, width: int, writable: bool) -> list[Text]:
+def source_card(status: SourceStatus, offers: Offers, width: int) -> list[Text]:
     """Draw the state of a source that has no incident to show."""
     every = span(timedelta(seconds=status.cadence_seconds)) if status.cadence_seconds else None
     last, due = status.last_arrival, status.overdue_at
-    key = None
     if status.problem:
-        said, key = status.problem, ("E", "open the contract in $EDITOR")
+        said = status.problem
+    elif status.blocked:
+        said = status.blocked
     elif last is None:
         said = f"No batch yet. To load one: driftdesk ingest {status.source} FILE"
     elif status.stale:
-        said, key = "Its newest event is older than its freshness allows.", ("f", _WHEN_STALE)
+        said = "Its newest event is older than its freshness allows."
     elif status.overdue:
         said = f"Nothing has arrived for {age(last)}, and a batch is expected every {every}."
-        key = ("f", _WHEN_OVERDUE)
     elif status.learning:
         said = "Nothing here needs you so far. It is still learning what is usual."
     else:
         said = "Nothing here needs you."
     lines = [*hanging(fit(state(status.health), 11), plain(said, "bold"), width), Text()]
-    if key and writable:
-        lines += [*offer(*key, width), Text()]
+    if offers:
+        lines += [*_keys(offers, width), Text()]
     return lines + facts(
         [
+            *_repairs(status),
             (
                 "since" if status.overdue else "next due",
                 _deadline(due, status.overdue) if due else "",
@@ -143,20 +185,22 @@ def _deadline(due: datetime, passed: bool) -> str:
 
 def other_incidents(status: SourceStatus, shown: Incident | None, width: int) -> list[Text]:
     others = [
-        fit(line(fit(state(incident.severity), 11), incident.finding.message), width)
+        fit(
+            line(
+                fit(state(_state(incident)), 11),
+                (_holder(incident), "cyan"),
+                incident.finding.message,
+            ),
+            width,
+        )
         for incident in status.incidents
         if incident is not shown
     ]
     return [Text(), heading("Also open", width, "← → to select"), *others] if others else []
 
 
-def notes(entries: Sequence[LogEntry], width: int) -> list[Text]:
-    written = [
-        ("note", line(entry.why, (f"  {entry.actor}, {ago(entry.at)}", DIM)))
-        for entry in reversed(entries)
-        if entry.why and entry.action in ("note", "acknowledge", "snooze")
-    ]
-    return facts(written, width)
+def _holder(incident: Incident) -> str:
+    return f"{incident.acknowledged_by}: " if incident.acknowledged_by else ""
 
 
 def evidence(incident: Incident, report: DriftReport, width: int) -> list[Text]:

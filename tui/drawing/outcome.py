@@ -7,7 +7,7 @@ from rich.text import Text
 
 from driftdesk.engine.model.actions import Outcome
 from driftdesk.engine.model.patch import abridged
-from driftdesk.engine.model.report import LIVE, Report
+from driftdesk.engine.model.report import Report
 from driftdesk.engine.model.wording import counted, quoted
 from driftdesk.engine.types import Compared, Context
 from driftdesk.engine.views.layout.text import row_counts
@@ -43,27 +43,18 @@ def outcome_card(
 ) -> list[Text]:
     """Draw a preview. `compared` sets a batch against the file that would replace it."""
     reports, diff = outcome.reports, outcome.landed_diff
-    edits = bool(outcome.diff or outcome.repairs)
-    keys = Text("no collisions") if reports or edits else None
-    if outcome.collisions:
-        keys = Text(counted(outcome.collisions, "row collides", "rows collide"), BAD)
+    repeats = counted(outcome.collisions, "row repeats", "rows repeat")
     lines = [*_notes(context, width), *_rows(outcome, width), *_warnings(reports, width)]
+    if outcome.collisions:
+        lines.append(Text(f"■ {repeats} the key of another", BAD))
     lines += facts(
         [
-            ("keys", keys),
-            (
-                "read by",
-                ", ".join(outcome.consumers) or ("no declared consumer" if edits else None),
-            ),
             ("resolves", ", ".join(outcome.resolved)),
-            ("rests on", _history(context, reports)),
+            ("read by", ", ".join(outcome.consumers)),
+            ("caution", _short_history(context, reports) if outcome.repairs else None),
             *metric_facts(reports[-1].metrics if reports and outcome.repairs else []),
             # The preview has a key for what the command line does with that flag.
-            *(
-                ("note" if outcome.sql else "left", note)
-                for note in outcome.notes
-                if "--landed" not in note
-            ),
+            *(("note", note) for note in outcome.notes if "--landed" not in note),
         ],
         width,
     )
@@ -78,7 +69,8 @@ def outcome_card(
     if outcome.diff:
         lines += [heading("Contract", width, f"becomes v{outcome.contract_version}")]
         lines += diff_lines(outcome.diff)
-    if reports:
+    # Where all batches end alike, the first lines have said it all.
+    if len({(report.status, report.rows.quarantined > 0) for report in reports}) > 1:
         lines += [heading("Batches", width, "afterwards")]
         lines += [
             line(
@@ -88,10 +80,10 @@ def outcome_card(
             )
             for report in reports[:_MOST_BATCHES]
         ]
-    if len(reports) > _MOST_BATCHES:
-        lines.append(Text(f"and {len(reports) - _MOST_BATCHES:,} more", DIM))
+        if len(reports) > _MOST_BATCHES:
+            lines.append(Text(f"and {len(reports) - _MOST_BATCHES:,} more", DIM))
     if outcome.sql:
-        lines.append(heading("SQL", width, "for their database"))
+        lines.append(heading("SQL", width, "for your database"))
         lines += [
             text
             for statement in abridged(outcome.sql)
@@ -111,17 +103,10 @@ def _notes(context: Context, width: int) -> list[Text]:
     return lines
 
 
-def _history(context: Context, reports: list[Report]) -> str | None:
-    if context.history is None or not any(
-        report.status in (*LIVE, "observed") for report in reports
-    ):
+def _short_history(context: Context, reports: list[Report]) -> str | None:
+    if context.history is None or not all(report.learning for report in reports):
         return None
-    said = counted(context.history, "earlier batch", "earlier batches")
-    if context.flagged:
-        said += f", {context.flagged:,} of them with a warning"
-    if all(report.learning for report in reports):
-        said += ": too few for some detectors"
-    return said
+    return f"only {counted(context.history, 'earlier batch', 'earlier batches')} to compare with"
 
 
 def _warnings(reports: list[Report], width: int) -> list[Text]:
@@ -136,7 +121,7 @@ def _warnings(reports: list[Report], width: int) -> list[Text]:
         return []
     batches = counted(len({batch for batch, _ in found}), "batch", "batches")
     causes = {finding.cause: finding.message for _, finding in found}
-    said = Text(f"▲ {batches} would be in landing with a warning", "bold yellow")
+    said = Text(f"▲ {batches} would have a warning", "bold yellow")
     return [said, *_reason_lines([*causes.values()], width, 3)]
 
 
@@ -148,14 +133,12 @@ def _rows(outcome: Outcome, width: int) -> list[Text]:
         lines.append(Text("○ Nothing would change.", "bold"))
     elif diff.changed or (diff.left and diff.entered):
         lines += hanging(
-            Text("▲ ", "yellow"), line((f"In landing: {diff.describe()}", "bold yellow")), width
+            Text("▲ ", "yellow"), line((f"In the table: {diff.describe()}", "bold yellow")), width
         )
     elif landed > 0:
         lines.append(Text(f"● {counted(landed, 'row')} would land", "bold green"))
     elif landed < 0:
-        lines.append(Text(f"▲ {counted(-landed, 'row')} would leave landing", "bold yellow"))
-    elif (reports or outcome.diff) and not any(gone.values()):
-        lines.append(Text("○ No more rows would land", "bold"))
+        lines.append(Text(f"▲ {counted(-landed, 'row')} would leave the table", "bold yellow"))
     lines += [
         Text(f"▲ {counted(rows, 'row')} would be {name}, and kept for undo", "yellow")
         for name, rows in gone.items()

@@ -1,5 +1,7 @@
 """The home screen's list: one line for each source."""
 
+from datetime import UTC, datetime
+
 from rich.text import Text
 
 from driftdesk.engine.types import SourceStatus
@@ -27,10 +29,11 @@ def source_columns(statuses: list[SourceStatus]) -> list[Column[SourceStatus]]:
         Column("health", lambda status, _: state(status.health), 9),
         Column("source", lambda status, _: status.source, narrow, name, main=True),
         Column("what is wrong", _trouble, 24, 44),
+        Column("who", _who, 7, 12),
         Column("last batch", _arrival, 10),
-        Column("volume", volume, 6, 30, needs=narrow + 54, drawn=True),
-        Column("quar.", quarantine, 6, 30, needs=narrow + 62, drawn=True),
-        Column("held", held, 4, right=True, needs=96),
+        Column("rows", volume, 6, 30, needs=narrow + 64, drawn=True),
+        Column("bad rows", quarantine, 9, 30, needs=narrow + 76, drawn=True),
+        Column("held", held, 4, right=True, needs=110),
     ]
 
 
@@ -40,6 +43,8 @@ def _trouble(status: SourceStatus, width: int) -> Text:
     if not status.incidents:
         if status.overdue:
             return Text(_MISSED["stale" if status.stale else "overdue"])
+        if status.onward_repairs:
+            return Text("each batch is being repaired", "yellow")
         if status.learning:
             return Text("still learning", DIM)
         return Text("not all is checked yet" if status.unchecked else "", DIM)
@@ -48,7 +53,18 @@ def _trouble(status: SourceStatus, width: int) -> Text:
         fields=first.cause.fields[: 1 if first.kind == "renamed_field" else None]
     )
     said = _MISSED[first.kind] if status.incidents[0].by_the_clock else cause.describe()
-    return line((f"1 of {more + 1}: " if more else "", DIM), said)
+    return line((f"{more + 1} open: " if more else "", DIM), said)
+
+
+def _who(status: SourceStatus, width: int) -> Text:
+    """Name who is on the source's incidents, and count them unless that is all of them."""
+    now, incidents = datetime.now(UTC), status.incidents
+    holders = [incident.acknowledged_by for incident in incidents if incident.acknowledged_by]
+    if holders:
+        some = f" {len(holders)}/{len(incidents)}" if len(holders) < len(incidents) else ""
+        return line((", ".join(dict.fromkeys(holders)), "cyan"), (some, DIM))
+    snoozed = all(incident.snoozed_until and incident.snoozed_until > now for incident in incidents)
+    return Text(("snoozed" if snoozed else "nobody") if incidents else "", DIM)
 
 
 def _arrival(status: SourceStatus, width: int) -> Text:

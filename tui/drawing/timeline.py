@@ -13,7 +13,7 @@ from driftdesk.tui.drawing.report import draw_entry
 from driftdesk.tui.drawing.words import DIM, clipped, facts, hanging, heading, line, state, widest
 from driftdesk.tui.widgets.listing import Column
 
-_STYLES = {"opened": "red", "worsened": "bold red", "resolved": "green", "mended": "green"}
+_STYLES = {"opened": "red", "worsened": "bold red", "resolved": "green", "fixed": "green"}
 
 
 def _state(incident: Incident) -> Text:
@@ -51,7 +51,7 @@ def timeline_card(story: Timeline, width: int) -> list[Text]:
         *draw_entry(
             headline(incident.finding, "resolved" if incident.resolved_at else None), width
         ),
-        *facts([("extent", ", ".join(extent)), ("reaches", listed(incident.consumers))], width),
+        *facts([("affects", ", ".join(extent)), ("read by", listed(incident.consumers))], width),
         heading("Timeline", width, "UTC"),
         *(text for moment in story.moments for text in _moment(moment, width)),
     ]

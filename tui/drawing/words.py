@@ -28,7 +28,7 @@ _STATES = {
     "landed": ("●", "green"),
     "accepted": ("●", "green"),
     "resolved": ("●", "green"),
-    "mended": ("●", "green"),
+    "fixed": ("●", "green"),
 }
 _LABEL = 10
 _VERSION = re.compile(r"[+-]version: *\d+$")

@@ -22,7 +22,7 @@ async def edit_text(user: Operator, subject: Subject) -> Outcome:
         # No gate runs under a broken contract, so there is nothing to preview against.
         _in_editor(user, await user.read(lambda workspace: workspace.contract_path(source)))
         await user.read(lambda workspace: workspace.contract(source))
-        raise Cancelled(f"The contract of {source} is sound again.") from None
+        raise Cancelled(f"The contract of {source} is valid again.") from None
     draft = await _draft(user, source, document)
     while (text := _in_editor(user, draft)) != document.text:
         action = EditContract(source=source, text=text, based_on=document.hash, replay=True)

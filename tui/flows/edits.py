@@ -1,6 +1,7 @@
 """Changing the contract. Each question offers what is arriving, so that little is typed."""
 
 from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
 from difflib import SequenceMatcher
 from functools import partial
 from typing import get_args
@@ -68,27 +69,18 @@ async def _approve(user: Operator, subject: Subject, choices: Choices) -> list[E
     if not (named := named_values(subject.reasons)):
         field = await _listed_field(user, subject, choices, "Approve a value of which field?")
         offered = _rejected(subject, choices, field)
-        picker = Picker(f"Approve which values of {field}?", offered, free=True, many=bool(offered))
-        named = {field: await user.ask(picker)}
+        heading = f"Approve which values of {field}?"
+        named = {field: await user.pick_values(heading, offered, free=True, many=bool(offered))}
     return [Approve(field=field, values=values) for field, values in named.items()]
 
 
 async def _map(user: Operator, subject: Subject, choices: Choices) -> list[Edit]:
     specs = choices.contract.fields_and_elements
     if not (named := named_values(subject.reasons)):
-        field = await pick_field(user, subject, choices, "Map a value of which field?", specs)
-        landed = await _landed(user, subject, field)
-        offered = _rejected(subject, choices, field)
-        # What a finding names comes first, then what is in quarantine, then the commonest.
-        found = [
-            v
-            for finding in subject.findings
-            if field in finding.fields
-            for v in finding.values or ()
-        ]
-        offered = {v: landed[v] for v in found if v in landed} | offered | landed
-        picker = Picker(f"Map which value of {field}?", offered, free=True, many=bool(offered))
-        named = {field: await user.ask(picker)}
+        field = await _field_to_map(user, subject, choices)
+        offered = await _values_to_map(user, subject, choices, field)
+        heading = f"Map which value of {field}?"
+        named = {field: await user.pick_values(heading, offered, free=True, many=bool(offered))}
     edits: list[Edit] = []
     for field, values in named.items():
         spec, landed = specs[field], await _landed(user, subject, field)
@@ -103,6 +95,34 @@ async def _map(user: Operator, subject: Subject, choices: Choices) -> list[Edit]
             )
             edits.append(MapValue(field=field, value=value, to=to))
     return edits
+
+
+async def _field_to_map(user: Operator, subject: Subject, choices: Choices) -> str:
+    specs = choices.contract.fields_and_elements
+    about_values = any(finding.values for finding in subject.findings if finding.alarming)
+    if about_values and subject.likely_field in specs:
+        return subject.likely_field
+    return await pick_field(user, subject, choices, "Map a value of which field?", specs)
+
+
+async def _values_to_map(
+    user: Operator, subject: Subject, choices: Choices, field: str
+) -> dict[str, str]:
+    """Offer the values that a finding names, then those that wait, then the commonest."""
+    known = _rejected(subject, choices, field)
+    if not choices.contract.fields_and_elements[field].sensitive:
+        with suppress(DriftdeskError):  # Its values are hidden.
+            found = await user.read(
+                lambda workspace: workspace.views.known_values(subject.source, field)
+            )
+            known |= {value: counted(n, "row") for value, n in found.items() if value not in known}
+    named = [
+        value
+        for finding in subject.findings
+        if field in finding.fields
+        for value in finding.values or ()
+    ]
+    return {value: known[value] for value in named if value in known} | known
 
 
 async def _landed(user: Operator, subject: Subject, field: str) -> dict[str, str]:
@@ -126,7 +146,7 @@ async def _alias(user: Operator, subject: Subject, choices: Choices) -> list[Edi
 
 async def _adopt(user: Operator, subject: Subject, choices: Choices) -> list[Edit]:
     arriving = dict(sorted(choices.undeclared.items(), key=lambda pair: pair[0] != subject.field))
-    name, *more = await user.ask(Picker("Adopt which fields?", arriving, free=True, many=True))
+    name, *more = await user.pick_values("Add which fields?", arriving, free=True, many=True)
     if more:
         return [Adopt(field=n, settings={"type": arriving.get(n, "string")}) for n in (name, *more)]
     likely = {arriving[name]: "as its values suggest"} if name in arriving else {}
@@ -147,7 +167,7 @@ async def _format(user: Operator, subject: Subject, choices: Choices) -> list[Ed
 
 async def _null_token(user: Operator, subject: Subject, choices: Choices) -> list[Edit]:
     specs = choices.contract.fields_and_elements
-    field = await pick_field(user, subject, choices, "Allow a null token in which field?", specs)
+    field = await pick_field(user, subject, choices, "Read a text as null in which field?", specs)
     offered = _rejected(subject, choices, field)
     token = await user.pick(f"Which text means null in {field}?", offered, free=True)
     return [AllowNullToken(field=field, token=token)]
@@ -176,16 +196,16 @@ async def _freshness(user: Operator, subject: Subject, choices: Choices) -> list
 
 
 EDITS: dict[str, tuple[str, Asking]] = {
-    "a": ("Approve values", _approve),
+    "a": ("Approve values: add them to the allowed ones", _approve),
     "m": ("Map a value onto a known one", _map),
-    "r": ("Alias a renamed field", _alias),
-    "n": ("Adopt new fields", _adopt),
+    "r": ("Read a field under its new name (alias)", _alias),
+    "n": ("Add new fields to the contract (adopt)", _adopt),
     "d": ("Allow a date format", _format),
-    "t": ("Allow a null token", _null_token),
+    "t": ("Read a text such as N/A as null", _null_token),
     "o": ("Make a field optional", _optional),
     "K": ("Change the key", _key),
-    "c": ("Change the cadence", _cadence),
-    "F": ("Change the freshness", _freshness),
+    "c": ("Change how often a batch is due (cadence)", _cadence),
+    "F": ("Change how old its events may be (freshness)", _freshness),
 }
 
 

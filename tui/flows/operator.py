@@ -1,14 +1,15 @@
 """The person at the console, as a flow sees them: someone to ask, and to show a preview."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Awaitable, Callable, Mapping, Set
 from dataclasses import replace
 from typing import TypeVar
 
 from textual.app import App
 
-from driftdesk.engine.model.actions import EditContract, Outcome, RepairRows, Replay
+from driftdesk.engine.model.actions import Action, EditContract, Outcome, RepairRows, Replay
 from driftdesk.engine.model.fixes import Fix
 from driftdesk.engine.model.sentence import sentence
+from driftdesk.engine.model.wording import quoted
 from driftdesk.engine.types import mask_text
 from driftdesk.tui.backend import Backend
 from driftdesk.tui.dialogs.dialog import Dialog
@@ -16,8 +17,11 @@ from driftdesk.tui.dialogs.menu import Menu
 from driftdesk.tui.dialogs.picker import Picker
 from driftdesk.tui.dialogs.preview import Preview, Proposal, Verdict
 from driftdesk.tui.memory import Memory
+from driftdesk.tui.subject import Subject
 
 Answer = TypeVar("Answer")
+Flow = Callable[["Operator", Subject], Awaitable[Proposal | Verdict]]
+"""Asks its questions, and returns a proposal to preview, or the verdict on one that it showed."""
 
 
 class Cancelled(Exception):
@@ -46,7 +50,23 @@ class Operator:
         return await self.ask(Menu(heading, alternatives))
 
     async def pick(self, heading: str, options: Mapping[str, str], *, free: bool = False) -> str:
-        return (await self.ask(Picker(heading, options, free=free or not options)))[0]
+        return (await self.pick_values(heading, options, free=free or not options))[0]
+
+    async def pick_values(
+        self, heading: str, options: Mapping[str, str], *, free: bool, many: bool = False
+    ) -> list[str]:
+        """Ask for values. With `free`, one that is not on offer will do, once it is confirmed."""
+        while True:
+            picked = await self.ask(Picker(heading, options, free=free, many=many))
+            if not (unseen := [value for value in picked if value not in options]):
+                return picked
+            ways = {"b": "Go back to the list", "u": "Use it anyway"}
+            if await self.choose(f"{quoted(unseen, 1)} was not found in the data", ways) == "u":
+                return picked
+
+    async def commit(self, action: Action, why: str | None = None) -> Outcome:
+        """Carry out, with no preview, an action that changes neither rows nor a contract."""
+        return await self._backend.perform(action, why, None, lambda share: None)
 
     async def ask_text(self, heading: str, hint: str = "", text: str = "") -> str:
         return (await self.ask(Picker(heading, hint=hint, text=text)))[0].strip()
@@ -76,7 +96,8 @@ class Operator:
         elif isinstance(request, EditContract | RepairRows) and request.edits:
             waiting = self.staged.get(request.source)
         if waiting and isinstance(request, EditContract | RepairRows):
-            proposal = replace(proposing(_joined(waiting, request)), why=proposal.why)
+            joined = proposing(_joined(waiting, request))
+            proposal = replace(proposal, title=joined.title, request=joined.request, alone=None)
         if isinstance(request := proposal.request, EditContract | RepairRows):
             sensitive = await self.read(
                 lambda workspace: workspace.views.sensitive_fields(request.source)

@@ -1,18 +1,16 @@
 """Moving rows and batches: replay, accept, discard, retract and undo."""
 
 from driftdesk.engine.model.actions import (
-    Accept,
     Discard,
+    Outcome,
     Replay,
     Retract,
     Selection,
     StopRepair,
     Undo,
-    baseline_policy,
 )
 from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.model.wording import listed
-from driftdesk.engine.types import new_normal_for
 from driftdesk.tui.dialogs.preview import Proposal
 from driftdesk.tui.drawing.words import ago
 from driftdesk.tui.flows.operator import Operator
@@ -35,56 +33,41 @@ async def replay_source(user: Operator, subject: Subject) -> Proposal:
     return Proposal(title, Replay(source=subject.source))
 
 
-async def accept(user: Operator, subject: Subject) -> Proposal:
-    ways = {
-        "a": "Accept it, and count it as normal",
-        "o": "Accept it as a one-off: the baseline ignores it",
-        "n": "Accept it as the new normal: the baseline restarts",
-    }
-    names = listed(subject.batches, 3)
-    way = await user.choose(f"Waive the findings of {names}", ways)
-    policy = baseline_policy(way == "n", way == "o")
-    action = Accept(source=subject.source, batches=subject.batches, policy=policy)
-    return Proposal(
-        f"{subject.source}: accept {names}{ways[way].removeprefix('Accept it')}", action
-    )
-
-
-async def new_normal(user: Operator, subject: Subject) -> Proposal:
-    action = subject.incident and new_normal_for(subject.incident)
-    assert action and action.batches
-    title = f"{subject.source}: accept {listed(action.batches, 3)} as the new normal"
-    return Proposal(title, action)
+def to_discard(subject: Subject) -> tuple[Selection, str]:
+    """Choose the rows that a discard would take, and describe them."""
+    if subject.selection is not None:
+        return subject.selection, subject.described
+    incident, field = subject.incident, subject.likely_field
+    # A warning is about its own rows, though something else may hold their batch.
+    if incident and incident.severity == "warn" and incident.quarantined and field:
+        own = [Selection(batch=batch, field=field) for batch in incident.batches]
+        what = f"the rows of {listed(incident.batches, 2)} that are in quarantine for {field}"
+        return Selection(any_of=own), what
+    part = "all" if subject.batch_status == "held" else "the quarantined rows"
+    return Selection(batch=subject.batch), f"{part} of {subject.batch}"
 
 
 async def discard(user: Operator, subject: Subject) -> Proposal:
-    selection, what = subject.selection, subject.described
-    if selection is None:
-        selection = Selection(batch=subject.batch)
-        part = "all" if subject.batch_status == "held" else "the quarantined rows"
-        what = f"{part} of {subject.batch}"
-        incident, field = subject.incident, subject.likely_field
-        # A warning is about its own rows, though something else may hold their batch.
-        if incident and incident.severity == "warn" and incident.quarantined and field:
-            selection = Selection(batch=subject.batch, field=field)
-            what = f"the rows of {subject.batch} that are in quarantine for {field}"
-    why = await user.require_text(f"Why discard {what}?", "for the audit log")
+    selection, what = to_discard(subject)
+    why = await user.require_text(f"Why discard {what}?", "for the log and the next shift")
     action = Discard(source=subject.source, selection=selection)
     return Proposal(f"{subject.source}: discard {what}", action, why)
 
 
 async def retract(user: Operator, subject: Subject) -> Proposal:
     assert subject.batch
-    why = await user.require_text(f"Why retract {subject.batch}?", "for the audit log")
+    why = await user.require_text(f"Why retract {subject.batch}?", "for the log and the next shift")
     return Proposal(f"{subject.source}: retract {subject.batch}", Retract(batch=subject.batch), why)
 
 
-async def undo(user: Operator, subject: Subject) -> Proposal:
+async def undo(user: Operator, subject: Subject) -> Proposal | Outcome:
     entry = subject.entry or await user.read(lambda workspace: workspace.views.my_last_action())
     if not entry:
         raise DriftdeskError(
             "You have done nothing that can be undone. The log (6) has all commits."
         )
+    if entry.action == "acknowledge" and not subject.entry:
+        return await user.commit(Undo(commit=entry.commit))
     title = f"{entry.source}: undo commit {entry.commit}, by {entry.actor} {ago(entry.at)}: "
     title += f"load {entry.summary}" if entry.action == "ingest" else entry.summary
     return Proposal(title, Undo(commit=entry.commit))

@@ -95,7 +95,10 @@ class CompareScreen(View):
         self._pair = [before, after]
         self.movers.caption(f"{self.source} · {before} → {after} · comparing…")
         self.fetch(
-            "compare", lambda workspace: workspace.views.compare_batches(before, after), show
+            "compare",
+            lambda workspace: workspace.views.compare_batches(before, after),
+            show,
+            self.movers,
         )
 
     def searched(self) -> None:

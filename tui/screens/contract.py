@@ -54,7 +54,10 @@ class ContractScreen(View):
 
     def load(self) -> None:
         self.fetch(
-            "contract", lambda workspace: workspace.views.contract_history(self.source), self._show
+            "contract",
+            lambda workspace: workspace.views.contract_history(self.source),
+            self._show,
+            self.text,
         )
 
     def _show(self, contract: ContractHistory) -> None:
@@ -73,7 +76,7 @@ class ContractScreen(View):
 
     def _draw(self, width: int) -> list[Text]:
         problem, shown = self._contract.problem, self.versions.current
-        lines = [line((f"■ {problem} Press E to mend it.", BAD)), Text()] if problem else []
+        lines = [line((f"■ {problem} Press E to fix it.", BAD)), Text()] if problem else []
         if not shown:
             return lines
         if shown.text_before is not None:
@@ -91,7 +94,7 @@ class ContractScreen(View):
 
     def action_copy(self) -> None:
         if shown := self.versions.current:
-            self.console.copy(shown.text, "the contract")
+            self.desk.copy(shown.text, "the contract")
 
 
 def _highlighted(text: str) -> Text:

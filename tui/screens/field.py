@@ -11,7 +11,6 @@ from textual.app import ComposeResult
 from textual.binding import BindingType
 from textual.widget import Widget
 
-from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.model.wording import counted, shorten
 from driftdesk.engine.types import BatchLine, Range, SourceHistory, Trace, Trend
 from driftdesk.engine.views.layout.text import number, when
@@ -83,7 +82,12 @@ class FieldScreen(View):
 
     def load(self) -> None:
         source, field, value = self.source, self.field, self._value
-        self.fetch("history", lambda workspace: workspace.views.source_history(source), self._show)
+        self.fetch(
+            "history",
+            lambda workspace: workspace.views.source_history(source),
+            self._show,
+            self.chart,
+        )
         if value is not None:
             self.fetch(
                 "trace",
@@ -167,13 +171,9 @@ class FieldScreen(View):
 
     @work
     async def action_trace(self) -> None:
-        try:
-            known = await self.console.backend.read(
-                lambda workspace: workspace.views.known_values(self.source, self.field)
-            )
-        except DriftdeskError as error:
-            self.say(line((f"■ {error}", BAD)))
-            return
+        known = await self.desk.backend.read(
+            lambda workspace: workspace.views.known_values(self.source, self.field)
+        )
         offered = {value: counted(rows, "row") for value, rows in known.items()}
         picker = Picker(f"Trace which value of {self.field}?", offered, free=not offered)
         if picked := await self.app.push_screen_wait(picker):

@@ -19,20 +19,23 @@ from driftdesk.engine.types import (
     BatchLine,
     DriftReport,
     FieldHistory,
+    Impact,
     Incident,
     LogEntry,
     SourceHistory,
     SourceStatus,
     Trait,
+    has_lasted,
 )
 from driftdesk.engine.types import Entry as OutboxEntry
 from driftdesk.tui.drawing import incident as cards
 from driftdesk.tui.drawing.history import batch_columns, field_columns
 from driftdesk.tui.drawing.sources import source_columns
 from driftdesk.tui.drawing.words import BAD, ago, line
+from driftdesk.tui.flows.fix import ways_to_fix
 from driftdesk.tui.screens.view import SEARCH, WRITE_UP, View, described
 from driftdesk.tui.subject import Subject, incident_subject
-from driftdesk.tui.widgets.bars import Notice
+from driftdesk.tui.widgets.bars import Hint, Notice
 from driftdesk.tui.widgets.listing import Listing
 from driftdesk.tui.widgets.pane import Pane
 
@@ -50,18 +53,21 @@ _NO_SOURCES = (
 @dataclass(frozen=True)
 class _Detail:
     incident: str = ""
-    report: DriftReport | None = None
-    log: list[LogEntry] = field(default_factory=list)
+    impact: Impact | None = None
+    notes: list[LogEntry] = field(default_factory=list)
 
 
 class Home(View):
     TAB = "Home"
-    FOOTER = ("f", "N", "enter", "←→", "H", "i", "u", "w", "A", "/", "C", "e", "R", "r", "d", "c")
-    ABOUT = """Every source, worst first. The sparklines cover the latest batches and start from
-        zero. A held batch has not landed, and waits for you. Every action shows a preview first."""
+    FOOTER = ("←→", "enter", "u", "H", "w", "/", "C", "e", "R", "c")
+    ABOUT = """Every source, worst first, and one incident: what happened, whether bad data is live
+        in the table that people read, and what to press. A held batch and rows in quarantine are
+        not live: they wait for you. Nothing changes rows or a contract without a preview."""
     BINDINGS: ClassVar[list[BindingType]] = [
-        described("enter", "open", "open", "Open the incident's evidence, or the source"),
-        described("right,l", "turn(1)", "next", "Select the next incident, of any source", "←→"),
+        described("enter", "open", "evidence", "Open the incident's evidence, or the source"),
+        described(
+            "right,l", "turn(1)", "next incident", "Select the next incident, of any source", "←→"
+        ),
         described("left,h", "turn(-1)", "", "", "←"),
         described("c", "copy", "copy", "Copy the incident, to paste into a chat"),
         described("n", "worst", "worst", "Select what needs you most"),
@@ -81,6 +87,7 @@ class Home(View):
         self._asked_for = incident
         self._chosen: str | None = None
         self._detail = _Detail()
+        self._report: DriftReport | None = None
         self._spare = 0
         self._traits: tuple[Incident, list[Trait]] | None = None
         self._fixed_at: float | None = None
@@ -114,15 +121,16 @@ class Home(View):
         self._fixed_at = time.monotonic()
 
     def load(self) -> None:
-        statuses = self.console.backend.statuses
+        statuses = self.desk.backend.statuses
         if name := self._asked_for:
             self.fetch(
                 "status",
                 lambda workspace: (statuses(workspace), _named(workspace, name)),
                 self._arrive,
+                self.sources,
             )
         else:
-            self.fetch("status", statuses, self._show)
+            self.fetch("status", statuses, self._show, self.sources)
         self.fetch("alerts", InternalWorkspace.alerts, self._show_undelivered)
 
     def _show_undelivered(self, entries: list[OutboxEntry]) -> None:
@@ -162,19 +170,19 @@ class Home(View):
 
     def _follow(self, before: list[SourceStatus], was: Incident | None, now: SourceStatus) -> None:
         """Move to what needs a person: after a fix, and for worse news once nobody is reading."""
-        console, worst = self.console, self.sources.rows[0]
+        desk, worst = self.desk, self.sources.rows[0]
         top, urgency = _worst_of(worst), _urgency(worst, next(iter(worst.incidents), None))
         known = any((_worst_of(status), _rank(status)) == (top, _rank(worst)) for status in before)
         worse = _rank(worst) < _RANK_OF_OK and urgency < _urgency(now, self.incident)
         fixed_at, self._fixed_at = self._fixed_at, None
-        if fixed_at and console.last_key < fixed_at:
+        if fixed_at and desk.last_key < fixed_at:
             over = not was or all(incident.incident != was.incident for incident in now.incidents)
             if _rank(worst) < _RANK_OF_OK and (over or (worse and not known)):
                 self.action_worst()
             return
         if worse and not known:
             self._worse = top
-            if self.is_active and not console.acting:
+            if self.is_active and not desk.acting:
                 self.say(
                     line(
                         (f"▲ {worst.source} is now {worst.health}. Press n to go there.", "yellow")
@@ -182,7 +190,7 @@ class Home(View):
                 )
         if not worse or self._worse != top:
             self._worse = None
-        elif self.is_active and not console.acting and console.idle > _IDLE_SECONDS:
+        elif self.is_active and not desk.acting and desk.idle > _IDLE_SECONDS:
             self.clear_message()
             self.action_worst()
 
@@ -203,8 +211,8 @@ class Home(View):
                 for incident in status.incidents
             )
         }
-        if late - self._raised and not self.console.backend.read_only:
-            self.fetch("status", InternalWorkspace.status, self._show)
+        if late - self._raised and not self.desk.backend.read_only:
+            self.fetch("status", InternalWorkspace.status, self._show, self.sources)
             self._raised |= late
 
     def on_resize(self) -> None:
@@ -241,6 +249,12 @@ class Home(View):
         if incident := self.incident:
             self._chosen = incident.incident
             self.fetch("detail", lambda workspace: _detail(workspace, incident), self._show_detail)
+            if batch := incident.batch:
+                self.fetch(
+                    "report",
+                    lambda workspace: workspace.views.drift_report(batch),
+                    self._show_report,
+                )
             if not self._traits or self._traits[0] != incident:
                 self.fetch(
                     "traits",
@@ -249,9 +263,13 @@ class Home(View):
                 )
         if self.fields.display and (status := self.sources.current):
             show = partial(self._show_history, status.source)
-            self.fetch("history", lambda workspace: _history(workspace, status), show)
+            self.fetch("history", lambda workspace: _history(workspace, status), show, self.fields)
         self._show_detail(self._detail)
         self.update_bars()
+
+    def _show_report(self, report: DriftReport) -> None:
+        self._report = report
+        self._show_detail(self._detail)
 
     def _show_traits(self, traits: tuple[Incident, list[Trait]]) -> None:
         self._traits = traits
@@ -275,22 +293,26 @@ class Home(View):
         self.card.display = status is not None
         if status is None:
             return
-        writable = not self.console.backend.read_only
         if not incident or incident.incident != detail.incident:
             detail = _Detail()
         traits = self._traits[1] if self._traits and self._traits[0] == incident else []
+        report = self._report
+        if not (incident and report and report.batch == incident.batch):
+            report = None
+        offers = self._offers(status)
 
         def draw(width: int) -> list[Text]:
             if status.problem or not incident:
-                lines = cards.source_card(status, width, writable)
+                lines = cards.source_card(status, offers, width)
                 return lines + cards.other_incidents(status, None, width)
+            size = width, self.card.content_size.height
             lines = [
-                *cards.incident_card(status, incident, detail.report, traits, width, writable),
-                *cards.notes(detail.log, width),
+                *cards.incident_card(status, incident, detail.impact, detail.notes, offers, size),
+                *cards.background(status, incident, report, traits, width),
                 *cards.other_incidents(status, incident, width),
             ]
-            if detail.report and self.card.size.height - len(lines) >= _ROOM_FOR_EVIDENCE:
-                lines += cards.evidence(incident, detail.report, width)
+            if report and self.card.size.height - len(lines) >= _ROOM_FOR_EVIDENCE:
+                lines += cards.evidence(incident, report, width)
             return lines
 
         title = [status.source]
@@ -300,6 +322,29 @@ class Home(View):
                 title.append(f"{status.incidents.index(incident) + 1} of {len(status.incidents)}")
         self.card.caption(" · ".join(title))
         self.card.show(draw, about=title)
+
+    def _offers(self, status: SourceStatus) -> list[list[Hint]]:
+        """Say what to press for the selected source, as lines of keys."""
+        incident, subject = self.incident, self.desk.subject(self)
+        if self.desk.backend.read_only:
+            return []
+        if status.problem:
+            return [[("E", "open the contract in $EDITOR")]]
+        if not (incident or status.overdue):
+            return []
+        if incident and incident.finding.fix:
+            fix = incident.finding.fix.describe()
+        else:
+            best, *others = ways_to_fix(subject)
+            fix = best.label[0].lower() + best.label[1:] + (", or another way" if others else "")
+        offers = [] if incident and incident.waiting_for else [[("f", fix)]]
+        if incident:
+            lasted = f" (it has lasted {len(incident.batches)} batches)"
+            answers = [("A", "leave it" + (lasted if has_lasted(incident) else ""))]
+            if incident.acknowledged_by != self.desk.backend.user:
+                answers.append(("i", "take it over" if incident.acknowledged_by else "I'm on it"))
+            offers.append([*answers, ("N", "write a note")])
+        return offers
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         status = self.sources.current
@@ -332,15 +377,15 @@ class Home(View):
     def action_open(self) -> None:
         incident = self.incident
         if not (incident and incident.batch):
-            self.console.action_go("Source")
+            self.desk.action_go("Source")
         else:
             rows_only = incident.quarantined and incident.severity != "critical"
-            self.console.action_go("Rows" if rows_only else "Report")
+            self.desk.action_go("Rows" if rows_only else "Report")
 
     def action_copy(self) -> None:
         if incident := self.incident:
             said = f"{incident.incident} {incident.source}: {incident.finding.message}"
-            self.console.copy(said, "the incident")
+            self.desk.copy(said, "the incident")
 
 
 def _rank(status: SourceStatus) -> int:
@@ -366,8 +411,8 @@ def _named(workspace: InternalWorkspace, name: str) -> Incident | None:
 
 
 def _detail(workspace: InternalWorkspace, incident: Incident) -> _Detail:
-    report = workspace.views.drift_report(incident.batch) if incident.batch else None
-    return _Detail(incident.incident, report, workspace.views.incident_log(incident.incident))
+    views = workspace.views
+    return _Detail(incident.incident, views.impact_of(incident), views.notes_on(incident))
 
 
 def _history(workspace: InternalWorkspace, status: SourceStatus) -> SourceHistory | None:

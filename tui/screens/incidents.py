@@ -18,7 +18,7 @@ from driftdesk.tui.widgets.pane import Pane
 
 class IncidentsScreen(View):
     TAB = "Incidents"
-    FOOTER = ("f", "w", "i", "enter", "z", "/", "s", "c", "A", "N")
+    FOOTER = ("f", "A", "i", "N", "w", "enter", "H", "z", "/", "s", "c")
     ABOUT = """The open incidents, worst first, and then the resolved ones, latest first. A star
         marks those in which something has happened since you last looked. 3 and 4 show the
         selected one's report and rows."""
@@ -49,12 +49,12 @@ class IncidentsScreen(View):
         return incident_subject(self.incidents.current) if self.incidents.current else Subject()
 
     def load(self) -> None:
-        since = self.console.looked_at
+        since = self.desk.looked_at
 
         def query(workspace: InternalWorkspace) -> tuple[list[Incident], News]:
             return workspace.views.every_incident(), workspace.views.news_since(since)
 
-        self.fetch("incidents", query, self._show)
+        self.fetch("incidents", query, self._show, self.incidents)
 
     def _show(self, answer: tuple[list[Incident], News]) -> None:
         self._every, self._fresh = answer[0], answer[1].incidents
@@ -89,6 +89,7 @@ class IncidentsScreen(View):
                 "timeline",
                 lambda workspace: workspace.views.timeline(incident.incident),
                 self._tell,
+                self.story,
             )
         self._tell(self._told)
         self.update_bars()

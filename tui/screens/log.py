@@ -49,6 +49,7 @@ class LogScreen(View):
             "log",
             lambda workspace: workspace.views.log(source, self._limit, text, self._loads),
             self._show,
+            self.entries,
         )
 
     def _show(self, entries: list[LogEntry]) -> None:

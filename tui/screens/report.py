@@ -25,7 +25,7 @@ class ReportScreen(View):
     TAB = "Report"
     FOOTER = ("f", "A", "←→", "C", "w", "F", "R", "d", "X", "r", "e", "c", "u")
     ABOUT = """What changed in one batch: its findings with example rows, its fields against the
-        contract, and each field's values against the earlier sound batches. 4 shows its rows,
+        contract, and each field's values against the earlier good batches. 4 shows its rows,
         and ] and [ jump between sections."""
     BINDINGS: ClassVar[list[BindingType]] = [
         described("left,h", "turn(1)", "batches", "Show the batch before, or after", "←→"),
@@ -64,7 +64,7 @@ class ReportScreen(View):
                 wanted or batches[0].batch
             ) if batches else None
 
-        self.fetch("report", query, self._show)
+        self.fetch("report", query, self._show, self.findings)
 
     def _show(self, answer: tuple[list[BatchLine], DriftReport | None]) -> None:
         self._batches, self.report = answer
@@ -101,7 +101,7 @@ class ReportScreen(View):
 
     def action_copy(self) -> None:
         if self.report:
-            self.console.copy(report_as_markdown(self.report), "the report as Markdown")
+            self.desk.copy(report_as_markdown(self.report), "the report as Markdown")
 
     @work
     async def action_export(self) -> None:
@@ -119,11 +119,9 @@ class ReportScreen(View):
                 report_as_markdown(report) if markdown else report.model_dump_json(indent=2) + "\n"
             )
             if way.isupper():
-                self.console.copy(text, "the report")
+                self.desk.copy(text, "the report")
             else:
-                self.console.save(
-                    f"{self.source}-{report.batch}.{'md' if markdown else 'json'}", text
-                )
+                self.desk.save(f"{self.source}-{report.batch}.{'md' if markdown else 'json'}", text)
 
 
 def _baselines(report: DriftReport, width: int) -> list[Text]:

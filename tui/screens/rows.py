@@ -141,7 +141,7 @@ class RowsScreen(View):
             reasons = workspace.views.reason_groups(source, chosen)
             return applied, reasons, workspace.views.batch_lines(source)
 
-        self.fetch("groups", query, self._show_groups)
+        self.fetch("groups", query, self._show_groups, self.groups)
 
     def _show_groups(
         self, answer: tuple[_Filter, list[ReasonGroup], list[BatchLine]] | str
@@ -225,7 +225,7 @@ class RowsScreen(View):
                 self.records.place(cursor)
             self._show_payload()
 
-        self.fetch("page", query, show)
+        self.fetch("page", query, show, self.records)
 
     def _fetch_traits(self) -> None:
         wanted = self._query()
@@ -342,7 +342,7 @@ class RowsScreen(View):
     def action_copy(self) -> None:
         if records := self.records.chosen:
             text = "\n".join(record.payload for record in records)
-            self.console.copy(text, counted(len(records), "payload"))
+            self.desk.copy(text, counted(len(records), "payload"))
 
 
 def _pointed_at(origin: Subject, groups: list[Group]) -> int:

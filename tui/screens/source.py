@@ -22,7 +22,7 @@ class SourceScreen(View):
     ABOUT = f"""Each field over the latest batches, newest at the right, drawn from zero. Above
         them: {LEGEND}. A dot is a batch without the field, and ! marks a field with a finding in
         the latest batch. Of a field's values it shows the measure that moved most. Usual is the
-        median of the earlier sound batches. Last come the contract's metrics, each with the groups
+        median of the earlier good batches. Last come the contract's metrics, each with the groups
         in which it was last flagged."""
     BINDINGS: ClassVar[list[BindingType]] = [
         described("enter", "open", "open", "Open the field's chart, or the batch's report"),
@@ -59,7 +59,10 @@ class SourceScreen(View):
 
     def load(self) -> None:
         self.fetch(
-            "history", lambda workspace: workspace.views.source_history(self.source), self._show
+            "history",
+            lambda workspace: workspace.views.source_history(self.source),
+            self._show,
+            self.fields,
         )
 
     def _show(self, history: SourceHistory) -> None:

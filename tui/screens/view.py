@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, cast
+from typing import Any, ClassVar, TypeVar
 
 from rich.text import Text
 from textual.app import ComposeResult
@@ -16,11 +16,10 @@ from driftdesk.engine.model.errors import DriftdeskError, WorkspaceBusy
 from driftdesk.tui.commands import BY_KEYS, COMMANDS
 from driftdesk.tui.dialogs.filter_line import FilterLine
 from driftdesk.tui.drawing.words import BAD, line
+from driftdesk.tui.failures import Resilient
 from driftdesk.tui.subject import Subject
 from driftdesk.tui.widgets.bars import TABS, Hint, KeyBar, Notice, TabBar
-
-if TYPE_CHECKING:
-    from driftdesk.tui.app import Console
+from driftdesk.tui.widgets.canvas import Canvas
 
 Answer = TypeVar("Answer")
 WIDE = 132
@@ -28,7 +27,7 @@ WIDE = 132
 _REFRESH_SECONDS = 15
 
 
-class View(Screen[None]):
+class View(Screen[None], Resilient):
     """The base of every full screen."""
 
     TAB: ClassVar[str]
@@ -66,11 +65,8 @@ class View(Screen[None]):
             str, tuple[Callable[[InternalWorkspace], Any], Callable[[Any], None]]
         ] = {}
         self._markers: dict[str, str | None] = {}
+        self._troubles: dict[str, Text] = {}
         self._loaded_at = 0.0
-
-    @property
-    def console(self) -> "Console":
-        return cast("Console", self.app)
 
     @property
     def wide(self) -> bool:
@@ -102,7 +98,7 @@ class View(Screen[None]):
         self.update_bars()
 
     def on_screen_resume(self) -> None:
-        self.console.poll()
+        self.desk.poll()
         self.update_bars()
 
     def on_screen_suspend(self) -> None:
@@ -173,43 +169,61 @@ class View(Screen[None]):
         topic: str,
         query: Callable[[InternalWorkspace], Answer],
         show: Callable[[Answer], None],
+        panel: Canvas | None = None,
     ) -> None:
         """Run a query on a thread, and `show` its answer.
 
-        One query of a topic runs at a time, and only the answer to the latest is shown.
+        One query of a topic runs at a time, and only the answer to the latest is shown. If it
+        fails, the error takes the place of the `panel` that it was for, or else a line at the top.
         """
         running = topic in self._wanted
         self._wanted[topic] = query, show
         if not running:
-            self.run_worker(self._fetch(topic))
+            self.run_worker(self._fetch(topic, panel))
 
-    async def _fetch(self, topic: str) -> None:
+    async def _fetch(self, topic: str, panel: Canvas | None) -> None:
+        read = self.desk.backend.read
         while wanted := self._wanted[topic]:
             marker, failure = None, None
             try:
-                marker = await self.console.backend.read(lambda workspace: workspace.views.marker())
-                answer = await self.console.backend.read(wanted[0])
-            except DriftdeskError as error:
+                marker = await read(lambda workspace: workspace.views.marker())
+                answer = await read(wanted[0])
+            except Exception as error:
                 failure = error
             if self._wanted[topic] is wanted:
                 break
         del self._wanted[topic]
         self.answered = self.answered or not self._wanted
-        self._markers[topic] = None if failure else marker
-        if failure:
-            self._trouble.show(_in_trouble(failure))
-            return
-        if self._trouble.text and None not in self._markers.values():
-            self._trouble.show(Text())
-        wanted[1](answer)
+        # A busy warehouse or a missing file can come right with no commit, so ask again soon.
+        self._markers[topic] = None if isinstance(failure, DriftdeskError) else marker
+        if not failure:
+            try:
+                wanted[1](answer)
+            except Exception as error:
+                failure = error
+        self._show_failure(topic, panel, failure)
         self.update_bars()
+
+    def _show_failure(self, topic: str, panel: Canvas | None, failure: Exception | None) -> None:
+        """Show why a topic's query failed, or with None take that away again."""
+        self._troubles.pop(topic, None)
+        if isinstance(failure, WorkspaceBusy):  # The panel keeps its last state.
+            cause = str(failure).rpartition(". ")[0]
+            said = f"▲ Busy: {cause}. The screen will catch up by itself."
+            self._troubles[topic] = line((said, "yellow"))
+        elif panel:
+            panel.show_problem(self.desk.explain(failure) if failure else None)
+        elif failure:
+            self._troubles[topic] = line((f"■ {self.desk.explain(failure)}", BAD))
+        if (trouble := next(iter(self._troubles.values()), Text())) != self._trouble.text:
+            self._trouble.show(trouble)
 
     @property
     def fetching(self) -> bool:
         return bool(self._wanted)
 
     def reload(self) -> None:
-        self._loaded_at, self._markers = time.monotonic(), {}
+        self._loaded_at, self._markers, self._troubles = time.monotonic(), {}, {}
         self.load()
 
     def reload_if_stale(self, marker: str) -> None:
@@ -227,7 +241,7 @@ class View(Screen[None]):
         return [*reversed(found.values())]
 
     def update_bars(self) -> None:
-        subject, read_only = self.subject(), self.console.backend.read_only
+        subject, read_only = self.desk.subject(self), self.desk.backend.read_only
         labels = {
             binding.key_display or binding.key: binding.description for binding in self.own_keys()
         }
@@ -235,7 +249,7 @@ class View(Screen[None]):
             if key in BY_KEYS and not read_only and BY_KEYS[key].need.met(subject):
                 labels[key] = BY_KEYS[key].label
         hints = [(key, labels[key]) for key in self.FOOTER if labels.get(key)]
-        staged = self.console.operator.staged
+        staged = self.desk.operator.staged
         if subject.source in staged:
             hints.insert(0, ("p", "preview staged"))
         leave: Hint = ("q", "quit") if self.TAB == "Home" else ("esc", "back")
@@ -244,17 +258,10 @@ class View(Screen[None]):
             pinned.insert(0, (":", "commands"))
         if self.is_active:
             self._keys.show(hints, pinned)
-        edits = self.console.operator.staged_edits
+        edits = self.desk.operator.staged_edits
         badge = "read-only" if read_only else f"{edits} staged" if edits else ""
-        badge = "working…" if self.console.acting and self.is_active else badge
-        self._tabs.show(line((badge, "bold yellow")) if badge else self.console.workspace_badge())
-
-
-def _in_trouble(error: DriftdeskError) -> Text:
-    if isinstance(error, WorkspaceBusy):
-        cause = str(error).rpartition(". ")[0]
-        return line((f"▲ Busy: {cause}. The screen will catch up by itself.", "yellow"))
-    return line((f"■ {error}", BAD))
+        badge = "working…" if self.desk.acting and self.is_active else badge
+        self._tabs.show(line((badge, "bold yellow")) if badge else self.desk.workspace_badge())
 
 
 def described(

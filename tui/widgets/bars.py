@@ -50,11 +50,15 @@ class KeyBar(Canvas):
         self.redraw()
 
     def paint(self, width: int, height: int) -> list[Text]:
-        left, right = Text(), line(*map(_hint, self._pinned))
+        right = line(*map(_hint, self._pinned))
+        lines = [Text()]
         for hint in map(_hint, self._hints):
-            if left.cell_len + hint.cell_len + right.cell_len <= width:
-                left.append_text(hint)
-        return [line(fit(left, max(width - right.cell_len, 1)), right)]
+            room = width - (right.cell_len if len(lines) == 1 else 0)
+            if lines[-1].cell_len + hint.cell_len <= room:
+                lines[-1].append_text(hint)
+            elif len(lines) < height:
+                lines.append(hint)
+        return [line(fit(lines[0], max(width - right.cell_len, 1)), right), *lines[1:]]
 
 
 def _hint(hint: Hint) -> Text:

@@ -35,7 +35,8 @@ def in_table(words: Words, table: str, landed: int, rejected: int, say_where: bo
         if say_where:
             rows = f"{landed:,} of the rows" if rejected else "The rows"
             action = join(" ", [f"{rows} have already landed in {table}.", action or ""])
-    return replace(words, message=words.monitored_message or words.message, action=action)
+    message = words.monitored_message or words.message
+    return replace(words, message=message, action=action, hold=None)
 
 
 @cause

@@ -5,7 +5,7 @@ from dataclasses import replace
 from driftdesk.engine.model.catalogue.causes import remark
 from driftdesk.engine.model.catalogue.words import MEND_IN_PLACE, Words
 from driftdesk.engine.model.sentence import join, sentence
-from driftdesk.engine.model.wording import percent
+from driftdesk.engine.model.wording import counted, listed, percent
 
 
 @remark
@@ -67,6 +67,26 @@ def rule_was_drafted(words: Words) -> Words:
 def above_halt_limit(words: Words, halt_share: float) -> Words:
     held = _advising(words, f"The batch is held above {percent(halt_share)} of bad rows.")
     return replace(held, monitored_action=words.monitored_action or words.action or "")
+
+
+@remark
+def with_other_bad_rows(
+    words: Words, rows: int, fields: list[str], share: float, halt_share: float
+) -> Words:
+    """Name the further `rows` that bring the `share` of bad ones above the contract's limit."""
+    where = f" in {listed(fields, 3)}" if fields else ""
+    hold = (
+        f"With {counted(rows, 'more row')} that {'fails' if rows == 1 else 'fail'}{where},"
+        f" {percent(share)} of rows are bad, and a batch is held above {percent(halt_share)}."
+    )
+    if hold in words.message:  # It was stored as text.
+        return words
+    return replace(
+        words,
+        message=sentence(words.message, " ", hold),
+        monitored_message=words.monitored_message or words.message,
+        hold=hold,
+    )
 
 
 def _advising(words: Words, advice: str) -> Words:

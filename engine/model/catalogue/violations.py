@@ -113,9 +113,8 @@ def new_values(failures: Failures) -> Words:
 def only_these_values(words: Words, field: str, values: list[str], rows: int) -> Words:
     """Narrow a finding to the values that one incident is about."""
     observed = sentence(Datum(field=field, value=values, most=5))
-    return replace(
-        words, message=_has_new_values(field, values, counted(rows, "row")), observed=observed
-    )
+    message = join(" ", [_has_new_values(field, values, counted(rows, "row")), words.hold or ""])
+    return replace(words, message=message, observed=observed)
 
 
 def _has_new_values(field: str, values: list[str], rows: str) -> str:

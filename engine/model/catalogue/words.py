@@ -20,5 +20,7 @@ class Words:
     """Replaces a message that is not true of a monitored table."""
     monitored_action: str | None = None
     """Replaces advice to hold, discard or ingest a batch, which a monitored table cannot follow."""
+    hold: str | None = None
+    """The end of the message, where the batch is held for other rows as well as these."""
     discards_rows: bool = False
     """Whether the action offers to discard the rows, which needs them to be in quarantine."""

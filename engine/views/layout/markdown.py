@@ -10,7 +10,7 @@ from driftdesk.engine.views.layout import blocks
 from driftdesk.engine.views.layout.report import drift_blocks
 from driftdesk.engine.views.layout.text import number, printable, row_counts
 
-_LONGER_LABELS = {"fix": "suggested fix", "by": "mended by"}
+_LONGER_LABELS = {"fix": "suggested fix", "by": "fixed by"}
 
 
 def report_as_markdown(report: DriftReport) -> str:

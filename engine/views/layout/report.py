@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _LONGEST_VALUE = 300
 _FEW_FINDINGS = 2
-_LEARNING = "The history is still short, so only gross changes stand out."
+_LEARNING = "The history is still short, so only large changes stand out."
 
 
 def report_blocks(report: Report) -> list[Block]:
@@ -87,7 +87,7 @@ def _mended_entry(mended: "Mended") -> Entry:
     finding, summary = mended.finding, shorten(mended.summary, _LONGEST_VALUE)
     by = ("by", f"commit {mended.commit}, {mended.actor}, {when(mended.at)} UTC: {summary}")
     facts = [by, *evidence(finding), *ownership(finding), *example_rows(finding)]
-    return Entry("mended", finding.message, finding.alarming, facts)
+    return Entry("fixed", finding.message, finding.alarming, facts)
 
 
 def evidence(finding: Finding) -> list[Fact]:

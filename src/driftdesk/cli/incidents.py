@@ -75,7 +75,7 @@ def incident(name: str, markdown: bool, folder: Path, as_json: bool) -> None:
     if found.batches:
         say(f"  batches: {listed(found.batches, 10)}")
     if found.consumers:
-        say(f"  reaches: {', '.join(found.consumers)}")
+        say(f"  read by: {', '.join(found.consumers)}")
     for entry in reversed(workspace.views.incident_log(name)):
         why = f": {entry.why}" if entry.why else ""
         say((f"  {entry.at:%Y-%m-%d %H:%M}  {entry.actor}  ", "dim"), f"{entry.summary}{why}")
