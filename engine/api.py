@@ -27,6 +27,7 @@ from driftdesk.engine.ledger.commits import Author
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model import actions
 from driftdesk.engine.model.actions import Outcome, Selection
+from driftdesk.engine.model.advice import advising_python
 from driftdesk.engine.model.errors import DriftdeskError, InputError
 from driftdesk.engine.model.fixes import Approve, as_text, edits_from, repair_from
 from driftdesk.engine.model.report import Report
@@ -51,6 +52,7 @@ if TYPE_CHECKING:
     from driftdesk.engine.ops.export import Exported
     from driftdesk.engine.ops.prune import Pruned
     from driftdesk.engine.ops.requests import Draft
+    from driftdesk.engine.ops.validation import Validation
     from driftdesk.engine.ops.verify import Verification
     from driftdesk.engine.pipeline.rebuild import Rebuilt
     from driftdesk.engine.views.read_models import ReadModels
@@ -63,13 +65,16 @@ Item = TypeVar("Item")
 OneOrMore: TypeAlias = Item | Sequence[Item]
 
 
+@advising_python
 class Workspace:
     """A folder of contracts with its warehouse and archive. Its methods mirror the commands.
 
     It holds nothing open between calls, so it needs no closing, and any number of threads and
     processes can use the same folder. The values of sensitive fields are masked in all that it
-    returns, except by `sql` and `export`.
+    returns, except for the rows that `sql`, `export` and `validate` give.
     """
+
+    _advises_python = True
 
     def __init__(self, path: str | os.PathLike[str], *, wait: float | None = None) -> None:
         """Open a workspace. `wait` is how many seconds to wait for a busy warehouse."""
@@ -153,6 +158,22 @@ class Workspace:
         from driftdesk.engine.ops import requests
 
         return requests.ingest(self._store, source, file, at=at, control=control, dry_run=True)
+
+    def validate(
+        self,
+        source: str,
+        data: Data,
+        *,
+        at: date | str | None = None,
+        control: Mapping[str, object] | None = None,
+    ) -> Validation:
+        """Sort rows into the good and the bad as `ingest` would, and write nothing.
+
+        Unlike `driftdesk.validate`, it knows the source's history, its keys and the other sources.
+        """
+        from driftdesk.engine.ops.validation import validate
+
+        return validate(self._store, source, data, at, control or {})
 
     def monitor(
         self,
@@ -543,6 +564,8 @@ class Workspace:
 
 class InternalWorkspace(Workspace):
     """A workspace with what the commands and the console need beyond the public API."""
+
+    _advises_python = False
 
     @property
     def settings(self) -> Settings:

@@ -20,6 +20,7 @@ class Layers:
 
     layers: list[list[str]] = field(default_factory=list)
     named: int = 0
+    definitions: dict[str, str] = field(default_factory=dict)
 
     def begin(self) -> None:
         """Start a new layer, whose columns can use those of every earlier one."""
@@ -30,6 +31,13 @@ class Layers:
         self.named += 1
         name = name or f"x{self.named}"
         self.layers[-1].append(f"{sql} AS {name}")
+        self.definitions[name] = sql
+        return name
+
+    def origin(self, name: str) -> str:
+        """Return the SQL that a column stands for, past any columns that only rename it."""
+        while name in self.definitions:
+            name = self.definitions[name]
         return name
 
     def keep(self, cell: Cell) -> Cell:

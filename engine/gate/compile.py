@@ -53,6 +53,8 @@ class Verdict(IntEnum):
 class Compiled:
     query: str
     undeclared: list[str]
+    copies: dict[str, str]
+    """The value columns that are a column of the records, but for a plain cast to their type."""
 
 
 def value_columns(contract: Contract) -> dict[str, str]:
@@ -159,7 +161,13 @@ def compile_gate(
         f"({records.structure})::VARCHAR AS _structure",
         *passing_on,
     ]
-    return Compiled(f"SELECT {', '.join(selected)} FROM {query.over(source)}", undeclared)
+    given = set(records.schema.names)
+    copies = {
+        values[name]: origin
+        for name, spec in contract.fields.items()
+        if (origin := query.origin(values[name]).removesuffix(f"::{spec.sql_type}")) in given
+    }
+    return Compiled(f"SELECT {', '.join(selected)} FROM {query.over(source)}", undeclared, copies)
 
 
 def _unless(excuse: str | None, fault: Fault) -> Fault:

@@ -74,6 +74,10 @@ class GateResult:
     """The numbers of its rows, if they were collected on the way."""
     shared_table: str | None = None
     """Where the gate ran on several batches at once, the table of them all, with a `_batch`."""
+    rows: pa.Table | None = None
+    """What `table` names, where that is in Arrow's memory."""
+    violations: list[Violation] | None = None
+    """Its violations, if they have been counted already."""
 
 
 def validate(
@@ -102,12 +106,14 @@ def validate(
             combine(db, table, gate.contract, [m.profile for m in measures], duplicates),
             merge_samples([m.sample for m in measures], sample_size(gate.contract)),
         )
-    return GateResult(
-        table, [result.layouts[0] for result in each], measured, None if each[1:] else each[0].index
-    )
+    if len(each) == 1:
+        return replace(each[0], measured=measured)
+    return GateResult(table, [result.layouts[0] for result in each], measured)
 
 
 def violations_of(db: sql.Connection, result: GateResult) -> list[Violation]:
+    if result.violations is not None:
+        return result.violations
     clean = result.index and not len(result.index.failing)
     return [] if clean else measure.violations_in(db, result.table)
 
@@ -142,12 +148,6 @@ def validate_part(
                 sample_size=size,
                 fewest_lines=records.fewest_lines,
             )
-            if part.rows is not None and not profiled:
-                # Arrow is written and read again in half the time of a temporary table.
-                unused = "NULL::UBIGINT AS _hash, NULL::BLOB AS _raw, NULL::VARCHAR AS _payload"
-                query = f"SELECT * REPLACE ({unused}) FROM ({compiled.query})"
-                db.register(table, db.sql(query).to_arrow_table())
-                return compiled
             rows = records.fewest_lines if only is None else len(only)
             with sql.in_any_order(db, large=rows * len(contract.fields) > _MANY_CELLS):
                 db.execute(f"CREATE OR REPLACE TEMP TABLE {table} AS {compiled.query}")

@@ -4,6 +4,7 @@ A value never changes its type on the way. Arrow's own guess at a column of Pyth
 make `True` a number beside floats, and cut a time down to its day beside dates.
 """
 
+import io
 import json
 import sys
 from collections.abc import Mapping, Sequence
@@ -42,6 +43,11 @@ def is_instance(data: object, library: str, *classes: str) -> bool:
     """Test for a class of an optional library, without importing it."""
     module = sys.modules.get(library)
     return module is not None and isinstance(data, tuple(getattr(module, c) for c in classes))
+
+
+def is_stream(data: object) -> bool:
+    binary = hasattr(data, "read") and not isinstance(data, io.TextIOBase)
+    return binary and not hasattr(data, "__arrow_c_stream__")
 
 
 def as_frame(data: Any) -> Any:

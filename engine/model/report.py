@@ -7,9 +7,11 @@ from pydantic import Field, SerializationInfo, SerializerFunctionWrapHandler, mo
 from pydantic.json_schema import SkipJsonSchema
 
 from driftdesk.engine.model.diff import LandedDiff
+from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.model.fixes import Fix
 from driftdesk.engine.model.sentence import Text
 from driftdesk.engine.model.values import STORED, Value
+from driftdesk.engine.model.wording import counted, printable
 
 Severity: TypeAlias = Literal["info", "warn", "critical"]
 Status: TypeAlias = Literal["landed", "held", "skipped", "discarded", "retracted", "observed"]
@@ -57,6 +59,13 @@ class Rows(Value):
     held: int = 0
     discarded: int = 0
     retracted: int = 0
+
+    def describe(self) -> str:
+        """Say where the rows are, as in `240 rows: 238 landed, 2 quarantined`."""
+        counts = self.model_dump(exclude={"read"})
+        places = ", ".join(f"{count:,} {state}" for state, count in counts.items() if count)
+        total = counted(self.read, "row")
+        return f"{total}: {places}" if places else total
 
 
 class Segment(Value):
@@ -234,7 +243,19 @@ class Metric(Value):
     usual: float | None = None
 
 
+class BatchHeld(DriftdeskError):
+    """A batch is held, and the caller has asked to be stopped by that. `report` says why."""
+
+    exit_code = 1
+
+    def __init__(self, message: str, report: "Report | None" = None) -> None:
+        super().__init__(message)
+        self.report = report
+
+
 class Report(Value):
+    """What became of a batch, or would: its status, where its rows are, and the findings."""
+
     batch: str | None
     """None where nothing was written."""
     source: str
@@ -251,6 +272,61 @@ class Report(Value):
     """Of the whole commit that last changed the batch, if landed rows left or changed in it."""
     learning: bool = False
     """True while the history is too short for some detectors."""
+
+    @property
+    def ok(self) -> bool:
+        """False while a finding holds the batch, also for a retry, and once it is given up.
+
+        A few quarantined rows do not hold a batch. A monitored one is not ok if it would be held.
+        """
+        stopped = self.status in ("held", "discarded", "retracted")
+        return not (stopped or any(finding.holds for finding in self.findings))
+
+    def raise_if_held(self) -> None:
+        """Raise BatchHeld, with the findings as its message, unless the batch is `ok`."""
+        if not self.ok:
+            reasons = [finding.message for finding in self.findings if finding.holds]
+            raise BatchHeld(printable(" ".join([self._headline(), *reasons])), self)
+
+    def _headline(self) -> str:
+        status = "still held" if self.status == "skipped" and not self.ok else self.status
+        what = f"{self.batch} is {status}"
+        if not self.batch:
+            what = "the batch would land" if status == "landed" else f"the batch would be {status}"
+        rows = "" if self.status == "skipped" else f" ({self.rows.describe()})"
+        return f"{self.source}: {what}{rows}."
+
+    def _table(self) -> list[tuple[str, str, str, str]]:
+        return [
+            (
+                "accepted" if finding.accepted else finding.severity,
+                printable(", ".join(finding.named)),
+                "" if finding.rows is None else f"{finding.rows:,}",
+                printable(finding.message),
+            )
+            for finding in self.findings
+        ]
+
+    def __str__(self) -> str:
+        findings = [f"  {severity:8}  {message}" for severity, _, _, message in self._table()]
+        return "\n".join([self._headline(), *findings])
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        """Show the findings as a table in a notebook."""
+        from html import escape
+
+        def row(cells: tuple[str, ...], tag: str) -> str:
+            inner = (f'<{tag} style="text-align:left">{escape(cell)}</{tag}>' for cell in cells)
+            return f"<tr>{''.join(inner)}</tr>"
+
+        head = row(("severity", "fields", "rows", "finding"), "th")
+        body = "".join(row(cells, "td") for cells in self._table())
+        table = f"<table><thead>{head}</thead><tbody>{body}</tbody></table>" if body else ""
+        # The classes keep Jupyter from taking two dollar signs in the data for a formula.
+        headline = f"<p><strong>{escape(self._headline())}</strong></p>"
+        return f'<div class="tex2jax_ignore mathjax_ignore">{headline}{table}</div>'
 
     def with_diff(self, diff: LandedDiff | None) -> Self:
         return self.but(landed_diff=diff if diff and (diff.left or diff.changed) else None)

@@ -45,3 +45,11 @@ def span(length: timedelta) -> str:
 def figure(value: float) -> str:
     """Write a number with about four significant digits, and thousands separators."""
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
+def printable(value: object) -> str:
+    """Turn every character that could steer a terminal, or hide, into a backslash escape."""
+    text = str(value)
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)

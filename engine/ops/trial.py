@@ -1,20 +1,20 @@
 """A producer's test of files against a contract, with no workspace of their own."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Literal
 
 from pydantic import Field
 
 from driftdesk.engine.contract.model import Contract
-from driftdesk.engine.exchange.settings import contract_text
 from driftdesk.engine.inputs.controls import control_totals
-from driftdesk.engine.ledger.store import Store
+from driftdesk.engine.inputs.protocol import Data
 from driftdesk.engine.model.errors import InputError
 from driftdesk.engine.model.report import Finding, Report
+from driftdesk.engine.model.urls import without_passwords
 from driftdesk.engine.model.values import Value
 from driftdesk.engine.ops import requests
+from driftdesk.engine.ops.standalone import empty_store, untestable_checks
 
 
 class Case(Value):
@@ -40,54 +40,32 @@ class Trial(Value):
 def try_files(
     contract: Contract, files: Sequence[str], control: Mapping[str, object]
 ) -> Iterator[Trial]:
-    """Check each file in a throwaway workspace, with the very code that will ingest it."""
-    with TemporaryDirectory(prefix="driftdesk-") as folder:
-        store = Store.open(Path(folder), create=True)
-        for name in requests.without_sidecars(files, control):
-            file = Path(str(name))
-            report = None
-            try:
-                skipped = _untestable_checks(contract, control_totals(contract, file, control))
-                text = contract_text(_without(contract, skipped))
-                store.contracts.path(contract.source).write_text(text, encoding="utf-8")
-                report = requests.ingest(
-                    store, contract.source, file, control=control, dry_run=True
-                )
-                report = report.but(findings=list(map(_without_history, report.findings)))
-                cases = _cases(contract, report, skipped)
-            except InputError as error:
-                cases = [Case(name="file", outcome="error", message=str(error))]
-            passed = all(case.outcome in ("passed", "skipped") for case in cases)
-            yield Trial(
-                source=contract.source, file=str(file), passed=passed, cases=cases, report=report
-            )
+    for name in requests.without_sidecars(files, control):
+        yield try_data(contract, name, control)
+
+
+def try_data(contract: Contract, data: Data, control: Mapping[str, object]) -> Trial:
+    """Check a file or a frame in an empty workspace, with the very code that will ingest it."""
+    report = None
+    try:
+        skipped = untestable_checks(contract, control_totals(contract, data, control))
+        with empty_store(contract, skipped) as store:
+            report = requests.ingest(store, contract.source, data, control=control, dry_run=True)
+        report = report.but(findings=list(map(_without_history, report.findings)))
+        cases = _cases(contract, report, skipped)
+    except InputError as error:
+        cases = [Case(name="file", outcome="error", message=str(error))]
+    passed = all(case.outcome in ("passed", "skipped") for case in cases)
+    file = (
+        without_passwords(os.fspath(data)) if isinstance(data, str | os.PathLike) else "the table"
+    )
+    return Trial(source=contract.source, file=file, passed=passed, cases=cases, report=report)
 
 
 def _without_history(finding: Finding) -> Finding:
     """With no earlier batch to show that a consumer's field is rare, a file must have it."""
     missed = finding.kind == "missing_field" and finding.severity == "info"
     return finding.but(severity="warn") if missed else finding
-
-
-def _untestable_checks(contract: Contract, totals: Mapping[str, str]) -> dict[str, str]:
-    """Name the checks that need more than the file, each with what it lacks."""
-    lacking = dict.fromkeys(contract.late_arrivals, "needs earlier batches")
-    lacking |= {name: "has no control total" for name in contract.reconcile if name not in totals}
-    for name, check in contract.checks.items():
-        if source := getattr(check, "source", None):
-            lacking[name] = f"needs the landed rows of {source}"
-    return lacking
-
-
-def _without(contract: Contract, checks: Mapping[str, str]) -> Contract:
-    return contract.model_copy(
-        update={
-            section: {
-                n: check for n, check in getattr(contract, section).items() if n not in checks
-            }
-            for section in ("references", "reconcile", "agreements", "late_arrivals")
-        }
-    )
 
 
 def _cases(contract: Contract, report: Report, skipped: Mapping[str, str]) -> list[Case]:

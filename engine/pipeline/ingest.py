@@ -116,7 +116,7 @@ def _earlier_version(store: Store, source: str, delivery: Delivery, arrival: Arr
         same = batches.find(db, source=source, delivery=known, status=(*LIVE, "discarded"))
         earlier = batches.namesakes(db, source, delivery.name, origin, delivery.former_name)[:1]
         same += [old for old in earlier if old.delivery.endswith(f" {delivery.version}")]
-        if same:
+        if same and not arrival.on_judged:
             raise AlreadyLoaded(identity.skip_report(db, same[0], delivery.name))
     return earlier[0].batch if earlier else None
 
@@ -131,7 +131,13 @@ def _identify(case: Case, arrival: Arrival) -> tuple[Batch, Recipe]:
         )
     # Most files resemble no earlier batch, which one query shows.
     if arrival.replaces or batch.origin[1:] or batches.any_resembles(db, batch):
-        batch = identity.identify(case, keeps_its_time=bool(arrival.at))
+        try:
+            batch = identity.identify(case, keeps_its_time=bool(arrival.at))
+        except AlreadyLoaded as known:
+            if not arrival.on_judged:
+                raise
+            # Its rows are wanted all the same, and must not compete with their earlier selves.
+            batch = batch.but(replaces=known.report.batch)
     applying = repairs.applying(repairs.recorded(db, batch.source), batch)
     columns = columns_after(contracts.models(db, batch.source).values()) if applying else {}
     return batch, Recipe.of(case.contract, applying, columns)

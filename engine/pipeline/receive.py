@@ -1,7 +1,6 @@
 """Step 1, receive: archive a delivery, and describe the batch that it would be."""
 
 import hashlib
-import io
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
@@ -15,7 +14,7 @@ from driftdesk.engine.gate.run import Part
 from driftdesk.engine.inputs import delta, names
 from driftdesk.engine.inputs.archive import Archive
 from driftdesk.engine.inputs.files import fetch, files_in, name_of, path_of
-from driftdesk.engine.inputs.memory import Unarchived, write_rows
+from driftdesk.engine.inputs.memory import Unarchived, is_stream, write_rows
 from driftdesk.engine.inputs.protocol import Delivery
 from driftdesk.engine.ledger.batches import FOUND, ORIGIN, PROMPTED, ArchivedFile, Batch
 from driftdesk.engine.model.times import time_in_name
@@ -115,14 +114,9 @@ def _keep(
         return [(label, *file) for label, file in zip(labels, kept, strict=True)]
     # A stream or a pipe can be read only once, so even a check needs a copy.
     label, copies = name or "the input", archive or Archive(scratch)
-    if not is_path and not _is_stream(data):
+    if not is_path and not is_stream(data):
         write_rows(data, scratch / "rows")
         label, data, is_path = "the table", scratch / "rows", True
     with Path(data).open("rb") if is_path else nullcontext(data) as stream:
         digest = copies.keep(stream)
     return [(label, digest, copies.path(digest))]
-
-
-def _is_stream(data: object) -> bool:
-    binary = hasattr(data, "read") and not isinstance(data, io.TextIOBase)
-    return binary and not hasattr(data, "__arrow_c_stream__")

@@ -2,7 +2,8 @@
 
 DuckDB loads each file in a commit of its own, and checks nothing. With dataframely the file is
 copied, checked against the same rules and key, and its good and bad rows are loaded into DuckDB.
-Neither profiles a batch or looks at earlier ones.
+Neither profiles a batch or looks at earlier ones. The `split_by` functions are the peers of
+`validate`, on a frame in memory.
 """
 
 import shutil
@@ -30,7 +31,7 @@ def duckdb_unchecked(out, file, *more):
     return 0
 
 
-def _frame(file):
+def read_frame(file):
     import polars as pl
 
     if file.suffix == ".csv":
@@ -44,9 +45,8 @@ def _frame(file):
     return frame
 
 
-def dataframely(out, file):
+def dataframely_schema():
     import dataframely as dy
-    import duckdb
 
     def one_of(values, nullable=False):
         return dy.String(nullable=nullable, check=lambda column: column.is_in(values))
@@ -62,13 +62,51 @@ def dataframely(out, file):
         "bound": dy.Bool(nullable=False),
         **{n: dy.Int64(nullable=False, min=low, max=high) for n, (low, high) in RANGES.items()},
     }
+    return type("Items", (dy.Schema,), columns)
+
+
+def pandera_schema():
+    from pandera.pandas import Check, Column, DataFrameSchema
+
+    columns = {
+        "item_id": Column(int, Check.ge(1), unique=True),
+        "item_name": Column(str),
+        "category": Column(str, Check.isin(CATEGORIES)),
+        "rarity": Column(str, Check.isin(RARITIES)),
+        "equipped_slot": Column(str, Check.isin(SLOTS), nullable=True),
+        "acquired_at": Column("datetime64[us, UTC]"),
+        "tradeable": Column(bool),
+        "bound": Column(bool),
+        **{name: Column(int, Check.in_range(*limits)) for name, limits in RANGES.items()},
+    }
+    return DataFrameSchema(columns)
+
+
+def split_by_dataframely(schema, frame):
+    good, failed = schema.filter(frame, cast=True)
+    return good, failed.invalid()
+
+
+def split_by_pandera(schema, frame):
+    from pandera.errors import SchemaErrors
+
+    try:
+        return schema.validate(frame, lazy=True), frame[:0]
+    except SchemaErrors as errors:
+        is_bad = frame.index.isin(errors.failure_cases["index"])
+        return frame[~is_bad], frame[is_bad]
+
+
+def dataframely(out, file):
+    import duckdb
+
     shutil.copy(file, out)
-    good, failed = type("Items", (dy.Schema,), columns).filter(_frame(file), cast=True)
+    good, bad = split_by_dataframely(dataframely_schema(), read_frame(file))
     with duckdb.connect(out / "checked.duckdb") as db:
-        for name, rows in {"landing": good, "quarantine": failed.invalid()}.items():
+        for name, rows in {"landing": good, "quarantine": bad}.items():
             db.register("rows", rows.to_arrow())
             db.execute(f"CREATE TABLE {name} AS FROM rows")
-    return len(failed)
+    return len(bad)
 
 
 PEERS = {peer.__name__: peer for peer in (duckdb_unchecked, dataframely)}

@@ -25,8 +25,10 @@ from types import SimpleNamespace
 
 import duckdb
 import inventory
+import peers
 from peers import PEERS
 
+import driftdesk
 from driftdesk import Workspace
 
 DRIFTDESK = Path(sys.executable).with_name("driftdesk")
@@ -207,6 +209,39 @@ def large(bench):
         yield "the same, against dataframely", against(own, checked), "under 1"
         sizes = f"{memory:.0f} MB against {old_memory:.0f} MB"
         yield f"the same, against `{LAST_RELEASE}`", f"{against(own, old)}; {sizes}", "no worse"
+
+
+def validate(bench):
+    """In process, from a frame in memory to its good and its bad rows."""
+    contract = bench.folder / "items.yaml"
+    contract.write_text(inventory.CONTRACT.replace("stats.", "").replace("attributes.", ""))
+    polars = peers.read_frame(bench.rows("parquet", LARGE))
+    rivals = {
+        "Polars, against dataframely": (
+            polars,
+            peers.split_by_dataframely,
+            peers.dataframely_schema(),
+            3,
+        ),
+        "pandas, against Pandera": (
+            polars.to_pandas(),
+            peers.split_by_pandera,
+            peers.pandera_schema(),
+            2,
+        ),
+    }
+    for name, (frame, split, schema, target) in rivals.items():
+        works = partial(driftdesk.validate, frame, contract), partial(split, schema, frame)
+        result, (good, bad) = (work() for work in works)
+        assert list(result.bad["item_id"]) == list(bad["item_id"]) and len(result.good) == len(good)
+        times = bench.in_turn(*(partial(_seconds, work) for work in works), runs=3 * bench.runs)
+        yield f"500,000 rows of {name}, in process", against(*times), f"{target} times"
+
+
+def _seconds(work):
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
 
 
 def running(bench):
@@ -395,6 +430,7 @@ CASES = {
     for c in (
         backfill,
         large,
+        validate,
         small,
         running,
         open_incident,

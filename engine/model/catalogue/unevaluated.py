@@ -15,6 +15,11 @@ _CORRECT = "Correct the check, and replay."
 
 
 @cause
+def not_run(check: str, lack: str) -> Words:
+    return Words(f"{check} was not run, as it {lack}.", "Validate in a workspace that has that.")
+
+
+@cause
 def rule_raises(check: str, sql: str, rows: int, total: int) -> Words:
     return Words(
         f"{check} could not be evaluated in {rows_of(rows, total)}: its SQL raises an error there.",

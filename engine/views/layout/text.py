@@ -3,15 +3,7 @@
 from datetime import datetime
 
 from driftdesk.engine.model.report import Rows
-from driftdesk.engine.model.wording import counted
-
-
-def printable(value: object) -> str:
-    """Turn every character that could steer a terminal, or hide, into a backslash escape."""
-    text = str(value)
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+from driftdesk.engine.model.wording import printable as printable
 
 
 def number(value: float | None) -> str:
@@ -28,8 +20,4 @@ def when(moment: datetime) -> str:
 
 
 def row_counts(rows: Rows) -> str:
-    """Say where a batch's rows are, as in `240 rows: 238 landed, 2 quarantined`."""
-    counts = rows.model_dump(exclude={"read"})
-    places = ", ".join(f"{count:,} {state}" for state, count in counts.items() if count)
-    total = counted(rows.read, "row")
-    return f"{total}: {places}" if places else total
+    return rows.describe()
