@@ -155,6 +155,8 @@ def _type_differences(old: FieldSpec, new: FieldSpec) -> Iterator[Difference]:
 
 def _holds(wide: FieldSpec, narrow: FieldSpec) -> bool:
     """Say whether every value of the type of `narrow` is also a value of the type of `wide`."""
+    if narrow.type == "unknown":  # It has had no values.
+        return True
     if wide.type == "json" or (wide.type == "number" and narrow.type in NUMERIC):
         return True
     if not {wide.type, narrow.type} <= {"integer", "decimal"}:

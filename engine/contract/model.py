@@ -24,7 +24,16 @@ EACH = "[]"
 NAMED_FORMATS = ("epoch_s", "epoch_ms", "epoch_us", "iso_ns", "rfc3339")
 
 Type: TypeAlias = Literal[
-    "string", "integer", "number", "decimal", "boolean", "date", "timestamp", "list", "json"
+    "string",
+    "integer",
+    "number",
+    "decimal",
+    "boolean",
+    "date",
+    "timestamp",
+    "list",
+    "json",
+    "unknown",
 ]
 DecimalMark: TypeAlias = Literal[".", ","]
 ThousandsMark: TypeAlias = Literal[".", ",", " ", "'"]
@@ -126,6 +135,7 @@ class FieldSpec(Section):
             "timestamp": "TIMESTAMP WITH TIME ZONE",
             "list": "JSON",
             "json": "JSON",
+            "unknown": "VARCHAR",
         }[self.type]
 
 

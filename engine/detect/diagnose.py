@@ -51,6 +51,7 @@ from driftdesk.engine.model.report import Finding
 _STAGES: dict[str, tuple[Detector, ...]] = {
     "Which fields are there?": (shape.collapsed_objects, shape.renames, shape.missing, shape.new),
     "Does each hold its own values, and can they be read?": (
+        shape.first_values,
         swaps.detect,
         unreadable.spellings,
         constant.collapsed,

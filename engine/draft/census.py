@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from driftdesk.engine.contract import paths
+from driftdesk.engine.contract.model import Type
 from driftdesk.engine.draft.layout import LayoutDraft
 from driftdesk.engine.gate import casts
 from driftdesk.engine.gate.cells import Layers
@@ -35,6 +36,8 @@ class Census:
     files: int
     decimals: dict[str, tuple[int, int]]
     """Precision and scale, where the file declares them."""
+    types: dict[str, Type]
+    """The types that the files declare."""
     layouts: list[Layout]
     samples: list[SampleCells]
     """The cells of each file that has rows."""
@@ -52,6 +55,7 @@ def take_census(
     )
     names: dict[str, str] = {}
     decimals: dict[str, tuple[int, int]] = {}
+    types: dict[str, Type] = {}
     kept: list[SampleCells] = []
     total = files = 0
     layouts = []
@@ -87,19 +91,19 @@ def take_census(
             total += rows
             files += 1
             kept.append(SampleCells(cells, own, rows))
+        types |= records.types
         for name, (precision, scale) in records.decimals.items():
             decimals[name] = (min(precision, 38), min(scale, 38 if precision <= 38 else 18))
     if not total:
-        raise InputError(
-            f"{parts[0].name} has no records that can be read. Give a sample with some rows,"
-            " each with as many cells as the header."
-        )
+        if why := sql.scalar(db, f"SELECT mode(_why) FROM {cells}"):
+            raise InputError(f"No record of {part.name} can be read: {why}. Give a sound sample.")
+        raise InputError(f"{part.name} has no records. Give a sample with some rows.")
     db.execute(
         f"""CREATE TEMP TABLE {table} AS SELECT name, kind, text, any_value(number) AS number,
         sum(rows)::BIGINT AS rows, count(*) AS files, sum(runs)::BIGINT AS runs
         FROM {counts} GROUP BY ALL"""
     )
-    return Census(table, list(names.values()), total, files, decimals, layouts, kept)
+    return Census(table, list(names.values()), total, files, decimals, types, layouts, kept)
 
 
 def _same_as(name: str, names: dict[str, str], header: bool, records: Records) -> str:
@@ -120,6 +124,7 @@ def _read(
     with scanning(db, records) as source:
         db.execute(
             f"""CREATE TEMP TABLE {table} AS SELECT ({records.fault}) IS NULL AS _parsed,
+            ({records.fault}) AS _why,
             [{", ".join(cell.text for cell in cells)}]::VARCHAR[] AS texts,
             [{", ".join(cell.kind for cell in cells)}]::UTINYINT[] AS kinds,
             ({records.structure})::VARCHAR AS _structure

@@ -53,6 +53,7 @@ class Traits:
     decimal: str | None
     comma_delimited: bool
     files: int
+    from_workbook: bool
     has_floats: bool
     """Whether the format itself declares a column to be a float."""
 
@@ -64,6 +65,9 @@ def guess_column(name: str, values: Values, traits: Traits) -> Guess:
     if without_dashes.any("true"):
         values = without_dashes
     sound = values.where(f"NOT {_ERROR}")
+    if traits.from_workbook and not values.any("NOT prefix(text, '=')"):
+        advice = "formulas that were never calculated: ask for their values, or save it in Excel"
+        return Guess({"type": "unknown"}, [advice])
     if not sound.any("true"):
         sound = values
     try:

@@ -82,7 +82,8 @@ def _traits(db: sql.Connection, census: Census) -> Traits:
         decimal=proven_decimal(db, census.table),
         comma_delimited=all(layout.delimiter == "," for layout in census.layouts),
         files=census.files,
-        has_floats=formats <= {"parquet", "arrow"},
+        from_workbook="excel" in formats,
+        has_floats=formats <= {"parquet", "arrow", "avro"},
     )
 
 
@@ -99,13 +100,20 @@ def _typed(db: sql.Connection, census: Census, name: str, traits: Traits) -> Col
     elif values.any("true"):
         guess = guess_column(name, values, traits)
     else:
-        untyped = sql.scalar(db, f"SELECT bool_or(kind = {Kind.TEXT}) FROM {census.table}")
-        guess = Guess({"type": "string" if untyped else "json"}, ["always null in the samples"])
+        guess = _never_filled(census, name, bool(tokens))
     if guess.settings["type"] != "string" and (zeros := [t for t in tokens if t in _ZERO_TIMES]):
         guess.notes.append(f"{zeros[0]} is read as null (null_tokens)")
     if guess.settings["type"] in NUMERIC and (marks := _missing_marks(values)):
         guess.notes.append(f"{marks[0]} lands as a number: if it means none, add it to null_tokens")
     return ColumnDraft(name, guess, tokens, table)
+
+
+def _never_filled(census: Census, name: str, has_tokens: bool) -> Guess:
+    """Type a column that has no values: as the file declares it, or as text where all is text."""
+    is_text = has_tokens or any(layout.untyped for layout in census.layouts)
+    if kind := census.types.get(name, "string" if is_text else None):
+        return Guess({"type": kind}, ["always null in the samples"])
+    return Guess({"type": "unknown"}, ["always null in the samples, so its first values will ask"])
 
 
 def _missing_marks(values: Values) -> list[str]:

@@ -2,30 +2,28 @@
 
 import codecs
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from driftdesk.engine.contract.model import Contract, CsvOptions
-from driftdesk.engine.draft import json_layout
-from driftdesk.engine.draft.survey import Survey, survey
+from driftdesk.engine.draft import json_layout, skip_lines
+from driftdesk.engine.draft.survey import Survey, lines_matching, survey
 from driftdesk.engine.gate.run import Part
 from driftdesk.engine.inputs.table_catalog import Declared
 from driftdesk.engine.model.errors import InputError
 from driftdesk.engine.model.settings import Limits
 from driftdesk.engine.model.wording import counted, listed, quoted, shorten
+from driftdesk.engine.read.delimited import BAD_ENCODING
 from driftdesk.engine.read.findings import describe_skipped
 from driftdesk.engine.read.formats import recognise, without_fields
-from driftdesk.engine.read.header import Body, Row, cell_type, is_units
+from driftdesk.engine.read.header import Body, Row
 from driftdesk.engine.read.stream import Stream
 from driftdesk.engine.read.totals import is_labelled_total
 
-_BALANCE = re.compile(
-    r"(?i)\b((opening|closing|beginning|starting|ending) balance|balance (brought|carried) forward"
-    r"|(anfangs|end|schluss)saldo|kontostand|solde (au|initial|final)|saldo"
-    r" (anterior|inicial|final))"
-)
+_GARBLED = re.compile(r"[^\0-\x7f]{4}|^[^\0-\x7f]{3}|\ufffd|[£-©¬-¯±-¹¼-¾][¡-ÿ]")
+"""Western text has an accent or a sign here and there. Another script, read as that, has runs."""
 
 
 @dataclass(frozen=True)
@@ -145,7 +143,7 @@ def _decide_table(draft: LayoutDraft, part: Part, limits: Limits) -> Survey:
     if _decide_ragged_rows(draft, seen):
         seen = survey(part, limits, draft.reading())
     _refuse_fixed_width(seen)
-    _decide_skip_lines(draft, seen)
+    _decide_skip_lines(draft, seen, part, limits)
     if any(re.fullmatch(r'=".*"', value) for row in seen.head for value in row.values):
         draft.decide("csv.formula_text", True, 'cells are written ="01001" to keep Excel off them')
     return seen
@@ -153,14 +151,14 @@ def _decide_table(draft: LayoutDraft, part: Part, limits: Limits) -> Survey:
 
 def _decide_encoding(draft: LayoutDraft, seen: Survey) -> None:
     encoding = seen.layout.encoding or "utf-8"
-    texts = [*seen.layout.columns, *(value for row in seen.head for value in row.values)]
+    sound = (row for row in seen.head if seen.lines[row.line][1] != BAD_ENCODING)
+    texts = [*seen.layout.columns, *(value for row in sound for value in row.values)]
     foreign = [text for text in texts if not text.isascii()]
-    # Western text has an accent here and there. Another script has nothing else.
-    garbled = [text for text in foreign if re.search(r"[^\0-\x7f]{4}|^[^\0-\x7f]{3}|\ufffd", text)]
-    undecodable = seen.undecodable > max(len(foreign), 1) or "\ufffd" in "".join(
-        seen.layout.columns
-    )
-    if undecodable or (encoding == "cp1252" and len(garbled) * 2 > len(foreign)):
+    garbled = [text for text in foreign if _GARBLED.search(text)]
+    # One bad line among others is damage, and not another encoding.
+    undecodable = seen.undecodable > max(len(foreign), int(seen.rows > 1))
+    undecodable |= "\ufffd" in "".join(seen.layout.columns)
+    if undecodable or (encoding == "cp1252" and len(garbled) * 2 >= len(foreign) > 0):
         raise InputError(
             f"{seen.name} is not UTF-8. Name its encoding with --encoding, such as cp1252"
             " (Western), cp1250, cp1251 (Cyrillic), shift_jis or gbk. The draft keeps it as"
@@ -206,114 +204,23 @@ def _refuse_fixed_width(seen: Survey) -> None:
         )
 
 
-def _decide_skip_lines(draft: LayoutDraft, seen: Survey) -> None:
-    """Add patterns that skip rows of units, comments, headings and the notes below the table."""
-    body = Body(seen.head)
-    width = len(seen.layout.columns)
-    if width < 2:
+def _decide_skip_lines(draft: LayoutDraft, seen: Survey, part: Part, limits: Limits) -> None:
+    if len(seen.layout.columns) < 2:
         return
-    # A report can leave its first columns empty, as a margin.
-    left = next((i for i, column in enumerate(body.columns) if any(column)), 0)
-
-    def first(row: Row) -> str:
-        return row.cells[0 if seen.is_malformed(row) else left] or "".join(row.values[:1])
-
-    firsts = Counter(cell_type(first(row)) for row in seen.head if row.filled > 1)
-
-    def is_note(row: Row) -> bool:
-        """Tell a note from a record that was cut short, which starts as the others do."""
-        start = cell_type(re.split(r"[,;\t|]", first(row))[0])
-        sparse = row.filled == 1 or (
-            row.filled * 2 <= width and body.typed and not body.votes(row)[1]
-        )
-        unlike = firsts[start] <= max(len(seen.head) // 20, 2) < len(seen.head) / 2
-        alone = seen.is_malformed(row) and not re.search(r"[,;\t|]", row.cells[0])
-        prose = start not in ("number", "time", "none") and (body.typed or seen.is_malformed(row))
-        return sparse and prose and (unlike or (alone and " " in row.cells[0].strip()))
-
-    found: dict[int, str] = {}
-    for row in seen.head[:3] if seen.layout.header_row else ():
-        names, values = body.votes(row)
-        if seen.is_malformed(row) or values or not (names > 1 or (names and is_units(row))):
-            break
-        found[row.line] = _literal(seen.text(row))
-    ends = [seen.tail[::-1], [] if seen.layout.header_row else seen.head]
-    for rows in ends:
-        for row in rows:
-            if not is_note(row):
-                break
-            found[row.line] = _opening_words(seen.text(row))
-    for row in seen.head + seen.tail if width > 2 else ():
-        # A heading is words alone, in a column where records have a number, a time or nothing.
-        words = re.fullmatch(r"[^\W\d]{3,}[^,;\t|]*", text := seen.text(row))
-        heading = words and row.values == [text] and _is_foreign(row, seen, body)
-        on_new_page = row.line + 1 in seen.layout.skipped.get("header", ())
-        if heading or (on_new_page and body.votes(row)[0] > 0 == body.votes(row)[1]):
-            found[row.line] = _opening_words(text)
-    for row in seen.head[:1] + seen.tail[-2:]:
-        if row.filled < body.width and (balance := _BALANCE.search(seen.text(row))):
-            found[row.line] = f".*{balance[0]}.*"
-    marks = {row.cells[0] for row in seen.head if not seen.is_malformed(row)}
-    for row in seen.head[:1] + seen.tail[-1:] if len(marks) == 1 and all(marks) else ():
-        # Each line starts with its record type, such as HDR, DTL and TRL.
-        mark = re.match(r"(?i)(\w{1,3}|head(?:er)?|trailer|footer)[,;\t|]", seen.text(row))
-        if mark and mark[1] not in marks and (row.filled < body.width or body.votes(row)[0]):
-            found[row.line] = _literal(mark[0]) + ".*"
-    for row in seen.odd:
-        if mark := re.match("(#|//|--) ?", seen.text(row)):  # With its space: #1001 is an order.
-            found[row.line] = mark[0] if mark[0] == seen.text(row) else f"{mark[0]}.*"
-    records = [seen.text(row) for row in seen.head if row.line not in found and not is_note(row)]
-    patterns = [p for p in found.values() if not any(re.fullmatch(p, text) for text in records)]
-    if patterns:
+    patterns, lines = skip_lines.find(seen, partial(lines_matching, part, limits, draft.reading()))
+    if lines:
         known = draft.settings.get("csv.skip_lines", [])
-        lines = listed([str(line) for line in sorted(found) if found[line] in patterns], 3)
-        noun = "lines" if len(found) > 1 else "line"
-        reason = f"not records: {noun} {lines}"
+        reason = f"not records: {_numbered(lines)}"
         draft.decide("csv.skip_lines", list(dict.fromkeys(known + patterns)), reason)
-    _note_doubtful_rows(draft, seen, body, {line for line in found if found[line] in patterns})
-
-
-def _is_foreign(row: Row, seen: Survey, body: Body) -> bool:
-    """Say whether a row's one value stands in a column where no record has text."""
-    index = next(i for i, cell in enumerate(row.cells) if cell.strip())
-    above = (other.cells[index] for other in seen.head if other.filled > 1)
-    return body.types[index:][:1] in (["number"], ["time"]) or not any(above)
-
-
-def _note_doubtful_rows(draft: LayoutDraft, seen: Survey, body: Body, skipped: set[int]) -> None:
-    """Name the rows that could be records, and look more like headings or another table."""
-    rows = {row.line: row for row in seen.head + seen.tail if row.line not in skipped}
-    totals = seen.layout.skipped.get("total", [])
-
-    def is_odd(row: Row) -> bool:
-        names, values = body.votes(row)
-        if totals and totals[0] < row.line and row.filled < body.width:
-            return sum(totals[0] < line for line in rows) < 4  # Such as the tax below a sum.
-        return not values and (names > 1 or row.filled == 1 < body.width - 1)
-
-    odd = [str(line) for line, row in rows.items() if not seen.is_malformed(row) and is_odd(row)]
-    if body.typed and 0 < len(odd) <= len(rows) / 4:
-        noun = "lines" if len(odd) > 1 else "line"
+    if doubtful := skip_lines.doubtful(seen, set(lines)):
         draft.notes.append(
-            f"Unlike the records of {seen.name}, and read as records: {noun}"
-            f" {listed(odd, 3)}. List any that are not in csv.skip_lines."
+            f"Unlike the records of {seen.name}, and read as records: {_numbered(doubtful)}."
+            " List any that are not in csv.skip_lines."
         )
 
 
-def _literal(text: str) -> str:
-    return re.sub(r"([\\.+*?()|\[\]{}^$])", r"\\\1", text)
-
-
-def _opening_words(text: str) -> str:
-    """Make a pattern of a line's opening words, since the rest will differ tomorrow.
-
-    `Generated on 4 March` gives `Generated on .*`.
-    """
-    text = text.strip('"')
-    start = re.match(r"[^\d:\r\n]{3,40}:?", text)
-    if not start:
-        return re.sub(r"\d+", r"\\d+", _literal(text))
-    return _literal(start[0]) + (".*" if start[0] != text else "")
+def _numbered(lines: list[int]) -> str:
+    return f"{'lines' if lines[1:] else 'line'} {listed([*map(str, lines)], 3)}"
 
 
 def _no_header(draft: LayoutDraft, names: list[str]) -> None:

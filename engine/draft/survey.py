@@ -13,6 +13,8 @@ from driftdesk.engine.read.delimited import BAD_ENCODING
 from driftdesk.engine.read.dialect import ROWS_SEEN
 from driftdesk.engine.read.formats import open_records
 from driftdesk.engine.read.header import Row
+from driftdesk.engine.read.lines import matches
+from driftdesk.engine.read.non_records import line_pattern
 from driftdesk.engine.read.records import Layout
 from driftdesk.engine.read.stream import Stream
 from driftdesk.engine.read.totals import LONGEST_FOOTER, rows_of
@@ -66,6 +68,15 @@ class Survey:
         numbers, faults, raws = (column.to_pylist() for column in chunk.columns[:3])
         self.lines |= zip(numbers, zip(raws, faults, strict=True), strict=True)
         return rows_of(chunk.select([name for name in chunk.schema.names if name[0] in "_c"]))
+
+
+def lines_matching(part: Part, limits: Limits, reading: Contract, patterns: list[str]) -> Survey:
+    """Read a sample table, and keep as its `head` the rows that these `skip_lines` would drop."""
+    records = open_records(Stream(part.path, part.name, limits), reading)
+    seen = Survey(part.name, records.layout())
+    for chunk in records.chunks:
+        seen.head += seen.keep(chunk.filter(matches(chunk["_raw"], line_pattern(patterns))))
+    return seen
 
 
 def survey(part: Part, limits: Limits, reading: Contract) -> Survey:

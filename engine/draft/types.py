@@ -157,7 +157,9 @@ def guess_type(name: str, values: Values) -> Guess:
         return time
     if values.fit(type="string"):
         return Guess({"type": "string"})
-    if values.any(f"kind NOT IN ({Kind.OBJECT}, {Kind.BINARY})"):
+    if values.any(f"kind = {Kind.BINARY}"):
+        return Guess({"type": "json"}, [r"binary, so bytes that are not text land as in \xFF"])
+    if values.any(f"kind <> {Kind.OBJECT}"):
         return Guess({"type": "json"}, ["the samples mix types here"])
     return Guess({"type": "json"})
 

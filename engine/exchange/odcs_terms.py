@@ -4,6 +4,7 @@ from driftdesk.engine.exchange.draft import Node
 from driftdesk.engine.exchange.settings import Settings
 
 TYPES = {
+    "unknown": "string",
     "string": "string",
     "integer": "integer",
     "number": "number",

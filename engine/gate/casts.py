@@ -23,6 +23,7 @@ _ACCEPTED: dict[Type, frozenset[Kind]] = {
     "timestamp": _STRINGS | {Kind.TIME},
     "list": frozenset({Kind.TEXT, Kind.LIST}),
     "json": frozenset(Kind) - {Kind.ABSENT, Kind.NULL},
+    "unknown": frozenset(),
 }
 NUMBER = r"\s*[+-]?(?:(?:0|[1-9]\d*)(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d{1,3})?\s*"
 # With at most 18 decimals that matter, so that a DECIMAL holds it exactly.
@@ -58,6 +59,8 @@ def cast(spec: FieldSpec, text: str, kind: str, plain: str | None = None) -> str
     match spec.type:
         case "string":
             return text
+        case "unknown":
+            return "NULL::VARCHAR"
         case "integer":
             return f"""CASE WHEN {plain}::VARCHAR = {text} THEN {plain}
                 WHEN regexp_full_match({text}, '{_SHORT_NUMBER}')
@@ -284,4 +287,5 @@ def expectation(spec: FieldSpec) -> str:
         "timestamp": f"an ISO 8601 time{offset}{others}",
         "list": "a list",
         "json": "JSON",
+        "unknown": "null until its type is set",
     }[spec.type]

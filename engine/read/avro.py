@@ -1,76 +1,98 @@
-"""Avro container files, whose records are read as JSON."""
+"""Avro's records as JSON, and its container files."""
 
 import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import date, time
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
+from uuid import UUID
 
 from driftdesk.engine.contract import paths
-from driftdesk.engine.model.errors import InputError
+from driftdesk.engine.contract.model import Type
+from driftdesk.engine.model.errors import InputError, needs_extra
+from driftdesk.engine.read import plain_values
+from driftdesk.engine.read.records import Records
 from driftdesk.engine.read.stream import BLOCK, Stream
 
 _DECIMAL = re.compile(r'\{"\\u0000decimal": "([-\d.]+)"\}')
+_OURS = "driftdesk"
+"""The logical type under which fastavro hands a value to `_value`."""
+_CONVERTED = ("int", "long", "float", "bytes", "fixed", "string")
+_FIELD_TYPES: dict[str, Type] = {
+    "string": "string",
+    "enum": "string",
+    "uuid": "string",
+    "int": "integer",
+    "long": "integer",
+    "float": "number",
+    "double": "number",
+    "boolean": "boolean",
+    "date": "date",
+    "timestamp-millis": "timestamp",
+    "timestamp-micros": "timestamp",
+    "array": "list",
+    "map": "json",
+}
 
 
-@contextmanager
-def _reader(stream: Stream) -> Iterator[Any]:
+def parse_schema(document: Any, named: dict[str, Any] | None = None) -> Any:
+    """Parse a schema as fastavro does, so that the records read with it are ready for `as_json`."""
+    import fastavro
+
+    fastavro.read.LOGICAL_READERS.update({f"{kind}-{_OURS}": _value for kind in _CONVERTED})
+    return fastavro.parse_schema(_claimed(document), named)
+
+
+def as_json(record: Any) -> bytes:
+    text = _DECIMAL.sub(r"\1", json.dumps(record, default=_plain, ensure_ascii=False))
+    return text.encode("utf-8", "surrogateescape")
+
+
+def _claimed(kind: Any) -> Any:
+    """Return a schema in which each type that needs converting has our own logical type."""
+    if isinstance(kind, list):
+        return [*map(_claimed, kind)]
+    if not isinstance(kind, dict):
+        return _claimed({"type": kind}) if kind in ("float", "bytes") else kind
+    own = {part: _claimed(kind[part]) for part in ("items", "values") if part in kind}
+    if "fields" in kind:
+        own["fields"] = [field | {"type": _claimed(field["type"])} for field in kind["fields"]]
+    elif kind["type"] in _CONVERTED and (
+        "logicalType" in kind or kind["type"] in ("float", "bytes", "fixed")
+    ):
+        own = {"logicalType": _OURS, _OURS: kind.get("logicalType", "")}
+    return kind | own
+
+
+def _value(data: Any, schema: Any, _reader_schema: Any) -> Any:
+    """Convert one value by its logical type.
+
+    One that does not fit, such as a time in the year 50,000, stays as it was stored. So it fails
+    its own field, and the other records are read.
+    """
+    from fastavro.read import LOGICAL_READERS
+
+    kind, logical = schema["type"], schema[_OURS]
     try:
-        import fastavro
-    except ImportError:
-        raise InputError(
-            f"{stream.name} is an Avro file, which needs the avro extra:"
-            " in driftdesk's folder, run pip install '.[avro]'."
-        ) from None
-    try:
-        with stream.seekable() as file:
-            yield fastavro.reader(file, handle_unicode_errors="surrogateescape")
-    except InputError:
-        raise
-    except Exception as error:  # fastavro has no one class for what a damaged file raises.
-        raise stream.damaged(error) from None
-
-
-def json_lines(stream: Stream, size: int | None) -> Iterator[bytes]:
-    """Yield blocks with one line for each record, so that its number is its position."""
-    block, total = bytearray(), 0
-    with _reader(stream) as reader:
-        for record in reader:
-            line = _DECIMAL.sub(r"\1", json.dumps(record, default=_plain, ensure_ascii=False))
-            block += line.encode("utf-8", "surrogateescape") + b"\n"
-            if len(block) >= (size or BLOCK):
-                stream.refuse_expansion(total := total + len(block))
-                yield bytes(block)
-                block.clear()
-    yield bytes(block)
-
-
-def decimals(stream: Stream) -> dict[str, tuple[int, int]]:
-    return {
-        name: (kind["precision"], kind.get("scale", 0))
-        for name, kind in _types(stream)
-        if kind.get("logicalType") == "decimal"
-    }
-
-
-def maps(stream: Stream) -> list[str]:
-    return [name for name, kind in _types(stream) if kind["type"] == "map"]
-
-
-def _types(stream: Stream) -> list[tuple[str, dict[str, Any]]]:
-    """List each path for which the schema gives more than a type's name, with what it gives."""
-
-    def walk(kind: Any, keys: tuple[str, ...]) -> Iterator[tuple[str, dict[str, Any]]]:
-        for option in kind if isinstance(kind, list) else [kind]:
-            if isinstance(option, dict):
-                yield paths.join(keys), option
-                for field in option.get("fields", ()):
-                    yield from walk(field["type"], (*keys, field["name"]))
-
-    with _reader(stream) as reader:
-        return list(walk(reader.writer_schema, ()))
+        if kind == "long" and logical.endswith("timestamp-nanos"):
+            seconds, nanos = divmod(data, 10**9)
+            moment = datetime.fromtimestamp(0, UTC) + timedelta(seconds=seconds)
+            return f"{moment:%Y-%m-%dT%H:%M:%S}.{nanos:09}{'' if 'local' in logical else 'Z'}"
+        if (kind, logical) == ("fixed", "uuid"):
+            return UUID(bytes=data)
+        if logical == "decimal" and isinstance(data, bytes):  # fastavro would round a long one.
+            return Decimal(f"{int.from_bytes(data, signed=True)}E-{schema.get('scale', 0)}")
+        if logical.startswith("time-") and data < 0:  # fastavro would wrap it round.
+            return data
+        if convert := LOGICAL_READERS.get(f"{kind}-{logical}"):
+            return convert(data, schema, None)
+    except (ArithmeticError, ValueError):
+        pass
+    if isinstance(data, bytes):
+        return plain_values.text_of(data)
+    return plain_values.as_written(data) if kind == "float" else data
 
 
 def _plain(value: Any) -> Any:
@@ -78,5 +100,83 @@ def _plain(value: Any) -> Any:
         return {"\0decimal": format(value, "f")}  # Unwrapped afterwards: a float would round it.
     if isinstance(value, date | time):
         return value.isoformat()
-    # Avro's own JSON encoding has one character a byte.
+    # Only the revisions before `text_of` leave bytes.
     return value.decode("latin-1") if isinstance(value, bytes) else str(value)
+
+
+@contextmanager
+def _container(stream: Stream) -> Iterator[Any]:
+    """Open a file as blocks of records."""
+    try:
+        import fastavro
+    except ImportError:
+        raise needs_extra(f"{stream.name} is an Avro file, which", "avro", InputError) from None
+    try:
+        with stream.seekable() as file:
+            yield fastavro.block_reader(file)
+    except InputError:
+        raise
+    except Exception as error:  # fastavro has no one class for what a damaged file raises.
+        if missing := re.match(r"(\w+) codec is supported", str(error)):
+            what = f"{stream.name} is compressed with {missing[1]}, which"
+            raise needs_extra(what, "avro", InputError) from None
+        if unknown := re.match(r"Unrecognized codec: (\w+)", str(error)):
+            raise InputError(
+                f"{stream.name} is compressed with {unknown[1]}, which is not read. Ask for"
+                " deflate, snappy or zstandard."
+            ) from None
+        raise stream.damaged(error) from None
+
+
+def json_lines(stream: Stream, revision: int, size: int | None) -> Iterator[bytes]:
+    """Yield blocks with one line for each record, so that its number is its position."""
+    lines, total = bytearray(), 0
+    with _container(stream) as blocks:
+        from fastavro import schemaless_reader
+
+        schema = blocks.writer_schema
+        if revision >= plain_values.FIRST_REVISION:
+            schema = parse_schema(json.loads(blocks.metadata["avro.schema"]))
+        for data in (block.bytes_ for block in blocks for _ in range(block.num_records)):
+            record = schemaless_reader(data, schema, None, handle_unicode_errors="surrogateescape")
+            lines += as_json(record) + b"\n"
+            if len(lines) >= (size or BLOCK):
+                stream.refuse_expansion(total := total + len(lines))
+                yield bytes(lines)
+                lines.clear()
+    yield bytes(lines)
+
+
+def add_types(records: Records, stream: Stream) -> None:
+    """Tell the records what the file's schema says of their cells, which JSON cannot."""
+    declared = _types(stream)
+    names = [name for name, _ in declared]
+    marks_binary = records.layout().revision >= plain_values.FIRST_REVISION
+    for name, kind in declared:
+        meaning = kind.get("logicalType", kind["type"])
+        if meaning == "decimal":
+            records.decimals[name] = kind["precision"], kind.get("scale", 0)
+        elif meaning in ("bytes", "fixed") and name in records.cells and marks_binary:
+            records.cells[name] = plain_values.marked_binary(records.cells[name])
+        elif meaning in _FIELD_TYPES and names.count(name) == 1:
+            records.types[name] = _FIELD_TYPES[meaning]
+
+
+def maps(stream: Stream) -> list[str]:
+    return [name for name, kind in _types(stream) if kind["type"] == "map"]
+
+
+def _types(stream: Stream) -> list[tuple[str, dict[str, Any]]]:
+    """List each path with each type, other than null, that the schema allows it."""
+
+    def walk(kind: Any, keys: tuple[str, ...]) -> Iterator[tuple[str, dict[str, Any]]]:
+        for option in kind if isinstance(kind, list) else [kind]:
+            if isinstance(option, dict):
+                yield paths.join(keys), option
+                for field in option.get("fields", ()):
+                    yield from walk(field["type"], (*keys, field["name"]))
+            elif option != "null":
+                yield paths.join(keys), {"type": option}
+
+    with _container(stream) as blocks:
+        return list(walk(blocks.writer_schema, ()))

@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from driftdesk.engine.contract import paths
-from driftdesk.engine.contract.model import Contract
+from driftdesk.engine.contract.model import Contract, Type
 from driftdesk.engine.model.errors import InputError
+from driftdesk.engine.read import plain_values
 from driftdesk.engine.read.arrow_values import MIXED, odd_values, plain, row_sizes, too_precise
 from driftdesk.engine.read.lines import fault_column
 from driftdesk.engine.read.nested import Keys
@@ -63,7 +64,7 @@ def _records(
     whole = {paths.split(n) for name, s in contract.fields.items() for n in (name, *s.aliases)}
     revision = layout.revision
     empty = pa.RecordBatch.from_arrays([pa.nulls(0, f.type) for f in given], schema=given)
-    columns = [(keys, plain(array)) for keys, array in _flatten(empty, whole)]
+    columns = [(keys, _plain(array, revision)) for keys, array in _flatten(empty, whole)]
     names = [paths.join(keys) for keys, _ in columns]
     if len(set(names)) < len(names):
         twice = next(name for name in names if names.count(name) > 1)
@@ -95,6 +96,11 @@ def _records(
         raw=f"encode(json_object({pairs})::VARCHAR)",
         payload=f"json_object({pairs})::VARCHAR",
         fewest_lines=rows,
+        types={
+            paths.join(keys): kind
+            for keys, array in _flatten(empty, whole)
+            if (kind := _field_type(array.type))
+        },
         decimals={
             paths.join(keys): (array.type.precision, array.type.scale)
             for keys, array in _flatten(empty, whole)
@@ -114,8 +120,17 @@ def _checked(columns: list[tuple[Keys, pa.Array]], size: int, revision: int) -> 
                 if pa.types.is_dictionary(array.type):
                     array = array.dictionary_decode()
                 array = array.take(pa.array(np.arange(size), mask=mask))
-        arrays.append(plain(array))
+        arrays.append(_plain(array, revision))
     return [fault_column(size, *faults), *arrays]
+
+
+def _plain(array: pa.Array, revision: int) -> pa.Array:
+    array = plain(array)
+    if revision < plain_values.FIRST_REVISION:
+        return array
+    # A column that is binary itself is decoded faster in SQL.
+    wanted = pa.types.is_nested(array.type) or array.type == pa.float32()
+    return plain_values.respelled(array) if wanted else array
 
 
 def _damaged(stream: Stream, parquet: bool, error: Exception) -> InputError:
@@ -253,6 +268,22 @@ def _mixed_cell(column: str) -> Cell:
     return Cell(text, kind, frozenset(Kind) - never)
 
 
+def _field_type(kind: pa.DataType) -> Type | None:
+    """Return the contract's type that reads a column of this type with no further setting."""
+    types = pa.types
+    fitting: dict[Type, bool] = {
+        "string": kind in (pa.string(), pa.large_string(), pa.string_view()),
+        "integer": types.is_integer(kind),
+        "number": types.is_floating(kind),
+        "boolean": types.is_boolean(kind),
+        "date": types.is_date(kind),
+        "timestamp": types.is_timestamp(kind) and bool(kind.tz),
+        "list": types.is_list(kind) or types.is_large_list(kind),
+        "json": types.is_map(kind) or kind == pa.json_(),
+    }
+    return next((name for name, fits in fitting.items() if fits), None)
+
+
 def _cell(column: str, kind: pa.DataType, revision: int) -> Cell:
     types, name = pa.types, str(kind)
     if "string" in name and not types.is_nested(kind):
@@ -282,6 +313,8 @@ def _cell(column: str, kind: pa.DataType, revision: int) -> Cell:
         arrived = Kind.OBJECT if types.is_struct(kind) or types.is_map(kind) else Kind.LIST
         text = f"to_json({column})::VARCHAR"
     elif "binary" in name:
+        if revision >= plain_values.FIRST_REVISION:
+            return plain_values.binary_cell(column)
         arrived = Kind.BINARY
     else:
         arrived = Kind.TEXT

@@ -14,12 +14,13 @@ import pyarrow as pa
 import python_calamine as calamine
 
 from driftdesk.engine.contract import paths
-from driftdesk.engine.contract.model import Contract
+from driftdesk.engine.contract.model import NUMERIC, Contract
 from driftdesk.engine.model.errors import InputError, suggest
 from driftdesk.engine.model.wording import quoted
 from driftdesk.engine.read import workbook
 from driftdesk.engine.read.dialect import ROWS_SEEN, implied_decimal
 from driftdesk.engine.read.header import Body, Row, find_header, header_at, known_names
+from driftdesk.engine.read.plain_values import FIRST_REVISION
 from driftdesk.engine.read.records import REVISION, Cell, Kind, Layout, Records
 from driftdesk.engine.read.stream import ZIP_ERRORS, Stream
 from driftdesk.engine.read.table import TextTable
@@ -27,6 +28,12 @@ from driftdesk.engine.read.table import TextTable
 Grid: TypeAlias = list[list[Any]]
 
 _CELLS_PER_CHUNK = 200_000
+
+
+class _Code(float):
+    """A number that is shown with leading zeros. It keeps them unless its field is numeric."""
+
+    shown: str
 
 
 def read(stream: Stream, contract: Contract, pinned: Layout | None) -> Records:
@@ -42,6 +49,7 @@ def read(stream: Stream, contract: Contract, pinned: Layout | None) -> Records:
     schema = pa.schema([*texts, *numbers])
     timed = _timed_columns(grid, table)
     _join_clocks(grid[header.line :], timed)
+    _unpad(grid[header.line :], _columns_of(NUMERIC, grid, table))
 
     def chunks() -> Iterator[pa.RecordBatch]:
         body = ((n, cells) for n, cells in enumerate(grid, 1) if n > header.line)
@@ -94,9 +102,11 @@ def _load(stream: Stream, contract: Contract, pinned: Layout | None) -> tuple[st
             book = calamine.CalamineWorkbook.from_filelike(file)
 
             def cells_of(name: str) -> Grid:
-                errors = inspect(name)
+                details = inspect(name)
+                if pinned and pinned.revision < FIRST_REVISION:
+                    details = workbook.Details(details.errors)
                 sheet = book.get_sheet_by_name(name)
-                return _grid(sheet.to_python(False), errors, sheet.merged_cell_ranges or [])
+                return _grid(sheet.to_python(False), details, sheet.merged_cell_ranges or [])
 
             if wanted := pinned.sheet if pinned else contract.sheet:
                 if wanted not in book.sheet_names:
@@ -141,17 +151,19 @@ def _choose(
 
 
 def _grid(
-    cells: Grid,
-    errors: dict[tuple[int, int], str],
-    merged: list[tuple[tuple[int, int], tuple[int, int]]],
+    cells: Grid, details: workbook.Details, merged: list[tuple[workbook.Place, workbook.Place]]
 ) -> Grid:
-    """Return a sheet's cells with their errors, and a merged cell in each of its rows."""
-    width = max([*map(len, cells[:1]), *(column + 1 for _, column in errors)], default=0)
-    cells += [[] for _ in range(max((row + 1 for row, _ in errors), default=0) - len(cells))]
+    """Return a sheet's cells with their details, and a merged cell in each of its rows."""
+    own = details.durations | details.stand_ins | details.errors
+    width = max([*map(len, cells[:1]), *(column + 1 for _, column in own)], default=0)
+    cells += [[] for _ in range(max((row + 1 for row, _ in own), default=0) - len(cells))]
     for row in cells:
         row += [""] * (width - len(row))
-    for (number, column), text in errors.items():
-        cells[number][column] = text
+    for (number, column), shown in details.codes.items():
+        cells[number][column] = code = _Code(cells[number][column])
+        code.shown = shown
+    for (number, column), value in own.items():
+        cells[number][column] = value
     for (top, left), (bottom, _) in merged:
         for row in cells[top + 1 : bottom + 1] if left < width else ():
             row[left] = cells[top][left]
@@ -163,14 +175,28 @@ def _first_rows(grid: Grid) -> list[Row]:
     return list(islice((row for row in rows if row.filled), ROWS_SEEN))
 
 
-def _timed_columns(grid: Grid, table: TextTable) -> list[int]:
+def _columns_of(types: tuple[str, ...], grid: Grid, table: TextTable) -> list[int]:
+    """Return the positions of the columns whose field has one of these types."""
     specs = table.contract.fields.items()
-    times = {paths.loose(n) for f, s in specs if s.type == "timestamp" for n in (f, *s.aliases)}
+    names = {paths.loose(n) for f, s in specs if s.type in types for n in (f, *s.aliases)}
+    given = table.given_names[: len(grid[0]) if grid else 0]
+    return [index for index, name in enumerate(given) if paths.loose(name) in names]
+
+
+def _timed_columns(grid: Grid, table: TextTable) -> list[int]:
+    declared = _columns_of(("timestamp",), grid, table)
     return [
         index
-        for index, name in enumerate(table.given_names[: len(grid[0]) if grid else 0])
-        if paths.loose(name) in times or any(type(row[index]) is datetime for row in grid)
+        for index in range(min(len(table.given_names), len(grid[0]) if grid else 0))
+        if index in declared or any(type(row[index]) is datetime for row in grid)
     ]
+
+
+def _unpad(body: Grid, columns: list[int]) -> None:
+    for row in body:
+        for index in columns:
+            if type(row[index]) is _Code:
+                row[index] = float(row[index])
 
 
 def _join_clocks(body: Grid, columns: list[int]) -> None:
@@ -184,6 +210,8 @@ def _join_clocks(body: Grid, columns: list[int]) -> None:
 def _text(value: Any) -> str:
     if isinstance(value, str):
         return value
+    if isinstance(value, _Code):
+        return value.shown
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, float):
@@ -192,9 +220,10 @@ def _text(value: Any) -> str:
         exact = len(re.sub(r"e.*|\D", "", shown).strip("0")) > 13
         return format(Decimal(repr(value) if exact else shown).normalize(), "f")
     if isinstance(value, timedelta):
-        minutes, seconds = divmod(abs(value.total_seconds()), 60)
+        minutes, seconds = divmod(abs(value), timedelta(minutes=1))
         sign = "-" if value < timedelta(0) else ""
-        return f"{sign}{minutes // 60:02.0f}:{minutes % 60:02.0f}:{seconds:02g}"
+        fraction = f".{seconds.microseconds:06}".rstrip(".0")
+        return f"{sign}{minutes // 60:02}:{minutes % 60:02}:{seconds.seconds:02}{fraction}"
     return str(value)
 
 

@@ -21,6 +21,8 @@ NUMBER_LIKE = re.compile(
 _TIME_LIKE = re.compile(
     r"\d{1,4}([-/.])\d\d?\1\d{2,4}(?:[T ].*)?|\d\d?:\d\d.*|\d\d?\.?[ -]\w{3,}\.?[ -]\d{2,4}.*"
 )
+_YEAR = re.compile(r"((?:19|20)\d\d)(?:[^\d.,/-].{0,12})?")
+"""With any footnote mark: `2022 *`, `2022r`, `2022 [note 1]`."""
 _NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", "-", "--", "?", ".", "..", ":"}
 _UNIT = re.compile(
     r"(?i)[(\[].*[)\]]|.*[°%µ²³$€£].*|\w{1,4}/\w{1,4}|deg ?\w*|[kmcnu]?(?:m|g|s|l|w|wh|v|a|j|pa|hz)"
@@ -107,7 +109,7 @@ class Body:
     def votes(self, row: Row) -> tuple[int, int]:
         """Count the row's cells that look like names, and those like their column's values."""
         names = values = 0
-        numbered = _counts_up(row)
+        numbered = _counts_up(row) or self._has_years(row)
         for cell, usual, column in zip(row.cells, self.types, self.columns, strict=False):
             kind = cell_type(cell)
             if kind == "none":
@@ -120,6 +122,20 @@ class Body:
             elif (kind == usual and "9" in kind) or column.count(cell.strip()) > 1:
                 values += 1
         return names, values
+
+    def _has_years(self, row: Row) -> bool:
+        """Tell whether the row has years in order, above columns that hold other numbers."""
+        years = [
+            (int(found[1]), column)
+            for cell, column in zip(row.cells, self.columns, strict=False)
+            if (found := _YEAR.fullmatch(cell.strip()))
+        ]
+        steps = [after - before for (before, _), (after, _) in zip(years, years[1:], strict=False)]
+        if len(steps) < 2 or min(steps) <= 0 <= max(steps):
+            return False
+        below = [cell for _, column in years for cell in column if cell]
+        mostly = len(years) * 2 > sum(cell_type(cell) == "number" for cell in row.cells)
+        return mostly and sum(map(bool, map(_YEAR.fullmatch, below))) * 4 < len(below)
 
     def is_record(self, row: Row) -> bool:
         names, values = self.votes(row)
@@ -137,7 +153,8 @@ class Body:
 
 def _counts_up(row: Row) -> bool:
     """Tell whether it has years, or the numbers that a program gives to unnamed columns."""
-    numbers = [int(value) for value in row.values if value.isdecimal() and len(value) < 5]
+    plain = (year[1] if (year := _YEAR.fullmatch(value)) else value for value in row.values)
+    numbers = [int(value) for value in plain if value.isdecimal() and len(value) < 5]
     steps = {after - before for before, after in zip(numbers, numbers[1:], strict=False)}
     if len(steps) != 1 or 0 in steps:
         return False

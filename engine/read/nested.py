@@ -39,7 +39,8 @@ _BEFORE_NUMBER = r'((?:[^"\d-]|"(?:[^"\\]|\\.)*")*)(-?\d[\d.eE+-]*|-Infinity)'
 
 def open_text(stream: Stream, contract: Contract, pinned: Layout | None) -> JsonText:
     if stream.head.startswith(b"Obj\x01"):
-        return JsonText(stream, partial(avro.json_lines, stream), document=False)
+        revision = pinned.revision if pinned else REVISION
+        return JsonText(stream, partial(avro.json_lines, stream, revision), document=False)
     stream.encoding = stream.marked_encoding() or "utf-8"
     if pinned:
         return JsonText(stream, stream.utf8, pinned.format == "json", pinned.records)
@@ -93,7 +94,7 @@ def read(
     records = _records(source, layout, wanted, exact)
     records.faults = [_not_an_object(keys) for keys in sorted(parents - set(declared))]
     if layout.format == "avro":
-        records.decimals = avro.decimals(stream)
+        avro.add_types(records, stream)
     return records
 
 

@@ -28,8 +28,8 @@ _END_MARKS = re.compile(
 
 
 def line_pattern(patterns: list[str]) -> str:
-    """Return a pattern for these lines, even if a spreadsheet quoted or padded them."""
-    return rf'\A[,;\t|]*"?(?:{"|".join(f"(?:{pattern})" for pattern in patterns)})"?[\s,;|]*\z'
+    """Return a pattern for these lines, even if they are indented, quoted or padded."""
+    return rf'\A[\s,;|]*"?\s*(?:{"|".join(f"(?:{pattern})" for pattern in patterns)})"?[\s,;|]*\z'
 
 
 @dataclass

@@ -8,6 +8,7 @@ from typing import Literal, TypeAlias
 import pyarrow as pa
 from pydantic import Field
 
+from driftdesk.engine.contract.model import Type
 from driftdesk.engine.model.values import Value
 
 RAW_LINE = """CASE WHEN _raw[-2:] = '\\x0D\\x0A'::BLOB THEN _raw[:-3]
@@ -145,6 +146,8 @@ class Records:
     faults: list[Fault] = field(default_factory=list)
     fewest_lines: int = 0
     """A low estimate of the file's length, so that few rows are set aside for the sample."""
+    types: dict[str, Type] = field(default_factory=dict)
+    """The types that the file declares, which tell of a column that has no values."""
     decimals: dict[str, tuple[int, int]] = field(default_factory=dict)
     """Precision and scale, for the cells where the file declares them."""
     structure: str = "NULL"

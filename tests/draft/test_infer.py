@@ -1,5 +1,6 @@
 import random
 
+import pyarrow as pa
 import pytest
 
 from driftdesk import ContractError, InputError
@@ -130,3 +131,35 @@ def test_infer_never_overwrites_unasked_and_needs_rows(workspace, tmp_path):
 def test_an_odd_value_that_every_delivery_has_keeps_its_column_text(draft):
     rows = [{"added": f"2020-01-{n:02d}"} for n in range(1, 29)] + [{"added": "2009"}]
     assert draft(rows, rows[1:], rows[2:]).fields["added"].type == "string"
+
+
+@pytest.mark.parametrize(
+    ("value", "kind", "landed"),
+    [
+        ("soon", "string", "soon"),
+        (7, "integer", "7"),
+        ("2025-03-02", "date", "2025-03-02"),
+        ("31/03/2025", "date", "2025-03-31"),
+        ({"a": 1}, "json", '{"a":1}'),
+    ],
+)
+def test_a_field_with_no_values_asks_for_its_type_when_they_come(workspace, value, kind, landed):
+    def rows(first, closed):
+        return [{"id": n, "closed": closed if n % 3 else None} for n in range(first, first + 30)]
+
+    assert "closed: {type: unknown}" in workspace.infer("s", [rows(0, None)]).read_text()
+    assert workspace.ingest("s", rows(0, None)).rows.landed == 30
+    report = workspace.ingest("s", rows(30, value))
+    [finding] = report.findings
+    assert (report.status, finding.fix.edits[0].value) == ("held", kind)
+    assert "closed has its first values" in finding.message
+    workspace.fix(report.batch)
+    found = workspace.sql("SELECT count(*) AS n, max(closed)::VARCHAR AS v FROM landing.s")
+    assert found.to_pylist() == [{"n": 60, "v": landed}]
+
+
+def test_a_column_with_no_values_has_the_type_that_its_file_declares(workspace):
+    kinds = {"a": pa.int32(), "b": pa.string(), "c": pa.null(), "d": pa.timestamp("us", "UTC")}
+    table = pa.table({name: pa.nulls(3, kind) for name, kind in kinds.items()})
+    fields = workspace.draft("s", [table]).document.contract.fields
+    assert [spec.type for spec in fields.values()] == ["integer", "string", "unknown", "timestamp"]

@@ -196,3 +196,28 @@ def test_the_command_says_what_it_decided_and_what_would_not_land(workspace, tmp
     assert "csv.encoding: cp1251" in said and "line 3 would not land" in said
     assert workspace.ingest("t", path).rows.landed == 23
     assert workspace.sql("SELECT max(item) AS item FROM landing.t")["item"][0].as_py() == "Москва"
+
+
+@pytest.mark.parametrize("rows", [1, 30])
+@pytest.mark.parametrize(
+    ("encoding", "cities"),
+    [
+        ("gbk", "北京市 聽 广州"),
+        ("shift_jis", "東京都 札幌"),
+        ("euc_kr", "서울특별시"),
+        ("big5", "臺北市"),
+    ],
+)
+def test_another_encoding_is_named_as_the_cause(tried, encoding, cities, rows):
+    cities = (cities.split() * rows)[:rows]
+    content = "".join(["n,city\n", *(f"{n},{city}\n" for n, city in enumerate(cities))])
+    with pytest.raises(InputError, match=r"not UTF-8\. Name its encoding"):
+        tried(content.encode(encoding))
+    assert tried(content.encode(encoding), encoding=encoding).columns["city"] == cities
+
+
+@pytest.mark.parametrize("odd", ["03/09/2025 as of 03/08/2025", "31/31/2025", "03/09/2025*"])
+def test_a_hint_about_dates_quotes_one_that_cannot_be_read(tried, odd):
+    days = [odd if n % 5 == 4 else f"03/{n + 1:02}/2025" for n in range(25)]
+    said = tried("n,day\n" + "".join(f"{n},{day}\n" for n, day in enumerate(days))).said
+    assert f"no known format reads '{odd}': set its type with `formats`\n" in f"{said}\n"

@@ -13,10 +13,10 @@ from driftdesk.engine.detect.stats.encode import encode
 from driftdesk.engine.detect.stats.frame import UNKNOWN, Field
 from driftdesk.engine.detect.stats.likeness import by_chance, unlike
 from driftdesk.engine.detect.stats.significance import excess
-from driftdesk.engine.draft.types import guess_from_texts
+from driftdesk.engine.draft.types import Guess, guess_from_texts
 from driftdesk.engine.gate.sample import Column
 from driftdesk.engine.model import catalogue
-from driftdesk.engine.model.fixes import Adopt, Alias, Fix
+from driftdesk.engine.model.fixes import Adopt, Alias, AllowFormat, Edit, Fix, SetOption
 from driftdesk.engine.model.report import Finding
 from driftdesk.engine.read.records import Kind
 
@@ -184,13 +184,37 @@ def new(context: DetectionContext) -> Iterator[Finding]:
             fields=[name],
             also=others,
             rows=round(filled * profile.rows),
-            fix=Fix(edits=[_adoption(context, name)]),
+            fix=Fix(edits=[Adopt(field=name, settings=_guess(context, name).settings)]),
         )
 
 
-def _adoption(context: DetectionContext, name: str) -> Adopt:
+def first_values(context: DetectionContext) -> Iterator[Finding]:
+    """Ask for the type of each field that had no values to tell it by, and now has some."""
+    for violation in context.batch.violations:
+        spec = context.contract.fields.get(name := violation.field or "")
+        if spec and spec.type == "unknown" and violation.rule == "type":
+            guess = _guess(context, name)
+            formats = guess.settings.pop("formats", ())
+            edits: list[Edit] = [
+                *(SetOption(field=name, setting=k, value=v) for k, v in guess.settings.items()),
+                *(AllowFormat(field=name, format=spelling) for spelling in formats),
+            ]
+            # A guess with a note is in doubt, as between two orders of day and month.
+            sure = not guess.notes and context.texts(name, context.refused_rows(name))
+            yield catalogue.finding(
+                catalogue.fields.first_values(name, list(violation.values)[:2]),
+                "type_change",
+                "warn",
+                fields=[name],
+                rows=violation.rows,
+                examples=violation.examples,
+                fix=Fix(edits=edits) if sure else None,
+            )
+
+
+def _guess(context: DetectionContext, name: str) -> Guess:
     cells: dict[str, Kind] = {}
     if column := context.batch.sample.columns.get(name):
         rows = column.kinds >= Kind.TEXT.value
         cells = dict(zip(context.texts(name, rows), map(Kind, column.kinds[rows]), strict=False))
-    return Adopt(field=name, settings=guess_from_texts(name, cells).settings)
+    return guess_from_texts(name, cells)

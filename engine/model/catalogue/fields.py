@@ -80,6 +80,17 @@ def new(field: str, filled: float, others: list[str]) -> Words:
 
 
 @cause
+def first_values(field: str, examples: list[str]) -> Words:
+    seen = datum(field, examples)
+    return Words(
+        sentence(f"{field} has its first values, and its type is still unknown: ", seen, "."),
+        "Set its type in the contract, and replay.",
+        expected="null",
+        observed=seen,
+    )
+
+
+@cause
 def swapped(first: str, second: str) -> Words:
     return Words(
         f"{first} and {second} have changed places: each holds the other's values.",
