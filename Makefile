@@ -5,7 +5,7 @@ READY := .venv/.ready
 # Compiling the modules again at each start would slow every command.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-spark test-postgres test-s3 test-dbt test-dlt bench lint format smoke screenshots
+.PHONY: demo test test-spark test-postgres test-s3 test-dbt test-dlt kafka bench lint format smoke screenshots
 .PHONY: accuracy accuracy-generated accuracy-flights accuracy-checks
 
 demo: $(READY)
@@ -28,6 +28,9 @@ test-dbt: $(READY) .venv/dbt
 
 test-dlt: .venv/.dlt
 	$(BIN)/pytest -q tests/loaders/test_dlt.py
+
+kafka: .venv/.kafka
+	$(BIN)/pytest -q tests/kafka/test_*.py
 
 .venv/.dlt: $(READY)
 	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt dlt
@@ -85,6 +88,6 @@ $(READY): pyproject.toml constraints.txt
 	$(BIN)/python -m compileall -q src/driftdesk src/driftdesk/engine/ src/driftdesk/tui/
 	touch $@
 
-.venv/.spark .venv/.bench .venv/.s3: .venv/.%: $(READY)
+.venv/.spark .venv/.bench .venv/.s3 .venv/.kafka: .venv/.%: $(READY)
 	$(BIN)/pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[$*]'
 	touch $@

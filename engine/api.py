@@ -688,6 +688,7 @@ class LoadOptions(TypedDict, total=False):
     backfill: bool
     control: Mapping[str, object] | None
     spark: str | None
+    registry: str | None
     why: str | None
     dry_run: bool
     on_progress: Progress | None
@@ -702,6 +703,7 @@ class DraftOptions(TypedDict, total=False):
     encoding: str | None
     records: str | None
     sheet: str | None
+    registry: str | None
     overwrite: bool
     dry_run: bool
     on_progress: Progress | None

@@ -12,7 +12,12 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from driftdesk.engine.contract.compatibility import compare_contracts
     from driftdesk.engine.contract.load import load
-    from driftdesk.engine.exchange.convert import export_odcs, import_contract
+    from driftdesk.engine.exchange.convert import (
+        contract_from_schema,
+        export_odcs,
+        import_contract,
+        import_subject,
+    )
     from driftdesk.engine.exchange.dbt_export import sources_yaml
     from driftdesk.engine.exchange.editor_schema import editor_schema
     from driftdesk.engine.exchange.page import page_of
@@ -24,6 +29,8 @@ else:
         "load": "contract.load",
         "export_odcs": "exchange.convert",
         "import_contract": "exchange.convert",
+        "import_subject": "exchange.convert",
+        "contract_from_schema": "exchange.convert",
         "sources_yaml": "exchange.dbt_export",
         "editor_schema": "exchange.editor_schema",
         "page_of": "exchange.page",

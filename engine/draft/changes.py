@@ -1,5 +1,6 @@
 """Knowing a change feed by the columns that Debezium, Airbyte and Fivetran add to it."""
 
+import re
 from dataclasses import dataclass
 
 from driftdesk.engine.draft.columns import ColumnDraft
@@ -20,21 +21,29 @@ _ENVELOPE = "payload."
 
 @dataclass(frozen=True)
 class ChangeFeed:
-    key: ColumnDraft | None
+    key: list[ColumnDraft]
     order: ColumnDraft | None
     marker: ColumnDraft
     deletes: str
     """What follows the marker's name in the condition for a delete."""
-    key_before: ColumnDraft | None
-    """The column that has the key in a delete, where that is another."""
 
 
-def draft_change_feed(db: sql.Connection, columns: list[ColumnDraft]) -> ChangeFeed | None:
+def name_in_deletes(key: ColumnDraft) -> str | None:
+    """Return the column that has a part of the key in Debezium's deletes, if that is another."""
+    found = re.fullmatch(r"(payload\.)?after(\..+)", key.name, re.IGNORECASE)
+    return f"{found[1] or ''}before{found[2]}" if found else None
+
+
+def draft_change_feed(
+    db: sql.Connection, columns: list[ColumnDraft], message_key: list[str]
+) -> ChangeFeed | None:
     """Describe the change feed that the columns show, if they do."""
     named = {column.name.lower().removeprefix(_ENVELOPE): column for column in columns}
     order = next((named[name] for name in _ORDERS if name in named and named[name].filled), None)
     if not (marked := _marker(db, named, has_order=order is not None)):
         return None
+    if key := [column for column in columns if column.name in message_key]:
+        return ChangeFeed(key, order, *marked)
     own = {
         name: column
         for name, column in named.items()
@@ -43,10 +52,7 @@ def draft_change_feed(db: sql.Connection, columns: list[ColumnDraft]) -> ChangeF
     # Several columns named like `order_id` may be one key or references, which only a person knows.
     ids = [name for name in own if words(name)[-1] in ID_WORDS]
     ids = [name for name in ids if len(words(name.removeprefix("after."))) == 1] or ids
-    if len(ids) != 1:
-        return ChangeFeed(None, order, *marked, None)
-    before = named.get(f"before.{ids[0].removeprefix('after.')}")
-    return ChangeFeed(own[ids[0]], order, *marked, before)
+    return ChangeFeed([own[ids[0]]] if len(ids) == 1 else [], order, *marked)
 
 
 def _marker(

@@ -2,6 +2,7 @@
 
 import math
 import re
+from typing import Any
 
 from driftdesk.engine.contract.model import NUMERIC
 from driftdesk.engine.draft.columns import ColumnDraft
@@ -32,6 +33,8 @@ def follow_declared(
     """
     rules = {}
     for column in columns:
+        if written := declared.written.get(column.name):
+            _follow_schema(column, written)
         if not (own := declared.columns.get(column.name)):
             continue
         settings, field = column.settings, names[column.name]
@@ -51,6 +54,22 @@ def follow_declared(
                 side = "above" if limit.operator == ">" else "below"
                 rules[re.sub(r"\W", "_", f"{field}_{side}_{limit.constants[0]}")] = rule
     return rules
+
+
+def _follow_schema(column: ColumnDraft, written: dict[str, Any]) -> None:
+    """Let in all that the producer's schema allows, however little of it the samples show."""
+    settings = column.settings
+    if not column.filled or "values" in written or written["type"] in ("decimal", "number"):
+        for setting in settings.keys() - {"required", "sensitive"}:
+            del settings[setting]
+        settings |= {
+            n: written[n] for n in ("type", "precision", "scale", "values") if n in written
+        }
+        column.guess.notes.clear()
+    if written.get("required") and column.filled:
+        settings["required"] = True
+    elif written.get("nullable") is not False:
+        settings.pop("required", None)
 
 
 def _allowed_values(column: Column, limits: list[Limit]) -> list[str]:

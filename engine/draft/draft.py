@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from driftdesk.engine.contract import paths
 from driftdesk.engine.contract.yaml_text import render
 from driftdesk.engine.draft.census import Census, take_census
-from driftdesk.engine.draft.changes import ChangeFeed, draft_change_feed
+from driftdesk.engine.draft.changes import ChangeFeed, draft_change_feed, name_in_deletes
 from driftdesk.engine.draft.columns import ColumnDraft, draft_columns
 from driftdesk.engine.draft.declared import declared_key, follow_declared
 from driftdesk.engine.draft.keys import draft_key
@@ -49,11 +49,16 @@ def draft_contract(
         "version: 1",
     ]
     key = None
-    if feed := draft_change_feed(db, columns):
+    message_key = [name for name in hints.declared.message_key if name in names]
+    if feed := draft_change_feed(db, columns, message_key):
         lines += _change_feed_lines(feed, names)
-        if feed.key and feed.key_before:
-            columns.remove(feed.key_before)
-            feed.key.settings["aliases"] = [feed.key_before.name]
+        for part in feed.key:
+            if before := name_in_deletes(part):
+                columns = [column for column in columns if column.name != before]
+                part.settings["aliases"] = [before]
+    elif message_key and hints.declared.tombstones:
+        lines.append(f"key: {render([names[name] for name in message_key])}")
+        lines.append("on_repeat: latest  # the topic has tombstones, so it holds each key's state")
     elif key := declared_key(hints.declared, columns) or draft_key(db, census, columns):
         lines.append(f"key: {render([names[name] for name in key.columns])}")
         if key.snapshot:
@@ -112,7 +117,7 @@ def _change_feed_lines(feed: ChangeFeed, names: dict[str, str]) -> list[str]:
     if feed.order:
         settings.insert(1, f"order_by: {render(names[feed.order.name])}")
     if feed.key:
-        return [f"key: {render([names[feed.key.name]])}", *settings]
+        return [f"key: {render([names[part.name] for part in feed.key])}", *settings]
     ask = "This is a change feed. Name its key, and then use these settings:"
     return [f"# {line}" for line in (ask, "key: []", *settings)]
 

@@ -88,7 +88,7 @@ def draft_layout(parts: Sequence[Part], limits: Limits, hints: Hints) -> LayoutD
         forms.add(form)
         if form in ("csv", "excel"):
             tables.append(_decide_table(draft, part, limits))
-        elif form in ("jsonl", "avro"):
+        elif form in ("jsonl", "avro", "messages"):
             _decide_json(draft, stream, hints.records if form == "jsonl" else "$")
     for flag, form, what in (
         ("encoding", "csv", "CSV"),

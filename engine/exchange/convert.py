@@ -5,13 +5,21 @@ import re
 from pathlib import Path
 from typing import Any
 
-from driftdesk.engine.contract.load import compose, read_text, to_data
+from driftdesk.engine.contract.load import compose, parse, read_text, to_data
 from driftdesk.engine.contract.model import Contract
-from driftdesk.engine.exchange import dbt_import, json_schema, odcs_import, pydantic_model
-from driftdesk.engine.exchange.draft import Imported
+from driftdesk.engine.exchange import (
+    dbt_import,
+    json_schema,
+    odcs_import,
+    pydantic_model,
+    writer_schema,
+)
+from driftdesk.engine.exchange.draft import Imported, source_name
 from driftdesk.engine.exchange.odcs_export import Release, document_of
 from driftdesk.engine.exchange.settings import yaml_of
+from driftdesk.engine.inputs.registry import Registry
 from driftdesk.engine.model.errors import ContractError
+from driftdesk.engine.model.kafka import Kafka
 
 
 def export_odcs(contract: Contract, release: Release = "3.1") -> str:
@@ -19,9 +27,12 @@ def export_odcs(contract: Contract, release: Release = "3.1") -> str:
 
 
 def import_contract(path: Path, source: str | None = None, table: str | None = None) -> Imported:
-    """Import a contract from ODCS, JSON Schema, dbt's properties, or a `FILE.py:MODEL`."""
+    """Import a contract from ODCS, JSON Schema, Avro, dbt's properties, or a `FILE.py:MODEL`."""
     if python := re.fullmatch(r"(.*\.py)(?::(\w+))?", str(path)):
         return pydantic_model.read(Path(python[1]), python[2] or table, source).finish(str(path))
+    if path.suffix == writer_schema.SUFFIX:
+        schema = writer_schema.from_file(path)
+        return writer_schema.draft_of(schema, str(path), source).finish(str(path))
     document = _document(path)
     file = str(path)
     try:
@@ -44,6 +55,21 @@ def import_contract(path: Path, source: str | None = None, table: str | None = N
             f"{file} does not follow its standard ({cause.splitlines()[0]})."
             " Validate it against the standard's schema."
         ) from None
+
+
+def import_subject(subject: str, registry: str, settings: Kafka, source: str | None) -> Imported:
+    """Import a contract from the latest schema of a subject in a registry."""
+    schema = Registry(registry, settings).by_subject(subject)
+    source = source or source_name(subject.removesuffix("-value"))
+    return writer_schema.draft_of(schema, subject, source).finish(subject)
+
+
+def contract_from_schema(path: Path, base: Contract | None) -> Contract:
+    """Return an Avro schema as a contract of its own, or as the version after `base`."""
+    if not base:
+        return parse(import_contract(path).text, str(path)).contract
+    written = writer_schema.written_by(writer_schema.from_file(path), str(path))
+    return writer_schema.changed_to_fit(base, written)
 
 
 def _document(path: Path, *, as_dbt: bool = False) -> dict[str, Any]:

@@ -120,11 +120,12 @@ def compile_gate(
     faults += [f for f in in_lists if contract.elements[f.field or ""].on_fail == "quarantine"]
     unchanged = changes.until_answered(contract, cells, unread, unchanged)
     parsed = "_unsound IS NULL"
+    # Each way to delete a key, with the fields that such a row must still have.
+    deleting = {records.deletes: contract.key} if records.deletes else {}
     if contract.delete_when:
-        deletes, needed = (
-            query.add(changes.is_delete(contract, values)),
-            changes.identifying(contract),
-        )
+        deleting[changes.is_delete(contract, values)] = changes.identifying(contract)
+    for condition, needed in deleting.items():
+        deletes = query.add(condition)
         parsed += f" AND NOT {deletes}"
         faults = [
             fault
@@ -149,7 +150,7 @@ def compile_gate(
         *values.values(),
         *(f"r{index}" for index in range(len(contract.rules))),
         *([f"{_element_reasons(in_lists, query)} AS _elements"] if contract.elements else []),
-        f"{_reasons(faults, '_bad', query)} AS _reasons",
+        f"{_reasons(faults, '_bad', query, records.place)} AS _reasons",
         f"CASE WHEN _bad THEN {records.raw} END AS _raw",
         f"CASE WHEN _bad THEN {records.payload} END AS _payload",
         f"{key_hash(contract, values)} AS _key_hash",
@@ -234,7 +235,7 @@ def rule_faults(name: str, rule: Rule, verdict: str, field: str | None, value: s
     ]
 
 
-def _reasons(faults: list[Fault], when: str, query: field_cells.Layers) -> str:
+def _reasons(faults: list[Fault], when: str, query: field_cells.Layers, place: str = "NULL") -> str:
     """Return SQL for the list of reasons why a row fails, null unless `when` holds.
 
     The words are looked up by number, as a struct for each fault is slow to plan and to run.
@@ -255,7 +256,7 @@ def _reasons(faults: list[Fault], when: str, query: field_cells.Layers) -> str:
     entry = f"""{{field: r.field, rule: r.rule, value: left({values}[r.value], {LONGEST_VALUE}),
         message: r.message}}"""
     return f"""CASE WHEN {when} THEN CASE WHEN _unsound IS NOT NULL
-        THEN [{reason(None, "malformed", "NULL", "_unsound")}]
+        THEN [{reason(None, "malformed", place, "_unsound")}]
         ELSE list_transform({found}, lambda r: {entry}) END END"""
 
 

@@ -67,6 +67,7 @@ class RowIndex:
     key_hashes: NDArray[np.int64]
     """Of the rows that pass. Empty where the contract has no key."""
     malformed: int
+    deletes: int
     unusual: bool
     """Whether any record may hold more than was extracted."""
 
@@ -74,14 +75,16 @@ class RowIndex:
 def index_of(scan: sql.Scan) -> RowIndex:
     flags = "_reasons IS NOT NULL AS bad, _parsed, _structure IS NOT NULL AS unusual"
     rows, failing, keys = ([np.empty(0, np.int64)] for _ in range(3))
-    malformed = unusual = 0
+    malformed = unparsed = unusual = 0
     for chunk in scan(f"_row, {flags}, if(bad, NULL, _key_hash) AS key", "true", sql.ROW_GROUP):
         rows.append(chunk["_row"].to_numpy().copy())
         failing.append(chunk["_row"].filter(chunk["bad"]).to_numpy())
         keys.append(chunk["key"].drop_null().to_numpy().copy())
         malformed += chunk["_parsed"].filter(chunk["bad"]).false_count
+        unparsed += chunk["_parsed"].false_count
         unusual += chunk["unusual"].true_count
-    return RowIndex(_sorted(rows), _sorted(failing), _sorted(keys), malformed, bool(unusual))
+    numbers = _sorted(rows), _sorted(failing), _sorted(keys)
+    return RowIndex(*numbers, malformed, unparsed - malformed, bool(unusual))
 
 
 def _sorted(pieces: list[NDArray[Any]]) -> NDArray[Any]:

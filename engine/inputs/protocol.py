@@ -48,9 +48,10 @@ class Bookmark:
     moves_on_from: str | None = None
     """For a cursor, the value that it had before, or "" at its start.
 
-    The commit is then refused if another run has moved the cursor meanwhile, and retracting the
-    batch moves the cursor back.
+    The commit is then refused if another run has moved the cursor meanwhile.
     """
+    goes_back: bool = True
+    """For a cursor, whether retracting its batch moves it back, so that the rows are read again."""
     batch: str | None = None
     """The batch that it was stored with."""
 
@@ -129,7 +130,7 @@ class Checkpoint:
 
 
 class Input(Protocol[Item]):
-    """Where a source's batches come from: files, an inbox, a table, or a monitored table."""
+    """Where a source's batches come from: files, an inbox, a topic, a table, or a monitored one."""
 
     def poll(self, position: Position) -> Generator[Item | Checkpoint, None, None]:
         """Yield what is new since the position, one item at a time and in the order to load it.

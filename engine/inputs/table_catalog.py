@@ -54,11 +54,18 @@ class Limit(NamedTuple):
 
 @dataclass(frozen=True)
 class Declared:
+    """What a table's catalog, or a topic's keys and schemas, say beyond the samples."""
+
     columns: dict[str, Column] = field(default_factory=dict)
     key: list[str] = field(default_factory=list)
     """The primary key, or else unique columns that are never null."""
     limits: list[Limit] = field(default_factory=list)
     batch_column: str | None = None
+    message_key: list[str] = field(default_factory=list)
+    """The fields that hold a message's key, which need not be unique."""
+    tombstones: int = 0
+    written: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """The settings that the messages' schemas give each field."""
 
 
 def read_columns(table: UserTable) -> dict[str, Column]:

@@ -168,6 +168,12 @@ def arrivals_of(source: str) -> str:
     return f"SELECT batch, arrived_at, commit FROM ledger.batches WHERE {own}"
 
 
+def arrival_order(source: str) -> str:
+    """Return a relation that numbers the source's batches by arrival, under a name of no field."""
+    order = 'row_number() OVER (ORDER BY arrived_at, "commit") AS "topic:arrival"'
+    return f"(SELECT batch AS _batch, {order} FROM ({arrivals_of(source)}))"
+
+
 def landed_by(db: sql.Connection, batch: Batch) -> list[tuple[str, float, bool]]:
     """List the name, the arrival and `timed` of the other landed batches up to this, in order."""
     query = """SELECT batch, epoch(arrived_at), timed FROM ledger.batches

@@ -10,7 +10,7 @@ from pydantic import Field
 from driftdesk.engine.ledger import commits, monitors
 from driftdesk.engine.ledger.commits import Commit, LogEntry
 from driftdesk.engine.model.errors import DriftdeskError
-from driftdesk.engine.model.report import SEVERITIES, Finding, Severity
+from driftdesk.engine.model.report import SEVERITIES, STUCK, Finding, Severity
 from driftdesk.engine.model.values import Value
 from driftdesk.engine.system import sql
 
@@ -49,7 +49,7 @@ class Incident(Value):
     @property
     def cause_lasts(self) -> bool:
         """Whether it would open again at once if it were dismissed."""
-        return self.by_the_clock or self.finding.kind in ("unloaded_file", "unreadable_table")
+        return self.by_the_clock or self.finding.kind in STUCK
 
 
 def _select(db: sql.Connection, where: str, *parameters: object) -> list[Incident]:

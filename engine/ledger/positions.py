@@ -4,7 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from driftdesk.engine.inputs.protocol import Bookmark
+from driftdesk.engine.inputs.topic_position import LAG
 from driftdesk.engine.model.errors import WorkspaceBusy
+from driftdesk.engine.model.kafka import Lag
 from driftdesk.engine.system import sql
 
 
@@ -32,14 +34,23 @@ def sources_with(db: sql.Connection, input: str) -> list[str]:
     return sql.column(db, "SELECT DISTINCT source FROM ledger.positions WHERE input = ?", [input])
 
 
+def lags(db: sql.Connection) -> dict[str, list[Lag]]:
+    """Return how far each source is behind the topics that it reads."""
+    query = (
+        "SELECT source, list(value ORDER BY key) FROM ledger.positions WHERE input = ? GROUP BY 1"
+    )
+    found = sql.rows(db, query, [LAG])
+    return {source: [*map(Lag.model_validate_json, values)] for source, values in found}
+
+
 def save(db: sql.Connection, source: str, bookmarks: Sequence[Bookmark]) -> None:
-    """Store the bookmarks. A cursor keeps its earlier values, and any other replaces its last."""
+    """Store the bookmarks. Each replaces its last value, unless it can go back to that."""
     replaced = defaultdict(list)
     for bookmark in bookmarks:
-        if bookmark.moves_on_from is None:
-            replaced[bookmark.input].append(bookmark.key)
-        else:
+        if bookmark.moves_on_from is not None:
             _refuse_if_moved(db, source, bookmark)
+        if not _keeps_its_past(bookmark):
+            replaced[bookmark.input].append(bookmark.key)
     for input, keys in replaced.items():
         db.execute(
             f"""DELETE FROM ledger.positions
@@ -47,11 +58,15 @@ def save(db: sql.Connection, source: str, bookmarks: Sequence[Bookmark]) -> None
             [source, input],
         )
     rows = [
-        (source, mark.input, mark.key, mark.value, mark.batch, mark.moves_on_from is not None)
+        (source, mark.input, mark.key, mark.value, mark.batch, _keeps_its_past(mark))
         for mark in bookmarks
         if mark.value is not None
     ]
     sql.insert(db, "ledger.positions", rows)
+
+
+def _keeps_its_past(bookmark: Bookmark) -> bool:
+    return bookmark.moves_on_from is not None and bookmark.goes_back
 
 
 def _refuse_if_moved(db: sql.Connection, source: str, cursor: Bookmark) -> None:

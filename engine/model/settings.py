@@ -7,6 +7,7 @@ from pydantic import ConfigDict, Field, ValidationError
 
 from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.model.explain import explain
+from driftdesk.engine.model.kafka import Kafka
 from driftdesk.engine.model.routes import Route, RouteName
 from driftdesk.engine.model.sections import Duration, Names, Section
 from driftdesk.engine.model.values import Value
@@ -62,7 +63,8 @@ class Settings(Section):
     """Seconds to wait for a busy warehouse."""
     limits: Limits = Field(default_factory=Limits)
     inboxes: dict[str, Names] = Field(default={})
-    """Globs, by source."""
+    """Globs and topics, by source."""
+    kafka: Kafka = Field(default_factory=Kafka)
     monitors: dict[str, Monitor] = Field(default={})
     """By source."""
     publish: dict[str, Names] = Field(default={})

@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from itertools import groupby
+from itertools import filterfalse, groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeAlias
@@ -21,6 +21,7 @@ from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.errors import DriftdeskError, InputError, WorkspaceBusy, describe_error
+from driftdesk.engine.model.kafka import is_topic
 from driftdesk.engine.model.report import LIVE
 from driftdesk.engine.model.sections import duration_of
 from driftdesk.engine.model.urls import without_passwords
@@ -147,7 +148,7 @@ class Inboxes:
 def _list(store: Store, source: str) -> tuple[dict[str, InboxFile], dict[str, str]]:
     """Return the files in a source's inbox, and by glob, why a store could not be listed."""
     present, outages = dict[str, InboxFile](), dict[str, str]()
-    for pattern in store.settings.inboxes.get(source, ()):
+    for pattern in filterfalse(is_topic, store.settings.inboxes.get(source, ())):
         try:
             present |= {file.name: file for file in files_in(store.root, pattern)}
         except DriftdeskError as error:  # One store's outage must not stop the others.

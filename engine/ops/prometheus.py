@@ -25,6 +25,7 @@ _HELP = {
     "last_batch_quarantined_ratio": "The share of the latest batch that is in quarantine.",
     "last_arrival_timestamp_seconds": "When the latest batch arrived.",
     "oldest_hold_timestamp_seconds": "When the oldest held batch arrived.",
+    "topic_lag_messages": "Messages of a topic that were unread at the last look.",
     "publish_lag_commits": "Commits that a published copy lacks.",
     "publish_lag_seconds": "The age of the oldest of them.",
     "undelivered_alerts": "Alerts that are pending or were rejected.",
@@ -74,6 +75,8 @@ def _samples(status: SourceStatus) -> Iterator[tuple[str, str, float | None]]:
         since, label = _seconds(copy.behind_since), f',destination="{_escaped(copy.destination)}"'
         yield "publish_lag_commits", label, copy.commits_behind
         yield "publish_lag_seconds", label, max(round(time.time()) - since, 0) if since else 0
+    for lag in status.lag:
+        yield "topic_lag_messages", f',topic="{lag.topic}"', lag.messages
     yield "batches", "", status.batches
     yield "held_batches", "", status.held_batches
     yield "overdue", "", int(status.overdue)

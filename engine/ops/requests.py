@@ -15,17 +15,20 @@ from driftdesk.engine.inputs import delta
 from driftdesk.engine.inputs.controls import SIDECAR
 from driftdesk.engine.inputs.files import Files
 from driftdesk.engine.inputs.protocol import Data, Delivery, Input
+from driftdesk.engine.inputs.topic import TopicInput
 from driftdesk.engine.ledger import monitors
 from driftdesk.engine.ledger.commits import Author
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.actions import Action, Discard, Outcome, Replay
 from driftdesk.engine.model.errors import ContractError, DriftdeskError, InputError
+from driftdesk.engine.model.kafka import is_topic
 from driftdesk.engine.model.report import REJECTED, Report
 from driftdesk.engine.model.settings import Monitor
 from driftdesk.engine.model.times import in_utc
 from driftdesk.engine.model.values import Progress
 from driftdesk.engine.ops.overdue import noticing_silence
 from driftdesk.engine.ops.run import run_action, run_input, run_load
+from driftdesk.engine.ops.topics import input_for, topic_among
 from driftdesk.engine.pipeline.load import AnyInput, Result
 from driftdesk.engine.pipeline.plan import Options
 from driftdesk.engine.pipeline.receive import Arrival
@@ -71,6 +74,8 @@ def ingest(
     on_progress: Progress | None = None,
 ) -> Report:
     """Load one delivery as one batch. Raises InputError if it cannot be read."""
+    if is_topic(file):
+        raise InputError("A topic gives several batches. List it in [inboxes], and call `watch`.")
     when = in_utc(at) if at else None
     arrival = Arrival(when, id, replaces, backfill, control or {}, author=Author(why))
     return run_load(store, source, file, replace(arrival, dry_run=dry_run, on_progress=on_progress))
@@ -91,24 +96,31 @@ def load(
     backfill: bool = False,
     control: Mapping[str, object] | None = None,
     spark: str | None = None,
+    registry: str | None = None,
     why: str | None = None,
     dry_run: bool = False,
     on_progress: Progress | None = None,
 ) -> Iterator[Report | InputError]:
-    """Load each file, or each batch of a table, and yield its report or why it is unreadable."""
+    """Load each file, or each batch of a table or topic. Yields its report, or why it failed."""
     input: AnyInput
     if database:
         from driftdesk.engine.pipeline.table_input import TableInput
 
         location = _table_at(store, os.fspath(database), table)
         input = TableInput(store, source, location, batch_by, cursor, dry_run)
+    elif topic := topic_among(files, registry):
+        if at or id or replaces or control or spark:
+            raise DriftdeskError(
+                "--at, --id, --replaces, --control and --spark are not for a topic."
+            )
+        input = input_for(store, source, topic, Path(), live=False, dry_run=dry_run)
     else:
         input = Files(without_sidecars(files, control), by_date=backfill)
     when = in_utc(at) if at else None
     arrival = Arrival(when, id, replaces, backfill, control or {}, author=Author(why))
     arrival = replace(arrival, dry_run=dry_run, on_progress=on_progress)
     results = run_input(store, source, input, arrival, spark)
-    if database and not dry_run:
+    if not (isinstance(input, Files) or dry_run):
         results = noticing_silence(store, source, results)
     return _logging_outcomes(results)
 
@@ -156,21 +168,28 @@ def draft(
     encoding: str | None = None,
     records: str | None = None,
     sheet: str | None = None,
+    registry: str | None = None,
     overwrite: bool = False,
     dry_run: bool = False,
     on_progress: Progress | None = None,
 ) -> Draft:
-    """Draft a source's contract from sample files, or from the batches of a table."""
+    """Draft a source's contract from sample files, or from the batches of a table or a topic."""
     from driftdesk.engine.draft.layout import Hints
     from driftdesk.engine.monitor.discover import TableSamples
 
+    hints = Hints(encoding=encoding, records=records, sheet=sheet)
     samples: Input[Delivery]
-    if not database:
-        samples = Files.of_samples(files)
-    else:
+    samples = given = Files.of_samples(files)
+    if topic := topic_among(given.given, registry):
+        from driftdesk.engine.inputs.topic_samples import sampled
+
+        input = TopicInput(source, topic, store.settings.kafka, Path(), topic.window())
+        with sampled(input, store.settings.limits) as windows:
+            hints = replace(hints, declared=windows.declared)
+            return _draft(store, source, windows, hints, overwrite, dry_run, on_progress)
+    if database:
         by = batch_by or ("" if _is_delta_table(database) else None)
         samples = TableSamples(_table_at(store, database, table), by)
-    hints = Hints(encoding=encoding, records=records, sheet=sheet)
     return _draft(store, source, samples, hints, overwrite, dry_run, on_progress)
 
 

@@ -2,15 +2,18 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
 
 from driftdesk.engine.contract.model import Contract
+from driftdesk.engine.exchange import writer_schema
 from driftdesk.engine.inputs.controls import control_totals
 from driftdesk.engine.inputs.protocol import Data
 from driftdesk.engine.model.errors import InputError
-from driftdesk.engine.model.report import Finding, Report
+from driftdesk.engine.model.report import Finding, Report, Rows
 from driftdesk.engine.model.urls import without_passwords
 from driftdesk.engine.model.values import Value
 from driftdesk.engine.ops import requests
@@ -48,10 +51,16 @@ def try_data(contract: Contract, data: Data, control: Mapping[str, object]) -> T
     """Check a file or a frame in an empty workspace, with the very code that will ingest it."""
     report = None
     try:
-        skipped = untestable_checks(contract, control_totals(contract, data, control))
-        with empty_store(contract, skipped) as store:
-            report = requests.ingest(store, contract.source, data, control=control, dry_run=True)
-        report = report.but(findings=list(map(_without_history, report.findings)))
+        if isinstance(data, str | os.PathLike) and Path(data).suffix == writer_schema.SUFFIX:
+            skipped = dict.fromkeys(contract.checks, "needs rows")
+            report = _report_on_schema(contract, Path(data))
+        else:
+            skipped = untestable_checks(contract, control_totals(contract, data, control))
+            with empty_store(contract, skipped) as store:
+                report = requests.ingest(
+                    store, contract.source, data, control=control, dry_run=True
+                )
+            report = report.but(findings=list(map(_without_history, report.findings)))
         cases = _cases(contract, report, skipped)
     except InputError as error:
         cases = [Case(name="file", outcome="error", message=str(error))]
@@ -60,6 +69,23 @@ def try_data(contract: Contract, data: Data, control: Mapping[str, object]) -> T
         without_passwords(os.fspath(data)) if isinstance(data, str | os.PathLike) else "the table"
     )
     return Trial(source=contract.source, file=file, passed=passed, cases=cases, report=report)
+
+
+def _report_on_schema(contract: Contract, file: Path) -> Report:
+    """Report each way in which a record that follows an Avro schema could break the contract."""
+    written = writer_schema.written_by(writer_schema.from_file(file), str(file))
+    renamed = writer_schema.renames(contract, written, list(contract.fields))
+    found = list(writer_schema.misfits(contract, written, file.name, renamed))
+    return Report(
+        batch=None,
+        source=contract.source,
+        status="held" if any(finding.holds for finding in found) else "landed",
+        rows=Rows(),
+        findings=found,
+        file=str(file),
+        arrived_at=datetime.now(UTC),
+        contract_version=contract.version,
+    )
 
 
 def _without_history(finding: Finding) -> Finding:

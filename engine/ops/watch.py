@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from driftdesk.engine.inputs.stamps import stamp_of
+from driftdesk.engine.inputs.topic import TopicInput
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.actions import Outcome
 from driftdesk.engine.model.errors import DriftdeskError, InputError, describe_error
+from driftdesk.engine.model.kafka import READING, Topic, is_topic
 from driftdesk.engine.model.report import Report
 from driftdesk.engine.model.sections import duration_of
 from driftdesk.engine.model.settings import FILE
@@ -15,6 +17,7 @@ from driftdesk.engine.monitor.input import MonitoredInput
 from driftdesk.engine.ops.inboxes import Inboxes
 from driftdesk.engine.ops.overdue import run_due_tasks
 from driftdesk.engine.ops.run import run_input
+from driftdesk.engine.ops.topics import input_for
 from driftdesk.engine.pipeline.load import AnyInput
 from driftdesk.engine.pipeline.receive import Arrival
 from driftdesk.engine.system.failures import plain_errors
@@ -31,7 +34,7 @@ def watch(
     root = store.root
     busy = f"Another `driftdesk watch` is running on {root}. Stop it first."
     with plain_errors(), holding(root / "watch.lock", 0, busy):
-        watcher = _Watcher(store, stopping, Inboxes.load(store), stamp_of(root / FILE))
+        watcher = _Watcher(store, stopping, Inboxes.load(store), stamp_of(root / FILE), once)
         if once:
             watcher.inboxes.look(store)
             if watcher.inboxes.line():
@@ -75,6 +78,9 @@ class _Watcher:
     stopping: Callable[[], bool]
     inboxes: Inboxes
     settings_stamp: str
+    once: bool
+    topics: dict[tuple[str, str], TopicInput] = field(default_factory=dict)
+    """By source and URL. Each says itself when it is due."""
     polled_at: dict[str, float] = field(default_factory=dict)
     problems: dict[str, str] = field(default_factory=dict)
     """By source, the failure of its timed input that has been reported."""
@@ -88,13 +94,19 @@ class _Watcher:
         for source, input, every in timed_inputs(self.store):
             waited = time.monotonic() - self.polled_at.get(source, float("-inf"))
             if waited >= duration_of(every).total_seconds() and not self.stopping():
-                yield from self._poll_apart(source, input)
+                yield from self._apart(source, self._poll(source, input))
                 self.polled_at[source] = time.monotonic()
+        for source, locations in self.store.settings.inboxes.items():
+            for url in filter(is_topic, locations):
+                known = self.topics.get((source, url))
+                if (not known or known.is_due) and not self.stopping():
+                    yield from self._apart(source, self._poll_topic(source, url))
         marker, at = self.last_due_run
         due = marker != self.store.warehouse.marker() or time.monotonic() - at >= _DUE_TASKS_EVERY
         if due and not self.stopping():
             self.last_due_run = self.store.warehouse.marker(), time.monotonic()
             arriving = {file.source for file in self.inboxes.line() if file.keeps_its_place}
+            arriving |= {source for (source, _), own in self.topics.items() if own.has_backlog}
             if check := time.monotonic() - self.copies_checked_at >= _CHECK_COPIES_EVERY:
                 self.copies_checked_at = time.monotonic()
             run_due_tasks(self.store, arriving, check_copies=check)
@@ -105,10 +117,19 @@ class _Watcher:
             if self.stopping():
                 return
 
-    def _poll_apart(self, source: str, input: AnyInput) -> Iterator[Report | DriftdeskError]:
-        """Poll an input whose failure must not stop the others, and report each failure once."""
+    def _poll_topic(self, source: str, url: str) -> Iterator[Report | DriftdeskError]:
+        store, topic = self.store, Topic.at(url, READING)
+        fresh = input_for(store, source, topic, store.root, live=not self.once)
+        input = self.topics.setdefault((source, url), fresh)
+        input.window = fresh.window  # It follows the contract.
+        yield from self._poll(source, input)
+
+    def _apart(
+        self, source: str, results: Iterator[Report | DriftdeskError]
+    ) -> Iterator[Report | DriftdeskError]:
+        """Pass on a poll whose failure must not stop the others, and report each failure once."""
         try:
-            yield from self._poll(source, input)
+            yield from results
             self.problems.pop(source, None)
         except Exception as error:
             if self.problems.get(source) != (problem := describe_error(error)):
@@ -121,5 +142,6 @@ class _Watcher:
         if (stamp := stamp_of(root / FILE)) != self.settings_stamp:
             self.settings_stamp = stamp
             self.store = Store.open(root)
+            self.topics.clear()
             for inbox in self.inboxes.by_source.values():
                 inbox.unreadable.clear()

@@ -43,6 +43,10 @@ def analyse(
             found = rehearsed(db, current, observed, history, diagnosis, inherited)
             if target.batch.from_table:
                 found = _without_history(db, current, observed.profile, found)
+            if observed.layout.schemas:
+                from driftdesk.engine.pipeline.schema_changes import with_schema_changes
+
+                found = with_schema_changes(current, history, found, learning=diagnosis.learning)
             diagnosis = replace(diagnosis, findings=found)
             current = replace(current, analysis=Analysis(observed, diagnosis))
         done.append(current)

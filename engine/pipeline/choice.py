@@ -107,11 +107,12 @@ def choose(db: sql.Connection, chooser: Chooser, candidates: str, *, strict: boo
         sql.unique_name("fates"),
     )
     db.execute(f"CREATE TEMP TABLE {pool} AS {candidates}")
-    facts = f"SELECT count(sent), list_distinct(flatten(list(DISTINCT unchanged))) FROM {pool}"
-    [(repaired, unchanged)] = sql.rows(db, facts)
+    facts = "count(sent), list_distinct(flatten(list(DISTINCT unchanged))), bool_or(sent_as_delete)"
+    [(repaired, unchanged, any_deletes)] = sql.rows(db, f"SELECT {facts} FROM {pool}")
     columns = chooser.columns
     filled = {name: f"{columns[name]}_filled" for name in columns if name in (unchanged or ())}
-    ranked = _ranked(chooser, _described(chooser, pool, bool(repaired)), bool(repaired), filled)
+    described = _with_tombstones(contract, _described(chooser, pool, bool(repaired)), any_deletes)
+    ranked = _ranked(chooser, described, bool(repaired), filled)
     stays = "false" if strict else "landed AND owner.landed"
     values = columns | filled
     if contract.on_repeat == "latest":
@@ -159,6 +160,20 @@ def _described(chooser: Chooser, pool: str, any_repaired: bool) -> str:
         1 + {_unplaced(contract, columns)}::INTEGER AS places FROM {pool}"""
 
 
+def _with_tombstones(contract: Contract, described: str, any_deletes: bool) -> str:
+    """Let a delete that has only its key end all the rows of that key which arrived before it.
+
+    Where the first row wins, those are `erased`. Under `order_by`, it takes their highest place.
+    """
+    if not any_deletes:
+        return f"SELECT *, false AS erased FROM ({described})"
+    window = "OVER (PARTITION BY scope, key ORDER BY arrived_at {0}, commit {0}, _row {0})".format
+    if contract.on_repeat != "latest":
+        return f"SELECT *, bool_or(deletes) {window('DESC')} AS erased FROM ({described})"
+    ordinal = f"coalesce(ordinal, CASE WHEN deletes THEN max(ordinal) {window('ASC')} END)"
+    return f"SELECT * REPLACE ({ordinal} AS ordinal), false AS erased FROM ({described})"
+
+
 def _unplaced(contract: Contract, columns: Mapping[str, str]) -> str:
     """Return a condition for a key in the repeated hour, in a file that formats 1 or 2 read.
 
@@ -202,6 +217,8 @@ def _ranked(chooser: Chooser, described: str, any_repaired: bool, filled: Mappin
         order = [f"position {direction}", "sent IS NULL", *order]
     if contract.order_by:
         order.insert(0, "ordinal DESC NULLS LAST")
+    if not latest:
+        order.insert(0, "erased")
     columns = chooser.columns
     own = columns | {name: value_of(contract, name, columns) for name in contract.fields}
     # A delete ends the search for an earlier value, and the struct tells a null from no answer.
@@ -222,7 +239,7 @@ def _ranked(chooser: Chooser, described: str, any_repaired: bool, filled: Mappin
 
 def _first_wins(contract: Contract, stays: str) -> tuple[str, str]:
     """Return SQL for a row's fate, and for its reasons if that is quarantine."""
-    fate = f"""CASE WHEN {stays} OR place <= places THEN 'landed'
+    fate = f"""CASE WHEN erased THEN 'standby' WHEN {stays} OR place <= places THEN 'landed'
         WHEN content IN (owner.content, CASE WHEN places > 1 THEN second END)
             OR content_as_sent = owner.content_as_sent THEN 'standby' ELSE 'quarantined' END"""
     message = "'must be unique, and row ' || owner._row || ' of ' || owner._batch || ' has it'"

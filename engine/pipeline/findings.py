@@ -60,7 +60,7 @@ def diagnosed(
     found += _unusable_repairs(validated.target.recipe)
     if dropped and not any(finding.kind in ("duplicates", "stale") for finding in found):
         cause = catalogue.keys.dropped_repeats(dropped, superseded=contract.on_repeat == "latest")
-        if contract.delete_when:
+        if contract.delete_when or validated.index.deletes:
             cause = catalogue.keys.deletes_or_superseded(dropped)
         found.append(catalogue.finding(cause, "duplicates", "info", rows=dropped))
     if not any(finding.holds for finding in found):

@@ -144,8 +144,8 @@ def _suspects(
     landed = f"{relation_of('landing', contract.source)} WHERE {rivals}"
     repeated = validated.output.repeated_hashes(db, landed)
     found = [f"FROM {repeated}"] if repeated else []
-    if contract.on_repeat == "latest":
-        deletes = is_delete(contract, value_columns(validated.contract))
+    if contract.on_repeat == "latest" or validated.index.deletes:
+        deletes = f"NOT _parsed OR {is_delete(contract, value_columns(validated.contract))}"
         found.append(f"SELECT _key_hash FROM {valid} AND (_unchanged IS NOT NULL OR {deletes})")
     # A key can have candidates and no landed row: its newest is a delete or lacks a kept value,
     # or its landed row is being read again or corrected.

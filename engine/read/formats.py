@@ -10,7 +10,7 @@ import pyarrow as pa
 from driftdesk.engine.contract import paths
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.model.errors import ContractError, InputError
-from driftdesk.engine.read import columnar, delimited, nested
+from driftdesk.engine.read import columnar, delimited, messages, nested
 from driftdesk.engine.read.partitions import with_partition
 from driftdesk.engine.read.records import Layout, Records
 from driftdesk.engine.read.stream import Stream
@@ -92,6 +92,8 @@ def _refuse_paths_into_lists(contract: Contract, records: Records) -> None:
 def recognise(stream: Stream) -> str:
     name = stream.member or stream.name
     head, suffixes = stream.head, {suffix.lower() for suffix in PurePath(name).suffixes}
+    if messages.are_in(stream):
+        return "messages"
     if head.startswith(b"PAR1") and (b"\0" in head or ".parquet" in suffixes):
         return "parquet"
     if head.startswith((b"ARROW1\0", b"\xff\xff\xff\xff")):

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from driftdesk.engine.read.envelope import parse_start, scan, steps, unwrap
 from driftdesk.engine.read.lines import (
     Mask,
+    Offsets,
     Spans,
     fault_column,
     invalid_utf8,
@@ -21,6 +22,7 @@ from driftdesk.engine.read.lines import (
     refuse_oversized,
     split_lines,
 )
+from driftdesk.engine.read.records import Records
 from driftdesk.engine.read.stream import HEAD, Stream
 
 KEY = "_key"
@@ -47,6 +49,10 @@ class JsonText:
     """Where the records are inside the document."""
     cut_off: bool = False
     """Set once an array has been read to the end of the file without closing."""
+
+    def finish(self, records: Records) -> Records:
+        """Add what is known of the records besides their text."""
+        return records
 
     def first_records(self, most: int, alike: int) -> list[tuple[int, Any]]:
         """Parse and number some records from the top, with at most `alike` of one shape."""
@@ -86,17 +92,24 @@ def chunks(source: JsonText, size: int | None = None) -> Iterator[pa.RecordBatch
         if not quotes.all():
             kept = ~matches(raw, r"\A[\s\x1a]*\z")
             raw, numbers, quotes = raw.filter(pa.array(kept)), numbers[kept], quotes[kept]
-        invalid, deep = invalid_utf8(raw, spans.block), _too_deep(raw, stream.limits.depth)
-        faults = fault_column(
-            len(raw),
-            (invalid, "the record is not valid UTF-8"),
-            (deep, f"the record is nested more than {stream.limits.depth} deep (see limits.depth)"),
-        )
-        unsound = invalid | deep
-        text = pc.if_else(pa.array(unsound), None, raw) if unsound.any() else raw
-        columns = [pa.array(numbers), faults, raw, text.view(pa.string()), pa.array(quotes)]
         if len(raw):
-            yield pa.RecordBatch.from_arrays(columns, schema=SCHEMA)
+            yield chunk_of(raw, numbers, quotes, spans.block, stream)
+
+
+def chunk_of(
+    raw: pa.Array, numbers: Offsets, quotes: Offsets, block: bytes, stream: Stream
+) -> pa.RecordBatch:
+    """Make a chunk of records that were cut from `block`. `quotes` has how many each one holds."""
+    invalid, deep = invalid_utf8(raw, block), _too_deep(raw, stream.limits.depth)
+    faults = fault_column(
+        len(raw),
+        (invalid, "the record is not valid UTF-8"),
+        (deep, f"the record is nested more than {stream.limits.depth} deep (see limits.depth)"),
+    )
+    unsound = invalid | deep
+    text = pc.if_else(pa.array(unsound), None, raw) if unsound.any() else raw
+    columns = [pa.array(numbers), faults, raw, text.view(pa.string()), pa.array(quotes)]
+    return pa.RecordBatch.from_arrays(columns, schema=SCHEMA)
 
 
 def _lines(source: JsonText, size: int | None) -> Iterator[tuple[pa.Array, Spans]]:

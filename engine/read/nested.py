@@ -11,9 +11,10 @@ from typing import Any, TypeAlias
 
 from driftdesk.engine.contract import paths
 from driftdesk.engine.contract.model import Contract
-from driftdesk.engine.read import avro, json_arrays, json_records
+from driftdesk.engine.read import avro, json_arrays, json_records, messages
 from driftdesk.engine.read.envelope import EVERY_ITEM
 from driftdesk.engine.read.json_records import JsonText
+from driftdesk.engine.read.message_text import MessageText
 from driftdesk.engine.read.records import (
     LINE_TEXT,
     RAW_LINE,
@@ -38,6 +39,9 @@ _BEFORE_NUMBER = r'((?:[^"\d-]|"(?:[^"\\]|\\.)*")*)(-?\d[\d.eE+-]*|-Infinity)'
 
 
 def open_text(stream: Stream, contract: Contract, pinned: Layout | None) -> JsonText:
+    if messages.are_in(stream):
+        stream.encoding = "utf-8"
+        return MessageText.of(stream, contract)
     if stream.head.startswith(b"Obj\x01"):
         revision = pinned.revision if pinned else REVISION
         return JsonText(stream, partial(avro.json_lines, stream, revision), document=False)
@@ -95,7 +99,7 @@ def read(
     records.faults = [_not_an_object(keys) for keys in sorted(parents - set(declared))]
     if layout.format == "avro":
         avro.add_types(records, stream)
-    return records
+    return source.finish(records)
 
 
 def _list_with(record: Any, declared: set[Keys], above: str | None) -> str | None:

@@ -93,6 +93,9 @@ class Layout(Value):
     short_row: int | None = None
     """A last record without its line end, whose last value looks like the start of a longer one."""
 
+    schemas: list[int] = Field(default=[])
+    """The registry's ids for the schemas of its messages. One that the user gave is 0."""
+
     @property
     def untyped(self) -> bool:
         """Tell whether cells are text, so that an empty one is null and `42` can be a number."""
@@ -152,3 +155,7 @@ class Records:
     """Precision and scale, for the cells where the file declares them."""
     structure: str = "NULL"
     """For a record that may have fields beyond `cells`: its JSON structure."""
+    place: str = "NULL"
+    """Where the record came from, if its number does not say, to show when it is malformed."""
+    deletes: str | None = None
+    """A condition for the records that remove their key, and have nothing but that."""

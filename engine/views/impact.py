@@ -18,6 +18,8 @@ _WITHOUT_BAD_DATA = {
     "blocked_warehouse": "Not live, but nothing can be loaded into {table}.",
     "unpublished": "Not live, but a published copy of {table} is out of date.",
     "reverted_edit": "Not live. Later batches are read without the edit.",
+    "unreadable_topic": "Not live, as new messages do not reach {table}.",
+    "lost_messages": "{table} lacks messages that can no longer be read.",
     "unreadable_table": "Unknown, as {table} cannot be checked.",
 }
 

@@ -12,14 +12,15 @@ from driftdesk.engine.contract.load import load, read_text, text_hash
 from driftdesk.engine.contract.model import Owner
 from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.schedule import BatchTimes
-from driftdesk.engine.ledger import blockages, contracts, incidents, monitors, repairs
+from driftdesk.engine.ledger import blockages, contracts, incidents, monitors, positions, repairs
 from driftdesk.engine.ledger.incidents import Incident
 from driftdesk.engine.ledger.repairs import RecordedRepair
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.ledger.totals import by_source, samples, times, unevaluated_checks
 from driftdesk.engine.model.errors import ContractError
+from driftdesk.engine.model.kafka import Lag
 from driftdesk.engine.model.publication import Publication
-from driftdesk.engine.model.report import Rows
+from driftdesk.engine.model.report import LOST_MESSAGES, STUCK, Rows
 from driftdesk.engine.model.values import Value
 from driftdesk.engine.model.wording import counted
 from driftdesk.engine.pipeline.timeliness import Timeliness, timeliness_of
@@ -30,7 +31,6 @@ from driftdesk.engine.views.publications import publications_in
 
 Health: TypeAlias = Literal["broken", "held", "critical", "overdue", "warn", "ok", "new"]
 HEALTHS: tuple[Health, ...] = ("broken", "held", "critical", "overdue", "warn", "ok", "new")
-_STUCK = ("unloaded_file", "unreadable_table")
 
 
 class SourceStatus(Value):
@@ -68,6 +68,8 @@ class SourceStatus(Value):
     onward_repairs: list[RecordedRepair] = Field(default=[])
     """The repairs that every new batch gets."""
     published: list[Publication] = Field(default=[])
+    lag: list[Lag] = Field(default=[])
+    """For each topic that it reads."""
     blocked: str | None = None
     """About a client that stopped a load, until the ledger is free to take its incident."""
 
@@ -86,6 +88,7 @@ def statuses_in(store: Store, db: sql.Connection, now: datetime) -> list[SourceS
     found, copies, blocked = [], publications_in(store, db), blockages.find(store.root)
     timed, sampled, blind = times(db, totals), samples(db), unevaluated_checks(db)
     monitored, repairing = monitors.every(db), repairs.sources_with_onward(db)
+    lags = positions.lags(db)
     for source in {*store.contracts.sources(), *totals}:
         contract, problem = _contract(store, source, recorded.get(source))
         # Parsing every contract would slow a workspace of many sources.
@@ -112,6 +115,8 @@ def statuses_in(store: Store, db: sql.Connection, now: datetime) -> list[SourceS
                 if known.onward and not known.stopped
             ]
             status = status.but(onward_repairs=onward)
+        if source in lags:
+            status = status.but(lag=lags[source])
         if source in copies:
             status = status.but(published=list(copies[source].values()))
         if source in blocked and not blocked[source].recorded:
@@ -198,7 +203,7 @@ def _status(
         facts |= {"cadence_seconds": timeliness.every.total_seconds()}
     # Such as a file in the inbox that cannot be read, for which no batch is held.
     stuck = any(
-        incident.severity == "critical" and incident.finding.kind in _STUCK
+        incident.severity == "critical" and incident.finding.kind in STUCK
         for incident in unresolved
     )
     health: Health
@@ -208,7 +213,7 @@ def _status(
         health = "held"
     elif any(
         incident.severity == "critical"
-        and (incident.batch or incident.finding.kind == "failed_verification")
+        and (incident.batch or incident.finding.kind in ("failed_verification", LOST_MESSAGES))
         for incident in unresolved
     ):
         health = "critical"  # Nothing is held, so those rows have landed.

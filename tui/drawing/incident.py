@@ -169,6 +169,10 @@ def source_card(status: SourceStatus, offers: Offers, width: int) -> list[Text]:
                 "since" if status.overdue else "next due",
                 _deadline(due, status.overdue) if due else "",
             ),
+            *(
+                ("lag", f"{counted(lag.messages, 'message')} of {lag.topic}, {ago(lag.seen_at)}")
+                for lag in status.lag
+            ),
             *(("unchecked", what) for what in status.unchecked),
             ("owner", _owner(status)),
             ("runbook", status.owner.runbook),

@@ -63,6 +63,13 @@ def row_rule(failures: Failures, check: str) -> Words:
 
 @cause
 def malformed(failures: Failures) -> Words:
+    if failures.values:  # They are messages, and these are their places in the topic.
+        return Words(
+            f"{failures.in_rows()} could not be read, first at {failures.values[0]}:"
+            f" {failures.demand}.",
+            "Ask the producer to send them again, or discard the rows.",
+            monitored_action="Ask the producer to send them again.",
+        )
     return failures.words(
         f"{failures.in_rows()} could not be read: {failures.demand}.",
         "Ask for a corrected file, or discard the rows.",

@@ -22,6 +22,7 @@ class Mark(Value):
     made_at: datetime
     """Tells this commit from another of its number, in a workspace restored from a backup."""
     columns: dict[str, str]
+    """Empty for a copy whose rows each name their own, so that a new one rewrites nothing."""
     key: list[str]
     snapshot: bool = False
     latest: str | None = None

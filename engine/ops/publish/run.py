@@ -85,7 +85,7 @@ def _change(store: Store, db: sql.Connection, source: str, old: Mark | None, sho
             " it with `driftdesk publish --whole`."
         )
     # Every file must have the same columns, and a new key gives each row a new hash.
-    shape = {"columns", "key", "snapshot"}
+    shape = {"columns", "key", "snapshot"} if old and old.columns else {"key", "snapshot"}
     alike = old and old.model_dump(include=shape) == mark.model_dump(include=shape)
     if old and alike and old.commit <= commit:
         same_history = commits.get(db, old.commit).at == old.made_at

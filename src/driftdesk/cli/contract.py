@@ -38,6 +38,7 @@ def contract(context: click.Context) -> None:
         "contract diff old/orders.yaml contracts/orders.yaml",
         "contract diff v1.yaml v2.yaml v3.yaml --require backward",
         "contract diff orders proposed.yaml --all",
+        "contract diff orders.yaml order.avsc",
     )
 )
 @click.argument("contracts", nargs=-1, metavar="OLD... NEW")
@@ -56,7 +57,8 @@ def diff(
 
     if len(contracts) < (1 if every else 2):
         raise click.UsageError("Name the OLD contract and the NEW one.")
-    *earlier, new = (_load(name, folder) for name in contracts)
+    base = next((_load(name, folder) for name in contracts[::-1] if not _is_avro(name)), None)
+    *earlier, new = (_load(name, folder, base) for name in contracts)
     if every:
         recorded = open_workspace(folder).views.contract_versions(new.source)
         earlier = [version.document.contract for version in recorded] + earlier
@@ -76,6 +78,7 @@ def diff(
     epilog=examples(
         "contract test orders.yaml build/orders.csv",
         "contract test orders.yaml build/*.parquet --junit report.xml",
+        "contract test orders.yaml order.avsc",
     )
 )
 @click.argument("name", metavar="CONTRACT")
@@ -122,6 +125,8 @@ def show(name: str, output: Path | None, folder: Path) -> None:
     epilog=examples(
         "contract import orders.odcs.yaml -o contracts/orders.yaml",
         "contract import order.schema.json --source orders",
+        "contract import order.avsc",
+        "contract import orders-value --registry http://registry:8081",
         "contract import models/schema.yml --table orders",
         "contract import app/events.py:Order",
     ),
@@ -129,6 +134,7 @@ def show(name: str, output: Path | None, folder: Path) -> None:
 @click.argument("file", type=_path)
 @click.option("--source", help="The source's name. Default: the table's, or the schema's title.")
 @click.option("--table", help="Which table, for an ODCS or dbt file that has several.")
+@click.option("--registry", metavar="URL", help="Take FILE for a subject in this schema registry.")
 @_output
 @click.option("--force", is_flag=True, help="Replace the output file if it exists.")
 @options.dry_run
@@ -137,22 +143,28 @@ def import_(
     file: Path,
     source: str | None,
     table: str | None,
+    registry: str | None,
     output: Path | None,
     force: bool,
     dry_run: bool,
     folder: Path,
     as_json: bool,
 ) -> None:
-    """Make a contract from ODCS, JSON Schema, dbt's schema.yml or a Pydantic model, which is run.
+    """Make a contract from ODCS, JSON Schema, Avro, dbt's schema.yml or a Pydantic model.
 
-    Each rule that cannot be carried over is listed, on stderr and at the top of the contract.
+    Each rule that cannot be carried over is listed, on stderr and at the top of the contract. A
+    Pydantic model's file is run.
     """
-    from driftdesk.engine.contract_tools import import_contract
+    from driftdesk.engine.contract_tools import import_contract, import_subject
+    from driftdesk.engine.model.settings import load_settings
     from driftdesk.engine.views.layout.text import printable
 
     if output and output.exists() and not force:
         raise click.UsageError(f"{output} exists. Pass --force to replace it.")
-    imported = import_contract(file, source, table)
+    if registry:
+        imported = import_subject(str(file), registry, load_settings(folder).kafka, source)
+    else:
+        imported = import_contract(file, source, table)
     if output and not dry_run:
         _write(imported.text, output)
     elif not as_json:
@@ -222,10 +234,19 @@ def patch(source: str, folder: Path) -> None:
     )
 
 
-def _load(name: str, folder: Path) -> "Contract":
+def _is_avro(name: str) -> bool:
+    return name.endswith(".avsc")
+
+
+def _load(name: str, folder: Path, base: "Contract | None" = None) -> "Contract":
+    """Read a contract. An Avro schema takes from `base` all that a schema cannot say."""
     from driftdesk.engine.contract_tools import load as load_contract
 
     path = Path(name)
+    if _is_avro(name):
+        from driftdesk.engine.contract_tools import contract_from_schema
+
+        return contract_from_schema(path, base)
     if path.suffix or len(path.parts) > 1 or path.is_file():
         return load_contract(path).contract
     return open_workspace(folder).contract(name).contract
@@ -268,7 +289,8 @@ def _print_trial(trial: "Trial") -> None:
         click.echo(f"error: {printable(trial.cases[0].message)}", err=True)
         return
     verdict = ("passed", "green") if trial.passed else ("failed", "bold red")
-    say(verdict, f"  {trial.file}  {counted(trial.report.rows.read, 'row')}")
+    size = "" if _is_avro(trial.file) else f"  {counted(trial.report.rows.read, 'row')}"
+    say(verdict, f"  {trial.file}{size}")
     for finding in trial.report.findings:
         print_blocks([finding_entry(finding) if finding.alarming else headline(finding)])
     for case in trial.cases:

@@ -89,6 +89,9 @@ def _print_details(status: "SourceStatus") -> None:
     if status.unchecked:
         label = "learning " if status.learning else "unchecked"
         say((label, "dim"), f" {status.source}: not yet checked: {'; '.join(status.unchecked)}.")
+    for behind in status.lag:
+        unread = f"{counted(behind.messages, 'message')} of {behind.topic} unread"
+        say(("lag      ", "dim"), f" {status.source}: {unread}, seen {ago(behind.seen_at)}")
     for copy in status.published:
         lag = "not checked" if copy.problem else "current"
         if copy.commits_behind:

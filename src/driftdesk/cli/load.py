@@ -1,5 +1,6 @@
 """Starting a workspace and loading batches."""
 
+import shlex
 import sys
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -26,6 +27,7 @@ def _files(command: options.Function) -> options.Function:
             metavar="DB",
             help="Read a DuckDB file, a postgresql:// URL or a Delta table, not files.",
         ),
+        click.option("--registry", metavar="URL", help="The schema registry of a kafka:// topic."),
         click.argument("files", nargs=-1, metavar="FILE..."),
     ):
         command = option(command)
@@ -56,6 +58,7 @@ def init(folder: Path, dry_run: bool) -> None:
     epilog=examples(
         "infer orders samples/*.csv",
         "infer orders new.jsonl --dry-run",
+        "infer orders kafka://broker:9092/orders",
         "infer --from shop.duckdb --schema shop",
     )
 )
@@ -79,6 +82,8 @@ def infer(
     from tempfile import TemporaryDirectory
 
     from driftdesk.cli.output import say
+    from driftdesk.engine.model.kafka import is_topic
+    from driftdesk.engine.model.urls import without_passwords
     from driftdesk.engine.model.wording import counted
     from driftdesk.engine.views.layout.text import printable
 
@@ -89,8 +94,11 @@ def infer(
             "Name a SOURCE with its samples, or only --from DB and any --schema."
         )
     _check_input(files, given)
+    topic = next(filter(is_topic, files), None)
     with TemporaryDirectory() as unused, progress("Reading samples") as advance:
-        workspace = open_workspace(Path(unused) if dry_run else given["folder"], create=True)
+        # A dry run makes no workspace, but a topic needs the settings of one that is there.
+        apart = dry_run and not (topic and (given["folder"] / "driftdesk.toml").exists())
+        workspace = open_workspace(Path(unused) if apart else given["folder"], create=True)
         drafted = workspace.draft(
             source,
             _paths_and_stdin(files),
@@ -100,6 +108,7 @@ def infer(
             encoding=given["encoding"],
             records=given["records"],
             sheet=given["sheet"],
+            registry=given["registry"],
             overwrite=force,
             dry_run=dry_run,
             on_progress=advance,
@@ -124,7 +133,11 @@ def infer(
         say((problem, "yellow"))
     if not drafted.problems:
         say("Every record of the samples passes the draft.")
-    say(f"Read it over, then: {next_command(source, drafted.monitor)}")
+    command = next_command(source, drafted.monitor)
+    if topic:
+        registry = ["--registry", given["registry"]] if given["registry"] else []
+        command = without_passwords(shlex.join(["driftdesk", "ingest", source, topic, *registry]))
+    say(f"Read it over, then: {command}")
     return 0
 
 
@@ -136,6 +149,7 @@ def infer(
         "ingest orders - --id run-1187 < today.jsonl",
         "ingest orders --from shop.duckdb --table orders --batch-by 'placed_at::date'",
         "ingest orders --from postgresql://app@db/shop --table orders --cursor id",
+        "ingest orders kafka://broker:9092/orders --registry http://registry:8081",
         "ingest orders s3://drop/orders/dt=2025-03-04",
     )
 )
@@ -154,7 +168,8 @@ def ingest(source: str, files: tuple[str, ...], folder: Path, as_json: bool, **g
 
     Good rows land, bad rows go to quarantine, and a batch with a critical finding is held (exit
     1). A FILE can be CSV, JSON, JSON Lines, Parquet or Arrow, plain, gzip or zstd; a folder of
-    parts or a Delta table; any of them at an s3:// URL; or - for standard input.
+    parts or a Delta table; any of them at an s3:// URL; or - for standard input. A kafka://
+    topic is read up to its present end, as one batch for each window of time.
     """
 
     if (len(files) > 1 or given["database"]) and (given["id"] or given["replaces"]):
@@ -202,19 +217,21 @@ def _load(
 
     from driftdesk.cli import output
     from driftdesk.engine.model.errors import InputError
+    from driftdesk.engine.model.kafka import is_topic
     from driftdesk.engine.model.report import Rows
     from driftdesk.engine.model.wording import counted
     from driftdesk.engine.views.layout.text import printable, row_counts
 
     _check_input(files, given)
-    workspace, code = open_workspace(folder), 0
+    workspace, code, topic = open_workspace(folder), 0, any(map(is_topic, files))
     statuses: Counter[str] = Counter()
     rows: Counter[str] = Counter()
     with progress(f"Loading {source}") as advance:
         for report in workspace.load(source, _paths_and_stdin(files), on_progress=advance, **given):
             if isinstance(report, InputError):
                 click.echo(f"error: {printable(report)}", err=True)
-                statuses["unreadable"] += 1
+                if not topic:  # A topic's problem is not that of one batch.
+                    statuses["unreadable"] += 1
                 code = 2
                 continue
             if as_json:
@@ -224,12 +241,12 @@ def _load(
             statuses[report.status] += 1
             rows.update(report.rows.model_dump())
             code = max(code, int(any(finding.holds for finding in report.findings)))
-    if given["cursor"] and not statuses and not as_json:
-        output.say("No new rows.")
+    if (given["cursor"] or topic) and not (statuses or code or as_json):
+        output.say("No new messages." if topic else "No new rows.")
     if statuses.total() > 1 and not as_json:
         batches = ", ".join(f"{count:,} {status}" for status, count in statuses.items())
         total = counted(statuses.total(), "batch", "batches")
         output.say((f"{total}: {batches}. {row_counts(Rows(**rows))}.", "bold"))
-    if given["database"] and statuses.keys() <= {"skipped"} and not as_json:
+    if (given["database"] or topic) and statuses.keys() <= {"skipped"} and not as_json:
         output.print_missed_deadlines(workspace.incidents(source))
     return code

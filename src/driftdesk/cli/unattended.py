@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 def watch(once: bool, dry_run: bool, folder: Path, as_json: bool) -> int:
     """Ingest files as they arrive in the inboxes, raise overdue sources, and send alerts.
 
-    Inboxes are globs in driftdesk.toml, by source. Files are left where they are, and are loaded
-    once. SIGTERM or ctrl+c stops it after the file in hand.
+    Inboxes are globs or topics in driftdesk.toml, by source. Files are left where they are, and
+    are loaded once. SIGTERM or ctrl+c stops it after the file in hand.
     """
     from driftdesk.cli import output
     from driftdesk.engine.model.report import Report
@@ -130,6 +130,7 @@ def export(out: str | None, incremental: bool, folder: Path, as_json: bool, **wh
     epilog=examples(
         "publish orders --to published",
         "publish orders --to s3://lake/clean",
+        "publish orders --to kafka://broker:9092/orders.clean",
         "publish orders --to postgresql://loader@db/analytics",
     )
 )
@@ -138,7 +139,7 @@ def export(out: str | None, incremental: bool, folder: Path, as_json: bool, **wh
 @click.option("--whole", is_flag=True, help="Write every row again, not only what has changed.")
 @options.reporting
 def publish(source: str, to: str | None, whole: bool, folder: Path, as_json: bool) -> None:
-    """Keep a copy of the landed rows current, in a folder, a bucket or Postgres.
+    """Keep a copy of the landed rows current, in a folder, a bucket, Postgres or a topic.
 
     A folder also gets catalog.duckdb, which readers can keep open without blocking a load.
     Sensitive fields are not masked.

@@ -1,0 +1,249 @@
+"""A Kafka topic as an input."""
+
+import hashlib
+import logging
+import time
+from collections.abc import Generator, Mapping
+from contextlib import closing
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TypeAlias
+
+import numpy as np
+
+from driftdesk.engine.inputs.protocol import Bookmark, Checkpoint, Delivery, Position
+from driftdesk.engine.inputs.topic_log import CLOCK, Log, OffsetsGone, fingerprint
+from driftdesk.engine.inputs.topic_position import LAG, TOPIC, Offset, TopicPosition
+from driftdesk.engine.inputs.topic_schemas import Schemas
+from driftdesk.engine.inputs.topic_windows import Cut, Cutter
+from driftdesk.engine.model import catalogue
+from driftdesk.engine.model.errors import DriftdeskError, InputError, WorkspaceBusy
+from driftdesk.engine.model.kafka import Kafka, Lag, Topic
+from driftdesk.engine.model.report import LOST_MESSAGES, UNREADABLE_TOPIC, Explanation
+from driftdesk.engine.read import messages
+from driftdesk.engine.system import kafka
+
+Polled: TypeAlias = Generator[Delivery | Checkpoint, None, None]
+
+_CONSUMER = {"fetch.wait.max.ms": "20", "fetch.queue.backoff.ms": "10"}
+_LONGEST_GRACE = 30.0
+_LONGEST_TURN = 30.0
+"""After these seconds of a backlog, a watch gives its other sources a turn."""
+_REST_FACTOR = 5
+"""A topic that is slow to fail is left alone for so many times as long."""
+
+
+@dataclass
+class TopicInput:
+    source: str
+    topic: Topic
+    settings: Kafka
+    folder: Path
+    """Where a relative path in the URL starts."""
+    window: timedelta
+    live: bool = False
+    """Whether it will be polled again, so that a window which is still open can wait."""
+    dry_run: bool = False
+    due_at: float = float("-inf")
+    """When a watch should poll it again, by the monotonic clock."""
+    has_backlog: bool = False
+    """Whether the last poll left closed windows for the next."""
+    problem: str | None = None
+    last_ends: dict[int, int] = field(default_factory=dict)
+
+    @property
+    def grace(self) -> float:
+        """The seconds between polls, for which a window also waits for messages on their way."""
+        return min(self.window.total_seconds() / 10, _LONGEST_GRACE)
+
+    @property
+    def is_due(self) -> bool:
+        return time.monotonic() >= self.due_at
+
+    def poll(self, position: Position) -> Polled:
+        """Yield the windows up to the topic's present end. A failure becomes an incident."""
+        began = time.monotonic()
+        self.due_at, self.has_backlog = began + self.grace, False
+        try:
+            while True:
+                try:
+                    yield from self.read(position)
+                    break
+                except OffsetsGone:  # The next look at the partitions counts what was lost.
+                    continue
+        except WorkspaceBusy:
+            raise
+        except DriftdeskError as error:
+            took = min(time.monotonic() - began, _LONGEST_TURN)
+            self.due_at = time.monotonic() + max(self.grace, _REST_FACTOR * took)
+            news = None if str(error) == self.problem else InputError(f"{self.source}: {error}")
+            finding = catalogue.finding(
+                catalogue.topics.unreadable(str(error)), UNREADABLE_TOPIC, "critical"
+            )
+            yield Checkpoint((), news, UNREADABLE_TOPIC, finding, log_as="topic")
+            self.problem = str(error)
+
+    def read(self, position: Position) -> Polled:
+        """Do as `poll` does, but raise any failure."""
+        topic = self.topic
+        stored = position(TOPIC).get(topic.name)
+        schemas = Schemas.of(topic, self.settings, self.folder)
+        defaults = _CONSUMER | {"group.id": f"driftdesk.{self.source}"}
+        with (
+            kafka.connected("Consumer", topic, self.settings, defaults) as client,
+            TemporaryDirectory(prefix="driftdesk-") as scratch,
+        ):
+            log, path = Log(client, topic.name), Path(scratch, "messages")
+            yield from _Reading(self, log, schemas, path, stored and stored.value).run()
+        self.problem = None
+
+
+@dataclass
+class _Reading:
+    """One poll. Its times are in milliseconds."""
+
+    input: TopicInput
+    log: Log
+    schemas: Schemas
+    path: Path
+    stored: str | None
+    """The position as the ledger has it."""
+
+    def __post_init__(self) -> None:
+        self.at = TopicPosition.model_validate_json(self.stored or "{}")
+        self.now = _now()  # Before the ends, so that all until now is within them.
+        self.ends: dict[int, int] = {}
+
+    def run(self) -> Polled:
+        input, began = self.input, time.monotonic()
+        yield from self._find_start()
+        starts = self._next_offsets()
+        cutter = Cutter(input.window // timedelta(milliseconds=1), input.topic.max_messages)
+        closed_by = self.now - 1000 * input.grace if input.live else np.inf
+        with closing(self.log.in_order(starts, self.ends, self.at.clock, self.now)) as log:
+            for cuts in cutter.cuts(log, closed_by):
+                for done, cut in enumerate(cuts, 1):
+                    yield from self._deliver(cut, cutter.length, len(cuts) - done)
+                if cuts and input.live and time.monotonic() - began > _LONGEST_TURN:
+                    input.due_at, input.has_backlog = began, True
+                    break
+        # Messages with old times can still be coming, as when a mirror of the topic is behind.
+        is_growing = input.live and input.last_ends not in ({}, self.ends)
+        if cutter.reached_end and cutter.has_rest and not is_growing:
+            yield from self._deliver(cutter.rest(), cutter.length, 0)
+        input.last_ends = self.ends
+        # The offsets between messages, which transactions use, must never count as lag or as loss.
+        reached = self._next_offsets()
+        past_gaps = {n: at for n, at in self.log.first_offsets.items() if reached[n] == starts[n]}
+        at = self.at.moved_to(
+            self.ends if cutter.reached_end and not cutter.has_rest else past_gaps
+        )
+        yield Checkpoint(self._bookmarks(at), None, UNREADABLE_TOPIC, log_as="topic")
+        self._committed(at)
+
+    def _find_start(self) -> Polled:
+        """Compare the position with what the broker has now, and report what cannot be read."""
+        topic, known, present = self.input.topic, self.at.offsets, self.log.client.partitions
+        if not (numbers := [n for n in present if n in (topic.partitions or present)]):
+            raise DriftdeskError(f"{topic} has only partitions 0 to {present[-1]}. Check the URL.")
+        bounds = {number: self.log.bounds(number) for number in numbers}
+        self.ends = {number: high for number, (_, high) in bounds.items()}
+        anew = self._made_again(bounds) | known.keys() - set(present)
+        offsets = {number: offset for number, offset in known.items() if number not in anew}
+        lost = 0
+        for number, (low, _) in bounds.items():
+            offset = offsets.get(number, Offset(next=0 if known else low))
+            lost += max(low - offset.next, 0)
+            offsets[number] = offset.but(next=max(offset.next, low))
+        at = self.at.but(cluster=self.log.client.cluster, offsets=offsets, lost=self.at.lost + lost)
+        cause: Explanation | None = None
+        if anew:
+            unread = lost + self.at.behind(anew)
+            at = at.but(lost=self.at.lost + unread)
+            cause = catalogue.topics.made_again(topic.name, sorted(anew), unread)
+        elif lost:
+            cause = catalogue.topics.removed_unread(topic.name, lost, at.lost)
+        if cause:
+            finding = catalogue.finding(cause, LOST_MESSAGES, "critical", rows=at.lost)
+            error = InputError(f"{self.input.source}: {finding.message} {finding.action}")
+            yield Checkpoint(self._bookmarks(at), error, LOST_MESSAGES, finding, log_as="topic")
+        elif at.but(ends=self.ends) != self.at:  # The lag must show if no batch gets through.
+            yield Checkpoint(self._bookmarks(at))
+        self._committed(at, tell_group=False)
+
+    def _made_again(self, bounds: Mapping[int, tuple[int, int]]) -> set[int]:
+        """Return the partitions that end before what was read of them, or have other messages."""
+        known = {n: offset for n, offset in self.at.offsets.items() if n in bounds}
+        shorter = {n for n, offset in known.items() if offset.next > bounds[n][1]}
+        kept = {n: o.last for n, o in known.items() if o.last >= bounds[n][0] and n not in shorter}
+        found = self.log.fingerprints(kept)
+        return shorter | {n for n in kept if found[n] not in (None, known[n].fingerprint)}
+
+    def _deliver(self, cut: Cut, length: int, remaining: int) -> Polled:
+        table, name = cut.messages, self.input.topic.name
+        start, last = max(cut.window_end - length, self.at.clock), table[CLOCK][-1].as_py()
+        is_open = cut.is_full or cut.window_end > self.now
+        until = max(start, last if cut.is_full else min(cut.window_end, max(self.now, last)))
+        times = table["time"].cast("int64").fill_null(0).to_numpy()
+        if not ((times > 0) & (times <= max(until, self.now))).any():  # No message can date it.
+            start = until = max(self.now, until)
+        offsets = dict(self.at.offsets)
+        numbers, from_end = np.unique(table["partition"].to_numpy()[::-1], return_index=True)
+        for number, row in zip(numbers.tolist(), (len(table) - 1 - from_end).tolist(), strict=True):
+            offset = table["offset"][row].as_py()
+            offsets[number] = Offset(
+                next=offset + 1, last=offset, fingerprint=fingerprint(table, row)
+            )
+        carried = self.at.carried if self.at.clock > cut.window_end - length else 0
+        at = self.at.but(
+            offsets=offsets, clock=until, carried=carried + len(table) if is_open else 0
+        )
+        messages.write(self.schemas.added_to(table.drop_columns(CLOCK)), name, self.path)
+        yield Delivery(
+            self.path,
+            name=f"{name} {_moment(start):%Y-%m-%dT%H:%M:%S}",
+            period=_moment(start),
+            arrived_at=_moment(until),
+            id=f"{name} {hashlib.sha256(at.to_ledger().encode()).hexdigest()[:16]}",
+            bookmarks=self._bookmarks(at),
+            remaining=remaining,
+        )
+        self._committed(at, tell_group=not remaining)
+
+    def _next_offsets(self) -> dict[int, int]:
+        return {number: self.at.offsets[number].next for number in self.ends}
+
+    def _bookmarks(self, at: TopicPosition) -> list[Bookmark]:
+        if self.input.dry_run:
+            return []
+        name, at = self.input.topic.name, at.but(ends=self.ends)
+        lag = Lag(topic=name, messages=at.behind(self.ends), seen_at=_moment(self.now))
+        return [
+            Bookmark(TOPIC, name, at.to_ledger(), self.stored or "", goes_back=False),
+            Bookmark(LAG, name, lag.to_ledger()),
+        ]
+
+    def _committed(self, at: TopicPosition, *, tell_group: bool = True) -> None:
+        """Move on to a position that is stored. The group hears of it only for lag tools."""
+        from confluent_kafka import KafkaException
+
+        self.at = at.but(ends=self.ends)
+        self.stored = self.at.to_ledger()
+        if tell_group and not self.input.dry_run:
+            try:
+                self.log.commit_to_group(self._next_offsets())
+            except KafkaException as error:
+                warning = "%s: the consumer group lacks the offsets, so lag tools are behind: %s"
+                logging.getLogger("driftdesk").warning(
+                    warning, self.input.source, error.args[0].str()
+                )
+
+
+def _moment(milliseconds: int) -> datetime:
+    return datetime.fromtimestamp(milliseconds / 1000, UTC)
+
+
+def _now() -> int:
+    return int(time.time() * 1000)
