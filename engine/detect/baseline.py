@@ -63,7 +63,7 @@ class Baseline:
 
     def sizes(self) -> list[EarlierBatch]:
         """Return the batches whose size counts, even those of which nothing else is known."""
-        full = self.about(VOLUME)
+        full = [past for past in self.about(VOLUME) if past.carried is not None]
         since = self.batches[self._restarts[VOLUME]].at if VOLUME in self._restarts else None
         outlines = [past for past in self._outlines if since is None or past.at > since]
         return sorted([*outlines, *full], key=lambda past: past.at)

@@ -94,7 +94,7 @@ class DetectionContext:
     @property
     def resized(self) -> bool:
         """Tell whether the batch has unusually few or many rows, which changes their mix."""
-        return self.size.unusual
+        return self.size.unusual or self.batch.carried != 0
 
     def unexplained(self, *families: Family) -> Iterator[Field]:
         """Yield the fields of these families, or of all, that no finding accounts for yet."""

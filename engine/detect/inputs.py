@@ -68,6 +68,8 @@ class Observed:
     """False where `at` was derived from a file's name or events, so that lag means nothing."""
     period: datetime | None = None
     """The start of the time that it is for, where its name or its input says so."""
+    carried: int | None = 0
+    """The rows of its period that earlier batches had. None if later ones have more."""
     reported: Sequence[Finding] = ()
     """What was found when this batch was last looked at."""
 
@@ -101,6 +103,7 @@ class EarlierBatch:
     same_file: bool = False
     """Whether it is a sample, and the batch under test is that very file."""
     period: datetime | None = None
+    carried: int | None = 0
     revisited: bool = False
     """Whether a later commit took it up again, as a replay after a contract edit does."""
 
@@ -123,10 +126,16 @@ def trimmed(
     return [
         past
         if index in chosen
-        else EarlierBatch.outline(past.batch, past.at, past.timed, past.period, past.profile.rows)
+        else EarlierBatch.outline(
+            past.batch, past.at, past.timed, past.period, past.profile.rows + (past.carried or 0)
+        )
         for index, past in enumerate(ordered)
         if index in chosen
-        or (at - past.at <= SPAN and not any(finding.alarming for finding in past.findings))
+        or (
+            at - past.at <= SPAN
+            and past.carried is not None
+            and not any(finding.alarming for finding in past.findings)
+        )
     ]
 
 

@@ -156,8 +156,10 @@ def misfits(
     for field in _unmatched(contract, written)[0]:
         if field not in renamed:
             needed = not specs[field].allows_absent or contract.consumers_of(field)
-            cause, severity = causes.not_in_schema(label, field), "warn" if needed else "info"
-            yield catalogue.finding(cause, "missing_field", severity, fields=[field])
+            cause = causes.not_in_schema(label, field)
+            yield catalogue.finding(
+                cause, "missing_field", "warn" if needed else "info", fields=[field]
+            )
     for field, name in (_sent_as(contract, written) | renamed).items():
         spec, settings = specs[field], written[name]
         if not _can_read(spec, settings):

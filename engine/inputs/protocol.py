@@ -101,6 +101,9 @@ class Delivery:
     """Whether its rows could be other versions of some that have left their table."""
     copies: int = 0
     """How many of its rows are there because rows that were taken have been loaded again."""
+    carried: int | None = 0
+    """How many rows of its period earlier deliveries had, so that the period's volume is known.
+    None if later ones will have more."""
     remaining: int = 0
     """How many more deliveries the input can give without waiting."""
 

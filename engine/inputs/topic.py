@@ -96,7 +96,7 @@ class TopicInput:
             TemporaryDirectory(prefix="driftdesk-") as scratch,
         ):
             log, path = Log(client, topic.name), Path(scratch, "messages")
-            yield from _Reading(self, log, schemas, path, stored and stored.value).run()
+            yield from _Reading(self, log, schemas, path, stored.value if stored else None).run()
         self.problem = None
 
 
@@ -208,6 +208,7 @@ class _Reading:
             arrived_at=_moment(until),
             id=f"{name} {hashlib.sha256(at.to_ledger().encode()).hexdigest()[:16]}",
             bookmarks=self._bookmarks(at),
+            carried=None if is_open else carried,
             remaining=remaining,
         )
         self._committed(at, tell_group=not remaining)

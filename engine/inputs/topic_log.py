@@ -3,7 +3,7 @@
 import time
 import zlib
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping
 from dataclasses import dataclass, field
 from operator import methodcaller
 from typing import Any
@@ -99,7 +99,7 @@ class Log:
 
     def in_order(
         self, starts: Mapping[int, int], ends: Mapping[int, int], clock: int, now: int
-    ) -> Iterator[pa.Table]:
+    ) -> Generator[pa.Table, None, None]:
         """Yield the messages by their clock, partition and offset. No clock is before `clock`."""
         partitions = [_Partition(n, at, ends[n], clock) for n, at in starts.items() if at < ends[n]]
         reading = partitions

@@ -26,6 +26,7 @@ from driftdesk.engine.system import sql
 
 COPIES = "copies"
 """In a batch's context: how many of its rows are copies of those that its cursor had taken."""
+CARRIED = "carried"
 OBSERVED = "observed"
 ORIGIN = "origin"
 QUESTION = "question"
@@ -107,6 +108,12 @@ class Batch(Value):
     def origin(self) -> list[str]:
         """Return its whole path, or its `TableSlice`. Formats 1 and 2 recorded neither."""
         return list(self.context.get(ORIGIN, ()))
+
+    @property
+    def carried(self) -> int | None:
+        """Count the rows of its period that earlier batches had. None if later ones have more."""
+        carried: int | None = self.context.get(CARRIED, 0)
+        return carried
 
     @property
     def from_table(self) -> bool:

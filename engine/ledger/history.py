@@ -37,7 +37,8 @@ class History:
         own = sql.literals(each.batch for each in [batch, *batches.replaced_by(db, batch)])
         recent = sql.rows(
             db,
-            f"""SELECT batch, epoch(arrived_at), timed, epoch(period), read,
+            f"""SELECT batch, epoch(arrived_at), timed, epoch(period),
+                read + coalesce(context -> '{batches.CARRIED}', '0')::BIGINT,
                 coalesce(baseline_policy <> 'once', severity IS NULL OR severity = 'info'),
                 epoch_us(received_at), reported_in
             FROM ledger.batches
@@ -56,7 +57,10 @@ class History:
                 name, datetime.fromtimestamp(at, UTC), timed, _moment(period), rows
             )
             for name, at, timed, period, rows, usual, *_ in recent
-            if usual and name not in chosen and now - at <= SPAN.total_seconds()
+            if usual
+            and rows is not None
+            and name not in chosen
+            and now - at <= SPAN.total_seconds()
         } | _landed(db, chosen, known)
         # A monitored table holds its own history, of which any samples were a part.
         if len(chosen) < HISTORY and not batch.observed:
@@ -95,6 +99,7 @@ def _earlier(
         evidence=evidence,
         findings=findings,
         baseline_policy=batch.baseline_policy,
+        carried=batch.carried,
         revisited=batch.reported_in > batch.commit > 0,
     )
 

@@ -35,6 +35,7 @@ def analyse(
                 repaired=frozenset(name for repair in steps for name in fields_changed(repair)),
                 timed=target.batch.timed,
                 period=target.batch.period,
+                carried=target.batch.carried,
                 reported=target.record.diagnosed if target.record else (),
             )
             history = _without_rival(current, _history(plan, current, done))
@@ -135,6 +136,7 @@ def _if_it_lands(validated: Validated) -> EarlierBatch | None:
         at=batch.arrived_at,
         timed=batch.timed,
         period=batch.period,
+        carried=batch.carried,
         layout=observed.layout,
         profile=observed.profile,
         evidence=validated.analysis.diagnosis.evidence,

@@ -71,6 +71,8 @@ def _ingest(store: Store, source: str, delivery: Delivery, arrival: Arrival) -> 
             batch = batch.but(context=batch.context | {batches.DELETED_ROWS: True})
         if delivery.copies:
             batch = batch.but(context=batch.context | {batches.COPIES: delivery.copies})
+        if delivery.carried != 0:
+            batch = batch.but(context=batch.context | {batches.CARRIED: delivery.carried})
         if received.undated:
             batch = _dated(batch, time_of_events(store, contract, received.parts, arrival))
 

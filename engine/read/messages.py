@@ -86,7 +86,7 @@ def _parsed(text: str) -> WriterSchema:
 
 def decode(messages: pa.Table, part: str = "value") -> tuple[pa.Array, dict[int, str]]:
     """Return the values or the keys as JSON text, and by position, why some cannot be decoded."""
-    texts, faults = messages[part].combine_chunks(), {}
+    texts, faults = messages[part].combine_chunks(), dict[int, str]()
     for schema, own in schemas_in(messages, part):
         bodies = texts.filter(own)
         if schema.id is not None:

@@ -5,7 +5,7 @@ import subprocess
 import threading
 import time
 
-from driftdesk import Workspace
+from driftdesk.engine.api import InternalWorkspace as Workspace
 from support import COMMAND, assert_sound, column, write_contract
 
 KILLS = 50

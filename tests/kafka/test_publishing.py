@@ -5,7 +5,8 @@ import json
 import pytest
 
 from brokers import MockBroker, Topic
-from driftdesk import DriftdeskError, Workspace
+from driftdesk import DriftdeskError
+from driftdesk.engine.api import InternalWorkspace as Workspace
 from driftdesk.engine.ops.publish.topic import TopicCopy
 from support import CONTRACT, changes_of_every_kind, orders, query, run_here, write_contract
 

@@ -2,15 +2,18 @@
 
 import json
 import random
+import re
 import time
 from datetime import UTC, datetime
 
+import confluent_kafka
 import pyarrow as pa
 import pytest
 from confluent_kafka import Producer
 
 from brokers import HOUR, MINUTE, START, MockBroker, Topic
-from driftdesk import DriftdeskError, Workspace
+from driftdesk import DriftdeskError
+from driftdesk.engine.api import InternalWorkspace as Workspace
 from driftdesk.engine.inputs import topic as topic_input
 from driftdesk.engine.inputs import topic_log
 from support import (
@@ -64,15 +67,15 @@ def test_the_archive_has_the_whole_message(workspace, topic, drain):
     topic.send([value], key=b"\xfe", headers=headers, partition=2)
     [report] = drain()
     digest = workspace.batch(report.batch).files[0].hash
-    [kept] = (
-        pa.ipc.open_stream(workspace.path / "archive" / digest[:2] / digest).read_all().to_pylist()
-    )
+    [kept] = pa.ipc.open_stream(workspace.path / "raw" / digest[:2] / digest).read_all().to_pylist()
     assert (kept["partition"], kept["offset"], kept["key"], kept["value"]) == (2, 0, b"\xfe", value)
     assert kept["time"].timestamp() * 1000 == START and landed(workspace) == [1]
     assert [tuple(header.values()) for header in kept["headers"]] == headers
 
 
-def test_only_committed_transactions_are_read_and_their_gaps_are_no_loss(workspace, topic, drain):
+def test_only_committed_transactions_are_read(workspace, topic, drain):
+    if isinstance(topic.broker, MockBroker):
+        pytest.skip("The mock cluster gives every reader the messages of aborted transactions.")
     topic.producer = producer = topic.client(Producer, **{"transactional.id": topic.name})
     producer.init_transactions(30)
     for first, end in ((1, "commit"), (4, "abort"), (7, "commit"), (10, None)):
@@ -82,11 +85,28 @@ def test_only_committed_transactions_are_read_and_their_gaps_are_no_loss(workspa
             getattr(producer, f"{end}_transaction")(30)
     drain()
     assert landed(workspace) == [1, 2, 3, 7, 8, 9]
-    producer.commit_transaction(30)
-    drain()
-    topic.broker.trim(topic.name, 0, topic.committed("driftdesk.orders")[0])
-    assert drain() == [] and len(landed(workspace)) == 9 and kinds(workspace) == []
+    producer.abort_transaction(30)
+
+
+def test_gaps_in_offsets_are_neither_lag_nor_loss(workspace, topic, drain, monkeypatch):
+    """The mock leaves no gaps, so the messages that stand for them are hidden from the reader."""
+    consume = confluent_kafka.Consumer.consume
+
+    class Consumer(confluent_kafka.Consumer):
+        def __init__(self, config):
+            assert config["isolation.level"] == "read_committed"
+            super().__init__(config)
+
+        def consume(self, *given):
+            return [message for message in consume(self, *given) if message.value() != b"gap"]
+
+    monkeypatch.setattr(confluent_kafka, "Consumer", Consumer)
+    topic.send([b"gap", *orders(1, 2), b"gap", b"gap", *orders(3, 1), b"gap"], partition=0)
+    topic.send([b"gap"], partition=1)
+    assert [report.rows.read for report in drain()] == [3]
     assert workspace.status()[0].lag[0].messages == 0
+    topic.broker.trim(topic.name, 0, 7)
+    assert drain() == [] and kinds(workspace) == []
 
 
 def test_a_new_partition_is_picked_up(workspace, topic, drain):
@@ -210,18 +230,29 @@ def test_an_open_window_waits_and_shows_as_lag(workspace, topic):
     reports = live.watch(lambda: [lag.messages for lag in live.views.statuses()[0].lag] == [4])
     assert [report.rows.read for report in reports] == [3]
     assert f"4 messages of {topic.name} unread" in run_here("status", workspace=live).stdout
-    assert f'topic="{topic.name}"}} 4' in live.metrics(live.status())
+    assert re.search(r"topic_lag_messages{.*} 4\n", live.metrics(live.status()))
     assert [report.rows.read for report in live.watch(once=True)] == [4]
 
 
 def test_a_quiet_topic_is_overdue(workspace, topic, drain):
     topic.send(orders(1, 12), step=HOUR)
     drain()
+    assert drain() == []
     [incident] = workspace.incidents()
-    assert incident.finding.kind == "overdue" and "every 1 hour" in incident.finding.message
+    assert incident.finding.kind == "overdue" and "every 60m" in incident.finding.message
     topic.send(orders(13, 1), at=None)
     drain()
     assert workspace.incidents() == []
+
+
+def test_volume_goes_by_the_whole_window_however_it_was_cut(workspace, topic, drain):
+    first, findings = 1, []
+    for hour, count in enumerate([410, 395, 420, 380, 405, 400, 399, 390, 415, 401, 402, 40]):
+        topic.send(orders(first, count), at=START + hour * HOUR)
+        first += count
+        reports = drain(max_messages=1000 if hour < 8 else 200)
+        findings.append([f.kind for report in reports for f in report.findings if f.alarming])
+    assert findings == [[]] * 11 + [["volume"]]
 
 
 def test_a_window_is_as_short_as_the_contract_needs(workspace, topic, drain):

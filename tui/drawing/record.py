@@ -18,7 +18,9 @@ def record_card(record: Record, search: str, width: int, *, landed: bool = False
         said = line(
             (reason.field or "", "bold"), f"{value} {reason.message}" if reason.field else ""
         )
-        lines += hanging(Text("■ ", BAD), said if reason.field else plain(reason.message), width)
+        if not reason.field:  # Its value, if it has one, is the message's place in its topic.
+            said = plain(": ".join(filter(None, [reason.value, reason.message])))
+        lines += hanging(Text("■ ", BAD), said, width)
     if not (record.reasons or landed):
         lines.append(Text("This row breaks no rule. It is held with its whole batch.", DIM))
     if not record.cells:

@@ -28,10 +28,10 @@ class Rhythm:
 
     def size(self, earlier: Sequence[EarlierBatch], sizes: Sequence[float] = ()) -> Forecast | None:
         """Forecast the batch's rows, or another of its `sizes`, in which its own is last."""
-        profiles = [*(past.profile for past in earlier), self._batch.profile]
+        every: list[EarlierBatch | Observed] = [*earlier, self._batch]
         times = [self.timeline.of(past) if past.batch else np.nan for past in earlier]
         return forecast(
-            sizes or [profile.size for profile in profiles],
+            sizes or [batch.profile.size + (batch.carried or 0) for batch in every],
             np.array([*times, self.timeline.now]),
             [*map(self._occasion, earlier), occasion(self.calendar, self.day)],
             self._batch.contract.snapshot,

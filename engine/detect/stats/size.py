@@ -27,8 +27,8 @@ class Size:
 
 
 def size_of(batch: Observed, expected: Forecast | None, frame: Frame, budget: Budget) -> Size:
-    rows = batch.profile.size
-    if expected is None:
+    rows = batch.profile.size + (batch.carried or 0)
+    if expected is None or batch.carried is None:
         return Size(rows, None)
     if not rows and expected.rows >= 2 * thresholds.SIZE_GAP_ROWS:
         return Size(rows, expected, not expected.ever_empty)
@@ -46,7 +46,7 @@ def size_of(batch: Observed, expected: Forecast | None, frame: Frame, budget: Bu
     if not fewer:
         return Size(rows, expected, deviations >= limit * thresholds.BUSY_DAY_TAIL)
     # A quiet hour has few rows all through it. A file that was cut short also ends early.
-    covered, short = _coverage(batch, frame)
+    covered, short = (1, 0) if batch.carried else _coverage(batch, frame)
     early = min(short, -deviations) >= 1 and math.hypot(short, deviations) >= limit + 0.5
     return Size(rows, expected, early or -deviations >= limit, covered if early else None)
 

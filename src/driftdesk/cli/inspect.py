@@ -183,7 +183,8 @@ def quarantine(source: str, limit: int, **given: Any) -> None:
         say((f"{record.batch} row {record.row}  ", "bold"), shorten(record.payload, 2000))
         for reason in record.reasons:
             value = "" if reason.value is None else f" is {shorten(reason.value)!r}, and"
-            subject = f"{reason.field}{value} " if reason.field else ""
+            place = f"{reason.value}: " if reason.value else ""
+            subject = f"{reason.field}{value} " if reason.field else place
             say((f"  {subject}{reason.message}", "yellow"))
     if page.total > len(page.records):
         say((f"{len(page.records):,} of {page.total:,} rows. Use --limit for more.", "dim"))
