@@ -52,7 +52,12 @@ def with_schema_changes(
     kept = [f for f in found if f.kind not in _SYMPTOMS or not about.issuperset(f.named or [""])]
     said = {name for finding in kept if finding.alarming for name in finding.named}
     return [
-        *(catalogue.topics.in_messages(f, f.rows or 0, len(table)) for f in renames.values()),
+        *(
+            catalogue.topics.in_messages(finding, finding.rows, len(table))
+            if finding.rows and finding.rows < len(table)
+            else finding
+            for finding in renames.values()
+        ),
         *kept,
         *(note for note in notes if said.isdisjoint(note.fields)),
     ]

@@ -109,7 +109,38 @@ def dataframely(out, file):
     return len(bad)
 
 
-PEERS = {peer.__name__: peer for peer in (duckdb_unchecked, dataframely)}
+def bare_consumer(out, topic):
+    """`topic` is HOST:PORT/NAME."""
+    import duckdb
+    import pyarrow as pa
+    from confluent_kafka import Consumer, TopicPartition
+
+    broker, name = topic.parts
+    settings = {"group.id": "bare", "enable.partition.eof": True, "fetch.queue.backoff.ms": 10}
+    consumer = Consumer({"bootstrap.servers": broker, "fetch.wait.max.ms": 20} | settings)
+    unread = set(consumer.list_topics(name, timeout=30).topics[name].partitions)
+    consumer.assign([TopicPartition(name, partition, 0) for partition in unread])
+    values, statement = [], "CREATE TABLE items AS"
+    with duckdb.connect(out / "plain.duckdb") as db:
+        while unread:
+            for message in consumer.consume(20_000, 0.02):
+                if message.error():
+                    unread.discard(message.partition())
+                else:
+                    values.append(message.value())
+            if len(values) >= 100_000 or (values and not unread):
+                db.register("messages", pa.table({"value": pa.array(values, pa.string())}))
+                [(shape,)] = db.execute(
+                    "SELECT json_group_structure(value) FROM (FROM messages LIMIT 100)"
+                ).fetchall()
+                rows = f"SELECT unnest(from_json(value, '{shape}')) FROM messages"
+                db.execute(f"{statement} {rows}")
+                values, statement = [], "INSERT INTO items"
+    consumer.close()
+    return 0
+
+
+PEERS = {peer.__name__: peer for peer in (duckdb_unchecked, dataframely, bare_consumer)}
 
 if __name__ == "__main__":
     print(PEERS[sys.argv[1]](*map(Path, sys.argv[2:])))

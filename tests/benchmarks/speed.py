@@ -420,6 +420,40 @@ def replay(bench):
     yield "replay of 100,000 rows", f"{median(seconds):.2f} s", "2 s"
 
 
+def topic(bench, size=LARGE):
+    sys.path.append(str(Path(__file__).parents[1]))
+    from brokers import HOUR, MockBroker, Topic
+
+    broker, workspace = MockBroker(), Workspace.create(bench.fresh("empty"))
+    (workspace.path / "contracts/items.yaml").write_text(inventory.CONTRACT)
+    # The mock keeps 5 MB of each partition.
+    short, long = Topic(broker, 64), Topic(broker, 64)
+    for own, windows in ((short, 2), (long, 5)):
+        with bench.rows("jsonl", size // 5 * windows).open("rb") as lines:
+            for number, line in enumerate(lines):
+                at = int(START.timestamp() * 1000) + number * HOUR // (size // 5)
+                own.put(line.rstrip(), at, key=str(number))
+                if number % 50_000 == 0:
+                    own.producer.flush()
+        own.producer.flush()
+
+    def drain(own, expected):
+        copy = shutil.copytree(workspace.path, bench.fresh("copy"))
+        *costs, printed = timed(DRIFTDESK, "ingest", "items", own.url, "--json", "-w", copy)
+        reports = [json.loads(line) for line in printed.splitlines()]
+        assert {report["status"] for report in reports} == {"landed"}
+        assert sum(report["rows"]["read"] for report in reports) == expected
+        return costs
+
+    times = bench.in_turn(
+        lambda: drain(long, size)[0],
+        lambda: bench.peer("bare_consumer", f"{broker.address}/{long.name}")[0],
+    )
+    yield f"{size:,} JSON messages, against a bare `consume` loop", against(*times), "2 times"
+    memory = f"{drain(long, size)[1]:,.0f} MB against {drain(short, size // 5 * 2)[1]:,.0f} MB"
+    yield "its memory for five windows, against two", memory, "no growth"
+
+
 def start_up(bench):
     [seconds] = bench.in_turn(lambda: timed(DRIFTDESK, "--help")[0], runs=9)
     yield "`driftdesk --help`", f"{seconds:.2f} s", "0.2 s"
@@ -441,6 +475,7 @@ CASES = {
         all_bad,
         replay,
         random_keys,
+        topic,
         start_up,
     )
 }

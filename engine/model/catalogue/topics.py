@@ -48,8 +48,6 @@ def renamed_by_schema(schema: str, old: str, new: str) -> Words:
 @remark
 def in_messages(words: Words, messages: int, among: int) -> Words:
     """Say how far a deploy has got."""
-    if messages >= among:
-        return words
     share = f" {messages:,} of {counted(among, 'message')} have the new name."
     return replace(words, message=sentence(words.message, share))
 
