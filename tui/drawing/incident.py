@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from rich.text import Text
 
-from driftdesk.engine.model.wording import listed, span
+from driftdesk.engine.model.wording import counted, listed, span
 from driftdesk.engine.types import (
     DriftReport,
     Impact,
