@@ -60,6 +60,7 @@ def validate_in_arrow(db: sql.Connection, gate: Gate, records: Records) -> GateR
         failing=failing["_row"].to_numpy(),
         key_hashes=np.sort(rows["_key_hash"].filter(passes).drop_null().to_numpy()),
         malformed=int(np.count_nonzero(~failing["_parsed"].to_numpy())),
+        deletes=0,
         unusual=False,
     )
     violations = measure.violations_in(db, sql.register(db, failing)) if failing else []
