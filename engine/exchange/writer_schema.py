@@ -46,7 +46,7 @@ def draft_of(schema: WriterSchema, label: str, source: str | None = None) -> Dra
     for name, settings in written.items():
         draft.add_field(name, settings["type"]).update(settings)
         if settings["type"] == "json":
-            draft.leave(name, "type", "a map, a union or a recursion", "is read as json")
+            draft.leave(name, "type", "bytes, map, union or recursion", "is read as json")
         if "timezone" in settings:
             draft.leave(name, "type", "local-timestamp", "has no zone, so is taken for UTC")
     return draft

@@ -45,10 +45,7 @@ def sampled(input: TopicInput, limits: Limits) -> Iterator[TopicSamples]:
                 table = messages.load(Stream(path, window.name or "", limits))
                 some = table.take(pa.array(spread_over(table)[::4], pa.int64()))
                 keyed += message_keys.keyed_samples(some)
-                for schema, _ in messages.schemas_in(table):
-                    if schema.type == "AVRO" and not schema.problem:
-                        messages.avro_reader(schema.text, *schema.references)
-                        written |= avro_schema.fields_of(schema.documents)
+                written |= messages.avro_fields(schema for schema, _ in messages.schemas_in(table))
                 total, tombstones = total + len(table), tombstones + table["value"].null_count
                 if len(windows) == _MOST_WINDOWS or total >= _ENOUGH_MESSAGES:
                     break

@@ -9,14 +9,20 @@ from driftdesk.engine.contract.model import EACH
 Written: TypeAlias = dict[str, dict[str, Any]]
 """What a schema says of each field that it has, as a contract's settings, in the schema's order."""
 
-_PLAIN = {"null": "json", "boolean": "boolean", "int": "integer", "long": "integer"}
-_PLAIN |= {"float": "number", "double": "number", "array": "list", "map": "json"}
-_PLAIN |= dict.fromkeys(("string", "bytes", "fixed", "enum"), "string")
-_LOGICAL = {"date": "date", "decimal": "decimal", "time-millis": "string", "time-micros": "string"}
-_LOGICAL |= {
-    f"{zone}timestamp-{unit}": "timestamp"
-    for zone in ("", "local-")
-    for unit in ("millis", "micros")
+_PLAIN = {
+    **dict.fromkeys(("null", "map", "bytes", "fixed"), "json"),
+    **dict.fromkeys(("int", "long"), "integer"),
+    **dict.fromkeys(("float", "double"), "number"),
+    **dict.fromkeys(("string", "enum"), "string"),
+    "boolean": "boolean",
+    "array": "list",
+}
+_UNITS = ("millis", "micros", "nanos")
+_LOGICAL = {
+    **dict.fromkeys(("time-millis", "time-micros", "uuid"), "string"),
+    **{f"{zone}timestamp-{unit}": "timestamp" for zone in ("", "local-") for unit in _UNITS},
+    "date": "date",
+    "decimal": "decimal",
 }
 _MOST_DIGITS = 38
 
@@ -105,4 +111,6 @@ def _typed(options: list[dict[str, Any]]) -> dict[str, Any]:
         settings["values"] = [symbol for option in options for symbol in option["symbols"]]
     if any(option.get("logicalType", "").startswith("local-timestamp") for option in options):
         settings["timezone"] = "UTC"
+    if any(option.get("logicalType", "").endswith("timestamp-nanos") for option in options):
+        settings["formats"] = ["iso_ns"]
     return settings

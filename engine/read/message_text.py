@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from driftdesk.engine.contract.model import Contract
-from driftdesk.engine.read import json_records, message_keys, messages
+from driftdesk.engine.read import json_records, message_keys, messages, plain_values
 from driftdesk.engine.read.json_records import JsonText
 from driftdesk.engine.read.lines import Spans, as_mask
 from driftdesk.engine.read.records import Records
@@ -67,7 +67,11 @@ class MessageText(JsonText):
         return True
 
     def finish(self, records: Records) -> Records:
-        ids = sorted(schema.id or 0 for schema, _ in messages.schemas_in(self.table))
+        schemas = [schema for schema, _ in messages.schemas_in(self.table)]
+        ids = sorted(schema.id or 0 for schema in schemas)
+        for name, settings in messages.avro_fields(schemas).items():
+            if settings["type"] == "json" and name in records.cells:
+                records.cells[name] = plain_values.marked_binary(records.cells[name])
         layout = records.layout().but(schemas=ids, fields_inside=None)
         return replace(
             records,

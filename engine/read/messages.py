@@ -2,7 +2,7 @@
 
 import io
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from pydantic import Field
 
 from driftdesk.engine.model.errors import InputError, needs_extra
 from driftdesk.engine.model.values import Value
-from driftdesk.engine.read import avro
+from driftdesk.engine.read import avro, avro_schema
 from driftdesk.engine.read.lines import Mask, as_mask
 from driftdesk.engine.read.stream import Stream
 
@@ -82,6 +82,16 @@ def schemas_in(messages: pa.Table, part: str = "value") -> list[tuple[WriterSche
 @lru_cache(256)
 def _parsed(text: str) -> WriterSchema:
     return WriterSchema.model_validate_json(text)
+
+
+def avro_fields(schemas: Iterable[WriterSchema]) -> avro_schema.Written:
+    """Gather what those of the schemas that are Avro say of each field."""
+    found: avro_schema.Written = {}
+    for schema in schemas:
+        if schema.type == "AVRO" and not schema.problem:
+            avro_reader(schema.text, *schema.references)  # It refuses one that is not valid.
+            found |= avro_schema.fields_of(schema.documents)
+    return found
 
 
 def decode(messages: pa.Table, part: str = "value") -> tuple[pa.Array, dict[int, str]]:

@@ -38,6 +38,7 @@ def test_what_fastavro_writes_with_a_schema_passes_its_imported_contract(workspa
         "day": (logical("int", "date"), date(2025, 3, 4)),
         "at": (logical("long", "timestamp-micros"), datetime(2025, 3, 4, tzinfo=UTC)),
         "local": (logical("long", "local-timestamp-millis"), datetime(2025, 3, 4)),
+        "nanos": (logical("long", "timestamp-nanos"), 1_741_046_400_123_456_789),
         "clock": (logical("int", "time-millis"), time(5, 6)),
         "uuid": (logical("string", "uuid"), UUID(int=5)),
         "currency": (CURRENCY, "EUR"),
