@@ -3,6 +3,7 @@
 import glob
 import os
 from collections.abc import Generator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -112,12 +113,24 @@ def fetch(url: str, scratch: Path) -> list[tuple[str, Path]]:
     above = url.rstrip("/").rpartition("/")[0]
     while "=" in names.base(above):
         above = above.rpartition("/")[0]
-    if above.count("/") > 1 and stores.exists(f"{above}/{logs.DELTA_LOG}"):
-        raise logs.loose_delta(url, above)
-    parts = [("", inside[""])] if "" in inside else _parts(url, inside)
-    for position, (_, each) in enumerate(parts):
-        stores.download(each, scratch / str(position))
+    with suppress(stores.Forbidden):  # A feed's rights can well end at its own prefix.
+        if above.count("/") > 1 and stores.exists(f"{above}/{logs.DELTA_LOG}"):
+            raise logs.loose_delta(url, above)
+    parts = _stored_parts(url, inside)
+    for position, (_, stored) in enumerate(parts):
+        stores.download(stored, scratch / str(position))
+    # Each part is whole, but a writer may have replaced some of them after others were read.
+    before, after = (
+        [(name, stored.version) for name, stored in listed]
+        for listed in (parts, _stored_parts(url, stores.listing(url)))
+    )
+    if before != after:
+        raise InputError(f"{url} is still being written. Run this again when it is complete.")
     return [(relative, scratch / str(position)) for position, (relative, _) in enumerate(parts)]
+
+
+def _stored_parts(url: str, inside: Mapping[str, stores.Object]) -> list[tuple[str, stores.Object]]:
+    return [("", inside[""])] if "" in inside else _parts(url, inside)
 
 
 def _parts(folder: str, inside: Mapping[str, File]) -> list[tuple[str, File]]:

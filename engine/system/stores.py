@@ -11,8 +11,14 @@ from typing import Any
 
 from driftdesk.engine.model.errors import DriftdeskError, InputError, needs_extra
 
-# s3fs tries five times by itself. With botocore's tries on top, an outage would take a minute.
-_OPTIONS = {"s3": {"config_kwargs": {"retries": {"total_max_attempts": 1}}}}
+_OPTIONS = {"s3": {"config_kwargs": {"retries": {"mode": "standard"}}}}
+# botocore retries requests. s3fs would multiply that by five, and is needed only for a download
+# that breaks off.
+_S3FS_TRIES = 2
+
+
+class Forbidden(DriftdeskError):
+    """The store refused the credentials, or they lack a right."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +43,11 @@ def connected(url: str, verb: str = "read") -> Iterator[tuple[Any, str]]:
 
         # botocore changes its options, after which fsspec would not reuse the client.
         options = deepcopy(_OPTIONS.get(protocol, {}))
-        system, path = fsspec.url_to_fs(url, use_listings_cache=False, **options)
+        # A key can have "::", which fsspec takes for a chain of file systems.
+        system, _ = fsspec.url_to_fs(url.partition("::")[0], use_listings_cache=False, **options)
+        path = system._strip_protocol(url)
+        if protocol == "s3":
+            system.retries = _S3FS_TRIES
     except ImportError as error:
         if protocol == "s3" or error.name == "fsspec":
             raise needs_extra(f"{protocol}://", "s3") from None
@@ -61,19 +71,25 @@ def _explained(error: Exception, url: str, verb: str) -> DriftdeskError:
         what = "no bucket for" if "bucket" in reason.lower() else "no object"
         return InputError(f"There is {what} {url}. Check the URL.")
     if isinstance(error, PermissionError) or "credential" in reason.lower():
-        return DriftdeskError(f"Cannot {verb} {url}: {reason}. Check the credentials and rights.")
+        return Forbidden(f"Cannot {verb} {url}: {reason}. Check the credentials and rights.")
     return DriftdeskError(
         f"Cannot {verb} {url}: {reason}. Nothing is lost: check the connection, and try again."
     )
 
 
-def listing(url: str, depth: int | None = None) -> dict[str, Object]:
+def listing(url: str, depth: int | None = None, *, is_prefix: bool = False) -> dict[str, Object]:
     """Return the objects under a prefix, by their paths from there.
 
-    An object with the very name of the prefix is under the empty path.
+    An object with the very name of the prefix is under the empty path. s3fs looks for one when a
+    prefix is empty, and with `is_prefix` it is no error if the rights do not reach that far.
     """
     with connected(url) as (system, path):
-        found = _objects(url, system.find(path, maxdepth=depth, detail=True))
+        try:
+            found = _objects(url, system.find(path, maxdepth=depth, detail=True))
+        except PermissionError as error:
+            if not (is_prefix and getattr(error.__cause__, "operation_name", "") == "HeadObject"):
+                raise
+            found = {}
     return {name[len(path) :].lstrip("/"): stored for name, stored in found.items()}
 
 
@@ -97,7 +113,7 @@ def matching(pattern: str) -> dict[str, dict[str, Object]]:
     )
     top = "/".join(segments[:fixed])
     found: dict[str, dict[str, Object]] = {}
-    for name, stored in listing(top).items():
+    for name, stored in listing(top, is_prefix=fixed < len(segments)).items():
         parts = name.split("/") if name else []
         for depth in range(len(parts) + 1):
             if matches(parts[:depth], segments[fixed:]):
@@ -117,7 +133,8 @@ def _objects(url: str, found: dict[str, dict[str, Any]]) -> dict[str, Object]:
             modified=info.get("LastModified") or now,
         )
         for name, info in sorted(found.items())
-        if info["type"] == "file" and not name.endswith("/")  # A console's empty "folder".
+        # Consoles and Hadoop write an empty object to stand for a folder.
+        if info["type"] == "file" and not name.endswith(("/", "_$folder$"))
     }
 
 

@@ -1,7 +1,8 @@
-"""SeaweedFS on loopback, behind a relay that can drop connections."""
+"""SeaweedFS on loopback, behind a relay that can drop connections, or answer with an error."""
 
 import json
 import os
+import re
 import select
 import shutil
 import socket
@@ -12,6 +13,7 @@ import time
 from contextlib import closing, suppress
 from http.client import HTTPConnection
 from itertools import count
+from urllib.parse import unquote
 
 import fsspec
 import pytest
@@ -28,6 +30,8 @@ class Relay(socketserver.ThreadingTCPServer):
         super().__init__(("127.0.0.1", 0), _Passing)
         self.target, self.cuts = target, lambda data: False
         """Given each piece of traffic, says whether to drop the connection instead."""
+        self.refuses = lambda method, target: None
+        """Given each request, returns a status to answer with in the server's place."""
 
 
 class _Passing(socketserver.BaseRequestHandler):
@@ -39,6 +43,11 @@ class _Passing(socketserver.BaseRequestHandler):
             while True:
                 ready = select.select(list(other), [], [])[0][0]
                 if not (data := ready.recv(2**16)) or self.server.cuts(data):
+                    return
+                line = re.match(rb"([A-Z]+) (\S+) HTTP/1", data)
+                if line and (status := self.server.refuses(line[1].decode(), unquote(line[2]))):
+                    answer = f"HTTP/1.1 {status.value} {status.phrase}\r\nContent-Length: 0\r\n"
+                    self.request.sendall(f"{answer}Connection: close\r\n\r\n".encode())
                     return
                 other[ready].sendall(data)
 
@@ -123,3 +132,4 @@ def bucket(s3_server):
     """An empty one."""
     yield Bucket(s3_server)
     s3_server.cuts = lambda data: False
+    s3_server.refuses = lambda method, target: None

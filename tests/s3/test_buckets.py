@@ -1,4 +1,7 @@
 import io
+import json
+from collections import Counter
+from http import HTTPStatus
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -9,6 +12,8 @@ from driftdesk import DriftdeskError, InputError, Report, Workspace
 from driftdesk.engine.inputs.files import Files
 from driftdesk.engine.inputs.protocol import no_position
 from driftdesk.engine.ops.publish import bucket as publishing
+from driftdesk.engine.ops.publish import parts
+from driftdesk.engine.system import stores
 from support import (
     CONTRACT,
     assert_sound,
@@ -97,6 +102,71 @@ def test_failures_are_named_and_lose_nothing(workspace, bucket):
     assert [workspace.ingest("orders", url).rows.landed for _ in "ab"] == [20_000, 0]
 
 
+@pytest.mark.parametrize(
+    "status", [HTTPStatus.INTERNAL_SERVER_ERROR, HTTPStatus.SERVICE_UNAVAILABLE]
+)
+def test_a_request_that_fails_once_is_made_again(workspace, bucket, status):
+    url, tries = bucket.put("in/a.csv", csv(1, 10)), Counter()
+
+    def at_first(method, target):
+        tries[method, target] += 1
+        return status if tries[method, target] == 1 else None
+
+    bucket.relay.refuses = at_first
+    assert workspace.ingest("orders", url).rows.landed == 10
+    assert {method for method, _ in tries} == {"GET", "HEAD"}
+
+
+def test_rights_to_a_feeds_own_prefix_are_enough(workspace, bucket):
+    url = bucket.put("drop/orders/dt=2025-03-01/a.csv", csv(1, 10))
+    other = bucket.put("drop/other/a.csv", csv(1, 10))
+    allowed = ("drop/orders/", "drop/empty/", "lake/")
+    bucket.relay.refuses = lambda method, target: (
+        None if any(prefix in target for prefix in allowed) else HTTPStatus.FORBIDDEN
+    )
+    for data in (url, url.rpartition("/")[0], f"{bucket.url}/drop/orders"):
+        assert workspace.check("orders", data).rows.read == 10
+    configured(workspace, f'[inboxes]\norders = "{bucket.url}/drop/empty/*"')
+    assert watch(workspace) == []
+    workspace.ingest("orders", url)
+    assert [workspace.publish("orders", f"{bucket.url}/lake")[0].rows for _ in "ab"] == [10, 0]
+    with pytest.raises(DriftdeskError, match="Check the credentials and rights"):
+        workspace.ingest("orders", other)
+    configured(workspace, f'[inboxes]\norders = "{bucket.url}/drop/other/*"')
+    assert "rights" in watch(workspace)[0]
+
+
+def test_parts_that_are_rewritten_during_a_read_do_not_land_mixed(workspace, bucket, monkeypatch):
+    def write(first):
+        return [bucket.put(f"in/part-{n}.csv", csv(first + 10 * n, 10)) for n in (0, 1)]
+
+    def and_rewrite(source, target):
+        download(source, target)
+        write(1900)
+
+    sizes, download = [*map(bucket.files.size, write(1000))], stores.download
+    with monkeypatch.context() as patch, pytest.raises(InputError, match="still being written"):
+        patch.setattr(stores, "download", and_rewrite)
+        workspace.ingest("orders", f"{bucket.url}/in")
+    assert [*map(bucket.files.size, write(1900))] == sizes
+    workspace.ingest("orders", f"{bucket.url}/in")
+    assert [row["id"] for row in landed(workspace)] == list(range(1900, 1920))
+
+
+def test_a_folders_marker_is_no_delivery_and_a_key_can_have_colons(workspace, bucket):
+    bucket.put("in/dt=2025-03-01_$folder$", b"")
+    bucket.put("in/dt=2025-03-01/shop_$folder$", b"")
+    bucket.put("in/dt=2025-03-01/_SUCCESS", b"")
+    key = bucket.put("in/dt=2025-03-01/shop/Shop::Order.csv", csv(1, 10))
+    assert workspace.check("orders", key).rows.read == 10
+    assert [
+        report.rows.read
+        for report in workspace.load("orders", [f"{bucket.url}/in/*"], dry_run=True)
+    ] == [10]
+    configured(workspace, f'[inboxes]\norders = "{bucket.url}/in/*"')
+    assert (watch(workspace), len(landed(workspace))) == (["dt=2025-03-01"], 10)
+
+
 def test_a_delta_table_in_a_bucket(workspace, bucket, tmp_path):
     write_deltalake(tmp_path / "t", pa.Table.from_pylist(orders(1, 20)), partition_by="currency")
     DeltaTable(tmp_path / "t").delete("id > 15")
@@ -180,3 +250,39 @@ def test_status_writes_again_what_was_removed(workspace, bucket, deliver, harm):
     assert "has lost" in workspace.verify()[0].problems[0]
     assert workspace.status()[0].health == "ok"
     assert as_delta(bucket) == as_parquet(bucket) == landed(workspace)
+
+
+def test_a_table_that_is_made_again_has_a_new_id(workspace, bucket, deliver):
+    def published_id():
+        workspace.publish("orders", bucket.url)
+        return DeltaTable(f"{bucket.url}/orders").metadata().id
+
+    deliver(orders(1, 10))
+    first = published_id()
+    workspace.edit("orders", adopt=("added", "string"))
+    assert published_id() == first
+    bucket.files.rm(f"{bucket.url}/orders", recursive=True)
+    assert published_id() != first
+
+
+def test_a_streaming_reader_gets_each_row_once_through_merges(
+    workspace, bucket, deliver, monkeypatch
+):
+    monkeypatch.setattr(parts, "MERGED_AT_ONCE", 2)
+    configured(workspace, f'[publish]\norders = "{bucket.url}?keep=1h"')
+    table = f"{bucket.url}/orders"
+
+    def logged(kind):
+        lines = b"".join(
+            map(bucket.files.cat, sorted(bucket.files.glob(f"{table}/_delta_log/*.json")))
+        )
+        return [action[kind] for action in map(json.loads, lines.splitlines()) if kind in action]
+
+    for first in range(1, 60, 10):
+        deliver(orders(first, 10))
+    assert {action["dataChange"] for action in logged("remove")} == {False}
+    added = [f"{table}/{action['path']}" for action in logged("add") if action["dataChange"]]
+    streamed = pa.concat_tables(pq.read_table(io.BytesIO(bucket.files.cat(file))) for file in added)
+    assert streamed.to_pylist() == as_delta(bucket) == landed(workspace)
+    workspace.retract("1", why="testing")
+    assert any(action["dataChange"] for action in logged("remove"))

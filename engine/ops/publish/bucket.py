@@ -3,6 +3,7 @@
 import json
 import re
 import time
+import uuid
 from collections.abc import Iterable
 from datetime import timedelta
 from pathlib import Path
@@ -10,7 +11,7 @@ from pathlib import Path
 from driftdesk.engine.inputs.logs import DELTA_LOG
 from driftdesk.engine.ledger.publications import LandedBatch
 from driftdesk.engine.ops.publish import delta_log
-from driftdesk.engine.ops.publish.parts import Manifest, Part, write_parts
+from driftdesk.engine.ops.publish.parts import Manifest, Staged, write_parts
 from driftdesk.engine.ops.publish.protocol import Change, Mark, not_ours
 from driftdesk.engine.system import sql, stores
 
@@ -38,13 +39,17 @@ class Bucket:
             self._version += 1
         self._old: Manifest | None = None
         self._retired: dict[str, float] = {}
-        self._next: tuple[Manifest, list[Part]]
+        # A reader that meets a known id goes on from its last version, even in a new table.
+        self._id = str(uuid.uuid4())
+        self._next: Staged
         if self._version >= 0:
             entry = stores.content(self._entry(self._version, "json")) or b""
             if not (own := delta_log.own_notes(entry)):
                 raise not_ours(self._url)
             self._old = Manifest(**own["manifest"])
             self._retired = own["retired"]
+            # Earlier releases noted no id, and made it of the URL.
+            self._id = own.get("id") or str(uuid.uuid5(uuid.NAMESPACE_URL, self._url))
         elif not all(map(_OUR_PART.fullmatch, self._present)):
             raise not_ours(self._url)
 
@@ -60,10 +65,10 @@ class Bucket:
 
     def stage(self, db: sql.Connection, change: Change) -> int:
         self._next = write_parts(db, change, self._old, self._sizes, self._staging)
-        return sum(part.rows for part in self._next[1])
+        return self._next.rows
 
     def commit(self, db: sql.Connection, change: Change) -> None:
-        manifest, new = self._next
+        manifest, new = self._next.manifest, self._next.new
         now = time.time()
         for part in new:
             stores.upload(self._staging / part.name, f"{self._url}/{part.name}")
@@ -74,8 +79,12 @@ class Bucket:
         to_remove = set(filter(_OUR_PART.fullmatch, self._present)) - manifest.names - set(retired)
         if manifest != self._old:
             version = self._version + 1
-            notes = {"manifest": manifest.model_dump(mode="json"), "retired": retired}
-            entry = delta_log.entry(self._url, self._old, manifest, notes)
+            notes = {
+                "manifest": manifest.model_dump(mode="json"),
+                "retired": retired,
+                "id": self._id,
+            }
+            entry = delta_log.entry(self._id, self._old, self._next, notes)
             stores.put(self._entry(version, "json"), entry, only_new=True)
             stores.put(f"{self._url}/{_NOTED_VERSION}", str(version).encode())
             # A checkpoint is Parquet too, which a reader of plain files would take for rows.
@@ -88,7 +97,7 @@ class Bucket:
 
         No reader needs those any more.
         """
-        content, size = delta_log.checkpoint(self._url, manifest)
+        content, size = delta_log.checkpoint(self._id, manifest)
         stores.put(self._entry(version, "checkpoint.parquet"), content)
         pointer = json.dumps({"version": version, "size": size}).encode()
         stores.put(f"{self._url}/{DELTA_LOG}/_last_checkpoint", pointer)

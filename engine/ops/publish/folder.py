@@ -13,7 +13,7 @@ from pathlib import Path
 
 from driftdesk.engine.ledger.publications import LandedBatch
 from driftdesk.engine.ops.publish import catalog
-from driftdesk.engine.ops.publish.parts import Manifest, Part, write_parts
+from driftdesk.engine.ops.publish.parts import Manifest, Staged, write_parts
 from driftdesk.engine.ops.publish.protocol import Change, Mark, not_ours
 from driftdesk.engine.system import files, sql
 
@@ -39,7 +39,7 @@ class Folder:
         self._sizes = {path.name: _size(path) for path in self._link.glob("*.parquet")}
         self._present = set(self._sizes)
         self._view_is_lost = False
-        self._next: tuple[Manifest, list[Part]]
+        self._next: Staged
 
     @property
     def mark(self) -> Mark | None:
@@ -62,10 +62,10 @@ class Folder:
         shutil.rmtree(self._staging, ignore_errors=True)
         self._staging.mkdir(parents=True)
         self._next = write_parts(db, change, self._old, self._sizes, self._staging)
-        return sum(part.rows for part in self._next[1])
+        return self._next.rows
 
     def commit(self, db: sql.Connection, change: Change) -> None:
-        manifest, new = self._next
+        manifest, new = self._next.manifest, self._next.new
         (self._staging / _MANIFEST).write_text(manifest.model_dump_json())
         for path in self._staging.iterdir():
             files.sync(path)

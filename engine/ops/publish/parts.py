@@ -42,11 +42,27 @@ class Manifest(Value):
 
 
 @dataclass(frozen=True)
+class Staged:
+    """The files that were written for a change, and the manifest that follows from them."""
+
+    manifest: Manifest
+    new: list[Part]
+    rearranged: set[str]
+    """The old files and the new between which rows only move, as in a merge."""
+
+    @property
+    def rows(self) -> int:
+        return sum(part.rows for part in self.new)
+
+
+@dataclass(frozen=True)
 class _Run:
     """Consecutive batches that share one file, which is `written` if it exists already."""
 
     batches: list[LandedBatch]
     written: Part | None = None
+    same_as: frozenset[str] = frozenset()
+    """The files of the copy that have just these rows between them, if any do."""
 
     @property
     def rows(self) -> int:
@@ -55,8 +71,8 @@ class _Run:
 
 def write_parts(
     db: sql.Connection, change: Change, old: Manifest | None, sizes: Mapping[str, int], folder: Path
-) -> tuple[Manifest, list[Part]]:
-    """Write the files that a change needs to `folder`, and return the next manifest and them.
+) -> Staged:
+    """Write the files that a change needs to `folder`.
 
     `sizes` are those of the files that the copy has now.
     """
@@ -69,14 +85,18 @@ def write_parts(
     for batch in publications.landed_batches(db, change.source):
         groups[bisect_left(ends, batch.number)].append(batch)
     runs: list[_Run] = []
-    for index, group in enumerate(groups):
-        intact = index < len(kept) and index not in stale and kept[index].name not in damaged
-        runs += [_Run(group, kept[index])] if intact and group else _split(group)
+    for index, (part, group) in enumerate(zip(kept, groups, strict=False)):
+        if index in stale or not group:
+            runs += _split(group)
+        else:
+            runs.append(_Run(group, None if part.name in damaged else part, frozenset([part.name])))
+    # New batches stay out of this commit's merge, so that a streaming reader can tell them apart.
     # Even an empty table has a file, so that a reader finds its columns.
-    runs = _compacted(runs) or [_Run([])]
+    runs = [*_compacted(runs), *_split(groups[-1])] or [_Run([])]
     parts = [run.written or _write(db, change, run, folder) for run in runs]
-    new = [part for part, run in zip(parts, runs, strict=True) if not run.written]
-    return Manifest(mark=change.mark, parts=parts), new
+    new = [(part, run) for part, run in zip(parts, runs, strict=True) if not run.written]
+    rearranged = {name for part, run in new if run.same_as for name in (part.name, *run.same_as)}
+    return Staged(Manifest(mark=change.mark, parts=parts), [part for part, _ in new], rearranged)
 
 
 def _split(batches: list[LandedBatch]) -> Iterator[_Run]:
@@ -101,7 +121,12 @@ def _compacted(runs: list[_Run]) -> list[_Run]:
         sizes = [run.rows for run in runs[-MERGED_AT_ONCE:]]
         if not 2 * max(sizes) <= sum(sizes) <= MOST_ROWS:
             break
-        merged = _Run([batch for run in runs[-MERGED_AT_ONCE:] for batch in run.batches])
+        merging = runs[-MERGED_AT_ONCE:]
+        same_as = frozenset(name for run in merging for name in run.same_as)
+        merged = _Run(
+            [batch for run in merging for batch in run.batches],
+            same_as=same_as if all(run.same_as for run in merging) else frozenset(),
+        )
         runs = [*runs[:-MERGED_AT_ONCE], merged]
     return runs
 
