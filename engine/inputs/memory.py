@@ -198,6 +198,8 @@ def _json(value: Any) -> str:
     match value:
         case str() | int() | float() | None:
             return json.dumps(value)
+        case bytes():
+            return json.dumps(value.decode(errors="surrogateescape"))
         case Mapping():
             return "{" + ",".join(f"{_json(str(k))}:{_json(v)}" for k, v in value.items()) + "}"
         case list() | tuple():

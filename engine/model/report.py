@@ -295,7 +295,7 @@ class Report(Value):
 
     def _headline(self) -> str:
         status = "still held" if self.status == "skipped" and not self.ok else self.status
-        what = f"{self.batch} is {status}"
+        what = f"{self.batch} {'has' if status == 'landed' else 'is'} {status}"
         if not self.batch:
             what = "the batch would land" if status == "landed" else f"the batch would be {status}"
         rows = "" if self.status == "skipped" else f" ({self.rows.describe()})"

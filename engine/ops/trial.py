@@ -39,6 +39,9 @@ class Trial(Value):
     report: Report | None
     """None where the file could not be read."""
 
+    def __bool__(self) -> bool:
+        return self.passed
+
 
 def try_files(
     contract: Contract, files: Sequence[str], control: Mapping[str, object]

@@ -80,8 +80,11 @@ def validate_alone(
         )
         for name, why in skipped.items()
     ]
-    report = result.report.but(findings=[*result.report.findings, *notes])
-    return replace(result, report=report)
+    found = [
+        catalogue.remarks.without_archive(finding) if finding.kind == "new_field" else finding
+        for finding in result.report.findings
+    ]
+    return replace(result, report=result.report.but(findings=[*found, *notes]))
 
 
 def validate(

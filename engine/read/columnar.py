@@ -86,7 +86,7 @@ def _records(
     cells = {name: _cell(f"c{i}", columns[i][1].type, revision) for i, name in enumerate(names)}
     shown = {name: f"c{index}" for index, name in enumerate(names)}
     for name in (paths.join((field.name,)) for field in given if field.type == MIXED):
-        cells[name], shown[name] = _mixed_cell(shown[name]), f"{shown[name]}::JSON"
+        cells[name], shown[name] = _mixed_cell(shown[name]), f"try({shown[name]}::JSON)"
     pairs = ", ".join(f"{literal(name)}, {value}" for name, value in shown.items())
     return Records(
         layout=lambda: layout,
@@ -258,12 +258,13 @@ def _flatten(batch: pa.RecordBatch, whole: set[Keys]) -> Iterator[tuple[Keys, pa
 
 def _mixed_cell(column: str) -> Cell:
     """Read a column of JSON values. A number keeps its text, which DuckDB's parser would round."""
+    text = f"""CASE WHEN {column}[1] = '"' THEN try({column} ->> '$')
+        ELSE nullif({column}, 'null') END"""
+    # A string that cannot be decoded has no text, and so fits no type.
     kind = f"""CASE WHEN {column} IS NULL OR {column} = 'null' THEN {Kind.NULL}
         WHEN {column} = '""' THEN {Kind.EMPTY} WHEN {column}[1] = '"' THEN {Kind.STRING}
         WHEN {column}[1] = '[' THEN {Kind.LIST} WHEN {column}[1] IN ('t', 'f') THEN {Kind.BOOLEAN}
         WHEN regexp_full_match({column}, '-?\\d+') THEN {Kind.INTEGER} ELSE {Kind.NUMBER} END"""
-    text = f"""CASE WHEN {column}[1] = '"' THEN coalesce(try({column} ->> '$'), {column})
-        ELSE nullif({column}, 'null') END"""
     never = {Kind.ABSENT, Kind.TEXT, Kind.OBJECT, Kind.TIME, Kind.BINARY}
     return Cell(text, kind, frozenset(Kind) - never)
 

@@ -57,6 +57,7 @@ COLUMNS = {
     "mixed decimals": (objects(LONG, 1, "x", Decimal("Inf")), "decimal", [LONG, 1, BAD, BAD]),
     "truth among numbers": (objects(1.5, True, pd.NA, np.int8(2)), "number", [1.5, BAD, None, 2]),
     "numbers among text": (objects("é\n", 7, "", "null"), "string", ["é\n", BAD, "", "null"]),
+    "bytes among text": (objects("a", "é".encode(), b"\xff"), "string", ["a", "é", BAD]),
     "huge": (objects(1, 2**70), "integer", [1, BAD]),
     "time among dates": (
         objects(date(2025, 3, 4), datetime(2025, 3, 4, 1)),
@@ -204,3 +205,12 @@ def test_nanoseconds_are_not_blamed_on_the_zone():
 def test_what_is_no_frame_is_refused_by_name(data, cause):
     with pytest.raises(InputError, match=cause):
         validate(data, {"fields": {"x": {"type": "integer"}}})
+
+
+def test_a_column_that_one_bad_cell_made_text_is_read_by_its_number_format():
+    frame = pd.DataFrame({"x": ["1.5", "oops", "2"], "note": "a"})
+    result = validate(
+        frame, {"fields": {"x": {"type": "number", "number_format": {"decimal": "."}}}}
+    )
+    assert result.good.to_dict("list") == {"x": [1.5, 2]}
+    assert "note is new, with a value in 100% of rows, and is not in the contract." in str(result)

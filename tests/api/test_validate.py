@@ -245,4 +245,4 @@ def test_the_contract_commands_are_functions():
     assert driftdesk.contract_test(ORDERS, pl.DataFrame(ROWS[:1])).passed
     failed = driftdesk.contract_test(ORDERS, ROWS[:2])
     names = [case.name for case in failed.cases if case.outcome == "failed"]
-    assert (failed.passed, names) == (False, ["field amount", "field currency"])
+    assert (bool(failed), names) == (False, ["field amount", "field currency"])

@@ -75,7 +75,7 @@ def test_a_batch_costs_its_own_rows_and_small_files_merge(
         written += [done.rows for done in workspace.publish("orders", out)]
     workspace.retract("3", why="testing")
     written += [workspace.publish("orders", out)[0].rows for _ in range(2)]
-    assert written == [100, 2, 2, 6, 2, 4, 0]
+    assert written == [100, 2, 2, 2, 6 + 2, 4, 0]  # A merge leaves out the batch that is new.
     assert len(list((out / ".driftdesk").rglob("*.link"))) == 3
     min((out / "orders").glob("*.parquet")).unlink()
     assert workspace.publish("orders", out)[0].rows == 100
