@@ -85,6 +85,7 @@ class Console(App[None], Resilient):
         self.failures: deque[BaseException] = deque(maxlen=_KEPT_FAILURES)
         """The latest unexpected errors that it has shown."""
         self.acting = False
+        self.key_pressed = False
         self.last_key = time.monotonic()
         self._first_look = not (looked := self.operator.memory.last_looked())
         self.looked_at = looked or datetime.now(UTC) - timedelta(days=1)
@@ -127,7 +128,7 @@ class Console(App[None], Resilient):
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key) and not event.is_forwarded:
-            self.last_key = time.monotonic()
+            self.last_key, self.key_pressed = time.monotonic(), True
             if isinstance(self.screen, View):
                 self.screen.clear_message()
         await super().on_event(event)
@@ -198,8 +199,16 @@ class Console(App[None], Resilient):
 
     @work
     async def action_handover(self) -> None:
-        page = await self.backend.read(lambda workspace: workspace.handover())
-        how = await self.push_screen_wait(HandoverPage(page))
+        if self.acting:
+            return
+        self.acting = True
+        self.view.update_bars()
+        try:
+            page = await self.backend.read(lambda workspace: workspace.handover())
+            how = await self.push_screen_wait(HandoverPage(page))
+        finally:
+            self.acting = False
+            self.view.update_bars()
         if how == "save":
             self.save(f"handover-{datetime.now(UTC):%Y-%m-%d-%H%M}.md", page)
         elif how == "copy":

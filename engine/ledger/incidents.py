@@ -46,6 +46,9 @@ class Incident(Value):
         """Whether time raised it: a batch is overdue, or the events are older than `freshness`."""
         return self.finding.kind in ("overdue", "stale") and not self.batch
 
+    def snoozed_at(self, moment: datetime) -> bool:
+        return self.snoozed_until is not None and self.snoozed_until > moment
+
     @property
     def cause_lasts(self) -> bool:
         """Whether it would open again at once if it were dismissed."""

@@ -12,14 +12,14 @@ from driftdesk.engine.model.wording import counted, listed
 
 # For the kinds of incident that no batch raises, and that do not mean that a table is wrong.
 _WITHOUT_BAD_DATA = {
-    "overdue": "Not live, but {table} lacks the batch that is due.",
-    "stale": "Not live, but {table} is out of date.",
-    "unloaded_file": "Not live, but {table} lacks what could not be loaded.",
-    "blocked_warehouse": "Not live, but nothing can be loaded into {table}.",
-    "unpublished": "Not live, but a published copy of {table} is out of date.",
-    "reverted_edit": "Not live. Later batches are read without the edit.",
-    "unreadable_topic": "Not live, as new messages do not reach {table}.",
-    "lost_messages": "{table} lacks messages that can no longer be read.",
+    "overdue": "None, but {table} lacks the batch that is due.",
+    "stale": "None, but {table} is out of date.",
+    "unloaded_file": "None, but {table} lacks what could not be loaded.",
+    "blocked_warehouse": "None, but nothing can be loaded into {table}.",
+    "unpublished": "None, but a published copy of {table} is out of date.",
+    "reverted_edit": "None yet, but later batches are read without the edit.",
+    "unreadable_topic": "None, but new messages do not reach {table}.",
+    "lost_messages": "None, but {table} lacks messages that can no longer be read.",
     "unreadable_table": "Unknown, as {table} cannot be checked.",
 }
 

@@ -73,7 +73,9 @@ async def test_a_long_finding_leaves_room_for_the_keys(console, workspace, deliv
         write_contract(workspace, CONTRACT.replace("orders", f"feed{number}"), f"feed{number}")
     deliver(orders(1, 40, currency={n: f"{n} " + "long name " * 9 for n in range(1, 6)}))
     async with console() as ui:
-        await ui.sees("currency has new values", "bad data Not live", "f approve", "A leave it")
+        await ui.sees(
+            "currency has new values", "bad data Not live", "f fix: approve", "A leave it"
+        )
 
 
 async def test_a_value_that_moved_is_offered_a_map_and_no_replay(console, payments):
@@ -178,10 +180,10 @@ async def test_a_pile_up_is_cleared_and_handed_over_by_the_keys_on_the_cards(
     workspace.ingest("orders", orders(1, 20, currency={3: "CAD"}))
     workspace.ingest("returns", orders(1, 20, id={3: "x"}))
     async with console(workspace) as ui:
-        await ui.sees("3 of 3 need you", "f multiply amount by 100")
+        await ui.sees("3 of 3 need you", "f fix: multiply amount by 100")
         await ui.press("f", "o")
         await ui.confirm("every later batch")
-        await ui.sees("f approve 'CAD'")
+        await ui.sees("f fix: approve 'CAD'")
         await ui.press("f")
         await ui.confirm()
         await ui.sees("Live in landing.payments", "repair Every new batch gets: multiply amount")
@@ -201,3 +203,37 @@ async def test_a_pile_up_is_cleared_and_handed_over_by_the_keys_on_the_cards(
     for said in ("asked the shop", "this was a one-off", "payments: repair 1", "edited here"):
         assert said in page
     assert_sound(workspace)
+
+
+async def test_after_a_snooze_the_cursor_goes_to_what_still_needs_someone(console, payments):
+    payments.send(8, note=no_notes)
+    async with console(payments.workspace) as ui:
+        await ui.sees("◆ overdue No batch has arrived", "1 of 2")
+        await ui.press("A", "l", "enter")
+        await ui.sees("Live in landing.payments", "2 of 2")
+        await ui.press("A", "o")
+        await ui.confirm()
+        await ui.sees("0 of 1 need you, 1 snoozed")
+
+
+FAULTS = {
+    "dollars": ("amount", in_dollars),
+    "words": ("amount", lambda row: "n/a"),
+    "thousands": ("amount", lambda row: f"{row['amount'] * 1.0:,.2f}"),
+    "no amount": ("amount", lambda row: ""),
+    "zero": ("amount", lambda row: 0),
+    "no note": ("note", lambda row: ""),
+    "capitals": ("method", lambda row: row["method"].upper()),
+}
+
+
+@pytest.mark.parametrize("every", [2, 40])
+@pytest.mark.parametrize("fault", FAULTS)
+def test_bad_data_is_called_live_just_when_a_spoiled_row_is_in_the_table(payments, fault, every):
+    field, spoil = FAULTS[fault]
+    payments.send(8, **{field: lambda row: row[field] if row["id"] % every else spoil(row)})
+    workspace = payments.workspace
+    spoiled = f"SELECT count(*) FROM landing.payments WHERE id >= 80000 AND id % {every} = 0"
+    said = [workspace.views.impact_of(incident).live for incident in workspace.incidents()]
+    assert said or every == 40  # A few rows can go unnoticed.
+    assert said == [column(workspace, spoiled) != [0]] * len(said)

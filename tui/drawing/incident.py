@@ -60,7 +60,11 @@ def incident_card(
         [
             ("bad data", _where(impact)),
             ("since", f"{when(since)} UTC ({age(since)}){_answered(incident)}"),
-            ("read by", clipped(listed(incident.consumers, 3), width) or "nobody that is declared"),
+            (
+                "read by",
+                clipped(listed(incident.consumers, 3), width)
+                or Text("no consumer is declared", DIM),
+            ),
             ("to do", plain(waits, "bold yellow") if incident.waiting_for else None),
         ],
         width,

@@ -31,7 +31,7 @@ def source_columns(statuses: list[SourceStatus]) -> list[Column[SourceStatus]]:
         Column("what is wrong", _trouble, 24, 44),
         Column("who", _who, 7, 12),
         Column("last batch", _arrival, 10),
-        Column("rows", volume, 6, 30, needs=narrow + 64, drawn=True),
+        Column("rows", volume, 6, 30, needs=narrow + 62, drawn=True),
         Column("bad rows", quarantine, 9, 30, needs=narrow + 76, drawn=True),
         Column("held", held, 4, right=True, needs=110),
     ]
@@ -63,7 +63,7 @@ def _who(status: SourceStatus, width: int) -> Text:
     if holders:
         some = f" {len(holders)}/{len(incidents)}" if len(holders) < len(incidents) else ""
         return line((", ".join(dict.fromkeys(holders)), "cyan"), (some, DIM))
-    snoozed = all(incident.snoozed_until and incident.snoozed_until > now for incident in incidents)
+    snoozed = all(incident.snoozed_at(now) for incident in incidents)
     return Text(("snoozed" if snoozed else "nobody") if incidents else "", DIM)
 
 

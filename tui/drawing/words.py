@@ -30,7 +30,7 @@ _STATES = {
     "resolved": ("●", "green"),
     "fixed": ("●", "green"),
 }
-_LABEL = 10
+_LABEL = 11
 _VERSION = re.compile(r"[+-]version: *\d+$")
 
 

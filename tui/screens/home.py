@@ -2,7 +2,7 @@
 
 import time
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import partial
 from typing import ClassVar
 
@@ -84,7 +84,7 @@ class Home(View):
         self.banner = Notice("banner")
         """One line about the workspace as a whole, above the sources."""
         self.statuses: list[SourceStatus] = []
-        self._asked_for = incident
+        self._asked_for, self._paged = incident, incident is not None
         self._chosen: str | None = None
         self._detail = _Detail()
         self._report: DriftReport | None = None
@@ -176,7 +176,8 @@ class Home(View):
         worse = _rank(worst) < _RANK_OF_OK and urgency < _urgency(now, self.incident)
         fixed_at, self._fixed_at = self._fixed_at, None
         if fixed_at and desk.last_key < fixed_at:
-            over = not was or all(incident.incident != was.incident for incident in now.incidents)
+            awake = [found.incident for found in now.incidents if not _snoozed(found)]
+            over = not was or was.incident not in awake
             if _rank(worst) < _RANK_OF_OK and (over or (worse and not known)):
                 self.action_worst()
             return
@@ -195,9 +196,18 @@ class Home(View):
             self.action_worst()
 
     def action_worst(self) -> None:
-        self._chosen = self._worse = None
-        self.sources.place(0)
-        self._selected()
+        """Select the worst trouble, passing over what is snoozed or in a colleague's hands."""
+        me, self._worse = self.desk.backend.user, None
+        elsewhere = {
+            incident.incident
+            for status in self.statuses
+            for incident in status.incidents
+            if _snoozed(incident) or incident.acknowledged_by not in (None, me)
+        }
+        stops = sorted(self._stops(), key=lambda stop: stop[1] in elsewhere)
+        if stops:
+            source, self._chosen = stops[0]
+            self.select(source)
 
     def _raise_overdue(self) -> None:
         """Open the incident of an overdue source as `status` would, since no load does."""
@@ -212,8 +222,15 @@ class Home(View):
             )
         }
         if late - self._raised and not self.desk.backend.read_only:
-            self.fetch("status", InternalWorkspace.status, self._show, self.sources)
+            show = self._show if self.desk.key_pressed or self._paged else self._start_again
+            self.fetch("status", InternalWorkspace.status, show, self.sources)
             self._raised |= late
+
+    def _start_again(self, statuses: list[SourceStatus]) -> None:
+        """Open on the worst trouble, now that the overdue sources have their incidents."""
+        if not self.desk.key_pressed:
+            self.statuses, self._chosen = [], None
+        self._show(statuses)
 
     def on_resize(self) -> None:
         if self.statuses:
@@ -226,7 +243,13 @@ class Home(View):
             if self.matches(status.source, status.health, status.owner.team or "")
         ]
         troubled = sum(status.health not in ("ok", "new") for status in self.statuses)
-        tally = f"{troubled} of {len(self.statuses)} need you" if troubled else "all well"
+        snoozed = sum(
+            bool(status.incidents) and all(map(_snoozed, status.incidents))
+            for status in self.statuses
+        )
+        tally = f"{troubled - snoozed} of {len(self.statuses)} need you" if troubled else "all well"
+        if snoozed:
+            tally += f", {snoozed} snoozed"
         title = f"Sources · {tally}" if self.statuses else "Sources"
         self.sources.caption(title + self.search_note)
         empty = "No source matches. Press esc." if self.statuses else _NO_SOURCES
@@ -337,7 +360,7 @@ class Home(View):
         else:
             best, *others = ways_to_fix(subject)
             fix = best.label[0].lower() + best.label[1:] + (", or another way" if others else "")
-        offers = [] if incident and incident.waiting_for else [[("f", fix)]]
+        offers = [] if incident and incident.waiting_for else [[("f", f"fix: {fix}")]]
         if incident:
             lasted = f" (it has lasted {len(incident.batches)} batches)"
             answers = [("A", "leave it" + (lasted if has_lasted(incident) else ""))]
@@ -386,6 +409,10 @@ class Home(View):
         if incident := self.incident:
             said = f"{incident.incident} {incident.source}: {incident.finding.message}"
             self.desk.copy(said, "the incident")
+
+
+def _snoozed(incident: Incident) -> bool:
+    return incident.snoozed_at(datetime.now(UTC))
 
 
 def _rank(status: SourceStatus) -> int:
