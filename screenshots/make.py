@@ -37,7 +37,7 @@ FILM: list[tuple[str | None, str, int]] = [
     ("enter", "enter shows the evidence", 4),
     ("f", "f tries the fix, and writes nothing", 5),
     ("y", "y commits it, and the rows land", 3),
-    ("escape", "The next incident is waiting", 3),
+    ("escape", "payments is well again, and u would undo it", 3),
 ]
 # The console draws in the terminal's own colours, so a picture has to choose some.
 _COLOURS = "1b1e28 f0717d 8fd18b ecc479 6ea8f0 c796e8 5fcbd6 d5d9e3 4d5468"

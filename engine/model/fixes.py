@@ -90,6 +90,8 @@ class SetOption(Value):
         value = str(self.value).lower() if isinstance(self.value, bool) else self.value
         if not self.field:
             return f"set {self.setting} to {value}"
+        if self.setting == "required" and self.value is False:
+            return f"make {self.field} optional"
         is_data = self.setting in ("min", "max", "values", "null_tokens")
         shown = Datum(field=self.field, value=str(value), style="bare") if is_data else str(value)
         return sentence(f"set {self.setting} to ", shown, f" on {self.field}")

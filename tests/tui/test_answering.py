@@ -74,22 +74,33 @@ async def test_a_long_finding_leaves_room_for_the_keys(console, workspace, deliv
     deliver(orders(1, 40, currency={n: f"{n} " + "long name " * 9 for n in range(1, 6)}))
     async with console() as ui:
         await ui.sees(
-            "currency has new values", "bad data Not live", "f fix: approve", "A leave it"
+            "currency has new values",
+            "bad data Not live",
+            "f if the data is right: approve",
+            "A leave it",
         )
 
 
 async def test_a_value_that_moved_is_offered_a_map_and_no_replay(console, payments):
     payments.send(8, method=lambda row: row["method"].replace("wallet", "e-purse"))
-    async with console(payments.workspace) as ui:
-        await ui.press("f")
-        if "other fixes" in ui.text:
-            await ui.press("f")
+    async with console(payments.workspace, incident="i-1") as ui:
+        await ui.press("f", "f")
         assert offered(ui) == "mFAXe"
         await ui.press("enter")
         await ui.answer("purs")
         await ui.answer("wal")
         await ui.confirm("map 'e-purse' to 'wallet'")
     assert not payments.workspace.sql("FROM landing.payments WHERE method = 'e-purse'")
+
+
+async def test_a_fix_that_weakens_the_contract_says_so(console, deliver):
+    deliver([{"id": row["id"], "currency": row["currency"]} for row in orders(1, 20)])
+    async with console() as ui:
+        await ui.sees("f if the data is right: make amount optional")
+        await ui.press("f")
+        await ui.sees("This weakens the contract")
+        await ui.press("f")
+        assert offered(ui) == "roFAdep"
 
 
 async def test_a_value_that_no_row_has_must_be_confirmed(console, workspace, deliver):
@@ -183,7 +194,7 @@ async def test_a_pile_up_is_cleared_and_handed_over_by_the_keys_on_the_cards(
         await ui.sees("3 of 3 need you", "f fix: multiply amount by 100")
         await ui.press("f", "o")
         await ui.confirm("every later batch")
-        await ui.sees("f fix: approve 'CAD'")
+        await ui.sees("f if the data is right: approve 'CAD'")
         await ui.press("f")
         await ui.confirm()
         await ui.sees("Live in landing.payments", "repair Every new batch gets: multiply amount")

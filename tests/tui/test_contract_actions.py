@@ -18,7 +18,9 @@ def contract(workspace):
 async def test_two_keys_approve_a_value_and_land_its_rows(console, workspace, deliver):
     deliver(orders(1, 20, currency={3: "CAD", 4: "CAD"}))
     async with console() as ui:
-        await ui.sees("currency has a new value, 'CAD'", "f fix: approve 'CAD' in currency")
+        await ui.sees(
+            "currency has a new value, 'CAD'", "f if the data is right: approve 'CAD' in currency"
+        )
         await ui.press("f")
         await ui.confirm("2 rows would land", "+ - CAD", "read by finance")
         await ui.sees("Resolved i-000001", "Nothing here needs you")

@@ -100,7 +100,7 @@ async def test_no_filter_or_screen_gives_a_sensitive_value_away(console, workspa
 async def test_a_comparison_leads_to_a_values_trace(console, payments):
     for day in (8, 9):
         payments.send(day, method=lambda row: row["method"].replace("wallet", "e-purse"))
-    async with console(payments.workspace) as ui:
+    async with console(payments.workspace, incident="i-1") as ui:
         await ui.press("C")
         await ui.sees("b-000008 b-000009 change")
         top = " ".join(ui.text.splitlines()[3:5])

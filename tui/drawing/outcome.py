@@ -170,7 +170,8 @@ def _reasons(reports: list[Report]) -> list[str]:
         rule = violation.field, violation.rule
         rows[rule] += violation.rows
         words[rule] = f"{violation.field or ''} {violation.message}".strip()
-        values[rule].update(violation.values)
+        if violation.rule != "key":  # Its message already names the row with that key.
+            values[rule].update(violation.values)
     return [
         f"{n:,}: {words[rule]}" + (f", but is {quoted([*values[rule]], 3)}" if values[rule] else "")
         for rule, n in rows.most_common()

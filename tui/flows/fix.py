@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
-from driftdesk.engine.model.actions import EditContract
+from driftdesk.engine.model.actions import EditContract, RepairRows
+from driftdesk.engine.model.fixes import SetKey, SetOption
 from driftdesk.engine.model.report import CHANGED_COLUMNS, Finding
 from driftdesk.engine.types import has_lasted, only_in_quarantine
+from driftdesk.tui.backend import Request
 from driftdesk.tui.dialogs.preview import Proposal, Verdict
 from driftdesk.tui.flows import files, rows
 from driftdesk.tui.flows.editor import edit_text
@@ -49,6 +51,9 @@ _BEYOND_REPAIR = (
 )
 # The cause of these lies outside the data and the contract.
 _OPERATIONAL = ("blocked_warehouse", "failed_verification", "unpublished", "unreadable_table")
+# The fix for these only makes the contract allow the rows as they are.
+_MAY_BE_RIGHT = ("duplicates", "missing_field", "new_value", "violation")
+_LOOSENS = "This weakens the contract. If the rows are wrong, press f for other fixes."
 
 
 @dataclass(frozen=True)
@@ -70,7 +75,8 @@ async def fix(user: Operator, subject: Subject) -> Proposal | Verdict:
         if held.status == "held" and held.question:
             return await files.add_or_replace(user, held)
     if suggested := await _suggested(user, subject):
-        verdict = await user.review(replace(suggested, has_alternatives=True))
+        cautions = [_LOOSENS] if _weakens_the_contract(suggested.request) else []
+        verdict = await user.review(replace(suggested, has_alternatives=True, cautions=cautions))
         if verdict != "alternatives":
             return verdict
     ways = {way.key: way for way in ways_to_fix(subject)}
@@ -94,6 +100,25 @@ async def _suggested(user: Operator, subject: Subject) -> Proposal | None:
     return replace(proposing(action), alone=proposing(own) if own and own != action else None)
 
 
+def _weakens_the_contract(request: Request) -> bool:
+    """Tell whether a fix changes the key, or makes a required field optional."""
+    edits = request.edits if isinstance(request, EditContract | RepairRows) else []
+    return any(
+        isinstance(step, SetKey) or (isinstance(step, SetOption) and step.setting == "required")
+        for step in edits
+    )
+
+
+def describe_fix(subject: Subject) -> str:
+    """Say in a few words what `f` leads to."""
+    finding = subject.incident.finding if subject.incident else None
+    if finding and finding.fix:
+        allows = finding.kind in _MAY_BE_RIGHT and not finding.fix.repairs
+        return f"{'if the data is right' if allows else 'fix'}: {finding.fix.describe()}"
+    labels = [way.label for way in ways_to_fix(subject) if way.flow is not leave]
+    return f"choose a fix, such as: {labels[0][0].lower()}{labels[0][1:]}" if labels else ""
+
+
 def ways_to_fix(subject: Subject) -> list[Way]:
     """List the ways that can be carried out and could help, the likeliest first."""
     finding = next((finding for finding in subject.findings if finding.alarming), None)
@@ -105,6 +130,9 @@ def ways_to_fix(subject: Subject) -> list[Way]:
     if finding.kind == "unloaded_file":
         return [Way("L", "Load a corrected file", files.load), _LEAVE]
     ways = [*_likely_edits(subject, finding), *_for_the_rows(subject, finding)]
+    if finding.kind == "vanished_value" and not finding.fix:
+        # No new value was seen to take its place, so its rows are more likely missing.
+        ways.sort(key=lambda way: way.key != "F")
     if incident and has_lasted(incident):
         label = f"Leave it as the new normal: it has lasted {len(incident.batches)} batches"
         ways = [replace(_LEAVE, label=label), *(way for way in ways if way != _LEAVE)]

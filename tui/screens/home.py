@@ -32,7 +32,7 @@ from driftdesk.tui.drawing import incident as cards
 from driftdesk.tui.drawing.history import batch_columns, field_columns
 from driftdesk.tui.drawing.sources import source_columns
 from driftdesk.tui.drawing.words import BAD, ago, line
-from driftdesk.tui.flows.fix import ways_to_fix
+from driftdesk.tui.flows.fix import describe_fix
 from driftdesk.tui.screens.view import SEARCH, WRITE_UP, View, described
 from driftdesk.tui.subject import Subject, incident_subject
 from driftdesk.tui.widgets.bars import Hint, Notice
@@ -355,16 +355,15 @@ class Home(View):
             return [[("E", "open the contract in $EDITOR")]]
         if not (incident or status.overdue):
             return []
-        if incident and incident.finding.fix:
-            fix = incident.finding.fix.describe()
-        else:
-            best, *others = ways_to_fix(subject)
-            fix = best.label[0].lower() + best.label[1:] + (", or another way" if others else "")
-        offers = [] if incident and incident.waiting_for else [[("f", f"fix: {fix}")]]
+        fix = "" if incident and incident.waiting_for else describe_fix(subject)
+        offers = [[("f", fix)]] if fix else []
         if incident:
             lasted = f" (it has lasted {len(incident.batches)} batches)"
             answers = [("A", "leave it" + (lasted if has_lasted(incident) else ""))]
-            if incident.acknowledged_by != self.desk.backend.user:
+            # Acknowledging closes the incident of an edit that a deploy has dropped.
+            if incident.finding.kind == "reverted_edit":
+                answers.append(("i", "close it"))
+            elif incident.acknowledged_by != self.desk.backend.user:
                 answers.append(("i", "take it over" if incident.acknowledged_by else "I'm on it"))
             offers.append([*answers, ("N", "write a note")])
         return offers

@@ -51,8 +51,10 @@ class Pane(Scroller):
         sections = self.has_focus and any(
             isinstance(text, Heading) for text in lines[self._top + 1 :]
         )
-        jump = "] next section · " if sections else ""
-        self.caption(footnote=f"{jump}↓ {below:,} more" if below > 0 else "")
+        how = "] next section · " if sections else ""
+        if self.can_focus and not self.has_focus:
+            how = "tab, then "
+        self.caption(footnote=f"{how}↓ {below:,} more" if below > 0 else "")
         return lines[self._top : self._top + height]
 
     def on_focus(self) -> None:
