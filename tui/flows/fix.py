@@ -50,7 +50,14 @@ _BEYOND_REPAIR = (
     "volume",
 )
 # The cause of these lies outside the data and the contract.
-_OPERATIONAL = ("blocked_warehouse", "failed_verification", "unpublished", "unreadable_table")
+_OPERATIONAL = (
+    "blocked_warehouse",
+    "failed_verification",
+    "lost_messages",
+    "unpublished",
+    "unreadable_table",
+    "unreadable_topic",
+)
 # The fix for these only makes the contract allow the rows as they are.
 _MAY_BE_RIGHT = ("duplicates", "missing_field", "new_value", "violation")
 _LOOSENS = "This weakens the contract. If the rows are wrong, press f for other fixes."
