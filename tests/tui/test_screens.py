@@ -55,7 +55,7 @@ async def test_an_alert_opens_on_its_incident(console, deliver):
 
 async def test_a_field_opens_into_a_chart_with_its_band(console, payments):
     payments.send(8, note=lambda row: "" if row["id"] % 2 else row["note"])
-    async with console(payments.workspace) as ui:
+    async with console(payments.workspace, incident="i-1") as ui:
         await ui.press("2")
         await ui.sees("note ! ▁▁▁▁▁▁▁▁▆ 50% 0%", "null rate in note")
         await ui.press("enter")
