@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -80,18 +81,25 @@ def _as_pandas(
 ) -> Any:
     pandas = sys.modules["pandas"]
     labels = {column_name(label): label for label in frame.columns}
+    in_arrow = {
+        column_name(label)
+        for label, kind in frame.dtypes.items()
+        if isinstance(kind, pandas.ArrowDtype)
+    }
     # A null would turn NumPy's integers into floats, and its booleans into objects.
     nullable = {pa.int64(): pandas.Int64Dtype(), pa.bool_(): pandas.BooleanDtype()}
-    columns = {}
+    columns, by_mapper = {}, defaultdict(list)
     for name, spec in contract.fields.items():
         if name in nested and name in labels:
             columns[name] = frame[labels[name]].array.take(positions)
-        elif isinstance(frame.dtypes.get(labels.get(name)), pandas.ArrowDtype):
-            columns[name] = pandas.arrays.ArrowExtensionArray(good[name])
+        elif name in in_arrow:
+            by_mapper[pandas.ArrowDtype].append(name)
         else:
-            mapper = nullable.get if spec.allows_null or spec.allows_absent else None
-            # As a table, since a lone column of text would go through Python objects.
-            columns[name] = good.select([name]).to_pandas(types_mapper=mapper)[name].array
+            by_mapper[nullable.get if spec.allows_null or spec.allows_absent else None].append(name)
+    for mapper, names in by_mapper.items():
+        converted = good.select(names).to_pandas(types_mapper=mapper)
+        columns |= {name: converted[name].array for name in names}
+    columns = {name: columns[name] for name in contract.fields}
     index = frame.index.take(positions)
     # A field that came as a level of the index stays there.
     levels = {

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from datetime import date
 from typing import Any
@@ -157,7 +158,9 @@ def _good_rows(db: sql.Connection, judged: Judged) -> tuple[moves.RowNumbers, pa
     else:
         every = result.rows.select(columns)
     others = np.concatenate([judged.failures.rows, judged.dropped])
-    good = every.filter(np.isin(every["_row"].to_numpy(), others, invert=True))
+    keep = pa.array(np.isin(every["_row"].to_numpy(), others, invert=True))
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:  # Arrow would filter one column after another.
+        good = pa.table(list(pool.map(lambda column: column.filter(keep), every.columns)), columns)
     return good["_row"].to_numpy(), good.drop_columns("_row").rename_columns(list(values))
 
 
