@@ -51,7 +51,7 @@ def field_faults(name: str, spec: FieldSpec, cell: Cell, value: str) -> Iterator
     if spec.may_be_empty is False:
         empty = f"json_array_length({value}) = 0" if spec.type == "list" else f"{value} = ''"
         yield fault(empty, "empty", "must not be empty")
-    if spec.type != "string" or cell.kinds - casts.accepted_kinds(spec) - {Kind.ABSENT, Kind.NULL}:
+    if _can_be_mistyped(spec, cell):
         mistyped = f"{value} IS NULL AND {cell.kind} > {Kind.NULL}"
         yield fault(mistyped, "type", f"must be {casts.expectation(spec)}")
     filled = f" AND {value} <> ''" if spec.type == "string" and spec.may_be_empty else ""
@@ -68,6 +68,13 @@ def field_faults(name: str, spec: FieldSpec, cell: Cell, value: str) -> Iterator
     if spec.pattern is not None:
         unmatched = f"NOT regexp_full_match({value}, {literal(spec.pattern)})"
         yield fault(unmatched + filled, "pattern", f"must match {spec.pattern}")
+
+
+def _can_be_mistyped(spec: FieldSpec, cell: Cell) -> bool:
+    if spec.type == "string":
+        return bool(cell.kinds - casts.accepted_kinds(spec) - {Kind.ABSENT, Kind.NULL})
+    is_native = cell.native and cell.native_type == spec.type
+    return not (is_native and spec.type in ("integer", "boolean"))
 
 
 def _outside(spec: FieldSpec, value: str, allowed: list[str]) -> str:
