@@ -17,6 +17,10 @@ def typed(spec: FieldSpec, cell: Cell, plain: str | None = None) -> str:
         value = f"{cell.native}::{spec.sql_type}"
         finite = spec.type in ("number", "date", "timestamp")
         return f"CASE WHEN isfinite({value}) THEN {value} END" if finite else value
+    if cell.native and (cell.native_type, spec.type) == ("number", "integer"):
+        # One null is enough for pandas to make floats of a column of integers.
+        number = cell.native
+        return f"CASE WHEN {number} = trunc({number}) THEN try_cast({number} AS BIGINT) END"
     if (
         cell.native
         and cell.native_type == LOCAL_TIMESTAMP

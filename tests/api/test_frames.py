@@ -214,3 +214,25 @@ def test_a_column_that_one_bad_cell_made_text_is_read_by_its_number_format():
     )
     assert result.good.to_dict("list") == {"x": [1.5, 2]}
     assert "note is new, with a value in 100% of rows, and is not in the contract." in str(result)
+
+
+def test_a_float_is_an_integer_only_if_it_is_whole_and_fits():
+    draw = np.random.default_rng(1)
+    edges = [
+        0.0,
+        -0.0,
+        1e-20,
+        2.0**53 + 2,
+        2.0**63,
+        -(2.0**63),
+        2.0**63 - 1024,
+        1e30,
+        np.inf,
+        np.nan,
+    ]
+    numbers = [*edges, *(draw.integers(-99, 99, 200) * 2.0 ** draw.integers(-3, 62, 200)).tolist()]
+    result = validate(pa.table({"x": numbers}), {"fields": {"x": {"type": "integer"}}})
+    whole = [
+        int(number) for number in numbers if number.is_integer() and -(2**63) <= number < 2**63
+    ]
+    assert result.good["x"].to_pylist() == whole
