@@ -2,7 +2,6 @@
 
 import asyncio
 import inspect
-import os
 import shutil
 import time
 from contextlib import asynccontextmanager
@@ -17,7 +16,7 @@ from driftdesk.tui.app import Console
 from driftdesk.tui.backend import Backend
 from support import write_contract, write_csv
 
-PATIENCE = int(os.environ.get("PATIENCE", "60"))
+PATIENCE = 60
 PAYMENTS = """\
 source: payments
 owner: {team: billing, runbook: "https://wiki.example.com/payments"}
