@@ -21,7 +21,7 @@ _KINDS = {
     "zone": "time_shift",
     "swap": "swapped_fields",
 }
-_STILL_WRONG = {*_KINDS.values(), "distribution", "broken_relation"}
+_STILL_WRONG = {*_KINDS.values(), "distribution", "broken_relation", "constant", "precision_loss"}
 """What a wrong repair leaves. Another kind, such as more nulls, is a second fault."""
 
 

@@ -103,13 +103,13 @@ def test_a_unit_change_says_where_and_by_how_much(check):
     assert revenue.value > 10 * revenue.usual
 
 
-def test_a_small_factor_is_named_only_where_each_product_or_the_digits_show_it(check):
+def test_a_small_factor_is_repaired_only_where_each_product_or_the_digits_show_it(check):
     (by_product,) = alarms(check(changed("price", lambda cents: round(cents * 1.2))))
     assert (by_product.kind, by_product.severity, by_product.factor) == ("unit_change", "warn", 1.2)
     (by_digits,) = alarms(check(changed("weight", lambda kilos: round(kilos * 1.93, 2))))
     assert (by_digits.kind, by_digits.factor) == ("unit_change", 1.93)
     (overall,) = alarms(check(changed("weight", lambda kilos: round(kilos / 1.93, 2))))
-    assert (overall.kind, overall.factor, overall.fix) == ("distribution", None, None)
+    assert (overall.factor, overall.fix) == (pytest.approx(1 / 1.93, 0.05), None)
 
 
 def test_a_change_of_grain_is_no_unit_change(check):

@@ -247,3 +247,47 @@ def test_a_peak_on_a_day_of_the_month_is_learned(tmp_path):
 
     feed = Feed(tmp_path, "fields: {n: {type: integer}}", sized(count), 33)
     assert len(feed.rows()) > 150 and alarms(feed, feed.rows()) == []
+
+
+def downloads(day, chance):
+    """Counts that are mostly small, of three systems whose shares vary widely."""
+    weights = [chance.uniform(4, 9), chance.uniform(2, 6), chance.uniform(1.2, 4)]
+    return [
+        {
+            "system": chance.choices(["linux", "windows", "mac"], weights)[0],
+            "count": int(chance.paretovariate(0.6)) % 5000 + 1,
+            "pressure": round(chance.gauss(750, 3), 1),
+        }
+        for _ in range(200)
+    ]
+
+
+@pytest.fixture(scope="module")
+def packages(tmp_path_factory):
+    contract = "fields: {system: {type: string}, count: {type: integer}, pressure: {type: number}}"
+    return Feed(tmp_path_factory.mktemp("downloads"), contract, downloads, 16)
+
+
+@pytest.mark.parametrize("step", [5, 10, 100])
+def test_rounding_down_is_never_taken_for_a_larger_unit(packages, step):
+    found = alarms(packages, changed("count", lambda n: n // step * step)(packages.rows()))
+    assert found and not any(finding.factor for finding in found)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "kind", "factor"),
+    [
+        (changed("count", lambda n: round(n * 7.3)), "unit_change", 7.3),
+        (changed("pressure", lambda mm: round(mm * 1.3332)), "unit_change", 1.3332),
+        (lambda rows: [row for row in rows if row["system"] != "mac"], "vanished_value", None),
+    ],
+)
+def test_a_change_is_weighed_against_how_the_field_itself_varies(packages, spoil, kind, factor):
+    (finding,) = alarms(packages, spoil(packages.rows()))
+    assert (finding.kind, finding.factor) == (kind, factor and pytest.approx(factor, 0.02))
+
+
+def test_several_wild_values_that_never_came_before_are_a_warning(packages):
+    wild = iter([9e4, 3e6, 8e7, 2e9, 5e5])
+    rows = changed("pressure", lambda _: next(wild), lambda n, _: n < 5)(packages.rows())
+    assert [finding.fields for finding in alarms(packages, rows)] == [["pressure"]]

@@ -89,7 +89,9 @@ def _overlap(profile: Profile, other: Profile) -> tuple[int, int]:
 
 def duplicates(context: DetectionContext) -> Iterator[Finding]:
     profile = context.batch.profile
-    if profile.duplicates < 2 or context.found("constant", "missing_field"):
+    # Rows that differed only in what has been lost are now alike.
+    lossy = context.found("constant", "missing_field", "format_change", "precision_loss")
+    if profile.duplicates < 2 or lossy:
         return
     profiles = [*(past.profile for past in context.baseline.about(DUPLICATES)), profile]
     found = excess(*np.array([(batch.duplicates, batch.rows) for batch in profiles]).T)

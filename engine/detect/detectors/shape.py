@@ -141,6 +141,10 @@ def _fit(
             else 0
         )
     drifting = field.calendar or (field.family == "number" and not field.measure)
+    if field.family == "number" and field.wanders:  # A warm day is unlike all the cold ones before.
+        low, high = field.usual[[0, -1]]
+        near = np.abs(cells.values[written] - (low + high) / 2) <= high - low
+        drifting |= share(near) >= thresholds.MOST
     enough = 1.0 if drifting and alone else thresholds.LIKE_IF_ONLY if alone else thresholds.LIKE
     return (
         2 - gap + match

@@ -38,6 +38,7 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
     }
     for pairs in (
         _by_content(context, gaps),
+        _by_declared_values(context),
         _by_relation(context, gaps),
         _by_order(context),
         _by_shares(context),
@@ -73,6 +74,19 @@ def _by_content(
     for one, other in combinations(sorted(suspects, key=lambda f: -gaps[f])[:_MOST_SUSPECTS], 2):
         if all(_belongs(context, a, b, gaps[a]) for a, b in ((one, other), (other, one))):
             yield one, other
+
+
+def _by_declared_values(context: DetectionContext) -> Iterator[tuple[Field, Field]]:
+    """Yield a field with none of its declared values, and the one that now has only those."""
+    labels = list(context.comparable("text"))
+    for field in labels:
+        allowed = context.contract.fields[field.name].values
+        if not allowed or context.rows_with(field.name, allowed).any():
+            continue
+        for other in labels:
+            has_them = context.rows_with(other.name, allowed)[other.filled[context.now]].all()
+            if has_them and not np.isin(other.current, other.usual).any():
+                yield field, other
 
 
 def _belongs(context: DetectionContext, source: Field, target: Field, own_gap: float) -> bool:

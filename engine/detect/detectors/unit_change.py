@@ -9,6 +9,7 @@ from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext
 from driftdesk.engine.detect.detectors.unit_factor import (
     NEAR_STEP,
+    digits_factor,
     grid_proves,
     grid_step,
     named_factor,
@@ -100,6 +101,15 @@ def is_familiar(change: UnitChange) -> bool:
     )
 
 
+def has_more_zeros(context: DetectionContext, change: UnitChange) -> bool:
+    """Tell whether values that are said to have grown include new zeros, as only rounding makes."""
+    field = change.field
+    rows = field.filled & change.where.rows if change.where else field.filled
+    zeros = context.frame.excess(rows & (field.values == 0), rows)
+    more = zeros.matters(thresholds.MINOR) and zeros.deviations >= thresholds.BEYOND_CHANCE
+    return change.factor.value > 1 and more
+
+
 def _by_grid(context: DetectionContext, field: Field) -> UnitChange | None:
     """Find a change of unit from the digits, such as 12.34 among whole cents.
 
@@ -143,7 +153,9 @@ def _unmoved(context: DetectionContext, ratios: Ratios) -> bool:
 def _in_all(
     context: DetectionContext, field: Field, ratios: Ratios, where: Slice | None
 ) -> UnitChange | None:
-    rough = thresholds.UNIT_RELATED if ratios.related else thresholds.UNIT_PLAIN
+    # No mix of rows can move a level far if all values lie close to it.
+    narrow = ratios.usual[-1] - ratios.usual[0] <= thresholds.UNIT_RELATED
+    rough = thresholds.UNIT_RELATED if ratios.related or narrow else thresholds.UNIT_PLAIN
     least = thresholds.UNIT_EXACT if ratios.exact else rough
     if not where and abs(median(present(ratios.logs[context.now])) - ratios.centre) < least:
         return None
@@ -161,12 +173,16 @@ def _in_all(
         and grid_proves(context, field, step, shift)
     ):
         return UnitChange(field, factors.exactly(step), rows, where)
+    if abs(shift.size) >= thresholds.SUGGESTIVE * shift.error and (
+        in_digits := digits_factor(context, field, shift, rows, where)
+    ):
+        return UnitChange(field, in_digits, rows, where)
     known = share(ratios.known[context.now], rows & (field.now.values != 0))
     if known < thresholds.SUBSTANTIAL * share(ratios.known, field.filled):
         return None  # Most of these rows are of entities that never came before.
     if shift.partly or abs(shift.size) < context.budget.limit(shift.batches) * shift.error:
         return None
-    if step and abs(shift.size) < min(math.log(step) / 2, thresholds.UNIT_PLAIN):
+    if step and not narrow and abs(shift.size) < min(math.log(step) / 2, thresholds.UNIT_PLAIN):
         return None  # Rounding down also makes everything a little smaller.
     visible = not shift.exact or abs(shift.size) >= 2 * thresholds.UNIT_PLAIN
     relation = ratios.relation
@@ -180,18 +196,20 @@ def _in_all(
     )
     if factor := named_factor(context, field, shift, rows, where, measured=not either):
         return UnitChange(field, factor, rows, where)
-    new_step = is_large(shift.interval) and not ratios.has_moved(
-        shift.size / 2, where.rows if where else None
-    )
+    unheard_of = not ratios.has_moved(shift.size / 2, where.rows if where else None)
+    new_step = unheard_of and is_large(shift.interval)
     if not new_step and ratios.seen_before(rows):
         return None  # A holiday takes every station to a level that it has at weekends.
     estimate = Factor(shift.interval.middle)
-    certain = new_step or (relation and not where and shift.interval.estimate)
+    certain = new_step or ((relation or unheard_of) and not where and shift.interval.estimate)
     if certain and not either:
         return UnitChange(field, estimate, rows, where, rough=shift.interval)
+    # Where a level wanders, so does its proportion to another.
+    loose = field.wanders and (context.resized or abs(shift.size) < thresholds.UNIT_PLAIN)
     if (
         relation
         and not where
+        and not loose
         and (either or context.relations.rise_together(field, relation.predictor))
     ):
         return UnitChange(field, estimate, rows, against=relation.predictor.name)
@@ -257,7 +275,11 @@ def _of_strays(
         return None
     if where and (own := everywhere.whole_shift(where.rows)) and own.interval.estimate:
         shift = own  # Against the segment's own past, which is closer.
-    factor = named_factor(context, field, shift, rows & moved[now], where)
+    own_rows = rows & moved[now]
+    factor = digits_factor(context, field, shift, own_rows, where)
+    factor = factor or named_factor(context, field, shift, own_rows, where)
+    if factor and not everywhere.restored(rows, math.log(factor.value), slack):
+        factor = None
     rough = None if factor else shift.interval
     if rough and np.count_nonzero(rows) < thresholds.HOLD_ROWS:
         return None

@@ -28,6 +28,20 @@ NEAR_STEP = 1.4
 """Where rounding explains a new grid, factors this far from its own must be ruled out."""
 
 
+def _widely(shift: Shift) -> Interval:
+    """Return the factors that digits may single out, which is more than a measurement can name."""
+    return Interval.around(shift.size, min(2 * shift.error, abs(shift.size) / 4))
+
+
+def digits_factor(
+    context: DetectionContext, field: Field, shift: Shift, rows: Mask, where: Slice | None
+) -> Factor | None:
+    """Return the one factor that puts all these rows back on their usual grid, which proves it."""
+    numbers = loose_numbers(context.batch.sample.columns[field.name])[rows]
+    segment = where.rows if where else None
+    return factor_in_digits(field, numbers, _widely(shift), context.budget.chance(), segment)
+
+
 def named_factor(
     context: DetectionContext,
     field: Field,
@@ -37,12 +51,9 @@ def named_factor(
     *,
     measured: bool = True,
 ) -> Factor | None:
-    """Return the factor that the digits of these rows show, or that was `measured` closely."""
+    """Return the factor that these rows' roundness suggests, or that was `measured` closely."""
     numbers = loose_numbers(context.batch.sample.columns[field.name])[rows]
-    wide = Interval.around(shift.size, min(2 * shift.error, abs(shift.size) / 4))
-    segment, chance = where.rows if where else None, context.budget.chance()
-    if factor := factor_in_digits(field, numbers, wide, chance, segment):
-        return factor
+    wide, segment, chance = _widely(shift), where.rows if where else None, context.budget.chance()
     power = 10.0 ** round(shift.size / math.log(10))
     if power in wide and (
         comes_back_round(field, numbers, power, segment)

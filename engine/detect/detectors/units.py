@@ -10,6 +10,7 @@ from driftdesk.engine.detect.context import DetectionContext
 from driftdesk.engine.detect.detectors.unit_change import (
     UnitChange,
     change_of_unit,
+    has_more_zeros,
     is_familiar,
     is_large,
 )
@@ -39,6 +40,7 @@ def detect(context: DetectionContext) -> Iterator[Finding]:
             field.measure
             and (change := change_of_unit(context, field, changed))
             and not is_familiar(change)
+            and not has_more_zeros(context, change)
         ):
             changed.add(field.name)
             if same := next((own for own in causes if _alike(context, own[0], change)), None):

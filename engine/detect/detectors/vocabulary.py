@@ -120,8 +120,9 @@ def _gone(context: DetectionContext, field: Field) -> _Gone | None:
             by_count = 0
         # That it has never been missing is evidence too.
         never_missing = len(had) == len(earlier) >= thresholds.ENOUGH_BATCHES and not now[value]
-        sure = never_missing and by_share.deviations >= min(
-            limit, context.budget.batch_limit(len(had))
+        sure = never_missing and (
+            by_share.deviations >= min(limit, context.budget.batch_limit(len(had)))
+            or (not field.measure and (counts / totals).min() * size >= thresholds.SEGMENT_ROWS)
         )
         if sure or max(by_share.deviations, by_count) >= limit:
             usual[value] = median(rows) if context.resized else expected

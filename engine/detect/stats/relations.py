@@ -12,6 +12,7 @@ from driftdesk.engine.detect.stats.arrays import (
     Ints,
     Mask,
     changes,
+    commonest,
     grouped,
     median,
     medians,
@@ -245,7 +246,12 @@ def _learn(frame: Frame, every: list[Field], entities: list[Field]) -> dict[str,
     )
     scores = np.zeros((len(fields), len(fields)))
     for index in candidates[:_MOST_PREDICTORS]:
-        if not fields[index].varied:
+        # An amount that mostly has one value names nothing. It only seems to foretell the others
+        # because a batch's first row follows on from the last batch's last.
+        usual = fields[index].usual
+        if not fields[index].varied or (
+            fields[index].measure and commonest(usual)[1] > len(usual) / 2
+        ):
             continue
         rows, starts = grouped(table[index])
         batches = batch.take(rows)
