@@ -14,6 +14,8 @@ from driftdesk.engine.gate.profile import FINGERPRINT, Profile
 from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.report import Finding
 
+_LOSSY = ("constant", "format_change", "missing_field", "precision_loss", "unit_change")
+
 
 def earlier_batch(context: DetectionContext) -> Iterator[Finding]:
     profile, landed = context.batch.profile, context.baseline.landed
@@ -90,8 +92,7 @@ def _overlap(profile: Profile, other: Profile) -> tuple[int, int]:
 def duplicates(context: DetectionContext) -> Iterator[Finding]:
     profile = context.batch.profile
     # Rows that differed only in what has been lost are now alike.
-    lossy = context.found("constant", "missing_field", "format_change", "precision_loss")
-    if profile.duplicates < 2 or lossy:
+    if profile.duplicates < 2 or context.found(*_LOSSY):
         return
     profiles = [*(past.profile for past in context.baseline.about(DUPLICATES)), profile]
     found = excess(*np.array([(batch.duplicates, batch.rows) for batch in profiles]).T)
