@@ -5,7 +5,6 @@ import zlib
 from collections import deque
 from collections.abc import Generator, Iterator, Mapping
 from dataclasses import dataclass, field
-from operator import methodcaller
 from typing import Any
 
 import numpy as np
@@ -167,11 +166,11 @@ class Log:
 
 
 def _each(method: str, messages: list[Any]) -> list[Any]:
-    return list(map(methodcaller(method), messages))
+    return list(map(getattr(type(messages[0]), method), messages))
 
 
 def _as_table(messages: list[Any]) -> pa.Table:
-    times = np.array([stamp for _, stamp in _each("timestamp", messages)])
+    times = np.array([message.timestamp()[1] for message in messages])
     columns = {name: _each(name, messages) for name in ("partition", "offset", "key", "value")}
     columns |= {"time": pa.array(times, COLUMNS.field("time").type, mask=times < 0)}
     return pa.table(columns | {"headers": _each("headers", messages)}, COLUMNS)

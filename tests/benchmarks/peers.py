@@ -131,7 +131,7 @@ def bare_consumer(out, topic):
             if len(values) >= 100_000 or (values and not unread):
                 db.register("messages", pa.table({"value": pa.array(values, pa.string())}))
                 [(shape,)] = db.execute(
-                    "SELECT json_group_structure(value) FROM (FROM messages LIMIT 100)"
+                    "SELECT json_group_structure(value::JSON) FROM (FROM messages LIMIT 100)"
                 ).fetchall()
                 rows = f"SELECT unnest(from_json(value, '{shape}')) FROM messages"
                 db.execute(f"{statement} {rows}")
