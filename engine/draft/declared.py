@@ -60,7 +60,7 @@ def _follow_schema(column: ColumnDraft, written: dict[str, Any]) -> None:
     """Let in all that the producer's schema allows, however little of it the samples show."""
     settings = column.settings
     if not column.filled or "values" in written or written["type"] in ("decimal", "number"):
-        for setting in settings.keys() - {"required", "sensitive"}:
+        for setting in settings.keys() - {"type", "required", "sensitive"}:
             del settings[setting]
         settings |= {
             n: written[n] for n in ("type", "precision", "scale", "values") if n in written

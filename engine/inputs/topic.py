@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import time
-from collections.abc import Generator, Mapping
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -15,7 +15,7 @@ import numpy as np
 
 from driftdesk.engine.inputs.protocol import Bookmark, Checkpoint, Delivery, Position
 from driftdesk.engine.inputs.topic_log import CLOCK, Log, OffsetsGone, fingerprint
-from driftdesk.engine.inputs.topic_position import LAG, TOPIC, Offset, TopicPosition
+from driftdesk.engine.inputs.topic_position import LAG, TOPIC, Offset, TopicPosition, key_of
 from driftdesk.engine.inputs.topic_schemas import Schemas
 from driftdesk.engine.inputs.topic_windows import Cut, Cutter
 from driftdesk.engine.model import catalogue
@@ -50,7 +50,8 @@ class TopicInput:
     """When a watch should poll it again, by the monotonic clock."""
     has_backlog: bool = False
     """Whether the last poll left closed windows for the next."""
-    problem: str | None = None
+    problems: dict[str, str] = field(default_factory=dict)
+    """Why each topic cannot be read. The topics of one source share this, and one incident."""
     last_ends: dict[int, int] = field(default_factory=dict)
 
     @property
@@ -67,28 +68,33 @@ class TopicInput:
         began = time.monotonic()
         self.due_at, self.has_backlog = began + self.grace, False
         try:
-            while True:
-                try:
-                    yield from self.read(position)
-                    break
-                except OffsetsGone:  # The next look at the partitions counts what was lost.
-                    continue
+            try:
+                yield from self.read(position)
+            except OffsetsGone:  # The next look at the partitions counts what was lost.
+                yield from self.read(position)
         except WorkspaceBusy:
             raise
         except DriftdeskError as error:
             took = min(time.monotonic() - began, _LONGEST_TURN)
             self.due_at = time.monotonic() + max(self.grace, _REST_FACTOR * took)
-            news = None if str(error) == self.problem else InputError(f"{self.source}: {error}")
-            finding = catalogue.finding(
-                catalogue.topics.unreadable(str(error)), UNREADABLE_TOPIC, "critical"
-            )
-            yield Checkpoint((), news, UNREADABLE_TOPIC, finding, log_as="topic")
-            self.problem = str(error)
+            is_known = self.problems.get(str(self.topic)) == str(error)
+            self.problems[str(self.topic)] = str(error)
+            yield self.standing(error=None if is_known else InputError(f"{self.source}: {error}"))
+
+    def standing(
+        self, bookmarks: Sequence[Bookmark] = (), error: InputError | None = None
+    ) -> Checkpoint:
+        """Make the checkpoint that keeps the source's incident in step with its `problems`."""
+        finding = None
+        if self.problems:
+            cause = catalogue.topics.unreadable(" ".join(self.problems.values()))
+            finding = catalogue.finding(cause, UNREADABLE_TOPIC, "critical")
+        return Checkpoint(bookmarks, error, UNREADABLE_TOPIC, finding, log_as="topic")
 
     def read(self, position: Position) -> Polled:
         """Do as `poll` does, but raise any failure."""
         topic = self.topic
-        stored = position(TOPIC).get(topic.name)
+        stored = {key: mark.value or "" for key, mark in position(TOPIC).items()}
         schemas = Schemas.of(topic, self.settings, self.folder)
         defaults = _CONSUMER | {"group.id": f"driftdesk.{self.source}"}
         with (
@@ -96,8 +102,7 @@ class TopicInput:
             TemporaryDirectory(prefix="driftdesk-") as scratch,
         ):
             log, path = Log(client, topic.name), Path(scratch, "messages")
-            yield from _Reading(self, log, schemas, path, stored.value if stored else None).run()
-        self.problem = None
+            yield from _Reading(self, log, schemas, path, stored).run()
 
 
 @dataclass
@@ -108,11 +113,16 @@ class _Reading:
     log: Log
     schemas: Schemas
     path: Path
-    stored: str | None
-    """The position as the ledger has it."""
+    positions: Mapping[str, str]
+    """The source's stored positions, by their keys."""
 
     def __post_init__(self) -> None:
-        self.at = TopicPosition.model_validate_json(self.stored or "{}")
+        self.key = key_of(self.log.topic, self.log.client.cluster)
+        self.stored = self.positions.get(self.key, "")
+        # On another cluster, a topic of this name may be a copy that goes on where this left off.
+        alike = [v for k, v in self.positions.items() if k.startswith(key_of(self.log.topic, ""))]
+        known = map(TopicPosition.model_validate_json, [self.stored] if self.stored else alike)
+        self.at = max(known, key=lambda at: at.clock, default=TopicPosition())
         self.now = _now()  # Before the ends, so that all until now is within them.
         self.ends: dict[int, int] = {}
 
@@ -140,7 +150,8 @@ class _Reading:
         at = self.at.moved_to(
             self.ends if cutter.reached_end and not cutter.has_rest else past_gaps
         )
-        yield Checkpoint(self._bookmarks(at), None, UNREADABLE_TOPIC, log_as="topic")
+        input.problems.pop(str(input.topic), None)
+        yield input.standing(self._bookmarks(at))
         self._committed(at)
 
     def _find_start(self) -> Polled:
@@ -150,17 +161,20 @@ class _Reading:
             raise DriftdeskError(f"{topic} has only partitions 0 to {present[-1]}. Check the URL.")
         bounds = {number: self.log.bounds(number) for number in numbers}
         self.ends = {number: high for number, (_, high) in bounds.items()}
-        anew = self._made_again(bounds) | known.keys() - set(present)
-        offsets = {number: offset for number, offset in known.items() if number not in anew}
+        same = self._compared(bounds) | dict.fromkeys(known.keys() - set(present), False)
+        anew = {number for number, is_same in same.items() if is_same is False}
+        # Once one partition is another, only those that are seen to be the same keep their place.
+        offsets = {n: offset for n, offset in known.items() if not anew or same.get(n, True)}
         lost = 0
         for number, (low, _) in bounds.items():
-            offset = offsets.get(number, Offset(next=0 if known else low))
+            is_new_partition = known and number not in known
+            offset = offsets.get(number, Offset(next=0 if is_new_partition else low))
             lost += max(low - offset.next, 0)
             offsets[number] = offset.but(next=max(offset.next, low))
-        at = self.at.but(cluster=self.log.client.cluster, offsets=offsets, lost=self.at.lost + lost)
+        at = self.at.but(offsets=offsets, lost=self.at.lost + lost)
         cause: Explanation | None = None
         if anew:
-            unread = lost + self.at.behind(anew)
+            unread = lost + self.at.behind(n for n in same if not same[n])
             at = at.but(lost=self.at.lost + unread)
             cause = catalogue.topics.made_again(topic.name, sorted(anew), unread)
         elif lost:
@@ -169,17 +183,17 @@ class _Reading:
             finding = catalogue.finding(cause, LOST_MESSAGES, "critical", rows=at.lost)
             error = InputError(f"{self.input.source}: {finding.message} {finding.action}")
             yield Checkpoint(self._bookmarks(at), error, LOST_MESSAGES, finding, log_as="topic")
-        elif at.but(ends=self.ends) != self.at:  # The lag must show if no batch gets through.
+        elif at.but(ends=self.ends) != self.at or not self.stored:  # Lag shows before any batch.
             yield Checkpoint(self._bookmarks(at))
         self._committed(at, tell_group=False)
 
-    def _made_again(self, bounds: Mapping[int, tuple[int, int]]) -> set[int]:
-        """Return the partitions that end before what was read of them, or have other messages."""
+    def _compared(self, bounds: Mapping[int, tuple[int, int]]) -> dict[int, bool | None]:
+        """Say if each known partition is the one that was read, or None if that cannot be seen."""
         known = {n: offset for n, offset in self.at.offsets.items() if n in bounds}
-        shorter = {n for n, offset in known.items() if offset.next > bounds[n][1]}
-        kept = {n: o.last for n, o in known.items() if o.last >= bounds[n][0] and n not in shorter}
-        found = self.log.fingerprints(kept)
-        return shorter | {n for n in kept if found[n] not in (None, known[n].fingerprint)}
+        same = {n: None if offset.next <= bounds[n][1] else False for n, offset in known.items()}
+        kept = {n: o.last for n, o in known.items() if same[n] is None and o.last >= bounds[n][0]}
+        found = self.log.fingerprints(kept).items()
+        return same | {n: own == known[n].fingerprint for n, own in found if own is not None}
 
     def _deliver(self, cut: Cut, length: int, remaining: int) -> Polled:
         table, name = cut.messages, self.input.topic.name
@@ -222,7 +236,7 @@ class _Reading:
         name, at = self.input.topic.name, at.but(ends=self.ends)
         lag = Lag(topic=name, messages=at.behind(self.ends), seen_at=_moment(self.now))
         return [
-            Bookmark(TOPIC, name, at.to_ledger(), self.stored or "", goes_back=False),
+            Bookmark(TOPIC, self.key, at.to_ledger(), self.stored, goes_back=False),
             Bookmark(LAG, name, lag.to_ledger()),
         ]
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.read.messages import COLUMNS
 from driftdesk.engine.system.kafka import Client
 
@@ -22,7 +23,7 @@ _MOST_WAITING = 64 * 2**20
 """The bytes that may wait for the slowest partition, before those that are ahead are paused."""
 
 
-class OffsetsGone(Exception):
+class OffsetsGone(DriftdeskError):
     """The broker removed messages between saying where a partition starts and sending them."""
 
 
@@ -151,7 +152,9 @@ class Log:
             if any(errors):
                 for event in (event for event in fetched if event.error()):
                     if event.error().code() == KafkaError._AUTO_OFFSET_RESET:
-                        raise OffsetsGone
+                        raise OffsetsGone(
+                            f"{self.topic} lost messages while it was being read. Run this again."
+                        )
                     if event.error().code() != KafkaError._PARTITION_EOF:
                         raise KafkaException(event.error())
                     ended.add(event.partition())

@@ -9,7 +9,12 @@ from driftdesk.engine.model.values import Value
 
 TOPIC = "topic"
 LAG = "lag"
-"""The kinds of a topic's two bookmarks. Both go by its name, as a broker's address can change."""
+"""The kinds of a topic's two bookmarks."""
+
+
+def key_of(topic: str, cluster: str) -> str:
+    """Name a topic's position. That goes by the cluster's id, as a broker's address can change."""
+    return f"{topic} {cluster}"
 
 
 class Offset(Value):
@@ -20,7 +25,6 @@ class Offset(Value):
 
 
 class TopicPosition(Value):
-    cluster: str = ""
     offsets: dict[int, Offset] = Field(default={})
     """By partition."""
     ends: dict[int, int] = Field(default={})

@@ -54,10 +54,16 @@ def watch(
 
 
 def backlog(store: Store) -> list[tuple[str, str]]:
-    """List the source and the name of each file that a watch would load, in order."""
+    """List the source and the name of each file and topic that a watch would load, in order."""
     inboxes = Inboxes.load(store)
     inboxes.look(store)
-    return [(waiting.source, waiting.file.name) for waiting in inboxes.line()]
+    files = [(waiting.source, waiting.file.name) for waiting in inboxes.line()]
+    return [*files, *_topics(store)]
+
+
+def _topics(store: Store) -> list[tuple[str, str]]:
+    inboxes = store.settings.inboxes.items()
+    return [(source, url) for source, places in inboxes for url in filter(is_topic, places)]
 
 
 def timed_inputs(store: Store) -> Iterator[tuple[str, AnyInput, str]]:
@@ -96,11 +102,10 @@ class _Watcher:
             if waited >= duration_of(every).total_seconds() and not self.stopping():
                 yield from self._apart(source, self._poll(source, input))
                 self.polled_at[source] = time.monotonic()
-        for source, locations in self.store.settings.inboxes.items():
-            for url in filter(is_topic, locations):
-                known = self.topics.get((source, url))
-                if (not known or known.is_due) and not self.stopping():
-                    yield from self._apart(source, self._poll_topic(source, url))
+        for source, url in _topics(self.store):
+            known = self.topics.get((source, url))
+            if (not known or known.is_due) and not self.stopping():
+                yield from self._apart(source, self._poll_topic(source, url))
         marker, at = self.last_due_run
         due = marker != self.store.warehouse.marker() or time.monotonic() - at >= _DUE_TASKS_EVERY
         if due and not self.stopping():
@@ -120,6 +125,8 @@ class _Watcher:
     def _poll_topic(self, source: str, url: str) -> Iterator[Report | DriftdeskError]:
         store, topic = self.store, Topic.at(url, READING)
         fresh = input_for(store, source, topic, store.root, live=not self.once)
+        others = [other for (own, _), other in self.topics.items() if own == source]
+        fresh.problems = others[0].problems if others else {}
         input = self.topics.setdefault((source, url), fresh)
         input.window = fresh.window  # It follows the contract.
         yield from self._poll(source, input)

@@ -61,7 +61,11 @@ def connected(
         timeout = int(config["socket.timeout.ms"]) / 1000
         cluster = handle.list_topics(topic.name, timeout=timeout)
         found = cluster.topics[topic.name]
-        if found.error:
+        # A broker that makes topics on first use has no leader for this one yet.
+        is_being_made = (
+            kind == "Producer" and found.error and found.error.name() == "LEADER_NOT_AVAILABLE"
+        )
+        if found.error and not is_being_made:
             raise DriftdeskError(
                 f"{topic}: {found.error.str()}. Check the topic's name, and your rights to it."
             )

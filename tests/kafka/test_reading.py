@@ -325,3 +325,33 @@ def test_settings_reach_the_client(workspace, topic, monkeypatch):
 def test_a_wrong_url_is_refused(workspace, topic, ending, problem):
     with pytest.raises(DriftdeskError, match=problem):
         list(workspace.load("orders", [topic.url + ending]))
+
+
+def test_a_topic_of_the_same_name_on_another_cluster_has_its_own_place(workspace, topic, drain):
+    other = Topic(MockBroker())
+    other.name, other.url = topic.name, other.url.replace(other.name, topic.name)
+    other.broker.create(topic.name, 3)
+    topic.send(orders(1, 5))
+    drain()
+    other.send(orders(11, 2))
+    error, report = workspace.load("orders", [other.url])
+    assert "was made again" in str(error) and report.rows.landed == 2
+    assert drain() == [] == list(workspace.load("orders", [other.url]))
+
+
+def test_odd_keys_and_times_stop_nothing(workspace, topic, drain):
+    topic.send(orders(1, 1), key=b"\0\0\0\0\1x")
+    topic.send(orders(2, 1), at=2**62, key=b"[" * 5000)
+    topic.send(orders(3, 1), at=1, key=b"")
+    topic.send([None], key=b"[" * 5000)
+    write_contract(workspace, CONTRACT.replace("30%", "100%"))
+    drain()
+    assert landed(workspace) == [1, 2, 3]
+
+
+def test_one_good_topic_does_not_end_the_incident_of_another(workspace, topic):
+    topic.send(orders(1, 3))
+    live = configured(workspace, f'[inboxes]\norders = ["{topic.url}-typo", "{topic.url}"]')
+    error, report = live.watch(once=True)
+    assert "-typo" in str(error) and report.rows.landed == 3
+    assert kinds(live) == ["unreadable_topic"]

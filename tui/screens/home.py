@@ -343,7 +343,8 @@ class Home(View):
             title.append(incident.incident)
             if len(status.incidents) > 1:
                 title.append(f"{status.incidents.index(incident) + 1} of {len(status.incidents)}")
-        self.card.caption(" · ".join(title))
+        lag = [f"lag {sum(lag.messages for lag in status.lag):,}"] if status.lag else []
+        self.card.caption(" · ".join([*title, *lag]))
         self.card.show(draw, about=title)
 
     def _offers(self, status: SourceStatus) -> list[list[Hint]]:

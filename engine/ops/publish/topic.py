@@ -12,7 +12,7 @@ from typing import Any
 import duckdb
 
 from driftdesk.engine.contract.paths import RESERVED
-from driftdesk.engine.inputs.topic_position import TOPIC, TopicPosition
+from driftdesk.engine.inputs.topic_position import TOPIC, key_of
 from driftdesk.engine.ledger import batches, positions, publications
 from driftdesk.engine.ledger.publications import LandedBatch
 from driftdesk.engine.model.errors import DriftdeskError
@@ -32,7 +32,7 @@ class TopicCopy:
         """`notes` is the path that its two files have, but for their suffix."""
         self._topic, self._settings = topic, settings
         self._mark_file, self._keys_file = notes.with_suffix(".mark"), notes.with_suffix(".duckdb")
-        self._read_from: str | None = None
+        self._reads: set[str] = set()
         self.mark: Mark | None = None
         with suppress(FileNotFoundError):
             self.mark = Mark.model_validate_json(self._mark_file.read_bytes())
@@ -41,8 +41,7 @@ class TopicCopy:
         return []  # Its retention is meant to remove messages.
 
     def stage(self, db: sql.Connection, change: Change) -> int:
-        if read := positions.read(db, change.source, TOPIC).get(self._topic.name):
-            self._read_from = TopicPosition.model_validate_json(read.value or "").cluster
+        self._reads = set(positions.read(db, change.source, TOPIC))
         scope, is_new = "true", "true"
         if change.since is not None:
             numbers = publications.changed_batches(db, change.source, change.since)
@@ -56,13 +55,14 @@ class TopicCopy:
         db.execute(f"CREATE TEMP TABLE new AS {standing} AND {is_new}")
         # A key can have rows in several batches, of which the latest must be its last message.
         touched = "(FROM new UNION ALL FROM gone)"
+        same_hash = f"coalesce(_key_hash, 0) IN (SELECT coalesce(_key_hash, 0) FROM {touched})"
         db.execute(
             f"""CREATE TEMP TABLE outgoing AS
             SELECT "topic:key", _batch, _row, {_value(change.mark)} AS "topic:value",
                 "topic:arrival" FROM (
                 FROM {rows} JOIN {batches.arrival_order(change.source)} USING (_batch)
-                WHERE ("topic:key" IN (SELECT "topic:key" FROM {touched})
-                    AND coalesce(_key_hash, 0) IN (SELECT coalesce(_key_hash, 0) FROM {touched}))
+                WHERE {same_hash if change.mark.key else scope}
+                    AND "topic:key" IN (SELECT "topic:key" FROM {touched})
                 QUALIFY {is_new} OR row_number() OVER (
                     PARTITION BY "topic:key" ORDER BY "topic:arrival" DESC, _row DESC) = 1)"""
         )
@@ -75,7 +75,7 @@ class TopicCopy:
 
     def commit(self, db: sql.Connection, change: Change) -> None:
         with kafka.connected("Producer", self._topic, self._settings, _PRODUCER) as client:
-            if client.cluster == self._read_from:
+            if key_of(self._topic.name, client.cluster) in self._reads:
                 raise DriftdeskError(
                     f"{change.source} reads {self._topic}, and would read its own rows again."
                     " Publish to another topic."

@@ -198,12 +198,13 @@ def export(
 ) -> None:
     """Write a contract in the Open Data Contract Standard. Importing it loses no setting."""
     from driftdesk.engine.contract_tools import export_odcs, sources_yaml
+    from driftdesk.engine.model.kafka import is_topic
     from driftdesk.engine.model.settings import load_settings
 
     found = _load(name, folder)
     if dbt:
         places = load_settings(folder).destinations_of(found.source)
-        _write(sources_yaml(found, *places[:1]), output)
+        _write(sources_yaml(found, *[to for to in places if not is_topic(to)][:1]), output)
     else:
         _write(export_odcs(found, odcs), output)
 
