@@ -42,6 +42,8 @@ def draft_change_feed(
     order = next((named[name] for name in _ORDERS if name in named and named[name].filled), None)
     if not (marked := _marker(db, named, has_order=order is not None)):
         return None
+    if (before := named.get("before")) and not before.filled:  # The samples may have only inserts.
+        before.settings["type"], before.guess.notes[:] = "json", []
     if key := [column for column in columns if column.name in message_key]:
         return ChangeFeed(key, order, *marked)
     own = {

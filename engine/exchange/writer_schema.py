@@ -98,7 +98,7 @@ def _unmatched(contract: Contract, written: Written) -> tuple[list[str], list[st
 def _can_read(spec: FieldSpec, settings: dict[str, Any]) -> bool:
     """Tell whether a field can take values of the type that a schema gives."""
     kind = settings["type"]
-    if spec.type == "json" or spec.map:
+    if spec.type in ("json", "unknown") or spec.map:
         return True
     if spec.type in NUMERIC:
         if spec.type == kind == "decimal":

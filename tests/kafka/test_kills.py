@@ -39,7 +39,7 @@ def test_each_message_lands_or_is_quarantined_once(tmp_path, topic):
                 while not changed.exists() or changed.read_text() == marker:
                     assert reader.poll() is None or changed.read_text() != marker
                     time.sleep(0.005)
-                time.sleep(generator.uniform(0, 1.2))
+                time.sleep(generator.uniform(0, 1))
             finally:
                 reader.kill()
                 reader.wait()

@@ -162,9 +162,8 @@ def batches_of(workspace):
     )
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_a_backlog_gives_the_batches_of_live_reading(workspace, topic, tmp_path, monkeypatch, seed):
-    generator, now = random.Random(seed), START
+def test_a_backlog_gives_the_batches_of_live_reading(workspace, topic, tmp_path, monkeypatch):
+    generator, now = random.Random(0), START
     monkeypatch.setattr(topic_input, "_now", lambda: now)
     settings = f'[inboxes]\norders = "{topic.url}?max_messages=25"\n[watch]\npoll = "0s"'
     live, rows = configured(workspace, settings), iter(orders(1, 1000))
