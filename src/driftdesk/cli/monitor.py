@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 def monitor(source: str | None, full: bool, folder: Path, as_json: bool, **given: Any) -> int:
     """Check the new and changed batches of your own table, where it is.
 
-    Nothing is copied or held: a critical finding (exit 1) is about rows that have already landed.
+    Nothing is moved or held: a critical finding (exit 1) is about rows that have already landed.
     Later runs need only SOURCE, and with none, every monitored source is read.
     """
     from driftdesk.cli import output
