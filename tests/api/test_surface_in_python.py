@@ -24,7 +24,9 @@ def test_dir_lists_the_public_names():
 
 
 def test_all_that_is_public_is_documented_and_typed():
-    reference = (Path(__file__).parents[2] / "docs/commands.md").read_text(encoding="utf-8")
+    reference = (Path(__file__).parents[2] / "docs/reference/commands.md").read_text(
+        encoding="utf-8"
+    )
     assert [name for name in METHODS if not re.search(rf"[`.]{name}\(", reference)] == []
     members = [getattr(Workspace, name) for name in dir(Workspace) if not name.startswith("_")]
     for member in [*members, *(getattr(driftdesk, name) for name in driftdesk.__all__)]:
@@ -78,7 +80,7 @@ def test_errors_advise_python_in_python_and_flags_in_a_command(workspace, delive
 
 
 def test_the_guide_runs_and_prints_what_it_shows(tmp_path, monkeypatch, capsys):
-    guide = (Path(__file__).parents[2] / "docs/python.md").read_text(encoding="utf-8")
+    guide = (Path(__file__).parents[2] / "docs/guides/frames.md").read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
     exec("".join(re.findall(r"```python\n(.*?)```", guide, re.DOTALL)), {})
     assert f"```text\n{capsys.readouterr().out}```" in guide

@@ -47,7 +47,7 @@ def ask(workspace, capsys, monkeypatch):
 
 
 def test_every_command_has_examples_and_is_in_the_manual():
-    manual = (DOCS / "commands.md").read_text()
+    manual = (DOCS / "reference/commands.md").read_text()
     for name, command in commands():
         assert f"driftdesk {name}" in (command.epilog or ""), name
         assert f"`{name}" in manual, name

@@ -73,7 +73,7 @@ def landed(workspace, schema="landing"):
 def test_the_docs_print_the_table():
     results = {"skip": "Skipped.", "replace": "A correction.", "ask": "Held, and asks."}
     table = "".join(f"| {row.delivery} | {results[row.verdict]} |\n" for row in EVIDENCE)
-    assert f"|---|\n{table}\n" in (Path(__file__).parents[2] / "docs/loading.md").read_text()
+    assert f"|---|\n{table}\n" in (Path(__file__).parents[2] / "docs/guides/loading.md").read_text()
 
 
 @pytest.mark.parametrize("story", DECIDED)
