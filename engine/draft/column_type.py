@@ -66,8 +66,8 @@ def guess_column(name: str, values: Values, traits: Traits) -> Guess:
         values = without_dashes
     sound = values.where(f"NOT {_ERROR}")
     if traits.from_workbook and not values.any("NOT prefix(text, '=')"):
-        advice = "formulas that were never calculated: ask for their values, or save it in Excel"
-        return Guess({"type": "unknown"}, [advice])
+        advice = "ask for their values or save the file in Excel, and then check this type"
+        return Guess({"type": "number"}, [f"formulas that were never calculated: {advice}"])
     if not sound.any("true"):
         sound = values
     try:

@@ -113,7 +113,7 @@ def _never_filled(census: Census, name: str, has_tokens: bool) -> Guess:
     is_text = has_tokens or any(layout.untyped for layout in census.layouts)
     if kind := census.types.get(name, "string" if is_text else None):
         return Guess({"type": kind}, ["always null in the samples"])
-    return Guess({"type": "unknown"}, ["always null in the samples, so its first values will ask"])
+    return Guess({"type": "unknown"}, ["always null in the samples, which show no type"])
 
 
 def _missing_marks(values: Values) -> list[str]:

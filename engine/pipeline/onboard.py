@@ -1,6 +1,6 @@
 """Starting a source: drafting its contract, and keeping the samples as its first history."""
 
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
 
 from driftdesk.engine.contract import edits as editing
@@ -72,6 +72,10 @@ def infer(
             return Drafted(document, draft.notes, problems)
         with store.writing(db):
             _refuse_overwrite(store, source, overwrite)
+            if hints.sensitive and contracts.head_hash(db, source):
+                # A mark that only the file has must outlast it, even if the draft lacks its field.
+                with suppress(ContractError):
+                    versions.current(store, db, source, options.author)
             if earlier := contracts.versions(db, source):
                 document = editing.next_version(earlier[-1].document, document.text, file)
             commit = commits.begin(db, source, options.author)

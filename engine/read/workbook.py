@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
+from itertools import product
 from typing import IO, TypeAlias
 from xml.etree import ElementTree
 
@@ -31,6 +32,7 @@ _CELL = re.compile(rb"(?s)<(?:\w+:)?c(\s[^>]*)(?<!/)>(.*?)</(?:\w+:)?c>")
 _ERROR = re.compile(rb"""\st=["']e["']""")
 _FORMULA = re.compile(rb"<(?:\w+:)?f\b[^>]*>([^<]*)")
 _VALUE = re.compile(rb"<(?:\w+:)?v>([^<]+)")
+_ARRAY = re.compile(rb"""f(?=[^>]*\st=["']array)[^>]*\sref=["'][A-Z]+\d+:([A-Z]+)(\d+)""")
 _TYPED = re.compile(rb"""\st=["'](?!n["'])""")
 _STYLE = re.compile(rb"""\ss=["'](\d+)""")
 _XLS_SHEET, _XLS_FORMULA, _XLS_CALCULATED_BY = 0x0809, 0x0006, 0x01C1
@@ -44,6 +46,8 @@ class Details:
     """The text of each cell that has no value."""
     stand_ins: dict[Place, str] = field(default_factory=dict)
     """The text of each formula whose stored result was never calculated."""
+    arrays: list[tuple[Place, Place]] = field(default_factory=list)
+    """The first and last cell of each of those formulas that fills a range."""
     codes: dict[Place, str] = field(default_factory=dict)
     """The numbers that are shown with leading zeros, as shown."""
     durations: dict[Place, timedelta] = field(default_factory=dict)
@@ -102,6 +106,9 @@ def _for_xlsx(stream: Stream, file: IO[bytes]) -> Callable[[str], Details]:
             stream.refuse_expansion(height * width * _BYTES_PER_CELL + shared)
             if _ERROR.search(block) or _FORMULA.search(block) or (formats and styled.search(block)):
                 calculated |= _add_details(details, block, formats, stream.name)
+        for (top, left), (bottom, right) in details.arrays:
+            rows, columns = range(height)[top : bottom + 1], range(width)[left : right + 1]
+            details.stand_ins |= dict.fromkeys(product(rows, columns), details.stand_ins[top, left])
         # XlsxWriter stores 0 for a result that it was not given, and asks for a calculation. Where
         # a column has other results, they were given, and so were its zeros.
         details.stand_ins = {
@@ -159,6 +166,8 @@ def _add_details(details: Details, xml: bytes, formats: dict[bytes, str], file: 
             details.errors[place] = _text(b"=" + formula[1])
         elif formula and value and value[1] == b"0":
             details.stand_ins[place] = _text(b"=" + formula[1])
+            if spread := _ARRAY.search(content):
+                details.arrays.append((place, (int(spread[2]) - 1, _column(spread[1]) - 1)))
         elif formula:
             calculated.add(place[1])
         if code and value:

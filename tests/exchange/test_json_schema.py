@@ -110,7 +110,7 @@ def test_the_schema_describes_every_setting_and_accepts_what_the_loader_does(eve
     for section in (schema, *schema["$defs"].values()):
         assert [n for n, each in section["properties"].items() if "description" not in each] == []
     # An editor sees a date as text.
-    written = json.loads(json.dumps(YAML(typ="safe").load(everything), default=str))
+    written = json.loads(json.dumps(YAML(typ="safe", pure=True).load(everything), default=str))
     jsonschema.validate(written, schema)
     written["fields"]["net"]["on_fail"] = "hold"
     with pytest.raises(jsonschema.ValidationError, match="on_fail"):

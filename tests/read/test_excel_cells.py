@@ -76,3 +76,13 @@ def test_a_formula_that_was_never_calculated_does_not_land(workspace, load, tmp_
 def test_a_result_of_zero_lands_beside_other_results(load):
     content = as_xlsx([("=A2*0", "0", 0), ("=A3*2", "0", 4)])
     assert load(content, ["v: {type: number}"], "a.xlsx")[1] == [(0,), (4,)]
+
+
+def test_nor_does_any_cell_of_an_array_formula_land_uncalculated(load):
+    with xlsxwriter.Workbook(file := io.BytesIO()) as book:
+        sheet = book.add_worksheet()
+        sheet.write_column("A1", ["n", 1, 2, 3])
+        sheet.write_column("B1", ["v", 0])
+        sheet.write_array_formula("B3:B4", "{=A3:A4*2}")
+    _, landed, failed = load(file.getvalue(), ["n: {type: integer}", "v: {type: number}"], "a.xlsx")
+    assert (landed, [row for row, *_ in failed]) == ([(1, 0)], [3, 4])

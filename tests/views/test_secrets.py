@@ -155,3 +155,12 @@ def test_one_that_slipped_stays_hidden_once_its_row_is_repaired(workspace, tmp_p
     workspace.repair("1", "next", scale=10)
     workspace.replay("s", whole=True)
     assert "example.com" not in everything(workspace)
+
+
+def test_a_new_mark_outlasts_a_draft_that_lacks_its_field(workspace):
+    write_contract(workspace, CONTRACT.replace(", sensitive: true", ""), "s")
+    workspace.ingest("s", [GOOD | {"n": "x"}])
+    write_contract(workspace, CONTRACT, "s")
+    draft = workspace.draft("s", [[{"id": 1, "n": 2}]], overwrite=True)
+    assert "The samples lack what was sensitive" in " ".join(draft.decisions)
+    assert not SECRET.search(workspace.quarantine("s")[0].model_dump_json())
