@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
+from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -41,12 +42,13 @@ def parse_schema(document: Any, named: dict[str, Any] | None = None) -> Any:
     """Parse a schema as fastavro does, so that the records read with it are ready for `as_json`."""
     import fastavro
 
-    fastavro.read.LOGICAL_READERS.update({f"{kind}-{_OURS}": _value for kind in _CONVERTED})
+    readers = fastavro.read.LOGICAL_READERS
+    readers.update({f"{kind}-{_OURS}": partial(_value, readers) for kind in _CONVERTED})
     return fastavro.parse_schema(_claimed(document), named)
 
 
 def as_json(record: Any) -> bytes:
-    text = _DECIMAL.sub(r"\1", json.dumps(record, default=_plain, ensure_ascii=False))
+    text = _DECIMAL.sub(r"\1", _ENCODER.encode(record))
     return text.encode("utf-8", "surrogateescape")
 
 
@@ -66,14 +68,12 @@ def _claimed(kind: Any) -> Any:
     return kind | own
 
 
-def _value(data: Any, schema: Any, _reader_schema: Any) -> Any:
+def _value(readers: dict[str, Any], data: Any, schema: Any, _reader_schema: Any) -> Any:
     """Convert one value by its logical type.
 
     One that does not fit, such as a time in the year 50,000, stays as it was stored. So it fails
     its own field, and the other records are read.
     """
-    from fastavro.read import LOGICAL_READERS
-
     kind, logical = schema["type"], schema[_OURS]
     try:
         if kind == "long" and logical.endswith("timestamp-nanos"):
@@ -86,7 +86,7 @@ def _value(data: Any, schema: Any, _reader_schema: Any) -> Any:
             return Decimal(f"{int.from_bytes(data, signed=True)}E-{schema.get('scale', 0)}")
         if logical.startswith("time-") and data < 0:  # fastavro would wrap it round.
             return data
-        if convert := LOGICAL_READERS.get(f"{kind}-{logical}"):
+        if convert := readers.get(f"{kind}-{logical}"):
             return convert(data, schema, None)
     except (ArithmeticError, ValueError):
         pass
@@ -102,6 +102,9 @@ def _plain(value: Any) -> Any:
         return value.isoformat()
     # Only the revisions before `text_of` leave bytes.
     return value.decode("latin-1") if isinstance(value, bytes) else str(value)
+
+
+_ENCODER = json.JSONEncoder(default=_plain, ensure_ascii=False)
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from driftdesk.engine.read.records import Cell, Kind
 FIRST_REVISION = 3
 """Files that were first read before this revision keep the spellings that landed."""
 _CONTROLS = r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]"
+_UNREADABLE = re.compile(f"{_CONTROLS}|[\udc80-\udcff]")
 _NOT_TEXT = r"\\x(0[0-8BCEF]|[189A-F][0-9A-F]|7F)"
 _KINDS = frozenset({Kind.NULL, Kind.EMPTY, Kind.STRING, Kind.BINARY})
 _WHOLE = (2.0**24, 1e38)
@@ -21,7 +22,7 @@ types = pa.types
 def text_of(data: bytes) -> str:
     r"""Decode bytes that are UTF-8 text. Write any others as DuckDB does, like `\xFF\x00a`."""
     text = data.decode(errors="surrogateescape")
-    if not re.search(f"{_CONTROLS}|[\udc80-\udcff]", text):
+    if not _UNREADABLE.search(text):
         return text
     return re.sub(rb"""[^ -~]|[\\'"]""", lambda byte: b"\\x%02X" % byte[0][0], data).decode()
 
