@@ -291,3 +291,27 @@ def test_several_wild_values_that_never_came_before_are_a_warning(packages):
     wild = iter([9e4, 3e6, 8e7, 2e9, 5e5])
     rows = changed("pressure", lambda _: next(wild), lambda n, _: n < 5)(packages.rows())
     assert [finding.fields for finding in alarms(packages, rows)] == [["pressure"]]
+
+
+@pytest.mark.parametrize("factor", [0.01, 0.2, 40])
+def test_the_factor_of_entities_that_leap_is_the_true_one(lakes, factor):
+    rows = changed("top", lambda m: round(m * factor, 4), lambda n, _: n in (0, 1))(lakes.rows())
+    assert [f.factor for f in alarms(lakes, rows)] == [pytest.approx(factor, 0.1)]
+
+
+def test_a_field_that_grows_past_another_is_no_swap(tmp_path):
+    def cities(_, chance):
+        usual = [60 + 3 * n + chance.gauss(0, 0.5) for n in range(12)]
+        return [
+            {
+                "city": "abcdefghijkl"[n] * 5,
+                "usual": round(t),
+                "record": round(t + chance.gauss(15, 3)),
+            }
+            for n, t in enumerate(usual)
+        ]
+
+    contract = "fields: {city: {type: string}, usual: {type: integer}, record: {type: integer}}"
+    feed = Feed(tmp_path, contract, cities, 16)
+    found = alarms(feed, changed("usual", lambda t: round(t * 1.37))(feed.rows()))
+    assert found and "swapped_fields" not in [finding.kind for finding in found]

@@ -87,8 +87,15 @@ def _silent(context: DetectionContext, entity: Field, rows: Ints, batches: int) 
     # A line that has left every account is told by its own name alone.
     lost = [field for field in members if _is_lost(field, rows)]
     members = lost[:1] or members
-    if len(members) == 1 and members[0].family != "text":  # A name says more than a number.
-        named = (f for f in context.comparable("text") if f.name not in context.sensitive)
+    numbered = members[0].family != "text" or not any(
+        label.isalpha() for text in _labels(members[0], rows) for label in text.split()
+    )
+    if len(members) == 1 and numbered:  # A name says more than a number.
+        named = (
+            field
+            for field in context.comparable("text")
+            if field.name not in context.sensitive and field is not members[0]
+        )
         members += [f for f in named if _is_lost(f, rows) and all(_labels(f, rows))][:1]
     labels = [_labels(field, rows) for field in members]
     names = list(dict.fromkeys(zip(*labels, strict=True)))
@@ -163,7 +170,10 @@ def leaps(context: DetectionContext, field: Field) -> Floats | None:
     leapt |= far_for_it & (moves[now] > np.maximum(1.25 * furthest, 3 * _LEAP))
     # A count that starts from nothing has no ratio.
     leapt &= relation.expected[now] != 0
-    return np.where(leapt & (moves[now] > np.where(steady[now], _STEADY_LEAP, _LEAP)), logs[now], 0)
+    leapt &= moves[now] > np.where(steady[now], _STEADY_LEAP, _LEAP)
+    # Small values were raised so as not to count for too much, and that is no part of their ratio.
+    ratios = np.log(np.abs(field.now.values) / usual[now])
+    return np.where(leapt, np.where(np.isfinite(ratios), ratios, logs[now]), 0)
 
 
 def leapt(context: DetectionContext) -> Iterator[Finding]:

@@ -183,12 +183,29 @@ def _by_order(context: DetectionContext) -> Iterator[tuple[Field, Field]]:
                 continue  # Another pair's swap may restore every order.
             gaps = fields[one].values - fields[other].values
             usual, mirrored = thinned(gaps[past]), thinned(-gaps[now])
+            pair = fields[one], fields[other]
+            kept = [_keeps_its_own(context, *pair), _keeps_its_own(context, *pair[::-1])]
+            if any(part >= thresholds.TYPICAL for part in kept):
+                continue  # One has stayed, and the other has grown past it.
             # At a fixed distance, one of the two might as well have moved by twice that.
             varies = spread(usual) > thresholds.UNCOMMON * abs(median(usual))
-            if varies and largest_gap(mirrored, usual) <= thresholds.LIKE + by_chance(
-                fields[one].now
-            ):
-                yield fields[one], fields[other]
+            both_moved = all(part <= thresholds.UNCOMMON for part in kept)
+            alike = largest_gap(mirrored, usual) <= thresholds.LIKE + by_chance(pair[0].now)
+            if (varies or both_moved) and alike:
+                yield pair
+
+
+def _keeps_its_own(context: DetectionContext, field: Field, other: Field) -> float:
+    """Return the share of rows in which a field is nearer than the other to what its entity had.
+
+    That is a half where no entity tells.
+    """
+    relation = context.entity and context.relations.between(field, context.entity)
+    if not relation or (field.family == "time" and not context.contract.snapshot):
+        return 0.5
+    own, its = (np.abs(f.values - relation.latest)[context.now] for f in (field, other))
+    differ = (own < its) | (own > its)
+    return share(own < its, differ) if differ.sum() >= thresholds.LEVEL_ROWS else 0.5
 
 
 def _flipped(was: Ints, above: Ints) -> Mask:

@@ -93,6 +93,7 @@ def _start(
     start = int(fits.argmax()) + 1
     # A day's own cycle, or an evening's storm, is a ramp too.
     slow = context.batch.at - earlier[start].at >= timedelta(days=1)
+    slow &= start >= thresholds.ENOUGH_BATCHES  # Or else it was never seen to be steady.
     return start if slow and unexplained <= (thresholds.TREND_FIT * noise) ** 2 else 0
 
 
