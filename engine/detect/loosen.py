@@ -27,13 +27,33 @@ def loosening(violation: Violation, contract: Contract) -> Fix | None:
     return Fix(edits=edits) if edits else None
 
 
+def allowing_its_nulls(fix: Fix, contract: Contract) -> Fix | None:
+    """Complete a fix that reads a word as null, or its rows would only fail by another rule."""
+    names = {edit.field for edit in fix.edits if isinstance(edit, AllowNullToken)}
+    if not names:
+        return fix
+    specs = {name: spec for name, spec in contract.fields_and_elements.items() if name in names}
+    strict = {name: spec for name, spec in specs.items() if not spec.allows_null}
+    if not strict.keys().isdisjoint(contract.key):
+        return None
+    added = [
+        SetOption(field=name, setting=setting, value=value)
+        for name, spec in strict.items()
+        for setting, value in _optional(spec, "nullable").items()
+    ]
+    return fix.but(edits=[*fix.edits, *(edit for edit in added if edit not in fix.edits)])
+
+
+def _optional(spec: FieldSpec, allowance: str) -> _Settings:
+    optional: _Settings = {"required": False} if spec.required else {}
+    return optional | ({allowance: True} if getattr(spec, allowance) is False else {})
+
+
 def _settings(violation: Violation, spec: FieldSpec, shown: bool, in_key: bool) -> _Settings:
     texts = list(violation.values)
     match violation.rule:
         case "null" | "absent" if not in_key:
-            own = "nullable" if violation.rule == "null" else "may_be_absent"
-            optional: _Settings = {"required": False} if spec.required else {}
-            return optional | ({own: True} if getattr(spec, own) is False else {})
+            return _optional(spec, "nullable" if violation.rule == "null" else "may_be_absent")
         case "empty":
             return {"may_be_empty": True}
         case "min" | "max" if shown and texts and (limit := _limit(violation, spec)) is not None:

@@ -119,3 +119,10 @@ def test_of_two_rival_repairs_one_is_offered_only_if_it_alone_works(
     monkeypatch.setattr(diagnose, "_STAGES", stages)
     (finding,) = alarms(check(changed("weight", lambda kg: round(kg * 100))))
     assert (finding.fix and finding.fix.repairs[0].argument) == offered
+
+
+def test_a_word_for_null_in_a_required_field_has_a_fix_that_lands_its_rows(own, ingest):
+    report = ingest(changed("price", lambda _: "N/A", every(50)))
+    assert report.rows.quarantined
+    own.fix(report.batch)
+    assert own.report(report.batch).rows.landed == report.rows.read
