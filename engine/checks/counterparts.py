@@ -1,6 +1,10 @@
 """Which of another source's batches a batch is held against.
 
 Periods decide where both have one. Otherwise only the times of arrival can.
+
+A batch's period is the date in its name, else its newest event, else its arrival. It sees the last
+snapshot dated by then, or the first if all are later. Undated snapshots go by their arrival, and
+one that comes up to 12 hours after a batch can still clear it.
 """
 
 from collections.abc import Sequence

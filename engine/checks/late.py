@@ -1,4 +1,9 @@
-"""Late arrivals: how full recent periods are by now, against earlier ones at the same age."""
+"""Late arrivals: how full recent periods are by now, against earlier ones at the same age.
+
+The usual count is the median of up to seven earlier periods at the same age. They are a period, a
+day or a week apart, whichever has predicted best, and no more is expected than the same weekday has
+had. A shortfall must also be well beyond chance, and beyond how much the source's periods vary.
+"""
 
 from bisect import bisect
 from collections import defaultdict

@@ -1,4 +1,25 @@
-"""Writing the draft: the columns as fields, with a key and an event time where they show."""
+"""Writing the draft: the columns as fields, with a key and an event time where they show.
+
+The draft leaves room for tomorrow's batch:
+
+- A field gets a type that all but 5% of its values fit, not counting spreadsheet errors. It stays a
+  string if the same few rows fail in each of three or more samples, or if it could be read two
+  ways.
+- Numbers are decimals if they have a currency sign, or a fraction and a name such as `amount`.
+  Digits are a string if they have leading zeros or a name such as `zip`, and an epoch only if the
+  name says that they are a time.
+- Two-digit years run to ten years from now, to this year for a birth, and to fifty years on for an
+  expiry.
+- A field is required if it is never null in at least 20 rows.
+- A token such as `NA` is null among numbers, times or free text, but not among two-letter codes.
+- A field has `values` if there are 2 to 30, and the rarest has 5 rows, in 3 separate runs and a
+  quarter of the files. Up to three far rarer strays are left out.
+- The key is a field that is unique in every file, is named like an identifier and is no row number,
+  or up to four labels and times that are unique together beyond chance.
+- It is a snapshot if a typical sample has 80% of the keys of the one before, and half of its rows
+  unchanged.
+- The event time is nearly always set, and is not a birth or due date.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,4 +1,9 @@
-"""A contract from a document in the Open Data Contract Standard, version 3."""
+"""A contract from a document in the Open Data Contract Standard, version 3.
+
+It follows the standard's own meaning: a timestamp with no zone is in `defaultTimezone` or UTC, `yy`
+is 2000 to 2099 as in Java, and a rule of severity `info` or `warning` quarantines nothing. The one
+exception is an integer with no format, which gets 64 bits and not 32.
+"""
 
 import re
 from typing import Any

@@ -1,4 +1,9 @@
-"""Telling which of a table's rows are new, and what has become of those that were taken."""
+"""Telling which of a table's rows are new, and what has become of those that were taken.
+
+The contract's key tells an update from a delete. Without one, a changed row that is read by a batch
+expression is an update if its batch and its first column are the same, and a move if only columns
+of the expression changed. Behind a cursor it is one row that left and another that came.
+"""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field

@@ -1,4 +1,9 @@
-"""Why each row of a team's quarantine table is there, and so which actions may move it."""
+"""Why each row of a team's quarantine table is there, and so which actions may move it.
+
+A row that now passes is moved by a replay, or by a fix of its fault, if the contract had a fault
+with it and the loader's reason names that fault or says no more than "validation failed". Any other
+row moves only when its reason or its number is given.
+"""
 
 import re
 from collections.abc import Sequence

@@ -1,4 +1,10 @@
-"""The table of evidence that tells a retry, a correction and a new delivery apart."""
+"""The table of evidence that tells a retry, a correction and a new delivery apart.
+
+A name is dated if the file or a folder has a date or a period, or is a partition such as `dt=`. A
+folder such as `2025/` can get a file every night, so it asks and never corrects. Shared rows are
+estimated from a sample of 128. An empty file is never asked, nor are known bytes or rows under a
+snapshot or a key that spans batches, unless they would revert newer rows.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,4 +1,8 @@
-"""What only the clock can show: a source that has gone silent, or whose events have grown old."""
+"""What only the clock can show: a source that has gone silent, or whose events have grown old.
+
+A batch has three times. Its period is what its data is for, and places it in the source's rhythm.
+Its arrival gives the cadence and the age of its events. Its commit only goes in the log.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace

@@ -24,9 +24,7 @@ def test_dir_lists_the_public_names():
 
 
 def test_all_that_is_public_is_documented_and_typed():
-    reference = (Path(__file__).parents[2] / "docs/reference/commands.md").read_text(
-        encoding="utf-8"
-    )
+    reference = (Path(__file__).parents[2] / "docs/reference/python.md").read_text(encoding="utf-8")
     assert [name for name in METHODS if not re.search(rf"[`.]{name}\(", reference)] == []
     members = [getattr(Workspace, name) for name in dir(Workspace) if not name.startswith("_")]
     for member in [*members, *(getattr(driftdesk, name) for name in driftdesk.__all__)]:

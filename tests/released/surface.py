@@ -24,7 +24,7 @@ from released import stories
 import driftdesk
 from driftdesk.cli import _run, cli
 
-REFERENCE = Path(__file__).parents[2] / "docs/reference/commands.md"
+REFERENCE = Path(__file__).parents[2] / "docs/reference/python.md"
 HOLD_OPEN = "import duckdb; db = duckdb.connect('warehouse.duckdb'); print(flush=True); input()"
 
 
