@@ -171,19 +171,22 @@ class Terminal:
         os.close(self.master)
 
 
+def walk(root, size, idle_seconds=0):
+    """Open the console, take every step, and return the times of each."""
+    terminal = Terminal(root, size)
+    try:
+        times = {"first frame": terminal.until("feed_000 ·", terminal.started)}
+        if idle_seconds:
+            sent = terminal.idle_bytes(idle_seconds)
+            print(f"\n{size[0]}x{size[1]}: {sent:,} bytes sent in {idle_seconds} idle seconds")
+        return times | {name: terminal.press(keys, texts) for name, keys, texts in STEPS}
+    finally:
+        terminal.close()
+
+
 def measure(root, size):
-    times = {name: [] for name in ("first frame", *(step[0] for step in STEPS))}
-    for run in range(RUNS):
-        terminal = Terminal(root, size)
-        try:
-            times["first frame"].append(terminal.until("feed_000 ·", terminal.started))
-            idle = terminal.idle_bytes(20) if run == 0 else None
-            for name, keys, texts in STEPS:
-                times[name].append(terminal.press(keys, texts))
-        finally:
-            terminal.close()
-        if idle is not None:
-            print(f"\n{size[0]}x{size[1]}: {idle:,} bytes sent in 20 idle seconds")
+    runs = [walk(root, size, idle_seconds=0 if run else 20) for run in range(RUNS)]
+    times = {name: [run[name] for run in runs] for name in runs[0]}
     print(f"{f'median of {RUNS}, ms':16}{'answered':>10}{'filled':>10}{'its CPU':>10}")
     for name, found in times.items():
         answered, filled, busy = (median(each) * 1000 for each in zip(*found, strict=True))

@@ -54,12 +54,17 @@ def ingest(folder: Path, source: str, first: int, rows: int) -> tuple[float, flo
     return float(loading), float(publishing)
 
 
-def measure(folder: Path, place: str) -> None:
-    source, first = f"bench_{uuid.uuid4().hex[:8]}", 0
+def prepare(folder: Path, source: str, place: str) -> Workspace:
     (folder / "driftdesk.toml").write_text(f'[publish]\n{source} = "{place}"')
     workspace = Workspace.create(folder)
     contract = f"source: {source}\nkey: [id]\ndrift: {{mute: [volume]}}\nfields: {FIELDS}"
     (folder / "contracts" / f"{source}.yaml").write_text(contract)
+    return workspace
+
+
+def measure(folder: Path, place: str) -> None:
+    source, first = f"bench_{uuid.uuid4().hex[:8]}", 0
+    workspace = prepare(folder, source, place)
     for rows, runs in ((1_000, RUNS), (BEFORE, 1), (1_000, RUNS), (100_000, RUNS)):
         times = [ingest(folder, source, first + run * rows, rows) for run in range(runs)]
         loading, publishing = map(median, zip(*times, strict=True))

@@ -5,7 +5,6 @@ processes, which take turns, and gives the median of the runs.
 """
 
 import argparse
-import compileall
 import json
 import os
 import shutil
@@ -16,16 +15,18 @@ import time
 import zipfile
 from collections import defaultdict
 from datetime import UTC, date, datetime, timedelta
-from functools import cached_property, partial
+from functools import partial
 from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
 from statistics import median
-from types import SimpleNamespace
 
+import console
 import duckdb
 import inventory
+import monitor
 import peers
+import publish
 from peers import PEERS
 
 import driftdesk
@@ -46,25 +47,10 @@ print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).
 """
 
 
-LAST_RELEASE = "fb7b7c9"
-# Prints the median seconds of CPU for loading each file but the first, in one running process.
-RUNNING = """
-import statistics, sys, time
-from datetime import datetime, timedelta
-from driftdesk import Workspace
-workspace, start, seconds = Workspace(sys.argv[1]), datetime.fromisoformat(sys.argv[2]), []
-for day, file in enumerate(sys.argv[3:]):
-    began = time.process_time()
-    assert workspace.ingest("items", file, start + timedelta(days=day)).status == "landed"
-    seconds.append(time.process_time() - began)
-print(statistics.median(seconds[1:]))
-"""
-
-
-def timed(*command, env=None):
+def timed(*command):
     """Seconds, peak memory in MB, and what it printed."""
     timer = [sys.executable, "-c", TIMER, *map(str, command)]
-    output = subprocess.check_output(timer, text=True, env=env)
+    output = subprocess.check_output(timer, text=True)
     printed, _, costs = output.rstrip().rpartition("\n")
     seconds, kilobytes = map(float, costs.split())
     return seconds, kilobytes / 1024, printed
@@ -92,39 +78,12 @@ class Bench:
             assert report.status == "landed", report.findings
         return workspace
 
-    @cached_property
-    def release(self):
-        """The environment in which driftdesk is the last release, taken from git."""
-        root, folder = Path(__file__).parents[2], self.folder / "release"
-        subprocess.run(
-            ["git", "-C", root, "archive", "-o", f"{folder}.tar", LAST_RELEASE], check=True
-        )
-        shutil.unpack_archive(f"{folder}.tar", folder, filter="data")
-        compileall.compile_dir(folder, quiet=2)
-        return os.environ | {"PYTHONPATH": str(folder / "src")}
-
-    def released_history(self, suffix, rows):
-        """As `with_history`, but stored by the last release. Then a copy in today's format."""
-        old = self.folder / f"history-{next(self.serial)}"
-        (old / "contracts").mkdir(parents=True)
-        (old / "contracts/items.yaml").write_text(inventory.CONTRACT)
-        files = [self.rows(suffix, rows, 2 * MILLION + day * rows) for day in range(HISTORY)]
-        timed(sys.executable, "-c", RUNNING, old, START, *files, env=self.release)
-        new = Workspace(shutil.copytree(old, f"{old}-upgraded"))
-        new.log()
-        return SimpleNamespace(path=old), new
-
-    def running(self, workspace, files, env=None):
-        """Seconds of CPU for a load into a copy of the workspace, in a running process."""
-        copy = shutil.copytree(workspace.path, self.fresh("copy"))
-        return float(timed(sys.executable, "-c", RUNNING, copy, TODAY, *files, env=env)[2])
-
-    def ingest(self, workspace, file, source="items", env=None):
+    def ingest(self, workspace, file, source="items"):
         """Into a copy of the workspace: seconds, MB and the report."""
         copy = shutil.copytree(workspace.path, self.fresh("copy"))
         os.sync()
         *costs, printed = timed(
-            DRIFTDESK, "ingest", source, file, "--at", TODAY, "--json", "-w", copy, env=env
+            DRIFTDESK, "ingest", source, file, "--at", TODAY, "--json", "-w", copy
         )
         return *costs, json.loads(printed)
 
@@ -135,26 +94,14 @@ class Bench:
         taken, _, bad = timed(sys.executable, script, name, self.folder / "out", *files)
         return taken, int(bad)
 
-    def in_turn(self, *works, runs=None):
+    def in_turn(self, *works):
         """The median seconds of each."""
-        turns = [[work() for work in works] for _ in range(runs or self.runs)]
+        turns = [[work() for work in works] for _ in range(self.runs)]
         return [median(own) for own in zip(*turns, strict=True)]
 
     def typical(self, workspace, file, source="items"):
         runs = [self.ingest(workspace, file, source) for _ in range(self.runs)]
         return median(run[0] for run in runs), max(run[1] for run in runs), runs[0][2]
-
-    def in_process(self, *workspaces, **options):
-        """Seconds for 1,000 rows into each. They take turns, so that noise falls on all alike."""
-        seconds = [[] for _ in workspaces]
-        for day in range(21):
-            file = self.rows("csv", 1000, 50 * MILLION + next(self.serial) * 1000, **options)
-            for workspace, own in zip(workspaces, seconds, strict=True):
-                began = time.perf_counter()
-                report = workspace.ingest("items", file, TODAY + timedelta(days=day))
-                own.append(time.perf_counter() - began)
-                assert report.status == "landed", report.findings
-        return [median(own[1:]) for own in seconds]
 
 
 def against(own, other):
@@ -175,7 +122,7 @@ def backfill(bench):
         return taken
 
     times = bench.in_turn(load, lambda: bench.peer("duckdb_unchecked", *files)[0])
-    yield "backfill of 90 days of flights, against DuckDB", against(*times), "2.5 times"
+    yield "90 daily files of flights, against DuckDB", against(*times)
 
 
 def _flights(folder, days):
@@ -192,23 +139,16 @@ def _flights(folder, days):
 
 
 def large(bench):
-    for suffix, target in (("csv", 2), ("jsonl", 2.5), ("parquet", 2)):
-        (released, workspace), file = (
-            bench.released_history(suffix, 2000),
-            bench.rows(suffix, LARGE),
-        )
-        turns = []
+    for suffix, name in (("csv", "CSV"), ("jsonl", "JSON Lines"), ("parquet", "Parquet")):
+        workspace, file, turns = bench.with_history(suffix), bench.rows(suffix, LARGE), []
         for _ in range(bench.runs):
-            own, memory, report = bench.ingest(workspace, file)
-            old, old_memory, _ = bench.ingest(released, file, env=bench.release)
-            (plain, _), (checked, bad) = (bench.peer(name, file) for name in PEERS)
+            own, _, report = bench.ingest(workspace, file)
+            (plain, _), (checked, bad) = (bench.peer(peer, file) for peer in PEERS)
             assert (report["status"], report["rows"]["quarantined"]) == ("landed", bad)
-            turns.append((own, plain, checked, old, memory, old_memory))
-        own, plain, checked, old, memory, old_memory = map(median, zip(*turns, strict=True))
-        yield f"500,000 rows of {suffix}, against DuckDB", against(own, plain), f"{target} times"
-        yield "the same, against dataframely", against(own, checked), "under 1"
-        sizes = f"{memory:.0f} MB against {old_memory:.0f} MB"
-        yield f"the same, against `{LAST_RELEASE}`", f"{against(own, old)}; {sizes}", "no worse"
+            turns.append((own, plain, checked))
+        own, plain, checked = map(median, zip(*turns, strict=True))
+        yield f"500,000 rows of {name}, against DuckDB", against(own, plain)
+        yield "The same, against dataframely", against(own, checked)
 
 
 def validate(bench):
@@ -221,21 +161,19 @@ def validate(bench):
             polars,
             peers.split_by_dataframely,
             peers.dataframely_schema(),
-            3,
         ),
         "pandas, against Pandera": (
             polars.to_pandas(),
             peers.split_by_pandera,
             peers.pandera_schema(),
-            2,
         ),
     }
-    for name, (frame, split, schema, target) in rivals.items():
+    for name, (frame, split, schema) in rivals.items():
         works = partial(driftdesk.validate, frame, contract), partial(split, schema, frame)
         result, (good, bad) = (work() for work in works)
         assert list(result.bad["item_id"]) == list(bad["item_id"]) and len(result.good) == len(good)
-        times = bench.in_turn(*(partial(_seconds, work) for work in works), runs=3 * bench.runs)
-        yield f"500,000 rows of {name}, in process", against(*times), f"{target} times"
+        times = bench.in_turn(*(partial(_seconds, work) for work in works))
+        yield f"500,000 rows of {name}, in process", against(*times)
 
 
 def _seconds(work):
@@ -244,37 +182,12 @@ def _seconds(work):
     return time.perf_counter() - began
 
 
-def running(bench):
-    released, workspace = bench.released_history("csv", 1000)
-    files = [bench.rows("csv", 1000, 50 * MILLION + 1000 * day) for day in range(21)]
-    own, old = bench.in_turn(
-        lambda: bench.running(workspace, files),
-        lambda: bench.running(released, files, bench.release),
-    )
-    work = f"CPU for 1,000 rows in a running process, against `{LAST_RELEASE}`"
-    yield work, against(own, old), "0.6 times"
-
-
-def open_incident(bench):
-    troubled, clean = bench.with_history("csv", 1000), bench.with_history("csv", 1000, bad=0)
-    for workspace in (troubled, clean):
-        _age(workspace, 1000)
-    assert max(len(incident.batches) for incident in troubled.incidents()) >= 1000
-    assert clean.incidents() == []
-    files = [bench.rows("csv", 1000, 50 * MILLION + 1000 * day) for day in range(21)]
-    times = bench.in_turn(
-        lambda: bench.running(troubled, files), lambda: bench.running(clean, files)
-    )
-    work = "the same while two incidents have 1,000 batches, against none"
-    yield work, against(*times), "1.2 times"
-
-
-def ten_million(bench):
-    seconds, memory, report = bench.ingest(
-        bench.with_history("csv"), bench.rows("csv", 10 * MILLION)
+def huge(bench):
+    seconds, memory, report = bench.typical(
+        bench.with_history("csv"), bench.rows("csv", 5 * MILLION)
     )
     assert report["status"] == "landed"
-    yield "10M rows of csv", f"{seconds:.1f} s, {memory:,.0f} MB", "1,500 MB"
+    yield "5,000,000 rows of CSV, and the peak memory", f"{seconds:.1f} s, {memory:,.0f} MB"
 
 
 def small(bench):
@@ -285,10 +198,9 @@ def small(bench):
         lambda: bench.ingest(young, file)[0],
         lambda: bench.peer("duckdb_unchecked", file)[0],
         lambda: bench.ingest(old, file)[0],
-        runs=2 * bench.runs + 1,
     )
-    yield "1,000 rows as a command, against DuckDB", against(own, plain), "3 times"
-    yield "the same after 5,000 batches, against after 28", against(later, own), "1.5 times"
+    yield "1,000 rows of CSV, against DuckDB", against(own, plain)
+    yield "The same after 5,000 batches, against after 28", against(later, own)
 
 
 def _age(workspace, batches):
@@ -326,83 +238,6 @@ def _age(workspace, batches):
             db.execute("CHECKPOINT")
 
 
-def random_keys(bench):
-    workspace = bench.with_history("csv", 1000, scattered=True)
-    young = Workspace(shutil.copytree(workspace.path, bench.fresh("live")))
-    backlog = bench.rows("parquet", 5 * MILLION, scattered=True)
-    workspace.accept(
-        workspace.ingest("items", backlog, START - timedelta(days=99)).batch, once=True
-    )
-    before, after = bench.in_process(young, workspace, scattered=True)
-    yield (
-        "1,000 random keys, in process",
-        f"{(after - before) * 200:+.0f} ms per million landed",
-        "15 ms",
-    )
-
-
-def wide(bench):
-    kinds = ["hash(range, {}) % 1000", "'v' || hash(range, {}) % 5", "hash(range, {}) % 9999 / 100"]
-    loads = []
-    for columns in (500, 20):
-        cells = ", ".join(f"{kinds[n % 3].format(n)} AS c{n}" for n in range(columns))
-        sizes = [*[1000] * 6, 14 * MILLION // columns]
-        files = [bench.folder / f"wide-{columns}-{day}.csv" for day in range(len(sizes))]
-        for day, (file, rows) in enumerate(zip(files, sizes, strict=True)):
-            duckdb.execute(
-                f"COPY (SELECT {cells} FROM range({day * 1000}, {day * 1000 + rows})) TO '{file}'"
-            )
-        workspace = Workspace.create(bench.fresh(f"wide-{columns}"))
-        workspace.infer("wide", files[0])
-        for day, file in enumerate(files[:-1]):
-            workspace.ingest("wide", file, TODAY - timedelta(days=6 - day))
-        loads.append(partial(_landing, bench, workspace, files[-1]))
-    yield "14M cells as 500 columns, against 20", against(*bench.in_turn(*loads)), "1.3 times"
-
-
-def _landing(bench, workspace, file):
-    seconds, _, report = bench.ingest(workspace, file, "wide")
-    assert report["status"] == "landed"
-    return seconds
-
-
-def all_bad(bench):
-    workspace = bench.with_history("csv")
-    clean, bad = (bench.typical(workspace, bench.rows("csv", LARGE, bad=b)) for b in (0, 1))
-    assert bad[2]["rows"]["quarantined"] == LARGE
-    yield "500,000 bad rows, against good ones", against(bad[0], clean[0]), "3 times"
-
-
-def many_batches(bench):
-    workspace = Workspace.create(bench.fresh("many"))
-    (workspace.path / "contracts/items.yaml").write_text(inventory.CONTRACT)
-    files = [bench.rows("csv", 100, 2 * MILLION + 100 * n, bad=0) for n in range(500)]
-    for file in files:
-        file.write_text(file.read_text().replace(",common,", ",mythic,", 1))
-    timed(DRIFTDESK, "ingest", "items", *files, "-w", workspace.path)
-    turns = []
-    for _ in range(bench.runs):
-        copy = shutil.copytree(workspace.path, bench.fresh("copy"))
-        approve = ("approve", "items", "rarity", "mythic", "--replay", "--json", "-w", copy)
-        forth, _, printed = timed(DRIFTDESK, *approve)
-        outcome = json.loads(printed)
-        back, _, printed = timed(DRIFTDESK, "undo", outcome["commit"], "--json", "-w", copy)
-        assert (
-            outcome["landed_diff"]["entered"] == json.loads(printed)["landed_diff"]["left"] == 500
-        )
-        turns.append((forth, back))
-    forth, back = map(median, zip(*turns, strict=True))
-    yield "`approve --replay` of a row in each of 500 batches", f"{forth:.1f} s", "4 s"
-    yield "its undo", f"{back:.1f} s", "2.4 s"
-
-
-def demo(bench):
-    [seconds] = bench.in_turn(
-        lambda: timed(DRIFTDESK, "demo", "--no-open", "-w", bench.fresh("demo"))[0]
-    )
-    yield "`driftdesk demo`, until it opens", f"{seconds:.1f} s", "4.3 s"
-
-
 def replay(bench):
     workspace = bench.with_history("csv", bad=0)
     contract = workspace.path / "contracts/items.yaml"
@@ -417,7 +252,7 @@ def replay(bench):
         taken, _, printed = timed(DRIFTDESK, "replay", "items", "--json", "-w", copy)
         assert json.loads(printed)["rows"]["landed"] == 100_000
         seconds.append(taken)
-    yield "replay of 100,000 rows", f"{median(seconds):.2f} s", "2 s"
+    yield "100,000 rows out of quarantine", f"{median(seconds):.2f} s"
 
 
 def topic(bench, size=LARGE):
@@ -449,34 +284,54 @@ def topic(bench, size=LARGE):
         lambda: drain(long, size)[0],
         lambda: bench.peer("bare_consumer", f"{broker.address}/{long.name}")[0],
     )
-    yield f"{size:,} JSON messages, against a bare `consume` loop", against(*times), "2 times"
+    yield f"{size:,} JSON messages, against a bare `consume` loop", against(*times)
     memory = f"{drain(long, size)[1]:,.0f} MB against {drain(short, size // 5 * 2)[1]:,.0f} MB"
-    yield "its memory for five windows, against two", memory, "no growth"
+    yield "Its memory for five windows, against two", memory
 
 
-def start_up(bench):
-    [seconds] = bench.in_turn(lambda: timed(DRIFTDESK, "--help")[0], runs=9)
-    yield "`driftdesk --help`", f"{seconds:.2f} s", "0.2 s"
+def monitoring(bench, days=20, size=LARGE // 20):
+    database, folder = str(bench.folder / "shop.duckdb"), monitor.workspace(bench.fresh("shop"))
+    monitor.execute(database, f"CREATE TABLE orders AS {monitor.rows_of(0, days, size)}")
+    table = ("--from", database, "--table", "orders", "--batch-by", "day")
+    monitor.timed(folder, "monitor", "orders", *table)
+    turns = []
+    for day in range(days, days + bench.runs):
+        monitor.execute(database, f"INSERT INTO orders {monitor.rows_of(day, 1, size)}")
+        turns.append([monitor.timed(folder, "monitor")[0] for _ in ("new", "unchanged")])
+    new, unchanged = map(median, zip(*turns, strict=True))
+    yield f"{size:,} new rows in a DuckDB table of {days * size:,}", f"{new:.2f} s"
+    yield "The same table with nothing new", f"{unchanged:.2f} s"
+
+
+def publishing(bench, size=100_000):
+    publish.prepare(bench.folder, "orders", "published")
+    turns = [publish.ingest(bench.folder, "orders", run * size, size) for run in range(bench.runs)]
+    loading, copying = map(median, zip(*turns, strict=True))
+    yield f"CPU to publish {size:,} rows to a folder, against their load", against(copying, loading)
+
+
+def screens(bench):
+    console.build(bench.folder)
+    turns = [console.walk(bench.folder, (80, 24)) for _ in range(bench.runs)]
+    filled = {step: median(turn[step][1] for turn in turns) for step in turns[0]}
+    opening, keys = filled.pop("first frame"), filled.values()
+    yield "Opening the console", f"{opening:.2f} s"
+    yield "From a key to its filled screen", f"{median(keys):.2f} s, and at most {max(keys):.2f} s"
 
 
 CASES = {
-    c.__name__: c
-    for c in (
-        backfill,
-        large,
-        validate,
+    case.__name__: case
+    for case in (
         small,
-        running,
-        open_incident,
-        wide,
-        many_batches,
-        demo,
-        ten_million,
-        all_bad,
+        large,
+        huge,
+        backfill,
+        validate,
         replay,
-        random_keys,
         topic,
-        start_up,
+        monitoring,
+        publishing,
+        screens,
     )
 }
 
@@ -487,5 +342,5 @@ if __name__ == "__main__":
     options = parser.parse_args()
     for name in options.cases or CASES:
         with tempfile.TemporaryDirectory() as folder:
-            for cells in CASES[name](Bench(Path(folder), options.runs)):
-                print("", f"`{name}`", *cells, "", sep=" | ", flush=True)
+            for work, result in CASES[name](Bench(Path(folder), options.runs)):
+                print(f"| `{name}` | {work} | {result} |", flush=True)
