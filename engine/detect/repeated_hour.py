@@ -1,4 +1,9 @@
-"""The finding for local times that came twice, and that the order of their rows does not place."""
+"""The finding for local times that came twice, and that the order of their rows does not place.
+
+The order places them if the times step back once inside the hour, by over twice as much as any
+disorder elsewhere in the file, or if they are an hour apart and one comes twice. Where the time is
+part of the key, the rows that share the rest of the key are taken by themselves.
+"""
 
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo

@@ -3,6 +3,10 @@
 calamine gives `#DIV/0!` as an empty cell, which would land as null, and takes the stand-in for a
 formula's result as the result. It also builds the whole rectangle of cells in memory, each with its
 own copy of a shared text.
+
+A formula counts as never calculated if it has no result; in an .xlsx file that asks to be
+calculated on opening, if every formula in its column has 0; and in an .xls file that no spreadsheet
+has saved, if every formula has an empty text.
 """
 
 import html

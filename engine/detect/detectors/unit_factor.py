@@ -1,4 +1,10 @@
-"""Naming the factor of a change of unit, from its digits or from a close measurement."""
+"""Naming the factor of a change of unit, from its digits or from a close measurement.
+
+A factor is measured as an interval. It gets a repair if the digits show it, as hundredths times
+35.31 lie 0.3531 apart; if each row has the same ratio to its entity's usual value; or if the whole
+interval is within 10% of a common conversion or 2% of a rarer one. Where only the decimal point has
+moved, which rounding can imitate, it may be within 40%.
+"""
 
 import math
 
