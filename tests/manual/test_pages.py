@@ -1,4 +1,4 @@
-"""The manual's links lead somewhere, and its settings and errors are the product's own."""
+"""The manual's links lead somewhere, and its flags, settings and errors are the product's own."""
 
 import json
 import re
@@ -11,6 +11,7 @@ from typing import get_args
 import pytest
 from pydantic import BaseModel
 
+from driftdesk.cli import cli
 from driftdesk.engine.model.errors import needs_extra
 from driftdesk.engine.model.settings import Settings
 from support import run_here
@@ -51,6 +52,18 @@ def test_every_link_leads_to_a_file_and_a_heading():
 def test_the_index_lists_every_page():
     index = ROOT / "docs/README.md"
     assert set(PAGES) - {file for file, _ in links(index)} == {ROOT / "README.md", index}
+
+
+def test_every_command_that_is_shown_has_the_flags_that_it_is_given():
+    text = "".join(read(page) for page in PAGES).replace("\\\n", "")
+    shown = re.findall(r"(?:^|`)driftdesk +([a-z][^`#|\n]* --[^`#|\n]*)", text, re.MULTILINE)
+    assert shown
+    for line in shown:
+        command, words = cli, line.split()
+        while words[0] in getattr(command, "commands", {}):
+            command = command.commands[words.pop(0)]
+        known = {name for option in command.params for name in option.opts}
+        assert {word for word in words if word.startswith("--")} <= known, line
 
 
 def settings_of(model, above=""):
