@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import time
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -12,12 +12,13 @@ from tempfile import TemporaryDirectory
 from typing import TypeAlias
 
 import numpy as np
+import pyarrow as pa
 
 from driftdesk.engine.inputs.protocol import Bookmark, Checkpoint, Delivery, Position
 from driftdesk.engine.inputs.topic_log import CLOCK, Log, OffsetsGone, fingerprint
 from driftdesk.engine.inputs.topic_position import LAG, TOPIC, Offset, TopicPosition, key_of
 from driftdesk.engine.inputs.topic_schemas import Schemas
-from driftdesk.engine.inputs.topic_windows import Cut, Cutter
+from driftdesk.engine.inputs.topic_windows import Cut, Cutter, has_time
 from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.errors import DriftdeskError, InputError, WorkspaceBusy
 from driftdesk.engine.model.kafka import Kafka, Lag, Topic
@@ -46,6 +47,8 @@ class TopicInput:
     live: bool = False
     """Whether it will be polled again, so that a window which is still open can wait."""
     dry_run: bool = False
+    archived: Callable[[], Iterable[pa.Table]] = tuple
+    """Reads the messages of each batch that the source has had from the topic, newest first."""
     due_at: float = float("-inf")
     """When a watch should poll it again, by the monotonic clock."""
     has_backlog: bool = False
@@ -165,6 +168,9 @@ class _Reading:
         anew = {number for number, is_same in same.items() if is_same is False}
         # Once one partition is another, only those that are seen to be the same keep their place.
         offsets = {n: offset for n, offset in known.items() if not anew or same.get(n, True)}
+        offsets |= self._last_survivors(
+            {n: bounds[n] for n in same.keys() - offsets if n in bounds}
+        )
         lost = 0
         for number, (low, _) in bounds.items():
             is_new_partition = known and number not in known
@@ -195,21 +201,31 @@ class _Reading:
         found = self.log.fingerprints(kept).items()
         return same | {n: own == known[n].fingerprint for n, own in found if own is not None}
 
+    def _last_survivors(self, bounds: Mapping[int, tuple[int, int]]) -> dict[int, Offset]:
+        """Find where each of these partitions departs from what was read, if not at its start."""
+        found: dict[int, Offset] = {}
+        for batch in self.input.archived() if bounds else ():
+            numbers, offsets = batch["partition"].to_numpy(), batch["offset"].to_numpy()
+            for number in bounds.keys() - found:
+                low, high = bounds[number]
+                own = batch.filter((numbers == number) & (low <= offsets) & (offsets < high))
+                if len(own) and (row := self.log.last_shared(number, own)) is not None:
+                    found[number] = _after(own, row)
+            if len(found) == len(bounds):
+                break
+        return found
+
     def _deliver(self, cut: Cut, length: int, remaining: int) -> Polled:
         table, name = cut.messages, self.input.topic.name
         start, last = max(cut.window_end - length, self.at.clock), table[CLOCK][-1].as_py()
         is_open = cut.is_full or cut.window_end > self.now
         until = max(start, last if cut.is_full else min(cut.window_end, max(self.now, last)))
-        times = table["time"].cast("int64").fill_null(0).to_numpy()
-        if not ((times > 0) & (times <= max(until, self.now))).any():  # No message can date it.
+        if not has_time(table):
             start = until = max(self.now, until)
         offsets = dict(self.at.offsets)
         numbers, from_end = np.unique(table["partition"].to_numpy()[::-1], return_index=True)
         for number, row in zip(numbers.tolist(), (len(table) - 1 - from_end).tolist(), strict=True):
-            offset = table["offset"][row].as_py()
-            offsets[number] = Offset(
-                next=offset + 1, last=offset, fingerprint=fingerprint(table, row)
-            )
+            offsets[number] = _after(table, row)
         carried = self.at.carried if self.at.clock > cut.window_end - length else 0
         at = self.at.but(
             offsets=offsets, clock=until, carried=carried + len(table) if is_open else 0
@@ -254,6 +270,11 @@ class _Reading:
                 logging.getLogger("driftdesk").warning(
                     warning, self.input.source, error.args[0].str()
                 )
+
+
+def _after(table: pa.Table, row: int) -> Offset:
+    offset = table["offset"][row].as_py()
+    return Offset(next=offset + 1, last=offset, fingerprint=fingerprint(table, row))
 
 
 def _moment(milliseconds: int) -> datetime:

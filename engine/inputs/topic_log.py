@@ -97,6 +97,25 @@ class Log:
             found = dict.fromkeys(ended) | found
         return found
 
+    def last_shared(self, partition: int, read: pa.Table) -> int | None:
+        """Return the place of the last of these messages before the partition has other ones."""
+        rows = {offset: row for row, offset in enumerate(read["offset"].to_pylist())}
+        first, last, shared = min(rows), max(rows), None
+        for runs, ended in self._fetch({partition: first}):
+            for messages in runs.values():
+                for position, offset in enumerate(messages["offset"].to_pylist()):
+                    if offset < first:
+                        continue
+                    row = rows.get(offset)
+                    if row is None or fingerprint(read, row) != fingerprint(messages, position):
+                        return shared
+                    shared = row
+                    if offset == last:
+                        return shared
+            if ended:
+                break
+        return shared
+
     def in_order(
         self, starts: Mapping[int, int], ends: Mapping[int, int], clock: int, now: int
     ) -> Generator[pa.Table, None, None]:

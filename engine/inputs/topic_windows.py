@@ -12,6 +12,12 @@ from driftdesk.engine.inputs.topic_log import CLOCK
 _MOST_BYTES = 64 * 2**20
 
 
+def has_time(messages: pa.Table) -> bool:
+    """Tell whether any of these messages has a time that is neither missing nor in the future."""
+    times = messages["time"].cast(pa.int64()).fill_null(0).to_numpy()
+    return bool(((times > 0) & (times <= messages[CLOCK].to_numpy())).any())
+
+
 @dataclass(frozen=True)
 class Cut:
     """The messages for one batch. Times are in milliseconds."""
@@ -39,7 +45,8 @@ class Cutter:
             found = []
             while len(messages):
                 end = (messages[CLOCK][0].as_py() // self.length + 1) * self.length
-                if self._pieces and end > self._window_end:
+                # Messages with no usable time say nothing of a window, so they join the next.
+                if end > self._window_end and any(map(has_time, self._pieces)):
                     found.append(self.rest())
                 if end > closed_by:
                     yield found

@@ -1,12 +1,18 @@
 """Making inputs of the topics that a command or driftdesk.toml names."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
+import pyarrow as pa
+
 from driftdesk.engine.inputs.topic import TopicInput
+from driftdesk.engine.ledger import batches
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.model.kafka import READING, Topic, is_topic
+from driftdesk.engine.read import messages
+from driftdesk.engine.read.stream import Stream
 
 
 def topic_among(given: Sequence[object], registry: str | None) -> Topic | None:
@@ -30,4 +36,15 @@ def input_for(
 ) -> TopicInput:
     contract = store.contracts.load(source).contract
     window = topic.window(contract.cadence, contract.freshness)
-    return TopicInput(source, topic, store.settings.kafka, folder, window, live, dry_run)
+    archived = partial(_archived, store, source, topic.name)
+    return TopicInput(source, topic, store.settings.kafka, folder, window, live, dry_run, archived)
+
+
+def _archived(store: Store, source: str, topic: str) -> Iterator[pa.Table]:
+    with store.query() as db:
+        found = batches.find(db, source=source)
+    for batch in sorted(found, key=lambda batch: batch.commit, reverse=True):
+        if (batch.name or "").startswith(f"{topic} ") and not store.is_pruned(batch):
+            for part in store.unchecked_parts(batch):
+                if messages.are_in(stream := Stream(part.path, part.name, store.settings.limits)):
+                    yield messages.load(stream)

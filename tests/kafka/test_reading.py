@@ -154,6 +154,36 @@ def test_a_topic_that_was_made_again_is_critical_whatever_its_length(
     assert kinds(workspace) == ["lost_messages"] and drain() == []
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_what_survives_in_a_partition_that_was_cut_back_is_not_read_again(
+    workspace, topic, drain, seed
+):
+    """The mock cannot cut a log, so the messages that survive go into a new one."""
+    generator, rows, log, read = random.Random(seed), iter(orders(1, 99)), [], 0
+    for _ in range(3):
+        log = log[: generator.randrange(len(log) or 1)]
+        new = [next(rows) for _ in range(generator.randrange(4, 12))]
+        log += new
+        topic.make_again()
+        topic.send(orders(100, 2), partition=1)
+        for row in log:
+            topic.send([row], at=START + row["id"] * 10 * MINUTE, partition=0)
+        read += sum(r.rows.read for r in drain() if not isinstance(r, DriftdeskError))
+        assert read == new[-1]["id"] + 2 == len(landed(workspace))
+    assert "lost_messages" in kinds(workspace) and drain() == []
+
+
+@pytest.mark.parametrize("is_first_run", [True, False])
+def test_a_message_with_no_usable_time_does_not_date_a_backlog(topic, drain, is_first_run):
+    if not is_first_run:
+        topic.send(orders(9, 1))
+        drain()
+    topic.send(orders(1, 1), at=START * 3, partition=0)
+    topic.send(orders(2, 2), at=START + 5 * HOUR, step=HOUR, partition=1)
+    found = [(report.rows.read, report.arrived_at.timestamp() * 1000) for report in drain()]
+    assert found == [(2, START + 6 * HOUR), (1, START + 7 * HOUR)]
+
+
 def batches_of(workspace):
     return query(
         workspace,

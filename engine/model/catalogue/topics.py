@@ -30,7 +30,7 @@ def made_again(topic: str, partitions: list[int], unread: int) -> Words:
     where = f"partition{'s' if partitions[1:] else ''} {listed([str(n) for n in partitions])}"
     return Words(
         f"{topic} was made again, or cut back: what was read is gone from {where}, with at least"
-        f" {counted(unread, 'unread message')}. Reading there starts over.",
+        f" {counted(unread, 'unread message')}. Reading goes on from the first that is new.",
         _DISMISS,
     )
 
