@@ -296,6 +296,7 @@ class Contract(Section):
     csv: CsvOptions = Field(default_factory=CsvOptions)
     sheet: str | None = None
     records: str | None = None
+    schemas: dict[Annotated[str, Field(pattern="^[0-9]+$")], str] = Field(default={})
     fields: dict[str, FieldSpec] = Field(min_length=1)
     elements: dict[str, Element] = Field(default={})
     """Written among the fields."""

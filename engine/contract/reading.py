@@ -15,7 +15,7 @@ OF_FIELD = tuple(
     for name in FieldSpec.model_fields
     if name not in (*_COLUMN, *_RULES, "description", "deprecated")
 )
-OF_FILE = ("csv", "sheet", "records")
+OF_FILE = ("csv", "sheet", "records", "schemas")
 # Each entry of these is one more spelling that is understood, so two lists can be joined.
 _SPELLINGS = ("aliases", "formats", "null_tokens", "skip_lines")
 

@@ -32,6 +32,7 @@ DESCRIPTIONS = {
     "csv": "How CSV files and worksheets are laid out.",
     "sheet": "The worksheet to read. Default: the one that names the most fields.",
     "records": "Where the records are in a JSON document, such as data.items, or users.* by id.",
+    "schemas": "By id, the text of each schema that a topic's messages were archived without.",
     "fields": "By path, such as ship_to.country, or lines[].sku for the elements of a list.",
     "rules": "SQL that must be true of each row, by name.",
     "references": "Keys that must have landed in another source, by name.",

@@ -163,7 +163,10 @@ def misfits(
     for field, name in (_sent_as(contract, written) | renamed).items():
         spec, settings = specs[field], written[name]
         if not _can_read(spec, settings):
-            cause = causes.other_type_in_schema(label, field, settings["type"], spec.type)
+            types: list[str] = [settings["type"], spec.type]
+            if settings["type"] == spec.type:
+                types = [f"decimal of scale {n or 0}" for n in (settings.get("scale"), spec.scale)]
+            cause = causes.other_type_in_schema(label, field, *types)
             yield catalogue.finding(cause, "type_change", "warn", fields=[field])
         elif values := _new_values(spec, settings):
             cause = causes.more_values_in_schema(label, field, values)

@@ -14,7 +14,7 @@ from driftdesk.engine.inputs.registry import Registry
 from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.model.kafka import Kafka, Topic
 from driftdesk.engine.read.lines import as_mask
-from driftdesk.engine.read.messages import FRAME, WriterSchema, avro_reader
+from driftdesk.engine.read.messages import FRAME, InvalidSchema, WriterSchema, avro_reader
 
 _STRAYS = 20
 """This many messages of a batch with one unknown schema come from a producer, and are no debris."""
@@ -56,7 +56,13 @@ class Schemas:
             problem = f"no registry is set, and the message has the schema id {id}"
         elif not (schema := self.registry.by_id(id)):
             problem = f"the registry does not know the schema id {id}"
-        elif schema.type in ("AVRO", "JSON"):
+        elif schema.type == "AVRO":
+            try:
+                avro_reader(schema.text, *schema.references)
+            except InvalidSchema:
+                return schema.but(problem=f"what has the schema id {id} is not valid Avro")
+            return schema
+        elif schema.type == "JSON":
             return schema
         else:
             problem = f"{schema.type.title()} is not read, and is the format of the schema id {id}"
@@ -64,7 +70,7 @@ class Schemas:
         return WriterSchema(id=id, problem=problem)
 
     def _refuse_unreadable(self, schema: WriterSchema, count: int, among: int) -> None:
-        """Messages that are archived without their schema can never be replayed."""
+        """Stop for a wrong registry, which is easier to mend before the messages are archived."""
         is_meant = schema.text or count >= _STRAYS or (count > 1 and 2 * count > among)
         if schema.problem and is_meant and not self.topic.quarantines_unknown_schemas:
             advice = "Send Avro or JSON" if schema.text else "Give the right one with --registry"

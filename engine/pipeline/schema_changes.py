@@ -24,6 +24,7 @@ def with_schema_changes(
     assert validated.output is not None
     contract, [part] = validated.contract, validated.output.parts
     table = messages.load(Stream(part.path, part.name, validated.output.gate.limits))
+    table = messages.completed(table, contract.schemas)
     known = {id for past in history for id in past.layout.schemas}
     before = history[-1].layout.columns if history else []
     # The detectors saw these go, and found that no new field has values like theirs.

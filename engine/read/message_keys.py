@@ -33,7 +33,11 @@ def texts_in(document: bytes) -> Texts:
 def keys_of(some: pa.Table) -> list[Texts]:
     """Read each key as JSON, as Avro, as text, or as the bytes of one of Java's integers."""
     texts, faults = messages.decode(some, "key")
-    return [{} if n in faults else _key(text) for n, text in enumerate(texts.to_pylist())]
+    # The first bytes of a large integer can look like the framing of a schema that exists.
+    return [
+        _key(some["key"][n].as_py() if n in faults else text)
+        for n, text in enumerate(texts.to_pylist())
+    ]
 
 
 def _key(key: bytes | None) -> Texts:

@@ -44,7 +44,8 @@ class MessageText(JsonText):
 
     @classmethod
     def of(cls, stream: Stream, contract: Contract) -> "MessageText":
-        return cls(stream, stream.blocks, False, table=messages.load(stream), contract=contract)
+        table = messages.completed(messages.load(stream), contract.schemas)
+        return cls(stream, stream.blocks, False, table=table, contract=contract)
 
     def first_records(self, most: int, alike: int) -> list[tuple[int, Any]]:
         """Parse and number some messages. One that is too wide must not stop the whole batch."""

@@ -2,7 +2,8 @@
 
 import io
 import json
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,10 @@ COLUMNS = pa.schema(
 )
 """A file also has `key_schema` and `value_schema`: a `WriterSchema` as JSON, or null."""
 _MARK = b"driftdesk.topic"
+
+
+class InvalidSchema(InputError):
+    """A text that is given as an Avro schema is not one."""
 
 
 class WriterSchema(Value):
@@ -67,6 +72,23 @@ def load(stream: Stream) -> pa.Table:
             return pa.ipc.open_stream(file).read_all()
     except (pa.ArrowException, OSError) as error:
         raise stream.damaged(error) from None
+
+
+def completed(messages: pa.Table, texts: Mapping[str, str]) -> pa.Table:
+    """Give the messages that were archived without their schema the one of its id among these."""
+
+    def known(stored: str) -> str:
+        schema = _parsed(stored)
+        if not (schema.problem and (text := texts.get(str(schema.id)))):
+            return stored
+        # Avro has no type called `object`, which is what a JSON Schema calls a record.
+        kind = "JSON" if re.search(r'"type"\s*:\s*"object"', text) else "AVRO"
+        return WriterSchema(id=schema.id, type=kind, text=text).model_dump_json()
+
+    column = messages["value_schema"].combine_chunks()
+    schemas = pa.array(map(known, column.dictionary.to_pylist()), pa.string())
+    column = pa.DictionaryArray.from_arrays(column.indices, schemas)
+    return messages.drop_columns("value_schema").append_column("value_schema", column)
 
 
 def schemas_in(messages: pa.Table, part: str = "value") -> list[tuple[WriterSchema, Mask]]:
@@ -124,7 +146,7 @@ def avro_reader(text: str, *references: str) -> Callable[[bytes], bytes | None]:
         for document in (*references, text):
             schema = avro.parse_schema(json.loads(document), named)
     except Exception as error:  # fastavro has no one class for a wrong schema or message.
-        raise InputError(f"The Avro schema is not valid ({error}). Check it.") from None
+        raise InvalidSchema(f"The Avro schema is not valid ({error}). Check it.") from None
 
     def read(body: bytes) -> bytes | None:
         source = io.BytesIO(body)

@@ -134,7 +134,10 @@ def _reason_counts(db: sql.Connection, source: str, selection: Selection) -> lis
         spread AS (SELECT field, rule, count(DISTINCT value) AS kinds FROM each GROUP BY ALL)
         SELECT each.field, each.rule, CASE WHEN kinds <= {_VALUES_PER_RULE} THEN value END AS value,
             CASE WHEN kinds <= {_VALUES_PER_RULE} THEN 1 ELSE kinds END AS "distinct",
-            min(message) AS message, sum(n) AS rows, count(DISTINCT _batch) AS batches
+            if(bool_and(each.rule = 'malformed') AND count(DISTINCT message) > 1,
+                count(DISTINCT message) || ' reasons, such as: ' || mode(message ORDER BY message),
+                min(message)) AS message,
+            sum(n) AS rows, count(DISTINCT _batch) AS batches
         FROM each JOIN spread ON each.field IS NOT DISTINCT FROM spread.field
             AND each.rule = spread.rule
         GROUP BY ALL ORDER BY rows DESC, 1, 2, 3 LIMIT 500""",

@@ -64,8 +64,46 @@ def test_a_message_that_cannot_be_decoded_is_one_row_with_its_place(
         "partition 1, offset 4: the record is not a JSON object"
         in run_here("quarantine", "orders", workspace=workspace).stdout
     )
+    assert " reasons, such as: " in run_here("quarantine", "orders", workspace=workspace).stdout
     assert any("first at partition 1, offset 3" in f.message for f in report.findings)
     assert_sound(workspace)
+
+
+@pytest.mark.parametrize("more", [{}, {"schemaType": "JSON"}])
+def test_a_message_whose_schema_was_unknown_is_replayed_once_the_contract_has_it(
+    workspace, topic, registry, drain, more
+):
+    write = registry.register({"type": "object"} if more else ORDER, **more)
+    text = registry.schemas.pop(1)["schema"]
+    topic.send([write(*orders(1, 1)), *orders(2, 40)])
+    [report] = drain(registry=registry.url)
+    assert report.rows.quarantined == 1 and "`schemas`" in report.findings[0].action
+    for given, count in ((json.dumps(record_schema(id="long")), 40), (text, 41)):
+        write_contract(workspace, f"{CONTRACT}schemas:\n  1: '{given}'\n")
+        workspace.replay("orders")
+        assert len(landed(workspace)) == count
+    write_contract(workspace, CONTRACT)
+    workspace.replay("orders", whole=True)
+    assert landed(workspace) == list(range(1, 42))
+    assert_sound(workspace)
+
+
+def test_a_schema_that_is_not_valid_can_be_passed_by(topic, registry, drain):
+    registry.schemas[1] = {"schema": json.dumps(record_schema(id="nothing"))}
+    topic.send([b"\0\0\0\0\1\2", *orders(1, 9)])
+    [error] = drain(registry=registry.url)
+    assert "schema id 1 is not valid Avro" in str(error)
+    [report] = drain(registry=registry.url, unknown_schemas="quarantine")
+    assert (report.rows.landed, report.rows.quarantined) == (9, 1)
+
+
+def test_an_integer_key_that_looks_framed_still_deletes(workspace, topic, registry, drain):
+    write, rows = registry.register(ORDER), orders(2**24, 2)
+    for row in rows:
+        topic.send([write(row)], key=row["id"].to_bytes(8), partition=0)
+    topic.send([None], at=START + HOUR, key=rows[0]["id"].to_bytes(8), partition=0)
+    drain(registry=registry.url)
+    assert landed(workspace) == [2**24 + 1]
 
 
 @pytest.mark.parametrize("trouble", ["down", "refusing", "another", "not set", "wrong path"])

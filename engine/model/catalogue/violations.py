@@ -67,7 +67,9 @@ def malformed(failures: Failures) -> Words:
         return Words(
             f"{failures.in_rows()} could not be read, first at {failures.values[0]}:"
             f" {failures.demand}.",
-            "Ask the producer to send them again, or discard the rows.",
+            "Add the schema to the contract's `schemas`, and replay. Or discard the rows."
+            if "the schema id" in failures.demand and "Protobuf" not in failures.demand
+            else "Ask the producer to send them again, or discard the rows.",
             monitored_action="Ask the producer to send them again.",
         )
     return failures.words(
