@@ -120,6 +120,7 @@ def test_without_its_registry_a_batch_waits(workspace, topic, registry, drain, t
     assert "registry" in str(error) and query(workspace, "FROM ledger.batches") == []
     [status] = workspace.status()
     assert (status.health, status.lag[0].messages) == ("broken", 5)
+    assert run_here("status", workspace=workspace).returncode == 1
     registry.status, registry.password, registry.schemas = None, None, schemas
     assert drain(registry=url)[0].rows.landed == 5 and workspace.incidents() == []
 

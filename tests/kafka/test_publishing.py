@@ -111,6 +111,17 @@ def test_loads_go_on_while_the_broker_is_down_and_the_copy_catches_up(workspace)
     assert compacted(topic) == landed(workspace) and workspace.incidents() == []
 
 
+def test_a_row_that_is_too_large_is_named_and_waits(workspace, topic):
+    rows = orders(1, 3)
+    rows[1]["note"] = "x" * 1_100_000
+    batch = workspace.ingest("orders", rows).batch
+    with pytest.raises(DriftdeskError, match=f"Row 2 of {batch} is too large"):
+        workspace.publish("orders", topic.url)
+    (workspace.path / "driftdesk.toml").write_text("[kafka]\nmessage.max.bytes = 2000000")
+    Workspace(workspace.path).publish("orders", topic.url)
+    assert compacted(topic) == landed(workspace)
+
+
 def test_a_source_cannot_publish_to_its_own_topic(workspace, topic, drain):
     topic.send(orders(1, 2))
     drain()

@@ -110,6 +110,14 @@ class TopicCopy:
                     break
                 except BufferError:
                     producer.poll(0.1)
+                except KafkaException as error:
+                    if error.args[0].name() != "MSG_SIZE_TOO_LARGE":
+                        raise
+                    raise DriftdeskError(
+                        f"Row {row} of {batch} is too large for {self._topic}, and later rows wait."
+                        " Raise message.max.bytes in the table [kafka] and on the broker, or"
+                        " retract the batch."
+                    ) from None
         producer.flush()
         if failures:
             raise KafkaException(failures[0])

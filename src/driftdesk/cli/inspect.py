@@ -31,7 +31,7 @@ def status(sources: tuple[str, ...], prometheus: str | None, folder: Path, as_js
     """Show each source's health and open incidents.
 
     Also opens an incident for each overdue source and sends the alerts that are due, so it can run
-    from cron. Exits 1 while anything is held or overdue, and 2 if a contract is broken.
+    from cron. Exits 1 while anything is held, overdue or unreadable, and 2 for a broken contract.
     """
     from driftdesk.cli.output import say, state
 
@@ -56,7 +56,7 @@ def status(sources: tuple[str, ...], prometheus: str | None, folder: Path, as_js
             say(state("warn", 9), f" Undelivered alerts: {undelivered:,}. See `driftdesk alerts`.")
     if any(status.problem for status in found):
         return 2
-    critical = any(status.health == "critical" for status in found)
+    critical = any(status.health in ("critical", "broken") for status in found)
     return int(
         critical or any(status.held_batches or status.overdue or status.blocked for status in found)
     )
