@@ -116,6 +116,8 @@ def plain(array: pa.Array) -> pa.Array:
     kind = array.type
     if types.is_dictionary(kind):
         return plain(array.dictionary).take(array.indices)
+    if types.is_run_end_encoded(kind):
+        return plain(pc.run_end_decode(array))
     if kind == MIXED:
         return array.storage
     if types.is_null(kind):

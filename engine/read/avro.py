@@ -2,6 +2,7 @@
 
 import json
 import re
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, date, datetime, time, timedelta
@@ -82,13 +83,16 @@ def _value(readers: dict[str, Any], data: Any, schema: Any, _reader_schema: Any)
             return f"{moment:%Y-%m-%dT%H:%M:%S}.{nanos:09}{'' if 'local' in logical else 'Z'}"
         if (kind, logical) == ("fixed", "uuid"):
             return UUID(bytes=data)
+        if (kind, logical) == ("fixed", "duration"):  # A month is no number of days.
+            months, days, millis = struct.unpack("<III", data)
+            return f"P{months}M{days}DT{millis // 1000}.{millis % 1000:03}S"
         if logical == "decimal" and isinstance(data, bytes):  # fastavro would round a long one.
             return Decimal(f"{int.from_bytes(data, signed=True)}E-{schema.get('scale', 0)}")
         if logical.startswith("time-") and data < 0:  # fastavro would wrap it round.
             return data
         if convert := readers.get(f"{kind}-{logical}"):
             return convert(data, schema, None)
-    except (ArithmeticError, ValueError):
+    except (ArithmeticError, ValueError, struct.error):
         pass
     if isinstance(data, bytes):
         return plain_values.text_of(data)

@@ -58,8 +58,10 @@ def _template(section: str) -> list[str | None]:
     It is empty for any other format, such as one with decimals, a currency or a unit.
     """
     tokens = _tokens(section)
-    parts = [None if token == "0" else token.strip('"').removeprefix("\\") for token in tokens]
-    plain = all(len(token) > 1 or token in "0-/ ()+" for token in tokens)
+    # A telephone number has its zero in front, as in `0# ## ##`.
+    digits = {"0", "#"} if tokens and tokens[0].strip('\\"') == "0" else {"0"}
+    parts = [None if token in digits else token.strip('"').removeprefix("\\") for token in tokens]
+    plain = all(len(token) > 1 or token in {*digits, *"-/ ()+"} for token in tokens)
     texts = "".join(filter(None, parts))
-    is_code = plain and parts.count(None) > 1 and parts[-1] is None
+    is_code = plain and parts.count(None) + parts[:1].count("0") > 1 and parts[-1] is None
     return parts if is_code and re.fullmatch(r"[\w\s./()+#〒-]*", texts) else []

@@ -21,8 +21,8 @@ NUMBER_LIKE = re.compile(
 _TIME_LIKE = re.compile(
     r"\d{1,4}([-/.])\d\d?\1\d{2,4}(?:[T ].*)?|\d\d?:\d\d.*|\d\d?\.?[ -]\w{3,}\.?[ -]\d{2,4}.*"
 )
-_YEAR = re.compile(r"((?:19|20)\d\d)(?:[^\d.,/-].{0,12})?")
-"""With any footnote mark: `2022 *`, `2022r`, `2022 [note 1]`."""
+_YEAR = re.compile(r"((?:19|20)\d\d)(?:\.0|[^\d.,/-].{0,12})?")
+"""With any footnote mark, as in `2022 *`, `2022r` and `2022 [note 1]`, or written as a float."""
 _NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", "-", "--", "?", ".", "..", ":"}
 _UNIT = re.compile(
     r"(?i)[(\[].*[)\]]|.*[°%µ²³$€£].*|\w{1,4}/\w{1,4}|deg ?\w*|[kmcnu]?(?:m|g|s|l|w|wh|v|a|j|pa|hz)"

@@ -173,7 +173,9 @@ class Stream:
                 if self.encoding and not codecs.lookup(self.encoding).name.startswith("utf-8"):
                     decoder = decoder or codecs.getincrementaldecoder(self.encoding)(_KEEP_INVALID)
                     block = decoder.decode(block).encode("utf-8", "surrogateescape")
-                yield block.removeprefix(codecs.BOM_UTF8) if number == 0 else block
+                while number == 0 and block.startswith(codecs.BOM_UTF8):  # Saving can add another.
+                    block = block.removeprefix(codecs.BOM_UTF8)
+                yield block
             if decoder and (rest := decoder.decode(b"", final=True)):
                 yield rest.encode("utf-8", "surrogateescape")
         except UnicodeError:

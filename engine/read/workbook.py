@@ -35,6 +35,7 @@ _SHARED = re.compile(rb"""\st=["']s["'][^>]*>\s*<[\w:]*v>(\d+)""")
 _CELL = re.compile(rb"(?s)<(?:\w+:)?c(\s[^>]*)(?<!/)>(.*?)</(?:\w+:)?c>")
 _ERROR = re.compile(rb"""\st=["']e["']""")
 _FORMULA = re.compile(rb"<(?:\w+:)?f\b[^>]*>([^<]*)")
+_SHARED_FORMULA = re.compile(rb"""\st=["']shared""")
 _VALUE = re.compile(rb"<(?:\w+:)?v>([^<]+)")
 _ARRAY = re.compile(rb"""f(?=[^>]*\st=["']array)[^>]*\sref=["'][A-Z]+\d+:([A-Z]+)(\d+)""")
 _TYPED = re.compile(rb"""\st=["'](?!n["'])""")
@@ -99,7 +100,7 @@ def _for_xlsx(stream: Stream, file: IO[bytes]) -> Callable[[str], Details]:
     awaits_calculation = any(own.get("fullCalcOnLoad") in ("1", "true") for own in settings)
 
     def inspect(name: str) -> Details:
-        details, calculated = Details(), set[int]()
+        details, calculated = Details(), set[tuple[int, str]]()
         height = width = shared = 0
         for block in _pieces(archive, parts[name], b"row>"):
             if places := _FILLED.findall(block):
@@ -114,11 +115,12 @@ def _for_xlsx(stream: Stream, file: IO[bytes]) -> Callable[[str], Details]:
             rows, columns = range(height)[top : bottom + 1], range(width)[left : right + 1]
             details.stand_ins |= dict.fromkeys(product(rows, columns), details.stand_ins[top, left])
         # XlsxWriter stores 0 for a result that it was not given, and asks for a calculation. Where
-        # a column has other results, they were given, and so were its zeros.
+        # the same formula has results elsewhere in the column, they were given, and so were its
+        # zeros.
         details.stand_ins = {
             place: text
             for place, text in details.stand_ins.items()
-            if awaits_calculation and place[1] not in calculated
+            if awaits_calculation and (place[1], _pattern(text)) not in calculated
         }
         return details
 
@@ -150,8 +152,18 @@ def _pieces(archive: zipfile.ZipFile, part: str, tag: bytes) -> Iterator[bytes]:
     yield carried
 
 
-def _add_details(details: Details, xml: bytes, formats: dict[bytes, str], file: str) -> set[int]:
-    """Note the details of these cells. Return the columns where a formula has a result, not 0."""
+def _pattern(formula: str) -> str:
+    """Return what a formula has in common with its copies in other rows."""
+    return re.sub(r'"[^"]*"|[\d.]+', "", formula)
+
+
+def _add_details(
+    details: Details, xml: bytes, formats: dict[bytes, str], file: str
+) -> set[tuple[int, str]]:
+    """Note the details of these cells.
+
+    Return the column and the pattern of each formula that has a result other than 0.
+    """
     calculated = set()
     for attributes, content in _CELL.findall(xml):
         value, formula = _VALUE.search(content), _FORMULA.search(content)
@@ -168,12 +180,13 @@ def _add_details(details: Details, xml: bytes, formats: dict[bytes, str], file: 
             details.errors[place] = _text(value[1] if value else b"#VALUE!")
         elif formula and not value and not re.search(rb"""\st=["'](str|inlineStr)""", attributes):
             details.errors[place] = _text(b"=" + formula[1])
-        elif formula and value and value[1] == b"0":
+        # Only a spreadsheet shares a formula between cells, and it has calculated them.
+        elif formula and value and value[1] == b"0" and not _SHARED_FORMULA.search(formula[0]):
             details.stand_ins[place] = _text(b"=" + formula[1])
             if spread := _ARRAY.search(content):
                 details.arrays.append((place, (int(spread[2]) - 1, _column(spread[1]) - 1)))
         elif formula:
-            calculated.add(place[1])
+            calculated.add((place[1], _pattern(_text(b"=" + formula[1]))))
         if code and value:
             with suppress(ValueError):
                 details.add_formatted(place, float(value[1]), code)

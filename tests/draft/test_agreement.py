@@ -11,7 +11,7 @@ from support import column
 
 TITLES = ["HARBOUR BOARD", "Review of crossings, 2025", 'The "summer" season', "Run on: 4 March"]
 NOTES = ["Source: the board (draft)", "* Provisional", "Note: in tonnes,\nless ballast"]
-MARKS = ["", " *", "r", " (p)", " [note 1]", "¹"]
+MARKS = ["", " *", "r", " (p)", " [note 1]", "¹", ".0"]
 
 
 def report(chance):

@@ -175,3 +175,8 @@ def test_a_file_is_read_again_as_it_was_whatever_the_rules_are_now(tmp_path):
     rows, layout = read(None)
     assert rows == read(layout)[0] == [2, 3]
     assert read(Layout(format="csv", delimiter=",", header_row=1))[0] == [2, 3, 4]
+
+
+def test_a_second_byte_order_mark_is_no_part_of_a_name(load):
+    content = "\ufeff\ufeffid,v\n1,2\n".encode()
+    assert load(content, ["id: {type: integer, required: true}"], "a.csv")[1] == [(1,)]

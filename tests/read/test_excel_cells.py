@@ -38,6 +38,8 @@ SHOWN = [
     (21341234, ZIP_4, "02134-1234"),
     (78051120, "000-00-0000", "078-05-1120"),
     (42, '"INV-"0000', "INV-0042"),
+    (612345678, '0#" "##" "##" "##" "##', "06 12 34 56 78"),
+    (2079460000, '"0"#', "02079460000"),
     (2134.5, "00000", "2134.5"),
     (2134, "#,##0.00", "2134"),
     (5, '00" kg"', "5"),
@@ -76,6 +78,12 @@ def test_a_formula_that_was_never_calculated_does_not_land(workspace, load, tmp_
 def test_a_result_of_zero_lands_beside_other_results(load):
     content = as_xlsx([("=A2*0", "0", 0), ("=A3*2", "0", 4)])
     assert load(content, ["v: {type: number}"], "a.xlsx")[1] == [(0,), (4,)]
+
+
+def test_the_results_of_another_formula_do_not_vouch_for_a_zero(load):
+    content = as_xlsx([("=A2*2", "0", 2), ("=A3*2", "0", 0), ("=MAX(A2:A3)", "0"), ("=A5+1", "0")])
+    _, landed, failed = load(content, ["v: {type: number}"], "a.xlsx")
+    assert (landed, [row for row, *_ in failed]) == ([(2,), (0,)], [4, 5])
 
 
 def test_nor_does_any_cell_of_an_array_formula_land_uncalculated(load):

@@ -2,6 +2,7 @@
 
 import io
 import random
+import struct
 from datetime import UTC, datetime
 
 import fastavro
@@ -94,3 +95,9 @@ def test_a_file_that_was_loaded_before_keeps_its_spellings(tmp_path):
     old, new = (b"".join(avro.json_lines(Stream(path, "a", Limits()), n, None)) for n in (2, 3))
     assert old.decode() == f'{{"v": [0.10000000149011612, "ZoÃ«", "{moment.isoformat()}"]}}\n'
     assert new.decode() == f'{{"v": [0.1, "Zoë", "{moment.isoformat()}"]}}\n'
+
+
+def test_an_avro_duration_keeps_its_months_apart_from_its_days(load):
+    kind = {"type": "fixed", "name": "d", "size": 12, "logicalTyp_": "duration"}
+    content = as_avro(kind, [struct.pack("<III", 1, 2, 3004)]).replace(b"Typ_", b"Type")
+    assert load(content, ["v: {type: string}"], "a.avro")[1] == [("P1M2DT3.004S",)]
