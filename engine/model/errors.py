@@ -93,3 +93,12 @@ def refuse_unknown(options: Iterable[str], known: list[str]) -> None:
     for name in options:
         if name not in known:
             raise DriftdeskError(f"There is no option {name!r}. {suggest(name, known)}")
+
+
+def refuse_connection_string(path: str) -> None:
+    """Keep a mistyped URL from becoming a file or a folder that has a password in its name."""
+    if redact(path) != path:
+        raise DriftdeskError(
+            f"{path} has a password, so it is not taken for a path. Write it as a URL, such as"
+            " postgresql://user@host:5432/database or s3://bucket/folder."
+        )

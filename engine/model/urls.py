@@ -7,12 +7,19 @@ from urllib.parse import urlsplit
 
 _OPTIONS = re.compile(r"\?(?=[\w.]+=)")
 _SECRET_OPTION = r"[\w.]*password="
+_SECRET_VALUE = r"(?:[^&]|&(?![\w.-]+=))*"
+"""An `&` that starts no option is part of the password."""
 # In a sentence a URL ends at a space, unless that stands in a password. One that was taken for a
-# path has lost a slash.
+# path has lost a slash, and one that has no scheme is known by the port or the path of its host.
 _URL_IN_TEXT = re.compile(
     r"(?<![\w+])[\w+]+:/{1,2}(?:[^\s/:\[]*:(?:[^\d\s][^@\n]*|\d+ \S*)@)?(?:(?!\b[\w+]+://)\S)*"
+    r"|(?<![\w.-])(?P<user>[A-Za-z][\w.-]*):[^\s/]+(?=@[\w.-]+(?::\d|/))"
 )
-_OPTION_IN_TEXT = re.compile(rf"(?i)([?&]{_SECRET_OPTION}| password=)('[^']*'|[^\s&]+)")
+# As in a URL, in libpq's `host=db password=x`, and in ODBC's `Server=db;Pwd=x`.
+_OPTION_IN_TEXT = re.compile(
+    rf"(?i)([?&]{_SECRET_OPTION}|(?:^|[ /;])password=|;\s*pwd=)"
+    r"('[^']*'|\{[^}]*\}|(?:[^\s&]|&(?![\w.-]+=))+)"
+)
 
 
 def is_url(location: object) -> TypeGuard[str]:
@@ -22,13 +29,18 @@ def is_url(location: object) -> TypeGuard[str]:
 def without_passwords(location: str) -> str:
     """Return a URL or a path to show, with `***` in place of each password."""
     if is_url(location):
-        location = re.sub(rf"(?i)([?&]{_SECRET_OPTION})[^&]+", r"\1***", _masked(location))
+        option = rf"(?i)([?&]{_SECRET_OPTION}){_SECRET_VALUE}"
+        location = re.sub(option, r"\1***", _masked(location))
     return redact(location)
 
 
 def redact(text: str) -> str:
-    """Put `***` in place of the password of each URL that a message quotes."""
-    return _OPTION_IN_TEXT.sub(r"\1***", _URL_IN_TEXT.sub(lambda url: _masked(url[0]), text))
+    """Put `***` in place of the password of each URL or connection string in a message."""
+
+    def masked(url: re.Match[str]) -> str:
+        return f"{url['user']}:***" if url["user"] else _masked(url[0])
+
+    return _OPTION_IN_TEXT.sub(r"\1***", _URL_IN_TEXT.sub(masked, text))
 
 
 def storable(url: str) -> str:
@@ -44,8 +56,8 @@ def split_options(url: str) -> tuple[str, dict[str, str]]:
     """Return the address, and the options after its `?`, which are still percent-encoded."""
     before, password, after = _around_password(url)
     rest, *query = _OPTIONS.split(after, maxsplit=1)
-    options = (option.partition("=")[::2] for option in "".join(query).split("&") if option)
-    return before + password + rest, dict(options)
+    options = re.findall(rf"(?i){_SECRET_OPTION}{_SECRET_VALUE}|[^&]+", "".join(query))
+    return before + password + rest, dict(option.partition("=")[::2] for option in options)
 
 
 def _masked(url: str) -> str:

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from driftdesk.engine.ledger import commits, contracts, moves
 from driftdesk.engine.ledger.store import Store
-from driftdesk.engine.model.errors import DriftdeskError
+from driftdesk.engine.model.errors import DriftdeskError, refuse_connection_string
 from driftdesk.engine.model.report import State
 from driftdesk.engine.model.urls import without_passwords
 from driftdesk.engine.model.values import Value
@@ -73,6 +73,7 @@ def as_arrow(store: Store, extract: Extract) -> pa.Table:
 
 def to_disk(store: Store, extract: Extract, out: str, incremental: bool) -> Exported:
     """Export to the file `out`, or if `incremental`, add a file of changes to that folder."""
+    refuse_connection_string(out)
     if incremental:
         return _to_folder(store, extract, Path(out))
     return _to_file(store, extract, Path(out))

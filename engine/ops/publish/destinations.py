@@ -8,7 +8,7 @@ from urllib.parse import unquote
 
 from driftdesk.engine.ledger import publications
 from driftdesk.engine.ledger.store import Store
-from driftdesk.engine.model.errors import DriftdeskError, refuse_unknown
+from driftdesk.engine.model.errors import DriftdeskError, refuse_connection_string, refuse_unknown
 from driftdesk.engine.model.kafka import Topic, is_topic
 from driftdesk.engine.model.times import length_of
 from driftdesk.engine.model.urls import is_url, split_options
@@ -25,6 +25,7 @@ from driftdesk.engine.system import postgres
 def opened(store: Store, source: str, to: str) -> Iterator[Destination]:
     """Open the source's copy at `to`: a folder, or a URL of a bucket, Postgres or Kafka."""
     if not is_url(to):
+        refuse_connection_string(to)
         store.refuse_own_file(Path(to, NAME))
         if Path(to).exists() and not Path(to).is_dir():
             raise DriftdeskError(f"{to} is a file. Publish to a folder.")
