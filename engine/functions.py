@@ -9,11 +9,13 @@ from typing import Any, TypeAlias
 
 from pydantic_core import to_jsonable_python
 
+from driftdesk.engine.api import Workspace
 from driftdesk.engine.contract.compatibility import ContractDiff, compare_contracts
 from driftdesk.engine.contract.load import load, parse
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.exchange.settings import yaml_of
 from driftdesk.engine.inputs.protocol import Data
+from driftdesk.engine.model.advice import with_python_actions
 from driftdesk.engine.model.errors import ContractError
 from driftdesk.engine.ops.trial import Trial, try_data
 from driftdesk.engine.ops.validation import Validation, validate_alone
@@ -34,7 +36,8 @@ def validate(
     a YAML file, or its content as a dict. `at` is when the data arrived, and `control` has the
     producer's totals. Nothing is stored, and checks that need other data are noted as not run.
     """
-    return validate_alone(_contract(contract), data, at, control or {})
+    result = validate_alone(_contract(contract), data, at, control or {})
+    return with_python_actions(result, Workspace)
 
 
 def contract_test(
@@ -44,7 +47,7 @@ def contract_test(
 
     The result has one of its `cases` for each field and check, and the `report`.
     """
-    return try_data(_contract(contract), data, control or {})
+    return with_python_actions(try_data(_contract(contract), data, control or {}), Workspace)
 
 
 def contract_diff(old: GivenContract | Sequence[GivenContract], new: GivenContract) -> ContractDiff:

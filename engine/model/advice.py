@@ -1,20 +1,26 @@
-"""Errors are worded for the command line. This puts their flags and commands into Python."""
+"""Errors and findings advise commands and flags. This puts those into Python."""
 
 import inspect
 import re
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import closing, contextmanager
-from functools import wraps
-from typing import Any, TypeVar
+from dataclasses import is_dataclass, replace
+from functools import cache, wraps
+from typing import Any, TypeVar, cast
 
 from driftdesk.engine.model.errors import DriftdeskError
+from driftdesk.engine.model.report import Finding
+from driftdesk.engine.model.values import Value
 
 Class = TypeVar("Class", bound=type)
+Result = TypeVar("Result")
 Methods = Mapping[str, inspect.Signature]
 
 _FLAG = r"--[a-z]+(?:-[a-z]+)*"
 _VALUE = r"(?:[A-Z]+\b|\d[\w-]*|b-\d+|'[^']*')"
-_COMMAND = re.compile(r"`driftdesk ([^`]+)`|(?<=: )driftdesk (.+)$")
+_COMMAND = re.compile(
+    r"`driftdesk ([^`]+)`|(?:(?<=: )|(?<=with ))driftdesk ((?:'[^']*'|.)+?)(?=[.,](?: |$)|$)"
+)
 _OPTION = re.compile(rf"(?<![^\s(])({_FLAG})(?: ({_VALUE}))?(?![\w/-]|\.\w)")
 _KEYWORDS = {"--force": "overwrite", "--from": "database", "--row": "rows"}
 """The flags whose keyword has another name."""
@@ -55,6 +61,7 @@ def _call(command: str, methods: Methods) -> str | None:
         return None
     lacks_source = "source" in method.parameters and words and words[0].startswith("--")
     arguments = ["SOURCE"] if lacks_source else []
+    pairs = []
     while words:
         if not (word := words.pop(0)).startswith("--"):
             arguments.append(_literal(word))
@@ -62,8 +69,12 @@ def _call(command: str, methods: Methods) -> str | None:
             return None
         elif _is_switch(parameter):
             arguments.append(f"{parameter.name}=True")
+        elif word == "--option" and words[1:]:  # It has two values, and can be repeated.
+            pairs.append(f"({_literal(words.pop(0))}, {_literal(words.pop(0))})")
         else:
             arguments.append(f"{parameter.name}={_literal(words.pop(0)) if words else '...'}")
+    if pairs:
+        arguments.append(f"option=[{', '.join(pairs)}]")
     return f"`workspace.{name}({', '.join(arguments)})`"
 
 
@@ -80,26 +91,45 @@ def _literal(word: str) -> str:
     return word if word.isupper() or word.isdigit() else repr(word.strip("'"))
 
 
+def with_python_actions(result: Result, cls: type) -> Result:
+    """Reword the `action` of each finding in a result, for the methods of this class."""
+    changed: Any = result
+    if isinstance(result, Finding):
+        changed = result.but(action=result.action and in_python(result.action, _signatures(cls)))
+    elif isinstance(result, list):
+        changed = [with_python_actions(item, cls) for item in result]
+    elif isinstance(result, Value):
+        changed = result.but(**{name: with_python_actions(part, cls) for name, part in result})
+    elif is_dataclass(result) and not isinstance(result, type):
+        own = {name: part for name, part in vars(result).items() if isinstance(part, Value)}
+        changed = replace(result, **{name: with_python_actions(own[name], cls) for name in own})
+    return cast(Result, changed)
+
+
 def advising_python(cls: Class) -> Class:
-    """Make a class's public methods reword their errors, unless `_advises_python` is False."""
-    methods = {
+    """Make a class's public methods reword their advice, unless `_advises_python` is False."""
+    for name, method in _public_methods(cls).items():
+        setattr(cls, name, _rewording(method, cls))
+    return cls
+
+
+def _public_methods(cls: type) -> dict[str, Callable[..., Any]]:
+    return {
         name: member
         for name, member in vars(cls).items()
         if inspect.isfunction(member) and (name == "__init__" or not name.startswith("_"))
     }
 
+
+@cache
+def _signatures(cls: type) -> Methods:
+    return {name: inspect.signature(method) for name, method in _public_methods(cls).items()}
+
+
+def _rewording(method: Callable[..., Any], cls: type) -> Callable[..., Any]:
     def reword(error: DriftdeskError) -> None:
-        signatures = {name: inspect.signature(method) for name, method in methods.items()}
-        error.args = tuple(in_python(str(part), signatures) for part in error.args)
+        error.args = tuple(in_python(str(part), _signatures(cls)) for part in error.args)
 
-    for name, method in methods.items():
-        setattr(cls, name, _rewording(method, reword))
-    return cls
-
-
-def _rewording(
-    method: Callable[..., Any], reword: Callable[[DriftdeskError], None]
-) -> Callable[..., Any]:
     @contextmanager
     def catching() -> Iterator[None]:
         try:
@@ -113,7 +143,7 @@ def _rewording(
             for result in results:
                 if isinstance(result, DriftdeskError):
                     reword(result)
-                yield result
+                yield with_python_actions(result, cls)
 
     @wraps(method)
     def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
@@ -121,6 +151,8 @@ def _rewording(
             return method(self, *args, **kwargs)
         with catching():
             result = method(self, *args, **kwargs)
-        return yielding(result) if isinstance(result, Generator) else result
+        if isinstance(result, Generator):
+            return yielding(result)
+        return with_python_actions(result, cls)
 
     return wrapper

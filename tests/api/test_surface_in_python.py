@@ -77,6 +77,21 @@ def test_errors_advise_python_in_python_and_flags_in_a_command(workspace, delive
     assert "--older-than 90d" in run_here("prune", workspace=workspace).stderr
 
 
+def test_the_advice_of_a_finding_is_a_call_that_works(tmp_path):
+    workspace = Workspace.create(tmp_path)
+    fields = "{id: {type: integer}, at: {type: timestamp}, state: {type: string}}"
+    contract = tmp_path / "contracts/s.yaml"
+    contract.write_text(f"{{source: s, key: [id], event_time: at, fields: {fields}}}")
+    rows = [{"id": n % 9, "at": f"2025-03-04T10:{n:02}:00Z", "state": f"s{n}"} for n in range(40)]
+    alone = driftdesk.validate(rows, contract).report
+    for report in (alone, workspace.validate("s", rows).report, workspace.ingest("s", rows)):
+        [action] = [f.action for f in report.findings if "change feed" in (f.action or "")]
+        assert "--" not in action
+    assert "driftdesk edit s --option" in run_here("report", "1", workspace=workspace).stdout
+    eval(action.split("`")[1])
+    assert len(workspace.export("s")) == 9
+
+
 def test_the_guide_runs_and_prints_what_it_shows(tmp_path, monkeypatch, capsys):
     guide = (Path(__file__).parents[2] / "docs/guides/frames.md").read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
