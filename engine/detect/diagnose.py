@@ -128,7 +128,9 @@ def diagnose(
         for name, (elements, own) in lists.items():
             for finding in _of_elements(context, name, elements, own):
                 context = context.after(finding, name)
-        context = run_stages(context, *(_STAGES.values() if evidence.rows else ()), [volume.detect])
+        unsampled = [[shape.new]] if batch.profile.rows else []
+        stages = _STAGES.values() if evidence.rows else unsampled
+        context = run_stages(context, *stages, [volume.detect])
     found, drift = list(context.findings), batch.contract.drift
     if context.found("time_shift"):  # Readings that are shifted onto earlier hours can match them.
         found = [finding for finding in found if finding.kind != "stale" or finding.fields]

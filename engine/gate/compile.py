@@ -29,7 +29,7 @@ from driftdesk.engine.gate import cells as field_cells
 from driftdesk.engine.gate.checks import field_faults, typed
 from driftdesk.engine.gate.elements import element_faults
 from driftdesk.engine.gate.keys import key_hash
-from driftdesk.engine.gate.matching import match_columns
+from driftdesk.engine.gate.matching import columns_of
 from driftdesk.engine.model.fixes import Repair
 from driftdesk.engine.read.records import Cell, Fault, Kind, Records
 from driftdesk.engine.system.sql import literal
@@ -81,7 +81,7 @@ def compile_gate(
     """
     layout = records.layout()
     untyped = layout.untyped
-    columns = match_columns(contract, records.cells, header=not layout.format.startswith("json"))
+    columns = columns_of(contract, records)
     taken = {column for names in columns.values() for column in names}
     undeclared = [name for name in records.cells if name not in taken]
 

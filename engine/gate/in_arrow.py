@@ -4,9 +4,10 @@ import numpy as np
 import pyarrow as pa
 
 from driftdesk.engine.gate import measure, repeated_hour
+from driftdesk.engine.gate.cells import nulled
 from driftdesk.engine.gate.compile import compile_gate, value_columns
 from driftdesk.engine.gate.run import Gate, GateResult
-from driftdesk.engine.read.records import Records
+from driftdesk.engine.read.records import Kind, Records
 from driftdesk.engine.system import sql
 
 _SAME_IN_ARROW = {
@@ -28,8 +29,13 @@ _LEFT_OUT = {
 }
 
 
-def validate_in_arrow(db: sql.Connection, gate: Gate, records: Records) -> GateResult | None:
-    """Validate rows that will only be looked at. Return None if that needs the whole gate."""
+def validate_in_arrow(
+    db: sql.Connection, gate: Gate, records: Records
+) -> tuple[GateResult, dict[str, int]] | None:
+    """Validate rows that will only be looked at, and count each undeclared column's values.
+
+    Return None if that needs the whole gate.
+    """
     contract, layout = gate.contract, records.layout()
     if gate.repairs or contract.on_repeat == "latest":
         return None
@@ -64,4 +70,8 @@ def validate_in_arrow(db: sql.Connection, gate: Gate, records: Records) -> GateR
         unusual=False,
     )
     violations = measure.violations_in(db, sql.register(db, failing)) if failing else []
-    return GateResult(table, [layout], None, index, rows=rows, violations=violations)
+    kinds = [nulled(contract, None, records.cells[n], False).kind for n in compiled.undeclared]
+    counts = ", ".join(f"count(*) FILTER (({kind}) > {Kind.NULL})" for kind in kinds)
+    filled = sql.rows(db, f"SELECT {counts} FROM {source}")[0] if kinds else ()
+    result = GateResult(table, [layout], None, index, rows=rows, violations=violations)
+    return result, dict(zip(compiled.undeclared, filled, strict=True))

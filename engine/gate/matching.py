@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 
 from driftdesk.engine.contract import paths
 from driftdesk.engine.contract.model import Contract
+from driftdesk.engine.read.records import Records
 
 
 def match_columns(contract: Contract, columns: Iterable[str], header: bool) -> dict[str, list[str]]:
@@ -26,3 +27,9 @@ def match_columns(contract: Contract, columns: Iterable[str], header: bool) -> d
                 matched[field].append(column)
                 free.pop(column, None)
     return matched
+
+
+def columns_of(contract: Contract, records: Records) -> dict[str, list[str]]:
+    """Match the columns of these records. The keys of JSON are no header, so they must be exact."""
+    header = not records.layout().format.startswith("json")
+    return match_columns(contract, records.cells, header)

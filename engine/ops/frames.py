@@ -1,12 +1,15 @@
 """Handing rows back in the caller's kind of frame: pandas, Polars, Arrow or a list of dicts."""
 
 import json
+import re
 import sys
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import count
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.inputs.memory import column_name, is_instance
@@ -26,58 +29,93 @@ def as_they_came(frame: Any, positions: RowNumbers, reasons: pa.ChunkedArray | N
         rows = frame.take(positions)
         if reasons is None:
             return rows
-        rows = rows.copy()
         lower_levels = [""] * (rows.columns.nlevels - 1)
         label = ("_reasons", *lower_levels) if lower_levels else "_reasons"
+        names = _out_of_the_way(rows.columns.get_level_values(0), ["_reasons"])
+        rows = rows.rename(columns=names, level=0).copy()
         rows[label] = sys.modules["pandas"].Series(reasons.to_pylist(), dtype=object).array
         return rows
     added = pa.table({"_index": positions} | ({} if reasons is None else {"_reasons": reasons}))
     if is_instance(frame, "polars", "DataFrame"):
-        return frame[positions].with_columns(sys.modules["polars"].from_arrow(added))
+        rows = frame[positions].rename(_out_of_the_way(frame.columns, added.column_names))
+        return rows.with_columns(sys.modules["polars"].from_arrow(added))
     if isinstance(frame, pa.Table):
-        own = [name for name in frame.column_names if name not in added.column_names]
-        columns = [_taken(frame[name], positions) for name in own]
-        return pa.table([*columns, *added.columns], [*own, *added.column_names])
-    records = (frame[position] for position in positions)
-    return [
-        {**(record if isinstance(record, Mapping) else {"_payload": record}), **more}
-        for record, more in zip(records, added.to_pylist(), strict=True)
-    ]
+        columns = [_taken(column, positions) for column in frame.columns]
+        return with_added(pa.table(columns, frame.column_names), added)
+    records = []
+    for position, more in zip(positions, added.to_pylist(), strict=True):
+        record = own if isinstance(own := frame[position], Mapping) else {"_payload": own}
+        names = _out_of_the_way(record, more)
+        records.append({names.get(name, name): value for name, value in record.items()} | more)
+    return records
+
+
+def with_added(rows: pa.Table, added: pa.Table) -> pa.Table:
+    renamed = rows.rename_columns(_out_of_the_way(rows.column_names, added.column_names))
+    return pa.table([*rows.columns, *added.columns], renamed.column_names + added.column_names)
+
+
+def _out_of_the_way(own: Collection[Any], added: Iterable[str]) -> dict[Any, str]:
+    """Rename the caller's columns that have the name of an added one, as in `_index#2`."""
+    return {
+        name: next(other for n in count(2) if (other := f"{name}#{n}") not in own)
+        for name in added
+        if name in own
+    }
 
 
 def typed_like(
-    frame: Any, good: pa.Table, positions: RowNumbers, contract: Contract, nested: Sequence[str]
+    frame: Any,
+    good: pa.Table,
+    positions: RowNumbers,
+    contract: Contract,
+    nested: Sequence[str],
+    replaced: Collection[str],
 ) -> Any:
     """Convert typed rows to the kind of `frame`, which has them at these positions.
 
-    The `nested` fields are taken from the frame itself, where it has them by that name.
+    The `nested` fields are taken from the frame itself, where it has them by that name. So are all
+    its columns that are not `replaced` by fields.
     """
     if is_instance(frame, "pandas", "DataFrame"):
-        return _as_pandas(frame, good, positions, contract, nested)
+        return _as_pandas(frame, good, positions, contract, nested, replaced)
+
+    def as_given(names: Iterable[str]) -> list[str]:
+        return [name for name in names if name in nested or name not in replaced]
+
     if is_instance(frame, "polars", "DataFrame"):
-        own = [frame[name][positions] for name in nested if name in frame.columns]
+        own = [frame[name][positions] for name in as_given(frame.columns)]
         return sys.modules["polars"].from_arrow(good, rechunk=False).with_columns(own)
     if isinstance(frame, pa.Table):
-        names = good.column_names
-        given = {n: _taken(frame[n], positions) for n in nested if n in frame.column_names}
-        return pa.table([given.get(name, good[name]) for name in names], names)
+        given = {name: _taken(frame[name], positions) for name in as_given(frame.column_names)}
+        return pa.table(dict(zip(good.column_names, good.columns, strict=True)) | given)
     records = good.to_pylist()
-    for name in (name for name, spec in contract.fields.items() if spec.sql_type == "JSON"):
-        for record, position in zip(records, positions, strict=True):
-            if record[name] is not None:
-                as_given = name in nested and name in frame[position]
-                record[name] = frame[position][name] if as_given else json.loads(record[name])
+    in_json = [name for name, spec in contract.fields.items() if spec.sql_type == "JSON"]
+    for record, position in zip(records, positions, strict=True):
+        source = own if isinstance(own := frame[position], Mapping) else {}
+        for name in (name for name in in_json if record[name] is not None):
+            is_own = name in nested and name in source
+            record[name] = source[name] if is_own else json.loads(record[name])
+        record |= {name: value for name, value in source.items() if str(name) not in replaced}
     return records
 
 
 def _taken(column: pa.ChunkedArray, positions: RowNumbers) -> pa.ChunkedArray:
-    if "view" in str(column.type):  # Arrow cannot take from these.
+    # Arrow can take neither from runs nor from views.
+    if pa.types.is_run_end_encoded(column.type):
+        column = pc.run_end_decode(column)
+    if re.search(r"(string|binary)_view", str(column.type)):
         column = pa.chunked_array(map(plain, column.chunks), nested_type(column.type))
     return column.take(positions)
 
 
 def _as_pandas(
-    frame: Any, good: pa.Table, positions: RowNumbers, contract: Contract, nested: Sequence[str]
+    frame: Any,
+    good: pa.Table,
+    positions: RowNumbers,
+    contract: Contract,
+    nested: Sequence[str],
+    replaced: Collection[str],
 ) -> Any:
     pandas = sys.modules["pandas"]
     labels = {column_name(label): label for label in frame.columns}
@@ -111,4 +149,8 @@ def _as_pandas(
         arrays = [levels.get(n, index.get_level_values(n)) for n in range(index.nlevels)]
         index = pandas.MultiIndex.from_arrays(arrays, names=index.names)
         index = index if frame.index.nlevels > 1 else index.get_level_values(0)
-    return pandas.DataFrame(columns, index=index, copy=False)
+    typed = pandas.DataFrame(columns, index=index, copy=False)
+    if not (others := [n for n, name in enumerate(labels) if name not in replaced]):
+        return typed
+    own = frame.iloc[:, others].take(positions).set_axis(index)
+    return pandas.concat([typed, own.set_axis(list(map(column_name, own)), axis=1)], axis=1)

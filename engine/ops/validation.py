@@ -1,7 +1,7 @@
 """A dry run of `ingest` that hands the rows back, sorted as the gate would sort them."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from datetime import date
@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from driftdesk.engine.contract import paths
 from driftdesk.engine.contract.model import Contract
 from driftdesk.engine.gate.cells import Layers
 from driftdesk.engine.gate.compile import value_columns
+from driftdesk.engine.gate.matching import columns_of
 from driftdesk.engine.gate.repairs import fields_changed
 from driftdesk.engine.gate.run import ROWS_PER_PART, scanning
 from driftdesk.engine.inputs.controls import control_totals
@@ -41,7 +43,7 @@ class Validation:
     """
 
     good: Any
-    """The rows that pass, with the contract's fields in the contract's types."""
+    """The rows that pass, with the contract's fields in its types, and then the other columns."""
     bad: Any
     """The rows that break a rule, as they came, with their index and a column `_reasons`."""
     discarded: Any
@@ -82,7 +84,9 @@ def validate_alone(
         for name, why in skipped.items()
     ]
     found = [
-        catalogue.remarks.without_archive(finding) if finding.kind == "new_field" else finding
+        catalogue.remarks.without_archive(finding.but(fix=None))
+        if finding.kind == "new_field"
+        else finding
         for finding in result.report.findings
     ]
     return replace(result, report=result.report.but(findings=[*found, *notes]))
@@ -130,7 +134,11 @@ def _sorted_rows(db: sql.Connection, judged: Judged, frame: Any) -> tuple[Any, A
         reasons = db.sql(query).to_arrow_table()["_reasons"]
     rows, good = _good_rows(db, judged)
     if frame is None or output.result.layouts[0].records:
-        bad = _from_files(db, output, failing).append_column("_reasons", reasons)
+        if others := _undeclared(output):
+            cells = _from_files(db, output, rows, others)
+            for name in filter(cells.column_names.__contains__, others):
+                good = good.append_column(name, cells[name])
+        bad = frames.with_added(_from_files(db, output, failing), pa.table({"_reasons": reasons}))
         return good, bad, _from_files(db, output, np.sort(judged.dropped))
     repaired = {name for repair in output.gate.repairs for name in fields_changed(repair)}
     # Lists and objects have no type in the contract beyond JSON, which would be text.
@@ -140,10 +148,23 @@ def _sorted_rows(db: sql.Connection, judged: Judged, frame: Any) -> tuple[Any, A
         if spec.sql_type == "JSON" and not (spec.map or name in repaired or judged.filled)
     ]
     return (
-        frames.typed_like(frame, good, rows - 1, output.gate.contract, nested),
+        frames.typed_like(frame, good, rows - 1, output.gate.contract, nested, _replaced(output)),
         frames.as_they_came(frame, failing - 1, reasons),
         frames.as_they_came(frame, np.sort(judged.dropped) - 1, None),
     )
+
+
+def _undeclared(output: Output) -> list[str]:
+    assert output.result.measured is not None
+    return list(output.result.measured.profile.undeclared)
+
+
+def _replaced(output: Output) -> set[str]:
+    """Name the frame's columns that have nothing beyond what the contract's fields took of them."""
+    contract = output.gate.contract
+    records = output.gate.open(replace(output.parts[0], layout=output.result.layouts[0]))
+    taken = {paths.split(path)[0] for own in columns_of(contract, records).values() for path in own}
+    return (taken - {paths.split(path)[0] for path in _undeclared(output)}) | set(contract.fields)
 
 
 def _good_rows(db: sql.Connection, judged: Judged) -> tuple[moves.RowNumbers, pa.Table]:
@@ -164,19 +185,26 @@ def _good_rows(db: sql.Connection, judged: Judged) -> tuple[moves.RowNumbers, pa
     return good["_row"].to_numpy(), good.drop_columns("_row").rename_columns(list(values))
 
 
-def _from_files(db: sql.Connection, output: Output, rows: moves.RowNumbers) -> pa.Table:
-    """Read some rows again, with their cells under the file's own names and the whole record."""
+def _from_files(
+    db: sql.Connection, output: Output, rows: moves.RowNumbers, only: Collection[str] | None = None
+) -> pa.Table:
+    """Read some rows again, with their cells under the file's own names and the whole record.
+
+    `only` names the cells that are wanted, in place of all that.
+    """
     tables = []
     for position in np.unique(rows // ROWS_PER_PART).tolist() or [0]:
         part = replace(output.parts[position], layout=output.result.layouts[position])
         records, first = output.gate.open(part), position * ROWS_PER_PART
-        cells = {"_row": f"_row + {first}"}
+        cells = {} if only else {"_row": f"_row + {first}"}
         for name, cell in records.cells.items():
             value = cell.text if output.parts[1:] else cell.native or cell.text
-            cells.setdefault(name, f"CASE WHEN {records.fault} IS NULL THEN {value} END")
-        cells["_payload"] = records.payload
-        selected = ", ".join(f"{value} AS v{n}" for n, value in enumerate(cells.values()))
+            if not only or name in only:
+                cells.setdefault(name, f"CASE WHEN {records.fault} IS NULL THEN {value} END")
+        cells |= {} if only else {"_payload": records.payload}
+        selected = "".join(f", {value} AS v{n}" for n, value in enumerate(cells.values()))
         with scanning(db, records, rows - first) as source:
-            query = f"SELECT {selected} FROM {Layers(records.layers).over(source)} ORDER BY v0"
-            tables.append(db.sql(query).to_arrow_table().rename_columns(list(cells)))
+            query = f"SELECT _row{selected} FROM {Layers(records.layers).over(source)} ORDER BY 1"
+            found = db.sql(query).to_arrow_table()
+            tables.append(found.drop_columns("_row").rename_columns(list(cells)))
     return pa.concat_tables(tables, promote_options="default")

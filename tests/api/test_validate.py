@@ -130,6 +130,15 @@ def _drawn(seed):
         case 4:
             contract["fields"]["size"]["aliases"] = ["old_size"]
             rows = [row | {"size": None, "old_size": row["size"]} for row in rows]
+        case 5:
+            rows = [row | {"note": draw.choice(["a", "n/a", None])} for row in rows]
+        case 6:  # Renamed in a few rows, or in all.
+            name, moved = ("paid", rows[:2]) if seed < 8 else ("size", rows)
+            rows = [
+                row
+                | ({name: None, f"{name}_2": row[name]} if row in moved else {f"{name}_2": None})
+                for row in rows
+            ]
     return contract, rows
 
 
@@ -152,7 +161,8 @@ def test_validate_and_ingest_agree_on_every_row_and_reason(seed, tmp_path):
         return [{**r, "message": r["message"].replace(report.batch, "this batch")} for r in found]
 
     for result in results:
-        assert records(result.good) == landed.to_pylist()
+        good = [{name: row[name] for name in contract["fields"]} for row in records(result.good)]
+        assert good == landed.to_pylist()
         assert [(row["_index"], row["_reasons"]) for row in records(result.bad)] == [
             (index, reasons(found)) for index, found in map(dict.values, failed.to_pylist())
         ]
@@ -160,6 +170,45 @@ def test_validate_and_ingest_agree_on_every_row_and_reason(seed, tmp_path):
         assert sum(len(records(part)) for part in parts) == len(rows)
         assert (result.ok, result.report.rows) == (report.ok, report.rows)
         assert alarms(result.report) == alarms(report)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_no_column_is_lost(kind):
+    fields = {"id": {"type": "integer", "min": 0, "aliases": ["key"]}}
+    fields |= {name: {"type": "integer"} for name in ("whole.x", "part.x")}
+    others = {"part": {"x": 2, "y": 3}, "a.b": 0.5, "_index": "logs", "_reasons": "none"}
+    rows = [{"key": key, "whole": {"x": 1}, **others} for key in (-1, 7)]
+    result = driftdesk.validate(KINDS[kind](rows), {"fields": fields, "halt_above": "50%"})
+    good = result.good.to_dict("records") if kind == "pandas" else records(result.good)
+    assert good == [{"id": 7, "whole.x": 1, "part.x": 2, **others}]
+    [bad] = records(result.bad)
+    assert (bad["_reasons#2"], rules(result.bad)) == ("none", [[("id", "min")]])
+    assert kind == "pandas" or (bad["_index#2"], bad["_index"]) == ("logs", 0)
+    assert "a.b is new, with a value in 100% of rows" in str(result).replace("\\", "")
+
+
+def test_nor_is_a_column_of_a_file():
+    text = b"note,id,amount\nfirst,1,-1\nsecond,2,1\n,3,1\n"
+    good = driftdesk.validate(io.BytesIO(text), ORDERS).good
+    assert good.select(["id", "note"]).to_pydict() == {"id": [2, 3], "note": ["second", ""]}
+
+
+def test_an_undeclared_column_needs_no_profile(monkeypatch):
+    monkeypatch.delattr("driftdesk.engine.gate.measure.profile_of")
+    runs = pa.compute.run_end_encode(pa.array([5] * 5))
+    frame = pa.Table.from_pylist(ROWS).append_column("run", runs)
+    assert driftdesk.validate(frame, ORDERS).good["run"].to_pylist() == [5, 5]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_sensitive_value_in_another_column_is_masked(kind):
+    rows = [{"ssn": f"{100 + n}-45-6789", "city": "Rome"} for n in range(50)]
+    rows[7] = {"ssn": None, "city": rows[7]["ssn"]}
+    fields = {"ssn": {"type": "string", "sensitive": True}}
+    fields["city"] = {"type": "string", "values": ["Rome"]}
+    result = driftdesk.validate(KINDS[kind](rows), {"fields": fields})
+    assert len(records(result.bad)) == 1
+    assert "6789" not in str(result) + result.report.model_dump_json()
 
 
 def test_a_file_gives_arrow_tables_with_the_cells_as_written(tmp_path):

@@ -16,7 +16,7 @@ def in_file(words: Words, position: int) -> Words:
 @remark
 def without_archive(words: Words) -> Words:
     """For a new field in a frame. Nothing of that is archived, as with a monitored table."""
-    action = "Add it to the contract, to have it checked and among the good rows' columns."
+    action = "Add it to the contract, to have it checked."
     return replace(words, message=words.monitored_message or words.message, action=action)
 
 
