@@ -8,6 +8,7 @@ from urllib.parse import unquote, unquote_to_bytes, urlsplit
 
 import requests
 from requests.auth import HTTPBasicAuth
+from requests.utils import requote_uri
 from urllib3.exceptions import InvalidHeader
 from urllib3.util import Retry
 
@@ -94,7 +95,8 @@ def _reason(answer: requests.Response, secrets: list[str]) -> str:
         text = ": ".join(", ".join(map(str, messages)) for messages in listed) or text
     if "html" in answer.headers.get("Content-Type", ""):
         text = re.sub(r"<[^<>]*>", " ", text)
-    for secret in sorted({*secrets, *map(unquote, secrets)} - {""}, key=len, reverse=True):
+    spellings = {*secrets, *map(unquote, secrets), *map(requote_uri, secrets)}
+    for secret in sorted(spellings - {""}, key=len, reverse=True):
         # A short one, such as a path's `v2`, is hidden only where it stands alone.
         alone = r"(?<![^\W_]){}(?![^\W_])" if len(secret) < 8 else "{}"
         text = re.sub(alone.format(re.escape(secret)), "***", text)

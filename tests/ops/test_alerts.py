@@ -339,6 +339,13 @@ def test_a_failing_apprise_url_neither_repeats_nor_holds_up_the_others(
     assert [body["to"] for body in service.accepted] == ["up", "up", "down", "down"]
 
 
+def test_a_secret_is_masked_as_it_was_sent(workspace, configure, service, monkeypatch):
+    configure(HOOK)
+    monkeypatch.setenv("HOOK_URL", f"{service.url}/s3cret é")
+    service.answers, service.reason = [400], "There is no /s3cret%20%C3%A9"
+    assert "There is no /***" in workspace.test_route("hook")
+
+
 def test_a_webhook_logs_in_and_shows_why_it_was_refused(workspace, configure, service, monkeypatch):
     configure(HOOK)
     monkeypatch.setenv("HOOK_URL", service.url.replace("//", "//ann:p%40ss€s3cret@") + "/in")
