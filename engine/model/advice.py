@@ -8,6 +8,7 @@ from dataclasses import is_dataclass, replace
 from functools import cache, wraps
 from typing import Any, TypeVar, cast
 
+from driftdesk.engine.model.catalogue.causes import with_advice
 from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.model.report import Finding
 from driftdesk.engine.model.values import Value
@@ -95,7 +96,7 @@ def with_python_actions(result: Result, cls: type) -> Result:
     """Reword the `action` of each finding in a result, for the methods of this class."""
     changed: Any = result
     if isinstance(result, Finding):
-        changed = result.but(action=result.action and in_python(result.action, _signatures(cls)))
+        changed = with_advice(result, lambda action: in_python(action, _signatures(cls)))
     elif isinstance(result, list):
         changed = [with_python_actions(item, cls) for item in result]
     elif isinstance(result, Value):

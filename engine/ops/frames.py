@@ -31,13 +31,12 @@ def as_they_came(frame: Any, positions: RowNumbers, reasons: pa.ChunkedArray | N
             return rows
         lower_levels = [""] * (rows.columns.nlevels - 1)
         label = ("_reasons", *lower_levels) if lower_levels else "_reasons"
-        names = _out_of_the_way(rows.columns.get_level_values(0), ["_reasons"])
-        rows = rows.rename(columns=names, level=0).copy()
+        rows = rows.copy()
         rows[label] = sys.modules["pandas"].Series(reasons.to_pylist(), dtype=object).array
         return rows
     added = pa.table({"_index": positions} | ({} if reasons is None else {"_reasons": reasons}))
     if is_instance(frame, "polars", "DataFrame"):
-        rows = frame[positions].rename(_out_of_the_way(frame.columns, added.column_names))
+        rows = frame[positions].rename(_own_index(frame.columns))
         return rows.with_columns(sys.modules["polars"].from_arrow(added))
     if isinstance(frame, pa.Table):
         columns = [_taken(column, positions) for column in frame.columns]
@@ -45,23 +44,24 @@ def as_they_came(frame: Any, positions: RowNumbers, reasons: pa.ChunkedArray | N
     records = []
     for position, more in zip(positions, added.to_pylist(), strict=True):
         record = own if isinstance(own := frame[position], Mapping) else {"_payload": own}
-        names = _out_of_the_way(record, more)
+        names = _own_index(record)
         records.append({names.get(name, name): value for name, value in record.items()} | more)
     return records
 
 
 def with_added(rows: pa.Table, added: pa.Table) -> pa.Table:
-    renamed = rows.rename_columns(_out_of_the_way(rows.column_names, added.column_names))
-    return pa.table([*rows.columns, *added.columns], renamed.column_names + added.column_names)
+    """Append columns, in place of those that an earlier `validate` gave the rows."""
+    if "_index" in added.column_names:
+        rows = rows.rename_columns(_own_index(rows.column_names))
+    rows = rows.drop_columns([name for name in added.column_names if name in rows.column_names])
+    return pa.table([*rows.columns, *added.columns], rows.column_names + added.column_names)
 
 
-def _out_of_the_way(own: Collection[Any], added: Iterable[str]) -> dict[Any, str]:
-    """Rename the caller's columns that have the name of an added one, as in `_index#2`."""
-    return {
-        name: next(other for n in count(2) if (other := f"{name}#{n}") not in own)
-        for name in added
-        if name in own
-    }
+def _own_index(names: Collection[str]) -> dict[str, str]:
+    """Rename an `_index` that is the caller's own, as in rows from Elasticsearch."""
+    if "_index" not in names or "_reasons" in names:
+        return {}
+    return {"_index": next(name for n in count(2) if (name := f"_index#{n}") not in names)}
 
 
 def typed_like(

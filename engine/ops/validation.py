@@ -160,11 +160,15 @@ def _undeclared(output: Output) -> list[str]:
 
 
 def _replaced(output: Output) -> set[str]:
-    """Name the frame's columns that have nothing beyond what the contract's fields took of them."""
+    """Name the frame's columns that have nothing beyond what the contract's fields took of them.
+
+    The `_reasons` of an earlier `validate` are among them, as they no longer hold for a good row.
+    """
     contract = output.gate.contract
     records = output.gate.open(replace(output.parts[0], layout=output.result.layouts[0]))
     taken = {paths.split(path)[0] for own in columns_of(contract, records).values() for path in own}
-    return (taken - {paths.split(path)[0] for path in _undeclared(output)}) | set(contract.fields)
+    partly = {paths.split(path)[0] for path in _undeclared(output)}
+    return {*(taken - partly), *contract.fields, "_reasons"}
 
 
 def _good_rows(db: sql.Connection, judged: Judged) -> tuple[moves.RowNumbers, pa.Table]:

@@ -184,6 +184,7 @@ def test_the_bad_rows_can_be_mended_and_validated_again():
     bad = validate(pl.DataFrame({"x": [1, -1, -5]}), contract).bad
     again = validate(bad.with_columns(pl.col("x") + 1), contract)
     assert (again.good["x"].to_list(), again.bad.columns) == ([0], bad.columns)
+    assert again.good.to_dicts() == [{"x": 0, "_index": 1}]
 
 
 def test_nanoseconds_are_not_blamed_on_the_zone():
@@ -212,7 +213,7 @@ def test_a_column_that_one_bad_cell_made_text_is_read_by_its_number_format():
     result = validate(
         frame, {"fields": {"x": {"type": "number", "number_format": {"decimal": "."}}}}
     )
-    assert result.good.to_dict("list") == {"x": [1.5, 2]}
+    assert result.good.to_dict("list") == {"x": [1.5, 2], "note": ["a", "a"]}
     assert "note is new, with a value in 100% of rows, and is not in the contract." in str(result)
 
 

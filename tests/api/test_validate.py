@@ -176,13 +176,13 @@ def test_validate_and_ingest_agree_on_every_row_and_reason(seed, tmp_path):
 def test_no_column_is_lost(kind):
     fields = {"id": {"type": "integer", "min": 0, "aliases": ["key"]}}
     fields |= {name: {"type": "integer"} for name in ("whole.x", "part.x")}
-    others = {"part": {"x": 2, "y": 3}, "a.b": 0.5, "_index": "logs", "_reasons": "none"}
+    others = {"part": {"x": 2, "y": 3}, "a.b": 0.5, "_index": "logs"}
     rows = [{"key": key, "whole": {"x": 1}, **others} for key in (-1, 7)]
     result = driftdesk.validate(KINDS[kind](rows), {"fields": fields, "halt_above": "50%"})
     good = result.good.to_dict("records") if kind == "pandas" else records(result.good)
     assert good == [{"id": 7, "whole.x": 1, "part.x": 2, **others}]
     [bad] = records(result.bad)
-    assert (bad["_reasons#2"], rules(result.bad)) == ("none", [[("id", "min")]])
+    assert rules(result.bad) == [[("id", "min")]]
     assert kind == "pandas" or (bad["_index#2"], bad["_index"]) == ("logs", 0)
     assert "a.b is new, with a value in 100% of rows" in str(result).replace("\\", "")
 

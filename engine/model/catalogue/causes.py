@@ -57,6 +57,11 @@ def finding(explanation: Explanation, kind: str, severity: Severity, **details: 
     return Finding(kind=kind, severity=severity, explanation=explanation, **sentences, **details)
 
 
+def with_advice(found: Finding, reword: Callable[[str], str]) -> Finding:
+    """Put a finding's next step in the terms of another interface than the command line."""
+    return found.but(action=found.action and reword(found.action))
+
+
 def words_for(explanation: Explanation) -> Words:
     """Word the cause, and then apply its remarks in the order in which they were made."""
     words = _wording(explanation.cause)(**explanation.values)
