@@ -8,7 +8,7 @@ from dataclasses import is_dataclass, replace
 from functools import cache, wraps
 from typing import Any, TypeVar, cast
 
-from driftdesk.engine.model.catalogue.causes import with_advice
+from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.model.report import Finding
 from driftdesk.engine.model.values import Value
@@ -96,11 +96,12 @@ def with_python_actions(result: Result, cls: type) -> Result:
     """Reword the `action` of each finding in a result, for the methods of this class."""
     changed: Any = result
     if isinstance(result, Finding):
-        changed = with_advice(result, lambda action: in_python(action, _signatures(cls)))
+        changed = catalogue.with_advice(result, lambda action: in_python(action, _signatures(cls)))
     elif isinstance(result, list):
         changed = [with_python_actions(item, cls) for item in result]
     elif isinstance(result, Value):
-        changed = result.but(**{name: with_python_actions(part, cls) for name, part in result})
+        parts = {name: (part, with_python_actions(part, cls)) for name, part in result}
+        changed = result.but(**{name: new for name, (old, new) in parts.items() if new != old})
     elif is_dataclass(result) and not isinstance(result, type):
         own = {name: part for name, part in vars(result).items() if isinstance(part, Value)}
         changed = replace(result, **{name: with_python_actions(own[name], cls) for name in own})

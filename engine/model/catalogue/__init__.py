@@ -30,10 +30,10 @@ if TYPE_CHECKING:
         verification,
         violations,
     )
-    from driftdesk.engine.model.catalogue.causes import finding
+    from driftdesk.engine.model.catalogue.causes import finding, with_advice
     from driftdesk.engine.model.catalogue.monitored import for_monitored_table
 else:
-    _MODULE_OF = {"finding": "causes", "for_monitored_table": "monitored"}
+    _MODULE_OF = {"finding": "causes", "for_monitored_table": "monitored", "with_advice": "causes"}
 
     def __getattr__(name):
         if name not in __all__:
@@ -65,4 +65,5 @@ __all__ = [
     "values",
     "verification",
     "violations",
+    "with_advice",
 ]
