@@ -128,7 +128,7 @@ def test_rules_that_change_in_the_file_move_no_row_until_they_are_applied(feed, 
     send(change(3, 1, name="Cy"))
     assert set(names(feed)) == {1, 2, 3}
     [incident] = feed.incidents()
-    assert "replay orders --whole" in incident.finding.action
+    assert "workspace.replay('orders', whole=True)" in incident.finding.action
     assert "For 1 key" in feed.verify()[0].problems[0]
     feed.replay("orders", whole=True)
     assert (set(names(feed)), feed.incidents()) == ({1, 3}, [])
