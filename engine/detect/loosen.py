@@ -1,6 +1,7 @@
 """The smallest edit of a contract that would let a violation's rows in."""
 
 import re
+from collections.abc import Iterable
 from decimal import Decimal
 
 from driftdesk.engine.contract.model import NUMERIC, Contract, FieldSpec
@@ -23,37 +24,25 @@ def loosening(violation: Violation, contract: Contract) -> Fix | None:
     settings = _settings(violation, spec, shown, name in contract.key)
     edits: list[Edit] = [SetOption(field=name, setting=k, value=v) for k, v in settings.items()]
     if not edits and shown and violation.rule == "type" and _placeholders(violation):
-        edits = [AllowNullToken(field=name, token=text) for text in violation.values]
+        edits = null_tokens(contract, name, violation.values)
     return Fix(edits=edits) if edits else None
 
 
-def allowing_its_nulls(fix: Fix, contract: Contract) -> Fix | None:
-    """Complete a fix that reads a word as null, or its rows would only fail by another rule."""
-    names = {edit.field for edit in fix.edits if isinstance(edit, AllowNullToken)}
-    if not names:
-        return fix
-    specs = {name: spec for name, spec in contract.fields_and_elements.items() if name in names}
-    strict = {name: spec for name, spec in specs.items() if not spec.allows_null}
-    if not strict.keys().isdisjoint(contract.key):
-        return None
-    added = [
-        SetOption(field=name, setting=setting, value=value)
-        for name, spec in strict.items()
-        for setting, value in _optional(spec, "nullable").items()
-    ]
-    return fix.but(edits=[*fix.edits, *(edit for edit in added if edit not in fix.edits)])
-
-
-def _optional(spec: FieldSpec, allowance: str) -> _Settings:
-    optional: _Settings = {"required": False} if spec.required else {}
-    return optional | ({allowance: True} if getattr(spec, allowance) is False else {})
+def null_tokens(contract: Contract, name: str, texts: Iterable[str]) -> list[Edit]:
+    """Return the edits that read these texts as null, or none where a null would fail as well."""
+    spec = contract.fields_and_elements.get(name)
+    if not spec or not spec.allows_null:
+        return []
+    return [AllowNullToken(field=name, token=text) for text in texts]
 
 
 def _settings(violation: Violation, spec: FieldSpec, shown: bool, in_key: bool) -> _Settings:
     texts = list(violation.values)
     match violation.rule:
         case "null" | "absent" if not in_key:
-            return _optional(spec, "nullable" if violation.rule == "null" else "may_be_absent")
+            own = "nullable" if violation.rule == "null" else "may_be_absent"
+            optional: _Settings = {"required": False} if spec.required else {}
+            return optional | ({own: True} if getattr(spec, own) is False else {})
         case "empty":
             return {"may_be_empty": True}
         case "min" | "max" if shown and texts and (limit := _limit(violation, spec)) is not None:

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 from driftdesk.engine.checks.references import still_unmatched
 from driftdesk.engine.contract.model import Contract
-from driftdesk.engine.detect.loosen import allowing_its_nulls
 from driftdesk.engine.detect.violations import finding_for, mark_drafted, with_rule_edit
 from driftdesk.engine.gate.recipe import Recipe
 from driftdesk.engine.ledger import contracts
@@ -321,7 +320,6 @@ def combine_findings(
             tips = finding.quarantined == worst or halts(contract, finding.quarantined, read)
             if tips and finding.severity != "critical":
                 findings[position] = _holding(finding, violations, contract, read, failing)
-    findings = [f.but(fix=allowing_its_nulls(f.fix, contract)) if f.fix else f for f in findings]
     return sorted(findings, key=lambda finding: -SEVERITIES.index(finding.severity))
 
 

@@ -121,8 +121,6 @@ def test_of_two_rival_repairs_one_is_offered_only_if_it_alone_works(
     assert (finding.fix and finding.fix.repairs[0].argument) == offered
 
 
-def test_a_word_for_null_in_a_required_field_has_a_fix_that_lands_its_rows(own, ingest):
-    report = ingest(changed("price", lambda _: "N/A", every(50)))
-    assert report.rows.quarantined
-    own.fix(report.batch)
-    assert own.report(report.batch).rows.landed == report.rows.read
+def test_a_word_for_null_in_a_required_field_has_no_fix_as_its_rows_would_still_fail(check):
+    (finding,) = alarms(check(changed("price", lambda _: "N/A", every(50))))
+    assert finding.quarantined and not finding.fix

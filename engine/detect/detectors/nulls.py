@@ -6,11 +6,12 @@ import numpy as np
 
 from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext
+from driftdesk.engine.detect.loosen import null_tokens
 from driftdesk.engine.detect.stats.arrays import Mask, share
 from driftdesk.engine.detect.stats.frame import UNKNOWN, Field
 from driftdesk.engine.detect.stats.segments import Rise
 from driftdesk.engine.model import catalogue
-from driftdesk.engine.model.fixes import AllowNullToken, Fix
+from driftdesk.engine.model.fixes import Fix
 from driftdesk.engine.model.report import Finding
 from driftdesk.engine.read.records import Kind
 
@@ -135,8 +136,8 @@ def _finding(context: DetectionContext, fields: list[Field], state: Kind, rise: 
         >= thresholds.TYPICAL * (found.share - found.usual)
     ]
     emptied = found.share >= _EMPTIED and not rise.where and not was
-    tokens = [AllowNullToken(field=name, token="") for name in names]
-    fixable = state == Kind.EMPTY.value and bool(was) and field.family == "text"
+    tokens = [edit for name in names for edit in null_tokens(context.contract, name, [""])]
+    fixable = state == Kind.EMPTY.value and bool(was) and field.family == "text" and bool(tokens)
     replaces = was[0] if was else None
     return context.finding(
         catalogue.values.more_blanks(

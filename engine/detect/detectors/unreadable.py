@@ -11,6 +11,7 @@ from driftdesk.engine.contract.model import NUMERIC, TEMPORAL
 from driftdesk.engine.detect import thresholds
 from driftdesk.engine.detect.context import DetectionContext
 from driftdesk.engine.detect.detectors.clock import on_time
+from driftdesk.engine.detect.loosen import null_tokens
 from driftdesk.engine.detect.stats.arrays import share
 from driftdesk.engine.detect.stats.encode import LOCAL_TIME, Trait
 from driftdesk.engine.draft.types import Guess, guess_from_texts
@@ -18,7 +19,6 @@ from driftdesk.engine.gate import casts
 from driftdesk.engine.model import catalogue
 from driftdesk.engine.model.fixes import (
     AllowFormat,
-    AllowNullToken,
     Edit,
     Fix,
     MapValue,
@@ -108,8 +108,7 @@ def _finding(context: DetectionContext, by_field: dict[str, _Spelling]) -> Findi
 def _null_token(context: DetectionContext, name: str, texts: list[str]) -> _Spelling | None:
     if not all(text.strip().casefold() in _NULL_WORDS for text in texts):
         return None
-    edits = [AllowNullToken(field=name, token=text) for text in texts]
-    return _Spelling("null_word", edits)
+    return _Spelling("null_word", null_tokens(context.contract, name, texts))
 
 
 def _truth(context: DetectionContext, name: str, texts: list[str]) -> _Spelling | None:
