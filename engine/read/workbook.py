@@ -5,8 +5,8 @@ formula's result as the result. It also builds the whole rectangle of cells in m
 own copy of a shared text.
 
 A formula counts as never calculated if it has no result; in an .xlsx file that asks to be
-calculated on opening, if every formula in its column has 0; and in an .xls file that no spreadsheet
-has saved, if every formula has an empty text.
+calculated on opening, if it and its copies in the column have 0; and in an .xls file that no
+spreadsheet has saved, if every formula has an empty text.
 """
 
 import html
