@@ -233,6 +233,7 @@ class Console(App[None], Resilient):
             self.report(error)
         self.acting = False
         self.view.reload()
+        self.view.answered = not self.view.fetching  # What it shows is from before the action.
         self.view.update_bars()
 
     async def _carry_out(self, command: Command) -> Text:

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
+from pydantic import Field
+
 from driftdesk.engine.model.diff import LandedDiff
 from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.model.report import Report
@@ -37,11 +39,13 @@ class LogEntry(Value):
     undoes: int | None = None
     undone: bool = False
     landed_diff: LandedDiff | None = None
+    snoozed_until: datetime | None = Field(default=None, exclude=True)
 
 
 class _Details(Value):
     summary: Text
     landed_diff: LandedDiff | None = None
+    snoozed_until: datetime | None = None
 
 
 @dataclass(frozen=True)
@@ -88,12 +92,16 @@ class Commit:
     """A temporary table of the rows that it has taken out of landing."""
     landed_briefly: int = 0
     """How many rows it has both put into landing and taken out again, which nobody ever sees."""
+    snoozed_until: datetime | None = None
+    """The end of its snooze, which applies again if a later snooze is undone."""
 
     def finish(
         self, action: str, summary: str, undoes: int | None = None, diff: LandedDiff | None = None
     ) -> None:
         who = self.number, self.at, self.author.name, action, self.source or None
-        details = _Details(summary=summary, landed_diff=diff or None).to_ledger()
+        details = _Details(
+            summary=summary, landed_diff=diff or None, snoozed_until=self.snoozed_until
+        ).to_ledger()
         self.db.execute(
             "INSERT INTO ledger.commits VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
             [*who, str(summary), self.author.why, undoes, details],

@@ -31,13 +31,6 @@ def events_since(db: sql.Connection, moment: datetime) -> list[tuple[str, Event]
     return sql.rows(db, query, [commits.last_commit(db, moment)])
 
 
-def acknowledged_in(db: sql.Connection, commit: int) -> list[str]:
-    """Name the incidents that a commit acknowledged."""
-    query = """SELECT incident FROM ledger.incident_events
-        WHERE commit = ? AND event = 'acknowledged'"""
-    return sql.column(db, query, [commit])
-
-
 def resolutions_since(db: sql.Connection, moment: datetime) -> list[tuple[int, str]]:
     """List the commits that have resolved an incident since a moment, each with that incident."""
     query = """SELECT commit, incident FROM ledger.incident_events
@@ -74,15 +67,18 @@ def entries(db: sql.Connection, numbers: list[int]) -> dict[int, LogEntry]:
 
 def open_notes(db: sql.Connection, source: str) -> list[tuple[str, LogEntry]]:
     """List what people have said about the source's unresolved incidents, newest first."""
-    query = """SELECT incident, commit
+    query = f"""SELECT incident, commit
         FROM ledger.incident_events JOIN ledger.incidents USING (incident)
         WHERE source = ? AND state <> 'resolved' AND event IN ('noted', 'acknowledged', 'snoozed')
+            AND NOT {UNDONE}
         ORDER BY commit DESC"""
     found = sql.rows(db, query, [source])
     logged = entries(db, [commit for _, commit in found])
     return [(incident, logged[commit]) for incident, commit in found if commit in logged]
 
 
-def last_undoable_by(db: sql.Connection, actor: str) -> LogEntry | None:
-    where = f"actor = ? AND {sql.one_of('action', UNDOABLE)} AND NOT {UNDONE}"
+def last_action_by(db: sql.Connection, actor: str) -> LogEntry | None:
+    """Find the last thing that a person did and has not undone, even if it cannot be undone."""
+    actions = sql.one_of("action", [*UNDOABLE, "sql", "stop-repair"])
+    where = f"actor = ? AND {actions} AND NOT {UNDONE}"
     return next(iter(commits.select(db, where, actor, limit=1)), None)

@@ -223,9 +223,10 @@ def _update(commit: Commit, incident: str, changes: dict[str, Any]) -> None:
     commit.db.execute(update, [*changes.values(), incident])
 
 
-def resolved_by(db: sql.Connection, commit: int) -> list[str]:
-    query = "SELECT incident FROM ledger.incident_events WHERE commit = ? AND event = 'resolved'"
-    return sql.column(db, query, [commit])
+def with_event(db: sql.Connection, commit: int, event: Event) -> list[str]:
+    """Name the incidents for which a commit recorded this event."""
+    query = "SELECT incident FROM ledger.incident_events WHERE commit = ? AND event = ?"
+    return sql.column(db, query, [commit, event])
 
 
 def log(db: sql.Connection, incident: str) -> list[LogEntry]:

@@ -16,6 +16,8 @@ from driftdesk.engine.system import sql
 INPUT = "monitor"
 """The kind of the bookmarks: one for the table as a whole, and one for each of its batches."""
 _WHOLE_TABLE = "table"
+_TO_BE_RUN = """commit IS NULL AND NOT EXISTS (
+    FROM ledger.commits WHERE undoes = (patch ->> 'saved_in')::BIGINT)"""
 
 
 class Activity(Value):
@@ -135,10 +137,16 @@ def saved_sql(source: str, patch_id: str) -> str:
     return f"fixes/{source}-{patch_id}.sql"
 
 
+def pending_sql(db: sql.Connection, source: str) -> list[str]:
+    """Return where the SQL of each patch that is still to be run is saved, oldest first."""
+    query = f"SELECT id FROM ledger.patches WHERE source = ? AND {_TO_BE_RUN} ORDER BY rowid"
+    return [saved_sql(source, id) for id in sql.column(db, query, [source])]
+
+
 def awaited_sql(db: sql.Connection) -> dict[str, str]:
     """Return the file of SQL that each incident waits for. The latest patch counts."""
-    query = """SELECT (patch -> 'incidents')::VARCHAR[], source, id FROM ledger.patches
-        WHERE commit IS NULL ORDER BY rowid"""
+    query = f"""SELECT (patch -> 'incidents')::VARCHAR[], source, id FROM ledger.patches
+        WHERE {_TO_BE_RUN} ORDER BY rowid"""
     found = sql.rows(db, query)
     return {name: saved_sql(source, id) for names, source, id in found for name in names or ()}
 

@@ -139,6 +139,8 @@ Revalidating: TypeAlias = EditContract | RepairRows | Accept | Replay
 """The actions that can read rows from the archive and validate them again."""
 Action: TypeAlias = Revalidating | Discard | Retract | Undo | StopRepair | Respond
 
+ANSWERS = ("acknowledge", "snooze", "note")
+"""The commits that only answer an incident, and change neither rows nor a contract."""
 UNDOABLE = (
     "ingest",
     "approve",
@@ -149,7 +151,7 @@ UNDOABLE = (
     "discard",
     "retract",
     "dismiss",
-    "acknowledge",
+    *ANSWERS,
 )
 """By their names in the audit log."""
 
@@ -189,6 +191,8 @@ class Outcome(Value):
     """Those that read a field the action touches."""
     resolved: list[str] = Field(default=[])
     """Incidents."""
+    opened: list[str] = Field(default=[], exclude=True)
+    """The incidents that it opens, or opens again."""
     basis: int = Field(default=0, exclude=True)
     """The last commit that an operator made on the source before this one."""
 

@@ -40,6 +40,8 @@ class Patch(Value):
     """The settings that its text was made under, each as SQL for its value."""
     incidents: list[str] = Field(default=[])
     """Those that wait for a person to run its SQL."""
+    saved_in: int | None = None
+    """The commit that saved its SQL. Once that is undone, nobody is asked to run it."""
     diff: LandedDiff = Field(default_factory=LandedDiff)
     batches: list[str] = Field(default=[])
     repairs: list[tuple[str, Repair]] = Field(default=[])

@@ -308,7 +308,7 @@ def update_collisions(commit: Commit, undoes: int | None = None) -> None:
             incidents.resolve(commit, known)
         return
     if undoes and not known:
-        ended = incidents.named(db, incidents.resolved_by(db, undoes))
+        ended = incidents.named(db, incidents.with_event(db, undoes, "resolved"))
         known = next((each for each in ended if each.finding.kind == COLLISIONS), None)
     finding = catalogue.finding(cause, COLLISIONS, "warn", rows=rows)
     incidents.report(commit, known, finding, commit.at)

@@ -114,7 +114,8 @@ def close(
         changed=changed,
         batches=changes,
         landed_diff=table_diff or diff,
-        resolved=incidents.resolved_by(commit.db, commit.number),
+        resolved=incidents.with_event(commit.db, commit.number, "resolved"),
+        opened=incidents.with_event(commit.db, commit.number, "opened"),
         basis=basis,
         **details,
     )

@@ -44,7 +44,8 @@ def committing(store: Store, db: sql.Connection, plan: Plan, options: Options) -
             versions.publish(commit, plan.after, plan.edits)
         if plan.patch:
             done_in = commit.number if plan.patch_has_run else None
-            monitors.add_patch(db, source, plan.patch, done_in)
+            patch = plan.patch if done_in else plan.patch.but(saved_in=commit.number)
+            monitors.add_patch(db, source, patch, done_in)
         # In a monitored table, a repair counts only once its SQL has run.
         if plan.patch_has_run or not plan.table:
             for repair in plan.new_repairs:

@@ -64,7 +64,7 @@ def perform(store: Store, action: Action, options: Options, token: str | None = 
         outcome = run(lambda db: planner(store, db, action), options.dry_run, True)
     else:
         with store.session() as db, store.writing(db, dry_run=options.dry_run):
-            if isinstance(action, actions.Undo):  # The others work even with a broken contract.
+            if _needs_the_contract(db, action):
                 versions.current(store, db, source, options.author)
             if _reaches_the_table(db, action) and (head := contracts.head(db, source)) and head.key:
                 ensure_standby(store, db, source, options.author)
@@ -92,8 +92,16 @@ def _source_of(store: Store, db: sql.Connection, action: Action) -> str:
 def _reaches_the_table(db: sql.Connection, action: Action) -> bool:
     """Tell whether the action is about rows or the contract, and not only about the ledger."""
     if isinstance(action, actions.Undo):
-        return commits.get(db, action.commit).action not in ("dismiss", "acknowledge")
+        return commits.get(db, action.commit).action not in ("dismiss", *actions.ANSWERS)
     return not isinstance(action, actions.Respond | actions.StopRepair)
+
+
+def _needs_the_contract(db: sql.Connection, action: Action) -> bool:
+    """Tell whether an action that makes no plan must wait for a broken contract to be mended."""
+    return (
+        isinstance(action, actions.Undo)
+        and commits.get(db, action.commit).action not in actions.ANSWERS
+    )
 
 
 def _refuse_without_reason(action: Action, why: str | None) -> None:

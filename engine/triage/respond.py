@@ -2,13 +2,15 @@
 
 from driftdesk.engine.ledger import findings, incident_history, incidents
 from driftdesk.engine.ledger.commits import Commit, LogEntry
-from driftdesk.engine.ledger.incidents import Incident
+from driftdesk.engine.ledger.incidents import Event, Incident
 from driftdesk.engine.ledger.store import Store
 from driftdesk.engine.model.actions import Outcome, Respond
 from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.model.wording import listed
 from driftdesk.engine.pipeline.outcome import close
 from driftdesk.engine.pipeline.versions import REVERTED
+
+_ENDED_BY = {"acknowledged": ("opened", "worsened", "resolved"), "snoozed": ("worsened",)}
 
 
 def respond(store: Store, commit: Commit, action: Respond) -> Outcome:
@@ -26,6 +28,7 @@ def respond(store: Store, commit: Commit, action: Respond) -> Outcome:
     if action.response == "snoozed":
         if not action.until or action.until <= commit.at:
             raise DriftdeskError("A snooze must end in the future.")
+        commit.snoozed_until = action.until
         incidents.note(commit, name, "snoozed", snoozed_until=action.until)
         return close(commit, "snooze", f"snooze {name} until {action.until:%Y-%m-%d %H:%M %Z}")
     return _acknowledge(commit, incident, action.whole_batch)
@@ -51,26 +54,40 @@ def _acknowledge(commit: Commit, incident: Incident, whole_batch: bool) -> Outco
     return close(commit, "acknowledge", f"acknowledge {names}", changed=bool(taken))
 
 
-def release(commit: Commit, entry: LogEntry) -> None:
-    """Undo an acknowledgement: each of its incidents goes back to whoever had it before."""
-    db = commit.db
-    for incident in incidents.named(db, incident_history.acknowledged_in(db, entry.commit)):
-        name, events = incident.incident, incident_history.events(db, incident.incident)
-        log = incident_history.entries(db, [number for number, _ in events])
-        standing: list[LogEntry] = []
-        for number, event in events:
-            if event == "acknowledged" and not log[number].undone:
-                standing.append(log[number])
-            elif event in ("opened", "worsened") or (
-                event == "resolved" and number != entry.commit
-            ):
-                standing = []
-        if not standing or standing[-1].commit != entry.commit:
-            continue  # Something later has already ended this acknowledgement.
-        holder = standing[-2].actor if len(standing) > 1 else None
-        state = "acknowledged" if holder else "open"
-        event = "opened" if incident.resolved_at else "released"
-        incidents.note(commit, name, event, state=state, acknowledged_by=holder, resolved_at=None)
+def take_back(commit: Commit, entry: LogEntry) -> Outcome:
+    """Undo an acknowledgement, a snooze or a note. The answer before it applies again."""
+    db, number = commit.db, entry.commit
+    for incident in incidents.named(db, incidents.with_event(db, number, "acknowledged")):
+        standing = _standing(commit, entry, incident, "acknowledged")
+        if standing and standing.pop().commit == number:
+            holder = standing[-1].actor if standing else None
+            incidents.note(
+                commit,
+                incident.incident,
+                "opened" if incident.resolved_at else "released",
+                state="acknowledged" if holder else "open",
+                acknowledged_by=holder,
+                resolved_at=None,
+            )
+    for incident in incidents.named(db, incidents.with_event(db, number, "snoozed")):
+        standing = _standing(commit, entry, incident, "snoozed")
+        if standing and standing.pop().commit == number:
+            until = standing[-1].snoozed_until if standing else None
+            incidents.note(commit, incident.incident, "released", snoozed_until=until)
+    return close(commit, "undo", f"undo commit {number} ({entry.summary})", undoes=number)
+
+
+def _standing(commit: Commit, undone: LogEntry, incident: Incident, kind: Event) -> list[LogEntry]:
+    """List an incident's answers of one kind that nothing has ended, oldest first."""
+    events = incident_history.events(commit.db, incident.incident)
+    log = incident_history.entries(commit.db, [number for number, _ in events])
+    standing: list[LogEntry] = []
+    for number, event in events:
+        if event == kind and not log[number].undone:
+            standing.append(log[number])
+        elif event in _ENDED_BY[kind] and number != undone.commit:
+            standing = []
+    return standing
 
 
 def _dismiss(commit: Commit, incident: Incident) -> Outcome:

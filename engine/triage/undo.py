@@ -24,7 +24,7 @@ from driftdesk.engine.ledger.batches import Batch
 from driftdesk.engine.ledger.commits import Commit, LogEntry
 from driftdesk.engine.ledger.moves import Move
 from driftdesk.engine.ledger.store import Store
-from driftdesk.engine.model.actions import UNDOABLE, Outcome, Undo
+from driftdesk.engine.model.actions import ANSWERS, UNDOABLE, Outcome, Undo
 from driftdesk.engine.model.errors import DriftdeskError
 from driftdesk.engine.model.report import STATES
 from driftdesk.engine.pipeline import versions
@@ -40,12 +40,13 @@ from driftdesk.engine.tables.columns import columns_after, spoiled
 from driftdesk.engine.tables.rows import landing
 from driftdesk.engine.tables.warehouse import rows_among
 from driftdesk.engine.triage.recipes import Today, carried_forward
-from driftdesk.engine.triage.respond import release
+from driftdesk.engine.triage.respond import take_back
 
 _INSTEAD = {
     "monitor": "It only recorded what the table has.",
     "sql": "It only saved SQL. Once that has run, undo the commit that records it.",
     "contract": "It was made in the file, so change the file back.",
+    "stop-repair": "Make the repair again instead.",
     "undo": "Do the original again instead.",
 }
 
@@ -63,9 +64,8 @@ def undo(store: Store, commit: Commit, action: Undo) -> Outcome:
     request = f"undo commit {entry.commit} ({entry.action})"
     if entry.undone:
         return close(commit, "undo", request, changed=False)
-    if entry.action == "acknowledge":
-        release(commit, entry)
-        return close(commit, "undo", request, undoes=entry.commit)
+    if entry.action in ANSWERS:
+        return take_back(commit, entry)
     document = store.contracts.load(commit.source)
     touched = batches.find(db, batch=commits.acted_on(db, entry.commit))
     _refuse_if_built_on(db, entry, touched)

@@ -74,7 +74,7 @@ def _as_arrived(store: Store, changes: list[RowChange]) -> Iterator[Record]:
 
 
 def my_last_action(store: Store) -> LogEntry | None:
-    """Find this user's latest commit that can be undone, in any source."""
+    """Find this user's latest action that has not been undone, in any source."""
     with store.query() as db:
-        entry = incident_history.last_undoable_by(db, Author().name)
+        entry = incident_history.last_action_by(db, Author().name)
         return entry and mask_log(entry, sensitive_fields(store, entry.source or "", db))

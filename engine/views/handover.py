@@ -8,6 +8,7 @@ from driftdesk.engine.ledger import commits, contracts, incident_history
 from driftdesk.engine.ledger.commits import LogEntry
 from driftdesk.engine.ledger.incidents import Incident
 from driftdesk.engine.ledger.store import Store
+from driftdesk.engine.model.actions import ANSWERS
 from driftdesk.engine.views import lookup
 from driftdesk.engine.views.contract_history import Revision, contract_history
 from driftdesk.engine.views.impact import Impact, impact_of
@@ -98,11 +99,11 @@ def _changes(store: Store, since: datetime) -> list[Change]:
                 resolved[commit].append(incidents[name])
         first_versions = contracts.first_commits(db)
     log = lookup.log(store, None, count)
-    acknowledgements = {entry.commit for entry in log if entry.action == "acknowledge"}
+    answers = {entry.commit for entry in log if entry.action in ANSWERS}
     return [
         Change(entry, resolved[entry.commit])
         for entry in reversed(log)
-        if entry.commit not in first_versions and entry.undoes not in acknowledgements
+        if entry.commit not in first_versions and entry.undoes not in answers
         if _is_a_change(entry) or resolved[entry.commit]
     ]
 

@@ -67,11 +67,23 @@ class SourceStatus(Value):
     """Whether its rows are in a table of the team's own, where no batch can be held."""
     onward_repairs: list[RecordedRepair] = Field(default=[])
     """The repairs that every new batch gets."""
+    waiting_sql: list[str] = Field(default=[])
+    """The files in the workspace with fixes for its table that nobody has run or deleted."""
     published: list[Publication] = Field(default=[])
     lag: list[Lag] = Field(default=[])
     """For each topic that it reads."""
     blocked: str | None = None
     """About a client that stopped a load, until the ledger is free to take its incident."""
+
+    @property
+    def troubled(self) -> bool:
+        return self.health not in ("ok", "new") or bool(self.waiting_sql)
+
+    def snoozed_at(self, moment: datetime) -> bool:
+        """Tell whether all of its trouble is in incidents that are snoozed."""
+        if self.problem or self.blocked or self.waiting_sql or not self.incidents:
+            return False
+        return all(incident.snoozed_at(moment) for incident in self.incidents)
 
 
 def statuses(store: Store, now: datetime | None = None) -> list[SourceStatus]:
@@ -107,7 +119,7 @@ def statuses_in(store: Store, db: sql.Connection, now: datetime) -> list[SourceS
             known = totals[source]["landed_batches"] + sampled.get(source, 0)
             status = _with_unchecked(status, contract, known, timed[source], blind[source])
         if source in monitored:
-            status = status.but(monitored=True)
+            status = _with_waiting_sql(store, db, status).but(monitored=True)
         if source in repairing:
             onward = [
                 known.but(repair=mask_repair(known.repair, sensitive))
@@ -134,6 +146,17 @@ def timeliness_in(
         source: timeliness_of(db, source, _contract(store, source, recorded[source])[0], batches)
         for source, batches in times(db, filter(wanted, recorded)).items()
     }
+
+
+def _with_waiting_sql(store: Store, db: sql.Connection, status: SourceStatus) -> SourceStatus:
+    """Add the SQL that is still to be run. Deleting its file is how a person decides against it."""
+    saved = monitors.pending_sql(db, status.source)
+    waiting = [file for file in saved if (store.root / file).exists()]
+    unresolved = [
+        incident if incident.waiting_for in waiting else incident.but(waiting_for=None)
+        for incident in status.incidents
+    ]
+    return status.but(waiting_sql=waiting, incidents=unresolved)
 
 
 def _with_unchecked(

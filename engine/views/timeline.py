@@ -179,8 +179,8 @@ def _commits(
     for commit, event in events:
         if (entry := log.get(commit)) and not (event == "resolved" and commit in dismissals):
             plain = event in ("noted", "acknowledged", "released", "dismissed")
-            summary = f"{entry.summary} (since undone)" if entry.undone else entry.summary
-            detail = "" if plain else summary
+            detail = "" if plain else entry.summary
+            detail = f"{detail} (since undone)".strip() if entry.undone else detail
             what = "note" if event == "noted" else event
             yield Moment(entry.at, what, detail, entry.actor, entry.why)
     for commit in sorted(log.keys() - {commit for commit, event in events if event == "resolved"}):

@@ -97,6 +97,17 @@ def test_reminders_are_daily_until_someone_answers(workspace, configure, service
     assert service.events == ["opened", "reminder", "snoozed", "acknowledged"]
 
 
+@pytest.mark.parametrize("answer", ["acknowledged", "snoozed"])
+def test_reminders_resume_once_an_answer_is_undone(workspace, configure, service, deliver, answer):
+    configure(HOOK)
+    deliver(foreign(1))
+    respond(workspace, answer, until=datetime.now(UTC) + 9 * DAY)
+    assert owed_after(workspace, 2 * DAY) == []
+    Workspace(workspace.path).undo(workspace.log()[0].commit)
+    assert service.events == ["opened", answer, "reminder"]
+    assert (owed_after(workspace, DAY / 2), owed_after(workspace, DAY)) == ([], ["reminder"])
+
+
 def test_a_backfill_is_silent_until_a_live_batch_repeats_it(configure, service, deliver):
     configure(HOOK)
     deliver(foreign(1), backfill=True, at="2025-03-04")

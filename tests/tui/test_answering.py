@@ -1,5 +1,8 @@
 """What a card says, what `f` offers, leaving data as it is, acknowledging and handing over."""
 
+import asyncio
+import subprocess
+import sys
 from datetime import UTC, datetime, timedelta
 
 import duckdb
@@ -225,6 +228,69 @@ async def test_after_a_snooze_the_cursor_goes_to_what_still_needs_someone(consol
         await ui.press("A", "o")
         await ui.confirm()
         await ui.sees("0 of 1 need you, 1 snoozed")
+
+
+async def test_undo_takes_back_the_last_answer_and_says_which(console, workspace, deliver):
+    deliver(orders(1, 20, currency={3: "CAD"}))
+    async with console() as ui:
+        await ui.press("i", "A", "l", "enter", "N")
+        await ui.answer("asked the shop")
+        await ui.sees("is on it, snoozed for", "asked the shop")
+        await ui.press("u")
+        await ui.sees("(note on i-000001)", "snoozed for")
+        assert "asked the shop" not in ui.text
+        await ui.press("u")
+        await ui.sees("(snooze i-000001", "is on it")
+        assert "snoozed for" not in ui.text
+
+
+@pytest.mark.usefixtures("monitored")
+async def test_an_undo_previews_the_incident_that_it_opens_again(console, workspace):
+    workspace.dismiss("i-1", why="they can stay")
+    async with console() as ui:
+        await ui.press("u")
+        await ui.confirm("opens i-000001")
+
+
+async def test_a_broken_contract_hides_no_incident(console, workspace, deliver):
+    deliver(orders(1, 20, currency={3: "CAD"}))
+    workspace.snooze("i-1", "2h")
+    workspace.note("i-1", r"see <a_b@c> [1] \ *_x_*")
+    write_contract(workspace, "fields: [broken")
+    async with console() as ui:
+        await ui.sees("1 of 1 need you", "E open the contract", "'CAD'", "bad data Not live")
+        await ui.press("H")
+        await ui.sees("1 of 1 source needs a person", r"see <a_b@c> [1] \ *_x_*")
+
+
+async def test_a_key_typed_ahead_is_not_for_the_incident_just_fixed(console, workspace, deliver):
+    deliver(orders(1, 20, currency={3: "CAD"}))
+    async with console() as ui:
+        await ui.press("f")
+        await ui.sees("y confirm")
+        ui.strike("y")
+        while ui.app.acting:
+            await asyncio.sleep(0)
+        ui.strike("f")
+        await ui.sees("Nothing here needs a fix.")
+
+
+async def test_a_note_that_could_not_be_written_is_offered_again(
+    console, workspace, deliver, monkeypatch
+):
+    monkeypatch.setattr("driftdesk.tui.backend._WRITE_WAIT", 0.1)
+    deliver(orders(1, 20, currency={3: "CAD"}))
+    hold = "import duckdb, sys; db = duckdb.connect(sys.argv[1]); print(flush=True); input()"
+    command = [sys.executable, "-c", hold, workspace.path / "warehouse.duckdb"]
+    async with console() as ui:
+        await ui.press("N")
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as client:
+            client.stdout.readline()
+            await ui.answer("asked the shop")
+            await ui.sees("has the warehouse open")
+            client.communicate(b"\n")
+        await ui.press("N", "enter")
+        await ui.sees("note asked the shop")
 
 
 FAULTS = {

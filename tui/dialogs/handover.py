@@ -6,6 +6,7 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
+from driftdesk.engine.views.layout.markdown import unescaped
 from driftdesk.tui.dialogs.dialog import Dialog
 from driftdesk.tui.drawing.words import DIM, hanging, heading, line
 from driftdesk.tui.widgets.pane import Pane
@@ -39,12 +40,12 @@ class HandoverPage(Dialog[Literal["save", "copy"]]):
         lines = []
         for text in filter(None, self._markdown.splitlines()):
             if text.startswith("## "):
-                lines += [Text(), heading(text.removeprefix("## "), width)]
+                lines += [Text(), heading(unescaped(text[3:]), width)]
             elif text.startswith("- "):
-                lines += hanging(Text("- ", DIM), line(text.removeprefix("- ")), width)
+                lines += hanging(Text("- ", DIM), line(unescaped(text[2:])), width)
             elif text.startswith("**"):
                 name, _, message = text.removeprefix("**").partition("**")
-                lines.append(line((name, "bold"), message))
+                lines.append(line((unescaped(name), "bold"), unescaped(message)))
             else:
-                lines.append(line(text))
+                lines.append(line(unescaped(text)))
         return lines

@@ -55,7 +55,8 @@ def incident_card(
     """
     width, height = size
     since = impact.since if impact else incident.since
-    waits = f"Its fix waits as SQL. Run {incident.waiting_for} in your database."
+    own = [incident.waiting_for] if incident.waiting_for else []
+    others = [file for file in status.waiting_sql if file not in own]
     state_now = facts(
         [
             ("bad data", _where(impact)),
@@ -65,22 +66,28 @@ def incident_card(
                 clipped(listed(incident.consumers, 3), width)
                 or Text("no consumer is declared", DIM),
             ),
-            ("to do", plain(waits, "bold yellow") if incident.waiting_for else None),
+            *_to_run("Its fix", own),
         ],
         width,
     )
     keys = _keys(offers, width)
     what = draw_entry(headline(incident.finding, _state(incident)), width)
     room = max(height - len(state_now) - len(keys), _FEWEST_LINES)
-    if len(what) > room:
-        what = [*what[: room - 1], fit(line(what[room - 1], " " * width), width)]
+    what = _at_most(what, room, width)
     written = [
         ("note", line(clipped(note.why or "", 600), (f"  {note.actor}, {ago(note.at)}", DIM)))
         for note in reversed(notes)
     ]
-    more = facts([*written, *_repairs(status)], width)
+    more = facts([*_to_run("Another fix", others), *written, *_repairs(status)], width)
     gap = [Text()] if keys and len(what) + len(more) + 2 <= room else []
     return [*what, *state_now, *gap, *keys, *gap, *more]
+
+
+def _at_most(lines: list[Text], most: int, width: int) -> list[Text]:
+    """Keep the first lines, and end them with an ellipsis if there were more."""
+    if len(lines) <= most:
+        return lines
+    return [*lines[: most - 1], fit(line(lines[most - 1], " " * width), width)]
 
 
 def _state(incident: Incident) -> str:
@@ -99,7 +106,7 @@ def _keys(offers: Offers, width: int) -> list[Text]:
     lines = []
     for hints in offers:
         if len(hints) == 1:
-            lines += offer(*hints[0], width)[:_FEWEST_LINES]
+            lines += _at_most(offer(*hints[0], width), _FEWEST_LINES, width)
         else:
             lines.append(Text("   ").join(offer(key, what, width)[0] for key, what in hints))
     return lines
@@ -110,6 +117,13 @@ def _answered(incident: Incident) -> str:
     if incident.snoozed_until and incident.snoozed_until > datetime.now(UTC):
         said += f", snoozed for {age(incident.snoozed_until)}"
     return said
+
+
+def _to_run(which: str, files: Sequence[str]) -> list[tuple[str, Text]]:
+    how = "in your database and then driftdesk monitor, or delete the file."
+    return [
+        ("to do", plain(f"{which} waits as SQL. Run {file} {how}", "bold yellow")) for file in files
+    ]
 
 
 def _repairs(status: SourceStatus) -> list[tuple[str, Text]]:
@@ -145,6 +159,12 @@ def _owner(status: SourceStatus) -> str:
     return ", ".join(filter(None, [status.owner.team, status.owner.contact]))
 
 
+def broken_contract(problem: str, offers: Offers, width: int) -> list[Text]:
+    """Draw why the contract cannot be used, to stand above an incident's card."""
+    said = hanging(fit(state("broken"), 11), plain(problem, "bold"), width)
+    return [*said, *_keys(offers, width), Text()]
+
+
 def source_card(status: SourceStatus, offers: Offers, width: int) -> list[Text]:
     """Draw the state of a source that has no incident to show."""
     every = span(timedelta(seconds=status.cadence_seconds)) if status.cadence_seconds else None
@@ -159,6 +179,8 @@ def source_card(status: SourceStatus, offers: Offers, width: int) -> list[Text]:
         said = "Its newest event is older than its freshness allows."
     elif status.overdue:
         said = f"Nothing has arrived for {age(last)}, and a batch is expected every {every}."
+    elif status.waiting_sql:
+        said = "No incident is open, but its table has yet to be changed."
     elif status.learning:
         said = "Nothing here needs you so far. It is still learning what is usual."
     else:
@@ -168,9 +190,10 @@ def source_card(status: SourceStatus, offers: Offers, width: int) -> list[Text]:
         lines += [*_keys(offers, width), Text()]
     return lines + facts(
         [
+            *_to_run("A fix", status.waiting_sql),
             *_repairs(status),
             (
-                "since" if status.overdue else "next due",
+                "late since" if status.overdue else "next due",
                 _deadline(due, status.overdue) if due else "",
             ),
             *(
@@ -191,7 +214,7 @@ def _deadline(due: datetime, passed: bool) -> str:
     return f"{when(due)} UTC ({age(due)})" if passed else f"within {age(due)}"
 
 
-def other_incidents(status: SourceStatus, shown: Incident | None, width: int) -> list[Text]:
+def other_incidents(status: SourceStatus, shown: Incident, width: int) -> list[Text]:
     others = [
         fit(
             line(

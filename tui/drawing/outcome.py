@@ -50,6 +50,7 @@ def outcome_card(
     lines += facts(
         [
             ("resolves", ", ".join(outcome.resolved)),
+            ("opens", ", ".join(outcome.opened)),
             ("read by", ", ".join(outcome.consumers)),
             ("caution", _short_history(context, reports) if outcome.repairs else None),
             *metric_facts(reports[-1].metrics if reports and outcome.repairs else []),
@@ -157,7 +158,8 @@ def _rows(outcome: Outcome, width: int) -> list[Text]:
         }
         lines += _reason_lines([*causes.values()], width)
     if staying := sum(report.rows.quarantined for report in reports):
-        lines.append(Text(f"▲ {counted(staying, 'row')} would stay in quarantine", "bold yellow"))
+        fate = "be" if outcome.gained("quarantined") > 0 else "stay"
+        lines.append(Text(f"▲ {counted(staying, 'row')} would {fate} in quarantine", "bold yellow"))
         lines += _reason_lines(_reasons(reports), width)
     return lines
 

@@ -43,6 +43,8 @@ def _trouble(status: SourceStatus, width: int) -> Text:
     if not status.incidents:
         if status.overdue:
             return Text(_MISSED["stale" if status.stale else "overdue"])
+        if status.waiting_sql:
+            return Text("a fix waits as SQL", "yellow")
         if status.onward_repairs:
             return Text("each batch is being repaired", "yellow")
         if status.learning:
@@ -63,8 +65,7 @@ def _who(status: SourceStatus, width: int) -> Text:
     if holders:
         some = f" {len(holders)}/{len(incidents)}" if len(holders) < len(incidents) else ""
         return line((", ".join(dict.fromkeys(holders)), "cyan"), (some, DIM))
-    snoozed = all(incident.snoozed_at(now) for incident in incidents)
-    return Text(("snoozed" if snoozed else "nobody") if incidents else "", DIM)
+    return Text(("snoozed" if status.snoozed_at(now) else "nobody") if incidents else "", DIM)
 
 
 def _arrival(status: SourceStatus, width: int) -> Text:

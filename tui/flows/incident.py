@@ -17,8 +17,11 @@ async def acknowledge(user: Operator, subject: Subject) -> Outcome:
 async def note(user: Operator, subject: Subject) -> Outcome:
     assert subject.incident
     name = subject.incident.incident
-    text = await user.require_text(f"A note on {name}", "for your colleagues and the next shift")
-    return await user.commit(Respond(incident=name, response="noted"), text)
+    hint, unsaved = "for your colleagues and the next shift", user.unsaved_notes
+    unsaved[name] = await user.require_text(f"A note on {name}", hint, unsaved.get(name, ""))
+    outcome = await user.commit(Respond(incident=name, response="noted"), unsaved[name])
+    del unsaved[name]
+    return outcome
 
 
 async def snooze(user: Operator, subject: Subject) -> Outcome:

@@ -36,6 +36,8 @@ class Operator:
         self.read = backend.read
         self.memory = Memory(backend.root, backend.user)
         self.last_folders: dict[str, str] = {}
+        self.unsaved_notes: dict[str, str] = {}
+        """By incident, a note that could not be written, to offer again."""
         self.staged = {} if backend.read_only else self.memory.staged()
         """By source, edits that wait to go into one version with the next."""
         self._backend = backend

@@ -1,6 +1,8 @@
 """Moving rows and batches: replay, accept, discard, retract and undo."""
 
 from driftdesk.engine.model.actions import (
+    ANSWERS,
+    UNDOABLE,
     Discard,
     Outcome,
     Replay,
@@ -10,7 +12,7 @@ from driftdesk.engine.model.actions import (
     Undo,
 )
 from driftdesk.engine.model.errors import DriftdeskError
-from driftdesk.engine.model.wording import listed
+from driftdesk.engine.model.wording import listed, shorten
 from driftdesk.tui.dialogs.preview import Proposal
 from driftdesk.tui.drawing.words import ago
 from driftdesk.tui.flows.operator import Operator
@@ -66,7 +68,12 @@ async def undo(user: Operator, subject: Subject) -> Proposal | Outcome:
         raise DriftdeskError(
             "You have done nothing that can be undone. The log (6) has all commits."
         )
-    if entry.action == "acknowledge" and not subject.entry:
+    if entry.action not in UNDOABLE:  # Going further back unasked would undo the wrong thing.
+        raise DriftdeskError(
+            f"Your last action cannot be undone: {shorten(entry.summary, 80)}."
+            " To undo an earlier one, select it in the log (6)."
+        )
+    if entry.action in ANSWERS and not subject.entry:
         return await user.commit(Undo(commit=entry.commit))
     title = f"{entry.source}: undo commit {entry.commit}, by {entry.actor} {ago(entry.at)}: "
     title += f"load {entry.summary}" if entry.action == "ingest" else entry.summary

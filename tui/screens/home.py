@@ -242,11 +242,8 @@ class Home(View):
             for status in self.statuses
             if self.matches(status.source, status.health, status.owner.team or "")
         ]
-        troubled = sum(status.health not in ("ok", "new") for status in self.statuses)
-        snoozed = sum(
-            bool(status.incidents) and all(map(_snoozed, status.incidents))
-            for status in self.statuses
-        )
+        troubled = sum(status.troubled for status in self.statuses)
+        snoozed = sum(status.snoozed_at(datetime.now(UTC)) for status in self.statuses)
         tally = f"{troubled - snoozed} of {len(self.statuses)} need you" if troubled else "all well"
         if snoozed:
             tally += f", {snoozed} snoozed"
@@ -325,12 +322,14 @@ class Home(View):
         offers = self._offers(status)
 
         def draw(width: int) -> list[Text]:
-            if status.problem or not incident:
-                lines = cards.source_card(status, offers, width)
-                return lines + cards.other_incidents(status, None, width)
-            size = width, self.card.content_size.height
-            lines = [
-                *cards.incident_card(status, incident, detail.impact, detail.notes, offers, size),
+            if not incident:
+                return cards.source_card(status, offers, width)
+            lines, keys = [], offers
+            if status.problem:
+                lines, keys = cards.broken_contract(status.problem, offers, width), []
+            size = width, self.card.content_size.height - len(lines)
+            lines += [
+                *cards.incident_card(status, incident, detail.impact, detail.notes, keys, size),
                 *cards.background(status, incident, report, traits, width),
                 *cards.other_incidents(status, incident, width),
             ]

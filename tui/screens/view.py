@@ -58,7 +58,7 @@ class View(Screen[None], Resilient):
         super().__init__()
         self.search = ""
         self.answered = False
-        """Whether its first queries have come back."""
+        """Whether its queries have come back, since it was opened or an action was taken."""
         self._tabs, self._keys = TabBar(self.TAB), KeyBar()
         self._message, self._trouble = Notice("message"), Notice("trouble")
         self._wanted: dict[

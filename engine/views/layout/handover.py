@@ -15,7 +15,7 @@ _LONGEST_SUMMARY = 300
 
 
 def handover_blocks(page: Handover) -> Iterator[PageBlock]:
-    troubled = sum(status.health not in ("ok", "new") for status in page.sources)
+    troubled = sum(status.troubled and not status.snoozed_at(page.at) for status in page.sources)
     yield Heading(f"Hand-over, {when(page.at)} UTC", level=1)
     yield Paragraph(
         f"{troubled:,} of {counted(len(page.sources), 'source')} "
@@ -56,6 +56,10 @@ def _other_trouble(page: Handover) -> Iterator[Entry]:
     for status in page.sources:
         if problem := status.problem or status.blocked or _unreported_delay(status):
             yield Entry(status.source, problem, True)
+        awaited = {incident.waiting_for for incident in status.incidents}
+        for file in status.waiting_sql:
+            if file not in awaited:
+                yield Entry(status.source, f"A fix waits as SQL in {file}.", True)
     if page.undelivered_alerts:
         said = counted(page.undelivered_alerts, "alert is", "alerts are")
         yield Entry("alerts", f"{said} undelivered. See driftdesk alerts.", True)
@@ -112,14 +116,17 @@ def _snoozes(status: SourceStatus, now: datetime) -> Iterator[tuple[str, datetim
 
 
 def _due(page: Handover) -> list[str]:
-    scripts = dict.fromkeys(found.incident.waiting_for for found in page.open)
     timed = []
     for status in page.sources:
         if status.overdue_at and not status.overdue:
             timed.append((status.overdue_at, f"{status.source} is overdue, if no batch has come."))
         for name, until in _snoozes(status, page.at):
             timed.append((until, f"the snooze of {name} on {status.source} ends."))
-    items = [f"Now: run the SQL in {script}." for script in scripts if script]
+    items = [
+        f"Now: run the SQL in {file}, and then driftdesk monitor {status.source}."
+        for status in page.sources
+        for file in status.waiting_sql
+    ]
     items += [f"{when(at)}: {what}" for at, what in sorted(timed)[:_MOST_DUE]]
     if later := len(timed[_MOST_DUE:]):
         items.append(f"And {later:,} more after that.")

@@ -90,3 +90,8 @@ def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 def _escaped(text: str) -> str:
     """Keep data from becoming a link, a tag, a mention, a table cell or a terminal escape."""
     return re.sub(r"[\\`*\[\]<>|&~@]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text))
+
+
+def unescaped(markdown: str) -> str:
+    """Give back the text that was escaped, for a medium that does not read Markdown."""
+    return re.sub(r"\\(.)", r"\1", markdown)
