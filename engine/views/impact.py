@@ -12,14 +12,14 @@ from driftdesk.engine.model.wording import counted, listed
 
 # For the kinds of incident that no batch raises, and that do not mean that a table is wrong.
 _WITHOUT_BAD_DATA = {
-    "overdue": "None, but {table} lacks the batch that is due.",
-    "stale": "None, but {table} is out of date.",
-    "unloaded_file": "None, but {table} lacks what could not be loaded.",
-    "blocked_warehouse": "None, but nothing can be loaded into {table}.",
-    "unpublished": "None, but a published copy of {table} is out of date.",
+    "overdue": "None from this, but {table} lacks the batch that is due.",
+    "stale": "None from this, but {table} is out of date.",
+    "unloaded_file": "None from this, but {table} lacks what could not be loaded.",
+    "blocked_warehouse": "None from this, but nothing can be loaded into {table}.",
+    "unpublished": "None from this, but a published copy of {table} is out of date.",
     "reverted_edit": "None yet, but later batches are read without the edit.",
-    "unreadable_topic": "None, but new messages do not reach {table}.",
-    "lost_messages": "None, but {table} lacks messages that can no longer be read.",
+    "unreadable_topic": "None from this, but new messages do not reach {table}.",
+    "lost_messages": "None from this, but {table} lacks messages that can no longer be read.",
     "unreadable_table": "Unknown, as {table} cannot be checked.",
 }
 
