@@ -27,7 +27,6 @@ import inventory
 import monitor
 import peers
 import publish
-from peers import PEERS
 
 import driftdesk
 from driftdesk import Workspace
@@ -143,7 +142,8 @@ def large(bench):
         workspace, file, turns = bench.with_history(suffix), bench.rows(suffix, LARGE), []
         for _ in range(bench.runs):
             own, _, report = bench.ingest(workspace, file)
-            (plain, _), (checked, bad) = (bench.peer(peer, file) for peer in PEERS)
+            plain, _ = bench.peer("duckdb_unchecked", file)
+            checked, bad = bench.peer("dataframely", file)
             assert (report["status"], report["rows"]["quarantined"]) == ("landed", bad)
             turns.append((own, plain, checked))
         own, plain, checked = map(median, zip(*turns, strict=True))

@@ -131,7 +131,7 @@ async def test_an_overdue_source_is_fixed_by_loading_its_file(console, workspace
     write_csv(workspace.path / "incoming" / "orders" / "late.csv", orders(21, 20))
     async with console() as ui:
         await ui.sees("◆ overdue orders no batch when due nobody 3d ago", "i-000001", "every 24h")
-        await ui.sees("bad data None, but landing.orders lacks the batch that is due")
+        await ui.sees("bad data None from this, but landing.orders lacks the batch that is due")
         await ui.press("f", "L", "enter")
         await ui.confirm("load late.csv", "20 rows would land")
         await ui.sees("● ok orders")
