@@ -106,6 +106,14 @@ class DetectionContext:
         """Yield the unexplained fields that have values both now and in the baseline."""
         return (f for f in self.unexplained(*families) if len(f.current) and len(f.usual))
 
+    def timestamps(self, *, per_batch: bool = False) -> list[Field]:
+        """Return the comparable timestamps that vary by row, or else those with one per batch."""
+        return [
+            field
+            for field in self.comparable("time")
+            if self.contract.fields[field.name].type == "timestamp" and field.per_batch == per_batch
+        ]
+
     @cached_property
     def arrivals(self) -> Floats:
         """Return when each batch of the frame arrived, in seconds, or NaN if unknown."""

@@ -56,11 +56,8 @@ def _strength(finding: Finding) -> tuple[bool, bool, int, int, int, str]:
 
 def _contradicts(one: Finding, other: Finding) -> bool:
     """Tell whether two findings would repair the same field in different ways."""
-    return any(
-        ours and theirs and ours != theirs
-        for name in other.named
-        for ours, theirs in [(_repairs_of(one, name), _repairs_of(other, name))]
-    )
+    pairs = ((_repairs_of(one, name), _repairs_of(other, name)) for name in other.named)
+    return any(ours and theirs and ours != theirs for ours, theirs in pairs)
 
 
 def _repairs_of(finding: Finding, name: str) -> list[Repair]:

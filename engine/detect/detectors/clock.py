@@ -42,9 +42,7 @@ class Shift:
 
 def detect(context: DetectionContext) -> Iterator[Finding]:
     shifted: dict[tuple[float, catalogue.parts.Place], list[tuple[Field, Shift]]] = {}
-    for field in context.comparable("time"):
-        if context.contract.fields[field.name].type != "timestamp" or field.per_batch:
-            continue
+    for field in context.timestamps():
         if not np.any(field.current % DAY):
             continue  # The time of day is gone, not moved.
         lag = _lag(context, field)
@@ -71,9 +69,7 @@ def stamps(context: DetectionContext) -> Iterator[Finding]:
     if len(context.frame.batches) < thresholds.LEARNING_BATCHES:
         return
     slack = thresholds.ON_SCHEDULE / HOUR
-    for field in context.comparable("time"):
-        if not field.per_batch or context.contract.fields[field.name].type != "timestamp":
-            continue
+    for field in context.timestamps(per_batch=True):
         offsets = offset(context, field, None)
         if np.isnan(offsets).any():
             continue

@@ -72,9 +72,7 @@ def shifted_from_arrival(context: DetectionContext) -> Iterator[Finding]:
         > thresholds.ON_SCHEDULE
     ):
         return
-    for field in context.comparable("time"):
-        if field.per_batch or context.contract.fields[field.name].type != "timestamp":
-            continue
+    for field in context.timestamps():
         gaps = context.ahead_of_arrival(field)
         if len(usual := thinned(gaps[context.past])) < thresholds.HOLD_HISTORY_ROWS:
             continue

@@ -30,11 +30,7 @@ def _pairing(context: DetectionContext) -> tuple[Field, Ints, Mask] | None:
 
 def shifted(context: DetectionContext) -> Iterator[Finding]:
     """Find a time that mostly stays as it was, and has now moved by the same hours in most rows."""
-    times = [
-        field
-        for field in context.comparable("time")
-        if not field.per_batch and context.contract.fields[field.name].type == "timestamp"
-    ]
+    times = context.timestamps()
     if not times or not (pairing := _pairing(context)):
         return
     _, before, paired = pairing
